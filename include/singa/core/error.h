@@ -1,0 +1,44 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "singa/core/export.h"
+
+namespace singa {
+
+/// What libsinga throws. It never aborts or exits. The message is fit to show to a user.
+class SINGA_API Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A job, model, data file or argument is wrong, so trying again with it cannot succeed.
+class SINGA_API InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// One field of a job is wrong. Code that sees only a part of the job throws this, and its caller
+/// adds the file and line.
+class SINGA_API FieldError : public InputError {
+ public:
+  /// `field` is a path within the part that the thrower was given, such as "pooling_conf.pad" or
+  /// "param[1].init". An empty one means the whole part.
+  FieldError(std::string field, const std::string& message)
+      : InputError(message), field_(std::move(field)) {}
+
+  const std::string& field() const { return field_; }
+
+ private:
+  std::string field_;
+};
+
+/// A memory pool could not meet a request.
+class SINGA_API OutOfMemoryError : public Error {
+ public:
+  using Error::Error;
+};
+
+}  // namespace singa

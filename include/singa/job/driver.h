@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "singa/core/device.h"
+#include "singa/core/export.h"
+#include "singa/job/job.h"
+#include "singa/train/report.h"
+
+namespace singa {
+
+/// What to do with a run folder that already holds a run.
+enum class ExistingRun : uint8_t { kRefuse, kResume, kOverwrite };
+
+/// A run as it is about to begin or go on.
+struct RunStart {
+  std::string name;
+  std::string device;
+  std::filesystem::path folder;
+  int64_t params = 0;  ///< Trainable ones.
+  int64_t step = 0;
+  int64_t train_steps = 0;
+  int64_t samples_per_step = 0;
+  int64_t samples_per_epoch = 0;
+  bool resumed = false;
+};
+
+using NoticeCallback = std::function<void(const std::string&)>;
+
+struct RunOptions {
+  /// Empty means the job's cluster.workspace, else runs/<name>.
+  std::filesystem::path folder;
+  ExistingRun existing = ExistingRun::kRefuse;
+  /// Once this is true, the run saves a checkpoint and returns. A signal handler may set it.
+  const std::atomic<bool>* stop = nullptr;
+
+  // The library prints nothing. Each of these may be empty, and is called on the training thread.
+  std::function<void(const RunStart&)> on_start;
+  /// Gets the number of steps that are done, and the last batch's loss.
+  std::function<void(int64_t, double)> on_step;
+  std::function<void(const Report&)> on_report;
+  NoticeCallback on_notice;
+};
+
+struct RunResult {
+  bool finished = false;  ///< Otherwise it was stopped.
+  int64_t step = 0;
+  std::filesystem::path checkpoint;  ///< That of `step`.
+  // These three are of a finished run.
+  std::filesystem::path model;
+  std::optional<Report> validation, test;
+};
+
+/// Runs a job.
+class SINGA_API Driver {
+ public:
+  explicit Driver(Job job, DeviceOptions device = {})
+      : job_(std::move(job)), device_(std::move(device)) {}
+
+  /// Trains, evaluates once more, and writes the run folder. A bad job, data file or folder is an
+  /// InputError, raised before an existing run is changed. After any other Error, and after a
+  /// crash, the checkpoints that were saved are still sound.
+  RunResult Train(const RunOptions& options = {}) const;
+
+ private:
+  Job job_;
+  DeviceOptions device_;
+};
+
+}  // namespace singa

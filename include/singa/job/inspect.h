@@ -1,0 +1,73 @@
+#pragma once
+
+// Looking at a job without running it. Neither function writes a file, and both throw InputError
+// for whatever would keep the job from starting.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "singa/core/shape.h"
+#include "singa/job/driver.h"
+
+namespace singa {
+
+struct LayerSummary {
+  std::string name;
+  std::string type;
+  std::vector<std::string> sources;
+  std::vector<Shape> outputs;
+  int64_t params = 0;
+  double flops = 0;  ///< Of one forward pass.
+};
+
+struct JobSummary {
+  std::string device;
+  /// The training net as written, with its blocks unfolded.
+  std::vector<LayerSummary> layers;
+  int64_t params = 0;  ///< Trainable ones, each once.
+  /// Of the convolutions and matrix products of one step, forward and backward.
+  double flops_per_step = 0;
+  int64_t train_steps = 0;
+  int64_t train_samples = 0, validation_samples = 0, test_samples = 0;
+  size_t param_bytes = 0;       ///< Values, gradients and the updater's state.
+  size_t activation_bytes = 0;  ///< Of the training net.
+  size_t evaluation_bytes = 0;  ///< The activations of the other nets.
+  std::vector<std::string> notices;
+};
+
+/// Builds every net of the job, and checks all its data and its first weights.
+SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {});
+
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
+struct BenchOptions {
+  /// After three steps of warm-up, it times at least five steps and at least this long.
+  Milliseconds duration = std::chrono::seconds(3);
+  /// Also times each layer, in as many further steps.
+  bool layers = false;
+};
+
+struct LayerTiming {
+  std::string name;  ///< Fused layers are joined by "+".
+  Milliseconds forward, backward;
+};
+
+/// Every time is a median.
+struct BenchResult {
+  std::string device;
+  Milliseconds step;
+  int64_t steps_timed = 0;
+  int64_t samples_per_step = 0;
+  int64_t params = 0;
+  double flops_per_step = 0;
+  std::vector<LayerTiming> layers;
+  Milliseconds update{};  ///< With `layers`.
+};
+
+/// Times the real training step on one batch that stays on the device.
+SINGA_API BenchResult BenchJob(const Job& job, const DeviceOptions& device = {},
+                               const BenchOptions& options = {});
+
+}  // namespace singa

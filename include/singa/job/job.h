@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "singa/core/error.h"
+#include "singa/core/export.h"
+
+namespace singa {
+
+class JobProto;
+
+/// A job that has been read, overridden, brought to today's spelling and checked field by field.
+/// It never changes, and copies are cheap.
+class SINGA_API Job {
+ public:
+  /// Each override is "path=value", as in "updater.momentum=0.9" or
+  /// "layer.conv1.convolution_conf.num_filters=64". Throws InputError with the line and column.
+  static Job FromFile(const std::filesystem::path& path,
+                      std::span<const std::string> overrides = {});
+  /// `source` is what messages call the text.
+  static Job FromString(const std::string& text, std::span<const std::string> overrides = {},
+                        const std::string& source = "job");
+
+  /// Include "singa/job.pb.h" to look inside.
+  const JobProto& proto() const;
+  /// A job file that says the same.
+  std::string ToString() const;
+  /// One message for each field that was written and has no effect.
+  const std::vector<std::string>& notices() const;
+
+  /// Where a field such as "neuralnet.layer[2].type" was written, as in "job.conf:12:3".
+  std::string Locate(const std::string& field) const;
+
+  /// Runs `work`, and turns a FieldError from it into an InputError that gives the line.
+  template <typename Work>
+  decltype(auto) Locating(Work&& work) const {
+    try {
+      return std::forward<Work>(work)();
+    } catch (const FieldError& error) {
+      throw InputError(Locate(error.field()) + ": " + error.what());
+    }
+  }
+
+ private:
+  struct State;
+
+  Job(const std::string& text, std::span<const std::string> overrides, const std::string& source,
+      const std::filesystem::path& file);
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace singa

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "singa/core/export.h"
+#include "singa/core/tensor.h"
+#include "singa/net/param.h"
+
+namespace singa {
+
+class LayerProto;
+struct Node;
+
+enum class LayerRole : uint8_t {
+  kData,    ///< Has no sources, and puts out samples and labels.
+  kNeuron,  ///< Computes its outputs from its sources.
+  kLoss,    ///< Where gradients start.
+  kMetric,  ///< Only reports.
+};
+
+/// How a layer uses memory. The defaults are safe for any layer, and each change saves some.
+struct MemoryUse {
+  static constexpr size_t kAll = std::numeric_limits<size_t>::max();
+
+  enum class Output : uint8_t {
+    kSeparate,
+    kInPlace,  ///< Output 0 may be written over input 0.
+    kView,     ///< Output 0 has the bytes of input 0, so they may be one tensor.
+  };
+
+  /// ComputeGradient reads the values of this many leading inputs.
+  size_t backward_inputs = kAll;
+  /// ComputeGradient reads the values of the outputs.
+  bool backward_outputs = true;
+  Output output = Output::kSeparate;
+  /// The input whose gradient may be written over that of output 0.
+  std::optional<size_t> grad_in_place;
+  /// ComputeGradient skips empty sinks and overwrites where a sink says so, going through its
+  /// inputs in order. Otherwise the net makes sure that it can simply add to every gradient.
+  bool obeys_sinks = false;
+  /// The sizes of the workspace().
+  size_t scratch_bytes = 0;
+  size_t saved_bytes = 0;
+};
+
+/// One node of a NeuralNet. A subclass declares its outputs and parameters in Setup, and supplies
+/// the two passes. The net owns the layer and all its tensors, and calls it from one thread at a
+/// time. A tensor holds its value only during the calls that need it, unless NetOptions keeps it.
+class SINGA_API Layer {
+ public:
+  using Sources = std::span<Layer* const>;
+
+  Layer();
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  virtual ~Layer();
+
+  /// Checks the sources' shapes and declares outputs, parameters and metrics. No tensor exists yet.
+  /// An InputError or FieldError from here reaches the user with the layer's name and line.
+  virtual void Setup(const LayerProto& proto, Sources srclayers) = 0;
+  /// Called once the graph is final and the parameters exist: the place to make plans.
+  virtual MemoryUse Prepare() { return {}; }
+  /// Writes the outputs.
+  virtual void ComputeFeature(bool training, Sources srclayers) = 0;
+  /// Adds to the gradients of the sources and parameters, given those of the outputs. It is not
+  /// called where nobody needs them. The default throws Error.
+  virtual void ComputeGradient(Sources srclayers);
+
+  /// How this layer's 4-D inputs and outputs lie in memory. Nothing means as its sources do.
+  virtual std::optional<Layout> layout() const { return Layout::kRowMajor; }
+  /// Whether a gradient goes to that input.
+  virtual bool PassesGradient(size_t /*input*/) const { return true; }
+  /// A loss's factor in the training objective, which its ComputeGradient applies. Otherwise 0.
+  virtual float loss_weight() const;
+  /// The multiplications and additions of one forward pass, if they are worth counting.
+  virtual double flops() const { return 0; }
+
+  const std::string& name() const;
+  /// As a job spells it, such as "kConvolution".
+  const std::string& type() const;
+  LayerRole role() const;
+  const LayerProto& ToProto() const;
+  std::span<Param* const> GetParams() const;
+  /// The layers that were folded into this one, in order.
+  std::span<const std::string> fused() const;
+
+  Sources srclayers() const;
+  Sources dstlayers() const;
+  /// These connect the graph while it is built.
+  void AddSrcLayer(Layer* source, size_t output = 0);
+  void AddDstLayer(Layer* destination);
+
+  size_t num_outputs() const;
+  const Shape& shape(size_t output = 0) const;
+  /// The output that `reader` is connected to, or the first.
+  const Tensor& data(const Layer* reader = nullptr) const;
+  const Tensor& grad(const Layer* reader = nullptr) const;
+  /// The same tensors, named so where they are written.
+  Tensor mutable_data(const Layer* reader = nullptr) { return data(reader); }
+  Tensor mutable_grad(const Layer* reader = nullptr) { return grad(reader); }
+
+  /// The layer's place in its net, whose type is private to the library.
+  Node& node() const { return *node_; }
+
+ protected:
+  // For Setup.
+  void DeclareOutput(const Shape& shape);
+  /// The job's `param` blocks apply in the order of these calls.
+  Param* DeclareParam(const ParamSpec& spec);
+  /// A mean to report. That of a loss is named "loss". Returns its index for tally().
+  size_t DeclareMetric(const std::string& name);
+  const Shape& input_shape(size_t input = 0) const;
+  const std::shared_ptr<Device>& device() const;
+
+  // For Prepare and later.
+  bool needs_backward() const;
+  bool needs_input_grad(size_t input = 0) const;
+  bool adds_input_grad(size_t input = 0) const;
+
+  // For the passes.
+  const Tensor& input(size_t index = 0) const;
+  const Tensor& output(size_t index = 0) const;
+  const Tensor& output_grad(size_t index = 0) const;
+  Sink input_grad(size_t index = 0) const;
+  /// `param` is one of GetParams(), or null for an empty sink.
+  Sink param_grad(const Param* param) const;
+  /// Float [2], which ComputeFeature sets to the batch's sum and what to divide it by.
+  const Tensor& tally(size_t metric) const;
+  const Workspace& workspace() const;
+
+ private:
+  std::unique_ptr<Node> node_;
+};
+
+/// What a net must know of a type of layer before it makes one.
+struct LayerTraits {
+  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+
+  enum class Labels : uint8_t {
+    kNone,
+    kByDefault,     ///< A missing second source is the labels of the one input that has any.
+    kSecondSource,  ///< Also, an input layer named as the second source stands for its labels.
+  };
+
+  LayerRole role = LayerRole::kNeuron;
+  size_t min_sources = 1;
+  size_t max_sources = 1;
+  Labels labels = Labels::kNone;
+};
+
+/// Lets a job name a class of layer by `user_type`. Throws InputError if the name is taken.
+SINGA_API void RegisterLayer(const std::string& type, const LayerTraits& traits,
+                             std::function<std::unique_ptr<Layer>()> factory);
+
+}  // namespace singa

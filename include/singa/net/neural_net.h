@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "singa/core/export.h"
+#include "singa/net/layer.h"
+
+namespace singa {
+
+class DataCatalog;
+class NetProto;
+class ParamStore;
+
+enum class NetPhase : uint8_t {
+  kTrain,
+  kValidation,
+  kTest,
+  kPredict,  ///< The test net, cut down to what its main output needs, and without data.
+};
+
+struct NetOptions {
+  NetPhase phase = NetPhase::kTrain;
+  /// Null means Device::Open().
+  std::shared_ptr<Device> device;
+  uint64_t seed = 0;
+  /// Replaces the inputs' batchsize, unless it is 0.
+  int64_t batch_size = 0;
+  /// How many batches make one step. Their gradients add up to that of one large batch.
+  int64_t micro_batches = 1;
+
+  /// Off switches for folding layers together, and for reusing the memory of dead tensors.
+  bool fuse = true;
+  bool share_memory = true;
+  /// Layers whose outputs and gradients can be read after a step. Those that nothing reads always
+  /// can.
+  std::vector<std::string> keep;
+
+  /// Taken from another net's options(), these share its parameters and its open files.
+  std::shared_ptr<ParamStore> params;
+  std::shared_ptr<DataCatalog> data;
+};
+
+/// Which batch a net works on.
+struct BatchPosition {
+  int64_t step = 0;          ///< Keys the random numbers.
+  int64_t first_sample = 0;  ///< How many samples of the stream come before the step's first.
+  int64_t micro_batch = 0;   ///< Which of the step's batches.
+};
+
+/// A mean, kept as its two halves so that batches of any size can be combined.
+struct Tally {
+  float sum = 0;
+  float count = 0;
+};
+
+struct MetricInfo {
+  const Layer* layer;
+  std::string name;
+};
+
+/// One instance of a graph of layers: for one phase and one batch size.
+///
+/// It owns its layers, plans and activations, and borrows its parameters, so many nets can coexist.
+/// Once built, a step allocates nothing. One thread at a time may use a net.
+class SINGA_API NeuralNet {
+ public:
+  /// `proto` is as Job leaves it. Throws FieldError, with a path within `proto`, or
+  /// OutOfMemoryError.
+  NeuralNet(const NetProto& proto, NetOptions options);
+  NeuralNet(const NeuralNet&) = delete;
+  NeuralNet& operator=(const NeuralNet&) = delete;
+  ~NeuralNet();
+
+  /// The same graph and parameters for another batch size.
+  std::unique_ptr<NeuralNet> WithBatchSize(int64_t batch_size) const;
+
+  /// As given, with the device, parameters and data filled in.
+  const NetOptions& options() const;
+  /// In the order in which they run.
+  std::span<Layer* const> layers() const;
+  /// Throws InputError if there is none, which includes one that is fused and not kept.
+  Layer& layer(std::string_view name) const;
+  /// Each parameter of the job once.
+  std::span<Param* const> params() const;
+  /// 0 for a net without inputs.
+  int64_t batch_size() const;
+  int64_t num_samples() const;
+  /// The memory that activations, their gradients and workspaces share.
+  size_t arena_bytes() const;
+
+  /// Makes a batch of the inputs' data the resident one, for any number of passes.
+  void LoadBatch(const BatchPosition& position);
+  void Forward(bool training);
+  /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
+  /// micro-batch.
+  void Backward();
+
+  /// The passes a layer at a time, for a caller that has work to do in between.
+  static void ForwardLayer(Layer& layer, bool training);
+  /// Returns the parameters to which no later layer of this pass adds.
+  static std::span<Param* const> BackwardLayer(Layer& layer);
+
+  std::span<const MetricInfo> metrics() const;
+  /// The last Forward's tallies, one per metric. They last until the next call.
+  std::span<const Tally> ReadTallies();
+
+  /// Runs Forward with a check after each layer. Returns the first layer whose parameters, outputs
+  /// or metrics are not finite, or null.
+  const Layer* FindNonFinite(bool training);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace singa

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "singa/core/export.h"
+#include "singa/net/neural_net.h"
+
+namespace singa {
+
+class UpdaterProto;
+
+/// The steps that a run covers, which the learning rate is laid over.
+struct StepRange {
+  int64_t first = 0;
+  int64_t end = 0;
+  int64_t warmup = 0;
+};
+
+/// Moves all the trainable parameters of a net against their gradients, in one pass.
+class SINGA_API Updater {
+ public:
+  /// Throws FieldError within `proto`.
+  Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps);
+  Updater(const Updater&) = delete;
+  Updater& operator=(const Updater&) = delete;
+  ~Updater();
+
+  /// Makes the update of that step. Allocates nothing.
+  void Update(int64_t step);
+  double learning_rate(int64_t step) const;
+
+  /// Views of what the rule remembers, each in the shape of its parameter and named
+  /// "<parameter>/<what it holds>". Writing to them restores a saved updater.
+  std::map<std::string, Tensor> state() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace singa

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "singa/core/export.h"
+#include "singa/net/neural_net.h"
+#include "singa/train/performance.h"
+#include "singa/train/report.h"
+#include "singa/train/updater.h"
+
+namespace singa {
+
+class JobProto;
+
+/// How far a run has come. With the parameters and the updater's state, it fixes the rest of it.
+struct RunPosition {
+  int64_t step = 0;                ///< The next to be trained.
+  int64_t samples = 0;             ///< Those of the training stream that come before it.
+  Performance::Totals unreported;  ///< Training metrics since the last report.
+};
+
+/// What a worker tells, and asks of, whoever runs it. It calls from its own thread.
+class SINGA_API WorkerObserver {
+ public:
+  virtual ~WorkerObserver() = default;
+
+  /// After each update. `position.unreported` is not filled in.
+  virtual void OnStep(const RunPosition& /*position*/, double /*loss*/) {}
+  virtual void OnReport(const Report& /*report*/) {}
+  /// The parameters and the updater are at `position`, and should be saved.
+  virtual void OnCheckpoint(const RunPosition& /*position*/) {}
+  /// Asked before each step, in addition to the job's checkpoint_freq.
+  virtual bool WantsCheckpoint() { return false; }
+  /// Asked between batches.
+  virtual bool WantsStop() { return false; }
+};
+
+/// Runs a job's schedule of training, evaluation, reports and checkpoints. A subclass supplies the
+/// algorithm. For one thread.
+class SINGA_API Worker {
+ public:
+  Worker(int group_id, int worker_id);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  virtual ~Worker();
+
+  /// Comes first. These three throw FieldError within `job`.
+  void Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net);
+  void set_test_net(std::shared_ptr<NeuralNet> net);
+  void set_validation_net(std::shared_ptr<NeuralNet> net);
+  /// The observer must outlive Run.
+  void set_observer(WorkerObserver* observer);
+  /// Continues from a checkpoint whose parameters and updater state are already in place.
+  void Restore(const RunPosition& position);
+
+  /// Trains to the last step, checkpoints, and evaluates. Returns false if the observer stopped it,
+  /// which it does after a checkpoint. Throws Error when the loss is not finite.
+  bool Run();
+  /// Validates, tests and checkpoints where due, then trains and reports.
+  void RunOneBatch(int64_t step, Performance& performance);
+  /// Makes one update from the samples at the current position.
+  virtual void TrainOneBatch(int64_t step, Performance& performance) = 0;
+  /// Evaluates the batch that `net` holds.
+  virtual void TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) = 0;
+  /// Evaluates the kTest or the kValidation net, and reports.
+  Report Test(int64_t step, NetPhase phase);
+
+  bool DisplayNow(int64_t step) const;
+  bool ValidateNow(int64_t step) const;
+  bool TestNow(int64_t step) const;
+  bool CheckpointNow(int64_t step) const;
+  bool StopNow(int64_t step) const;
+
+  /// Offers a first value; asks for a value; hands over a gradient; waits for a value.
+  void Put(Param& param, int64_t step);
+  void Get(Param& param, int64_t step);
+  void Update(Param& param, int64_t step);
+  void Collect(Param& param, int64_t step);
+
+  int group_id() const { return group_id_; }
+  int worker_id() const { return worker_id_; }
+  NeuralNet& train_net() const;
+  Updater& updater() const;
+  /// With train_epochs turned into steps.
+  const StepRange& steps() const;
+  const RunPosition& position() const;
+  int64_t samples_per_step() const;
+
+ protected:
+  /// Says that every gradient of the step has gone to Update.
+  void FinishStep(int64_t step);
+  /// Throws Error, naming the first layer at fault, unless the last loss is finite.
+  void RequireFiniteLoss(int64_t step, const Performance& performance) const;
+
+ private:
+  struct State;
+
+  State& state() const;
+  void Checkpoint(const Performance& performance);
+  void ReportTraining(int64_t step, Performance& performance);
+
+  int group_id_;
+  int worker_id_;
+  std::unique_ptr<State> state_;
+};
+
+/// Trains by back-propagation.
+class SINGA_API BPWorker : public Worker {
+ public:
+  using Worker::Worker;
+
+  void TrainOneBatch(int64_t step, Performance& performance) override;
+  void TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) override;
+
+  /// Each layer waits only for its own parameters.
+  void Forward(int64_t step, NeuralNet& net, bool training);
+  /// With `last`, for a step's last batch, each gradient leaves as soon as it is complete.
+  void Backward(int64_t step, NeuralNet& net, bool last);
+};
+
+}  // namespace singa

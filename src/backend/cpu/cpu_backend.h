@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backend/cpu/team.h"
+#include "ops/backend.h"
+
+namespace singa::cpu {
+
+/// The CPU's kernels. Each family is defined in the file of its name.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(Team team) : team_(team) {}
+
+  const Team& team() const { return team_; }
+
+  void Fill(const Tensor& y, float value) override;
+  void Copy(const Tensor& x, const Sink& y) override;
+  void Unary(const ops::UnaryFormula& formula, const Tensor& x, const Tensor& y) override;
+  void UnaryBackward(const ops::UnaryFormula& formula, const Tensor& value, const Tensor& dy,
+                     const Sink& dx) override;
+  void Binary(const ops::BinaryFormula& formula, const Tensor& a, const Tensor& b,
+              const Sink& y) override;
+
+  void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
+                   const Tensor& y) override;
+  void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
+  void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+              const ops::MatMulEpilogue& epilogue) override;
+  void SquaredNorm(const Tensor& x, const Tensor& result) override;
+
+  void Softmax(const Tensor& x, const Tensor& y) override;
+  void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) override;
+  void CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                    const Tensor& probabilities, const Tensor& row_losses,
+                    const Tensor& tally) override;
+  void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& probabilities,
+                            const Tensor& step_labels, float scale, const Sink& dscores) override;
+  void TopKAccuracy(const ops::Targets& targets, const Tensor& scores, int64_t k,
+                    const Tensor& tally) override;
+
+  std::unique_ptr<ops::ConvolutionPlan> PlanConvolution(const ops::ConvolutionSpec& spec) override;
+  std::unique_ptr<ops::PoolingPlan> PlanPooling(const ops::PoolingSpec& spec) override;
+  std::unique_ptr<ops::BatchNormPlan> PlanBatchNorm(const ops::BatchNormSpec& spec) override;
+  std::unique_ptr<ops::LrnPlan> PlanLrn(const ops::LrnSpec& spec) override;
+  std::unique_ptr<ops::UpdatePlan> PlanUpdate(const ops::UpdateSpec& spec) override;
+
+ private:
+  Team team_;
+};
+
+}  // namespace singa::cpu

@@ -1,0 +1,47 @@
+#include "backend/cpu/cpu_device.h"
+
+#include <cstring>
+
+#include "backend/cpu/cpu_backend.h"
+
+namespace singa::cpu {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const DeviceOptions& options)
+      : Device(options.pool ? options.pool : std::make_shared<CachingMemPool>()),
+        backend_(Team(options.threads, options.wide_vectors)) {}
+
+  std::string name() const override { return "cpu"; }
+  std::string description() const override {
+    const int threads = backend_.team().threads();
+    return fmt::format("cpu ({} thread{})", threads, threads == 1 ? "" : "s");
+  }
+
+  void Upload(void* memory, const void* host, size_t bytes) override {
+    if (bytes > 0) std::memcpy(memory, host, bytes);
+  }
+  void Download(void* host, const void* memory, size_t bytes) override {
+    if (bytes > 0) std::memcpy(host, memory, bytes);
+  }
+  void Synchronize() override {}  // Every kernel has finished when it returns.
+
+  Backend& backend() override { return backend_; }
+
+ private:
+  CpuBackend backend_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
+  Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);
+  Require(options.threads >= 0 && options.threads <= kMaxThreads,
+          "cannot use {} threads; give a number from 1 to {}", options.threads, kMaxThreads);
+  return std::make_shared<CpuDevice>(options);
+}
+
+}  // namespace singa::cpu

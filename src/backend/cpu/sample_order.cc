@@ -1,0 +1,107 @@
+// Kernels that follow each sample's row-major order, whichever way the batch lies in memory.
+
+#include <array>
+
+#include "backend/cpu/cpu_backend.h"
+#include "core/random.h"
+
+namespace singa::cpu {
+namespace {
+
+/// A dense batch as [samples, planes, cells], in which a plane's cells lie `planes` apart. A
+/// row-major sample is one plane.
+struct Planes {
+  int64_t samples, planes, cells;
+
+  explicit Planes(const Tensor& batch)
+      : samples(batch.shape()[0]),
+        planes(batch.IsDense() ? 1 : batch.shape()[1]),
+        cells(batch.shape().Sample().elements() / planes) {}
+
+  int64_t sample_size() const { return planes * cells; }
+};
+
+template <typename Raw>
+void StandardizeAs(const Team& team, const Raw* x, const float* mean, const float* deviation,
+                   const Tensor& output) {
+  const Planes batch(output);
+  float* const y = output.data();
+  team.For(batch.samples, batch.sample_size(), [=](Part part) {
+    WithConstant(batch.planes == 1, [&](auto contiguous) {
+      const int64_t step = contiguous ? 1 : batch.planes;
+      for (int64_t n = part.begin; n < part.end; ++n) {
+        for (int64_t plane = 0; plane < batch.planes; ++plane) {
+          const int64_t first = plane * batch.cells;
+          const Raw* in = x + n * batch.sample_size() + first;
+          float* out = y + n * batch.sample_size() + plane;
+#pragma omp simd
+          for (int64_t i = 0; i < batch.cells; ++i) {
+            out[i * step] = (static_cast<float>(in[i]) - mean[first + i]) / deviation[first + i];
+          }
+        }
+      }
+    });
+  });
+}
+
+/// The random words of a run of consecutive elements.
+class RandomRun {
+ public:
+  static constexpr int64_t kLength = 256;
+
+  /// Returns the words of `count` <= kLength elements from `first` on.
+  const uint32_t* Draw(uint64_t key, uint64_t step, int64_t first, int64_t count) {
+    const int64_t blocks = (first % 4 + count + 3) / 4;
+    for (int64_t i = 0; i < blocks; ++i) {
+      const RandomBlock block = Philox(key, step, first / 4 + i);
+      words_[4 * i] = block.a;
+      words_[4 * i + 1] = block.b;
+      words_[4 * i + 2] = block.c;
+      words_[4 * i + 3] = block.d;
+    }
+    return words_.data() + first % 4;
+  }
+
+ private:
+  std::array<uint32_t, kLength + 4> words_{};
+};
+
+}  // namespace
+
+void CpuBackend::Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
+                             const Tensor& y) {
+  if (x.dtype() == DType::kUInt8) {
+    StandardizeAs(team_, x.data<uint8_t>(), mean.data(), deviation.data(), y);
+  } else {
+    StandardizeAs(team_, x.data<float>(), mean.data(), deviation.data(), y);
+  }
+}
+
+void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) {
+  const Planes batch(x);
+  const float* const in = x.data();
+  float* const out = y.tensor.data();
+  const bool add = y.adds();
+  const uint64_t key = spec.key;
+  const int64_t step = spec.clock.data<int64_t>()[0];
+  const int64_t first_row = spec.clock.data<int64_t>()[1];
+  const auto threshold = static_cast<uint32_t>(spec.ratio * 0x1p32);
+  const float scale = 1 / (1 - spec.ratio);
+  team_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
+    RandomRun random;
+    for (int64_t row = part.begin * batch.planes; row < part.end * batch.planes; ++row) {
+      const int64_t origin = row / batch.planes * batch.sample_size() + row % batch.planes;
+      const int64_t first = first_row * batch.sample_size() + row * batch.cells;
+      for (int64_t cell = 0; cell < batch.cells; cell += RandomRun::kLength) {
+        const int64_t count = std::min(RandomRun::kLength, batch.cells - cell);
+        const uint32_t* words = random.Draw(key, step, first + cell, count);
+        for (int64_t i = 0; i < count; ++i) {
+          const int64_t at = origin + (cell + i) * batch.planes;
+          Put(add, out[at], in[at] * (scale * static_cast<float>(words[i] >= threshold)));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace singa::cpu

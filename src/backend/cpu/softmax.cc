@@ -1,0 +1,172 @@
+#include <cmath>
+
+#include "backend/cpu/cpu_backend.h"
+
+namespace singa::cpu {
+namespace {
+
+constexpr int64_t kCostOfExp = 8;
+
+/// Writes the softmax of one row. The log of probability j is (x[j] - top) - log_sum.
+struct SoftmaxRow {
+  float top, log_sum;
+
+  SoftmaxRow(const float* x, float* y, int64_t size) {
+    float most = x[0];
+#pragma omp simd reduction(max : most)
+    for (int64_t j = 0; j < size; ++j) most = x[j] > most ? x[j] : most;
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t j = 0; j < size; ++j) {
+      y[j] = ops::Exp(x[j] - most);
+      sum += y[j];
+    }
+#pragma omp simd
+    for (int64_t j = 0; j < size; ++j) y[j] /= sum;
+    top = most;
+    log_sum = std::log(sum);
+  }
+};
+
+/// The class of each row, or -1 for a row that is left out.
+struct Classes {
+  const float* labels;
+  float ignored;
+  int64_t count;
+
+  int64_t operator[](int64_t row) const {
+    const float label = labels[row];
+    const bool counts = label >= 0 && label < static_cast<float>(count) && label != ignored;
+    return counts ? static_cast<int64_t>(label) : -1;
+  }
+
+  double TotalWeight(int64_t rows, const float* weights) const {
+    double total = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      if (const int64_t label = (*this)[row]; label >= 0) total += weights[label];
+    }
+    return total;
+  }
+};
+
+}  // namespace
+
+void CpuBackend::Softmax(const Tensor& x, const Tensor& y) {
+  const int64_t size = x.shape()[1];
+  team_.For(x.shape()[0], kCostOfExp * size, [size, in = x.data(), out = y.data()](Part part) {
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      [[maybe_unused]] const SoftmaxRow done(in + row * size, out + row * size, size);
+    }
+  });
+}
+
+void CpuBackend::SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) {
+  const int64_t size = y.shape()[1];
+  const float* const p = y.data();
+  const float* const grad = dy.data();
+  float* const out = dx.tensor.data();
+  const bool add = dx.adds();
+  team_.For(y.shape()[0], 2 * size, [=](Part part) {
+    for (int64_t begin = part.begin * size; begin < part.end * size; begin += size) {
+      float mean = 0;
+#pragma omp simd reduction(+ : mean)
+      for (int64_t i = begin; i < begin + size; ++i) mean += p[i] * grad[i];
+#pragma omp simd
+      for (int64_t i = begin; i < begin + size; ++i) Put(add, out[i], p[i] * (grad[i] - mean));
+    }
+  });
+}
+
+void CpuBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                              const Tensor& probabilities, const Tensor& row_losses,
+                              const Tensor& tally) {
+  const int64_t rows = scores.shape()[0];
+  const int64_t size = scores.shape()[1];
+  const Classes classes{spec.targets.labels.data(), spec.targets.ignored, size};
+  const float* const weights = spec.class_weights.data();
+  const float smoothing = spec.smoothing;
+  const float* const in = scores.data();
+  float* const out = probabilities.data();
+  float* const losses = row_losses.data();
+  team_.For(rows, kCostOfExp * size, [=](Part part) {
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      const float* x = in + row * size;
+      const SoftmaxRow softmax(x, out + row * size, size);
+      const auto loss = [&](int64_t j) {
+        return weights[j] * (softmax.log_sum - (x[j] - softmax.top));
+      };
+      const int64_t label = classes[row];
+      losses[row] = label < 0 ? 0 : (1 - smoothing) * loss(label);
+      if (label < 0 || smoothing == 0) continue;
+      float spread = 0;
+#pragma omp simd reduction(+ : spread)
+      for (int64_t j = 0; j < size; ++j) spread += loss(j);
+      losses[row] += smoothing / static_cast<float>(size) * spread;
+    }
+  });
+  double total = 0;
+  for (int64_t row = 0; row < rows; ++row) total += losses[row];
+  tally.data()[0] = static_cast<float>(total);
+  tally.data()[1] = static_cast<float>(classes.TotalWeight(rows, weights));
+}
+
+void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
+                                      const Tensor& probabilities, const Tensor& step_labels,
+                                      float scale, const Sink& dscores) {
+  const int64_t size = probabilities.shape()[1];
+  const Classes classes{spec.targets.labels.data(), spec.targets.ignored, size};
+  const float* const weights = spec.class_weights.data();
+  const double total = Classes{step_labels.data(), spec.targets.ignored, size}.TotalWeight(
+      step_labels.size(), weights);
+  const float factor = total > 0 ? static_cast<float>(scale / total) : 0;
+  const float sharp = 1 - spec.smoothing;
+  const float spread = spec.smoothing / static_cast<float>(size);
+  float spread_mass = 0;
+  for (int64_t j = 0; j < size; ++j) spread_mass += spread * weights[j];
+
+  const float* const in = probabilities.data();
+  float* const out = dscores.tensor.data();
+  const bool add = dscores.adds();
+  team_.For(probabilities.shape()[0], size, [=](Part part) {
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      const float* p = in + row * size;
+      float* dx = out + row * size;
+      const int64_t label = classes[row];
+      if (label < 0) {
+        if (!add) std::fill_n(dx, size, 0.0F);
+        continue;
+      }
+      // For a target t that sums to `mass`, the gradient is mass * p - t.
+      const float peak = sharp * weights[label];
+      const float mass = peak + spread_mass;
+#pragma omp simd
+      for (int64_t j = 0; j < size; ++j) {
+        Put(add, dx[j], factor * (mass * p[j] - spread * weights[j] - (j == label ? peak : 0)));
+      }
+    }
+  });
+}
+
+void CpuBackend::TopKAccuracy(const ops::Targets& targets, const Tensor& scores, int64_t k,
+                              const Tensor& tally) {
+  const int64_t size = scores.shape()[1];
+  const Classes classes{targets.labels.data(), targets.ignored, size};
+  int64_t right = 0;
+  int64_t counted = 0;
+  const float* x = scores.data();
+  for (int64_t row = 0; row < scores.shape()[0]; ++row, x += size) {
+    const int64_t label = classes[row];
+    if (label < 0) continue;
+    // Written with negations, so that a NaN counts as ahead of the label.
+    const float own = x[label];
+    int ahead = 0;
+    for (int64_t j = 0; j < label; ++j) ahead += static_cast<int>(!(x[j] <= own));
+    for (int64_t j = label + 1; j < size; ++j) ahead += static_cast<int>(!(x[j] < own));
+    right += static_cast<int>(ahead < k);
+    ++counted;
+  }
+  tally.data()[0] = static_cast<float>(right);
+  tally.data()[1] = static_cast<float>(counted);
+}
+
+}  // namespace singa::cpu

@@ -1,0 +1,108 @@
+#pragma once
+
+// How the CPU back end's loops get their threads and their instruction set.
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace singa::cpu {
+
+/// One thread's share of a loop.
+struct Part {
+  int64_t begin;
+  int64_t end;
+  int index;  ///< Below Team::threads(), for picking a scratch buffer.
+};
+
+/// Runs loops on a fixed number of OpenMP threads. How a loop is split depends only on its size and
+/// that number, never on timing or on how many threads OpenMP grants, so results repeat.
+class Team {
+ public:
+  Team(int threads, bool wide_vectors);
+
+  int threads() const { return threads_; }
+
+  /// How many parts For makes of `count` items that each cost about `cost` simple operations.
+  int Parts(int64_t count, int64_t cost) const {
+    constexpr int64_t kWorthAThread = 16384;
+    const int64_t worthwhile = std::min(count, count * cost / kWorthAThread);
+    return static_cast<int>(std::clamp<int64_t>(worthwhile, 1, threads_));
+  }
+
+  /// Calls `body(Part)` for each part of [0, count). The body, with all that it calls inline, is
+  /// compiled once per instruction set. It must not throw.
+  template <typename Body>
+  void For(int64_t count, int64_t cost, const Body& body) const {
+    const int parts = Parts(count, cost);
+    if (parts == 1) {
+      Run(body, {0, count, 0});
+      return;
+    }
+    // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
+#pragma omp parallel for num_threads(threads_) schedule(static, 1)
+    for (int index = 0; index < parts; ++index) {
+      Run(body, {count * index / parts, count * (index + 1) / parts, index});
+    }
+  }
+
+ private:
+  // The body is taken by value: the compiler then knows that no store can change what it captured.
+  template <typename Body>
+  [[gnu::flatten, gnu::noinline]] static void RunPortable(Body body, Part part) {
+    body(part);
+  }
+
+#ifdef __x86_64__
+  template <typename Body>
+  [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma")]] static void RunWide(Body body,
+                                                                               Part part) {
+    body(part);
+  }
+#endif
+
+  template <typename Body>
+  void Run(const Body& body, Part part) const {
+#ifdef __x86_64__
+    if (wide_) {
+      RunWide(body, part);
+      return;
+    }
+#endif
+    RunPortable(body, part);
+  }
+
+  int threads_;
+  bool wide_;
+};
+
+/// oneDNN and OpenBLAS take their thread count from the calling thread's OpenMP setting. This sets
+/// it for a scope, and then gives the host its own back.
+class ScopedThreadCount {
+ public:
+  explicit ScopedThreadCount(int threads) : before_(omp_get_max_threads()) {
+    omp_set_num_threads(threads);
+  }
+  ScopedThreadCount(const ScopedThreadCount&) = delete;
+  ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
+  ~ScopedThreadCount() { omp_set_num_threads(before_); }
+
+ private:
+  int before_;
+};
+
+/// Calls `body` with std::true_type or std::false_type, so that a loop can be compiled for each.
+template <typename Body>
+void WithConstant(bool flag, const Body& body) {
+  if (flag) {
+    body(std::true_type{});
+  } else {
+    body(std::false_type{});
+  }
+}
+
+/// Stores `value` in `target`, or adds it.
+inline void Put(bool add, float& target, float value) { target = add ? target + value : value; }
+
+}  // namespace singa::cpu

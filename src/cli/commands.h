@@ -1,0 +1,40 @@
+#pragma once
+
+// Each command prints its results to stdout and all else to stderr, and returns the exit status.
+
+#include <string>
+#include <vector>
+
+#include "singa/job/driver.h"
+
+namespace singa::cli {
+
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitStopped = 75;
+inline constexpr int kExitInterrupted = 130;
+
+/// The command line. An option means the same to every command that takes it.
+struct Arguments {
+  std::string file;  ///< The job or the model.
+  std::vector<std::string> inputs;
+  std::vector<std::string> overrides;
+  DeviceOptions device;
+  std::string out, weights, labels;
+  bool resume = false;
+  bool overwrite = false;
+  bool json = false;
+  bool layers = false;
+  double seconds = 3;
+};
+
+/// The job with --set and --weights applied.
+Job ReadJob(const Arguments& arguments);
+
+int Train(const Arguments& arguments);
+int Test(const Arguments& arguments);
+int Predict(const Arguments& arguments);
+int Check(const Arguments& arguments);
+int Bench(const Arguments& arguments);
+
+}  // namespace singa::cli

@@ -1,0 +1,53 @@
+#include "cli/format.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace singa::cli {
+
+std::string FormatCount(int64_t count) {
+  if (count < 1000) return std::to_string(count);
+  return fmt::format("{},{:03}", FormatCount(count / 1000), count % 1000);
+}
+
+std::string FormatDuration(std::chrono::duration<double> duration) {
+  const int64_t seconds = std::llround(duration.count());
+  if (seconds < 60) return fmt::format("{}s", seconds);
+  if (seconds < 3600) return fmt::format("{}m {:02}s", seconds / 60, seconds % 60);
+  return fmt::format("{}h {:02}m", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string FormatLarge(double amount) {
+  for (const char* prefix : {"", "k", "M", "G"}) {
+    if (amount < 999.5) return fmt::format("{:.3g} {}", amount, prefix);
+    amount /= 1000;
+  }
+  return fmt::format("{:.3g} T", amount);
+}
+
+void PrintTable(const std::vector<std::vector<std::string>>& rows, size_t first_number) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line += i < first_number ? fmt::format("{:<{}}  ", row[i], widths[i])
+                               : fmt::format("{:>{}}  ", row[i], widths[i]);
+    }
+    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string ToLine(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void PrintNotice(const std::string& notice) {
+  std::fprintf(stderr, "singa: note: %s\n", notice.c_str());
+}
+
+}  // namespace singa::cli

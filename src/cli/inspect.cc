@@ -1,0 +1,142 @@
+// The commands that look at a job without running it.
+
+#include "singa/job/inspect.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/resource.h>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+
+namespace singa::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+double PeakRssMebibytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return Mebibytes(static_cast<size_t>(usage.ru_maxrss) * 1024);
+}
+
+Json ToJson(const JobSummary& job) {
+  Json json = {
+      {"params", job.params},
+      {"flops_per_step", job.flops_per_step},
+      {"train_steps", job.train_steps},
+      {"samples",
+       {{"train", job.train_samples}, {"val", job.validation_samples}, {"test", job.test_samples}}},
+      {"memory_bytes",
+       {{"params", job.param_bytes},
+        {"activations", job.activation_bytes},
+        {"evaluation", job.evaluation_bytes}}}};
+  for (const LayerSummary& layer : job.layers) {
+    Json outputs = Json::array();
+    for (const Shape& shape : layer.outputs)
+      outputs.push_back(std::vector(shape.begin(), shape.end()));
+    json["layers"].push_back({{"name", layer.name},
+                              {"type", layer.type},
+                              {"sources", layer.sources},
+                              {"outputs", outputs},
+                              {"params", layer.params},
+                              {"flops", layer.flops}});
+  }
+  return json;
+}
+
+void Print(const JobSummary& job) {
+  Rows rows = {{"Layer", "Type", "Output", "Parameters", "Forward"}};
+  for (const LayerSummary& layer : job.layers) {
+    std::vector<std::string> outputs;
+    outputs.reserve(layer.outputs.size());
+    for (const Shape& shape : layer.outputs) outputs.push_back(shape.ToString());
+    rows.push_back({layer.name, layer.type, fmt::format("{}", fmt::join(outputs, " ")),
+                    layer.params > 0 ? FormatCount(layer.params) : "",
+                    layer.flops > 0 ? FormatLarge(layer.flops) + "FLOP" : ""});
+  }
+  PrintTable(rows, 3);
+  fmt::print("\nParameters  {} trainable\n", FormatCount(job.params));
+  fmt::print("Samples     {} training, {} validation, {} test\n", FormatCount(job.train_samples),
+             FormatCount(job.validation_samples), FormatCount(job.test_samples));
+  fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
+             FormatLarge(job.flops_per_step), job.device);
+  fmt::print(
+      "Memory      {:.1f} MiB parameters and updater, {:.1f} MiB activations, {:.1f} MiB "
+      "evaluation\n",
+      Mebibytes(job.param_bytes), Mebibytes(job.activation_bytes), Mebibytes(job.evaluation_bytes));
+}
+
+double PerSecond(double amount, const BenchResult& bench) {
+  return 1000 * amount / bench.step.count();
+}
+
+Json ToJson(const BenchResult& bench) {
+  Json json = {
+      {"ms_per_step", bench.step.count()},
+      {"samples_per_second", PerSecond(static_cast<double>(bench.samples_per_step), bench)},
+      {"steps_timed", bench.steps_timed},
+      {"params", bench.params},
+      {"flops_per_step", bench.flops_per_step},
+      {"peak_rss_mb", PeakRssMebibytes()},
+      {"device", bench.device}};
+  for (const LayerTiming& layer : bench.layers) {
+    json["layers"].push_back({{"name", layer.name},
+                              {"forward_ms", layer.forward.count()},
+                              {"backward_ms", layer.backward.count()}});
+  }
+  if (!bench.layers.empty()) json["update_ms"] = bench.update.count();
+  return json;
+}
+
+void Print(const BenchResult& bench) {
+  if (!bench.layers.empty()) {
+    Milliseconds total = bench.update;
+    for (const LayerTiming& layer : bench.layers) total += layer.forward + layer.backward;
+    const auto time = [](Milliseconds ms) { return fmt::format("{:.3f}", ms.count()); };
+    const auto share = [&](Milliseconds ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
+    Rows rows = {{"Layer", "Forward, ms", "Backward, ms", "Share"}};
+    for (const auto& [name, forward, backward] : bench.layers) {
+      rows.push_back({name, time(forward), time(backward), share(forward + backward)});
+    }
+    rows.push_back({"(update)", "", time(bench.update), share(bench.update)});
+    PrintTable(rows, 1);
+    fmt::print("\n");
+  }
+  fmt::print("{:.3f} ms per step (median of {}) on {}\n", bench.step.count(), bench.steps_timed,
+             bench.device);
+  fmt::print(
+      "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory\n",
+      FormatCount(std::llround(PerSecond(static_cast<double>(bench.samples_per_step), bench))),
+      FormatLarge(PerSecond(bench.flops_per_step, bench)), FormatCount(bench.params),
+      PeakRssMebibytes());
+}
+
+template <typename Result>
+int Show(const Result& result, const Arguments& arguments) {
+  if (arguments.json) {
+    fmt::print("{}\n", ToLine(ToJson(result)));
+  } else {
+    Print(result);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int Check(const Arguments& arguments) {
+  const JobSummary summary = CheckJob(ReadJob(arguments), arguments.device);
+  for (const std::string& notice : summary.notices) PrintNotice(notice);
+  return Show(summary, arguments);
+}
+
+int Bench(const Arguments& arguments) {
+  const Job job = ReadJob(arguments);
+  for (const std::string& notice : job.notices()) PrintNotice(notice);
+  const BenchOptions options{std::chrono::duration<double>(arguments.seconds), arguments.layers};
+  return Show(BenchJob(job, arguments.device, options), arguments);
+}
+
+}  // namespace singa::cli

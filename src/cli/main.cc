@@ -1,0 +1,146 @@
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <new>
+
+#include "cli/commands.h"
+#include "singa/core/version.h"
+
+namespace singa::cli {
+namespace {
+
+using Command = int (*)(const Arguments&);
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", fmt::format("singa {}", Version()));
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Run 'singa COMMAND --help' for a command's options.\n"
+        "Exit status: 0 done; 1 the run failed; 2 bad input; 75 or 130 stopped, with a "
+        "checkpoint.");
+
+    CLI::App& train = AddJobCommand("train", "Train a job, and write its run folder", Train);
+    train.add_option("--out", arguments_.out, "The run folder (default: runs/<name>)")
+        ->type_name("DIR");
+    auto* resume = train.add_flag("--resume", arguments_.resume,
+                                  "Continue the run, or start it if there is none");
+    train.add_flag("--overwrite", arguments_.overwrite, "Replace the run that is in the folder")
+        ->excludes(resume);
+
+    CLI::App& test = AddModelCommand("test", "Measure a model on every sample of a data set", Test);
+    test.add_option("DATA", arguments_.inputs,
+                    "An IDX file or kvfile (default: the job's test data)")
+        ->expected(0, 1)
+        ->type_name("");
+    test.add_option("--labels", arguments_.labels, "The IDX file with the labels of DATA")
+        ->type_name("FILE");
+
+    AddModelCommand("predict", "Print a model's result for each sample, as CSV", Predict)
+        .add_option("INPUT", arguments_.inputs, "IDX files or kvfiles")
+        ->required()
+        ->type_name("");
+
+    AddJobCommand("check", "Validate a job and its data, and print its shapes and costs", Check);
+
+    CLI::App& bench = AddJobCommand("bench", "Time the training step on one resident batch", Bench);
+    bench.add_flag("--layers", arguments_.layers, "Also time each layer");
+    bench.add_option("--seconds", arguments_.seconds, "How long to measure (default: 3)")
+        ->check(CLI::Range(0.0, 86400.0).description(""))
+        ->type_name("S");
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      if (chosen.empty() && argc > 1) {
+        throw InputError(fmt::format(
+            "\"{}\" is not a command; the commands are train, test, predict, check and bench",
+            argv[1]));
+      }
+      throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
+                                   chosen.empty() ? "" : chosen.front()->get_name()));
+    }
+    if (command_ != nullptr) return command_(arguments_);
+    fmt::print(stderr, "{}", app_.help());
+    return kExitBadInput;
+  }
+
+ private:
+  CLI::App& AddCommand(const char* name, const char* summary, Command command) {
+    CLI::App& app = *app_.add_subcommand(name, summary);
+    app.callback([this, command] { command_ = command; });
+    app.add_option("--set", arguments_.overrides,
+                   "Change a field of the job, such as updater.momentum=0.9 or "
+                   "layer.data.store_conf.batchsize=32")
+        ->allow_extra_args(false)
+        ->type_name("FIELD=VALUE");
+    app.add_option("--device", arguments_.device.name, "auto or cpu")->type_name("NAME");
+    app.add_option("--threads", arguments_.device.threads, "CPU threads (default: one per core)")
+        ->check(CLI::Range(1, 1024).description(""))
+        ->type_name("N");
+    app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
+    return app;
+  }
+
+  CLI::App& AddJobCommand(const char* name, const char* summary, Command command) {
+    CLI::App& app = AddCommand(name, summary, command);
+    app.add_option("JOB", arguments_.file, "The job file")->required()->type_name("");
+    app.add_option("--weights", arguments_.weights,
+                   "Start from the values in this safetensors file")
+        ->type_name("FILE");
+    return app;
+  }
+
+  CLI::App& AddModelCommand(const char* name, const char* summary, Command command) {
+    CLI::App& app = AddCommand(name, summary, command);
+    app.add_option("MODEL", arguments_.file, "A model file, or a folder that holds one")
+        ->required()
+        ->type_name("");
+    return app;
+  }
+
+  CLI::App app_{"singa trains neural networks from job files.", "singa"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+int Complain(const char* message, int status) {
+  std::fprintf(stderr, "singa: error: %s\n", message);
+  return status;
+}
+
+}  // namespace
+
+Job ReadJob(const Arguments& arguments) {
+  std::vector<std::string> overrides = arguments.overrides;
+  if (!arguments.weights.empty()) {
+    // Absolute, so that no first character can be taken for the start of a list or a quotation.
+    overrides.push_back("checkpoint_path=" + std::filesystem::absolute(arguments.weights).string());
+    overrides.emplace_back("step=");
+  }
+  return Job::FromFile(arguments.file, overrides);
+}
+
+}  // namespace singa::cli
+
+int main(int argc, char** argv) {
+  namespace cli = singa::cli;
+  try {
+    const int status = cli::Parser().Run(argc, argv);
+    if (std::fflush(stdout) != 0) return cli::Complain("cannot write the output", cli::kExitFailed);
+    return status;
+  } catch (const singa::InputError& error) {
+    return cli::Complain(error.what(), cli::kExitBadInput);
+  } catch (const std::bad_alloc&) {
+    return cli::Complain("out of memory", cli::kExitFailed);
+  } catch (const std::exception& error) {
+    return cli::Complain(error.what(), cli::kExitFailed);
+  }
+}

@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+#include "cli/progress.h"
+
+namespace singa::cli {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+std::atomic<int> stop_signal = 0;
+
+void RequestStop(int signal) {
+  stop_signal = signal;
+  stop_requested = true;
+}
+
+void HandleSignals() {
+  struct sigaction action{};
+  action.sa_handler = RequestStop;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+  sigaction(SIGUSR1, &action, nullptr);
+  action.sa_flags |= static_cast<int>(SA_RESETHAND);  // A second Ctrl-C ends the process at once.
+  sigaction(SIGINT, &action, nullptr);
+  // Ctrl-C also ends a `tee` that the log is piped to, and the checkpoint must still be saved.
+  std::signal(SIGPIPE, SIG_IGN);
+  // A limit on file size is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+ExistingRun ExistingRunOf(const Arguments& arguments) {
+  if (arguments.resume) return ExistingRun::kResume;
+  return arguments.overwrite ? ExistingRun::kOverwrite : ExistingRun::kRefuse;
+}
+
+Json ToJson(const RunResult& result, const Progress& progress) {
+  Json json = {{"finished", result.finished},
+               {"step", result.step},
+               {"seconds", progress.elapsed().count()},
+               {"ms_per_step", progress.step_time().count()},
+               {"checkpoint", result.checkpoint.string()}};
+  if (result.finished) json["model"] = result.model.string();
+  if (result.validation) json["val"] = Json::parse(result.validation->ToJson());
+  if (result.test) json["test"] = Json::parse(result.test->ToJson());
+  return json;
+}
+
+}  // namespace
+
+int Train(const Arguments& arguments) {
+  HandleSignals();
+  Progress progress;
+  int64_t last_step = 0;
+  const RunResult result =
+      Driver(ReadJob(arguments), arguments.device)
+          .Train({.folder = arguments.out,
+                  .existing = ExistingRunOf(arguments),
+                  .stop = &stop_requested,
+                  .on_start =
+                      [&](const RunStart& run) {
+                        last_step = run.train_steps;
+                        progress.Start(run);
+                      },
+                  .on_step = [&](int64_t step, double loss) { progress.Step(step, loss); },
+                  .on_report =
+                      [&](const Report& report) {
+                        // The last evaluation is the result, which goes to stdout.
+                        if (report.phase == "train" || report.step < last_step)
+                          progress.Show(report);
+                      },
+                  .on_notice = PrintNotice});
+
+  if (result.finished) {
+    progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
+                             result.model.string()));
+  } else {
+    progress.Say(fmt::format("Stopped at step {} and saved {}; continue with --resume", result.step,
+                             result.checkpoint.string()));
+  }
+  if (arguments.json) {
+    fmt::print("{}\n", ToLine(ToJson(result, progress)));
+  } else {
+    if (result.validation) fmt::print("{}\n", result.validation->ToString());
+    if (result.test) fmt::print("{}\n", result.test->ToString());
+  }
+  if (result.finished) return 0;
+  return stop_signal == SIGINT ? kExitInterrupted : kExitStopped;
+}
+
+}  // namespace singa::cli

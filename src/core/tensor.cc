@@ -1,0 +1,200 @@
+#include "singa/core/tensor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/check.h"
+
+namespace singa {
+namespace {
+
+const char* NameOf(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return "float32";
+    case DType::kInt64:
+      return "int64";
+    default:
+      return "uint8";
+  }
+}
+
+/// Calls `visit(index, offset)` for each element: its row-major position, and its place in memory.
+template <typename Visit>
+void ForEachOffset(const Tensor& tensor, Visit visit) {
+  const Shape& shape = tensor.shape();
+  Strides position{};
+  int64_t offset = 0;
+  for (int64_t index = 0; index < tensor.size(); ++index) {
+    visit(index, offset);
+    for (size_t axis = shape.rank(); axis-- > 0;) {
+      offset += tensor.strides()[axis];
+      if (++position[axis] < shape[axis]) break;
+      offset -= shape[axis] * tensor.strides()[axis];
+      position[axis] = 0;
+    }
+  }
+}
+
+/// The memory from a tensor's first element to its last, gaps included.
+std::vector<float> DownloadExtent(const Tensor& tensor) {
+  int64_t extent = tensor.size() == 0 ? 0 : 1;
+  for (size_t axis = 0; axis < tensor.shape().rank() && extent > 0; ++axis) {
+    extent += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+  }
+  std::vector<float> host(extent);
+  tensor.device()->Download(host.data(), tensor.data(), host.size() * sizeof(float));
+  return host;
+}
+
+void RequireWholeTransfer(const Tensor& tensor, size_t bytes) {
+  Require(tensor.IsDense() && tensor.bytes() == bytes,
+          "cannot transfer {} bytes: the tensor {} must be row-major and of that size", bytes,
+          tensor.shape());
+}
+
+}  // namespace
+
+class Tensor::Storage {
+ public:
+  Storage(std::shared_ptr<Device> device, size_t bytes) : device_(std::move(device)) {
+    device_->pool().Malloc(&memory_, bytes);
+  }
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage() { device_->pool().Free(memory_); }
+
+  const std::shared_ptr<Device>& device() const { return device_; }
+  void* memory() const { return memory_; }
+
+ private:
+  std::shared_ptr<Device> device_;
+  void* memory_ = nullptr;
+};
+
+Tensor Tensor::Empty(const Shape& shape, std::shared_ptr<Device> device, DType dtype,
+                     Layout layout) {
+  Require(device != nullptr, "a tensor needs a device");
+  Tensor tensor;
+  tensor.shape_ = shape;
+  tensor.size_ = shape.elements();
+  tensor.strides_ = DenseStrides(shape, layout);
+  tensor.dtype_ = dtype;
+  tensor.storage_ = std::make_shared<Storage>(std::move(device), tensor.bytes());
+  tensor.address_ = static_cast<std::byte*>(tensor.storage_->memory());
+  return tensor;
+}
+
+Tensor Tensor::FromValues(const Shape& shape, std::span<const float> values,
+                          std::shared_ptr<Device> device) {
+  Tensor tensor = Empty(shape, std::move(device));
+  tensor.Assign(values);
+  return tensor;
+}
+
+const std::shared_ptr<Device>& Tensor::device() const {
+  Require(defined(), "the tensor is undefined");
+  return storage_->device();
+}
+
+bool Tensor::IsDense(Layout layout) const {
+  return SameStrides(shape_, strides_, DenseStrides(shape_, layout));
+}
+
+bool Tensor::IsSameView(const Tensor& other) const {
+  return address_ == other.address_ && shape_ == other.shape_ && dtype_ == other.dtype_ &&
+         SameStrides(shape_, strides_, other.strides_);
+}
+
+void Tensor::RequireType(DType dtype) const {
+  Require(defined(), "the tensor is undefined");
+  Require(dtype == dtype_, "the tensor holds {}, not {}", NameOf(dtype_), NameOf(dtype));
+}
+
+Tensor Tensor::View(const Shape& shape, const Strides& strides, size_t byte_offset) const {
+  Require(defined(), "the tensor is undefined");
+  Tensor view = *this;
+  view.address_ += byte_offset;
+  view.shape_ = shape;
+  view.size_ = shape.elements();
+  view.strides_ = strides;
+  return view;
+}
+
+Tensor Tensor::Reshape(const Shape& shape) const {
+  Require(shape.elements() == size_, "cannot reshape {} to {}: {} elements are not {}", shape_,
+          shape, size_, shape.elements());
+  Require(IsDense(), "cannot reshape {} in place: it is not row-major; copy it first", shape_);
+  return View(shape, DenseStrides(shape, Layout::kRowMajor), 0);
+}
+
+Tensor Tensor::Slice(size_t axis, int64_t begin, int64_t end) const {
+  Require(axis < shape_.rank() && 0 <= begin && begin <= end && end <= shape_[axis],
+          "cannot slice [{}, {}) from axis {} of {}", begin, end, axis, shape_);
+  Shape shape = shape_;
+  shape[axis] = end - begin;
+  return View(shape, strides_, begin * strides_[axis] * SizeOf(dtype_));
+}
+
+Tensor Tensor::Transpose(size_t a, size_t b) const {
+  Require(std::max(a, b) < shape_.rank(), "cannot exchange axes {} and {} of {}", a, b, shape_);
+  Shape shape = shape_;
+  Strides strides = strides_;
+  std::swap(shape[a], shape[b]);
+  std::swap(strides[a], strides[b]);
+  return View(shape, strides, 0);
+}
+
+Tensor Tensor::Broadcast(const Shape& shape) const {
+  Require(shape.rank() >= shape_.rank(), "cannot broadcast {} to {}", shape_, shape);
+  const size_t added = shape.rank() - shape_.rank();
+  Strides strides{};
+  for (size_t axis = 0; axis < shape_.rank(); ++axis) {
+    const bool same = shape_[axis] == shape[added + axis];
+    Require(same || shape_[axis] == 1, "cannot broadcast {} to {}", shape_, shape);
+    strides[added + axis] = same ? strides_[axis] : 0;
+  }
+  return View(shape, strides, 0);
+}
+
+Tensor Tensor::Carve(size_t byte_offset, const Shape& shape, DType dtype, Layout layout) const {
+  const size_t wanted = shape.elements() * SizeOf(dtype);
+  Require(IsDense() && byte_offset <= bytes() && wanted <= bytes() - byte_offset,
+          "cannot carve {} bytes at offset {} from a tensor of {}", wanted, byte_offset, bytes());
+  Tensor view = View(shape, DenseStrides(shape, layout), byte_offset);
+  view.dtype_ = dtype;
+  return view;
+}
+
+std::vector<float> Tensor::ToVector() const {
+  std::vector<float> memory = DownloadExtent(*this);
+  if (IsDense()) return memory;
+  std::vector<float> values(size_);
+  ForEachOffset(*this, [&](int64_t index, int64_t offset) { values[index] = memory[offset]; });
+  return values;
+}
+
+void Tensor::Assign(std::span<const float> values) const {
+  RequireType(DType::kFloat32);
+  Require(std::ssize(values) == size_, "cannot assign {} values to a tensor of shape {}",
+          values.size(), shape_);
+  if (IsDense()) {
+    Upload(std::as_bytes(values));
+    return;
+  }
+  std::vector<float> memory = DownloadExtent(*this);
+  ForEachOffset(*this, [&](int64_t index, int64_t offset) { memory[offset] = values[index]; });
+  device()->Upload(address_, memory.data(), memory.size() * sizeof(float));
+}
+
+void Tensor::Upload(std::span<const std::byte> host) const {
+  RequireWholeTransfer(*this, host.size());
+  device()->Upload(address_, host.data(), host.size());
+}
+
+void Tensor::Download(std::span<std::byte> host) const {
+  RequireWholeTransfer(*this, host.size());
+  device()->Download(host.data(), address_, host.size());
+}
+
+}  // namespace singa

@@ -1,0 +1,22 @@
+#pragma once
+
+// Wording that messages share.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace singa {
+
+/// What to say after "there is no such X": `did you mean "nearest"?` when a choice is close to
+/// `word`, and otherwise the choices.
+std::string Suggest(std::string_view word, std::span<const std::string> choices);
+
+/// "a, b, c", or "a, b and 7 more" beyond `most` items.
+std::string ListSome(std::span<const std::string> items, size_t most = 8);
+
+/// "512 B", "1.5 KiB", "20.0 MiB", ...
+std::string FormatBytes(size_t bytes);
+
+}  // namespace singa

@@ -1,0 +1,15 @@
+#include "data/dataset.h"
+
+namespace singa::data {
+
+std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {
+  const auto read = [&]<typename T>(std::vector<T> sample) {
+    dataset.Read(index, std::as_writable_bytes(std::span(sample)));
+    return std::vector<float>(sample.begin(), sample.end());
+  };
+  const int64_t size = dataset.info().shape.elements();
+  return dataset.info().dtype == DType::kUInt8 ? read(std::vector<uint8_t>(size))
+                                               : read(std::vector<float>(size));
+}
+
+}  // namespace singa::data

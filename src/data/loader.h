@@ -1,0 +1,59 @@
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace singa::data {
+
+/// Cuts the endless stream of a data set's epochs into batches, and reads ahead on its own thread.
+/// A batch depends only on its position, so there is no state to save. For one calling thread.
+class Loader {
+ public:
+  struct Options {
+    int64_t batch_size = 1;
+    /// With the epoch, fixes the order of the samples. Without one they come as stored.
+    std::optional<uint64_t> shuffle_key;
+    bool prefetch = true;
+  };
+
+  struct Batch {
+    std::vector<std::byte> samples;
+    std::vector<float> labels;
+  };
+
+  Loader(std::shared_ptr<const Dataset> dataset, const Options& options);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  /// The batch that starts `position` samples into the stream. It lasts until the next call.
+  /// Consecutive batches are ready beforehand and allocate nothing. Throws what reading threw.
+  const Batch& Get(int64_t position);
+
+ private:
+  void Fill(int64_t position, Batch& batch) const;
+  void ReadAhead(int64_t position);
+  void Stop();
+
+  const std::shared_ptr<const Dataset> dataset_;
+  const Options options_;
+  std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
+  std::thread reader_;
+  int64_t next_position_ = -1;
+
+  std::mutex mutex_;  // Guards what follows.
+  std::condition_variable changed_;
+  size_t filled_ = 0;
+  size_t taken_ = 0;  // The caller is still using batch taken_ - 1.
+  bool stopping_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace singa::data

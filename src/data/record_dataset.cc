@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/check.h"
+#include "data/dataset.h"
+#include "io/kvfile.h"
+#include "singa/record.pb.h"
+
+namespace singa::data {
+namespace {
+
+int64_t CountValues(const RecordProto& record) {
+  return record.data().empty() ? std::ssize(record.pixel()) : record.data_size();
+}
+
+/// The record's own shape if that fits its values, and otherwise a flat one.
+Shape ShapeOf(const RecordProto& record) {
+  const int64_t count = CountValues(record);
+  if (record.shape().empty() || record.shape_size() >= static_cast<int>(Shape::kMaxRank)) {
+    return {count};
+  }
+  Shape shape;
+  int64_t product = 1;
+  for (const int32_t size : record.shape()) {
+    if (size <= 0 || (product *= size) > count) return {count};
+    shape.push_back(size);
+  }
+  return product == count ? shape : Shape{count};
+}
+
+class RecordDataset final : public Dataset {
+ public:
+  RecordDataset(const io::Path& path, bool with_labels) : file_(path) {
+    info_ = {.source = file_.path().string(), .size = file_.size()};
+    info_.shape = ShapeOf(Parse(0));
+    info_.labels.source = info_.source;
+    for (int64_t index = 0; index < info_.size; ++index) {
+      const RecordProto& record = ParseSample(index);
+      for (const float value : record.data()) {
+        Require(std::isfinite(value), "{}: row {} holds {}, and every value must be finite",
+                info_.source, index + 1, value);
+      }
+      if (!record.data().empty()) info_.dtype = DType::kFloat32;
+      if (with_labels) info_.labels.values.push_back(static_cast<float>(record.label()));
+    }
+  }
+
+  void Read(int64_t index, std::span<std::byte> sample) const override {
+    const RecordProto& record = ParseSample(index);
+    if (info_.dtype == DType::kUInt8) {
+      Require(record.data().empty(), "{}: the file has changed since it was opened", info_.source);
+      std::memcpy(sample.data(), record.pixel().data(), sample.size());
+    } else if (!record.data().empty()) {
+      std::memcpy(sample.data(), record.data().data(), sample.size());
+    } else {
+      std::ranges::transform(record.pixel(), reinterpret_cast<float*>(sample.data()),
+                             [](char pixel) { return static_cast<uint8_t>(pixel); });
+    }
+  }
+
+ private:
+  /// The result lasts until this thread's next call, which reuses its memory.
+  const RecordProto& Parse(int64_t index) const {
+    thread_local std::string bytes;
+    thread_local RecordProto record;
+    file_.Read(index, bytes);
+    Require(record.ParseFromString(bytes) && CountValues(record) > 0,
+            "{}: row {} is not a RecordProto with pixels or data", info_.source, index + 1);
+    return record;
+  }
+
+  const RecordProto& ParseSample(int64_t index) const {
+    const RecordProto& record = Parse(index);
+    Require(CountValues(record) == info_.shape.elements(),
+            "{}: row {} has {} values, but row 1 has {}", info_.source, index + 1,
+            CountValues(record), info_.shape.elements());
+    return record;
+  }
+
+  io::KvFile file_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> OpenRecords(const io::Path& path, bool with_labels) {
+  return std::make_shared<RecordDataset>(path, with_labels);
+}
+
+}  // namespace singa::data

@@ -1,0 +1,45 @@
+#pragma once
+
+// Writes that survive a crash or a full disk: each either happens whole or leaves what was there.
+// Every failure is an Error that names the file.
+
+#include <string_view>
+
+#include "io/file.h"
+
+namespace singa::io {
+
+/// Where `path` is prepared before it takes its name. A leftover there means nothing.
+Path StagingPath(const Path& path);
+
+/// Creates or replaces a file.
+void WriteDurably(const Path& path, std::string_view content);
+/// Creates a folder and its missing parents.
+void MakeFolder(const Path& path);
+/// Gives a finished file or folder its name.
+void Publish(const Path& from, const Path& to);
+/// Removes a file or folder, if it exists, so that it is never seen in part.
+void Remove(const Path& path);
+
+/// A file opened for writing, at its end.
+class OutputFile {
+ public:
+  explicit OutputFile(Path path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void Append(std::string_view content);
+  /// Returns once all that was appended is on the disk.
+  void Sync();
+  /// Reports a failure that only shows on closing.
+  void Close();
+  /// Takes the file's lock until this object or its process ends. False if another holds it.
+  bool TryLock();
+
+ private:
+  Path path_;
+  int descriptor_;
+};
+
+}  // namespace singa::io

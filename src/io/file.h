@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace singa::io {
+
+using Path = std::filesystem::path;
+
+/// The system's words for the current errno.
+std::string LastError();
+
+/// A file opened for reading. Threads may share it. Every failure is an InputError that names it.
+class InputFile {
+ public:
+  explicit InputFile(Path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const Path& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  int descriptor() const { return descriptor_; }
+
+  /// Fills `bytes` from `offset` on.
+  void ReadAt(uint64_t offset, std::span<std::byte> bytes) const;
+  /// Reads on to the end, also of a pipe. Refuses a file of more than `limit` bytes.
+  std::string ReadAll(uint64_t limit = UINT64_MAX) const;
+
+ private:
+  Path path_;
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+/// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted.
+std::string ReadText(const Path& path, uint64_t limit);
+
+}  // namespace singa::io

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+
+namespace singa::io {
+
+/// SINGA 0.3's record file: key length, key, value length and value, back to back, the lengths as
+/// little-endian uint64. Keys are ignored. Threads may share one.
+class KvFile {
+ public:
+  /// Finds every record. A folder stands for its shard.dat. Throws InputError if the file is cut
+  /// off or has no record.
+  explicit KvFile(const Path& path);
+
+  const Path& path() const { return file_.path(); }
+  int64_t size() const { return std::ssize(values_); }
+  void Read(int64_t index, std::string& value) const;
+
+ private:
+  struct Extent {
+    uint64_t offset, size;
+  };
+
+  InputFile file_;
+  std::vector<Extent> values_;
+};
+
+}  // namespace singa::io

@@ -1,0 +1,143 @@
+#include "io/safetensors.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "core/check.h"
+#include "io/checksum.h"
+
+namespace singa::io {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "stored numbers are little-endian");
+
+using Json = nlohmann::json;
+
+constexpr const char* kMetadataKey = "__metadata__";
+constexpr const char* kChecksumKey = "singa.checksum";
+
+/// Covers the content and not the bytes, so it holds after another library saves the file again.
+std::string ChecksumOf(const TensorFile& file) {
+  Checksum checksum;
+  for (const auto& [key, value] : file.metadata) {
+    if (key != kChecksumKey) checksum.Add(key).Add(value);
+  }
+  for (const auto& [name, tensor] : file.tensors) {
+    checksum.Add(name).Add(tensor.dtype).Add(fmt::format("{}", fmt::join(tensor.shape, ",")));
+    checksum.Add(tensor.bytes);
+  }
+  return checksum.ToString();
+}
+
+StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string_view data) {
+  StoredTensor tensor{entry.at("dtype"), entry.at("shape")};
+  const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
+  Require(begin <= end && end <= data.size(), "it is cut off in the tensor \"{}\"", name);
+  uint64_t bytes = sizeof(float);
+  for (const int64_t size : tensor.shape) {
+    Require(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes),
+            "the tensor \"{}\" has an impossible shape", name);
+  }
+  Require(tensor.dtype != "F32" || bytes == end - begin,
+          "the tensor \"{}\" has {} bytes, and its shape needs {}", name, end - begin, bytes);
+  tensor.bytes = data.substr(begin, end - begin);
+  return tensor;
+}
+
+TensorFile Parse(std::string_view bytes) {
+  uint64_t header_size = 0;
+  Require(bytes.size() >= sizeof(header_size), "it has only {} bytes", bytes.size());
+  std::memcpy(&header_size, bytes.data(), sizeof(header_size));
+  bytes.remove_prefix(sizeof(header_size));
+  Require(bytes.starts_with('{'), "it does not start with a header");
+  Require(header_size <= bytes.size(), "it is cut off in its header");
+  const std::string_view header = bytes.substr(0, header_size);
+  const std::string_view data = bytes.substr(header_size);
+  const size_t last = header.find_last_not_of(' ');
+  Require(last != std::string_view::npos && header[last] == '}', "its header is malformed");
+
+  TensorFile file;
+  size_t used = 0;
+  const Json entries = Json::parse(header);
+  for (const auto& [name, entry] : entries.items()) {
+    if (name == kMetadataKey) {
+      if (!entry.is_null()) entry.get_to(file.metadata);
+      continue;
+    }
+    used += (file.tensors[name] = ParseTensor(name, entry, data)).bytes.size();
+    Require(used <= data.size(), "its tensors overlap");
+  }
+  Require(used == data.size(), "it has {} bytes that belong to no tensor", data.size() - used);
+
+  const auto ours = [](const auto& entry) { return entry.first.starts_with("singa."); };
+  if (std::ranges::any_of(file.metadata, ours)) {
+    const auto stored = file.metadata.find(kChecksumKey);
+    Require(stored != file.metadata.end() && stored->second == ChecksumOf(file),
+            "its checksum does not match");
+  }
+  return file;
+}
+
+}  // namespace
+
+StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
+                                      std::span<const float> values) {
+  return {"F32",
+          {shape.begin(), shape.end()},
+          {reinterpret_cast<const char*>(values.data()), values.size_bytes()}};
+}
+
+std::vector<float> StoredTensor::ToFloats() const {
+  Require(dtype == "F32", "it is stored as {}, and F32 is needed", dtype);
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(values.data()));
+  return values;
+}
+
+std::string SerializeTensors(const TensorFile& file) {
+  Json entries = {{kMetadataKey, file.metadata}};
+  entries[kMetadataKey][kChecksumKey] = ChecksumOf(file);
+  size_t offset = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    entries[name] = {{"dtype", tensor.dtype},
+                     {"shape", tensor.shape},
+                     {"data_offsets", {offset, offset + tensor.bytes.size()}}};
+    offset += tensor.bytes.size();
+  }
+  std::string header;
+  try {
+    header = entries.dump();
+  } catch (const Json::exception& error) {
+    Fail("the names in a model must be UTF-8 text: {}", error.what());
+  }
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+
+  const uint64_t header_size = header.size();
+  std::string bytes(reinterpret_cast<const char*>(&header_size), sizeof(header_size));
+  bytes.reserve(bytes.size() + header_size + offset);
+  bytes += header;
+  for (const auto& entry : file.tensors) bytes += entry.second.bytes;
+  return bytes;
+}
+
+TensorFile ParseTensors(std::string_view bytes, std::string_view name) {
+  constexpr const char* kVerdict = "the file is damaged, or is not in safetensors format";
+  try {
+    return Parse(bytes);
+  } catch (const InputError& error) {
+    Fail("{}: {}: {}", name, kVerdict, error.what());
+  } catch (const Json::exception&) {
+    Fail("{}: {}: its header is malformed", name, kVerdict);
+  }
+}
+
+TensorFile ReadTensors(const Path& path) {
+  return ParseTensors(InputFile(path).ReadAll(), path.string());
+}
+
+}  // namespace singa::io

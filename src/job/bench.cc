@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "job/training.h"
+#include "singa/job/inspect.h"
+
+namespace singa {
+namespace {
+
+/// The times that one piece of work took.
+class Stopwatch {
+ public:
+  template <typename Work>
+  void Time(Device& device, const Work& work) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    device.Synchronize();
+    total_ += times_.emplace_back(std::chrono::steady_clock::now() - start);
+  }
+
+  int64_t count() const { return std::ssize(times_); }
+  Milliseconds total() const { return total_; }
+  Milliseconds Median() {
+    std::ranges::sort(times_);
+    return (times_[(times_.size() - 1) / 2] + times_[times_.size() / 2]) / 2;
+  }
+
+ private:
+  std::vector<Milliseconds> times_;
+  Milliseconds total_{};
+};
+
+void TimeLayers(const Training& training, int64_t first_step, BenchResult& result) {
+  Device& device = *training.device;
+  const std::span<Layer* const> layers = training.train_net->layers();
+  std::vector<Stopwatch> forward(layers.size());
+  std::vector<Stopwatch> backward(layers.size());
+  Stopwatch update;
+  for (int64_t step = first_step; step < first_step + result.steps_timed; ++step) {
+    training.train_net->LoadBatch(
+        {.step = step, .first_sample = training.worker.position().samples});
+    for (size_t i = 0; i < layers.size(); ++i) {
+      forward[i].Time(device, [&] { NeuralNet::ForwardLayer(*layers[i], true); });
+    }
+    for (size_t i = layers.size(); i-- > 0;) {
+      backward[i].Time(device, [&] { NeuralNet::BackwardLayer(*layers[i]); });
+    }
+    update.Time(device, [&] { training.worker.updater().Update(step); });
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    std::string name = layers[i]->name();
+    for (const std::string& fused : layers[i]->fused())
+      name += "+" + fused.substr(fused.rfind('.') + 1);
+    result.layers.push_back({name, forward[i].Median(), backward[i].Median()});
+  }
+  result.update = update.Median();
+}
+
+}  // namespace
+
+BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOptions& options) {
+  constexpr int kWarmupSteps = 3;
+  constexpr int kLeastSteps = 5;
+  Training training(job, device, false);
+  training.LoadFirstWeights(job, [](const std::string&) {});
+  Worker& worker = training.worker;
+  Performance performance(*training.train_net);
+  int64_t step = worker.steps().first;
+  // The worker's position in the data stays where it is, so its first batch stays resident.
+  const auto train = [&] { worker.TrainOneBatch(step++, performance); };
+  for (int i = 0; i < kWarmupSteps; ++i) train();
+  training.device->Synchronize();
+  Stopwatch steps;
+  while (steps.count() < kLeastSteps || steps.total() < options.duration) {
+    steps.Time(*training.device, train);
+  }
+  BenchResult result{.device = training.device->description(),
+                     .step = steps.Median(),
+                     .steps_timed = steps.count(),
+                     .samples_per_step = worker.samples_per_step(),
+                     .params = training.CountTrainable(),
+                     .flops_per_step = training.CountFlops()};
+  if (options.layers) TimeLayers(training, step, result);
+  return result;
+}
+
+}  // namespace singa

@@ -1,0 +1,36 @@
+#include "job/best_model.h"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+#include "io/durable.h"
+#include "singa/core/error.h"
+
+namespace singa {
+namespace {
+
+constexpr const char* kReportKey = "singa.validation";
+
+}  // namespace
+
+BestModel::BestModel(io::Path path) : path_(std::move(path)) {
+  try {
+    const auto report =
+        nlohmann::json::parse(io::ReadTensors(path_).metadata[kReportKey], nullptr, false);
+    if (report.is_object()) score_ = {report.value("accuracy", 0.0), -report.value("loss", 0.0)};
+  } catch (const InputError&) {
+    score_.reset();  // Missing or damaged, so any model is better.
+  }
+}
+
+void BestModel::Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot) {
+  const Score score{validation.Find("accuracy").value_or(0), -validation.Find("loss").value_or(0)};
+  if (!std::isfinite(score.first + score.second) || (score_ && score <= *score_)) return;
+  io::TensorFile file = snapshot();
+  file.metadata[kReportKey] = validation.ToJson();
+  io::WriteDurably(path_, io::SerializeTensors(file));
+  score_ = score;
+}
+
+}  // namespace singa

@@ -1,0 +1,29 @@
+#include <mutex>
+
+#include "backend/cpu/cpu_device.h"
+#include "core/registry.h"
+#include "layers/layers.h"
+#include "net/input_layer.h"
+
+namespace singa {
+
+void RegisterBuiltins() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    DeviceRegistry().Add("cpu", cpu::OpenCpuDevice);
+
+    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput}) {
+      RegisterBuiltin<InputLayer>(type,
+                                  {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
+    }
+    RegisterActivationLayers();
+    RegisterArithmeticLayers();
+    RegisterInnerProductLayer();
+    RegisterLossLayers();
+    RegisterNormalizationLayers();
+    RegisterShapeLayers();
+    RegisterSlidingLayers();
+  });
+}
+
+}  // namespace singa

@@ -1,0 +1,62 @@
+#include "job/model_file.h"
+#include "job/training.h"
+#include "net/node.h"
+#include "net/param_store.h"
+#include "singa/job/inspect.h"
+
+namespace singa {
+namespace {
+
+/// Layers that the net has added have a '#' in their names, which a job cannot write.
+bool IsAdded(const Layer& layer) { return layer.name().find('#') != std::string::npos; }
+
+LayerSummary Summarize(const Layer& layer) {
+  LayerSummary summary{.name = layer.name(), .type = layer.type(), .flops = layer.flops()};
+  for (const Layer* source : layer.srclayers()) {
+    summary.sources.push_back((IsAdded(*source) ? source->srclayers().front() : source)->name());
+  }
+  for (size_t i = 0; i < layer.num_outputs(); ++i) summary.outputs.push_back(layer.shape(i));
+  for (const Param* param : layer.GetParams()) {
+    if (!param->spec().statistic) summary.params += param->shape().elements();
+  }
+  return summary;
+}
+
+}  // namespace
+
+JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
+  const Training training(job, device, true);
+  const NeuralNet& net = *training.train_net;
+  RequireLength(job, training.worker);
+  job.Locating([&] { StartModelFile(job.proto(), net); });
+
+  JobSummary summary{.device = training.device->description(),
+                     .params = training.CountTrainable(),
+                     .flops_per_step = training.CountFlops(),
+                     .train_steps = training.worker.steps().end,
+                     .train_samples = net.num_samples(),
+                     .param_bytes = net.options().params->bytes(),
+                     .activation_bytes = net.arena_bytes(),
+                     .notices = job.notices()};
+  training.LoadFirstWeights(job,
+                            [&](const std::string& notice) { summary.notices.push_back(notice); });
+  for (const auto& entry : training.worker.updater().state())
+    summary.param_bytes += entry.second.bytes();
+  const auto count = [&](const std::shared_ptr<NeuralNet>& evaluation) -> int64_t {
+    if (!evaluation) return 0;
+    summary.evaluation_bytes += evaluation->arena_bytes();
+    return evaluation->num_samples();
+  };
+  summary.validation_samples = count(training.validation_net);
+  summary.test_samples = count(training.test_net);
+
+  NetOptions as_written = net.options();
+  as_written.fuse = false;
+  const std::shared_ptr<NeuralNet> unfused = BuildNet(job.proto(), as_written);
+  for (const Layer* layer : unfused->layers()) {
+    if (!IsAdded(*layer)) summary.layers.push_back(Summarize(*layer));
+  }
+  return summary;
+}
+
+}  // namespace singa

@@ -1,0 +1,119 @@
+#include "job/model_file.h"
+
+#include <charconv>
+
+#include "io/prototxt.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+#include "train/weights.h"
+
+namespace singa {
+namespace {
+
+constexpr const char* kFormatVersion = "1";
+constexpr const char* kVersionKey = "singa.format_version";
+constexpr const char* kJobKey = "singa.job";
+constexpr const char* kStepKey = "singa.step";
+
+/// Calls `visit(tensor name, file, field)` for each mean and std file that prediction reads.
+template <typename Visit>
+void ForEachStatistic(const JobProto& job, const Visit& visit) {
+  const PhaseFilter predicts(job.neuralnet(), NetPhase::kPredict);
+  for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
+    const LayerProto& layer = job.neuralnet().layer(i);
+    if (!IsInput(layer) || !predicts(layer)) continue;
+    const StoreProto& store = layer.store_conf();
+    for (const auto& [kind, file] :
+         {std::pair("mean", store.mean_file()), {"std", store.std_file()}}) {
+      if (file.empty()) continue;
+      visit(fmt::format("{}:{}", layer.name(), kind), file,
+            fmt::format("neuralnet.layer[{}].store_conf.{}_file", i, kind));
+    }
+  }
+}
+
+/// An input whose data was never opened takes the shape of the training input of its name, or else
+/// of the first.
+void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (!IsInput(layer) || !layer.store_conf().shape().empty()) continue;
+    Shape shape = train_net.layers().front()->shape().Sample();
+    for (const Layer* twin : train_net.layers()) {
+      if (twin->role() == LayerRole::kData && twin->name() == layer.name())
+        shape = twin->shape().Sample();
+    }
+    if (const auto dataset = train_net.options().data->Find(layer))
+      shape = SampleShape(layer, dataset.get());
+    for (const int64_t size : shape)
+      layer.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
+  }
+}
+
+}  // namespace
+
+io::Path ModelPathIn(const io::Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? path / kModelFileName : path;
+}
+
+io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
+  JobProto stored = job;
+  // Where and from what it was trained is no part of a model.
+  stored.clear_cluster();
+  stored.clear_gpu();
+  stored.clear_checkpoint_path();
+  WriteInputShapes(stored, train_net);
+
+  io::TensorFile file;
+  file.metadata = {
+      {kVersionKey, kFormatVersion}, {kStepKey, "0"}, {kJobKey, io::PrintPrototxt(stored)}};
+  ForEachStatistic(
+      job, [&](const std::string& name, const std::string& path, const std::string& field) {
+        const std::vector<float> values =
+            WithinField(field, "", [&] { return train_net.options().data->Statistic(path); });
+        const int64_t size = std::ssize(values);
+        file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
+      });
+  return file;
+}
+
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step) {
+  const ParamStore& params = *train_net.options().params;
+  if (const Param* bad = params.FindNonFinite()) {
+    Fail<Error>(
+        "step {}: the parameter \"{}\" is not finite; lower the learning rate, or set "
+        "updater.clip_norm",
+        step, bad->name());
+  }
+  file.metadata[kStepKey] = std::to_string(step);
+  StoreTensors(ValuesOf(params), file);
+  return file;
+}
+
+ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
+  const auto entry = [&](const char* key) -> const std::string& {
+    Require(file.metadata.contains(key),
+            "{}: this file has weights but no net; start a job from it with --weights", source);
+    return file.metadata.at(key);
+  };
+  Require(entry(kVersionKey) == kFormatVersion,
+          "{}: it has format version {}, and this singa reads {}; use a newer singa", source,
+          entry(kVersionKey), kFormatVersion);
+  ModelInfo info{entry(kJobKey)};
+  const std::string& step = entry(kStepKey);
+  std::from_chars(step.data(), step.data() + step.size(), info.step);
+  return info;
+}
+
+bool IsStatisticName(const std::string& name) {
+  return name.ends_with(":mean") || name.ends_with(":std");
+}
+
+void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog) {
+  ForEachStatistic(job, [&](const std::string& name, const std::string& path, const std::string&) {
+    if (file.tensors.contains(name))
+      catalog.ProvideStatistic(path, file.tensors.at(name).ToFloats());
+  });
+}
+
+}  // namespace singa

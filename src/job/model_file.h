@@ -1,0 +1,42 @@
+#pragma once
+
+// What a model's safetensors file holds besides the parameters. docs/formats.md describes it.
+
+#include <string>
+
+#include "data/catalog.h"
+#include "io/safetensors.h"
+#include "singa/net/neural_net.h"
+
+namespace singa {
+
+class JobProto;
+
+inline constexpr const char* kModelFileName = "model.safetensors";
+
+/// A run folder or a checkpoint stands for the model in it.
+io::Path ModelPathIn(const io::Path& path);
+
+/// The part of a model that does not change during a run: the job, with the shapes that it left to
+/// its data, and the statistics that it read from files. Throws FieldError within the job.
+io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net);
+
+/// Adds the parameters as they are at `step`. Throws Error if one is not finite.
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step);
+
+/// What a model says about itself.
+struct ModelInfo {
+  std::string job;
+  int64_t step = 0;
+};
+
+/// Throws InputError, starting with `source`, unless the file is a model that this version reads.
+ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source);
+
+/// Whether a tensor of that name is such a statistic, and not a parameter.
+bool IsStatisticName(const std::string& name);
+
+/// Hands the model's statistics to `catalog`, so that its inputs need no mean or std file.
+void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog);
+
+}  // namespace singa

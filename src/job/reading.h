@@ -1,0 +1,57 @@
+#pragma once
+
+// The steps that make a Job of parsed text, in their order. Each has a file of its own.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+#include "io/prototxt.h"
+#include "singa/job.pb.h"
+#include "singa/net/neural_net.h"
+
+namespace singa {
+
+/// Applies one "path=value", and notes it in `places`. Throws InputError.
+void ApplyOverride(const std::string& assignment, JobProto& job, io::SourceMap& places);
+
+/// Rewrites the spellings of SINGA 0.3, which no other code knows.
+void Upgrade(JobProto& job);
+
+struct FieldNotice {
+  std::string field;
+  std::string message;
+};
+
+/// Enforces the schema's rules, and makes absolute the paths that exist, trying the working
+/// directory and then `job_folder`. Returns the fields that have no effect. Throws FieldError.
+std::vector<FieldNotice> ApplyRules(JobProto& job, const io::Path& job_folder);
+
+/// The fields that have no effect because of others, in ways that the schema cannot say.
+std::vector<FieldNotice> FindIdleFields(const JobProto& job);
+
+/// Whether a run of the job has the kValidation or the kTest evaluation.
+bool Evaluates(const JobProto& job, NetPhase phase);
+
+/// Calls `visit(layer, path)` for every layer and block, however deep.
+template <typename Parent, typename Visit>
+void ForEachLayer(Parent& parent, const std::string& path, const Visit& visit) {
+  const auto walk = [&](auto& layers, const char* field) {
+    for (int i = 0; i < layers.size(); ++i) {
+      const std::string inner = path + "." + field + "[" + std::to_string(i) + "]";
+      visit(layers[i], inner);
+      ForEachLayer(layers[i], inner, visit);
+    }
+  };
+  constexpr bool kIsLayer = std::is_same_v<std::remove_const_t<Parent>, LayerProto>;
+  if constexpr (std::is_const_v<Parent>) {
+    walk(parent.layer(), "layer");
+    if constexpr (kIsLayer) walk(parent.shortcut(), "shortcut");
+  } else {
+    walk(*parent.mutable_layer(), "layer");
+    if constexpr (kIsLayer) walk(*parent.mutable_shortcut(), "shortcut");
+  }
+}
+
+}  // namespace singa

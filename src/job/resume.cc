@@ -1,0 +1,89 @@
+#include "job/resume.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "io/prototxt.h"
+#include "job/model_file.h"
+#include "singa/job.pb.h"
+#include "train/weights.h"
+
+namespace singa {
+namespace {
+
+using Differencer = google::protobuf::util::MessageDifferencer;
+
+/// Collects the paths of the fields that differ.
+class Differences final : public Differencer::Reporter {
+ public:
+  using Message = google::protobuf::Message;
+  using FieldChain = std::vector<Differencer::SpecificField>;
+
+  void ReportAdded(const Message& /*a*/, const Message& /*b*/, const FieldChain& chain) override {
+    Add(chain);
+  }
+  void ReportDeleted(const Message& /*a*/, const Message& /*b*/, const FieldChain& chain) override {
+    Add(chain);
+  }
+  void ReportModified(const Message& /*a*/, const Message& /*b*/,
+                      const FieldChain& chain) override {
+    if (chain.back().field->message_type() == nullptr) Add(chain);
+  }
+
+  std::vector<std::string> paths;
+
+ private:
+  void Add(const FieldChain& chain) {
+    std::string path;
+    for (const auto& link : chain)
+      path = io::FieldPath(path, *link.field, std::max(link.index, link.new_index));
+    paths.push_back(path);
+  }
+};
+
+JobProto JobOf(const io::TensorFile& model, const std::string& source) {
+  JobProto job;
+  io::ParsePrototxt(ReadModelInfo(model, source).job, source, job);
+  return job;
+}
+
+void Restore(const io::TensorFile& file, const std::string& source, const NamedTensors& tensors,
+             const char* what) {
+  LoadSummary summary = LoadTensors(file, source, tensors);
+  std::erase_if(summary.unused, IsStatisticName);
+  const bool lacks = !summary.missing.empty();
+  Require(!lacks && summary.unused.empty(),
+          "{}: it was saved by a job with {}: only the {} has {}\nresume with the run's "
+          "resolved.conf, or start a new run from this checkpoint with --weights",
+          source, what, lacks ? "job" : "checkpoint",
+          ListSome(lacks ? summary.missing : summary.unused, 3));
+}
+
+}  // namespace
+
+void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,
+            Training& training, const NoticeCallback& on_notice) {
+  Worker& worker = training.worker;
+  Require(checkpoint.position.step <= worker.steps().end,
+          "{}: the run is past step {}, where the job ends; raise train_steps or train_epochs",
+          source, worker.steps().end);
+  Differences differences;
+  {
+    Differencer differencer;
+    differencer.ReportDifferencesTo(&differences);
+    differencer.Compare(JobOf(checkpoint.model, source), JobOf(model, source));
+  }
+  Restore(checkpoint.model, source, ValuesOf(*training.train_net->options().params),
+          "other layers");
+  Restore(checkpoint.updater, source, worker.updater().state(), "another updater");
+  worker.Restore(checkpoint.position);
+  if (!differences.paths.empty()) {
+    on_notice(
+        fmt::format("the job has changed since {}, in {}", source, ListSome(differences.paths)));
+  }
+}
+
+}  // namespace singa

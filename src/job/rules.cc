@@ -1,0 +1,175 @@
+// Applies the FieldRule that job.proto gives each field.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <set>
+#include <sstream>
+
+#include "core/check.h"
+#include "job/reading.h"
+#include "net/layer_registry.h"
+#include "singa/rule.pb.h"
+
+namespace singa {
+namespace {
+
+namespace pb = google::protobuf;
+using Field = pb::FieldDescriptor;
+
+std::set<std::string> Words(const std::string& text) {
+  std::istringstream stream(text);
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+/// One value of a field. `index` is -1 unless the field is repeated.
+struct Item {
+  pb::Message& message;
+  const Field& field;
+  int index;
+
+  const pb::Reflection& reflection() const { return *message.GetReflection(); }
+
+  template <typename T, typename Single, typename Repeated>
+  T Get(Single single, Repeated repeated) const {
+    return static_cast<T>(index < 0 ? (reflection().*single)(message, &field)
+                                    : (reflection().*repeated)(message, &field, index));
+  }
+
+  std::optional<double> number() const {
+    using R = pb::Reflection;
+    switch (field.cpp_type()) {
+      case Field::CPPTYPE_INT32:
+        return Get<double>(&R::GetInt32, &R::GetRepeatedInt32);
+      case Field::CPPTYPE_INT64:
+        return Get<double>(&R::GetInt64, &R::GetRepeatedInt64);
+      case Field::CPPTYPE_FLOAT:
+        return Get<double>(&R::GetFloat, &R::GetRepeatedFloat);
+      case Field::CPPTYPE_DOUBLE:
+        return Get<double>(&R::GetDouble, &R::GetRepeatedDouble);
+      default:
+        return std::nullopt;
+    }
+  }
+};
+
+void RequireInRange(double value, const FieldRule& limits, const Field& field,
+                    const std::string& path) {
+  std::vector<std::string> demands;
+  bool met = std::isfinite(value);
+  const auto demand = [&](bool stated, bool holds, const char* relation, double bound) {
+    if (!stated) return;
+    demands.push_back(fmt::format("{} {}", relation, bound));
+    met = met && holds;
+  };
+  demand(limits.has_min(), value >= limits.min(), "at least", limits.min());
+  demand(limits.has_above(), value > limits.above(), "more than", limits.above());
+  demand(limits.has_max(), value <= limits.max(), "at most", limits.max());
+  demand(limits.has_below(), value < limits.below(), "less than", limits.below());
+  if (limits.has_min() && limits.has_max() && limits.min() == limits.max()) {
+    demands = {fmt::format("{} in this version", limits.min())};
+  }
+  if (!std::isfinite(value)) demands = {"finite"};
+  RequireField(met, path, "{} is {:.7g}, and must be {}", std::string(field.name()), value,
+               fmt::join(demands, " and "));
+}
+
+/// The name of the message's `type`, or else that of the message around it.
+std::string TypeOf(const pb::Message& message, const std::string& outer) {
+  if (const auto* layer = dynamic_cast<const LayerProto*>(&message)) {
+    return LayerType_Name(IsBlock(*layer) ? kBlock : layer->type());
+  }
+  const Field* type = message.GetDescriptor()->FindFieldByName("type");
+  if (type == nullptr) return outer;
+  return std::string(message.GetReflection()->GetEnum(message, type)->name());
+}
+
+/// Why a written field has no effect, or nothing if it has one.
+std::string WhyIdle(const pb::Message& message, const FieldRule& limits, const std::string& type) {
+  if (limits.unused()) return "in this singa";
+  if (limits.has_used_by() && !Words(limits.used_by()).contains(type)) return "with " + type;
+  for (const std::string& name : Words(limits.yields_to())) {
+    const Field& winner = io::FindField(*message.GetDescriptor(), name);
+    const pb::Reflection& reflection = *message.GetReflection();
+    if (winner.type() == Field::TYPE_BOOL ? reflection.GetBool(message, &winner)
+                                          : reflection.HasField(message, &winner)) {
+      return "beside " + name;
+    }
+  }
+  return {};
+}
+
+class RuleWalker {
+ public:
+  explicit RuleWalker(io::Path job_folder) : job_folder_(std::move(job_folder)) {}
+
+  void Walk(pb::Message& message, const std::string& at, const std::string& outer_type) {
+    const std::string type = TypeOf(message, outer_type);
+    const pb::Reflection& reflection = *message.GetReflection();
+    std::vector<const Field*> fields;
+    reflection.ListFields(message, &fields);
+    for (const Field* field : fields) {
+      const FieldRule& limits = field->options().GetExtension(rule);
+      if (const std::string why = WhyIdle(message, limits, type); !why.empty()) {
+        const std::string notice =
+            fmt::format("{} has no effect {}", std::string(field->name()), why);
+        if (said_.insert(notice).second) notices_.push_back({JoinPath(at, field->name()), notice});
+        continue;
+      }
+      const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
+      for (int i = 0; i < count; ++i) {
+        Visit({message, *field, field->is_repeated() ? i : -1}, limits,
+              io::FieldPath(at, *field, i), type);
+      }
+    }
+  }
+
+  std::vector<FieldNotice> notices() && { return std::move(notices_); }
+
+ private:
+  void Visit(const Item& item, const FieldRule& limits, const std::string& path,
+             const std::string& type) {
+    const pb::Reflection& reflection = item.reflection();
+    if (const std::optional<double> number = item.number()) {
+      RequireInRange(*number, limits, item.field, path);
+    } else if (item.field.message_type() != nullptr) {
+      Walk(item.index < 0
+               ? *reflection.MutableMessage(&item.message, &item.field)
+               : *reflection.MutableRepeatedMessage(&item.message, &item.field, item.index),
+           path, type);
+    } else if (limits.path() && item.index < 0) {
+      reflection.SetString(&item.message, &item.field,
+                           Resolve(reflection.GetString(item.message, &item.field)));
+    } else if (limits.path()) {
+      reflection.SetRepeatedString(
+          &item.message, &item.field, item.index,
+          Resolve(reflection.GetRepeatedString(item.message, &item.field, item.index)));
+    }
+  }
+
+  /// A path that leads nowhere stays as it is, for whoever needs the file to complain about.
+  std::string Resolve(const io::Path& path) const {
+    for (const io::Path& candidate : {path, job_folder_ / path}) {
+      std::error_code ignored;
+      if (!path.empty() && std::filesystem::exists(candidate, ignored)) {
+        return std::filesystem::absolute(candidate, ignored);
+      }
+    }
+    return path;
+  }
+
+  io::Path job_folder_;
+  std::set<std::string> said_;
+  std::vector<FieldNotice> notices_;
+};
+
+}  // namespace
+
+std::vector<FieldNotice> ApplyRules(JobProto& job, const io::Path& job_folder) {
+  RuleWalker walker(job_folder);
+  walker.Walk(job, "", "");
+  return std::move(walker).notices();
+}
+
+}  // namespace singa

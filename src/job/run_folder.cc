@@ -1,0 +1,57 @@
+#include "job/run_folder.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/check.h"
+#include "job/model_file.h"
+
+namespace singa {
+namespace {
+
+bool Exists(const io::Path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+}  // namespace
+
+RunFolder::RunFolder(io::Path path, ExistingRun existing)
+    : path_(std::move(path)), checkpoints_(path_ / "checkpoint") {
+  const std::string name = path_.string();
+  bool locked = false;
+  try {
+    io::MakeFolder(path_);
+    locked = lock_.emplace(path_ / ".singa.lock").TryLock();
+    if (locked) io::MakeFolder(path_ / "checkpoint");
+  } catch (const Error& error) {
+    Fail("{}\nthe run folder must be writable; choose another with --out", error.what());
+  }
+  Require(locked, "{}: another singa is running in this folder; wait for it, or use another --out",
+          name);
+
+  const bool has_checkpoint = !checkpoints_.Steps().empty();
+  const bool has_run =
+      has_checkpoint ||
+      std::ranges::any_of(std::array{model(), best_model(), metrics(), job()}, Exists);
+  Require(!has_run || existing != ExistingRun::kRefuse,
+          "{}: this folder already holds a run; continue it with --resume, replace it with "
+          "--overwrite, or use another --out",
+          name);
+  Require(existing != ExistingRun::kResume || has_checkpoint || !Exists(model()),
+          "{}: this folder has a model, but no checkpoint to resume from; to train on from the "
+          "model, give it as --weights with another --out",
+          name);
+}
+
+io::Path RunFolder::model() const { return path_ / kModelFileName; }
+
+void RunFolder::RemoveRun() const {
+  // In this order, what a crash leaves is still a run that can be resumed.
+  io::Remove(model());
+  checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0);
+  for (const io::Path& file : {best_model(), metrics(), job()}) io::Remove(file);
+}
+
+}  // namespace singa

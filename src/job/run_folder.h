@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "io/durable.h"
+#include "singa/job/driver.h"
+#include "train/checkpoint.h"
+
+namespace singa {
+
+/// The folder of one run, locked for as long as this lives. Files of other names are the user's,
+/// and are never touched.
+class RunFolder {
+ public:
+  /// Creates the folder if need be, and changes nothing in it that belongs to a run. Throws
+  /// InputError if it cannot be written, is in use, or holds a run that `existing` refuses.
+  RunFolder(io::Path path, ExistingRun existing);
+
+  const io::Path& path() const { return path_; }
+  io::Path model() const;
+  io::Path best_model() const { return path_ / "best.safetensors"; }
+  io::Path metrics() const { return path_ / "metrics.jsonl"; }
+  io::Path job() const { return path_ / "resolved.conf"; }
+  const CheckpointFolder& checkpoints() const { return checkpoints_; }
+
+  void RemoveRun() const;
+
+ private:
+  io::Path path_;
+  CheckpointFolder checkpoints_;
+  std::optional<io::OutputFile> lock_;
+};
+
+}  // namespace singa

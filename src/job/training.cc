@@ -1,0 +1,115 @@
+#include "job/training.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "job/model_file.h"
+#include "job/reading.h"
+#include "net/node.h"
+#include "net/param_store.h"
+#include "train/weights.h"
+
+namespace singa {
+
+NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
+  return {.phase = phase,
+          .seed = job.seed(),
+          .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() : 1,
+          .fuse = job.optimize().fuse(),
+          .share_memory = job.optimize().share_memory()};
+}
+
+std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
+  return WithinField("neuralnet", "",
+                     [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
+}
+
+Training::Training(const Job& job, DeviceOptions device_options, bool evaluate) {
+  const JobProto& proto = job.proto();
+  job.Locating([&] {
+    if (device_options.name.empty() && !proto.gpu().empty()) {
+      device_options.name = fmt::format("cuda:{}", proto.gpu(0));
+      device = WithinField("gpu", "", [&] { return Device::Open(device_options); });
+    } else {
+      device = Device::Open(device_options);
+    }
+    const auto build = [&](NetPhase phase) {
+      NetOptions options = NetOptionsOf(proto, phase);
+      options.device = device;
+      if (train_net) {
+        options.params = train_net->options().params;
+        options.data = train_net->options().data;
+      }
+      return BuildNet(proto, options);
+    };
+    train_net = build(NetPhase::kTrain);
+    RequireField(
+        std::ranges::any_of(train_net->layers(),
+                            [](const Layer* layer) { return layer->node().runs_backward; }),
+        "neuralnet",
+        "there is nothing to train; the training net needs a loss, such as kSoftmaxLoss, "
+        "that depends on a parameter which is not frozen");
+    worker.Setup(proto, train_net);
+    if (evaluate && Evaluates(proto, NetPhase::kValidation)) {
+      worker.set_validation_net(validation_net = build(NetPhase::kValidation));
+    }
+    if (evaluate && Evaluates(proto, NetPhase::kTest)) {
+      worker.set_test_net(test_net = build(NetPhase::kTest));
+    }
+  });
+}
+
+void Training::LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const {
+  const NamedTensors values = ValuesOf(*train_net->options().params);
+  NamedTensors fresh = values;
+  for (const std::string& written : job.proto().checkpoint_path()) {
+    const std::string path = ModelPathIn(written);
+    LoadSummary summary = LoadTensors(io::ReadTensors(path), path, values);
+    std::erase_if(summary.unused, IsStatisticName);
+    Require(!summary.loaded.empty(),
+            "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
+            path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
+    if (!summary.unused.empty()) {
+      on_notice(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
+    }
+    for (const std::string& name : summary.loaded) fresh.erase(name);
+  }
+  if (fresh.empty() || job.proto().checkpoint_path().empty()) return;
+  std::vector<std::string> names;
+  for (const auto& entry : fresh) names.push_back(entry.first);
+  on_notice("not among the loaded weights, and so initialised afresh: " + ListSome(names));
+}
+
+int64_t Training::CountTrainable() const {
+  int64_t count = 0;
+  for (const Param* param : train_net->params()) {
+    if (param->trainable()) count += param->shape().elements();
+  }
+  return count;
+}
+
+double Training::CountFlops() const {
+  double flops = 0;
+  for (const Layer* layer : train_net->layers()) {
+    const Node& node = layer->node();
+    const bool inputs = std::ranges::any_of(node.edges, &Edge::wants_grad);
+    const bool params = node.runs_backward && std::ranges::any_of(node.params, &Param::trainable);
+    flops += layer->flops() * (1 + static_cast<int>(inputs) + static_cast<int>(params));
+  }
+  return flops * static_cast<double>(train_net->options().micro_batches);
+}
+
+void RequireLength(const Job& job, const Worker& worker) {
+  Require(job.proto().length_case() != JobProto::LENGTH_NOT_SET,
+          "{}: the job does not say how long to train; write train_epochs or train_steps",
+          job.Locate(""));
+  const StepRange& steps = worker.steps();
+  Require(steps.first <= steps.end, "{}: training would start at step {}, after its end at step {}",
+          job.Locate("step"), steps.first, steps.end);
+  Require(steps.end == 0 || worker.updater().learning_rate(steps.end - 1) >= 0,
+          "{}: the learning rate would fall below 0 before step {}; raise change_freq",
+          job.Locate("updater.learning_rate.linear_conf"), steps.end);
+}
+
+}  // namespace singa

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "singa/job/driver.h"
+#include "singa/train/worker.h"
+
+namespace singa {
+
+/// The options that a job gives each of its nets.
+NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
+
+/// Builds a net. Errors are FieldErrors within the job.
+std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
+
+/// A job placed on its device: nets built, data checked and a worker ready. Nothing is written yet.
+struct Training {
+  /// Without `evaluate`, the validation and test nets are left out. Throws InputError.
+  Training(const Job& job, DeviceOptions device_options, bool evaluate);
+
+  /// Loads the job's checkpoint_path over the first values.
+  void LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const;
+
+  int64_t CountTrainable() const;
+  /// Of one step. A layer's backward pass costs its forward pass once for each kind of gradient.
+  double CountFlops() const;
+
+  std::shared_ptr<Device> device;
+  std::shared_ptr<NeuralNet> train_net, validation_net, test_net;
+  BPWorker worker{0, 0};
+};
+
+/// Throws InputError unless the job says how long to train.
+void RequireLength(const Job& job, const Worker& worker);
+
+}  // namespace singa

@@ -1,0 +1,143 @@
+// Layers that treat each element, or each sample, by itself and have no parameters.
+
+#include "core/random.h"
+#include "layers/layers.h"
+#include "net/fusable.h"
+#include "net/node.h"
+#include "ops/elementwise.h"
+#include "ops/softmax.h"
+
+namespace singa {
+namespace {
+
+ops::UnaryFormula FormulaOf(const LayerProto& proto) {
+  switch (proto.type()) {
+    case kSigmoid:
+      return ops::Sigmoid{};
+    case kTanh:
+      return ops::ScaledTanh{};
+    case kSTanh:
+      return ops::ScaledTanh{.outer = 1.7159047F, .inner = 0.66666667F};
+    case kGELU:
+      if (proto.gelu_conf().approximate()) return ops::TanhGelu{};
+      return ops::Gelu{};
+    case kSiLU:
+      return ops::Silu{};
+    default:
+      const ReLUProto& relu = proto.relu_conf();
+      if (proto.type() == kLeakyReLU && !relu.has_negative_slope()) return ops::LeakyRelu{0.01F};
+      if (relu.negative_slope() != 0) return ops::LeakyRelu{relu.negative_slope()};
+      return ops::Relu{};
+  }
+}
+
+/// y = f(x), element by element.
+class ActivationLayer final : public Layer, public Fusable {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    formula_ = FormulaOf(proto);
+    reads_output_ = ops::ReadsOutput(formula_);
+    DeclareOutput(input_shape());
+  }
+
+  std::optional<Layout> layout() const override { return std::nullopt; }
+  Tail AsTail() const override {
+    return std::holds_alternative<ops::Relu>(formula_) ? Tail::kRelu : Tail::kNone;
+  }
+
+  MemoryUse Prepare() override {
+    return {.backward_inputs = reads_output_ ? 0U : 1U,
+            .backward_outputs = reads_output_,
+            .output = MemoryUse::Output::kInPlace,
+            .grad_in_place = 0,
+            .obeys_sinks = true};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    ops::Unary(formula_, input(), output());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    ops::UnaryBackward(formula_, reads_output_ ? output() : input(), output_grad(), input_grad());
+  }
+
+ private:
+  ops::UnaryFormula formula_;
+  bool reads_output_ = false;
+};
+
+/// In training, zeroes a share of the elements and scales the rest up. Otherwise y = x.
+class DropoutLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const NetContext& context = *node().context;
+    spec_ = {.ratio = proto.dropout_conf().dropout_ratio(),
+             .key = RandomKey(context.options.seed, "dropout", name()),
+             .clock = context.clock};
+    DeclareOutput(input_shape());
+  }
+
+  std::optional<Layout> layout() const override { return std::nullopt; }
+
+  MemoryUse Prepare() override {
+    return {.backward_inputs = 0,
+            .backward_outputs = false,
+            .output = MemoryUse::Output::kInPlace,
+            .grad_in_place = 0,
+            .obeys_sinks = true};
+  }
+
+  void ComputeFeature(bool training, Sources /*srclayers*/) override {
+    dropping_ = training && spec_.ratio > 0;
+    Apply(input(), {output()});
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override { Apply(output_grad(), input_grad()); }
+
+ private:
+  void Apply(const Tensor& x, const Sink& y) const {
+    if (dropping_) {
+      ops::Dropout(spec_, x, y);
+    } else {
+      ops::Copy(x, y);
+    }
+  }
+
+  ops::DropoutSpec spec_;
+  bool dropping_ = false;
+};
+
+/// The softmax of each flattened sample.
+class SoftmaxLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
+    DeclareOutput(Flattened(input_shape()));
+  }
+
+  MemoryUse Prepare() override {
+    return {.backward_inputs = 0,
+            .output = MemoryUse::Output::kInPlace,
+            .grad_in_place = 0,
+            .obeys_sinks = true};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    ops::Softmax(Flattened(input()), output());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    ops::SoftmaxBackward(output(), output_grad(), Reshaped(input_grad(), shape()));
+  }
+};
+
+}  // namespace
+
+void RegisterActivationLayers() {
+  for (const LayerType type : {kReLU, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU}) {
+    RegisterBuiltin<ActivationLayer>(type);
+  }
+  RegisterBuiltin<DropoutLayer>(kDropout);
+  RegisterBuiltin<SoftmaxLayer>(kSoftmax);
+}
+
+}  // namespace singa

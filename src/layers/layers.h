@@ -1,0 +1,39 @@
+#pragma once
+
+// The built-in layers, a family to a file. None of them knows what device it runs on.
+
+#include <memory>
+
+#include "net/layer_registry.h"
+#include "singa/job.pb.h"
+
+namespace singa {
+
+void RegisterActivationLayers();
+void RegisterArithmeticLayers();
+void RegisterInnerProductLayer();
+void RegisterLossLayers();
+void RegisterNormalizationLayers();
+void RegisterShapeLayers();
+void RegisterSlidingLayers();
+
+template <typename Class>
+void RegisterBuiltin(LayerType type, const LayerTraits& traits = {}) {
+  LayerRegistry().Add(LayerType_Name(type), {traits, [] { return std::make_unique<Class>(); }});
+}
+
+/// The shape with all axes but the batch merged into one.
+inline Shape Flattened(const Shape& shape) { return {shape[0], shape.Sample().elements()}; }
+
+inline Tensor Flattened(const Tensor& tensor) { return tensor.Reshape(Flattened(tensor.shape())); }
+
+/// A view of a row-major sink, which may be empty, with another shape.
+inline Sink Reshaped(const Sink& sink, const Shape& shape) {
+  if (!sink || sink.tensor.shape() == shape) return sink;
+  return {sink.tensor.Reshape(shape), sink.write};
+}
+
+/// The value of an optional parameter.
+inline Tensor DataOf(const Param* param) { return param != nullptr ? param->data() : Tensor(); }
+
+}  // namespace singa

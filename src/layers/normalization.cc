@@ -1,0 +1,119 @@
+#include "ops/normalization.h"
+
+#include <utility>
+
+#include "layers/layers.h"
+#include "net/fusable.h"
+#include "net/node.h"
+#include "ops/elementwise.h"
+
+namespace singa {
+namespace {
+
+/// Normalises each channel by the batch's statistics in training, and otherwise, or when frozen, by
+/// the running ones. Fusion may give it a residual as a second input.
+class BatchNormLayer final : public Layer, public Fusable {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const Shape& x = input_shape();
+    ops::RequireChannels(x);
+    frozen_ = proto.frozen();
+    Require(x.elements() > x[1] || frozen_ || node().context->options.phase != NetPhase::kTrain,
+            "the input {} has one value per channel, which has no variance; use a larger batch", x);
+    const BatchNormProto& conf = proto.batchnorm_conf();
+    spec_ = {.input = x, .epsilon = conf.epsilon(), .momentum = conf.momentum()};
+    const Shape channels{x[1]};
+    weight_ = DeclareParam({.role = "weight", .shape = channels, .constant = 1});
+    bias_ = DeclareParam({.role = "bias", .shape = channels});
+    mean_ = DeclareParam({.role = "running_mean", .shape = channels, .statistic = true});
+    variance_ =
+        DeclareParam({.role = "running_var", .shape = channels, .constant = 1, .statistic = true});
+    DeclareOutput(x);
+  }
+
+  std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+
+  bool Absorb(Tail tail) override {
+    if (spec_.relu) return false;
+    return !std::exchange(tail == Tail::kRelu ? spec_.relu : spec_.residual, true);
+  }
+
+  MemoryUse Prepare() override {
+    plan_ = ops::BatchNormPlan::Make(*device(), spec_);
+    return {.backward_inputs = 1,
+            .backward_outputs = spec_.BackwardReadsOutput(),
+            .output = MemoryUse::Output::kInPlace,
+            .grad_in_place = spec_.residual ? 1 : 0,
+            .obeys_sinks = true,
+            .scratch_bytes = plan_->scratch_bytes(),
+            .saved_bytes = plan_->saved_bytes()};
+  }
+
+  void ComputeFeature(bool training, Sources /*srclayers*/) override {
+    batch_statistics_ = training && !frozen_;
+    plan_->Forward(batch_statistics_, input(), spec_.residual ? input(1) : Tensor(),
+                   {weight_->data(), bias_->data(), mean_->data(), variance_->data()}, output(),
+                   workspace());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    plan_->Backward(batch_statistics_, input(), output(), output_grad(), input_grad(),
+                    param_grad(weight_), param_grad(bias_), workspace());
+    if (spec_.residual) ops::Copy(output_grad(), input_grad(1));
+  }
+
+ private:
+  ops::BatchNormSpec spec_;
+  std::unique_ptr<ops::BatchNormPlan> plan_;
+  Param* weight_ = nullptr;
+  Param* bias_ = nullptr;
+  Param* mean_ = nullptr;
+  Param* variance_ = nullptr;
+  bool frozen_ = false;
+  bool batch_statistics_ = false;  // What the last forward pass used.
+};
+
+/// Local response normalisation across channels.
+class LrnLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const LRNProto& conf = proto.lrn_conf();
+    ops::RequireChannels(input_shape());
+    RequireField(conf.local_size() % 2 == 1, "lrn_conf.local_size",
+                 "local_size is {}, and must be odd", conf.local_size());
+    spec_ = {input_shape(), conf.local_size(), conf.alpha(), conf.beta(), conf.knorm()};
+    DeclareOutput(input_shape());
+  }
+
+  std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+
+  MemoryUse Prepare() override {
+    plan_ = ops::LrnPlan::Make(*device(), spec_);
+    return {.backward_outputs = false,
+            .grad_in_place = 0,
+            .obeys_sinks = true,
+            .scratch_bytes = plan_->scratch_bytes(),
+            .saved_bytes = plan_->saved_bytes()};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    plan_->Forward(input(), output(), workspace());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    plan_->Backward(input(), output_grad(), input_grad(), workspace());
+  }
+
+ private:
+  ops::LrnSpec spec_;
+  std::unique_ptr<ops::LrnPlan> plan_;
+};
+
+}  // namespace
+
+void RegisterNormalizationLayers() {
+  RegisterBuiltin<BatchNormLayer>(kBatchNorm);
+  RegisterBuiltin<LrnLayer>(kLRN);
+}
+
+}  // namespace singa

@@ -1,0 +1,153 @@
+// Layers that slide a window over images.
+
+#include "ops/sliding.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "layers/layers.h"
+#include "net/fusable.h"
+#include "ops/elementwise.h"
+
+namespace singa {
+namespace {
+
+/// [batch, height, width] is a batch of images with one channel.
+Shape AsImages(const Shape& shape) {
+  return shape.rank() == 3 ? Shape{shape[0], 1, shape[1], shape[2]} : shape;
+}
+
+Tensor AsImages(const Tensor& x) {
+  return x.shape().rank() == 3 ? x.Reshape(AsImages(x.shape())) : x;
+}
+
+template <typename Conf>
+ops::Window WindowOf(const Conf& conf) {
+  const auto sweep = [&](int64_t kernel, int64_t stride, int64_t pad) {
+    return ops::Sweep{.kernel = conf.has_kernel() ? conf.kernel() : kernel,
+                      .stride = conf.has_stride() ? conf.stride() : stride,
+                      .pad = conf.has_pad() ? conf.pad() : pad};
+  };
+  return {.y = sweep(conf.kernel_y(), conf.stride_y(), conf.pad_y()),
+          .x = sweep(conf.kernel_x(), conf.stride_x(), conf.pad_x())};
+}
+
+/// y = the cross-correlation of x with W [filters, channels / groups, height, width], plus b.
+class ConvolutionLayer final : public Layer, public Fusable {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const ConvolutionProto& conf = proto.convolution_conf();
+    RequireField(conf.has_num_filters(), "convolution_conf",
+                 "it needs convolution_conf {{ num_filters: N }}");
+    spec_ = {.input = AsImages(input_shape()),
+             .filters = conf.num_filters(),
+             .groups = conf.groups(),
+             .window = WindowOf(conf),
+             .bias = conf.bias_term()};
+    spec_.window.y.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_y();
+    spec_.window.x.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_x();
+    DeclareOutput(spec_.OutputShape());
+
+    const Shape filters = spec_.FilterShape();
+    weight_ = DeclareParam({.role = "weight",
+                            .shape = filters,
+                            .fan_in = filters.Sample().elements(),
+                            .fan_out = filters.elements() / filters[1],
+                            .layout = Layout::kChannelsLast});
+    if (spec_.bias) bias_ = DeclareParam({.role = "bias", .shape = {spec_.filters}});
+  }
+
+  std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  double flops() const override {
+    return 2 * static_cast<double>(shape().elements()) *
+           static_cast<double>(weight_->spec().fan_in);
+  }
+
+  bool Absorb(Tail tail) override {
+    return tail == Tail::kRelu && !std::exchange(spec_.relu, true);
+  }
+
+  MemoryUse Prepare() override {
+    if (!weight_->data().IsDense(Layout::kChannelsLast)) spec_.filter_layout = Layout::kRowMajor;
+    spec_.input_grad = needs_input_grad();
+    spec_.adds_input_grad = adds_input_grad();
+    spec_.param_grads = needs_backward() && std::ranges::any_of(GetParams(), &Param::trainable);
+    plan_ = ops::ConvolutionPlan::Make(*device(), spec_);
+    return {.backward_inputs = spec_.param_grads ? 1U : 0U,
+            .backward_outputs = spec_.relu,
+            .obeys_sinks = true,
+            .scratch_bytes = plan_->scratch_bytes(),
+            .saved_bytes = plan_->saved_bytes()};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    plan_->Forward(AsImages(input()), weight_->data(), DataOf(bias_), output(), workspace());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    const Tensor& dy = output_grad();
+    if (spec_.relu) ops::UnaryBackward(ops::Relu{}, output(), dy, {dy});
+    if (spec_.param_grads) {
+      plan_->BackwardParams(AsImages(input()), dy, param_grad(weight_), param_grad(bias_),
+                            workspace());
+    }
+    if (spec_.input_grad) {
+      plan_->BackwardInput(weight_->data(), dy, Reshaped(input_grad(), spec_.input), workspace());
+    }
+  }
+
+ private:
+  ops::ConvolutionSpec spec_;
+  std::unique_ptr<ops::ConvolutionPlan> plan_;
+  Param* weight_ = nullptr;
+  Param* bias_ = nullptr;
+};
+
+/// y = the maximum or the average of each window, channel by channel.
+class PoolingLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    using Method = ops::PoolingSpec::Method;
+    const PoolingProto& conf = proto.pooling_conf();
+    spec_ = {
+        .input = AsImages(input_shape()), .window = WindowOf(conf), .round_up = conf.ceil_mode()};
+    if (conf.pool() == PoolingProto::AVG) {
+      spec_.method = conf.count_padding() ? Method::kAverage : Method::kAverageWithoutPadding;
+    }
+    if (conf.global()) spec_.window = {.y = {spec_.input[2]}, .x = {spec_.input[3]}};
+    DeclareOutput(spec_.OutputShape());
+  }
+
+  std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+
+  MemoryUse Prepare() override {
+    spec_.backward = needs_backward();
+    plan_ = ops::PoolingPlan::Make(*device(), spec_);
+    return {.backward_inputs = 0,
+            .backward_outputs = false,
+            .obeys_sinks = true,
+            .scratch_bytes = plan_->scratch_bytes(),
+            .saved_bytes = plan_->saved_bytes()};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    plan_->Forward(AsImages(input()), output(), workspace());
+  }
+
+  void ComputeGradient(Sources /*srclayers*/) override {
+    plan_->Backward(output_grad(), Reshaped(input_grad(), spec_.input), workspace());
+  }
+
+ private:
+  ops::PoolingSpec spec_;
+  std::unique_ptr<ops::PoolingPlan> plan_;
+};
+
+}  // namespace
+
+void RegisterSlidingLayers() {
+  RegisterBuiltin<ConvolutionLayer>(kConvolution);
+  RegisterBuiltin<PoolingLayer>(kPooling);
+}
+
+}  // namespace singa

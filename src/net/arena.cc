@@ -1,0 +1,32 @@
+#include "net/arena.h"
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "singa/core/mem_pool.h"
+
+namespace singa {
+
+size_t PackArena(std::span<Allocation> allocations) {
+  // Largest first, each into the lowest gap that is free for its whole life.
+  std::vector<Allocation*> by_size;
+  for (Allocation& allocation : allocations) by_size.push_back(&allocation);
+  std::ranges::stable_sort(by_size, std::greater(), &Allocation::bytes);
+
+  std::vector<const Allocation*> placed;  // By offset.
+  size_t size = 0;
+  for (Allocation* next : by_size) {
+    next->offset = 0;
+    for (const Allocation* other : placed) {
+      if (other->last < next->first || next->last < other->first) continue;
+      if (next->offset + next->bytes <= other->offset) break;
+      next->offset = std::max(next->offset, AlignUp(other->offset + other->bytes));
+    }
+    placed.insert(std::ranges::upper_bound(placed, next->offset, {}, &Allocation::offset), next);
+    size = std::max(size, AlignUp(next->offset + next->bytes));
+  }
+  return size;
+}
+
+}  // namespace singa

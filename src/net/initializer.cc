@@ -1,0 +1,82 @@
+#include "net/initializer.h"
+
+#include <cmath>
+
+#include "core/check.h"
+#include "core/random.h"
+#include "singa/job.pb.h"
+
+namespace singa {
+namespace {
+
+bool IsNormal(InitMethod method) {
+  return method == kGaussian || method == kGaussianSqrtFanIn || method == kXavierNormal ||
+         method == kHeNormal;
+}
+
+/// What a method multiplies its draws by to suit the parameter's size.
+double FanFactor(InitMethod method, const ParamSpec& spec) {
+  if (method == kConstant || method == kGaussian || method == kUniform) return 1;
+  RequireField(
+      spec.shape.rank() >= 2, "init.type",
+      "{} needs a matrix or filters, but the {} is {}; use kConstant, kGaussian or kUniform",
+      InitMethod_Name(method), spec.role, spec.shape);
+  const auto rows = static_cast<double>(spec.shape[0]);
+  const auto columns = static_cast<double>(spec.shape.Sample().elements());
+  const double in = spec.fan_in > 0 ? static_cast<double>(spec.fan_in) : columns;
+  const double out = spec.fan_out > 0 ? static_cast<double>(spec.fan_out) : rows;
+  switch (method) {
+    case kGaussianSqrtFanIn:
+      return std::sqrt(1 / columns);
+    case kUniformSqrtFanIn:
+      return std::sqrt(3 / columns);
+    case kUniformSqrtFanInOut:
+      return std::sqrt(1 / (rows + columns));
+    case kXavierUniform:
+      return std::sqrt(6 / (in + out));
+    case kXavierNormal:
+      return std::sqrt(2 / (in + out));
+    case kHeUniform:
+      return std::sqrt(6 / in);
+    default:
+      return std::sqrt(2 / in);
+  }
+}
+
+}  // namespace
+
+Initializer::Initializer(const ParamProto& proto, const ParamSpec& spec)
+    : count_(spec.shape.elements()) {
+  if (!proto.has_init()) {
+    const double bound = spec.fan_in > 0 ? std::sqrt(3 / static_cast<double>(spec.fan_in)) : 0;
+    offset_ = spec.fan_in > 0 ? -bound : spec.constant;
+    scale_ = 2 * bound;
+    return;
+  }
+  const ParamGenProto& init = proto.init();
+  RequireField(init.has_type(), "init", "init needs a type, such as kConstant or kHeNormal");
+  const double factor = init.value() * FanFactor(init.type(), spec);
+  normal_ = IsNormal(init.type());
+  if (init.type() == kConstant) {
+    offset_ = factor;
+  } else if (normal_) {
+    offset_ = factor * init.mean();
+    scale_ = factor * init.std();
+  } else {
+    RequireField(init.low() <= init.high(), "init", "low ({}) must not exceed high ({})",
+                 init.low(), init.high());
+    offset_ = factor * init.low();
+    scale_ = factor * (static_cast<double>(init.high()) - init.low());
+  }
+}
+
+std::vector<float> Initializer::Draw(uint64_t key) const {
+  std::vector<float> values(count_, static_cast<float>(offset_));
+  for (int64_t i = 0; scale_ != 0 && i < count_; ++i) {
+    const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
+    values[i] = static_cast<float>(offset_ + scale_ * draw);
+  }
+  return values;
+}
+
+}  // namespace singa

@@ -1,0 +1,133 @@
+#include "net/input_layer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/random.h"
+#include "data/catalog.h"
+#include "net/node.h"
+#include "ops/elementwise.h"
+
+namespace singa {
+namespace {
+
+/// The mean or the deviation of each element of a sample. `name` is "mean" or "std".
+std::vector<float> PerElement(std::string_view name, const std::string& file,
+                              const google::protobuf::RepeatedField<float>& written, float neutral,
+                              const Shape& sample, DataCatalog& catalog) {
+  const int64_t size = sample.elements();
+  if (!file.empty()) {
+    return WithinField(fmt::format("store_conf.{}_file", name), "", [&] {
+      std::vector<float> values = catalog.Statistic(file);
+      Require(std::ssize(values) == size, "{} has {} values, but a sample {} has {}", file,
+              values.size(), sample, size);
+      return values;
+    });
+  }
+  RequireField(written.size() <= 1 || written.size() == sample[0],
+               fmt::format("store_conf.{}_value", name),
+               "there are {} values of {}_value; give one, or one per channel of {}",
+               written.size(), name, sample);
+  std::vector<float> values(size, neutral);
+  for (int64_t i = 0; i < size && !written.empty(); ++i) {
+    values[i] = written[static_cast<int>(i / (size / written.size()))];
+  }
+  return values;
+}
+
+}  // namespace
+
+void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
+  const NetOptions& options = node().context->options;
+  const StoreProto& store = proto.store_conf();
+  RequireField(store.batchsize_size() == 1, "store_conf.batchsize",
+               "store_conf needs one batchsize, and has {}", store.batchsize_size());
+  const int64_t batch_size = options.batch_size > 0 ? options.batch_size : store.batchsize(0);
+  if (options.phase != NetPhase::kPredict) dataset_ = options.data->Open(proto);
+  const Shape sample = SampleShape(proto, dataset_.get());
+  DeclareOutput(sample.Batch(batch_size));
+  if (dataset_ && !dataset_->info().labels.values.empty()) {
+    DeclareOutput(dataset_->info().labels.shape.Batch(batch_size));
+  }
+
+  const std::vector<float> mean =
+      PerElement("mean", store.mean_file(), store.mean_value(), 0, sample, *options.data);
+  const std::vector<float> deviation =
+      PerElement("std", store.std_file(), store.std_value(), 1, sample, *options.data);
+  const auto zero = std::ranges::find(deviation, 0.0F);
+  RequireField(zero == deviation.end(), "store_conf.std_file",
+               "value {} of {} is 0, and samples cannot be divided by it; use 1 for a constant",
+               zero - deviation.begin() + 1, store.std_file());
+  mean_ = Tensor::FromValues(sample, mean, device());
+  deviation_ = Tensor::FromValues(sample, deviation, device());
+
+  loading_ = {.batch_size = batch_size * options.micro_batches, .prefetch = store.prefetching()};
+  if (options.phase == NetPhase::kTrain && store.shuffle()) {
+    // The keys leave the layer's name out, so that several inputs stay row for row.
+    loading_.shuffle_key = RandomKey(options.seed, "shuffle");
+    skip_ = static_cast<int64_t>(RandomUniform(RandomKey(options.seed, "skip"), 0) *
+                                 (store.random_skip() + 1.0));
+  }
+}
+
+MemoryUse InputLayer::Prepare() {
+  raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
+  if (has_labels()) {
+    labels_ = Tensor::Empty(shape(kLabels), device());
+    step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
+  }
+  return {};
+}
+
+void InputLayer::Load(const BatchPosition& position) {
+  Require(dataset_ != nullptr, "a net that predicts has no data to load");
+  if (!loader_) loader_.emplace(dataset_, loading_);
+  if (step_ == nullptr || position.first_sample != resident_.first_sample) {
+    step_ = nullptr;  // In case reading throws.
+    step_ = &loader_->Get(position.first_sample + skip_);
+    if (has_labels()) step_labels_.Upload(std::as_bytes(std::span(step_->labels)));
+  } else if (position.micro_batch == resident_.micro_batch) {
+    return;
+  }
+  resident_ = position;
+  const auto upload_part = [&](const Tensor& tensor, std::span<const std::byte> whole) {
+    tensor.Upload(whole.subspan(position.micro_batch * tensor.bytes(), tensor.bytes()));
+  };
+  upload_part(raw_, step_->samples);
+  if (has_labels()) upload_part(labels_, std::as_bytes(std::span(step_->labels)));
+}
+
+void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
+  Require(step_ != nullptr || dataset_ == nullptr,
+          "layer \"{}\" has no batch; call LoadBatch first", name());
+  ops::Standardize(raw_, mean_, deviation_, output());
+  if (has_labels()) ops::Copy(labels_, {output(kLabels)});
+}
+
+void InputLayer::RequireClasses(int64_t classes, float ignored) const {
+  const data::Labels& labels = dataset_->info().labels;
+  const auto bad = std::ranges::find_if(labels.values, [&](float label) {
+    return label != ignored &&
+           (label < 0 || label >= static_cast<float>(classes) || label != std::floor(label));
+  });
+  if (bad == labels.values.end()) return;
+  Fail("{}: row {} has the label {}, but with {} scores a label is a whole number from 0 to {}",
+       labels.source, (bad - labels.values.begin()) / labels.shape.elements() + 1, *bad, classes,
+       classes - 1);
+}
+
+void InputLayer::RequireInStepWith(const InputLayer& other) const {
+  RequireField(shape()[0] == other.shape()[0], "store_conf.batchsize",
+               "its batchsize is {}, but that of \"{}\" is {}; the inputs of a net must agree",
+               shape()[0], other.name(), other.shape()[0]);
+  if (dataset_ == nullptr) return;
+  RequireField(dataset_->info().size == other.dataset_->info().size, "store_conf.path",
+               "it has {} samples, but \"{}\" has {}; the inputs of a net are read row for row",
+               dataset_->info().size, other.name(), other.dataset_->info().size);
+  RequireField(
+      loading_.shuffle_key == other.loading_.shuffle_key && skip_ == other.skip_, "store_conf",
+      "its shuffle and random_skip must be those of \"{}\", to keep rows paired", other.name());
+}
+
+}  // namespace singa

@@ -1,0 +1,108 @@
+#include "singa/net/layer.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "net/node.h"
+
+namespace singa {
+namespace {
+
+Value& OutputOf(const Layer& layer, size_t index) {
+  Require(index < layer.num_outputs(), "layer \"{}\" has no output {}", layer.name(), index);
+  return layer.node().outputs[index];
+}
+
+Value& InputOf(const Layer& layer, size_t index) {
+  Require(index < layer.srclayers().size(), "layer \"{}\" has no input {}", layer.name(), index);
+  return layer.node().input(index);
+}
+
+Value& OutputFor(const Layer& layer, const Layer* reader) {
+  if (reader == nullptr || reader == &layer) return OutputOf(layer, 0);
+  const Layer::Sources sources = reader->srclayers();
+  return InputOf(*reader, std::ranges::find(sources, &layer) - sources.begin());
+}
+
+}  // namespace
+
+Layer::Layer() : node_(std::make_unique<Node>()) {}
+Layer::~Layer() = default;
+
+void Layer::ComputeGradient(Sources /*srclayers*/) {
+  Fail<Error>("layer \"{}\": training needs its gradient, but {} has no ComputeGradient", name(),
+              type());
+}
+
+float Layer::loss_weight() const {
+  return role() == LayerRole::kLoss ? ToProto().loss_weight() : 0;
+}
+
+const std::string& Layer::name() const { return node_->proto.name(); }
+const std::string& Layer::type() const { return node_->type; }
+LayerRole Layer::role() const { return node_->role; }
+const LayerProto& Layer::ToProto() const { return node_->proto; }
+std::span<Param* const> Layer::GetParams() const { return node_->params; }
+std::span<const std::string> Layer::fused() const { return node_->fused; }
+Layer::Sources Layer::srclayers() const { return node_->sources; }
+Layer::Sources Layer::dstlayers() const { return node_->destinations; }
+
+void Layer::AddSrcLayer(Layer* source, size_t output) {
+  OutputOf(*source, output);
+  node_->sources.push_back(source);
+  node_->edges.push_back({.output = output});
+}
+
+void Layer::AddDstLayer(Layer* destination) { node_->destinations.push_back(destination); }
+
+size_t Layer::num_outputs() const { return node_->outputs.size(); }
+const Shape& Layer::shape(size_t output) const { return OutputOf(*this, output).shape; }
+const Tensor& Layer::data(const Layer* reader) const { return OutputFor(*this, reader).data; }
+const Tensor& Layer::grad(const Layer* reader) const { return OutputFor(*this, reader).grad; }
+
+void Layer::DeclareOutput(const Shape& shape) {
+  Require(shape.rank() > 0 && shape.elements() > 0, "its output {} would be empty", shape);
+  node_->outputs.push_back({.shape = shape});
+}
+
+Param* Layer::DeclareParam(const ParamSpec& spec) {
+  Require(spec.shape.elements() > 0, "its {} {} would be empty", spec.role, spec.shape);
+  node_->param_uses.push_back({std::make_unique<Param>(spec)});
+  return node_->params.emplace_back(node_->param_uses.back().param.get());
+}
+
+size_t Layer::DeclareMetric(const std::string& name) {
+  node_->metrics.push_back({name});
+  return node_->metrics.size() - 1;
+}
+
+const Shape& Layer::input_shape(size_t input) const { return InputOf(*this, input).shape; }
+const std::shared_ptr<Device>& Layer::device() const { return node_->context->options.device; }
+
+bool Layer::needs_backward() const { return node_->runs_backward; }
+bool Layer::needs_input_grad(size_t input) const { return node_->edges.at(input).wants_grad; }
+bool Layer::adds_input_grad(size_t input) const {
+  return node_->edges.at(input).write == Write::kAdd;
+}
+
+const Tensor& Layer::input(size_t index) const { return InputOf(*this, index).data; }
+const Tensor& Layer::output(size_t index) const { return OutputOf(*this, index).data; }
+const Tensor& Layer::output_grad(size_t index) const { return OutputOf(*this, index).grad; }
+
+Sink Layer::input_grad(size_t index) const {
+  const Value& value = InputOf(*this, index);
+  const Edge& edge = node_->edges[index];
+  return edge.wants_grad ? Sink{value.grad, edge.write} : Sink{};
+}
+
+Sink Layer::param_grad(const Param* param) const {
+  if (param == nullptr || !param->trainable()) return {};
+  const size_t index = std::ranges::find(node_->params, param) - node_->params.begin();
+  const Write write = node_->param_uses.at(index).write;
+  return {param->grad(), node_->context->accumulating ? Write::kAdd : write};
+}
+
+const Tensor& Layer::tally(size_t metric) const { return node_->metrics.at(metric).tally; }
+const Workspace& Layer::workspace() const { return node_->workspace; }
+
+}  // namespace singa

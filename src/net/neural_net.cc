@@ -1,0 +1,185 @@
+#include "singa/net/neural_net.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/catalog.h"
+#include "net/input_layer.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+#include "ops/elementwise.h"
+#include "singa/ops/ops.h"
+
+namespace singa {
+namespace {
+
+/// Zeroes what a layer's backward pass will read or add to, and nobody has written.
+void ClearUnwrittenGradients(const Node& node) {
+  for (const Value& output : node.outputs) {
+    if (!output.has_grad && output.grad.defined()) ops::Fill(output.grad, 0);
+  }
+  if (node.memory.obeys_sinks) return;
+  for (size_t i = 0; i < node.edges.size(); ++i) {
+    if (node.edges[i].write == Write::kOverwrite) ops::Fill(node.input(i).grad, 0);
+  }
+  if (node.context->accumulating) return;
+  for (const ParamUse& use : node.param_uses) {
+    if (use.write == Write::kOverwrite) ops::Fill(use.param->grad(), 0);
+  }
+}
+
+}  // namespace
+
+struct NeuralNet::State {
+  NetProto proto;
+  NetContext context;
+  Graph graph;
+  std::vector<Layer*> layers;
+  std::vector<InputLayer*> inputs;
+  size_t arena_bytes = 0;
+
+  std::vector<MetricInfo> metrics;
+  Tensor tallies;
+  std::vector<Tally> host_tallies;
+
+  void IndexLayers() {
+    for (const auto& layer : graph) {
+      layers.push_back(layer.get());
+      if (auto* input = dynamic_cast<InputLayer*>(layer.get())) inputs.push_back(input);
+      for (const MetricSlot& slot : layer->node().metrics)
+        metrics.push_back({layer.get(), slot.name});
+    }
+    host_tallies.resize(metrics.size());
+    tallies = Full({2 * std::ssize(metrics)}, 0, context.options.device);
+    int64_t next = 0;
+    for (const Layer* layer : layers) {
+      for (MetricSlot& slot : layer->node().metrics) {
+        slot.tally = tallies.Slice(0, next, next + 2);
+        next += 2;
+      }
+    }
+  }
+};
+
+NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
+    : state_(std::make_unique<State>()) {
+  Require(options.batch_size >= 0 && options.micro_batches >= 1,
+          "a net cannot have {} micro-batches of {} samples", options.micro_batches,
+          options.batch_size);
+  if (!options.device) options.device = Device::Open();
+  if (!options.params) options.params = std::make_shared<ParamStore>();
+  if (!options.data) options.data = std::make_shared<DataCatalog>();
+  State& state = *state_;
+  state.proto = proto;
+  state.context.clock = Tensor::Empty({2}, options.device, DType::kInt64);
+  state.context.clock.Upload(std::array<std::byte, 2 * sizeof(int64_t)>{});
+  state.context.options = std::move(options);
+  const NetOptions& chosen = state.context.options;
+
+  NameLayers(state.proto);
+  Blueprint blueprint = ExpandBlocks(state.proto, chosen.phase);
+  if (chosen.phase != NetPhase::kTrain) {
+    InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), blueprint);
+  }
+  SortLayers(blueprint);
+  DealSlices(blueprint);
+  if (chosen.phase == NetPhase::kPredict) PruneForPrediction(blueprint);
+
+  state.graph = Instantiate(blueprint, state.context);
+  BindParams(state.graph, chosen);
+  if (chosen.fuse) Fuse(state.graph);
+  if (chosen.phase == NetPhase::kTrain) PlanGradients(state.graph);
+  for (const auto& layer : state.graph) {
+    Node& node = layer->node();
+    node.memory = WithinLayer(node.origin, layer->name(), [&] { return layer->Prepare(); });
+  }
+  state.arena_bytes = PlanMemory(state.graph, chosen);
+  state.IndexLayers();
+}
+
+NeuralNet::~NeuralNet() = default;
+
+std::unique_ptr<NeuralNet> NeuralNet::WithBatchSize(int64_t batch_size) const {
+  NetOptions resized = options();
+  resized.batch_size = batch_size;
+  return std::make_unique<NeuralNet>(state_->proto, std::move(resized));
+}
+
+const NetOptions& NeuralNet::options() const { return state_->context.options; }
+std::span<Layer* const> NeuralNet::layers() const { return state_->layers; }
+std::span<Param* const> NeuralNet::params() const { return options().params->params(); }
+size_t NeuralNet::arena_bytes() const { return state_->arena_bytes; }
+std::span<const MetricInfo> NeuralNet::metrics() const { return state_->metrics; }
+
+Layer& NeuralNet::layer(std::string_view name) const {
+  std::vector<std::string> names;
+  for (Layer* candidate : layers()) {
+    if (candidate->name() == name) return *candidate;
+    Require(std::ranges::count(candidate->fused(), name) == 0,
+            "layer \"{}\" is fused into \"{}\"; list it in NetOptions::keep", name,
+            candidate->name());
+    names.push_back(candidate->name());
+  }
+  Fail("the net has no layer \"{}\"; {}", name, Suggest(name, names));
+}
+
+int64_t NeuralNet::batch_size() const {
+  return state_->inputs.empty() ? 0 : state_->inputs.front()->shape()[0];
+}
+
+int64_t NeuralNet::num_samples() const {
+  const data::Dataset* data = state_->inputs.empty() ? nullptr : state_->inputs.front()->dataset();
+  return data == nullptr ? 0 : data->info().size;
+}
+
+void NeuralNet::LoadBatch(const BatchPosition& position) {
+  Require(position.first_sample >= 0 && position.micro_batch >= 0 &&
+              position.micro_batch < options().micro_batches,
+          "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
+  for (InputLayer* input : state_->inputs) input->Load(position);
+  const std::array<int64_t, 2> clock = {position.step, position.micro_batch * batch_size()};
+  state_->context.clock.Upload(std::as_bytes(std::span(clock)));
+  state_->context.accumulating = position.micro_batch > 0;
+}
+
+void NeuralNet::Forward(bool training) {
+  for (Layer* each : layers()) ForwardLayer(*each, training);
+}
+
+void NeuralNet::Backward() {
+  Require(options().phase == NetPhase::kTrain, "only a training net has a backward pass");
+  for (size_t i = layers().size(); i-- > 0;) BackwardLayer(*layers()[i]);
+}
+
+void NeuralNet::ForwardLayer(Layer& layer, bool training) {
+  layer.ComputeFeature(training, layer.srclayers());
+}
+
+std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
+  const Node& node = layer.node();
+  if (!node.runs_backward) return {};
+  ClearUnwrittenGradients(node);
+  layer.ComputeGradient(layer.srclayers());
+  return node.finishes;
+}
+
+std::span<const Tally> NeuralNet::ReadTallies() {
+  state_->tallies.Download(std::as_writable_bytes(std::span(state_->host_tallies)));
+  return state_->host_tallies;
+}
+
+const Layer* NeuralNet::FindNonFinite(bool training) {
+  for (Layer* each : layers()) {
+    ForwardLayer(*each, training);
+    const Node& node = each->node();
+    const bool finite = std::ranges::all_of(node.outputs, IsFinite, &Value::data) &&
+                        std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
+                        std::ranges::all_of(node.params, IsFinite, &Param::data);
+    if (!finite) return each;
+  }
+  return nullptr;
+}
+
+}  // namespace singa

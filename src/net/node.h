@@ -1,0 +1,80 @@
+#pragma once
+
+// What the net knows about each layer. The passes in net/passes fill it in.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "singa/job.pb.h"
+#include "singa/net/layer.h"
+#include "singa/net/neural_net.h"
+
+namespace singa {
+
+/// What the layers of one net share.
+struct NetContext {
+  NetOptions options;
+  /// int64 [2]: the step, and the row of the step's whole batch at which the resident one starts.
+  Tensor clock;
+  /// Whether an earlier batch of this step has left gradients in the parameters.
+  bool accumulating = false;
+};
+
+/// One output of a layer.
+struct Value {
+  Shape shape;
+  bool learnable = false;  ///< It depends on a trainable parameter.
+  bool has_grad = false;   ///< A gradient from a loss reaches it.
+  Tensor data, grad;
+};
+
+/// One input of a layer.
+struct Edge {
+  size_t output = 0;  ///< Of the source layer.
+  bool wants_grad = false;
+  Write write = Write::kAdd;
+};
+
+struct ParamUse {
+  std::unique_ptr<Param> param;
+  Write write = Write::kAdd;
+};
+
+struct MetricSlot {
+  std::string name;
+  Tensor tally;
+};
+
+struct Node {
+  LayerProto proto;
+  std::string origin;  ///< The path of the layer in the NetProto as written.
+  std::string type;
+  std::vector<std::string> scopes;  ///< Where the names that it writes are looked up.
+  LayerRole role = LayerRole::kNeuron;
+  const NetContext* context = nullptr;
+
+  std::vector<Layer*> sources, destinations;
+  std::vector<Edge> edges;  ///< One per source.
+  std::vector<Value> outputs;
+  Layout layout = Layout::kRowMajor;
+  std::vector<ParamUse> param_uses;
+  std::vector<Param*> params;  ///< Those of param_uses.
+  std::vector<MetricSlot> metrics;
+  std::vector<std::string> fused;
+  bool kept = false;  ///< Its outputs and their gradients outlast the step.
+
+  bool runs_backward = false;
+  std::vector<Param*> finishes;  ///< The owners whose gradient is complete after its backward pass.
+  MemoryUse memory;
+  Workspace workspace;
+
+  Value& input(size_t index) const {
+    return sources.at(index)->node().outputs[edges[index].output];
+  }
+};
+
+/// The layers of a net, sources first.
+using Graph = std::vector<std::unique_ptr<Layer>>;
+
+}  // namespace singa

@@ -1,0 +1,79 @@
+#include "net/param_store.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/random.h"
+#include "singa/job.pb.h"
+#include "singa/ops/ops.h"
+
+namespace singa {
+
+Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
+                           bool frozen) {
+  Entry entry{std::make_unique<Param>(spec), Initializer(proto, spec)};
+  Param& param = *entry.param;
+  param.name_ = name;
+  param.frozen_ = frozen;
+  param.lr_scale_ = proto.lr_scale();
+  param.wd_scale_ = proto.wd_scale();
+  entries_.emplace(name, std::move(entry));
+  order_.push_back(&param);
+  return param;
+}
+
+void ParamStore::Allocate(const std::shared_ptr<Device>& device, uint64_t seed, bool with_grads) {
+  int64_t size = 0;
+  const auto place = [&](auto belongs) {
+    for (const Param* param : order_) {
+      if (!belongs(*param)) continue;
+      entries_.at(param->name()).offset = size;
+      size +=
+          static_cast<int64_t>(AlignUp(param->shape().elements() * sizeof(float)) / sizeof(float));
+    }
+    return size;
+  };
+  trainable_size_ = place([](const Param& p) { return p.trainable(); });
+  // A user's layer adds to the gradient of a frozen parameter all the same.
+  const int64_t grads_size = place([](const Param& p) { return p.frozen_ && !p.spec_.statistic; });
+  place([](const Param& p) { return p.spec_.statistic; });
+
+  if (with_grads) grads_ = Full({grads_size}, 0, device);
+  values_ = Full({size}, 0, device);
+  for (auto& [name, entry] : entries_) {
+    Param& param = *entry.param;
+    param.data_ = ViewIn(values_, param);
+    if (with_grads && !param.spec_.statistic) param.grad_ = ViewIn(grads_, param);
+    param.data_.Assign(entry.initializer.Draw(RandomKey(seed, "init", name)));
+  }
+}
+
+void ParamStore::Bind(Param& use, Param& owner) {
+  const auto view = [&](const Tensor& tensor) {
+    return !tensor.defined() || use.shape() == owner.shape() ? tensor : tensor.Reshape(use.shape());
+  };
+  use.owner_ = &owner;
+  use.data_ = view(owner.data_);
+  use.grad_ = view(owner.grad_);
+}
+
+Param* ParamStore::Find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? nullptr : found->second.param.get();
+}
+
+Tensor ParamStore::ViewIn(const Tensor& flat, const Param& param) const {
+  return flat.Carve(OffsetOf(param) * sizeof(float), param.shape(), DType::kFloat32,
+                    param.spec_.layout);
+}
+
+const Param* ParamStore::FindNonFinite() const {
+  const auto found = std::ranges::find_if(order_, [](Param* p) { return !IsFinite(p->data()); });
+  return found == order_.end() ? nullptr : *found;
+}
+
+bool IsFinite(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.ToVector(), [](float value) { return std::isfinite(value); });
+}
+
+}  // namespace singa

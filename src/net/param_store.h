@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "net/initializer.h"
+#include "singa/net/param.h"
+
+namespace singa {
+
+/// Owns the parameters of a job, which its nets borrow. The first net declares them and has them
+/// allocated. From then on the set is fixed, and any thread may look them up.
+///
+/// Values lie in one flat buffer and gradients in another, at equal offsets and with the trainable
+/// ones first, so that one pass can update them and a few messages can carry them.
+class ParamStore {
+ public:
+  /// Adds an owner, described by a job's `param` block. Throws FieldError within that block.
+  Param& Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
+                 bool frozen);
+  /// Lets a later user of `owner` see its elements in another shape or layout.
+  static void MakeRowMajor(Param& owner) { owner.spec_.layout = Layout::kRowMajor; }
+
+  /// Gives every parameter its memory and first values.
+  void Allocate(const std::shared_ptr<Device>& device, uint64_t seed, bool with_grads);
+  bool allocated() const { return values_.defined(); }
+
+  /// Makes `use` a view of `owner`, which has its memory and as many elements.
+  static void Bind(Param& use, Param& owner);
+
+  /// Null if there is none.
+  Param* Find(const std::string& name) const;
+  /// The owners, in the order of their declaration.
+  std::span<Param* const> params() const { return order_; }
+
+  /// The trainable part of the flat buffers. The gaps between parameters hold zeros.
+  Tensor trainable_values() const { return values_.Slice(0, 0, trainable_size_); }
+  Tensor trainable_grads() const { return grads_.Slice(0, 0, trainable_size_); }
+  /// Where a parameter starts in the flat buffers, in elements.
+  int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
+  /// The part that belongs to `param` of a buffer laid out like the flat ones.
+  Tensor ViewIn(const Tensor& flat, const Param& param) const;
+  size_t bytes() const { return values_.bytes() + grads_.bytes(); }
+
+  /// The first parameter that holds an infinity or a NaN, or null.
+  const Param* FindNonFinite() const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Param> param;
+    Initializer initializer;
+    int64_t offset = 0;
+  };
+
+  std::map<std::string, Entry> entries_;
+  std::vector<Param*> order_;
+  Tensor values_, grads_;
+  int64_t trainable_size_ = 0;
+};
+
+/// Whether every element is finite. It reads them on the host, so it is not for a training step.
+bool IsFinite(const Tensor& tensor);
+
+}  // namespace singa

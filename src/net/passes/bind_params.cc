@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <map>
+
+#include "core/text.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+/// One parameter of one layer.
+struct Use {
+  const Node* node;
+  Param* param;
+  const ParamProto* proto;
+  std::string origin;
+  std::string name;
+  Param* owner = nullptr;
+
+  template <typename Work>
+  void Blame(Work work) const {
+    WithinLayer(origin, node->proto.name(), work);
+  }
+};
+
+class Binder {
+ public:
+  Binder(const Graph& graph, const NetOptions& options)
+      : options_(options), store_(*options.params), first_net_(!store_.allocated()) {
+    for (const auto& layer : graph) Collect(layer->node());
+  }
+
+  void Bind() {
+    for (Use& use : uses_) {
+      if (!use.proto->has_share_from()) use.Blame([&] { use.owner = &Own(use, use.name); });
+    }
+    for (Use& use : uses_) use.Blame([&] { Adopt(use, OwnerOf(use, 0)); });
+    if (first_net_) store_.Allocate(options_.device, options_.seed, training());
+    for (const Use& use : uses_) use.Blame([&] { ParamStore::Bind(*use.param, *use.owner); });
+  }
+
+ private:
+  bool training() const { return options_.phase == NetPhase::kTrain; }
+
+  void Collect(const Node& node) {
+    const LayerProto& layer = node.proto;
+    const int count = static_cast<int>(node.params.size());
+    RequireField(layer.param_size() <= count, fmt::format("{}.param[{}]", node.origin, count),
+                 "layer \"{}\" has {} parameters, but {} param blocks", layer.name(), count,
+                 layer.param_size());
+    for (int i = 0; i < count; ++i) {
+      const ParamProto& proto =
+          i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
+      Use use{&node, node.params[i], &proto, fmt::format("{}.param[{}]", node.origin, i),
+              proto.name()};
+      if (use.name.empty()) use.name = JoinPath(layer.name(), use.param->spec().role);
+      RequireField(
+          by_name_.emplace(use.name, uses_.size()).second, use.origin + ".name",
+          "layer \"{}\": another parameter is already named \"{}\"; to use that one, write "
+          "share_from",
+          layer.name(), use.name);
+      uses_.push_back(std::move(use));
+    }
+  }
+
+  Param& Own(const Use& use, const std::string& name) {
+    if (Param* known = store_.Find(name)) return *known;
+    Require(first_net_,
+            "nothing trains its parameter \"{}\"; put the layer in the training net too, or write "
+            "share_from",
+            name);
+    return store_.Declare(name, use.param->spec(), *use.proto, use.node->proto.frozen());
+  }
+
+  Param& OwnerOf(const Use& use, size_t depth) {
+    if (use.owner != nullptr) return *use.owner;
+    RequireField(depth <= uses_.size(), "share_from", "its share_from leads back to itself");
+    const std::string& wanted = use.proto->share_from();
+    for (const std::string& scope : use.node->scopes) {
+      const std::string name = JoinPath(scope, wanted);
+      const auto found = by_name_.find(name);
+      if (found != by_name_.end() && &uses_[found->second] != &use) {
+        return OwnerOf(uses_[found->second], depth + 1);
+      }
+      if (Param* known = store_.Find(name)) return *known;
+    }
+    // A loaded model has no training net, and the owner may be a layer that only that net has.
+    if (first_net_ && !training()) return Own(use, wanted);
+    std::vector<std::string> names;
+    names.reserve(by_name_.size());
+    for (const auto& entry : by_name_) {
+      if (entry.first != use.name) names.push_back(entry.first);
+    }
+    FailField("share_from", "there is no parameter \"{}\" to share; {}", wanted,
+              Suggest(wanted, names));
+  }
+
+  void Adopt(Use& use, Param& owner) const {
+    const ParamSpec& spec = use.param->spec();
+    Require(spec.shape.elements() == owner.shape().elements(),
+            "its {} is {}, but the parameter \"{}\" is {}{}", spec.role, spec.shape, owner.name(),
+            owner.shape(), training() ? "" : " in the training net");
+    Require(spec.statistic == owner.spec().statistic,
+            "its {} cannot be \"{}\": only one of them is a running statistic", spec.role,
+            owner.name());
+    Require(!training() || spec.statistic || use.node->proto.frozen() != owner.trainable(),
+            "it shares \"{}\" with another layer, so both must be frozen or neither", owner.name());
+    Require(!training() || first_net_ || spec.statistic || owner.grad().defined(),
+            "its parameters were made for evaluation; build the training net first");
+    if (first_net_ && (spec.shape != owner.shape() || spec.layout != owner.spec().layout)) {
+      ParamStore::MakeRowMajor(owner);
+    }
+    use.owner = &owner;
+  }
+
+  const NetOptions& options_;
+  ParamStore& store_;
+  const bool first_net_;
+  std::vector<Use> uses_;
+  std::map<std::string, size_t> by_name_;
+};
+
+}  // namespace
+
+void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint) {
+  std::map<std::string, const LayerProto*> by_name;
+  for (const LayerSpec& spec : training) by_name[spec.proto.name()] = &spec.proto;
+  for (LayerSpec& spec : blueprint) {
+    const auto twin = by_name.find(spec.proto.name());
+    if (twin != by_name.end() && twin->second->type() == spec.proto.type()) {
+      *spec.proto.mutable_param() = twin->second->param();
+    }
+  }
+}
+
+void BindParams(const Graph& graph, const NetOptions& options) { Binder(graph, options).Bind(); }
+
+}  // namespace singa

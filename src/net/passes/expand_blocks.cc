@@ -1,0 +1,182 @@
+#include <map>
+#include <optional>
+
+#include "core/text.h"
+#include "net/layer_registry.h"
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+using Layers = google::protobuf::RepeatedPtrField<LayerProto>;
+
+constexpr size_t kMaxLayers = 100000;
+
+/// A source as written. It may name a later layer, so it is looked up when all are known.
+struct Reference {
+  std::string text;
+  std::vector<std::string> scopes = {""};
+  std::string origin;
+};
+
+/// What a layer inherits from the blocks around it.
+struct Scope {
+  std::vector<std::string> paths = {""};  ///< Innermost first.
+  bool frozen = false;
+  bool repeated = false;
+};
+
+class Expander {
+ public:
+  Expander(const NetProto& net, NetPhase phase) : in_phase_(net, phase) {
+    Chain(net.layer(), "layer", {}, std::nullopt);
+    RequireField(!blueprint_.empty(), "", "the net has no layers");
+  }
+
+  Blueprint Resolve() && {
+    for (size_t i = 0; i < blueprint_.size(); ++i) {
+      for (const Reference& reference : references_[i]) {
+        blueprint_[i].sources.push_back(Find(reference, blueprint_[i].proto.name(), 0));
+      }
+    }
+    return std::move(blueprint_);
+  }
+
+ private:
+  /// The layer that the next one reads unless it names another.
+  using Previous = std::optional<Reference>;
+
+  Previous Chain(const Layers& layers, const std::string& field, const Scope& scope,
+                 Previous previous) {
+    for (int i = 0; i < layers.size(); ++i) {
+      const std::string origin = fmt::format("{}[{}]", field, i);
+      if (!WithinField(origin, "", [&] { return in_phase_(layers[i]); })) continue;
+      previous = IsBlock(layers[i]) ? AddBlock(layers[i], origin, scope, previous)
+                                    : AddLayer(layers[i], origin, scope, previous);
+    }
+    return previous;
+  }
+
+  static std::vector<Reference> SourcesOf(const LayerProto& layer, const std::string& origin,
+                                          const Scope& scope, const Previous& previous) {
+    std::vector<Reference> sources;
+    sources.reserve(layer.srclayers_size());
+    for (int i = 0; i < layer.srclayers_size(); ++i) {
+      sources.push_back(
+          {layer.srclayers(i), scope.paths, fmt::format("{}.srclayers[{}]", origin, i)});
+    }
+    if (sources.empty() && previous) sources.push_back(*previous);
+    return sources;
+  }
+
+  Previous AddLayer(const LayerProto& layer, const std::string& origin, const Scope& scope,
+                    const Previous& previous) {
+    const std::string name = JoinPath(scope.paths.front(), layer.name());
+    const LayerTraits traits = WithinLayer(origin, name, [&] { return KindOf(layer).traits; });
+    RequireField(traits.role != LayerRole::kData || scope.paths.size() == 1, origin,
+                 "layer \"{}\": an input cannot be inside a block", name);
+    LayerSpec spec{layer, origin, scope.paths};
+    spec.proto.set_name(name);
+    if (scope.frozen) spec.proto.set_frozen(true);
+    for (ParamProto& param : *spec.proto.mutable_param()) {
+      if (scope.repeated && !param.name().empty()) {
+        param.set_name(JoinPath(scope.paths.front(), param.name()));
+      }
+    }
+    Emit(std::move(spec),
+         SourcesOf(layer, origin, scope, traits.min_sources > 0 ? previous : std::nullopt));
+    // Adding a loss or a metric must not change what the layers after it read.
+    const bool reports = traits.role == LayerRole::kLoss || traits.role == LayerRole::kMetric;
+    return reports ? previous : Reference{.text = name, .origin = origin};
+  }
+
+  Previous AddBlock(const LayerProto& block, const std::string& origin, const Scope& outer,
+                    const Previous& previous) {
+    const std::string name = JoinPath(outer.paths.front(), block.name());
+    const std::vector<Reference> sources = SourcesOf(block, origin, outer, previous);
+    RequireField(sources.size() == 1, origin, "block \"{}\" needs one source, and has {}", name,
+                 sources.size());
+    RequireField(block.param().empty(), origin + ".param",
+                 "block \"{}\" has no parameters of its own; move this into one of its layers",
+                 name);
+    Reference flow = sources.front();
+    for (int copy = 0; copy < block.repeat(); ++copy) {
+      Scope scope{outer.paths, outer.frozen || block.frozen(),
+                  outer.repeated || block.has_repeat()};
+      const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
+      scope.paths.insert(scope.paths.begin(), path);
+      const Reference input = flow;
+      flow = Chain(block.layer(), origin + ".layer", scope, input).value_or(input);
+      if (block.residual() || !block.shortcut().empty()) {
+        const Previous shortcut = Chain(block.shortcut(), origin + ".shortcut", scope, input);
+        LayerSpec sum{.origin = origin, .scopes = scope.paths};
+        sum.proto.set_name(path + ".residual");
+        sum.proto.set_type(kAdd);
+        const Reference result{.text = sum.proto.name(), .origin = origin};
+        Emit(std::move(sum), {flow, shortcut.value_or(input)});
+        flow = result;
+      }
+      if (block.has_repeat()) Claim(path, origin, flow);
+    }
+    Claim(name, origin, flow);
+    return flow;
+  }
+
+  void Emit(LayerSpec spec, std::vector<Reference> sources) {
+    Claim(spec.proto.name(), spec.origin, std::nullopt);
+    blueprint_.push_back(std::move(spec));
+    references_.push_back(std::move(sources));
+  }
+
+  /// A block's name stands for its `result`.
+  void Claim(const std::string& name, const std::string& origin, std::optional<Reference> result) {
+    RequireField(names_.size() < kMaxLayers, origin, "the net has more than {} layers and blocks",
+                 kMaxLayers);
+    RequireField(names_.emplace(name, std::move(result)).second, origin + ".name",
+                 "two layers of one phase are named \"{}\"; rename one, or give each its phase, as "
+                 "in `include: kTrain`",
+                 name);
+  }
+
+  SourceName Find(const Reference& reference, const std::string& reader, int depth) const {
+    RequireField(depth < 1000, reference.origin, "layer \"{}\": its sources form a cycle", reader);
+    const size_t colon = reference.text.find(':');
+    const std::string name = reference.text.substr(0, colon);
+    const std::string output = colon == std::string::npos ? "" : reference.text.substr(colon + 1);
+    for (const std::string& scope : reference.scopes) {
+      const auto found = names_.find(JoinPath(scope, name));
+      if (found == names_.end()) continue;
+      const auto& [full_name, result] = *found;
+      SourceName source = result ? Find(*result, reader, depth + 1)
+                                 : SourceName{.layer = full_name, .origin = reference.origin};
+      if (!output.empty()) source.output = output;
+      return source;
+    }
+    FailField(reference.origin, "layer \"{}\": there is no layer \"{}\" in its phase; {}", reader,
+              name, Suggest(name, VisibleNames(reference.scopes)));
+  }
+
+  std::vector<std::string> VisibleNames(const std::vector<std::string>& scopes) const {
+    std::vector<std::string> visible;
+    for (const std::string& scope : scopes) {
+      const std::string prefix = scope.empty() ? "" : scope + ".";
+      for (const auto& entry : names_) {
+        if (entry.first.starts_with(prefix)) visible.push_back(entry.first.substr(prefix.size()));
+      }
+    }
+    return visible;
+  }
+
+  PhaseFilter in_phase_;
+  Blueprint blueprint_;
+  std::vector<std::vector<Reference>> references_;  // The sources of each layer.
+  std::map<std::string, std::optional<Reference>> names_;
+};
+
+}  // namespace
+
+Blueprint ExpandBlocks(const NetProto& net, NetPhase phase) {
+  return Expander(net, phase).Resolve();
+}
+
+}  // namespace singa

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "core/text.h"
+#include "net/input_layer.h"
+#include "net/layer_registry.h"
+#include "net/passes/passes.h"
+#include "ops/elementwise.h"
+
+namespace singa {
+namespace {
+
+/// One output of one layer.
+struct Port {
+  Layer* layer;
+  size_t output;
+
+  const Shape& shape() const { return layer->shape(output); }
+  Layout layout() const { return layer->node().layout; }
+  /// False if both layouts put the elements in the same places.
+  bool layout_matters() const {
+    return !SameStrides(shape(), DenseStrides(shape(), Layout::kRowMajor),
+                        DenseStrides(shape(), Layout::kChannelsLast));
+  }
+};
+
+/// Copies a tensor into the other layout.
+class RelayoutLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
+    DeclareOutput(input_shape());
+  }
+  MemoryUse Prepare() override {
+    return {.backward_inputs = 0, .backward_outputs = false, .obeys_sinks = true};
+  }
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    ops::Copy(input(), {output()});
+  }
+  void ComputeGradient(Sources /*srclayers*/) override { ops::Copy(output_grad(), input_grad()); }
+};
+
+void RequireSourceCount(const LayerTraits& traits, size_t count, const std::string& type) {
+  RequireField(count > 0 || traits.min_sources == 0, "",
+               "it names no source, and there is no layer before it; a net starts with an input");
+  RequireField(count >= traits.min_sources && count <= traits.max_sources, "srclayers",
+               "{} takes {} {} source{}, and has {}", type,
+               count < traits.min_sources ? "at least" : "at most",
+               count < traits.min_sources ? traits.min_sources : traits.max_sources,
+               count > traits.max_sources && traits.max_sources == 1 ? "" : "s", count);
+}
+
+class Builder {
+ public:
+  explicit Builder(const NetContext& context) : context_(context) {}
+
+  void Add(const LayerSpec& spec) {
+    const std::string& name = spec.proto.name();
+    const LayerKind& kind = KindOf(spec.proto);
+    std::vector<Port> ports;
+    for (const SourceName& source : spec.sources) {
+      const bool means_labels =
+          ports.size() == 1 && kind.traits.labels == LayerTraits::Labels::kSecondSource;
+      ports.push_back(WithinLayer(source.origin, name, [&] { return Find(source, means_labels); }));
+    }
+    WithinLayer(spec.origin, name, [&] {
+      if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
+        ports.push_back(FindLabels());
+      }
+      RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
+      std::unique_ptr<Layer> layer = kind.create();
+      Node& node = layer->node();
+      node.proto = spec.proto;
+      node.origin = spec.origin;
+      node.scopes = spec.scopes;
+      node.type = TypeName(spec.proto);
+      node.role = kind.traits.role;
+      node.layout = layer->layout().value_or(LayoutOf(ports));
+      node.kept = std::ranges::count(context_.options.keep, name) > 0;
+      for (Port& port : ports) port = InLayout(port, node.layout);
+      by_name_[name] = SetUp(std::move(layer), ports);
+    });
+  }
+
+  Graph Finish() && { return std::move(graph_); }
+
+ private:
+  Layer* SetUp(std::unique_ptr<Layer> owned, const std::vector<Port>& ports) {
+    Layer* layer = graph_.emplace_back(std::move(owned)).get();
+    layer->node().context = &context_;
+    for (const Port& port : ports) {
+      layer->AddSrcLayer(port.layer, port.output);
+      port.layer->AddDstLayer(layer);
+    }
+    layer->Setup(layer->ToProto(), layer->srclayers());
+    if (auto* input = dynamic_cast<InputLayer*>(layer)) {
+      if (!inputs_.empty()) input->RequireInStepWith(*inputs_.front());
+      inputs_.push_back(input);
+    }
+    return layer;
+  }
+
+  Port Find(const SourceName& source, bool means_labels) const {
+    Layer* layer = by_name_.at(source.layer);
+    if (source.output == "labels" || (means_labels && source.output.empty())) {
+      const auto* input = dynamic_cast<InputLayer*>(layer);
+      Require(input != nullptr, "labels come from an input layer, and \"{}\" is a {}",
+              layer->name(), layer->type());
+      Require(input->has_labels(), "the input \"{}\" has no labels; {}", layer->name(), kLabelHint);
+      return {layer, InputLayer::kLabels};
+    }
+    size_t output = 0;
+    const char* const end = source.output.data() + source.output.size();
+    const auto [stop, error] = std::from_chars(source.output.data(), end, output);
+    Require(source.output.empty() || (error == std::errc() && stop == end),
+            "after \"{}:\" comes the number of an output, or \"labels\"", layer->name());
+    Require(output < layer->num_outputs(), "it would read output {} of \"{}\", which has {}",
+            output, layer->name(), layer->num_outputs());
+    return {layer, output};
+  }
+
+  Port FindLabels() const {
+    std::vector<std::string> names;
+    for (const InputLayer* input : inputs_) {
+      if (input->has_labels()) names.push_back(input->name());
+    }
+    Require(!names.empty(), "it needs labels, and no input has any; {}", kLabelHint);
+    Require(names.size() == 1, "the inputs {} all have labels; name one as its second source",
+            ListSome(names));
+    return {by_name_.at(names.front()), InputLayer::kLabels};
+  }
+
+  static Layout LayoutOf(const std::vector<Port>& ports) {
+    const auto decisive = std::ranges::find_if(ports, &Port::layout_matters);
+    if (decisive != ports.end()) return decisive->layout();
+    return ports.empty() ? Layout::kRowMajor : ports.front().layout();
+  }
+
+  Port InLayout(const Port& port, Layout layout) {
+    if (port.layout() == layout || !port.layout_matters()) return port;
+    const std::string name = fmt::format("{}#{}", port.layer->name(), port.output);
+    Layer*& converted = by_name_[name];
+    if (converted == nullptr) {
+      auto layer = std::make_unique<RelayoutLayer>();
+      Node& node = layer->node();
+      node.proto.set_name(name);
+      node.origin = port.layer->node().origin;
+      node.type = "relayout";
+      node.layout = layout;
+      converted = SetUp(std::move(layer), {port});
+    }
+    return {converted, 0};
+  }
+
+  static constexpr const char* kLabelHint =
+      "those of an IDX file are named by store_conf.label_path, or by --labels";
+
+  const NetContext& context_;
+  Graph graph_;
+  std::map<std::string, Layer*> by_name_;
+  std::vector<const InputLayer*> inputs_;
+};
+
+}  // namespace
+
+Graph Instantiate(const Blueprint& blueprint, const NetContext& context) {
+  Builder builder(context);
+  for (const LayerSpec& spec : blueprint) builder.Add(spec);
+  return std::move(builder).Finish();
+}
+
+}  // namespace singa

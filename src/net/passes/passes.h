@@ -1,0 +1,92 @@
+#pragma once
+
+// The steps that turn a NetProto into a net that runs, in their order. Each has a file of its own,
+// and throws FieldError with a path within the NetProto.
+
+#include <string>
+#include <vector>
+
+#include "core/check.h"
+#include "net/node.h"
+
+namespace singa {
+
+/// A layer's source, before any layer exists.
+struct SourceName {
+  std::string layer;   ///< Its full name.
+  std::string output;  ///< What was written after a colon.
+  std::string origin;  ///< The path of the field that named it.
+};
+
+/// A layer outside any block, with its full name in `proto`.
+struct LayerSpec {
+  LayerProto proto;
+  std::string origin;
+  /// The paths of the blocks around it, innermost first and ending with "".
+  std::vector<std::string> scopes;
+  std::vector<SourceName> sources;
+};
+
+using Blueprint = std::vector<LayerSpec>;
+
+/// Gives each unnamed layer its type and a count, such as "convolution2".
+void NameLayers(NetProto& net);
+
+/// Whether the layer reads a data set.
+bool IsInput(const LayerProto& layer);
+
+/// Whether the layer's own `include` and `exclude` admit it to the phase.
+bool InPhase(const LayerProto& layer, Phase phase);
+
+/// Whether the job has data of its own for validation or testing. `asked` says that the job asks
+/// for that evaluation in so many words.
+bool HasOwnData(const NetProto& net, NetPhase phase, bool asked);
+
+/// Whether the phase's net has this layer. A phase without inputs borrows another's.
+class PhaseFilter {
+ public:
+  PhaseFilter(const NetProto& net, NetPhase phase);
+  bool operator()(const LayerProto& layer) const;
+
+ private:
+  Phase phase_, input_phase_;
+};
+
+/// Selects the phase's layers, unfolds blocks, and finds what each layer reads.
+Blueprint ExpandBlocks(const NetProto& net, NetPhase phase);
+
+/// Gives layers the `param` blocks of the training layers of their names.
+void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint);
+
+/// Puts inputs first and every layer after its sources, and otherwise keeps the job's order.
+void SortLayers(Blueprint& blueprint);
+
+/// Hands the parts of each slice, in order, to the readers that do not name one.
+void DealSlices(Blueprint& blueprint);
+
+/// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
+/// probabilities.
+void PruneForPrediction(Blueprint& blueprint);
+
+/// Creates, connects and sets up the layers, converting between layouts where they differ.
+Graph Instantiate(const Blueprint& blueprint, const NetContext& context);
+
+/// Connects each layer's parameters to their owners, which the first net creates.
+void BindParams(const Graph& graph, const NetOptions& options);
+
+/// Folds additions and ReLUs into the layers before them.
+void Fuse(Graph& graph);
+
+/// Decides which gradients are needed, and which writer of each comes first.
+void PlanGradients(const Graph& graph);
+
+/// Gives every tensor a place in one arena. Returns the arena's size.
+size_t PlanMemory(const Graph& graph, const NetOptions& options);
+
+/// Runs `work`, blaming its errors on the layer.
+template <typename Work>
+decltype(auto) WithinLayer(std::string_view origin, std::string_view name, Work&& work) {
+  return WithinField(origin, fmt::format("layer \"{}\": ", name), std::forward<Work>(work));
+}
+
+}  // namespace singa

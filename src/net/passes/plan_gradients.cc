@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+bool PassesLearnable(const Layer& layer, size_t input) {
+  return layer.PassesGradient(input) && layer.node().input(input).learnable;
+}
+
+/// Whether a backward pass through the layer would reach a trainable parameter.
+bool Learns(const Layer& layer) {
+  for (size_t i = 0; i < layer.srclayers().size(); ++i) {
+    if (PassesLearnable(layer, i)) return true;
+  }
+  return std::ranges::any_of(layer.GetParams(), &Param::trainable);
+}
+
+}  // namespace
+
+void PlanGradients(const Graph& graph) {
+  for (const auto& layer : graph) {
+    const bool learns = Learns(*layer);
+    for (Value& output : layer->node().outputs) output.learnable = learns;
+  }
+
+  // In the order of the backward pass, the first writer of each gradient overwrites it.
+  std::set<const Param*> written;
+  for (auto each = graph.rbegin(); each != graph.rend(); ++each) {
+    const Layer& layer = **each;
+    Node& node = layer.node();
+    const bool reached = std::ranges::any_of(node.outputs, &Value::has_grad);
+    RequireField(!reached || node.role == LayerRole::kNeuron, node.origin,
+                 "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
+                 "its source instead",
+                 layer.name(), layer.type());
+    node.runs_backward = (reached || layer.loss_weight() != 0) && Learns(layer);
+    if (!node.runs_backward) continue;
+    for (size_t i = 0; i < node.edges.size(); ++i) {
+      if (!PassesLearnable(layer, i)) continue;
+      node.edges[i].wants_grad = true;
+      if (!std::exchange(node.input(i).has_grad, true)) node.edges[i].write = Write::kOverwrite;
+    }
+    for (ParamUse& use : node.param_uses) {
+      if (use.param->trainable() && written.insert(&use.param->owner()).second) {
+        use.write = Write::kOverwrite;
+      }
+    }
+  }
+
+  // The last writer is the one that comes first in the graph.
+  for (const auto& layer : graph) {
+    Node& node = layer->node();
+    if (!node.runs_backward) continue;
+    for (Param* param : node.params) {
+      if (written.erase(&param->owner()) > 0) node.finishes.push_back(&param->owner());
+    }
+  }
+}
+
+}  // namespace singa

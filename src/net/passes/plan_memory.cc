@@ -1,0 +1,164 @@
+// Time runs through the forward pass and back: layer i of n works at moments i and 2n - 1 - i.
+
+#include <algorithm>
+#include <map>
+
+#include "net/arena.h"
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+size_t BytesOf(const Value& value) { return value.shape.elements() * sizeof(float); }
+
+class Planner {
+ public:
+  Planner(const Graph& graph, bool share) : graph_(graph), share_(share), end_(2 * graph.size()) {
+    FindLastReads();
+    size_t scratch_bytes = 0;
+    for (size_t i = 0; i < graph_.size(); ++i) {
+      PlanOutputs(i);
+      scratch_bytes = std::max(scratch_bytes, node(i).memory.scratch_bytes);
+      saved_.push_back(
+          Allocate(node(i).memory.saved_bytes, i, node(i).runs_backward ? Back(i) : i));
+    }
+    for (size_t i = graph_.size(); i-- > 0;) {
+      if (node(i).runs_backward) PlanGradientsOf(i);
+    }
+    scratch_ = Allocate(scratch_bytes, 0, end_);
+  }
+
+  size_t Bind(const std::shared_ptr<Device>& device) {
+    const size_t size = PackArena(allocations_);
+    const Tensor arena = Tensor::Empty({static_cast<int64_t>(size)}, device, DType::kUInt8);
+    const auto bytes = [&](size_t allocation, size_t count) {
+      return arena.Carve(allocations_[allocation].offset, {static_cast<int64_t>(count)},
+                         DType::kUInt8);
+    };
+    for (size_t i = 0; i < graph_.size(); ++i) {
+      Node& each = node(i);
+      each.workspace = {bytes(scratch_, each.memory.scratch_bytes),
+                        bytes(saved_[i], each.memory.saved_bytes)};
+      for (Value& value : each.outputs) {
+        const auto carve = [&](size_t allocation) {
+          return arena.Carve(allocations_[allocation].offset, value.shape, DType::kFloat32,
+                             each.layout);
+        };
+        const Usage& usage = usage_.at(&value);
+        value.data = carve(usage.data);
+        if (usage.grad) value.grad = carve(*usage.grad);
+      }
+    }
+    return size;
+  }
+
+ private:
+  struct Usage {
+    size_t producer = 0;
+    size_t last_read = 0;
+    size_t data = 0;  ///< Indices of allocations.
+    std::optional<size_t> grad;
+  };
+
+  Node& node(size_t i) const { return graph_[i]->node(); }
+  size_t Back(size_t i) const { return end_ - 1 - i; }
+
+  size_t Allocate(size_t bytes, size_t first, size_t last) {
+    allocations_.push_back({bytes, share_ ? first : 0, share_ ? last : end_});
+    return allocations_.size() - 1;
+  }
+
+  size_t Extend(size_t allocation, size_t last) {
+    allocations_[allocation].last = std::max(allocations_[allocation].last, last);
+    return allocation;
+  }
+
+  void FindLastReads() {
+    for (size_t i = 0; i < graph_.size(); ++i) {
+      const Node& each = node(i);
+      for (size_t k = 0; k < each.edges.size(); ++k) {
+        size_t& last = usage_.at(&each.input(k)).last_read;
+        last = std::max(last, each.runs_backward && k < each.memory.backward_inputs ? Back(i) : i);
+      }
+      size_t last = each.runs_backward && each.memory.backward_outputs ? Back(i) : i;
+      if (each.kept || each.destinations.empty()) last = end_;
+      for (const Value& output : each.outputs) usage_[&output] = {.producer = i, .last_read = last};
+    }
+  }
+
+  /// Whether output 0 of layer i can be in the memory of its input 0.
+  bool CanReuseInput(size_t i) const {
+    const Node& each = node(i);
+    if (!share_ || each.memory.output == MemoryUse::Output::kSeparate ||
+        BytesOf(each.input(0)) != BytesOf(each.outputs[0])) {
+      return false;
+    }
+    if (each.memory.output == MemoryUse::Output::kView) return true;
+    const size_t allocation = usage_.at(&each.input(0)).data;
+    for (size_t k = 1; k < each.edges.size(); ++k) {
+      if (usage_.at(&each.input(k)).data == allocation) return false;
+    }
+    return allocations_[allocation].last == i;
+  }
+
+  void PlanOutputs(size_t i) {
+    const Node& each = node(i);
+    for (const Value& output : each.outputs) {
+      Usage& usage = usage_.at(&output);
+      usage.data = &output == each.outputs.data() && CanReuseInput(i)
+                       ? Extend(usage_.at(&each.input(0)).data, usage.last_read)
+                       : Allocate(BytesOf(output), i, usage.last_read);
+    }
+  }
+
+  /// Whether the gradient of input k of layer i can be in the memory of that of its output 0.
+  bool CanReuseGradient(size_t i, size_t k) const {
+    const Node& each = node(i);
+    if (!share_ || each.kept || each.memory.grad_in_place != k || !each.memory.obeys_sinks ||
+        !each.outputs[0].has_grad || BytesOf(each.input(k)) != BytesOf(each.outputs[0])) {
+      return false;
+    }
+    for (size_t other = 0; other < each.edges.size(); ++other) {
+      if (other != k && &each.input(other) == &each.input(k)) return false;
+    }
+    return true;
+  }
+
+  /// Gives memory to the gradients that layer i is the first to touch.
+  void PlanGradientsOf(size_t i) {
+    const Node& each = node(i);
+    const auto needed_until = [&](const Usage& usage) {
+      return node(usage.producer).kept ? end_ : Back(usage.producer);
+    };
+    for (const Value& output : each.outputs) {
+      Usage& usage = usage_.at(&output);
+      if (!usage.grad && each.role == LayerRole::kNeuron) {
+        usage.grad = Allocate(BytesOf(output), Back(i), needed_until(usage));
+      }
+    }
+    for (size_t k = 0; k < each.edges.size(); ++k) {
+      Usage& usage = usage_.at(&each.input(k));
+      if (usage.grad || (each.memory.obeys_sinks && !each.edges[k].wants_grad)) continue;
+      const std::optional<size_t> reused =
+          CanReuseGradient(i, k) ? usage_.at(each.outputs.data()).grad : std::nullopt;
+      usage.grad = reused ? Extend(*reused, needed_until(usage))
+                          : Allocate(BytesOf(each.input(k)), Back(i), needed_until(usage));
+    }
+  }
+
+  const Graph& graph_;
+  const bool share_;
+  const size_t end_;
+  std::map<const Value*, Usage> usage_;
+  std::vector<Allocation> allocations_;
+  std::vector<size_t> saved_;  // The allocation of each layer.
+  size_t scratch_ = 0;
+};
+
+}  // namespace
+
+size_t PlanMemory(const Graph& graph, const NetOptions& options) {
+  return Planner(graph, options.share_memory).Bind(options.device);
+}
+
+}  // namespace singa

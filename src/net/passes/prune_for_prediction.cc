@@ -1,0 +1,52 @@
+#include <cmath>
+#include <set>
+
+#include "net/layer_registry.h"
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+/// The weightiest loss, and the last of equals. Without a loss, the last layer that computes.
+size_t FindMainLayer(const Blueprint& blueprint) {
+  size_t main = 0;
+  float heaviest = -1;
+  for (size_t i = 0; i < blueprint.size(); ++i) {
+    const LayerProto& layer = blueprint[i].proto;
+    const LayerRole role = KindOf(layer).traits.role;
+    const float weight = role == LayerRole::kLoss
+                             ? std::fabs(layer.loss_weight() * layer.softmaxloss_conf().scale())
+                             : -1;
+    if (role != LayerRole::kMetric && weight >= heaviest) {
+      main = i;
+      heaviest = weight;
+    }
+  }
+  return main;
+}
+
+}  // namespace
+
+void PruneForPrediction(Blueprint& blueprint) {
+  blueprint.resize(FindMainLayer(blueprint) + 1);
+  LayerSpec& main = blueprint.back();
+  if (KindOf(main.proto).traits.role == LayerRole::kLoss) {
+    RequireField(!main.sources.empty(), main.origin, "layer \"{}\" has no source",
+                 main.proto.name());
+    LayerProto output;
+    output.set_name(main.proto.name());
+    output.set_type(main.proto.type() == kSoftmaxLoss ? kSoftmax : kFlatten);
+    main.proto = output;
+    main.sources.resize(1);
+  }
+
+  std::set<std::string> needed = {main.proto.name()};
+  for (auto spec = blueprint.rbegin(); spec != blueprint.rend(); ++spec) {
+    if (!needed.contains(spec->proto.name())) continue;
+    for (const SourceName& source : spec->sources) needed.insert(source.layer);
+  }
+  std::erase_if(blueprint,
+                [&](const LayerSpec& spec) { return !needed.contains(spec.proto.name()); });
+}
+
+}  // namespace singa

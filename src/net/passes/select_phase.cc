@@ -1,0 +1,55 @@
+#include <algorithm>
+#include <functional>
+
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+Phase ToPhase(NetPhase phase) {
+  if (phase == NetPhase::kTrain) return kTrain;
+  return phase == NetPhase::kValidation ? kVal : kTest;
+}
+
+/// Inputs are outside any block.
+bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>& test) {
+  return std::ranges::any_of(net.layer(),
+                             [&](const auto& each) { return IsInput(each) && test(each); });
+}
+
+}  // namespace
+
+bool IsInput(const LayerProto& layer) {
+  return layer.type() == kIdxInput || layer.type() == kRecordInput || layer.type() == kRandomInput;
+}
+
+bool InPhase(const LayerProto& layer, Phase phase) {
+  return (layer.include().empty() || std::ranges::count(layer.include(), phase) > 0) &&
+         std::ranges::count(layer.exclude(), phase) == 0;
+}
+
+bool HasOwnData(const NetProto& net, NetPhase phase, bool asked) {
+  const Phase wanted = ToPhase(phase);
+  return AnyInput(net, [&](const LayerProto& input) {
+    if (!InPhase(input, wanted) || InPhase(input, kTrain)) return false;
+    // `exclude: kTrain` is the customary mark of test data, and does not make it validation data.
+    return wanted == kTest || asked || !input.include().empty() || !InPhase(input, kTest);
+  });
+}
+
+PhaseFilter::PhaseFilter(const NetProto& net, NetPhase phase)
+    : phase_(ToPhase(phase)), input_phase_(phase_) {
+  if (phase == NetPhase::kTrain) return;
+  for (const Phase candidate : {phase_, kVal, kTrain}) {
+    input_phase_ = candidate;
+    if (AnyInput(net, [&](const LayerProto& input) { return InPhase(input, candidate); })) break;
+  }
+}
+
+bool PhaseFilter::operator()(const LayerProto& layer) const {
+  RequireField(layer.include().empty() || layer.exclude().empty(), "exclude",
+               "a layer can have include or exclude, but not both");
+  return InPhase(layer, IsInput(layer) ? input_phase_ : phase_);
+}
+
+}  // namespace singa

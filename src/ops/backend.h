@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+
+#include "core/check.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/normalization.h"
+#include "ops/sliding.h"
+#include "ops/softmax.h"
+#include "ops/update.h"
+
+namespace singa {
+
+/// The kernels of one device. Only `ops` calls them, after checking shapes, and the function of the
+/// same name there has the contract. Any thread may call. None allocates, except to make a plan.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Operands and sink arrive broadcast to one shape. A sink with a stride of 0 always adds.
+  virtual void Fill(const Tensor& y, float value) = 0;
+  virtual void Copy(const Tensor& x, const Sink& y) = 0;
+  virtual void Unary(const ops::UnaryFormula& formula, const Tensor& x, const Tensor& y) = 0;
+  virtual void UnaryBackward(const ops::UnaryFormula& formula, const Tensor& value,
+                             const Tensor& dy, const Sink& dx) = 0;
+  virtual void Binary(const ops::BinaryFormula& formula, const Tensor& a, const Tensor& b,
+                      const Sink& y) = 0;
+
+  virtual void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
+                           const Tensor& y) = 0;
+  virtual void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) = 0;
+  virtual void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+                      const ops::MatMulEpilogue& epilogue) = 0;
+  virtual void SquaredNorm(const Tensor& x, const Tensor& result) = 0;
+
+  virtual void Softmax(const Tensor& x, const Tensor& y) = 0;
+  virtual void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) = 0;
+  virtual void CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                            const Tensor& probabilities, const Tensor& row_losses,
+                            const Tensor& tally) = 0;
+  virtual void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& probabilities,
+                                    const Tensor& step_labels, float scale,
+                                    const Sink& dscores) = 0;
+  virtual void TopKAccuracy(const ops::Targets& targets, const Tensor& scores, int64_t k,
+                            const Tensor& tally) = 0;
+
+  virtual std::unique_ptr<ops::ConvolutionPlan> PlanConvolution(
+      const ops::ConvolutionSpec& spec) = 0;
+  virtual std::unique_ptr<ops::PoolingPlan> PlanPooling(const ops::PoolingSpec& spec) = 0;
+  virtual std::unique_ptr<ops::BatchNormPlan> PlanBatchNorm(const ops::BatchNormSpec& spec) = 0;
+  virtual std::unique_ptr<ops::LrnPlan> PlanLrn(const ops::LrnSpec& spec) = 0;
+  virtual std::unique_ptr<ops::UpdatePlan> PlanUpdate(const ops::UpdateSpec& spec) = 0;
+};
+
+namespace ops {
+
+/// The back end of the device that all these tensors must be on.
+template <typename... Tensors>
+Backend& BackendOf(const Tensor& first, const Tensors&... others) {
+  Require(((others.device() == first.device()) && ...),
+          "the tensors of one operation must be on one device");
+  return first.device()->backend();
+}
+
+inline void RequireShape(const char* what, const Tensor& tensor, const Shape& shape) {
+  Require(tensor.shape() == shape, "{} must be {}, not {}", what, shape, tensor.shape());
+}
+
+inline void RequireDense(const char* what, const Tensor& tensor, const Shape& shape) {
+  RequireShape(what, tensor, shape);
+  Require(tensor.IsDense(), "{} must be row-major", what);
+}
+
+}  // namespace ops
+}  // namespace singa

@@ -1,0 +1,73 @@
+#pragma once
+
+// Transcendental functions without branches or calls, so that loops over them vectorise. Each is
+// accurate to a few units of float precision and passes NaN through.
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+
+#include "core/host_device.h"
+
+namespace singa::ops {
+
+/// c0 + x (c1 + x (c2 + ...))
+template <typename... Rest>
+SINGA_HOST_DEVICE float Polynomial([[maybe_unused]] float x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return c0;
+  } else {
+    return c0 + x * Polynomial(x, rest...);
+  }
+}
+
+/// Exactly 0 below about -87.7, and infinite above about 88.4.
+SINGA_HOST_DEVICE inline float Exp(float x) {
+  x = x < -88.0F ? -88.0F : x;
+  x = x > 89.0F ? 89.0F : x;
+  // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+  constexpr float kRounder = 0x1.8p23F;
+  const float rounded = x * std::numbers::log2e_v<float> + kRounder;
+  const float n = rounded - kRounder;
+  constexpr float kLn2High = 0x1.63p-1F;  // Short, so that n times it is exact.
+  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+  const float r = (x - n * kLn2High) - n * kLn2Low;
+  const auto power = std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
+  return power * Polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                            1.0F / 5040);
+}
+
+/// For normal x > 0.
+SINGA_HOST_DEVICE inline float Log(float x) {
+  // x = 2^n m with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh((m - 1) / (m + 1)).
+  const auto bits = std::bit_cast<int32_t>(x);
+  const int32_t n = (bits - std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
+  const auto m = std::bit_cast<float>(bits - n * (1 << 23));
+  const float s = (m - 1) / (m + 1);
+  const float log = static_cast<float>(n) * std::numbers::ln2_v<float> +
+                    2 * s * Polynomial(s * s, 1.0F, 1.0F / 3, 1.0F / 5, 1.0F / 7, 1.0F / 9);
+  return x < INFINITY ? log : x;
+}
+
+SINGA_HOST_DEVICE inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
+
+SINGA_HOST_DEVICE inline float HyperbolicTangent(float x) {
+  // The closed form cancels near zero, where the series takes over.
+  const float series =
+      x * Polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
+  const float closed = std::copysign(1 - 2 / (Exp(2 * std::fabs(x)) + 1), x);
+  return std::fabs(x) < 0.3F ? series : closed;
+}
+
+/// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
+SINGA_HOST_DEVICE inline float NormalCdf(float x) {
+  const float z = std::fabs(x) * (std::numbers::sqrt2_v<float> / 2);
+  const float t = 1 / (1 + 0.3275911F * z);
+  const float tail =
+      0.5F * t * Exp(-z * z) *
+      Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
+  return x < 0 ? tail : 1 - tail;
+}
+
+}  // namespace singa::ops

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+#include "singa/core/tensor.h"
+
+namespace singa::ops {
+
+/// An operation that a back end has prepared for fixed shapes. Running it allocates nothing: the
+/// caller lends it a Workspace of the sizes that it asks for. One thread at a time may run it.
+class Plan {
+ public:
+  Plan() { ++made_; }
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  virtual ~Plan() = default;
+
+  virtual size_t scratch_bytes() const { return 0; }
+  virtual size_t saved_bytes() const { return 0; }
+
+  /// How many plans this process has made.
+  static size_t made() { return made_; }
+
+ private:
+  static inline std::atomic<size_t> made_ = 0;
+};
+
+}  // namespace singa::ops

@@ -1,0 +1,66 @@
+#include "ops/softmax.h"
+
+#include "core/check.h"
+#include "ops/backend.h"
+
+namespace singa::ops {
+namespace {
+
+void RequireScores(const Tensor& scores) {
+  Require(scores.shape().rank() == 2 && scores.IsDense() && scores.shape()[1] > 0,
+          "softmax needs row-major [rows, classes], not {}", scores.shape());
+}
+
+void RequireTargets(const Targets& targets, const Tensor& scores) {
+  RequireScores(scores);
+  RequireDense("the labels", targets.labels, {scores.shape()[0]});
+}
+
+void RequireSpec(const CrossEntropySpec& spec, const Tensor& scores) {
+  RequireTargets(spec.targets, scores);
+  RequireDense("the class weights", spec.class_weights, {scores.shape()[1]});
+}
+
+}  // namespace
+
+void Softmax(const Tensor& x, const Tensor& y) {
+  RequireScores(x);
+  RequireDense("softmax's output", y, x.shape());
+  BackendOf(x, y).Softmax(x, y);
+}
+
+void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) {
+  if (!dx) return;
+  RequireScores(y);
+  RequireDense("softmax's output gradient", dy, y.shape());
+  RequireDense("softmax's input gradient", dx.tensor, y.shape());
+  BackendOf(y, dy, dx.tensor).SoftmaxBackward(y, dy, dx);
+}
+
+void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores, const Tensor& probabilities,
+                  const Tensor& row_losses, const Tensor& tally) {
+  RequireSpec(spec, scores);
+  RequireDense("the probabilities", probabilities, scores.shape());
+  RequireDense("the row losses", row_losses, {scores.shape()[0]});
+  RequireDense("the tally", tally, {2});
+  BackendOf(scores, probabilities, row_losses, tally)
+      .CrossEntropy(spec, scores, probabilities, row_losses, tally);
+}
+
+void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& probabilities,
+                          const Tensor& step_labels, float scale, const Sink& dscores) {
+  if (!dscores) return;
+  RequireSpec(spec, probabilities);
+  RequireDense("the step's labels", step_labels, step_labels.shape());
+  RequireDense("the scores' gradient", dscores.tensor, probabilities.shape());
+  BackendOf(probabilities, step_labels, dscores.tensor)
+      .CrossEntropyBackward(spec, probabilities, step_labels, scale, dscores);
+}
+
+void TopKAccuracy(const Targets& targets, const Tensor& scores, int64_t k, const Tensor& tally) {
+  RequireTargets(targets, scores);
+  RequireDense("the tally", tally, {2});
+  BackendOf(scores, targets.labels, tally).TopKAccuracy(targets, scores, k, tally);
+}
+
+}  // namespace singa::ops

@@ -1,0 +1,46 @@
+#pragma once
+
+// Softmax and the classification measures, on row-major scores [rows, classes].
+//
+// Labels are floats that hold class numbers, one per row. A row whose label is no class is left
+// out: callers check their data when they open it, so only an ignored label gets this far.
+// A `tally` is float [2], and receives a sum and what to divide it by.
+
+#include <cmath>
+#include <cstdint>
+
+#include "singa/core/tensor.h"
+
+namespace singa::ops {
+
+/// `y` may be `x`.
+void Softmax(const Tensor& x, const Tensor& y);
+/// `dx` may be `dy`.
+void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx);
+
+struct Targets {
+  Tensor labels;
+  float ignored = NAN;  ///< Rows with this label are left out too.
+};
+
+/// The target of a row is (1 - smoothing) on its label plus smoothing / classes on every class,
+/// each multiplied by the class's weight. The mean is over the weights of the rows' labels.
+struct CrossEntropySpec {
+  Targets targets;
+  float smoothing = 0;
+  Tensor class_weights;  ///< [classes]
+};
+
+/// Writes the softmax of `scores` and tallies the loss. `row_losses` is scratch, float [rows].
+void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores, const Tensor& probabilities,
+                  const Tensor& row_losses, const Tensor& tally);
+
+/// The gradient of `scale` times the mean loss over all of `step_labels`, of which the spec's
+/// labels are a part. Summing it over the parts of a step therefore gives the step's gradient.
+void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& probabilities,
+                          const Tensor& step_labels, float scale, const Sink& dscores);
+
+/// Tallies the rows whose label is among the `k` best scores. Ties favour the higher class.
+void TopKAccuracy(const Targets& targets, const Tensor& scores, int64_t k, const Tensor& tally);
+
+}  // namespace singa::ops

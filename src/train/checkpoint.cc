@@ -1,0 +1,159 @@
+#include "train/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/check.h"
+#include "io/checksum.h"
+#include "io/durable.h"
+
+namespace singa {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+constexpr const char* kManifest = "manifest.json";
+constexpr const char* kModel = "model.safetensors";
+constexpr const char* kUpdater = "updater.safetensors";
+
+/// A newer format is not damage, so it must not make a resume fall back and then replace it.
+struct NewerFormat : InputError {
+  using InputError::InputError;
+};
+
+Json Describe(std::string_view bytes) {
+  return {{"bytes", bytes.size()}, {"checksum", io::Checksum().Add(bytes).ToString()}};
+}
+
+/// The N of each entry of `folder` that is named <prefix>N<suffix>, in ascending order.
+std::vector<int64_t> NumbersIn(const io::Path& folder, std::string_view prefix,
+                               std::string_view suffix) {
+  std::vector<int64_t> numbers;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    int64_t number = -1;
+    std::from_chars(name.data() + std::min(prefix.size(), name.size()), name.data() + name.size(),
+                    number);
+    if (number >= 0 && name == fmt::format("{}{}{}", prefix, number, suffix))
+      numbers.push_back(number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+Checkpoint Read(const io::Path& folder) {
+  const std::string name = (folder / kManifest).string();
+  Json manifest = Json::parse(io::InputFile(name).ReadAll());
+  const Json checksum = manifest.at("checksum");
+  manifest.erase("checksum");
+  Require(checksum == io::Checksum().Add(manifest.dump()).ToString(),
+          "{}: the file is damaged: its checksum does not match", name);
+  Require<NewerFormat>(manifest.at("format_version") == kFormatVersion,
+                       "{}: it has format version {}, and this singa reads {}; use a newer singa",
+                       name, manifest.at("format_version").dump(), kFormatVersion);
+
+  const auto read = [&](const char* file) {
+    const std::string path = (folder / file).string();
+    const std::string bytes = io::InputFile(path).ReadAll();
+    Require(manifest.at("files").at(file) == Describe(bytes),
+            "{}: the file is damaged: its size or checksum does not match", path);
+    return io::ParseTensors(bytes, path);
+  };
+  const Json& unreported = manifest.at("unreported");
+  const auto numbers = [&](const char* key) {
+    std::vector<double> values;  // JSON has null for what is not finite.
+    for (const Json& value : unreported.at(key))
+      values.push_back(value.is_null() ? NAN : value.get<double>());
+    return values;
+  };
+  return {{manifest.at("step"),
+           manifest.at("samples"),
+           {unreported.at("samples"), numbers("sums"), numbers("counts")}},
+          read(kModel),
+          read(kUpdater)};
+}
+
+}  // namespace
+
+io::Path CheckpointFolder::PathOf(int64_t step) const {
+  return path_ / fmt::format("step{}", step);
+}
+
+std::vector<int64_t> CheckpointFolder::Steps() const { return NumbersIn(path_, "step", ""); }
+
+void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
+  const auto& [step, samples, unreported] = checkpoint.position;
+  Json manifest = {{"format_version", kFormatVersion},
+                   {"step", step},
+                   {"samples", samples},
+                   {"unreported",
+                    {{"samples", unreported.samples},
+                     {"sums", unreported.sums},
+                     {"counts", unreported.counts}}}};
+  const io::Path staged = io::StagingPath(PathOf(step));
+  io::Remove(PathOf(step));
+  try {
+    io::MakeFolder(staged);
+    const auto write = [&](const char* file, const io::TensorFile& content) {
+      const std::string bytes = io::SerializeTensors(content);
+      io::WriteDurably(staged / file, bytes);
+      manifest["files"][file] = Describe(bytes);
+    };
+    write(kModel, checkpoint.model);
+    write(kUpdater, checkpoint.updater);
+    const std::string checksum = io::Checksum().Add(manifest.dump()).ToString();
+    manifest["checksum"] = checksum;
+    io::WriteDurably(staged / kManifest, manifest.dump(2) + "\n");
+    io::Publish(staged, PathOf(step));
+  } catch (const Error&) {
+    std::error_code ignored;
+    std::filesystem::remove_all(staged, ignored);  // A full disk gets its space back.
+    throw;
+  }
+}
+
+Checkpoint CheckpointFolder::Load(int64_t step) const {
+  try {
+    Checkpoint checkpoint = Read(PathOf(step));
+    Require(checkpoint.position.step == step, "{}: it holds step {}", PathOf(step).string(),
+            checkpoint.position.step);
+    return checkpoint;
+  } catch (const Json::exception&) {
+    Fail("{}: the file is damaged: it is not a manifest", (PathOf(step) / kManifest).string());
+  }
+}
+
+std::optional<Checkpoint> CheckpointFolder::LoadNewest(
+    const std::function<void(const std::string&)>& on_damaged) const {
+  const std::vector<int64_t> steps = Steps();
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    try {
+      return Load(*step);
+    } catch (const NewerFormat&) {
+      throw;
+    } catch (const InputError& error) {
+      Require(*step != steps.front(),
+              "{}\nno sound checkpoint is left in {}; restore one, or start again with --overwrite",
+              error.what(), path_.string());
+      on_damaged(error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+void CheckpointFolder::Prune(int64_t step, size_t count) const {
+  for (const int64_t crashed : NumbersIn(path_, ".step", ".partial")) {
+    std::error_code ignored;
+    std::filesystem::remove_all(io::StagingPath(PathOf(crashed)), ignored);
+  }
+  std::vector<int64_t> steps = Steps();
+  std::erase_if(steps, [step](int64_t other) { return other > step; });
+  for (size_t i = 0; i + std::min(count, steps.size()) < steps.size(); ++i)
+    io::Remove(PathOf(steps[i]));
+}
+
+}  // namespace singa

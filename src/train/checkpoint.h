@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/safetensors.h"
+#include "singa/train/worker.h"
+
+namespace singa {
+
+/// All that an exact resume needs.
+struct Checkpoint {
+  RunPosition position;
+  io::TensorFile model;
+  io::TensorFile updater;
+};
+
+/// A folder of checkpoints, step<N>/ each. One is written under another name and then renamed, so
+/// it is whole or absent, and its manifest has checksums to show later damage. Anything else in the
+/// folder is left alone.
+class CheckpointFolder {
+ public:
+  explicit CheckpointFolder(io::Path path) : path_(std::move(path)) {}
+
+  io::Path PathOf(int64_t step) const;
+  /// In ascending order, damaged ones included.
+  std::vector<int64_t> Steps() const;
+
+  /// Replaces one of the same step. Throws Error, and then leaves the earlier ones as they were.
+  void Save(const Checkpoint& checkpoint) const;
+  /// Throws InputError if it is damaged.
+  Checkpoint Load(int64_t step) const;
+  /// The newest that is sound, after telling `on_damaged` about each newer one. Nothing if there
+  /// are none at all, and an InputError if none is sound.
+  std::optional<Checkpoint> LoadNewest(
+      const std::function<void(const std::string&)>& on_damaged) const;
+
+  /// Keeps the `count` newest up to `step`, and removes older ones and the remains of crashes.
+  void Prune(int64_t step, size_t count) const;
+
+ private:
+  io::Path path_;
+};
+
+}  // namespace singa

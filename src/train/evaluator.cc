@@ -1,0 +1,29 @@
+#include "train/evaluator.h"
+
+#include "core/check.h"
+
+namespace singa {
+
+Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches)
+    : net_(std::move(net)), samples_(net_->num_samples()) {
+  Require(samples_ > 0, "a net needs an input layer to be evaluated");
+  const int64_t batch_size = net_->batch_size();
+  if (max_batches && *max_batches <= samples_ / batch_size) samples_ = *max_batches * batch_size;
+  if (const int64_t left = samples_ % batch_size; left > 0) {
+    remainder_ = WithinField("", fmt::format("for the last {} of {} samples: ", left, samples_),
+                             [&] { return net_->WithBatchSize(left); });
+  }
+}
+
+Report Evaluator::Run(int64_t step, const RunBatch& run_batch) const {
+  Performance performance(*net_);
+  for (int64_t first = 0; first < samples_; first += net_->batch_size()) {
+    NeuralNet& net = samples_ - first >= net_->batch_size() ? *net_ : *remainder_;
+    net.LoadBatch({.step = step, .first_sample = first});
+    run_batch(net, performance);
+  }
+  return {step, net_->options().phase == NetPhase::kValidation ? "val" : "test",
+          performance.totals().samples, performance.metrics()};
+}
+
+}  // namespace singa

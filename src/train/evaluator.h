@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "singa/train/performance.h"
+
+namespace singa {
+
+/// Takes a net through its data from the first sample on, each sample once. A second, smaller
+/// instance of the net takes those that do not fill a batch.
+class Evaluator {
+ public:
+  /// Runs one loaded batch and adds it to the Performance.
+  using RunBatch = std::function<void(NeuralNet&, Performance&)>;
+
+  /// Without `max_batches`, it covers the whole set.
+  Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches);
+
+  NeuralNet& net() const { return *net_; }
+  int64_t samples() const { return samples_; }
+
+  Report Run(int64_t step, const RunBatch& run_batch) const;
+
+ private:
+  std::shared_ptr<NeuralNet> net_;
+  std::unique_ptr<NeuralNet> remainder_;
+  int64_t samples_;
+};
+
+}  // namespace singa

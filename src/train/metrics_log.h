@@ -1,0 +1,22 @@
+#pragma once
+
+#include "io/durable.h"
+#include "singa/train/report.h"
+
+namespace singa {
+
+/// metrics.jsonl: a line per report, in the order of their steps.
+class MetricsLog {
+ public:
+  /// Keeps the whole lines before `first_step`. The run is about to write the others again.
+  MetricsLog(const io::Path& path, int64_t first_step);
+
+  void Append(const Report& report) { file_.Append(report.ToJson() + "\n"); }
+  /// Comes before a checkpoint, which relies on the lines before its step.
+  void Sync() { file_.Sync(); }
+
+ private:
+  io::OutputFile file_;
+};
+
+}  // namespace singa

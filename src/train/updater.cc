@@ -1,0 +1,128 @@
+#include "singa/train/updater.h"
+
+#include <array>
+#include <cmath>
+
+#include "core/check.h"
+#include "net/param_store.h"
+#include "ops/update.h"
+#include "singa/ops/ops.h"
+#include "train/schedule.h"
+
+namespace singa {
+namespace {
+
+const AdamProto& BetasOf(const UpdaterProto& proto) {
+  return proto.type() == kAdamMax ? proto.adammax_conf() : proto.adam_conf();
+}
+
+/// A rule, and what its slots hold. Rules can take over each other's state where the names agree.
+struct NamedRule {
+  ops::UpdateRule rule;
+  std::array<const char*, 2> slots;
+};
+
+NamedRule RuleOf(const UpdaterProto& proto) {
+  const float delta = proto.delta();
+  const AdamProto& betas = BetasOf(proto);
+  switch (proto.type()) {
+    case kNesterov:
+      return {ops::Nesterov{proto.momentum()}, {"descent"}};
+    case kAdaGrad:
+      return {ops::AdaGrad{delta}, {"sum_of_squares"}};
+    case kRMSProp:
+      return {ops::RmsProp{proto.rmsprop_conf().rho(), delta}, {"mean_square"}};
+    case kAdaDelta:
+      return {ops::AdaDelta{proto.adadelta_conf().rho(), delta},
+              {"mean_square", "mean_square_change"}};
+    case kAdam:
+    case kAdamW:
+      return {ops::Adam{betas.beta1(), betas.beta2(), delta}, {"mean", "mean_square"}};
+    case kAdamMax:
+      return {ops::AdaMax{betas.beta1(), betas.beta2(), delta}, {"mean", "peak"}};
+    default:
+      if (proto.momentum() > 0) return {ops::Momentum{proto.momentum()}, {"velocity"}};
+      return {ops::Sgd{}};
+  }
+}
+
+ops::UpdateSpec SpecOf(const UpdaterProto& proto, const ParamStore& params) {
+  ops::UpdateSpec spec{.rule = RuleOf(proto).rule,
+                       .decoupled_decay = proto.type() == kAdamW,
+                       .clip_norm = proto.clip_norm()};
+  if (proto.clip_high() > proto.clip_low()) {
+    spec.clamp_low = proto.clip_low();
+    spec.clamp_high = proto.clip_high();
+  }
+  for (const Param* param : params.params()) {
+    if (!param->trainable()) continue;
+    const int64_t begin = params.OffsetOf(*param);
+    spec.segments.push_back({begin, begin + param->shape().elements(), param->lr_scale(),
+                             proto.weight_decay() * param->wd_scale()});
+  }
+  return spec;
+}
+
+}  // namespace
+
+struct Updater::State {
+  UpdaterProto proto;
+  Schedule schedule;
+  int64_t first_step;
+  std::shared_ptr<ParamStore> params;
+  std::unique_ptr<ops::UpdatePlan> plan;
+  std::vector<Tensor> slots;
+  Tensor clock, squared_norm;
+};
+
+Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps) {
+  const NetOptions& options = train_net.options();
+  Require(options.phase == NetPhase::kTrain, "an updater needs a training net");
+  const auto make_schedule = [&] {
+    return Schedule(proto.learning_rate(), steps.warmup, steps.end);
+  };
+  state_ = std::make_unique<State>(
+      State{proto, WithinField("learning_rate", "", make_schedule), steps.first, options.params});
+  const ops::UpdateSpec spec = SpecOf(proto, *options.params);
+  state_->plan = ops::UpdatePlan::Make(*options.device, spec);
+  for (int i = 0; i < spec.slots(); ++i) {
+    state_->slots.push_back(Full(options.params->trainable_values().shape(), 0, options.device));
+  }
+  state_->clock = Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8);
+  state_->squared_norm = Full({1}, 0, options.device);
+}
+
+Updater::~Updater() = default;
+
+void Updater::Update(int64_t step) {
+  const State& state = *state_;
+  const AdamProto& betas = BetasOf(state.proto);
+  const auto updates = static_cast<double>(std::max<int64_t>(1, step - state.first_step + 1));
+  const ops::UpdateClock now{
+      .rate = static_cast<float>(learning_rate(step)),
+      .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
+      .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
+  state.clock.Upload(std::as_bytes(std::span(&now, 1)));
+
+  const Tensor grads = state.params->trainable_grads();
+  if (state.proto.clip_norm() > 0) ops::SquaredNorm(grads, state.squared_norm);
+  state.plan->Run(state.params->trainable_values(), grads, state.slots, state.clock,
+                  state.squared_norm);
+  for (Param* param : state.params->params()) param->set_version(step + 1);
+}
+
+double Updater::learning_rate(int64_t step) const { return state_->schedule.At(step); }
+
+std::map<std::string, Tensor> Updater::state() const {
+  const NamedRule named = RuleOf(state_->proto);
+  std::map<std::string, Tensor> views;
+  for (const Param* param : state_->params->params()) {
+    for (size_t i = 0; param->trainable() && i < state_->slots.size(); ++i) {
+      views[param->name() + "/" + named.slots.at(i)] =
+          state_->params->ViewIn(state_->slots[i], *param);
+    }
+  }
+  return views;
+}
+
+}  // namespace singa
