@@ -13,8 +13,8 @@
 
 template <>
 struct fmt::formatter<singa::Shape> : fmt::formatter<fmt::string_view> {
-  auto format(const singa::Shape& shape, format_context& context) const {
-    return formatter<fmt::string_view>::format(shape.ToString(), context);
+  static auto format(const singa::Shape& shape, format_context& context) {
+    return fmt::format_to(context.out(), "{}", shape.ToString());
   }
 };
 
