@@ -18,6 +18,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)
+add_subdirectory(bench EXCLUDE_FROM_ALL)
 
 if(SINGA_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py.
+# PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../scripts/common.sh"
+
+if [[ -z ${PEER_PYTHON:-} ]]; then
+  peer=${XDG_CACHE_HOME:-$HOME/.cache}/singa/peer
+  PEER_PYTHON=$peer/bin/python
+  if [[ ! -x $PEER_PYTHON ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "Set PEER_PYTHON to a Python that has PyTorch, or install micromamba." >&2
+      exit 2
+    fi
+    echo "Installing PyTorch from conda-forge into $peer" >&2
+    micromamba create --yes --quiet --prefix "$peer" -c conda-forge python=3.13 pytorch-cpu numpy >&2
+  fi
+fi
+
+install_packages "${build_packages[@]}"
+build_target singa_cli
+build_target fma_peak
+exec "$PEER_PYTHON" bench/compare.py "$@"

@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Check that each folder includes only what lies below it. docs/architecture.md has the reasons."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# From the bottom up. A folder may include itself and those before it.
+ROWS = ["core", "ops", "backend", "io", "data", "net", "layers", "train", "job", "cli"]
+
+# Headers that only one place may include. A back end is reached through its interface in ops, so
+# only the function that registers it may name it.
+CONFINED: dict[str, str | tuple[str, ...]] = {
+    r"oneapi/.*|dnnl.*|cblas\.h|omp\.h": "src/backend/cpu/",
+    r"backend/.*": ("src/backend/", "src/job/builtins.cc"),
+    r"ops/backend\.h": ("src/backend/", "src/ops/"),
+}
+
+INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
+
+
+def row_of(path: str) -> int | None:
+    folder = re.sub(r"^(src/|include/)?(singa/)?", "", path).split("/")[0]
+    return ROWS.index(folder) if folder in ROWS else None
+
+
+def fault_in(file: str, header: str, ours: bool) -> str | None:
+    for pattern, places in CONFINED.items():
+        if re.fullmatch(pattern, header) and not file.startswith(places):
+            return f"only {places} may include it"
+    public = (ROOT / "include" / header).exists()
+    if file.startswith("include/") and not public and (ours or "." in header):
+        return "a public header may include only public and standard headers"
+    if file.startswith("src/cli/") and ours and not public and not header.startswith("cli/"):
+        return "the command line may use only the public API"
+    own, other = row_of(file), row_of(header)
+    if own is None:
+        return "this file's folder has no row"
+    if ours and other is not None and other > own:
+        return f"{ROWS[own]} lies below {ROWS[other]}"
+    return None
+
+
+def find_faults(files: list[Path]) -> Iterator[str]:
+    for path in files:
+        file = path.relative_to(ROOT).as_posix()
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            include = INCLUDE.match(line)
+            if include and (fault := fault_in(file, include["header"], include["open"] == '"')):
+                yield f"{file}:{number}: {include['header']}: {fault}"
+
+
+def main() -> int:
+    patterns = ["include/**/*.h", "src/**/*.h", "src/**/*.cc"]
+    files = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+    faults = list(find_faults(files))
+    print(*faults, f"layering: {len(files)} files, {len(faults)} faults", sep="\n")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

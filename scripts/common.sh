@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the repository's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Installs those of the named Debian or Ubuntu packages that are missing, saying so first.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Continuing, in the hope that you have: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  echo "Installing with apt-get: ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# shellcheck disable=SC2034  # The scripts that source this use it.
+build_packages=(
+  g++ cmake ninja-build ccache protobuf-compiler libprotobuf-dev libdnnl-dev
+  libopenblas-openmp-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
+)
+
+# Builds a target in build/. Further arguments go to CMake's configure step.
+build_target() {
+  local target=$1
+  shift
+  cmake --preset release --log-level=WARNING "$@" >&2
+  cmake --build --preset release --parallel "$(nproc)" --target "$target" >&2
+}
