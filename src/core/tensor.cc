@@ -162,6 +162,9 @@ Tensor Tensor::Carve(size_t byte_offset, const Shape& shape, DType dtype, Layout
   Require(IsDense() && byte_offset <= bytes() && wanted <= bytes() - byte_offset,
           "cannot carve {} bytes at offset {} from a tensor of {}", wanted, byte_offset, bytes());
   Tensor view = View(shape, DenseStrides(shape, layout), byte_offset);
+  Require(reinterpret_cast<uintptr_t>(view.address_) % SizeOf(dtype) == 0,
+          "cannot carve {} at offset {}: the address is not aligned to {} bytes", NameOf(dtype),
+          byte_offset, SizeOf(dtype));
   view.dtype_ = dtype;
   return view;
 }

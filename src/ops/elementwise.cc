@@ -6,7 +6,24 @@
 namespace singa::ops {
 namespace {
 
-/// `y` viewed with the shape of the operands. A sink that will collect sums starts from zero.
+/// The shape of the loop that takes a result to its sink. Only one of them may be broadcast, so
+/// that [n, 1] and [n] never make [n, n].
+Shape LoopShape(const Shape& result, const Tensor& sink) {
+  const Shape shape = BroadcastShapes(result, sink.shape());
+  Require(shape.elements() == result.elements() || shape.elements() == sink.size(),
+          "cannot store {} in {}: it would have to be both repeated and summed; reshape it first",
+          result, sink.shape());
+  return shape;
+}
+
+/// `x` viewed with the loop's shape. It must hold floats.
+Tensor Operand(const Tensor& x, const Shape& shape) {
+  x.data<float>();
+  return x.Broadcast(shape);
+}
+
+/// `y` viewed with the loop's shape. A sink that will collect sums starts from zero, so this comes
+/// after every check.
 Sink Spread(const Sink& y, const Shape& shape) {
   if (y.tensor.shape() == shape) return y;
   const bool sums = y.tensor.size() != shape.elements();
@@ -36,8 +53,9 @@ void Fill(const Tensor& y, float value) { BackendOf(y).Fill(y, value); }
 
 void Copy(const Tensor& x, const Sink& y) {
   if (!y || (!y.adds() && x.IsSameView(y.tensor))) return;
-  const Shape shape = BroadcastShapes(x.shape(), y.tensor.shape());
-  BackendOf(x, y.tensor).Copy(x.Broadcast(shape), Spread(y, shape));
+  const Shape shape = LoopShape(x.shape(), y.tensor);
+  const Tensor source = Operand(x, shape);
+  BackendOf(x, y.tensor).Copy(source, Spread(y, shape));
 }
 
 void Unary(const UnaryFormula& formula, const Tensor& x, const Tensor& y) {
@@ -46,9 +64,10 @@ void Unary(const UnaryFormula& formula, const Tensor& x, const Tensor& y) {
 
 void Binary(const BinaryFormula& formula, const Tensor& a, const Tensor& b, const Sink& y) {
   if (!y) return;
-  const Shape shape = BroadcastShapes(BroadcastShapes(a.shape(), b.shape()), y.tensor.shape());
-  BackendOf(a, b, y.tensor)
-      .Binary(formula, a.Broadcast(shape), b.Broadcast(shape), Spread(y, shape));
+  const Shape shape = LoopShape(BroadcastShapes(a.shape(), b.shape()), y.tensor);
+  const Tensor first = Operand(a, shape);
+  const Tensor second = Operand(b, shape);
+  BackendOf(a, b, y.tensor).Binary(formula, first, second, Spread(y, shape));
 }
 
 bool ReadsOutput(const UnaryFormula& formula) {
