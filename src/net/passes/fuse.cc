@@ -14,7 +14,8 @@ Layer* AbsorbReader(Layer& head) {
   Layer* const tail = node.destinations.front();
   const Node& absorbed = tail->node();
   const auto* const candidate = dynamic_cast<const Fusable*>(tail);
-  if (candidate == nullptr || absorbed.kept) return nullptr;
+  // An output that nothing reads is a result of the net, and must keep its name.
+  if (candidate == nullptr || absorbed.kept || absorbed.destinations.empty()) return nullptr;
 
   const Tail operation = candidate->AsTail();
   const size_t other = absorbed.sources.front() == &head ? 1 : 0;

@@ -50,6 +50,16 @@ void RequireSourceCount(const LayerTraits& traits, size_t count, const std::stri
                count > traits.max_sources && traits.max_sources == 1 ? "" : "s", count);
 }
 
+void RequireKeptLayers(const Blueprint& blueprint, const std::vector<std::string>& keep) {
+  std::vector<std::string> names;
+  names.reserve(blueprint.size());
+  for (const LayerSpec& spec : blueprint) names.push_back(spec.proto.name());
+  for (const std::string& name : keep) {
+    if (std::ranges::count(names, name) > 0) continue;
+    Fail("the net has no layer \"{}\" to keep; {}", name, Suggest(name, names));
+  }
+}
+
 class Builder {
  public:
   explicit Builder(const NetContext& context) : context_(context) {}
@@ -164,6 +174,7 @@ class Builder {
 }  // namespace
 
 Graph Instantiate(const Blueprint& blueprint, const NetContext& context) {
+  RequireKeptLayers(blueprint, context.options.keep);
   Builder builder(context);
   for (const LayerSpec& spec : blueprint) builder.Add(spec);
   return std::move(builder).Finish();
