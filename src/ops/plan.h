@@ -11,7 +11,7 @@ namespace singa::ops {
 /// caller lends it a Workspace of the sizes that it asks for. One thread at a time may run it.
 class Plan {
  public:
-  Plan() { ++made_; }
+  Plan() { ++total_made; }
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   virtual ~Plan() = default;
@@ -20,10 +20,10 @@ class Plan {
   virtual size_t saved_bytes() const { return 0; }
 
   /// How many plans this process has made.
-  static size_t made() { return made_; }
+  static size_t made() { return total_made; }
 
  private:
-  static inline std::atomic<size_t> made_ = 0;
+  static inline std::atomic<size_t> total_made = 0;
 };
 
 }  // namespace singa::ops

@@ -103,9 +103,11 @@ class SINGA_API Layer {
   /// The output that `reader` is connected to, or the first.
   const Tensor& data(const Layer* reader = nullptr) const;
   const Tensor& grad(const Layer* reader = nullptr) const;
+  // NOLINTBEGIN(readability-make-member-function-const): a const layer is not for writing.
   /// The same tensors, named so where they are written.
   Tensor mutable_data(const Layer* reader = nullptr) { return data(reader); }
   Tensor mutable_grad(const Layer* reader = nullptr) { return grad(reader); }
+  // NOLINTEND(readability-make-member-function-const)
 
   /// The layer's place in its net, whose type is private to the library.
   Node& node() const { return *node_; }
