@@ -35,6 +35,7 @@ class RecordDataset final : public Dataset {
     info_ = {.source = file_.path().string(), .size = file_.size()};
     info_.shape = ShapeOf(Parse(0));
     info_.labels.source = info_.source;
+    bool labelled = false;
     for (int64_t index = 0; index < info_.size; ++index) {
       const RecordProto& record = ParseSample(index);
       for (const float value : record.data()) {
@@ -42,8 +43,11 @@ class RecordDataset final : public Dataset {
                 info_.source, index + 1, value);
       }
       if (!record.data().empty()) info_.dtype = DType::kFloat32;
-      if (with_labels) info_.labels.values.push_back(static_cast<float>(record.label()));
+      info_.labels.values.push_back(static_cast<float>(record.label()));
+      labelled = labelled || record.has_label();
     }
+    // A writer may leave out a label of 0, but a file without any is not all of class 0.
+    if (!with_labels || !labelled) info_.labels.values.clear();
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {

@@ -74,6 +74,11 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
         const int64_t size = std::ssize(values);
         file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
       });
+  // Names that cannot be stored are found now, and not by the first checkpoint.
+  io::TensorFile names;
+  for (const auto& entry : ValuesOf(*train_net.options().params)) names.tensors[entry.first] = {};
+  for (const auto& entry : file.tensors) names.tensors[entry.first] = {};
+  WithinField("neuralnet", "", [&] { io::SerializeTensors(names); });
   return file;
 }
 

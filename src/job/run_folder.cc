@@ -1,5 +1,8 @@
 #include "job/run_folder.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -15,6 +18,12 @@ bool Exists(const io::Path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+void RequireWritable(const io::Path& folder) {
+  if (faccessat(AT_FDCWD, folder.c_str(), R_OK | W_OK | X_OK, AT_EACCESS) != 0) {
+    Fail("{}: cannot write: {}", folder.string(), io::LastError());
+  }
+}
+
 }  // namespace
 
 RunFolder::RunFolder(io::Path path, ExistingRun existing)
@@ -24,7 +33,11 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
   try {
     io::MakeFolder(path_);
     locked = lock_.emplace(path_ / ".singa.lock").TryLock();
-    if (locked) io::MakeFolder(path_ / "checkpoint");
+    if (locked) {
+      io::MakeFolder(path_ / "checkpoint");
+      RequireWritable(path_);
+      RequireWritable(path_ / "checkpoint");
+    }
   } catch (const Error& error) {
     Fail("{}\nthe run folder must be writable; choose another with --out", error.what());
   }

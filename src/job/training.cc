@@ -70,6 +70,9 @@ void Training::LoadFirstWeights(const Job& job, const NoticeCallback& on_notice)
     Require(!summary.loaded.empty(),
             "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
             path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
+    if (const Param* bad = train_net->options().params->FindNonFinite()) {
+      Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
+    }
     if (!summary.unused.empty()) {
       on_notice(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
     }

@@ -27,7 +27,7 @@ struct LoadSummary {
 };
 
 /// Copies what the file has into the tensors of the same names. Throws InputError, starting with
-/// `source`, if a shape or type does not fit or a value is not finite.
+/// `source`, if a shape or type does not fit or a value is NaN.
 LoadSummary LoadTensors(const io::TensorFile& file, const std::string& source,
                         const NamedTensors& tensors);
 
