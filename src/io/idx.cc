@@ -106,6 +106,7 @@ IdxArray ReadIdx(const Path& path) {
   const std::string name = path.string();
   Inflater stream(path);
   const std::vector<std::byte> magic = stream.Read(4);
+  Require(magic.size() == 4 || !stream.cut_off(), "{}: the file is cut off in its header", name);
   const ElementType* type = TypeOf(magic);
   Require(type != nullptr,
           "{}: this is not an IDX file, which starts with two zero bytes, a type and a rank", name);

@@ -7,6 +7,7 @@
 #include <google/protobuf/text_format.h>
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/check.h"
@@ -58,27 +59,73 @@ void RequireEnumValue(const pb::FieldDescriptor& field, const Tokenizer::Token& 
   Fail("\"{}\" is not a valid {}; {}", word, std::string(field.name()), Suggest(word, names));
 }
 
-/// Finds the first unknown field or enum value, or unclosed brace. Protobuf's parser finds them
-/// too, but it points past the word and does not tell what would have been right.
-std::optional<Problem> FindMisspelling(const std::string& text, const pb::Descriptor& root) {
-  pb::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
-  FirstProblem lexical;
-  Tokenizer tokens(&stream, &lexical);
-  tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
-  tokens.set_allow_f_after_float(true);
+/// The tokens of a text, up to its first lexical error.
+class Tokens {
+ public:
+  explicit Tokens(const std::string& text) : stream_(text.data(), static_cast<int>(text.size())) {
+    tokenizer_.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
+    tokenizer_.set_allow_f_after_float(true);
+  }
 
+  bool Next() { return tokenizer_.Next() && !failed(); }
+  bool failed() const { return errors_.problem.has_value(); }
+  const Tokenizer::Token& current() { return tokenizer_.current(); }
+  /// 0 unless the current token is a symbol.
+  char symbol() { return current().type == Tokenizer::TYPE_SYMBOL ? current().text[0] : '\0'; }
+
+ private:
+  pb::io::ArrayInputStream stream_;
+  FirstProblem errors_;
+  Tokenizer tokenizer_{&stream_, &errors_};
+};
+
+/// When a closing brace is missing, each later one closes the wrong block, and the outermost is
+/// left open. So the indentation decides: it blames the first block that a line steps out of.
+std::optional<Problem> FindUnclosedBrace(const std::string& text) {
+  struct Block {
+    Problem unclosed;
+    int indent;
+  };
+  std::vector<Block> open;
+  std::optional<Problem> suspect;
+  bool indented = false;
+  int line = -1;
+  int indent = 0;
+  Tokens tokens(text);
+  while (tokens.Next()) {
+    const Tokenizer::Token& token = tokens.current();
+    const bool closes = tokens.symbol() == '}';
+    if (std::exchange(line, token.line) != token.line) {
+      indent = token.column;
+      indented = indented || indent > 0;
+      if (!suspect && !open.empty() && indent + static_cast<int>(closes) <= open.back().indent) {
+        suspect = open.back().unclosed;
+      }
+    }
+    if (tokens.symbol() == '{')
+      open.push_back({{line, token.column, "this is never closed"}, indent});
+    if (closes && open.empty()) return {};
+    if (closes) open.pop_back();
+  }
+  if (open.empty() || tokens.failed()) return {};
+  return indented && suspect ? suspect : open.back().unclosed;
+}
+
+/// Finds the first unknown field or enum value. Protobuf's parser finds them too, but it points
+/// past the word and does not tell what would have been right.
+std::optional<Problem> FindMisspelling(const std::string& text, const pb::Descriptor& root) {
+  Tokens tokens(text);
   struct Level {
     const pb::Descriptor* message;
-    Problem unclosed;
     const pb::FieldDescriptor* field = nullptr;  // The one whose value is expected.
     bool in_list = false;
   };
   std::vector<Level> levels = {{&root}};
-  while (tokens.Next() && !lexical.problem) {
+  while (tokens.Next()) {
     const Tokenizer::Token& token = tokens.current();
     Level& level = levels.back();
     const pb::FieldDescriptor* field = level.field;
-    const char symbol = token.type == Tokenizer::TYPE_SYMBOL ? token.text[0] : '\0';
+    const char symbol = tokens.symbol();
     if (symbol == '[') level.in_list = true;
     if (symbol == ']') level.in_list = false;
     if (symbol == ':' || symbol == '-') continue;
@@ -86,8 +133,7 @@ std::optional<Problem> FindMisspelling(const std::string& text, const pb::Descri
     try {
       if (symbol == '{' || symbol == '<') {
         if (field == nullptr || field->message_type() == nullptr) return {};
-        levels.push_back(
-            {field->message_type(), {token.line, token.column, "this is never closed"}});
+        levels.push_back({field->message_type()});
       } else if (symbol == '}' || symbol == '>') {
         Require(levels.size() > 1, "this closes nothing");
         levels.pop_back();
@@ -100,7 +146,6 @@ std::optional<Problem> FindMisspelling(const std::string& text, const pb::Descri
       return Problem{token.line, token.column, error.what()};
     }
   }
-  if (levels.size() > 1 && !lexical.problem) return levels.back().unclosed;
   return {};
 }
 
@@ -163,13 +208,15 @@ SourceMap ParsePrototxt(const std::string& text, const std::string& source, pb::
   parser.SetRecursionLimit(kMaxNesting);
   const bool parsed = parser.ParseFromString(text, &message);
 
-  // Past a syntax error the search for misspellings may have lost its way.
+  // Past the first problem, each search may have lost its way.
   std::optional<Problem> problem = FindMisspelling(text, *message.GetDescriptor());
   if (!parsed) {
     const Problem first = syntax.problem.value_or(Problem{-1, 0, "cannot parse this"});
-    if (!problem ||
-        std::pair(first.line, first.column) < std::pair(problem->line, problem->column)) {
-      problem = first;
+    for (const Problem& other : {first, FindUnclosedBrace(text).value_or(first)}) {
+      if (!problem ||
+          std::pair(other.line, other.column) < std::pair(problem->line, problem->column)) {
+        problem = other;
+      }
     }
   }
   if (problem) {

@@ -98,6 +98,9 @@ class Override {
     if (found) return;
     const std::string name = TakeWord(path);
     Require(!path.empty(), "name a field of the layer too, as in layer.{}.frozen=true", name);
+    const std::string plain = name.substr(0, name.find('@'));
+    Require(std::ranges::count(names, plain) == 0,
+            "no layer \"{}\" is in that phase; a phase is @train, @val or @test", plain);
     Fail("there is no layer \"{}\"; {}", name, Suggest(name, names));
   }
 
@@ -129,6 +132,10 @@ class Override {
       }
       return;
     }
+    // Protobuf would take what follows a separator for another field.
+    Require(field.is_repeated() || quoted || field.message_type() != nullptr ||
+                value_.find_first_of(",;:#") == std::string::npos,
+            "{} takes one value", std::string(field.name()));
     const std::string text = field.is_repeated() && !quoted ? "[" + value_ + "]" : value_;
     const std::unique_ptr<pb::Message> parsed(message.New());
     io::ParsePrototxt(fmt::format("{}: {}", std::string(field.name()), text), "", *parsed);

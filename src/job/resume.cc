@@ -52,14 +52,24 @@ JobProto JobOf(const io::TensorFile& model, const std::string& source) {
 
 void Restore(const io::TensorFile& file, const std::string& source, const NamedTensors& tensors,
              const char* what) {
+  const auto require = [&](bool fits, const std::string& difference) {
+    Require(fits,
+            "{}: it was saved by a job with {}: {}\nresume with the run's resolved.conf, or start "
+            "a new run from this checkpoint with --weights",
+            source, what, difference);
+  };
+  for (const auto& [name, tensor] : tensors) {
+    const auto stored = file.tensors.find(name);
+    require(
+        stored == file.tensors.end() || std::ranges::equal(stored->second.shape, tensor.shape()),
+        fmt::format("{} had another shape than {}", name, tensor.shape()));
+  }
   LoadSummary summary = LoadTensors(file, source, tensors);
   std::erase_if(summary.unused, IsStatisticName);
   const bool lacks = !summary.missing.empty();
-  Require(!lacks && summary.unused.empty(),
-          "{}: it was saved by a job with {}: only the {} has {}\nresume with the run's "
-          "resolved.conf, or start a new run from this checkpoint with --weights",
-          source, what, lacks ? "job" : "checkpoint",
-          ListSome(lacks ? summary.missing : summary.unused, 3));
+  require(!lacks && summary.unused.empty(),
+          fmt::format("only the {} has {}", lacks ? "job" : "checkpoint",
+                      ListSome(lacks ? summary.missing : summary.unused, 3)));
 }
 
 }  // namespace
