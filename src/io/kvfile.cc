@@ -45,4 +45,12 @@ void KvFile::Read(int64_t index, std::string& value) const {
   file_.ReadAt(values_[index].offset, std::as_writable_bytes(std::span(value)));
 }
 
+bool IsKvFile(const Path& path) {
+  const InputFile file(FileOf(path));
+  uint64_t key_size = 0;
+  if (file.size() < sizeof(key_size)) return false;
+  file.ReadAt(0, std::as_writable_bytes(std::span(&key_size, 1)));
+  return key_size < file.size();
+}
+
 }  // namespace singa::io

@@ -28,4 +28,7 @@ class KvFile {
   std::vector<Extent> values_;
 };
 
+/// Whether the file, or the folder's shard.dat, starts as a kvfile does.
+bool IsKvFile(const Path& path);
+
 }  // namespace singa::io

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "io/idx.h"
+#include "io/kvfile.h"
 #include "job/model_file.h"
 #include "job/training.h"
 #include "net/input_layer.h"
@@ -19,8 +20,9 @@ namespace {
 /// Points an input layer at another file, which may be in the other format.
 void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels) {
   std::error_code ignored;
-  const bool records = std::filesystem::is_directory(data, ignored) ||
-                       (!io::IsIdx(data) && input.type() == kRecordInput);
+  const bool records = std::filesystem::is_directory(data, ignored) || !io::IsIdx(data);
+  Require(!records || io::IsKvFile(data), "{}: this is neither an IDX file nor a kvfile",
+          data.string());
   Require(!records || labels.empty(), "{}: a kvfile holds its own labels", data.string());
   input.set_type(records ? kRecordInput : kIdxInput);
   StoreProto& store = *input.mutable_store_conf();
