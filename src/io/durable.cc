@@ -50,11 +50,11 @@ void WriteDurably(const Path& path, std::string_view content) {
     file.Append(content);
     file.Sync();
     file.Close();
+    Publish(staged, path);
   } catch (const Error&) {
     unlink(staged.c_str());
     throw;
   }
-  Publish(staged, path);
 }
 
 void MakeFolder(const Path& path) {

@@ -82,6 +82,8 @@ class Recorder final : public WorkerObserver {
   RunResult Finish(bool finished) {
     const int64_t step = worker_.position().step;
     metrics_.Sync();
+    // A run that was killed between its last save and the pruning has had no save since.
+    folder_.checkpoints().Prune(step, checkpoints_to_keep());
     if (finished) {
       io::WriteDurably(folder_.model(), io::SerializeTensors(Snapshot(step)));
       result_.model = folder_.model();
