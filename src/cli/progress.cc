@@ -81,7 +81,8 @@ void Progress::DrawBar() {
       fmt::format(" {}/{}  loss {:.4g}  {}", step_, run_.train_steps, loss_, Pace());
   const int width = TerminalWidth() - 1;
   // The bar's length leaves room for the longest figures, so that it does not jitter.
-  const int cells = std::clamp(width - 62, 0, 40);
+  const size_t longest = std::max(figures.size(), 2 * std::to_string(run_.train_steps).size() + 53);
+  const int cells = std::clamp(width - 2 - static_cast<int>(longest), 0, 40);
   const auto filled = static_cast<int>(cells * step_ / std::max<int64_t>(1, run_.train_steps));
   std::string line =
       cells > 0 ? fmt::format("[{:#<{}}{:-<{}}]", "", filled, "", cells - filled) : "";
