@@ -1,0 +1,192 @@
+// The singa command as a user meets it: its output and its exit status.
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <csignal>
+
+#include "singa/core/version.h"
+#include "singa/job/model.h"
+#include "support/command.h"
+#include "support/tiny_job.h"
+
+namespace singa::test {
+namespace {
+
+using Json = nlohmann::json;
+using Cli = TinyJob;
+
+/// The stdout of a command that must succeed.
+std::string Output(const std::string& arguments) {
+  const Outcome outcome = Singa(arguments + " --threads 1");
+  EXPECT_EQ(outcome.status, 0) << arguments << "\n" << outcome.err;
+  return outcome.out;
+}
+
+Json JsonOutput(const std::string& arguments) {
+  const std::string out = Output(arguments + " --json");
+  EXPECT_EQ(Split(out).size(), 1U) << out;
+  return Json::parse(out);
+}
+
+TEST_F(Cli, HelpAndVersion) {
+  const Outcome version = Singa("--version");
+  EXPECT_EQ(version.status, 0);
+  EXPECT_EQ(version.out, "singa " + std::string(Version()) + "\n");
+  const Outcome help = Singa("--help");
+  EXPECT_EQ(help.status, 0);
+  for (const std::string command : {"train", "test", "predict", "check", "bench"}) {
+    EXPECT_TRUE(Says(help.out, {"\n  " + command + " "}));
+    EXPECT_TRUE(Says(Output(command + " --help"), {"singa " + command, "--set", "--json"}));
+  }
+}
+
+TEST_F(Cli, BadInputExitsWith2AndAFewLinesOnStderr) {
+  const std::map<std::string, std::string> cases = {
+      {"trian job.conf", "\"trian\" is not a command"},
+      {"train", "JOB"},
+      {"train job.conf --bogus", "--bogus"},
+      {"train job.conf --resume --overwrite", "--overwrite"},
+      {"train job.conf --threads 0", "--threads"},
+      {"train job.conf --device abacus", "abacus"},
+      {"train job.conf --set sede=1", "did you mean \"seed\"?"},
+      {"train job.conf --weights absent", "absent: cannot open"},
+      {"train absent.conf", "absent.conf: cannot open"},
+      {"check train-images", "train-images: this is a binary file"},
+      {"bench job.conf --set layer.data.store_conf.path=job.conf", "not an IDX file"},
+      {"test job.conf", "job.conf: the file is damaged, or is not in safetensors format"},
+      {"predict absent test-images", "absent: cannot open"}};
+  for (const auto& [arguments, reason] : cases) {
+    const Outcome outcome = Singa(arguments);
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_EQ(outcome.out, "") << arguments;
+    EXPECT_TRUE(Says(outcome.err, {"singa: error: ", reason}));
+    EXPECT_LE(Split(outcome.err).size(), 3U) << outcome.err;
+  }
+  EXPECT_EQ(Singa("").status, 2);
+}
+
+TEST_F(Cli, FailedRunExitsWith1) {
+  const Outcome outcome = Singa("train job.conf --set updater.learning_rate.base_lr=1e38");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_TRUE(Says(outcome.err, {"singa: error: step 1: the loss is not finite"}));
+}
+
+TEST_F(Cli, TrainPrintsResultsOnStdoutAndPlainLogsOnStderr) {
+  const Outcome outcome = Singa("train job.conf --set test_freq=10 --set id=1", {{"TERM=xterm"}});
+  EXPECT_EQ(outcome.status, 0);
+  const Strings results = Split(outcome.out);
+  ASSERT_EQ(results.size(), 2U) << outcome.out;
+  EXPECT_TRUE(Says(results[0], {"Validation @ step 20  loss = ", "(20 samples)"}));
+  EXPECT_TRUE(Says(results[1], {"Test @ step 20  loss = ", "accuracy = ", "(30 samples)"}));
+  EXPECT_TRUE(Says(outcome.err, {"id has no effect", "243 parameters", "Train @ step 4 ",
+                                 "Test @ step 10 ", "runs/tiny/model.safetensors"}));
+  EXPECT_TRUE(std::ranges::none_of(outcome.err, [](char c) { return c < ' ' && c != '\n'; }));
+  EXPECT_EQ(Output("test runs/tiny"), results[1] + "\n");
+}
+
+TEST_F(Cli, TrainDrawsABarOnATerminal) {
+  Command train("train job.conf --threads 1 --set train_steps=1000000000",
+                {.environment = {"TERM=xterm"}, .terminal = true});
+  EXPECT_TRUE(train.WaitFor(" samples/s, "));
+  train.Signal(SIGINT);
+  const Outcome outcome = train.Finish();
+  EXPECT_TRUE(Says(outcome.err, {"\r[", "/1000000000  loss ", " left", "\r\x1b[KStopped"}));
+  EXPECT_FALSE(Says(outcome.err, {"Train @"}));
+
+  const Outcome dumb = Singa("train job.conf --out dumb", {{"TERM=dumb"}, true});
+  EXPECT_TRUE(Says(dumb.err, {"Train @ step 4"}));
+  EXPECT_FALSE(Says(dumb.err, {"\x1b"}));
+}
+
+TEST_F(Cli, JsonOfTrainAndTestIsTheMetricsLine) {
+  const Json train = JsonOutput("train job.conf --out run");
+  EXPECT_EQ(train.at("finished"), true);
+  EXPECT_EQ(train.at("model"), "run/model.safetensors");
+  const Json line = Json::parse(Split(ReadFile("run/metrics.jsonl")).back());
+  EXPECT_EQ(line.at("phase"), "test");
+  EXPECT_EQ(train.at("test"), line);
+  EXPECT_EQ(JsonOutput("test run/model.safetensors"), line);
+  EXPECT_EQ(JsonOutput("test run val-images").at("loss"), train.at("val").at("loss"));
+}
+
+TEST_F(Cli, WeightsStartAtStepZero) {
+  Train({"step=500", "train_steps=510"}, {.folder = "base"});
+  Edit("seed: 7", "step: 500");
+  Output("train job.conf --out run --weights base/model.safetensors --set train_steps=5");
+  EXPECT_EQ(Reports(), "train 0, train 4, val 5, test 5");
+}
+
+TEST_F(Cli, TestPredictAndModelGiveTheSameScores) {
+  Train({"train_steps=3"});
+  const Images images("test", 30);
+  const std::vector<float> scores =
+      Model::Load("run", {.device = {.threads = 1}}).Predict(images.ToFloats());
+  const Strings csv = Split(Output("predict run test-images val-images"));
+  const Json json = JsonOutput("predict run test-images").at("predictions");
+  ASSERT_EQ(csv.size(), 51U);
+  ASSERT_EQ(json.size(), 30U);
+  EXPECT_EQ(csv[0], "input,row,class,p0,p1,p2");
+  EXPECT_TRUE(csv[31].starts_with("val-images,1,"));
+
+  double loss = 0;
+  int right = 0;
+  for (size_t row = 0; row < 30; ++row) {
+    const std::vector<float> expected(&scores[3 * row], &scores[3 * row] + 3);
+    const Strings cells = Split(csv[row + 1], ',');
+    ASSERT_EQ(cells.size(), 6U);
+    EXPECT_EQ(cells[1], std::to_string(row + 1));
+    EXPECT_EQ((std::vector{std::stof(cells[3]), std::stof(cells[4]), std::stof(cells[5])}),
+              expected);
+    EXPECT_EQ(json[row].at("probabilities").get<std::vector<float>>(), expected);
+    EXPECT_EQ(json[row].at("class").get<int>(), std::stoi(cells[2]));
+    loss -= std::log(expected[images.labels[row]]) / 30;
+    right += static_cast<int>(std::stoi(cells[2]) == images.labels[row]);
+  }
+  const Json test = JsonOutput("test run test-images");
+  EXPECT_NEAR(test.at("loss").get<double>(), loss, 1e-6);
+  EXPECT_DOUBLE_EQ(test.at("accuracy").get<double>(), right / 30.0);
+}
+
+TEST_F(Cli, PredictQuotesNamesAndCallsRegressionOutputsValues) {
+  Train({"layer.loss.type=kEuclideanLoss", "layer.head.innerproduct_conf.num_output=1"});
+  fs::copy_file("val-images", "a, \"b\"");
+  const Outcome outcome = Command(Strings{"predict", "run", "a, \"b\""}, {}).Finish();
+  EXPECT_TRUE(outcome.out.starts_with("input,row,y0\n\"a, \"\"b\"\"\",1,")) << outcome.out;
+  EXPECT_EQ(JsonOutput("predict run val-images").at("predictions").at(0).at("values").size(), 1U);
+}
+
+TEST_F(Cli, CheckAndBenchDescribeAJobAndWriteNothing) {
+  const auto before = Fingerprint(".");
+  EXPECT_TRUE(Says(Output("check job.conf"), {"batchnorm1", "[8, 4, 4, 4]", "243 trainable", "FLOP",
+                                              "50 training, 20 validation, 30 test", "MiB"}));
+  const Json check = JsonOutput("check job.conf");
+  EXPECT_EQ(check.at("layers").size(), 7U);
+  EXPECT_EQ(check.at("layers").at(1).at("flops"), 2 * (8 * 4 * 4 * 4) * (3 * 3));
+
+  EXPECT_TRUE(Says(Output("bench job.conf --seconds 0 --layers"),
+                   {"conv", "(update)", "ms per step", "samples/s"}));
+  const Json bench = JsonOutput("bench job.conf --seconds 0");
+  EXPECT_EQ(bench.at("params"), 243);
+  EXPECT_EQ(bench.at("flops_per_step"), check.at("flops_per_step"));
+  EXPECT_TRUE(bench.at("ms_per_step").is_number());
+  EXPECT_TRUE(bench.at("peak_rss_mb").is_number());
+  EXPECT_EQ(Fingerprint("."), before);
+}
+
+TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
+  std::map<std::string, int> counts;
+  for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
+    const Outcome outcome = Command(Strings{"check", job.path(), "--json"}, {}).Finish();
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_EQ(outcome.err, "");
+    counts[job.path().stem()] = Json::parse(outcome.out).at("params");
+  }
+  EXPECT_EQ(counts,
+            (std::map<std::string, int>{
+                {"mlp", 247766}, {"cnn", 421738}, {"cifar_lrn", 85098}, {"resnet20", 272474}}));
+}
+
+}  // namespace
+}  // namespace singa::test

@@ -1,0 +1,126 @@
+// However a run is ended, resuming it gives the bits of one that was left alone.
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "support/command.h"
+#include "support/tiny_job.h"
+
+namespace singa::test {
+namespace {
+
+using Interruption = TinyJob;
+
+Outcome TrainInto(const std::string& folder, const std::string& more, const Launch& launch = {}) {
+  return Singa(fmt::format("train job.conf --threads 1 --out {} {}", folder, more), launch);
+}
+
+TEST_F(Interruption, SignalSavesACheckpointAndSetsTheExitStatus) {
+  Edit("train_steps: 20", "train_steps: 1000000000");
+  for (const auto& [signal, status] : {std::pair(SIGTERM, 75), {SIGUSR1, 75}, {SIGINT, 130}}) {
+    SCOPED_TRACE(signal);
+    Command train("train job.conf --threads 1 --out run --overwrite --json");
+    ASSERT_TRUE(train.WaitFor("Train @ step 8 "));
+    EXPECT_EQ(TrainInto("run", "--overwrite").status, 2) << "the folder is locked";
+    train.Signal(signal);
+    const Outcome stopped = train.Finish();
+    EXPECT_EQ(stopped.status, status);
+    EXPECT_TRUE(Says(stopped.out, {"\"finished\":false"}));
+    const std::string before_step = "Stopped at step ";
+    ASSERT_TRUE(Says(stopped.err, {before_step, "--resume"}));
+    const int step =
+        std::stoi(stopped.err.substr(stopped.err.find(before_step) + before_step.size()));
+
+    const std::string length = fmt::format("--set train_steps={}", step + 9);
+    EXPECT_TRUE(Says(TrainInto("run", length + " --resume").err,
+                     {fmt::format("resuming at step {}\n", step)}));
+    TrainInto("whole", length + " --overwrite");
+    EXPECT_TRUE(SameResults("run", "whole"));
+  }
+}
+
+TEST_F(Interruption, DiskThatFillsDuringASaveLeavesThePreviousCheckpoint) {
+  Edit("seed: 7", "checkpoint_freq: 5 checkpoint_keep: 1 disp_after: 99");
+  Edit("num_filters: 4", "num_filters: 32");
+  Train({}, {.folder = "whole"});
+  TrainUntil(7);
+  const auto saved = Fingerprint("run/checkpoint");
+  const auto model_bytes = fs::file_size("run/checkpoint/step7/model.safetensors");
+  // The updater's state is the larger file, so the second limit lets the model through.
+  for (const auto& [limit, file] :
+       {std::pair(model_bytes / 2, "model"), {model_bytes + 64, "updater"}}) {
+    const Outcome full = TrainInto("run", "--resume", {.file_size_limit = limit});
+    EXPECT_EQ(full.status, 1);
+    EXPECT_TRUE(Says(full.err, {"step10", file, "cannot write"}));
+    EXPECT_EQ(Fingerprint("run/checkpoint"), saved);
+  }
+  EXPECT_TRUE(Says(TrainInto("run", "--resume").err, {"resuming at step 7"}));
+  EXPECT_TRUE(SameResults("run", "whole"));
+}
+
+/// Its run has validations, tests, reports, three checkpoints and two prunings.
+class Sigkill : public TinyJob {
+ protected:
+  Sigkill() {
+    Edit("train_steps: 20", R"(train_steps: 9 validate_freq: 3 test_freq: 5
+                               checkpoint_after: 3 checkpoint_freq: 4 checkpoint_keep: 1)");
+    Train({}, {.folder = "whole"});
+  }
+
+  /// Whether the run was killed, which it is unless it ends before that file-changing call.
+  static bool KilledAt(int call, const std::string& options) {
+    const Outcome outcome = TrainInto(
+        "run", options, {{"LD_PRELOAD=" SINGA_KILL_MODULE, fmt::format("KILL_AT_CALL={}", call)}});
+    if (outcome.status != -SIGKILL) {
+      EXPECT_EQ(outcome.status, 0) << outcome.err;
+    }
+    EXPECT_FALSE(Says(outcome.err, {"damaged"}));
+    return outcome.status == -SIGKILL;
+  }
+
+  /// Every file must be as in the uninterrupted run, with none left over.
+  static void ExpectWholeRun() {
+    EXPECT_TRUE(SameResults("run", "whole"));
+    EXPECT_EQ(Fingerprint("run"), Fingerprint("whole"));
+  }
+};
+
+TEST_F(Sigkill, AtEveryFileChangingCallResumesToTheSameBits) {
+  int call = 1;
+  for (; KilledAt(call, "") && !HasFailure(); ++call) {
+    SCOPED_TRACE(fmt::format("killed at call {}", call));
+    ASSERT_FALSE(KilledAt(0, "--resume"));
+    ExpectWholeRun();
+    fs::remove_all("run");
+  }
+  EXPECT_GT(call, 100);
+  ExpectWholeRun();
+}
+
+TEST_F(Sigkill, AgainAndAgainWhileResumingGivesTheSameBits) {
+  // Each attempt may make one more call than the last, so the run gets there in the end.
+  int call = 1;
+  while (KilledAt(call, "--resume") && !HasFailure()) ++call;
+  EXPECT_GT(call, 20);
+  ExpectWholeRun();
+}
+
+TEST_F(Sigkill, WhileOverwritingLeavesARunThatResumes) {
+  // The old run is gone once the new one has begun its metrics.
+  int call = 1;
+  for (bool begun = false; !begun && !HasFailure(); ++call) {
+    SCOPED_TRACE(fmt::format("killed at call {}", call));
+    fs::remove_all("run");
+    fs::copy("whole", "run", fs::copy_options::recursive);
+    ASSERT_TRUE(KilledAt(call, "--overwrite"));
+    begun = fs::exists("run/metrics.jsonl") &&
+            ReadFile("run/metrics.jsonl") != ReadFile("whole/metrics.jsonl");
+    ASSERT_FALSE(KilledAt(0, "--resume"));
+    ExpectWholeRun();
+  }
+  EXPECT_GT(call, 10);
+}
+
+}  // namespace
+}  // namespace singa::test
