@@ -5,6 +5,7 @@
 // The inner loops are then long, whatever the number of channels.
 
 #include <cmath>
+#include <numeric>
 
 #include "backend/cpu/cpu_backend.h"
 
@@ -16,6 +17,12 @@ struct Terms {
   float first, second;
 };
 
+/// The floats in a line: whole pixels and whole vectors, and about 256 where that is possible.
+int64_t LineWidth(int64_t channels) {
+  const int64_t unit = std::lcm(channels, int64_t{8});
+  return unit * std::max<int64_t>(1, 256 / unit);
+}
+
 class CpuBatchNorm final : public ops::BatchNormPlan {
  public:
   CpuBatchNorm(Team team, const ops::BatchNormSpec& spec)
@@ -23,8 +30,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
         spec_(spec),
         channels_(spec.input[1]),
         size_(spec.input.elements()),
-        width_(channels_ * std::max<int64_t>(1, kLineFloats / 8 / channels_) *
-               (channels_ % 8 == 0 && channels_ > kLineFloats / 8 ? 1 : 8)),
+        width_(LineWidth(channels_)),
         pitch_(static_cast<int64_t>(AlignUp(width_ * sizeof(float)) / sizeof(float))),
         lines_((size_ + width_ - 1) / width_) {}
 
@@ -94,7 +100,6 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
   }
 
  private:
-  static constexpr int64_t kLineFloats = 256;
   /// Floats accumulate this many lines before they are added to doubles.
   static constexpr int64_t kLinesPerFlush = 64;
   static constexpr int64_t kSharedLines = 2;
@@ -118,15 +123,14 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
     return {base, base + pitch_, base + 2 * pitch_, base + 3 * pitch_};
   }
 
-  template <typename T = float>
-  T* Line(const Workspace& workspace, int64_t index) const {
-    return static_cast<T*>(workspace.scratch.address()) +
-           index * pitch_ * sizeof(float) / sizeof(T);
+  float* Line(const Workspace& workspace, int64_t index) const {
+    return static_cast<float*>(workspace.scratch.address()) + index * pitch_;
   }
 
   Sums SumsOf(const Workspace& workspace, int64_t part) const {
-    const int64_t line = kSharedLines + kLinesPerThread * part;
-    return {Line<double>(workspace, line + 2), Line<double>(workspace, line + 4)};
+    void* const lines = Line(workspace, kSharedLines + kLinesPerThread * part + 2);
+    auto* const first = static_cast<double*>(lines);
+    return {first, first + pitch_};
   }
 
   void RepeatAcross(float* line) const {
@@ -235,7 +239,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
   Team team_;
   ops::BatchNormSpec spec_;
   int64_t channels_, size_;
-  int64_t width_;  ///< The floats in a line: a multiple of the channels, and of 8.
+  int64_t width_;
   int64_t pitch_;  ///< The floats between two lines of a workspace.
   int64_t lines_;
 };

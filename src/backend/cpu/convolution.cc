@@ -1,9 +1,11 @@
 // Convolutions by oneDNN. Images stay channels-last. Filters are small, so each pass converts them
 // to or from the format that its kernel prefers.
 
+#include <optional>
 #include <tuple>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/filter_gradient.h"
 #include "backend/cpu/onednn.h"
 
 namespace singa::cpu {
@@ -66,8 +68,8 @@ struct Pass {
 
 class OneDnnConvolution final : public ops::ConvolutionPlan {
  public:
-  OneDnnConvolution(int threads, const ops::ConvolutionSpec& spec)
-      : threads_(threads), spec_(spec) {
+  OneDnnConvolution(Team team, const ops::ConvolutionSpec& spec)
+      : threads_(team.threads()), spec_(spec) {
     const ScopedThreadCount scope(threads_);
     const Problem p(spec);
     const auto geometry = std::tuple(p.strides, p.gaps, p.pads, p.pads);
@@ -92,7 +94,9 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
                 pass.weights_desc().get_size(),
                 spec.adds_input_grad ? p.x.get_size() : 0};
     }
-    if (spec.param_grads) {
+    if (spec.param_grads && !HasAvx512Kernels() && FilterGradient::Suits(team, spec)) {
+      own_params_.emplace(team, spec);
+    } else if (spec.param_grads) {
       const auto pass = Describe<dnnl::convolution_backward_weights>(
           std::tuple_cat(std::tuple(kDirect, p.x, p.any_filter, p.bias, p.y), geometry),
           BorrowedScratch(), forward);
@@ -105,7 +109,8 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
   }
 
   size_t scratch_bytes() const override {
-    return std::max({forward_.scratch_bytes(), input_.scratch_bytes(), params_.scratch_bytes()});
+    return std::max({forward_.scratch_bytes(), input_.scratch_bytes(),
+                     own_params_ ? own_params_->scratch_bytes() : params_.scratch_bytes()});
   }
 
   void Forward(const Tensor& x, const Tensor& filter, const Tensor& bias, const Tensor& y,
@@ -129,6 +134,10 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
 
   void BackwardParams(const Tensor& x, const Tensor& dy, const Sink& dfilter, const Sink& dbias,
                       const Workspace& workspace) override {
+    if (own_params_) {
+      own_params_->Run(x, dy, dfilter, dbias, workspace);
+      return;
+    }
     const ScopedThreadCount scope(threads_);
     void* const scratch = params_.scratch(workspace);
     const size_t offset = params_.staged_offset();
@@ -153,6 +162,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
   int threads_;
   ops::ConvolutionSpec spec_;
   Pass forward_, input_, params_;
+  std::optional<FilterGradient> own_params_;  // Stands in for params_.
 };
 
 }  // namespace
@@ -160,7 +170,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
 std::unique_ptr<ops::ConvolutionPlan> CpuBackend::PlanConvolution(
     const ops::ConvolutionSpec& spec) {
   try {
-    return std::make_unique<OneDnnConvolution>(team_.threads(), spec);
+    return std::make_unique<OneDnnConvolution>(team_, spec);
   } catch (const dnnl::error& error) {
     Fail("oneDNN cannot convolve {} with filters {}: {}", spec.input, spec.FilterShape(),
          error.what());

@@ -23,6 +23,8 @@ class Team {
   Team(int threads, bool wide_vectors);
 
   int threads() const { return threads_; }
+  /// Whether loops run with AVX2.
+  bool wide() const { return wide_; }
 
   /// How many parts For makes of `count` items that each cost about `cost` simple operations.
   int Parts(int64_t count, int64_t cost) const {
