@@ -32,24 +32,30 @@ double RandomNormal(uint64_t key, uint64_t position) {
          std::cos(2 * std::numbers::pi * ToUnitInterval(bits.c, bits.d));
 }
 
-int64_t RandomPermutation(uint64_t key, uint64_t step, int64_t size, int64_t index) {
-  // A Feistel network permutes the smallest range of 4^n numbers that covers `size`. Applying it
-  // again until the result is in range leaves a permutation of that range. Halves of under three
-  // bits would mix badly.
-  constexpr uint64_t kRounds = 6;
-  const auto limit = static_cast<uint64_t>(size);
-  const int half = std::max(3, (static_cast<int>(std::bit_width(limit - 1)) + 1) / 2);
-  const uint64_t mask = (uint64_t{1} << half) - 1;
+// A Feistel network permutes the smallest range of 4^n numbers that covers the size. Applying it
+// again until the result is in range leaves a permutation of that range. Halves of under three bits
+// would mix badly.
+RandomPermutation::RandomPermutation(uint64_t key, uint64_t step, int64_t size)
+    : size_(size), half_bits_(std::max(3, (static_cast<int>(std::bit_width(size_ - 1)) + 1) / 2)) {
+  for (size_t round = 0; round < round_keys_.size(); ++round) {
+    const RandomBlock bits = Philox(key, step, round);
+    round_keys_[round] = (uint64_t{bits.a} << 32) | bits.b;
+  }
+}
+
+int64_t RandomPermutation::operator()(int64_t index) const {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   auto value = static_cast<uint64_t>(index);
   do {
-    uint64_t left = value >> half;
-    uint64_t right = value & mask;
-    for (uint64_t round = 0; round < kRounds; ++round) {
-      left ^= Philox(key, step, right * kRounds + round).a & mask;
+    uint64_t left = value >> half_bits_;
+    uint64_t right = value - (left << half_bits_);
+    for (const uint64_t round_key : round_keys_) {
+      const uint64_t spread = (right + round_key) * kGoldenRatio;
+      left ^= ((spread ^ (spread >> 32)) * kGoldenRatio) >> (64 - half_bits_);
       std::swap(left, right);
     }
-    value = (left << half) | right;
-  } while (value >= limit);
+    value = (left << half_bits_) | right;
+  } while (value >= size_);
   return static_cast<int64_t>(value);
 }
 

@@ -3,6 +3,7 @@
 // Counter-based random numbers. A number is a pure function of a key, a step and a position, so
 // it does not depend on which thread, worker or device asks for it, or on what was drawn before.
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -40,7 +41,18 @@ double RandomUniform(uint64_t key, uint64_t position);
 /// Normal with mean 0 and variance 1.
 double RandomNormal(uint64_t key, uint64_t position);
 
-/// Where `index` goes in the `step`-th random permutation of [0, size). Takes constant memory.
-int64_t RandomPermutation(uint64_t key, uint64_t step, int64_t size, int64_t index);
+/// The `step`-th random permutation of [0, size). It takes constant memory.
+class RandomPermutation {
+ public:
+  RandomPermutation(uint64_t key, uint64_t step, int64_t size);
+
+  /// Where `index` goes.
+  int64_t operator()(int64_t index) const;
+
+ private:
+  uint64_t size_;
+  int half_bits_;
+  std::array<uint64_t, 6> round_keys_{};
+};
 
 }  // namespace singa

@@ -37,6 +37,8 @@ class Dataset {
 
   /// Fills `sample`, of sample_bytes(). Allocates nothing once it is warm.
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
+  /// A hint that this sample is about to be read.
+  virtual void Anticipate(int64_t /*index*/) const {}
 
  protected:
   Info info_;

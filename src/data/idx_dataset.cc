@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "core/check.h"
@@ -33,6 +34,16 @@ class IdxDataset final : public Dataset {
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
     std::memcpy(sample.data(), &bytes_[index * sample.size()], sample.size());
+  }
+
+  /// Shuffled samples are all cache misses, which this lets overlap.
+  void Anticipate(int64_t index) const override {
+    constexpr size_t kCacheLine = 64;
+    constexpr size_t kEnough = 1024;  // The CPU follows a longer run by itself.
+    const size_t size = sample_bytes();
+    for (size_t at = 0; at < std::min(size, kEnough); at += kCacheLine) {
+      __builtin_prefetch(&bytes_[index * size + at]);
+    }
   }
 
  private:

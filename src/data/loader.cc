@@ -7,7 +7,7 @@
 namespace singa::data {
 
 Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
-    : dataset_(std::move(dataset)), options_(options) {
+    : dataset_(std::move(dataset)), options_(options), indices_(options.batch_size) {
   // Waking the reader takes a core from the step, so small batches are read many at a time.
   constexpr size_t kRingBytes = size_t{4} << 20;
   const Labels& labels = dataset_->info().labels;
@@ -43,19 +43,31 @@ const Loader::Batch& Loader::Get(int64_t position) {
   return batch;
 }
 
-void Loader::Fill(int64_t position, Batch& batch) const {
-  const Dataset::Info& info = dataset_->info();
-  const size_t sample_bytes = dataset_->sample_bytes();
-  const size_t labels_each = batch.labels.size() / options_.batch_size;
-  for (int64_t row = 0; row < options_.batch_size; ++row) {
-    int64_t index = (position + row) % info.size;
-    if (options_.shuffle_key) {
-      const int64_t epoch = (position + row) / info.size;
-      index = RandomPermutation(*options_.shuffle_key, epoch, info.size, index);
+void Loader::ChooseSamples(int64_t position) {
+  const int64_t size = dataset_->info().size;
+  int64_t epoch = position / size;
+  int64_t place = position % size;
+  for (auto index = indices_.begin(); index != indices_.end(); ++epoch, place = 0) {
+    const RandomPermutation shuffled(options_.shuffle_key.value_or(0), epoch, size);
+    for (; index != indices_.end() && place < size; ++index, ++place) {
+      *index = options_.shuffle_key ? shuffled(place) : place;
     }
-    dataset_->Read(index, std::span(batch.samples).subspan(row * sample_bytes, sample_bytes));
-    std::copy_n(info.labels.values.data() + index * labels_each, labels_each,
-                batch.labels.data() + row * labels_each);
+  }
+}
+
+void Loader::Fill(int64_t position, Batch& batch) {
+  constexpr size_t kLookAhead = 4;
+  ChooseSamples(position);
+  const size_t labels_each = batch.labels.size() / indices_.size();
+  const float* const labels = dataset_->info().labels.values.data();
+  for (size_t i = 0; i < batch.labels.size(); ++i) {
+    batch.labels[i] = labels[indices_[i / labels_each] * labels_each + i % labels_each];
+  }
+  const size_t sample_bytes = dataset_->sample_bytes();
+  for (size_t row = 0; row < indices_.size(); ++row) {
+    if (row + kLookAhead < indices_.size()) dataset_->Anticipate(indices_[row + kLookAhead]);
+    dataset_->Read(indices_[row],
+                   std::span(batch.samples).subspan(row * sample_bytes, sample_bytes));
   }
 }
 

@@ -38,12 +38,14 @@ class Loader {
   const Batch& Get(int64_t position);
 
  private:
-  void Fill(int64_t position, Batch& batch) const;
+  void ChooseSamples(int64_t position);
+  void Fill(int64_t position, Batch& batch);
   void ReadAhead(int64_t position);
   void Stop();
 
   const std::shared_ptr<const Dataset> dataset_;
   const Options options_;
+  std::vector<int64_t> indices_;  // Of the batch that is being filled.
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;
   int64_t next_position_ = -1;

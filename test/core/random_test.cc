@@ -14,7 +14,7 @@ namespace {
 
 std::vector<int64_t> Permutation(uint64_t key, uint64_t step, int64_t size) {
   std::vector<int64_t> order(size);
-  for (int64_t i = 0; i < size; ++i) order[i] = RandomPermutation(key, step, size, i);
+  for (int64_t i = 0; i < size; ++i) order[i] = RandomPermutation(key, step, size)(i);
   return order;
 }
 
@@ -70,7 +70,7 @@ TEST(RandomTest, APermutationSendsEachIndexEverywhereAlike) {
   constexpr int kEach = 300;
   std::vector<double> counts(kSize * kSize);
   for (int step = 0; step < kSize * kEach; ++step) {
-    for (int i = 0; i < kSize; ++i) ++counts[i * kSize + RandomPermutation(7, step, kSize, i)];
+    for (int i = 0; i < kSize; ++i) ++counts[i * kSize + RandomPermutation(7, step, kSize)(i)];
   }
   double chi_squared = 0;
   for (const double count : counts) chi_squared += (count - kEach) * (count - kEach) / kEach;
