@@ -48,7 +48,7 @@ double FanFactor(InitMethod method, const ParamSpec& spec) {
 Initializer::Initializer(const ParamProto& proto, const ParamSpec& spec)
     : count_(spec.shape.elements()) {
   if (!proto.has_init()) {
-    const double bound = spec.fan_in > 0 ? std::sqrt(3 / static_cast<double>(spec.fan_in)) : 0;
+    const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
     offset_ = spec.fan_in > 0 ? -bound : spec.constant;
     scale_ = 2 * bound;
     return;

@@ -64,7 +64,7 @@ TEST_P(ParamTest, EveryInitializerFollowsItsFormula) {
     }
     EXPECT_EQ(weights("init { type: kConstant }"), Values(count, 1));
     EXPECT_EQ(weights("init { type: kConstant value: -0.5 }"), Values(count, -0.5));
-    const double bound = std::sqrt(3 / target.fan_in);
+    const double bound = std::sqrt(1 / target.fan_in);
     EXPECT_TRUE(Near(weights("", 9), Drawn(count, false, -bound, 2 * bound, 9)));
     EXPECT_NE(weights("", 9), weights("", 0));
   }

@@ -14,7 +14,7 @@ struct ParamSpec {
   std::string role;
   Shape shape;
   /// The inputs and outputs that one weight is among. With a fan-in, the first values are uniform
-  /// with variance 1 / fan_in, and without, they are `constant`. The job may say otherwise.
+  /// within 1 / sqrt(fan_in) of 0, and without, they are `constant`. The job may say otherwise.
   int64_t fan_in = 0;
   int64_t fan_out = 0;
   float constant = 0;
