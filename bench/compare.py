@@ -16,15 +16,16 @@ import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from torch_steps import MODES, WORKLOADS
-
 BENCH = Path(__file__).resolve().parent
 BIN = BENCH.parent / "build" / "bin"
-JOBS = [name for name in WORKLOADS if (BENCH / "jobs" / f"{name}.conf").exists()]
+# This process imports no PyTorch, as its children would inherit its peak memory.
+JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20"]
+MODES = ["eager", "channels_last", "compile"]
 SAMPLES = 50_000  # In the data set of a real run: far more than the caches hold.
 
 Result = dict[str, Any]
@@ -64,16 +65,21 @@ class Measurements:
     real_over_bench: list[float] = field(default_factory=list)
 
 
-def write_idx(path: Path, shape: tuple[int, ...], values: bytes) -> None:
-    path.write_bytes(struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape) + values)
+def write_idx(path: Path, shape: tuple[int, ...], rows: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.write(struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape))
+        file.writelines(rows)
 
 
-def write_data_set(name: str, folder: Path) -> Path:
-    load = WORKLOADS[name]
-    shape = (SAMPLES, *load.shape[1:])
+def write_data_set(runner: Runner, name: str, folder: Path) -> Path:
+    layers = runner.singa("check", name)["layers"]
+    shape = (SAMPLES, *layers[0]["outputs"][0][1:])
+    classes = range(layers[-1]["outputs"][0][1])
     rng = random.Random(0)
-    write_idx(folder / "images", shape, rng.randbytes(math.prod(shape)))
-    write_idx(folder / "labels", (SAMPLES,), bytes(rng.choices(range(load.classes), k=SAMPLES)))
+    write_idx(
+        folder / "images", shape, (rng.randbytes(math.prod(shape[1:])) for _ in range(SAMPLES))
+    )
+    write_idx(folder / "labels", (SAMPLES,), [bytes(rng.choices(classes, k=SAMPLES))])
     return folder / "images"
 
 
@@ -103,7 +109,7 @@ def real_over_bench(runner: Runner, name: str, images: Path, pairs: int) -> list
 def measure(runner: Runner, name: str, modes: list[str], rounds: int) -> Measurements:
     found = Measurements()
     with tempfile.TemporaryDirectory() as folder:
-        images = write_data_set(name, Path(folder))
+        images = write_data_set(runner, name, Path(folder))
         for number in range(1, rounds + 1):
             print(f"{name}: round {number} of {rounds}", file=sys.stderr)
             found.singa.append(runner.bench(name, runner.seconds))
@@ -138,7 +144,7 @@ def cpu_name() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=JOBS, help=f"of {', '.join(JOBS)}")
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=3, help="per measurement")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))

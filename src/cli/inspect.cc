@@ -4,7 +4,8 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/resource.h>
+
+#include <fstream>
 
 #include "cli/commands.h"
 #include "cli/format.h"
@@ -16,10 +17,14 @@ using Rows = std::vector<std::vector<std::string>>;
 
 double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
+/// Not from getrusage, whose peak may be that of the program that started this one.
 double PeakRssMebibytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return Mebibytes(static_cast<size_t>(usage.ru_maxrss) * 1024);
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return Mebibytes(kibibytes * 1024);
 }
 
 Json ToJson(const JobSummary& job) {
@@ -76,6 +81,7 @@ double PerSecond(double amount, const BenchResult& bench) {
 Json ToJson(const BenchResult& bench) {
   Json json = {
       {"ms_per_step", bench.step.count()},
+      {"mean_ms_per_step", bench.mean_step.count()},
       {"samples_per_second", PerSecond(static_cast<double>(bench.samples_per_step), bench)},
       {"steps_timed", bench.steps_timed},
       {"params", bench.params},

@@ -41,7 +41,7 @@ Json ToJson(const RunResult& result, const Progress& progress) {
   Json json = {{"finished", result.finished},
                {"step", result.step},
                {"seconds", progress.elapsed().count()},
-               {"ms_per_step", progress.step_time().count()},
+               {"mean_ms_per_step", progress.step_time().count()},
                {"checkpoint", result.checkpoint.string()}};
   if (result.finished) json["model"] = result.model.string();
   if (result.validation) json["val"] = Json::parse(result.validation->ToJson());

@@ -75,6 +75,7 @@ BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOpt
   }
   BenchResult result{.device = training.device->description(),
                      .step = steps.Median(),
+                     .mean_step = steps.total() / steps.count(),
                      .steps_timed = steps.count(),
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),

@@ -54,10 +54,11 @@ struct LayerTiming {
   Milliseconds forward, backward;
 };
 
-/// Every time is a median.
+/// Every time is a median, except mean_step.
 struct BenchResult {
   std::string device;
   Milliseconds step;
+  Milliseconds mean_step;
   int64_t steps_timed = 0;
   int64_t samples_per_step = 0;
   int64_t params = 0;
