@@ -138,6 +138,18 @@ TEST_P(ConvolutionTest, ChannelCountsThatFillVectors) {
   ExpectCorrect(Convolution{.filters = 8, .y = {1}, .x = {1}}.On({2, 43, 3, 3}));
 }
 
+// These take the CPU's own kernel for the filters' gradient, unless wide vectors are off.
+TEST_P(ConvolutionTest, RandomShapesWithFiltersInSixteens) {
+  for (int trial = 0; trial < 8; ++trial) {
+    const Axis y{Draw(1, 3), Draw(1, 3), Draw(0, 2), Draw(1, 2)};
+    const Axis x{Draw(1, 4), Draw(1, 3), Draw(0, 2)};
+    const Convolution layer{16 * Draw(1, 2), 1, y, x, trial % 2 == 0};
+    ExpectCorrect(layer.On({Draw(3, 4), Draw(1, 5), Draw(5, 7), Draw(5, 7)}));
+  }
+  // Several bands of pixels, on several threads.
+  ExpectCorrect(Convolution{.filters = 16, .y = {3, 1, 1}, .x = {3, 1, 1}}.On({4, 2, 13, 17}));
+}
+
 TEST_P(ConvolutionTest, Depthwise) {
   for (const int64_t channels : {5, 8, 43}) {
     ExpectCorrect(Convolution{channels, channels, {3, 2, 1}, {3, 2, 1}}.On({2, channels, 6, 5}));

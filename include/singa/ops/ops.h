@@ -30,6 +30,7 @@ SINGA_API Tensor Softmax(const Tensor& x);
 
 /// Writes `x`, broadcast, into an existing tensor, or its sum over the axes that the sink has
 /// fewer of. This is how a result becomes a layer's output or gradient. An empty sink is skipped.
+/// The two must be the same view or not overlap at all; Clone `x` first if they might.
 SINGA_API void Store(const Tensor& x, const Sink& sink);
 
 }  // namespace singa
