@@ -23,7 +23,8 @@ Shape ShapeOf(const RecordProto& record) {
   Shape shape;
   int64_t product = 1;
   for (const int32_t size : record.shape()) {
-    if (size <= 0 || (product *= size) > count) return {count};
+    product *= size;
+    if (size <= 0 || product > count) return {count};
     shape.push_back(size);
   }
   return product == count ? shape : Shape{count};

@@ -1,7 +1,6 @@
 #include "net/arena.h"
 
 #include <algorithm>
-#include <functional>
 #include <vector>
 
 #include "singa/core/mem_pool.h"
@@ -12,7 +11,9 @@ size_t PackArena(std::span<Allocation> allocations) {
   // Largest first, each into the lowest gap that is free for its whole life.
   std::vector<Allocation*> by_size;
   for (Allocation& allocation : allocations) by_size.push_back(&allocation);
-  std::ranges::stable_sort(by_size, std::greater(), &Allocation::bytes);
+  std::ranges::sort(by_size, [](const Allocation* a, const Allocation* b) {
+    return a->bytes != b->bytes ? a->bytes > b->bytes : a < b;
+  });
 
   std::vector<const Allocation*> placed;  // By offset.
   size_t size = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -145,12 +146,12 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
 }
 
 void NeuralNet::Forward(bool training) {
-  for (Layer* each : layers()) ForwardLayer(*each, training);
+  for (Layer* each : state_->layers) ForwardLayer(*each, training);
 }
 
 void NeuralNet::Backward() {
   Require(options().phase == NetPhase::kTrain, "only a training net has a backward pass");
-  for (size_t i = layers().size(); i-- > 0;) BackwardLayer(*layers()[i]);
+  for (Layer* each : std::views::reverse(state_->layers)) BackwardLayer(*each);
 }
 
 void NeuralNet::ForwardLayer(Layer& layer, bool training) {
@@ -171,7 +172,7 @@ std::span<const Tally> NeuralNet::ReadTallies() {
 }
 
 const Layer* NeuralNet::FindNonFinite(bool training) {
-  for (Layer* each : layers()) {
+  for (Layer* each : state_->layers) {
     ForwardLayer(*each, training);
     const Node& node = each->node();
     const bool finite = std::ranges::all_of(node.outputs, IsFinite, &Value::data) &&

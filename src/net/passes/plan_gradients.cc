@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -19,6 +20,29 @@ bool Learns(const Layer& layer) {
   return std::ranges::any_of(layer.GetParams(), &Param::trainable);
 }
 
+/// Called in the order of the backward pass, in which the first writer of each gradient overwrites
+/// it. `written` collects the parameters that have a writer.
+void PlanLayer(const Layer& layer, std::set<const Param*>& written) {
+  Node& node = layer.node();
+  const bool reached = std::ranges::any_of(node.outputs, &Value::has_grad);
+  RequireField(!reached || node.role == LayerRole::kNeuron, node.origin,
+               "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
+               "its source instead",
+               layer.name(), layer.type());
+  node.runs_backward = (reached || layer.loss_weight() != 0) && Learns(layer);
+  if (!node.runs_backward) return;
+  for (size_t i = 0; i < node.edges.size(); ++i) {
+    if (!PassesLearnable(layer, i)) continue;
+    node.edges[i].wants_grad = true;
+    if (!std::exchange(node.input(i).has_grad, true)) node.edges[i].write = Write::kOverwrite;
+  }
+  for (ParamUse& use : node.param_uses) {
+    if (use.param->trainable() && written.insert(&use.param->owner()).second) {
+      use.write = Write::kOverwrite;
+    }
+  }
+}
+
 }  // namespace
 
 void PlanGradients(const Graph& graph) {
@@ -26,30 +50,8 @@ void PlanGradients(const Graph& graph) {
     const bool learns = Learns(*layer);
     for (Value& output : layer->node().outputs) output.learnable = learns;
   }
-
-  // In the order of the backward pass, the first writer of each gradient overwrites it.
   std::set<const Param*> written;
-  for (auto each = graph.rbegin(); each != graph.rend(); ++each) {
-    const Layer& layer = **each;
-    Node& node = layer.node();
-    const bool reached = std::ranges::any_of(node.outputs, &Value::has_grad);
-    RequireField(!reached || node.role == LayerRole::kNeuron, node.origin,
-                 "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
-                 "its source instead",
-                 layer.name(), layer.type());
-    node.runs_backward = (reached || layer.loss_weight() != 0) && Learns(layer);
-    if (!node.runs_backward) continue;
-    for (size_t i = 0; i < node.edges.size(); ++i) {
-      if (!PassesLearnable(layer, i)) continue;
-      node.edges[i].wants_grad = true;
-      if (!std::exchange(node.input(i).has_grad, true)) node.edges[i].write = Write::kOverwrite;
-    }
-    for (ParamUse& use : node.param_uses) {
-      if (use.param->trainable() && written.insert(&use.param->owner()).second) {
-        use.write = Write::kOverwrite;
-      }
-    }
-  }
+  for (const auto& layer : std::views::reverse(graph)) PlanLayer(*layer, written);
 
   // The last writer is the one that comes first in the graph.
   for (const auto& layer : graph) {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "net/layer_registry.h"
@@ -41,9 +42,9 @@ void PruneForPrediction(Blueprint& blueprint) {
   }
 
   std::set<std::string> needed = {main.proto.name()};
-  for (auto spec = blueprint.rbegin(); spec != blueprint.rend(); ++spec) {
-    if (!needed.contains(spec->proto.name())) continue;
-    for (const SourceName& source : spec->sources) needed.insert(source.layer);
+  for (const LayerSpec& spec : std::views::reverse(blueprint)) {
+    if (!needed.contains(spec.proto.name())) continue;
+    for (const SourceName& source : spec.sources) needed.insert(source.layer);
   }
   std::erase_if(blueprint,
                 [&](const LayerSpec& spec) { return !needed.contains(spec.proto.name()); });

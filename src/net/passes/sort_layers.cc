@@ -34,26 +34,24 @@ using Index = std::map<std::string, size_t>;
 }  // namespace
 
 void SortLayers(Blueprint& blueprint) {
-  std::ranges::stable_partition(blueprint,
-                                [](const LayerSpec& spec) { return spec.sources.empty(); });
   Index index;
   for (size_t i = 0; i < blueprint.size(); ++i) index[blueprint[i].proto.name()] = i;
 
   std::vector<size_t> waiting(blueprint.size());
   std::vector<std::vector<size_t>> readers(blueprint.size());
-  std::set<size_t> ready;
+  std::set<std::pair<bool, size_t>> ready;  // Those without sources sort first.
   for (size_t i = 0; i < blueprint.size(); ++i) {
     waiting[i] = blueprint[i].sources.size();
     for (const SourceName& source : blueprint[i].sources)
       readers[index.at(source.layer)].push_back(i);
-    if (waiting[i] == 0) ready.insert(i);
+    if (waiting[i] == 0) ready.emplace(false, i);
   }
   Blueprint sorted;
   while (!ready.empty()) {
-    const size_t next = ready.extract(ready.begin()).value();
+    const size_t next = ready.extract(ready.begin()).value().second;
     sorted.push_back(blueprint[next]);
     for (const size_t reader : readers[next]) {
-      if (--waiting[reader] == 0) ready.insert(reader);
+      if (--waiting[reader] == 0) ready.emplace(true, reader);
     }
   }
   if (sorted.size() < blueprint.size()) ReportCycle(blueprint, index, waiting);
