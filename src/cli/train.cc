@@ -24,6 +24,9 @@ void HandleSignals() {
   action.sa_flags = SA_RESTART;
   sigaction(SIGTERM, &action, nullptr);
   sigaction(SIGUSR1, &action, nullptr);
+  struct sigaction hangup{};
+  sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);  // As nohup leaves it.
   action.sa_flags |= static_cast<int>(SA_RESETHAND);  // A second Ctrl-C ends the process at once.
   sigaction(SIGINT, &action, nullptr);
   // Ctrl-C also ends a `tee` that the log is piped to, and the checkpoint must still be saved.

@@ -1,19 +1,16 @@
 #include "data/catalog.h"
 
+#include <algorithm>
+
 #include "core/check.h"
 #include "singa/job.pb.h"
 
 namespace singa {
 namespace {
 
-bool Exists(const io::Path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
-
 void RequireFile(std::string_view field, const io::Path& path) {
   RequireField(!path.empty(), field, "{} is missing; it names the file to read", field);
-  RequireField(Exists(path), field, "there is no file \"{}\"{}", path.string(),
+  RequireField(io::Exists(path), field, "there is no file \"{}\"{}", path.string(),
                path.is_relative() ? " in the working directory or beside the job" : "");
 }
 
@@ -26,7 +23,7 @@ io::Path FindLabelFile(const io::Path& samples) {
   const std::string name = replaced(samples.filename().string(), "images", "labels");
   if (name == samples.filename()) return {};
   for (const std::string& candidate : {replaced(name, "idx3", "idx1"), name}) {
-    if (Exists(samples.parent_path() / candidate)) return samples.parent_path() / candidate;
+    if (io::Exists(samples.parent_path() / candidate)) return samples.parent_path() / candidate;
   }
   return {};
 }
@@ -52,6 +49,15 @@ std::shared_ptr<data::Dataset> OpenDataset(const LayerProto& input) {
                "records cannot be read from the backend \"{}\"; use \"kvfile\"", store.backend());
   return input.type() == kIdxInput ? OpenIdx(store)
                                    : data::OpenRecords(store.path(), store.has_label());
+}
+
+/// Without the axes of size 1.
+Shape Squeezed(const Shape& shape) {
+  Shape squeezed;
+  for (const int64_t size : shape) {
+    if (size != 1) squeezed.push_back(size);
+  }
+  return squeezed;
 }
 
 std::string KeyOf(const LayerProto& input) {
@@ -108,6 +114,15 @@ Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   RequireField(written.elements() == stored.elements(), "store_conf.shape",
                "the shape {} has {} values, but each sample of {} is {} and has {}", written,
                written.elements(), dataset->info().source, stored, stored.elements());
+  // A record's own shape is only a hint, but an IDX file's says in what order its values lie.
+  const Shape wanted = Squeezed(written);
+  const Shape found = Squeezed(stored);
+  RequireField(
+      input.type() != kIdxInput || wanted == found || std::min(wanted.rank(), found.rank()) < 2,
+      "store_conf.shape",
+      "the samples of {} are {}, but the net takes {}; images are stored as [channels, height, "
+      "width]",
+      dataset->info().source, stored, written);
   return written;
 }
 

@@ -35,6 +35,11 @@ std::string FromUtf16(const Path& path, std::string raw) {
 
 std::string LastError() { return std::generic_category().message(errno); }
 
+bool Exists(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
 InputFile::InputFile(Path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
   if (descriptor_ < 0) Fail("{}: cannot open: {}", path_.string(), LastError());
@@ -81,6 +86,9 @@ std::string ReadText(const Path& path, uint64_t limit) {
     text = FromUtf16(path, std::move(text));
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
   Require(text.find('\0') == std::string::npos,
           "{}: this is a binary file or unmarked UTF-16, and UTF-8 text is needed", path.string());
   return text;

@@ -15,6 +15,9 @@ using Path = std::filesystem::path;
 /// The system's words for the current errno.
 std::string LastError();
 
+/// False also if that cannot be found out.
+bool Exists(const Path& path);
+
 /// A file opened for reading. Threads may share it. Every failure is an InputError that names it.
 class InputFile {
  public:
@@ -38,7 +41,8 @@ class InputFile {
   uint64_t size_ = 0;
 };
 
-/// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted.
+/// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted, and a
+/// carriage return by itself becomes a newline.
 std::string ReadText(const Path& path, uint64_t limit);
 
 }  // namespace singa::io

@@ -33,7 +33,11 @@ class FirstProblem final : public pb::io::ErrorCollector {
 #else
   void AddError(int line, int column, const std::string& message) override {
 #endif
-    if (!problem) problem = {line, column, std::string(message)};
+    if (problem) return;
+    problem = {line, column, std::string(message)};
+    if (problem->message.find("non ascii") != std::string::npos) {
+      problem->message = "this character is not ASCII; look for a no-break space or a curly quote";
+    }
   }
 
   std::optional<Problem> problem;

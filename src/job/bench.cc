@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "job/training.h"
+#include "net/node.h"
 #include "singa/job/inspect.h"
 
 namespace singa {
@@ -47,7 +48,9 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
     update.Time(device, [&] { training.worker.updater().Update(step); });
   }
   for (size_t i = 0; i < layers.size(); ++i) {
-    std::string name = layers[i]->name();
+    const bool copy = layers[i]->type() == kRelayoutType;
+    std::string name =
+        copy ? "(layout of " + layers[i]->srclayers().front()->name() + ")" : layers[i]->name();
     for (const std::string& fused : layers[i]->fused())
       name += "+" + fused.substr(fused.rfind('.') + 1);
     result.layers.push_back({name, forward[i].Median(), backward[i].Median()});

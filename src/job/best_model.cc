@@ -18,19 +18,23 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
   try {
     const auto report =
         nlohmann::json::parse(io::ReadTensors(path_).metadata[kReportKey], nullptr, false);
-    if (report.is_object()) score_ = {report.value("accuracy", 0.0), -report.value("loss", 0.0)};
+    if (!report.is_object()) return;
+    score_ = {report.value("accuracy", 0.0), -report.value("loss", 0.0)};
+    samples_ = report.value("samples", int64_t{0});
   } catch (const InputError&) {
     score_.reset();  // Missing or damaged, so any model is better.
   }
 }
 
 void BestModel::Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot) {
+  if (validation.samples != samples_) score_.reset();  // Scores on other data do not compare.
   const Score score{validation.Find("accuracy").value_or(0), -validation.Find("loss").value_or(0)};
   if (!std::isfinite(score.first + score.second) || (score_ && score <= *score_)) return;
   io::TensorFile file = snapshot();
   file.metadata[kReportKey] = validation.ToJson();
   io::WriteDurably(path_, io::SerializeTensors(file));
   score_ = score;
+  samples_ = validation.samples;
 }
 
 }  // namespace singa

@@ -24,6 +24,7 @@ class BestModel {
 
   io::Path path_;
   std::optional<Score> score_;
+  int64_t samples_ = 0;  // That it was measured on.
 };
 
 }  // namespace singa

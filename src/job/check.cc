@@ -7,8 +7,7 @@
 namespace singa {
 namespace {
 
-/// Layers that the net has added have a '#' in their names, which a job cannot write.
-bool IsAdded(const Layer& layer) { return layer.name().find('#') != std::string::npos; }
+bool IsAdded(const Layer& layer) { return layer.type() == kRelayoutType; }
 
 LayerSummary Summarize(const Layer& layer) {
   LayerSummary summary{.name = layer.name(), .type = layer.type(), .flops = layer.flops()};
@@ -38,6 +37,7 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
                      .param_bytes = net.options().params->bytes(),
                      .activation_bytes = net.arena_bytes(),
                      .notices = job.notices()};
+  summary.notices.insert(summary.notices.end(), training.notices.begin(), training.notices.end());
   training.LoadFirstWeights(job,
                             [&](const std::string& notice) { summary.notices.push_back(notice); });
   for (const auto& entry : training.worker.updater().state())

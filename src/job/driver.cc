@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/check.h"
 #include "job/best_model.h"
 #include "job/model_file.h"
 #include "job/resume.h"
@@ -58,11 +59,12 @@ class Recorder final : public WorkerObserver {
   void OnCheckpoint(const RunPosition& position) override {
     if (position.step == saved_step_) return;
     const Clock::time_point start = Clock::now();
-    Checkpoint checkpoint{position, Snapshot(position.step)};
+    Checkpoint checkpoint{
+        .position = position, .model = Snapshot(position.step), .permanent = keeps_all()};
     StoreTensors(worker_.updater().state(), checkpoint.updater);
     metrics_.Sync();
     folder_.checkpoints().Save(checkpoint);
-    folder_.checkpoints().Prune(position.step, checkpoints_to_keep());
+    Prune(position.step);
     saved_step_ = position.step;
     saved_at_ = Clock::now();
     save_time_ = saved_at_ - start;
@@ -83,7 +85,7 @@ class Recorder final : public WorkerObserver {
     const int64_t step = worker_.position().step;
     metrics_.Sync();
     // A run that was killed between its last save and the pruning has had no save since.
-    folder_.checkpoints().Prune(step, checkpoints_to_keep());
+    Prune(step);
     if (finished) {
       io::WriteDurably(folder_.model(), io::SerializeTensors(Snapshot(step)));
       result_.model = folder_.model();
@@ -101,10 +103,14 @@ class Recorder final : public WorkerObserver {
     return FinishModelFile(model_, worker_.train_net(), step);
   }
 
-  size_t checkpoints_to_keep() const {
-    const bool all =
-        job_.has_checkpoint_keep() ? job_.checkpoint_keep() == 0 : job_.checkpoint_freq() > 0;
-    return all ? std::numeric_limits<size_t>::max() : job_.checkpoint_keep();
+  bool keeps_all() const {
+    return job_.has_checkpoint_keep() ? job_.checkpoint_keep() == 0 : job_.checkpoint_freq() > 0;
+  }
+
+  /// Only a checkpoint_keep in so many words undoes an earlier job's wish to keep them all.
+  void Prune(int64_t step) const {
+    const size_t count = keeps_all() ? std::numeric_limits<size_t>::max() : job_.checkpoint_keep();
+    folder_.checkpoints().Prune(step, count, !job_.has_checkpoint_keep());
   }
 
   const JobProto& job_;
@@ -131,6 +137,7 @@ RunResult Driver::Train(const RunOptions& options) const {
   Training training(job_, device_, true);
   Worker& worker = training.worker;
   RequireLength(job_, worker);
+  for (const std::string& message : training.notices) notice(message);
   io::TensorFile model = job_.Locating([&] { return StartModelFile(job, *training.train_net); });
   const RunFolder folder(FolderOf(job, options), options.existing);
   std::optional<Checkpoint> checkpoint;
@@ -143,7 +150,15 @@ RunResult Driver::Train(const RunOptions& options) const {
     Resume(*checkpoint, folder.checkpoints().PathOf(checkpoint->position.step), model, training,
            notice);
     checkpoint.reset();
+    if (!job.checkpoint_path().empty())
+      notice("the run is resuming, so its first weights are not loaded");
   } else {
+    for (const std::string& weights : job.checkpoint_path()) {
+      Require(!folder.Owns(ModelPathIn(weights)),
+              "{}: these weights belong to the run that would be replaced, and a failure would "
+              "lose them; copy them first, or use another --out",
+              weights);
+    }
     training.LoadFirstWeights(job_, notice);
     folder.RemoveRun();
   }

@@ -148,6 +148,11 @@ Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
+  for (const std::string& assignment : options.overrides) {
+    Require(assignment.starts_with("layer.") || assignment.starts_with("neuralnet.") ||
+                assignment.starts_with("optimize"),
+            "--set {}: only layers and `optimize` can be changed in a trained model", assignment);
+  }
   const io::Path file = ModelPathIn(path);
   return Model(std::make_unique<State>(io::ReadTensors(file), file.string(), options));
 }
@@ -181,6 +186,7 @@ void Model::PredictFile(const std::filesystem::path& data,
   const data::Dataset::Info& info = dataset->info();
   Require(info.shape.elements() == input_shape().elements(),
           "{}: its samples are {}, but the model takes {}", info.source, info.shape, input_shape());
+  SampleShape(input, dataset.get());  // Throws if the axes are in another order.
   const size_t width = output_size();
   for (int64_t first = 0; first < info.size; first += state_->batch_size()) {
     std::vector<float> samples;

@@ -5,6 +5,7 @@
 #include "io/prototxt.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "train/checkpoint.h"
 #include "train/weights.h"
 
 namespace singa {
@@ -53,7 +54,14 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
 
 io::Path ModelPathIn(const io::Path& path) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? path / kModelFileName : path;
+  if (!std::filesystem::is_directory(path, ignored)) return path;
+  const CheckpointFolder checkpoints(path / "checkpoint");
+  const std::vector<int64_t> steps = checkpoints.Steps();
+  if (!io::Exists(path / kModelFileName) && !steps.empty()) {
+    Fail("{}: this run has not finished, and has no model yet; its last checkpoint is {}",
+         path.string(), checkpoints.PathOf(steps.back()).string());
+  }
+  return path / kModelFileName;
 }
 
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {

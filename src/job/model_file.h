@@ -14,7 +14,8 @@ class JobProto;
 
 inline constexpr const char* kModelFileName = "model.safetensors";
 
-/// A run folder or a checkpoint stands for the model in it.
+/// A run folder or a checkpoint stands for the model in it. Throws InputError for a run that has
+/// not finished.
 io::Path ModelPathIn(const io::Path& path);
 
 /// The part of a model that does not change during a run: the job, with the shapes that it left to

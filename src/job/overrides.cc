@@ -98,6 +98,8 @@ class Override {
     if (found) return;
     const std::string name = TakeWord(path);
     Require(!path.empty(), "name a field of the layer too, as in layer.{}.frozen=true", name);
+    Require(name.find_first_not_of("0123456789") != std::string::npos,
+            "the copies of a block are set together; leave out the \".{}\"", name);
     const std::string plain = name.substr(0, name.find('@'));
     Require(std::ranges::count(names, plain) == 0,
             "no layer \"{}\" is in that phase; a phase is @train, @val or @test", plain);

@@ -75,20 +75,23 @@ void RequireInRange(double value, const FieldRule& limits, const Field& field,
                fmt::join(demands, " and "));
 }
 
-/// The name of the message's `type`, or else that of the message around it.
+/// The name of the message's `type`, or else that of the message around it. Empty if the
+/// type is needed and missing.
 std::string TypeOf(const pb::Message& message, const std::string& outer) {
   if (const auto* layer = dynamic_cast<const LayerProto*>(&message)) {
     return LayerType_Name(IsBlock(*layer) ? kBlock : layer->type());
   }
   const Field* type = message.GetDescriptor()->FindFieldByName("type");
   if (type == nullptr) return outer;
+  if (!type->has_default_value() && !message.GetReflection()->HasField(message, type)) return {};
   return std::string(message.GetReflection()->GetEnum(message, type)->name());
 }
 
 /// Why a written field has no effect, or nothing if it has one.
 std::string WhyIdle(const pb::Message& message, const FieldRule& limits, const std::string& type) {
   if (limits.unused()) return "in this singa";
-  if (limits.has_used_by() && !Words(limits.used_by()).contains(type)) return "with " + type;
+  if (limits.has_used_by() && !type.empty() && !Words(limits.used_by()).contains(type))
+    return "with " + type;
   for (const std::string& name : Words(limits.yields_to())) {
     const Field& winner = io::FindField(*message.GetDescriptor(), name);
     const pb::Reflection& reflection = *message.GetReflection();

@@ -13,11 +13,6 @@
 namespace singa {
 namespace {
 
-bool Exists(const io::Path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
-
 void RequireWritable(const io::Path& folder) {
   if (faccessat(AT_FDCWD, folder.c_str(), R_OK | W_OK | X_OK, AT_EACCESS) != 0) {
     Fail("{}: cannot write: {}", folder.string(), io::LastError());
@@ -47,12 +42,12 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
   const bool has_checkpoint = !checkpoints_.Steps().empty();
   const bool has_run =
       has_checkpoint ||
-      std::ranges::any_of(std::array{model(), best_model(), metrics(), job()}, Exists);
+      std::ranges::any_of(std::array{model(), best_model(), metrics(), job()}, io::Exists);
   Require(!has_run || existing != ExistingRun::kRefuse,
           "{}: this folder already holds a run; continue it with --resume, replace it with "
           "--overwrite, or use another --out",
           name);
-  Require(existing != ExistingRun::kResume || has_checkpoint || !Exists(model()),
+  Require(existing != ExistingRun::kResume || has_checkpoint || !io::Exists(model()),
           "{}: this folder has a model, but no checkpoint to resume from; to train on from the "
           "model, give it as --weights with another --out",
           name);
@@ -60,10 +55,21 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
 
 io::Path RunFolder::model() const { return path_ / kModelFileName; }
 
+bool RunFolder::Owns(const io::Path& file) const {
+  std::vector<io::Path> models = {model(), best_model()};
+  for (const int64_t step : checkpoints_.Steps()) {
+    models.push_back(checkpoints_.PathOf(step) / kModelFileName);
+  }
+  return std::ranges::any_of(models, [&](const io::Path& ours) {
+    std::error_code ignored;
+    return std::filesystem::equivalent(ours, file, ignored);
+  });
+}
+
 void RunFolder::RemoveRun() const {
   // In this order, what a crash leaves is still a run that can be resumed.
   io::Remove(model());
-  checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0);
+  checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
   for (const io::Path& file : {best_model(), metrics(), job()}) io::Remove(file);
 }
 

@@ -23,6 +23,8 @@ class RunFolder {
   io::Path job() const { return path_ / "resolved.conf"; }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
 
+  /// Whether RemoveRun would remove this model file.
+  bool Owns(const io::Path& file) const;
   void RemoveRun() const;
 
  private:

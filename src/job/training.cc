@@ -12,6 +12,46 @@
 
 namespace singa {
 
+namespace {
+
+std::string Notice(const Job& job, const Layer& layer, const std::string& message) {
+  return fmt::format("{}: layer \"{}\": {}", job.Locate(JoinPath("neuralnet", layer.node().origin)),
+                     layer.name(), message);
+}
+
+void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
+  for (const Layer* layer : net.layers()) {
+    if (layer->role() == LayerRole::kNeuron && layer->dstlayers().empty()) {
+      notices.push_back(
+          Notice(job, *layer, "nothing reads its output, so it has no effect on training"));
+    }
+  }
+}
+
+/// Compares the inputs of two nets in their order.
+void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNet& net,
+                      std::vector<std::string>& notices) {
+  const auto scaling = [](const Layer& input) {
+    const StoreProto& store = input.ToProto().store_conf();
+    return std::tuple(std::vector(store.mean_value().begin(), store.mean_value().end()),
+                      std::vector(store.std_value().begin(), store.std_value().end()),
+                      store.mean_file(), store.std_file());
+  };
+  for (size_t i = 0; i < std::min(train_net.layers().size(), net.layers().size()); ++i) {
+    const Layer& trained = *train_net.layers()[i];
+    const Layer& input = *net.layers()[i];
+    if (trained.role() == LayerRole::kData && input.role() == LayerRole::kData &&
+        scaling(trained) != scaling(input)) {
+      notices.push_back(
+          Notice(job, input,
+                 "its mean and std are not those of the training input, so the net will be "
+                 "evaluated, and may predict, on other values than it learns from"));
+    }
+  }
+}
+
+}  // namespace
+
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
   return {.phase = phase,
           .seed = job.seed(),
@@ -58,6 +98,10 @@ Training::Training(const Job& job, DeviceOptions device_options, bool evaluate) 
       worker.set_test_net(test_net = build(NetPhase::kTest));
     }
   });
+  NoteUnreadLayers(job, *train_net, notices);
+  for (const auto& net : {validation_net, test_net}) {
+    if (net) NoteOtherScaling(job, *train_net, *net, notices);
+  }
 }
 
 void Training::LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const {

@@ -28,6 +28,8 @@ struct Training {
   std::shared_ptr<Device> device;
   std::shared_ptr<NeuralNet> train_net, validation_net, test_net;
   BPWorker worker{0, 0};
+  /// About what the nets show to be a likely mistake.
+  std::vector<std::string> notices;
 };
 
 /// Throws InputError unless the job says how long to train.

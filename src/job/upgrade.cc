@@ -37,6 +37,9 @@ void UpgradeType(LayerProto& layer) {
     case kCudnnSoftmax:
       layer.set_type(kSoftmax);
       break;
+    case kCudnnSoftmaxLoss:
+      layer.set_type(kSoftmaxLoss);
+      break;
     case kActivation:
     case kCudnnActivation:
       layer.set_type(ActivationLayerType(layer.activation_conf().type()));

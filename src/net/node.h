@@ -74,6 +74,9 @@ struct Node {
   }
 };
 
+/// The type of the layers that the net adds to copy a tensor into another layout.
+inline constexpr std::string_view kRelayoutType = "relayout";
+
 /// The layers of a net, sources first.
 using Graph = std::vector<std::unique_ptr<Layer>>;
 

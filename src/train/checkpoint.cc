@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "core/check.h"
@@ -18,6 +19,8 @@ constexpr int kFormatVersion = 1;
 constexpr const char* kManifest = "manifest.json";
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kUpdater = "updater.safetensors";
+
+constexpr std::array kFiles = {kModel, kUpdater, kManifest};
 
 /// A newer format is not damage, so it must not make a resume fall back and then replace it.
 struct NewerFormat : InputError {
@@ -43,6 +46,17 @@ std::vector<int64_t> NumbersIn(const io::Path& folder, std::string_view prefix,
   }
   std::ranges::sort(numbers);
   return numbers;
+}
+
+int CountOurFiles(const io::Path& folder) {
+  return static_cast<int>(
+      std::ranges::count_if(kFiles, [&](const char* file) { return io::Exists(folder / file); }));
+}
+
+bool IsPermanent(const io::Path& folder) {
+  if (!io::Exists(folder / kManifest)) return false;
+  const Json manifest = Json::parse(io::InputFile(folder / kManifest).ReadAll(), nullptr, false);
+  return manifest.contains("permanent") && manifest["permanent"] == true;
 }
 
 Checkpoint Read(const io::Path& folder) {
@@ -74,7 +88,8 @@ Checkpoint Read(const io::Path& folder) {
            manifest.at("samples"),
            {unreported.at("samples"), numbers("sums"), numbers("counts")}},
           read(kModel),
-          read(kUpdater)};
+          read(kUpdater),
+          manifest.at("permanent")};
 }
 
 }  // namespace
@@ -83,19 +98,36 @@ io::Path CheckpointFolder::PathOf(int64_t step) const {
   return path_ / fmt::format("step{}", step);
 }
 
-std::vector<int64_t> CheckpointFolder::Steps() const { return NumbersIn(path_, "step", ""); }
+std::vector<int64_t> CheckpointFolder::Steps() const {
+  std::vector<int64_t> steps = NumbersIn(path_, "step", "");
+  std::erase_if(steps, [&](int64_t step) { return CountOurFiles(PathOf(step)) == 0; });
+  return steps;
+}
+
+void CheckpointFolder::Discard(int64_t step) const {
+  const io::Path folder = PathOf(step);
+  std::error_code absent;
+  const auto entries = std::distance(std::filesystem::directory_iterator(folder, absent), {});
+  if (absent) return;
+  if (entries == CountOurFiles(folder)) {
+    io::Remove(folder);
+  } else {
+    for (const char* file : kFiles) io::Remove(folder / file);
+  }
+}
 
 void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
   const auto& [step, samples, unreported] = checkpoint.position;
   Json manifest = {{"format_version", kFormatVersion},
                    {"step", step},
                    {"samples", samples},
+                   {"permanent", checkpoint.permanent},
                    {"unreported",
                     {{"samples", unreported.samples},
                      {"sums", unreported.sums},
                      {"counts", unreported.counts}}}};
   const io::Path staged = io::StagingPath(PathOf(step));
-  io::Remove(PathOf(step));
+  Discard(step);
   try {
     io::MakeFolder(staged);
     const auto write = [&](const char* file, const io::TensorFile& content) {
@@ -108,7 +140,12 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
     const std::string checksum = io::Checksum().Add(manifest.dump()).ToString();
     manifest["checksum"] = checksum;
     io::WriteDurably(staged / kManifest, manifest.dump(2) + "\n");
-    io::Publish(staged, PathOf(step));
+    if (io::Exists(PathOf(step))) {  // It holds files of the user's.
+      for (const char* file : kFiles) io::Publish(staged / file, PathOf(step) / file);
+      io::Remove(staged);
+    } else {
+      io::Publish(staged, PathOf(step));
+    }
   } catch (const Error&) {
     std::error_code ignored;
     std::filesystem::remove_all(staged, ignored);  // A full disk gets its space back.
@@ -145,15 +182,17 @@ std::optional<Checkpoint> CheckpointFolder::LoadNewest(
   return std::nullopt;
 }
 
-void CheckpointFolder::Prune(int64_t step, size_t count) const {
+void CheckpointFolder::Prune(int64_t step, size_t count, bool spare_permanent) const {
   for (const int64_t crashed : NumbersIn(path_, ".step", ".partial")) {
     std::error_code ignored;
     std::filesystem::remove_all(io::StagingPath(PathOf(crashed)), ignored);
   }
   std::vector<int64_t> steps = Steps();
   std::erase_if(steps, [step](int64_t other) { return other > step; });
-  for (size_t i = 0; i + std::min(count, steps.size()) < steps.size(); ++i)
-    io::Remove(PathOf(steps[i]));
+  steps.resize(steps.size() - std::min(count, steps.size()));
+  for (const int64_t old : steps) {
+    if (!spare_permanent || !IsPermanent(PathOf(old))) Discard(old);
+  }
 }
 
 }  // namespace singa

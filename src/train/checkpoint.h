@@ -15,11 +15,13 @@ struct Checkpoint {
   RunPosition position;
   io::TensorFile model;
   io::TensorFile updater;
+  /// Its job keeps every checkpoint, which should hold even if the run resumes with another.
+  bool permanent = false;
 };
 
 /// A folder of checkpoints, step<N>/ each. One is written under another name and then renamed, so
 /// it is whole or absent, and its manifest has checksums to show later damage. Anything else in the
-/// folder is left alone.
+/// folder, or put into a checkpoint, is left alone.
 class CheckpointFolder {
  public:
   explicit CheckpointFolder(io::Path path) : path_(std::move(path)) {}
@@ -38,9 +40,11 @@ class CheckpointFolder {
       const std::function<void(const std::string&)>& on_damaged) const;
 
   /// Keeps the `count` newest up to `step`, and removes older ones and the remains of crashes.
-  void Prune(int64_t step, size_t count) const;
+  void Prune(int64_t step, size_t count, bool spare_permanent) const;
 
  private:
+  void Discard(int64_t step) const;
+
   io::Path path_;
 };
 

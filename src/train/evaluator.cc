@@ -7,6 +7,9 @@ namespace singa {
 Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches)
     : net_(std::move(net)), samples_(net_->num_samples()) {
   Require(samples_ > 0, "a net needs an input layer to be evaluated");
+  Require(!net_->metrics().empty(),
+          "evaluation has nothing to report; put a loss or a kAccuracy in the {} phase",
+          net_->options().phase == NetPhase::kValidation ? "kVal" : "kTest");
   const int64_t batch_size = net_->batch_size();
   if (max_batches && *max_batches <= samples_ / batch_size) samples_ = *max_batches * batch_size;
   if (const int64_t left = samples_ % batch_size; left > 0) {

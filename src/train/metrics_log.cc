@@ -8,8 +8,7 @@ namespace singa {
 namespace {
 
 io::Path Rewound(const io::Path& path, int64_t first_step) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) return path;
+  if (!io::Exists(path)) return path;
   std::istringstream lines(io::InputFile(path).ReadAll());
   std::string kept;
   for (std::string line; std::getline(lines, line);) {

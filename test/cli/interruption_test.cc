@@ -18,7 +18,9 @@ Outcome TrainInto(const std::string& folder, const std::string& more, const Laun
 
 TEST_F(Interruption, SignalSavesACheckpointAndSetsTheExitStatus) {
   Edit("train_steps: 20", "train_steps: 1000000000");
-  for (const auto& [signal, status] : {std::pair(SIGTERM, 75), {SIGUSR1, 75}, {SIGINT, 130}}) {
+  std::signal(SIGHUP, SIG_DFL);  // Under nohup, the command would inherit its being ignored.
+  for (const auto& [signal, status] :
+       {std::pair(SIGTERM, 75), {SIGUSR1, 75}, {SIGHUP, 75}, {SIGINT, 130}}) {
     SCOPED_TRACE(signal);
     Command train("train job.conf --threads 1 --out run --overwrite --json");
     ASSERT_TRUE(train.WaitFor("Train @ step 8 "));

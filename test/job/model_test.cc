@@ -98,6 +98,31 @@ TEST_F(SavedModel, OfANewerFormatOrWithoutANetSaysSo) {
   EXPECT_TRUE(Refuses([] { Load("bare"); }, {"bare: ", "--weights"}));
 }
 
+TEST_F(SavedModel, RefusesSamplesWhoseAxesAreInAnotherOrder) {
+  Train();
+  const std::string pixels = Images("more", 2).pixels;
+  WriteFile("wide-images", Idx(kIdxByte, {2, 4, 9}, pixels));
+  WriteFile("wide-labels", Idx(kIdxByte, {2}, std::string(2, '\0')));
+  EXPECT_TRUE(Refuses([] { PredictFile(Load(), "wide-images"); }, {"[4, 9]", "[1, 6, 6]"}));
+  EXPECT_TRUE(Refuses([] { Load().Test("wide-images"); }, {"[4, 9]", "[1, 6, 6]"}));
+
+  WriteFile("flat", Idx(kIdxByte, {2, 36}, pixels));
+  WriteFile("grey", Idx(kIdxByte, {2, 6, 6, 1}, pixels));
+  EXPECT_EQ(PredictFile(Load(), "flat"), PredictFile(Load(), "grey"));
+}
+
+TEST_F(SavedModel, OfAnUnfinishedRunPointsToItsCheckpoint) {
+  TrainUntil(7);
+  EXPECT_TRUE(Refuses([] { Load(); }, {"not finished", "run/checkpoint/step7"}));
+  EXPECT_EQ(Load("run/checkpoint/step7").Test().step, 7);
+}
+
+TEST_F(SavedModel, RefusesOverridesThatOnlyTrainingReads) {
+  Train();
+  EXPECT_TRUE(Refuses([] { Model::Load("run", {.overrides = {"test_steps=1"}}); },
+                      {"--set test_steps=1", "only layers"}));
+}
+
 using FineTuning = TinyJob;
 
 TEST_F(FineTuning, TenStepsFromWeightsOfStep500RunOnAFreshSchedule) {

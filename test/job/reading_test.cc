@@ -136,12 +136,34 @@ TEST_F(JobFile, CrlfTrailingSpacesBomAndUtf16ReadAsTheCleanFile) {
     little += {c, '\0'};
     big += {'\0', c};
   }
-  for (const std::string& text : {crlf, "\xEF\xBB\xBF" + crlf, little, big}) {
+  std::string cr = "# A comment must end with its line.\n" + ReadFile("job.conf");
+  std::ranges::replace(cr, '\n', '\r');
+  for (const std::string& text : {crlf, cr, "\xEF\xBB\xBF" + crlf, little, big}) {
     WriteFile("job.conf", text);
     EXPECT_EQ(Read().ToString(), expected);
   }
   WriteFile("job.conf", little.substr(2));
   EXPECT_TRUE(Refused({}, {"job.conf: ", "UTF-16"}));
+}
+
+TEST_F(JobFile, ANoBreakSpaceIsNamed) {
+  Edit("seed: 7", "seed:\u00A07");
+  EXPECT_TRUE(Refused({}, {"job.conf:2:6: ", "no-break space"}));
+}
+
+TEST_F(JobFile, LikelyMistakesInTheNetGetANotice) {
+  Train({"train_steps=0"});
+  EXPECT_EQ(notices, "");
+  Train({"train_steps=0", "layer.data@test.store_conf.std_value=", "layer.head.srclayers=relu1",
+         "layer.relu1.frozen=true"},
+        {.folder = "other"});
+  EXPECT_TRUE(
+      Says(notices, {"its mean and std are not those of the training input",
+                     "\"dropout1\": nothing reads its output", "frozen has no effect with kReLU"}));
+}
+
+TEST_F(JobFile, AnEvaluationThatReportsNothingIsRefused) {
+  EXPECT_TRUE(Refused({"layer.loss.include=kTrain"}, {"nothing to report", "kVal"}));
 }
 
 class Override : public TinyJob {

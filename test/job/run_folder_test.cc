@@ -207,5 +207,49 @@ TEST_F(Resuming, WithAnotherNetOrUpdaterIsRefused) {
   EXPECT_EQ(Fingerprint("run"), before);
 }
 
+TEST_F(RunFolder, UsersFilesInsideAStepFolderAreNeverTouched) {
+  const Strings mine = {"run/checkpoint/step5/notes.txt", "run/checkpoint/step10/notes.txt"};
+  for (const std::string& path : mine) WriteFile(path, path);
+  TrainUntil(10, {"checkpoint_freq=5", "checkpoint_keep=1"});
+  EXPECT_EQ(NamesIn("run/checkpoint/step5"), Strings{"notes.txt"});
+  Resume();
+  Train({}, {.folder = "plain"});
+  EXPECT_EQ(WeightsOf("run/model.safetensors"), WeightsOf("plain/model.safetensors"));
+  Train({}, {.existing = ExistingRun::kOverwrite});
+  for (const std::string& path : mine) EXPECT_EQ(ReadFile(path), path);
+}
+
+TEST_F(RunFolder, CheckpointsThatWereAllToBeKeptSurviveAResumeWithoutThatWish) {
+  Train({"checkpoint_freq=10"});
+  Resume({"train_steps=21"});
+  EXPECT_EQ(NamesIn("run/checkpoint"), (Strings{"step0", "step10", "step20", "step21"}));
+  Resume({"train_steps=22", "checkpoint_keep=1"});
+  EXPECT_EQ(NamesIn("run/checkpoint"), Strings{"step22"});
+}
+
+TEST_F(RunFolder, OverwriteRefusesToRemoveTheWeightsThatItStartsFrom) {
+  Train();
+  const auto before = Fingerprint("run");
+  for (const std::string path : {"run", "run/best.safetensors", "run/checkpoint/step20"}) {
+    EXPECT_TRUE(Refused({"checkpoint_path=" + path}, {"copy them first"}, ExistingRun::kOverwrite));
+  }
+  EXPECT_EQ(Fingerprint("run"), before);
+}
+
+TEST_F(RunFolder, ResumeSaysThatFirstWeightsAreNotLoaded) {
+  Train({}, {.folder = "other"});
+  TrainUntil(5);
+  Resume({"checkpoint_path=other"});
+  EXPECT_TRUE(Says(notices, {"first weights are not loaded"}));
+}
+
+TEST_F(RunFolder, TheBestModelStartsOverOnOtherValidationData) {
+  Train();
+  WriteFile("other-labels", Idx(kIdxByte, {2}, std::string(2, '\0')));
+  WriteFile("other-images", Idx(kIdxByte, {2, 6, 6}, std::string(72, '\0')));
+  Resume({"layer.data@val.store_conf.path=other-images"});
+  EXPECT_TRUE(Says(ReadFile("run/best.safetensors"), {R"(\"samples\":2,)"}));
+}
+
 }  // namespace
 }  // namespace singa::test

@@ -14,11 +14,11 @@ class Backend;
 struct DeviceOptions {
   /// "cpu", or "auto" for the best device there is. Empty means the job's `gpu`, else the
   /// environment variable SINGA_DEVICE, else "auto".
-  std::string name;
+  std::string name = {};
   /// The most CPU threads that work on one operation. 0 means one per available core.
   int threads = 0;
   /// Null means a CachingMemPool without a limit.
-  std::shared_ptr<DeviceMemPool> pool;
+  std::shared_ptr<DeviceMemPool> pool = {};
   /// Off switch: false keeps singa's own CPU loops to the instructions that every CPU has.
   bool wide_vectors = true;
 };

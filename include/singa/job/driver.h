@@ -36,17 +36,17 @@ using NoticeCallback = std::function<void(const std::string&)>;
 
 struct RunOptions {
   /// Empty means the job's cluster.workspace, else runs/<name>.
-  std::filesystem::path folder;
+  std::filesystem::path folder = {};
   ExistingRun existing = ExistingRun::kRefuse;
   /// Once this is true, the run saves a checkpoint and returns. A signal handler may set it.
   const std::atomic<bool>* stop = nullptr;
 
   // The library prints nothing. Each of these may be empty, and is called on the training thread.
-  std::function<void(const RunStart&)> on_start;
+  std::function<void(const RunStart&)> on_start = {};
   /// Gets the number of steps that are done, and the last batch's loss.
-  std::function<void(int64_t, double)> on_step;
-  std::function<void(const Report&)> on_report;
-  NoticeCallback on_notice;
+  std::function<void(int64_t, double)> on_step = {};
+  std::function<void(const Report&)> on_report = {};
+  NoticeCallback on_notice = {};
 };
 
 struct RunResult {

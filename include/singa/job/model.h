@@ -15,9 +15,9 @@
 namespace singa {
 
 struct ModelOptions {
-  DeviceOptions device;
+  DeviceOptions device = {};
   /// Changes to the job in the model, as for Job::FromFile.
-  std::vector<std::string> overrides;
+  std::vector<std::string> overrides = {};
 };
 
 /// A trained net with its preprocessing. It needs nothing but its file. Threads may share one, and

@@ -42,7 +42,7 @@ struct MemoryUse {
   bool backward_outputs = true;
   Output output = Output::kSeparate;
   /// The input whose gradient may be written over that of output 0.
-  std::optional<size_t> grad_in_place;
+  std::optional<size_t> grad_in_place = {};
   /// ComputeGradient skips empty sinks and overwrites where a sink says so, going through its
   /// inputs in order. Otherwise the net makes sure that it can simply add to every gradient.
   bool obeys_sinks = false;

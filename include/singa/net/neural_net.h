@@ -26,7 +26,7 @@ enum class NetPhase : uint8_t {
 struct NetOptions {
   NetPhase phase = NetPhase::kTrain;
   /// Null means Device::Open().
-  std::shared_ptr<Device> device;
+  std::shared_ptr<Device> device = {};
   uint64_t seed = 0;
   /// Replaces the inputs' batchsize, unless it is 0.
   int64_t batch_size = 0;
@@ -38,11 +38,11 @@ struct NetOptions {
   bool share_memory = true;
   /// Layers whose outputs and gradients can be read after a step. Those that nothing reads always
   /// can.
-  std::vector<std::string> keep;
+  std::vector<std::string> keep = {};
 
   /// Taken from another net's options(), these share its parameters and its open files.
-  std::shared_ptr<ParamStore> params;
-  std::shared_ptr<DataCatalog> data;
+  std::shared_ptr<ParamStore> params = {};
+  std::shared_ptr<DataCatalog> data = {};
 };
 
 /// Which batch a net works on.

@@ -11,8 +11,8 @@ namespace singa {
 /// What a layer says about a parameter that it needs.
 struct ParamSpec {
   /// Its name within the layer, such as "weight".
-  std::string role;
-  Shape shape;
+  std::string role = {};
+  Shape shape = {};
   /// The inputs and outputs that one weight is among. With a fan-in, the first values are uniform
   /// within 1 / sqrt(fan_in) of 0, and without, they are `constant`. The job may say otherwise.
   int64_t fan_in = 0;

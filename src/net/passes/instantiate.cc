@@ -116,7 +116,8 @@ class Builder {
       const auto* input = dynamic_cast<InputLayer*>(layer);
       Require(input != nullptr, "labels come from an input layer, and \"{}\" is a {}",
               layer->name(), layer->type());
-      Require(input->has_labels(), "the input \"{}\" has no labels; {}", layer->name(), kLabelHint);
+      Require(input->has_labels(), "the input \"{}\" has no labels; {}", layer->name(),
+              LabelHint(*input));
       return {layer, InputLayer::kLabels};
     }
     size_t output = 0;
@@ -134,7 +135,8 @@ class Builder {
     for (const InputLayer* input : inputs_) {
       if (input->has_labels()) names.push_back(input->name());
     }
-    Require(!names.empty(), "it needs labels, and no input has any; {}", kLabelHint);
+    Require(!names.empty(), "it needs labels, and no input has any; {}",
+            inputs_.empty() ? "add one" : LabelHint(*inputs_.front()));
     Require(names.size() == 1, "the inputs {} all have labels; name one as its second source",
             ListSome(names));
     return {by_name_.at(names.front()), InputLayer::kLabels};
@@ -155,15 +157,22 @@ class Builder {
       Node& node = layer->node();
       node.proto.set_name(name);
       node.origin = port.layer->node().origin;
-      node.type = "relayout";
+      node.type = kRelayoutType;
       node.layout = layout;
       converted = SetUp(std::move(layer), {port});
     }
     return {converted, 0};
   }
 
-  static constexpr const char* kLabelHint =
-      "those of an IDX file are named by store_conf.label_path, or by --labels";
+  static std::string LabelHint(const InputLayer& input) {
+    const LayerProto& proto = input.ToProto();
+    if (!proto.store_conf().has_label()) return "remove has_label: false";
+    return fmt::format(
+        fmt::runtime(proto.type() == kIdxInput
+                         ? "name those of {} with store_conf.label_path, or with --labels"
+                         : "the records of {} hold none"),
+        proto.store_conf().path());
+  }
 
   const NetContext& context_;
   Graph graph_;
