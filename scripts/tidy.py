@@ -52,7 +52,7 @@ def check(source: Path, stamp: Path, build: Path) -> bool:
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
-    wanted = [Path(prefix).resolve() for prefix in sys.argv[2:]] or [ROOT / "src", ROOT / "test"]
+    wanted = [ROOT / prefix for prefix in sys.argv[2:] or ["bench", "src", "test"]]
     dependencies = read_dependencies(build)
     setup = output_of(TIDY, "--version") + digest(ROOT / ".clang-tidy")
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def main() -> int:
         source = Path(entry["file"])
         if any(source.is_relative_to(prefix) for prefix in wanted):
             parts = [setup, entry["command"].replace(str(ROOT), "")]
-            parts += [digest(file) for file in dependencies[source]]
+            parts += [digest(file) for file in dependencies.get(source, [source])]
             stamps[source] = CACHE / hashlib.sha256("\n".join(parts).encode()).hexdigest()
     if not stamps:
         sys.exit("tidy.py: no source file matches")

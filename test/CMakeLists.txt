@@ -4,9 +4,6 @@ find_package(GTest REQUIRED)
 function(singa_add_tests name)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${name} ${sources})
   target_include_directories(${name} PRIVATE .)
   target_compile_options(${name} PRIVATE -O0)
@@ -15,5 +12,14 @@ function(singa_add_tests name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
-include(compute_tests.cmake OPTIONAL)
-include(system_tests.cmake OPTIONAL)
+singa_add_tests(compute_tests core ops backend net layers train)
+singa_add_tests(system_tests io data job cli support)
+
+# Preloaded into the singa command, to kill it at a chosen moment.
+add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)
+target_link_libraries(kill_at_call PRIVATE singa_options ${CMAKE_DL_LIBS})
+
+add_dependencies(system_tests singa_cli kill_at_call)
+target_compile_definitions(system_tests PRIVATE
+  SINGA_COMMAND="$<TARGET_FILE:singa_cli>"
+  SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>")

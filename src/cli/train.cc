@@ -80,6 +80,8 @@ int Train(const Arguments& arguments) {
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
                              result.model.string()));
+  } else if (result.checkpoint.empty()) {
+    progress.Say("Stopped before the first step; the folder is as it was");
   } else {
     progress.Say(fmt::format("Stopped at step {} and saved {}; continue with --resume", result.step,
                              result.checkpoint.string()));

@@ -82,9 +82,13 @@ void CachingMemPool::Free(void* ptr) {
   const std::scoped_lock lock(mutex_);
   const auto block = in_use_.find(ptr);
   Require<Error>(block != in_use_.end(), "Free of a block that this pool has not handed out");
-  cached_.emplace(block->second, ptr);
   stats_.in_use -= block->second;
-  stats_.cached += block->second;
+  try {
+    cached_.emplace(block->second, ptr);
+    stats_.cached += block->second;
+  } catch (const std::bad_alloc&) {
+    upstream_->Free(ptr);  // Destructors call this, so it must not throw for want of memory.
+  }
   in_use_.erase(block);
 }
 

@@ -2,20 +2,29 @@
 
 #include <algorithm>
 
+#include "core/check.h"
 #include "core/random.h"
+#include "core/text.h"
 
 namespace singa::data {
 
 Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
-    : dataset_(std::move(dataset)), options_(options), indices_(options.batch_size) {
+    : dataset_(std::move(dataset)), options_(options) {
   // Waking the reader takes a core from the step, so small batches are read many at a time.
   constexpr size_t kRingBytes = size_t{4} << 20;
   const Labels& labels = dataset_->info().labels;
-  const Batch empty{
-      std::vector<std::byte>(options.batch_size * dataset_->sample_bytes()),
-      std::vector<float>(labels.values.empty() ? 0 : options.batch_size * labels.shape.elements())};
-  ring_.assign(options.prefetch ? std::clamp<size_t>(kRingBytes / empty.samples.size(), 2, 64) : 1,
-               empty);
+  const size_t bytes = options.batch_size * dataset_->sample_bytes();
+  ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / bytes, 2, 64) : 1);
+  try {
+    indices_.resize(options.batch_size);
+    for (Batch& batch : ring_) {
+      batch.samples.resize(bytes);
+      batch.labels.resize(labels.values.empty() ? 0 : options.batch_size * labels.shape.elements());
+    }
+  } catch (const std::bad_alloc&) {
+    Fail<OutOfMemoryError>("out of memory: {} requested to hold {} steps of {} samples each",
+                           FormatBytes(ring_.size() * bytes), ring_.size(), options.batch_size);
+  }
 }
 
 Loader::~Loader() { Stop(); }

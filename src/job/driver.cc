@@ -59,8 +59,10 @@ class Recorder final : public WorkerObserver {
   void OnCheckpoint(const RunPosition& position) override {
     if (position.step == saved_step_) return;
     const Clock::time_point start = Clock::now();
-    Checkpoint checkpoint{
-        .position = position, .model = Snapshot(position.step), .permanent = keeps_all()};
+    Checkpoint checkpoint{.position = position,
+                          .model = Snapshot(position.step),
+                          .permanent = keeps_all(),
+                          .conditions = ConditionsOf(worker_.train_net())};
     StoreTensors(worker_.updater().state(), checkpoint.updater);
     metrics_.Sync();
     folder_.checkpoints().Save(checkpoint);
@@ -160,7 +162,11 @@ RunResult Driver::Train(const RunOptions& options) const {
               weights);
     }
     training.LoadFirstWeights(job_, notice);
-    folder.RemoveRun();
+    if (options.existing == ExistingRun::kOverwrite) {
+      // Whoever stops a run this early may just have noticed that it is the wrong folder.
+      if (options.stop != nullptr && *options.stop) return {.step = worker.position().step};
+      folder.RemoveRun();
+    }
   }
 
   io::WriteDurably(folder.job(), job_.ToString());

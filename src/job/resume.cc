@@ -74,6 +74,11 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
 
 }  // namespace
 
+std::string ConditionsOf(const NeuralNet& train_net) {
+  return fmt::format("{} training samples on {}", train_net.num_samples(),
+                     train_net.options().device->description());
+}
+
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,
             Training& training, const NoticeCallback& on_notice) {
   Worker& worker = training.worker;
@@ -90,6 +95,10 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
           "other layers");
   Restore(checkpoint.updater, source, worker.updater().state(), "another updater");
   worker.Restore(checkpoint.position);
+  if (const std::string now = ConditionsOf(*training.train_net); now != checkpoint.conditions) {
+    on_notice(fmt::format("{} was saved with {}, and the run goes on with {}", source,
+                          checkpoint.conditions, now));
+  }
   if (!differences.paths.empty()) {
     on_notice(
         fmt::format("the job has changed since {}, in {}", source, ListSome(differences.paths)));

@@ -5,6 +5,9 @@
 
 namespace singa {
 
+/// As in "60000 training samples on cpu (2 threads)".
+std::string ConditionsOf(const NeuralNet& train_net);
+
 /// Puts the nets, the updater and the worker where the checkpoint left them. `model` is the start
 /// of this run's model file: a notice says where its job differs from the checkpoint's. Throws
 /// InputError, starting with `source`, if the checkpoint does not fit the job.

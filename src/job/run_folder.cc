@@ -67,10 +67,10 @@ bool RunFolder::Owns(const io::Path& file) const {
 }
 
 void RunFolder::RemoveRun() const {
-  // In this order, what a crash leaves is still a run that can be resumed.
+  // In this order, --resume after a crash finds the old run or nothing of it that it would keep.
+  io::Remove(best_model());
   io::Remove(model());
   checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
-  for (const io::Path& file : {best_model(), metrics(), job()}) io::Remove(file);
 }
 
 }  // namespace singa

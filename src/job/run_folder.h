@@ -25,6 +25,7 @@ class RunFolder {
 
   /// Whether RemoveRun would remove this model file.
   bool Owns(const io::Path& file) const;
+  /// Removes the models and checkpoints. A new run writes over the other files as it starts.
   void RemoveRun() const;
 
  private:

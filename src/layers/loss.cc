@@ -11,7 +11,7 @@
 namespace singa {
 namespace {
 
-/// Reads its first source as a row of scores per label, and reports the top-k accuracy.
+/// Reads its first source as a row of scores per sample, and reports the top-k accuracy.
 class ClassifierLayer : public Layer {
  public:
   bool PassesGradient(size_t input) const override { return input == 0; }
@@ -22,11 +22,10 @@ class ClassifierLayer : public Layer {
     labeller_ = dynamic_cast<const InputLayer*>(srclayers()[1]);
     Require(labeller_ != nullptr && node().edges[1].output == InputLayer::kLabels,
             "its second source must be the labels of an input layer");
-    const Shape& x = input_shape();
-    const int64_t rows = input_shape(1).elements();
-    scores_ = {rows, rows == x[0] ? Flattened(x)[1] : x[x.rank() - 1]};
-    Require(x[0] == input_shape(1)[0] && scores_.elements() == x.elements(),
-            "the scores {} do not have one row for each of the labels {}", x, input_shape(1));
+    scores_ = Flattened(input_shape());
+    Require(input_shape(1).elements() == scores_[0] && input_shape(1)[0] == scores_[0],
+            "the scores {} need one label for each sample, and the labels are {}", input_shape(),
+            input_shape(1));
     top_k_ = conf.topk();
     RequireField(top_k_ <= classes(), JoinPath(field, "topk"),
                  "topk is {}, but there are {} scores", top_k_, classes());

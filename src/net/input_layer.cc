@@ -77,12 +77,13 @@ MemoryUse InputLayer::Prepare() {
     labels_ = Tensor::Empty(shape(kLabels), device());
     step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
   }
+  if (dataset_) loader_.emplace(dataset_, loading_);
   return {};
 }
 
 void InputLayer::Load(const BatchPosition& position) {
-  Require(dataset_ != nullptr, "a net that predicts has no data to load");
-  if (!loader_) loader_.emplace(dataset_, loading_);
+  if (!loader_) Fail("a net that predicts has no data to load");
+
   if (step_ == nullptr || position.first_sample != resident_.first_sample) {
     step_ = nullptr;  // In case reading throws.
     step_ = &loader_->Get(position.first_sample + skip_);

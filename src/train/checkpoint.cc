@@ -89,7 +89,8 @@ Checkpoint Read(const io::Path& folder) {
            {unreported.at("samples"), numbers("sums"), numbers("counts")}},
           read(kModel),
           read(kUpdater),
-          manifest.at("permanent")};
+          manifest.at("permanent"),
+          manifest.at("conditions")};
 }
 
 }  // namespace
@@ -102,6 +103,15 @@ std::vector<int64_t> CheckpointFolder::Steps() const {
   std::vector<int64_t> steps = NumbersIn(path_, "step", "");
   std::erase_if(steps, [&](int64_t step) { return CountOurFiles(PathOf(step)) == 0; });
   return steps;
+}
+
+bool CheckpointFolder::IsSound(int64_t step) const {
+  try {
+    Load(step);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 void CheckpointFolder::Discard(int64_t step) const {
@@ -122,6 +132,7 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
                    {"step", step},
                    {"samples", samples},
                    {"permanent", checkpoint.permanent},
+                   {"conditions", checkpoint.conditions},
                    {"unreported",
                     {{"samples", unreported.samples},
                      {"sums", unreported.sums},
@@ -189,7 +200,11 @@ void CheckpointFolder::Prune(int64_t step, size_t count, bool spare_permanent) c
   }
   std::vector<int64_t> steps = Steps();
   std::erase_if(steps, [step](int64_t other) { return other > step; });
-  steps.resize(steps.size() - std::min(count, steps.size()));
+  if (steps.size() <= count) return;
+  // A damaged one must not take the place of a sound one. That of `step` is known to be sound.
+  for (size_t kept = 0; kept < count && !steps.empty(); steps.pop_back()) {
+    if (steps.back() == step || IsSound(steps.back())) ++kept;
+  }
   for (const int64_t old : steps) {
     if (!spare_permanent || !IsPermanent(PathOf(old))) Discard(old);
   }

@@ -17,6 +17,8 @@ struct Checkpoint {
   io::TensorFile updater;
   /// Its job keeps every checkpoint, which should hold even if the run resumes with another.
   bool permanent = false;
+  /// What the bits depend on besides the job, for people to read.
+  std::string conditions;
 };
 
 /// A folder of checkpoints, step<N>/ each. One is written under another name and then renamed, so
@@ -39,10 +41,12 @@ class CheckpointFolder {
   std::optional<Checkpoint> LoadNewest(
       const std::function<void(const std::string&)>& on_damaged) const;
 
-  /// Keeps the `count` newest up to `step`, and removes older ones and the remains of crashes.
+  /// Keeps the `count` newest sound ones up to `step`, and removes older ones and the remains of
+  /// crashes.
   void Prune(int64_t step, size_t count, bool spare_permanent) const;
 
  private:
+  bool IsSound(int64_t step) const;
   void Discard(int64_t step) const;
 
   io::Path path_;

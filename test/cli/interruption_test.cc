@@ -124,5 +124,17 @@ TEST_F(Sigkill, WhileOverwritingLeavesARunThatResumes) {
   EXPECT_GT(call, 10);
 }
 
+TEST_F(Interruption, TrainingEndsWhenOpenMpWouldGrantFewerThreads) {
+  const std::string train =
+      "train job.conf --threads 3 --overwrite --set layer.conv.convolution_conf.num_filters=8 "
+      "--out ";
+  const Outcome limited = Singa(train + "limited", {.environment = {"OMP_THREAD_LIMIT=1"}});
+  EXPECT_EQ(limited.status, 0);
+  EXPECT_TRUE(Says(limited.err, {"cpu (1 thread)"}));
+  EXPECT_EQ(Singa(train + "dynamic", {.environment = {"OMP_DYNAMIC=true"}}).status, 0);
+  Singa(train + "plain");
+  EXPECT_TRUE(SameResults("dynamic", "plain"));
+}
+
 }  // namespace
 }  // namespace singa::test

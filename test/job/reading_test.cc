@@ -166,6 +166,24 @@ TEST_F(JobFile, AnEvaluationThatReportsNothingIsRefused) {
   EXPECT_TRUE(Refused({"layer.loss.include=kTrain"}, {"nothing to report", "kVal"}));
 }
 
+TEST_F(JobFile, TheReadersOfASliceGetTheSamePartsInEveryPhase) {
+  Edit("  layer { type: kBatchNorm }", R"(
+    layer { name: "cut" type: kSlice slice_conf { slice_dim: 1 num_slices: 2 } }
+    layer { name: "aux" type: kInnerProduct include: kTrain innerproduct_conf { num_output: 3 } }
+    layer { type: kSoftmaxLoss include: kTrain }
+    layer { name: "body" srclayers: "cut" residual: true layer { type: kTanh } })");
+  EXPECT_TRUE(Refused({}, {"\"aux\" is only in some phases", "\"cut:0\""}));
+  // A residual block reads its source twice, and that is one part.
+  Train({"layer.aux.srclayers=cut:1"}, {.folder = "dealt"});
+  Train({"layer.aux.srclayers=cut:1", "layer.body.srclayers=cut:0"}, {.folder = "named"});
+  EXPECT_EQ(WeightsOf("dealt/model.safetensors"), WeightsOf("named/model.safetensors"));
+}
+
+TEST_F(JobFile, SeveralClassesPerSampleAreRefused) {
+  WriteFile("train-labels", Idx(kIdxByte, {50, 3}, std::string(150, '\0')));
+  EXPECT_TRUE(Refused({}, {"one label for each sample", "[8, 3]"}));
+}
+
 class Override : public TinyJob {
  protected:
   /// Expects the overrides to do what changing `from` to `to` in the file does.

@@ -251,5 +251,38 @@ TEST_F(RunFolder, TheBestModelStartsOverOnOtherValidationData) {
   EXPECT_TRUE(Says(ReadFile("run/best.safetensors"), {R"(\"samples\":2,)"}));
 }
 
+TEST_F(RunFolder, AStopBeforeTheFirstStepKeepsOverwriteFromRemovingTheRun) {
+  Train();
+  const auto before = Fingerprint("run");
+  const std::atomic<bool> stop = true;
+  EXPECT_FALSE(Train({}, {.existing = ExistingRun::kOverwrite, .stop = &stop}).finished);
+  EXPECT_EQ(Fingerprint("run"), before);
+}
+
+TEST_F(RunFolder, ResumeWithoutACheckpointKeepsTheBestModel) {
+  TrainUntil(12, {"validate_freq=5"});
+  const std::string best = ReadFile("run/best.safetensors");
+  fs::remove_all("run/checkpoint");
+  TrainUntil(1, {"validate_freq=5"}, ExistingRun::kResume);
+  EXPECT_EQ(ReadFile("run/best.safetensors"), best);
+}
+
+TEST_F(RunFolder, ADamagedCheckpointDoesNotCountAmongThoseKept) {
+  TrainUntil(5);
+  TrainUntil(7, {}, ExistingRun::kResume);
+  Damage("run/checkpoint/step7/model.safetensors");
+  TrainUntil(9, {}, ExistingRun::kResume);
+  EXPECT_TRUE(fs::exists("run/checkpoint/step5"));
+}
+
+TEST_F(RunFolder, ResumeNotesOtherDataAndAnotherThreadCount) {
+  TrainUntil(5);
+  Images("fewer", 40).WriteIdx("train");
+  threads = 2;
+  Resume();
+  EXPECT_TRUE(
+      Says(notices, {"50 training samples on cpu (1 thread)", "40 training samples on cpu (2"}));
+}
+
 }  // namespace
 }  // namespace singa::test

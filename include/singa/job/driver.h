@@ -52,7 +52,8 @@ struct RunOptions {
 struct RunResult {
   bool finished = false;  ///< Otherwise it was stopped.
   int64_t step = 0;
-  std::filesystem::path checkpoint;  ///< That of `step`.
+  /// That of `step`. Empty if the run was stopped before it could overwrite another.
+  std::filesystem::path checkpoint;
   // These three are of a finished run.
   std::filesystem::path model;
   std::optional<Report> validation, test;

@@ -70,7 +70,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
  public:
   OneDnnConvolution(Team team, const ops::ConvolutionSpec& spec)
       : threads_(team.threads()), spec_(spec) {
-    const ScopedThreadCount scope(threads_);
+    const ScopedThreadCount scope = UseThreads();
     const Problem p(spec);
     const auto geometry = std::tuple(p.strides, p.gaps, p.pads, p.pads);
 
@@ -115,7 +115,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
 
   void Forward(const Tensor& x, const Tensor& filter, const Tensor& bias, const Tensor& y,
                const Workspace& workspace) override {
-    const ScopedThreadCount scope(threads_);
+    const ScopedThreadCount scope = UseThreads();
     void* const scratch = forward_.scratch(workspace);
     forward_.reorder.Run({filter.data(), Pass::filter(workspace)}, scratch);
     forward_.kernel.Run({x.data(), Pass::filter(workspace), bias.address(), y.data()}, scratch);
@@ -123,7 +123,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
 
   void BackwardInput(const Tensor& filter, const Tensor& dy, const Sink& dx,
                      const Workspace& workspace) override {
-    const ScopedThreadCount scope(threads_);
+    const ScopedThreadCount scope = UseThreads();
     void* const scratch = input_.scratch(workspace);
     const Tensor result =
         Destination(dx, workspace, input_.staged_offset(), spec_.input, Layout::kChannelsLast);
@@ -138,7 +138,7 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
       own_params_->Run(x, dy, dfilter, dbias, workspace);
       return;
     }
-    const ScopedThreadCount scope(threads_);
+    const ScopedThreadCount scope = UseThreads();
     void* const scratch = params_.scratch(workspace);
     const size_t offset = params_.staged_offset();
     const Tensor filter =
@@ -152,6 +152,14 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
   }
 
  private:
+  ScopedThreadCount UseThreads() const {
+    // There oneDNN would get one thread, and wait for the others for ever.
+    Require<Error>(
+        threads_ == 1 || omp_in_parallel() == 0,
+        "a net that runs inside an OpenMP parallel region needs a device with threads = 1");
+    return ScopedThreadCount(threads_);
+  }
+
   /// oneDNN can only overwrite a gradient, so any other result is staged in the scratch.
   static Tensor Destination(const Sink& sink, const Workspace& workspace, size_t offset,
                             const Shape& shape, Layout layout) {

@@ -31,7 +31,8 @@ void AddVector(const Vector& vector, float* target) {
 bool FilterGradient::Suits(const Team& team, const ops::ConvolutionSpec& spec) {
   return team.wide() && spec.groups == 1 && spec.window.x.dilation == 1 &&
          spec.filters % kTileFilters == 0 && spec.FilterShape().elements() <= kMaxWeights &&
-         spec.input[0] >= team.threads();
+         spec.input[0] >= team.threads() && spec.window.y.pad <= spec.input[2] &&
+         spec.window.x.pad <= spec.input[3];
 }
 
 FilterGradient::FilterGradient(Team team, const ops::ConvolutionSpec& spec)

@@ -14,7 +14,7 @@ bool HasWideVectors() {
 }  // namespace
 
 Team::Team(int threads, bool wide_vectors)
-    : threads_(threads > 0 ? threads : omp_get_max_threads()),
+    : threads_(std::min(threads > 0 ? threads : omp_get_max_threads(), omp_get_thread_limit())),
       wide_(wide_vectors && HasWideVectors()) {}
 
 }  // namespace singa::cpu

@@ -3,6 +3,9 @@
 // How the CPU back end's loops get their threads and their instruction set.
 
 #include <omp.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include <algorithm>
 #include <cstdint>
@@ -14,6 +17,23 @@ struct Part {
   int64_t begin;
   int64_t end;
   int index;  ///< Below Team::threads(), for picking a scratch buffer.
+};
+
+/// For a scope, takes subnormal numbers for zero. An updater's state decays into them wherever a
+/// gradient stays 0, and many CPUs are a hundred times slower on them.
+class ScopedFlushToZero {
+#ifdef __x86_64__
+ public:
+  ScopedFlushToZero() { _mm_setcsr(before_ | kFlushResults | kFlushOperands); }
+  ScopedFlushToZero(const ScopedFlushToZero&) = delete;
+  ScopedFlushToZero& operator=(const ScopedFlushToZero&) = delete;
+  ~ScopedFlushToZero() { _mm_setcsr(before_); }
+
+ private:
+  static constexpr unsigned kFlushResults = 0x8000;
+  static constexpr unsigned kFlushOperands = 0x40;
+  unsigned before_ = _mm_getcsr();
+#endif
 };
 
 /// Runs loops on a fixed number of OpenMP threads. How a loop is split depends only on its size and
@@ -66,6 +86,7 @@ class Team {
 
   template <typename Body>
   void Run(const Body& body, Part part) const {
+    [[maybe_unused]] const ScopedFlushToZero flush;
 #ifdef __x86_64__
     if (wide_) {
       RunWide(body, part);
@@ -85,13 +106,18 @@ class ScopedThreadCount {
  public:
   explicit ScopedThreadCount(int threads) : before_(omp_get_max_threads()) {
     omp_set_num_threads(threads);
+    omp_set_dynamic(0);  // oneDNN waits for every thread that it planned for.
   }
   ScopedThreadCount(const ScopedThreadCount&) = delete;
   ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
-  ~ScopedThreadCount() { omp_set_num_threads(before_); }
+  ~ScopedThreadCount() {
+    omp_set_num_threads(before_);
+    omp_set_dynamic(was_dynamic_);
+  }
 
  private:
   int before_;
+  int was_dynamic_ = omp_get_dynamic();
 };
 
 /// Calls `body` with std::true_type or std::false_type, so that a loop can be compiled for each.

@@ -5,15 +5,20 @@
 namespace singa {
 
 void DealSlices(Blueprint& blueprint) {
-  std::map<std::string, size_t> next_part;
+  // For each slice, the part of each reference. A residual block reads its one reference twice.
+  std::map<std::string, std::map<std::string, size_t>> parts;
   for (LayerSpec& spec : blueprint) {
     for (SourceName& source : spec.sources) {
-      const auto slice = next_part.find(source.layer);
-      if (slice != next_part.end() && source.output.empty()) {
-        source.output = std::to_string(slice->second++);
-      }
+      const auto slice = parts.find(source.layer);
+      if (slice == parts.end() || !source.output.empty()) continue;
+      RequireField(!spec.phased, spec.origin + ".srclayers",
+                   "layer \"{}\" is only in some phases, so taking the next part of a slice would "
+                   "shift the others; name the part of each reader, as in \"{}:0\"",
+                   spec.proto.name(), source.layer);
+      auto& dealt = slice->second;
+      source.output = std::to_string(dealt.try_emplace(source.origin, dealt.size()).first->second);
     }
-    if (spec.proto.type() == kSlice) next_part[spec.proto.name()] = 0;
+    if (spec.proto.type() == kSlice) parts.try_emplace(spec.proto.name());
   }
 }
 

@@ -24,7 +24,10 @@ struct Scope {
   std::vector<std::string> paths = {""};  ///< Innermost first.
   bool frozen = false;
   bool repeated = false;
+  bool phased = false;
 };
+
+bool IsPhased(const LayerProto& layer) { return layer.include_size() + layer.exclude_size() > 0; }
 
 class Expander {
  public:
@@ -75,7 +78,7 @@ class Expander {
     const LayerTraits traits = WithinLayer(origin, name, [&] { return KindOf(layer).traits; });
     RequireField(traits.role != LayerRole::kData || scope.paths.size() == 1, origin,
                  "layer \"{}\": an input cannot be inside a block", name);
-    LayerSpec spec{layer, origin, scope.paths};
+    LayerSpec spec{layer, origin, scope.paths, {}, scope.phased || IsPhased(layer)};
     spec.proto.set_name(name);
     if (scope.frozen) spec.proto.set_frozen(true);
     for (ParamProto& param : *spec.proto.mutable_param()) {
@@ -101,8 +104,8 @@ class Expander {
                  name);
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
-      Scope scope{outer.paths, outer.frozen || block.frozen(),
-                  outer.repeated || block.has_repeat()};
+      Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),
+                  outer.phased || IsPhased(block)};
       const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
       scope.paths.insert(scope.paths.begin(), path);
       const Reference input = flow;
@@ -147,8 +150,9 @@ class Expander {
       const auto found = names_.find(JoinPath(scope, name));
       if (found == names_.end()) continue;
       const auto& [full_name, result] = *found;
-      SourceName source = result ? Find(*result, reader, depth + 1)
-                                 : SourceName{.layer = full_name, .origin = reference.origin};
+      SourceName source =
+          result ? Find(*result, reader, depth + 1) : SourceName{.layer = full_name};
+      source.origin = reference.origin;
       if (!output.empty()) source.output = output;
       return source;
     }

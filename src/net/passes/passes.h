@@ -25,6 +25,7 @@ struct LayerSpec {
   /// The paths of the blocks around it, innermost first and ending with "".
   std::vector<std::string> scopes;
   std::vector<SourceName> sources;
+  bool phased = false;  ///< It, or a block around it, is only in some phases.
 };
 
 using Blueprint = std::vector<LayerSpec>;
@@ -61,7 +62,7 @@ void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint);
 /// Puts inputs first and every layer after its sources, and otherwise keeps the job's order.
 void SortLayers(Blueprint& blueprint);
 
-/// Hands the parts of each slice, in order, to the readers that do not name one.
+/// Hands the parts of each slice, in order, to the references that do not name one.
 void DealSlices(Blueprint& blueprint);
 
 /// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
