@@ -13,6 +13,7 @@ function(singa_add_tests name)
 endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
+target_sources(compute_tests PRIVATE support/files.cc)
 singa_add_tests(system_tests io data job cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.

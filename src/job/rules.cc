@@ -155,7 +155,7 @@ class RuleWalker {
   std::string Resolve(const io::Path& path) const {
     for (const io::Path& candidate : {path, job_folder_ / path}) {
       std::error_code ignored;
-      if (!path.empty() && std::filesystem::exists(candidate, ignored)) {
+      if (!path.empty() && io::Exists(candidate)) {
         return std::filesystem::absolute(candidate, ignored);
       }
     }

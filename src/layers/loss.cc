@@ -22,8 +22,8 @@ class ClassifierLayer : public Layer {
     labeller_ = dynamic_cast<const InputLayer*>(srclayers()[1]);
     Require(labeller_ != nullptr && node().edges[1].output == InputLayer::kLabels,
             "its second source must be the labels of an input layer");
-    scores_ = Flattened(input_shape());
-    Require(input_shape(1).elements() == scores_[0] && input_shape(1)[0] == scores_[0],
+    const int64_t samples = input_shape()[0];
+    Require(input_shape(1).elements() == samples && input_shape(1)[0] == samples,
             "the scores {} need one label for each sample, and the labels are {}", input_shape(),
             input_shape(1));
     top_k_ = conf.topk();
@@ -34,16 +34,15 @@ class ClassifierLayer : public Layer {
     accuracy_ = DeclareMetric("accuracy");
   }
 
-  const Shape& scores_shape() const { return scores_; }
-  int64_t classes() const { return scores_[1]; }
-  Tensor scores() const { return input().Reshape(scores_); }
-  ops::Targets targets() const { return {input(1).Reshape({scores_[0]}), ignored_}; }
+  Shape scores_shape() const { return Flattened(input_shape()); }
+  int64_t classes() const { return scores_shape()[1]; }
+  Tensor scores() const { return Flattened(input()); }
+  ops::Targets targets() const { return {input(1).Reshape({input_shape()[0]}), ignored_}; }
   const Tensor& step_labels() const { return labeller_->step_labels(); }
   void TallyAccuracy() const { ops::TopKAccuracy(targets(), scores(), top_k_, tally(accuracy_)); }
 
  private:
   const InputLayer* labeller_ = nullptr;
-  Shape scores_;
   int64_t top_k_ = 1;
   float ignored_ = NAN;
   size_t accuracy_ = 0;

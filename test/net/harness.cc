@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
@@ -15,6 +14,7 @@
 #include "io/safetensors.h"
 #include "singa/job.pb.h"
 #include "singa/ops/ops.h"
+#include "support/files.h"
 
 namespace singa {
 
@@ -133,13 +133,8 @@ testing::AssertionResult Within(const Values& actual, const Values& expected, do
 }
 
 std::string ToIdx(const Array& array) {
-  std::string bytes = {0, 0, 0x0D, static_cast<char>(array.shape.rank())};
-  const auto append = [&](uint32_t word) {
-    for (int shift = 24; shift >= 0; shift -= 8) bytes += static_cast<char>(word >> shift);
-  };
-  for (const int64_t size : array.shape) append(static_cast<uint32_t>(size));
-  for (const double x : array.values) append(std::bit_cast<uint32_t>(static_cast<float>(x)));
-  return bytes;
+  return Idx(kIdxFloat, std::vector<uint32_t>(array.shape.begin(), array.shape.end()),
+             BigEndian(std::vector<float>(array.values.begin(), array.values.end())));
 }
 
 }  // namespace

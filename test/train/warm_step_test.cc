@@ -15,6 +15,7 @@
 #include "net/harness.h"
 #include "ops/plan.h"
 #include "singa/record.pb.h"
+#include "support/files.h"
 
 namespace {
 
@@ -139,7 +140,7 @@ TEST_P(WarmStepTest, CostsNothingOnIdxInput) {
 
 TEST_P(WarmStepTest, CostsNothingOnShuffledRecords) {
   for (const bool floats : {false, true}) {
-    std::string bytes;
+    Strings records;
     for (int row = 0; row < 30; ++row) {
       RecordProto record;
       record.set_label(row % 3);
@@ -148,13 +149,9 @@ TEST_P(WarmStepTest, CostsNothingOnShuffledRecords) {
       } else {
         record.set_pixel(std::string(128, static_cast<char>(row)));
       }
-      for (const std::string& field : {std::to_string(row), record.SerializeAsString()}) {
-        for (int shift = 0; shift < 64; shift += 8)
-          bytes += static_cast<char>(field.size() >> shift);
-        bytes += field;
-      }
+      records.push_back(record.SerializeAsString());
     }
-    const TempFile file(bytes);
+    const TempFile file(Kv(records));
     ExpectFree("layer { type: kRecordInput store_conf { batchsize: 4 shape: [2, 8, 8] path: '" +
                file.path() + "' } }");
   }
