@@ -6,7 +6,7 @@
 namespace singa::cpu {
 
 /// The gradients of a convolution's filters and bias, for small filters. oneDNN's AVX2 kernel for
-/// them reaches about half the speed of its other two passes.
+/// them is slower than its other two passes, which do as much arithmetic.
 ///
 /// In a channels-last image, one row of a window is a run of consecutive floats, its "taps". The
 /// gradient is the sum over all output pixels of the outer product of taps and dy, and a tile of
