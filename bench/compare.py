@@ -1,172 +1,110 @@
 #!/usr/bin/env python3
-"""Time the jobs in bench/jobs beside PyTorch, and print Markdown tables.
+"""Time the jobs in bench/jobs beside PyTorch, and print a Markdown table.
 
-The programs take turns for several rounds on the same threads, each in a process of its own, and
-each side's best median counts. PyTorch's time is that of its best mode. A machine's speed drifts,
-so only the ratios within one run mean anything.
+The programs take turns for several rounds on the same threads or GPU, each in a process of its own,
+and each side's best median counts. PyTorch's time is that of its best mode. A machine's speed
+drifts, so only the ratios within one run mean anything. What fails is reported and passed over, and
+makes the exit status 1.
 """
 
 import argparse
-import json
 import math
 import os
-import random
-import statistics
-import struct
-import subprocess
+import re
 import sys
-import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-BENCH = Path(__file__).resolve().parent
-BIN = BENCH.parent / "build" / "bin"
-# This process imports no PyTorch, as its children would inherit its peak memory.
-JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20"]
+from programs import BENCH, PEER_OPTIONS, Case, ProgramError, Runner, default_bin
+from rounds import Measurements, Plan, measure
+from tables import print_cpu_table, print_gpu_table
+
+CPU_JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20"]
+GPU_JOBS = ["cnn", "resnet20", "resnet50"]
 MODES = ["eager", "channels_last", "compile"]
-SAMPLES = 50_000  # In the data set of a real run: far more than the caches hold.
-
-Result = dict[str, Any]
 
 
-@dataclass
-class Runner:
-    threads: int
-    seconds: float
-
-    def output(self, *command: object) -> str:
-        environment = os.environ | {"OMP_NUM_THREADS": str(self.threads)}
-        words = [str(word) for word in command]
-        done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
-        return done.stdout.strip()
-
-    def singa(self, command: str, name: str, *options: object) -> Result:
-        job = BENCH / "jobs" / f"{name}.conf"
-        result: Result = json.loads(self.output(BIN / "singa", command, job, "--json", *options))
-        return result
-
-    def bench(self, name: str, seconds: float) -> Result:
-        return self.singa("bench", name, "--seconds", seconds)
-
-    def torch(self, name: str, mode: str) -> Result | None:
-        script = BENCH / "torch_steps.py"
-        line = self.output(sys.executable, script, name, "--modes", mode, "--seconds", self.seconds)
-        return json.loads(line) if line else None  # Not every mode applies to every workload.
+def device(text: str) -> str:
+    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not cpu, cuda or cuda:N")
+    return "cuda:0" if text == "cuda" else text
 
 
-@dataclass
-class Measurements:
-    singa: list[Result] = field(default_factory=list)
-    torch: list[Result] = field(default_factory=list)
-    real_over_bench: list[float] = field(default_factory=list)
+def at_least(least: int, kind: Callable[[str], float] = int) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a finite number of {least} or more")
+        return value
+
+    return number
 
 
-def write_idx(path: Path, shape: tuple[int, ...], rows: Iterable[bytes]) -> None:
-    with path.open("wb") as file:
-        file.write(struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape))
-        file.writelines(rows)
-
-
-def write_data_set(runner: Runner, name: str, folder: Path) -> Path:
-    layers = runner.singa("check", name)["layers"]
-    shape = (SAMPLES, *layers[0]["outputs"][0][1:])
-    classes = range(layers[-1]["outputs"][0][1])
-    rng = random.Random(0)
-    write_idx(
-        folder / "images", shape, (rng.randbytes(math.prod(shape[1:])) for _ in range(SAMPLES))
+def parse_arguments() -> argparse.Namespace:
+    jobs = sorted(path.stem for path in (BENCH / "jobs").glob("*.conf"))
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    defaults = f"{' '.join(CPU_JOBS)} on the CPU, and {' '.join(GPU_JOBS)} on a GPU"
+    add("workloads", nargs="*", help=f"of {', '.join(jobs)}; default: {defaults}")
+    add("--device", type=device, default="cpu", help="cpu (the default), cuda or cuda:N")
+    add(
+        "--precisions",
+        nargs="+",
+        choices=["kFloat32", *PEER_OPTIONS],
+        help="on a GPU; default: kTF32 kBF16. In kFloat32, only singa is timed",
     )
-    write_idx(folder / "labels", (SAMPLES,), [bytes(rng.choices(classes, k=SAMPLES))])
-    return folder / "images"
+    add("--modes", nargs="*", choices=MODES, default=MODES, help="PyTorch's; none: only singa")
+    add("--rounds", type=at_least(1), default=3)
+    add(
+        "--pairs",
+        type=at_least(0),
+        help="real runs set against a bench, per round; default: 3 on the CPU, and 1 on a GPU",
+    )
+    add("--seconds", type=at_least(0, float), default=3, help="per measurement")
+    add("--timeout", type=at_least(1, float), help="the seconds after which a program has failed")
+    add("--threads", type=at_least(1), default=len(os.sched_getaffinity(0)))
+    add("--bin", type=Path, default=default_bin(), help="the folder that holds singa")
+    args = parser.parse_args()
+
+    on_cpu = args.device == "cpu"
+    if unknown := set(args.workloads) - set(jobs):
+        parser.error(f"there is no job for {', '.join(sorted(unknown))}")
+    if on_cpu and args.precisions:
+        parser.error("--precisions needs --device cuda; the CPU is timed in float32")
+    args.workloads = args.workloads or (CPU_JOBS if on_cpu else GPU_JOBS)
+    args.precisions = args.precisions or ([None] if on_cpu else list(PEER_OPTIONS))
+    if args.pairs is None:
+        args.pairs = 3 if on_cpu else 1
+    return args
 
 
-def real_over_bench(runner: Runner, name: str, images: Path, pairs: int) -> list[float]:
-    """The mean step of `singa train` on an IDX file, over that of the bench runs around it.
-
-    Mean is set against mean, as a median would hide the steps that wait for data.
-    """
-    seconds = runner.seconds / 2
-    ratios = []
-    before = runner.bench(name, seconds)
-    for _ in range(pairs):
-        settings = [
-            f"train_steps={before['steps_timed'] + 1}",
-            "layer.data.type=kIdxInput",
-            f"layer.data.store_conf.path={images}",
-        ]
-        options = [word for setting in settings for word in ("--set", setting)]
-        real = runner.singa("train", name, "--out", images.parent / "run", "--overwrite", *options)
-        after = runner.bench(name, seconds)
-        bench = (before["mean_ms_per_step"] + after["mean_ms_per_step"]) / 2
-        ratios.append(real["mean_ms_per_step"] / bench)
-        before = after
-    return ratios
-
-
-def measure(runner: Runner, name: str, modes: list[str], rounds: int) -> Measurements:
-    found = Measurements()
-    with tempfile.TemporaryDirectory() as folder:
-        images = write_data_set(runner, name, Path(folder))
-        for number in range(1, rounds + 1):
-            print(f"{name}: round {number} of {rounds}", file=sys.stderr)
-            found.singa.append(runner.bench(name, runner.seconds))
-            found.torch += filter(None, (runner.torch(name, mode) for mode in modes))
-            found.real_over_bench += real_over_bench(runner, name, images, pairs=3)
-    counts = {result["params"] for result in found.singa + found.torch}
-    if len(counts) != 1:
-        sys.exit(f"{name}: the job and the workload differ in their parameter counts: {counts}")
-    return found
-
-
-def table_row(name: str, found: Measurements, peak: float) -> list[str]:
-    ours = min(found.singa, key=lambda result: result["ms_per_step"])
-    theirs = min(found.torch, key=lambda result: result["ms_per_step"])
-    return [
-        f"`{name}`",
-        f"{ours['ms_per_step']:.3g}",
-        f"{theirs['ms_per_step']:.3g} ({theirs['mode']})",
-        f"{theirs['ms_per_step'] / ours['ms_per_step']:.2f}",
-        f"{ours['flops_per_step'] / ours['ms_per_step'] / 1e6 / peak:.0%}",
-        f"{statistics.median(found.real_over_bench):.3f}",
-        f"{max(result['peak_rss_mb'] for result in found.singa):.0f}",
-        f"{min(result['process_peak_rss_mb'] for result in found.torch)}",
-    ]
-
-
-def cpu_name() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+def compare_on_cpu(runner: Runner, singa: str, cases: list[Case], plan: Plan) -> list[Measurements]:
+    """The table comes last, as every row is set against the highest peak of the run."""
+    peaks = []
+    rows = []
+    for case in cases:
+        rows.append(measure(runner, case, plan))
+        with rows[-1].attempt("fma_peak"):
+            peaks.append(float(runner.output(runner.bin / "fma_peak")))
+    print_cpu_table(runner, singa, rows, max(peaks, default=None))
+    return rows
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=JOBS, help=f"of {', '.join(JOBS)}")
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=3, help="per measurement")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    args = parser.parse_args()
-    if unknown := set(args.workloads) - set(JOBS):
-        parser.error(f"there is no job for {', '.join(sorted(unknown))}")
+    args = parse_arguments()
+    runner = Runner(args.bin.resolve(), args.device, args.threads, args.seconds, args.timeout)
+    plan = Plan(args.modes, args.rounds, args.pairs)
+    cases = [Case(name, precision) for name in args.workloads for precision in args.precisions]
+    try:
+        singa = runner.output(runner.bin / "singa", "--version")
+    except ProgramError as error:
+        sys.exit(str(error))
 
-    runner = Runner(args.threads, args.seconds)
-    peak = 0.0
-    results = {}
-    for name in args.workloads:
-        peak = max(peak, float(runner.output(BIN / "fma_peak")))
-        results[name] = measure(runner, name, args.modes, args.rounds)
-
-    torch_version = next(iter(results.values())).torch[0]["torch"]
-    print(f"{cpu_name()}, {args.threads} threads, multiply-add peak {peak:.0f} GFLOP/s.")
-    print(f"{runner.output(BIN / 'singa', '--version')} and PyTorch {torch_version}.\n")
-    header = ["Workload", "singa, ms", "PyTorch, ms", "Speed-up", "Share of peak"]
-    header += ["Real step / bench", "singa, MiB", "PyTorch, MiB"]
-    rows = [table_row(name, found, peak) for name, found in results.items()]
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
+    if args.device == "cpu":
+        rows = compare_on_cpu(runner, singa, cases, plan)
+    else:
+        rows = print_gpu_table(runner, singa, (measure(runner, case, plan) for case in cases))
+    if failures := [f"{found.case}: {', '.join(found.failed)}" for found in rows if found.failed]:
+        sys.exit("\n  ".join(["These failed:", *failures]))
 
 
 if __name__ == "__main__":

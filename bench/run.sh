@@ -1,11 +1,19 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py.
-# PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one.
+# PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one, which
+# does not serve for `--device cuda`.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../scripts/common.sh"
 
-if [[ -z ${PEER_PYTHON:-} ]]; then
+extra_target=fma_peak
+if [[ " $*" == *" --device"[\ =]cuda* ]]; then
+  extra_target=singa_cuda
+  if [[ -z ${PEER_PYTHON:-} ]]; then
+    echo "Set PEER_PYTHON to a Python whose PyTorch was built for CUDA." >&2
+    exit 2
+  fi
+elif [[ -z ${PEER_PYTHON:-} ]]; then
   peer=${XDG_CACHE_HOME:-$HOME/.cache}/singa/peer
   PEER_PYTHON=$peer/bin/python
   if [[ ! -x $PEER_PYTHON ]]; then
@@ -20,5 +28,5 @@ fi
 
 install_packages "${build_packages[@]}"
 build_target singa_cli
-build_target fma_peak
+build_target "$extra_target"
 exec "$PEER_PYTHON" bench/compare.py "$@"

@@ -1,0 +1,123 @@
+"""Run singa and its peer, each in a process of its own, and read their results.
+
+Nothing here imports PyTorch, as child processes would inherit its peak memory.
+"""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(__file__).resolve().parent
+# The options that give PyTorch the same arithmetic on a GPU. It has none for kFloat32.
+PEER_OPTIONS = {"kTF32": ["--device", "cuda"], "kBF16": ["--device", "cuda", "--bf16"]}
+
+Result = dict[str, Any]
+
+
+class ProgramError(Exception):
+    """A program did not deliver its result."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of a table. The CPU has no choice of precision."""
+
+    workload: str
+    precision: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.workload} in {self.precision}" if self.precision else self.workload
+
+    @property
+    def has_peer(self) -> bool:
+        return self.precision is None or self.precision in PEER_OPTIONS
+
+
+def default_bin() -> Path:
+    """The folder of the programs: bin in an unpacked package, and build/bin in the repository."""
+    packaged = BENCH.parent / "bin"
+    return packaged if (packaged / "singa").exists() else BENCH.parent / "build" / "bin"
+
+
+def parse(done: subprocess.CompletedProcess[str]) -> Result:
+    """The JSON object on the last line that a program printed."""
+    try:
+        result = json.loads(done.stdout.strip().rpartition("\n")[2])
+    except json.JSONDecodeError:
+        result = None
+    if not isinstance(result, dict):
+        raise ProgramError(f"{shlex.join(done.args)} printed no JSON object:\n{done.stdout}")
+    return result
+
+
+@dataclass
+class Runner:
+    bin: Path
+    device: str  # "cpu" or "cuda:N"
+    threads: int
+    seconds: float
+    timeout: float | None
+    notices: set[str] = field(default_factory=set)
+
+    def run(self, command: Sequence[object], **variables: str) -> subprocess.CompletedProcess[str]:
+        environment = os.environ | {"OMP_NUM_THREADS": str(self.threads)} | variables
+        words = [str(word) for word in command]
+        try:
+            done = subprocess.run(
+                words,
+                env=environment,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=self.timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise ProgramError(f"{shlex.join(words)} ran past {self.timeout:g} s") from None
+        except OSError as error:
+            raise ProgramError(f"{words[0]} did not start: {error.strerror}") from None
+        if (status := done.returncode) != 0:
+            reason = f"status {status}" if status > 0 else f'"{signal.strsignal(-status)}"'
+            raise ProgramError(f"{shlex.join(words)} ended with {reason}\n{done.stderr}".strip())
+        return done
+
+    def output(self, *command: object) -> str:
+        return self.run(command).stdout.strip()
+
+    def singa(self, command: str, case: Case, *options: object) -> Result:
+        job = BENCH / "jobs" / f"{case.workload}.conf"
+        words = [self.bin / "singa", command, job, "--device", self.device, "--json", *options]
+        if case.precision:
+            words += ["--set", f"precision={case.precision}"]
+        done = self.run(words)
+        if command == "bench" and done.stderr not in self.notices:
+            self.notices.add(done.stderr)
+            print(done.stderr, end="", file=sys.stderr)
+        return parse(done)
+
+    def bench(self, case: Case, seconds: float) -> Result:
+        return self.singa("bench", case, "--seconds", seconds)
+
+    def torch(self, case: Case, mode: str) -> Result | None:
+        """None if the mode does not apply to the workload."""
+        words: list[object] = [sys.executable, BENCH / "torch_steps.py", case.workload]
+        words += ["--modes", mode, "--seconds", self.seconds]
+        if case.precision:
+            done = self.run([*words, *PEER_OPTIONS[case.precision]], **self.only_our_gpu())
+        else:
+            done = self.run(words)
+        return parse(done) if done.stdout.strip() else None
+
+    def only_our_gpu(self) -> dict[str, str]:
+        """The environment in which the first GPU is the one that singa uses."""
+        index = int(self.device.removeprefix("cuda:"))
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        ours = str(index) if visible is None else "".join(visible.split(",")[index : index + 1])
+        return {"CUDA_VISIBLE_DEVICES": ours}
