@@ -1,0 +1,152 @@
+#!/usr/bin/env bash
+# Tests and times the singa beside this script on this machine's GPU.
+set -uo pipefail
+
+usage() {
+  cat <<'TEXT'
+Usage: check.sh [--self-test] [--sanitize] [--bench] [OPTION...] [-- ARGUMENT...]
+
+Lists the devices, then runs the parts that are named, or else the self-test and the benchmark.
+A part that fails does not stop the others.
+
+  --self-test    Runs `singa devices --self-test`
+  --sanitize     Runs the quick self-test under compute-sanitizer
+  --bench        Times training steps beside PyTorch, or without PyTorch, singa's alone
+  --device NAME  cuda:N or cpu. Default: cuda:0
+  --python PATH  A Python with PyTorch. Default: PEER_PYTHON, else python3, else python
+  --out DIR      Where the output is also saved. Default: ./singa-check-<time>
+  ARGUMENT...    For bench/compare.py, as in: -- resnet50 --precisions kBF16 --rounds 1
+
+Exit status: 0 all passed; 1 something failed; 2 no usable GPU, or a bad command line.
+TEXT
+}
+
+refuse() {
+  echo "check.sh: $1" >&2
+  exit 2
+}
+
+root=$(dirname "$(readlink -f "$0")")
+singa=$root/bin/singa
+parts=()
+device=cuda:0
+python=${PEER_PYTHON:-}
+out=singa-check-$(date +%Y%m%d-%H%M%S)
+while (($# > 0)); do
+  case $1 in
+    --self-test | --sanitize | --bench) parts+=("${1#--}") ;;
+    --device | --python | --out)
+      [[ -n ${2:-} ]] || refuse "$1 needs a value"
+      printf -v "${1#--}" %s "$2"
+      shift
+      ;;
+    -h | --help) usage && exit ;;
+    --) shift && break ;;
+    *) refuse "\"$1\" is not an option; see --help" ;;
+  esac
+  shift
+done
+compare_arguments=("$@")
+((${#parts[@]} > 0)) || parts=(self-test bench)
+[[ $device =~ ^(cpu|cuda(:[0-9]+)?)$ ]] || refuse "--device \"$device\" is not cpu, cuda or cuda:N"
+[[ $device != cuda ]] || device=cuda:0
+
+# Prints the folders from which a Python would import a package, without importing it.
+site_folders() {
+  "$1" -c '
+import importlib.util, os, sys
+spec = importlib.util.find_spec(sys.argv[1])
+if spec is None:
+    sys.exit(1)
+print(":".join(os.path.dirname(folder) for folder in spec.submodule_search_locations))
+' "$2" 2>/dev/null
+}
+
+# Prints the first of the usual Pythons that has a package.
+python_with() {
+  local candidate
+  for candidate in python3 python; do
+    site_folders "$candidate" "$1" >/dev/null && echo "$candidate" && return
+  done
+}
+
+if [[ -z $python ]]; then
+  python=$(python_with torch)
+elif ! site_folders "$python" torch >/dev/null; then
+  refuse "\"$python\" is not a Python that has PyTorch"
+fi
+# pip puts cuDNN and cuBLAS in the package nvidia, and singa looks for that on PYTHONPATH.
+if site=$(site_folders "${python:-$(python_with nvidia)}" nvidia); then
+  export PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
+fi
+
+sanitize() {
+  local sanitizer
+  if ! sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer); then
+    echo "compute-sanitizer, of the CUDA toolkit, is neither on PATH nor in CUDA_HOME/bin."
+    return 1
+  fi
+  "$sanitizer" --target-processes all --error-exitcode 1 \
+    "$singa" devices --self-test --quick --device "$device"
+}
+
+bench_alone() {
+  local workloads=(cnn resnet20 resnet50) precisions=(kTF32 kBF16) workload precision status=0
+  [[ $device != cpu ]] || workloads=(mlp cnn cifar_lrn resnet20) precisions=("")
+  echo "No Python with PyTorch was found, so these are singa's times alone."
+  ((${#compare_arguments[@]} == 0)) || echo "That leaves unused: ${compare_arguments[*]}"
+  for workload in "${workloads[@]}"; do
+    for precision in "${precisions[@]}"; do
+      printf '\n%s\n' "$workload${precision:+ in $precision}"
+      "$singa" bench "$root/bench/jobs/$workload.conf" --device "$device" \
+        ${precision:+--set "precision=$precision"} || status=1
+    done
+  done
+  return "$status"
+}
+
+bench() {
+  if [[ -n $python ]]; then
+    "$python" -B "$root/bench/compare.py" "${compare_arguments[@]}" --device "$device"
+  else
+    bench_alone
+  fi | tee --append "$out/bench.md"
+}
+
+run_part() {
+  case $1 in
+    devices) "$singa" devices ;;
+    self-test) "$singa" devices --self-test --device "$device" ;;
+    sanitize) sanitize ;;
+    bench) bench ;;
+  esac
+}
+
+main() {
+  local part status worst=0 summary=()
+  for part in devices "${parts[@]}"; do
+    if ((worst == 2)); then
+      summary+=("$part: skipped, for want of a GPU")
+      continue
+    fi
+    printf '\n== %s\n' "$part"
+    SECONDS=0
+    run_part "$part"
+    status=$?
+    if ((status == 0)); then
+      summary+=("$part: passed in $SECONDS s")
+    elif ((status == 2)) && [[ $part == self-test && $device != cpu ]]; then
+      summary+=("$part: there is no usable GPU $device; singa gives the reason above")
+      worst=2
+    else
+      summary+=("$part: FAILED with status $status after $SECONDS s")
+      worst=1
+    fi
+  done
+  printf '\n== summary\n'
+  printf '%s\n' "${summary[@]}" "The output is saved in $out"
+  return "$worst"
+}
+
+{ mkdir -p -- "$out" && : >>"$out/check.log"; } || refuse "cannot write to $out; choose an --out"
+main 2>&1 | tee --append "$out/check.log"

@@ -1,0 +1,166 @@
+#!/usr/bin/env bash
+# Builds singa and packs it, with the libraries that it needs, into a tarball that runs from any
+# folder. Prints the tarball's path. scripts/check_package.sh tries it on a clean system.
+set -euo pipefail
+
+usage() {
+  cat <<'TEXT'
+Usage: package.sh [--cpu-only] [--from BUILD_DIR] [--out DIR]
+  --cpu-only        Leaves out the CUDA module, and adds -cpu to the name
+  --from BUILD_DIR  Packs what this folder holds, and builds nothing
+  --out DIR         Where the tarball goes. Default: the build folder
+TEXT
+}
+
+fail() {
+  echo "package.sh: $1" >&2
+  exit "${2:-1}"
+}
+
+cpu_only=false from='' out=''
+while (($# > 0)); do
+  case $1 in
+    --cpu-only) cpu_only=true ;;
+    --from | --out)
+      [[ -n ${2:-} ]] || fail "$1 needs a folder" 2
+      printf -v "${1#--}" %s "$(realpath --canonicalize-missing -- "$2")"
+      shift
+      ;;
+    -h | --help) usage && exit ;;
+    *) fail "\"$1\" is not an option; see --help" 2 ;;
+  esac
+  shift
+done
+
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+most_bytes=40000000
+glibc='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util))\.so'
+nvidia='^lib(cuda|cudart|cudnn.*|cublas.*|cufft|curand|cusolver|cusparse|nccl|nv.*)\.so'
+cxx_runtime='^lib(stdc\+\+|gcc_s)\.so'
+header_only_packages=(libcli11-dev nlohmann-json3-dev)
+
+build=${from:-$PWD/build}
+out=${out:-$build}
+ours=(bin/singa bin/fma_peak lib/libsinga.so.1)
+$cpu_only || ours+=(lib/libsinga_cuda.so)
+
+build_ours() {
+  install_packages "${build_packages[@]}"
+  build_target singa_cli
+  build_target fma_peak
+  $cpu_only || build_target singa_cuda ||
+    fail "the CUDA module did not build. It needs the CUDA toolkit and cuDNN; or pass --cpu-only"
+}
+
+# Prints the package that installed a file. It may list it under /lib, which links to /usr/lib.
+package_of() {
+  local path
+  path=$(realpath "$1")
+  { dpkg-query --search "$path" || dpkg-query --search "${path#/usr}"; } 2>/dev/null | cut -d: -f1
+}
+
+# Copies what a file needs, and what that needs in turn, except for what the host must provide.
+declare -A packages=() left_to_host=()
+bundle_needs_of() {
+  local file=$1 needs resolved name source folder package
+  needs=$(patchelf --print-needed "$file")
+  resolved=$(LD_LIBRARY_PATH=$build/lib ldd "$file")
+  for name in $needs; do
+    folder=$stage/lib
+    [[ ! $name =~ $cxx_runtime ]] || folder=$stage/lib/fallback
+    if [[ $name =~ $nvidia ]]; then
+      left_to_host[$name]=1
+    elif [[ ! $name =~ $glibc && ! -e $folder/$name ]]; then
+      source=$(awk -v name="$name" '$1 == name && $3 ~ /^\// { print $3 }' <<<"$resolved")
+      [[ -n $source ]] || fail "$file needs $name, which is not installed"
+      package=$(package_of "$source") ||
+        fail "$file needs $source, which is in no Debian package, so its licence is unknown"
+      packages[$package]=1
+      install -D "$source" "$folder/$name"
+      bundle_needs_of "$source"
+    fi
+  done
+}
+
+# A process holds one C++ runtime, and the program takes the host's if there is one: a library that
+# is loaded later may need a newer one than ours, and ours needs a newer glibc than the rest does.
+# The libraries get an RPATH, which wins over LD_LIBRARY_PATH, as that often leads to CUDA's own
+# libOpenCL. The programs get a RUNPATH, so that the host's folders do not win over it for the driver.
+# shellcheck disable=SC2016  # The loader expands $ORIGIN.
+set_run_paths() {
+  local host
+  host=/usr/lib/$(uname -m)-linux-gnu:/usr/lib64
+  patchelf --set-rpath '$ORIGIN/../lib:'"$host"':$ORIGIN/../lib/fallback' "$stage"/bin/*
+  patchelf --force-rpath --set-rpath '$ORIGIN:$ORIGIN/fallback' "$stage"/lib/*.so*
+  patchelf --force-rpath --set-rpath '$ORIGIN' "$stage"/lib/fallback/*
+}
+
+copy_licences() {
+  local folder=$stage/licenses names=("${!packages[@]}" "${header_only_packages[@]}") package text
+  for package in "${names[@]}"; do
+    install -D --mode=644 "/usr/share/doc/$package/copyright" "$folder/$package.copyright"
+  done
+  dpkg-query --show --showformat='${Package} ${Version}, from the source package ${source:Package}\n' \
+    "${names[@]}" | sort --unique >"$folder/PACKAGES"
+  # The copyright files point to these in place of quoting them.
+  for text in /usr/share/common-licenses/*; do
+    if grep --quiet --fixed-strings "$text" "$folder"/*.copyright; then
+      install -D --mode=644 --target-directory="$folder/common-licenses" "$text"
+    fi
+  done
+}
+
+# Prints the highest symbol version of a family, such as GLIBC, that any of the files needs.
+version_needed() {
+  readelf --version-info "${@:2}" | grep --only-matching "Name: $1_[0-9][0-9.]*" | cut -d_ -f2 |
+    sort --version-sort | tail -1
+}
+
+write_requirements() {
+  local files=("$stage"/bin/* "$stage"/lib/*.so*)
+  echo "glibc $(version_needed GLIBC "${files[@]}") and a libstdc++ with" \
+    "GLIBCXX_$(version_needed GLIBCXX "${files[@]}"), or glibc" \
+    "$(version_needed GLIBC "${files[@]}" "$stage"/lib/fallback/*) and no libstdc++"
+  $cpu_only || printf '%s, for a GPU\n' "${!left_to_host[@]}" | sort
+}
+
+install_packages patchelf binutils xz-utils "${header_only_packages[@]}"
+[[ -n $from ]] || build_ours
+for file in "${ours[@]}"; do
+  [[ -f $build/$file ]] || case $file in
+    *cuda*) fail "$build/$file is missing. Build the target singa_cuda, or pass --cpu-only" ;;
+    *) fail "$build/$file is missing. Build the targets singa_cli and fma_peak" ;;
+  esac
+done
+
+version=$(LD_LIBRARY_PATH=$build/lib "$build/bin/singa" --version)
+name=singa-${version#singa }-linux-$(uname -m)
+! $cpu_only || name+=-cpu
+work=$(mktemp --directory)
+trap 'rm -rf "$work"' EXIT
+stage=$work/$name
+umask 022
+
+for file in "${ours[@]}"; do
+  install -D "$build/$file" "$stage/$file"
+done
+for file in "${ours[@]}"; do
+  bundle_needs_of "$build/$file"
+done
+set_run_paths
+copy_licences
+write_requirements >"$stage/REQUIRES"
+cp --recursive packaging/. LICENSE examples "$stage"
+cp --parents bench/*.py bench/jobs/*.conf "$stage"
+
+tar --create --directory="$work" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=u-w \
+  "$name" | xz -3 --threads=0 >"$work/$name.tar.xz"
+bytes=$(stat --format=%s "$work/$name.tar.xz")
+((bytes < most_bytes)) || fail "the tarball has $bytes bytes, and must have fewer than $most_bytes"
+mkdir -p "$out"
+mv "$work/$name.tar.xz" "$out"
+echo "Packed $((bytes / 1000)) kB, which needs:" >&2
+cat "$stage/REQUIRES" >&2
+echo "$out/$name.tar.xz"
