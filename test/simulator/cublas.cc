@@ -1,0 +1,108 @@
+// cuBLAS's handle and cublasGemmEx.
+
+#include <cublas_v2.h>
+
+#include "simulator/device.h"
+#include "simulator/gemm.h"
+#include "simulator/stream.h"
+
+namespace singa::simulator {
+namespace {
+
+struct Context {
+  int device;
+  cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+  bool tf32 = false;
+};
+
+using Contexts = Handles<cublasHandle_t, Context, CUBLAS_STATUS_NOT_INITIALIZED>;
+
+Context& FindContext(cublasHandle_t handle) { return Global<Contexts>().Get(handle, "handle"); }
+
+Matrix Stored(const void* data, cudaDataType type, cublasOperation_t op, int rows, int columns,
+              int leading) {
+  if (op == CUBLAS_OP_N) return {data, type, rows, columns, leading};
+  return {data, type, columns, rows, leading};
+}
+
+}  // namespace
+
+extern "C" {
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  return ServeLibrary(__func__, CUBLAS_STATUS_NOT_INITIALIZED,
+                      [&] { *handle = Global<Contexts>().Add({DeviceToAllocateOn()}); });
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  return ServeCublas(__func__, [&] {
+    ForbidWhileCapturing();
+    Global<Contexts>().Remove(handle, "handle");
+  });
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  return ServeCublas(__func__, [&] {
+    Context& context = FindContext(handle);
+    context = {.device = context.device, .stream = stream, .tf32 = context.tf32};
+  });
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  return ServeCublas(__func__, [&] {
+    Context& context = FindContext(handle);
+    Require(IsAligned(workspace, 256), CUBLAS_STATUS_INVALID_VALUE,
+            "the workspace is not aligned to 256 bytes");
+    context.workspace = workspace;
+    context.workspace_bytes = bytes;
+  });
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  return ServeCublas(__func__, [&] {
+    const int kind = mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+    const bool tf32 = kind == CUBLAS_TF32_TENSOR_OP_MATH;
+    Require(tf32 || kind == CUBLAS_DEFAULT_MATH || kind == CUBLAS_PEDANTIC_MATH,
+            CUBLAS_STATUS_INVALID_VALUE, "the mode {} is not modelled", kind);
+    FindContext(handle).tf32 = tf32;
+  });
+}
+
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                            int m, int n, int k, const void* alpha, const void* a,
+                            cudaDataType a_type, int lda, const void* b, cudaDataType b_type,
+                            int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
+                            cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  return ServeCublas(__func__, [&] {
+    const Context& context = FindContext(handle);
+    RequireCurrent(context.device, "handle");
+    Require(algorithm == CUBLAS_GEMM_DEFAULT, CUBLAS_STATUS_NOT_SUPPORTED,
+            "the algorithm {} is not modelled", int{algorithm});
+    const Matrix result{c, c_type, m, n, ldc};
+    Gemm gemm{.a = Stored(a, a_type, op_a, m, k, lda),
+              .b = Stored(b, b_type, op_b, k, n, ldb),
+              .c = result,
+              .d = result,
+              .op_a = op_a,
+              .op_b = op_b,
+              .compute = compute,
+              .alpha = ReadScalar("alpha", alpha),
+              .beta = ReadScalar("beta", beta)};
+    if (context.tf32 && compute == CUBLAS_COMPUTE_32F && a_type == CUDA_R_32F) {
+      gemm.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    }
+    CheckProblem(gemm);
+    if (context.workspace_bytes == 0) {
+      ForbidIn(UsableStream(context.stream).point, cudaErrorStreamCaptureUnsupported,
+               "with no workspace set after cublasSetStream, it would allocate in the capture");
+    }
+    if (SubmitGemm(gemm, context.workspace, context.workspace_bytes, context.stream)) {
+      ++Count().plain_gemms;
+    }
+  });
+}
+
+}  // extern "C"
+}  // namespace singa::simulator
