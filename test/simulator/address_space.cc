@@ -100,6 +100,7 @@ bool IsDeviceAddress(const void* pointer) {
 
 OpenPages::OpenPages() { Protect(PROT_READ | PROT_WRITE); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first use of the address space can throw.
 OpenPages::~OpenPages() { Protect(PROT_NONE); }
 
 }  // namespace singa::simulator

@@ -21,7 +21,7 @@ namespace singa::simulator {
 /// The one T of this module. It is never destroyed, as the host's own destructors may still call.
 template <typename T>
 T& Global() {
-  static T& instance = *new T;
+  static T& instance = *new T();
   return instance;
 }
 
@@ -56,6 +56,7 @@ void Report(const char* call, const std::string& reason);
 /// What the libraries remember for each host thread.
 struct HostThread {
   int device = 0;
+  bool has_context = false;  ///< Once it has set a device, or used the default one.
   cudaError_t last_error = cudaSuccess;
   std::array<char, 256> last_reason{};  ///< No std::string: calls may follow its destructor.
 };

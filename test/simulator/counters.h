@@ -9,18 +9,18 @@ namespace singa::simulator {
 /// Totals over all threads and devices since the module was loaded. Launches and products count the
 /// host's accepted calls outside a capture, so replaying a graph adds to `graph_launches` alone.
 struct Counters {
-  int64_t kernel_launches = 0;
-  int64_t graph_launches = 0;
-  int64_t stream_waits = 0;  ///< Calls of cudaStreamSynchronize.
-  int64_t event_waits = 0;   ///< Calls of cudaEventSynchronize.
-  int64_t device_allocations = 0;
-  int64_t pinned_allocations = 0;
-  int64_t live_blocks = 0;  ///< Device and pinned blocks that are not yet freed.
-  int64_t lt_matmuls = 0;
-  int64_t plain_gemms = 0;
-  int64_t convolution_plans = 0;  ///< Execution plans that were finalized.
+  int64_t kernel_launches;
+  int64_t graph_launches;
+  int64_t stream_waits;  ///< Calls of cudaStreamSynchronize.
+  int64_t event_waits;   ///< Calls of cudaEventSynchronize.
+  int64_t device_allocations;
+  int64_t pinned_allocations;
+  int64_t live_blocks;  ///< Device and pinned blocks that are not yet freed.
+  int64_t lt_matmuls;
+  int64_t plain_gemms;
+  int64_t convolution_plans;  ///< Execution plans that were finalized.
   /// Misuses, each explained on stderr. Injected faults and lack of memory are not among them.
-  int64_t refusals = 0;
+  int64_t refusals;
 };
 
 /// Look it up with dlsym: each module has counters of its own.

@@ -31,7 +31,7 @@ struct Algorithm {
 
 template <typename T, typename Getter, typename Descriptor, typename Attribute>
 T Read(Getter getter, Descriptor descriptor, Attribute attribute) {
-  T value{};
+  T value;
   size_t written = 0;
   Require(descriptor != nullptr, kInvalid, "a descriptor is null");
   // NOLINTNEXTLINE(bugprone-multi-level-implicit-pointer-conversion,bugprone-sizeof-expression)

@@ -73,7 +73,8 @@ std::vector<int64_t> SuggestEngines(cudnnBackendHeurMode_t mode) {
   if (mode == CUDNN_HEUR_MODE_FALLBACK) {
     return racy_first ? std::vector<int64_t>{6, 0} : std::vector<int64_t>{0, 6};
   }
-  return racy_first ? std::vector<int64_t>{6, 5, 4, 2, 3, 1} : std::vector<int64_t>{5, 4, 2, 3, 1};
+  return racy_first ? std::vector<int64_t>{6, 5, 4, 2, 3, 1, 0}
+                    : std::vector<int64_t>{5, 4, 2, 3, 1, 0};
 }
 
 }  // namespace singa::simulator

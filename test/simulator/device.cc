@@ -1,5 +1,7 @@
 #include "simulator/device.h"
 
+#include <bit>
+#include <cstdint>
 #include <map>
 #include <string_view>
 #include <utility>
@@ -24,6 +26,13 @@ void RequireDevice(int device) {
   FailWithoutGpu();
   Require(device >= 0 && device < GpuCount(), cudaErrorInvalidDevice,
           "there is no device {} among {}", device, GpuCount());
+}
+
+/// The driver's cuCtxGetCurrent. A context is good for nothing here but to compare.
+int GetCurrentContext(void** context) {
+  const HostThread& thread = ThisThread();
+  *context = std::bit_cast<void*>(thread.has_context ? thread.device + intptr_t{1} : 0);
+  return 0;
 }
 
 struct ErrorText {
@@ -69,6 +78,7 @@ ErrorText Describe(cudaError_t error) {
 int WorkingDevice() {
   const int device = ThisThread().device;
   RequireDevice(device);
+  ThisThread().has_context = true;
   FailIfCrashed(device);
   return device;
 }
@@ -128,6 +138,7 @@ cudaError_t cudaSetDevice(int device) {
   return Serve(__func__, [&] {
     RequireDevice(device);
     ThisThread().device = device;
+    ThisThread().has_context = true;
   });
 }
 
@@ -140,6 +151,18 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaRuntimeGetVersion(int* version) {
   *version = CUDART_VERSION;
   return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* result) {
+  return Serve(__func__, [&] {
+    FailWithoutGpu();
+    Require(std::string_view(symbol) == "cuCtxGetCurrent", cudaErrorNotSupported,
+            "the driver's {} is not modelled", symbol);
+    *function = reinterpret_cast<void*>(&GetCurrentContext);
+    if (result != nullptr) *result = cudaDriverEntryPointSuccess;
+  });
 }
 
 cudaError_t cudaGetLastError() {

@@ -111,7 +111,7 @@ class Grid {
 
   Fiber* IdleFiber() { return idle_.empty() ? NewFiber() : Pop(idle_); }
 
-  [[gnu::noinline]] Fiber* NewFiber() {
+  Fiber* NewFiber() {
     // With all stacks starting at one offset in their pages, they would share a few cache lines.
     const size_t stagger = fibers_.size() * 320 % 4096;
     const auto start = [this, stagger](Fiber&& suspended) -> Fiber {
@@ -154,7 +154,7 @@ class Grid {
     position.thread = thread;
   }
 
-  [[gnu::noinline]] void Deadlock() {
+  [[gnu::cold]] void Deadlock() {
     const unsigned shuffling = threads_ - ended_ - at_barrier_;
     GiveUp(shuffling != 0
                ? fmt::format("{} threads wait for lanes that never shuffle, near line {}",
@@ -164,7 +164,7 @@ class Grid {
   }
 
   /// Goes back to the host, never to be resumed.
-  [[gnu::noinline]] void GiveUp(std::string failure) {
+  [[gnu::cold]] void GiveUp(std::string failure) {
     failure_ = std::move(failure);
     SwitchTo(&host_);
   }
@@ -209,11 +209,9 @@ void RunGrid(dim3 grid_size, dim3 block_size, const std::function<void()>& threa
   Global<Grid>().Run(grid_size, block_size, thread);
 }
 
-// Flattened, because the processor mispredicts each return that follows a switch of fibers.
-[[gnu::flatten]] void Barrier(int line) { Global<Grid>().Barrier(line); }
+void Barrier(int line) { Global<Grid>().Barrier(line); }
 
-[[gnu::flatten]] uint64_t ShuffleXor(unsigned members, uint64_t value, int lane_mask, int width,
-                                     int line) {
+uint64_t ShuffleXor(unsigned members, uint64_t value, int lane_mask, int width, int line) {
   return Global<Grid>().ShuffleXor(members, value, lane_mask, width, line);
 }
 

@@ -12,9 +12,9 @@
 namespace singa::simulator {
 namespace {
 
-struct Scheduler {
+struct Scheduler {  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   std::vector<std::shared_ptr<Queue>> queues;
-  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::mt19937 random;
 };
 
 bool DrawEager() {

@@ -208,7 +208,7 @@ TEST_F(ConvolutionTest, EnginesAreAsBadAsTheirNotes) {
   const Floats x(6, 1 + 0x1p-4F + 0x1p-12F);
   const Floats w = {1, 0, 0, 0};
   const std::vector<Candidate> plans = Plans(CUDNN_HEUR_MODE_A);
-  ASSERT_EQ(plans.size(), 4);
+  ASSERT_EQ(plans.size(), 5);
   EXPECT_EQ(plans[0].note, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
   EXPECT_EQ(Forward(plans[0].plan, x, w)[0], 1);
   EXPECT_EQ(plans[1].note, CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
@@ -227,6 +227,7 @@ TEST_F(ConvolutionTest, EnginesAreAsBadAsTheirNotes) {
     return milliseconds;
   };
   EXPECT_LT(time(plans[2]), time(plans[1]));
+  EXPECT_LT(time(plans[4]), time(plans[3]));
   EXPECT_GT(time(Plans(CUDNN_HEUR_MODE_FALLBACK).back()), time(plans[3]));
 
   SetKnob("FAULT", "racy_engines");
@@ -257,7 +258,7 @@ TEST_F(ConvolutionTest, RefusesBadDescriptors) {
 }
 
 TEST_F(ConvolutionTest, RefusesBadMemory) {
-  Handle plan = Plans(CUDNN_HEUR_MODE_A).back().plan;
+  Handle plan = Plans(CUDNN_HEUR_MODE_A).at(3).plan;
   float* x = Fresh(8);
   float* w = Fresh(4);
   float* y = Fresh(2);

@@ -45,6 +45,26 @@ TEST_F(DeviceTest, StreamsAndMemoryBelongToOneDevice) {
   std::thread([&] { EXPECT_OK(Add(stream, data, 1, 1)); }).join();
 }
 
+TEST_F(DeviceTest, AThreadHasNoContextUntilItSetsADevice) {
+  void* function = nullptr;
+  ASSERT_EQ(
+      cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", &function, 12000, cudaEnableDefault),
+      cudaSuccess);
+  const auto context = [&] {
+    void* current = nullptr;
+    EXPECT_OK(reinterpret_cast<int (*)(void**)>(function)(&current));
+    return current;
+  };
+  std::thread([&] {
+    int device = -1;
+    EXPECT_OK(cudaGetDevice(&device));
+    EXPECT_EQ(device, 0);
+    EXPECT_EQ(context(), nullptr);
+    EXPECT_OK(cudaSetDevice(0));
+    EXPECT_NE(context(), nullptr);
+  }).join();
+}
+
 TEST_F(MemoryTest, HostTouchDies) {
   const auto segfault = testing::KilledBySignal(SIGSEGV);
   const volatile float* data = Upload({1});
