@@ -24,7 +24,7 @@ on_files() {
   git ls-files -z --cached --others --exclude-standard -- "${patterns[@]}" | xargs -0 "$@"
 }
 
-on_files '*.h *.cc *.proto' clang-format-22 --dry-run --Werror
+on_files '*.h *.cc *.cuh *.cu *.proto' clang-format-22 --dry-run --Werror
 on_files '*.sh .ci/run' shellcheck --external-sources
 on_files '*.py' "$venv/bin/ruff" format --check --quiet
 on_files '*.py' "$venv/bin/ruff" check --quiet

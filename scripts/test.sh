@@ -5,5 +5,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_packages "${build_packages[@]}" libgtest-dev libgmock-dev
+if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
+  install_packages libboost-context-dev # For the simulated GPU.
+fi
 build_target all -DSINGA_BUILD_TESTS=ON "$@"
 ctest --preset release --verbose

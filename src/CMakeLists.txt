@@ -1,15 +1,23 @@
+# The rows that a module needs a copy of. The linker takes only what it uses from the archive.
+file(GLOB base_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc)
+add_library(singa_base_objects OBJECT ${base_sources})
+target_include_directories(singa_base_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(singa_base_objects PUBLIC
+  singa_options Threads::Threads fmt::fmt singa_deps::xxhash)
+add_library(singa_base STATIC)
+target_link_libraries(singa_base PUBLIC singa_base_objects)
+
 # The whole library as objects. Tests link these, and so reach the symbols that libsinga hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|core|ops|backend/cuda)/[^/]*$")
 add_library(singa_objects OBJECT ${library_sources})
-set_target_properties(singa_objects PROPERTIES
+set_target_properties(singa_base_objects singa_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(singa_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(singa_objects PUBLIC
-  singa_options singa_proto $<TARGET_OBJECTS:singa_proto>
-  Threads::Threads OpenMP::OpenMP_CXX ZLIB::ZLIB fmt::fmt nlohmann_json::nlohmann_json
-  singa_deps::dnnl singa_deps::openblas singa_deps::xxhash)
+  singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
+  OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
+  ${CMAKE_DL_LIBS})
 set_source_files_properties(core/version.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_VERSION="${PROJECT_VERSION}")
 
@@ -35,3 +43,7 @@ set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_include_directories(singa_cli PRIVATE .)
 target_link_libraries(singa_cli PRIVATE
   singa singa_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+
+if(SINGA_HAS_CUDA)
+  add_subdirectory(backend/cuda)
+endif()

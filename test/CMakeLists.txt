@@ -13,7 +13,7 @@ function(singa_add_tests name)
 endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
-target_sources(compute_tests PRIVATE support/files.cc)
+target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
 singa_add_tests(system_tests io data job cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.
@@ -24,3 +24,14 @@ add_dependencies(system_tests singa_cli kill_at_call)
 target_compile_definitions(system_tests PRIVATE
   SINGA_COMMAND="$<TARGET_FILE:singa_cli>"
   SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>")
+
+if(SINGA_HAS_CUDA)
+  add_subdirectory(simulator)
+  add_dependencies(compute_tests singa_cuda simulated_cuda)
+  add_dependencies(system_tests singa_cuda simulated_cuda described_h100)
+  set_source_files_properties(support/gpus.cc PROPERTIES
+    COMPILE_DEFINITIONS SINGA_MODULE_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+  target_compile_definitions(system_tests PRIVATE
+    SINGA_SIMULATED_CUDA="$<TARGET_FILE:simulated_cuda>"
+    SINGA_REAL_CUDA="$<TARGET_FILE:singa_cuda>")
+endif()

@@ -87,6 +87,8 @@ Json ToJson(const BenchResult& bench) {
       {"params", bench.params},
       {"flops_per_step", bench.flops_per_step},
       {"peak_rss_mb", PeakRssMebibytes()},
+      {"device_peak_mb", Mebibytes(bench.peak_device_bytes)},
+      {"replayed", bench.replayed},
       {"device", bench.device}};
   for (const LayerTiming& layer : bench.layers) {
     json["layers"].push_back({{"name", layer.name},
@@ -111,13 +113,13 @@ void Print(const BenchResult& bench) {
     PrintTable(rows, 1);
     fmt::print("\n");
   }
-  fmt::print("{:.3f} ms per step (median of {}) on {}\n", bench.step.count(), bench.steps_timed,
-             bench.device);
+  fmt::print("{:.3f} ms per step (median of {}) on {}{}\n", bench.step.count(), bench.steps_timed,
+             bench.device, bench.replayed ? ", replayed" : "");
   fmt::print(
-      "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory\n",
+      "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory, {:.0f} MiB of tensors\n",
       FormatCount(std::llround(PerSecond(static_cast<double>(bench.samples_per_step), bench))),
       FormatLarge(PerSecond(bench.flops_per_step, bench)), FormatCount(bench.params),
-      PeakRssMebibytes());
+      PeakRssMebibytes(), Mebibytes(bench.peak_device_bytes));
 }
 
 template <typename Result>

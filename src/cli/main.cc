@@ -5,6 +5,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/format.h"
 #include "singa/core/version.h"
 
 namespace singa::cli {
@@ -17,6 +18,7 @@ class Parser {
   Parser() {
     app_.set_version_flag("--version", fmt::format("singa {}", Version()));
     app_.require_subcommand(0, 1);
+    arguments_.device.on_notice = PrintNotice;
     app_.footer(
         "Run 'singa COMMAND --help' for a command's options.\n"
         "Exit status: 0 done; 1 the run failed; 2 bad input; 75 or 130 stopped, with a "
@@ -81,7 +83,7 @@ class Parser {
                    "layer.data.store_conf.batchsize=32")
         ->allow_extra_args(false)
         ->type_name("FIELD=VALUE");
-    app.add_option("--device", arguments_.device.name, "auto or cpu")->type_name("NAME");
+    app.add_option("--device", arguments_.device.name, "auto, cpu or cuda:N")->type_name("NAME");
     app.add_option("--threads", arguments_.device.threads, "CPU threads (default: one per core)")
         ->check(CLI::Range(1, 1024).description(""))
         ->type_name("N");

@@ -9,7 +9,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "singa/core/device.h"
+#include "singa/core/allocation_mode.h"
 
 namespace singa {
 
@@ -31,6 +31,12 @@ class Registry {
             kind_, name);
   }
 
+  bool Contains(const std::string& name) const {
+    RegisterBuiltins();
+    const std::scoped_lock lock(mutex_);
+    return entries_.contains(name);
+  }
+
   /// Throws InputError, with the nearest name, if there is no such entry.
   const Entry& Find(const std::string& name) const {
     RegisterBuiltins();
@@ -48,9 +54,18 @@ class Registry {
   std::map<std::string, Entry> entries_;
 };
 
-using DeviceFactory = std::function<std::shared_ptr<Device>(const DeviceOptions&)>;
+enum class SurveyDepth : uint8_t {
+  kQuick,          ///< Loads no library on a machine without a driver.
+  kEveryObstacle,  ///< Goes on to find what else is missing.
+  kFull,           ///< Also looks for what only several GPUs need.
+};
+
+struct DeviceKind {
+  std::function<std::shared_ptr<Device>(const DeviceOptions&)> open;
+  std::function<GpuSurvey(SurveyDepth)> survey = {};  ///< Of a kind of GPU.
+};
 
 /// Keyed by the part of a device's name before any colon.
-Registry<DeviceFactory>& DeviceRegistry();
+Registry<DeviceKind>& DeviceRegistry();
 
 }  // namespace singa

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/bfloat16.h"
 #include "core/check.h"
 
 namespace singa {
@@ -14,6 +15,8 @@ const char* NameOf(DType dtype) {
       return "float32";
     case DType::kInt64:
       return "int64";
+    case DType::kBFloat16:
+      return "bfloat16";
     default:
       return "uint8";
   }
@@ -43,8 +46,24 @@ std::vector<float> DownloadExtent(const Tensor& tensor) {
     extent += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
   }
   std::vector<float> host(extent);
-  tensor.device()->Download(host.data(), tensor.data(), host.size() * sizeof(float));
+  if (tensor.dtype() == DType::kBFloat16) {
+    std::vector<uint16_t> bits(extent);
+    tensor.device()->Download(bits.data(), tensor.address(), bits.size() * sizeof(uint16_t));
+    std::ranges::transform(bits, host.begin(), FromBFloat16);
+  } else {
+    tensor.device()->Download(host.data(), tensor.data(), host.size() * sizeof(float));
+  }
   return host;
+}
+
+void UploadExtent(const Tensor& tensor, std::span<const float> host) {
+  if (tensor.dtype() == DType::kBFloat16) {
+    std::vector<uint16_t> bits(host.size());
+    std::ranges::transform(host, bits.begin(), ToBFloat16);
+    tensor.device()->Upload(tensor.address(), bits.data(), bits.size() * sizeof(uint16_t));
+  } else {
+    tensor.device()->Upload(tensor.data(), host.data(), host.size_bytes());
+  }
 }
 
 void RequireWholeTransfer(const Tensor& tensor, size_t bytes) {
@@ -178,16 +197,16 @@ std::vector<float> Tensor::ToVector() const {
 }
 
 void Tensor::Assign(std::span<const float> values) const {
-  RequireType(DType::kFloat32);
+  if (dtype_ != DType::kBFloat16) RequireType(DType::kFloat32);
   Require(std::ssize(values) == size_, "cannot assign {} values to a tensor of shape {}",
           values.size(), shape_);
   if (IsDense()) {
-    Upload(std::as_bytes(values));
+    UploadExtent(*this, values);
     return;
   }
   std::vector<float> memory = DownloadExtent(*this);
   ForEachOffset(*this, [&](int64_t index, int64_t offset) { memory[offset] = values[index]; });
-  device()->Upload(address_, memory.data(), memory.size() * sizeof(float));
+  UploadExtent(*this, memory);
 }
 
 void Tensor::Upload(std::span<const std::byte> host) const {

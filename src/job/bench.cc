@@ -30,6 +30,18 @@ class Stopwatch {
   Milliseconds total_{};
 };
 
+/// Passes a worker's notices on.
+class NoticeRelay final : public WorkerObserver {
+ public:
+  explicit NoticeRelay(NoticeCallback on_notice) : on_notice_(std::move(on_notice)) {}
+  void OnNotice(const std::string& notice) override {
+    if (on_notice_) on_notice_(notice);
+  }
+
+ private:
+  NoticeCallback on_notice_;
+};
+
 void TimeLayers(const Training& training, int64_t first_step, BenchResult& result) {
   Device& device = *training.device;
   const std::span<Layer* const> layers = training.train_net->layers();
@@ -48,9 +60,9 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
     update.Time(device, [&] { training.worker.updater().Update(step); });
   }
   for (size_t i = 0; i < layers.size(); ++i) {
-    const bool copy = layers[i]->type() == kRelayoutType;
+    const bool copy = layers[i]->type() == kConversionType;
     std::string name =
-        copy ? "(layout of " + layers[i]->srclayers().front()->name() + ")" : layers[i]->name();
+        copy ? "(copy of " + layers[i]->srclayers().front()->name() + ")" : layers[i]->name();
     for (const std::string& fused : layers[i]->fused())
       name += "+" + fused.substr(fused.rfind('.') + 1);
     result.layers.push_back({name, forward[i].Median(), backward[i].Median()});
@@ -66,23 +78,31 @@ BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOpt
   Training training(job, device, false);
   training.LoadFirstWeights(job, [](const std::string&) {});
   Worker& worker = training.worker;
+  NoticeRelay relay(device.on_notice);
+  worker.set_observer(&relay);
   Performance performance(*training.train_net);
   int64_t step = worker.steps().first;
   // The worker's position in the data stays where it is, so its first batch stays resident.
-  const auto train = [&] { worker.TrainOneBatch(step++, performance); };
-  for (int i = 0; i < kWarmupSteps; ++i) train();
-  training.device->Synchronize();
-  Stopwatch steps;
-  while (steps.count() < kLeastSteps || steps.total() < options.duration) {
-    steps.Time(*training.device, train);
+  const auto train = [&](int steps) {
+    for (int i = 0; i < steps; ++i) worker.TrainOneBatch(step++, performance);
+    worker.RequireFiniteLoss(performance);
+  };
+  train(kWarmupSteps);
+  const int burst = training.device->asynchronous() ? 10 : 1;
+  Stopwatch bursts;
+  while (bursts.count() * burst < kLeastSteps || bursts.total() < options.duration) {
+    bursts.Time(*training.device, [&] { train(burst); });
   }
+  const auto* const pool = dynamic_cast<const CachingMemPool*>(&training.device->pool());
   BenchResult result{.device = training.device->description(),
-                     .step = steps.Median(),
-                     .mean_step = steps.total() / steps.count(),
-                     .steps_timed = steps.count(),
+                     .step = bursts.Median() / burst,
+                     .mean_step = bursts.total() / (bursts.count() * burst),
+                     .steps_timed = bursts.count() * burst,
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),
-                     .flops_per_step = training.CountFlops()};
+                     .flops_per_step = training.CountFlops(),
+                     .replayed = worker.replaying(),
+                     .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0};
   if (options.layers) TimeLayers(training, step, result);
   return result;
 }

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "backend/cpu/cpu_device.h"
+#include "backend/modules/cuda_loader.h"
 #include "core/registry.h"
 #include "layers/layers.h"
 #include "net/input_layer.h"
@@ -10,7 +11,8 @@ namespace singa {
 void RegisterBuiltins() {
   static std::once_flag once;
   std::call_once(once, [] {
-    DeviceRegistry().Add("cpu", cpu::OpenCpuDevice);
+    DeviceRegistry().Add("cpu", {cpu::OpenCpuDevice});
+    DeviceRegistry().Add("cuda", {OpenCudaDevice, SurveyCudaDevices});
 
     for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput}) {
       RegisterBuiltin<InputLayer>(type,

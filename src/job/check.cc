@@ -7,7 +7,7 @@
 namespace singa {
 namespace {
 
-bool IsAdded(const Layer& layer) { return layer.type() == kRelayoutType; }
+bool IsAdded(const Layer& layer) { return layer.type() == kConversionType; }
 
 LayerSummary Summarize(const Layer& layer) {
   LayerSummary summary{.name = layer.name(), .type = layer.type(), .flops = layer.flops()};

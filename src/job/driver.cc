@@ -56,6 +56,10 @@ class Recorder final : public WorkerObserver {
     if (options_.on_report) options_.on_report(report);
   }
 
+  void OnNotice(const std::string& notice) override {
+    if (options_.on_notice) options_.on_notice(notice);
+  }
+
   void OnCheckpoint(const RunPosition& position) override {
     if (position.step == saved_step_) return;
     const Clock::time_point start = Clock::now();
@@ -136,7 +140,9 @@ RunResult Driver::Train(const RunOptions& options) const {
   for (const std::string& message : job_.notices()) notice(message);
 
   // All that can be refused comes before the first change to the folder's run.
-  Training training(job_, device_, true);
+  DeviceOptions device = device_;
+  if (!device.on_notice) device.on_notice = notice;
+  Training training(job_, device, true);
   Worker& worker = training.worker;
   RequireLength(job_, worker);
   for (const std::string& message : training.notices) notice(message);

@@ -40,7 +40,7 @@ class Model::State {
         info_(ReadModelInfo(file, source_)),
         job_(Job::FromString(info_.job, options.overrides, source_)) {
     NetOptions net = NetOptionsOf(job_.proto(), NetPhase::kPredict);
-    net.device = Device::Open(options.device);
+    net.device = OpenDevice(job_.proto(), options.device);
     net.data = std::make_shared<DataCatalog>();
     ProvideStatistics(file, Job::FromString(info_.job).proto(), *net.data);
     full_ = Naming([&] { return BuildNet(job_.proto(), net); });
@@ -149,9 +149,12 @@ Model::~Model() = default;
 
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   for (const std::string& assignment : options.overrides) {
-    Require(assignment.starts_with("layer.") || assignment.starts_with("neuralnet.") ||
-                assignment.starts_with("optimize"),
-            "--set {}: only layers and `optimize` can be changed in a trained model", assignment);
+    const auto sets = [&](const char* field) { return assignment.starts_with(field); };
+    Require(sets("layer.") || sets("neuralnet.") || sets("optimize") || sets("precision") ||
+                sets("deterministic"),
+            "--set {}: only layers, `precision`, `deterministic` and `optimize` can be changed in "
+            "a trained model",
+            assignment);
   }
   const io::Path file = ModelPathIn(path);
   return Model(std::make_unique<State>(io::ReadTensors(file), file.string(), options));

@@ -8,11 +8,23 @@
 #include "job/reading.h"
 #include "net/node.h"
 #include "net/param_store.h"
+#include "singa/core/allocation_mode.h"
 #include "train/weights.h"
 
 namespace singa {
 
 namespace {
+
+Precision PrecisionOf(const JobProto& job) {
+  switch (job.precision()) {
+    case JobProto::kFloat32:
+      return Precision::kFloat32;
+    case JobProto::kBF16:
+      return Precision::kBF16;
+    default:
+      return Precision::kTF32;
+  }
+}
 
 std::string Notice(const Job& job, const Layer& layer, const std::string& message) {
   return fmt::format("{}: layer \"{}\": {}", job.Locate(JoinPath("neuralnet", layer.node().origin)),
@@ -60,20 +72,26 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
           .share_memory = job.optimize().share_memory()};
 }
 
+std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
+  if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
+  options.deterministic = options.deterministic || job.deterministic();
+  options.autotune = options.autotune && job.optimize().autotune();
+  if (!options.name.empty() || job.gpu().empty()) return Device::Open(options);
+  return WithinField("gpu", "", [&] {
+    options.name = AllocationMode::MultiGPU({job.gpu().begin(), job.gpu().end()}).ToString();
+    return Device::Open(options);
+  });
+}
+
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
   return WithinField("neuralnet", "",
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
 }
 
-Training::Training(const Job& job, DeviceOptions device_options, bool evaluate) {
+Training::Training(const Job& job, const DeviceOptions& device_options, bool evaluate) {
   const JobProto& proto = job.proto();
   job.Locating([&] {
-    if (device_options.name.empty() && !proto.gpu().empty()) {
-      device_options.name = fmt::format("cuda:{}", proto.gpu(0));
-      device = WithinField("gpu", "", [&] { return Device::Open(device_options); });
-    } else {
-      device = Device::Open(device_options);
-    }
+    device = OpenDevice(proto, device_options);
     const auto build = [&](NetPhase phase) {
       NetOptions options = NetOptionsOf(proto, phase);
       options.device = device;

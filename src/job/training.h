@@ -10,13 +10,17 @@ namespace singa {
 /// The options that a job gives each of its nets.
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
 
+/// The device for a job, whose fields fill in what `options` leave open. Throws InputError, or
+/// FieldError within the job.
+std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
+
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
 
 /// A job placed on its device: nets built, data checked and a worker ready. Nothing is written yet.
 struct Training {
   /// Without `evaluate`, the validation and test nets are left out. Throws InputError.
-  Training(const Job& job, DeviceOptions device_options, bool evaluate);
+  Training(const Job& job, const DeviceOptions& device_options, bool evaluate);
 
   /// Loads the job's checkpoint_path over the first values.
   void LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const;

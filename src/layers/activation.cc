@@ -41,6 +41,7 @@ class ActivationLayer final : public Layer, public Fusable {
   }
 
   std::optional<Layout> layout() const override { return std::nullopt; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
   Tail AsTail() const override {
     return std::holds_alternative<ops::Relu>(formula_) ? Tail::kRelu : Tail::kNone;
   }
@@ -78,6 +79,7 @@ class DropoutLayer final : public Layer {
   }
 
   std::optional<Layout> layout() const override { return std::nullopt; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 
   MemoryUse Prepare() override {
     return {.backward_inputs = 0,

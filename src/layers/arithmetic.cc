@@ -32,6 +32,7 @@ class ArithmeticLayer : public Layer {
   }
 
   std::optional<Layout> layout() const override { return std::nullopt; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 };
 
 /// y = x0 + x1 + ...

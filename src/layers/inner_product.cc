@@ -26,6 +26,7 @@ class InnerProductLayer final : public Layer, public Fusable {
     DeclareOutput({input_shape()[0], out});
   }
 
+  std::optional<DType> mixed_dtype() const override { return DType::kBFloat16; }
   double flops() const override {
     return 2 * static_cast<double>(shape()[0]) * static_cast<double>(weight_->shape().elements());
   }
@@ -35,12 +36,14 @@ class InnerProductLayer final : public Layer, public Fusable {
   MemoryUse Prepare() override {
     return {.backward_inputs = weight_->trainable() ? 1U : 0U,
             .backward_outputs = relu_,
-            .obeys_sinks = true};
+            .obeys_sinks = true,
+            .saved_bytes = CopyBytes(weight_) + CopyBytes(bias_)};
   }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    for (const Param* param : GetParams()) ops::Copy(param->data(), {Operand(param)});
     ops::MatMul(Flattened(input()), Weight().Transpose(), {output()},
-                {.bias = DataOf(bias_), .relu = relu_});
+                {.bias = Operand(bias_), .relu = relu_});
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
@@ -57,8 +60,21 @@ class InnerProductLayer final : public Layer, public Fusable {
   }
 
  private:
+  /// A layer that works in bfloat16 multiplies by copies of its parameters, which it saves.
+  size_t CopyBytes(const Param* param) const {
+    if (param == nullptr || dtype() == DType::kFloat32) return 0;
+    return AlignUp(param->shape().elements() * SizeOf(dtype()));
+  }
+
+  /// The parameter's copy, or the parameter itself if it needs none.
+  Tensor Operand(const Param* param) const {
+    if (CopyBytes(param) == 0) return DataOf(param);
+    return workspace().saved.Carve(param == weight_ ? 0 : CopyBytes(weight_), param->shape(),
+                                   dtype());
+  }
+
   /// As [out, in], however it is stored.
-  Tensor Weight() const { return transposed_ ? weight_->data().Transpose() : weight_->data(); }
+  Tensor Weight() const { return transposed_ ? Operand(weight_).Transpose() : Operand(weight_); }
 
   Param* weight_ = nullptr;
   Param* bias_ = nullptr;

@@ -18,7 +18,8 @@ void RegisterShapeLayers();
 void RegisterSlidingLayers();
 
 template <typename Class>
-void RegisterBuiltin(LayerType type, const LayerTraits& traits = {}) {
+void RegisterBuiltin(LayerType type, LayerTraits traits = {}) {
+  traits.replayable = true;
   LayerRegistry().Add(LayerType_Name(type), {traits, [] { return std::make_unique<Class>(); }});
 }
 

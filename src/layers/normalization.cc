@@ -21,7 +21,7 @@ class BatchNormLayer final : public Layer, public Fusable {
     Require(x.elements() > x[1] || frozen_ || node().context->options.phase != NetPhase::kTrain,
             "the input {} has one value per channel, which has no variance; use a larger batch", x);
     const BatchNormProto& conf = proto.batchnorm_conf();
-    spec_ = {.input = x, .epsilon = conf.epsilon(), .momentum = conf.momentum()};
+    spec_ = {.input = x, .epsilon = conf.epsilon(), .momentum = conf.momentum(), .dtype = dtype()};
     const Shape channels{x[1]};
     weight_ = DeclareParam({.role = "weight", .shape = channels, .constant = 1});
     bias_ = DeclareParam({.role = "bias", .shape = channels});
@@ -32,6 +32,7 @@ class BatchNormLayer final : public Layer, public Fusable {
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 
   bool Absorb(Tail tail) override {
     if (spec_.relu) return false;
@@ -86,6 +87,7 @@ class LrnLayer final : public Layer {
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 
   MemoryUse Prepare() override {
     plan_ = ops::LrnPlan::Make(*device(), spec_);

@@ -13,6 +13,7 @@ namespace {
 class PartsLayer : public Layer {
  public:
   std::optional<Layout> layout() const override { return std::nullopt; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
   MemoryUse Prepare() override {
     return {.backward_inputs = 0, .backward_outputs = false, .obeys_sinks = true};
   }
@@ -131,6 +132,8 @@ class ReshapeLayer final : public Layer {
                  input_shape().Sample(), flat[1], written);
     DeclareOutput(sample.Batch(flat[0]));
   }
+
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 
   MemoryUse Prepare() override {
     return {.backward_inputs = 0,

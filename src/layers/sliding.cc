@@ -43,7 +43,8 @@ class ConvolutionLayer final : public Layer, public Fusable {
              .filters = conf.num_filters(),
              .groups = conf.groups(),
              .window = WindowOf(conf),
-             .bias = conf.bias_term()};
+             .bias = conf.bias_term(),
+             .dtype = dtype()};
     spec_.window.y.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_y();
     spec_.window.x.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_x();
     DeclareOutput(spec_.OutputShape());
@@ -58,6 +59,7 @@ class ConvolutionLayer final : public Layer, public Fusable {
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  std::optional<DType> mixed_dtype() const override { return DType::kBFloat16; }
   double flops() const override {
     return 2 * static_cast<double>(shape().elements()) *
            static_cast<double>(weight_->spec().fan_in);
@@ -119,6 +121,7 @@ class PoolingLayer final : public Layer {
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
 
   MemoryUse Prepare() override {
     spec_.backward = needs_backward();

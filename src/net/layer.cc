@@ -62,7 +62,7 @@ const Tensor& Layer::grad(const Layer* reader) const { return OutputFor(*this, r
 
 void Layer::DeclareOutput(const Shape& shape) {
   Require(shape.rank() > 0 && shape.elements() > 0, "its output {} would be empty", shape);
-  node_->outputs.push_back({.shape = shape});
+  node_->outputs.push_back({.shape = shape, .dtype = node_->dtype});
 }
 
 Param* Layer::DeclareParam(const ParamSpec& spec) {
@@ -78,6 +78,7 @@ size_t Layer::DeclareMetric(const std::string& name) {
 
 const Shape& Layer::input_shape(size_t input) const { return InputOf(*this, input).shape; }
 const std::shared_ptr<Device>& Layer::device() const { return node_->context->options.device; }
+DType Layer::dtype() const { return node_->dtype; }
 
 bool Layer::needs_backward() const { return node_->runs_backward; }
 bool Layer::needs_input_grad(size_t input) const { return node_->edges.at(input).wants_grad; }

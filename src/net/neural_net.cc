@@ -40,6 +40,7 @@ struct NeuralNet::State {
   std::vector<Layer*> layers;
   std::vector<InputLayer*> inputs;
   size_t arena_bytes = 0;
+  BatchPosition position;
 
   std::vector<MetricInfo> metrics;
   Tensor tallies;
@@ -113,6 +114,8 @@ std::span<Layer* const> NeuralNet::layers() const { return state_->layers; }
 std::span<Param* const> NeuralNet::params() const { return options().params->params(); }
 size_t NeuralNet::arena_bytes() const { return state_->arena_bytes; }
 std::span<const MetricInfo> NeuralNet::metrics() const { return state_->metrics; }
+const Tensor& NeuralNet::tallies() const { return state_->tallies; }
+const BatchPosition& NeuralNet::position() const { return state_->position; }
 
 Layer& NeuralNet::layer(std::string_view name) const {
   std::vector<std::string> names;
@@ -143,6 +146,7 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
   const std::array<int64_t, 2> clock = {position.step, position.micro_batch * batch_size()};
   state_->context.clock.Upload(std::as_bytes(std::span(clock)));
   state_->context.accumulating = position.micro_batch > 0;
+  state_->position = position;
 }
 
 void NeuralNet::Forward(bool training) {

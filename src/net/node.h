@@ -24,6 +24,7 @@ struct NetContext {
 /// One output of a layer.
 struct Value {
   Shape shape;
+  DType dtype = DType::kFloat32;
   bool learnable = false;  ///< It depends on a trainable parameter.
   bool has_grad = false;   ///< A gradient from a loss reaches it.
   Tensor data, grad;
@@ -52,12 +53,14 @@ struct Node {
   std::string type;
   std::vector<std::string> scopes;  ///< Where the names that it writes are looked up.
   LayerRole role = LayerRole::kNeuron;
+  bool replayable = false;
   const NetContext* context = nullptr;
 
   std::vector<Layer*> sources, destinations;
   std::vector<Edge> edges;  ///< One per source.
   std::vector<Value> outputs;
   Layout layout = Layout::kRowMajor;
+  DType dtype = DType::kFloat32;
   std::vector<ParamUse> param_uses;
   std::vector<Param*> params;  ///< Those of param_uses.
   std::vector<MetricSlot> metrics;
@@ -74,8 +77,8 @@ struct Node {
   }
 };
 
-/// The type of the layers that the net adds to copy a tensor into another layout.
-inline constexpr std::string_view kRelayoutType = "relayout";
+/// The type of the layers that the net adds to copy a tensor into another layout or element type.
+inline constexpr std::string_view kConversionType = "conversion";
 
 /// The layers of a net, sources first.
 using Graph = std::vector<std::unique_ptr<Layer>>;

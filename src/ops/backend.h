@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "core/check.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
+#include "ops/queue.h"
 #include "ops/sliding.h"
 #include "ops/softmax.h"
 #include "ops/update.h"
@@ -51,26 +51,9 @@ class Backend {
   virtual std::unique_ptr<ops::BatchNormPlan> PlanBatchNorm(const ops::BatchNormSpec& spec) = 0;
   virtual std::unique_ptr<ops::LrnPlan> PlanLrn(const ops::LrnSpec& spec) = 0;
   virtual std::unique_ptr<ops::UpdatePlan> PlanUpdate(const ops::UpdateSpec& spec) = 0;
+
+  virtual std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) = 0;
+  virtual std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) = 0;
 };
 
-namespace ops {
-
-/// The back end of the device that all these tensors must be on.
-template <typename... Tensors>
-Backend& BackendOf(const Tensor& first, const Tensors&... others) {
-  Require(((others.device() == first.device()) && ...),
-          "the tensors of one operation must be on one device");
-  return first.device()->backend();
-}
-
-inline void RequireShape(const char* what, const Tensor& tensor, const Shape& shape) {
-  Require(tensor.shape() == shape, "{} must be {}, not {}", what, shape, tensor.shape());
-}
-
-inline void RequireDense(const char* what, const Tensor& tensor, const Shape& shape) {
-  RequireShape(what, tensor, shape);
-  Require(tensor.IsDense(), "{} must be row-major", what);
-}
-
-}  // namespace ops
 }  // namespace singa

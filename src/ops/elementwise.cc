@@ -1,7 +1,6 @@
 #include "ops/elementwise.h"
 
-#include "core/check.h"
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 namespace {
@@ -18,7 +17,7 @@ Shape LoopShape(const Shape& result, const Tensor& sink) {
 
 /// `x` viewed with the loop's shape. It must hold floats.
 Tensor Operand(const Tensor& x, const Shape& shape) {
-  x.data<float>();
+  if (x.dtype() != DType::kBFloat16) x.data<float>();
   return x.Broadcast(shape);
 }
 

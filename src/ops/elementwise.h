@@ -1,6 +1,7 @@
 #pragma once
 
-// Element-wise operations on float tensors of any strides.
+// Element-wise operations on float tensors of any strides. On a GPU any of them may be bfloat16,
+// and the arithmetic is still in float32.
 //
 // Operands are broadcast against each other and the sink. Where the sink is the one that is
 // broadcast, it receives the sum over those axes, which is what the gradient of a broadcast needs.
@@ -37,6 +38,10 @@ struct DropoutSpec {
   /// int64 [2]: the step, and the row of the step's whole batch at which x starts. It is a tensor
   /// so that a recorded step can be replayed.
   Tensor clock;
+
+  /// The least random word that keeps an element, and what that is then multiplied by.
+  uint32_t threshold() const { return static_cast<uint32_t>(ratio * 0x1p32); }
+  float scale() const { return 1 / (1 - ratio); }
 };
 
 /// Zeroes the elements whose random number is under `ratio` and scales the others to keep the

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/check.h"
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 
@@ -21,6 +20,10 @@ void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogu
   const Shape shape = MatMulShape(a.shape(), b.shape());
   RequireDense("a matrix product", c.tensor, shape);
   if (epilogue.bias.defined()) RequireDense("a product's bias", epilogue.bias, {shape[1]});
+  const DType result = c.tensor.dtype();
+  Require(a.dtype() == b.dtype() && (result == a.dtype() || result == DType::kFloat32) &&
+              (!epilogue.bias.defined() || epilogue.bias.dtype() == result),
+          "cannot multiply {} by {}: their elements are of different types", a.shape(), b.shape());
   BackendOf(a, b, c.tensor).MatMul(a, b, c, epilogue);
 }
 

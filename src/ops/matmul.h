@@ -12,6 +12,8 @@ struct MatMulEpilogue {
 
 /// c = a b for a [m, k], b [k, n] and a row-major c [m, n]. Each factor is contiguous along one of
 /// its axes, so a Transpose costs nothing. Does nothing if the sink is empty.
+///
+/// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c.
 void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
 
 /// The shape of a b. Throws InputError if they do not fit.

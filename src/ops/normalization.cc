@@ -1,7 +1,6 @@
 #include "ops/normalization.h"
 
-#include "core/check.h"
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 
@@ -14,12 +13,12 @@ void RequireChannels(const Shape& input) {
 
 std::unique_ptr<BatchNormPlan> BatchNormPlan::Make(Device& device, const BatchNormSpec& spec) {
   RequireChannels(spec.input);
-  return device.backend().PlanBatchNorm(spec);
+  return Counted(device.backend().PlanBatchNorm(spec));
 }
 
 std::unique_ptr<LrnPlan> LrnPlan::Make(Device& device, const LrnSpec& spec) {
   RequireChannels(spec.input);
-  return device.backend().PlanLrn(spec);
+  return Counted(device.backend().PlanLrn(spec));
 }
 
 }  // namespace singa::ops

@@ -16,6 +16,7 @@ struct BatchNormSpec {
   float momentum = 0.1F;
   bool residual = false;
   bool relu = false;
+  DType dtype = DType::kFloat32;  ///< Of x, y and the residual. The parameters are always float32.
 
   /// Whether Backward needs y. Otherwise it finds the ReLU's mask again from x.
   bool BackwardReadsOutput() const { return relu && residual; }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 
 #include "singa/core/tensor.h"
 
@@ -11,7 +12,7 @@ namespace singa::ops {
 /// caller lends it a Workspace of the sizes that it asks for. One thread at a time may run it.
 class Plan {
  public:
-  Plan() { ++total_made; }
+  Plan() = default;
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   virtual ~Plan() = default;
@@ -21,6 +22,14 @@ class Plan {
 
   /// How many plans this process has made.
   static size_t made() { return total_made; }
+
+ protected:
+  /// Counts here and not in the constructor, of which a module has its own copy.
+  template <typename Kind>
+  static std::unique_ptr<Kind> Counted(std::unique_ptr<Kind> plan) {
+    ++total_made;
+    return plan;
+  }
 
  private:
   static inline std::atomic<size_t> total_made = 0;

@@ -1,7 +1,6 @@
 #include "ops/sliding.h"
 
-#include "core/check.h"
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 namespace {
@@ -42,11 +41,11 @@ Shape PoolingSpec::OutputShape() const {
 
 std::unique_ptr<ConvolutionPlan> ConvolutionPlan::Make(Device& device,
                                                        const ConvolutionSpec& spec) {
-  return device.backend().PlanConvolution(spec);
+  return Counted(device.backend().PlanConvolution(spec));
 }
 
 std::unique_ptr<PoolingPlan> PoolingPlan::Make(Device& device, const PoolingSpec& spec) {
-  return device.backend().PlanPooling(spec);
+  return Counted(device.backend().PlanPooling(spec));
 }
 
 }  // namespace singa::ops

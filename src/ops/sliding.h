@@ -18,6 +18,7 @@ struct ConvolutionSpec {
   bool bias = false;
   bool relu = false;  ///< Applied to the output. Backward takes the gradient from before it.
   Layout filter_layout = Layout::kChannelsLast;
+  DType dtype = DType::kFloat32;  ///< Of the images. Filters and bias are always float32.
 
   // The gradients that Backward will be asked for, so that only those are planned.
   bool input_grad = false;

@@ -1,7 +1,6 @@
 #include "ops/softmax.h"
 
-#include "core/check.h"
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/update.h"
 
-#include "ops/backend.h"
+#include "ops/checks.h"
 
 namespace singa::ops {
 
@@ -8,8 +8,18 @@ int UpdateSpec::slots() const {
   return std::visit([]<typename Rule>(const Rule&) { return Rule::kSlots; }, rule);
 }
 
+UpdateBuffers UpdateTensors::addresses() const {
+  return {.p = values.data(),
+          .g = grads.data(),
+          .h = slots.empty() ? nullptr : slots[0].data(),
+          .u = slots.size() < 2 ? nullptr : slots[1].data(),
+          .clock = static_cast<const UpdateClock*>(clock.address()),
+          .squared_norm = squared_norm.data(),
+          .halt = halt.data()};
+}
+
 std::unique_ptr<UpdatePlan> UpdatePlan::Make(Device& device, const UpdateSpec& spec) {
-  return device.backend().PlanUpdate(spec);
+  return Counted(device.backend().PlanUpdate(spec));
 }
 
 void SquaredNorm(const Tensor& x, const Tensor& result) {

@@ -6,6 +6,7 @@
 // state h and u that start at zero. Clipping and weight decay come before it.
 
 #include <cmath>
+#include <cstdint>
 #include <variant>
 
 #include "core/host_device.h"
@@ -100,5 +101,73 @@ struct AdaMax {
 };
 
 using UpdateRule = std::variant<Sgd, Momentum, Nesterov, AdaGrad, RmsProp, AdaDelta, Adam, AdaMax>;
+
+/// What happens to a gradient before the rule sees it.
+struct UpdateLimits {
+  float clip_norm = 0;  ///< 0 means none. Applied before the clamp.
+  float clamp_low = -INFINITY;
+  float clamp_high = INFINITY;
+  /// Shrinks values by rate * decay, instead of adding decay * value to the gradient.
+  bool decoupled_decay = false;
+};
+
+/// One parameter's place in the flat buffers, or a part of it.
+struct UpdateSegment {
+  int64_t begin = 0;
+  int64_t end = 0;
+  float rate_scale = 1;
+  float decay = 0;
+};
+
+/// The addresses of UpdateTensors.
+struct UpdateBuffers {
+  float* p;
+  const float* g;
+  float *h, *u;
+  const UpdateClock* clock;
+  const float *squared_norm, *halt;
+
+  SINGA_HOST_DEVICE bool halted() const { return *halt != 0; }
+};
+
+/// The whole update of the elements of one segment.
+template <typename Rule>
+class SegmentUpdate {
+ public:
+  SINGA_HOST_DEVICE SegmentUpdate(Rule rule, const UpdateLimits& limits,
+                                  const UpdateSegment& segment, const UpdateBuffers& buffers)
+      : rule_(rule), now_(*buffers.clock), low_(limits.clamp_low), high_(limits.clamp_high) {
+    now_.rate *= segment.rate_scale;
+    coupled_ = limits.decoupled_decay ? 0 : segment.decay;
+    shrink_ = limits.decoupled_decay ? 1 - now_.rate * segment.decay : 1;
+    if (limits.clip_norm > 0) {
+      const float fit = limits.clip_norm / (std::sqrt(*buffers.squared_norm) + 1e-6F);
+      clip_ = fit < 1 ? fit : 1;
+    }
+  }
+
+  /// The rule leaves alone those of `h` and `u` that it has no slot for.
+  SINGA_HOST_DEVICE void operator()(float& p, float g, [[maybe_unused]] float& h,
+                                    [[maybe_unused]] float& u) const {
+    g *= clip_;
+    g = g < low_ ? low_ : g;
+    g = g > high_ ? high_ : g;
+    g += coupled_ * p;
+    p *= shrink_;
+    if constexpr (Rule::kSlots == 0) {
+      rule_(p, g, now_);
+    } else if constexpr (Rule::kSlots == 1) {
+      rule_(p, g, now_, h);
+    } else {
+      rule_(p, g, now_, h, u);
+    }
+  }
+
+ private:
+  Rule rule_;
+  UpdateClock now_;
+  float low_, high_, coupled_, shrink_;
+  float clip_ = 1;
+};
 
 }  // namespace singa::ops

@@ -3,16 +3,10 @@
 namespace singa {
 
 void BPWorker::TrainOneBatch(int64_t step, Performance& performance) {
-  NeuralNet& net = train_net();
-  const int64_t batches = net.options().micro_batches;
-  for (int64_t batch = 0; batch < batches; ++batch) {
-    net.LoadBatch({.step = step, .first_sample = position().samples, .micro_batch = batch});
-    Forward(step, net, true);
-    performance.Update(net);
-    RequireFiniteLoss(step, performance);
-    Backward(step, net, batch + 1 == batches);
-  }
-  FinishStep(step);
+  TrainStep(step, performance, [this, step](bool last) {
+    Forward(step, train_net(), true);
+    Backward(step, train_net(), last);
+  });
 }
 
 void BPWorker::TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) {

@@ -7,7 +7,10 @@
 
 namespace singa {
 
-/// How a worker's gradients turn into new values. Each call concerns the owner of a parameter.
+/// How a worker's gradients turn into new values. Each Param is the owner of its value.
+///
+/// Within a step, Collect, Update and ApplyUpdates may be recorded once and then replayed without
+/// being called. BeginStep and FinishStep are called in every step.
 class ParamExchange {
  public:
   virtual ~ParamExchange() = default;
@@ -16,9 +19,11 @@ class ParamExchange {
   virtual void Put(Param& param, int64_t step) = 0;
   /// Asks for the value for `step`, without waiting for it.
   virtual void Get(Param& param, int64_t step) = 0;
+  virtual void BeginStep(int64_t step) = 0;
   /// Hands over the finished gradient of `step`, and asks for the next value.
   virtual void Update(Param& param, int64_t step) = 0;
-  /// Says that `step` has no more gradients.
+  /// Says that the step has no more gradients. See Updater::Apply for `halt`.
+  virtual void ApplyUpdates(const Tensor& halt) = 0;
   virtual void FinishStep(int64_t step) = 0;
   /// Returns once the parameter holds its value for `step`.
   virtual void Collect(Param& param, int64_t step) = 0;
@@ -32,8 +37,10 @@ class LocalExchange final : public ParamExchange {
 
   void Put(Param& param, int64_t step) override { param.set_version(step); }
   void Get(Param& /*param*/, int64_t /*step*/) override {}
+  void BeginStep(int64_t step) override { updater_.BeginStep(step); }
   void Update(Param& /*param*/, int64_t /*step*/) override {}
-  void FinishStep(int64_t step) override { updater_.Update(step); }
+  void ApplyUpdates(const Tensor& halt) override { updater_.Apply(halt); }
+  void FinishStep(int64_t step) override { updater_.FinishStep(step); }
   void Collect(Param& /*param*/, int64_t /*step*/) override {}
 
  private:

@@ -47,12 +47,12 @@ NamedRule RuleOf(const UpdaterProto& proto) {
 }
 
 ops::UpdateSpec SpecOf(const UpdaterProto& proto, const ParamStore& params) {
-  ops::UpdateSpec spec{.rule = RuleOf(proto).rule,
-                       .decoupled_decay = proto.type() == kAdamW,
-                       .clip_norm = proto.clip_norm()};
+  ops::UpdateSpec spec{
+      .rule = RuleOf(proto).rule,
+      .limits = {.clip_norm = proto.clip_norm(), .decoupled_decay = proto.type() == kAdamW}};
   if (proto.clip_high() > proto.clip_low()) {
-    spec.clamp_low = proto.clip_low();
-    spec.clamp_high = proto.clip_high();
+    spec.limits.clamp_low = proto.clip_low();
+    spec.limits.clamp_high = proto.clip_high();
   }
   for (const Param* param : params.params()) {
     if (!param->trainable()) continue;
@@ -72,7 +72,7 @@ struct Updater::State {
   std::shared_ptr<ParamStore> params;
   std::unique_ptr<ops::UpdatePlan> plan;
   std::vector<Tensor> slots;
-  Tensor clock, squared_norm;
+  Tensor clock, squared_norm, zero;
 };
 
 Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps) {
@@ -90,11 +90,18 @@ Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const St
   }
   state_->clock = Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8);
   state_->squared_norm = Full({1}, 0, options.device);
+  state_->zero = Full({1}, 0, options.device);
 }
 
 Updater::~Updater() = default;
 
 void Updater::Update(int64_t step) {
+  BeginStep(step);
+  Apply(state_->zero);
+  FinishStep(step);
+}
+
+void Updater::BeginStep(int64_t step) {
   const State& state = *state_;
   const AdamProto& betas = BetasOf(state.proto);
   const auto updates = static_cast<double>(std::max<int64_t>(1, step - state.first_step + 1));
@@ -103,12 +110,20 @@ void Updater::Update(int64_t step) {
       .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
       .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
   state.clock.Upload(std::as_bytes(std::span(&now, 1)));
+}
 
+void Updater::Apply(const Tensor& halt) {
+  const State& state = *state_;
+  Require(halt.size() == 1 && halt.device() == state.clock.device(),
+          "an update's halt must be one value on the net's device");
   const Tensor grads = state.params->trainable_grads();
   if (state.proto.clip_norm() > 0) ops::SquaredNorm(grads, state.squared_norm);
-  state.plan->Run(state.params->trainable_values(), grads, state.slots, state.clock,
-                  state.squared_norm);
-  for (Param* param : state.params->params()) param->set_version(step + 1);
+  state.plan->Run({state.params->trainable_values(), grads, state.slots, state.clock,
+                   state.squared_norm, halt});
+}
+
+void Updater::FinishStep(int64_t step) {
+  for (Param* param : state_->params->params()) param->set_version(step + 1);
 }
 
 double Updater::learning_rate(int64_t step) const { return state_->schedule.At(step); }

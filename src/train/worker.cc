@@ -6,7 +6,7 @@
 #include "core/check.h"
 #include "singa/job.pb.h"
 #include "train/evaluator.h"
-#include "train/param_exchange.h"
+#include "train/step_runner.h"
 
 namespace singa {
 namespace {
@@ -41,6 +41,7 @@ struct Worker::State {
   RunPosition position;
   std::unique_ptr<Updater> updater;
   std::unique_ptr<ParamExchange> exchange;
+  std::unique_ptr<StepRunner> runner;
   std::optional<Evaluator> validation, test;
   WorkerObserver nobody;
   WorkerObserver* observer = &nobody;
@@ -70,6 +71,9 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
   s.exchange = std::make_unique<LocalExchange>(*s.updater);
+  s.runner = std::make_unique<StepRunner>(
+      *s.train_net, *s.exchange, job.optimize().replay(),
+      [&s](const std::string& notice) { s.observer->OnNotice(notice); });
 }
 
 void Worker::set_test_net(std::shared_ptr<NeuralNet> net) {
@@ -115,13 +119,14 @@ bool Worker::Run() {
 void Worker::RunOneBatch(int64_t step, Performance& performance) {
   State& s = state();
   s.position.step = step;
+  if (ValidateNow(step) || TestNow(step)) RequireFiniteLoss(performance);
   if (ValidateNow(step)) Test(step, NetPhase::kValidation);
   if (TestNow(step)) Test(step, NetPhase::kTest);
   if (CheckpointNow(step)) Checkpoint(performance);
   TrainOneBatch(step, performance);
   s.position.step = step + 1;
   s.position.samples += samples_per_step();
-  s.observer->OnStep(s.position, performance.last_loss());
+  s.observer->OnStep(s.position, performance.recent_loss());
   if (DisplayNow(step)) ReportTraining(step, performance);
 }
 
@@ -138,13 +143,15 @@ Report Worker::Test(int64_t step, NetPhase phase) {
   return report;
 }
 
-void Worker::Checkpoint(const Performance& performance) {
+void Worker::Checkpoint(Performance& performance) {
   const State& s = state();
+  RequireFiniteLoss(performance);
   for (Param* param : train_net().params()) Collect(*param, s.position.step);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
 }
 
 void Worker::ReportTraining(int64_t step, Performance& performance) {
+  RequireFiniteLoss(performance);
   if (performance.totals().samples == 0) return;
   Report report{step, "train", performance.totals().samples, performance.metrics()};
   report.metrics.push_back({"lr", updater().learning_rate(position().step - 1)});
@@ -175,23 +182,24 @@ void Worker::Put(Param& param, int64_t step) { state().exchange->Put(param.owner
 void Worker::Get(Param& param, int64_t step) { state().exchange->Get(param.owner(), step); }
 void Worker::Update(Param& param, int64_t step) { state().exchange->Update(param.owner(), step); }
 void Worker::Collect(Param& param, int64_t step) { state().exchange->Collect(param.owner(), step); }
-void Worker::FinishStep(int64_t step) { state().exchange->FinishStep(step); }
 
 NeuralNet& Worker::train_net() const { return *state().train_net; }
 Updater& Worker::updater() const { return *state().updater; }
 const StepRange& Worker::steps() const { return state().steps; }
 const RunPosition& Worker::position() const { return state().position; }
+bool Worker::replaying() const { return state().runner->replaying(); }
 
 int64_t Worker::samples_per_step() const {
   return train_net().batch_size() * train_net().options().micro_batches;
 }
 
-void Worker::RequireFiniteLoss(int64_t step, const Performance& performance) const {
-  if (std::isfinite(performance.last_loss())) return;
-  const Layer* culprit = train_net().FindNonFinite(true);
-  Fail<Error>(
-      "step {}: the loss is not finite{}; lower the learning rate, or set updater.clip_norm", step,
-      culprit == nullptr ? "" : fmt::format(", first in layer \"{}\"", culprit->name()));
+void Worker::TrainStep(int64_t step, Performance& performance,
+                       const std::function<void(bool)>& passes) {
+  state().runner->Run({.step = step, .first_sample = position().samples}, performance, passes);
+}
+
+void Worker::RequireFiniteLoss(Performance& performance) const {
+  state().runner->RequireFiniteLoss(performance, true);
 }
 
 }  // namespace singa

@@ -183,9 +183,11 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
     EXPECT_EQ(outcome.err, "");
     counts[job.path().stem()] = Json::parse(outcome.out).at("params");
   }
-  EXPECT_EQ(counts,
-            (std::map<std::string, int>{
-                {"mlp", 247766}, {"cnn", 421738}, {"cifar_lrn", 85098}, {"resnet20", 272474}}));
+  EXPECT_EQ(counts, (std::map<std::string, int>{{"mlp", 247766},
+                                                {"cnn", 421738},
+                                                {"cifar_lrn", 85098},
+                                                {"resnet20", 272474},
+                                                {"resnet50", 25557032}}));
 }
 
 }  // namespace

@@ -21,6 +21,10 @@ namespace singa {
 void PrintTo(const Shape& shape, std::ostream* out) { *out << shape.ToString(); }
 
 void PrintTo(const DeviceOptions& options, std::ostream* out) {
+  if (options.name != "cpu") {
+    *out << options.name.substr(0, options.name.find(':'));
+    return;
+  }
   *out << options.name << "_threads" << options.threads << (options.wide_vectors ? "" : "_narrow");
 }
 
@@ -297,7 +301,14 @@ Values Trainer::Train(int steps) {
 std::vector<DeviceOptions> AllDevices() {
   return {{.name = "cpu", .threads = 1},
           {.name = "cpu", .threads = 3},
-          {.name = "cpu", .threads = 1, .wide_vectors = false}};
+          {.name = "cpu", .threads = 1, .wide_vectors = false},
+          {.name = "simulated:0", .precision = Precision::kFloat32},
+          {.name = "cuda:0", .precision = Precision::kFloat32, .deterministic = true}};
+}
+
+void DeviceTest::SetUp() {
+  SINGA_NEED_DEVICE(GetParam().name);
+  device_ = Device::Open(GetParam());
 }
 
 std::unique_ptr<NeuralNet> DeviceTest::Build(const std::string& layers, NetOptions options) const {

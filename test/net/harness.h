@@ -19,6 +19,7 @@
 #include "singa/core/error.h"
 #include "singa/net/neural_net.h"
 #include "singa/train/worker.h"
+#include "support/gpus.h"
 
 namespace singa {
 
@@ -136,13 +137,16 @@ std::vector<DeviceOptions> AllDevices();
 
 class DeviceTest : public testing::TestWithParam<DeviceOptions> {
  protected:
+  /// Skips the test if this machine lacks the device.
+  void SetUp() override;
+
   const std::shared_ptr<Device>& device() const { return device_; }
   /// `layers` is the text of a NetProto.
   std::unique_ptr<NeuralNet> Build(const std::string& layers, NetOptions options = {}) const;
   Tensor ToTensor(const Array& array) const;
 
  private:
-  std::shared_ptr<Device> device_ = Device::Open(GetParam());
+  std::shared_ptr<Device> device_;
 };
 
 #define SINGA_ON_EVERY_DEVICE(Suite)                                   \

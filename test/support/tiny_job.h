@@ -48,6 +48,7 @@ class TinyJob : public testing::Test {
   static std::string Reports();
 
   std::string notices;  ///< One to a line.
+  std::string device = "cpu";
   int threads = 1;
 
  private:

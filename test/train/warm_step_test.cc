@@ -37,7 +37,8 @@ bool IsVendorsAllocation(void* caller) {
   void** const culprit = std::find_if(std::find(frames.data(), end, caller), end, [](void* frame) {
     return !IsIn(frame, {"/libstdc++.", "/libc."});
   });
-  return culprit != end && IsIn(*culprit, {"/libdnnl", "/libopenblas", "/libgomp"});
+  return culprit != end &&
+         IsIn(*culprit, {"/libdnnl", "/libopenblas", "/libgomp", "/libcu", "/libsimulated_cuda"});
 }
 
 void* Allocate(size_t size, size_t alignment, void* caller) {
@@ -103,14 +104,12 @@ struct Costs {
 
 class WarmStepTest : public DeviceTest {
  protected:
-  static Costs Measure(const std::string& layers, int steps) {
-    const auto pool = std::make_shared<CachingMemPool>();
-    DeviceOptions options = GetParam();
-    options.pool = pool;
+  Costs Measure(const std::string& layers, int steps) const {
+    const auto* const pool = &dynamic_cast<const CachingMemPool&>(device()->pool());
     Trainer trainer(R"(train_steps: 100 warmup_steps: 5 updater {
         type: kAdamW accumulate: 2 clip_norm: 1 learning_rate { type: kCosine } })",
-                    layers, Device::Open(options));
-    trainer.Step();
+                    layers, device());
+    trainer.Train(2);  // A GPU records the second.
     const Costs before{ops::Plan::made(), pool->stats().requests, our_allocations};
     counting = true;
     for (int step = 0; step < steps; ++step) trainer.Step();
@@ -119,7 +118,7 @@ class WarmStepTest : public DeviceTest {
             our_allocations - before.heap_allocations};
   }
 
-  static void ExpectFree(const std::string& input) {
+  void ExpectFree(const std::string& input) const {
     // More steps than the loader reads ahead, so that its thread works while this counts.
     const Costs costs = Measure(input + kEveryLayer, 70);
     EXPECT_EQ(costs.plans, 0U);

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "singa/core/export.h"
@@ -11,23 +14,42 @@ namespace singa {
 
 class Backend;
 
+/// Gets a line that the user should see. The library prints nothing itself.
+using NoticeCallback = std::function<void(const std::string&)>;
+
+/// How a device multiplies. Parameters, their gradients and all sums are float32 in each.
+enum class Precision : uint8_t {
+  kFloat32,
+  kTF32,  ///< Convolutions and matrix products round their factors to 10 bits of mantissa.
+  kBF16,  ///< Nets also keep most activations, and their gradients, as bfloat16.
+};
+
 struct DeviceOptions {
-  /// "cpu", or "auto" for the best device there is. Empty means the job's `gpu`, else the
-  /// environment variable SINGA_DEVICE, else "auto".
+  /// "cpu", "cuda:N", or anything else that AllocationMode::Parse finds to mean one device. Empty
+  /// means the job's `gpu`, else the environment variable SINGA_DEVICE, else "auto".
   std::string name = {};
   /// The most CPU threads that work on one operation. 0 means one per available core.
   int threads = 0;
-  /// Null means a CachingMemPool without a limit.
+  /// Where the device gets all its memory, so for a GPU it must hand out that GPU's. A GPU keeps
+  /// freed blocks for reuse, and gives one back only once its work is done. Null means no limit.
   std::shared_ptr<DeviceMemPool> pool = {};
+  /// Nothing means the job's, else TF32 on a GPU. The CPU always computes in float32.
+  std::optional<Precision> precision = {};
+  /// Makes a GPU give the same bits in every run, as the CPU always does.
+  bool deterministic = false;
   /// Off switch: false keeps singa's own CPU loops to the instructions that every CPU has.
   bool wide_vectors = true;
+  /// Off switch: false makes a GPU take cuDNN's first choice of kernel instead of timing several.
+  bool autotune = true;
+  /// Hears which device "auto" took, and of a precision that the device lacks.
+  NoticeCallback on_notice = {};
 };
 
 /// Where tensors live and their operations run. Threads may share a device. Tensors keep theirs
 /// alive.
 class SINGA_API Device {
  public:
-  /// Throws InputError if there is no such device.
+  /// Throws InputError, saying what is missing, if there is no such device.
   static std::shared_ptr<Device> Open(const DeviceOptions& options = {});
 
   Device(const Device&) = delete;
@@ -38,6 +60,10 @@ class SINGA_API Device {
   virtual std::string name() const = 0;
   /// For people, as in "cpu (2 threads)".
   virtual std::string description() const = 0;
+  /// The one that it really computes in.
+  virtual Precision precision() const { return Precision::kFloat32; }
+  /// Whether operations are only queued when they return, and run later in that order.
+  virtual bool asynchronous() const { return false; }
   DeviceMemPool& pool() const { return *pool_; }
 
   /// Copies from the host, after the work queued so far. `host` is free for reuse on return.
@@ -46,6 +72,9 @@ class SINGA_API Device {
   virtual void Download(void* host, const void* memory, size_t bytes) = 0;
   /// Waits for the work queued so far.
   virtual void Synchronize() = 0;
+  /// Makes this the calling thread's current device, for code that calls CUDA itself. singa's own
+  /// operations do not need that, and restore a device that the thread has been using.
+  virtual void BindThread() {}
 
   /// The device's kernels. Their interface is private to the library.
   virtual Backend& backend() = 0;

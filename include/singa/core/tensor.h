@@ -13,7 +13,8 @@
 
 namespace singa {
 
-enum class DType : uint8_t { kFloat32, kUInt8, kInt64 };
+/// Only a GPU computes with kBFloat16.
+enum class DType : uint8_t { kFloat32, kUInt8, kInt64, kBFloat16 };
 
 constexpr size_t SizeOf(DType dtype) {
   switch (dtype) {
@@ -21,6 +22,8 @@ constexpr size_t SizeOf(DType dtype) {
       return sizeof(float);
     case DType::kInt64:
       return sizeof(int64_t);
+    case DType::kBFloat16:
+      return sizeof(uint16_t);
     default:
       return sizeof(uint8_t);
   }
@@ -88,7 +91,7 @@ class SINGA_API Tensor {
   [[nodiscard]] Tensor Carve(size_t byte_offset, const Shape& shape, DType dtype = DType::kFloat32,
                              Layout layout = Layout::kRowMajor) const;
 
-  /// Copies a float tensor's elements to the host, in row-major order whatever its strides.
+  /// Copies float32 or bfloat16 elements to the host, in row-major order whatever the strides.
   std::vector<float> ToVector() const;
   /// The reverse of ToVector.
   void Assign(std::span<const float> values) const;

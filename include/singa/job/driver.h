@@ -32,8 +32,6 @@ struct RunStart {
   bool resumed = false;
 };
 
-using NoticeCallback = std::function<void(const std::string&)>;
-
 struct RunOptions {
   /// Empty means the job's cluster.workspace, else runs/<name>.
   std::filesystem::path folder = {};
@@ -43,7 +41,7 @@ struct RunOptions {
 
   // The library prints nothing. Each of these may be empty, and is called on the training thread.
   std::function<void(const RunStart&)> on_start = {};
-  /// Gets the number of steps that are done, and the last batch's loss.
+  /// Gets the number of steps that are done, and the last batch's loss. A GPU's lags by a few.
   std::function<void(int64_t, double)> on_step = {};
   std::function<void(const Report&)> on_report = {};
   NoticeCallback on_notice = {};

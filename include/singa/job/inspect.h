@@ -43,7 +43,8 @@ SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {});
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
 struct BenchOptions {
-  /// After three steps of warm-up, it times at least five steps and at least this long.
+  /// After three steps of warm-up, it times at least five steps and at least this long. A GPU is
+  /// timed ten steps at a time, so that the host can run ahead as it does in training.
   Milliseconds duration = std::chrono::seconds(3);
   /// Also times each layer, in as many further steps.
   bool layers = false;
@@ -63,6 +64,8 @@ struct BenchResult {
   int64_t samples_per_step = 0;
   int64_t params = 0;
   double flops_per_step = 0;
+  bool replayed = false;         ///< Whether the steps were replays of a recorded one.
+  size_t peak_device_bytes = 0;  ///< Of the device's pool, if that is a CachingMemPool.
   std::vector<LayerTiming> layers;
   Milliseconds update{};  ///< With `layers`.
 };

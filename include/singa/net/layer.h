@@ -76,6 +76,9 @@ class SINGA_API Layer {
 
   /// How this layer's 4-D inputs and outputs lie in memory. Nothing means as its sources do.
   virtual std::optional<Layout> layout() const { return Layout::kRowMajor; }
+  /// The type of its inputs, outputs and their gradients on a device whose precision is kBF16.
+  /// Nothing means bfloat16 if all its sources are. On any other device they are float32.
+  virtual std::optional<DType> mixed_dtype() const { return DType::kFloat32; }
   /// Whether a gradient goes to that input.
   virtual bool PassesGradient(size_t /*input*/) const { return true; }
   /// A loss's factor in the training objective, which its ComputeGradient applies. Otherwise 0.
@@ -121,6 +124,8 @@ class SINGA_API Layer {
   size_t DeclareMetric(const std::string& name);
   const Shape& input_shape(size_t input = 0) const;
   const std::shared_ptr<Device>& device() const;
+  /// What the net made of mixed_dtype().
+  DType dtype() const;
 
   // For Prepare and later.
   bool needs_backward() const;
@@ -156,6 +161,9 @@ struct LayerTraits {
   size_t min_sources = 1;
   size_t max_sources = 1;
   Labels labels = Labels::kNone;
+  /// A promise that both passes only queue work on tensors that already exist, and the same work in
+  /// every step. A GPU can then record a step and replay it, without calling the layer again.
+  bool replayable = false;
 };
 
 /// Lets a job name a class of layer by `user_type`. Throws InputError if the name is taken.

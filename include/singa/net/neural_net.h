@@ -61,6 +61,9 @@ struct Tally {
 struct MetricInfo {
   const Layer* layer;
   std::string name;
+
+  /// Whether training minimises it: it is a loss, and has a weight.
+  bool IsObjective() const { return name == "loss" && layer->loss_weight() != 0; }
 };
 
 /// One instance of a graph of layers: for one phase and one batch size.
@@ -95,6 +98,7 @@ class SINGA_API NeuralNet {
 
   /// Makes a batch of the inputs' data the resident one, for any number of passes.
   void LoadBatch(const BatchPosition& position);
+  const BatchPosition& position() const;
   void Forward(bool training);
   /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
   /// micro-batch.
@@ -106,7 +110,9 @@ class SINGA_API NeuralNet {
   static std::span<Param* const> BackwardLayer(Layer& layer);
 
   std::span<const MetricInfo> metrics() const;
-  /// The last Forward's tallies, one per metric. They last until the next call.
+  /// Float [2 * metrics]: the last Forward's tallies, on the device.
+  const Tensor& tallies() const;
+  /// Waits for them, and copies them to the host. They last until the next call.
   std::span<const Tally> ReadTallies();
 
   /// Runs Forward with a check after each layer. Returns the first layer whose parameters, outputs

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,9 @@
 namespace singa {
 
 /// Collects a net's loss and metrics over any number of batches, each sample counting once.
+///
+/// A GPU's figures arrive a few batches late, so that it never has to wait for the host. A call
+/// waits for those that are on their way, unless it says otherwise. For one thread.
 class SINGA_API Performance {
  public:
   /// All that has been collected, as a checkpoint stores it.
@@ -21,9 +26,12 @@ class SINGA_API Performance {
 
   /// The net must outlive this.
   explicit Performance(NeuralNet& net);
+  Performance(Performance&&) noexcept;
+  Performance& operator=(Performance&&) noexcept;
+  ~Performance();
 
-  /// Adds the net's last forward pass. Allocates nothing.
-  void Update() { Update(*net_); }
+  /// Adds the net's last forward pass, without waiting for it. Allocates nothing.
+  void Update();
   /// The same for another instance of the net, such as one with another batch size.
   void Update(NeuralNet& net);
   void Reset();
@@ -34,16 +42,22 @@ class SINGA_API Performance {
   std::vector<Metric> metrics() const;
   std::string ToString() const { return FormatMetrics(metrics()); }
   /// The weighted loss of the last Update alone.
-  double last_loss() const { return last_loss_; }
+  double last_loss() const;
+  /// The same for the last batch that has arrived. It does not wait.
+  double recent_loss() const;
+  /// The first batch, of those that arrived since the last call, whose loss is not finite.
+  std::optional<BatchPosition> TakeNonFinite(bool wait);
 
-  const Totals& totals() const { return totals_; }
+  const Totals& totals() const;
   /// Totals of a net with other metrics are dropped.
   void Restore(const Totals& totals);
 
  private:
-  NeuralNet* net_;
-  Totals totals_;
-  double last_loss_ = 0;
+  struct State;
+
+  State& Settled() const;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace singa

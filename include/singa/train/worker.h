@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "singa/core/export.h"
 #include "singa/net/neural_net.h"
@@ -25,9 +27,10 @@ class SINGA_API WorkerObserver {
  public:
   virtual ~WorkerObserver() = default;
 
-  /// After each update. `position.unreported` is not filled in.
+  /// After each update, with Performance::recent_loss. `position.unreported` is not filled in.
   virtual void OnStep(const RunPosition& /*position*/, double /*loss*/) {}
   virtual void OnReport(const Report& /*report*/) {}
+  virtual void OnNotice(const std::string& /*notice*/) {}
   /// The parameters and the updater are at `position`, and should be saved.
   virtual void OnCheckpoint(const RunPosition& /*position*/) {}
   /// Asked before each step, in addition to the job's checkpoint_freq.
@@ -86,18 +89,24 @@ class SINGA_API Worker {
   const StepRange& steps() const;
   const RunPosition& position() const;
   int64_t samples_per_step() const;
+  /// Whether the last step was the replay of a recorded one.
+  bool replaying() const;
+
+  /// Waits for the steps that are queued. Throws Error, naming the step and the first layer at
+  /// fault, if the loss of one was not finite. The parameters are then as that step found them.
+  void RequireFiniteLoss(Performance& performance) const;
 
  protected:
-  /// Says that every gradient of the step has gone to Update.
-  void FinishStep(int64_t step);
-  /// Throws Error, naming the first layer at fault, unless the last loss is finite.
-  void RequireFiniteLoss(int64_t step, const Performance& performance) const;
+  /// Loads each batch of the step, calls `passes(whether it is the last)` to hand the gradients to
+  /// Update, and has them applied. A GPU records `passes` and replays it, so it must keep the
+  /// promise of LayerTraits::replayable. It may throw as RequireFiniteLoss does, but does not wait.
+  void TrainStep(int64_t step, Performance& performance, const std::function<void(bool)>& passes);
 
  private:
   struct State;
 
   State& state() const;
-  void Checkpoint(const Performance& performance);
+  void Checkpoint(Performance& performance);
   void ReportTraining(int64_t step, Performance& performance);
 
   int group_id_;

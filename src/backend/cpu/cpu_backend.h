@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cpu/team.h"
+#include "core/check.h"
 #include "ops/backend.h"
 
 namespace singa::cpu {
@@ -42,6 +43,9 @@ class CpuBackend final : public Backend {
   std::unique_ptr<ops::BatchNormPlan> PlanBatchNorm(const ops::BatchNormSpec& spec) override;
   std::unique_ptr<ops::LrnPlan> PlanLrn(const ops::LrnSpec& spec) override;
   std::unique_ptr<ops::UpdatePlan> PlanUpdate(const ops::UpdateSpec& spec) override;
+
+  std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) override;
+  std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) override;
 
  private:
   Team team_;

@@ -41,6 +41,9 @@ std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
   Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);
   Require(options.threads >= 0 && options.threads <= kMaxThreads,
           "cannot use {} threads; give a number from 1 to {}", options.threads, kMaxThreads);
+  if (options.on_notice && options.precision.value_or(Precision::kFloat32) != Precision::kFloat32) {
+    options.on_notice("the cpu computes in float32, whatever the precision");
+  }
   return std::make_shared<CpuDevice>(options);
 }
 

@@ -4,6 +4,7 @@
 #include <cblas.h>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/operands.h"
 
 namespace singa::cpu {
 namespace {
@@ -17,15 +18,9 @@ struct Factor {
 
   explicit Factor(const Tensor& x)
       : data(x.data()), row_stride(x.strides()[0]), column_stride(x.strides()[1]) {
-    const int64_t rows = x.shape()[0];
-    const int64_t columns = x.shape()[1];
-    const bool by_rows = columns <= 1 || column_stride == 1;
-    Require(by_rows || rows <= 1 || row_stride == 1,
-            "a factor of a matrix product must be contiguous along one axis");
-    transpose = by_rows ? CblasNoTrans : CblasTrans;
-    // An axis of size 1 may have any stride, but BLAS checks it.
-    pitch = static_cast<blasint>(by_rows ? std::max({row_stride, columns, int64_t{1}})
-                                         : std::max({column_stride, rows, int64_t{1}}));
+    const MatrixOrder order(x);
+    transpose = order.by_rows ? CblasNoTrans : CblasTrans;
+    pitch = static_cast<blasint>(order.pitch);
   }
 };
 

@@ -4,24 +4,12 @@
 #include <limits>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/operands.h"
 
 namespace singa::cpu {
 namespace {
 
 using Method = ops::PoolingSpec::Method;
-
-/// Where one window lies along one axis.
-struct Range {
-  int64_t begin, end;  ///< Its cells inside the image.
-  int64_t padded;      ///< How many cells it has inside the padded image.
-
-  Range(const ops::Sweep& sweep, int64_t size, int64_t index) {
-    const int64_t start = index * sweep.stride - sweep.pad;
-    begin = std::max<int64_t>(start, 0);
-    end = std::min(start + sweep.kernel, size);
-    padded = std::min(start + sweep.kernel, size + sweep.pad) - start;
-  }
-};
 
 /// One window of one image, for a block of channels.
 struct Patch {
@@ -54,10 +42,10 @@ struct Geometry {
   void ForEachPatch(int64_t begin, int64_t end, const Kernel& kernel) const {
     const int64_t channels = input[1];
     for (int64_t row = begin; row < end; ++row) {
-      const Range y(window.y, input[2], row % output[2]);
+      const WindowRange y(window.y, input[2], row % output[2]);
       const int64_t first_cell = (row / output[2] * input[2] + y.begin) * input[3];
       for (int64_t column = 0; column < output[3]; ++column) {
-        const Range x(window.x, input[3], column);
+        const WindowRange x(window.x, input[3], column);
         Patch patch{.input = (first_cell + x.begin) * channels,
                     .output = (row * output[3] + column) * channels,
                     .rows = y.end - y.begin,

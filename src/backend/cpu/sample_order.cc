@@ -3,23 +3,11 @@
 #include <array>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/operands.h"
 #include "core/random.h"
 
 namespace singa::cpu {
 namespace {
-
-/// A dense batch as [samples, planes, cells], in which a plane's cells lie `planes` apart. A
-/// row-major sample is one plane.
-struct Planes {
-  int64_t samples, planes, cells;
-
-  explicit Planes(const Tensor& batch)
-      : samples(batch.shape()[0]),
-        planes(batch.IsDense() ? 1 : batch.shape()[1]),
-        cells(batch.shape().Sample().elements() / planes) {}
-
-  int64_t sample_size() const { return planes * cells; }
-};
 
 template <typename Raw>
 void StandardizeAs(const Team& team, const Raw* x, const float* mean, const float* deviation,
@@ -85,8 +73,8 @@ void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Si
   const uint64_t key = spec.key;
   const int64_t step = spec.clock.data<int64_t>()[0];
   const int64_t first_row = spec.clock.data<int64_t>()[1];
-  const auto threshold = static_cast<uint32_t>(spec.ratio * 0x1p32);
-  const float scale = 1 / (1 - spec.ratio);
+  const uint32_t threshold = spec.threshold();
+  const float scale = spec.scale();
   team_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
     RandomRun random;
     for (int64_t row = part.begin * batch.planes; row < part.end * batch.planes; ++row) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/operands.h"
 
 namespace singa::cpu {
 namespace {
@@ -28,26 +29,13 @@ struct SoftmaxRow {
   }
 };
 
-/// The class of each row, or -1 for a row that is left out.
-struct Classes {
-  const float* labels;
-  float ignored;
-  int64_t count;
-
-  int64_t operator[](int64_t row) const {
-    const float label = labels[row];
-    const bool counts = label >= 0 && label < static_cast<float>(count) && label != ignored;
-    return counts ? static_cast<int64_t>(label) : -1;
+double TotalWeight(const Classes& classes, int64_t rows, const float* weights) {
+  double total = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    if (const int64_t label = classes[row]; label >= 0) total += weights[label];
   }
-
-  double TotalWeight(int64_t rows, const float* weights) const {
-    double total = 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (const int64_t label = (*this)[row]; label >= 0) total += weights[label];
-    }
-    return total;
-  }
-};
+  return total;
+}
 
 }  // namespace
 
@@ -107,7 +95,7 @@ void CpuBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& s
   double total = 0;
   for (int64_t row = 0; row < rows; ++row) total += losses[row];
   tally.data()[0] = static_cast<float>(total);
-  tally.data()[1] = static_cast<float>(classes.TotalWeight(rows, weights));
+  tally.data()[1] = static_cast<float>(TotalWeight(classes, rows, weights));
 }
 
 void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
@@ -116,8 +104,8 @@ void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
   const int64_t size = probabilities.shape()[1];
   const Classes classes{spec.targets.labels.data(), spec.targets.ignored, size};
   const float* const weights = spec.class_weights.data();
-  const double total = Classes{step_labels.data(), spec.targets.ignored, size}.TotalWeight(
-      step_labels.size(), weights);
+  const double total =
+      TotalWeight({step_labels.data(), spec.targets.ignored, size}, step_labels.size(), weights);
   const float factor = total > 0 ? static_cast<float>(scale / total) : 0;
   const float sharp = 1 - spec.smoothing;
   const float spread = spec.smoothing / static_cast<float>(size);

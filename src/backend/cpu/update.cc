@@ -10,23 +10,16 @@ class CpuUpdate final : public ops::UpdatePlan {
  public:
   CpuUpdate(Team team, ops::UpdateSpec spec) : team_(team), spec_(std::move(spec)) {}
 
-  void Run(const Tensor& values, const Tensor& grads, std::span<const Tensor> slots,
-           const Tensor& clock, const Tensor& squared_norm) override {
-    Buffers buffers{values.data(), grads.data()};
-    if (!slots.empty()) buffers.h = slots[0].data();
-    if (slots.size() > 1) buffers.u = slots[1].data();
-    const ops::UpdateClock now = *static_cast<const ops::UpdateClock*>(clock.address());
-    float clip = 1;
-    if (spec_.clip_norm > 0) {
-      clip = std::min(1.0F, spec_.clip_norm / (std::sqrt(*squared_norm.data()) + 1e-6F));
-    }
+  void Run(const ops::UpdateTensors& tensors) override {
+    const ops::UpdateBuffers buffers = tensors.addresses();
+    if (buffers.halted()) return;
     std::visit(
         [&](auto rule) {
-          team_.For(values.size(), 2, [=, this](Part part) {
-            for (Segment segment : spec_.segments) {
+          team_.For(tensors.values.size(), 2, [=, this](Part part) {
+            for (ops::UpdateSegment segment : spec_.segments) {
               segment.begin = std::max(segment.begin, part.begin);
               segment.end = std::min(segment.end, part.end);
-              Update(rule, segment, buffers, now, clip);
+              Update(rule, segment, buffers);
             }
           });
         },
@@ -34,36 +27,14 @@ class CpuUpdate final : public ops::UpdatePlan {
   }
 
  private:
-  using Segment = ops::UpdateSpec::Segment;
-
-  struct Buffers {
-    float* p;
-    const float* g;
-    float* h = nullptr;
-    float* u = nullptr;
-  };
-
   template <typename Rule>
-  void Update(Rule rule, Segment segment, Buffers at, ops::UpdateClock now, float clip) const {
-    now.rate *= segment.rate_scale;
-    const float coupled = spec_.decoupled_decay ? 0 : segment.decay;
-    const float shrink = spec_.decoupled_decay ? 1 - now.rate * segment.decay : 1;
-    const float low = spec_.clamp_low;
-    const float high = spec_.clamp_high;
+  void Update(Rule rule, ops::UpdateSegment segment, ops::UpdateBuffers at) const {
+    const ops::SegmentUpdate update(rule, spec_.limits, segment, at);
 #pragma omp simd
     for (int64_t i = segment.begin; i < segment.end; ++i) {
-      float g = clip * at.g[i];
-      g = g < low ? low : g;
-      g = g > high ? high : g;
-      g += coupled * at.p[i];
-      at.p[i] *= shrink;
-      if constexpr (Rule::kSlots == 0) {
-        rule(at.p[i], g, now);
-      } else if constexpr (Rule::kSlots == 1) {
-        rule(at.p[i], g, now, at.h[i]);
-      } else {
-        rule(at.p[i], g, now, at.h[i], at.u[i]);
-      }
+      // A slot that the rule lacks is never touched, so any element can stand in for it.
+      update(at.p[i], at.g[i], (Rule::kSlots > 0 ? at.h : at.p)[i],
+             (Rule::kSlots > 1 ? at.u : at.p)[i]);
     }
   }
 

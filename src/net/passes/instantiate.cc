@@ -18,6 +18,7 @@ struct Port {
 
   const Shape& shape() const { return layer->shape(output); }
   Layout layout() const { return layer->node().layout; }
+  DType dtype() const { return layer->node().dtype; }
   /// False if both layouts put the elements in the same places.
   bool layout_matters() const {
     return !SameStrides(shape(), DenseStrides(shape(), Layout::kRowMajor),
@@ -25,8 +26,8 @@ struct Port {
   }
 };
 
-/// Copies a tensor into the other layout.
-class RelayoutLayer final : public Layer {
+/// Copies a tensor into the other layout, the other element type, or both.
+class ConversionLayer final : public Layer {
  public:
   void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
     DeclareOutput(input_shape());
@@ -85,9 +86,13 @@ class Builder {
       node.scopes = spec.scopes;
       node.type = TypeName(spec.proto);
       node.role = kind.traits.role;
+      node.replayable = kind.traits.replayable;
       node.layout = layer->layout().value_or(LayoutOf(ports));
+      if (context_.options.device->precision() == Precision::kBF16) {
+        node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
+      }
       node.kept = std::ranges::count(context_.options.keep, name) > 0;
-      for (Port& port : ports) port = InLayout(port, node.layout);
+      for (Port& port : ports) port = Converted(port, node.layout, node.dtype);
       by_name_[name] = SetUp(std::move(layer), ports);
     });
   }
@@ -148,17 +153,27 @@ class Builder {
     return ports.empty() ? Layout::kRowMajor : ports.front().layout();
   }
 
-  Port InLayout(const Port& port, Layout layout) {
-    if (port.layout() == layout || !port.layout_matters()) return port;
-    const std::string name = fmt::format("{}#{}", port.layer->name(), port.output);
+  static DType DTypeOf(const std::vector<Port>& ports) {
+    const auto narrow = std::ranges::count(ports, DType::kBFloat16, &Port::dtype);
+    return narrow > 0 && narrow == std::ssize(ports) ? DType::kBFloat16 : DType::kFloat32;
+  }
+
+  Port Converted(const Port& port, Layout layout, DType dtype) {
+    const bool moves = port.layout() != layout && port.layout_matters();
+    const bool casts = port.dtype() != dtype;
+    if (!moves && !casts) return port;
+    std::string name = fmt::format("{}#{}", port.layer->name(), port.output);
+    if (casts) name += moves ? "#both" : "#type";
     Layer*& converted = by_name_[name];
     if (converted == nullptr) {
-      auto layer = std::make_unique<RelayoutLayer>();
+      auto layer = std::make_unique<ConversionLayer>();
       Node& node = layer->node();
       node.proto.set_name(name);
       node.origin = port.layer->node().origin;
-      node.type = kRelayoutType;
+      node.type = kConversionType;
+      node.replayable = true;
       node.layout = layout;
+      node.dtype = dtype;
       converted = SetUp(std::move(layer), {port});
     }
     return {converted, 0};

@@ -69,7 +69,7 @@ void DealSlices(Blueprint& blueprint);
 /// probabilities.
 void PruneForPrediction(Blueprint& blueprint);
 
-/// Creates, connects and sets up the layers, converting between layouts where they differ.
+/// Creates, connects and sets up the layers, converting between layouts and element types.
 Graph Instantiate(const Blueprint& blueprint, const NetContext& context);
 
 /// Connects each layer's parameters to their owners, which the first net creates.

@@ -9,7 +9,7 @@
 namespace singa {
 namespace {
 
-size_t BytesOf(const Value& value) { return value.shape.elements() * sizeof(float); }
+size_t BytesOf(const Value& value) { return value.shape.elements() * SizeOf(value.dtype); }
 
 class Planner {
  public:
@@ -41,7 +41,7 @@ class Planner {
                         bytes(saved_[i], each.memory.saved_bytes)};
       for (Value& value : each.outputs) {
         const auto carve = [&](size_t allocation) {
-          return arena.Carve(allocations_[allocation].offset, value.shape, DType::kFloat32,
+          return arena.Carve(allocations_[allocation].offset, value.shape, value.dtype,
                              each.layout);
         };
         const Usage& usage = usage_.at(&value);

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cublasLt.h>
+#include <cublas_v2.h>
+
+#include <compare>
+#include <map>
+#include <optional>
+
+#include "backend/cuda/context.h"
+
+namespace singa::cuda {
+
+/// c = op(a) op(b) [+ c] in BLAS's column-major terms: op(a) is m by k, and op(b) k by n.
+struct Gemm {
+  struct Matrix {
+    void* data;
+    cudaDataType_t type;
+    int pitch;
+    cublasOperation_t op = CUBLAS_OP_N;
+  };
+
+  int m, n, k;
+  Matrix a, b, c;
+  bool adds;
+};
+
+/// Matrix products, summed in float32. Any thread may call.
+class Blas {
+ public:
+  explicit Blas(const Context& context);
+
+  void Multiply(const Gemm& gemm);
+  /// Also adds `bias`, which is m elements of c's type, or null, to each column, and then applies a
+  /// ReLU. Returns false, having done nothing, if cuBLASLt has no kernel for that.
+  bool MultiplyFused(const Gemm& gemm, const void* bias, bool relu);
+
+ private:
+  /// All that the choice of a kernel depends on.
+  struct Key {
+    struct Matrix {
+      cudaDataType_t type;
+      int pitch;
+      cublasOperation_t op;
+      uint32_t alignment;
+      auto operator<=>(const Matrix&) const = default;
+    };
+
+    int m, n, k;
+    Matrix a, b, c;
+    cublasLtEpilogue_t epilogue;
+    auto operator<=>(const Key&) const = default;
+  };
+
+  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+  struct FusedPlan {
+    Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation;
+    Layout a, b, c;
+    cublasLtMatmulHeuristicResult_t choice;
+  };
+
+  cublasComputeType_t ComputeType(cudaDataType_t factors) const;
+  std::optional<FusedPlan> Plan(const Key& key, const void* bias) const;
+
+  const Context& context_;
+  // The queue's Turn guards what follows.
+  Owned<cublasHandle_t, cublasDestroy> plain_;
+  Owned<cublasLtHandle_t, cublasLtDestroy> fused_;
+  std::map<Key, std::optional<FusedPlan>> plans_;
+};
+
+}  // namespace singa::cuda

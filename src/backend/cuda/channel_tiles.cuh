@@ -1,0 +1,100 @@
+#pragma once
+
+// How threads cover a channels-last tensor, seen as [rows, channels], for work that is per channel.
+// A thread keeps N channels, so that their coefficients and sums stay in its registers, and walks
+// down the rows.
+
+#include <algorithm>
+#include <bit>
+
+#include "backend/cuda/kernel.cuh"
+
+namespace singa::cuda {
+
+/// The kernels are limited to the registers that let this many blocks share a multiprocessor.
+inline constexpr int kTilesPerMultiprocessor = 2;
+
+struct ChannelTiles {
+  /// Loads for this many rows are under way before the first is used. With so few threads, it takes
+  /// that to keep the memory busy.
+  static constexpr int kRowsInFlight = 4;
+
+  int64_t rows, channels;
+
+  /// For packs of `pack` channels. Its y is the number of bands, which share out the rows.
+  Grid grid(const Queue& queue, int pack) const {
+    const int64_t packs = CeilDiv(channels, pack);
+    const unsigned across = std::bit_ceil(static_cast<unsigned>(std::min<int64_t>(packs, kWarp)));
+    const unsigned down = kBlockThreads / across;
+    const int64_t columns = CeilDiv(packs, across);
+    const int64_t bands = std::min(CeilDiv(rows, down * kRowsInFlight),
+                                   kTilesPerMultiprocessor * queue.multiprocessors() / columns);
+    return {{static_cast<unsigned>(columns), static_cast<unsigned>(std::max<int64_t>(bands, 1))},
+            {across, down}};
+  }
+
+  /// The first of this thread's channels. It may be beyond the last.
+  template <int N>
+  __device__ static int64_t Channel() {
+    return (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * N;
+  }
+
+  /// Calls `use(offset, load(offset))` for this thread's packs.
+  template <int N, typename Load, typename Use>
+  __device__ void ForEachPack(const Load& load, const Use& use) const {
+    const int64_t step = int64_t{gridDim.y} * blockDim.y * channels;
+    const int64_t first =
+        (int64_t{blockIdx.y} * blockDim.y + threadIdx.y) * channels + Channel<N>();
+    const int64_t size = rows * channels;
+    for (const int64_t offset : StridedRange{first, kRowsInFlight * step, size}) {
+      decltype(load(offset)) loaded[kRowsInFlight]{};
+#pragma unroll
+      for (int k = 0; k < kRowsInFlight; ++k) {
+        if (offset + k * step < size) loaded[k] = load(offset + k * step);
+      }
+#pragma unroll
+      for (int k = 0; k < kRowsInFlight; ++k) {
+        if (offset + k * step < size) use(offset + k * step, loaded[k]);
+      }
+    }
+  }
+
+  /// Adds up the two sums per channel of all the threads of a block, into `partials`
+  /// [2, channels, bands]. Every thread must call it.
+  template <int N>
+  __device__ void LeaveSums(const float (&sums)[2][N], double* partials) const {
+    __shared__ float shared[2 * N][kBlockThreads];
+    const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+#pragma unroll
+    for (int i = 0; i < 2 * N; ++i) shared[i][thread] = sums[i / N][i % N];
+    __syncthreads();
+    for (unsigned item = thread; item < 2 * N * blockDim.x; item += kBlockThreads) {
+      const unsigned i = item / blockDim.x;
+      const unsigned column = item % blockDim.x;
+      const int64_t channel = (int64_t{blockIdx.x} * blockDim.x + column) * N + i % N;
+      if (channel >= channels) continue;
+      double sum = 0;
+      for (unsigned row = 0; row < blockDim.y; ++row) sum += shared[i][row * blockDim.x + column];
+      partials[(i / N * channels + channel) * gridDim.y + blockIdx.y] = sum;
+    }
+  }
+
+  // The kernels between two passes have a warp for each channel.
+
+  Grid warp_grid() const {
+    return {static_cast<unsigned>(CeilDiv(channels * kWarp, kBlockThreads)), kBlockThreads};
+  }
+  __device__ static int64_t WarpChannel() {
+    return (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp;
+  }
+  /// The first or the second sum of the warp's channel.
+  __device__ double Total(int which, const double* partials, int64_t bands) const {
+    double sum = 0;
+    for (const int64_t band : StridedRange{threadIdx.x % kWarp, kWarp, bands}) {
+      sum += partials[(which * channels + WarpChannel()) * bands + band];
+    }
+    return WarpReduce(sum);
+  }
+};
+
+}  // namespace singa::cuda

@@ -1,0 +1,47 @@
+// To column-major BLAS a row-major matrix is its transpose. So c = a b is asked for as
+// c^T = b^T a^T, and nothing is copied.
+
+#include <limits>
+
+#include "backend/cuda/blas.h"
+#include "backend/cuda/cuda_backend.h"
+#include "backend/operands.h"
+#include "core/check.h"
+
+namespace singa::cuda {
+namespace {
+
+Gemm::Matrix TransposeOf(const Tensor& x) {
+  const MatrixOrder order(x);
+  Require(order.pitch <= std::numeric_limits<int>::max(),
+          "the rows of a factor {} lie too far apart for cuBLAS; Clone it first", x.shape());
+  const bool narrow = x.dtype() == DType::kBFloat16;
+  return {.data = narrow ? x.address() : x.data(),
+          .type = narrow ? CUDA_R_16BF : CUDA_R_32F,
+          .pitch = static_cast<int>(order.pitch),
+          .op = order.by_rows ? CUBLAS_OP_N : CUBLAS_OP_T};
+}
+
+}  // namespace
+
+void CudaBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+                         const ops::MatMulEpilogue& epilogue) {
+  if (c.tensor.size() == 0) return;
+  Gemm gemm{.m = static_cast<int>(b.shape()[1]),
+            .n = static_cast<int>(a.shape()[0]),
+            .k = static_cast<int>(a.shape()[1]),
+            .a = TransposeOf(b),
+            .b = TransposeOf(a),
+            .c = TransposeOf(c.tensor),
+            .adds = c.adds()};
+  if (gemm.k == 0) {
+    if (!c.adds()) Fill(c.tensor, 0);
+  } else {
+    const bool has_epilogue = epilogue.bias.defined() || epilogue.relu;
+    if (has_epilogue && blas_->MultiplyFused(gemm, epilogue.bias.address(), epilogue.relu)) return;
+    blas_->Multiply(gemm);
+  }
+  ApplyEpilogue(c.tensor, epilogue.bias, epilogue.relu);
+}
+
+}  // namespace singa::cuda

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "backend/cuda/runtime.h"
+
+namespace singa::cuda {
+
+/// The one stream in which a device runs its work. Any thread may use it, by taking a Turn.
+class Queue {
+ public:
+  /// While it lives, the device is current and no other thread queues work. So the launches of one
+  /// operation stay together, and can share the device's scratch memory. Turns nest.
+  class Turn {
+   public:
+    explicit Turn(Queue& queue) : queue_(queue), lock_(queue.mutex_), scope_(queue.index_) {}
+
+    /// Where kernels go.
+    cudaStream_t stream() const { return queue_.target_; }
+    /// The same for what cannot be recorded, such as "a wait". Throws Error during a recording.
+    cudaStream_t LiveStream(const char* what) const;
+
+   private:
+    Queue& queue_;
+    std::scoped_lock<std::recursive_mutex> lock_;
+    DeviceScope scope_;
+  };
+
+  /// Throws Error if the GPU cannot be used.
+  explicit Queue(int index);
+
+  int index() const { return index_; }
+  const std::string& model() const { return model_; }
+  int multiprocessors() const { return multiprocessors_; }
+
+  /// Waits for the work queued so far. It takes no Turn, and reports nothing, so it is for
+  /// destructors. The next Synchronize will still report a fault.
+  void Drain() const noexcept;
+  void Synchronize();
+
+  /// Calls `work`, and returns what it queued as a graph, having run none of it. Other threads wait
+  /// meanwhile. Throws Error if that is impossible, and the queue is then as it was.
+  Graph Record(const std::function<void()>& work);
+  void Replay(const Graph& graph);
+
+ private:
+  const int index_;
+  std::string model_;
+  int multiprocessors_ = 0;
+  Stream stream_;
+  Stream recorder_;  // Apart from stream_, so that Drain is legal at any time.
+
+  std::recursive_mutex mutex_;  // Guards target_, and the order of launches.
+  cudaStream_t target_ = nullptr;
+};
+
+}  // namespace singa::cuda

@@ -1,0 +1,91 @@
+#include "backend/modules/cuda_loader.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "backend/modules/nvidia_libraries.h"
+#include "singa/core/version.h"
+
+namespace singa {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModuleVariable = "SINGA_CUDA_MODULE";
+
+bool ModuleIsChosen() {
+  const char* const path = std::getenv(kModuleVariable);
+  return path != nullptr && *path != '\0';
+}
+
+/// The file that holds this code.
+fs::path OwnFile() {
+  Dl_info info{};
+  dladdr(reinterpret_cast<const void*>(&OwnFile), &info);
+  // A program's own name may be relative, or have been found on PATH.
+  const std::string name = info.dli_fname != nullptr ? info.dli_fname : "";
+  std::error_code ignored;
+  return fs::canonical(name.find(".so") != std::string::npos ? name : "/proc/self/exe", ignored);
+}
+
+std::string ModulePath() {
+  if (ModuleIsChosen()) return fs::absolute(std::getenv(kModuleVariable));
+  const fs::path folder = OwnFile().parent_path();
+  return (folder.filename() == "bin" ? folder.parent_path() / "lib" : folder) / "libsinga_cuda.so";
+}
+
+bool HasDriver() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
+
+std::string DescribeNccl() {
+  try {
+    void* const library = OpenWithNvidiaLibraries("libnccl.so.2");
+    auto* const get_version = reinterpret_cast<int (*)(int*)>(dlsym(library, "ncclGetVersion"));
+    int version = 0;
+    Require(get_version != nullptr && get_version(&version) == 0, "it has no version");
+    return fmt::format("NCCL {}.{}.{}", version / 10000, version / 100 % 100, version % 100);
+  } catch (const InputError&) {
+    return "no NCCL";
+  }
+}
+
+}  // namespace
+
+const CudaModule& LoadCudaModule(const std::string& path) {
+  std::error_code ignored;
+  Require(fs::exists(path, ignored),
+          "singa's CUDA module, {}, is missing; it is built where CMake finds the CUDA toolkit and "
+          "cuDNN",
+          path);
+  auto* const entry = reinterpret_cast<decltype(&SingaCudaModule)>(
+      dlsym(OpenWithNvidiaLibraries(path), "SingaCudaModule"));
+  Require(entry != nullptr, "{} is not singa's CUDA module", path);
+  const CudaModule& module = *entry();
+  Require(module.version == Version(), "the module {} belongs to singa {}, and this is singa {}",
+          path, module.version, Version());
+  return module;
+}
+
+GpuSurvey SurveyCudaDevices(SurveyDepth depth) {
+  // NVIDIA's libraries are large, and the module can only be asked once they are loaded.
+  GpuSurvey survey;
+  if (!ModuleIsChosen() && !HasDriver()) survey.missing = {kNoDriver};
+  if (!survey.missing.empty() && depth == SurveyDepth::kQuick) return survey;
+  try {
+    survey = LoadCudaModule(ModulePath()).survey();
+  } catch (const InputError& error) {
+    survey.missing.emplace_back(error.what());
+  }
+  if (depth == SurveyDepth::kFull && !survey.software.empty()) {
+    survey.software.push_back(DescribeNccl());
+  }
+  return survey;
+}
+
+std::shared_ptr<Device> OpenCudaDevice(const DeviceOptions& options) {
+  const int index = std::stoi(options.name.substr(options.name.find(':') + 1));
+  return LoadCudaModule(ModulePath()).open(index, options);
+}
+
+}  // namespace singa

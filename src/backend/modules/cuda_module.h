@@ -1,0 +1,25 @@
+#pragma once
+
+// All that libsinga knows of libsinga_cuda.so. The two exchange C++ objects and exceptions, so they
+// must come from one build. The module needs no symbol of libsinga: it has its own copy of the
+// little that it uses of `core` and `ops`, which keep no state.
+
+#include <memory>
+
+#include "singa/core/allocation_mode.h"
+
+namespace singa {
+
+inline constexpr const char* kNoDriver = "no NVIDIA driver is installed";
+
+struct CudaModule {
+  /// Comes first, and is all that may be read of a module from another release.
+  const char* version;
+  GpuSurvey (*survey)();
+  std::shared_ptr<Device> (*open)(int index, const DeviceOptions& options);
+};
+
+/// The module's one entry point.
+extern "C" SINGA_API const CudaModule* SingaCudaModule();
+
+}  // namespace singa

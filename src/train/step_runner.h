@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+
+#include "ops/queue.h"
+#include "singa/train/performance.h"
+#include "train/param_exchange.h"
+
+namespace singa {
+
+/// Takes a training net through a step without ever waiting for that step.
+///
+/// On an asynchronous device, the work of a batch runs once as it is, which lets the vendor's
+/// libraries finish loading, and is then recorded and replayed. The host learns of a loss that is
+/// not finite only some steps later, so the device itself stops updating at that point.
+class StepRunner {
+ public:
+  /// Queues both passes over the resident batch, and is told whether that is the step's last.
+  using Passes = std::function<void(bool)>;
+
+  /// The net and the exchange must outlive this. `on_notice` hears why steps are not replayed.
+  StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay, NoticeCallback on_notice);
+
+  /// `position` is that of the step's first batch.
+  void Run(BatchPosition position, Performance& performance, const Passes& passes);
+
+  /// Throws Error, naming the step and the first layer at fault, if a loss was not finite. The
+  /// parameters are then as that step found them. Without `wait`, it looks only at what has
+  /// arrived.
+  void RequireFiniteLoss(Performance& performance, bool wait);
+
+  /// Whether the last batch was a replay.
+  bool replaying() const { return replaying_; }
+
+ private:
+  /// The work of a batch that is, or is not, the first and the last of its step.
+  struct Variant {
+    bool warm = false;
+    std::unique_ptr<ops::RecordedWork> recorded;
+  };
+
+  void Queue(Variant& variant, const std::function<void()>& work);
+  std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work);
+  void WatchLosses() const;
+
+  NeuralNet& net_;
+  ParamExchange& exchange_;
+  bool may_record_;
+  bool replaying_ = false;
+  const NoticeCallback on_notice_;
+  const Tensor halt_;  // Float [1]: 0 until a loss is not finite.
+  std::array<Variant, 4> variants_;
+};
+
+}  // namespace singa
