@@ -20,10 +20,20 @@ singa_add_tests(system_tests io data job cli support)
 add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)
 target_link_libraries(kill_at_call PRIVATE singa_options ${CMAKE_DL_LIBS})
 
-add_dependencies(system_tests singa_cli kill_at_call)
+# A module and a library that it needs, for testing how NVIDIA's libraries are found.
+add_library(needed_by_module SHARED job/libraries/needed.cc)
+add_library(needy_module MODULE job/libraries/needy.cc)
+target_link_libraries(needy_module PRIVATE needed_by_module)
+set_target_properties(needy_module PROPERTIES SKIP_BUILD_RPATH ON)
+set_target_properties(needed_by_module needy_module PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_dependencies(system_tests singa_cli kill_at_call needy_module)
 target_compile_definitions(system_tests PRIVATE
   SINGA_COMMAND="$<TARGET_FILE:singa_cli>"
-  SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>")
+  SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>"
+  SINGA_NEEDED_LIBRARY="$<TARGET_FILE:needed_by_module>"
+  SINGA_NEEDY_MODULE="$<TARGET_FILE:needy_module>")
 
 if(SINGA_HAS_CUDA)
   add_subdirectory(simulator)

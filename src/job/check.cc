@@ -52,6 +52,7 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
 
   NetOptions as_written = net.options();
   as_written.fuse = false;
+  as_written.shapes_only = true;
   const std::shared_ptr<NeuralNet> unfused = BuildNet(job.proto(), as_written);
   for (const Layer* layer : unfused->layers()) {
     if (!IsAdded(*layer)) summary.layers.push_back(Summarize(*layer));

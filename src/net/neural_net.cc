@@ -16,6 +16,10 @@
 namespace singa {
 namespace {
 
+void RequireRunnable(const NetContext& context) {
+  Require(!context.options.shapes_only, "a net that was built with shapes_only cannot run");
+}
+
 /// Zeroes what a layer's backward pass will read or add to, and nobody has written.
 void ClearUnwrittenGradients(const Node& node) {
   for (const Value& output : node.outputs) {
@@ -93,12 +97,13 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   BindParams(state.graph, chosen);
   if (chosen.fuse) Fuse(state.graph);
   if (chosen.phase == NetPhase::kTrain) PlanGradients(state.graph);
+  state.IndexLayers();
+  if (chosen.shapes_only) return;
   for (const auto& layer : state.graph) {
     Node& node = layer->node();
     node.memory = WithinLayer(node.origin, layer->name(), [&] { return layer->Prepare(); });
   }
   state.arena_bytes = PlanMemory(state.graph, chosen);
-  state.IndexLayers();
 }
 
 NeuralNet::~NeuralNet() = default;
@@ -139,6 +144,7 @@ int64_t NeuralNet::num_samples() const {
 }
 
 void NeuralNet::LoadBatch(const BatchPosition& position) {
+  RequireRunnable(state_->context);
   Require(position.first_sample >= 0 && position.micro_batch >= 0 &&
               position.micro_batch < options().micro_batches,
           "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
@@ -159,11 +165,13 @@ void NeuralNet::Backward() {
 }
 
 void NeuralNet::ForwardLayer(Layer& layer, bool training) {
+  RequireRunnable(*layer.node().context);
   layer.ComputeFeature(training, layer.srclayers());
 }
 
 std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
   const Node& node = layer.node();
+  RequireRunnable(*node.context);
   if (!node.runs_backward) return {};
   ClearUnwrittenGradients(node);
   layer.ComputeGradient(layer.srclayers());

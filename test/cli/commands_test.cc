@@ -176,9 +176,11 @@ TEST_F(Cli, CheckAndBenchDescribeAJobAndWriteNothing) {
 }
 
 TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
+  const std::string small_batch = "layer.data.store_conf.batchsize=2";  // Some are sized for a GPU.
   std::map<std::string, int> counts;
   for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
-    const Outcome outcome = Command(Strings{"check", job.path(), "--json"}, {}).Finish();
+    const Outcome outcome =
+        Command(Strings{"check", job.path(), "--json", "--set", small_batch}, {}).Finish();
     EXPECT_EQ(outcome.status, 0);
     EXPECT_EQ(outcome.err, "");
     counts[job.path().stem()] = Json::parse(outcome.out).at("params");

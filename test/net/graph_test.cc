@@ -228,5 +228,17 @@ TEST_P(GraphTest, PerformanceWeighsLossesAndCountsEachSampleOnce) {
   EXPECT_TRUE(Contains(performance.ToString(), "loss = 0.000000, accuracy = 0.000000"));
 }
 
+TEST_P(GraphTest, ANetOfShapesOnlyTakesNoMemoryAndRefusesToRun) {
+  const auto net = Build(RandomInput(4, {2, 8, 8}) + R"(
+      layer { name: "conv" type: kConvolution convolution_conf { num_filters: 5 } }
+      layer { type: kSoftmaxLoss })",
+                         {.shapes_only = true});
+  EXPECT_EQ(net->layer("conv").shape(), (Shape{4, 5, 6, 6}));
+  EXPECT_EQ(net->arena_bytes(), 0U);
+  EXPECT_TRUE(Refuses([&] { net->LoadBatch({}); }, "shapes_only"));
+  EXPECT_TRUE(Refuses([&] { net->Forward(true); }, "shapes_only"));
+  EXPECT_TRUE(Refuses([&] { net->Backward(); }, "shapes_only"));
+}
+
 }  // namespace
 }  // namespace singa::test

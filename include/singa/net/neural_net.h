@@ -40,6 +40,9 @@ struct NetOptions {
   /// can.
   std::vector<std::string> keep = {};
 
+  /// Makes no plans and no activations, for a net that is only to be looked at.
+  bool shapes_only = false;
+
   /// Taken from another net's options(), these share its parameters and its open files.
   std::shared_ptr<ParamStore> params = {};
   std::shared_ptr<DataCatalog> data = {};

@@ -1,0 +1,183 @@
+#include <algorithm>
+#include <cmath>
+
+#include "backend/gpu_test.h"
+#include "core/bfloat16.h"
+#include "singa/ops/ops.h"
+
+namespace singa::test {
+namespace {
+
+using PrecisionTest = GpuTest;
+using SimulatedPrecisionTest = GpuTest;
+SINGA_ON_EVERY_GPU(PrecisionTest);
+SINGA_ON_THE_SIMULATOR(SimulatedPrecisionTest);
+
+// The largest relative error of one rounding.
+constexpr double kTf32Rounding = 0x1p-11;
+constexpr double kBf16Rounding = 0x1p-8;
+
+/// The length of the difference, over that of `expected`.
+double Distance(const Values& actual, const Values& expected) {
+  double difference = 0;
+  double length = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    difference += std::pow(actual.at(i) - expected[i], 2);
+    length += std::pow(expected[i], 2);
+  }
+  return std::sqrt(difference / length);
+}
+
+std::shared_ptr<Device> Cpu() { return Device::Open({.name = "cpu", .threads = 1}); }
+
+TEST(BFloat16Test, RoundsToTheNearestAndTiesToEven) {
+  const auto rounded = [](float value) { return FromBFloat16(ToBFloat16(value)); };
+  EXPECT_EQ(rounded(257), 256);
+  EXPECT_EQ(rounded(259), 260);
+  EXPECT_EQ(rounded(-257.01F), -258);
+  EXPECT_EQ(rounded(3.4e38F), INFINITY);
+  EXPECT_TRUE(std::isnan(rounded(std::bit_cast<float>(0x7F800001))));
+}
+
+TEST_P(PrecisionTest, TheDeviceRoundsToBFloat16AsTheHostDoes) {
+  for (const int64_t size : {64, 63}) {
+    const Tensor wide = ToTensor({{2, size}, RandomValues(2 * size, "x", -300, 300)});
+    const Tensor by_device = Tensor::Empty({2, size}, device(), DType::kBFloat16);
+    const Tensor by_host = Tensor::Empty({size, 2}, device(), DType::kBFloat16).Transpose();
+    Store(wide, {by_device});
+    by_host.Assign(wide.ToVector());
+    EXPECT_EQ(Read(by_device), Read(Clone(by_host)));
+    EXPECT_NE(Read(by_device), Read(wide));
+  }
+}
+
+TEST_P(PrecisionTest, Tf32IsTheDefaultAndRoundsOnlyTheFactors) {
+  const auto product = [](const std::shared_ptr<Device>& device) {
+    const Values values = RandomValues(256 * 256, "x");
+    const Tensor x =
+        Tensor::FromValues({256, 256}, std::vector<float>(values.begin(), values.end()), device);
+    return Read(MatMul(x, x));
+  };
+  const auto gpu = Open({});
+  EXPECT_EQ(gpu->precision(), Precision::kTF32);
+  const double distance = Distance(product(gpu), product(Cpu()));
+  EXPECT_GT(distance, kTf32Rounding / 20);
+  EXPECT_LT(distance, 2 * kTf32Rounding);
+}
+
+TEST_P(PrecisionTest, EveryLayerIsCloseToFloat32InBFloat16) {
+  // A 1x1 filter of ones brings bfloat16 to two copies of the layer, one of which adds its gradient
+  // to the other's.
+  for (const int64_t channels : {3, 16}) {
+    for (const char* layer :
+         {"type: kConvolution convolution_conf { num_filters: 8 pad: 1 stride: 2 }",
+          "type: kInnerProduct innerproduct_conf { num_output: 8 }",
+          "type: kInnerProduct innerproduct_conf { num_output: 5 transpose: true }",
+          "type: kBatchNorm", "type: kLRN", "type: kPooling pooling_conf { pool: AVG pad: 1 }",
+          "type: kPooling", "type: kReLU", "type: kGELU", "type: kSigmoid", "type: kDropout",
+          "type: kFlatten", "type: kSoftmax", "type: kMultiply srclayers: 'narrow'",
+          "type: kAdd srclayers: 'x'", "type: kConcate srclayers: 'narrow'",
+          "type: kSlice slice_conf { slice_dim: 0 num_slices: 2 }", "user_type: 'Square'"}) {
+      const Shape shape{4, channels, 5, 6};
+      std::string text = Source("x", shape) + fmt::format(R"(layer {{ name: "narrow" frozen: true
+          type: kConvolution param {{ init {{ type: kConstant value: 1 }} }} convolution_conf {{
+          num_filters: {0} groups: {0} kernel: 1 bias_term: false }} }})",
+                                                          channels);
+      for (const char* name : {"a", "b"}) {
+        text += fmt::format(R"(layer {{ name: "{0}" srclayers: "narrow" {1} }}
+                               layer {{ name: "{0}_dot" user_type: "Dot" }})",
+                            name, layer);
+      }
+      SCOPED_TRACE(text);
+      const auto expected = Build(text, {.device = Cpu()});
+      const auto actual = Build(text, {.device = Open({.precision = Precision::kBF16})});
+      // Inputs that bfloat16 holds exactly meet a ReLU or a maximum in the same way on both sides.
+      Values x = RandomValues(shape.elements(), "x");
+      for (double& value : x) value = FromBFloat16(ToBFloat16(static_cast<float>(value)));
+      for (NeuralNet* net : {expected.get(), actual.get()}) {
+        Assign(ParamOf(*net, "x.value").data(), x);
+        Propagate(*net);
+      }
+      // No path has more than four roundings, and their errors add up like random numbers.
+      EXPECT_LT(Distance(SeenBy(*actual, "a_dot").values, SeenBy(*expected, "a_dot").values),
+                2 * kBf16Rounding);
+      const NamedValues gradients = GradientsOf(*actual);
+      for (const auto& [name, gradient] : GradientsOf(*expected)) {
+        EXPECT_LT(Distance(gradients.at(name), gradient), 2 * kBf16Rounding) << name;
+      }
+    }
+  }
+}
+
+TEST_P(PrecisionTest, ABf16NetHalvesItsActivationsAndKeepsTheRestInFloat32) {
+  const std::string layers = RandomInput(32, {3, 16, 16}) + kSmallResNet;
+  const auto wide = Build(layers);
+  const auto narrow = Build(layers, {.device = Open({.precision = Precision::kBF16})});
+  EXPECT_LT(narrow->arena_bytes(), wide->arena_bytes() * 2 / 3);
+  for (const Layer* layer : narrow->layers()) {
+    if (layer->type() == "conversion") continue;
+    const bool neuron = layer->role() == LayerRole::kNeuron;
+    EXPECT_EQ(layer->data().dtype(), neuron ? DType::kBFloat16 : DType::kFloat32) << layer->name();
+    EXPECT_TRUE(std::ranges::equal(layer->fused(), wide->layer(layer->name()).fused()));
+  }
+  for (const Param* param : narrow->params()) EXPECT_EQ(param->data().dtype(), DType::kFloat32);
+}
+
+TEST_P(PrecisionTest, Bf16KeepsLargeLabelsAndTinyUpdates) {
+  // bfloat16 has no 301, and could not add 1e-5 to 1.
+  const IdxData data({{1, 1}, {1}}, {301});
+  Trainer trainer("updater { learning_rate { base_lr: 1e-5 } }", data.Input(1) + R"(
+      layer { name: "head" type: kInnerProduct innerproduct_conf { num_output: 400 }
+              param { init { type: kConstant value: 1 } } }
+      layer { type: kSoftmaxLoss })",
+                  Open({.precision = Precision::kBF16}));
+  trainer.Train(4);
+  const Values weights = ValuesOf(trainer.net()).at("head.weight");
+  EXPECT_NEAR(weights[301], 1 + 4e-5, 1e-6);
+  EXPECT_EQ(std::ranges::count_if(weights, [](double weight) { return weight > 1; }), 1);
+}
+
+TEST_P(SimulatedPrecisionTest, OnlyDeterministicRunsRepeatWhereTheFastestKernelsRace) {
+  const ScopedVariable fault("SINGA_SIMULATOR_FAULT", "racy_engines");
+  const auto train = [](bool deterministic) {
+    Trainer trainer("", RandomInput(4, {3, 6, 6}) + kSmallResNet,
+                    Open({.deterministic = deterministic}));
+    trainer.Train(3);
+    return ValuesOf(trainer.net());
+  };
+  EXPECT_EQ(train(true), train(true));
+  EXPECT_NE(train(false), train(false));
+}
+
+TEST_P(SimulatedPrecisionTest, ProductsWithoutAFusedKernelGiveTheSameResults) {
+  const auto gradients = [this] {
+    const auto net = Build(RandomInput(4, {3, 6, 6}) + kSmallResNet,
+                           {.device = Open({.precision = Precision::kFloat32})});
+    Propagate(*net);
+    return GradientsOf(*net);
+  };
+  const int64_t before = SimulatorCounters().lt_matmuls;
+  const NamedValues fused = gradients();
+  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 2);
+  const ScopedVariable fault("SINGA_SIMULATOR_FAULT", "no_heuristics");
+  EXPECT_TRUE(Near(gradients(), fused));
+  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 2);
+}
+
+TEST_P(SimulatedPrecisionTest, AConvolutionIsPlannedOnceAndTimedOnlyOnRequest) {
+  const std::string layers = RandomInput(4, {3, 6, 6}) + kSmallResNet;
+  const auto plans_for = [&](const std::shared_ptr<Device>& gpu) {
+    const int64_t before = SimulatorCounters().convolution_plans;
+    Build(layers, {.device = gpu});
+    return SimulatorCounters().convolution_plans - before;
+  };
+  // The stem needs no gradient for its input.
+  EXPECT_EQ(plans_for(Open({.autotune = false})), 5);
+  EXPECT_EQ(plans_for(Open({.deterministic = true})), 5);
+  const auto gpu = Open({});
+  EXPECT_GT(plans_for(gpu), 5);
+  EXPECT_EQ(plans_for(gpu), 0);
+}
+
+}  // namespace
+}  // namespace singa::test

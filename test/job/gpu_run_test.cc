@@ -1,0 +1,181 @@
+// Whole runs on a GPU, simulated or real, and cuDNN's own verdict on every job that we ship.
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "singa/job/inspect.h"
+#include "singa/job/model.h"
+#include "support/command.h"
+#include "support/gpus.h"
+#include "support/tiny_job.h"
+
+namespace singa::test {
+namespace {
+
+/// The parameter is the module that stands behind "cuda:0".
+class GpuRun : public TinyJob, public testing::WithParamInterface<const char*> {
+ protected:
+  GpuRun() { device = "cuda:0"; }
+  void SetUp() override { SINGA_NEED_DEVICE(device); }
+
+ private:
+  ScopedVariable module_{"SINGA_CUDA_MODULE", ModulePath(GetParam()).c_str()};
+};
+INSTANTIATE_TEST_SUITE_P(On, GpuRun, testing::Values("simulated_cuda", "singa_cuda"),
+                         [](const auto& module) { return module.param; });
+
+/// Adam would turn the rounding noise in the gradient of a bias before batch norm into full steps.
+const Strings float32 = {"precision=kFloat32", "updater.type=kSGD", "updater.momentum=0.9"};
+
+TEST_P(GpuRun, ReportsWhatTheCpuReports) {
+  Train(float32);
+  EXPECT_EQ(notices, "");
+  device = "cpu";
+  Train(float32, {.folder = "cpu"});
+  const Strings lines = Split(ReadFile("run/metrics.jsonl"));
+  const Strings expected_lines = Split(ReadFile("cpu/metrics.jsonl"));
+  ASSERT_EQ(lines.size(), expected_lines.size());
+  for (size_t i = 0; i < lines.size(); ++i) {
+    auto line = nlohmann::json::parse(lines[i]);
+    const auto expected = nlohmann::json::parse(expected_lines[i]);
+    EXPECT_NEAR(line.at("loss"), expected.at("loss"), 1e-5);
+    line["loss"] = expected["loss"];
+    EXPECT_EQ(line, expected);
+  }
+}
+
+TEST_P(GpuRun, LearnsAndResumesToTheSameBitsInEachPrecision) {
+  for (const std::string precision : {"kFloat32", "kTF32", "kBF16"}) {
+    SCOPED_TRACE(precision);
+    const Strings settings = {"precision=" + precision, "deterministic=true", "validate_freq=5",
+                              "updater.accumulate=2"};
+    const RunResult whole = Train(settings, {.folder = precision});
+    EXPECT_GT(MetricOf(whole.test, "accuracy"), 0.8);
+    TrainUntil(7, settings, ExistingRun::kOverwrite);
+    Resume(settings);
+    EXPECT_EQ(notices, "");
+    EXPECT_TRUE(SameResults("run", precision));
+    EXPECT_EQ(Model::Load("run", {.device = {.name = device}}).Test().ToJson(),
+              whole.test->ToJson());
+  }
+}
+
+TEST_P(GpuRun, ARunAndItsModelMoveBetweenDevices) {
+  const RunResult whole = Train(float32, {.folder = "whole"});
+  TrainUntil(7, float32);
+  device = "cpu";
+  EXPECT_NEAR(MetricOf(Resume(float32).test, "loss"), MetricOf(whole.test, "loss"), 1e-5);
+  EXPECT_TRUE(Says(notices, {"on cuda:0 (", "goes on with 50 training samples on cpu"}));
+
+  const std::vector<float> images = Images("new", 11).ToFloats();
+  const std::vector<float> on_cpu = Model::Load("run").Predict(images);
+  const std::vector<float> on_gpu =
+      Model::Load("run", {.device = {.name = "cuda:0"}}).Predict(images);
+  ASSERT_EQ(on_gpu.size(), 33U);
+  for (size_t i = 0; i < on_gpu.size(); ++i) EXPECT_NEAR(on_gpu[i], on_cpu[i], 1e-5);
+}
+
+TEST_P(GpuRun, ALossThatIsNotFiniteIsNeverReportedOrSaved) {
+  TrainUntil(5);
+  const auto good = Fingerprint("run/checkpoint");
+  for (const char* event :
+       {"disp_freq=1", "disp_freq=0", "validate_freq=7", "train_steps=7", "checkpoint_freq=7"}) {
+    EXPECT_TRUE(Fails([&] { Resume({"updater.learning_rate.base_lr=1e38", event}); },
+                      {"step 6: the loss is not finite", "first in layer \"conv\""}))
+        << event;
+    EXPECT_EQ(Fingerprint("run/checkpoint"), good) << event;
+    EXPECT_FALSE(Says(ReadFile("run/metrics.jsonl"), {"null"})) << event;
+  }
+}
+
+TEST_P(GpuRun, BenchTimesReplayedSteps) {
+  const auto bench = [](const std::string& options) {
+    const Outcome outcome = Singa("bench job.conf --device cuda:0 --seconds 0 --json" + options);
+    EXPECT_EQ(outcome.err, "");
+    return nlohmann::json::parse(outcome.out);
+  };
+  EXPECT_EQ(bench(" --layers --set precision=kBF16").at("replayed"), true);
+  EXPECT_EQ(bench(" --set optimize.replay=false").at("replayed"), false);
+}
+
+using FailingGpu = TinyJob;
+
+TEST_F(FailingGpu, AFaultOrAFullMemoryEndsTheRunWithOneMessage) {
+  SINGA_NEED_DEVICE("simulated");
+  const std::map<std::string, std::string> faults = {
+      {"SINGA_SIMULATOR_FAULT=crash_convolution", "cudaErrorIllegalAddress"},
+      {"SINGA_SIMULATOR_MEMORY_MB=33", "out of memory: "}};
+  for (const auto& [fault, message] : faults) {
+    const Outcome outcome = Singa(
+        "train job.conf --device cuda:0 --overwrite --set layer.data.store_conf.batchsize=4000",
+        {{"SINGA_CUDA_MODULE=" + ModulePath("simulated_cuda"), fault}});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_TRUE(Says(Split(outcome.err).back(), {"singa: error: ", message}));
+  }
+}
+
+class DescribedH100 : public TinyJob {
+ protected:
+  void SetUp() override { SINGA_NEED_DEVICE("simulated"); }
+
+  /// Builds the job's nets in every mode. It cannot run them, and so cannot time kernels either.
+  static void ExpectPlans(const fs::path& job, const Strings& overrides = {}) {
+    for (const Precision precision : {Precision::kFloat32, Precision::kTF32, Precision::kBF16}) {
+      for (const bool deterministic : {false, true}) {
+        const simulator::Counters before = SimulatorCounters("described_h100");
+        const JobSummary summary =
+            CheckJob(Job::FromFile(job, overrides), {.name = "cuda:0",
+                                                     .precision = precision,
+                                                     .deterministic = deterministic,
+                                                     .autotune = false});
+        const simulator::Counters after = SimulatorCounters("described_h100");
+        EXPECT_EQ(after.convolution_plans > before.convolution_plans,
+                  std::ranges::count(summary.layers, "kConvolution", &LayerSummary::type) > 0);
+        EXPECT_EQ(after.refusals, before.refusals);
+      }
+    }
+  }
+
+ private:
+  ScopedVariable module_{"SINGA_CUDA_MODULE", ModulePath("described_h100").c_str()};
+};
+
+TEST_F(DescribedH100, PlansEveryConvolutionOfEveryBenchJob) {
+  for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
+    SCOPED_TRACE(job.path());
+    ExpectPlans(job);
+  }
+}
+
+TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
+  // Blank stand-ins for each example's data, with as many test samples, for the last batch's sake.
+  const auto write = [](const std::string& stem, uint32_t count) {
+    WriteFile(stem + "-images", Idx(kIdxByte, {count, 28, 28}, std::string(count * 784, 0)));
+    WriteFile(stem + "-labels", Idx(kIdxByte, {count}, std::string(count, 0)));
+  };
+  write("fashion", 10000);
+  const std::map<std::string, Strings> data = {
+      {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}}};
+  for (const auto& example : fs::directory_iterator(SINGA_SOURCE_DIR "/examples")) {
+    SCOPED_TRACE(example.path());
+    ExpectPlans(example.path() / "job.conf", data.at(example.path().filename()));
+  }
+}
+
+TEST_F(DescribedH100, PlansUnusualConvolutions) {
+  std::string layers;
+  for (const char* conf :
+       {"num_filters: 6", "num_filters: 6 groups: 6 pad: 1", "num_filters: 12 groups: 6 pad: 3",
+        "num_filters: 7 dilation: 2 stride: 2", "num_filters: 1 kernel: 1 stride: 2 pad: 1",
+        "num_filters: 5 kernel_y: 1 kernel_x: 4 pad_x: 2 stride_y: 2"}) {
+    layers += fmt::format("layer {{ type: kConvolution convolution_conf {{ {} }} }}\n", conf);
+  }
+  WriteFile("odd.conf", fmt::format(R"(train_steps: 1 neuralnet {{
+      layer {{ type: kRandomInput store_conf {{ batchsize: 1 shape: [5, 11, 13] }} }} {}
+      layer {{ type: kSoftmaxLoss }} }})",
+                                    layers));
+  ExpectPlans("odd.conf");
+}
+
+}  // namespace
+}  // namespace singa::test
