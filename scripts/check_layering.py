@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # From the bottom up. A folder may include itself and those before it.
-ROWS = ["core", "ops", "backend", "io", "data", "net", "layers", "train", "job", "cli"]
+ROWS = ["core", "ops", "backend", "io", "data", "net", "layers", "train", "job", "tools", "cli"]
 
 # Headers that only one place may include. A back end is reached through its interface in ops, so
 # only the function that registers it may name it.

@@ -2,6 +2,7 @@
 
 // Each command prints its results to stdout and all else to stderr, and returns the exit status.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,12 @@ struct Arguments {
   bool json = false;
   bool layers = false;
   double seconds = 3;
+
+  bool self_test = false;
+  bool quick = false;
+  std::string only;
+  double timeout = 120;
+  std::optional<size_t> report_from;  ///< Makes this process a child of the self-test.
 };
 
 /// The job with --set and --weights applied.
@@ -36,5 +43,8 @@ int Test(const Arguments& arguments);
 int Predict(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
+int Devices(const Arguments& arguments);
+/// What Devices does with --self-test.
+int TestDevices(const Arguments& arguments);
 
 }  // namespace singa::cli

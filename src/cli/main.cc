@@ -52,6 +52,8 @@ class Parser {
     bench.add_option("--seconds", arguments_.seconds, "How long to measure (default: 3)")
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
+
+    AddDevicesCommand();
   }
 
   int Run(int argc, char** argv) {
@@ -63,7 +65,8 @@ class Parser {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
       if (chosen.empty() && argc > 1) {
         throw InputError(fmt::format(
-            "\"{}\" is not a command; the commands are train, test, predict, check and bench",
+            "\"{}\" is not a command; the commands are train, test, predict, check, bench "
+            "and devices",
             argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
@@ -106,6 +109,27 @@ class Parser {
         ->required()
         ->type_name("");
     return app;
+  }
+
+  void AddDevicesCommand() {
+    CLI::App& app = *app_.add_subcommand("devices", "List the CPU and the GPUs, or test them");
+    app.callback([this] { command_ = Devices; });
+    auto* test = app.add_flag("--self-test", arguments_.self_test,
+                              "Check a device's results against plain code on the CPU");
+    app.add_option("--device", arguments_.device.name, "cpu or cuda:N (default: every GPU)")
+        ->type_name("NAME")
+        ->needs(test);
+    app.add_flag("--quick", arguments_.quick, "Leave out the large shapes")->needs(test);
+    app.add_option("--only", arguments_.only,
+                   "ops, fusion, replay or training; with TEXT, the checks whose name has it")
+        ->type_name("GROUP[:TEXT]")
+        ->needs(test);
+    app.add_option("--timeout", arguments_.timeout, "The time for one check (default: 120)")
+        ->check(CLI::Range(0.0, 86400.0).description(""))
+        ->type_name("S")
+        ->needs(test);
+    app.add_option("--report-from", arguments_.report_from)->group("")->needs(test);
+    app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
   }
 
   CLI::App app_{"singa trains neural networks from job files.", "singa"};
