@@ -15,8 +15,10 @@ ROWS = ["core", "ops", "backend", "io", "data", "net", "layers", "train", "job",
 # only the function that registers it may name it.
 CONFINED: dict[str, str | tuple[str, ...]] = {
     r"oneapi/.*|dnnl.*|cblas\.h|omp\.h": "src/backend/cpu/",
+    r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
+    r"backend/cuda/.*": "src/backend/cuda/",
     r"backend/.*": ("src/backend/", "src/job/builtins.cc"),
-    r"ops/backend\.h": ("src/backend/", "src/ops/"),
+    r"ops/(backend|checks)\.h": ("src/backend/", "src/ops/"),
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
@@ -54,7 +56,7 @@ def find_faults(files: list[Path]) -> Iterator[str]:
 
 
 def main() -> int:
-    patterns = ["include/**/*.h", "src/**/*.h", "src/**/*.cc"]
+    patterns = ["include/**/*.h", "src/**/*.h", "src/**/*.cc", "src/**/*.cuh", "src/**/*.cu"]
     files = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
     faults = list(find_faults(files))
     print(*faults, f"layering: {len(files)} files, {len(faults)} faults", sep="\n")

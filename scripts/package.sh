@@ -104,6 +104,8 @@ copy_licences() {
   done
   dpkg-query --show --showformat='${Package} ${Version}, from the source package ${source:Package}\n' \
     "${names[@]}" | sort --unique >"$folder/PACKAGES"
+  $cpu_only || echo "CUDA runtime, within libsinga_cuda.so, under NVIDIA's CUDA Toolkit End User" \
+    "License Agreement, whose Attachment A allows that" >>"$folder/PACKAGES"
   # The copyright files point to these in place of quoting them.
   for text in /usr/share/common-licenses/*; do
     if grep --quiet --fixed-strings "$text" "$folder"/*.copyright; then

@@ -39,9 +39,15 @@ def read_dependencies(build: Path) -> dict[Path, list[Path]]:
     return dependencies
 
 
-def check(source: Path, stamp: Path, build: Path) -> bool:
+def cxx_commands(build: Path) -> list[dict[str, str]]:
+    """Clang cannot read nvcc's options, so kernels are checked as the simulator compiles them."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    return [entry for entry in entries if " -x cu " not in entry["command"]]
+
+
+def check(source: Path, stamp: Path, database: Path) -> bool:
     # GCC's warning options are not all known to Clang.
-    command = [TIDY, "--quiet", "-p", str(build), "--extra-arg=-Wno-unknown-warning-option"]
+    command = [TIDY, "--quiet", "-p", str(database), "--extra-arg=-Wno-unknown-warning-option"]
     result = subprocess.run([*command, str(source)], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
@@ -57,8 +63,13 @@ def main() -> int:
     setup = output_of(TIDY, "--version") + digest(ROOT / ".clang-tidy")
     CACHE.mkdir(parents=True, exist_ok=True)
 
+    entries = cxx_commands(build)
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(json.dumps(entries))
+
     stamps = {}
-    for entry in json.loads((build / "compile_commands.json").read_text()):
+    for entry in entries:
         source = Path(entry["file"])
         if any(source.is_relative_to(prefix) for prefix in wanted):
             parts = [setup, entry["command"].replace(str(ROOT), "")]
@@ -69,7 +80,7 @@ def main() -> int:
 
     stale = [source for source, stamp in stamps.items() if not stamp.exists()]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: check(source, stamps[source], build), stale))
+        results = list(pool.map(lambda source: check(source, stamps[source], database), stale))
     print(f"clang-tidy: {len(stamps)} files, {len(stale)} checked, {results.count(False)} faulty")
     return 0 if all(results) else 1
 

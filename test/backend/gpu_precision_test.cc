@@ -158,10 +158,10 @@ TEST_P(SimulatedPrecisionTest, ProductsWithoutAFusedKernelGiveTheSameResults) {
   };
   const int64_t before = SimulatorCounters().lt_matmuls;
   const NamedValues fused = gradients();
-  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 2);
+  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 3);  // The one with a ReLU is tried first.
   const ScopedVariable fault("SINGA_SIMULATOR_FAULT", "no_heuristics");
   EXPECT_TRUE(Near(gradients(), fused));
-  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 2);
+  EXPECT_EQ(SimulatorCounters().lt_matmuls, before + 3);
 }
 
 TEST_P(SimulatedPrecisionTest, AConvolutionIsPlannedOnceAndTimedOnlyOnRequest) {

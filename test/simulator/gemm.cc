@@ -1,6 +1,7 @@
 #include "simulator/gemm.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <utility>
 #include <vector>
@@ -70,7 +71,9 @@ void Compute(const Gemm& gemm) {
     }
   }
   if (gemm.relu) {
-    for (double& value : d) value = value < 0 ? 0 : value;  // Keeps NaN, so that poison shows.
+    // It normally keeps NaN, so that poison shows.
+    const bool lossy = InjectedFault() == Fault::kLossyRelu;
+    for (double& value : d) value = value < 0 || (lossy && std::isnan(value)) ? 0 : value;
   }
   Scatter(d, Columns(gemm.d));
 }

@@ -19,6 +19,7 @@ enum class Fault : uint8_t {
   kWrongGemm,         ///< Matrix products are 5% too large.
   kCrashConvolution,  ///< A convolution leaves a sticky cudaErrorIllegalAddress.
   kRacyEngines,       ///< The nondeterministic cuDNN engine is the first and the fastest.
+  kLossyRelu,         ///< cuBLASLt's ReLU turns NaN into 0.
 };
 Fault InjectedFault();
 

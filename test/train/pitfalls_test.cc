@@ -171,5 +171,23 @@ TEST_P(NumericsPitfallTest, ANetWithNoInitializerLearns) {
   EXPECT_LT(losses.back(), 0.1);
 }
 
+TEST_P(NumericsPitfallTest, AFusedReluKeepsNanWhateverTheVendorsDoes) {
+  for (const char* fault : {"none", "lossy_relu"}) {
+    const ScopedVariable variable("SINGA_SIMULATOR_FAULT", fault);
+    for (const char* head :
+         {"type: kConvolution convolution_conf { num_filters: 8 }",
+          "type: kInnerProduct innerproduct_conf { num_output: 8 }", "type: kBatchNorm"}) {
+      const auto net = Build(Source("x", {2, 8, 3, 3}) + fmt::format(R"(layer {{ name: "head" {} }}
+          layer {{ type: kReLU }} layer {{ name: "dot" user_type: "Dot" }})",
+                                                                     head),
+                             {.device = Device::Open(GetParam())});
+      ASSERT_EQ(net->layer("head").fused().size(), 1U);
+      Assign(ParamOf(*net, "x.value").data(), Values(144, NAN));
+      net->Forward(true);
+      EXPECT_TRUE(std::isnan(SeenBy(*net, "dot").values[0])) << head << ", " << fault;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace singa::test

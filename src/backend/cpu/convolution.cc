@@ -74,13 +74,11 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
     const Problem p(spec);
     const auto geometry = std::tuple(p.strides, p.gaps, p.pads, p.pads);
 
-    dnnl::primitive_attr attributes = BorrowedScratch();
-    if (spec.relu) AppendRelu(attributes);
     const auto forward = Describe<dnnl::convolution_forward>(
         std::tuple_cat(
             std::tuple(dnnl::prop_kind::forward_training, kDirect, p.x, p.any_filter, p.bias, p.y),
             geometry),
-        attributes);
+        BorrowedScratch());
     forward_ = {{forward, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST}},
                 Primitive::Reorder(p.stored_filter, forward.weights_desc()),
                 forward.weights_desc().get_size()};
@@ -119,6 +117,8 @@ class OneDnnConvolution final : public ops::ConvolutionPlan {
     void* const scratch = forward_.scratch(workspace);
     forward_.reorder.Run({filter.data(), Pass::filter(workspace)}, scratch);
     forward_.kernel.Run({x.data(), Pass::filter(workspace), bias.address(), y.data()}, scratch);
+    // oneDNN's own ReLU turns NaN into 0, which would hide that a run has diverged.
+    if (spec_.relu) ops::Unary(ops::Relu{}, y, y);
   }
 
   void BackwardInput(const Tensor& filter, const Tensor& dy, const Sink& dx,

@@ -21,16 +21,6 @@ dnnl::primitive_attr BorrowedScratch() {
   return attributes;
 }
 
-void AppendRelu(dnnl::primitive_attr& attributes) {
-  dnnl::post_ops after;
-#if DNNL_VERSION_MAJOR >= 3
-  after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-  after.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
-  attributes.set_post_ops(after);
-}
-
 Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::initializer_list<int> roles)
     : primitive_(descriptor.get()),
       stream_(CpuEngine()),

@@ -20,8 +20,6 @@ bool HasAvx512Kernels();
 /// another thread than the one that made it.
 dnnl::primitive_attr BorrowedScratch();
 
-void AppendRelu(dnnl::primitive_attr& attributes);
-
 /// The descriptor of a `Kind` of primitive. `arguments` are those of the operation, and `hint` is
 /// the forward descriptor that a backward one needs.
 template <typename Kind, typename... Hint, typename... Arguments>

@@ -16,10 +16,12 @@ void Check(cublasStatus_t status, const char* doing) {
 
 void CheckDescription(cublasStatus_t status) { Check(status, "describing a matrix product"); }
 
+size_t ElementBytes(const Gemm::Matrix& matrix) { return matrix.type == CUDA_R_32F ? 4 : 2; }
+size_t PitchBytes(const Gemm::Matrix& matrix) { return matrix.pitch * ElementBytes(matrix); }
+
 /// What every column's address is a multiple of. Heuristics assume 256 bytes unless told.
 uint32_t AlignmentOf(const Gemm::Matrix& matrix) {
-  const size_t pitch_bytes = matrix.pitch * (matrix.type == CUDA_R_32F ? size_t{4} : size_t{2});
-  const uintptr_t bits = reinterpret_cast<uintptr_t>(matrix.data) | pitch_bytes | 256;
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(matrix.data) | PitchBytes(matrix) | 256;
   return static_cast<uint32_t>(bits & -bits);
 }
 
@@ -83,21 +85,46 @@ bool Blas::MultiplyFused(const Gemm& gemm, const void* bias, bool relu) {
 
   const Queue::Turn turn(*context_.queue);
   auto found = plans_.find(key);
-  if (found == plans_.end()) found = plans_.emplace(key, Plan(key, bias)).first;
-  std::optional<FusedPlan>& plan = found->second;
-  if (!plan) return false;
-  if (bias != nullptr) Set(plan->operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-  const cublasStatus_t status =
-      cublasLtMatmul(fused_.get(), plan->operation.get(), &kOne, gemm.a.data, plan->a.get(),
-                     gemm.b.data, plan->b.get(), gemm.adds ? &kOne : &kZero, gemm.c.data,
-                     plan->c.get(), gemm.c.data, plan->c.get(), &plan->choice.algo,
-                     context_.scratch.get(), plan->choice.workspaceSize, turn.stream());
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) {  // The heuristics do not see every argument.
-    plan.reset();
-    return false;
+  if (found == plans_.end()) {
+    std::optional<FusedPlan> made = Plan(key, bias);
+    if (made && relu && !KeepsNan(*made, gemm, bias)) made.reset();
+    found = plans_.emplace(key, std::move(made)).first;
   }
+  std::optional<FusedPlan>& plan = found->second;
+  if (plan && !Run(*plan, gemm, bias)) plan.reset();
+  return plan.has_value();
+}
+
+bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const {
+  const Queue::Turn turn(*context_.queue);
+  if (bias != nullptr) Set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  const cublasStatus_t status =
+      cublasLtMatmul(fused_.get(), plan.operation.get(), &kOne, gemm.a.data, plan.a.get(),
+                     gemm.b.data, plan.b.get(), gemm.adds ? &kOne : &kZero, gemm.c.data,
+                     plan.c.get(), gemm.c.data, plan.c.get(), &plan.choice.algo,
+                     context_.scratch.get(), plan.choice.workspaceSize, turn.stream());
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;  // The heuristics do not see it all.
   Check(status, "multiplying matrices");
   return true;
+}
+
+// A ReLU that turns NaN into 0 would hide that a run has diverged, and cuBLASLt does not say what
+// its own does. So each kernel is tried once, adding its product to a matrix of NaN.
+bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const {
+  const auto check = [](cudaError_t status) { cuda::Check(status, "trying a matrix product"); };
+  const Queue::Turn turn(*context_.queue);
+  cudaStream_t stream = turn.LiveStream("making a plan");
+  const size_t bytes = PitchBytes(gemm.c) * gemm.n;
+  const Block result(context_.pool, bytes);
+  check(cudaMemsetAsync(result.get(), 0xFF, bytes, stream));
+  gemm.c.data = result.get();
+  gemm.adds = true;
+  if (!Run(plan, gemm, bias)) return false;
+  uint32_t first = 0;
+  check(
+      cudaMemcpyAsync(&first, result.get(), ElementBytes(gemm.c), cudaMemcpyDeviceToHost, stream));
+  context_.queue->Synchronize();
+  return first != 0;
 }
 
 std::optional<Blas::FusedPlan> Blas::Plan(const Key& key, const void* bias) const {

@@ -32,7 +32,8 @@ class Blas {
 
   void Multiply(const Gemm& gemm);
   /// Also adds `bias`, which is m elements of c's type, or null, to each column, and then applies a
-  /// ReLU. Returns false, having done nothing, if cuBLASLt has no kernel for that.
+  /// ReLU. Returns false, having done nothing, if cuBLASLt has no kernel for that which keeps a
+  /// NaN.
   bool MultiplyFused(const Gemm& gemm, const void* bias, bool relu);
 
  private:
@@ -62,6 +63,9 @@ class Blas {
 
   cublasComputeType_t ComputeType(cudaDataType_t factors) const;
   std::optional<FusedPlan> Plan(const Key& key, const void* bias) const;
+  /// False if the kernel declines.
+  bool Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const;
+  bool KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const;
 
   const Context& context_;
   // The queue's Turn guards what follows.

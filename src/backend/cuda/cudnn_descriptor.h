@@ -42,7 +42,9 @@ class Descriptor {
   /// Comes after the last Set, and before any use.
   Descriptor& Finalize();
   /// For where a refusal is normal.
-  bool TryFinalize() { return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS; }
+  [[nodiscard]] bool TryFinalize() const {
+    return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS;
+  }
 
   /// At most `most` values of an attribute.
   template <typename Value>

@@ -1,6 +1,6 @@
 // The built-in layers against unfused ones on the CPU, and against unfused ones on the device.
 
-#include "tools/self_test_net.h"
+#include "tools/self_test/net.h"
 
 namespace singa::self_test {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/self_test_trial.h"
+#include "tools/self_test/trial.h"
 
 #include <algorithm>
 

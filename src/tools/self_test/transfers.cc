@@ -6,7 +6,7 @@
 #include "core/random.h"
 #include "ops/elementwise.h"
 #include "ops/queue.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 namespace {

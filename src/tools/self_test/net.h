@@ -4,7 +4,7 @@
 // gradient is that of an input. A probe keeps what it reads, and sends back a given gradient.
 
 #include "singa/net/neural_net.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 

@@ -1,7 +1,7 @@
 // Checks of matrix products.
 
 #include "ops/matmul.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 namespace {

@@ -3,7 +3,7 @@
 #include "io/prototxt.h"
 #include "singa/job.pb.h"
 #include "singa/train/updater.h"
-#include "tools/self_test_net.h"
+#include "tools/self_test/net.h"
 
 namespace singa::self_test {
 namespace {

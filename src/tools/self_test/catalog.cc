@@ -1,4 +1,4 @@
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 #include "core/bfloat16.h"
 

@@ -4,7 +4,7 @@
 
 #include "job/training.h"
 #include "singa/job.pb.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 namespace {

@@ -1,8 +1,9 @@
 // Checks of the element-wise operations, and of the sums that broadcast sinks collect.
 
 #include "ops/elementwise.h"
+
 #include "ops/update.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 namespace {

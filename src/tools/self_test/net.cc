@@ -1,4 +1,4 @@
-#include "tools/self_test_net.h"
+#include "tools/self_test/net.h"
 
 #include <algorithm>
 #include <mutex>

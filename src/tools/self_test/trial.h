@@ -91,7 +91,7 @@ class Trial {
 
 /// The worst place in a comparison.
 struct Difference {
-  double error = 0;  ///< As self_test_limits.h defines it. Infinite for a misplaced NaN.
+  double error = 0;  ///< As limits.h defines it. Infinite for a misplaced NaN.
   std::string where = {};
 };
 

@@ -1,7 +1,8 @@
 // Checks of softmax and the classification measures.
 
 #include "ops/softmax.h"
-#include "tools/self_test_catalog.h"
+
+#include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "tools/self_test_catalog.h"
+#include "tools/self_test/catalog.h"
 
 namespace singa {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "tools/self_test_limits.h"
-#include "tools/self_test_trial.h"
+#include "tools/self_test/limits.h"
+#include "tools/self_test/trial.h"
 
 namespace singa::self_test {
 
