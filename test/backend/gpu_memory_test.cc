@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "backend/gpu_test.h"
+#include "singa/core/worker_thread.h"
 #include "singa/ops/ops.h"
 
 namespace singa::test {
@@ -129,6 +130,33 @@ TEST_P(SimulatedMemoryTest, OneThreadDrivesTwoGpusAndNothingIsLeftBehind) {
     EXPECT_GT(SimulatorCounters().live_blocks, blocks);
   }
   EXPECT_EQ(SimulatorCounters().live_blocks, blocks);
+}
+
+TEST_P(SimulatedMemoryTest, AnUploadIsNotStagedInBlocksThatQueuedWorkStillUses) {
+  const ScopedVariable schedule("SINGA_SIMULATOR_SCHEDULE", "eager");
+  const Tensor target = Tensor::Empty({1024}, device());
+  const Tensor square = Tensor::Empty({1024}, device());
+  {
+    const Tensor temporary = Full({1024}, 6, device());  // As large as a slot will be.
+    Store(Multiply(temporary, temporary), {square});
+  }
+  Assign(target, Values(1024, -1));
+  EXPECT_EQ(Read(target), Values(1024, -1));
+  EXPECT_EQ(Read(square), Values(1024, 36));
+}
+
+TEST_P(SimulatedMemoryTest, AWorkerThreadStaysBoundToItsGpuWhileItUsesAnother) {
+  int before = -1;
+  int after = -1;
+  WorkerThread thread(Device::Open({.name = "simulated:1"}), [&](const WorkerThread&) {
+    before = SimulatorCounters().current_device;
+    Read(Full({1}, 0, device()));
+    after = SimulatorCounters().current_device;
+  });
+  thread.Start();
+  thread.Join();
+  EXPECT_EQ(before, 1);
+  EXPECT_EQ(after, 1);
 }
 
 }  // namespace

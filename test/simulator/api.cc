@@ -24,6 +24,7 @@ uintptr_t NewHandleValue() {
 
 extern "C" Counters SingaSimulatorCounters() {
   const std::scoped_lock lock(Global<std::mutex>());
+  Count().current_device = ThisThread().device;
   return Count();
 }
 

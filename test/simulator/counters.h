@@ -21,6 +21,7 @@ struct Counters {
   int64_t convolution_plans;  ///< Execution plans that were finalized.
   /// Misuses, each explained on stderr. Injected faults and lack of memory are not among them.
   int64_t refusals;
+  int current_device;  ///< Not a total: that of the calling thread.
 };
 
 /// Look it up with dlsym: each module has counters of its own.
