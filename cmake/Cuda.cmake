@@ -9,7 +9,7 @@ endif()
 find_package(CUDAToolkit 13 QUIET)
 set(CMAKE_INCLUDE_PATH ${CMAKE_INCLUDE_PATH} ${CUDAToolkit_INCLUDE_DIRS})
 set(CMAKE_LIBRARY_PATH ${CMAKE_LIBRARY_PATH} ${CUDAToolkit_LIBRARY_DIR})
-find_library(cudnn_graph_LIBRARY cudnn_graph)
+find_library(cudnn_graph_LIBRARY NAMES cudnn_graph libcudnn_graph.so.9)
 if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT cudnn_graph_LIBRARY)
   set(reason "the CUDA module needs the CUDA toolkit 13 or newer, with nvcc, and cuDNN 9")
   if(NOT SINGA_CUDA STREQUAL "AUTO")
@@ -19,7 +19,14 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT cudnn_graph_L
   return()
 endif()
 singa_find_library(cudnn cudnn.h cudnn)
-singa_find_library(cudnn_graph cudnn_graph.h cudnn_graph)
+
+# libcudnn loads these parts on first use, and without one it offers no kernels or ends the process.
+# Linking them turns that into a library that is missing when the module is opened.
+foreach(part IN ITEMS graph heuristic engines_precompiled engines_runtime_compiled)
+  find_library(cudnn_${part}_LIBRARY NAMES cudnn_${part} libcudnn_${part}.so.9 REQUIRED)
+  target_link_libraries(singa_deps::cudnn INTERFACE ${cudnn_${part}_LIBRARY})
+endforeach()
+target_link_options(singa_deps::cudnn INTERFACE LINKER:--no-as-needed)
 
 # Machine code for Ampere and Hopper, and PTX, which the driver compiles for anything newer.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})

@@ -115,7 +115,7 @@ bench() {
 
 run_part() {
   case $1 in
-    devices) "$singa" devices ;;
+    devices) "$singa" devices && "$singa" check "$root/bench/jobs/mlp.conf" --device "$device" >/dev/null ;;
     self-test) "$singa" devices --self-test --device "$device" ;;
     sanitize) sanitize ;;
     bench) bench ;;
@@ -135,7 +135,7 @@ main() {
     status=$?
     if ((status == 0)); then
       summary+=("$part: passed in $SECONDS s")
-    elif ((status == 2)) && [[ $part == self-test && $device != cpu ]]; then
+    elif ((status == 2)) && [[ $part == devices && $device != cpu ]]; then
       summary+=("$part: there is no usable GPU $device; singa gives the reason above")
       worst=2
     else

@@ -21,6 +21,17 @@ target_link_libraries(singa_objects PUBLIC
 set_source_files_properties(core/version.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_VERSION="${PROJECT_VERSION}")
 
+# libsinga and a module exchange C++ objects, so they must agree on these headers.
+file(GLOB shared_headers CONFIGURE_DEPENDS
+  ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/*.h backend/modules/*_module.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
+foreach(header IN LISTS shared_headers)
+  file(SHA256 ${header} digest)
+  string(SHA256 module_interface "${module_interface}${digest}")
+endforeach()
+set_source_files_properties(backend/modules/cuda_loader.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
+
 # Kernels read neither errno nor the floating-point flags, and keeping those exact would stop their
 # loops from vectorising. Unlike -ffast-math, this keeps NaN, infinity and the order of sums.
 file(GLOB kernel_sources CONFIGURE_DEPENDS backend/cpu/*.cc)

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cstdlib>
+
 #include "cli/commands.h"
 #include "cli/format.h"
 #include "singa/core/allocation_mode.h"
@@ -57,6 +59,9 @@ int Devices(const Arguments& arguments) {
     rows.push_back({"software", fmt::format("{}", fmt::join(survey.software, ", "))});
   }
   rows.push_back({"auto", chosen});
+  const char* const variable = std::getenv("SINGA_DEVICE");
+  const std::string preset = variable != nullptr ? variable : "";
+  if (!preset.empty()) rows.push_back({"default", preset + ", from SINGA_DEVICE"});
   PrintTable(rows, 2);
   return 0;
 }

@@ -86,7 +86,9 @@ class Parser {
                    "layer.data.store_conf.batchsize=32")
         ->allow_extra_args(false)
         ->type_name("FIELD=VALUE");
-    app.add_option("--device", arguments_.device.name, "auto, cpu or cuda:N")->type_name("NAME");
+    app.add_option("--device", arguments_.device.name, "auto, cpu or cuda:N")
+        ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
+        ->type_name("NAME");
     app.add_option("--threads", arguments_.device.threads, "CPU threads (default: one per core)")
         ->check(CLI::Range(1, 1024).description(""))
         ->type_name("N");

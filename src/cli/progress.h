@@ -16,6 +16,7 @@ class Progress {
   ~Progress() { EraseBar(); }
 
   void Start(const RunStart& run);
+  const RunStart& run() const { return run_; }
   void Step(int64_t steps_done, double loss);
   void Show(const Report& report);
   /// Prints a line above the bar. A log that cannot be written does not stop the run.

@@ -21,11 +21,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-const char* NameOf(Precision precision) {
-  if (precision == Precision::kFloat32) return "float32";
-  return precision == Precision::kTF32 ? "TF32" : "bf16";
-}
-
 Json ToJson(const SelfTestResult& result) {
   return {{"passed", result.passed},
           {"error", result.error ? Json(*result.error) : Json()},

@@ -43,6 +43,7 @@ ExistingRun ExistingRunOf(const Arguments& arguments) {
 Json ToJson(const RunResult& result, const Progress& progress) {
   Json json = {{"finished", result.finished},
                {"step", result.step},
+               {"device", progress.run().device},
                {"seconds", progress.elapsed().count()},
                {"mean_ms_per_step", progress.step_time().count()},
                {"checkpoint", result.checkpoint.string()}};

@@ -72,9 +72,7 @@ AllocationMode AllocationMode::Parse(std::string_view text, const NoticeCallback
       return indices->size() == 1 ? SingleGPU(indices->front()) : MultiGPU(*indices);
     }
   }
-  Fail(R"(there is no device "{}"; write "auto", "cpu", "cuda:0", "cuda:0,1", "cuda:all" or )"
-       R"("cluster")",
-       text);
+  Fail(R"(there is no device "{}"; write "cpu", "cuda:0" for the first GPU, or "auto")", text);
 }
 
 std::string AllocationMode::ToString() const {

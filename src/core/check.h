@@ -20,6 +20,13 @@ struct fmt::formatter<singa::Shape> : fmt::formatter<fmt::string_view> {
 
 namespace singa {
 
+/// Something that works on the CPU cannot be done on a device that queues or records its work. The
+/// net adds the name of the layer that tried.
+class SINGA_API QueueError : public Error {
+ public:
+  using Error::Error;
+};
+
 template <typename Exception = InputError, typename... Args>
 [[noreturn]] void Fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Exception(fmt::format(format, std::forward<Args>(args)...));

@@ -51,7 +51,7 @@ std::vector<float> DownloadExtent(const Tensor& tensor) {
     tensor.device()->Download(bits.data(), tensor.address(), bits.size() * sizeof(uint16_t));
     std::ranges::transform(bits, host.begin(), FromBFloat16);
   } else {
-    tensor.device()->Download(host.data(), tensor.data(), host.size() * sizeof(float));
+    tensor.device()->Download(host.data(), tensor.device_data(), host.size() * sizeof(float));
   }
   return host;
 }
@@ -62,7 +62,7 @@ void UploadExtent(const Tensor& tensor, std::span<const float> host) {
     std::ranges::transform(host, bits.begin(), ToBFloat16);
     tensor.device()->Upload(tensor.address(), bits.data(), bits.size() * sizeof(uint16_t));
   } else {
-    tensor.device()->Upload(tensor.data(), host.data(), host.size_bytes());
+    tensor.device()->Upload(tensor.device_data(), host.data(), host.size_bytes());
   }
 }
 
@@ -77,6 +77,7 @@ void RequireWholeTransfer(const Tensor& tensor, size_t bytes) {
 class Tensor::Storage {
  public:
   Storage(std::shared_ptr<Device> device, size_t bytes) : device_(std::move(device)) {
+    device_->BeforeAllocation();
     device_->pool().Malloc(&memory_, bytes);
   }
   Storage(const Storage&) = delete;
@@ -128,6 +129,12 @@ bool Tensor::IsSameView(const Tensor& other) const {
 void Tensor::RequireType(DType dtype) const {
   Require(defined(), "the tensor is undefined");
   Require(dtype == dtype_, "the tensor holds {}, not {}", NameOf(dtype_), NameOf(dtype));
+}
+
+void Tensor::RequireHost() const {
+  if (!device()->asynchronous()) return;
+  Fail<QueueError>("the host cannot touch a tensor on {}; use ToVector and Assign, or --device cpu",
+                   device()->name());
 }
 
 Tensor Tensor::View(const Shape& shape, const Strides& strides, size_t byte_offset) const {

@@ -85,7 +85,7 @@ BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOpt
   // The worker's position in the data stays where it is, so its first batch stays resident.
   const auto train = [&](int steps) {
     for (int i = 0; i < steps; ++i) worker.TrainOneBatch(step++, performance);
-    worker.RequireFiniteLoss(performance);
+    worker.RequireFiniteLoss();
   };
   train(kWarmupSteps);
   const int burst = training.device->asynchronous() ? 10 : 1;

@@ -135,9 +135,12 @@ class EuclideanLossLayer final : public Layer {
 
 void RegisterLossLayers() {
   using Labels = LayerTraits::Labels;
-  RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, {LayerRole::kLoss, 2, 2, Labels::kSecondSource});
+  LayerTraits classifier{LayerRole::kLoss, 2, 2, Labels::kSecondSource};
+  classifier.reads_scores = true;
+  RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, classifier);
+  classifier.role = LayerRole::kMetric;
+  RegisterBuiltin<AccuracyLayer>(kAccuracy, classifier);
   RegisterBuiltin<EuclideanLossLayer>(kEuclideanLoss, {LayerRole::kLoss, 2, 2, Labels::kByDefault});
-  RegisterBuiltin<AccuracyLayer>(kAccuracy, {LayerRole::kMetric, 2, 2, Labels::kSecondSource});
 }
 
 }  // namespace singa

@@ -74,8 +74,8 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
 MemoryUse InputLayer::Prepare() {
   raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
   if (has_labels()) {
-    labels_ = Tensor::Empty(shape(kLabels), device());
     step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
+    labels_ = whole_step() ? step_labels_ : Tensor::Empty(shape(kLabels), device());
   }
   if (dataset_) loader_.emplace(dataset_, loading_);
   return {};
@@ -96,7 +96,7 @@ void InputLayer::Load(const BatchPosition& position) {
     tensor.Upload(whole.subspan(position.micro_batch * tensor.bytes(), tensor.bytes()));
   };
   upload_part(raw_, step_->samples);
-  if (has_labels()) upload_part(labels_, std::as_bytes(std::span(step_->labels)));
+  if (has_labels() && !whole_step()) upload_part(labels_, std::as_bytes(std::span(step_->labels)));
 }
 
 void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {

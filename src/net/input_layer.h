@@ -38,6 +38,9 @@ class InputLayer final : public Layer {
   void RequireInStepWith(const InputLayer& other) const;
 
  private:
+  /// Whether a step has one batch.
+  bool whole_step() const { return loading_.batch_size == shape()[0]; }
+
   std::shared_ptr<const data::Dataset> dataset_;
   data::Loader::Options loading_;
   int64_t skip_ = 0;

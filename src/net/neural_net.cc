@@ -20,6 +20,17 @@ void RequireRunnable(const NetContext& context) {
   Require(!context.options.shapes_only, "a net that was built with shapes_only cannot run");
 }
 
+/// Runs one pass of a layer.
+template <typename Pass>
+void Blaming(const Layer& layer, const Pass& pass) {
+  RequireRunnable(*layer.node().context);
+  try {
+    pass();
+  } catch (const QueueError& error) {
+    Fail<Error>("layer \"{}\": {}", layer.name(), error.what());
+  }
+}
+
 /// Zeroes what a layer's backward pass will read or add to, and nobody has written.
 void ClearUnwrittenGradients(const Node& node) {
   for (const Value& output : node.outputs) {
@@ -92,6 +103,7 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   SortLayers(blueprint);
   DealSlices(blueprint);
   if (chosen.phase == NetPhase::kPredict) PruneForPrediction(blueprint);
+  if (chosen.device->precision() == Precision::kBF16) MarkResults(blueprint);
 
   state.graph = Instantiate(blueprint, state.context);
   BindParams(state.graph, chosen);
@@ -165,16 +177,16 @@ void NeuralNet::Backward() {
 }
 
 void NeuralNet::ForwardLayer(Layer& layer, bool training) {
-  RequireRunnable(*layer.node().context);
-  layer.ComputeFeature(training, layer.srclayers());
+  Blaming(layer, [&] { layer.ComputeFeature(training, layer.srclayers()); });
 }
 
 std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
   const Node& node = layer.node();
-  RequireRunnable(*node.context);
   if (!node.runs_backward) return {};
-  ClearUnwrittenGradients(node);
-  layer.ComputeGradient(layer.srclayers());
+  Blaming(layer, [&] {
+    ClearUnwrittenGradients(node);
+    layer.ComputeGradient(layer.srclayers());
+  });
   return node.finishes;
 }
 

@@ -11,7 +11,7 @@ namespace singa::ops {
 template <typename... Tensors>
 Backend& BackendOf(const Tensor& first, const Tensors&... others) {
   Require(((others.device() == first.device()) && ...),
-          "the tensors of one operation must be on one device");
+          "the tensors of one operation must be on one device, from one call of Device::Open");
   return first.device()->backend();
 }
 

@@ -17,7 +17,7 @@ Shape LoopShape(const Shape& result, const Tensor& sink) {
 
 /// `x` viewed with the loop's shape. It must hold floats.
 Tensor Operand(const Tensor& x, const Shape& shape) {
-  if (x.dtype() != DType::kBFloat16) x.data<float>();
+  if (x.dtype() != DType::kBFloat16) x.device_data<float>();
   return x.Broadcast(shape);
 }
 

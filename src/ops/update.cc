@@ -9,13 +9,13 @@ int UpdateSpec::slots() const {
 }
 
 UpdateBuffers UpdateTensors::addresses() const {
-  return {.p = values.data(),
-          .g = grads.data(),
-          .h = slots.empty() ? nullptr : slots[0].data(),
-          .u = slots.size() < 2 ? nullptr : slots[1].data(),
+  return {.p = values.device_data(),
+          .g = grads.device_data(),
+          .h = slots.empty() ? nullptr : slots[0].device_data(),
+          .u = slots.size() < 2 ? nullptr : slots[1].device_data(),
           .clock = static_cast<const UpdateClock*>(clock.address()),
-          .squared_norm = squared_norm.data(),
-          .halt = halt.data()};
+          .squared_norm = squared_norm.device_data(),
+          .halt = halt.device_data()};
 }
 
 std::unique_ptr<UpdatePlan> UpdatePlan::Make(Device& device, const UpdateSpec& spec) {

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "singa/net/param.h"
-#include "singa/train/updater.h"
+#include "train/update_parts.h"
 
 namespace singa {
 
@@ -22,7 +22,7 @@ class ParamExchange {
   virtual void BeginStep(int64_t step) = 0;
   /// Hands over the finished gradient of `step`, and asks for the next value.
   virtual void Update(Param& param, int64_t step) = 0;
-  /// Says that the step has no more gradients. See Updater::Apply for `halt`.
+  /// Says that the step has no more gradients. See UpdateParts::Apply for `halt`.
   virtual void ApplyUpdates(const Tensor& halt) = 0;
   virtual void FinishStep(int64_t step) = 0;
   /// Returns once the parameter holds its value for `step`.
@@ -33,7 +33,7 @@ class ParamExchange {
 /// travels, and the update waits for the last gradient in order to be one pass.
 class LocalExchange final : public ParamExchange {
  public:
-  explicit LocalExchange(Updater& updater) : updater_(updater) {}
+  explicit LocalExchange(UpdateParts& updater) : updater_(updater) {}
 
   void Put(Param& param, int64_t step) override { param.set_version(step); }
   void Get(Param& /*param*/, int64_t /*step*/) override {}
@@ -44,7 +44,7 @@ class LocalExchange final : public ParamExchange {
   void Collect(Param& /*param*/, int64_t /*step*/) override {}
 
  private:
-  Updater& updater_;
+  UpdateParts& updater_;
 };
 
 }  // namespace singa

@@ -3,18 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <utility>
 
 #include "core/check.h"
-#include "ops/queue.h"
+#include "train/late_reader.h"
 
 namespace singa {
 namespace {
 
 constexpr std::string_view kLoss = "loss";
-
-/// How many batches an asynchronous device may have queued.
-constexpr size_t kBatchesInFlight = 3;
 
 double Mean(double sum, double count) { return count == 0 ? 0 : sum / count; }
 
@@ -26,73 +22,50 @@ double Contribution(const MetricInfo& metric, double mean) {
 }  // namespace
 
 struct Performance::State {
-  /// The tallies of a batch on their way to the host.
-  struct Parcel {
-    std::unique_ptr<ops::Readback> tallies;
-    BatchPosition position;
-  };
-
-  NeuralNet* net = nullptr;
+  NeuralNet& net;
   Totals totals;
   double loss = 0;
-  std::optional<BatchPosition> non_finite;
-  std::vector<Parcel> ring;  // Batch n is in slot n % size.
-  size_t sent = 0;
-  size_t arrived = 0;
+  LateReader reader;
 
-  void Receive() {
-    const Parcel& parcel = ring[arrived % ring.size()];
-    const std::span<const std::byte> bytes = parcel.tallies->Wait();
-    ++arrived;
+  explicit State(NeuralNet& measured)
+      : net(measured),
+        reader(*net.options().device, net.tallies().bytes(),
+               [this](std::span<const std::byte> bytes, const BatchPosition&) { Add(bytes); }) {
+    totals.sums.resize(net.metrics().size());
+    totals.counts.resize(net.metrics().size());
+  }
+
+  void Add(std::span<const std::byte> tallies) {
     loss = 0;
-    bool finite = true;
     for (size_t i = 0; i < totals.sums.size(); ++i) {
       Tally tally;
-      std::memcpy(&tally, &bytes[i * sizeof(Tally)], sizeof(Tally));
+      std::memcpy(&tally, &tallies[i * sizeof(Tally)], sizeof(Tally));
       totals.sums[i] += tally.sum;
       totals.counts[i] += tally.count;
-      const MetricInfo& metric = net->metrics()[i];
-      loss += Contribution(metric, Mean(tally.sum, tally.count));
-      finite = finite && (!metric.IsObjective() || std::isfinite(tally.sum));
+      loss += Contribution(net.metrics()[i], Mean(tally.sum, tally.count));
     }
-    if (!non_finite && !(finite && std::isfinite(loss))) non_finite = parcel.position;
   }
 };
 
-Performance::Performance(NeuralNet& net) : state_(std::make_unique<State>()) {
-  Device& device = *net.options().device;
-  state_->net = &net;
-  state_->totals.sums.resize(net.metrics().size());
-  state_->totals.counts.resize(net.metrics().size());
-  state_->ring.resize(device.asynchronous() ? kBatchesInFlight : 1);
-  for (State::Parcel& parcel : state_->ring) {
-    parcel.tallies = ops::Readback::Make(device, net.tallies().bytes());
-  }
-}
-
+Performance::Performance(NeuralNet& net) : state_(std::make_unique<State>(net)) {}
 Performance::Performance(Performance&&) noexcept = default;
 Performance& Performance::operator=(Performance&&) noexcept = default;
 Performance::~Performance() = default;
 
 Performance::State& Performance::Settled() const {
-  while (state_->arrived < state_->sent) state_->Receive();
+  state_->reader.Settle();
   return *state_;
 }
 
-void Performance::Update() { Update(*state_->net); }
+void Performance::Update() { Update(state_->net); }
 
 void Performance::Update(NeuralNet& net) {
   State& s = *state_;
   Require(net.metrics().size() == s.totals.sums.size() &&
-              net.options().device == s.net->options().device,
+              net.options().device == s.net.options().device,
           "this Performance belongs to another graph or device");
-  State::Parcel& parcel = s.ring[s.sent % s.ring.size()];
-  parcel.tallies->Start(net.tallies());
-  parcel.position = net.position();
-  ++s.sent;
+  s.reader.Send(net.tallies(), net.position());
   s.totals.samples += net.batch_size();
-  // The very first is awaited, so that there is a recent loss from then on.
-  if (s.arrived == 0 || s.sent - s.arrived == s.ring.size()) s.Receive();
 }
 
 void Performance::Reset() {
@@ -106,12 +79,8 @@ double Performance::last_loss() const { return Settled().loss; }
 double Performance::recent_loss() const { return state_->loss; }
 const Performance::Totals& Performance::totals() const { return Settled().totals; }
 
-std::optional<BatchPosition> Performance::TakeNonFinite(bool wait) {
-  return std::exchange((wait ? Settled() : *state_).non_finite, std::nullopt);
-}
-
 std::vector<Metric> Performance::metrics() const {
-  const std::span<const MetricInfo> infos = state_->net->metrics();
+  const std::span<const MetricInfo> infos = state_->net.metrics();
   const Totals& all = totals();
   std::vector<Metric> headline;
   std::vector<float> weights;  // Of the layer behind each headline.

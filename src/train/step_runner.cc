@@ -1,5 +1,8 @@
 #include "train/step_runner.h"
 
+#include <cstring>
+#include <utility>
+
 #include "core/check.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
@@ -13,7 +16,13 @@ StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay,
       exchange_(exchange),
       may_record_(replay && net.options().device->asynchronous()),
       on_notice_(std::move(on_notice)),
-      halt_(Full({1}, 0, net.options().device)) {}
+      halt_(Full({1}, 0, net.options().device)),
+      halt_reader_(*net.options().device, halt_.bytes(),
+                   [this](std::span<const std::byte> bytes, const BatchPosition& position) {
+                     float halt = 0;
+                     std::memcpy(&halt, bytes.data(), sizeof(halt));
+                     if (halt != 0 && !halted_at_) halted_at_ = position;
+                   }) {}
 
 void StepRunner::Run(BatchPosition position, Performance& performance, const Passes& passes) {
   const int64_t batches = net_.options().micro_batches;
@@ -29,7 +38,8 @@ void StepRunner::Run(BatchPosition position, Performance& performance, const Pas
     net_.LoadBatch(position);
     Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], std::cref(work));
     performance.Update(net_);
-    RequireFiniteLoss(performance, false);
+    halt_reader_.Send(halt_, position);
+    if (halted_at_) RequireFiniteLoss();
   }
   exchange_.FinishStep(position.step);
 }
@@ -70,10 +80,10 @@ void StepRunner::WatchLosses() const {
   }
 }
 
-void StepRunner::RequireFiniteLoss(Performance& performance, bool wait) {
-  const std::optional<BatchPosition> position = performance.TakeNonFinite(wait);
+void StepRunner::RequireFiniteLoss() {
+  halt_reader_.Settle();
+  const std::optional<BatchPosition> position = std::exchange(halted_at_, std::nullopt);
   if (!position) return;
-  performance.TakeNonFinite(true);  // Later batches are no news.
   ops::Fill(halt_, 0);
   net_.LoadBatch(*position);
   const Layer* culprit = net_.FindNonFinite(true);

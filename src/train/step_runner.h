@@ -3,9 +3,10 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 
-#include "ops/queue.h"
 #include "singa/train/performance.h"
+#include "train/late_reader.h"
 #include "train/param_exchange.h"
 
 namespace singa {
@@ -26,10 +27,8 @@ class StepRunner {
   /// `position` is that of the step's first batch.
   void Run(BatchPosition position, Performance& performance, const Passes& passes);
 
-  /// Throws Error, naming the step and the first layer at fault, if a loss was not finite. The
-  /// parameters are then as that step found them. Without `wait`, it looks only at what has
-  /// arrived.
-  void RequireFiniteLoss(Performance& performance, bool wait);
+  /// See Worker::RequireFiniteLoss.
+  void RequireFiniteLoss();
 
   /// Whether the last batch was a replay.
   bool replaying() const { return replaying_; }
@@ -51,6 +50,8 @@ class StepRunner {
   bool replaying_ = false;
   const NoticeCallback on_notice_;
   const Tensor halt_;  // Float [1]: 0 until a loss is not finite.
+  LateReader halt_reader_;
+  std::optional<BatchPosition> halted_at_;
   std::array<Variant, 4> variants_;
 };
 

@@ -8,6 +8,7 @@
 #include "ops/update.h"
 #include "singa/ops/ops.h"
 #include "train/schedule.h"
+#include "train/update_parts.h"
 
 namespace singa {
 namespace {
@@ -65,7 +66,7 @@ ops::UpdateSpec SpecOf(const UpdaterProto& proto, const ParamStore& params) {
 
 }  // namespace
 
-struct Updater::State {
+struct Updater::State final : UpdateParts {
   UpdaterProto proto;
   Schedule schedule;
   int64_t first_step;
@@ -73,58 +74,60 @@ struct Updater::State {
   std::unique_ptr<ops::UpdatePlan> plan;
   std::vector<Tensor> slots;
   Tensor clock, squared_norm, zero;
+
+  State(UpdaterProto written, const NetOptions& options, const StepRange& steps)
+      : proto(std::move(written)),
+        schedule(
+            WithinField("learning_rate", "",
+                        [&] { return Schedule(proto.learning_rate(), steps.warmup, steps.end); })),
+        first_step(steps.first),
+        params(options.params),
+        clock(Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8)),
+        squared_norm(Full({1}, 0, options.device)),
+        zero(Full({1}, 0, options.device)) {
+    const ops::UpdateSpec spec = SpecOf(proto, *params);
+    plan = ops::UpdatePlan::Make(*options.device, spec);
+    for (int i = 0; i < spec.slots(); ++i) {
+      slots.push_back(Full(params->trainable_values().shape(), 0, options.device));
+    }
+  }
+
+  void BeginStep(int64_t step) override {
+    const AdamProto& betas = BetasOf(proto);
+    const auto updates = static_cast<double>(std::max<int64_t>(1, step - first_step + 1));
+    const ops::UpdateClock now{
+        .rate = static_cast<float>(schedule.At(step)),
+        .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
+        .second_correction =
+            static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
+    clock.Upload(std::as_bytes(std::span(&now, 1)));
+  }
+
+  void Apply(const Tensor& halt) override {
+    const Tensor grads = params->trainable_grads();
+    if (proto.clip_norm() > 0) ops::SquaredNorm(grads, squared_norm);
+    plan->Run({params->trainable_values(), grads, slots, clock, squared_norm, halt});
+  }
+
+  void FinishStep(int64_t step) override {
+    for (Param* param : params->params()) param->set_version(step + 1);
+  }
 };
 
 Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps) {
-  const NetOptions& options = train_net.options();
-  Require(options.phase == NetPhase::kTrain, "an updater needs a training net");
-  const auto make_schedule = [&] {
-    return Schedule(proto.learning_rate(), steps.warmup, steps.end);
-  };
-  state_ = std::make_unique<State>(
-      State{proto, WithinField("learning_rate", "", make_schedule), steps.first, options.params});
-  const ops::UpdateSpec spec = SpecOf(proto, *options.params);
-  state_->plan = ops::UpdatePlan::Make(*options.device, spec);
-  for (int i = 0; i < spec.slots(); ++i) {
-    state_->slots.push_back(Full(options.params->trainable_values().shape(), 0, options.device));
-  }
-  state_->clock = Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8);
-  state_->squared_norm = Full({1}, 0, options.device);
-  state_->zero = Full({1}, 0, options.device);
+  Require(train_net.options().phase == NetPhase::kTrain, "an updater needs a training net");
+  state_ = std::make_unique<State>(proto, train_net.options(), steps);
 }
 
 Updater::~Updater() = default;
 
 void Updater::Update(int64_t step) {
-  BeginStep(step);
-  Apply(state_->zero);
-  FinishStep(step);
+  state_->BeginStep(step);
+  state_->Apply(state_->zero);
+  state_->FinishStep(step);
 }
 
-void Updater::BeginStep(int64_t step) {
-  const State& state = *state_;
-  const AdamProto& betas = BetasOf(state.proto);
-  const auto updates = static_cast<double>(std::max<int64_t>(1, step - state.first_step + 1));
-  const ops::UpdateClock now{
-      .rate = static_cast<float>(learning_rate(step)),
-      .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
-      .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
-  state.clock.Upload(std::as_bytes(std::span(&now, 1)));
-}
-
-void Updater::Apply(const Tensor& halt) {
-  const State& state = *state_;
-  Require(halt.size() == 1 && halt.device() == state.clock.device(),
-          "an update's halt must be one value on the net's device");
-  const Tensor grads = state.params->trainable_grads();
-  if (state.proto.clip_norm() > 0) ops::SquaredNorm(grads, state.squared_norm);
-  state.plan->Run({state.params->trainable_values(), grads, state.slots, state.clock,
-                   state.squared_norm, halt});
-}
-
-void Updater::FinishStep(int64_t step) {
-  for (Param* param : state_->params->params()) param->set_version(step + 1);
-}
+UpdateParts& Updater::parts() { return *state_; }
 
 double Updater::learning_rate(int64_t step) const { return state_->schedule.At(step); }
 

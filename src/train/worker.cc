@@ -70,7 +70,7 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   s.updater = WithinField("updater", "", [&] {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
-  s.exchange = std::make_unique<LocalExchange>(*s.updater);
+  s.exchange = std::make_unique<LocalExchange>(s.updater->parts());
   s.runner = std::make_unique<StepRunner>(
       *s.train_net, *s.exchange, job.optimize().replay(),
       [&s](const std::string& notice) { s.observer->OnNotice(notice); });
@@ -119,11 +119,14 @@ bool Worker::Run() {
 void Worker::RunOneBatch(int64_t step, Performance& performance) {
   State& s = state();
   s.position.step = step;
-  if (ValidateNow(step) || TestNow(step)) RequireFiniteLoss(performance);
+  if (ValidateNow(step) || TestNow(step)) RequireFiniteLoss();
   if (ValidateNow(step)) Test(step, NetPhase::kValidation);
   if (TestNow(step)) Test(step, NetPhase::kTest);
   if (CheckpointNow(step)) Checkpoint(performance);
   TrainOneBatch(step, performance);
+  // These wait anyway. Doing so first lets the observer time steps that are done, and not just
+  // queued.
+  if (DisplayNow(step) || step + 1 == s.steps.end) RequireFiniteLoss();
   s.position.step = step + 1;
   s.position.samples += samples_per_step();
   s.observer->OnStep(s.position, performance.recent_loss());
@@ -143,15 +146,15 @@ Report Worker::Test(int64_t step, NetPhase phase) {
   return report;
 }
 
-void Worker::Checkpoint(Performance& performance) {
+void Worker::Checkpoint(const Performance& performance) {
   const State& s = state();
-  RequireFiniteLoss(performance);
+  RequireFiniteLoss();
   for (Param* param : train_net().params()) Collect(*param, s.position.step);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
 }
 
 void Worker::ReportTraining(int64_t step, Performance& performance) {
-  RequireFiniteLoss(performance);
+  RequireFiniteLoss();
   if (performance.totals().samples == 0) return;
   Report report{step, "train", performance.totals().samples, performance.metrics()};
   report.metrics.push_back({"lr", updater().learning_rate(position().step - 1)});
@@ -198,8 +201,6 @@ void Worker::TrainStep(int64_t step, Performance& performance,
   state().runner->Run({.step = step, .first_sample = position().samples}, performance, passes);
 }
 
-void Worker::RequireFiniteLoss(Performance& performance) const {
-  state().runner->RequireFiniteLoss(performance, true);
-}
+void Worker::RequireFiniteLoss() const { state().runner->RequireFiniteLoss(); }
 
 }  // namespace singa

@@ -91,6 +91,7 @@ TEST_P(PrecisionTest, EveryLayerIsCloseToFloat32InBFloat16) {
       SCOPED_TRACE(text);
       const auto expected = Build(text, {.device = Cpu()});
       const auto actual = Build(text, {.device = Open({.precision = Precision::kBF16})});
+      ASSERT_EQ(actual->layer("narrow").data().dtype(), DType::kBFloat16);
       // Inputs that bfloat16 holds exactly meet a ReLU or a maximum in the same way on both sides.
       Values x = RandomValues(shape.elements(), "x");
       for (double& value : x) value = FromBFloat16(ToBFloat16(static_cast<float>(value)));
@@ -177,6 +178,40 @@ TEST_P(SimulatedPrecisionTest, AConvolutionIsPlannedOnceAndTimedOnlyOnRequest) {
   const auto gpu = Open({});
   EXPECT_GT(plans_for(gpu), 5);
   EXPECT_EQ(plans_for(gpu), 0);
+}
+
+TEST_P(SimulatedPrecisionTest, AKernelThatFailsToAddIsPassedOver) {
+  const auto gradients = [this](bool autotune) {
+    const auto net =
+        Build(RandomInput(4, {3, 6, 6}) + kSmallResNet, {.device = Open({.autotune = autotune})});
+    Propagate(*net);
+    return GradientsOf(*net);
+  };
+  const NamedValues expected = gradients(false);
+  const ScopedVariable fault("SINGA_SIMULATOR_FAULT", "ignored_beta");
+  // The kernel that stands in for it does not round to TF32.
+  for (const bool autotune : {false, true})
+    EXPECT_TRUE(Near(gradients(autotune), expected, 2 * kTf32Rounding));
+}
+
+TEST_P(SimulatedPrecisionTest, WhereNoKernelRunsTheErrorHasCudnnsReason) {
+  const ScopedVariable fault("SINGA_SIMULATOR_FAULT", "refused_convolution");
+  EXPECT_TRUE(Refuses<Error>([&] { Build(RandomInput(4, {3, 6, 6}) + kSmallResNet); },
+                             "with filters [8, 3, 3, 3]: cuDNN failed while convolving"));
+}
+
+TEST_P(PrecisionTest, Bf16DoesNotRoundAPredictedValue) {
+  const IdxData data({{2, 1}, {1, 2}}, {1000.5, 1001.5});
+  const std::string layers = data.Input(2) + R"(
+      layer { name: "hidden" type: kInnerProduct innerproduct_conf { num_output: 1 }
+              param { init { type: kConstant value: 1 } } }
+      layer { type: kInnerProduct innerproduct_conf { num_output: 1 }
+              param { init { type: kConstant value: 1 } } param { init { type: kConstant value: 999.5 } } }
+      layer { type: kReLU } layer { type: kEuclideanLoss })";
+  const auto net = Build(layers, {.device = Open({.precision = Precision::kBF16})});
+  Propagate(*net);
+  EXPECT_EQ(Objective(*net), 0);
+  EXPECT_EQ(net->layer("hidden").data().dtype(), DType::kBFloat16);
 }
 
 }  // namespace

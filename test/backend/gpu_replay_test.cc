@@ -39,6 +39,7 @@ class PromisingLayer final : public Layer {
     if (Misdeed == 1) input().ToVector();
     if (Misdeed == 2) device()->Synchronize();
     if (Misdeed == 3) output().Assign(std::vector<float>(output().size()));
+    if (Misdeed == 5) *output().data() = 0;
     Store(Misdeed == 4 ? Clone(input()) : input(), {output()});
   }
   void ComputeGradient(Sources /*srclayers*/) override { Store(output_grad(), input_grad()); }
@@ -52,7 +53,8 @@ void RegisterPromisingLayers() {
 }
 
 std::string NetWith(const std::string& user_type) {
-  [[maybe_unused]] static const bool registered = (RegisterPromisingLayers<0, 1, 2, 3, 4>(), true);
+  [[maybe_unused]] static const bool registered =
+      (RegisterPromisingLayers<0, 1, 2, 3, 4, 5>(), true);
   return RandomInput(4, {5}) + fmt::format(R"(
       layer {{ type: kInnerProduct innerproduct_conf {{ num_output: 3 }} }} layer {{ type: kBatchNorm }}
       layer {{ name: "mine" user_type: "{}" }} layer {{ type: kSoftmaxLoss }})",
@@ -108,8 +110,13 @@ TEST_P(ReplayTest, WhatCannotBeRecordedRunsEagerlyWithANotice) {
     const Names notices =
         TrainBothWays(device(), NetWith(fmt::format("Promising{}", ++misdeed)), 1, false);
     ASSERT_EQ(notices.size(), 1U) << what;
-    EXPECT_TRUE(Contains(notices[0], std::string(what) + " cannot be recorded"));
+    EXPECT_TRUE(Contains(notices[0], fmt::format("layer \"mine\": {} cannot be recorded", what)));
   }
+}
+
+TEST_P(ReplayTest, ALayerThatTouchesTheGpusMemoryIsNamed) {
+  EXPECT_TRUE(Refuses<Error>([&] { Trainer("", NetWith("Promising5"), device()).Step(); },
+                             "layer \"mine\": the host cannot touch a tensor on cuda:0"));
 }
 
 TEST_P(SimulatedReplayTest, ALibraryThatSpoilsRecordingsCostsOnlySpeed) {
@@ -134,8 +141,8 @@ TEST_P(SimulatedReplayTest, AWarmStepIsOneGraphAndNeverWaitsForItself) {
   EXPECT_EQ(after.device_allocations, before.device_allocations);
   EXPECT_EQ(after.pinned_allocations, before.pinned_allocations);
   EXPECT_EQ(after.lt_matmuls + after.plain_gemms, before.lt_matmuls + before.plain_gemms);
-  // These carry the labels twice, and the clocks of the net and of the updater.
-  EXPECT_EQ(after.kernel_launches - before.kernel_launches, 5 * 4);
+  // These carry the labels, and the clocks of the net and of the updater.
+  EXPECT_EQ(after.kernel_launches - before.kernel_launches, 5 * 3);
 }
 
 TEST_P(DivergenceTest, NamesTheStepAndLeavesTheParametersAsThatStepFoundThem) {
@@ -160,6 +167,14 @@ TEST_P(DivergenceTest, NamesTheStepAndLeavesTheParametersAsThatStepFoundThem) {
   trainer.worker().Restore({.step = 6, .samples = 12});
   EXPECT_TRUE(trainer.worker().Run());
   EXPECT_NE(ValuesOf(trainer.net()), ValuesOf(healthy.net())) << "it should update again";
+
+  const auto without_reading_the_loss = [&] {
+    for (int step = 5; step < 8; ++step) {
+      Performance dropped(healthy.net());
+      healthy.worker().RunOneBatch(step, dropped);
+    }
+  };
+  EXPECT_TRUE(Refuses<Error>(without_reading_the_loss, "step 5: the loss is not finite"));
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ TEST_F(Cli, BadInputExitsWith2AndAFewLinesOnStderr) {
       {"train job.conf --resume --overwrite", "--overwrite"},
       {"train job.conf --threads 0", "--threads"},
       {"train job.conf --device abacus", "abacus"},
+      {"train job.conf --device=", "--device"},
       {"train job.conf --set sede=1", "did you mean \"seed\"?"},
       {"train job.conf --weights absent", "absent: cannot open"},
       {"train absent.conf", "absent.conf: cannot open"},

@@ -80,7 +80,7 @@ TEST_P(TensorTest, MisfitsThrow) {
   EXPECT_TRUE(Refuses([&] { Read(x.Carve(2, {1})); }, "not aligned"));
   EXPECT_TRUE(Refuses([&] { Assign(x, {1}); }, "cannot assign 1 values"));
   EXPECT_TRUE(Refuses([&] { x.Upload({}); }, "cannot transfer 0 bytes"));
-  EXPECT_TRUE(Refuses([&] { x.data<uint8_t>(); }, "holds float32, not uint8"));
+  EXPECT_TRUE(Refuses([&] { x.device_data<uint8_t>(); }, "holds float32, not uint8"));
   EXPECT_TRUE(Refuses([] { Read(Tensor()); }, "undefined"));
   EXPECT_TRUE(Refuses([] { Tensor::Empty({1}, nullptr); }, "needs a device"));
 }

@@ -109,7 +109,7 @@ std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, NetOptions option
     const LayerTraits sourceless{.min_sources = 0, .max_sources = 0};
     Register<SourceLayer<Layout::kRowMajor>>("Source", sourceless);
     Register<SourceLayer<Layout::kChannelsLast>>("ChannelsLastSource", sourceless);
-    Register<DotLayer>("Dot", {.role = LayerRole::kLoss});
+    Register<DotLayer>("Dot", {.role = LayerRole::kLoss, .reads_scores = true});
     Register<SquareLayer>("Square", {});
     return true;
   }();

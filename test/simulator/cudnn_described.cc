@@ -90,11 +90,10 @@ cudnnStatus_t __wrap_cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t desc
   return __real_cudnnBackendDestroyDescriptor(descriptor);
 }
 
+/// Leaves the result as it was. That lets the back end try a kernel, and is of no use for training.
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t /*handle*/, cudnnBackendDescriptor_t /*plan*/,
                                   cudnnBackendDescriptor_t /*pack*/) {
-  return ServeCudnn(__func__, [] {
-    Refuse(CUDNN_STATUS_NOT_SUPPORTED, "the described H100 can plan a convolution, but not run it");
-  });
+  return CUDNN_STATUS_SUCCESS;
 }
 
 }  // extern "C"

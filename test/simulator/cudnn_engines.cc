@@ -36,6 +36,9 @@ int64_t Engine::WorkspaceBytes(const Convolution& problem) const {
 
 Work Engine::Prepare(const Convolution& problem, void* workspace) const {
   const bool racy = note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+  if (InjectedFault() == Fault::kRefusedConvolution) Fail(CUDNN_STATUS_EXECUTION_FAILED);
+  const bool overwrites =
+      note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && InjectedFault() == Fault::kIgnoredBeta;
   const Use scratch{"the workspace", workspace, static_cast<size_t>(WorkspaceBytes(problem))};
   Work work{.name = "a convolution",
             .uses = {problem.x.AsUse("x"), problem.w.AsUse("w"), problem.y.AsUse("y")},
@@ -51,12 +54,12 @@ Work Engine::Prepare(const Convolution& problem, void* workspace) const {
     }
     work.uses.push_back(scratch);
   }
-  work.run = [problem, racy, workspace, bytes = scratch.bytes, bits = mantissa_bits] {
+  work.run = [problem, racy, overwrites, workspace, bytes = scratch.bytes, bits = mantissa_bits] {
     if (InjectedFault() == Fault::kCrashConvolution) Fail(cudaErrorIllegalAddress);
     if (bytes != 0) std::memset(workspace, kPoison, bytes);
     std::vector<double> sums = problem.Sums(bits);
     if (racy) Disturb(sums, problem.result().bf16);
-    Blend(sums, problem.alpha, problem.beta, problem.result());
+    Blend(sums, problem.alpha, overwrites ? 0 : problem.beta, problem.result());
     Scatter(sums, problem.result());
   };
   return work;

@@ -45,9 +45,10 @@ Enum Choice(const char* name, std::initializer_list<std::string_view> choices) {
 }  // namespace
 
 Fault InjectedFault() {
-  return Choice<Fault>("SINGA_SIMULATOR_FAULT",
-                       {"none", "no_driver", "old_driver", "old_gpu", "no_capture", "no_heuristics",
-                        "wrong_gemm", "crash_convolution", "racy_engines", "lossy_relu"});
+  return Choice<Fault>(
+      "SINGA_SIMULATOR_FAULT",
+      {"none", "no_driver", "old_driver", "old_gpu", "no_capture", "no_heuristics", "wrong_gemm",
+       "crash_convolution", "racy_engines", "lossy_relu", "ignored_beta", "refused_convolution"});
 }
 
 Schedule ChosenSchedule() {

@@ -12,14 +12,16 @@ namespace singa::simulator {
 enum class Fault : uint8_t {
   kNone,
   kNoDriver,
-  kOldDriver,         ///< CUDA 12.4's.
-  kOldGpu,            ///< Compute capability 7.5.
-  kNoCapture,         ///< Running cuDNN or cuBLAS invalidates a capture.
-  kNoHeuristics,      ///< cuBLASLt finds no algorithm.
-  kWrongGemm,         ///< Matrix products are 5% too large.
-  kCrashConvolution,  ///< A convolution leaves a sticky cudaErrorIllegalAddress.
-  kRacyEngines,       ///< The nondeterministic cuDNN engine is the first and the fastest.
-  kLossyRelu,         ///< cuBLASLt's ReLU turns NaN into 0.
+  kOldDriver,           ///< CUDA 12.4's.
+  kOldGpu,              ///< Compute capability 7.5.
+  kNoCapture,           ///< Running cuDNN or cuBLAS invalidates a capture.
+  kNoHeuristics,        ///< cuBLASLt finds no algorithm.
+  kWrongGemm,           ///< Matrix products are 5% too large.
+  kCrashConvolution,    ///< A convolution leaves a sticky cudaErrorIllegalAddress.
+  kRacyEngines,         ///< The nondeterministic cuDNN engine is the first and the fastest.
+  kLossyRelu,           ///< cuBLASLt's ReLU turns NaN into 0.
+  kIgnoredBeta,         ///< cuDNN's tensor-core engines always overwrite their result.
+  kRefusedConvolution,  ///< Every cuDNN engine refuses to run.
 };
 Fault InjectedFault();
 

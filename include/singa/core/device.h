@@ -24,6 +24,11 @@ enum class Precision : uint8_t {
   kBF16,  ///< Nets also keep most activations, and their gradients, as bfloat16.
 };
 
+constexpr const char* NameOf(Precision precision) {
+  if (precision == Precision::kFloat32) return "float32";
+  return precision == Precision::kTF32 ? "TF32" : "bf16";
+}
+
 struct DeviceOptions {
   /// "cpu", "cuda:N", or anything else that AllocationMode::Parse finds to mean one device. Empty
   /// means the job's `gpu`, else the environment variable SINGA_DEVICE, else "auto".
@@ -83,6 +88,11 @@ class SINGA_API Device {
   explicit Device(std::shared_ptr<DeviceMemPool> pool) : pool_(std::move(pool)) {}
 
  private:
+  friend class Tensor;
+
+  /// Throws Error if this thread may not make a tensor now.
+  virtual void BeforeAllocation() {}
+
   std::shared_ptr<DeviceMemPool> pool_;
 };
 

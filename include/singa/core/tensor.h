@@ -73,10 +73,17 @@ class SINGA_API Tensor {
 
   /// The address of the first element, in the device's memory.
   void* address() const { return address_; }
+  /// The same, for elements of that type.
   template <typename T = float>
-  T* data() const {
+  T* device_data() const {
     RequireType(DTypeOf<std::remove_const_t<T>>());
     return static_cast<T*>(address());
+  }
+  /// The same, for the host to read and write. Throws Error for a tensor on a GPU.
+  template <typename T = float>
+  T* data() const {
+    RequireHost();
+    return device_data<T>();
   }
 
   /// A view with another shape. This tensor must be row-major and have as many elements.
@@ -104,6 +111,7 @@ class SINGA_API Tensor {
   class Storage;
 
   void RequireType(DType dtype) const;
+  void RequireHost() const;
   Tensor View(const Shape& shape, const Strides& strides, size_t byte_offset) const;
 
   std::shared_ptr<Storage> storage_;

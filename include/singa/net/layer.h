@@ -164,6 +164,9 @@ struct LayerTraits {
   /// A promise that both passes only queue work on tensors that already exist, and the same work in
   /// every step. A GPU can then record a step and replay it, without calling the layer again.
   bool replayable = false;
+  /// For a loss or metric: its source holds class scores, which may be rounded to bfloat16.
+  /// Otherwise the layer that computes that source works in float32.
+  bool reads_scores = false;
 };
 
 /// Lets a job name a class of layer by `user_type`. Throws InputError if the name is taken.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,8 +44,6 @@ class SINGA_API Performance {
   double last_loss() const;
   /// The same for the last batch that has arrived. It does not wait.
   double recent_loss() const;
-  /// The first batch, of those that arrived since the last call, whose loss is not finite.
-  std::optional<BatchPosition> TakeNonFinite(bool wait);
 
   const Totals& totals() const;
   /// Totals of a net with other metrics are dropped.

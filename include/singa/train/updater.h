@@ -10,6 +10,7 @@
 
 namespace singa {
 
+class UpdateParts;
 class UpdaterProto;
 
 /// The steps that a run covers, which the learning rate is laid over.
@@ -32,15 +33,12 @@ class SINGA_API Updater {
   void Update(int64_t step);
   double learning_rate(int64_t step) const;
 
-  /// Update in its three parts. Apply is the same work in every step, so a device can record it. It
-  /// changes nothing unless `halt`, a float [1] on the device, is 0.
-  void BeginStep(int64_t step);
-  void Apply(const Tensor& halt);
-  void FinishStep(int64_t step);
-
   /// Views of what the rule remembers, each in the shape of its parameter and named
   /// "<parameter>/<what it holds>". Writing to them restores a saved updater.
   std::map<std::string, Tensor> state() const;
+
+  /// Update in parts, whose type is private to the library.
+  UpdateParts& parts();
 
  private:
   struct State;

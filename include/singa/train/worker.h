@@ -93,8 +93,9 @@ class SINGA_API Worker {
   bool replaying() const;
 
   /// Waits for the steps that are queued. Throws Error, naming the step and the first layer at
-  /// fault, if the loss of one was not finite. The parameters are then as that step found them.
-  void RequireFiniteLoss(Performance& performance) const;
+  /// fault, if the loss of one was not finite. Neither that step nor a later one has made an
+  /// update.
+  void RequireFiniteLoss() const;
 
  protected:
   /// Loads each batch of the step, calls `passes(whether it is the last)` to hand the gradients to
@@ -106,7 +107,7 @@ class SINGA_API Worker {
   struct State;
 
   State& state() const;
-  void Checkpoint(Performance& performance);
+  void Checkpoint(const Performance& performance);
   void ReportTraining(int64_t step, Performance& performance);
 
   int group_id_;

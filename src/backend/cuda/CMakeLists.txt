@@ -7,7 +7,7 @@ add_library(singa_cuda_host OBJECT ${host_sources})
 target_link_libraries(singa_cuda_host PUBLIC singa_base CUDA::toolkit)
 target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR})
 set_source_files_properties(module.cc PROPERTIES
-  COMPILE_DEFINITIONS SINGA_VERSION="${PROJECT_VERSION}")
+  COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
 
 add_library(singa_cuda MODULE ${kernel_sources})
 set_target_properties(singa_cuda singa_cuda_host PROPERTIES
@@ -19,11 +19,9 @@ target_compile_options(singa_cuda PRIVATE
   -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
   $<$<BOOL:${SINGA_WARNINGS_AS_ERRORS}>:-Werror=all-warnings -Xcompiler=-Werror>)
 
-# libcudnn loads its graph library on first use, and ends the process if that fails. Naming it here
-# turns that into a library that is missing when the module is opened.
 target_link_libraries(singa_cuda PRIVATE
-  singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn singa_deps::cudnn_graph)
-target_link_options(singa_cuda PRIVATE LINKER:--no-undefined LINKER:--no-as-needed)
+  singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn)
+target_link_options(singa_cuda PRIVATE LINKER:--no-undefined )
 
 # libsinga opens it by its path.
 add_dependencies(singa singa_cuda)

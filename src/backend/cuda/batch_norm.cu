@@ -119,13 +119,13 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
   const int64_t channel = ChannelTiles::Channel<N>();
   if (channel >= tiles.channels) return;
   const Normalizer<N> normal(k, channel);
-  tiles.ForEachPack<N>([&](int64_t at) { return Row<T, N>::Load(at, x, residual); },
-                       [&](int64_t at, const Row<T, N>& row) {
-                         StorePack<N>(y + at, [&](int i) {
-                           const float value = normal(row.x[i], i) + row.other[i];
-                           return relu ? ops::Relu{}(value) : value;
-                         });
-                       });
+  tiles.ForEachPack<N, true>([&](int64_t at) { return Row<T, N>::Load(at, x, residual); },
+                             [&](int64_t at, const Row<T, N>& row) {
+                               StorePack<N>(y + at, [&](int i) {
+                                 const float value = normal(row.x[i], i) + row.other[i];
+                                 return relu ? ops::Relu{}(value) : value;
+                               });
+                             });
 }
 
 /// Sums the gradient from before the ReLU, and its product with x - mean. With `y`, that has the
@@ -166,7 +166,7 @@ struct ParamSink {
   bool adds;
 
   explicit ParamSink(const Sink& sink)
-      : values(sink ? sink.tensor.data() : nullptr), adds(sink.adds()) {}
+      : values(sink ? sink.tensor.device_data() : nullptr), adds(sink.adds()) {}
   __device__ void Put(int64_t at, double value) const {
     if (values != nullptr) values[at] = (adds ? values[at] : 0) + static_cast<float>(value);
   }
@@ -197,7 +197,7 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
   const Normalizer<N> normal(k, channel);
   const auto offset = LoadPack<N>(corrections.offset + channel);
   const auto slope = LoadPack<N>(corrections.slope + channel);
-  tiles.ForEachPack<N>(
+  tiles.ForEachPack<N, true>(
       [&](int64_t at) { return Row<T, N>::Load(at, x, addend, dy); },
       [&](int64_t at, const Row<T, N>& row) {
         StorePack<N>(dx + at, [&](int i) {
@@ -232,9 +232,12 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
     const Coefficients k = CoefficientsIn(workspace);
     double* const partials = PartialsIn(workspace);
     if (batch_statistics) Launch(queue_, SumMoments<T, N>, grid_, tiles_, Elements(x), partials);
-    const Parameters parameters{
-        params.weight.data(),           params.bias.data(), params.running_mean.data(),
-        params.running_variance.data(), spec_.epsilon,      spec_.momentum};
+    const Parameters parameters{params.weight.device_data(),
+                                params.bias.device_data(),
+                                params.running_mean.device_data(),
+                                params.running_variance.device_data(),
+                                spec_.epsilon,
+                                spec_.momentum};
     Launch(queue_, FindCoefficients<T>, tiles_.warp_grid(), tiles_, Elements(x), partials,
            batch_statistics ? bands() : 0, parameters, k);
     Launch(queue_, Normalize<T, N>, grid_, tiles_, k, spec_.relu, Elements(x),
@@ -270,14 +273,14 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
   }
 
   float* Line(const Tensor& memory, size_t index) const {
-    return reinterpret_cast<float*>(memory.data<uint8_t>() + index * line_bytes_);
+    return reinterpret_cast<float*>(memory.device_data<uint8_t>() + index * line_bytes_);
   }
   Coefficients CoefficientsIn(const Workspace& workspace) const {
     const Tensor& saved = workspace.saved;
     return {Line(saved, 0), Line(saved, 1), Line(saved, 2), Line(saved, 3)};
   }
   double* PartialsIn(const Workspace& workspace) const {
-    return reinterpret_cast<double*>(workspace.scratch.data<uint8_t>() + 2 * line_bytes_);
+    return reinterpret_cast<double*>(workspace.scratch.device_data<uint8_t>() + 2 * line_bytes_);
   }
 
   Queue& queue_;

@@ -39,22 +39,25 @@ struct ChannelTiles {
     return (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * N;
   }
 
-  /// Calls `use(offset, load(offset))` for this thread's packs.
-  template <int N, typename Load, typename Use>
+  /// Calls `use(offset, load(offset))` for this thread's packs. A second pass goes `Upwards`, to
+  /// start with the rows that the first has left in the cache.
+  template <int N, bool Upwards = false, typename Load, typename Use>
   __device__ void ForEachPack(const Load& load, const Use& use) const {
     const int64_t step = int64_t{gridDim.y} * blockDim.y * channels;
-    const int64_t first =
-        (int64_t{blockIdx.y} * blockDim.y + threadIdx.y) * channels + Channel<N>();
+    const int64_t first = (int64_t{blockIdx.y} * blockDim.y + threadIdx.y) * channels;
     const int64_t size = rows * channels;
+    const auto at = [&](int64_t row) {
+      return (Upwards ? size - channels - row : row) + Channel<N>();
+    };
     for (const int64_t offset : StridedRange{first, kRowsInFlight * step, size}) {
       decltype(load(offset)) loaded[kRowsInFlight]{};
 #pragma unroll
       for (int k = 0; k < kRowsInFlight; ++k) {
-        if (offset + k * step < size) loaded[k] = load(offset + k * step);
+        if (offset + k * step < size) loaded[k] = load(at(offset + k * step));
       }
 #pragma unroll
       for (int k = 0; k < kRowsInFlight; ++k) {
-        if (offset + k * step < size) use(offset + k * step, loaded[k]);
+        if (offset + k * step < size) use(at(offset + k * step), loaded[k]);
       }
     }
   }
@@ -63,10 +66,12 @@ struct ChannelTiles {
   /// [2, channels, bands]. Every thread must call it.
   template <int N>
   __device__ void LeaveSums(const float (&sums)[2][N], double* partials) const {
-    __shared__ float shared[2 * N][kBlockThreads];
+    // With this pitch, the threads of a warp read from different banks below.
+    __shared__ float shared[2 * N * (kBlockThreads + kWarp)];
+    const unsigned pitch = kBlockThreads + blockDim.x;
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
 #pragma unroll
-    for (int i = 0; i < 2 * N; ++i) shared[i][thread] = sums[i / N][i % N];
+    for (int i = 0; i < 2 * N; ++i) shared[i * pitch + thread] = sums[i / N][i % N];
     __syncthreads();
     for (unsigned item = thread; item < 2 * N * blockDim.x; item += kBlockThreads) {
       const unsigned i = item / blockDim.x;
@@ -74,7 +79,8 @@ struct ChannelTiles {
       const int64_t channel = (int64_t{blockIdx.x} * blockDim.x + column) * N + i % N;
       if (channel >= channels) continue;
       double sum = 0;
-      for (unsigned row = 0; row < blockDim.y; ++row) sum += shared[i][row * blockDim.x + column];
+      for (unsigned row = 0; row < blockDim.y; ++row)
+        sum += shared[i * pitch + row * blockDim.x + column];
       partials[(i / N * channels + channel) * gridDim.y + blockIdx.y] = sum;
     }
   }

@@ -50,7 +50,7 @@ class CudnnConvolution final : public ops::ConvolutionPlan {
     if (dfilter) {
       const bool staged = converts_ || dfilter.adds();
       const Tensor result = staged ? FilterIn(workspace.scratch) : dfilter.tensor;
-      Run(filter_, x, result, dy, workspace.scratch.data<uint8_t>() + filter_bytes_);
+      Run(filter_, x, result, dy, workspace.scratch.device_data<uint8_t>() + filter_bytes_);
       ops::Copy(result, dfilter);
     }
     if (dbias) ops::Copy(dy, {AlongChannels(dbias.tensor, 4), dbias.write});

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <array>
+#include <functional>
 #include <map>
-#include <optional>
-#include <vector>
+#include <string>
 
 #include "backend/cuda/context.h"
 #include "backend/cuda/convolution_graph.h"
@@ -18,19 +17,19 @@ class ConvolutionEngines {
     size_t workspace_bytes;
   };
 
-  /// The addresses of a problem's tensors, in the order of its `dims`.
-  using Addresses = std::array<void*, 3>;
-
   explicit ConvolutionEngines(const Context& context);
 
-  /// The engine lasts as long as this object. Throws InputError if cuDNN has none.
+  /// The engine lasts as long as this object. Throws Error, with cuDNN's reason, if there is none.
   const Engine& For(const ConvolutionProblem& problem);
-  void Run(const Engine& engine, const Addresses& addresses, void* workspace);
+  void Run(const Engine& engine, const ConvolutionProblem::Addresses& addresses, void* workspace);
 
  private:
   bool IsAcceptable(const Descriptor& configuration, DType dtype) const;
-  std::vector<Engine> Candidates(const ConvolutionProblem& problem, size_t most) const;
-  size_t Fastest(const ConvolutionProblem& problem, const std::vector<Engine>& candidates);
+  /// Offers cuDNN's acceptable engines, its favourite first, until `visit` returns false. It leaves
+  /// in `refusal` why the last of the others was not offered.
+  void ForEachEngine(const ConvolutionProblem& problem, cudnnBackendHeurMode_t mode,
+                     std::string& refusal, const std::function<bool(const Engine&)>& visit) const;
+  Engine Choose(const ConvolutionProblem& problem);
 
   const Context& context_;
   // The queue's Turn guards what follows.

@@ -19,6 +19,8 @@ struct ConvolutionProblem {
   /// The tensors' ids, in the order of `dims`.
   static constexpr std::array<int64_t, 3> kIds = {'x', 'w', 'y'};
 
+  using Addresses = std::array<void*, 3>;  ///< Likewise.
+
   ConvolutionPass pass;
   DType dtype;
   bool adds;                                   ///< Whether the result is added to what is there.

@@ -1,6 +1,7 @@
 #include "backend/cuda/cuda_device.h"
 
 #include <string>
+#include <tuple>
 
 #include "backend/cuda/blas.h"
 #include "backend/cuda/convolution_engines.h"
@@ -10,11 +11,6 @@
 
 namespace singa::cuda {
 namespace {
-
-const char* NameOf(Precision precision) {
-  if (precision == Precision::kFloat32) return "float32";
-  return precision == Precision::kTF32 ? "TF32" : "bf16";
-}
 
 class CudaDevice final : public Device {
  public:
@@ -51,6 +47,8 @@ class CudaDevice final : public Device {
   Backend& backend() override { return backend_; }
 
  private:
+  // CUDA cannot object to a block from the cache, which may be somebody else's at a replay.
+  void BeforeAllocation() override { Queue::Turn(queue()).LiveStream("making a tensor"); }
   Queue& queue() const { return *context_.queue; }
 
   const Context context_;
@@ -67,13 +65,21 @@ CudaBackend::CudaBackend(const Context& context)
 
 CudaBackend::~CudaBackend() {
   const DeviceScope scope(queue().index());
-  queue().Drain();
+  if (queue().Drain() == cudaErrorCudartUnloading) {
+    // A global object has outlived NVIDIA's libraries, which must not be called any more.
+    std::ignore = engines_.release();
+    std::ignore = blas_.release();
+  }
   engines_.reset();
   blas_.reset();
 }
 
 std::shared_ptr<Device> OpenDevice(int index, const DeviceOptions& options) {
-  return std::make_shared<CudaDevice>(Context(index, options));
+  try {
+    return std::make_shared<CudaDevice>(Context(index, options));
+  } catch (const OutOfMemoryError& error) {
+    Fail<OutOfMemoryError>("cannot start cuda:{}; choose another device: {}", index, error.what());
+  }
 }
 
 }  // namespace singa::cuda

@@ -7,14 +7,21 @@
 #include "core/check.h"
 
 namespace singa::cuda {
+namespace {
 
-void Check(cudnnStatus_t status, const char* doing) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
+std::string Explain(cudnnStatus_t status) {
   std::array<char, 1024> account{};
   cudnnGetLastErrorString(account.data(), account.size());
   cudaGetLastError();
-  Fail<Error>("cuDNN failed while {}: {}{}{}", doing, cudnnGetErrorString(status),
-              account[0] == '\0' ? "" : "; ", account.data());
+  return fmt::format("{}{}{}", cudnnGetErrorString(status), account[0] == '\0' ? "" : "; ",
+                     account.data());
+}
+
+}  // namespace
+
+void Check(cudnnStatus_t status, const char* doing) {
+  if (status != CUDNN_STATUS_SUCCESS)
+    Fail<Error>("cuDNN failed while {}: {}", doing, Explain(status));
 }
 
 Descriptor::State::~State() {
@@ -33,6 +40,12 @@ Descriptor& Descriptor::Set(Name name, const Descriptor& part) {
 Descriptor& Descriptor::Finalize() {
   Check(cudnnBackendFinalize(get()), "checking an operation");
   return *this;
+}
+
+bool Descriptor::TryFinalize(std::string& refusal) const {
+  const cudnnStatus_t status = cudnnBackendFinalize(get());
+  if (status != CUDNN_STATUS_SUCCESS) refusal = Explain(status);
+  return status == CUDNN_STATUS_SUCCESS;
 }
 
 int64_t Descriptor::Read(Name name, cudnnBackendAttributeType_t type, int64_t most,

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace singa::cuda {
@@ -41,10 +42,8 @@ class Descriptor {
 
   /// Comes after the last Set, and before any use.
   Descriptor& Finalize();
-  /// For where a refusal is normal.
-  [[nodiscard]] bool TryFinalize() const {
-    return cudnnBackendFinalize(get()) == CUDNN_STATUS_SUCCESS;
-  }
+  /// For where a refusal is normal. It is then explained in `refusal`.
+  [[nodiscard]] bool TryFinalize(std::string& refusal) const;
 
   /// At most `most` values of an attribute.
   template <typename Value>

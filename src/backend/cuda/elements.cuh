@@ -77,7 +77,7 @@ class Reals {
   explicit Reals(const Tensor& tensor, Write write = Write::kOverwrite)
       : narrow_(tensor.dtype() == DType::kBFloat16),
         adds_(write == Write::kAdd),
-        address_(narrow_ ? tensor.address() : tensor.data()) {}
+        address_(narrow_ ? tensor.address() : tensor.device_data()) {}
   explicit Reals(const Sink& sink) : Reals(sink.tensor, sink.write) {}
 
   template <int N>

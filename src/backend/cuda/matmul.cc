@@ -16,7 +16,7 @@ Gemm::Matrix TransposeOf(const Tensor& x) {
   Require(order.pitch <= std::numeric_limits<int>::max(),
           "the rows of a factor {} lie too far apart for cuBLAS; Clone it first", x.shape());
   const bool narrow = x.dtype() == DType::kBFloat16;
-  return {.data = narrow ? x.address() : x.data(),
+  return {.data = narrow ? x.address() : x.device_data(),
           .type = narrow ? CUDA_R_16BF : CUDA_R_32F,
           .pitch = static_cast<int>(order.pitch),
           .op = order.by_rows ? CUBLAS_OP_N : CUBLAS_OP_T};

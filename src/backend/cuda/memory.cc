@@ -16,10 +16,8 @@ class RuntimeMemPool final : public DeviceMemPool {
       Check(cudaMalloc(ptr, size), "allocating");
     } catch (const OutOfMemoryError&) {
       const auto [free, total] = GetMemUsage();
-      Fail<OutOfMemoryError>(
-          "out of memory: {} requested, and cuda:{} has {} unused of {}; a smaller batchsize with "
-          "updater.accumulate needs less, and so does precision: kBF16",
-          FormatBytes(size), index_, FormatBytes(free), FormatBytes(total));
+      Fail<OutOfMemoryError>("out of memory: {} requested, and cuda:{} has {} unused of {}",
+                             FormatBytes(size), index_, FormatBytes(free), FormatBytes(total));
     }
   }
 

@@ -85,6 +85,6 @@ GpuSurvey Survey() {
 }  // namespace singa::cuda
 
 const singa::CudaModule* singa::SingaCudaModule() {
-  static constexpr CudaModule kModule{SINGA_VERSION, cuda::Survey, cuda::OpenDevice};
+  static constexpr CudaModule kModule{SINGA_MODULE_INTERFACE, cuda::Survey, cuda::OpenDevice};
   return &kModule;
 }

@@ -7,7 +7,7 @@
 namespace singa::cuda {
 
 cudaStream_t Queue::Turn::LiveStream(const char* what) const {
-  Require<Error>(queue_.target_ == queue_.stream_.get(), "{} cannot be recorded", what);
+  Require<QueueError>(queue_.target_ == queue_.stream_.get(), "{} cannot be recorded", what);
   return stream();
 }
 
@@ -23,9 +23,9 @@ Queue::Queue(int index) : index_(index) {
   target_ = stream_.get();
 }
 
-void Queue::Drain() const noexcept {
+cudaError_t Queue::Drain() const noexcept {
   const DeviceScope scope(index_);
-  cudaStreamSynchronize(stream_.get());
+  return cudaStreamSynchronize(stream_.get());
 }
 
 void Queue::Synchronize() {

@@ -35,9 +35,9 @@ class Queue {
   const std::string& model() const { return model_; }
   int multiprocessors() const { return multiprocessors_; }
 
-  /// Waits for the work queued so far. It takes no Turn, and reports nothing, so it is for
+  /// Waits for the work queued so far. It takes no Turn and does not throw, so it is for
   /// destructors. The next Synchronize will still report a fault.
-  void Drain() const noexcept;
+  cudaError_t Drain() const noexcept;
   void Synchronize();
 
   /// Calls `work`, and returns what it queued as a graph, having run none of it. Other threads wait

@@ -65,14 +65,7 @@ std::unique_ptr<ops::Readback> CudaBackend::MakeReadback(size_t bytes) {
 }
 
 std::unique_ptr<ops::RecordedWork> CudaBackend::Record(const std::function<void()>& work) {
-  Graph graph = queue().Record([&] {
-    // CUDA cannot object to a block from the cache, which may be somebody else's at a replay.
-    const size_t requests = context_.pool->stats().requests;
-    work();
-    Require<Error>(context_.pool->stats().requests == requests,
-                   "making a tensor cannot be recorded");
-  });
-  return std::make_unique<RecordedGraph>(context_.queue, std::move(graph));
+  return std::make_unique<RecordedGraph>(context_.queue, queue().Record(work));
 }
 
 }  // namespace singa::cuda

@@ -30,8 +30,8 @@ void Check(cudaError_t status, const char* doing) {
   if (status == cudaErrorMemoryAllocation) {
     Fail<OutOfMemoryError>("CUDA ran out of memory while {}", doing);
   }
-  Fail<Error>("CUDA failed while {}: {} ({})", doing, cudaGetErrorString(status),
-              cudaGetErrorName(status));
+  Fail<Error>("CUDA failed while {}: {} ({}); `singa devices --self-test` may show where", doing,
+              cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
 Stream MakeStream() {

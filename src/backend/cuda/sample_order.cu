@@ -53,18 +53,18 @@ __global__ void DropElements(Planes batch, Mask mask, Reals x, Reals y) {
 void CudaBackend::Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                               const Tensor& y) {
   const auto launch = [&]<typename Raw>(const Raw* raw) {
-    Launch(queue(), StandardizeBatch<Raw>, GridFor(queue(), y.size()), Planes(y), raw, mean.data(),
-           deviation.data(), Reals(y));
+    Launch(queue(), StandardizeBatch<Raw>, GridFor(queue(), y.size()), Planes(y), raw,
+           mean.device_data(), deviation.device_data(), Reals(y));
   };
   if (x.dtype() == DType::kUInt8) {
-    launch(x.data<uint8_t>());
+    launch(x.device_data<uint8_t>());
   } else {
-    launch(x.data<float>());
+    launch(x.device_data<float>());
   }
 }
 
 void CudaBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) {
-  const Mask mask{spec.key, spec.clock.data<int64_t>(), spec.threshold(), spec.scale()};
+  const Mask mask{spec.key, spec.clock.device_data<int64_t>(), spec.threshold(), spec.scale()};
   Launch(queue(), DropElements, GridFor(queue(), x.size()), Planes(x), mask, Reals(x), Reals(y));
 }
 

@@ -13,7 +13,8 @@ struct Scores {
   const float* values;
   int64_t rows, size;
 
-  explicit Scores(const Tensor& x) : values(x.data()), rows(x.shape()[0]), size(x.shape()[1]) {}
+  explicit Scores(const Tensor& x)
+      : values(x.device_data()), rows(x.shape()[0]), size(x.shape()[1]) {}
   __device__ const float* operator[](int64_t row) const { return values + row * size; }
 
   Grid grid(const Queue& queue) const {
@@ -25,7 +26,7 @@ struct Gradient {
   float* values;
   bool adds;
 
-  explicit Gradient(const Sink& sink) : values(sink.tensor.data()), adds(sink.adds()) {}
+  explicit Gradient(const Sink& sink) : values(sink.tensor.device_data()), adds(sink.adds()) {}
   __device__ void Put(int64_t at, float value) const {
     values[at] = adds ? values[at] + value : value;
   }
@@ -79,8 +80,8 @@ struct Target {
   float spread;  ///< Every class's share.
 
   Target(const ops::CrossEntropySpec& spec, int64_t size)
-      : classes{spec.targets.labels.data(), spec.targets.ignored, size},
-        weights(spec.class_weights.data()),
+      : classes{spec.targets.labels.device_data(), spec.targets.ignored, size},
+        weights(spec.class_weights.device_data()),
         sharp(1 - spec.smoothing),
         spread(spec.smoothing / static_cast<float>(size)) {}
 };
@@ -161,7 +162,7 @@ __global__ void CountTopK(Classes classes, Scores x, int64_t k, double* partials
 
 void CudaBackend::Softmax(const Tensor& x, const Tensor& y) {
   const Scores scores(x);
-  Launch(queue(), SoftmaxRows, scores.grid(queue()), scores, y.data());
+  Launch(queue(), SoftmaxRows, scores.grid(queue()), scores, y.device_data());
 }
 
 void CudaBackend::SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) {
@@ -175,9 +176,9 @@ void CudaBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& 
   const Scores x(scores);
   const Grid grid = x.grid(queue());
   const Queue::Turn turn(queue());
-  Launch(queue(), CrossEntropyRows, grid, Target(spec, x.size), x, probabilities.data(),
+  Launch(queue(), CrossEntropyRows, grid, Target(spec, x.size), x, probabilities.device_data(),
          partials());
-  SumPartials(queue(), partials(), 2, grid.blocks.x, tally.data());
+  SumPartials(queue(), partials(), 2, grid.blocks.x, tally.device_data());
 }
 
 void CudaBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
@@ -189,8 +190,8 @@ void CudaBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
   const Grid one_block{1, GridFor(queue(), std::max(step_labels.size(), p.size)).threads};
   const Queue::Turn turn(queue());
   Launch(queue(), FindNormalizer, one_block, target,
-         Classes{step_labels.data(), spec.targets.ignored, p.size}, step_labels.size(), scale,
-         shared);
+         Classes{step_labels.device_data(), spec.targets.ignored, p.size}, step_labels.size(),
+         scale, shared);
   Launch(queue(), CrossEntropyGradient, p.grid(queue()), target, p, shared, Gradient(dscores));
 }
 
@@ -199,9 +200,9 @@ void CudaBackend::TopKAccuracy(const ops::Targets& targets, const Tensor& scores
   const Scores x(scores);
   const Grid grid = x.grid(queue());
   const Queue::Turn turn(queue());
-  Launch(queue(), CountTopK, grid, Classes{targets.labels.data(), targets.ignored, x.size}, x, k,
-         partials());
-  SumPartials(queue(), partials(), 2, grid.blocks.x, tally.data());
+  Launch(queue(), CountTopK, grid, Classes{targets.labels.device_data(), targets.ignored, x.size},
+         x, k, partials());
+  SumPartials(queue(), partials(), 2, grid.blocks.x, tally.device_data());
 }
 
 }  // namespace singa::cuda

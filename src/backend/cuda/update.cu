@@ -97,8 +97,8 @@ std::unique_ptr<ops::UpdatePlan> CudaBackend::PlanUpdate(const ops::UpdateSpec& 
 void CudaBackend::SquaredNorm(const Tensor& x, const Tensor& result) {
   const Grid grid = GridFor(queue(), x.size());
   const Queue::Turn turn(queue());
-  Launch(queue(), SumSquares, grid, x.data(), x.size(), partials());
-  SumPartials(queue(), partials(), 1, grid.blocks.x, result.data());
+  Launch(queue(), SumSquares, grid, x.device_data(), x.size(), partials());
+  SumPartials(queue(), partials(), 1, grid.blocks.x, result.device_data());
 }
 
 }  // namespace singa::cuda

@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "backend/modules/nvidia_libraries.h"
-#include "singa/core/version.h"
 
 namespace singa {
 namespace {
@@ -62,8 +61,8 @@ const CudaModule& LoadCudaModule(const std::string& path) {
       dlsym(OpenWithNvidiaLibraries(path), "SingaCudaModule"));
   Require(entry != nullptr, "{} is not singa's CUDA module", path);
   const CudaModule& module = *entry();
-  Require(module.version == Version(), "the module {} belongs to singa {}, and this is singa {}",
-          path, module.version, Version());
+  Require(std::string_view(module.interface) == SINGA_MODULE_INTERFACE,
+          "the module {} is from another build of singa", path);
   return module;
 }
 

@@ -13,8 +13,8 @@ namespace singa {
 inline constexpr const char* kNoDriver = "no NVIDIA driver is installed";
 
 struct CudaModule {
-  /// Comes first, and is all that may be read of a module from another release.
-  const char* version;
+  /// A digest of the headers that the two share. It is all that may be read of a foreign module.
+  const char* interface;
   GpuSurvey (*survey)();
   std::shared_ptr<Device> (*open)(int index, const DeviceOptions& options);
 };

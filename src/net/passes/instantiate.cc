@@ -88,7 +88,7 @@ class Builder {
       node.role = kind.traits.role;
       node.replayable = kind.traits.replayable;
       node.layout = layer->layout().value_or(LayoutOf(ports));
-      if (context_.options.device->precision() == Precision::kBF16) {
+      if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
         node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
       }
       node.kept = std::ranges::count(context_.options.keep, name) > 0;

@@ -26,6 +26,7 @@ struct LayerSpec {
   std::vector<std::string> scopes;
   std::vector<SourceName> sources;
   bool phased = false;  ///< It, or a block around it, is only in some phases.
+  bool result = false;  ///< It works in float32 whatever the precision.
 };
 
 using Blueprint = std::vector<LayerSpec>;
@@ -68,6 +69,10 @@ void DealSlices(Blueprint& blueprint);
 /// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
 /// probabilities.
 void PruneForPrediction(Blueprint& blueprint);
+
+/// For bf16, whose three digits are too few for a predicted value. Marks the layers that nothing
+/// reads, and those that a loss compares with a target, back to the last that multiplies.
+void MarkResults(Blueprint& blueprint);
 
 /// Creates, connects and sets up the layers, converting between layouts and element types.
 Graph Instantiate(const Blueprint& blueprint, const NetContext& context);

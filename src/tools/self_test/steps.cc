@@ -23,6 +23,23 @@ constexpr const char* kResidualLayers = R"(
           layer { type: kBatchNorm } }
   layer { type: kReLU })";
 
+/// The start of ResNet-50, as the benchmark runs it.
+constexpr const char* kLargeInput = R"(
+  layer { name: "data" type: kRandomInput random_conf { num_classes: 4 }
+          store_conf { batchsize: 32 shape: [3, 112, 112] mean_value: 128 std_value: 74 } })";
+
+constexpr const char* kBottleneckLayers = R"(
+  layer { type: kConvolution convolution_conf { num_filters: 256 kernel: 7 pad: 3 stride: 2 } }
+  layer { residual: true
+          layer { type: kConvolution convolution_conf { num_filters: 64 kernel: 1 } }
+          layer { type: kBatchNorm } layer { type: kReLU }
+          layer { type: kConvolution convolution_conf { num_filters: 64 pad: 1 } }
+          layer { type: kBatchNorm } layer { type: kReLU }
+          layer { type: kConvolution convolution_conf { num_filters: 256 kernel: 1 } }
+          layer { type: kBatchNorm } }
+  layer { type: kReLU }
+  layer { type: kPooling pooling_conf { pool: AVG global: true } })";
+
 constexpr const char* kDenseLayers = R"(
   layer { type: kInnerProduct innerproduct_conf { num_output: 24 } }
   layer { type: kReLU })";
@@ -36,6 +53,7 @@ constexpr const char* kMomentum =
     "updater { momentum: 0.7 weight_decay: 0.001 learning_rate { type: kCosine base_lr: 0.05 } }";
 
 struct Recipe {
+  const char* input = kInput;
   const char* layers = kResidualLayers;
   std::string settings = kMomentum;
   int64_t steps = 5;
@@ -51,7 +69,7 @@ class Run final : private WorkerObserver {
     const Job job = Job::FromString(
         fmt::format("train_steps: {} disp_freq: 0 optimize {{ replay: {} share_memory: {} }} {} "
                     "neuralnet {{ {} {} {} }}",
-                    recipe.steps, recipe.replay, recipe.share_memory, recipe.settings, kInput,
+                    recipe.steps, recipe.replay, recipe.share_memory, recipe.settings, recipe.input,
                     recipe.layers, kHead));
     NetOptions options = NetOptionsOf(job.proto(), NetPhase::kTrain);
     options.device = trial.device();
@@ -76,7 +94,7 @@ class Run final : private WorkerObserver {
     Performance performance(worker_.train_net());
     trial_.Begin("{} steps", recipe_.steps);
     for (int64_t step = 0; step < recipe_.steps; ++step) worker_.RunOneBatch(step, performance);
-    worker_.RequireFiniteLoss(performance);
+    worker_.RequireFiniteLoss();
     for (const Metric& metric : performance.metrics()) {
       trial_.Keep("the mean " + metric.name, {1}, {static_cast<float>(metric.value)});
     }
@@ -130,6 +148,20 @@ Difference ReplayedAgainstEager(Rig& rig, Precision precision, Recipe recipe) {
   return Compare(train(true), expected);
 }
 
+/// On a device that has timed its kernels, which may not repeat bit for bit.
+Difference TunedReplayAgainstEager(Rig& rig, Precision precision) {
+  const auto train = [&](bool replay) {
+    return Trial::Run(rig.Shared(precision), precision, [&](Trial& trial) {
+      Run run(trial,
+              {.input = kLargeInput, .layers = kBottleneckLayers, .steps = 4, .replay = replay});
+      trial.Keep("the losses", {4}, run.Losses());
+      run.RequireReplayAsAsked();
+    });
+  };
+  const Observations expected = train(false);
+  return Compare(train(true), expected);
+}
+
 Difference SecondRunAgainstFirst(Rig& rig, Precision precision) {
   const auto train = [&] {
     return Trial::Run(rig.Deterministic(precision), precision,
@@ -173,10 +205,18 @@ void AddReplayChecks(Catalog& catalog) {
     add("residual net, accumulation",
         {.settings = "updater { type: kAdamW weight_decay: 0.1 accumulate: 3 }", .steps = 3});
   }
+  if (catalog.gpu() && catalog.large()) {
+    catalog.Add("replayed bottleneck, timed kernels", Precisions::kAll, Drift,
+                TunedReplayAgainstEager);
+  }
   catalog.Add("two deterministic runs", Precisions::kAll, Exact, SecondRunAgainstFirst);
 }
 
 void AddTrainingChecks(Catalog& catalog) {
+  // Before any update, no flip has had time to grow.
+  catalog.AgainstCpu("residual net, first loss", Precisions::kAll, Rounding, [](Trial& trial) {
+    trial.Keep("the loss", {1}, Run(trial, {.steps = 1}).Losses());
+  });
   catalog.AgainstCpu("residual net", Precisions::kAll, Drift, Learn);
 }
 

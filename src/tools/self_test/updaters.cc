@@ -4,6 +4,7 @@
 #include "singa/job.pb.h"
 #include "singa/train/updater.h"
 #include "tools/self_test/net.h"
+#include "train/update_parts.h"
 
 namespace singa::self_test {
 namespace {
@@ -32,9 +33,9 @@ void Update(Trial& trial, const std::string& settings, int64_t size) {
       param->grad().Assign(
           trial.Values(param->name() + std::to_string(step), param->grad().size()));
     }
-    updater.BeginStep(step);
-    updater.Apply(trial.Holding("halt", {1}, {step == 2 ? NAN : 0}));
-    updater.FinishStep(step);
+    updater.parts().BeginStep(step);
+    updater.parts().Apply(trial.Holding("halt", {1}, {step == 2 ? NAN : 0}));
+    updater.parts().FinishStep(step);
   }
   for (const Param* param : net->params()) trial.Keep(param->name(), param->data());
   for (const auto& [name, tensor] : updater.state()) trial.Keep(name, tensor);
