@@ -56,7 +56,7 @@ TEST_P(GpuRun, LearnsAndResumesToTheSameBitsInEachPrecision) {
     EXPECT_EQ(notices, "");
     EXPECT_TRUE(SameResults("run", precision));
     EXPECT_EQ(Model::Load("run", {.device = {.name = device}}).Test().ToJson(),
-              whole.test->ToJson());
+              whole.test.value_or(Report{}).ToJson());
   }
 }
 
