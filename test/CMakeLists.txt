@@ -41,7 +41,4 @@ if(SINGA_HAS_CUDA)
   add_dependencies(system_tests singa_cuda simulated_cuda described_h100)
   set_source_files_properties(support/gpus.cc PROPERTIES
     COMPILE_DEFINITIONS SINGA_MODULE_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
-  target_compile_definitions(system_tests PRIVATE
-    SINGA_SIMULATED_CUDA="$<TARGET_FILE:simulated_cuda>"
-    SINGA_REAL_CUDA="$<TARGET_FILE:singa_cuda>")
 endif()

@@ -154,7 +154,6 @@ void Worker::Checkpoint(const Performance& performance) {
 }
 
 void Worker::ReportTraining(int64_t step, Performance& performance) {
-  RequireFiniteLoss();
   if (performance.totals().samples == 0) return;
   Report report{step, "train", performance.totals().samples, performance.metrics()};
   report.metrics.push_back({"lr", updater().learning_rate(position().step - 1)});

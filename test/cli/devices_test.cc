@@ -9,19 +9,15 @@
 #include "singa/tools/self_test.h"
 #include "support/assertions.h"
 #include "support/command.h"
+#include "support/gpus.h"
 
 namespace singa::test {
 namespace {
 
 using Json = nlohmann::json;
 
-#ifdef SINGA_SIMULATED_CUDA
-constexpr std::string_view kSimulatedModule = SINGA_SIMULATED_CUDA;
-constexpr std::string_view kRealModule = SINGA_REAL_CUDA;
-#else
-constexpr std::string_view kSimulatedModule;
-constexpr std::string_view kRealModule;
-#endif
+const std::string simulated_module = ModulePath("simulated_cuda");
+const std::string real_module = ModulePath("singa_cuda");
 
 Launch With(std::string_view module, Strings environment = {}) {
   environment.push_back("SINGA_CUDA_MODULE=" + std::string(module));
@@ -106,11 +102,11 @@ TEST(Devices, ACheckThatTakesTooLongIsKilledAndTheNextOneStarts) {
 class SimulatedDevices : public testing::Test {
  protected:
   void SetUp() override {
-    if (kSimulatedModule.empty()) GTEST_SKIP() << "this build has no CUDA";
+    if (simulated_module.empty()) GTEST_SKIP() << "this build has no CUDA";
   }
 
   static Launch Faulty(const std::string& fault) {
-    return With(kSimulatedModule, {"SINGA_SIMULATOR_FAULT=" + fault});
+    return With(simulated_module, {"SINGA_SIMULATOR_FAULT=" + fault});
   }
 
   static Verdicts Failing(const std::string& fault, const std::string& only) {
@@ -121,11 +117,11 @@ class SimulatedDevices : public testing::Test {
 };
 
 TEST_F(SimulatedDevices, AreListed) {
-  const Outcome outcome = Singa("devices", With(kSimulatedModule));
+  const Outcome outcome = Singa("devices", With(simulated_module));
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(Says(outcome.out,
                    {"cpu (", "\ncuda:0 ", "\ncuda:1 ", "capability 9.0, 80.0 GiB", "cuDNN 9."}));
-  const Json json = Json::parse(Singa("devices --json", With(kSimulatedModule)).out);
+  const Json json = Json::parse(Singa("devices --json", With(simulated_module)).out);
   ASSERT_EQ(json.at("gpus").size(), 2U);
   EXPECT_EQ(json.at("gpus")[1].at("name"), "cuda:1");
   EXPECT_EQ(json.at("gpus")[1].at("usable"), true);
@@ -135,7 +131,7 @@ TEST_F(SimulatedDevices, AreListed) {
 
 TEST_F(SimulatedDevices, WithoutAUsableOneBothCommandsSayWhy) {
   for (const auto& [launch, reason] : std::vector<std::pair<Launch, std::string>>{
-           {With(kSimulatedModule, {"SINGA_SIMULATOR_GPUS=0"}), "driver finds no device"},
+           {With(simulated_module, {"SINGA_SIMULATOR_GPUS=0"}), "driver finds no device"},
            {Faulty("no_driver"), "driver"},
            {Faulty("old_driver"), "driver is too old"},
            {Faulty("old_gpu"), "has compute capability 7.5"}}) {
@@ -150,13 +146,13 @@ TEST_F(SimulatedDevices, WithoutAUsableOneBothCommandsSayWhy) {
 
 TEST_F(SimulatedDevices, PassTheQuickSelfTest) {
   const Outcome outcome =
-      Singa("devices --self-test --quick --device cuda:1", With(kSimulatedModule));
+      Singa("devices --self-test --quick --device cuda:1", With(simulated_module));
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   EXPECT_TRUE(Says(outcome.out, {"replayed residual net", "TF32", "bf16", " passed and 0 failed"}));
 }
 
 TEST_F(SimulatedDevices, AreAllTestedByDefault) {
-  const Outcome outcome = Singa("devices --self-test --only ops:Readback", With(kSimulatedModule));
+  const Outcome outcome = Singa("devices --self-test --only ops:Readback", With(simulated_module));
   EXPECT_EQ(outcome.status, 0);
   EXPECT_TRUE(Says(outcome.out, {"Testing cuda:0", "Testing cuda:1", "2 passed and 0 failed"}));
 }
@@ -194,12 +190,12 @@ TEST_F(SimulatedDevices, StepsThatCannotBeRecordedFailTheReplayChecks) {
 }
 
 TEST(Devices, ARealGpuPassesTheQuickSelfTest) {
-  if (kRealModule.empty()) GTEST_SKIP() << "this build has no CUDA";
-  const Json listing = Json::parse(Singa("devices --json", With(kRealModule)).out);
+  if (real_module.empty()) GTEST_SKIP() << "this build has no CUDA";
+  const Json listing = Json::parse(Singa("devices --json", With(real_module)).out);
   const std::string device = listing.at("auto");
   if (device == "cpu") GTEST_SKIP() << "there is no usable GPU: " << listing.at("missing");
   const Outcome outcome =
-      Singa("devices --self-test --quick --device " + device, With(kRealModule));
+      Singa("devices --self-test --quick --device " + device, With(real_module));
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
