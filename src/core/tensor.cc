@@ -13,6 +13,8 @@ const char* NameOf(DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
       return "float32";
+    case DType::kFloat64:
+      return "float64";
     case DType::kInt64:
       return "int64";
     case DType::kBFloat16:

@@ -13,14 +13,19 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
   // Waking the reader takes a core from the step, so small batches are read many at a time.
   constexpr size_t kRingBytes = size_t{4} << 20;
   const Labels& labels = dataset_->info().labels;
-  const size_t bytes = options.batch_size * dataset_->sample_bytes();
+  const Rows rows = options.rows.value_or(Rows{0, options.batch_size, options.batch_size});
+  const size_t count = options.batch_size / rows.period * rows.count;
+  const size_t bytes = count * dataset_->sample_bytes();
   ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / bytes, 2, 64) : 1);
   try {
-    indices_.resize(options.batch_size);
     for (Batch& batch : ring_) {
       batch.samples.resize(bytes);
       batch.labels.resize(labels.values.empty() ? 0 : options.batch_size * labels.shape.elements());
     }
+    indices_.resize(options.batch_size);
+    wanted_.resize(count);
+    for (size_t i = 0; i < count; ++i)
+      wanted_[i] = i / rows.count * rows.period + rows.first + i % rows.count;
   } catch (const std::bad_alloc&) {
     Fail<OutOfMemoryError>("out of memory: {} requested to hold {} steps of {} samples each",
                            FormatBytes(ring_.size() * bytes), ring_.size(), options.batch_size);
@@ -48,7 +53,7 @@ const Loader::Batch& Loader::Get(int64_t position) {
   if (filled_ == taken_) std::rethrow_exception(failure_);
   const Batch& batch = ring_[taken_++ % ring_.size()];
   if (filled_ - taken_ < ring_.size() / 2) changed_.notify_all();
-  next_position_ = position + options_.batch_size;
+  next_position_ = position + stride();
   return batch;
 }
 
@@ -73,16 +78,16 @@ void Loader::Fill(int64_t position, Batch& batch) {
     batch.labels[i] = labels[indices_[i / labels_each] * labels_each + i % labels_each];
   }
   const size_t sample_bytes = dataset_->sample_bytes();
-  for (size_t row = 0; row < indices_.size(); ++row) {
-    if (row + kLookAhead < indices_.size()) dataset_->Anticipate(indices_[row + kLookAhead]);
-    dataset_->Read(indices_[row],
-                   std::span(batch.samples).subspan(row * sample_bytes, sample_bytes));
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices_[wanted_[i + kLookAhead]]);
+    dataset_->Read(indices_[wanted_[i]],
+                   std::span(batch.samples).subspan(i * sample_bytes, sample_bytes));
   }
 }
 
 void Loader::ReadAhead(int64_t position) {
   std::unique_lock lock(mutex_);
-  for (;; position += options_.batch_size) {
+  for (;; position += stride()) {
     changed_.wait(lock, [this] { return stopping_ || filled_ - taken_ + 1 < ring_.size(); });
     if (stopping_) return;
     Batch& batch = ring_[filled_ % ring_.size()];

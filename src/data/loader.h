@@ -16,11 +16,20 @@ namespace singa::data {
 /// A batch depends only on its position, so there is no state to save. For one calling thread.
 class Loader {
  public:
+  /// `count` rows from `first` on, and again every `period` rows.
+  struct Rows {
+    int64_t first, count, period;
+  };
+
   struct Options {
     int64_t batch_size = 1;
     /// With the epoch, fixes the order of the samples. Without one they come as stored.
     std::optional<uint64_t> shuffle_key;
     bool prefetch = true;
+    /// How many loaders take turns at the stream, so how many batches apart this one's are.
+    int64_t turns = 1;
+    /// The rows of a batch whose samples are wanted, if not all. Labels always come whole.
+    std::optional<Rows> rows = {};
   };
 
   struct Batch {
@@ -38,6 +47,7 @@ class Loader {
   const Batch& Get(int64_t position);
 
  private:
+  int64_t stride() const { return options_.batch_size * options_.turns; }
   void ChooseSamples(int64_t position);
   void Fill(int64_t position, Batch& batch);
   void ReadAhead(int64_t position);
@@ -45,6 +55,7 @@ class Loader {
 
   const std::shared_ptr<const Dataset> dataset_;
   const Options options_;
+  std::vector<size_t> wanted_;    // Rows.
   std::vector<int64_t> indices_;  // Of the batch that is being filled.
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;

@@ -108,6 +108,7 @@ class EuclideanLossLayer final : public Layer {
     Require(Flattened(input_shape(0)) == Flattened(input_shape(1)),
             "the prediction {} and the target {} must have as many values per sample",
             input_shape(0), input_shape(1));
+    step_samples_ = RowsOverGroup(*this) * node().context->options.micro_batches;
     loss_ = DeclareMetric("loss");
   }
 
@@ -121,13 +122,13 @@ class EuclideanLossLayer final : public Layer {
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    const int64_t step_samples = input_shape()[0] * node().context->options.micro_batches;
-    ops::Binary(ops::ScaledDifference{loss_weight() / static_cast<float>(step_samples)},
+    ops::Binary(ops::ScaledDifference{loss_weight() / static_cast<float>(step_samples_)},
                 Flattened(input(0)), Flattened(input(1)),
                 Reshaped(input_grad(), Flattened(input_shape())));
   }
 
  private:
+  int64_t step_samples_ = 0;
   size_t loss_ = 0;
 };
 

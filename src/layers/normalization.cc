@@ -18,10 +18,17 @@ class BatchNormLayer final : public Layer, public Fusable {
     const Shape& x = input_shape();
     ops::RequireChannels(x);
     frozen_ = proto.frozen();
-    Require(x.elements() > x[1] || frozen_ || node().context->options.phase != NetPhase::kTrain,
+    const NetOptions& options = node().context->options;
+    const int64_t samples = options.share.synchronized ? RowsOverGroup(*this) : x[0];
+    Require(samples > 1 || x.elements() > x[1] || frozen_ || options.phase != NetPhase::kTrain,
             "the input {} has one value per channel, which has no variance; use a larger batch", x);
     const BatchNormProto& conf = proto.batchnorm_conf();
-    spec_ = {.input = x, .epsilon = conf.epsilon(), .momentum = conf.momentum(), .dtype = dtype()};
+    spec_ = {.input = x,
+             .epsilon = conf.epsilon(),
+             .momentum = conf.momentum(),
+             .dtype = dtype(),
+             .reducer = samples > x[0] ? options.reducer : nullptr,
+             .group_samples = samples};
     const Shape channels{x[1]};
     weight_ = DeclareParam({.role = "weight", .shape = channels, .constant = 1});
     bias_ = DeclareParam({.role = "bias", .shape = channels});

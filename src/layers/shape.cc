@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "layers/layers.h"
+#include "net/node.h"
 #include "ops/elementwise.h"
 
 namespace singa {
@@ -22,6 +23,9 @@ class PartsLayer : public Layer {
   void ChooseAxis(std::string_view field, size_t axis) {
     RequireField(axis < input_shape().rank(), field,
                  "the input {} has no axis {}; they count from 0", input_shape(), axis);
+    RequireField(axis > 0 || node().context->options.share.workers == 1, field,
+                 "axis 0 is the batch, of which each worker has only a share; use another axis, or "
+                 "one worker per group");
     axis_ = axis;
   }
   size_t axis() const { return axis_; }

@@ -43,12 +43,19 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   const StoreProto& store = proto.store_conf();
   RequireField(store.batchsize_size() == 1, "store_conf.batchsize",
                "store_conf needs one batchsize, and has {}", store.batchsize_size());
-  const int64_t batch_size = options.batch_size > 0 ? options.batch_size : store.batchsize(0);
+  batch_size_ = options.batch_size > 0 ? options.batch_size : store.batchsize(0);
+  const BatchShare& share = options.share;
+  RequireField(batch_size_ >= share.workers, "store_conf.batchsize",
+               "{} workers cannot share a batch of {}; raise batchsize, which is that of the whole "
+               "group, or use fewer workers",
+               share.workers, batch_size_);
+  const int64_t first_row = share.FirstRow(batch_size_, share.worker);
+  const int64_t rows = share.FirstRow(batch_size_, share.worker + 1) - first_row;
   if (options.phase != NetPhase::kPredict) dataset_ = options.data->Open(proto);
   const Shape sample = SampleShape(proto, dataset_.get());
-  DeclareOutput(sample.Batch(batch_size));
+  DeclareOutput(sample.Batch(rows));
   if (dataset_ && !dataset_->info().labels.values.empty()) {
-    DeclareOutput(dataset_->info().labels.shape.Batch(batch_size));
+    DeclareOutput(dataset_->info().labels.shape.Batch(rows));
   }
 
   const std::vector<float> mean =
@@ -62,7 +69,10 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   mean_ = Tensor::FromValues(sample, mean, device());
   deviation_ = Tensor::FromValues(sample, deviation, device());
 
-  loading_ = {.batch_size = batch_size * options.micro_batches, .prefetch = store.prefetching()};
+  loading_ = {.batch_size = batch_size_ * options.micro_batches,
+              .prefetch = store.prefetching(),
+              .turns = share.groups,
+              .rows = {{first_row, rows, batch_size_}}};
   if (options.phase == NetPhase::kTrain && store.shuffle()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");
@@ -92,11 +102,13 @@ void InputLayer::Load(const BatchPosition& position) {
     return;
   }
   resident_ = position;
-  const auto upload_part = [&](const Tensor& tensor, std::span<const std::byte> whole) {
-    tensor.Upload(whole.subspan(position.micro_batch * tensor.bytes(), tensor.bytes()));
-  };
-  upload_part(raw_, step_->samples);
-  if (has_labels() && !whole_step()) upload_part(labels_, std::as_bytes(std::span(step_->labels)));
+  raw_.Upload(std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
+  if (!has_labels() || whole_step()) return;
+  const BatchShare& share = node().context->options.share;
+  const int64_t row =
+      position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
+  labels_.Upload(std::as_bytes(
+      std::span(step_->labels).subspan(row * shape(kLabels).Sample().elements(), labels_.size())));
 }
 
 void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
@@ -104,6 +116,16 @@ void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
           "layer \"{}\" has no batch; call LoadBatch first", name());
   ops::Standardize(raw_, mean_, deviation_, output());
   if (has_labels()) ops::Copy(labels_, {output(kLabels)});
+}
+
+int64_t RowsOverGroup(const Layer& layer) {
+  const int64_t rows = layer.node().input(0).shape[0];
+  if (layer.node().context->options.share.workers == 1) return rows;
+  const Layer* origin = &layer;
+  while (!origin->srclayers().empty()) origin = origin->srclayers().front();
+  const auto* const input = dynamic_cast<const InputLayer*>(origin);
+  Require(input != nullptr, "its samples must come from an input layer for workers to share them");
+  return rows * input->batch_size() / input->shape()[0];
 }
 
 void InputLayer::RequireClasses(int64_t classes, float ignored) const {
@@ -119,9 +141,9 @@ void InputLayer::RequireClasses(int64_t classes, float ignored) const {
 }
 
 void InputLayer::RequireInStepWith(const InputLayer& other) const {
-  RequireField(shape()[0] == other.shape()[0], "store_conf.batchsize",
+  RequireField(batch_size_ == other.batch_size_, "store_conf.batchsize",
                "its batchsize is {}, but that of \"{}\" is {}; the inputs of a net must agree",
-               shape()[0], other.name(), other.shape()[0]);
+               batch_size_, other.name(), other.batch_size_);
   if (dataset_ == nullptr) return;
   RequireField(dataset_->info().size == other.dataset_->info().size, "store_conf.path",
                "it has {} samples, but \"{}\" has {}; the inputs of a net are read row for row",

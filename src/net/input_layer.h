@@ -26,10 +26,12 @@ class InputLayer final : public Layer {
   /// predicts.
   void Feed(std::span<const float> samples) { raw_.Assign(samples); }
 
+  /// That of the whole group.
+  int64_t batch_size() const { return batch_size_; }
   /// Null in a net that predicts.
   const data::Dataset* dataset() const { return dataset_.get(); }
   bool has_labels() const { return num_outputs() > kLabels; }
-  /// The labels of all the batches of the current step.
+  /// The labels of all the batches of the current step, over the whole group.
   const Tensor& step_labels() const { return step_labels_; }
 
   /// Throws InputError, with the file and row, unless every label is a class or is `ignored`.
@@ -38,11 +40,12 @@ class InputLayer final : public Layer {
   void RequireInStepWith(const InputLayer& other) const;
 
  private:
-  /// Whether a step has one batch.
+  /// Whether a step has one batch, and this net all of it.
   bool whole_step() const { return loading_.batch_size == shape()[0]; }
 
   std::shared_ptr<const data::Dataset> dataset_;
   data::Loader::Options loading_;
+  int64_t batch_size_ = 0;
   int64_t skip_ = 0;
   std::optional<data::Loader> loader_;
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.

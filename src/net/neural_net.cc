@@ -55,7 +55,6 @@ struct NeuralNet::State {
   std::vector<Layer*> layers;
   std::vector<InputLayer*> inputs;
   size_t arena_bytes = 0;
-  BatchPosition position;
 
   std::vector<MetricInfo> metrics;
   Tensor tallies;
@@ -85,6 +84,11 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   Require(options.batch_size >= 0 && options.micro_batches >= 1,
           "a net cannot have {} micro-batches of {} samples", options.micro_batches,
           options.batch_size);
+  const BatchShare& share = options.share;
+  Require(share.worker >= 0 && share.worker < share.workers && share.group >= 0 &&
+              share.group < share.groups,
+          "there is no worker {} of {} in group {} of {}", share.worker, share.workers, share.group,
+          share.groups);
   if (!options.device) options.device = Device::Open();
   if (!options.params) options.params = std::make_shared<ParamStore>();
   if (!options.data) options.data = std::make_shared<DataCatalog>();
@@ -132,7 +136,6 @@ std::span<Param* const> NeuralNet::params() const { return options().params->par
 size_t NeuralNet::arena_bytes() const { return state_->arena_bytes; }
 std::span<const MetricInfo> NeuralNet::metrics() const { return state_->metrics; }
 const Tensor& NeuralNet::tallies() const { return state_->tallies; }
-const BatchPosition& NeuralNet::position() const { return state_->position; }
 
 Layer& NeuralNet::layer(std::string_view name) const {
   std::vector<std::string> names;
@@ -147,7 +150,7 @@ Layer& NeuralNet::layer(std::string_view name) const {
 }
 
 int64_t NeuralNet::batch_size() const {
-  return state_->inputs.empty() ? 0 : state_->inputs.front()->shape()[0];
+  return state_->inputs.empty() ? 0 : state_->inputs.front()->batch_size();
 }
 
 int64_t NeuralNet::num_samples() const {
@@ -161,10 +164,12 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
               position.micro_batch < options().micro_batches,
           "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
   for (InputLayer* input : state_->inputs) input->Load(position);
-  const std::array<int64_t, 2> clock = {position.step, position.micro_batch * batch_size()};
+  const BatchShare& share = options().share;
+  const int64_t batches_before = share.group * options().micro_batches + position.micro_batch;
+  const std::array<int64_t, 2> clock = {
+      position.step, batches_before * batch_size() + share.FirstRow(batch_size(), share.worker)};
   state_->context.clock.Upload(std::as_bytes(std::span(clock)));
   state_->context.accumulating = position.micro_batch > 0;
-  state_->position = position;
 }
 
 void NeuralNet::Forward(bool training) {
@@ -196,15 +201,16 @@ std::span<const Tally> NeuralNet::ReadTallies() {
 }
 
 const Layer* NeuralNet::FindNonFinite(bool training) {
+  const Layer* first = nullptr;
   for (Layer* each : state_->layers) {
-    ForwardLayer(*each, training);
+    ForwardLayer(*each, training);  // To the end, as other workers may wait in a later layer.
     const Node& node = each->node();
     const bool finite = std::ranges::all_of(node.outputs, IsFinite, &Value::data) &&
                         std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
                         std::ranges::all_of(node.params, IsFinite, &Param::data);
-    if (!finite) return each;
+    if (!finite && first == nullptr) first = each;
   }
-  return nullptr;
+  return first;
 }
 
 }  // namespace singa

@@ -77,6 +77,9 @@ struct Node {
   }
 };
 
+/// The length of the first axis of a layer's first input, summed over the workers of the group.
+int64_t RowsOverGroup(const Layer& layer);
+
 /// The type of the layers that the net adds to copy a tensor into another layout or element type.
 inline constexpr std::string_view kConversionType = "conversion";
 

@@ -33,16 +33,21 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, uint64_t seed, 
     }
     return size;
   };
-  trainable_size_ = place([](const Param& p) { return p.trainable(); });
+  const int64_t trainable_size = place([](const Param& p) { return p.trainable(); });
   // A user's layer adds to the gradient of a frozen parameter all the same.
   const int64_t grads_size = place([](const Param& p) { return p.frozen_ && !p.spec_.statistic; });
   place([](const Param& p) { return p.spec_.statistic; });
 
   if (with_grads) grads_ = Full({grads_size}, 0, device);
-  values_ = Full({size}, 0, device);
+  if (!values_.defined()) values_ = Full({trainable_size}, 0, device);
+  fixed_ = Full({size - trainable_size}, 0, device);
+  frozen_size_ = grads_size - trainable_size;
   for (auto& [name, entry] : entries_) {
     Param& param = *entry.param;
-    param.data_ = ViewIn(values_, param);
+    param.data_ = param.trainable()
+                      ? ViewIn(values_, param)
+                      : fixed_.Carve((entry.offset - trainable_size) * sizeof(float), param.shape(),
+                                     DType::kFloat32, param.spec_.layout);
     if (with_grads && !param.spec_.statistic) param.grad_ = ViewIn(grads_, param);
     param.data_.Assign(entry.initializer.Draw(RandomKey(seed, "init", name)));
   }

@@ -15,10 +15,14 @@ namespace singa {
 /// Owns the parameters of a job, which its nets borrow. The first net declares them and has them
 /// allocated. From then on the set is fixed, and any thread may look them up.
 ///
-/// Values lie in one flat buffer and gradients in another, at equal offsets and with the trainable
-/// ones first, so that one pass can update them and a few messages can carry them.
+/// Trainable values lie in one flat buffer and their gradients in another, at equal offsets, so
+/// that one pass can update them and a few messages can carry them. The other values have a third.
 class ParamStore {
  public:
+  ParamStore() = default;
+  /// Takes the trainable values of another store of the same job, instead of having its own.
+  explicit ParamStore(Tensor trainable_values) : values_(std::move(trainable_values)) {}
+
   /// Adds an owner, described by a job's `param` block. Throws FieldError within that block.
   Param& Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
                  bool frozen);
@@ -27,7 +31,7 @@ class ParamStore {
 
   /// Gives every parameter its memory and first values.
   void Allocate(const std::shared_ptr<Device>& device, uint64_t seed, bool with_grads);
-  bool allocated() const { return values_.defined(); }
+  bool allocated() const { return fixed_.defined(); }
 
   /// Makes `use` a view of `owner`, which has its memory and as many elements.
   static void Bind(Param& use, Param& owner);
@@ -38,13 +42,15 @@ class ParamStore {
   std::span<Param* const> params() const { return order_; }
 
   /// The trainable part of the flat buffers. The gaps between parameters hold zeros.
-  Tensor trainable_values() const { return values_.Slice(0, 0, trainable_size_); }
-  Tensor trainable_grads() const { return grads_.Slice(0, 0, trainable_size_); }
+  Tensor trainable_values() const { return values_; }
+  Tensor trainable_grads() const { return grads_.Slice(0, 0, values_.size()); }
+  /// What layers keep up themselves, such as running means.
+  Tensor statistics() const { return fixed_.Slice(0, frozen_size_, fixed_.size()); }
   /// Where a parameter starts in the flat buffers, in elements.
   int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
   /// The part that belongs to `param` of a buffer laid out like the flat ones.
   Tensor ViewIn(const Tensor& flat, const Param& param) const;
-  size_t bytes() const { return values_.bytes() + grads_.bytes(); }
+  size_t bytes() const { return values_.bytes() + fixed_.bytes() + grads_.bytes(); }
 
   /// The first parameter that holds an infinity or a NaN, or null.
   const Param* FindNonFinite() const;
@@ -59,7 +65,8 @@ class ParamStore {
   std::map<std::string, Entry> entries_;
   std::vector<Param*> order_;
   Tensor values_, grads_;
-  int64_t trainable_size_ = 0;
+  Tensor fixed_;  // The frozen values, and then the statistics.
+  int64_t frozen_size_ = 0;
 };
 
 /// Whether every element is finite. It reads them on the host, so it is not for a training step.

@@ -6,6 +6,7 @@
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/queue.h"
+#include "ops/reducer.h"
 #include "ops/sliding.h"
 #include "ops/softmax.h"
 #include "ops/update.h"
@@ -54,6 +55,9 @@ class Backend {
 
   virtual std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) = 0;
   virtual std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) = 0;
+
+  /// Null if its devices have no way of their own to reach each other.
+  virtual ops::Interconnect* interconnect() { return nullptr; }
 };
 
 }  // namespace singa

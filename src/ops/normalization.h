@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "ops/plan.h"
+#include "ops/reducer.h"
 
 namespace singa::ops {
 
@@ -18,6 +19,18 @@ struct BatchNormSpec {
   bool relu = false;
   DType dtype = DType::kFloat32;  ///< Of x, y and the residual. The parameters are always float32.
 
+  /// With a reducer, x is one worker's share of a batch of `group_samples`, and the batch
+  /// statistics are those of the whole batch. The gradients of the weight and bias are still this
+  /// share's. Each pass with batch statistics then makes one Sum of float64 [2 * channels],
+  /// whatever the device: forward of x and x^2, and backward, if `dx` is wanted, of g and g (x -
+  /// mean).
+  Reducer* reducer = nullptr;
+  int64_t group_samples = 0;
+
+  /// How many values each channel's batch statistics are over.
+  int64_t count() const {
+    return input.elements() / input[0] / input[1] * (reducer != nullptr ? group_samples : input[0]);
+  }
   /// Whether Backward needs y. Otherwise it finds the ReLU's mask again from x.
   bool BackwardReadsOutput() const { return relu && residual; }
 };

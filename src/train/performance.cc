@@ -64,7 +64,7 @@ void Performance::Update(NeuralNet& net) {
   Require(net.metrics().size() == s.totals.sums.size() &&
               net.options().device == s.net.options().device,
           "this Performance belongs to another graph or device");
-  s.reader.Send(net.tallies(), net.position());
+  s.reader.Send(net.tallies(), {});
   s.totals.samples += net.batch_size();
 }
 

@@ -30,10 +30,11 @@ constexpr const char* NameOf(Precision precision) {
 }
 
 struct DeviceOptions {
-  /// "cpu", "cuda:N", or anything else that AllocationMode::Parse finds to mean one device. Empty
-  /// means the job's `gpu`, else the environment variable SINGA_DEVICE, else "auto".
+  /// What AllocationMode::Parse reads. Only a job can have several devices. Empty means the job's
+  /// `gpu`, else the environment variable SINGA_DEVICE, else "auto".
   std::string name = {};
-  /// The most CPU threads that work on one operation. 0 means one per available core.
+  /// The most CPU threads that work on one operation. 0 means one per available core, which
+  /// the workers of a job divide among them.
   int threads = 0;
   /// Where the device gets all its memory, so for a GPU it must hand out that GPU's. A GPU keeps
   /// freed blocks for reuse, and gives one back only once its work is done. Null means no limit.

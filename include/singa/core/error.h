@@ -35,6 +35,25 @@ class SINGA_API FieldError : public InputError {
   std::string field_;
 };
 
+/// Another worker, server or process of the job has died or fallen silent. Resuming may succeed.
+class SINGA_API PeerError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Another process of the job has failed, and has thrown this message itself.
+class SINGA_API RelayedError : public Error {
+ public:
+  RelayedError(const std::string& message, bool bad_input)
+      : Error(message), bad_input_(bad_input) {}
+
+  /// Whether it was an InputError there.
+  bool bad_input() const { return bad_input_; }
+
+ private:
+  bool bad_input_;
+};
+
 /// A memory pool could not meet a request.
 class SINGA_API OutOfMemoryError : public Error {
  public:

@@ -13,8 +13,8 @@
 
 namespace singa {
 
-/// Only a GPU computes with kBFloat16.
-enum class DType : uint8_t { kFloat32, kUInt8, kInt64, kBFloat16 };
+/// Only a GPU computes with kBFloat16. kFloat64 only carries sums between workers.
+enum class DType : uint8_t { kFloat32, kUInt8, kInt64, kBFloat16, kFloat64 };
 
 constexpr size_t SizeOf(DType dtype) {
   switch (dtype) {
@@ -24,6 +24,8 @@ constexpr size_t SizeOf(DType dtype) {
       return sizeof(int64_t);
     case DType::kBFloat16:
       return sizeof(uint16_t);
+    case DType::kFloat64:
+      return sizeof(double);
     default:
       return sizeof(uint8_t);
   }
@@ -35,8 +37,10 @@ constexpr DType DTypeOf() {
     return DType::kFloat32;
   } else if constexpr (std::is_same_v<T, int64_t>) {
     return DType::kInt64;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DType::kFloat64;
   } else {
-    static_assert(std::is_same_v<T, uint8_t>, "tensors hold float, int64_t or uint8_t");
+    static_assert(std::is_same_v<T, uint8_t>, "tensors hold float, double, int64_t or uint8_t");
     return DType::kUInt8;
   }
 }

@@ -15,12 +15,30 @@ namespace singa {
 class DataCatalog;
 class NetProto;
 class ParamStore;
+namespace ops {
+class Reducer;
+}
 
 enum class NetPhase : uint8_t {
   kTrain,
   kValidation,
   kTest,
   kPredict,  ///< The test net, cut down to what its main output needs, and without data.
+};
+
+/// Which samples are one net's, where several work through the same data.
+struct BatchShare {
+  /// The workers of a group each take a run of rows from every batch, as evenly as can be.
+  int worker = 0;
+  int workers = 1;
+  /// Groups take turns at the stream of samples, a step's worth each.
+  int group = 0;
+  int groups = 1;
+  /// Whether batch norm takes its statistics from the group's whole batch.
+  bool synchronized = true;
+
+  /// The first of a worker's rows. With `workers` for `index`, their end.
+  int64_t FirstRow(int64_t batch_size, int index) const { return batch_size * index / workers; }
 };
 
 struct NetOptions {
@@ -32,6 +50,9 @@ struct NetOptions {
   int64_t batch_size = 0;
   /// How many batches make one step. Their gradients add up to that of one large batch.
   int64_t micro_batches = 1;
+  BatchShare share = {};
+  /// Adds up over the workers of the group. It must outlive the net.
+  ops::Reducer* reducer = nullptr;
 
   /// Off switches for folding layers together, and for reusing the memory of dead tensors.
   bool fuse = true;
@@ -93,7 +114,7 @@ class SINGA_API NeuralNet {
   Layer& layer(std::string_view name) const;
   /// Each parameter of the job once.
   std::span<Param* const> params() const;
-  /// 0 for a net without inputs.
+  /// That of the whole group, of which the layers see this net's share. 0 without inputs.
   int64_t batch_size() const;
   int64_t num_samples() const;
   /// The memory that activations, their gradients and workspaces share.
@@ -101,7 +122,6 @@ class SINGA_API NeuralNet {
 
   /// Makes a batch of the inputs' data the resident one, for any number of passes.
   void LoadBatch(const BatchPosition& position);
-  const BatchPosition& position() const;
   void Forward(bool training);
   /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
   /// micro-batch.
@@ -118,8 +138,8 @@ class SINGA_API NeuralNet {
   /// Waits for them, and copies them to the host. They last until the next call.
   std::span<const Tally> ReadTallies();
 
-  /// Runs Forward with a check after each layer. Returns the first layer whose parameters, outputs
-  /// or metrics are not finite, or null.
+  /// Runs all of Forward, with a check after each layer. Returns the first layer whose parameters,
+  /// outputs or metrics are not finite, or null.
   const Layer* FindNonFinite(bool training);
 
  private:

@@ -5,7 +5,9 @@
 // The inner loops are then long, whatever the number of channels.
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "backend/cpu/cpu_backend.h"
 
@@ -75,20 +77,24 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
     const Coefficients k = CoefficientsIn(workspace);
     const float* const in = x.data();
     float* const grad = dy.data();
-    const Sums sums = MaskAndSum(in, y, grad, k, workspace);
+    Sums sums = MaskAndSum(in, y, grad, k, workspace);
 
     // dx = scale (g - mean(g) - xhat mean(g xhat)), where the means vanish for fixed statistics.
     float* const offset = Line(workspace, 0);
     float* const slope = Line(workspace, 1);
+    for (int64_t c = 0; c < channels_; ++c) {
+      const double sum_with_xhat = sums.second[c] * k.inverse_deviation[c];
+      if (dweight) Put(dweight.adds(), dweight.tensor.data()[c], static_cast<float>(sum_with_xhat));
+      if (dbias) Put(dbias.adds(), dbias.tensor.data()[c], static_cast<float>(sums.first[c]));
+    }
+    if (!dx) return;
+    if (batch_statistics && spec_.reducer != nullptr) sums = SumOverGroup(sums, workspace);
     const double share = batch_statistics ? 1 / count() : 0;
     for (int64_t c = 0; c < channels_; ++c) {
       const double sum_with_xhat = sums.second[c] * k.inverse_deviation[c];
       offset[c] = static_cast<float>(share * sums.first[c]);
       slope[c] = static_cast<float>(share * sum_with_xhat * k.inverse_deviation[c]);
-      if (dweight) Put(dweight.adds(), dweight.tensor.data()[c], static_cast<float>(sum_with_xhat));
-      if (dbias) Put(dbias.adds(), dbias.tensor.data()[c], static_cast<float>(sums.first[c]));
     }
-    if (!dx) return;
     RepeatAcross(offset);
     RepeatAcross(slope);
     float* const out = dx.tensor.data();
@@ -116,7 +122,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
     double *first, *second;
   };
 
-  double count() const { return static_cast<double>(size_) / static_cast<double>(channels_); }
+  double count() const { return static_cast<double>(spec_.count()); }
 
   Coefficients CoefficientsIn(const Workspace& workspace) const {
     auto* const base = static_cast<float*>(workspace.saved.address());
@@ -184,6 +190,14 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
     return total;
   }
 
+  /// Adds the other workers' sums to those that SumPerChannel has left.
+  Sums SumOverGroup(const Sums& sums, const Workspace& workspace) const {
+    std::memmove(sums.first + channels_, sums.second, channels_ * sizeof(double));
+    const size_t offset = (kSharedLines + 2) * pitch_ * sizeof(float);
+    spec_.reducer->Sum(workspace.scratch.Carve(offset, {2 * channels_}, DType::kFloat64));
+    return {sums.first, sums.first + channels_};
+  }
+
   /// Leaves the batch's mean in `k.mean` and its variance in `k.inverse_deviation`.
   void GatherStatistics(const float* x, const ops::BatchNormParams& params, const Coefficients& k,
                         const Workspace& workspace) const {
@@ -196,10 +210,21 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
       for (int64_t c = 0; c < channels_; ++c) k.mean[c] += pixel[c] / kProbes;
     }
     RepeatAcross(k.mean);
-    const Sums sums = SumPerChannel(workspace, [x, rough = k.mean](int64_t i, int64_t j) {
+    Sums sums = SumPerChannel(workspace, [x, rough = k.mean](int64_t i, int64_t j) {
       const float distance = x[i] - rough[j];
       return Terms{distance, distance * distance};
     });
+
+    if (spec_.reducer != nullptr) {
+      // Each worker has a rough mean of its own, so they measure from 0, which doubles can afford.
+      for (int64_t c = 0; c < channels_; ++c) {
+        const double rough = std::exchange(k.mean[c], 0.0F);
+        const double total = rough * static_cast<double>(pixels);
+        sums.second[c] += rough * (2 * sums.first[c] + total);
+        sums.first[c] += total;
+      }
+      sums = SumOverGroup(sums, workspace);
+    }
 
     float* const running_mean = params.running_mean.data();
     float* const running_variance = params.running_variance.data();
