@@ -10,8 +10,11 @@ find_package(CUDAToolkit 13 QUIET)
 set(CMAKE_INCLUDE_PATH ${CMAKE_INCLUDE_PATH} ${CUDAToolkit_INCLUDE_DIRS})
 set(CMAKE_LIBRARY_PATH ${CMAKE_LIBRARY_PATH} ${CUDAToolkit_LIBRARY_DIR})
 find_library(cudnn_graph_LIBRARY NAMES cudnn_graph libcudnn_graph.so.9)
-if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT cudnn_graph_LIBRARY)
-  set(reason "the CUDA module needs the CUDA toolkit 13 or newer, with nvcc, and cuDNN 9")
+# NCCL's library is not linked: the module opens it when GPUs first sum.
+find_path(nccl_INCLUDE_DIR nccl.h)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT cudnn_graph_LIBRARY
+    OR NOT nccl_INCLUDE_DIR)
+  set(reason "the CUDA module needs the CUDA toolkit 13 or newer, with nvcc, cuDNN 9 and nccl.h")
   if(NOT SINGA_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "SINGA_CUDA is on, but ${reason}")
   endif()

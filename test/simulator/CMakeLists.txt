@@ -10,7 +10,7 @@ cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH include_root)
 add_library(simulator_headers INTERFACE)
 target_include_directories(simulator_headers INTERFACE ${include_root})
 target_include_directories(simulator_headers SYSTEM INTERFACE
-  $<TARGET_PROPERTY:singa_deps::cudnn,INTERFACE_INCLUDE_DIRECTORIES>)
+  $<TARGET_PROPERTY:singa_deps::cudnn,INTERFACE_INCLUDE_DIRECTORIES> ${nccl_INCLUDE_DIR})
 target_link_libraries(simulator_headers INTERFACE singa_options CUDA::toolkit fmt::fmt)
 
 # The simulator is optimised in every kind of build: tests spend most of their time in it.
@@ -22,7 +22,8 @@ endfunction()
 
 singa_add_simulator_part(simulator_core
   address_space.cc api.cc arithmetic.cc blocks.cc cublas.cc cublas_lt.cc cudnn_handle.cc device.cc
-  event.cc gemm.cc graph.cc grid.cc knobs.cc launch.cc memory.cc queue.cc stream.cc)
+  event.cc gemm.cc graph.cc grid.cc knobs.cc launch.cc memory.cc nccl.cc nccl_group.cc queue.cc
+  stream.cc)
 target_link_libraries(simulator_core PUBLIC Boost::context CUDA::cublas CUDA::cublasLt)
 set_source_files_properties(arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
 
@@ -49,9 +50,13 @@ get_property(kernels GLOBAL PROPERTY SINGA_CUDA_KERNELS)
 singa_add_simulated_kernels(simulator_kernels ${kernels})
 target_link_libraries(simulator_kernels PRIVATE singa_cuda_host)
 
+singa_add_simulator_part(simulator_nccl_library nccl_library.cc)
+target_link_libraries(simulator_nccl_library PRIVATE singa_cuda_host)
+
 function(singa_add_simulated_module name cudnn)
   add_library(${name} MODULE)
-  target_link_libraries(${name} PRIVATE singa_cuda_host simulator_kernels simulator_core ${cudnn})
+  target_link_libraries(${name} PRIVATE
+    singa_cuda_host simulator_kernels simulator_nccl_library simulator_core ${cudnn})
   target_link_options(${name} PRIVATE LINKER:--no-undefined)
 endfunction()
 
@@ -60,7 +65,8 @@ singa_add_simulated_module(described_h100 simulator_described_cudnn)
 
 singa_add_simulated_kernels(simulator_test_kernels tests/kernels.cc)
 add_executable(simulator_tests
-  tests/convolution_test.cc tests/gemm_test.cc tests/kernel_test.cc tests/runtime_test.cc)
+  tests/convolution_test.cc tests/gemm_test.cc tests/kernel_test.cc tests/nccl_test.cc
+  tests/runtime_test.cc)
 target_compile_options(simulator_tests PRIVATE -O0)
 target_link_libraries(simulator_tests PRIVATE
   simulator_test_kernels simulator_core simulator_interpreted_cudnn GTest::gtest_main)

@@ -1,7 +1,8 @@
 #pragma once
 
 // What every replaced function shares: one lock, the way to refuse a call, and handles.
-// All other code in the simulator runs with that lock held.
+// All other code in the simulator runs with that lock held. Only a wait for another thread's
+// work lets go of it (see queue.h).
 
 #include <cuda_runtime_api.h>
 #include <fmt/core.h>

@@ -19,6 +19,8 @@ struct Counters {
   int64_t lt_matmuls;
   int64_t plain_gemms;
   int64_t convolution_plans;  ///< Execution plans that were finalized.
+  int64_t all_reduces;        ///< Those that ran, replayed ones too, counted once for each rank.
+  int64_t live_communicators;
   /// Misuses, each explained on stderr. Injected faults and lack of memory are not among them.
   int64_t refusals;
   int current_device;  ///< Not a total: that of the calling thread.

@@ -124,6 +124,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                    .maxThreadsPerMultiProcessor = 2048,
                    .maxBlocksPerMultiProcessor = 32};
     std::string_view("Simulated GPU").copy(properties->name, sizeof properties->name - 1);
+    properties->uuid.bytes[0] = static_cast<char>(device + 1);
   });
 }
 

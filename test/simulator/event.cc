@@ -95,8 +95,9 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
     RequireUncaptured(event);
     ForbidWhileCapturing();
     ++Count().event_waits;
-    if (event.mark) WaitFor(*event.mark);
-    FailIfCrashed(event.device);
+    const int device = event.device;
+    if (event.mark) WaitFor(event.mark);
+    FailIfCrashed(device);
   });
 }
 

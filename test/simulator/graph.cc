@@ -19,6 +19,7 @@ struct Graph {
   /// Two legal orders, which take parallel branches opposite ways round. Launches alternate.
   std::array<std::vector<size_t>, 2> orders;
   double microseconds = 0;
+  bool collective = false;  ///< Whether any node may stall.
 };
 
 struct Executable {
@@ -54,16 +55,22 @@ std::vector<size_t> Order(const std::vector<Capture::Node>& nodes, const std::ve
   return order;
 }
 
-void Replay(const Graph& graph, size_t launch) {
-  for (const size_t node : graph.orders[launch % 2]) {
-    const Work& work = graph.nodes[node].work;
+/// Runs the nodes after the first `done`, and returns false at one that stalls.
+bool Replay(const Graph& graph, size_t launch, size_t& done) {
+  for (; done < graph.nodes.size(); ++done) {
+    const Work& work = graph.nodes[graph.orders[launch % 2][done]].work;
     for (const Use& use : work.uses) {
       const Block* block = FindBlock(use.begin);
       Require(block != nullptr && block->serial == use.serial, cudaErrorIllegalAddress,
               "{} of {} was freed after the capture", use.what, work.name);
     }
-    work.run();
+    if (!work.resume) {
+      work.run();
+    } else if (!work.resume()) {
+      return false;
+    }
   }
+  return true;
 }
 
 }  // namespace
@@ -97,7 +104,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* result) {
                     Order(graph.nodes, stream.point.tails, true)};
     Require(graph.orders[0].size() == graph.nodes.size(), cudaErrorStreamCaptureUnjoined,
             "a stream that was forked in the capture has not rejoined it");
-    for (const auto& node : graph.nodes) graph.microseconds += node.work.microseconds;
+    for (const auto& node : graph.nodes) {
+      graph.microseconds += node.work.microseconds;
+      graph.collective |= node.work.resume != nullptr;
+    }
     *result = Global<Graphs>().Add(std::make_shared<const Graph>(std::move(graph)));
   });
 }
@@ -118,9 +128,16 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t stream) {
     ForbidIn(UsableStream(stream).point, cudaErrorStreamCaptureUnsupported,
              "the stream is being captured");
     RequireCurrent(executable.graph->device, "graph");
-    Submit(stream, {.name = "a graph",
-                    .run = [frozen = executable] { Replay(*frozen.graph, frozen.launches); },
-                    .microseconds = executable.graph->microseconds});
+    const auto replay = [frozen = executable, done = size_t{0}]() mutable {
+      return Replay(*frozen.graph, frozen.launches, done);
+    };
+    Work work{.name = "a graph", .microseconds = executable.graph->microseconds};
+    if (executable.graph->collective) {
+      work.resume = replay;
+    } else {
+      work.run = replay;
+    }
+    Submit(stream, std::move(work));
     ++executable.launches;
     ++Count().graph_launches;
   });

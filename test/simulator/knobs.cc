@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <initializer_list>
 #include <string_view>
@@ -45,10 +46,10 @@ Enum Choice(const char* name, std::initializer_list<std::string_view> choices) {
 }  // namespace
 
 Fault InjectedFault() {
-  return Choice<Fault>(
-      "SINGA_SIMULATOR_FAULT",
-      {"none", "no_driver", "old_driver", "old_gpu", "no_capture", "no_heuristics", "wrong_gemm",
-       "crash_convolution", "racy_engines", "lossy_relu", "ignored_beta", "refused_convolution"});
+  return Choice<Fault>("SINGA_SIMULATOR_FAULT",
+                       {"none", "no_driver", "old_driver", "old_gpu", "no_capture", "no_heuristics",
+                        "wrong_gemm", "crash_convolution", "racy_engines", "lossy_relu",
+                        "ignored_beta", "refused_convolution", "no_nccl"});
 }
 
 Schedule ChosenSchedule() {
@@ -56,6 +57,8 @@ Schedule ChosenSchedule() {
 }
 
 int GpuCount() { return Number("SINGA_SIMULATOR_GPUS", 0, 2); }
+
+int SumsBeforeNetworkFails() { return Number("SINGA_SIMULATOR_NETWORK_FAILS_AFTER", 0, INT_MAX); }
 
 int MultiprocessorCount() { return Number("SINGA_SIMULATOR_MULTIPROCESSORS", 1, 3); }
 

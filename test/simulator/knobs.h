@@ -22,6 +22,7 @@ enum class Fault : uint8_t {
   kLossyRelu,           ///< cuBLASLt's ReLU turns NaN into 0.
   kIgnoredBeta,         ///< cuDNN's tensor-core engines always overwrite their result.
   kRefusedConvolution,  ///< Every cuDNN engine refuses to run.
+  kNoNccl,              ///< NCCL is not installed.
 };
 Fault InjectedFault();
 
@@ -35,6 +36,10 @@ Schedule ChosenSchedule();
 
 /// SINGA_SIMULATOR_GPUS, 2 by default.
 int GpuCount();
+
+/// SINGA_SIMULATOR_NETWORK_FAILS_AFTER: how many all-reduces an NCCL group completes. The next one
+/// never ends, and every rank gets the asynchronous error ncclRemoteError. No limit by default.
+int SumsBeforeNetworkFails();
 
 /// SINGA_SIMULATOR_MULTIPROCESSORS. The default is 3, so that grid-stride loops really loop.
 int MultiprocessorCount();

@@ -101,8 +101,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
     ForbidIn(stream.point, cudaErrorStreamCaptureUnsupported, "the stream is being captured");
     ForbidWhileCapturing();
     ++Count().stream_waits;
-    WaitFor(*stream.queue->PushMark());
-    FailIfCrashed(stream.device());
+    const int device = stream.device();
+    WaitFor(stream.queue->PushMark());
+    FailIfCrashed(device);
   });
 }
 

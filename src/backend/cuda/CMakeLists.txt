@@ -1,26 +1,28 @@
 # libsinga_cuda.so. Its host code is an object library, which the tests link to a simulated GPU too.
 file(GLOB host_sources CONFIGURE_DEPENDS *.cc)
+list(FILTER host_sources EXCLUDE REGEX "/nccl_library\\.cc$")  # A simulated GPU brings its own.
 file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
 set_property(GLOBAL PROPERTY SINGA_CUDA_KERNELS ${kernel_sources})
 
 add_library(singa_cuda_host OBJECT ${host_sources})
 target_link_libraries(singa_cuda_host PUBLIC singa_base CUDA::toolkit)
-target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR})
+target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR} ${nccl_INCLUDE_DIR})
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
 
-add_library(singa_cuda MODULE ${kernel_sources})
+add_library(singa_cuda MODULE ${kernel_sources} nccl_library.cc ../modules/nvidia_libraries.cc)
 set_target_properties(singa_cuda singa_cuda_host PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(singa_cuda PRIVATE
+set(nvcc_options
   --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warn-on-local-memory-usage
   -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers
   $<$<BOOL:${SINGA_WARNINGS_AS_ERRORS}>:-Werror=all-warnings -Xcompiler=-Werror>)
+target_compile_options(singa_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 
 target_link_libraries(singa_cuda PRIVATE
-  singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn)
+  singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn ${CMAKE_DL_LIBS})
 target_link_options(singa_cuda PRIVATE LINKER:--no-undefined )
 
 # libsinga opens it by its path.

@@ -1,5 +1,6 @@
 // Batch normalisation with its addition and ReLU, in three kernels each way: one sums per channel,
-// a tiny one turns the sums into coefficients, and one applies those.
+// a tiny one turns the sums into coefficients, and one applies those. Where workers share a batch,
+// further tiny ones lay out the sums for the group, and read the group's.
 
 #include <cmath>
 
@@ -65,19 +66,35 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
   tiles.LeaveSums(sums, partials);
 }
 
+/// Lays out this worker's sums as the group's [2, channels]. With `x`, they are moments about its
+/// rough mean. Each worker has its own, so they move to 0, which doubles can afford.
+template <typename T>
+__global__ void GatherSums(ChannelTiles tiles, const T* x, const double* partials, int64_t bands,
+                           double* sums) {
+  const int64_t c = ChannelTiles::WarpChannel();
+  if (c >= tiles.channels) return;
+  const double first = tiles.Total(0, partials, bands);
+  const double second = tiles.Total(1, partials, bands);
+  if (threadIdx.x % kWarp != 0) return;
+  const double rough = x != nullptr ? RoughMean<1>(tiles, x, c)[0] : 0;
+  const double total = rough * static_cast<double>(tiles.rows);
+  sums[c] = first + total;
+  sums[tiles.channels + c] = x != nullptr ? second + rough * (2 * first + total) : second;
+}
+
 struct Parameters {
   const float *weight, *bias;
   float *running_mean, *running_variance;
   float epsilon, momentum;
 };
 
-/// Without bands, it takes the running statistics.
+/// The moments are of `count` values, about the rough mean of `x`, or without `x` about 0. Without
+/// bands, it takes the running statistics.
 template <typename T>
 __global__ void FindCoefficients(ChannelTiles tiles, const T* x, const double* partials,
-                                 int64_t bands, Parameters p, Coefficients k) {
+                                 int64_t bands, double count, Parameters p, Coefficients k) {
   const int64_t c = ChannelTiles::WarpChannel();
   if (c >= tiles.channels) return;
-  const auto count = static_cast<double>(tiles.rows);
   const double shift = tiles.Total(0, partials, bands) / count;
   const double squares = tiles.Total(1, partials, bands) / count;
   if (threadIdx.x % kWarp != 0) return;
@@ -88,7 +105,7 @@ __global__ void FindCoefficients(ChannelTiles tiles, const T* x, const double* p
     const auto blend = [&](float& running, double value) {
       running = static_cast<float>((1 - p.momentum) * running + p.momentum * value);
     };
-    mean = RoughMean<1>(tiles, x, c)[0] + shift;
+    mean = (x != nullptr ? RoughMean<1>(tiles, x, c)[0] : 0) + shift;
     variance = std::max(squares - shift * shift, 0.0);
     blend(p.running_mean[c], mean);
     blend(p.running_variance[c], variance * count / std::max(count - 1, 1.0));
@@ -172,7 +189,7 @@ struct ParamSink {
   }
 };
 
-/// `share` is 1 / rows, or 0 for fixed statistics.
+/// `share` is 1 / count, or 0 for fixed statistics.
 __global__ void FindCorrections(ChannelTiles tiles, const double* partials, int64_t bands,
                                 double share, Coefficients k, Corrections corrections,
                                 ParamSink dweight, ParamSink dbias) {
@@ -221,9 +238,10 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
         line_bytes_(AlignUp(tiles_.channels * sizeof(float))) {}
 
   size_t saved_bytes() const override { return 4 * line_bytes_; }
-  /// The corrections, and then the partial sums.
+  /// The corrections, the partial sums, and then the group's sums.
   size_t scratch_bytes() const override {
-    return 2 * line_bytes_ + 2 * tiles_.channels * bands() * sizeof(double);
+    if (spec_.reducer == nullptr) return partials_end();
+    return AlignUp(partials_end()) + 2 * tiles_.channels * sizeof(double);
   }
 
   void Forward(bool batch_statistics, const Tensor& x, const Tensor& residual,
@@ -238,8 +256,13 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
                                 params.running_variance.device_data(),
                                 spec_.epsilon,
                                 spec_.momentum};
-    Launch(queue_, FindCoefficients<T>, tiles_.warp_grid(), tiles_, Elements(x), partials,
-           batch_statistics ? bands() : 0, parameters, k);
+    if (batch_statistics && spec_.reducer != nullptr) {
+      Launch(queue_, FindCoefficients<T>, tiles_.warp_grid(), tiles_, nullptr,
+             SumOverGroup(Elements(x), workspace), 1, count(), parameters, k);
+    } else {
+      Launch(queue_, FindCoefficients<T>, tiles_.warp_grid(), tiles_, Elements(x), partials,
+             batch_statistics ? bands() : 0, count(), parameters, k);
+    }
     Launch(queue_, Normalize<T, N>, grid_, tiles_, k, spec_.relu, Elements(x),
            spec_.residual ? Elements(residual) : nullptr, Elements(y));
   }
@@ -255,15 +278,34 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
     Launch(queue_, SumGradients<T, N>, grid_, tiles_, k, remask, Elements(x),
            spec_.BackwardReadsOutput() ? Elements(y) : nullptr, Elements(dy), partials);
     Launch(queue_, FindCorrections, tiles_.warp_grid(), tiles_, partials, bands(),
-           batch_statistics ? 1 / static_cast<double>(tiles_.rows) : 0, k, corrections,
-           ParamSink(dweight), ParamSink(dbias));
+           batch_statistics ? 1 / count() : 0, k, corrections, ParamSink(dweight),
+           ParamSink(dbias));
     if (!dx) return;
+    if (batch_statistics && spec_.reducer != nullptr) {
+      // The parameters' gradients stay this share's, but the corrections are the whole batch's.
+      Launch(queue_, FindCorrections, tiles_.warp_grid(), tiles_, SumOverGroup(nullptr, workspace),
+             1, 1 / count(), k, corrections, ParamSink(Sink{}), ParamSink(Sink{}));
+    }
     Launch(queue_, FindInputGradient<T, N>, grid_, tiles_, k, corrections, remask, Elements(x),
            Elements(dy), dx.adds() ? Elements(dx.tensor) : nullptr, Elements(dx.tensor));
   }
 
  private:
   int64_t bands() const { return grid_.blocks.y; }
+  double count() const { return static_cast<double>(spec_.count()); }
+  size_t partials_end() const {
+    return 2 * line_bytes_ + 2 * tiles_.channels * bands() * sizeof(double);
+  }
+
+  /// The whole group's sums, as partial sums of one band. `x` is as for GatherSums.
+  const double* SumOverGroup(const T* x, const Workspace& workspace) const {
+    const Tensor sums =
+        workspace.scratch.Carve(AlignUp(partials_end()), {2 * tiles_.channels}, DType::kFloat64);
+    Launch(queue_, GatherSums<T>, tiles_.warp_grid(), tiles_, x, PartialsIn(workspace), bands(),
+           sums.device_data<double>());
+    spec_.reducer->Sum(sums);
+    return sums.device_data<double>();
+  }
 
   T* Elements(const Tensor& tensor) const {
     if (tensor.dtype() != spec_.dtype || !FitsPacks(tensor, N)) {

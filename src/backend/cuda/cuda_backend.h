@@ -55,6 +55,8 @@ class CudaBackend final : public Backend {
   std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) override;
   std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) override;
 
+  ops::Interconnect* interconnect() override { return interconnect_.get(); }
+
  private:
   Queue& queue() const { return *context_.queue; }
   /// The context's scratch, which reductions fill with their blocks' sums.
@@ -63,6 +65,7 @@ class CudaBackend final : public Backend {
   const Context& context_;
   std::unique_ptr<Blas> blas_;
   std::unique_ptr<ConvolutionEngines> engines_;
+  std::unique_ptr<ops::Interconnect> interconnect_;
 };
 
 /// A [channels] vector viewed so that it broadcasts along the second axis of `rank` axes.

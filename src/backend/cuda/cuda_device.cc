@@ -6,6 +6,7 @@
 #include "backend/cuda/blas.h"
 #include "backend/cuda/convolution_engines.h"
 #include "backend/cuda/cuda_backend.h"
+#include "backend/cuda/interconnect.h"
 #include "backend/cuda/uploader.h"
 #include "core/check.h"
 
@@ -61,7 +62,8 @@ class CudaDevice final : public Device {
 CudaBackend::CudaBackend(const Context& context)
     : context_(context),
       blas_(std::make_unique<Blas>(context)),
-      engines_(std::make_unique<ConvolutionEngines>(context)) {}
+      engines_(std::make_unique<ConvolutionEngines>(context)),
+      interconnect_(MakeInterconnect(context.queue)) {}
 
 CudaBackend::~CudaBackend() {
   const DeviceScope scope(queue().index());

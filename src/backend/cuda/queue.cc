@@ -1,14 +1,31 @@
 #include "backend/cuda/queue.h"
 
 #include <exception>
+#include <utility>
 
 #include "core/check.h"
 
 namespace singa::cuda {
 
 cudaStream_t Queue::Turn::LiveStream(const char* what) const {
-  Require<QueueError>(queue_.target_ == queue_.stream_.get(), "{} cannot be recorded", what);
+  Require<QueueError>(queue_.target_ == &queue_.live_, "{} cannot be recorded", what);
   return stream();
+}
+
+cudaStream_t Queue::Turn::Fork() const {
+  Lane& lane = *queue_.target_;
+  Check(cudaEventRecord(lane.forked.get(), lane.stream.get()), "forking the queue");
+  Check(cudaStreamWaitEvent(lane.branch.get(), lane.forked.get(), 0), "forking the queue");
+  lane.open = true;
+  return lane.branch.get();
+}
+
+Queue::Lane Queue::Lane::Make() { return {MakeStream(), MakeStream(), MakeEvent(), MakeEvent()}; }
+
+void Queue::Lane::Join() {
+  if (!std::exchange(open, false)) return;
+  Check(cudaEventRecord(joined.get(), branch.get()), "joining the queue's branch");
+  Check(cudaStreamWaitEvent(stream.get(), joined.get(), 0), "joining the queue's branch");
 }
 
 Queue::Queue(int index) : index_(index) {
@@ -18,38 +35,44 @@ Queue::Queue(int index) : index_(index) {
   Check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
   model_ = properties.name;
   multiprocessors_ = properties.multiProcessorCount;
-  stream_ = MakeStream();
-  recorder_ = MakeStream();
-  target_ = stream_.get();
+  live_ = Lane::Make();
+  recorder_ = Lane::Make();
 }
 
 cudaError_t Queue::Drain() const noexcept {
   const DeviceScope scope(index_);
-  return cudaStreamSynchronize(stream_.get());
+  cudaStreamSynchronize(live_.branch.get());
+  return cudaStreamSynchronize(live_.stream.get());
 }
 
 void Queue::Synchronize() {
   const Turn turn(*this);
-  Check(cudaStreamSynchronize(turn.LiveStream("a wait")), "running the queued work");
+  cudaStream_t stream = turn.LiveStream("a wait");
+  turn.Join();
+  Check(cudaStreamSynchronize(stream), "running the queued work");
 }
 
 Graph Queue::Record(const std::function<void()>& work) {
   const Turn turn(*this);
   turn.LiveStream("a recording");
   // In this mode the calls of other threads, such as the host's own, do not spoil it.
-  Check(cudaStreamBeginCapture(recorder_.get(), cudaStreamCaptureModeThreadLocal),
+  Check(cudaStreamBeginCapture(recorder_.stream.get(), cudaStreamCaptureModeThreadLocal),
         "starting a recording");
-  target_ = recorder_.get();
+  target_ = &recorder_;
   std::exception_ptr failure;
-  try {
-    work();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  target_ = stream_.get();
+  const auto attempt = [&](const auto& part) {
+    try {
+      part();
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  attempt(work);
+  attempt([&] { turn.Join(); });  // Even after a failure: a capture must not end with it open.
+  target_ = &live_;
 
   cudaGraph_t graph = nullptr;
-  const cudaError_t status = cudaStreamEndCapture(recorder_.get(), &graph);
+  const cudaError_t status = cudaStreamEndCapture(recorder_.stream.get(), &graph);
   const Owned<cudaGraph_t, cudaGraphDestroy> owner(status == cudaSuccess ? graph : nullptr);
   if (failure) {
     cudaGetLastError();
@@ -63,7 +86,9 @@ Graph Queue::Record(const std::function<void()>& work) {
 
 void Queue::Replay(const Graph& graph) {
   const Turn turn(*this);
-  Check(cudaGraphLaunch(graph.get(), turn.LiveStream("a replay")), "replaying a recording");
+  cudaStream_t stream = turn.LiveStream("a replay");
+  turn.Join();
+  Check(cudaGraphLaunch(graph.get(), stream), "replaying a recording");
 }
 
 }  // namespace singa::cuda

@@ -8,7 +8,8 @@
 
 namespace singa::cuda {
 
-/// The one stream in which a device runs its work. Any thread may use it, by taking a Turn.
+/// The stream in which a device runs its work, with a branch for work that runs beside it. Any
+/// thread may use it, by taking a Turn.
 class Queue {
  public:
   /// While it lives, the device is current and no other thread queues work. So the launches of one
@@ -18,9 +19,14 @@ class Queue {
     explicit Turn(Queue& queue) : queue_(queue), lock_(queue.mutex_), scope_(queue.index_) {}
 
     /// Where kernels go.
-    cudaStream_t stream() const { return queue_.target_; }
+    cudaStream_t stream() const { return queue_.target_->stream.get(); }
     /// The same for what cannot be recorded, such as "a wait". Throws Error during a recording.
     cudaStream_t LiveStream(const char* what) const;
+
+    /// The branch. What goes there comes after all that is queued so far, and runs beside what
+    /// follows, until a Join. A Synchronize, a replay and the end of a recording also join it.
+    cudaStream_t Fork() const;
+    void Join() const { queue_.target_->Join(); }
 
    private:
     Queue& queue_;
@@ -46,14 +52,23 @@ class Queue {
   void Replay(const Graph& graph);
 
  private:
+  struct Lane {
+    Stream stream, branch;
+    Event forked, joined;
+    bool open = false;  ///< Whether the branch has work that the stream does not wait for.
+
+    static Lane Make();
+    void Join();
+  };
+
   const int index_;
   std::string model_;
   int multiprocessors_ = 0;
-  Stream stream_;
-  Stream recorder_;  // Apart from stream_, so that Drain is legal at any time.
+  Lane live_;
+  Lane recorder_;  // Apart from live_, so that Drain is legal at any time.
 
-  std::recursive_mutex mutex_;  // Guards target_, and the order of launches.
-  cudaStream_t target_ = nullptr;
+  std::recursive_mutex mutex_;  // Guards target_, what is open, and the order of launches.
+  Lane* target_ = &live_;
 };
 
 }  // namespace singa::cuda

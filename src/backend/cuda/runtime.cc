@@ -1,6 +1,8 @@
 #include "backend/cuda/runtime.h"
 
 #include <algorithm>
+#include <mutex>
+#include <vector>
 
 #include "core/check.h"
 
@@ -20,6 +22,18 @@ bool ThreadHasContext() {
   }();
   void* context = nullptr;
   return get_context != nullptr && get_context(&context) == 0 && context != nullptr;
+}
+
+struct HeldMemory {
+  std::mutex mutex;  // Guards the rest.
+  int holds = 0;
+  std::vector<void*> blocks;
+};
+
+/// It is never destroyed, as a global object may own a device.
+HeldMemory& Held() {
+  static HeldMemory& held = *new HeldMemory();
+  return held;
 }
 
 }  // namespace
@@ -52,6 +66,31 @@ PinnedMemory MakePinned(size_t bytes) {
   void* memory = nullptr;
   Check(cudaMallocHost(&memory, std::max<size_t>(bytes, 1)), "pinning host memory");
   return PinnedMemory(memory);
+}
+
+void FreePinned(void* memory) noexcept {
+  HeldMemory& held = Held();
+  std::unique_lock lock(held.mutex);
+  if (held.holds > 0) {
+    held.blocks.push_back(memory);
+    return;
+  }
+  lock.unlock();
+  cudaFreeHost(memory);
+}
+
+PinnedMemoryHold::PinnedMemoryHold() {
+  const std::scoped_lock lock(Held().mutex);
+  ++Held().holds;
+}
+
+PinnedMemoryHold::~PinnedMemoryHold() {
+  std::vector<void*> blocks;
+  {
+    const std::scoped_lock lock(Held().mutex);
+    if (--Held().holds == 0) blocks.swap(Held().blocks);
+  }
+  for (void* const block : blocks) FreePinned(block);
 }
 
 DeviceScope::DeviceScope(int index) noexcept {

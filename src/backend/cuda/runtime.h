@@ -25,7 +25,20 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>
 using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
-using PinnedMemory = Owned<void*, cudaFreeHost>;
+
+/// Frees it now, or when the last PinnedMemoryHold has gone.
+void FreePinned(void* memory) noexcept;
+using PinnedMemory = Owned<void*, FreePinned>;
+
+/// While one lives, no pinned memory is freed. cudaFreeHost may wait for every GPU of the process,
+/// and so for another worker's sum, which in turn waits for the caller's.
+class PinnedMemoryHold {
+ public:
+  PinnedMemoryHold();
+  PinnedMemoryHold(const PinnedMemoryHold&) = delete;
+  PinnedMemoryHold& operator=(const PinnedMemoryHold&) = delete;
+  ~PinnedMemoryHold();
+};
 
 // These make their object on the current device.
 Stream MakeStream();

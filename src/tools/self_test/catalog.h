@@ -70,6 +70,7 @@ void AddProductChecks(Catalog& catalog);
 void AddSoftmaxChecks(Catalog& catalog);
 void AddLayerChecks(Catalog& catalog);
 void AddUpdaterChecks(Catalog& catalog);
+void AddSumChecks(Catalog& catalog);
 void AddFusionChecks(Catalog& catalog);
 void AddSharedMemoryChecks(Catalog& catalog);
 void AddReplayChecks(Catalog& catalog);

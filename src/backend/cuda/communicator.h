@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "backend/cuda/nccl_library.h"
+#include "singa/core/tensor.h"
+
+namespace singa::cuda {
+
+class Teardown;
+
+/// One worker's NCCL communicator. It is non-blocking, which is the only kind that another thread
+/// may abort. A failure of the network or of a peer is a PeerError.
+class Communicator {
+ public:
+  /// Bytes for the constructors of all the workers.
+  static std::string NewGroup();
+
+  /// Waits up to `seconds` for the other workers.
+  Communicator(int device, const std::string& group, int worker, int workers, double seconds);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  /// Lets the queued sums finish, and aborts them if that takes long. The graphs that hold any must
+  /// be gone.
+  ~Communicator();
+
+  /// Returns once the sum is in the stream, whose device must be current. The first sums of a group
+  /// also connect its workers, so they wait for each other, or for Abort.
+  void Sum(const Tensor& tensor, cudaStream_t stream);
+
+  // Any thread may call these two.
+  void Check();
+  void Abort() noexcept;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+
+  /// The communicator's state. Only the holder of `mutex_` may ask.
+  ncclResult_t Poll() const;
+  /// Polls until a call that returned `status` is over. It is ncclInProgress still if `patience`
+  /// ran out, or if Abort is waiting.
+  ncclResult_t Await(ncclResult_t status, Seconds patience = Seconds::max()) const;
+  void RequireNotAborted() const;
+
+  const NcclLibrary& nccl_ = OpenNccl();
+  const int device_;
+  const Seconds patience_;  ///< Of the destructor.
+  const std::shared_ptr<Teardown> teardown_;
+
+  std::atomic<bool> aborted_ = false;
+  std::mutex mutex_;  // Guards comm_, and every call on it: NCCL allows one thread at a time.
+  ncclComm_t comm_ = nullptr;
+};
+
+}  // namespace singa::cuda
