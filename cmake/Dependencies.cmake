@@ -22,7 +22,18 @@ function(singa_find_library name header library)
 endfunction()
 
 singa_find_library(xxhash xxhash.h xxhash)
+singa_find_library(zeromq zmq.hpp zmq)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
 singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
 # FindBLAS would pick the pthread build, whose own thread pool fights OpenMP's.
 singa_find_library(openblas cblas.h openblas openblas-openmp openblas)
+
+# MPI is a module, so an installation that has it still starts on a machine without.
+set(SINGA_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO where MPI is found")
+set_property(CACHE SINGA_MPI PROPERTY STRINGS AUTO ON OFF)
+set(MPI_CXX_SKIP_MPICXX ON)
+if(SINGA_MPI STREQUAL "AUTO")
+  find_package(MPI QUIET COMPONENTS CXX)
+elseif(SINGA_MPI)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+endif()

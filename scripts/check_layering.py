@@ -9,13 +9,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # From the bottom up. A folder may include itself and those before it.
-ROWS = ["core", "ops", "backend", "io", "data", "net", "layers", "train", "job", "tools", "cli"]
+ROWS = "core ops backend io comm data net layers train job tools cli".split()
 
 # Headers that only one place may include. A back end is reached through its interface in ops, so
 # only the function that registers it may name it.
 CONFINED: dict[str, str | tuple[str, ...]] = {
     r"oneapi/.*|dnnl.*|cblas\.h|omp\.h": "src/backend/cpu/",
     r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
+    r"zmq.*|comm/zeromq/.*": "src/comm/zeromq/",
+    r"mpi\.h": "src/comm/mpi/",
     r"backend/cuda/.*": "src/backend/cuda/",
     r"backend/.*": ("src/backend/", "src/job/builtins.cc"),
     r"ops/(backend|checks)\.h": ("src/backend/", "src/ops/"),
@@ -36,7 +38,8 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     public = (ROOT / "include" / header).exists()
     if file.startswith("include/") and not public and (ours or "." in header):
         return "a public header may include only public and standard headers"
-    if file.startswith("src/cli/") and ours and not public and not header.startswith("cli/"):
+    compiled_in = header.startswith(("cli/", "comm/child_process.h"))
+    if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"
     own, other = row_of(file), row_of(header)
     if own is None:

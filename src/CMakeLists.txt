@@ -3,13 +3,13 @@ file(GLOB base_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc)
 add_library(singa_base_objects OBJECT ${base_sources})
 target_include_directories(singa_base_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(singa_base_objects PUBLIC
-  singa_options Threads::Threads fmt::fmt singa_deps::xxhash)
+  singa_options Threads::Threads fmt::fmt singa_deps::xxhash ${CMAKE_DL_LIBS})
 add_library(singa_base STATIC)
 target_link_libraries(singa_base PUBLIC singa_base_objects)
 
 # The whole library as objects. Tests link these, and so reach the symbols that libsinga hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|core|ops|backend/cuda)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|core|ops|backend/cuda|comm/mpi)/[^/]*$")
 add_library(singa_objects OBJECT ${library_sources})
 set_target_properties(singa_base_objects singa_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
@@ -17,7 +17,7 @@ set_target_properties(singa_base_objects singa_objects PROPERTIES
 target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
-  ${CMAKE_DL_LIBS})
+  singa_deps::zeromq)
 set_source_files_properties(core/version.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_VERSION="${PROJECT_VERSION}")
 
@@ -31,6 +31,11 @@ foreach(header IN LISTS shared_headers)
 endforeach()
 set_source_files_properties(backend/modules/cuda_loader.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS comm/mpi_module.h)
+file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/comm/mpi_module.h mpi_interface)
+set_source_files_properties(comm/mpi_mesh.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_MPI_INTERFACE="${mpi_interface}")
 
 # Kernels read neither errno nor the floating-point flags, and keeping those exact would stop their
 # loops from vectorising. Unlike -ffast-math, this keeps NaN, infinity and the order of sums.
@@ -47,9 +52,9 @@ target_link_libraries(singa PRIVATE singa_objects)
 target_include_directories(singa PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(singa PUBLIC cxx_std_20)
 
-# The command line sees only the public API.
+# The command line sees only the public API, and has its own copy of how to start a process.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(singa_cli ${cli_sources})
+add_executable(singa_cli ${cli_sources} comm/child_process.cc)
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_include_directories(singa_cli PRIVATE .)
 target_link_libraries(singa_cli PRIVATE
@@ -57,4 +62,7 @@ target_link_libraries(singa_cli PRIVATE
 
 if(SINGA_HAS_CUDA)
   add_subdirectory(backend/cuda)
+endif()
+if(MPI_CXX_FOUND)
+  add_subdirectory(comm/mpi)
 endif()

@@ -21,6 +21,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::vector<std::string> overrides;
   DeviceOptions device;
+  ClusterOptions cluster{.program = "/proc/self/exe", .join_launcher = true};
   std::string out, weights, labels;
   bool resume = false;
   bool overwrite = false;

@@ -5,8 +5,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <fstream>
-
 #include "cli/commands.h"
 #include "cli/format.h"
 
@@ -17,19 +15,10 @@ using Rows = std::vector<std::vector<std::string>>;
 
 double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-/// Not from getrusage, whose peak may be that of the program that started this one.
-double PeakRssMebibytes() {
-  std::ifstream status("/proc/self/status");
-  size_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return Mebibytes(kibibytes * 1024);
-}
-
 Json ToJson(const JobSummary& job) {
   Json json = {
       {"params", job.params},
+      {"cluster", job.cluster},
       {"flops_per_step", job.flops_per_step},
       {"train_steps", job.train_steps},
       {"samples",
@@ -68,6 +57,7 @@ void Print(const JobSummary& job) {
              FormatCount(job.validation_samples), FormatCount(job.test_samples));
   fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
              FormatLarge(job.flops_per_step), job.device);
+  if (!job.cluster.empty()) fmt::print("Cluster     {}\n", job.cluster);
   fmt::print(
       "Memory      {:.1f} MiB parameters and updater, {:.1f} MiB activations, {:.1f} MiB "
       "evaluation\n",
@@ -86,9 +76,11 @@ Json ToJson(const BenchResult& bench) {
       {"steps_timed", bench.steps_timed},
       {"params", bench.params},
       {"flops_per_step", bench.flops_per_step},
-      {"peak_rss_mb", PeakRssMebibytes()},
+      {"peak_rss_mb", Mebibytes(bench.peak_rss_bytes)},
       {"device_peak_mb", Mebibytes(bench.peak_device_bytes)},
       {"replayed", bench.replayed},
+      {"bytes_per_step", bench.bytes_per_step},
+      {"cluster", bench.cluster},
       {"device", bench.device}};
   for (const LayerTiming& layer : bench.layers) {
     json["layers"].push_back({{"name", layer.name},
@@ -119,7 +111,10 @@ void Print(const BenchResult& bench) {
       "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory, {:.0f} MiB of tensors\n",
       FormatCount(std::llround(PerSecond(static_cast<double>(bench.samples_per_step), bench))),
       FormatLarge(PerSecond(bench.flops_per_step, bench)), FormatCount(bench.params),
-      PeakRssMebibytes(), Mebibytes(bench.peak_device_bytes));
+      Mebibytes(bench.peak_rss_bytes), Mebibytes(bench.peak_device_bytes));
+  if (bench.cluster.empty()) return;
+  fmt::print("{}; the first worker sends {}B per step through the host\n", bench.cluster,
+             FormatLarge(bench.bytes_per_step));
 }
 
 template <typename Result>
@@ -135,7 +130,7 @@ int Show(const Result& result, const Arguments& arguments) {
 }  // namespace
 
 int Check(const Arguments& arguments) {
-  const JobSummary summary = CheckJob(ReadJob(arguments), arguments.device);
+  const JobSummary summary = CheckJob(ReadJob(arguments), arguments.device, arguments.cluster);
   for (const std::string& notice : summary.notices) PrintNotice(notice);
   return Show(summary, arguments);
 }
@@ -144,7 +139,8 @@ int Bench(const Arguments& arguments) {
   const Job job = ReadJob(arguments);
   for (const std::string& notice : job.notices()) PrintNotice(notice);
   const BenchOptions options{std::chrono::duration<double>(arguments.seconds), arguments.layers};
-  return Show(BenchJob(job, arguments.device, options), arguments);
+  const BenchResult result = BenchJob(job, arguments.device, options, arguments.cluster);
+  return result.leader ? Show(result, arguments) : 0;
 }
 
 }  // namespace singa::cli

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -86,10 +87,12 @@ class Parser {
                    "layer.data.store_conf.batchsize=32")
         ->allow_extra_args(false)
         ->type_name("FIELD=VALUE");
-    app.add_option("--device", arguments_.device.name, "auto, cpu or cuda:N")
+    app.add_option("--device", arguments_.device.name,
+                   "auto, cpu or cuda:N; to train also cuda:0,1, cuda:all or cluster")
         ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
         ->type_name("NAME");
-    app.add_option("--threads", arguments_.device.threads, "CPU threads (default: one per core)")
+    app.add_option("--threads", arguments_.device.threads,
+                   "CPU threads of each worker (default: its share of the cores)")
         ->check(CLI::Range(1, 1024).description(""))
         ->type_name("N");
     app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
@@ -99,6 +102,10 @@ class Parser {
   CLI::App& AddJobCommand(const char* name, const char* summary, Command command) {
     CLI::App& app = AddCommand(name, summary, command);
     app.add_option("JOB", arguments_.file, "The job file")->required()->type_name("");
+    app.add_option("--workers", arguments_.cluster.workers,
+                   "Workers that share each batch (default: one per device)")
+        ->check(CLI::Range(1, 4096).description(""))
+        ->type_name("N");
     app.add_option("--weights", arguments_.weights,
                    "Start from the values in this safetensors file")
         ->type_name("FILE");
@@ -160,12 +167,16 @@ Job ReadJob(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   namespace cli = singa::cli;
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a child's exit status is thrown away.
   try {
+    if (const std::optional<int> status = singa::RunIfSupervised()) return *status;
     const int status = cli::Parser().Run(argc, argv);
     if (std::fflush(stdout) != 0) return cli::Complain("cannot write the output", cli::kExitFailed);
     return status;
   } catch (const singa::InputError& error) {
     return cli::Complain(error.what(), cli::kExitBadInput);
+  } catch (const singa::RelayedError& error) {  // The process that it happened in has said so.
+    return error.bad_input() ? cli::kExitBadInput : cli::kExitFailed;
   } catch (const std::bad_alloc&) {
     return cli::Complain("out of memory", cli::kExitFailed);
   } catch (const std::exception& error) {

@@ -28,13 +28,14 @@ int TerminalWidth() {
 Progress::Progress() : terminal_(StderrIsTerminal()) {}
 
 void Progress::Start(const RunStart& run) {
+  if (run_.device.empty()) started_ = Clock::now();  // Otherwise this is a restart.
   run_ = run;
   step_ = run.step;
-  started_ = Clock::now();
   const double epochs = static_cast<double>(run.train_steps) *
                         static_cast<double>(run.samples_per_step) /
                         static_cast<double>(run.samples_per_epoch);
   Say(fmt::format("Training \"{}\" on {} into {}", run.name, run.device, run.folder.string()));
+  if (!run.cluster.empty()) Say(run.cluster);
   Say(fmt::format("{} parameters; {} steps of {} samples, {:.3g} epochs{}", FormatCount(run.params),
                   FormatCount(run.train_steps), run.samples_per_step, epochs,
                   run.resumed ? fmt::format("; resuming at step {}", run.step) : ""));

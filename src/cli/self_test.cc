@@ -10,9 +10,9 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cli/child_process.h"
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "comm/child_process.h"
 #include "singa/core/allocation_mode.h"
 
 namespace singa::cli {
@@ -101,14 +101,15 @@ class Scoreboard {
 
 /// The child's side: runs the checks from `first` on, for as long as the device works.
 int ReportChecks(const SelfTestOptions& options, size_t first) {
-  ChildProcess::FollowParent();
+  comm::ChildProcess::FollowParent();
+  const comm::Conversation parent = comm::Conversation::WithParent();
   SelfTest test(options);
   // Where even a fresh process cannot use the device, another one would do no better.
   const bool worked = test.DeviceWorks();
   for (size_t index = first; index < test.checks().size(); ++index) {
     const SelfTestResult result = test.Run(index);
     const bool lost = !result.passed && worked && !test.DeviceWorks();
-    ChildProcess::Report(ToLine(ToJson(result)));
+    if (!parent.Send(ToLine(ToJson(result)))) throw Error("cannot report to the parent");
     if (lost) std::_Exit(0);  // Closing a broken device could crash, and the next check be blamed.
   }
   return 0;
@@ -124,13 +125,18 @@ void RunGroup(const SelfTestOptions& options, Seconds patience, Scoreboard& boar
         "devices", "--self-test", "--device",      options.device,
         "--only",  options.only,  "--report-from", std::to_string(first)};
     if (options.quick) words.emplace_back("--quick");
-    ChildProcess child(std::move(words));
-    while (const std::optional<std::string> report = child.ReadReport(patience)) {
+    comm::ChildProcess child({.arguments = std::move(words)});
+    const auto wait = std::chrono::ceil<std::chrono::milliseconds>(patience);
+    while (const std::optional<std::string> report = child.conversation().Receive(wait)) {
       if (next < checks.size()) board.Add(checks[next++], ResultFrom(Json::parse(*report)));
     }
-    if (child.failure().empty() && next > first) continue;
+    const std::string failure =
+        child.conversation().ended()
+            ? child.Reap()
+            : fmt::format("was killed after {} s without an answer", patience.count());
+    if (failure.empty() && next > first) continue;
     const std::string fault =
-        "the process " + (child.failure().empty() ? "ended without a report" : child.failure());
+        "the process " + (failure.empty() ? "ended without a report" : failure);
     const SelfTestCheck closing{.group = checks.front().group, .name = "closing the device"};
     board.Add(next < checks.size() ? checks[next++] : closing, {.fault = fault});
   }

@@ -44,6 +44,8 @@ Json ToJson(const RunResult& result, const Progress& progress) {
   Json json = {{"finished", result.finished},
                {"step", result.step},
                {"device", progress.run().device},
+               {"cluster", progress.run().cluster},
+               {"restarts", result.restarts},
                {"seconds", progress.elapsed().count()},
                {"mean_ms_per_step", progress.step_time().count()},
                {"checkpoint", result.checkpoint.string()}};
@@ -60,7 +62,7 @@ int Train(const Arguments& arguments) {
   Progress progress;
   int64_t last_step = 0;
   const RunResult result =
-      Driver(ReadJob(arguments), arguments.device)
+      Driver(ReadJob(arguments), arguments.device, arguments.cluster)
           .Train({.folder = arguments.out,
                   .existing = ExistingRunOf(arguments),
                   .stop = &stop_requested,
@@ -78,6 +80,9 @@ int Train(const Arguments& arguments) {
                       },
                   .on_notice = PrintNotice});
 
+  const int status =
+      result.finished ? 0 : (stop_signal == SIGINT ? kExitInterrupted : kExitStopped);
+  if (!result.leader) return status;
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
                              result.model.string()));
@@ -93,8 +98,7 @@ int Train(const Arguments& arguments) {
     if (result.validation) fmt::print("{}\n", result.validation->ToString());
     if (result.test) fmt::print("{}\n", result.test->ToString());
   }
-  if (result.finished) return 0;
-  return stop_signal == SIGINT ? kExitInterrupted : kExitStopped;
+  return status;
 }
 
 }  // namespace singa::cli

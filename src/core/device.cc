@@ -1,26 +1,13 @@
 #include "singa/core/device.h"
 
-#include <cstdlib>
-
+#include "core/device_choice.h"
+#include "core/module_path.h"
 #include "core/registry.h"
 
 namespace singa {
 namespace {
 
 std::string KindOf(const std::string& name) { return name.substr(0, name.find(':')); }
-
-/// The registered name of the one device that `options` asks for.
-std::string Resolve(const DeviceOptions& options) {
-  const std::string kind = KindOf(options.name);
-  if (kind != "cuda" && DeviceRegistry().Contains(kind)) return options.name;
-  const AllocationMode mode = AllocationMode::Parse(options.name, options.on_notice);
-  Require(mode.kind() != AllocationMode::Kind::kCluster,
-          "cannot use a cluster: this version runs on one device");
-  const std::vector<std::string> names = mode.LocalDevices();
-  Require(names.size() == 1, "cannot use {} together: this version runs on one device",
-          ListSome(names));
-  return names.front();
-}
 
 }  // namespace
 
@@ -29,16 +16,24 @@ Registry<DeviceKind>& DeviceRegistry() {
   return registry;
 }
 
-std::shared_ptr<Device> Device::Open(const DeviceOptions& options) {
-  DeviceOptions chosen = options;
-  const char* const variable = std::getenv("SINGA_DEVICE");
-  const bool from_environment = chosen.name.empty() && variable != nullptr && *variable != '\0';
-  if (chosen.name.empty()) chosen.name = from_environment ? variable : "auto";
+DeviceChoice DeviceChoice::Of(const std::string& name, const NoticeCallback& on_notice) {
+  const std::string variable = name.empty() ? Environment("SINGA_DEVICE") : "";
+  const std::string wanted = name.empty() && variable.empty() ? "auto" : name + variable;
+  if (KindOf(wanted) != "cuda" && DeviceRegistry().Contains(KindOf(wanted))) return {{wanted}};
   try {
-    chosen.name = Resolve(chosen);
+    return {AllocationMode::Parse(wanted, on_notice).LocalDevices(), wanted == "auto"};
   } catch (const InputError& error) {
-    Fail("{}{}", from_environment ? "SINGA_DEVICE: " : "", error.what());
+    Fail("{}{}", variable.empty() ? "" : "SINGA_DEVICE: ", error.what());
   }
+}
+
+std::shared_ptr<Device> Device::Open(const DeviceOptions& options) {
+  const std::vector<std::string> names = DeviceChoice::Of(options.name, options.on_notice).names;
+  Require(names.size() == 1,
+          "cannot use {} together here: only training runs on more than one device",
+          ListSome(names));
+  DeviceOptions chosen = options;
+  chosen.name = names.front();
   return DeviceRegistry().Find(KindOf(chosen.name)).open(chosen);
 }
 

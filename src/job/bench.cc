@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <fstream>
 
-#include "job/training.h"
+#include "core/check.h"
+#include "job/supervisor.h"
 #include "net/node.h"
 #include "singa/job/inspect.h"
+#include "train/param_exchange.h"
 
 namespace singa {
 namespace {
@@ -70,41 +73,96 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
   result.update = update.Median();
 }
 
-}  // namespace
+/// Not from getrusage, whose peak may be that of the program that started this one.
+size_t PeakRssBytes() {
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
+}
 
-BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOptions& options) {
+/// Every worker does this, and the first decides when it has been long enough.
+BenchResult TimeSteps(Training& training, const BenchOptions& options, bool first) {
   constexpr int kWarmupSteps = 3;
   constexpr int kLeastSteps = 5;
-  Training training(job, device, false);
-  training.LoadFirstWeights(job, [](const std::string&) {});
   Worker& worker = training.worker;
-  NoticeRelay relay(device.on_notice);
-  worker.set_observer(&relay);
+  ParamExchange& exchange = worker.exchange();
   Performance performance(*training.train_net);
   int64_t step = worker.steps().first;
+  for (Param* param : training.train_net->params()) worker.Put(*param, step);
+  for (Param* param : training.train_net->params()) worker.Get(*param, step);
+  bool enough = false;
+  bool stopped = false;
   // The worker's position in the data stays where it is, so its first batch stays resident.
   const auto train = [&](int steps) {
-    for (int i = 0; i < steps; ++i) worker.TrainOneBatch(step++, performance);
+    for (int i = 0; i < steps && !stopped; ++i) {
+      stopped = exchange.Agree(step, {.stop = enough}).stop;
+      if (!stopped) worker.TrainOneBatch(step++, performance);
+    }
     worker.RequireFiniteLoss();
   };
   train(kWarmupSteps);
-  const int burst = training.device->asynchronous() ? 10 : 1;
+  const size_t sent_before = exchange.bytes_sent();
+  const int burst = training.device->asynchronous() && exchange.recordable() ? 10 : 1;
   Stopwatch bursts;
-  while (bursts.count() * burst < kLeastSteps || bursts.total() < options.duration) {
+  while (first && (bursts.count() * burst < kLeastSteps || bursts.total() < options.duration)) {
     bursts.Time(*training.device, [&] { train(burst); });
   }
+  const size_t sent = exchange.bytes_sent() - sent_before;
+  for (enough = first; !stopped;) train(burst);
+  exchange.Gather(step);
+  exchange.Finish(step);
+  if (!first) return {.leader = false};
+
   const auto* const pool = dynamic_cast<const CachingMemPool*>(&training.device->pool());
+  const int64_t steps = bursts.count() * burst;
+  const double share = static_cast<double>(training.train_net->layers().front()->shape()[0] *
+                                           training.train_net->options().micro_batches) /
+                       static_cast<double>(worker.samples_per_step());
   BenchResult result{.device = training.device->description(),
                      .step = bursts.Median() / burst,
-                     .mean_step = bursts.total() / (bursts.count() * burst),
-                     .steps_timed = bursts.count() * burst,
+                     .mean_step = bursts.total() / steps,
+                     .steps_timed = steps,
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),
-                     .flops_per_step = training.CountFlops(),
+                     .flops_per_step = training.CountFlops() / share,
                      .replayed = worker.replaying(),
-                     .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0};
+                     .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0,
+                     .bytes_per_step = static_cast<double>(sent) / static_cast<double>(steps)};
   if (options.layers) TimeLayers(training, step, result);
+  result.peak_rss_bytes = PeakRssBytes();
   return result;
+}
+
+}  // namespace
+
+BenchResult BenchHere(const Orders& orders, const BenchOptions& options) {
+  Crew crew(orders, ".", false, orders.device.on_notice);
+  crew.AtLeader([&](Training& training) {
+    Require(!options.layers || crew.topology().lone(),
+            "layers are timed for a lone worker, and the job has {}", crew.topology().ToString());
+    training.LoadFirstWeights(orders.job, [](const std::string&) {});
+    return "";
+  });
+  crew.Align({});
+  NoticeRelay relay(orders.device.on_notice);
+  BenchResult result{.leader = false};
+  crew.Run(&relay, nullptr, [&](Training& training) {
+    BenchResult own = TimeSteps(training, options, &training == crew.leader());
+    if (own.leader) result = std::move(own);
+  });
+  crew.Part([](Training&) { return ""; });
+  result.cluster = crew.topology().ToString();
+  return result;
+}
+
+BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOptions& options,
+                     const ClusterOptions& cluster) {
+  const Orders orders = Orders::From(job, device, cluster);
+  const std::optional<Topology> topology = orders.ToSupervise();
+  return topology ? SuperviseBench(orders, *topology, options) : BenchHere(orders, options);
 }
 
 }  // namespace singa

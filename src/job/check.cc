@@ -1,4 +1,5 @@
 #include "job/model_file.h"
+#include "job/placement.h"
 #include "job/training.h"
 #include "net/node.h"
 #include "net/param_store.h"
@@ -23,13 +24,20 @@ LayerSummary Summarize(const Layer& layer) {
 
 }  // namespace
 
-JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
-  const Training training(job, device, true);
+JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster) {
+  const LocalDevices devices(job, device);
+  const Seat seat = devices.seat();
+  const auto [topology, placement_notices] = Place(job, cluster, {}, {&seat, 1});
+  const DeviceOptions first =
+      devices.For(topology, std::vector(topology.processes, seat), 0).front();
+  const Training training(
+      job, {.device = OpenDevice(job.proto(), first), .share = {.groups = topology.groups}}, true);
   const NeuralNet& net = *training.train_net;
   RequireLength(job, training.worker);
   job.Locating([&] { StartModelFile(job.proto(), net); });
 
   JobSummary summary{.device = training.device->description(),
+                     .cluster = topology.ToString(),
                      .params = training.CountTrainable(),
                      .flops_per_step = training.CountFlops(),
                      .train_steps = training.worker.steps().end,
@@ -37,6 +45,7 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
                      .param_bytes = net.options().params->bytes(),
                      .activation_bytes = net.arena_bytes(),
                      .notices = job.notices()};
+  summary.notices.insert(summary.notices.end(), placement_notices.begin(), placement_notices.end());
   summary.notices.insert(summary.notices.end(), training.notices.begin(), training.notices.end());
   training.LoadFirstWeights(job,
                             [&](const std::string& notice) { summary.notices.push_back(notice); });
@@ -57,6 +66,10 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device) {
   for (const Layer* layer : unfused->layers()) {
     if (!IsAdded(*layer)) summary.layers.push_back(Summarize(*layer));
   }
+  // The first worker's share is the smallest.
+  as_written.share.workers = topology.workers;
+  as_written.share.synchronized = job.proto().cluster().sync_batch_norm();
+  if (topology.workers > 1) job.Locating([&] { BuildNet(job.proto(), as_written); });
   return summary;
 }
 

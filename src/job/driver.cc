@@ -1,23 +1,16 @@
 #include "singa/job/driver.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/check.h"
-#include "job/best_model.h"
 #include "job/model_file.h"
+#include "job/recorder.h"
 #include "job/resume.h"
-#include "job/run_folder.h"
-#include "job/training.h"
-#include "singa/job.pb.h"
-#include "train/metrics_log.h"
-#include "train/weights.h"
+#include "job/supervisor.h"
+#include "job/tasks.h"
 
 namespace singa {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 io::Path FolderOf(const JobProto& job, const RunOptions& options) {
   if (!options.folder.empty()) return options.folder;
@@ -27,163 +20,132 @@ io::Path FolderOf(const JobProto& job, const RunOptions& options) {
   return io::Path("runs") / (name == "." || name == ".." ? "job" : name);
 }
 
-/// Writes what the worker produces into the run folder, and passes it on to the caller.
-class Recorder final : public WorkerObserver {
+/// What the process with the first worker does besides training.
+class Leadership {
  public:
-  Recorder(const JobProto& job, const RunOptions& options, const RunFolder& folder,
-           const Worker& worker, io::TensorFile model, bool resumed)
+  /// Takes the folder, and brings the worker to where the run begins. All that can be refused
+  /// comes before the first change to the folder's run.
+  Leadership(const Job& job, const RunOptions& options, Training& training)
       : job_(job),
         options_(options),
-        folder_(folder),
-        worker_(worker),
-        model_(std::move(model)),
-        metrics_(folder.metrics(), resumed ? worker.position().step : 0),
-        best_(folder.best_model()),
-        saved_step_(resumed ? worker.position().step : -1) {}
-
-  void OnStep(const RunPosition& position, double loss) override {
-    if (options_.on_step) options_.on_step(position.step, loss);
-  }
-
-  void OnReport(const Report& report) override {
-    metrics_.Append(report);
-    if (report.phase == "val") {
-      best_.Offer(report, [&] { return Snapshot(report.step); });
-      result_.validation = report;
-    } else if (report.phase == "test") {
-      result_.test = report;
+        training_(training),
+        model_(StartModel()),
+        folder_(options.folder, options.existing) {
+    std::optional<Checkpoint> checkpoint;
+    if (options.existing == ExistingRun::kResume) {
+      checkpoint = folder_.checkpoints().LoadNewest([&](const std::string& damage) {
+        options.on_notice(damage + "; trying the checkpoint before it");
+      });
     }
-    if (options_.on_report) options_.on_report(report);
-  }
-
-  void OnNotice(const std::string& notice) override {
-    if (options_.on_notice) options_.on_notice(notice);
-  }
-
-  void OnCheckpoint(const RunPosition& position) override {
-    if (position.step == saved_step_) return;
-    const Clock::time_point start = Clock::now();
-    Checkpoint checkpoint{.position = position,
-                          .model = Snapshot(position.step),
-                          .permanent = keeps_all(),
-                          .conditions = ConditionsOf(worker_.train_net())};
-    StoreTensors(worker_.updater().state(), checkpoint.updater);
-    metrics_.Sync();
-    folder_.checkpoints().Save(checkpoint);
-    Prune(position.step);
-    saved_step_ = position.step;
-    saved_at_ = Clock::now();
-    save_time_ = saved_at_ - start;
-  }
-
-  bool WantsCheckpoint() override {
-    Seconds period(job_.checkpoint_seconds());
-    if (!job_.has_checkpoint_seconds()) {
-      if (job_.has_checkpoint_freq()) return false;
-      period = std::max(period, 50 * save_time_);  // A large model spends at most 2% on saving.
+    if (!checkpoint) {
+      LoadFirstWeights();
+      return;
     }
-    return period.count() > 0 && Clock::now() - saved_at_ >= period;
-  }
-
-  bool WantsStop() override { return options_.stop != nullptr && *options_.stop; }
-
-  RunResult Finish(bool finished) {
-    const int64_t step = worker_.position().step;
-    metrics_.Sync();
-    // A run that was killed between its last save and the pruning has had no save since.
-    Prune(step);
-    if (finished) {
-      io::WriteDurably(folder_.model(), io::SerializeTensors(Snapshot(step)));
-      result_.model = folder_.model();
-    } else {
-      result_ = {};
+    Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
+           options.on_notice);
+    resumed_ = true;
+    updater_ = std::move(checkpoint->updater);
+    if (!job.proto().checkpoint_path().empty()) {
+      options.on_notice("the run is resuming, so its first weights are not loaded");
     }
-    result_.finished = finished;
-    result_.step = step;
-    result_.checkpoint = folder_.checkpoints().PathOf(step);
-    return result_;
   }
+
+  /// The updater's state in the checkpoint, if there is one.
+  io::TensorFile TakeUpdater() { return std::exchange(updater_, {}); }
+
+  /// Makes the folder this run's. False if it was stopped before it could replace another.
+  bool Begin(const Topology& topology, const std::function<void()>& on_claim) {
+    if (options_.existing == ExistingRun::kOverwrite) {
+      // Whoever stops a run this early may just have noticed that it is the wrong folder.
+      if (options_.stop != nullptr && *options_.stop) return false;
+      folder_.RemoveRun();
+    }
+    if (on_claim) on_claim();
+    io::WriteDurably(folder_.job(), job_.ToString());
+    const Worker& worker = training_.worker;
+    recorder_ = std::make_unique<Recorder>(job_.proto(), options_, folder_, worker,
+                                           std::move(model_), resumed_);
+    if (options_.on_start) {
+      options_.on_start({job_.proto().name(), training_.device->description(), folder_.path(),
+                         training_.CountTrainable(), worker.position().step, worker.steps().end,
+                         worker.samples_per_step(), training_.train_net->num_samples(), resumed_,
+                         topology.ToString()});
+    }
+    return true;
+  }
+
+  /// After Begin.
+  Recorder* recorder() const { return recorder_.get(); }
 
  private:
-  io::TensorFile Snapshot(int64_t step) const {
-    return FinishModelFile(model_, worker_.train_net(), step);
+  io::TensorFile StartModel() const {
+    RequireLength(job_, training_.worker);
+    std::ranges::for_each(training_.notices, options_.on_notice);
+    return job_.Locating([&] { return StartModelFile(job_.proto(), *training_.train_net); });
   }
 
-  bool keeps_all() const {
-    return job_.has_checkpoint_keep() ? job_.checkpoint_keep() == 0 : job_.checkpoint_freq() > 0;
-  }
-
-  /// Only a checkpoint_keep in so many words undoes an earlier job's wish to keep them all.
-  void Prune(int64_t step) const {
-    const size_t count = keeps_all() ? std::numeric_limits<size_t>::max() : job_.checkpoint_keep();
-    folder_.checkpoints().Prune(step, count, !job_.has_checkpoint_keep());
-  }
-
-  const JobProto& job_;
-  const RunOptions& options_;
-  const RunFolder& folder_;
-  const Worker& worker_;
-  const io::TensorFile model_;
-  MetricsLog metrics_;
-  BestModel best_;
-  RunResult result_;
-  int64_t saved_step_;
-  Clock::time_point saved_at_ = Clock::now();
-  Seconds save_time_{};
-};
-
-}  // namespace
-
-RunResult Driver::Train(const RunOptions& options) const {
-  const JobProto& job = job_.proto();
-  const NoticeCallback notice = options.on_notice ? options.on_notice : [](const std::string&) {};
-  for (const std::string& message : job_.notices()) notice(message);
-
-  // All that can be refused comes before the first change to the folder's run.
-  DeviceOptions device = device_;
-  if (!device.on_notice) device.on_notice = notice;
-  Training training(job_, device, true);
-  Worker& worker = training.worker;
-  RequireLength(job_, worker);
-  for (const std::string& message : training.notices) notice(message);
-  io::TensorFile model = job_.Locating([&] { return StartModelFile(job, *training.train_net); });
-  const RunFolder folder(FolderOf(job, options), options.existing);
-  std::optional<Checkpoint> checkpoint;
-  if (options.existing == ExistingRun::kResume) {
-    checkpoint = folder.checkpoints().LoadNewest(
-        [&](const std::string& damage) { notice(damage + "; trying the checkpoint before it"); });
-  }
-  const bool resumed = checkpoint.has_value();
-  if (checkpoint) {
-    Resume(*checkpoint, folder.checkpoints().PathOf(checkpoint->position.step), model, training,
-           notice);
-    checkpoint.reset();
-    if (!job.checkpoint_path().empty())
-      notice("the run is resuming, so its first weights are not loaded");
-  } else {
-    for (const std::string& weights : job.checkpoint_path()) {
-      Require(!folder.Owns(ModelPathIn(weights)),
+  void LoadFirstWeights() const {
+    for (const std::string& weights : job_.proto().checkpoint_path()) {
+      Require(!folder_.Owns(ModelPathIn(weights)),
               "{}: these weights belong to the run that would be replaced, and a failure would "
               "lose them; copy them first, or use another --out",
               weights);
     }
-    training.LoadFirstWeights(job_, notice);
-    if (options.existing == ExistingRun::kOverwrite) {
-      // Whoever stops a run this early may just have noticed that it is the wrong folder.
-      if (options.stop != nullptr && *options.stop) return {.step = worker.position().step};
-      folder.RemoveRun();
-    }
+    training_.LoadFirstWeights(job_, options_.on_notice);
   }
 
-  io::WriteDurably(folder.job(), job_.ToString());
-  Recorder recorder(job, options, folder, worker, std::move(model), resumed);
-  worker.set_observer(&recorder);
-  if (options.on_start) {
-    options.on_start({job.name(), training.device->description(), folder.path(),
-                      training.CountTrainable(), worker.position().step, worker.steps().end,
-                      worker.samples_per_step(), training.train_net->num_samples(), resumed});
+  const Job& job_;
+  const RunOptions& options_;
+  Training& training_;
+  io::TensorFile model_, updater_;
+  const RunFolder folder_;
+  bool resumed_ = false;
+  std::unique_ptr<Recorder> recorder_;
+};
+
+}  // namespace
+
+RunResult TrainHere(const Orders& orders, const RunOptions& options,
+                    const std::function<void()>& on_claim) {
+  const bool leads = orders.launch.process == 0;
+  if (leads) std::ranges::for_each(orders.job.notices(), options.on_notice);
+  Crew crew(orders, options.folder, true, options.on_notice);
+  std::unique_ptr<Leadership> leadership;
+  crew.AtLeader([&](Training& training) {
+    leadership = std::make_unique<Leadership>(orders.job, options, training);
+    return "";
+  });
+  crew.Align(leads ? leadership->TakeUpdater() : io::TensorFile());
+  const bool begun = !crew.AtLeader([&](Training&) {
+                            return leadership->Begin(crew.topology(), on_claim) ? "begun" : "";
+                          })
+                          .empty();
+
+  bool finished = false;
+  if (begun) {
+    crew.Run(leads ? leadership->recorder() : nullptr, options.stop, [&](Training& training) {
+      const bool done = training.worker.Run();
+      if (&training == crew.leader()) finished = done;
+    });
   }
-  return recorder.Finish(worker.Run());
+  RunResult result;
+  const std::string outcome = crew.Part([&](Training& training) {
+    result = begun ? leadership->recorder()->Finish(finished)
+                   : RunResult{.step = training.worker.position().step};
+    return fmt::format("{}{}", finished ? '+' : '-', result.step);
+  });
+  if (leads) return result;
+  return {
+      .finished = outcome.front() == '+', .step = std::stoll(outcome.substr(1)), .leader = false};
+}
+
+RunResult Driver::Train(const RunOptions& options) const {
+  RunOptions chosen = options;
+  chosen.folder = FolderOf(job_.proto(), options);
+  if (!chosen.on_notice) chosen.on_notice = [](const std::string&) {};
+  const Orders orders = Orders::From(job_, device_, cluster_);
+  const std::optional<Topology> topology = orders.ToSupervise();
+  return topology ? SuperviseTraining(orders, *topology, chosen) : TrainHere(orders, chosen);
 }
 
 }  // namespace singa

@@ -11,32 +11,38 @@ constexpr uint64_t kMaxJobBytes = uint64_t{16} << 20;
 }  // namespace
 
 struct Job::State {
+  Origin origin;
   JobProto proto;
   io::SourceMap places;
   std::vector<std::string> notices;
 };
 
 Job Job::FromFile(const std::filesystem::path& path, std::span<const std::string> overrides) {
-  return {io::ReadText(path, kMaxJobBytes), overrides, path.string(), path};
+  return Job({io::ReadText(path, kMaxJobBytes),
+              {overrides.begin(), overrides.end()},
+              path.string(),
+              path});
 }
 
 Job Job::FromString(const std::string& text, std::span<const std::string> overrides,
                     const std::string& source) {
-  return {text, overrides, source, {}};
+  return Job({text, {overrides.begin(), overrides.end()}, source, {}});
 }
 
-Job::Job(const std::string& text, std::span<const std::string> overrides, const std::string& source,
-         const std::filesystem::path& file) {
+Job::Job(Origin origin) {
   const auto state = std::make_shared<State>();
   state_ = state;
+  state->origin = std::move(origin);
+  const std::filesystem::path& file = state->origin.file;
   JobProto& job = state->proto;
-  state->places = io::ParsePrototxt(text, source, job);
+  state->places = io::ParsePrototxt(state->origin.text, state->origin.source, job);
   const auto name_layers = [&] {
     WithinField("neuralnet", "", [&] { NameLayers(*job.mutable_neuralnet()); });
   };
   Locating([&] {
     name_layers();  // Overrides address layers by name, and may add unnamed ones.
-    for (const std::string& assignment : overrides) ApplyOverride(assignment, job, state->places);
+    for (const std::string& assignment : state->origin.overrides)
+      ApplyOverride(assignment, job, state->places);
     name_layers();
     RequireField(job.neuralnet().layer_size() > 0, "neuralnet",
                  "the job has no layers; they go in neuralnet {{ layer {{ ... }} }}");
@@ -50,6 +56,7 @@ Job::Job(const std::string& text, std::span<const std::string> overrides, const 
   });
 }
 
+const Job::Origin& Job::origin() const { return state_->origin; }
 const JobProto& Job::proto() const { return state_->proto; }
 std::string Job::ToString() const { return io::PrintPrototxt(state_->proto); }
 const std::vector<std::string>& Job::notices() const { return state_->notices; }

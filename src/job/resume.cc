@@ -9,6 +9,7 @@
 #include "io/prototxt.h"
 #include "job/model_file.h"
 #include "singa/job.pb.h"
+#include "train/group_exchange.h"
 #include "train/weights.h"
 
 namespace singa {
@@ -66,6 +67,7 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
   }
   LoadSummary summary = LoadTensors(file, source, tensors);
   std::erase_if(summary.unused, IsStatisticName);
+  std::erase_if(summary.unused, IsResidualName);
   const bool lacks = !summary.missing.empty();
   require(!lacks && summary.unused.empty(),
           fmt::format("only the {} has {}", lacks ? "job" : "checkpoint",
@@ -75,8 +77,12 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
 }  // namespace
 
 std::string ConditionsOf(const NeuralNet& train_net) {
-  return fmt::format("{} training samples on {}", train_net.num_samples(),
-                     train_net.options().device->description());
+  const BatchShare& share = train_net.options().share;
+  return fmt::format(
+      "{} training samples on {}{}{}", train_net.num_samples(),
+      train_net.options().device->description(),
+      share.workers > 1 ? fmt::format(", for each of {} workers", share.workers) : "",
+      share.groups > 1 ? fmt::format(", in each of {} groups", share.groups) : "");
 }
 
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,

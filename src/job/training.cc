@@ -88,16 +88,21 @@ std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& optio
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
 }
 
-Training::Training(const Job& job, const DeviceOptions& device_options, bool evaluate) {
+Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
+    : device(seat.device), worker(seat.share.group, seat.share.worker) {
   const JobProto& proto = job.proto();
   job.Locating([&] {
-    device = OpenDevice(proto, device_options);
     const auto build = [&](NetPhase phase) {
       NetOptions options = NetOptionsOf(proto, phase);
+      const NetOptions& lender = train_net ? train_net->options() : seat;
       options.device = device;
-      if (train_net) {
-        options.params = train_net->options().params;
-        options.data = train_net->options().data;
+      options.params = lender.params;
+      options.data = lender.data;
+      if (phase == NetPhase::kTrain) {
+        options.share = seat.share;
+        options.reducer = seat.reducer;
+      } else {  // Workers take turns at whole batches, so there may be fewer samples than workers.
+        options.share = {.group = seat.share.worker, .groups = seat.share.workers};
       }
       return BuildNet(proto, options);
     };

@@ -17,21 +17,23 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
 
-/// A job placed on its device: nets built, data checked and a worker ready. Nothing is written yet.
+/// One worker of a job on its device: nets built and data checked. Nothing is written yet.
 struct Training {
-  /// Without `evaluate`, the validation and test nets are left out. Throws InputError.
-  Training(const Job& job, const DeviceOptions& device_options, bool evaluate);
+  /// `seat` has the device, the worker's share with its reducer, and any parameters and data to
+  /// borrow. Without `evaluate`, the validation and test nets are left out. Throws InputError.
+  Training(const Job& job, const NetOptions& seat, bool evaluate);
 
   /// Loads the job's checkpoint_path over the first values.
   void LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const;
 
   int64_t CountTrainable() const;
-  /// Of one step. A layer's backward pass costs its forward pass once for each kind of gradient.
+  /// Of one step of this worker. A layer's backward pass costs its forward pass once for each kind
+  /// of gradient.
   double CountFlops() const;
 
   std::shared_ptr<Device> device;
   std::shared_ptr<NeuralNet> train_net, validation_net, test_net;
-  BPWorker worker{0, 0};
+  BPWorker worker;
   /// About what the nets show to be a likely mistake.
   std::vector<std::string> notices;
 };

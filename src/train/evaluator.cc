@@ -18,15 +18,26 @@ Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_
   }
 }
 
-Report Evaluator::Run(int64_t step, const RunBatch& run_batch) const {
-  Performance performance(*net_);
-  for (int64_t first = 0; first < samples_; first += net_->batch_size()) {
-    NeuralNet& net = samples_ - first >= net_->batch_size() ? *net_ : *remainder_;
+void Evaluator::Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const {
+  const BatchShare& share = net_->options().share;
+  const int64_t batch_size = net_->batch_size();
+  for (int64_t first = share.group * batch_size; first < samples_;
+       first += share.groups * batch_size) {
+    NeuralNet& net = samples_ - first >= batch_size ? *net_ : *remainder_;
     net.LoadBatch({.step = step, .first_sample = first});
     run_batch(net, performance);
   }
+}
+
+Report Evaluator::ReportOf(int64_t step, const Performance& performance) const {
   return {step, net_->options().phase == NetPhase::kValidation ? "val" : "test",
           performance.totals().samples, performance.metrics()};
+}
+
+Report Evaluator::Run(int64_t step, const RunBatch& run_batch) const {
+  Performance performance(*net_);
+  Measure(step, performance, run_batch);
+  return ReportOf(step, performance);
 }
 
 }  // namespace singa

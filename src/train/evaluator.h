@@ -21,6 +21,10 @@ class Evaluator {
   NeuralNet& net() const { return *net_; }
   int64_t samples() const { return samples_; }
 
+  /// Runs this net's batches, which are all of them unless it takes turns with others.
+  void Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const;
+  Report ReportOf(int64_t step, const Performance& performance) const;
+  /// Both.
   Report Run(int64_t step, const RunBatch& run_batch) const;
 
  private:

@@ -1,13 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
+#include "io/safetensors.h"
+#include "singa/comm/msg.h"
 #include "singa/net/param.h"
 #include "train/update_parts.h"
 
 namespace singa {
 
-/// How a worker's gradients turn into new values. Each Param is the owner of its value.
+namespace comm {
+class Faults;
+class WorkerGroup;
+}  // namespace comm
+
+/// What a worker would like to do before a step, which the job's schedule does not foresee.
+struct Wishes {
+  bool stop = false;
+  bool checkpoint = false;
+};
+
+/// How a worker's gradients turn into new values, and how it keeps in step with the other workers.
+/// Each Param is the owner of its value.
 ///
 /// Within a step, Collect, Update and ApplyUpdates may be recorded once and then replayed without
 /// being called. BeginStep and FinishStep are called in every step.
@@ -16,17 +31,39 @@ class ParamExchange {
   virtual ~ParamExchange() = default;
 
   /// Offers the value that training starts from at `step`.
-  virtual void Put(Param& param, int64_t step) = 0;
+  virtual void Put(Param& param, int64_t step) { param.set_version(step); }
   /// Asks for the value for `step`, without waiting for it.
-  virtual void Get(Param& param, int64_t step) = 0;
+  virtual void Get(Param& /*param*/, int64_t /*step*/) {}
+  /// It is called again if a recording of the step fails.
   virtual void BeginStep(int64_t step) = 0;
   /// Hands over the finished gradient of `step`, and asks for the next value.
-  virtual void Update(Param& param, int64_t step) = 0;
+  virtual void Update(Param& /*param*/, int64_t /*step*/) {}
   /// Says that the step has no more gradients. See UpdateParts::Apply for `halt`.
   virtual void ApplyUpdates(const Tensor& halt) = 0;
   virtual void FinishStep(int64_t step) = 0;
   /// Returns once the parameter holds its value for `step`.
-  virtual void Collect(Param& param, int64_t step) = 0;
+  virtual void Collect(Param& /*param*/, int64_t /*step*/) {}
+
+  /// Comes before each step. All the job's workers get the same answer for a step, and every wish
+  /// is granted at that step or a later one.
+  virtual Wishes Agree(int64_t /*step*/, Wishes own) { return own; }
+  /// Every worker calls these two around a checkpoint. In between, worker 0.0 has the values and
+  /// the updater's state after all the updates before `step`, and after no other.
+  virtual void Gather(int64_t /*step*/) {}
+  virtual void Release(int64_t /*step*/) {}
+  /// Comes after the last Release.
+  virtual void Finish(int64_t /*step*/) {}
+
+  /// What it remembers itself, to go beside the updater's state. Save comes after Gather.
+  virtual void Save(io::TensorFile& /*file*/) const {}
+  virtual void Restore(const io::TensorFile& /*file*/) {}
+
+  /// The workers that share this one's batches. Null if there are none.
+  virtual comm::WorkerGroup* group() const { return nullptr; }
+  /// Whether it only queues work on the device.
+  virtual bool recordable() const { return true; }
+  /// To other workers and to servers, through the host.
+  virtual size_t bytes_sent() const { return 0; }
 };
 
 /// For a lone worker. Values and gradients are already where the updater wants them, so nothing
@@ -35,16 +72,16 @@ class LocalExchange final : public ParamExchange {
  public:
   explicit LocalExchange(UpdateParts& updater) : updater_(updater) {}
 
-  void Put(Param& param, int64_t step) override { param.set_version(step); }
-  void Get(Param& /*param*/, int64_t /*step*/) override {}
   void BeginStep(int64_t step) override { updater_.BeginStep(step); }
-  void Update(Param& /*param*/, int64_t /*step*/) override {}
   void ApplyUpdates(const Tensor& halt) override { updater_.Apply(halt); }
   void FinishStep(int64_t step) override { updater_.FinishStep(step); }
-  void Collect(Param& /*param*/, int64_t /*step*/) override {}
 
  private:
   UpdateParts& updater_;
 };
+
+/// The same exchange, with the named points at which `faults` can strike that worker.
+std::unique_ptr<ParamExchange> WithFaults(std::unique_ptr<ParamExchange> exchange,
+                                          const comm::Faults& faults, const Address& worker);
 
 }  // namespace singa

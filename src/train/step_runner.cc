@@ -1,8 +1,10 @@
 #include "train/step_runner.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
+#include "comm/worker_group.h"
 #include "core/check.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
@@ -32,20 +34,34 @@ void StepRunner::Run(BatchPosition position, Performance& performance, const Pas
     const bool last = position.micro_batch + 1 == batches;
     const auto work = [&] {
       passes(last);
+      // Every worker then reports, and halts, as one with the whole batch would.
+      if (exchange_.group() != nullptr) exchange_.group()->Sum(net_.tallies());
       WatchLosses();
       if (last) exchange_.ApplyUpdates(halt_);
     };
     net_.LoadBatch(position);
-    Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], std::cref(work));
+    Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], position.step, std::cref(work));
     performance.Update(net_);
     halt_reader_.Send(halt_, position);
-    if (halted_at_) RequireFiniteLoss();
+    // A GPU that exchanges through the host may have a CPU beside it, which would know at once.
+    if (halted_at_ || !exchange_.recordable()) RequireFiniteLoss();
   }
   exchange_.FinishStep(position.step);
 }
 
-void StepRunner::Queue(Variant& variant, const std::function<void()>& work) {
-  if (may_record_ && variant.warm && !variant.recorded) variant.recorded = Record(work);
+void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void()>& work) {
+  if (may_record_ && variant.warm && !variant.recorded) {
+    variant.recorded = Record(work);
+    // NCCL needs all the workers to replay, or none.
+    std::array<float, 1> failures = {variant.recorded ? 0.0F : 1.0F};
+    if (exchange_.group() != nullptr && exchange_.recordable())
+      exchange_.group()->layers().Sum(failures);
+    if (failures[0] > 0) {
+      variant.recorded.reset();
+      may_record_ = false;
+      exchange_.BeginStep(step);
+    }
+  }
   variant.warm = true;
   replaying_ = variant.recorded != nullptr;
   if (replaying_) {
@@ -57,6 +73,7 @@ void StepRunner::Queue(Variant& variant, const std::function<void()>& work) {
 
 std::unique_ptr<ops::RecordedWork> StepRunner::Record(const std::function<void()>& work) {
   try {
+    Require(exchange_.recordable(), "the gradients travel through the host");
     for (const Layer* layer : net_.layers()) {
       Require(layer->node().replayable, "layer \"{}\" is a {}, which is not marked replayable",
               layer->name(), layer->type());
@@ -80,13 +97,24 @@ void StepRunner::WatchLosses() const {
   }
 }
 
+const Layer* StepRunner::FindCulprit() {
+  const Layer* const own = net_.FindNonFinite(true);
+  if (exchange_.group() == nullptr) return own;
+  // Nets on different devices differ in the copies that they insert, so names travel.
+  const std::vector<std::string> names =
+      exchange_.group()->layers().Share(own != nullptr ? own->name() : "");
+  const auto first = std::ranges::find_first_of(net_.layers(), names, {}, &Layer::name);
+  return first == net_.layers().end() ? nullptr : *first;
+}
+
 void StepRunner::RequireFiniteLoss() {
   halt_reader_.Settle();
+  if (exchange_.group() != nullptr) exchange_.group()->RequireSound();
   const std::optional<BatchPosition> position = std::exchange(halted_at_, std::nullopt);
   if (!position) return;
   ops::Fill(halt_, 0);
   net_.LoadBatch(*position);
-  const Layer* culprit = net_.FindNonFinite(true);
+  const Layer* culprit = FindCulprit();
   Fail<Error>(
       "step {}: the loss is not finite{}; lower the learning rate, or set updater.clip_norm",
       position->step,

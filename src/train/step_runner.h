@@ -40,9 +40,10 @@ class StepRunner {
     std::unique_ptr<ops::RecordedWork> recorded;
   };
 
-  void Queue(Variant& variant, const std::function<void()>& work);
+  void Queue(Variant& variant, int64_t step, const std::function<void()>& work);
   std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work);
   void WatchLosses() const;
+  const Layer* FindCulprit();
 
   NeuralNet& net_;
   ParamExchange& exchange_;

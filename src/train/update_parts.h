@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
+#include "ops/update_rules.h"
 #include "singa/core/tensor.h"
 
 namespace singa {
@@ -15,6 +17,10 @@ class UpdateParts {
   /// The same work in every step. It changes nothing unless `halt`, a float [1], is 0.
   virtual void Apply(const Tensor& halt) = 0;
   virtual void FinishStep(int64_t step) = 0;
+
+  /// For those who update in its place: the trainable parameters, and the rule's flat buffers.
+  virtual std::span<const ops::UpdateSegment> segments() const = 0;
+  virtual std::span<const Tensor> slots() const = 0;
 };
 
 }  // namespace singa

@@ -3,7 +3,10 @@
 #include <cmath>
 #include <optional>
 
+#include "comm/worker_group.h"
 #include "core/check.h"
+#include "net/param_store.h"
+#include "ops/elementwise.h"
 #include "singa/job.pb.h"
 #include "train/evaluator.h"
 #include "train/step_runner.h"
@@ -32,6 +35,27 @@ Evaluator MakeEvaluator(std::shared_ptr<NeuralNet> net, bool capped, int64_t max
   });
 }
 
+/// Gives every worker the first one's running statistics, which differ if batch norm is not
+/// synchronised.
+void ShareStatistics(comm::WorkerGroup& group, const NeuralNet& net) {
+  const Tensor statistics = net.options().params->statistics();
+  if (statistics.size() == 0) return;
+  if (group.rank() > 0) ops::Fill(statistics, 0);
+  group.Sum(statistics);
+}
+
+/// Adds the other workers' parts of an evaluation. Returns whether any of them left it early.
+bool MergeTotals(comm::WorkerGroup& group, Performance& performance, bool left_early) {
+  Performance::Totals totals = performance.totals();
+  std::array<double, 2> counts = {static_cast<double>(totals.samples), left_early ? 1.0 : 0.0};
+  group.layers().Sum(counts);
+  group.layers().Sum(totals.sums);
+  group.layers().Sum(totals.counts);
+  totals.samples = static_cast<int64_t>(counts[0]);
+  performance.Restore(totals);
+  return counts[1] > 0;
+}
+
 }  // namespace
 
 struct Worker::State {
@@ -43,6 +67,9 @@ struct Worker::State {
   std::unique_ptr<ParamExchange> exchange;
   std::unique_ptr<StepRunner> runner;
   std::optional<Evaluator> validation, test;
+  Wishes granted;
+  int64_t granted_step = -1;
+
   WorkerObserver nobody;
   WorkerObserver* observer = &nobody;
 };
@@ -70,9 +97,17 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   s.updater = WithinField("updater", "", [&] {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
-  s.exchange = std::make_unique<LocalExchange>(s.updater->parts());
+  set_exchange(std::make_unique<LocalExchange>(s.updater->parts()));
+}
+
+ParamExchange& Worker::exchange() const { return *state().exchange; }
+
+void Worker::set_exchange(std::unique_ptr<ParamExchange> exchange) {
+  State& s = state();
+  s.runner.reset();
+  s.exchange = std::move(exchange);
   s.runner = std::make_unique<StepRunner>(
-      *s.train_net, *s.exchange, job.optimize().replay(),
+      *s.train_net, *s.exchange, s.job.optimize().replay(),
       [&s](const std::string& notice) { s.observer->OnNotice(notice); });
 }
 
@@ -99,26 +134,41 @@ bool Worker::Run() {
   performance.Restore(s.position.unreported);
   for (Param* param : train_net().params()) Put(*param, s.position.step);
   for (Param* param : train_net().params()) Get(*param, s.position.step);
+  s.granted_step = -1;
+  bool stopped = false;
   try {
     while (!StopNow(s.position.step)) {
-      if (s.observer->WantsStop()) throw Stopped();
+      Agree(s.position.step);
+      if (s.granted.stop) throw Stopped();
       RunOneBatch(s.position.step, performance);
     }
+  } catch (const Stopped&) {
+    stopped = true;
+  }
+  Checkpoint(performance);
+  s.exchange->Finish(s.position.step);
+  if (stopped) return false;
+  try {
     // As at any step, a run that resumes here repeats all the reports that carry its number.
-    Checkpoint(performance);
     if (s.job.disp_freq() > 0) ReportTraining(s.position.step, performance);
     if (s.validation) Test(s.position.step, NetPhase::kValidation);
     if (s.test) Test(s.position.step, NetPhase::kTest);
     return true;
   } catch (const Stopped&) {
-    Checkpoint(performance);
     return false;
   }
+}
+
+void Worker::Agree(int64_t step) {
+  State& s = state();
+  if (std::exchange(s.granted_step, step) == step) return;
+  s.granted = s.exchange->Agree(step, {s.observer->WantsStop(), s.observer->WantsCheckpoint()});
 }
 
 void Worker::RunOneBatch(int64_t step, Performance& performance) {
   State& s = state();
   s.position.step = step;
+  Agree(step);
   if (ValidateNow(step) || TestNow(step)) RequireFiniteLoss();
   if (ValidateNow(step)) Test(step, NetPhase::kValidation);
   if (TestNow(step)) Test(step, NetPhase::kTest);
@@ -138,10 +188,24 @@ Report Worker::Test(int64_t step, NetPhase phase) {
   const std::optional<Evaluator>& evaluator =
       phase == NetPhase::kValidation ? s.validation : s.test;
   if (!evaluator) Fail("the worker has no net for that evaluation");
-  Report report = evaluator->Run(step, [&](NeuralNet& net, Performance& performance) {
-    if (s.observer->WantsStop()) throw Stopped();
-    TestOneBatch(step, net, performance);
-  });
+  comm::WorkerGroup* const group = s.exchange->group();
+  if (group != nullptr) ShareStatistics(*group, train_net());
+  // Other groups stop only at the step that they have agreed on.
+  const bool may_leave = train_net().options().share.groups == 1 || StopNow(step);
+  bool left_early = false;
+  Performance performance(evaluator->net());
+  try {
+    evaluator->Measure(step, performance, [&](NeuralNet& net, Performance& measured) {
+      if (group != nullptr) group->RequireSound();
+      if (s.observer->WantsStop() && may_leave) throw Stopped();
+      TestOneBatch(step, net, measured);
+    });
+  } catch (const Stopped&) {
+    left_early = true;
+  }
+  if (group != nullptr) left_early = MergeTotals(*group, performance, left_early);
+  if (left_early) throw Stopped();
+  Report report = evaluator->ReportOf(step, performance);
   s.observer->OnReport(report);
   return report;
 }
@@ -149,8 +213,9 @@ Report Worker::Test(int64_t step, NetPhase phase) {
 void Worker::Checkpoint(const Performance& performance) {
   const State& s = state();
   RequireFiniteLoss();
-  for (Param* param : train_net().params()) Collect(*param, s.position.step);
+  s.exchange->Gather(s.position.step);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
+  s.exchange->Release(s.position.step);
 }
 
 void Worker::ReportTraining(int64_t step, Performance& performance) {
@@ -175,7 +240,7 @@ bool Worker::TestNow(int64_t step) const {
 
 bool Worker::CheckpointNow(int64_t step) const {
   return Due(step, state().job.checkpoint_freq(), state().job.checkpoint_after()) ||
-         state().observer->WantsCheckpoint();
+         (state().granted_step == step && state().granted.checkpoint);
 }
 
 bool Worker::StopNow(int64_t step) const { return step >= steps().end; }
@@ -192,12 +257,15 @@ const RunPosition& Worker::position() const { return state().position; }
 bool Worker::replaying() const { return state().runner->replaying(); }
 
 int64_t Worker::samples_per_step() const {
-  return train_net().batch_size() * train_net().options().micro_batches;
+  const NetOptions& options = train_net().options();
+  return train_net().batch_size() * options.micro_batches * options.share.groups;
 }
 
 void Worker::TrainStep(int64_t step, Performance& performance,
                        const std::function<void(bool)>& passes) {
-  state().runner->Run({.step = step, .first_sample = position().samples}, performance, passes);
+  const BatchShare& share = train_net().options().share;
+  const int64_t first = position().samples + share.group * (samples_per_step() / share.groups);
+  state().runner->Run({.step = step, .first_sample = first}, performance, passes);
 }
 
 void Worker::RequireFiniteLoss() const { state().runner->RequireFiniteLoss(); }

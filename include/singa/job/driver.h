@@ -11,6 +11,7 @@
 
 #include "singa/core/device.h"
 #include "singa/core/export.h"
+#include "singa/job/cluster.h"
 #include "singa/job/job.h"
 #include "singa/train/report.h"
 
@@ -22,7 +23,7 @@ enum class ExistingRun : uint8_t { kRefuse, kResume, kOverwrite };
 /// A run as it is about to begin or go on.
 struct RunStart {
   std::string name;
-  std::string device;
+  std::string device;  ///< The first worker's.
   std::filesystem::path folder;
   int64_t params = 0;  ///< Trainable ones.
   int64_t step = 0;
@@ -30,6 +31,8 @@ struct RunStart {
   int64_t samples_per_step = 0;
   int64_t samples_per_epoch = 0;
   bool resumed = false;
+  /// As in "2 workers in 1 process, by all-reduce". Empty for a lone worker.
+  std::string cluster;
 };
 
 struct RunOptions {
@@ -39,7 +42,8 @@ struct RunOptions {
   /// Once this is true, the run saves a checkpoint and returns. A signal handler may set it.
   const std::atomic<bool>* stop = nullptr;
 
-  // The library prints nothing. Each of these may be empty, and is called on the training thread.
+  // The library prints nothing. Each of these may be empty. They are called one at a time, and with
+  // several workers not always on the calling thread. After a restart, on_start comes again.
   std::function<void(const RunStart&)> on_start = {};
   /// Gets the number of steps that are done, and the last batch's loss. A GPU's lags by a few.
   std::function<void(int64_t, double)> on_step = {};
@@ -55,13 +59,17 @@ struct RunResult {
   // These three are of a finished run.
   std::filesystem::path model;
   std::optional<Report> validation, test;
+  /// How often the job went back to a checkpoint because a process had failed.
+  int restarts = 0;
+  /// False in all of a launcher's processes but the first. They only learn `finished` and `step`.
+  bool leader = true;
 };
 
 /// Runs a job.
 class SINGA_API Driver {
  public:
-  explicit Driver(Job job, DeviceOptions device = {})
-      : job_(std::move(job)), device_(std::move(device)) {}
+  explicit Driver(Job job, DeviceOptions device = {}, ClusterOptions cluster = {})
+      : job_(std::move(job)), device_(std::move(device)), cluster_(std::move(cluster)) {}
 
   /// Trains, evaluates once more, and writes the run folder. A bad job, data file or folder is an
   /// InputError, raised before an existing run is changed. After any other Error, and after a
@@ -71,6 +79,7 @@ class SINGA_API Driver {
  private:
   Job job_;
   DeviceOptions device_;
+  ClusterOptions cluster_;
 };
 
 }  // namespace singa

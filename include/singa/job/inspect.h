@@ -24,6 +24,8 @@ struct LayerSummary {
 
 struct JobSummary {
   std::string device;
+  std::string
+      cluster;  ///< As in RunStart. The other figures are for one worker with a whole batch.
   /// The training net as written, with its blocks unfolded.
   std::vector<LayerSummary> layers;
   int64_t params = 0;  ///< Trainable ones, each once.
@@ -38,7 +40,8 @@ struct JobSummary {
 };
 
 /// Builds every net of the job, and checks all its data and its first weights.
-SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {});
+SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
+                              const ClusterOptions& cluster = {});
 
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
@@ -46,7 +49,7 @@ struct BenchOptions {
   /// After three steps of warm-up, it times at least five steps and at least this long. A GPU is
   /// timed ten steps at a time, so that the host can run ahead as it does in training.
   Milliseconds duration = std::chrono::seconds(3);
-  /// Also times each layer, in as many further steps.
+  /// Also times each layer, in as many further steps. Only for a lone worker.
   bool layers = false;
 };
 
@@ -55,7 +58,7 @@ struct LayerTiming {
   Milliseconds forward, backward;
 };
 
-/// Every time is a median, except mean_step.
+/// As the first worker saw it. Every time is a median, except mean_step.
 struct BenchResult {
   std::string device;
   Milliseconds step;
@@ -67,11 +70,17 @@ struct BenchResult {
   bool replayed = false;         ///< Whether the steps were replays of a recorded one.
   size_t peak_device_bytes = 0;  ///< Of the device's pool, if that is a CachingMemPool.
   std::vector<LayerTiming> layers;
-  Milliseconds update{};  ///< With `layers`.
+  Milliseconds update{};      ///< With `layers`.
+  size_t peak_rss_bytes = 0;  ///< Of the worker's process.
+  std::string cluster;        ///< As in RunStart.
+  /// What the worker sends to other workers and to servers, unless NCCL carries it.
+  double bytes_per_step = 0;
+  bool leader = true;  ///< As in RunResult. Where it is false, there are no figures.
 };
 
 /// Times the real training step on one batch that stays on the device.
 SINGA_API BenchResult BenchJob(const Job& job, const DeviceOptions& device = {},
-                               const BenchOptions& options = {});
+                               const BenchOptions& options = {},
+                               const ClusterOptions& cluster = {});
 
 }  // namespace singa

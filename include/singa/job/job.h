@@ -17,6 +17,16 @@ class JobProto;
 /// It never changes, and copies are cheap.
 class SINGA_API Job {
  public:
+  /// What a job was made from.
+  struct Origin {
+    std::string text;
+    std::vector<std::string> overrides;
+    std::string source;          ///< What messages call the text.
+    std::filesystem::path file;  ///< Empty if there is none.
+  };
+
+  explicit Job(Origin origin);
+
   /// Each override is "path=value", as in "updater.momentum=0.9" or
   /// "layer.conv1.convolution_conf.num_filters=64". Throws InputError with the line and column.
   static Job FromFile(const std::filesystem::path& path,
@@ -25,6 +35,7 @@ class SINGA_API Job {
   static Job FromString(const std::string& text, std::span<const std::string> overrides = {},
                         const std::string& source = "job");
 
+  const Origin& origin() const;
   /// Include "singa/job.pb.h" to look inside.
   const JobProto& proto() const;
   /// A job file that says the same.
@@ -47,9 +58,6 @@ class SINGA_API Job {
 
  private:
   struct State;
-
-  Job(const std::string& text, std::span<const std::string> overrides, const std::string& source,
-      const std::filesystem::path& file);
 
   std::shared_ptr<const State> state_;
 };

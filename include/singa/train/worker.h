@@ -14,6 +14,7 @@
 namespace singa {
 
 class JobProto;
+class ParamExchange;
 
 /// How far a run has come. With the parameters and the updater's state, it fixes the rest of it.
 struct RunPosition {
@@ -33,7 +34,8 @@ class SINGA_API WorkerObserver {
   virtual void OnNotice(const std::string& /*notice*/) {}
   /// The parameters and the updater are at `position`, and should be saved.
   virtual void OnCheckpoint(const RunPosition& /*position*/) {}
-  /// Asked before each step, in addition to the job's checkpoint_freq.
+  /// Asked before each step, in addition to the job's checkpoint_freq. Among several workers, this
+  /// wish and the next are granted to all at one step, which may be a later one.
   virtual bool WantsCheckpoint() { return false; }
   /// Asked between batches.
   virtual bool WantsStop() { return false; }
@@ -52,6 +54,10 @@ class SINGA_API Worker {
   void Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net);
   void set_test_net(std::shared_ptr<NeuralNet> net);
   void set_validation_net(std::shared_ptr<NeuralNet> net);
+  /// How it works with other workers and servers, whose type is private to the library. Without one
+  /// it is alone.
+  void set_exchange(std::unique_ptr<ParamExchange> exchange);
+  ParamExchange& exchange() const;
   /// The observer must outlive Run.
   void set_observer(WorkerObserver* observer);
   /// Continues from a checkpoint whose parameters and updater state are already in place.
@@ -66,7 +72,7 @@ class SINGA_API Worker {
   virtual void TrainOneBatch(int64_t step, Performance& performance) = 0;
   /// Evaluates the batch that `net` holds.
   virtual void TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) = 0;
-  /// Evaluates the kTest or the kValidation net, and reports.
+  /// Evaluates the kTest or the kValidation net, with the others of its group, and reports.
   Report Test(int64_t step, NetPhase phase);
 
   bool DisplayNow(int64_t step) const;
@@ -88,6 +94,7 @@ class SINGA_API Worker {
   /// With train_epochs turned into steps.
   const StepRange& steps() const;
   const RunPosition& position() const;
+  /// Of all the groups together.
   int64_t samples_per_step() const;
   /// Whether the last step was the replay of a recorded one.
   bool replaying() const;
@@ -107,6 +114,7 @@ class SINGA_API Worker {
   struct State;
 
   State& state() const;
+  void Agree(int64_t step);
   void Checkpoint(const Performance& performance);
   void ReportTraining(int64_t step, Performance& performance);
 

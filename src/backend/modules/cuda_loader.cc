@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "backend/modules/nvidia_libraries.h"
+#include "core/module_path.h"
 
 namespace singa {
 namespace {
@@ -14,32 +14,15 @@ namespace fs = std::filesystem;
 
 constexpr const char* kModuleVariable = "SINGA_CUDA_MODULE";
 
-bool ModuleIsChosen() {
-  const char* const path = std::getenv(kModuleVariable);
-  return path != nullptr && *path != '\0';
-}
+bool ModuleIsChosen() { return !Environment(kModuleVariable).empty(); }
 
-/// The file that holds this code.
-fs::path OwnFile() {
-  Dl_info info{};
-  dladdr(reinterpret_cast<const void*>(&OwnFile), &info);
-  // A program's own name may be relative, or have been found on PATH.
-  const std::string name = info.dli_fname != nullptr ? info.dli_fname : "";
-  std::error_code ignored;
-  return fs::canonical(name.find(".so") != std::string::npos ? name : "/proc/self/exe", ignored);
-}
-
-std::string ModulePath() {
-  if (ModuleIsChosen()) return fs::absolute(std::getenv(kModuleVariable));
-  const fs::path folder = OwnFile().parent_path();
-  return (folder.filename() == "bin" ? folder.parent_path() / "lib" : folder) / "libsinga_cuda.so";
-}
+std::string ModulePath() { return singa::ModulePath("libsinga_cuda.so", kModuleVariable); }
 
 bool HasDriver() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
 
 std::string DescribeNccl() {
   try {
-    void* const library = OpenWithNvidiaLibraries("libnccl.so.2");
+    void* const library = OpenWithNvidiaLibraries(kNcclLibrary);
     auto* const get_version = reinterpret_cast<int (*)(int*)>(dlsym(library, "ncclGetVersion"));
     int version = 0;
     Require(get_version != nullptr && get_version(&version) == 0, "it has no version");

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "comm/watch.h"
+#include "singa/comm/socket.h"
+
+namespace singa::comm {
+
+using Bytes = std::span<const std::byte>;
+
+/// Who takes part in a mesh, in an order that they agree on.
+struct Roster {
+  std::vector<Address> members;
+  int rank = 0;  ///< This one's place among them.
+
+  int size() const { return static_cast<int>(members.size()); }
+};
+
+/// One member's end of the one thing that a transport must offer for Collective: a round in which
+/// every member sends to every other. For one thread at a time.
+class Mesh {
+ public:
+  /// What passes between this member and one other in a round. Either may be empty.
+  struct Parcel {
+    Bytes out;
+    size_t expected = 0;  ///< How many bytes come in.
+    Bytes in = {};        ///< They last until the next round, and may lie at any address.
+  };
+
+  /// No parcel is larger.
+  static constexpr size_t kMaxBytes = size_t{1} << 20;
+
+  /// The watch must outlive this.
+  Mesh(const Watch& watch, Roster roster) : watch_(watch), roster_(std::move(roster)) {}
+  Mesh(const Mesh&) = delete;
+  Mesh& operator=(const Mesh&) = delete;
+  virtual ~Mesh() = default;
+
+  const Watch& watch() const { return watch_; }
+  const Roster& roster() const { return roster_; }
+
+  /// Takes a parcel per member, and leaves this member's own alone. Throws PeerError, naming the
+  /// member, if one does not come in time.
+  virtual void Exchange(std::span<Parcel> parcels, Patience& patience) = 0;
+
+ protected:
+  void WaitedFor(int member, Patience& patience) const {
+    patience.Endure(watch_, [&] { return roster_.members[member].ToString(); });
+  }
+
+ private:
+  const Watch& watch_;
+  const Roster roster_;
+};
+
+/// All the ends of a mesh between threads.
+std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const Watch& watch,
+                                                  const std::vector<Address>& members);
+
+/// One end of a mesh through the stubs. `socket` is this member's for that channel.
+std::unique_ptr<Mesh> MakeSocketMesh(const Watch& watch, Roster roster, Dealer socket,
+                                     Channel channel);
+
+}  // namespace singa::comm

@@ -1,0 +1,196 @@
+#include "comm/stub.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/random.h"
+
+namespace singa::comm {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// The type of an unnumbered message that carries a Failure.
+constexpr int kAlarm = 1;
+constexpr size_t kLongestAlarm = 4096;
+
+/// A Link bounds what is on the wire, and a party never has more than one step's messages out.
+const SocketOptions kUnlimited{.queue_length = 0};
+
+Link::Options LinkOptionsOf(const Watch& watch) {
+  Link::Options options{.resend = !watch.faults().Off("resend"),
+                        .deduplicate = !watch.faults().Off("deduplicate")};
+  const auto timeout = std::chrono::duration_cast<Clock::duration>(watch.timeout());
+  options.heartbeat = std::min(options.heartbeat, timeout / 10);
+  if (watch.faults().wire().lossy()) options.resend_after = milliseconds(10);
+  return options;
+}
+
+milliseconds TickOf(const Link::Options& options) {
+  return std::chrono::duration_cast<milliseconds>(
+      std::min<Clock::duration>({milliseconds(20), options.heartbeat, options.resend_after / 4}));
+}
+
+}  // namespace
+
+/// All that concerns one other process.
+struct Stub::Line {
+  std::string name;
+  Dealer dealer;
+  Patience silence;
+  std::optional<Link> link = {};
+  std::multimap<Clock::time_point, Msg> delayed = {};  ///< By a fault.
+};
+
+Stub::Stub(Watch& watch, Options options)
+    : watch_(watch),
+      options_(std::move(options)),
+      link_options_(LinkOptionsOf(watch)),
+      neighbours_(kUnlimited) {
+  static std::atomic<uint64_t> made = 0;
+  neighbours_endpoint_ = neighbours_.Bind(fmt::format("inproc://singa.stub.{}", made++));
+  poller_.Add(neighbours_);
+}
+
+Stub::~Stub() {
+  closing_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+std::string Stub::Listen(const std::string& endpoint, const std::vector<std::string>& public_keys) {
+  poller_.Add(listener_.emplace(SocketOptions{.keys = options_.keys}, public_keys));
+  return listener_->Bind(endpoint);
+}
+
+Dealer Stub::Open(const Address& address, Channel channel) {
+  Dealer dealer(address, channel, kUnlimited);
+  dealer.Connect(neighbours_endpoint_);
+  return dealer;
+}
+
+void Stub::Start(const std::vector<Peer>& peers) {
+  for (int process = 0; process < std::ssize(peers); ++process) {
+    if (process == options_.process) continue;
+    const Peer& peer = peers[process];
+    // It has no name at the other end, so a stranger cannot take its place there.
+    Dealer dealer({.queue_length = 0, .keys = options_.keys});
+    dealer.Connect(peer.endpoint, peer.public_key);
+    auto line =
+        std::make_unique<Line>(Line{peer.name, std::move(dealer), Patience(watch_.timeout())});
+    line->link.emplace(
+        link_options_, [this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
+        [this](Msg msg) {
+          if (Locate(msg.dst()) != options_.process || !neighbours_.Send(std::move(msg)))
+            ++misaddressed_;
+        });
+    lines_[process] = std::move(line);
+  }
+  thread_ = std::thread(&Stub::Run, this);
+}
+
+void Stub::Run() {
+  watch_.Guard([this] {
+    while (!closing_ && !watch_.failure()) ServeOne(TickOf(link_options_));
+    if (!watch_.failure()) Drain();
+  });
+  if (watch_.failure()) watch_.Guard([this] { SoundAlarm(); });
+}
+
+bool Stub::ServeOne(milliseconds timeout) {
+  Socket* const socket = poller_.Wait(timeout);
+  if (std::optional<Msg> msg = socket != nullptr ? socket->Receive() : std::nullopt) {
+    if (socket == &neighbours_) {
+      Route(std::move(*msg));
+    } else {
+      TakeFromWire(std::move(*msg));
+    }
+  }
+  if (Clock::now() - ticked_at_ >= TickOf(link_options_)) Tick();
+  return socket != nullptr;
+}
+
+int Stub::Locate(const Address& address) const {
+  return address.flag == Entity::kStub ? address.id : options_.locate(address);
+}
+
+void Stub::Route(Msg msg) {
+  const int process = Locate(msg.dst());
+  if (const auto line = lines_.find(process); line != lines_.end()) {
+    line->second->link->Send(std::move(msg));
+  } else if (process != options_.process || !neighbours_.Send(std::move(msg))) {
+    ++misaddressed_;
+  }
+}
+
+void Stub::TakeFromWire(Msg msg) {
+  const auto found = lines_.find(msg.postmark().process);
+  if (msg.postmark().job != options_.job || found == lines_.end()) {
+    ++misaddressed_;
+    return;
+  }
+  Line& line = *found->second;
+  line.silence.Renew();
+  if (msg.postmark().sequence == 0 && msg.type() == kAlarm) {
+    const std::string_view bytes(static_cast<const char*>(msg.frame_data()), msg.frame_size());
+    watch_.Raise(Failure::Parse(bytes).Relayed());
+  } else {
+    line.link->Receive(std::move(msg));
+  }
+}
+
+void Stub::Transmit(Line& line, Msg msg) {
+  msg.postmark().job = options_.job;
+  msg.postmark().process = options_.process;
+  const Faults::Wire& faults = watch_.faults().wire();
+  const auto meets = [&](double share) {
+    return share > 0 && RandomUniform(options_.job + options_.process, transmitted_++) < share;
+  };
+  if (meets(faults.drop)) return;
+  if (meets(faults.repeat)) line.dealer.Send(msg);
+  if (meets(faults.delay)) {
+    line.delayed.emplace(Clock::now() + 2 * link_options_.resend_after, std::move(msg));
+  } else {
+    line.dealer.Send(std::move(msg));
+  }
+}
+
+void Stub::Tick() {
+  ticked_at_ = Clock::now();
+  refused_ = misaddressed_ + (listener_ ? listener_->refused() : 0);
+  for (auto& [process, line] : lines_) {
+    while (!line->delayed.empty() && line->delayed.begin()->first <= ticked_at_) {
+      line->dealer.Send(std::move(line->delayed.extract(line->delayed.begin()).mapped()));
+    }
+    line->link->Tick(ticked_at_);
+    if (line->silence.Exhausted() && !closing_) {
+      Fail<PeerError>("{} has been silent for {:g} s", line->name, watch_.timeout().count());
+    }
+  }
+}
+
+void Stub::Drain() {
+  // The last acknowledgement can always be lost, so this cannot wait for certainty.
+  const auto deadline = Clock::now() + 2 * link_options_.resend_after + milliseconds(500);
+  const auto settled = [](const auto& entry) { return entry.second->link->settled(); };
+  while (Clock::now() < deadline && ServeOne({})) {
+  }
+  while (Clock::now() < deadline && !std::ranges::all_of(lines_, settled)) {
+    ServeOne(TickOf(link_options_));
+  }
+  Tick();
+}
+
+void Stub::SoundAlarm() {
+  const Failure failure = Failure::Of(watch_.failure());
+  if (failure.kind == Failure::Kind::kRelayed) return;
+  const std::string bytes = failure.Serialize().substr(0, kLongestAlarm);
+  for (auto& [process, line] : lines_) {
+    Msg alarm;
+    alarm.set_type(kAlarm);
+    alarm.postmark() = {.job = options_.job, .process = options_.process};
+    alarm.add_frame(bytes.data(), bytes.size());
+    line->dealer.Send(std::move(alarm));
+  }
+}
+
+}  // namespace singa::comm

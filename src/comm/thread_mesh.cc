@@ -1,0 +1,72 @@
+#include <array>
+#include <condition_variable>
+#include <thread>
+
+#include "comm/mesh.h"
+
+namespace singa::comm {
+namespace {
+
+/// What one member has sent. No member can be more than a round ahead of another, so two sets of
+/// buffers are enough, and one that fails leaves nobody reading its memory.
+struct Outbox {
+  /// For each member, by the parity of the round.
+  std::vector<std::array<std::vector<std::byte>, 2>> buffers;
+  std::atomic<uint64_t> rounds = 0;
+  std::mutex mutex;  // Only for `posted`.
+  std::condition_variable posted;
+};
+
+class ThreadMesh final : public Mesh {
+ public:
+  ThreadMesh(const Watch& watch, Roster roster, std::shared_ptr<std::vector<Outbox>> outboxes)
+      : Mesh(watch, std::move(roster)), outboxes_(std::move(outboxes)) {}
+
+  void Exchange(std::span<Parcel> parcels, Patience& patience) override {
+    const int rank = roster().rank;
+    Outbox& own = (*outboxes_)[rank];
+    const uint64_t round = own.rounds + 1;
+    for (int to = 0; to < roster().size(); ++to) {
+      if (to != rank)
+        own.buffers[to][round % 2].assign(parcels[to].out.begin(), parcels[to].out.end());
+    }
+    {
+      const std::scoped_lock lock(own.mutex);
+      own.rounds = round;
+    }
+    own.posted.notify_all();
+    for (int from = 0; from < roster().size(); ++from) {
+      if (from == rank) continue;
+      Await(from, round, patience);
+      parcels[from].in = (*outboxes_)[from].buffers[rank][round % 2];
+    }
+  }
+
+ private:
+  void Await(int member, uint64_t round, Patience& patience) const {
+    Outbox& outbox = (*outboxes_)[member];
+    const auto arrived = [&] { return outbox.rounds >= round; };
+    // Most waits are shorter than it takes to sleep and wake.
+    const Clock::time_point bedtime = Clock::now() + std::chrono::microseconds(50);
+    while (!arrived() && Clock::now() < bedtime) std::this_thread::yield();
+    std::unique_lock lock(outbox.mutex);
+    while (!outbox.posted.wait_for(lock, Patience::kSlice, arrived)) WaitedFor(member, patience);
+  }
+
+  std::shared_ptr<std::vector<Outbox>> outboxes_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const Watch& watch,
+                                                  const std::vector<Address>& members) {
+  const auto outboxes = std::make_shared<std::vector<Outbox>>(members.size());
+  std::vector<std::unique_ptr<Mesh>> ends;
+  for (int rank = 0; rank < std::ssize(members); ++rank) {
+    (*outboxes)[rank].buffers.resize(members.size());
+    ends.push_back(std::make_unique<ThreadMesh>(watch, Roster{members, rank}, outboxes));
+  }
+  return ends;
+}
+
+}  // namespace singa::comm

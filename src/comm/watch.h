@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "comm/faults.h"
+
+namespace singa::comm {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+/// What all the waits of one process obey: a deadline, and the first failure of any thread or
+/// peer, which ends them all. Any thread may use it.
+class Watch {
+ public:
+  /// `on_failure` hears of the first one at once, as a thread that hangs may never be joined.
+  explicit Watch(Seconds timeout, Faults faults = {},
+                 std::function<void(std::exception_ptr)> on_failure = {})
+      : timeout_(timeout), faults_(std::move(faults)), on_failure_(std::move(on_failure)) {}
+
+  /// How long a process may be silent.
+  Seconds timeout() const { return timeout_; }
+  /// How long a worker may keep another waiting, as it may be loading data or saving.
+  Seconds stall() const { return 10 * timeout_; }
+  const Faults& faults() const { return faults_; }
+
+  /// Only the first counts.
+  void Raise(const std::exception_ptr& failure);
+  /// Runs `work`, and raises what it throws.
+  void Guard(const std::function<void()>& work);
+  /// Null until one is raised.
+  std::exception_ptr failure() const { return raised_ ? failure_ : nullptr; }
+  /// Throws the failure, if there is one.
+  void Check() const;
+
+ private:
+  const Seconds timeout_;
+  const Faults faults_;
+  const std::function<void(std::exception_ptr)> on_failure_;
+  std::once_flag once_;
+  std::exception_ptr failure_;  // Written once, before raised_.
+  std::atomic<bool> raised_ = false;
+};
+
+/// Measures one wait, which is made in slices. Time in which this process was itself suspended does
+/// not count, so a job survives Ctrl-Z and a laptop's sleep.
+class Patience {
+ public:
+  static constexpr std::chrono::milliseconds kSlice{50};
+
+  explicit Patience(Seconds limit) : limit_(limit) {}
+
+  /// To be asked after each slice.
+  bool Exhausted();
+  /// Starts again.
+  void Renew();
+  /// Throws the watch's failure, or if exhausted a PeerError that blames `who()`.
+  void Endure(const Watch& watch, const std::function<std::string()>& who);
+
+ private:
+  Seconds limit_;
+  Seconds waited_{};
+  Clock::time_point asked_ = Clock::now();
+};
+
+/// A failure as it travels to another process.
+struct Failure {
+  enum class Kind : uint8_t { kOther, kInput, kPeer, kRelayed };
+
+  Kind kind = Kind::kOther;
+  std::string message;
+
+  static Failure Of(const std::exception_ptr& failure);
+  std::string Serialize() const { return static_cast<char>(kind) + message; }
+  static Failure Parse(std::string_view bytes);
+  /// As another process should throw it.
+  std::exception_ptr Relayed() const;
+};
+
+}  // namespace singa::comm

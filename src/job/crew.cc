@@ -1,0 +1,201 @@
+#include "job/crew.h"
+
+#include <algorithm>
+#include <semaphore>
+#include <thread>
+
+#include "core/check.h"
+#include "job/starting_point.h"
+#include "singa/core/worker_thread.h"
+#include "train/all_reduce.h"
+#include "train/server_setup.h"
+
+namespace singa {
+namespace {
+
+void Ignore(const std::string& /*notice*/) {}
+
+/// The observer of a worker that reports nothing.
+class Follower final : public WorkerObserver {
+ public:
+  explicit Follower(const std::atomic<bool>* stop) : stop_(stop) {}
+  bool WantsStop() override { return stop_ != nullptr && *stop_; }
+
+ private:
+  const std::atomic<bool>* stop_;
+};
+
+}  // namespace
+
+Orders Orders::From(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster) {
+  return {job, device, cluster, cluster.join_launcher ? comm::Launch::Detect() : comm::Launch()};
+}
+
+std::optional<Topology> Orders::ToSupervise() const {
+  if (cluster.program.empty() || launch.kind != comm::Launch::Kind::kAlone) return std::nullopt;
+  if (!job.proto().has_cluster()) return std::nullopt;  // It would only cost a survey of the GPUs.
+  const Seat seat = LocalDevices(job, {.name = device.name}).seat();
+  const Topology topology = Place(job, cluster, launch, {&seat, 1}).topology;
+  return topology.processes > 1 ? std::optional(topology) : std::nullopt;
+}
+
+Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback on_notice)
+    : orders_(std::move(orders)),
+      on_notice_(leads() && on_notice ? std::move(on_notice) : Ignore),
+      watch_(comm::Seconds(orders_.job.proto().cluster().timeout_seconds()),
+             comm::Faults::FromEnvironment(orders_.launch.attempt), orders_.on_failure),
+      network_(orders_.job, orders_.launch, folder, watch_, on_notice_) {
+  std::optional<LocalDevices> devices;
+  const std::vector<Seat> seats = network_.Introduce([&] {
+    DeviceOptions options = orders_.device;
+    if (!options.on_notice || !leads()) options.on_notice = on_notice_;
+    return devices.emplace(orders_.job, options).seat();
+  });
+  network_.Connect([&] {
+    const Placement placement = Place(orders_.job, orders_.cluster, orders_.launch, seats);
+    std::ranges::for_each(placement.notices, on_notice_);
+    return placement.topology;
+  });
+  network_.Together([&] {
+    OpenDevices(devices.value().For(topology(), seats, orders_.launch.process));
+    return "";
+  });
+  InThreads([this](Member& member) {
+    member.group->Connect(*member.device, &member == &members_.front() ? on_notice_ : Ignore);
+  });
+  network_.Together([&] {
+    for (Member& member : members_) Build(member, evaluate);
+    return "";
+  });
+}
+
+void Crew::OpenDevices(const std::vector<DeviceOptions>& devices) {
+  for (const Address& address : topology().In(orders_.launch.process, Entity::kWorker)) {
+    DeviceOptions options = devices[members_.size()];
+    if (!members_.empty()) options.on_notice = Ignore;
+    Network::Ties ties = network_.TakeTies(address);
+    members_.push_back(
+        {address, OpenDevice(orders_.job.proto(), options), std::move(ties.params),
+         std::make_unique<comm::WorkerGroup>(std::move(ties.layers), std::move(ties.gradients))});
+    if (!topology().shares_values) continue;
+    Member& member = members_.back();
+    member.lender = &*std::ranges::find_if(members_, [&](const Member& other) {
+      return other.device->name() == member.device->name() &&
+             topology().ServerGroupOf(other.address.group) ==
+                 topology().ServerGroupOf(address.group);
+    });
+    member.device = member.lender->device;
+    member.versions =
+        member.lender == &member ? std::make_shared<SharedVersions>() : member.lender->versions;
+  }
+}
+
+void Crew::Build(Member& member, bool evaluate) {
+  const ClusterProto& cluster = orders_.job.proto().cluster();
+  const auto [group, id, flag] = member.address;
+  NetOptions options{
+      .device = member.device,
+      .share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()},
+      .reducer = member.group.get()};
+  if (&member != &members_.front())
+    options.data = members_.front().training->train_net->options().data;
+  if (member.lender != nullptr && member.lender != &member) {
+    options.params = std::make_shared<ParamStore>(
+        member.lender->training->train_net->options().params->trainable_values());
+  }
+  member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);
+  if (topology().lone()) return;
+
+  Worker& worker = member.training->worker;
+  const GroupExchange::Context context{member.address, cluster,
+                                       *worker.train_net().options().params,
+                                       worker.updater().parts(), *member.group};
+  worker.set_exchange(WithFaults(
+      member.socket
+          ? MakeServerExchange(context, topology(), std::move(*member.socket), member.versions)
+          : MakeAllReduce(context),
+      watch_.faults(), member.address));
+}
+
+std::string Crew::AtLeader(const std::function<std::string(Training&)>& work) {
+  return std::move(network_.Together([&] { return leads() ? work(*leader()) : ""; }).front());
+}
+
+std::string Crew::Part(const std::function<std::string(Training&)>& work) {
+  return network_.Part([&] { return leads() ? work(*leader()) : ""; }).front();
+}
+
+void Crew::Align(io::TensorFile updater) {
+  if (topology().lone()) return;
+  StartingPoint start = StartingPoint::Parse(AtLeader(
+      [&](Training& first) { return StartingPoint::Of(first, std::move(updater)).Serialize(); }));
+  if (watch_.faults().Off("restore")) {
+    for (auto& entry : start.updater.tensors) std::ranges::fill(entry.second.bytes, 0);
+  }
+  network_.Together([&] {
+    for (const Member& member : members_) start.ApplyTo(*member.training);
+    for (const Address& address : topology().In(orders_.launch.process, Entity::kServer)) {
+      servers_.emplace_back(address.group, address.id)
+          .Setup({orders_.job.proto(), topology(), watch_, start.steps, start.position.step,
+                  SliceParams(start.params, topology().servers)},
+                 network_.TakeSocket(address));
+    }
+    return "";
+  });
+}
+
+void Crew::Run(WorkerObserver* observer, const std::atomic<bool>* stop,
+               const std::function<void(Training&)>& body) {
+  InThreads([&](Member& member) {
+    Follower follower(stop);
+    Training& training = *member.training;
+    training.worker.set_observer(&training == leader() ? observer : &follower);
+    body(training);
+    training.worker.set_observer(nullptr);
+  });
+}
+
+void Crew::InThreads(const std::function<void(Member&)>& work) {
+  if (topology().lone()) {
+    work(members_.front());
+    return;
+  }
+  std::counting_semaphore<> ended(0);
+  std::deque<WorkerThread> threads;
+  size_t running = 0;
+  const auto start = [&](const std::shared_ptr<Device>& device, const std::function<void()>& task) {
+    threads
+        .emplace_back(device,
+                      [this, task, &ended](const WorkerThread&) {
+                        watch_.Guard(task);
+                        ended.release();
+                      })
+        .Start();
+    ++running;
+  };
+  watch_.Guard([&] {
+    for (Server& server : servers_)
+      start(Device::Open({.name = "cpu", .threads = 1}), [&server] { server.Run(); });
+    for (Member& member : members_) {
+      start(member.device, [&] {
+        member.group->set_busy(true);
+        work(member);
+        member.device->Synchronize();
+        member.group->set_busy(false);
+      });
+    }
+  });
+  while (running > 0) {
+    if (ended.try_acquire_for(comm::Patience::kSlice)) --running;
+    WatchDevices();
+  }
+  for (WorkerThread& thread : threads) watch_.Guard([&] { thread.Join(); });
+  watch_.Check();
+}
+
+/// A worker that waits for its GPU cannot look at the watch, so its sums must be ended for it.
+void Crew::WatchDevices() {
+  for (const Member& member : members_) watch_.Guard([&] { member.group->Patrol(); });
+}
+
+}  // namespace singa

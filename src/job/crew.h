@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "comm/worker_group.h"
+#include "job/network.h"
+#include "job/training.h"
+#include "singa/train/server.h"
+#include "train/server_exchange.h"
+
+namespace singa {
+
+/// What one process is asked to do for a job.
+struct Orders {
+  Job job;
+  DeviceOptions device;
+  ClusterOptions cluster;
+  comm::Launch launch;
+  /// Hears at once of a failure in any of the process's threads. It may be empty.
+  std::function<void(std::exception_ptr)> on_failure = {};
+
+  /// Those of a call that this process's own user has made.
+  static Orders From(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);
+  /// The job's topology, if this process is to start others for it. Throws InputError.
+  std::optional<Topology> ToSupervise() const;
+};
+
+/// The workers and servers of one process. Every process of the job makes the same calls.
+class Crew {
+ public:
+  /// Meets the other processes, if need be within `folder`, opens devices and builds nets. Without
+  /// `evaluate`, those are only the training nets. Only the first process gives notices.
+  Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback on_notice);
+
+  const Topology& topology() const { return network_.topology(); }
+  /// Worker 0.0, or null if it is in another process.
+  Training* leader() const { return leads() ? members_.front().training.get() : nullptr; }
+
+  /// Runs `work` where the leader is. Every process gets its result, or fails with it.
+  std::string AtLeader(const std::function<std::string(Training&)>& work);
+  /// Gives every worker and server the leader's position and values. `updater` is the state from
+  /// its checkpoint, if it has resumed.
+  void Align(io::TensorFile updater);
+  /// Runs the servers, and `body` for each worker, all at once. A lone worker has the calling
+  /// thread. The observer is the leader's, and the others only watch `stop`.
+  void Run(WorkerObserver* observer, const std::atomic<bool>* stop,
+           const std::function<void(Training&)>& body);
+  /// The last call, which is otherwise as AtLeader.
+  std::string Part(const std::function<std::string(Training&)>& work);
+
+ private:
+  /// In the order in which each needs the one before.
+  struct Member {
+    Address address;
+    std::shared_ptr<Device> device;
+    std::optional<Dealer> socket;
+    std::unique_ptr<comm::WorkerGroup> group;
+    std::unique_ptr<Training> training;
+    /// The member whose values this one computes on, which may be itself. Null for its own alone.
+    Member* lender = nullptr;
+    std::shared_ptr<SharedVersions> versions;
+  };
+
+  bool leads() const { return orders_.launch.process == 0; }
+  void OpenDevices(const std::vector<DeviceOptions>& devices);
+  void Build(Member& member, bool evaluate);
+  /// Runs `work` for each worker on a thread of its own, and the servers on theirs.
+  void InThreads(const std::function<void(Member&)>& work);
+  void WatchDevices();
+
+  const Orders orders_;
+  const NoticeCallback on_notice_;
+  comm::Watch watch_;
+  Network network_;
+  std::deque<Member> members_;
+  std::deque<Server> servers_;
+};
+
+}  // namespace singa

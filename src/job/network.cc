@@ -1,0 +1,230 @@
+#include "job/network.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <random>
+
+#include "core/check.h"
+#include "core/random.h"
+#include "io/checksum.h"
+#include "singa/job.pb.h"
+
+namespace singa {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr char kSucceeded = '+';
+constexpr char kFailed = '-';
+
+/// MPI's lanes beyond those of the two channels.
+constexpr int kProcessLane = 2;
+
+/// Of all but the net and other paths, which each machine may find in a place of its own.
+std::string Digest(JobProto job) {
+  job.clear_neuralnet();
+  job.clear_checkpoint_path();
+  job.clear_gpu();
+  job.mutable_cluster()->clear_workspace();
+  job.mutable_cluster()->clear_interface();
+  return io::Checksum().Add(job.SerializeAsString()).ToString();
+}
+
+}  // namespace
+
+Network::Network(const Job& job, comm::Launch launch, const io::Path& folder, comm::Watch& watch,
+                 const NoticeCallback& on_notice)
+    : job_(job), launch_(std::move(launch)), watch_(watch) {
+  watch.faults().Reach(Address::OfProcess(launch_.process), "start", 0);
+  if (launch_.processes == 1) return;
+  try {
+    if (launch_.kind == comm::Launch::Kind::kMpirun) mpi_ = comm::JoinMpi();
+  } catch (const InputError& error) {
+    on_notice(fmt::format("{}; the processes meet in the run folder instead", error.what()));
+  }
+  if (!mpi_) {
+    meeting_place_.emplace(watch, launch_.external() ? folder : launch_.folder, launch_);
+    return;
+  }
+  Require(mpi_->rank() == launch_.process && mpi_->size() == launch_.processes,
+          "mpirun has started {} processes, but singa's MPI library sees {}; build singa with the "
+          "MPI that mpirun belongs to",
+          launch_.processes, mpi_->size());
+  std::vector<comm::MpiSeat> seats(launch_.processes);
+  for (int process = 0; process < launch_.processes; ++process) seats[process] = {process};
+  processes_.emplace(
+      comm::MakeMpiMesh(watch, {Processes(), launch_.process}, *mpi_, seats, kProcessLane));
+}
+
+std::vector<Address> Network::Processes() const {
+  std::vector<Address> all(launch_.processes);
+  for (int process = 0; process < launch_.processes; ++process)
+    all[process] = Address::OfProcess(process);
+  return all;
+}
+
+std::vector<std::string> Network::Together(const std::function<std::string()>& work) {
+  if (launch_.processes == 1) return {work()};
+  std::string note;
+  std::exception_ptr own;
+  try {
+    note = kSucceeded + work();
+  } catch (...) {
+    own = std::current_exception();
+    note = kFailed + comm::Failure::Of(own).Serialize();
+  }
+  std::vector<std::string> notes =
+      processes_ ? processes_->Share(note) : meeting_place_.value().Share(note);
+  for (int process = 0; process < launch_.processes; ++process) {
+    const bool failed = !notes[process].starts_with(kSucceeded);
+    notes[process].erase(0, 1);
+    if (!failed) continue;
+    if (mpi_) mpi_->Part();
+    const comm::Failure failure = comm::Failure::Parse(notes[process]);
+    if (process != launch_.process) std::rethrow_exception(failure.Relayed());
+    if (process == 0 || !launch_.external()) std::rethrow_exception(own);
+    const std::string message =
+        fmt::format("process {} on {}: {}", process, comm::HostName(), failure.message);
+    if (failure.kind == comm::Failure::Kind::kInput) throw InputError(message);
+    throw Error(message);
+  }
+  return notes;
+}
+
+std::vector<Seat> Network::Introduce(const std::function<Seat()>& seat) {
+  if (launch_.processes == 1) return {seat()};
+  const std::string digest = Digest(job_.proto());
+  const std::vector<std::string> notes = Together([&] {
+    const Seat own = seat();
+    const ClusterProto& cluster = job_.proto().cluster();
+    if (cluster.encrypt() && (launch_.external() || cluster.tcp())) keys_ = KeyPair::Generate();
+    std::random_device random;
+    return Json{{"host", own.host},
+                {"cores", own.cores.count},
+                {"core_set", own.cores.id},
+                {"devices", own.devices},
+                {"machine", comm::MachineId()},
+                {"job", digest},
+                {"key", keys_ ? keys_->public_key : ""},
+                {"nonce", {random(), random()}}}
+        .dump(-1, ' ', false, Json::error_handler_t::replace);
+  });
+  std::vector<Seat> seats;
+  io::Checksum all;
+  for (const std::string& note : notes) {
+    const Json card = Json::parse(note);
+    Require(
+        card.at("job") == Json::parse(notes.front()).at("job"),
+        "process {} on {} has another job than process 0; give them all the same file and options",
+        seats.size(), card.at("host").get<std::string>());
+    seats.push_back({card.at("host"), {card.at("cores"), card.at("core_set")}, card.at("devices")});
+    cards_.push_back({card.at("machine"), card.at("key")});
+    all.Add(note);
+  }
+  job_number_ = RandomKey(0, all.ToString());
+  return seats;
+}
+
+/// Returns this process's endpoint, or nothing if the job needs none.
+std::string Network::Listen() {
+  const ClusterProto& cluster = job_.proto().cluster();
+  const bool several = launch_.processes > 1;
+  if (!topology_.has_servers() && (!several || mpi_)) return "";
+  const auto beside = [&](const Card& card) {
+    return card.machine == cards_[launch_.process].machine;
+  };
+  const bool one_machine = std::ranges::all_of(cards_, beside);
+  const bool tcp = several && (cluster.tcp() || !one_machine);
+  if (!tcp) keys_.reset();
+  stub_.emplace(watch_,
+                comm::Stub::Options{
+                    launch_.process, job_number_,
+                    [this](const Address& party) { return topology_.ProcessOf(party); }, keys_});
+  if (!several) return "";
+  if (!tcp) {
+    const io::Path folder = launch_.external() ? socket_folder_.emplace().path() : launch_.folder;
+    return stub_->Listen(fmt::format("ipc://{}/{}", folder.string(), launch_.process), {});
+  }
+  const std::string address =
+      one_machine && !cluster.has_interface() ? "127.0.0.1" : job_.Locating([&] {
+        return WithinField("cluster.interface", "",
+                           [&] { return comm::InterfaceAddress(cluster.interface()); });
+      });
+  const int64_t port =
+      cluster.port() + std::count_if(cards_.begin(), cards_.begin() + launch_.process, beside);
+  Require(port <= 65535, "{}: process {} would need port {}", job_.Locate("cluster.port"),
+          launch_.process, port);
+  std::vector<std::string> admitted;
+  for (size_t i = 0; keys_ && i < cards_.size(); ++i) admitted.push_back(cards_[i].public_key);
+  return stub_->Listen(
+      fmt::format("tcp://{}:{}", address, cluster.has_port() ? std::to_string(port) : "*"),
+      admitted);
+}
+
+void Network::Connect(const std::function<Topology()>& place) {
+  const std::vector<std::string> endpoints = Together([&] {
+    topology_ = place();
+    Require<Error>(topology_.processes == launch_.processes,
+                   "the job needs {} processes, and has {}; have this machine's GPUs changed?",
+                   topology_.processes, launch_.processes);
+    return Listen();
+  });
+  meeting_place_.reset();
+  for (const Address& worker : topology_.In(launch_.process, Entity::kWorker)) {
+    Ties& ties = ties_[worker.ToString()];
+    ties.layers = MakeMesh(worker, Channel::kLayer);
+    if (!topology_.has_servers()) ties.gradients = MakeMesh(worker, Channel::kParam);
+  }
+  if (!stub_) return;
+  for (const Entity kind : {Entity::kWorker, Entity::kServer}) {
+    for (const Address& party : topology_.In(launch_.process, kind)) {
+      if (topology_.has_servers())
+        ties_[party.ToString()].params = stub_->Open(party, Channel::kParam);
+    }
+  }
+  std::vector<comm::Stub::Peer> peers;
+  if (launch_.processes > 1) {
+    processes_.emplace(comm::MakeSocketMesh(
+        watch_, {Processes(), launch_.process},
+        stub_->Open(Address::OfProcess(launch_.process), Channel::kLayer), Channel::kLayer));
+    for (int process = 0; process < launch_.processes; ++process) {
+      peers.push_back(
+          {topology_.NameOf(process), endpoints[process], keys_ ? cards_[process].public_key : ""});
+    }
+  }
+  stub_->Start(peers);
+}
+
+std::unique_ptr<comm::Mesh> Network::MakeMesh(const Address& worker, Channel channel) {
+  const comm::Roster roster{topology_.WorkersOf(worker.group), worker.id};
+  std::vector<comm::MpiSeat> seats;
+  for (const Address& member : roster.members) {
+    const int process = topology_.ProcessOf(member);
+    seats.push_back(
+        {process, !seats.empty() && seats.back().process == process ? seats.back().thread + 1 : 0});
+  }
+  if (seats.front().process == seats.back().process) {
+    auto& ends = thread_meshes_[{worker.group, channel}];
+    if (ends.empty()) ends = comm::MakeThreadMesh(watch_, roster.members);
+    return std::move(ends[worker.id]);
+  }
+  if (stub_) return comm::MakeSocketMesh(watch_, roster, stub_->Open(worker, channel), channel);
+  return comm::MakeMpiMesh(watch_, roster, *mpi_, seats, static_cast<int>(channel));
+}
+
+Network::Ties Network::TakeTies(const Address& worker) {
+  return std::move(ties_.at(worker.ToString()));
+}
+
+Dealer Network::TakeSocket(const Address& server) { return TakeTies(server).params.value(); }
+
+std::vector<std::string> Network::Part(const std::function<std::string()>& work) {
+  // The stub notices a process that dies, and a worker on its own waits for nobody.
+  if (stub_ && processes_) processes_->set_patience(comm::Seconds::max());
+  std::vector<std::string> notes = Together(work);
+  if (mpi_) mpi_->Part();
+  return notes;
+}
+
+}  // namespace singa

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "comm/collective.h"
+#include "comm/meeting_place.h"
+#include "comm/mpi_mesh.h"
+#include "comm/stub.h"
+#include "job/placement.h"
+
+namespace singa {
+
+/// How one process reaches the others of its job, and its workers and servers each other. They all
+/// make the same calls in the same order. A process that is alone opens nothing that it does not
+/// need.
+class Network {
+ public:
+  /// What one worker needs.
+  struct Ties {
+    std::unique_ptr<comm::Mesh> layers;
+    std::unique_ptr<comm::Mesh> gradients;  ///< With all-reduce.
+    std::optional<Dealer> params;           ///< With servers.
+  };
+
+  /// Processes that MPI does not introduce meet within `folder`. The job and the watch must outlive
+  /// this.
+  Network(const Job& job, comm::Launch launch, const io::Path& folder, comm::Watch& watch,
+          const NoticeCallback& on_notice);
+
+  /// Runs `work` in every process, and returns what each returned. If any throws, they all do: the
+  /// first of those its own error, and the others a RelayedError.
+  std::vector<std::string> Together(const std::function<std::string()>& work);
+
+  /// Comes first. Returns every process's seat.
+  std::vector<Seat> Introduce(const std::function<Seat()>& seat);
+  /// Comes next, and opens the sockets.
+  void Connect(const std::function<Topology()>& place);
+  const Topology& topology() const { return topology_; }
+
+  /// Each of these once, for this process's own.
+  Ties TakeTies(const Address& worker);
+  Dealer TakeSocket(const Address& server);
+
+  /// The last Together, in which a process that is alive may keep the others waiting.
+  std::vector<std::string> Part(const std::function<std::string()>& work);
+
+ private:
+  struct Card {
+    std::string machine, public_key;
+  };
+
+  std::string Listen();
+  std::unique_ptr<comm::Mesh> MakeMesh(const Address& worker, Channel channel);
+  std::vector<Address> Processes() const;
+
+  const Job& job_;
+  const comm::Launch launch_;
+  comm::Watch& watch_;
+  Topology topology_;
+  std::optional<KeyPair> keys_;
+  std::vector<Card> cards_;
+  uint64_t job_number_ = 0;
+
+  std::unique_ptr<MpiWorld> mpi_;
+  std::optional<comm::MeetingPlace> meeting_place_;
+  std::optional<comm::PrivateFolder> socket_folder_;
+  std::optional<comm::Stub> stub_;
+  std::optional<comm::Collective> processes_;
+  std::map<std::pair<int, Channel>, std::vector<std::unique_ptr<comm::Mesh>>> thread_meshes_;
+  std::map<std::string, Ties> ties_;  // By the name of a worker or server.
+};
+
+}  // namespace singa

@@ -1,0 +1,101 @@
+#include "job/recorder.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "job/model_file.h"
+#include "job/resume.h"
+#include "singa/job.pb.h"
+#include "train/param_exchange.h"
+#include "train/weights.h"
+
+namespace singa {
+
+Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFolder& folder,
+                   const Worker& worker, io::TensorFile model, bool resumed)
+    : job_(job),
+      options_(options),
+      folder_(folder),
+      worker_(worker),
+      model_(std::move(model)),
+      metrics_(folder.metrics(), resumed ? worker.position().step : 0),
+      best_(folder.best_model()),
+      saved_step_(resumed ? worker.position().step : -1) {}
+
+void Recorder::OnStep(const RunPosition& position, double loss) {
+  if (options_.on_step) options_.on_step(position.step, loss);
+}
+
+void Recorder::OnReport(const Report& report) {
+  metrics_.Append(report);
+  if (report.phase == "val") {
+    best_.Offer(report, [&] { return Snapshot(report.step); });
+    result_.validation = report;
+  } else if (report.phase == "test") {
+    result_.test = report;
+  }
+  if (options_.on_report) options_.on_report(report);
+}
+
+void Recorder::OnNotice(const std::string& notice) {
+  if (options_.on_notice) options_.on_notice(notice);
+}
+
+void Recorder::OnCheckpoint(const RunPosition& position) {
+  if (position.step == saved_step_) return;
+  const Clock::time_point start = Clock::now();
+  Checkpoint checkpoint{.position = position,
+                        .model = Snapshot(position.step),
+                        .permanent = keeps_all(),
+                        .conditions = ConditionsOf(worker_.train_net())};
+  StoreTensors(worker_.updater().state(), checkpoint.updater);
+  worker_.exchange().Save(checkpoint.updater);
+  metrics_.Sync();
+  folder_.checkpoints().Save(checkpoint);
+  Prune(position.step);
+  saved_step_ = position.step;
+  saved_at_ = Clock::now();
+  save_time_ = saved_at_ - start;
+}
+
+bool Recorder::WantsCheckpoint() {
+  Seconds period(job_.checkpoint_seconds());
+  if (!job_.has_checkpoint_seconds()) {
+    if (job_.has_checkpoint_freq()) return false;
+    period = std::max(period, 50 * save_time_);  // A large model spends at most 2% on saving.
+  }
+  return period.count() > 0 && Clock::now() - saved_at_ >= period;
+}
+
+RunResult Recorder::Finish(bool finished) {
+  const int64_t step = worker_.position().step;
+  metrics_.Sync();
+  // A run that was killed between its last save and the pruning has had no save since.
+  Prune(step);
+  if (finished) {
+    io::WriteDurably(folder_.model(), io::SerializeTensors(Snapshot(step)));
+    result_.model = folder_.model();
+  } else {
+    result_ = {};
+  }
+  result_.finished = finished;
+  result_.step = step;
+  result_.checkpoint = folder_.checkpoints().PathOf(step);
+  return result_;
+}
+
+io::TensorFile Recorder::Snapshot(int64_t step) const {
+  return FinishModelFile(model_, worker_.train_net(), step);
+}
+
+bool Recorder::keeps_all() const {
+  return job_.has_checkpoint_keep() ? job_.checkpoint_keep() == 0 : job_.checkpoint_freq() > 0;
+}
+
+/// Only a checkpoint_keep in so many words undoes an earlier job's wish to keep them all.
+void Recorder::Prune(int64_t step) const {
+  const size_t count = keeps_all() ? std::numeric_limits<size_t>::max() : job_.checkpoint_keep();
+  folder_.checkpoints().Prune(step, count, !job_.has_checkpoint_keep());
+}
+
+}  // namespace singa

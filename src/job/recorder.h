@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+
+#include "job/best_model.h"
+#include "job/run_folder.h"
+#include "train/metrics_log.h"
+
+namespace singa {
+
+/// Writes what the first worker produces into the run folder, and passes it on to the caller.
+class Recorder final : public WorkerObserver {
+ public:
+  /// What it refers to must outlive it. `model` is from StartModelFile.
+  Recorder(const JobProto& job, const RunOptions& options, const RunFolder& folder,
+           const Worker& worker, io::TensorFile model, bool resumed);
+
+  void OnStep(const RunPosition& position, double loss) override;
+  void OnReport(const Report& report) override;
+  void OnNotice(const std::string& notice) override;
+  void OnCheckpoint(const RunPosition& position) override;
+  bool WantsCheckpoint() override;
+  bool WantsStop() override { return options_.stop != nullptr && *options_.stop; }
+
+  /// Writes the model of a run that has finished.
+  RunResult Finish(bool finished);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
+
+  io::TensorFile Snapshot(int64_t step) const;
+  bool keeps_all() const;
+  void Prune(int64_t step) const;
+
+  const JobProto& job_;
+  const RunOptions& options_;
+  const RunFolder& folder_;
+  const Worker& worker_;
+  const io::TensorFile model_;
+  MetricsLog metrics_;
+  BestModel best_;
+  RunResult result_;
+  int64_t saved_step_;
+  Clock::time_point saved_at_ = Clock::now();
+  Seconds save_time_{};
+};
+
+}  // namespace singa

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "io/safetensors.h"
+#include "job/training.h"
+#include "train/server_protocol.h"
+
+namespace singa {
+
+/// What worker 0.0 tells all the others before the first step, so that only it reads checkpoints
+/// and first weights, and no replica can start from other bits.
+struct StartingPoint {
+  RunPosition position;
+  StepRange steps;
+  std::vector<ops::UpdateSegment> params;
+  std::string outline;  ///< Of the data and the net, which must be the same everywhere.
+  io::TensorFile values, updater;
+
+  /// `updater` is that of the checkpoint, and empty for a new run.
+  static StartingPoint Of(const Training& leader, io::TensorFile updater);
+
+  std::string Serialize() const;
+  static StartingPoint Parse(const std::string& bytes);
+
+  /// Throws InputError if that worker has other data or another net.
+  void ApplyTo(Training& training) const;
+};
+
+}  // namespace singa

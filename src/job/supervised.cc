@@ -1,0 +1,105 @@
+#include <cstdlib>
+#include <mutex>
+#include <thread>
+
+#include "comm/child_process.h"
+#include "core/check.h"
+#include "core/module_path.h"
+#include "job/supervision.h"
+#include "job/tasks.h"
+
+namespace singa {
+namespace {
+
+using Json = nlohmann::json;
+
+/// A process's view of its supervisor. Any thread may use it.
+class Supervisor {
+ public:
+  explicit Supervisor(io::Path folder)
+      : folder_(std::move(folder)), listener_(&Supervisor::Listen, this) {}
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() {
+    closing_ = true;
+    listener_.join();
+  }
+
+  const std::atomic<bool>& stop() const { return stop_; }
+
+  void Tell(Event kind, const Json& value = {}) {
+    const std::scoped_lock lock(mutex_);
+    conversation_.Send(Pack(Json::array({kind, value})));
+  }
+
+  void TellFailure(const std::exception_ptr& failure) {
+    Tell(Event::kFailure, comm::Failure::Of(failure).Serialize());
+  }
+
+ private:
+  void Listen() {
+    while (!closing_) {
+      Tell(Event::kAlive);
+      if (conversation_.Receive(comm::Patience::kSlice)) stop_ = true;
+      if (!conversation_.ended()) continue;
+      // Nobody would reap this process, or see what it does. Checkpoints survive any death.
+      std::error_code ignored;
+      std::filesystem::remove_all(folder_, ignored);
+      std::_Exit(EXIT_FAILURE);
+    }
+  }
+
+  const io::Path folder_;
+  comm::Conversation conversation_ = comm::Conversation::WithParent();
+  std::mutex mutex_;  // Keeps messages whole.
+  std::atomic<bool> stop_ = false;
+  std::atomic<bool> closing_ = false;
+  std::thread listener_;
+};
+
+Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path& folder) {
+  Orders orders{Job(order.at("job").get<Job::Origin>()),
+                order.at("device"),
+                {.workers = order.at("workers")},
+                {comm::Launch::Kind::kSupervisor, process, order.at("processes"), "supervised",
+                 order.at("attempt"), folder},
+                [&](const std::exception_ptr& failure) { supervisor.TellFailure(failure); }};
+  orders.device.on_notice = [&](const std::string& notice) {
+    supervisor.Tell(Event::kNotice, notice);
+  };
+  if (order.contains("bench")) return BenchHere(orders, order.at("bench"));
+  return TrainHere(
+      orders,
+      {.folder = order.at("folder").get<io::Path>(),
+       .existing = order.at("existing"),
+       .stop = &supervisor.stop(),
+       .on_start = [&](const RunStart& start) { supervisor.Tell(Event::kStart, start); },
+       .on_step = [&](int64_t step, double loss) { supervisor.Tell(Event::kStep, {step, loss}); },
+       .on_report = [&](const Report& report) { supervisor.Tell(Event::kReport, report); },
+       .on_notice = orders.device.on_notice},
+      [&] { supervisor.Tell(Event::kClaim); });
+}
+
+}  // namespace
+
+std::optional<int> RunIfSupervised() {
+  const std::string seat = Environment(kSupervisedVariable);
+  if (seat.empty()) return std::nullopt;
+  unsetenv(kSupervisedVariable);
+  const size_t space = seat.find(' ');
+  const io::Path folder = seat.substr(space + 1);
+  // This comes before anything that could take the folder for one of ours, and remove it.
+  const Json order = Json::from_cbor(io::InputFile(folder / kOrderFile).ReadAll(), true, false);
+  Require(space != std::string::npos && order.contains("attempt"), "{} is only for singa to set",
+          kSupervisedVariable);
+  Supervisor supervisor(folder);
+  try {
+    supervisor.Tell(Event::kDone, Obey(order, supervisor, std::stoi(seat), folder));
+    return EXIT_SUCCESS;
+  } catch (...) {
+    supervisor.TellFailure(std::current_exception());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace singa

@@ -1,0 +1,213 @@
+#include "train/server_exchange.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_map>
+
+#include "core/check.h"
+#include "train/server_protocol.h"
+
+namespace singa {
+namespace {
+
+constexpr int kStop = 1;
+constexpr int kCheckpoint = 2;
+
+class ServerExchange final : public GroupExchange {
+ public:
+  ServerExchange(const Context& given, const Topology& topology, Dealer socket,
+                 std::shared_ptr<SharedVersions> shared)
+      : GroupExchange(given),
+        topology_(topology),
+        watch_(given.group.layers().watch()),
+        socket_(std::move(socket)),
+        shared_(std::move(shared)),
+        slices_(SliceParams(given.updater.segments(), topology.servers)),
+        awaited_(slices_.size()),
+        updated_(slices_.size()) {
+    if (shared_) shared_->of_slice = std::vector<std::atomic<int64_t>>(slices_.size());
+    for (const Param* param : given.params.params()) {
+      if (!param->trainable()) continue;
+      const auto first_from = [&](int64_t offset) {
+        return std::ranges::lower_bound(slices_, offset, {}, &ParamSlice::begin) - slices_.begin();
+      };
+      const int64_t begin = given.params.OffsetOf(*param);
+      slices_of_[param] = Numbers(first_from(begin), first_from(begin + param->shape().elements()));
+    }
+  }
+
+  void Put(Param& param, int64_t step) override {
+    param.set_version(step);
+    const auto [group, id, flag] = context().worker;
+    if (id > 0 || (group > 0 && topology_.ServerGroupOf(group - 1) == server_group())) return;
+    for (const size_t slice : SlicesOf(param)) {
+      Msg msg = About(slice, Say::kPut, step);
+      for (const Tensor& part : PartsOf(slice)) part.Download(msg.add_frame(part.bytes()));
+      Send(std::move(msg));
+    }
+  }
+
+  void Get(Param& param, int64_t step) override {
+    for (const size_t slice : SlicesOf(param)) Ask(About(slice, Say::kGet, step));
+  }
+
+  void BeginStep(int64_t step) override {
+    step_ = step;
+    updated_.assign(slices_.size(), false);
+  }
+
+  void Update(Param& param, int64_t /*step*/) override {
+    for (const size_t slice : SlicesOf(param)) SendGradient(slice);
+  }
+
+  /// A parameter that no gradient reaches still decays.
+  void ApplyUpdates(const Tensor& /*halt*/) override {
+    for (size_t slice = 0; slice < slices_.size(); ++slice) SendGradient(slice);
+  }
+
+  void FinishStep(int64_t step) override { context().updater.FinishStep(step); }
+
+  void Collect(Param& param, int64_t /*step*/) override {
+    for (const size_t slice : SlicesOf(param)) Await(slice);
+  }
+
+  Wishes Agree(int64_t step, Wishes own) override {
+    const Address referee{0, 0, Entity::kServer};
+    const int wishes = (own.stop ? kStop : 0) | (own.checkpoint ? kCheckpoint : 0);
+    granted_ = -1;
+    Send(MakeMsg(context().worker, referee, Say::kWishes, wishes, step));
+    ReceiveUntil(referee, [this] { return granted_ >= 0; });
+    return {(granted_ & kStop) != 0, (granted_ & kCheckpoint) != 0};
+  }
+
+  void Gather(int64_t step) override {
+    Meet(step);
+    GroupExchange::Gather(step);
+  }
+
+  /// Other groups must not write to values that are being saved.
+  void Release(int64_t step) override {
+    if (topology_.shares_values) Meet(step);
+  }
+
+  void Finish(int64_t step) override {
+    for (int server = 0; server <= slices_.back().server; ++server) {
+      Send(MakeMsg(context().worker, {server_group(), server, Entity::kServer}, Say::kGoodbye, 0,
+                   step));
+    }
+  }
+
+  bool recordable() const override { return false; }
+  size_t bytes_sent() const override { return GroupExchange::bytes_sent() + bytes_sent_; }
+
+ private:
+  using Numbers = std::ranges::iota_view<size_t, size_t>;
+
+  int server_group() const { return topology_.ServerGroupOf(context().worker.group); }
+  Address ServerOf(size_t slice) const {
+    return {server_group(), slices_[slice].server, Entity::kServer};
+  }
+  Numbers SlicesOf(const Param& param) const {
+    return param.trainable() ? slices_of_.at(&param) : Numbers();
+  }
+
+  Tensor PartOf(const Tensor& flat, size_t slice) const {
+    return flat.Slice(0, slices_[slice].begin, slices_[slice].end);
+  }
+
+  /// The value, and then the updater's slots.
+  std::vector<Tensor> PartsOf(size_t slice) const {
+    std::vector<Tensor> parts = {PartOf(context().params.trainable_values(), slice)};
+    for (const Tensor& slot : context().updater.slots()) parts.push_back(PartOf(slot, slice));
+    return parts;
+  }
+
+  Msg About(size_t slice, Say what, int64_t step) const {
+    return MakeMsg(context().worker, ServerOf(slice), what, static_cast<int64_t>(slice), step);
+  }
+
+  void Send(Msg msg) {
+    bytes_sent_ += msg.bytes();
+    socket_.Send(std::move(msg));
+  }
+
+  void Ask(Msg request) {
+    const size_t slice = request.target();
+    Await(slice);
+    awaited_[slice] = true;
+    Send(std::move(request));
+  }
+
+  void SendGradient(size_t slice) {
+    if (updated_[slice]) return;
+    updated_[slice] = true;
+    const std::span<float> gradient =
+        comm::As<float>(comm::OnHost(PartOf(context().params.trainable_grads(), slice), staging_));
+    Msg msg = About(slice, Say::kUpdate, step_);
+    Encode(gradient, slices_[slice].begin, msg.add_frame(codec().EncodedBytes(gradient.size())));
+    Ask(std::move(msg));
+  }
+
+  void Meet(int64_t step) {
+    for (size_t slice = 0; slice < slices_.size(); ++slice) Await(slice);
+    meeting_ = true;
+    for (size_t slice = 0; slice < slices_.size(); ++slice) Ask(About(slice, Say::kMeet, step));
+    for (size_t slice = 0; slice < slices_.size(); ++slice) Await(slice);
+    meeting_ = false;
+  }
+
+  void Await(size_t slice) {
+    if (awaited_[slice]) ReceiveUntil(ServerOf(slice), [&] { return !awaited_[slice]; });
+  }
+
+  /// A server that runs says so now and then, even while it waits for another worker.
+  void ReceiveUntil(const Address& server, const std::function<bool()>& done) {
+    for (comm::Patience patience(watch_.stall() / 2); !done();) {
+      if (std::optional<Msg> msg = socket_.Receive(comm::Patience::kSlice)) {
+        if (msg->src() == server) patience.Renew();
+        if (msg->type() == static_cast<int>(Say::kWishes)) granted_ = msg->target();
+        if (msg->type() == static_cast<int>(Say::kValue)) TakeValue(*msg);
+      }
+      patience.Endure(watch_, [&] { return server.ToString(); });
+    }
+  }
+
+  void TakeValue(Msg& msg) {
+    const size_t slice = msg.target();
+    if (slice >= slices_.size() || !awaited_[slice]) return;
+    const std::vector<Tensor> parts = PartsOf(slice);
+    if (msg.frame_size() != parts.front().bytes()) return;
+    awaited_[slice] = false;
+    // Another worker may have written a later version already.
+    if (shared_ && !meeting_ && shared_->of_slice[slice] >= msg.step()) return;
+    if (shared_) shared_->of_slice[slice] = msg.step();
+    for (const Tensor& part : parts) {
+      if (msg.frame_size() == part.bytes()) part.Upload(msg.frame());
+      msg.next_frame();
+    }
+  }
+
+  const Topology& topology_;
+  const comm::Watch& watch_;
+  Dealer socket_;
+  const std::shared_ptr<SharedVersions> shared_;
+  const std::vector<ParamSlice> slices_;
+  std::unordered_map<const Param*, Numbers> slices_of_;
+  std::vector<bool> awaited_;  // Whether its server owes a value.
+  std::vector<bool> updated_;  // In this step.
+  std::vector<std::byte> staging_;
+  int64_t step_ = 0;
+  int granted_ = -1;
+  bool meeting_ = false;
+  size_t bytes_sent_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<ParamExchange> MakeServerExchange(const GroupExchange::Context& context,
+                                                  const Topology& topology, Dealer socket,
+                                                  std::shared_ptr<SharedVersions> shared) {
+  return std::make_unique<ServerExchange>(context, topology, std::move(socket), std::move(shared));
+}
+
+}  // namespace singa

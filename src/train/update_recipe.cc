@@ -1,0 +1,73 @@
+#include "train/update_recipe.h"
+
+#include <cmath>
+
+#include "core/check.h"
+
+namespace singa {
+namespace {
+
+const AdamProto& BetasOf(const UpdaterProto& proto) {
+  return proto.type() == kAdamMax ? proto.adammax_conf() : proto.adam_conf();
+}
+
+struct NamedRule {
+  ops::UpdateRule rule;
+  std::array<const char*, 2> slots;
+};
+
+NamedRule RuleOf(const UpdaterProto& proto) {
+  const float delta = proto.delta();
+  const AdamProto& betas = BetasOf(proto);
+  switch (proto.type()) {
+    case kNesterov:
+      return {ops::Nesterov{proto.momentum()}, {"descent"}};
+    case kAdaGrad:
+      return {ops::AdaGrad{delta}, {"sum_of_squares"}};
+    case kRMSProp:
+      return {ops::RmsProp{proto.rmsprop_conf().rho(), delta}, {"mean_square"}};
+    case kAdaDelta:
+      return {ops::AdaDelta{proto.adadelta_conf().rho(), delta},
+              {"mean_square", "mean_square_change"}};
+    case kAdam:
+    case kAdamW:
+      return {ops::Adam{betas.beta1(), betas.beta2(), delta}, {"mean", "mean_square"}};
+    case kAdamMax:
+      return {ops::AdaMax{betas.beta1(), betas.beta2(), delta}, {"mean", "peak"}};
+    default:
+      if (proto.momentum() > 0) return {ops::Momentum{proto.momentum()}, {"velocity"}};
+      return {ops::Sgd{}};
+  }
+}
+
+}  // namespace
+
+UpdateRecipe::UpdateRecipe(UpdaterProto proto, const StepRange& steps)
+    : proto_(std::move(proto)), steps_(steps), schedule_(WithinField("learning_rate", "", [&] {
+        return Schedule(proto_.learning_rate(), steps.warmup, steps.end);
+      })) {}
+
+ops::UpdateSpec UpdateRecipe::SpecFor(std::vector<ops::UpdateSegment> segments) const {
+  ops::UpdateSpec spec{
+      .rule = RuleOf(proto_).rule,
+      .limits = {.clip_norm = proto_.clip_norm(), .decoupled_decay = proto_.type() == kAdamW},
+      .segments = std::move(segments)};
+  if (proto_.clip_high() > proto_.clip_low()) {
+    spec.limits.clamp_low = proto_.clip_low();
+    spec.limits.clamp_high = proto_.clip_high();
+  }
+  return spec;
+}
+
+std::array<const char*, 2> UpdateRecipe::slot_names() const { return RuleOf(proto_).slots; }
+
+ops::UpdateClock UpdateRecipe::ClockAt(int64_t step, int64_t earlier) const {
+  const AdamProto& betas = BetasOf(proto_);
+  const auto updates = static_cast<double>(std::max<int64_t>(1, earlier + 1));
+  return {
+      .rate = static_cast<float>(schedule_.At(step)),
+      .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
+      .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
+}
+
+}  // namespace singa
