@@ -14,7 +14,7 @@ endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
-singa_add_tests(system_tests io data job cli support)
+singa_add_tests(system_tests io comm data job cluster cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.
 add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)
@@ -34,6 +34,12 @@ target_compile_definitions(system_tests PRIVATE
   SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>"
   SINGA_NEEDED_LIBRARY="$<TARGET_FILE:needed_by_module>"
   SINGA_NEEDY_MODULE="$<TARGET_FILE:needy_module>")
+
+if(NOT TARGET singa_mpi)
+  set(MPIEXEC_EXECUTABLE "")
+endif()
+set_source_files_properties(cluster/cluster_job.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_MPIRUN="${MPIEXEC_EXECUTABLE}")
 
 if(SINGA_HAS_CUDA)
   add_subdirectory(simulator)

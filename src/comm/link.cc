@@ -47,7 +47,7 @@ void Link::Receive(Msg msg) {
     // A repeat is acknowledged too, as it may mean that the last acknowledgement was lost.
     unacknowledged_bytes_ += Weight(msg);
     if (mark.sequence <= delivered_ || early_.contains(mark.sequence)) {
-      if (!options_.deduplicate) deliver_(std::move(msg));
+      if (!options_.deduplicate && msg.channel() == Channel::kParam) deliver_(std::move(msg));
     } else if (mark.sequence == delivered_ + 1 || early_bytes_ < options_.window_bytes) {
       early_bytes_ += Weight(msg);
       early_.emplace(mark.sequence, std::move(msg));

@@ -22,7 +22,7 @@ class Link {
     Clock::duration resend_after = std::chrono::seconds(2);
     /// The longest that the other end hears nothing.
     Clock::duration heartbeat = std::chrono::seconds(1);
-    /// Off switches, for tests.
+    /// Off switches, for tests. The second is for parameters only, so that a job still starts.
     bool resend = true;
     bool deduplicate = true;
   };

@@ -28,7 +28,7 @@ class Server::State {
         patience.Renew();
         if (!Handle(std::move(*msg))) ++refused_;
       } else if (const std::vector<std::string> awaited = Awaited(); awaited.empty()) {
-        patience.Renew();  // It is up to another server, which has a deadline of its own.
+        patience.Renew();  // It is up to another server group, which has deadlines of its own.
       } else {
         patience.Endure(watch_, [&] { return ListSome(awaited); });
       }
@@ -51,8 +51,10 @@ class Server::State {
 
   std::vector<std::string> Awaited() const {
     std::vector<std::string> names;
-    for (const Address& worker : shard_.AwaitedWorkers()) {
-      if (std::ranges::count(workers_, worker) > 0) names.push_back(worker.ToString());
+    for (const Address& party : shard_.Awaited()) {
+      const bool finished =
+          party.flag == Entity::kWorker && std::ranges::count(workers_, party) == 0;
+      if (!finished) names.push_back(party.ToString());
     }
     return names;
   }

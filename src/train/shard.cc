@@ -37,8 +37,8 @@ Shard::Shard(const Address& server, const ServerSetup& setup, std::function<void
     if (topology_.ServerGroupOf(group) == self_.group) groups_.push_back(group);
   }
   const bool clips = recipe_.proto().clip_norm() > 0;
-  if (clips)
-    norms_.assign(groups_.size(), {.parts{setup.slices.back().server + size_t{1}, std::nullopt}});
+  norms_.resize(clips ? groups_.size() : 0);
+  for (Norm& norm : norms_) norm.parts.resize(setup.slices.back().server + 1);
 
   const std::shared_ptr<Device> cpu = Device::Open({.name = "cpu", .threads = 1});
   const int64_t updates = (setup.first_step - setup.steps.first) * std::ssize(groups_);
@@ -66,7 +66,7 @@ std::vector<Address> Shard::Workers() const {
   return workers;
 }
 
-std::vector<Address> Shard::AwaitedWorkers() const {
+std::vector<Address> Shard::Awaited() const {
   std::vector<Address> workers = Workers();
   std::erase_if(workers, [&](const Address& worker) {
     return std::ranges::all_of(entries_, [&](const Entry& entry) {
@@ -74,7 +74,14 @@ std::vector<Address> Shard::AwaitedWorkers() const {
       return request.stage != Request::Stage::kArriving || request.parts[worker.id];
     });
   });
-  return workers;
+  if (!workers.empty()) return workers;
+  std::vector<Address> servers;
+  for (const Norm& norm : norms_) {
+    for (int id = 0; norm.slices == entries_.size() && id < std::ssize(norm.parts); ++id) {
+      if (!norm.parts[id]) servers.push_back({self_.group, id, Entity::kServer});
+    }
+  }
+  return servers;
 }
 
 bool Shard::Serves(const Address& worker) const {

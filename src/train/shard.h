@@ -19,8 +19,8 @@ class Shard {
   bool empty() const { return entries_.empty(); }
   /// Those of the groups that it serves.
   std::vector<Address> Workers() const;
-  /// Those whose turn it is, for some slice.
-  std::vector<Address> AwaitedWorkers() const;
+  /// The workers whose turn it is, for some slice, or else the servers that owe it a norm.
+  std::vector<Address> Awaited() const;
 
   /// Acts on a message about a slice or a norm. False, with nothing changed, if it is malformed.
   bool Handle(Msg msg);

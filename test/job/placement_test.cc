@@ -93,7 +93,8 @@ TEST_F(Placement, ARefusalSaysWhoAsked) {
   device = "";
   Edit("seed: 7", "gpu: 2");
   EXPECT_TRUE(Refused({}, {PlaceOf("gpu: 2"), "no such device, only cuda:0, cuda:1"}));
-  EXPECT_TRUE(Refused({"gpu=0,1"}, {"cuda:0, cuda:1 together", "one device"}));
+  EXPECT_TRUE(Refuses([] { Device::Open({.name = "cuda:0,1"}); },
+                      {"cuda:0, cuda:1 together", "one device"}));
   const ScopedVariable variable("SINGA_DEVICE", "cuda:7");
   EXPECT_TRUE(Refused({"gpu="}, {"SINGA_DEVICE: cannot use cuda:7"}));
   EXPECT_FALSE(fs::exists("run"));

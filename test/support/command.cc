@@ -50,6 +50,7 @@ Command::Command(const Strings& arguments, const Launch& launch)
 
   Strings words = arguments;
   words.insert(words.begin(), SINGA_COMMAND);
+  words.insert(words.begin(), launch.launcher.begin(), launch.launcher.end());
   Strings environment = launch.environment;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string inherited = *entry;
@@ -69,7 +70,7 @@ Command::Command(const Strings& arguments, const Launch& launch)
     if (limit.rlim_cur != RLIM_INFINITY) setrlimit(RLIMIT_FSIZE, &limit);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     alarm(kHangSeconds);
-    execve(SINGA_COMMAND, argv.data(), envp.data());
+    execve(argv.front(), argv.data(), envp.data());
     _exit(127);
   }
   Check(id_ > 0, "fork");

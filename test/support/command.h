@@ -11,6 +11,7 @@ struct Launch {
   Strings environment;    ///< More "NAME=value" entries.
   bool terminal = false;  ///< Whether stderr is a pseudo-terminal, and not a pipe.
   rlim_t file_size_limit = RLIM_INFINITY;
+  Strings launcher;  ///< A program and its options, which runs the command.
 };
 
 struct Outcome {

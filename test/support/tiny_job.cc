@@ -91,7 +91,8 @@ RunResult TinyJob::Train(const Strings& overrides, RunOptions options) {
   if (options.folder.empty()) options.folder = "run";
   notices.clear();
   options.on_notice = [this](const std::string& notice) { notices += notice + "\n"; };
-  return Driver(Read(overrides), {.name = device, .threads = threads}).Train(options);
+  return Driver(Read(overrides), {.name = device, .threads = threads}, {.workers = workers})
+      .Train(options);
 }
 
 RunResult TinyJob::TrainUntil(int64_t step, const Strings& overrides, ExistingRun existing) {

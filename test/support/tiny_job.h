@@ -50,6 +50,7 @@ class TinyJob : public testing::Test {
   std::string notices;  ///< One to a line.
   std::string device = "cpu";
   int threads = 1;
+  int workers = 0;
 
  private:
   ScratchFolder folder_;
