@@ -25,7 +25,7 @@ on_files() {
 }
 
 on_files '*.h *.cc *.cuh *.cu *.proto' clang-format-22 --dry-run --Werror
-on_files '*.sh .ci/run' shellcheck --external-sources
+on_files '*.sh *.sbatch .ci/run' shellcheck --external-sources
 on_files '*.py' "$venv/bin/ruff" format --check --quiet
 on_files '*.py' "$venv/bin/ruff" check --quiet
 on_files '*.py' "$venv/bin/mypy"
