@@ -91,12 +91,14 @@ class Runner:
     def output(self, *command: object) -> str:
         return self.run(command).stdout.strip()
 
-    def singa(self, command: str, case: Case, *options: object) -> Result:
+    def singa(
+        self, command: str, case: Case, *options: object, launcher: Sequence[str] = ()
+    ) -> Result:
         job = BENCH / "jobs" / f"{case.workload}.conf"
         words = [self.bin / "singa", command, job, "--device", self.device, "--json", *options]
         if case.precision:
             words += ["--set", f"precision={case.precision}"]
-        done = self.run(words)
+        done = self.run([*launcher, *words])
         if command == "bench" and done.stderr not in self.notices:
             self.notices.add(done.stderr)
             print(done.stderr, end="", file=sys.stderr)
@@ -105,10 +107,10 @@ class Runner:
     def bench(self, case: Case, seconds: float) -> Result:
         return self.singa("bench", case, "--seconds", seconds)
 
-    def torch(self, case: Case, mode: str) -> Result | None:
+    def torch(self, case: Case, mode: str, processes: int = 1) -> Result | None:
         """None if the mode does not apply to the workload."""
         words: list[object] = [sys.executable, BENCH / "torch_steps.py", case.workload]
-        words += ["--modes", mode, "--seconds", self.seconds]
+        words += ["--modes", mode, "--seconds", self.seconds, "--processes", processes]
         if case.precision:
             done = self.run([*words, *PEER_OPTIONS[case.precision]], **self.only_our_gpu())
         else:

@@ -42,13 +42,18 @@ class Measurements:
             self.say(f"{part} FAILED: {error}")
 
 
+def require_same_net(ours: Result, theirs: Result) -> None:
+    if ours["params"] != theirs["params"]:
+        raise ProgramError(
+            f"the job has {ours['params']} parameters, but the workload has {theirs['params']}"
+        )
+
+
 def time_peer(runner: Runner, found: Measurements, mode: str) -> None:
     result = runner.torch(found.case, mode)
     if result is None:
         return
-    ours, theirs = found.singa[0]["params"], result["params"]
-    if ours != theirs:
-        raise ProgramError(f"the job has {ours} parameters, but the workload has {theirs}")
+    require_same_net(found.singa[0], result)
     found.torch.append(result)
     found.say(f"PyTorch {result['ms_per_step']:.3f} ms ({mode})")
 

@@ -1,12 +1,19 @@
 #!/usr/bin/env bash
-# Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py.
+# Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
+# after a first argument of --scaling, to scaling.py.
+# With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one, which
 # does not serve for `--device cuda`.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../scripts/common.sh"
 
-extra_target=fma_peak
+program=compare.py extra_target=fma_peak
+if [[ ${1:-} == --scaling ]]; then
+  shift
+  program=scaling.py extra_target=singa_mpi
+  build_packages+=(libopenmpi-dev openmpi-bin)
+fi
 if [[ " $*" == *" --device"[\ =]cuda* ]]; then
   extra_target=singa_cuda
   if [[ -z ${PEER_PYTHON:-} ]]; then
@@ -26,7 +33,9 @@ elif [[ -z ${PEER_PYTHON:-} ]]; then
   fi
 fi
 
-install_packages "${build_packages[@]}"
-build_target singa_cli
-build_target "$extra_target"
-exec "$PEER_PYTHON" bench/compare.py "$@"
+if [[ " $*" != *" --bin"[\ =]* ]]; then
+  install_packages "${build_packages[@]}"
+  build_target singa_cli
+  build_target "$extra_target"
+fi
+exec "$PEER_PYTHON" "bench/$program" "$@"

@@ -8,14 +8,16 @@ Prints one JSON line per workload and mode.
 
 import argparse
 import json
+import os
 import resource
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn import functional as F
 
 VOCAB = 65
@@ -181,21 +183,36 @@ WORKLOADS = {
 MODES = ("eager", "channels_last", "compile")
 
 
+def first_process_says(answer: bool) -> bool:
+    if not distributed.is_initialized():
+        return answer
+    shared = torch.tensor(answer)
+    distributed.broadcast(shared, 0)
+    return bool(shared)
+
+
 def measure(name: str, mode: str, device: str, bf16: bool, seconds: float) -> dict[str, object]:
     load = WORKLOADS[name]
+    processes = distributed.get_world_size() if distributed.is_initialized() else 1
+    shape = (load.shape[0] // processes, *load.shape[1:])
     torch.manual_seed(0)
     net = load.build().to(device)
     if load.tokens:
-        x = torch.randint(load.classes, load.shape, device=device)
+        x = torch.randint(load.classes, shape, device=device)
         y = torch.randint(load.classes, (x.numel(),), device=device)
         updater: torch.optim.Optimizer = torch.optim.AdamW(net.parameters(), 1e-5, fused=True)
     else:
-        x = torch.randn(load.shape, device=device)
-        y = torch.randint(load.classes, load.shape[:1], device=device)
+        x = torch.randn(shape, device=device)
+        y = torch.randint(load.classes, shape[:1], device=device)
         updater = torch.optim.SGD(net.parameters(), 1e-5, 0.9, weight_decay=5e-4, fused=True)
     if mode != "eager" and x.dim() == 4:
         net = net.to(memory_format=torch.channels_last)
         x = x.contiguous(memory_format=torch.channels_last)
+    if processes > 1:
+        # Its fastest settings. Batch norm is per process, as SyncBatchNorm needs a GPU.
+        net = nn.parallel.DistributedDataParallel(
+            net, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
+        )
 
     def loss(x: Tensor, y: Tensor) -> Tensor:
         with torch.autocast(device, torch.bfloat16, enabled=bf16):
@@ -218,7 +235,7 @@ def measure(name: str, mode: str, device: str, bf16: bool, seconds: float) -> di
 
     warm_up = burst * sum(step_seconds() for _ in range(3))
     times: list[float] = []
-    while len(times) < 5 or burst * sum(times) < seconds:
+    while first_process_says(len(times) < 5 or burst * sum(times) < seconds):
         times.append(step_seconds())
     return {
         "workload": name,
@@ -227,11 +244,34 @@ def measure(name: str, mode: str, device: str, bf16: bool, seconds: float) -> di
         "warm_up_s": round(warm_up, 1),
         "params": sum(p.numel() for p in net.parameters()),
         "process_peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "processes": processes,
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
         "cuda": torch.version.cuda,
         "cudnn": torch.backends.cudnn.version(),
     }
+
+
+def measure_all(args: argparse.Namespace, rank: int = 0) -> None:
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
+    for name in args.workloads:
+        for mode in args.modes:
+            if mode == "channels_last" and len(WORKLOADS[name].shape) != 4:
+                continue
+            result = measure(name, mode, args.device, args.bf16, args.seconds)
+            if rank == 0:
+                print(json.dumps(result), flush=True)
+
+
+def measure_in_group(rank: int, args: argparse.Namespace, folder: str) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    distributed.init_process_group(
+        "gloo", f"file://{folder}/meeting", rank=rank, world_size=args.processes
+    )
+    measure_all(args, rank)
+    distributed.destroy_process_group()
 
 
 def main() -> None:
@@ -241,15 +281,22 @@ def main() -> None:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--processes", type=int, default=1, help="share the batch, by DDP on Gloo")
     args = parser.parse_args()
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
+    if args.processes == 1:
+        measure_all(args)
+        return
+    if args.device != "cpu" or args.processes < 1:
+        parser.error("--processes needs a positive number, and the CPU")
     for name in args.workloads:
-        for mode in args.modes:
-            if mode == "channels_last" and len(WORKLOADS[name].shape) != 4:
-                continue
-            print(json.dumps(measure(name, mode, args.device, args.bf16, args.seconds)), flush=True)
+        if (batch := WORKLOADS[name].shape[0]) % args.processes:
+            parser.error(
+                f"{args.processes} processes cannot share {name}'s batch of {batch} evenly"
+            )
+    with tempfile.TemporaryDirectory() as folder:
+        torch.multiprocessing.start_processes(
+            measure_in_group, (args, folder), args.processes, start_method="fork"
+        )
 
 
 if __name__ == "__main__":
