@@ -16,7 +16,7 @@ tarball=$(realpath -- "$1")
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages mmdebstrap xz-utils
+install_packages mmdebstrap xz-utils iproute2
 host_suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 suite=${2:-$host_suite}
 # shellcheck disable=SC2016  # apt expands it.
@@ -40,8 +40,10 @@ echo "Making a minimal Debian $suite" >&2
 install --directory --owner=65534 --group=65534 "$tree$home"
 mv "$work/unpacked" "$tree$installed"
 
+# The tree's only network is a loopback interface of its own.
 as_user() {
-  "${isolated[@]}" --net --mount-proc=/proc --root="$tree" --wd="$home" \
+  unshare --net sh -c 'ip link set lo up && exec "$@"' - \
+    "${isolated[@]}" --mount-proc=/proc --root="$tree" --wd="$home" \
     setpriv --reuid=65534 --regid=65534 --clear-groups \
     env --ignore-environment HOME="$home" PATH=/usr/bin:/bin timeout 120 "$@"
 }
@@ -61,6 +63,16 @@ expect() {
   fi
 }
 
+# Nothing loads a module without its libraries, so this asks the loader what it would lack.
+expect_complete() {
+  local module=$1 purpose=$2
+  # shellcheck disable=SC2016  # The shell in the tree expands it.
+  expect "$module lacks only what REQUIRES lists for $purpose" 0 '^complete$' bash -c '
+    found=$(ldd "$1/lib/$2" 2>&1) || exit
+    grep "not found" <<<"$found" | grep -vFf <(sed -n "s/, for $3$//p" "$1/REQUIRES") ||
+      echo complete' - "$installed" "$module" "$purpose"
+}
+
 singa=$installed/bin/singa
 job=$installed/bench/jobs/cnn.conf
 expect "the user is not root" 0 '^65534$' id --user
@@ -68,16 +80,28 @@ expect "it trains on the CPU" 0 '"finished": ?true, ?"step": ?5\b' \
   "$singa" train "$job" --device cpu --set train_steps=5 --out run --json
 expect "the model is written" 0 '^[1-9]' stat --format=%s run/model.safetensors
 
+two_workers=("$singa" train "$job" --device cpu --threads 1 --set train_steps=5
+  --set cluster.nworkers_per_group=2)
+expect "two processes train" 0 '2 workers in 2 processes' "${two_workers[@]}" --out ipc
+expect "two processes train with servers, over encrypted TCP" 0 '2 servers' \
+  "${two_workers[@]}" --set cluster.nservers_per_group=2 --set cluster.tcp=true --out tcp
+expect "both write the same model" 0 '^$' cmp ipc/model.safetensors tcp/model.safetensors
+
+if [[ -e $tree$installed/lib/libsinga_mpi.so ]]; then
+  expect_complete libsinga_mpi.so MPI
+  # These variables are how mpirun tells a process its place.
+  # shellcheck disable=SC2016  # The shell in the tree expands it.
+  expect "libmpi is not bundled, and ranks train without it" 0 'libmpi.*meet in the run folder' bash -c '
+    export OMPI_COMM_WORLD_SIZE=2
+    OMPI_COMM_WORLD_RANK=1 "$@" &
+    OMPI_COMM_WORLD_RANK=0 "$@" && wait $!' - "${two_workers[@]}" --out ranks
+fi
+
 if [[ $tarball == *-cpu.tar.xz ]]; then
   reason='CUDA|cuda'
 else
   reason=driver
-  # Nothing loads the module without a driver, so ask the loader what it would lack.
-  # shellcheck disable=SC2016  # The shell in the tree expands it.
-  expect "the CUDA module lacks only the libraries in REQUIRES" 0 '^complete$' bash -c '
-    found=$(ldd "$1/lib/libsinga_cuda.so" 2>&1) || exit
-    grep "not found" <<<"$found" | grep -vFf <(sed -n "s/, for a GPU$//p" "$1/REQUIRES") ||
-      echo complete' - "$installed"
+  expect_complete libsinga_cuda.so 'a GPU'
 fi
 expect "--device cuda:0 says what is missing" 2 "$reason" \
   "$singa" train "$job" --device cuda:0 --out gpu_run

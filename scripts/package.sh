@@ -38,8 +38,11 @@ source "$(dirname "$0")/common.sh"
 most_bytes=40000000
 glibc='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util))\.so'
 nvidia='^lib(cuda|cudart|cudnn.*|cublas.*|cufft|curand|cusolver|cusparse|nccl|nv.*)\.so'
+# An MPI library works only with its own mpirun and plug-ins, and is built for its cluster's network.
+mpi='^lib(mpi.*|open-(pal|rte)|pmix)\.so'
 cxx_runtime='^lib(stdc\+\+|gcc_s)\.so'
 header_only_packages=(libcli11-dev nlohmann-json3-dev)
+[[ " ${build_packages[*]} " != *' cppzmq-dev '* ]] || header_only_packages+=(cppzmq-dev)
 
 build=${from:-$PWD/build}
 out=${out:-$build}
@@ -47,7 +50,7 @@ ours=(bin/singa bin/fma_peak lib/libsinga.so.1)
 $cpu_only || ours+=(lib/libsinga_cuda.so)
 
 build_ours() {
-  install_packages "${build_packages[@]}"
+  install_packages "${build_packages[@]}" libopenmpi-dev
   build_target singa_cli
   build_target fma_peak
   $cpu_only || build_target singa_cuda ||
@@ -71,7 +74,9 @@ bundle_needs_of() {
     folder=$stage/lib
     [[ ! $name =~ $cxx_runtime ]] || folder=$stage/lib/fallback
     if [[ $name =~ $nvidia ]]; then
-      left_to_host[$name]=1
+      left_to_host[$name]='a GPU'
+    elif [[ $name =~ $mpi ]]; then
+      left_to_host[$name]=MPI
     elif [[ ! $name =~ $glibc && ! -e $folder/$name ]]; then
       source=$(awk -v name="$name" '$1 == name && $3 ~ /^\// { print $3 }' <<<"$resolved")
       [[ -n $source ]] || fail "$file needs $name, which is not installed"
@@ -121,11 +126,13 @@ version_needed() {
 }
 
 write_requirements() {
-  local files=("$stage"/bin/* "$stage"/lib/*.so*)
+  local files=("$stage"/bin/* "$stage"/lib/*.so*) library
   echo "glibc $(version_needed GLIBC "${files[@]}") and a libstdc++ with" \
     "GLIBCXX_$(version_needed GLIBCXX "${files[@]}"), or glibc" \
     "$(version_needed GLIBC "${files[@]}" "$stage"/lib/fallback/*) and no libstdc++"
-  $cpu_only || printf '%s, for a GPU\n' "${!left_to_host[@]}" | sort
+  for library in "${!left_to_host[@]}"; do
+    echo "$library, for ${left_to_host[$library]}"
+  done | sort
 }
 
 install_packages patchelf binutils xz-utils "${header_only_packages[@]}"
@@ -136,6 +143,11 @@ for file in "${ours[@]}"; do
     *) fail "$build/$file is missing. Build the targets singa_cli and fma_peak" ;;
   esac
 done
+if [[ -f $build/lib/libsinga_mpi.so ]]; then
+  ours+=(lib/libsinga_mpi.so)
+else
+  echo "$build has no MPI module, so under mpirun the package will use ZeroMQ alone." >&2
+fi
 
 version=$(LD_LIBRARY_PATH=$build/lib "$build/bin/singa" --version)
 name=singa-${version#singa }-linux-$(uname -m)
