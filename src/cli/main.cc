@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "cli/commands.h"
@@ -14,12 +15,20 @@ namespace {
 
 using Command = int (*)(const Arguments&);
 
+int Complain(const char* message, int status) {
+  std::fprintf(stderr, "singa: error: %s\n", message);
+  return status;
+}
+
 class Parser {
  public:
   Parser() {
     app_.set_version_flag("--version", fmt::format("singa {}", Version()));
     app_.require_subcommand(0, 1);
     arguments_.device.on_notice = PrintNotice;
+    arguments_.cluster.on_hang = [](const std::string& failure) {
+      std::_Exit(Complain(failure.c_str(), kExitFailed));
+    };
     app_.footer(
         "Run 'singa COMMAND --help' for a command's options.\n"
         "Exit status: 0 done; 1 the run failed; 2 bad input; 75 or 130 stopped, with a "
@@ -145,11 +154,6 @@ class Parser {
   Arguments arguments_;
   Command command_ = nullptr;
 };
-
-int Complain(const char* message, int status) {
-  std::fprintf(stderr, "singa: error: %s\n", message);
-  return status;
-}
 
 }  // namespace
 

@@ -50,7 +50,7 @@ class Mesh {
 
  protected:
   void WaitedFor(int member, Patience& patience) const {
-    patience.Endure(watch_, [&] { return roster_.members[member].ToString(); });
+    patience.Endure(watch_, [&] { return watch_.NameOf(roster_.members[member]); });
   }
 
  private:

@@ -9,7 +9,6 @@ namespace singa::comm {
 void Watch::Raise(const std::exception_ptr& failure) {
   std::call_once(once_, [&] {
     failure_ = failure;
-    if (on_failure_) on_failure_(failure);
     raised_ = true;
   });
 }

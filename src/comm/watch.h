@@ -18,16 +18,21 @@ using Seconds = std::chrono::duration<double>;
 /// peer, which ends them all. Any thread may use it.
 class Watch {
  public:
-  /// `on_failure` hears of the first one at once, as a thread that hangs may never be joined.
-  explicit Watch(Seconds timeout, Faults faults = {},
-                 std::function<void(std::exception_ptr)> on_failure = {})
-      : timeout_(timeout), faults_(std::move(faults)), on_failure_(std::move(on_failure)) {}
+  explicit Watch(Seconds timeout, Faults faults = {})
+      : timeout_(timeout), faults_(std::move(faults)) {}
 
   /// How long a process may be silent.
   Seconds timeout() const { return timeout_; }
   /// How long a worker may keep another waiting, as it may be loading data or saving.
   Seconds stall() const { return 10 * timeout_; }
   const Faults& faults() const { return faults_; }
+
+  /// For messages, as in "worker 0.1 on node7".
+  std::string NameOf(const Address& party) const { return party.ToString() + whereabouts_(party); }
+  /// Before any other thread uses this.
+  void set_whereabouts(std::function<std::string(const Address&)> whereabouts) {
+    whereabouts_ = std::move(whereabouts);
+  }
 
   /// Only the first counts.
   void Raise(const std::exception_ptr& failure);
@@ -41,7 +46,8 @@ class Watch {
  private:
   const Seconds timeout_;
   const Faults faults_;
-  const std::function<void(std::exception_ptr)> on_failure_;
+
+  std::function<std::string(const Address&)> whereabouts_ = [](const Address&) { return ""; };
   std::once_flag once_;
   std::exception_ptr failure_;  // Written once, before raised_.
   std::atomic<bool> raised_ = false;

@@ -43,7 +43,7 @@ Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback 
     : orders_(std::move(orders)),
       on_notice_(leads() && on_notice ? std::move(on_notice) : Ignore),
       watch_(comm::Seconds(orders_.job.proto().cluster().timeout_seconds()),
-             comm::Faults::FromEnvironment(orders_.launch.attempt), orders_.on_failure),
+             comm::Faults::FromEnvironment(orders_.launch.attempt)),
       network_(orders_.job, orders_.launch, folder, watch_, on_notice_) {
   std::optional<LocalDevices> devices;
   const std::vector<Seat> seats = network_.Introduce([&] {
@@ -185,9 +185,16 @@ void Crew::InThreads(const std::function<void(Member&)>& work) {
       });
     }
   });
-  while (running > 0) {
+  std::function<void(const std::string&)> on_hang = orders_.cluster.on_hang;
+  for (comm::Patience winding_up(watch_.timeout()); running > 0;) {
     if (ended.try_acquire_for(comm::Patience::kSlice)) --running;
     WatchDevices();
+    if (!watch_.failure()) {
+      winding_up.Renew();
+    } else if (on_hang && winding_up.Exhausted()) {
+      watch_.Guard(
+          [&] { std::exchange(on_hang, nullptr)(comm::Failure::Of(watch_.failure()).message); });
+    }
   }
   for (WorkerThread& thread : threads) watch_.Guard([&] { thread.Join(); });
   watch_.Check();

@@ -19,8 +19,6 @@ struct Orders {
   DeviceOptions device;
   ClusterOptions cluster;
   comm::Launch launch;
-  /// Hears at once of a failure in any of the process's threads. It may be empty.
-  std::function<void(std::exception_ptr)> on_failure = {};
 
   /// Those of a call that this process's own user has made.
   static Orders From(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);

@@ -119,11 +119,19 @@ std::vector<Seat> Network::Introduce(const std::function<Seat()>& seat) {
         "process {} on {} has another job than process 0; give them all the same file and options",
         seats.size(), card.at("host").get<std::string>());
     seats.push_back({card.at("host"), {card.at("cores"), card.at("core_set")}, card.at("devices")});
-    cards_.push_back({card.at("machine"), card.at("key")});
+    cards_.push_back({card.at("host"), card.at("machine"), card.at("key")});
     all.Add(note);
   }
   job_number_ = RandomKey(0, all.ToString());
+  watch_.set_whereabouts([this](const Address& party) {
+    return Whereabouts(party.flag == Entity::kStub ? party.id : topology_.ProcessOf(party));
+  });
   return seats;
+}
+
+std::string Network::Whereabouts(int process) const {
+  const auto at_home = [&](const Card& card) { return card.host == cards_.front().host; };
+  return std::ranges::all_of(cards_, at_home) ? "" : " on " + cards_.at(process).host;
 }
 
 /// Returns this process's endpoint, or nothing if the job needs none.
@@ -189,8 +197,8 @@ void Network::Connect(const std::function<Topology()>& place) {
         watch_, {Processes(), launch_.process},
         stub_->Open(Address::OfProcess(launch_.process), Channel::kLayer), Channel::kLayer));
     for (int process = 0; process < launch_.processes; ++process) {
-      peers.push_back(
-          {topology_.NameOf(process), endpoints[process], keys_ ? cards_[process].public_key : ""});
+      peers.push_back({topology_.NameOf(process) + Whereabouts(process), endpoints[process],
+                       keys_ ? cards_[process].public_key : ""});
     }
   }
   stub_->Start(peers);

@@ -49,9 +49,11 @@ class Network {
 
  private:
   struct Card {
-    std::string machine, public_key;
+    std::string host, machine, public_key;
   };
 
+  /// As in " on node7". Empty if the job is on one host.
+  std::string Whereabouts(int process) const;
   std::string Listen();
   std::unique_ptr<comm::Mesh> MakeMesh(const Address& worker, Channel channel);
   std::vector<Address> Processes() const;

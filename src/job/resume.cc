@@ -88,6 +88,7 @@ std::string ConditionsOf(const NeuralNet& train_net) {
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,
             Training& training, const NoticeCallback& on_notice) {
   Worker& worker = training.worker;
+  worker.Restore(checkpoint.position);
   Require(checkpoint.position.step <= worker.steps().end,
           "{}: the run is past step {}, where the job ends; raise train_steps or train_epochs",
           source, worker.steps().end);
@@ -100,7 +101,6 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
   Restore(checkpoint.model, source, ValuesOf(*training.train_net->options().params),
           "other layers");
   Restore(checkpoint.updater, source, worker.updater().state(), "another updater");
-  worker.Restore(checkpoint.position);
   if (const std::string now = ConditionsOf(*training.train_net); now != checkpoint.conditions) {
     on_notice(fmt::format("{} was saved with {}, and the run goes on with {}", source,
                           checkpoint.conditions, now));

@@ -58,12 +58,14 @@ class Supervisor {
 };
 
 Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path& folder) {
+  const auto on_hang = [&](const std::string& message) {
+    supervisor.TellFailure(std::make_exception_ptr(PeerError(message)));
+  };
   Orders orders{Job(order.at("job").get<Job::Origin>()),
                 order.at("device"),
-                {.workers = order.at("workers")},
+                {.workers = order.at("workers"), .on_hang = on_hang},
                 {comm::Launch::Kind::kSupervisor, process, order.at("processes"), "supervised",
-                 order.at("attempt"), folder},
-                [&](const std::exception_ptr& failure) { supervisor.TellFailure(failure); }};
+                 order.at("attempt"), folder}};
   orders.device.on_notice = [&](const std::string& notice) {
     supervisor.Tell(Event::kNotice, notice);
   };

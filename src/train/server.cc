@@ -54,7 +54,7 @@ class Server::State {
     for (const Address& party : shard_.Awaited()) {
       const bool finished =
           party.flag == Entity::kWorker && std::ranges::count(workers_, party) == 0;
-      if (!finished) names.push_back(party.ToString());
+      if (!finished) names.push_back(watch_.NameOf(party));
     }
     return names;
   }

@@ -168,7 +168,7 @@ class ServerExchange final : public GroupExchange {
         if (msg->type() == static_cast<int>(Say::kWishes)) granted_ = msg->target();
         if (msg->type() == static_cast<int>(Say::kValue)) TakeValue(*msg);
       }
-      patience.Endure(watch_, [&] { return server.ToString(); });
+      patience.Endure(watch_, [&] { return watch_.NameOf(server); });
     }
   }
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "ops/update_rules.h"
-#include "singa/core/tensor.h"
+#include "singa/train/updater.h"
 
 namespace singa {
 
@@ -17,6 +17,9 @@ class UpdateParts {
   /// The same work in every step. It changes nothing unless `halt`, a float [1], is 0.
   virtual void Apply(const Tensor& halt) = 0;
   virtual void FinishStep(int64_t step) = 0;
+
+  /// Lays the learning rate over other steps.
+  virtual void Reschedule(const StepRange& steps) = 0;
 
   /// For those who update in its place: the trainable parameters, and the rule's flat buffers.
   virtual std::span<const ops::UpdateSegment> segments() const = 0;

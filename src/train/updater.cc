@@ -50,6 +50,7 @@ struct Updater::State final : UpdateParts {
     for (Param* param : params->params()) param->set_version(step + 1);
   }
 
+  void Reschedule(const StepRange& steps) override { recipe = {recipe.proto(), steps}; }
   std::span<const ops::UpdateSegment> segments() const override { return param_segments; }
   std::span<const Tensor> slots() const override { return flat_slots; }
 };

@@ -21,12 +21,15 @@ bool Due(int64_t step, int64_t period, int64_t after) {
   return period > 0 && step >= after && (step - after) % period == 0;
 }
 
-int64_t CountSteps(const JobProto& job, int64_t samples, int64_t samples_per_step) {
+/// The step at which a job ends. On the way to `from`, steps may have had another size.
+int64_t EndOf(const JobProto& job, int64_t samples, int64_t samples_per_step,
+              const RunPosition& from) {
   if (!job.has_train_epochs()) return job.train_steps();
   // Rounded first, so that 0.07 epochs of 100 samples are 7 and not a little more.
   const double wanted = std::round(job.train_epochs() * static_cast<double>(samples));
   RequireField(wanted < 1e18, "train_epochs", "{} epochs are too many", job.train_epochs());
-  return (static_cast<int64_t>(wanted) + samples_per_step - 1) / samples_per_step;
+  const int64_t left = static_cast<int64_t>(wanted) - from.samples;
+  return from.step + (left > 0 ? left + samples_per_step - 1 : left) / samples_per_step;
 }
 
 Evaluator MakeEvaluator(std::shared_ptr<NeuralNet> net, bool capped, int64_t max_batches) {
@@ -91,7 +94,7 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   State& s = *state_;
   s.job = job;
   s.train_net = std::move(train_net);
-  s.steps = {job.step(), CountSteps(job, s.train_net->num_samples(), samples_per_step()),
+  s.steps = {job.step(), EndOf(job, s.train_net->num_samples(), samples_per_step(), {}),
              job.warmup_steps()};
   s.position = {.step = job.step(), .samples = job.step() * samples_per_step()};
   s.updater = WithinField("updater", "", [&] {
@@ -126,7 +129,12 @@ void Worker::set_observer(WorkerObserver* observer) {
   state().observer = observer != nullptr ? observer : &state().nobody;
 }
 
-void Worker::Restore(const RunPosition& position) { state().position = position; }
+void Worker::Restore(const RunPosition& position) {
+  State& s = state();
+  s.position = position;
+  s.steps.end = EndOf(s.job, train_net().num_samples(), samples_per_step(), position);
+  s.updater->parts().Reschedule(s.steps);
+}
 
 bool Worker::Run() {
   State& s = state();

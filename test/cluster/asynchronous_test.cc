@@ -125,7 +125,12 @@ TEST_F(Asynchronous, GroupsAgreeOnAStepToStopAtAndResumeInOtherNumbers) {
     EXPECT_EQ(Counted("run/checkpoint/" + name), 4 * std::stoi(name.substr(4)));
   }
   workers = 2;
-  EXPECT_TRUE(Resume({fmt::format("train_steps={}", 60 - stopped.step)}).finished);
+  EXPECT_EQ(Resume().step, 60 - stopped.step) << "the epoch is finished in steps of half the size";
+  EXPECT_EQ(Counted(), kSamples);
+
+  // Two groups alone would end at step 30, which this has passed.
+  ASSERT_EQ(TrainUntil(40, {}, ExistingRun::kOverwrite).step, 40);
+  EXPECT_EQ(Resume({"cluster.nworker_groups=2"}).step, 50);
   EXPECT_EQ(Counted(), kSamples);
 }
 

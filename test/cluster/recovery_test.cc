@@ -103,6 +103,8 @@ TEST_F(Recovery, AThreadThatHangsInALiveProcessIsNamed) {
   // These take ten timeouts, so they run side by side.
   const std::string hasty = " timeout_seconds=0.4 max_restarts=0";
   Command peer(Words("a", all_reduce + hasty), WithFaults("hang=worker0.1:step:5"));
+  Command thread(Words("e", "timeout_seconds=0.4", "--workers 2"),
+                 WithFaults("hang=worker0.0:step:5"));
   Command server(Words("b", "server_worker_separate=true" + hasty),
                  WithFaults("hang=server0.0:applied:5"));
   Command worker(Words("c", "server_worker_separate=true" + hasty),
@@ -113,6 +115,7 @@ TEST_F(Recovery, AThreadThatHangsInALiveProcessIsNamed) {
         {"worker 0.1 has not answered for 4 s"}));
   }
   EXPECT_TRUE(Ended(peer.Finish(), 1, {"worker 0.1 has not answered for 4 s", "timeout_seconds"}));
+  EXPECT_TRUE(Ended(thread.Finish(), 1, {"worker 0.0 has not answered for 4 s"}));
   EXPECT_TRUE(Ended(server.Finish(), 1, {"server 0.0 has not answered"}));
   EXPECT_TRUE(Ended(worker.Finish(), 1, {"worker 0.0 has not answered"}));
 }

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <thread>
+
 #include "cluster/cluster_job.h"
+#include "job/crew.h"
 #include "singa/job/inspect.h"
 
 namespace singa::test {
@@ -219,6 +222,37 @@ TEST_F(Synchronous, ALossThatIsNotFiniteInOneShareStopsThemAll) {
     EXPECT_FALSE(Says(outcome.err, {"restart"}));
     EXPECT_EQ(NamesIn("run/checkpoint"), (Strings{"step0", "step1", "step2"}));
   }
+}
+
+TEST_F(Synchronous, AGradientLeavesBeforeBackwardEndsAndALayerWaitsOnlyForItsOwnValues) {
+  Edit("clip_norm: 2", "");
+  const std::string apart =
+      "nservers_per_group=2 server_worker_separate=true max_restarts=0 timeout_seconds=1";
+  // The worker never gets past its first gradient, and yet a server has that.
+  EXPECT_TRUE(
+      Ended(Cli("a", apart, "", WithFaults("hang=worker0.0:gradient:5 kill=server0.1:received:5")),
+            1, {"(server 0.1) died"}));
+  // The last layer's values never come, and yet the first layer has its own.
+  EXPECT_TRUE(
+      Ended(Cli("b", apart, "", WithFaults("hang=server0.1:received:5 kill=worker0.0:collect:6")),
+            1, {"(worker 0.0) died"}));
+}
+
+TEST_F(Synchronous, ABucketIsSummedWhileBackwardGoesOn) {
+  Edit("num_filters: 4", "num_filters: 8");
+  Crew crew(Orders::From(Read({"cluster.bucket_kib=1"}), {.threads = 1}, {.workers = 2}), "run",
+            false, {});
+  crew.Run(nullptr, nullptr, [](Training& training) {
+    ParamExchange& exchange = training.worker.exchange();
+    const size_t before = exchange.bytes_sent();
+    exchange.BeginStep(0);
+    for (Param* param : training.train_net->layer("head").GetParams())
+      training.worker.Update(*param, 0);
+    for (comm::Patience patience(comm::Seconds(10));
+         exchange.bytes_sent() == before && !patience.Exhausted();)
+      std::this_thread::yield();
+    EXPECT_EQ(exchange.bytes_sent() - before, (3 * 8 * 4 * 4 + 3) * sizeof(float));
+  });
 }
 
 }  // namespace

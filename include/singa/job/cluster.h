@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <string>
 
 #include "singa/core/export.h"
 
@@ -20,6 +22,9 @@ struct ClusterOptions {
   /// Makes this process one of the job's if mpirun or srun has started several. They must all make
   /// the same call, and only the first has its callbacks called.
   bool join_launcher = false;
+  /// A failure is thrown once all the job's threads have ended. If one has not within the job's
+  /// timeout_seconds, this hears of the failure, and may end the process. It may be empty.
+  std::function<void(const std::string&)> on_hang = {};
 };
 
 /// For the start of main, once any layers are registered. In a process that singa has started, it
