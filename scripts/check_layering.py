@@ -9,7 +9,20 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 # From the bottom up. A folder may include itself and those before it.
-ROWS = "core ops backend io comm data net layers train job tools cli".split()
+ROWS = [
+    "core",
+    "ops",
+    "backend",
+    "io",
+    "comm",
+    "data",
+    "net",
+    "layers",
+    "train",
+    "job",
+    "tools",
+    "cli",
+]
 
 # Headers that only one place may include. A back end is reached through its interface in ops, so
 # only the function that registers it may name it.
