@@ -1,10 +1,12 @@
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
 #include "cli/commands.h"
 #include "cli/format.h"
@@ -179,7 +181,9 @@ int main(int argc, char** argv) {
     return status;
   } catch (const singa::InputError& error) {
     return cli::Complain(error.what(), cli::kExitBadInput);
-  } catch (const singa::RelayedError& error) {  // The process that it happened in has said so.
+  } catch (const singa::RelayedError& error) {
+    // The process that it happened in says so, and a launcher would kill it once this one has left.
+    std::this_thread::sleep_for(std::chrono::seconds(2));
     return error.bad_input() ? cli::kExitBadInput : cli::kExitFailed;
   } catch (const std::bad_alloc&) {
     return cli::Complain("out of memory", cli::kExitFailed);

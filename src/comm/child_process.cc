@@ -13,6 +13,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "singa/core/error.h"
@@ -136,9 +137,13 @@ void ChildProcess::Kill() const {
 
 std::string ChildProcess::Reap() {
   const pid_t id = std::exchange(id_, -1);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   int status = 0;
-  while (waitpid(id, &status, 0) < 0) {
-    if (errno != EINTR) return "has ended";  // With SIGCHLD ignored, no status is kept.
+  for (pid_t ended = 0; (ended = waitpid(id, &status, WNOHANG)) != id;) {
+    if (ended < 0 && errno != EINTR)
+      return "has ended";  // With SIGCHLD ignored, no status is kept.
+    if (std::chrono::steady_clock::now() > deadline) kill(id, SIGKILL);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   if (WIFSIGNALED(status)) {
     return fmt::format("died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));

@@ -64,6 +64,7 @@ class ChildProcess {
 
   void Kill() const;
   /// Waits for its end, and says what that was, as in "exited with status 3". Empty for status 0.
+  /// It is killed if it takes over ten seconds.
   std::string Reap();
 
   /// For the child. It then ends when its parent does, even if it hangs.

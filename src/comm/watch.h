@@ -25,6 +25,8 @@ class Watch {
   Seconds timeout() const { return timeout_; }
   /// How long a worker may keep another waiting, as it may be loading data or saving.
   Seconds stall() const { return 10 * timeout_; }
+  /// How long those who have finished wait for the rest, who may yet validate, test and save.
+  Seconds ending() const { return 2 * stall(); }
   const Faults& faults() const { return faults_; }
 
   /// For messages, as in "worker 0.1 on node7".

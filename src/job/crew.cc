@@ -6,7 +6,6 @@
 
 #include "core/check.h"
 #include "job/starting_point.h"
-#include "singa/core/worker_thread.h"
 #include "train/all_reduce.h"
 #include "train/server_setup.h"
 
@@ -44,7 +43,7 @@ Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback 
       on_notice_(leads() && on_notice ? std::move(on_notice) : Ignore),
       watch_(comm::Seconds(orders_.job.proto().cluster().timeout_seconds()),
              comm::Faults::FromEnvironment(orders_.launch.attempt)),
-      network_(orders_.job, orders_.launch, folder, watch_, on_notice_) {
+      network_(orders_.job, orders_.launch, folder, watch_, on_notice_, orders_.cluster.on_hang) {
   std::optional<LocalDevices> devices;
   const std::vector<Seat> seats = network_.Introduce([&] {
     DeviceOptions options = orders_.device;
@@ -122,7 +121,11 @@ std::string Crew::AtLeader(const std::function<std::string(Training&)>& work) {
 }
 
 std::string Crew::Part(const std::function<std::string(Training&)>& work) {
-  return network_.Part([&] { return leads() ? work(*leader()) : ""; }).front();
+  // A process without work comes here at once. The others have deadlines, and its stub hears of
+  // them.
+  const bool idle = members_.empty() && servers_.empty();
+  const comm::Seconds patience = idle ? comm::Seconds::max() : watch_.ending();
+  return network_.Part([&] { return leads() ? work(*leader()) : ""; }, patience).front();
 }
 
 void Crew::Align(io::TensorFile updater) {
@@ -135,10 +138,12 @@ void Crew::Align(io::TensorFile updater) {
   network_.Together([&] {
     for (const Member& member : members_) start.ApplyTo(*member.training);
     for (const Address& address : topology().In(orders_.launch.process, Entity::kServer)) {
+      const std::vector<ParamSlice> slices = SliceParams(start.params, topology().servers);
+      if (address.id > slices.back().server) continue;
       servers_.emplace_back(address.group, address.id)
-          .Setup({orders_.job.proto(), topology(), watch_, start.steps, start.position.step,
-                  SliceParams(start.params, topology().servers)},
-                 network_.TakeSocket(address));
+          .Setup(
+              {orders_.job.proto(), topology(), watch_, start.steps, start.position.step, slices},
+              network_.TakeSocket(address));
     }
     return "";
   });
@@ -161,23 +166,30 @@ void Crew::InThreads(const std::function<void(Member&)>& work) {
     return;
   }
   std::counting_semaphore<> ended(0);
-  std::deque<WorkerThread> threads;
-  size_t running = 0;
-  const auto start = [&](const std::shared_ptr<Device>& device, const std::function<void()>& task) {
-    threads
-        .emplace_back(device,
-                      [this, task, &ended](const WorkerThread&) {
-                        watch_.Guard(task);
-                        ended.release();
-                      })
-        .Start();
-    ++running;
+  std::deque<Task> tasks;
+  const auto start = [&](const Address& party, const std::shared_ptr<Device>& device,
+                         const std::function<void()>& body) {
+    Task& task = tasks.emplace_back(party);
+    task.thread.emplace(device, [this, body, &task, &ended](const WorkerThread&) {
+      watch_.Guard(body);
+      task.done = true;
+      ended.release();
+    });
+    task.done = false;
+    try {
+      task.thread->Start();
+    } catch (...) {
+      task.done = true;
+      throw;
+    }
   };
   watch_.Guard([&] {
-    for (Server& server : servers_)
-      start(Device::Open({.name = "cpu", .threads = 1}), [&server] { server.Run(); });
+    for (Server& server : servers_) {
+      start({server.group_id(), server.server_id(), Entity::kServer},
+            Device::Open({.name = "cpu", .threads = 1}), [&server] { server.Run(); });
+    }
     for (Member& member : members_) {
-      start(member.device, [&] {
+      start(member.address, member.device, [&] {
         member.group->set_busy(true);
         work(member);
         member.device->Synchronize();
@@ -185,10 +197,25 @@ void Crew::InThreads(const std::function<void(Member&)>& work) {
       });
     }
   });
+  Await(tasks, ended);
+  for (Task& task : tasks) {
+    if (task.thread) watch_.Guard([&] { task.thread->Join(); });
+  }
+  watch_.Check();
+}
+
+void Crew::Await(const std::deque<Task>& tasks, std::counting_semaphore<>& ended) {
   std::function<void(const std::string&)> on_hang = orders_.cluster.on_hang;
-  for (comm::Patience winding_up(watch_.timeout()); running > 0;) {
-    if (ended.try_acquire_for(comm::Patience::kSlice)) --running;
+  // A launcher kills this process soon after another has heard of the failure and left.
+  comm::Patience winding_up(orders_.launch.external() ? std::min(watch_.timeout(), comm::Seconds(1))
+                                                      : watch_.timeout());
+  comm::Patience ending(watch_.ending());
+  const auto done = [](const Task& task) { return task.done.load(); };
+  for (auto late = tasks.begin(); (late = std::ranges::find_if_not(tasks, done)) != tasks.end();) {
+    std::ignore = ended.try_acquire_for(comm::Patience::kSlice);
     WatchDevices();
+    if (std::ranges::none_of(tasks, done)) ending.Renew();
+    watch_.Guard([&] { ending.Endure(watch_, [&] { return watch_.NameOf(late->party); }); });
     if (!watch_.failure()) {
       winding_up.Renew();
     } else if (on_hang && winding_up.Exhausted()) {
@@ -196,8 +223,6 @@ void Crew::InThreads(const std::function<void(Member&)>& work) {
           [&] { std::exchange(on_hang, nullptr)(comm::Failure::Of(watch_.failure()).message); });
     }
   }
-  for (WorkerThread& thread : threads) watch_.Guard([&] { thread.Join(); });
-  watch_.Check();
 }
 
 /// A worker that waits for its GPU cannot look at the watch, so its sums must be ended for it.

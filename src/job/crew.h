@@ -4,10 +4,12 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <semaphore>
 
 #include "comm/worker_group.h"
 #include "job/network.h"
 #include "job/training.h"
+#include "singa/core/worker_thread.h"
 #include "singa/train/server.h"
 #include "train/server_exchange.h"
 
@@ -62,11 +64,22 @@ class Crew {
     std::shared_ptr<SharedVersions> versions;
   };
 
+  /// The thread of a worker or a server.
+  struct Task {
+    explicit Task(const Address& address) : party(address) {}
+
+    Address party;
+    std::atomic<bool> done = true;
+    std::optional<WorkerThread> thread;
+  };
+
   bool leads() const { return orders_.launch.process == 0; }
   void OpenDevices(const std::vector<DeviceOptions>& devices);
   void Build(Member& member, bool evaluate);
   /// Runs `work` for each worker on a thread of its own, and the servers on theirs.
   void InThreads(const std::function<void(Member&)>& work);
+  /// Returns once all are done, each of which then releases `ended`.
+  void Await(const std::deque<Task>& tasks, std::counting_semaphore<>& ended);
   void WatchDevices();
 
   const Orders orders_;

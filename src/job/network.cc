@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <random>
+#include <semaphore>
+#include <thread>
 
 #include "core/check.h"
 #include "core/random.h"
@@ -21,9 +23,15 @@ constexpr char kFailed = '-';
 /// MPI's lanes beyond those of the two channels.
 constexpr int kProcessLane = 2;
 
-/// Of all but the net and other paths, which each machine may find in a place of its own.
+/// Of all but the paths, which each machine may find in a place of its own.
 std::string Digest(JobProto job) {
-  job.clear_neuralnet();
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    StoreProto& store = *layer.mutable_store_conf();
+    store.clear_path();
+    store.clear_label_path();
+    store.clear_mean_file();
+    store.clear_std_file();
+  }
   job.clear_checkpoint_path();
   job.clear_gpu();
   job.mutable_cluster()->clear_workspace();
@@ -31,15 +39,35 @@ std::string Digest(JobProto job) {
   return io::Checksum().Add(job.SerializeAsString()).ToString();
 }
 
+/// MPI waits for every rank without a deadline, in a call that nothing can interrupt.
+std::unique_ptr<MpiWorld> JoinMpiOrReport(const comm::Watch& watch, int processes,
+                                          const NoticeCallback& on_hang) {
+  std::binary_semaphore joined(0);
+  const std::jthread watchdog([&](const std::stop_token& stop) {
+    for (comm::Patience patience(watch.stall()); !patience.Exhausted();) {
+      if (joined.try_acquire_for(comm::Patience::kSlice) || stop.stop_requested()) return;
+    }
+    if (!on_hang) return;
+    on_hang(
+        fmt::format("one of mpirun's {} processes has not started within {:g} s; if it is only "
+                    "slow, raise cluster.timeout_seconds",
+                    processes, watch.stall().count()));
+  });
+  std::unique_ptr<MpiWorld> world = comm::JoinMpi();
+  joined.release();
+  return world;
+}
+
 }  // namespace
 
 Network::Network(const Job& job, comm::Launch launch, const io::Path& folder, comm::Watch& watch,
-                 const NoticeCallback& on_notice)
+                 const NoticeCallback& on_notice, const NoticeCallback& on_hang)
     : job_(job), launch_(std::move(launch)), watch_(watch) {
   watch.faults().Reach(Address::OfProcess(launch_.process), "start", 0);
   if (launch_.processes == 1) return;
   try {
-    if (launch_.kind == comm::Launch::Kind::kMpirun) mpi_ = comm::JoinMpi();
+    if (launch_.kind == comm::Launch::Kind::kMpirun)
+      mpi_ = JoinMpiOrReport(watch, launch_.processes, on_hang);
   } catch (const InputError& error) {
     on_notice(fmt::format("{}; the processes meet in the run folder instead", error.what()));
   }
@@ -227,9 +255,9 @@ Network::Ties Network::TakeTies(const Address& worker) {
 
 Dealer Network::TakeSocket(const Address& server) { return TakeTies(server).params.value(); }
 
-std::vector<std::string> Network::Part(const std::function<std::string()>& work) {
-  // The stub notices a process that dies, and a worker on its own waits for nobody.
-  if (stub_ && processes_) processes_->set_patience(comm::Seconds::max());
+std::vector<std::string> Network::Part(const std::function<std::string()>& work,
+                                       comm::Seconds patience) {
+  if (processes_) processes_->set_patience(patience);
   std::vector<std::string> notes = Together(work);
   if (mpi_) mpi_->Part();
   return notes;

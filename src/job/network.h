@@ -26,9 +26,9 @@ class Network {
   };
 
   /// Processes that MPI does not introduce meet within `folder`. The job and the watch must outlive
-  /// this.
+  /// this. `on_hang` is that of ClusterOptions.
   Network(const Job& job, comm::Launch launch, const io::Path& folder, comm::Watch& watch,
-          const NoticeCallback& on_notice);
+          const NoticeCallback& on_notice, const NoticeCallback& on_hang);
 
   /// Runs `work` in every process, and returns what each returned. If any throws, they all do: the
   /// first of those its own error, and the others a RelayedError.
@@ -44,8 +44,8 @@ class Network {
   Ties TakeTies(const Address& worker);
   Dealer TakeSocket(const Address& server);
 
-  /// The last Together, in which a process that is alive may keep the others waiting.
-  std::vector<std::string> Part(const std::function<std::string()>& work);
+  /// The last Together.
+  std::vector<std::string> Part(const std::function<std::string()>& work, comm::Seconds patience);
 
  private:
   struct Card {

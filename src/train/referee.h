@@ -10,6 +10,9 @@ namespace singa {
 /// has asked about. Wishes are bits.
 class Referee {
  public:
+  /// Whether a worker that asks before every step can have come to this one.
+  bool Expects(int64_t step) const { return furthest_ < 0 || step <= furthest_ + 1; }
+
   int Decide(int64_t step, int wishes) {
     // Whoever has yet to come to a step that grants a wish keeps repeating it until then.
     for (auto granted = granted_.lower_bound(step); granted != granted_.end(); ++granted) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "core/text.h"
 #include "train/referee.h"
 #include "train/shard.h"
 
@@ -13,25 +12,24 @@ class Server::State {
  public:
   State(const Address& self, const ServerSetup& setup, Dealer socket)
       : self_(self),
+        topology_(setup.topology),
         watch_(setup.watch),
         socket_(std::move(socket)),
         shard_(self, setup, [this](Msg msg) { socket_.Send(std::move(msg)); }),
         workers_(shard_.empty() ? std::vector<Address>() : shard_.Workers()) {}
 
   void Run() {
-    // Longer than a worker waits for another, so that the one who holds up both gets the blame.
-    comm::Patience patience(1.5 * watch_.stall());
     comm::Patience quiet(watch_.timeout());
+    comm::Patience slice(comm::Patience::kSlice);
     while (!workers_.empty()) {
       watch_.Check();
       if (std::optional<Msg> msg = socket_.Receive(comm::Patience::kSlice)) {
-        patience.Renew();
+        std::erase_if(waits_, [&](const Wait& wait) { return wait.party == msg->src(); });
         if (!Handle(std::move(*msg))) ++refused_;
-      } else if (const std::vector<std::string> awaited = Awaited(); awaited.empty()) {
-        patience.Renew();  // It is up to another server group, which has deadlines of its own.
-      } else {
-        patience.Endure(watch_, [&] { return ListSome(awaited); });
       }
+      if (!slice.Exhausted()) continue;
+      slice.Renew();
+      WatchAwaited();
       if (!quiet.Exhausted()) continue;
       quiet.Renew();
       for (const Address& worker : workers_)
@@ -42,29 +40,44 @@ class Server::State {
   size_t refused() const { return refused_; }
 
  private:
+  struct Wait {
+    Address party;
+    comm::Patience patience;
+  };
+
   bool Handle(Msg msg) {
     if (msg.type() == static_cast<int>(Say::kGoodbye)) return std::erase(workers_, msg.src()) > 0;
     if (msg.type() != static_cast<int>(Say::kWishes)) return shard_.Handle(std::move(msg));
+    if (msg.src_flag() != Entity::kWorker || topology_.ProcessOf(msg.src()) < 0 ||
+        !referee_.Expects(msg.step()))
+      return false;
     const int granted = referee_.Decide(msg.step(), msg.target());
     return socket_.Send(MakeMsg(self_, msg.src(), Say::kWishes, granted, msg.step()));
   }
 
-  std::vector<std::string> Awaited() const {
-    std::vector<std::string> names;
+  /// Each has a deadline of its own, as one group may go on while another hangs.
+  void WatchAwaited() {
+    std::vector<Wait> waits;
     for (const Address& party : shard_.Awaited()) {
-      const bool finished =
-          party.flag == Entity::kWorker && std::ranges::count(workers_, party) == 0;
-      if (!finished) names.push_back(watch_.NameOf(party));
+      if (party.flag == Entity::kWorker && std::ranges::count(workers_, party) == 0) continue;
+      const auto known = std::ranges::find(waits_, party, &Wait::party);
+      // Longer than a worker waits for another, so that the one who holds up both gets the blame.
+      waits.push_back(known != waits_.end() ? *known
+                                            : Wait{party, comm::Patience(1.5 * watch_.stall())});
     }
-    return names;
+    waits_ = std::move(waits);
+    for (Wait& wait : waits_)
+      wait.patience.Endure(watch_, [&] { return watch_.NameOf(wait.party); });
   }
 
   const Address self_;
+  const Topology& topology_;
   const comm::Watch& watch_;
   Dealer socket_;
   Shard shard_;
   Referee referee_;
   std::vector<Address> workers_;  // Those that have not finished.
+  std::vector<Wait> waits_;
   size_t refused_ = 0;
 };
 

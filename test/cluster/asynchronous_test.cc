@@ -84,8 +84,9 @@ TEST_F(Asynchronous, AlsoInTheHistoryThatSurvivesAKill) {
       EXPECT_EQ(Counted(), kSamples);
     }
   }
-  ASSERT_TRUE(
-      Ended(Run(downpour, bad_wire + " kill=server0.1:received:20"), 0, {"resuming at step 14"}));
+  // Without a bound, group 1 could come to step 20 while group 0 still saves step 14.
+  ASSERT_TRUE(Ended(Run(downpour + " staleness=3", bad_wire + " kill=server0.1:received:20"), 0,
+                    {"resuming at step 14"}));
   EXPECT_EQ(Counted(), kSamples);
 }
 
@@ -99,6 +100,12 @@ TEST_F(Asynchronous, WithoutItsSafeguardEachOfThoseFails) {
   ASSERT_TRUE(Ended(Run(downpour + " timeout_seconds=1", "off=meeting freeze=worker1.0:step:2"), 0,
                     {"restart 1 of 3"}));
   EXPECT_LT(Counted(), kSamples);
+}
+
+TEST_F(Asynchronous, AGroupThatHangsIsNamedWhileAnotherGoesOn) {
+  Edit("train_epochs: 1 checkpoint_freq: 7", "train_steps: 1000000000");
+  EXPECT_TRUE(Ended(Run(downpour + " timeout_seconds=0.4 max_restarts=0", "hang=worker0.0:step:5"),
+                    1, {"worker 0.0 has not answered for 6 s"}));
 }
 
 TEST_F(Asynchronous, Worker0FinishesFirstAndTheJobCompletes) {

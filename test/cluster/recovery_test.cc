@@ -109,15 +109,31 @@ TEST_F(Recovery, AThreadThatHangsInALiveProcessIsNamed) {
                  WithFaults("hang=server0.0:applied:5"));
   Command worker(Words("c", "server_worker_separate=true" + hasty),
                  WithFaults("hang=worker0.0:gradient:5"));
+  Command last(Words("f", "server_worker_separate=true" + hasty), WithFaults("hang=worker0.0:end"));
+  Command hogwild(Words("g", "nworker_groups=2 nworkers_per_procs=2" + hasty),
+                  WithFaults("hang=worker1.0:end"));
   if (HasMpi()) {
-    EXPECT_TRUE(Ended(
-        Cli("d", "timeout_seconds=0.4", "", Mpirun(2, {"SINGA_FAULTS=hang=worker0.1:step:5"})), 1,
-        {"worker 0.1 has not answered for 4 s"}));
+    Command rank(Words("d", "timeout_seconds=0.4"),
+                 Mpirun(2, {"SINGA_FAULTS=hang=worker0.1:step:5"}));
+    Command unstarted(Words("h", "timeout_seconds=0.4"),
+                      Mpirun(2, {"SINGA_FAULTS=hang=process1:start"}));
+    EXPECT_TRUE(Ended(rank.Finish(), 1, {"worker 0.1 has not answered for 4 s"}));
+    EXPECT_TRUE(
+        Ended(unstarted.Finish(), 1, {"one of mpirun's 2 processes has not started within 4 s"}));
   }
+  EXPECT_TRUE(Ended(last.Finish(), 1, {"process 0 has not answered for 8 s"}));
+  EXPECT_TRUE(Ended(hogwild.Finish(), 1, {"worker 1.0 has not answered for 8 s"}));
   EXPECT_TRUE(Ended(peer.Finish(), 1, {"worker 0.1 has not answered for 4 s", "timeout_seconds"}));
   EXPECT_TRUE(Ended(thread.Finish(), 1, {"worker 0.0 has not answered for 4 s"}));
   EXPECT_TRUE(Ended(server.Finish(), 1, {"server 0.0 has not answered"}));
   EXPECT_TRUE(Ended(worker.Finish(), 1, {"worker 0.0 has not answered"}));
+}
+
+TEST_F(Recovery, MpirunDoesNotKillTheRankThatKnowsTheCauseBeforeItHasSaidIt) {
+  if (!HasMpi()) GTEST_SKIP() << "the MPI module is not built";
+  EXPECT_TRUE(Ended(Cli("run", "exchange=kServers sync_batch_norm=false timeout_seconds=0.4", "",
+                        Mpirun(2, {"SINGA_FAULTS=hang=server0.0:applied:5"})),
+                    1, {"server 0.0 has not answered"}));
 }
 
 TEST_F(Recovery, ATaskThatNeverStartsIsNamed) {

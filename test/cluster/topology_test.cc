@@ -129,6 +129,8 @@ TEST_F(Sharing, TasksWithDifferentJobsOrDataAreRefused) {
     return second;
   };
   EXPECT_TRUE(Ended(second_says("seed=8"), 2, {"process 1 on ", "another job"}));
+  EXPECT_TRUE(
+      Ended(second_says("layer.dropout1.dropout_conf.dropout_ratio=0.5"), 2, {"another job"}));
   EXPECT_TRUE(Ended(second_says("layer.data@train.store_conf.path=test-images"), 2,
                     {"30 training samples", "worker 0.0 has 50"}));
   EXPECT_FALSE(fs::exists("run/resolved.conf"));

@@ -23,7 +23,8 @@ struct ClusterOptions {
   /// the same call, and only the first has its callbacks called.
   bool join_launcher = false;
   /// A failure is thrown once all the job's threads have ended. If one has not within the job's
-  /// timeout_seconds, this hears of the failure, and may end the process. It may be empty.
+  /// timeout_seconds, or under a launcher within a second, this hears of the failure, and may end
+  /// the process. It may be empty.
   std::function<void(const std::string&)> on_hang = {};
 };
 

@@ -59,14 +59,23 @@ class Transfers final : public MpiTransfers {
     const auto lock = Enter();
     Check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, process, tag,
                     communicator_, Add(label)));
+    requests_.back().due = static_cast<int>(bytes.size());
   }
 
   int FirstPending() override {
     const auto lock = Enter();
     for (; done_ < requests_.size(); ++done_) {
       int complete = 0;
-      Check(MPI_Test(&requests_[done_].handle, &complete, MPI_STATUS_IGNORE));
-      if (complete == 0) return requests_[done_].label;
+      Request& request = requests_[done_];
+      MPI_Status status{};
+      Check(MPI_Test(&request.handle, &complete, &status));
+      if (complete == 0) return request.label;
+      int count = request.due;
+      if (request.due >= 0) Check(MPI_Get_count(&status, MPI_BYTE, &count));
+      if (count == request.due) continue;
+      throw std::runtime_error("rank " + std::to_string(status.MPI_SOURCE) +
+                               " is out of step: it sent " + std::to_string(count) +
+                               " bytes where " + std::to_string(request.due) + " were due");
     }
     return -1;
   }
@@ -75,6 +84,7 @@ class Transfers final : public MpiTransfers {
   struct Request {
     MPI_Request handle;
     int label;
+    int due = -1;  ///< The bytes that it is to receive.
   };
 
   MPI_Request* Add(int label) {
