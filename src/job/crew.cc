@@ -219,6 +219,7 @@ void Crew::Await(const std::deque<Task>& tasks, std::counting_semaphore<>& ended
     if (!watch_.failure()) {
       winding_up.Renew();
     } else if (on_hang && winding_up.Exhausted()) {
+      network_.RemoveFiles();
       watch_.Guard(
           [&] { std::exchange(on_hang, nullptr)(comm::Failure::Of(watch_.failure()).message); });
     }

@@ -44,6 +44,9 @@ class Network {
   Ties TakeTies(const Address& worker);
   Dealer TakeSocket(const Address& server);
 
+  /// For a process that is about to end without destroying this.
+  void RemoveFiles() { socket_folder_.reset(); }
+
   /// The last Together.
   std::vector<std::string> Part(const std::function<std::string()>& work, comm::Seconds patience);
 

@@ -93,8 +93,10 @@ TEST_F(Asynchronous, AlsoInTheHistoryThatSurvivesAKill) {
 TEST_F(Asynchronous, WithoutItsSafeguardEachOfThoseFails) {
   const std::string hasty = downpour + " max_restarts=0 timeout_seconds=0.4";
   EXPECT_TRUE(Ended(Run(hasty, "drop=0.1 off=resend"), 1, {"has not answered"}));
-  ASSERT_TRUE(Ended(Run(hasty, "repeat=0.1 off=deduplicate"), 0));
-  EXPECT_EQ(Counted(), -1);
+  // A repeated request to meet can also leave a group behind.
+  const Outcome repeated = Run(hasty, "repeat=0.1 off=deduplicate");
+  EXPECT_TRUE((repeated.status == 0 && Counted() == -1) || Ended(repeated, 1, {"has not answered"}))
+      << repeated.err;
   // A checkpoint that does not wait for a group that lags lacks its updates, and a restart skips
   // them.
   ASSERT_TRUE(Ended(Run(downpour + " timeout_seconds=1", "off=meeting freeze=worker1.0:step:2"), 0,

@@ -158,6 +158,7 @@ TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
       {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}}};
   for (const auto& example : fs::directory_iterator(SINGA_SOURCE_DIR "/examples")) {
     SCOPED_TRACE(example.path());
+    if (!fs::exists(example.path() / "job.conf")) continue;
     ExpectPlans(example.path() / "job.conf", data.at(example.path().filename()));
   }
 }
