@@ -98,7 +98,7 @@ ChildProcess::ChildProcess(Options options) {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     FailWith(errno, "connect to a child process");
   }
-  conversation_.emplace(ends[0]);
+  conversation_ = std::make_unique<Conversation>(ends[0]);
   const Conversation theirs(ends[1]);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -72,7 +73,7 @@ class ChildProcess {
 
  private:
   pid_t id_ = -1;
-  std::optional<Conversation> conversation_;
+  std::unique_ptr<Conversation> conversation_;
 };
 
 }  // namespace singa::comm

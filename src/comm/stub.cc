@@ -15,7 +15,7 @@ constexpr int kAlarm = 1;
 constexpr size_t kLongestAlarm = 4096;
 
 /// A Link bounds what is on the wire, and a party never has more than one step's messages out.
-const SocketOptions kUnlimited{.queue_length = 0};
+SocketOptions Unlimited() { return {.queue_length = 0}; }
 
 Link::Options LinkOptionsOf(const Watch& watch) {
   Link::Options options{.resend = !watch.faults().Off("resend"),
@@ -38,7 +38,7 @@ struct Stub::Line {
   std::string name;
   Dealer dealer;
   Patience silence;
-  std::optional<Link> link = {};
+  std::unique_ptr<Link> link = {};
   std::multimap<Clock::time_point, Msg> delayed = {};  ///< By a fault.
 };
 
@@ -46,7 +46,7 @@ Stub::Stub(Watch& watch, Options options)
     : watch_(watch),
       options_(std::move(options)),
       link_options_(LinkOptionsOf(watch)),
-      neighbours_(kUnlimited) {
+      neighbours_(Unlimited()) {
   static std::atomic<uint64_t> made = 0;
   neighbours_endpoint_ = neighbours_.Bind(fmt::format("inproc://singa.stub.{}", made++));
   poller_.Add(neighbours_);
@@ -63,7 +63,7 @@ std::string Stub::Listen(const std::string& endpoint, const std::vector<std::str
 }
 
 Dealer Stub::Open(const Address& address, Channel channel) {
-  Dealer dealer(address, channel, kUnlimited);
+  Dealer dealer(address, channel, Unlimited());
   dealer.Connect(neighbours_endpoint_);
   return dealer;
 }
@@ -77,7 +77,7 @@ void Stub::Start(const std::vector<Peer>& peers) {
     dealer.Connect(peer.endpoint, peer.public_key);
     auto line =
         std::make_unique<Line>(Line{peer.name, std::move(dealer), Patience(watch_.timeout())});
-    line->link.emplace(
+    line->link = std::make_unique<Link>(
         link_options_, [this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
         [this](Msg msg) {
           if (Locate(msg.dst()) != options_.process || !neighbours_.Send(std::move(msg)))

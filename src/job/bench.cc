@@ -111,7 +111,8 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
     bursts.Time(*training.device, [&] { train(burst); });
   }
   const size_t sent = exchange.bytes_sent() - sent_before;
-  for (enough = first; !stopped;) train(burst);
+  enough = first;
+  while (!stopped) train(burst);
   exchange.Gather(step);
   exchange.Finish(step);
   if (!first) return {.leader = false};

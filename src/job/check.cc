@@ -1,3 +1,5 @@
+#include "core/check.h"
+
 #include "job/model_file.h"
 #include "job/placement.h"
 #include "job/training.h"
@@ -28,6 +30,12 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   const LocalDevices devices(job, device);
   const Seat seat = devices.seat();
   const auto [topology, placement_notices] = Place(job, cluster, {}, {&seat, 1});
+  const ClusterProto& written = job.proto().cluster();
+  if (written.tcp() && written.has_interface() && topology.processes > 1) {
+    job.Locating([&] {
+      WithinField("cluster.interface", "", [&] { comm::InterfaceAddress(written.interface()); });
+    });
+  }
   const DeviceOptions first =
       devices.For(topology, std::vector(topology.processes, seat), 0).front();
   const Training training(

@@ -65,6 +65,8 @@ class Leadership {
     const Worker& worker = training_.worker;
     recorder_ = std::make_unique<Recorder>(job_.proto(), options_, folder_, worker,
                                            std::move(model_), resumed_);
+    // A supervisor's restart must not read the first weights again, as their file may have changed.
+    if (on_claim && !job_.proto().checkpoint_path().empty()) recorder_->SaveFirst();
     if (options_.on_start) {
       options_.on_start({job_.proto().name(), training_.device->description(), folder_.path(),
                          training_.CountTrainable(), worker.position().step, worker.steps().end,

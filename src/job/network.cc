@@ -72,7 +72,8 @@ Network::Network(const Job& job, comm::Launch launch, const io::Path& folder, co
     on_notice(fmt::format("{}; the processes meet in the run folder instead", error.what()));
   }
   if (!mpi_) {
-    meeting_place_.emplace(watch, launch_.external() ? folder : launch_.folder, launch_);
+    meeting_place_ = std::make_unique<comm::MeetingPlace>(
+        watch, launch_.external() ? folder : launch_.folder, launch_);
     return;
   }
   Require(mpi_->rank() == launch_.process && mpi_->size() == launch_.processes,
@@ -103,7 +104,7 @@ std::vector<std::string> Network::Together(const std::function<std::string()>& w
     note = kFailed + comm::Failure::Of(own).Serialize();
   }
   std::vector<std::string> notes =
-      processes_ ? processes_->Share(note) : meeting_place_.value().Share(note);
+      processes_ ? processes_->Share(note) : meeting_place_->Share(note);
   for (int process = 0; process < launch_.processes; ++process) {
     const bool failed = !notes[process].starts_with(kSucceeded);
     notes[process].erase(0, 1);
@@ -253,7 +254,11 @@ Network::Ties Network::TakeTies(const Address& worker) {
   return std::move(ties_.at(worker.ToString()));
 }
 
-Dealer Network::TakeSocket(const Address& server) { return TakeTies(server).params.value(); }
+Dealer Network::TakeSocket(const Address& server) {
+  Ties ties = TakeTies(server);
+  if (!ties.params) Fail<Error>("{} has no socket", server.ToString());
+  return std::move(*ties.params);
+}
 
 std::vector<std::string> Network::Part(const std::function<std::string()>& work,
                                        comm::Seconds patience) {

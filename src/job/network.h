@@ -70,7 +70,7 @@ class Network {
   uint64_t job_number_ = 0;
 
   std::unique_ptr<MpiWorld> mpi_;
-  std::optional<comm::MeetingPlace> meeting_place_;
+  std::unique_ptr<comm::MeetingPlace> meeting_place_;
   std::optional<comm::PrivateFolder> socket_folder_;
   std::optional<comm::Stub> stub_;
   std::optional<comm::Collective> processes_;

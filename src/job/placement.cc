@@ -58,7 +58,7 @@ class Placer {
     PlaceServers();
     RequireField(!launch_.external() || topology_.processes == launch_.processes, "cluster",
                  "the job has {}, but {} has started {}; start as many, or leave the numbers of "
-                 "workers out to have them follow",
+                 "workers out to have them follow, which takes as many processes for each group",
                  topology_.ToString(), launch_.launcher(), launch_.processes);
     topology_.shares_values = cluster_.share_memory() && HasNeighbouringGroups();
     NoteIdleFields();
@@ -72,6 +72,13 @@ class Placer {
       std::ranges::fill(topology_.server_process, 0);
       topology_.processes = 1;
     }
+    // Each watches every other, so too many starve one another before the first step.
+    const int most = std::max(64, 2 * seats.front().cores.count);
+    RequireField(launch_.kind != comm::Launch::Kind::kAlone || topology_.processes <= most,
+                 "cluster",
+                 "the job needs {} processes, and singa starts at most {} on this machine; raise "
+                 "nworkers_per_procs or nservers_per_procs",
+                 topology_.processes, most);
     return {topology_, notices_};
   }
 

@@ -59,6 +59,7 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
 }
 
 bool Recorder::WantsCheckpoint() {
+  if (save_first_ && saved_step_ < 0) return true;
   Seconds period(job_.checkpoint_seconds());
   if (!job_.has_checkpoint_seconds()) {
     if (job_.has_checkpoint_freq()) return false;

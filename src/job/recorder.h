@@ -22,6 +22,9 @@ class Recorder final : public WorkerObserver {
   bool WantsCheckpoint() override;
   bool WantsStop() override { return options_.stop != nullptr && *options_.stop; }
 
+  /// Asks for a checkpoint before the first step.
+  void SaveFirst() { save_first_ = true; }
+
   /// Writes the model of a run that has finished.
   RunResult Finish(bool finished);
 
@@ -42,6 +45,7 @@ class Recorder final : public WorkerObserver {
   BestModel best_;
   RunResult result_;
   int64_t saved_step_;
+  bool save_first_ = false;
   Clock::time_point saved_at_ = Clock::now();
   Seconds save_time_{};
 };

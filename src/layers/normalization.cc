@@ -20,8 +20,11 @@ class BatchNormLayer final : public Layer, public Fusable {
     frozen_ = proto.frozen();
     const NetOptions& options = node().context->options;
     const int64_t samples = options.share.synchronized ? RowsOverGroup(*this) : x[0];
-    Require(samples > 1 || x.elements() > x[1] || frozen_ || options.phase != NetPhase::kTrain,
-            "the input {} has one value per channel, which has no variance; use a larger batch", x);
+    Require(
+        samples > 1 || x.elements() > x[1] || frozen_ || options.phase != NetPhase::kTrain,
+        "the input {} has one value per channel, which has no variance; use a larger batch{}", x,
+        options.share.workers > 1 ? ", or cluster.sync_batch_norm, as this is one worker's share"
+                                  : "");
     const BatchNormProto& conf = proto.batchnorm_conf();
     spec_ = {.input = x,
              .epsilon = conf.epsilon(),

@@ -69,6 +69,7 @@ bool GradientCodec::Fits(std::span<const std::byte> code, size_t elements) const
 }
 
 void GradientCodec::AddTo(std::span<float> sum, std::span<const std::byte> code) const {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not look inside OpenMP's loops.
   if (kind_ == ClusterProto::kNone) {
 #pragma omp simd
     for (size_t i = 0; i < sum.size(); ++i) sum[i] += Load<float>(code, i);

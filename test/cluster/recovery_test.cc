@@ -67,6 +67,13 @@ TEST_F(Recovery, SigkillBeforeTheFirstCheckpointAndOneAfterAnother) {
   EXPECT_TRUE(SameResults("run", "whole"));
 }
 
+TEST_F(Recovery, ARestartDoesNotReadTheFirstWeightsAgain) {
+  Edit("checkpoint_freq: 3", "");
+  Cli("base", "");
+  EXPECT_TRUE(Ended(Cli("run", all_reduce, "--weights base", WithFaults("kill=worker0.1:step:5")),
+                    0, {"restart 1", "resuming at step 0"}));
+}
+
 TEST_F(Recovery, WhatTopKHasNotSentSurvivesToo) {
   for (const std::string& cluster : {all_reduce, servers}) {
     fs::remove_all("whole");

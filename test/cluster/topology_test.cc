@@ -118,6 +118,11 @@ TEST_F(Sharing, BenchTimesTheProcessesOfAJob) {
   EXPECT_TRUE(Ended(Singa("bench job.conf --workers 2 --layers"), 2, {"lone worker"}));
 }
 
+TEST(PlacementLimit, MoreProcessesThanAMachineCanBearAreRefused) {
+  EXPECT_TRUE(Refuses([] { Placed("nservers_per_group: 600"); }, {"600 processes", "at most 64"}));
+  EXPECT_EQ(Placed("nservers_per_group: 600 nservers_per_procs: 10").topology.processes, 60);
+}
+
 TEST_F(Sharing, TasksWithDifferentJobsOrDataAreRefused) {
   const auto second_says = [](const std::string& assignment) {
     const auto task = [](const char* id) {
