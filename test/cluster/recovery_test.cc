@@ -141,6 +141,8 @@ TEST_F(Recovery, MpirunDoesNotKillTheRankThatKnowsTheCauseBeforeItHasSaidIt) {
   EXPECT_TRUE(Ended(Cli("run", "exchange=kServers sync_batch_norm=false timeout_seconds=0.4", "",
                         Mpirun(2, {"SINGA_FAULTS=hang=server0.0:applied:5"})),
                     1, {"server 0.0 has not answered"}));
+  for (const std::string& name : NamesIn("tmp"))
+    fs::remove_all("tmp/" + name);  // Of a killed rank.
 }
 
 TEST_F(Recovery, ATaskThatNeverStartsIsNamed) {
