@@ -1,9 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(singa VERSION 1.0.0 LANGUAGES CXX
-        DESCRIPTION "A C++ deep learning training library")
+project(singa LANGUAGES CXX DESCRIPTION "A C++ deep learning training library")
 
 option(SINGA_BUILD_TESTS "Build the test suite" OFF)
 option(SINGA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(SINGA_INSTALL "Add singa to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,15 +13,29 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+include(cmake/Version.cmake)
 include(cmake/CompilerOptions.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)
-add_subdirectory(bench EXCLUDE_FROM_ALL)
+
+if(SINGA_INSTALL)
+  include(cmake/Install.cmake)
+else()
+  set_target_properties(singa singa_static singa_cli PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+  if(SINGA_INSTALL)
+    include(cmake/Debian.cmake)
+  endif()
+endif()
 
 if(SINGA_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
+  include(cmake/Consumers.cmake)
 endif()

@@ -33,7 +33,7 @@ target_link_options(singa_deps::cudnn INTERFACE LINKER:--no-as-needed)
 
 # Machine code for Ampere and Hopper, and PTX, which the driver compiles for anything newer.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90")
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})

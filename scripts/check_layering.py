@@ -54,6 +54,8 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     compiled_in = header.startswith(("cli/", "comm/child_process.h"))
     if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"
+    if file == "include/singa/singa.h":
+        return None
     own, other = row_of(file), row_of(header)
     if own is None:
         return "this file's folder has no row"

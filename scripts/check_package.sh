@@ -13,55 +13,16 @@ fail() {
 [[ -f $1 ]] || fail "$1 is not a file"
 ((EUID == 0)) || exec sudo "$0" "$@"
 tarball=$(realpath -- "$1")
-# shellcheck source=scripts/common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/bare_debian.sh
+source "$(dirname "$0")/bare_debian.sh"
 
-install_packages mmdebstrap xz-utils iproute2
-host_suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-suite=${2:-$host_suite}
-# shellcheck disable=SC2016  # apt expands it.
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' "Codename: $host_suite" | sed -n 1p)
-[[ -n $mirror ]] || fail "apt knows no Debian mirror for $host_suite. Run apt-get update on Debian"
-
-# Every mount is made in a namespace that ends with its command, so none lies under this folder when
-# it is removed.
-work=$(mktemp --directory)
-trap 'rm -rf --one-file-system "$work"' EXIT
-tree=$work/tree
-home='/home/some one'
-installed="$home/odd folder"
-isolated=(unshare --mount --pid --fork --kill-child)
-
+install_packages xz-utils
 mkdir -p "$work/unpacked"
 tar --extract --file="$tarball" --directory="$work/unpacked" --strip-components=1 ||
   fail "$tarball cannot be unpacked"
-echo "Making a minimal Debian $suite" >&2
-"${isolated[@]}" mmdebstrap --quiet --mode=root --variant=essential "$suite" "$tree" "$mirror"
-install --directory --owner=65534 --group=65534 "$tree$home"
+make_tree essential "${2:-}"
+installed="$home/odd folder"
 mv "$work/unpacked" "$tree$installed"
-
-# The tree's only network is a loopback interface of its own.
-as_user() {
-  unshare --net sh -c 'ip link set lo up && exec "$@"' - \
-    "${isolated[@]}" --mount-proc=/proc --root="$tree" --wd="$home" \
-    setpriv --reuid=65534 --regid=65534 --clear-groups \
-    env --ignore-environment HOME="$home" PATH=/usr/bin:/bin timeout 120 "$@"
-}
-
-# Runs a command in the tree. It must end with the status, and print a match of the pattern.
-failures=0
-expect() {
-  local what=$1 wanted=$2 pattern=$3 status=0 output
-  shift 3
-  output=$(as_user "$@" 2>&1 </dev/null) || status=$?
-  if ((status == wanted)) && grep --quiet --extended-regexp -- "$pattern" <<<"$output"; then
-    echo "passed: $what"
-  else
-    echo "FAILED: $what. Expected status $wanted and /$pattern/, but got status $status and:"
-    echo "    ${output//$'\n'/$'\n'    }"
-    failures=$((failures + 1))
-  fi
-}
 
 # Nothing loads a module without its libraries, so this asks the loader what it would lack.
 expect_complete() {

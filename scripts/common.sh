@@ -33,6 +33,11 @@ build_packages=(
 # In Ubuntu 22.04, libzmq3-dev has the C++ header too.
 grep -qs jammy /etc/os-release || build_packages+=(cppzmq-dev)
 
+# Prints MAJOR, MINOR or PATCH of singa's version.
+version_part() {
+  sed -n "s/^#define SINGA_VERSION_$1 //p" include/singa/core/version.h
+}
+
 # Builds a target in build/. Further arguments go to CMake's configure step.
 build_target() {
   local target=$1

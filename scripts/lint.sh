@@ -4,7 +4,8 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages git shellcheck python3-venv clang-format-22 clang-tidy-22 libomp-22-dev
+install_packages git shellcheck python3-venv clang-format-22 clang-tidy-22 libomp-22-dev \
+  libgoogle-glog-dev
 
 python_tools=(ruff==0.17.8 mypy==2.5.0)
 venv=${XDG_CACHE_HOME:-$HOME/.cache}/singa/venv
@@ -30,4 +31,6 @@ on_files '*.py' "$venv/bin/ruff" format --check --quiet
 on_files '*.py' "$venv/bin/ruff" check --quiet
 on_files '*.py' "$venv/bin/mypy"
 "$venv/bin/python" scripts/check_layering.py
+"$venv/bin/python" scripts/check_snippets.py
+build_target consumers
 "$venv/bin/python" scripts/tidy.py build

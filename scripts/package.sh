@@ -46,7 +46,7 @@ header_only_packages=(libcli11-dev nlohmann-json3-dev)
 
 build=${from:-$PWD/build}
 out=${out:-$build}
-ours=(bin/singa bin/fma_peak lib/libsinga.so.1)
+ours=(bin/singa bin/fma_peak "lib/libsinga.so.$(version_part MAJOR).$(version_part MINOR)")
 $cpu_only || ours+=(lib/libsinga_cuda.so)
 
 build_ours() {

@@ -58,7 +58,7 @@ def check(source: Path, stamp: Path, database: Path) -> bool:
 
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
-    wanted = [ROOT / prefix for prefix in sys.argv[2:] or ["bench", "src", "test"]]
+    wanted = [ROOT / prefix for prefix in sys.argv[2:] or ["bench", "examples", "src", "test"]]
     dependencies = read_dependencies(build)
     setup = output_of(TIDY, "--version") + digest(ROOT / ".clang-tidy")
     CACHE.mkdir(parents=True, exist_ok=True)

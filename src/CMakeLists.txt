@@ -18,9 +18,6 @@ target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
   singa_deps::zeromq)
-set_source_files_properties(core/version.cc PROPERTIES
-  COMPILE_DEFINITIONS SINGA_VERSION="${PROJECT_VERSION}")
-
 # libsinga and a module exchange C++ objects, so they must agree on these headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/*.h backend/modules/*_module.h)
@@ -46,11 +43,27 @@ set_source_files_properties(${kernel_sources} PROPERTIES
 add_library(singa SHARED)
 add_library(singa::singa ALIAS singa)
 set_target_properties(singa PROPERTIES
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR})
+  VERSION ${singa_VERSION}
+  SOVERSION ${singa_VERSION_MAJOR}.${singa_VERSION_MINOR}
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_libraries(singa PRIVATE singa_objects)
-target_include_directories(singa PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_compile_features(singa PUBLIC cxx_std_20)
+target_link_options(singa PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+
+add_library(singa_static STATIC
+  $<TARGET_OBJECTS:singa_objects> $<TARGET_OBJECTS:singa_base_objects> $<TARGET_OBJECTS:singa_proto>)
+add_library(singa::static ALIAS singa_static)
+set_target_properties(singa_static PROPERTIES
+  OUTPUT_NAME singa
+  EXPORT_NAME static
+  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+target_link_libraries(singa_static PRIVATE ${singa_linked_libraries} ${CMAKE_DL_LIBS})
+# This puts the modules' folder on a program's run path, where the library looks for them.
+target_link_directories(singa_static INTERFACE $<BUILD_INTERFACE:$<TARGET_FILE_DIR:singa_static>>)
+
+foreach(library IN ITEMS singa singa_static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${library} INTERFACE cxx_std_20)
+endforeach()
 
 # The command line sees only the public API, and has its own copy of how to start a process.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

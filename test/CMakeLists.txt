@@ -28,6 +28,23 @@ set_target_properties(needy_module PROPERTIES SKIP_BUILD_RPATH ON)
 set_target_properties(needed_by_module needy_module PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+# Plug-ins: the example's, and some faulty ones.
+function(singa_add_test_plugin name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE singa singa_options)
+  target_compile_options(${name} PRIVATE -O0)
+  target_compile_definitions(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(system_tests ${name})
+endfunction()
+singa_add_test_plugin(my_layers ${PROJECT_SOURCE_DIR}/examples/custom_layer/layers.cc)
+singa_add_test_plugin(wrong_gradient cli/plugins/faulty.cc)
+singa_add_test_plugin(old_version cli/plugins/faulty.cc OLD_VERSION)
+singa_add_test_plugin(taken_name cli/plugins/faulty.cc TAKEN_NAME)
+singa_add_test_plugin(calls_register cli/plugins/faulty.cc CALLS_REGISTER)
+set_source_files_properties(cli/plugins_test.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+
 add_dependencies(system_tests singa_cli kill_at_call needy_module)
 target_compile_definitions(system_tests PRIVATE
   SINGA_COMMAND="$<TARGET_FILE:singa_cli>"

@@ -20,6 +20,7 @@ struct Arguments {
   std::string file;  ///< The job or the model.
   std::vector<std::string> inputs;
   std::vector<std::string> overrides;
+  std::vector<std::string> plugins;
   DeviceOptions device;
   ClusterOptions cluster{.program = "/proc/self/exe", .join_launcher = true};
   std::string out, weights, labels;
@@ -27,6 +28,7 @@ struct Arguments {
   bool overwrite = false;
   bool json = false;
   bool layers = false;
+  bool gradients = false;
   double seconds = 3;
 
   bool self_test = false;
@@ -45,6 +47,7 @@ int Predict(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
 int Devices(const Arguments& arguments);
+int Layers(const Arguments& arguments);
 /// What Devices does with --self-test.
 int TestDevices(const Arguments& arguments);
 

@@ -5,8 +5,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <array>
+
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "singa/tools/gradient_check.h"
 
 namespace singa::cli {
 namespace {
@@ -117,6 +120,21 @@ void Print(const BenchResult& bench) {
              FormatLarge(bench.bytes_per_step));
 }
 
+Json ToJson(const GradientReport& report) {
+  constexpr std::array kVerdicts = {"right", "wrong", "undecided"};
+  Json json = {{"passed", report.passed()}, {"gradients", Json::array()}};
+  for (const GradientFinding& finding : report.findings) {
+    json["gradients"].push_back({{"layer", finding.layer},
+                                 {"type", finding.type},
+                                 {"tensor", finding.tensor},
+                                 {"verdict", kVerdicts.at(static_cast<size_t>(finding.verdict))},
+                                 {"detail", finding.detail}});
+  }
+  return json;
+}
+
+void Print(const GradientReport& report) { fmt::print("{}\n", report.ToString()); }
+
 template <typename Result>
 int Show(const Result& result, const Arguments& arguments) {
   if (arguments.json) {
@@ -130,9 +148,22 @@ int Show(const Result& result, const Arguments& arguments) {
 }  // namespace
 
 int Check(const Arguments& arguments) {
-  const JobSummary summary = CheckJob(ReadJob(arguments), arguments.device, arguments.cluster);
+  const Job job = ReadJob(arguments);
+  const JobSummary summary = CheckJob(job, arguments.device, arguments.cluster);
   for (const std::string& notice : summary.notices) PrintNotice(notice);
-  return Show(summary, arguments);
+  if (!arguments.gradients) return Show(summary, arguments);
+
+  const GradientReport report = CheckGradients(
+      job, {.device = {.name = summary.device_name, .threads = arguments.device.threads}});
+  Show(report, arguments);
+  if (const GradientFinding* const failure = report.FindFailure()) {
+    throw Error(fmt::format("the gradient of layer \"{}\" {}", failure->layer,
+                            failure->verdict == GradientFinding::Verdict::kWrong
+                                ? "is wrong"
+                                : "could not be checked"));
+  }
+  if (!report.passed()) throw Error("no gradient could be checked");
+  return 0;
 }
 
 int Bench(const Arguments& arguments) {

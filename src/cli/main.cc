@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/format.h"
 #include "singa/core/version.h"
+#include "singa/net/registry.h"
 
 namespace singa::cli {
 namespace {
@@ -57,7 +58,9 @@ class Parser {
         ->required()
         ->type_name("");
 
-    AddJobCommand("check", "Validate a job and its data, and print its shapes and costs", Check);
+    AddJobCommand("check", "Validate a job and its data, and print its shapes and costs", Check)
+        .add_flag("--gradients", arguments_.gradients,
+                  "Instead, check each layer's gradients by finite differences");
 
     CLI::App& bench = AddJobCommand("bench", "Time the training step on one resident batch", Bench);
     bench.add_flag("--layers", arguments_.layers, "Also time each layer");
@@ -65,6 +68,7 @@ class Parser {
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
 
+    AddLayersCommand();
     AddDevicesCommand();
   }
 
@@ -77,13 +81,14 @@ class Parser {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
       if (chosen.empty() && argc > 1) {
         throw InputError(fmt::format(
-            "\"{}\" is not a command; the commands are train, test, predict, check, bench "
-            "and devices",
+            "\"{}\" is not a command; the commands are train, test, predict, check, bench, "
+            "layers and devices",
             argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
                                    chosen.empty() ? "" : chosen.front()->get_name()));
     }
+    for (const std::string& plugin : arguments_.plugins) LoadPlugin(plugin);
     if (command_ != nullptr) return command_(arguments_);
     fmt::print(stderr, "{}", app_.help());
     return kExitBadInput;
@@ -98,6 +103,7 @@ class Parser {
                    "layer.data.store_conf.batchsize=32")
         ->allow_extra_args(false)
         ->type_name("FIELD=VALUE");
+    AddPluginOption(app);
     app.add_option("--device", arguments_.device.name,
                    "auto, cpu or cuda:N; to train also cuda:0,1, cuda:all or cluster")
         ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
@@ -129,6 +135,22 @@ class Parser {
         ->required()
         ->type_name("");
     return app;
+  }
+
+  void AddPluginOption(CLI::App& app) {
+    app.add_option("--plugin", arguments_.plugins,
+                   "Load a shared library with layers or other types of your own")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
+  }
+
+  void AddLayersCommand() {
+    CLI::App& app =
+        *app_.add_subcommand("layers", "List the types that a job can name, with their options");
+    app.callback([this] { command_ = Layers; });
+    app.add_option("TYPE", arguments_.inputs, "Only these")->type_name("");
+    AddPluginOption(app);
+    app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
   }
 
   void AddDevicesCommand() {

@@ -27,14 +27,22 @@ DeviceChoice DeviceChoice::Of(const std::string& name, const NoticeCallback& on_
   }
 }
 
-std::shared_ptr<Device> Device::Open(const DeviceOptions& options) {
-  const std::vector<std::string> names = DeviceChoice::Of(options.name, options.on_notice).names;
+std::string DeviceChoice::Single() const {
   Require(names.size() == 1,
           "cannot use {} together here: only training runs on more than one device",
           ListSome(names));
+  return names.front();
+}
+
+std::shared_ptr<Device> Device::Open(const DeviceOptions& options) {
   DeviceOptions chosen = options;
-  chosen.name = names.front();
+  chosen.name = DeviceChoice::Of(options.name, options.on_notice).Single();
   return DeviceRegistry().Find(KindOf(chosen.name)).open(chosen);
+}
+
+std::shared_ptr<DeviceMemPool> PlainMemoryOf(const std::string& device) {
+  const std::string name = DeviceChoice::Of(device, {}).Single();
+  return DeviceRegistry().Find(KindOf(name)).memory(name);
 }
 
 }  // namespace singa

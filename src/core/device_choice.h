@@ -14,6 +14,8 @@ struct DeviceChoice {
 
   /// Throws InputError, saying what is missing.
   static DeviceChoice Of(const std::string& name, const NoticeCallback& on_notice);
+  /// Throws InputError if there are several.
+  std::string Single() const;
 };
 
 }  // namespace singa

@@ -62,7 +62,8 @@ enum class SurveyDepth : uint8_t {
 
 struct DeviceKind {
   std::function<std::shared_ptr<Device>(const DeviceOptions&)> open;
-  std::function<GpuSurvey(SurveyDepth)> survey = {};  ///< Of a kind of GPU.
+  std::function<std::shared_ptr<DeviceMemPool>(const std::string&)> memory;  ///< By name.
+  std::function<GpuSurvey(SurveyDepth)> survey = {};                         ///< Of a kind of GPU.
 };
 
 /// Keyed by the part of a device's name before any colon.

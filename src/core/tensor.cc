@@ -5,6 +5,9 @@
 
 #include "core/bfloat16.h"
 #include "core/check.h"
+#include "core/host_mirror.h"
+#include "core/host_watcher.h"
+#include "core/tensor_access.h"
 
 namespace singa {
 namespace {
@@ -41,19 +44,26 @@ void ForEachOffset(const Tensor& tensor, Visit visit) {
   }
 }
 
+void Fetch(const Tensor& tensor, void* host, size_t bytes) {
+  HostMirror::OnDevice([&] { tensor.device()->Download(host, tensor.address(), bytes); });
+}
+
+void Send(const Tensor& tensor, const void* host, size_t bytes) {
+  HostMirror::OnDevice([&] { tensor.device()->Upload(tensor.address(), host, bytes); });
+  if (HostWatcher* const watcher = HostWatcher::Current()) watcher->Assigned(tensor);
+}
+
 /// The memory from a tensor's first element to its last, gaps included.
 std::vector<float> DownloadExtent(const Tensor& tensor) {
-  int64_t extent = tensor.size() == 0 ? 0 : 1;
-  for (size_t axis = 0; axis < tensor.shape().rank() && extent > 0; ++axis) {
-    extent += (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-  }
+  const int64_t extent = ExtentOf(tensor);
   std::vector<float> host(extent);
   if (tensor.dtype() == DType::kBFloat16) {
     std::vector<uint16_t> bits(extent);
-    tensor.device()->Download(bits.data(), tensor.address(), bits.size() * sizeof(uint16_t));
+    Fetch(tensor, bits.data(), bits.size() * sizeof(uint16_t));
     std::ranges::transform(bits, host.begin(), FromBFloat16);
   } else {
-    tensor.device()->Download(host.data(), tensor.device_data(), host.size() * sizeof(float));
+    tensor.device_data<float>();
+    Fetch(tensor, host.data(), host.size() * sizeof(float));
   }
   return host;
 }
@@ -62,9 +72,9 @@ void UploadExtent(const Tensor& tensor, std::span<const float> host) {
   if (tensor.dtype() == DType::kBFloat16) {
     std::vector<uint16_t> bits(host.size());
     std::ranges::transform(host, bits.begin(), ToBFloat16);
-    tensor.device()->Upload(tensor.address(), bits.data(), bits.size() * sizeof(uint16_t));
+    Send(tensor, bits.data(), bits.size() * sizeof(uint16_t));
   } else {
-    tensor.device()->Upload(tensor.device_data(), host.data(), host.size_bytes());
+    Send(tensor, host.data(), host.size_bytes());
   }
 }
 
@@ -76,9 +86,15 @@ void RequireWholeTransfer(const Tensor& tensor, size_t bytes) {
 
 }  // namespace
 
+HostWatcher*& HostWatcher::Current() {
+  thread_local HostWatcher* current = nullptr;
+  return current;
+}
+
 class Tensor::Storage {
  public:
-  Storage(std::shared_ptr<Device> device, size_t bytes) : device_(std::move(device)) {
+  Storage(std::shared_ptr<Device> device, size_t bytes)
+      : device_(std::move(device)), bytes_(bytes) {
     device_->BeforeAllocation();
     device_->pool().Malloc(&memory_, bytes);
   }
@@ -88,11 +104,28 @@ class Tensor::Storage {
 
   const std::shared_ptr<Device>& device() const { return device_; }
   void* memory() const { return memory_; }
+  size_t bytes() const { return bytes_; }
 
  private:
   std::shared_ptr<Device> device_;
+  size_t bytes_;
   void* memory_ = nullptr;
 };
+
+Tensor TensorAccess::Whole(const Tensor& x) {
+  Tensor whole = x.View({static_cast<int64_t>(x.storage_->bytes() / SizeOf(x.dtype()))}, {1}, 0);
+  whole.address_ = static_cast<std::byte*>(x.storage_->memory());
+  return whole;
+}
+
+int64_t ExtentOf(const Tensor& x) {
+  if (x.size() == 0) return 0;
+  int64_t extent = 1;
+  for (size_t axis = 0; axis < x.shape().rank(); ++axis) {
+    extent += (x.shape()[axis] - 1) * x.strides()[axis];
+  }
+  return extent;
+}
 
 Tensor Tensor::Empty(const Shape& shape, std::shared_ptr<Device> device, DType dtype,
                      Layout layout) {
@@ -133,8 +166,10 @@ void Tensor::RequireType(DType dtype) const {
   Require(dtype == dtype_, "the tensor holds {}, not {}", NameOf(dtype_), NameOf(dtype));
 }
 
-void Tensor::RequireHost() const {
-  if (!device()->asynchronous()) return;
+void* Tensor::HostAddress() const {
+  if (HostWatcher* const watcher = HostWatcher::Current()) watcher->Exposed(*this);
+  if (!device()->asynchronous() || size_ == 0) return address_;
+  if (void* const copy = HostMirror::Map(*this)) return copy;
   Fail<QueueError>("the host cannot touch a tensor on {}; use ToVector and Assign, or --device cpu",
                    device()->name());
 }
@@ -220,12 +255,12 @@ void Tensor::Assign(std::span<const float> values) const {
 
 void Tensor::Upload(std::span<const std::byte> host) const {
   RequireWholeTransfer(*this, host.size());
-  device()->Upload(address_, host.data(), host.size());
+  Send(*this, host.data(), host.size());
 }
 
 void Tensor::Download(std::span<std::byte> host) const {
   RequireWholeTransfer(*this, host.size());
-  device()->Download(host.data(), address_, host.size());
+  Fetch(*this, host.data(), host.size());
 }
 
 }  // namespace singa

@@ -1,5 +1,8 @@
 #include "data/catalog.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/check.h"
@@ -39,6 +42,9 @@ std::shared_ptr<data::Dataset> OpenIdx(const StoreProto& store) {
 
 std::shared_ptr<data::Dataset> OpenDataset(const LayerProto& input) {
   const StoreProto& store = input.store_conf();
+  RequireField(
+      input.type() != kUserInput, "",
+      "it has no data; name a registered DataSource in its user_type, or feed it from a program");
   if (input.type() == kRandomInput) {
     const RandomInputProto& random = input.random_conf();
     return data::MakeRandomDataset(random.num_samples(), SampleShape(input, nullptr),
@@ -69,10 +75,18 @@ std::string KeyOf(const LayerProto& input) {
                          : "");
 }
 
+/// Tells the inputs of one job apart.
+std::string IdentityOf(const LayerProto& input) {
+  return fmt::format("{}@{}-{}", input.name(), fmt::join(input.include(), ","),
+                     fmt::join(input.exclude(), ","));
+}
+
 }  // namespace
 
 std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input) {
   const std::scoped_lock lock(mutex_);
+  if (const auto found = provided_.find(IdentityOf(input)); found != provided_.end())
+    return found->second;
   auto& dataset = datasets_[KeyOf(input)];
   if (dataset == nullptr) dataset = OpenDataset(input);
   return dataset;
@@ -80,8 +94,15 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input) 
 
 std::shared_ptr<const data::Dataset> DataCatalog::Find(const LayerProto& input) const {
   const std::scoped_lock lock(mutex_);
+  if (const auto found = provided_.find(IdentityOf(input)); found != provided_.end())
+    return found->second;
   const auto found = datasets_.find(KeyOf(input));
   return found == datasets_.end() ? nullptr : found->second;
+}
+
+void DataCatalog::Provide(const LayerProto& input, std::shared_ptr<const data::Dataset> dataset) {
+  const std::scoped_lock lock(mutex_);
+  provided_[IdentityOf(input)] = std::move(dataset);
 }
 
 std::vector<float> DataCatalog::Statistic(const std::string& path) {
@@ -98,6 +119,13 @@ void DataCatalog::ProvideStatistic(const std::string& path, std::vector<float> v
   statistics_[path] = std::move(values);
 }
 
+std::shared_ptr<DataCatalog> DataCatalog::WithStatisticsOnly() const {
+  const std::scoped_lock lock(mutex_);
+  auto other = std::make_shared<DataCatalog>();
+  other->statistics_ = statistics_;
+  return other;
+}
+
 Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   Shape written;
   for (const int32_t size : input.store_conf().shape()) written.push_back(size);
@@ -108,7 +136,7 @@ Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   }
   const Shape& stored = dataset->info().shape;
   if (written.rank() == 0) {
-    const bool grey_image = stored.rank() == 2;
+    const bool grey_image = stored.rank() == 2 && !dataset->info().exact_shape;
     return grey_image || stored.rank() == 0 ? stored.Batch(1) : stored;
   }
   RequireField(written.elements() == stored.elements(), "store_conf.shape",

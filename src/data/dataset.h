@@ -8,6 +8,7 @@
 
 #include "io/file.h"
 #include "singa/core/tensor.h"
+#include "singa/data/data_source.h"
 
 namespace singa::data {
 
@@ -18,8 +19,8 @@ struct Labels {
   std::string source;         ///< The file that they came from, for messages.
 };
 
-/// Samples of one shape that can be read in any order, by any thread. Opening one checks all of it,
-/// so bad data is found before training starts.
+/// Samples of one shape that can be read in any order, by any thread. Opening a file checks all of
+/// it, so bad data is found before training starts.
 class Dataset {
  public:
   struct Info {
@@ -27,6 +28,7 @@ class Dataset {
     int64_t size = 0;
     Shape shape;  ///< Of one sample, as stored.
     DType dtype = DType::kUInt8;
+    bool exact_shape = false;  ///< Otherwise two axes are a grey image.
     Labels labels;
   };
 
@@ -52,6 +54,9 @@ std::shared_ptr<Dataset> OpenRecords(const io::Path& path, bool with_labels);
 
 /// Random bytes and classes, the same each time. Without classes there are no labels.
 std::shared_ptr<Dataset> MakeRandomDataset(int64_t size, const Shape& shape, int64_t classes);
+
+/// Messages call it `name`.
+std::shared_ptr<Dataset> OpenSource(std::shared_ptr<DataSource> source, const std::string& name);
 
 /// Any data set's sample as floats.
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index);

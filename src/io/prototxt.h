@@ -2,6 +2,7 @@
 
 // Protobuf's text format, with errors that say where and suggest what was meant.
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -37,9 +38,14 @@ class SourceMap {
 std::string FieldPath(std::string_view parent, const google::protobuf::FieldDescriptor& field,
                       int index);
 
+/// An extension that no linked schema defines is read as the `user_conf` of its message. This is
+/// about those in a message that has none.
+enum class StrayExtensions : uint8_t { kRefuse, kDrop };
+
 /// Parses `text`, which messages call `source`. Throws InputError.
 SourceMap ParsePrototxt(const std::string& text, const std::string& source,
-                        google::protobuf::Message& message);
+                        google::protobuf::Message& message,
+                        StrayExtensions stray = StrayExtensions::kRefuse);
 
 std::string PrintPrototxt(const google::protobuf::Message& message);
 

@@ -144,7 +144,7 @@ BenchResult BenchHere(const Orders& orders, const BenchOptions& options) {
   crew.AtLeader([&](Training& training) {
     Require(!options.layers || crew.topology().lone(),
             "layers are timed for a lone worker, and the job has {}", crew.topology().ToString());
-    training.LoadFirstWeights(orders.job, [](const std::string&) {});
+    LoadFirstWeights(orders.job, *training.train_net, [](const std::string&) {});
     return "";
   });
   crew.Align({});

@@ -11,10 +11,12 @@ namespace singa {
 void RegisterBuiltins() {
   static std::once_flag once;
   std::call_once(once, [] {
-    DeviceRegistry().Add("cpu", {cpu::OpenCpuDevice});
-    DeviceRegistry().Add("cuda", {OpenCudaDevice, SurveyCudaDevices});
+    DeviceRegistry().Add("cpu", {cpu::OpenCpuDevice, [](const std::string&) {
+                                   return std::make_shared<PlainMemPool>();
+                                 }});
+    DeviceRegistry().Add("cuda", {OpenCudaDevice, CudaMemory, SurveyCudaDevices});
 
-    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput}) {
+    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput, kUserInput}) {
       RegisterBuiltin<InputLayer>(type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }

@@ -38,13 +38,20 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   }
   const DeviceOptions first =
       devices.For(topology, std::vector(topology.processes, seat), 0).front();
+  std::vector<std::string> net_notices;
   const Training training(
-      job, {.device = OpenDevice(job.proto(), first), .share = {.groups = topology.groups}}, true);
-  const NeuralNet& net = *training.train_net;
+      job,
+      {.device = job.Locating([&] { return OpenDevice(job.proto(), first); }),
+       .share = {.groups = topology.groups},
+       .on_notice = [&](const std::string& notice) { net_notices.push_back(notice); }},
+      true);
+  NeuralNet& net = *training.train_net;
+  RequireFit(job, topology, training.worker);
   RequireLength(job, training.worker);
   job.Locating([&] { StartModelFile(job.proto(), net); });
 
   JobSummary summary{.device = training.device->description(),
+                     .device_name = training.device->name(),
                      .cluster = topology.ToString(),
                      .params = training.CountTrainable(),
                      .flops_per_step = training.CountFlops(),
@@ -55,8 +62,16 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
                      .notices = job.notices()};
   summary.notices.insert(summary.notices.end(), placement_notices.begin(), placement_notices.end());
   summary.notices.insert(summary.notices.end(), training.notices.begin(), training.notices.end());
-  training.LoadFirstWeights(job,
-                            [&](const std::string& notice) { summary.notices.push_back(notice); });
+  LoadFirstWeights(job, net, [&](const std::string& notice) { summary.notices.push_back(notice); });
+  if (HasUserLayers(net)) {  // Only running them shows their mistakes, and their memory.
+    BlamingLayers(job, [&] {
+      net.LoadBatch({});
+      net.Forward(true);
+      net.Backward();
+    });
+    summary.activation_bytes += net.temporary_bytes();
+    summary.notices.insert(summary.notices.end(), net_notices.begin(), net_notices.end());
+  }
   for (const auto& entry : training.worker.updater().state())
     summary.param_bytes += entry.second.bytes();
   const auto count = [&](const std::shared_ptr<NeuralNet>& evaluation) -> int64_t {

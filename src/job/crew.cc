@@ -74,7 +74,8 @@ void Crew::OpenDevices(const std::vector<DeviceOptions>& devices) {
     if (!members_.empty()) options.on_notice = Ignore;
     Network::Ties ties = network_.TakeTies(address);
     members_.push_back(
-        {address, OpenDevice(orders_.job.proto(), options), std::move(ties.params),
+        {address, orders_.job.Locating([&] { return OpenDevice(orders_.job.proto(), options); }),
+         std::move(ties.params),
          std::make_unique<comm::WorkerGroup>(std::move(ties.layers), std::move(ties.gradients))});
     if (!topology().shares_values) continue;
     Member& member = members_.back();
@@ -95,7 +96,8 @@ void Crew::Build(Member& member, bool evaluate) {
   NetOptions options{
       .device = member.device,
       .share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()},
-      .reducer = member.group.get()};
+      .reducer = member.group.get(),
+      .on_notice = &member == &members_.front() ? on_notice_ : Ignore};
   if (&member != &members_.front())
     options.data = members_.front().training->train_net->options().data;
   if (member.lender != nullptr && member.lender != &member) {
@@ -106,6 +108,7 @@ void Crew::Build(Member& member, bool evaluate) {
   if (topology().lone()) return;
 
   Worker& worker = member.training->worker;
+  RequireFit(orders_.job, topology(), worker);
   const GroupExchange::Context context{member.address, cluster,
                                        *worker.train_net().options().params,
                                        worker.updater().parts(), *member.group};

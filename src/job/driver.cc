@@ -93,7 +93,7 @@ class Leadership {
               "lose them; copy them first, or use another --out",
               weights);
     }
-    training_.LoadFirstWeights(job_, options_.on_notice);
+    singa::LoadFirstWeights(job_, *training_.train_net, options_.on_notice);
   }
 
   const Job& job_;
@@ -126,8 +126,10 @@ RunResult TrainHere(const Orders& orders, const RunOptions& options,
   bool finished = false;
   if (begun) {
     crew.Run(leads ? leadership->recorder() : nullptr, options.stop, [&](Training& training) {
-      const bool done = training.worker.Run();
-      if (&training == crew.leader()) finished = done;
+      BlamingLayers(orders.job, [&] {
+        const bool done = training.worker.Run();
+        if (&training == crew.leader()) finished = done;
+      });
     });
   }
   RunResult result;

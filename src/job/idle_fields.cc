@@ -1,5 +1,6 @@
 #include "job/reading.h"
 #include "net/passes/passes.h"
+#include "net/user_types.h"
 
 namespace singa {
 namespace {
@@ -8,6 +9,11 @@ class Finder {
  public:
   explicit Finder(const JobProto& job) {
     CheckSchedule(job);
+    Note(!job.plugin().empty() && !CanLoadPlugins(), "", "plugin",
+         "where libsinga is linked statically");
+    const AlgProto& alg = job.train_one_batch();
+    Note(alg.has_user_conf() && alg.alg() != kUserAlg, "train_one_batch", "user_conf",
+         "without user_alg");
     const UpdaterProto& updater = job.updater();
     Note((updater.clip_low() != 0 || updater.clip_high() != 0) &&
              updater.clip_high() <= updater.clip_low(),

@@ -1,12 +1,33 @@
 #include "singa/job/job.h"
 
+#include <algorithm>
+
+#include "core/text.h"
 #include "job/reading.h"
 #include "net/passes/passes.h"
+#include "net/user_types.h"
 
 namespace singa {
 namespace {
 
 constexpr uint64_t kMaxJobBytes = uint64_t{16} << 20;
+
+/// The job is read once for this alone, as a plug-in may define extensions that it uses.
+void LoadPlugins(const Job::Origin& origin) {
+  JobProto job;
+  io::SourceMap places =
+      io::ParsePrototxt(origin.text, origin.source, job, io::StrayExtensions::kDrop);
+  for (const std::string& assignment : origin.overrides) {
+    if (assignment.starts_with("plugin=")) ApplyOverride(assignment, job, places);
+  }
+  for (int i = 0; i < job.plugin_size(); ++i) {
+    try {
+      LoadPlugin(ResolvePath(job.plugin(i), origin.file.parent_path()));
+    } catch (const InputError& error) {
+      Fail("{}: {}", places.Locate(fmt::format("plugin[{}]", i)), error.what());
+    }
+  }
+}
 
 }  // namespace
 
@@ -35,7 +56,11 @@ Job::Job(Origin origin) {
   state->origin = std::move(origin);
   const std::filesystem::path& file = state->origin.file;
   JobProto& job = state->proto;
-  state->places = io::ParsePrototxt(state->origin.text, state->origin.source, job);
+  const bool in_model = state->origin.in_model;
+  if (!in_model && CanLoadPlugins()) LoadPlugins(state->origin);
+  state->places =
+      io::ParsePrototxt(state->origin.text, state->origin.source, job,
+                        in_model ? io::StrayExtensions::kDrop : io::StrayExtensions::kRefuse);
   const auto name_layers = [&] {
     WithinField("neuralnet", "", [&] { NameLayers(*job.mutable_neuralnet()); });
   };
@@ -54,6 +79,26 @@ Job::Job(Origin origin) {
       }
     }
   });
+}
+
+Job Job::WithData(const std::string& input, std::shared_ptr<DataSource> data) const {
+  Require(data != nullptr, "the data for \"{}\" is null", input);
+  std::vector<std::string> names;
+  std::vector<int> found;
+  for (int i = 0; i < proto().neuralnet().layer_size(); ++i) {
+    const LayerProto& layer = proto().neuralnet().layer(i);
+    if (!IsInput(layer)) continue;
+    if (std::ranges::count(names, layer.name()) == 0) names.push_back(layer.name());
+    if (Picks(input, layer)) found.push_back(i);
+  }
+  Require(!found.empty(), "the job has no input layer \"{}\"; {}", input, Suggest(input, names));
+  Require(found.size() == 1,
+          "the job has {0} inputs \"{1}\"; pick one by its phase, as in \"{1}@train\"",
+          found.size(), input);
+  Job fed = *this;
+  std::erase_if(fed.feeds_, [&](const Feed& feed) { return feed.layer == found.front(); });
+  fed.feeds_.push_back({found.front(), std::move(data)});
+  return fed;
 }
 
 const Job::Origin& Job::origin() const { return state_->origin; }

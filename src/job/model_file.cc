@@ -1,10 +1,15 @@
 #include "job/model_file.h"
 
+#include <nlohmann/json.hpp>
+
 #include <charconv>
 
 #include "io/prototxt.h"
+#include "job/reading.h"
+#include "net/layer_registry.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "net/user_types.h"
 #include "train/checkpoint.h"
 #include "train/weights.h"
 
@@ -15,6 +20,7 @@ constexpr const char* kFormatVersion = "1";
 constexpr const char* kVersionKey = "singa.format_version";
 constexpr const char* kJobKey = "singa.job";
 constexpr const char* kStepKey = "singa.step";
+constexpr const char* kPluginsKey = "singa.plugins";
 
 /// Calls `visit(tensor name, file, field)` for each mean and std file that prediction reads.
 template <typename Visit>
@@ -70,11 +76,22 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_cluster();
   stored.clear_gpu();
   stored.clear_checkpoint_path();
+  stored.clear_plugin();
+  stored.clear_memory_pool();
   WriteInputShapes(stored, train_net);
 
   io::TensorFile file;
   file.metadata = {
       {kVersionKey, kFormatVersion}, {kStepKey, "0"}, {kJobKey, io::PrintPrototxt(stored)}};
+  nlohmann::json plugins;
+  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    const RegisteredType* const type =
+        IsUserLayer(layer) ? FindUserType(layer.user_type()) : nullptr;
+    if (type != nullptr) plugins[type->name] = type->plugin.filename().string();
+  });
+  if (!plugins.empty())
+    file.metadata[kPluginsKey] =
+        plugins.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   ForEachStatistic(
       job, [&](const std::string& name, const std::string& path, const std::string& field) {
         const std::vector<float> values =
@@ -116,6 +133,20 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
   const std::string& step = entry(kStepKey);
   std::from_chars(step.data(), step.data() + step.size(), info.step);
   return info;
+}
+
+void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
+  if (!file.metadata.contains(kPluginsKey)) return;
+  const auto plugins = nlohmann::json::parse(file.metadata.at(kPluginsKey), nullptr, false);
+  Require(plugins.is_object(), "{}: its {} is damaged", source, kPluginsKey);
+  for (const auto& entry : plugins.items()) {
+    if (FindUserType(entry.key()) != nullptr) continue;
+    const std::string plugin = entry.value().is_string() ? entry.value() : "";
+    Fail("{}: it needs the layer type \"{}\", from {}; {}", source, entry.key(),
+         plugin.empty() ? "the program that trained it" : "the plug-in " + plugin,
+         CanLoadPlugins() ? "load a plug-in that has it, with --plugin or singa::LoadPlugin"
+                          : "compile its class into this program");
+  }
 }
 
 bool IsStatisticName(const std::string& name) {

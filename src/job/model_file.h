@@ -34,6 +34,10 @@ struct ModelInfo {
 /// Throws InputError, starting with `source`, unless the file is a model that this version reads.
 ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source);
 
+/// Throws InputError, naming the plug-in, if a layer of the model is of a type that is not
+/// registered.
+void RequireUserLayers(const io::TensorFile& file, const std::string& source);
+
 /// Whether a tensor of that name is such a statistic, and not a parameter.
 bool IsStatisticName(const std::string& name);
 

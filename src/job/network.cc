@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"
+#include "net/passes/passes.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -31,8 +32,10 @@ std::string Digest(JobProto job) {
     store.clear_label_path();
     store.clear_mean_file();
     store.clear_std_file();
+    if (IsInput(layer)) layer.clear_user_conf();
   }
   job.clear_checkpoint_path();
+  job.clear_plugin();
   job.clear_gpu();
   job.mutable_cluster()->clear_workspace();
   job.mutable_cluster()->clear_interface();

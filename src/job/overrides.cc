@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "io/user_conf.h"
 #include "job/reading.h"
 #include "net/passes/passes.h"
 
@@ -50,6 +51,11 @@ class Override {
       Apply(*job->mutable_neuralnet(), "neuralnet", path);
       return;
     }
+    if (auto* conf = dynamic_cast<UserConfProto*>(&message)) {
+      AssignOption(*conf, std::string(path));
+      places_.Set(JoinPath(at, path), where_);
+      return;
+    }
     auto* const block = dynamic_cast<LayerProto*>(&message);
     const std::string_view whole = path;
     const std::string word = TakeWord(path);
@@ -63,6 +69,7 @@ class Override {
     const pb::Reflection& reflection = *message.GetReflection();
     if (path.empty()) {
       Assign(message, field);
+      ForgetUserType(message, field);
       places_.Set(JoinPath(at, field.name()), where_);
     } else if (field.message_type() == LayerProto::descriptor()) {
       ApplyToLayers(message, at, path);
@@ -119,6 +126,35 @@ class Override {
     return index;
   }
 
+  /// A user_type would win over the built-in type that has just been asked for.
+  void ForgetUserType(pb::Message& message, const Field& field) const {
+    if (field.enum_type() == nullptr || value_.empty() || value_.starts_with("kUser")) return;
+    const pb::Descriptor& schema = *message.GetDescriptor();
+    const Field* const rival = schema.FindFieldByName("user_" + std::string(field.name()));
+    if (rival == nullptr) return;
+    message.GetReflection()->ClearField(&message, rival);
+    message.GetReflection()->ClearField(&message, schema.FindFieldByName("user_conf"));
+  }
+
+  /// What is not a list of values, as a path is not, is one string.
+  void AssignOption(UserConfProto& conf, const std::string& name) const {
+    auto& options = *conf.mutable_option();
+    const auto known = std::ranges::find(options, name, &UserOptionProto::name);
+    if (known != options.end()) options.erase(known);
+    if (value_.empty()) return;
+    const auto parse = [&](const std::string& value) {
+      LayerProto holder;
+      io::ParsePrototxt(fmt::format("user_conf {{ {}: {} }}", name, value), "", holder);
+      Require(holder.user_conf().option_size() == 1, "set one option at a time");
+      *conf.add_option() = holder.user_conf().option(0);
+    };
+    try {
+      parse(value_.starts_with('[') ? value_ : "[" + value_ + "]");
+    } catch (const InputError&) {
+      parse(io::Quoted(value_));
+    }
+  }
+
   /// An empty value clears the field.
   void Assign(pb::Message& message, const Field& field) const {
     const pb::Reflection& reflection = *message.GetReflection();
@@ -149,6 +185,10 @@ class Override {
 };
 
 }  // namespace
+
+bool Picks(const std::string& selector, const LayerProto& layer) {
+  return AfterName(selector + ".", layer) == "";
+}
 
 void ApplyOverride(const std::string& assignment, JobProto& job, io::SourceMap& places) {
   const std::string where = "--set " + assignment;

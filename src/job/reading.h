@@ -8,6 +8,7 @@
 
 #include "io/file.h"
 #include "io/prototxt.h"
+#include "net/field_rules.h"
 #include "singa/job.pb.h"
 #include "singa/net/neural_net.h"
 
@@ -16,17 +17,11 @@ namespace singa {
 /// Applies one "path=value", and notes it in `places`. Throws InputError.
 void ApplyOverride(const std::string& assignment, JobProto& job, io::SourceMap& places);
 
+/// Whether `selector` is the name of the layer, with or without a phase of its, as in "data@test".
+bool Picks(const std::string& selector, const LayerProto& layer);
+
 /// Rewrites the spellings of SINGA 0.3, which no other code knows.
 void Upgrade(JobProto& job);
-
-struct FieldNotice {
-  std::string field;
-  std::string message;
-};
-
-/// Enforces the schema's rules, and makes absolute the paths that exist, trying the working
-/// directory and then `job_folder`. Returns the fields that have no effect. Throws FieldError.
-std::vector<FieldNotice> ApplyRules(JobProto& job, const io::Path& job_folder);
 
 /// The fields that have no effect because of others, in ways that the schema cannot say.
 std::vector<FieldNotice> FindIdleFields(const JobProto& job);

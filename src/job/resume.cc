@@ -47,7 +47,7 @@ class Differences final : public Differencer::Reporter {
 
 JobProto JobOf(const io::TensorFile& model, const std::string& source) {
   JobProto job;
-  io::ParsePrototxt(ReadModelInfo(model, source).job, source, job);
+  io::ParsePrototxt(ReadModelInfo(model, source).job, source, job, io::StrayExtensions::kDrop);
   return job;
 }
 

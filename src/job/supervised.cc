@@ -7,6 +7,7 @@
 #include "core/module_path.h"
 #include "job/supervision.h"
 #include "job/tasks.h"
+#include "singa/net/registry.h"
 
 namespace singa {
 namespace {
@@ -61,6 +62,7 @@ Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path
   const auto on_hang = [&](const std::string& message) {
     supervisor.TellFailure(std::make_exception_ptr(PeerError(message)));
   };
+  for (const Json& plugin : order.at("plugins")) LoadPlugin(plugin.get<io::Path>());
   Orders orders{Job(order.at("job").get<Job::Origin>()),
                 order.at("device"),
                 {.workers = order.at("workers"), .on_hang = on_hang},

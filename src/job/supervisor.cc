@@ -7,6 +7,7 @@
 #include "core/module_path.h"
 #include "io/durable.h"
 #include "job/supervision.h"
+#include "net/user_types.h"
 
 namespace singa {
 namespace {
@@ -27,7 +28,11 @@ class Attempt {
     Require(!orders.device.pool,
             "a memory pool cannot be handed to other processes; leave "
             "ClusterOptions::program empty to run them as threads");
+    Require(orders.job.feeds().empty(),
+            "data in memory cannot be handed to other processes; register a DataSource, or leave "
+            "ClusterOptions::program empty to run them as threads");
     order.update({{"job", orders.job.origin()},
+                  {"plugins", LoadedPlugins()},
                   {"device", orders.device},
                   {"workers", orders.cluster.workers},
                   {"processes", topology.processes},

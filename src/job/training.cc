@@ -3,12 +3,16 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/device_choice.h"
 #include "core/text.h"
+#include "data/catalog.h"
 #include "job/model_file.h"
 #include "job/reading.h"
 #include "net/node.h"
 #include "net/param_store.h"
+#include "net/user_types.h"
 #include "singa/core/allocation_mode.h"
+#include "train/update_parts.h"
 #include "train/weights.h"
 
 namespace singa {
@@ -62,6 +66,25 @@ void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNe
   }
 }
 
+std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share) {
+  if (alg.alg() != kUserAlg) return std::make_unique<BPWorker>(share.group, share.worker);
+  return WithinField("train_one_batch", "", [&] {
+    return Create<Worker>(alg.user_alg(), alg.user_conf(), {share.group, share.worker}, "user_alg");
+  });
+}
+
+std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options) {
+  if (job.has_memory_pool() && !options.pool) {
+    options.name = DeviceChoice::Of(options.name, options.on_notice).Single();
+    const MemoryPoolProto& pool = job.memory_pool();
+    options.pool = WithinField("memory_pool", "", [&] {
+      return Create<DeviceMemPool>(pool.user_type(), pool.user_conf(),
+                                   {.memory = PlainMemoryOf(options.name)});
+    });
+  }
+  return Device::Open(options);
+}
+
 }  // namespace
 
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
@@ -76,11 +99,32 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
   if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
   options.deterministic = options.deterministic || job.deterministic();
   options.autotune = options.autotune && job.optimize().autotune();
-  if (!options.name.empty() || job.gpu().empty()) return Device::Open(options);
-  return WithinField("gpu", "", [&] {
-    options.name = AllocationMode::MultiGPU({job.gpu().begin(), job.gpu().end()}).ToString();
-    return Device::Open(options);
-  });
+  if (options.name.empty() && !job.gpu().empty()) {
+    options.name = WithinField("gpu", "", [&] {
+      return DeviceChoice::Of(
+                 AllocationMode::MultiGPU({job.gpu().begin(), job.gpu().end()}).ToString(), {})
+          .Single();
+    });
+  }
+  return OpenWithPool(job, options);
+}
+
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job) {
+  auto catalog = std::make_shared<DataCatalog>();
+  for (const auto& [index, source] : job.feeds()) {
+    const LayerProto& input = job.proto().neuralnet().layer(index);
+    catalog->Provide(input,
+                     data::OpenSource(source, fmt::format("the data fed to \"{}\"", input.name())));
+  }
+  return catalog;
+}
+
+void BlamingLayers(const Job& job, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const FieldError& error) {
+    Fail("{}: {}", job.Locate(JoinPath("neuralnet", error.field())), error.what());
+  }
 }
 
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
@@ -89,7 +133,9 @@ std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& optio
 }
 
 Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
-    : device(seat.device), worker(seat.share.group, seat.share.worker) {
+    : device(seat.device),
+      owned_worker(
+          job.Locating([&] { return MakeWorker(job.proto().train_one_batch(), seat.share); })) {
   const JobProto& proto = job.proto();
   job.Locating([&] {
     const auto build = [&](NetPhase phase) {
@@ -97,10 +143,11 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
       const NetOptions& lender = train_net ? train_net->options() : seat;
       options.device = device;
       options.params = lender.params;
-      options.data = lender.data;
+      options.data = lender.data ? lender.data : CatalogOf(job);
       if (phase == NetPhase::kTrain) {
         options.share = seat.share;
         options.reducer = seat.reducer;
+        options.on_notice = seat.on_notice;
       } else {  // Workers take turns at whole batches, so there may be fewer samples than workers.
         options.share = {.group = seat.share.worker, .groups = seat.share.workers};
       }
@@ -127,8 +174,8 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
   }
 }
 
-void Training::LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const {
-  const NamedTensors values = ValuesOf(*train_net->options().params);
+void LoadFirstWeights(const Job& job, const NeuralNet& train_net, const NoticeCallback& on_notice) {
+  const NamedTensors values = ValuesOf(*train_net.options().params);
   NamedTensors fresh = values;
   for (const std::string& written : job.proto().checkpoint_path()) {
     const std::string path = ModelPathIn(written);
@@ -137,7 +184,7 @@ void Training::LoadFirstWeights(const Job& job, const NoticeCallback& on_notice)
     Require(!summary.loaded.empty(),
             "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
             path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
-    if (const Param* bad = train_net->options().params->FindNonFinite()) {
+    if (const Param* bad = train_net.options().params->FindNonFinite()) {
       Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
     }
     if (!summary.unused.empty()) {
@@ -168,6 +215,13 @@ double Training::CountFlops() const {
     flops += layer->flops() * (1 + static_cast<int>(inputs) + static_cast<int>(params));
   }
   return flops * static_cast<double>(train_net->options().micro_batches);
+}
+
+void RequireFit(const Job& job, const Topology& topology, const Worker& worker) {
+  Require(!topology.has_servers() || worker.updater().parts().elementwise(),
+          "{}: servers hold slices of the parameters, and {} does not say that it is "
+          "elementwise(); use all-reduce",
+          job.Locate("updater.user_type"), job.proto().updater().user_type());
 }
 
 void RequireLength(const Job& job, const Worker& worker) {

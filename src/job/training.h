@@ -4,6 +4,7 @@
 
 #include "singa/job/driver.h"
 #include "singa/train/worker.h"
+#include "train/topology.h"
 
 namespace singa {
 
@@ -14,17 +15,23 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
 /// FieldError within the job.
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 
+/// A new one, with the data that a program has given the job. Throws InputError.
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job);
+
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
+
+/// Loads the job's checkpoint_path over the first values.
+void LoadFirstWeights(const Job& job, const NeuralNet& train_net, const NoticeCallback& on_notice);
+
+/// Runs passes of the job's nets, and gives an error of a user's layer its line.
+void BlamingLayers(const Job& job, const std::function<void()>& work);
 
 /// One worker of a job on its device: nets built and data checked. Nothing is written yet.
 struct Training {
   /// `seat` has the device, the worker's share with its reducer, and any parameters and data to
   /// borrow. Without `evaluate`, the validation and test nets are left out. Throws InputError.
   Training(const Job& job, const NetOptions& seat, bool evaluate);
-
-  /// Loads the job's checkpoint_path over the first values.
-  void LoadFirstWeights(const Job& job, const NoticeCallback& on_notice) const;
 
   int64_t CountTrainable() const;
   /// Of one step of this worker. A layer's backward pass costs its forward pass once for each kind
@@ -33,10 +40,14 @@ struct Training {
 
   std::shared_ptr<Device> device;
   std::shared_ptr<NeuralNet> train_net, validation_net, test_net;
-  BPWorker worker;
+  const std::unique_ptr<Worker> owned_worker;
+  Worker& worker = *owned_worker;
   /// About what the nets show to be a likely mistake.
   std::vector<std::string> notices;
 };
+
+/// Throws InputError if the job has servers, and an updater that cannot run on them.
+void RequireFit(const Job& job, const Topology& topology, const Worker& worker);
 
 /// Throws InputError unless the job says how long to train.
 void RequireLength(const Job& job, const Worker& worker);

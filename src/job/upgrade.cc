@@ -51,7 +51,6 @@ void UpgradeType(LayerProto& layer) {
 }
 
 void UpgradeLayer(LayerProto& layer, const std::string& /*path*/) {
-  if (layer.has_user_type()) layer.clear_type();
   UpgradeType(layer);
   if (layer.type() == kAccuracy && layer.has_argsort_conf()) {
     layer.mutable_argsort_conf()->MergeFrom(layer.accuracy_conf());
@@ -66,6 +65,9 @@ void UpgradeLayer(LayerProto& layer, const std::string& /*path*/) {
 
 }  // namespace
 
-void Upgrade(JobProto& job) { ForEachLayer(*job.mutable_neuralnet(), "neuralnet", UpgradeLayer); }
+void Upgrade(JobProto& job) {
+  SettleUserTypes(job);
+  ForEachLayer(*job.mutable_neuralnet(), "neuralnet", UpgradeLayer);
+}
 
 }  // namespace singa

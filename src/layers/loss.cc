@@ -19,9 +19,7 @@ class ClassifierLayer : public Layer {
  protected:
   template <typename Conf>
   void SetUpScores(const Conf& conf, std::string_view field) {
-    labeller_ = dynamic_cast<const InputLayer*>(srclayers()[1]);
-    Require(labeller_ != nullptr && node().edges[1].output == InputLayer::kLabels,
-            "its second source must be the labels of an input layer");
+    labeller_ = &LabellerOf(*this);
     const int64_t samples = input_shape()[0];
     Require(input_shape(1).elements() == samples && input_shape(1)[0] == samples,
             "the scores {} need one label for each sample, and the labels are {}", input_shape(),
@@ -42,7 +40,7 @@ class ClassifierLayer : public Layer {
   void TallyAccuracy() const { ops::TopKAccuracy(targets(), scores(), top_k_, tally(accuracy_)); }
 
  private:
-  const InputLayer* labeller_ = nullptr;
+  InputLayer* labeller_ = nullptr;
   int64_t top_k_ = 1;
   float ignored_ = NAN;
   size_t accuracy_ = 0;
@@ -108,7 +106,6 @@ class EuclideanLossLayer final : public Layer {
     Require(Flattened(input_shape(0)) == Flattened(input_shape(1)),
             "the prediction {} and the target {} must have as many values per sample",
             input_shape(0), input_shape(1));
-    step_samples_ = RowsOverGroup(*this) * node().context->options.micro_batches;
     loss_ = DeclareMetric("loss");
   }
 
@@ -122,13 +119,11 @@ class EuclideanLossLayer final : public Layer {
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    ops::Binary(ops::ScaledDifference{loss_weight() / static_cast<float>(step_samples_)},
-                Flattened(input(0)), Flattened(input(1)),
+    ops::Binary(ops::ScaledDifference{loss_scale()}, Flattened(input(0)), Flattened(input(1)),
                 Reshaped(input_grad(), Flattened(input_shape())));
   }
 
  private:
-  int64_t step_samples_ = 0;
   size_t loss_ = 0;
 };
 

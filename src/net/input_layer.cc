@@ -7,6 +7,7 @@
 #include "core/random.h"
 #include "data/catalog.h"
 #include "net/node.h"
+#include "net/user_types.h"
 #include "ops/elementwise.h"
 
 namespace singa {
@@ -36,6 +37,15 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
   return values;
 }
 
+std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, DataCatalog& catalog) {
+  if (input.has_user_type() && catalog.Find(input) == nullptr) {
+    catalog.Provide(input,
+                    data::OpenSource(Create<DataSource>(input.user_type(), input.user_conf()),
+                                     "the data source " + input.user_type()));
+  }
+  return catalog.Open(input);
+}
+
 }  // namespace
 
 void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
@@ -51,10 +61,10 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
                share.workers, batch_size_);
   const int64_t first_row = share.FirstRow(batch_size_, share.worker);
   const int64_t rows = share.FirstRow(batch_size_, share.worker + 1) - first_row;
-  if (options.phase != NetPhase::kPredict) dataset_ = options.data->Open(proto);
+  if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, *options.data);
   const Shape sample = SampleShape(proto, dataset_.get());
   DeclareOutput(sample.Batch(rows));
-  if (dataset_ && !dataset_->info().labels.values.empty()) {
+  if (dataset_ && store.has_label() && !dataset_->info().labels.values.empty()) {
     DeclareOutput(dataset_->info().labels.shape.Batch(rows));
   }
 
@@ -111,9 +121,25 @@ void InputLayer::Load(const BatchPosition& position) {
       std::span(step_->labels).subspan(row * shape(kLabels).Sample().elements(), labels_.size())));
 }
 
+void InputLayer::Feed(std::span<const float> samples, std::span<const float> labels) {
+  const size_t wanted = has_labels() ? labels_.size() : 0;
+  Require(std::ssize(samples) == raw_.size() && labels.size() == wanted,
+          "layer \"{}\" takes {} values for its batch {} and {} for labels, not {} and {}", name(),
+          raw_.size(), shape(), wanted, samples.size(), labels.size());
+  Require(whole_step() && raw_.dtype() == DType::kFloat32,
+          "layer \"{}\" cannot be fed: it reads bytes, or its net has only a part of each step",
+          name());
+  for (const auto& [classes, ignored] : class_rules_)
+    RequireClassesIn(labels, "the batch", classes, ignored);
+  raw_.Assign(samples);
+  if (has_labels()) labels_.Assign(labels);
+  step_ = nullptr;
+  fed_ = true;
+}
+
 void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
-  Require(step_ != nullptr || dataset_ == nullptr,
-          "layer \"{}\" has no batch; call LoadBatch first", name());
+  Require(step_ != nullptr || fed_, "layer \"{}\" has no batch; call LoadBatch or Feed first",
+          name());
   ops::Standardize(raw_, mean_, deviation_, output());
   if (has_labels()) ops::Copy(labels_, {output(kLabels)});
 }
@@ -128,15 +154,28 @@ int64_t RowsOverGroup(const Layer& layer) {
   return rows * input->batch_size() / input->shape()[0];
 }
 
-void InputLayer::RequireClasses(int64_t classes, float ignored) const {
+InputLayer& LabellerOf(const Layer& loss) {
+  auto* const labeller = dynamic_cast<InputLayer*>(loss.srclayers()[1]);
+  Require(labeller != nullptr && loss.node().edges[1].output == InputLayer::kLabels,
+          "its second source must be the labels of an input layer");
+  return *labeller;
+}
+
+void InputLayer::RequireClasses(int64_t classes, float ignored) {
   const data::Labels& labels = dataset_->info().labels;
-  const auto bad = std::ranges::find_if(labels.values, [&](float label) {
+  RequireClassesIn(labels.values, labels.source, classes, ignored);
+  class_rules_.emplace_back(classes, ignored);
+}
+
+void InputLayer::RequireClassesIn(std::span<const float> labels, std::string_view source,
+                                  int64_t classes, float ignored) const {
+  const auto bad = std::ranges::find_if(labels, [&](float label) {
     return label != ignored &&
            (label < 0 || label >= static_cast<float>(classes) || label != std::floor(label));
   });
-  if (bad == labels.values.end()) return;
+  if (bad == labels.end()) return;
   Fail("{}: row {} has the label {}, but with {} scores a label is a whole number from 0 to {}",
-       labels.source, (bad - labels.values.begin()) / labels.shape.elements() + 1, *bad, classes,
+       source, (bad - labels.begin()) / shape(kLabels).Sample().elements() + 1, *bad, classes,
        classes - 1);
 }
 

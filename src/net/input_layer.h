@@ -22,9 +22,8 @@ class InputLayer final : public Layer {
 
   /// Makes that batch the resident one, unless it already is.
   void Load(const BatchPosition& position);
-  /// Makes these samples, as stored and in row-major order, the resident batch of a net that
-  /// predicts.
-  void Feed(std::span<const float> samples) { raw_.Assign(samples); }
+  /// Makes these samples, as stored and in row-major order, the resident batch.
+  void Feed(std::span<const float> samples, std::span<const float> labels = {});
 
   /// That of the whole group.
   int64_t batch_size() const { return batch_size_; }
@@ -34,12 +33,15 @@ class InputLayer final : public Layer {
   /// The labels of all the batches of the current step, over the whole group.
   const Tensor& step_labels() const { return step_labels_; }
 
-  /// Throws InputError, with the file and row, unless every label is a class or is `ignored`.
-  void RequireClasses(int64_t classes, float ignored) const;
+  /// Throws InputError, with the file and row, unless every label is a class or is `ignored`. So
+  /// will Feed.
+  void RequireClasses(int64_t classes, float ignored);
   /// Throws InputError unless both inputs will always be at the same row of their data.
   void RequireInStepWith(const InputLayer& other) const;
 
  private:
+  void RequireClassesIn(std::span<const float> labels, std::string_view source, int64_t classes,
+                        float ignored) const;
   /// Whether a step has one batch, and this net all of it.
   bool whole_step() const { return loading_.batch_size == shape()[0]; }
 
@@ -50,7 +52,12 @@ class InputLayer final : public Layer {
   std::optional<data::Loader> loader_;
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.
   BatchPosition resident_;
+  bool fed_ = false;
+  std::vector<std::pair<int64_t, float>> class_rules_;
   Tensor mean_, deviation_, raw_, labels_, step_labels_;
 };
+
+/// The input whose labels are the second source of a loss. Throws InputError if it has another.
+InputLayer& LabellerOf(const Layer& loss);
 
 }  // namespace singa

@@ -4,9 +4,15 @@
 
 #include "core/check.h"
 #include "net/node.h"
+#include "net/user_passes.h"
+#include "singa/ops/ops.h"
 
 namespace singa {
 namespace {
+
+void RequireSetup(const Node& node, const char* call) {
+  Require(node.add_sublayer != nullptr, "{} can only be called in Setup", call);
+}
 
 Value& OutputOf(const Layer& layer, size_t index) {
   Require(index < layer.num_outputs(), "layer \"{}\" has no output {}", layer.name(), index);
@@ -29,9 +35,18 @@ Value& OutputFor(const Layer& layer, const Layer* reader) {
 Layer::Layer() : node_(std::make_unique<Node>()) {}
 Layer::~Layer() = default;
 
+void Layer::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
+  DeclareOutput(input_shape());
+}
+
 void Layer::ComputeGradient(Sources /*srclayers*/) {
-  Fail<Error>("layer \"{}\": training needs its gradient, but {} has no ComputeGradient", name(),
-              type());
+  Require<Error>(node_->user != nullptr, "layer \"{}\": {} has no gradient", name(), type());
+  node_->user->DeriveGradient();
+}
+
+float Layer::loss_scale() const {
+  const int64_t samples = RowsOverGroup(*this) * node_->context->options.micro_batches;
+  return loss_weight() / static_cast<float>(samples);
 }
 
 float Layer::loss_weight() const {
@@ -61,17 +76,27 @@ const Tensor& Layer::data(const Layer* reader) const { return OutputFor(*this, r
 const Tensor& Layer::grad(const Layer* reader) const { return OutputFor(*this, reader).grad; }
 
 void Layer::DeclareOutput(const Shape& shape) {
+  RequireSetup(*node_, "DeclareOutput");
   Require(shape.rank() > 0 && shape.elements() > 0, "its output {} would be empty", shape);
   node_->outputs.push_back({.shape = shape, .dtype = node_->dtype});
 }
 
 Param* Layer::DeclareParam(const ParamSpec& spec) {
+  RequireSetup(*node_, "DeclareParam");
   Require(spec.shape.elements() > 0, "its {} {} would be empty", spec.role, spec.shape);
   node_->param_uses.push_back({std::make_unique<Param>(spec)});
   return node_->params.emplace_back(node_->param_uses.back().param.get());
 }
 
+size_t Layer::DeclareSubLayer(const std::string& description, const std::vector<size_t>& inputs) {
+  RequireSetup(*node_, "DeclareSubLayer");
+  for (const size_t index : inputs) InputOf(*this, index);
+  node_->add_sublayer(description, inputs);
+  return srclayers().size() - 1;
+}
+
 size_t Layer::DeclareMetric(const std::string& name) {
+  if (node_->context != nullptr) RequireSetup(*node_, "DeclareMetric");
   node_->metrics.push_back({name});
   return node_->metrics.size() - 1;
 }
@@ -104,6 +129,15 @@ Sink Layer::param_grad(const Param* param) const {
 }
 
 const Tensor& Layer::tally(size_t metric) const { return node_->metrics.at(metric).tally; }
+void Layer::SetMean(size_t metric, const Tensor& values) const {
+  const int64_t rows = input_shape()[0];
+  Require(values.shape().rank() > 0 && values.shape()[0] == rows,
+          "its {} needs a row for each of the {} samples, and is {}; singa takes the mean",
+          node_->metrics.at(metric).name, rows, values.shape());
+  Store(values, {tally(metric).Slice(0, 0, 1)});
+  Store(Full({1}, static_cast<float>(rows), device()), {tally(metric).Slice(0, 1, 2)});
+}
+
 const Workspace& Layer::workspace() const { return node_->workspace; }
 
 }  // namespace singa

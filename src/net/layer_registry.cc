@@ -1,5 +1,6 @@
 #include "net/layer_registry.h"
 
+#include "net/user_types.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -9,11 +10,8 @@ Registry<LayerKind>& LayerRegistry() {
   return registry;
 }
 
-void RegisterLayer(const std::string& type, const LayerTraits& traits,
-                   std::function<std::unique_ptr<Layer>()> factory) {
-  RegisterBuiltins();  // First, so that taking a built-in's name is this caller's error.
-  Require(!type.empty() && factory, "registering a layer takes a name and a factory");
-  LayerRegistry().Add(type, {traits, std::move(factory)});
+bool IsUserLayer(const LayerProto& proto) {
+  return proto.has_user_type() && proto.type() != kUserInput;
 }
 
 bool IsBlock(const LayerProto& proto) {
@@ -28,10 +26,15 @@ std::string TypeName(const LayerProto& proto) {
   return LayerType_Name(proto.type());
 }
 
-const LayerKind& KindOf(const LayerProto& proto) {
+LayerKind KindOf(const LayerProto& proto) {
   const std::string type = TypeName(proto);
-  return WithinField(proto.has_user_type() ? "user_type" : "type", "",
-                     [&]() -> const LayerKind& { return LayerRegistry().Find(type); });
+  if (!IsUserLayer(proto)) {
+    return WithinField("type", "",
+                       [&] { return LayerRegistry().Find(LayerType_Name(proto.type())); });
+  }
+  return {
+      WithinField("user_type", "", [&] { return RequireUserType(type, Extension::kLayer).traits; }),
+      [&proto] { return Create<Layer>(proto.user_type(), proto.user_conf()); }};
 }
 
 }  // namespace singa

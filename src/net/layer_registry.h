@@ -10,7 +10,7 @@ struct LayerKind {
   std::function<std::unique_ptr<Layer>()> create;
 };
 
-/// Keyed by a built-in's LayerType name, or by a `user_type`.
+/// The built-in layers, by the names of their LayerType.
 Registry<LayerKind>& LayerRegistry();
 
 /// Whether the job's layer is a group of layers.
@@ -19,7 +19,11 @@ bool IsBlock(const LayerProto& proto);
 /// The registry's key for a job's layer, or "kBlock". Throws FieldError if it has no type.
 std::string TypeName(const LayerProto& proto);
 
-/// Throws FieldError if the type is unknown.
-const LayerKind& KindOf(const LayerProto& proto);
+/// Whether the job's layer is of a user's class.
+bool IsUserLayer(const LayerProto& proto);
+
+/// Throws FieldError if the type is unknown. Its `create` refers to `proto`, and throws FieldError
+/// for a bad option.
+LayerKind KindOf(const LayerProto& proto);
 
 }  // namespace singa

@@ -10,7 +10,9 @@
 #include "net/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "net/user_passes.h"
 #include "ops/elementwise.h"
+#include "ops/temporaries.h"
 #include "singa/ops/ops.h"
 
 namespace singa {
@@ -48,6 +50,11 @@ void ClearUnwrittenGradients(const Node& node) {
 
 }  // namespace
 
+bool HasUserLayers(const NeuralNet& net) {
+  return std::ranges::any_of(net.layers(),
+                             [](const Layer* layer) { return layer->node().user != nullptr; });
+}
+
 struct NeuralNet::State {
   NetProto proto;
   NetContext context;
@@ -59,6 +66,16 @@ struct NeuralNet::State {
   std::vector<MetricInfo> metrics;
   Tensor tallies;
   std::vector<Tally> host_tallies;
+
+  void MoveTo(const BatchPosition& position, int64_t batch_size) {
+    const BatchShare& share = context.options.share;
+    const int64_t batches_before =
+        share.group * context.options.micro_batches + position.micro_batch;
+    const std::array<int64_t, 2> clock = {
+        position.step, batches_before * batch_size + share.FirstRow(batch_size, share.worker)};
+    context.clock.Upload(std::as_bytes(std::span(clock)));
+    context.accumulating = position.micro_batch > 0;
+  }
 
   void IndexLayers() {
     for (const auto& layer : graph) {
@@ -96,6 +113,7 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   state.proto = proto;
   state.context.clock = Tensor::Empty({2}, options.device, DType::kInt64);
   state.context.clock.Upload(std::array<std::byte, 2 * sizeof(int64_t)>{});
+  state.context.temporaries = std::make_shared<ops::Temporaries>(options.device);
   state.context.options = std::move(options);
   const NetOptions& chosen = state.context.options;
 
@@ -106,6 +124,7 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   }
   SortLayers(blueprint);
   DealSlices(blueprint);
+  if (chosen.params->folded()) state.context.folds = FoldBatchNorms(blueprint);
   if (chosen.phase == NetPhase::kPredict) PruneForPrediction(blueprint);
   if (chosen.device->precision() == Precision::kBF16) MarkResults(blueprint);
 
@@ -117,7 +136,9 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   if (chosen.shapes_only) return;
   for (const auto& layer : state.graph) {
     Node& node = layer->node();
-    node.memory = WithinLayer(node.origin, layer->name(), [&] { return layer->Prepare(); });
+    const auto prepare = [&] { node.memory = layer->Prepare(); };
+    WithinLayer(node.origin, layer->name(),
+                [&] { node.user ? node.user->Outside(prepare) : prepare(); });
   }
   state.arena_bytes = PlanMemory(state.graph, chosen);
 }
@@ -134,6 +155,7 @@ const NetOptions& NeuralNet::options() const { return state_->context.options; }
 std::span<Layer* const> NeuralNet::layers() const { return state_->layers; }
 std::span<Param* const> NeuralNet::params() const { return options().params->params(); }
 size_t NeuralNet::arena_bytes() const { return state_->arena_bytes; }
+size_t NeuralNet::temporary_bytes() const { return state_->context.temporaries->bytes(); }
 std::span<const MetricInfo> NeuralNet::metrics() const { return state_->metrics; }
 const Tensor& NeuralNet::tallies() const { return state_->tallies; }
 
@@ -164,12 +186,16 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
               position.micro_batch < options().micro_batches,
           "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
   for (InputLayer* input : state_->inputs) input->Load(position);
-  const BatchShare& share = options().share;
-  const int64_t batches_before = share.group * options().micro_batches + position.micro_batch;
-  const std::array<int64_t, 2> clock = {
-      position.step, batches_before * batch_size() + share.FirstRow(batch_size(), share.worker)};
-  state_->context.clock.Upload(std::as_bytes(std::span(clock)));
-  state_->context.accumulating = position.micro_batch > 0;
+  state_->MoveTo(position, batch_size());
+}
+
+void NeuralNet::Feed(int64_t step, std::span<const float> samples, std::span<const float> labels,
+                     std::string_view input) {
+  RequireRunnable(state_->context);
+  auto* const fed = dynamic_cast<InputLayer*>(input.empty() ? layers().front() : &layer(input));
+  Require(fed != nullptr, "only an input layer can be fed");
+  fed->Feed(samples, labels);
+  state_->MoveTo({.step = step}, batch_size());
 }
 
 void NeuralNet::Forward(bool training) {
@@ -182,7 +208,10 @@ void NeuralNet::Backward() {
 }
 
 void NeuralNet::ForwardLayer(Layer& layer, bool training) {
-  Blaming(layer, [&] { layer.ComputeFeature(training, layer.srclayers()); });
+  UserPasses* const user = layer.node().user.get();
+  Blaming(layer, [&] {
+    user != nullptr ? user->Forward(training) : layer.ComputeFeature(training, layer.srclayers());
+  });
 }
 
 std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
@@ -190,7 +219,7 @@ std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
   if (!node.runs_backward) return {};
   Blaming(layer, [&] {
     ClearUnwrittenGradients(node);
-    layer.ComputeGradient(layer.srclayers());
+    node.user ? node.user->Backward() : layer.ComputeGradient(layer.srclayers());
   });
   return node.finishes;
 }

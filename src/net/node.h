@@ -2,6 +2,7 @@
 
 // What the net knows about each layer. The passes in net/passes fill it in.
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,6 +13,20 @@
 
 namespace singa {
 
+class UserPasses;
+namespace ops {
+class Temporaries;
+}
+
+/// A batch norm that has become part of the layer before it, by the names of their parameters.
+struct Fold {
+  std::string weight, bias;
+  bool had_bias = false;
+  bool transposed = false;  ///< Whether the weight's last axis is that of the channels.
+  std::string scale, shift, mean, variance;
+  float epsilon = 0;
+};
+
 /// What the layers of one net share.
 struct NetContext {
   NetOptions options;
@@ -19,6 +34,9 @@ struct NetContext {
   Tensor clock;
   /// Whether an earlier batch of this step has left gradients in the parameters.
   bool accumulating = false;
+  /// For the operations of users' layers.
+  std::shared_ptr<ops::Temporaries> temporaries;
+  std::vector<Fold> folds;
 };
 
 /// One output of a layer.
@@ -55,6 +73,9 @@ struct Node {
   LayerRole role = LayerRole::kNeuron;
   bool replayable = false;
   const NetContext* context = nullptr;
+  std::shared_ptr<UserPasses> user;  ///< Null for a built-in layer.
+  /// Set during Setup. It takes the arguments of Layer::DeclareSubLayer.
+  std::function<void(const std::string&, const std::vector<size_t>&)> add_sublayer;
 
   std::vector<Layer*> sources, destinations;
   std::vector<Edge> edges;  ///< One per source.
@@ -79,6 +100,8 @@ struct Node {
 
 /// The length of the first axis of a layer's first input, summed over the workers of the group.
 int64_t RowsOverGroup(const Layer& layer);
+
+bool HasUserLayers(const NeuralNet& net);
 
 /// The type of the layers that the net adds to copy a tensor into another layout or element type.
 inline constexpr std::string_view kConversionType = "conversion";

@@ -11,7 +11,8 @@ namespace singa {
 
 Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
                            bool frozen) {
-  Entry entry{std::make_unique<Param>(spec), Initializer(proto, spec)};
+  Entry entry{std::make_unique<Param>(spec)};
+  if (draws_) entry.first_values.emplace(proto, spec);
   Param& param = *entry.param;
   param.name_ = name;
   param.frozen_ = frozen;
@@ -22,7 +23,7 @@ Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const
   return param;
 }
 
-void ParamStore::Allocate(const std::shared_ptr<Device>& device, uint64_t seed, bool with_grads) {
+void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads) {
   int64_t size = 0;
   const auto place = [&](auto belongs) {
     for (const Param* param : order_) {
@@ -49,8 +50,12 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, uint64_t seed, 
                       : fixed_.Carve((entry.offset - trainable_size) * sizeof(float), param.shape(),
                                      DType::kFloat32, param.spec_.layout);
     if (with_grads && !param.spec_.statistic) param.grad_ = ViewIn(grads_, param);
-    param.data_.Assign(entry.initializer.Draw(RandomKey(seed, "init", name)));
   }
+}
+
+void ParamStore::Initialize(const Param& owner, uint64_t seed) const {
+  const std::optional<FirstValues>& first = entries_.at(owner.name()).first_values;
+  if (first) owner.data().Assign(first->Draw(RandomKey(seed, "init", owner.name())));
 }
 
 void ParamStore::Bind(Param& use, Param& owner) {

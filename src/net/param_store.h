@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "net/initializer.h"
+#include "net/first_values.h"
 #include "singa/net/param.h"
 
 namespace singa {
@@ -26,11 +26,20 @@ class ParamStore {
   /// Adds an owner, described by a job's `param` block. Throws FieldError within that block.
   Param& Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
                  bool frozen);
+  /// For a model's store, whose values start as zeros. With `folded`, its nets leave out the batch
+  /// norms of FoldBatchNorms.
+  void ExpectLoading(bool folded) {
+    draws_ = false;
+    folded_ = folded;
+  }
+  bool folded() const { return folded_; }
+  /// Gives an owner that has its memory its first values. Throws InputError.
+  void Initialize(const Param& owner, uint64_t seed) const;
   /// Lets a later user of `owner` see its elements in another shape or layout.
   static void MakeRowMajor(Param& owner) { owner.spec_.layout = Layout::kRowMajor; }
 
-  /// Gives every parameter its memory and first values.
-  void Allocate(const std::shared_ptr<Device>& device, uint64_t seed, bool with_grads);
+  /// Gives every parameter its memory.
+  void Allocate(const std::shared_ptr<Device>& device, bool with_grads);
   bool allocated() const { return fixed_.defined(); }
 
   /// Makes `use` a view of `owner`, which has its memory and as many elements.
@@ -58,7 +67,7 @@ class ParamStore {
  private:
   struct Entry {
     std::unique_ptr<Param> param;
-    Initializer initializer;
+    std::optional<FirstValues> first_values;
     int64_t offset = 0;
   };
 
@@ -67,6 +76,8 @@ class ParamStore {
   Tensor values_, grads_;
   Tensor fixed_;  // The frozen values, and then the statistics.
   int64_t frozen_size_ = 0;
+  bool draws_ = true;
+  bool folded_ = false;
 };
 
 /// Whether every element is finite. It reads them on the host, so it is not for a training step.

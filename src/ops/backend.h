@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
 #include "ops/queue.h"
@@ -34,6 +35,10 @@ class Backend {
   virtual void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
                       const ops::MatMulEpilogue& epilogue) = 0;
   virtual void SquaredNorm(const Tensor& x, const Tensor& result) = 0;
+
+  virtual void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) = 0;
+  virtual void Gather(const Tensor& x, const Tensor& indices, const Tensor& y) = 0;
+  virtual void ScatterAdd(const Tensor& y, const Tensor& indices, const Tensor& x) = 0;
 
   virtual void Softmax(const Tensor& x, const Tensor& y) = 0;
   virtual void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) = 0;

@@ -5,6 +5,7 @@
 // A unary formula has `operator()(x)` and `Backward(v, dy)`, where v is the output if
 // `kReadsOutput` and the input otherwise. Reading the output lets the forward pass work in place.
 
+#include <limits>
 #include <numbers>
 #include <variant>
 
@@ -76,7 +77,66 @@ struct Silu {
   }
 };
 
-using UnaryFormula = std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu>;
+struct Softplus {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const {
+    // log(1 + t), with what rounding took from 1 + t given back.
+    const float t = Exp(-std::fabs(x));
+    const float sum = 1 + t;
+    return (x > 0 ? x : 0) + Log(sum) + (t - (sum - 1)) / sum;
+  }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) { return dy * Logistic(x); }
+};
+
+struct Magnitude {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::fabs(x); }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) {
+    return x == 0 ? 0 : std::copysign(1.0F, x) * dy;
+  }
+};
+
+struct RoundedDown {
+  static constexpr bool kReadsOutput = true;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::floor(x); }
+  SINGA_HOST_DEVICE static float Backward(float /*y*/, float /*dy*/) { return 0; }
+};
+
+struct SquareRoot {
+  static constexpr bool kReadsOutput = true;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::sqrt(x); }
+  SINGA_HOST_DEVICE static float Backward(float y, float dy) { return dy / (2 * y); }
+};
+
+struct Exponential {
+  static constexpr bool kReadsOutput = true;
+  SINGA_HOST_DEVICE float operator()(float x) const { return Exp(x); }
+  SINGA_HOST_DEVICE static float Backward(float y, float dy) { return dy * y; }
+};
+
+struct Logarithm {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const {
+    const float at_or_below_zero = x < 0 ? NAN : -INFINITY;
+    return x < std::numeric_limits<float>::min() ? at_or_below_zero : Log(x);
+  }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) { return dy / x; }
+};
+
+/// The sine, or with a lead of a quarter turn the cosine.
+struct Sinusoid {
+  static constexpr bool kReadsOutput = false;
+  float lead = 0;
+  SINGA_HOST_DEVICE double Turns(float x) const { return x * (std::numbers::inv_pi / 2) + lead; }
+  SINGA_HOST_DEVICE float operator()(float x) const { return SineOfTurns(Turns(x)); }
+  SINGA_HOST_DEVICE float Backward(float x, float dy) const {
+    return dy * SineOfTurns(Turns(x) + 0.25);
+  }
+};
+
+using UnaryFormula =
+    std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu, Softplus, Magnitude,
+                 RoundedDown, SquareRoot, Exponential, Logarithm, Sinusoid>;
 
 struct Plus {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return a + b; }
@@ -95,6 +155,46 @@ struct HalfSquaredDifference {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return 0.5F * (a - b) * (a - b); }
 };
 
-using BinaryFormula = std::variant<Plus, Times, ScaledDifference, HalfSquaredDifference>;
+struct Quotient {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return a / b; }
+};
+
+struct Power {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return std::pow(a, b); }
+};
+
+/// The derivative of Power by its base.
+struct PowerSlope {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    return b == 0 ? 0 : b * std::pow(a, b - 1);
+  }
+};
+
+/// The larger or the smaller, unless one is NaN.
+struct Bound {
+  bool larger;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    return std::isnan(a) || (larger ? a > b : a < b) ? a : b;
+  }
+};
+
+/// One of four numbers, by how a relates to b.
+struct Comparison {
+  float less = 0, equal = 0, greater = 0, unordered = 0;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    const float not_less = a > b ? greater : unordered;
+    const float unequal = a < b ? less : not_less;
+    return a == b ? equal : unequal;
+  }
+};
+
+/// b where a's truth is `where`, and otherwise 0.
+struct Masked {
+  bool where = true;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return (a != 0) == where ? b : 0; }
+};
+
+using BinaryFormula = std::variant<Plus, Times, ScaledDifference, HalfSquaredDifference, Quotient,
+                                   Power, PowerSlope, Bound, Comparison, Masked>;
 
 }  // namespace singa::ops

@@ -60,6 +60,16 @@ SINGA_HOST_DEVICE inline float HyperbolicTangent(float x) {
   return std::fabs(x) < 0.3F ? series : closed;
 }
 
+/// The sine of so many whole turns. The argument is a double, so that a large angle keeps its
+/// phase.
+SINGA_HOST_DEVICE inline float SineOfTurns(double turns) {
+  const double part = turns - std::rint(turns);
+  const double folded = std::fabs(part) > 0.25 ? std::copysign(0.5, part) - part : part;
+  const auto x = static_cast<float>(2 * std::numbers::pi * folded);
+  return x * Polynomial(x * x, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880,
+                        -1.0F / 39916800);
+}
+
 /// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
 SINGA_HOST_DEVICE inline float NormalCdf(float x) {
   const float z = std::fabs(x) * (std::numbers::sqrt2_v<float> / 2);

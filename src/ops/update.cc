@@ -4,10 +4,6 @@
 
 namespace singa::ops {
 
-int UpdateSpec::slots() const {
-  return std::visit([]<typename Rule>(const Rule&) { return Rule::kSlots; }, rule);
-}
-
 UpdateBuffers UpdateTensors::addresses() const {
   return {.p = values.device_data(),
           .g = grads.device_data(),

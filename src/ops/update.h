@@ -14,9 +14,6 @@ struct UpdateSpec {
   UpdateRule rule;
   UpdateLimits limits;
   std::vector<UpdateSegment> segments;  ///< In ascending order.
-
-  /// The number of state buffers that the rule needs.
-  int slots() const;
 };
 
 struct UpdateTensors {

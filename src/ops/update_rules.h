@@ -19,6 +19,7 @@ struct UpdateClock {
   float rate = 0;
   float first_correction = 1;   ///< 1 / (1 - beta1^t) for the t-th update.
   float second_correction = 1;  ///< 1 / sqrt(1 - beta2^t)
+  int64_t count = 1;            ///< t
 };
 
 struct Sgd {
@@ -109,6 +110,12 @@ struct UpdateLimits {
   float clamp_high = INFINITY;
   /// Shrinks values by rate * decay, instead of adding decay * value to the gradient.
   bool decoupled_decay = false;
+
+  /// What clip_norm multiplies a gradient by.
+  SINGA_HOST_DEVICE float Fit(float squared_norm) const {
+    const float fit = clip_norm / (std::sqrt(squared_norm) + 1e-6F);
+    return fit < 1 ? fit : 1;
+  }
 };
 
 /// One parameter's place in the flat buffers, or a part of it.
@@ -140,10 +147,7 @@ class SegmentUpdate {
     now_.rate *= segment.rate_scale;
     coupled_ = limits.decoupled_decay ? 0 : segment.decay;
     shrink_ = limits.decoupled_decay ? 1 - now_.rate * segment.decay : 1;
-    if (limits.clip_norm > 0) {
-      const float fit = limits.clip_norm / (std::sqrt(*buffers.squared_norm) + 1e-6F);
-      clip_ = fit < 1 ? fit : 1;
-    }
+    if (limits.clip_norm > 0) clip_ = limits.Fit(*buffers.squared_norm);
   }
 
   /// The rule leaves alone those of `h` and `u` that it has no slot for.

@@ -24,9 +24,9 @@ ServedSlice::ServedSlice(const ParamSlice& slice, const UpdateRecipe& recipe,
       squared_norm_(Full({1}, 0, cpu)),
       zero_(Full({1}, 0, cpu)),
       updates_(updates) {
-  const ops::UpdateSpec spec = recipe.SpecFor({{0, slice.size(), slice.rate_scale, slice.decay}});
-  plan_ = ops::UpdatePlan::Make(*cpu, spec);
-  for (int i = 0; i < spec.slots(); ++i) slots_.push_back(Full({slice.size()}, 0, cpu));
+  plan_ = recipe.Plan(cpu, {{0, slice.size(), slice.rate_scale, slice.decay}});
+  for (size_t i = 0; i < recipe.slot_names().size(); ++i)
+    slots_.push_back(Full({slice.size()}, 0, cpu));
 }
 
 void ServedSlice::Load(Msg& msg) {

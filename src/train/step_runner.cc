@@ -17,6 +17,7 @@ StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay,
     : net_(net),
       exchange_(exchange),
       may_record_(replay && net.options().device->asynchronous()),
+      warm_runs_(HasUserLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
       halt_(Full({1}, 0, net.options().device)),
       halt_reader_(*net.options().device, halt_.bytes(),
@@ -50,7 +51,7 @@ void StepRunner::Run(BatchPosition position, Performance& performance, const Pas
 }
 
 void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void()>& work) {
-  if (may_record_ && variant.warm && !variant.recorded) {
+  if (may_record_ && variant.runs >= warm_runs_ && !variant.recorded) {
     variant.recorded = Record(work);
     // NCCL needs all the workers to replay, or none.
     std::array<float, 1> failures = {variant.recorded ? 0.0F : 1.0F};
@@ -62,7 +63,7 @@ void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void(
       exchange_.BeginStep(step);
     }
   }
-  variant.warm = true;
+  variant.runs = std::min(variant.runs + 1, warm_runs_);
   replaying_ = variant.recorded != nullptr;
   if (replaying_) {
     variant.recorded->Replay();

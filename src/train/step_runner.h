@@ -36,7 +36,7 @@ class StepRunner {
  private:
   /// The work of a batch that is, or is not, the first and the last of its step.
   struct Variant {
-    bool warm = false;
+    int runs = 0;
     std::unique_ptr<ops::RecordedWork> recorded;
   };
 
@@ -48,6 +48,7 @@ class StepRunner {
   NeuralNet& net_;
   ParamExchange& exchange_;
   bool may_record_;
+  const int warm_runs_;  // Users' layers take a few to find all their temporaries.
   bool replaying_ = false;
   const NoticeCallback on_notice_;
   const Tensor halt_;  // Float [1]: 0 until a loss is not finite.

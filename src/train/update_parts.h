@@ -24,6 +24,8 @@ class UpdateParts {
   /// For those who update in its place: the trainable parameters, and the rule's flat buffers.
   virtual std::span<const ops::UpdateSegment> segments() const = 0;
   virtual std::span<const Tensor> slots() const = 0;
+  /// Whether they may cut the parameters into slices.
+  virtual bool elementwise() const = 0;
 };
 
 }  // namespace singa

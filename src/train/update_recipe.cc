@@ -1,8 +1,11 @@
 #include "train/update_recipe.h"
 
 #include <cmath>
+#include <set>
 
 #include "core/check.h"
+#include "net/user_types.h"
+#include "train/user_update.h"
 
 namespace singa {
 namespace {
@@ -13,7 +16,7 @@ const AdamProto& BetasOf(const UpdaterProto& proto) {
 
 struct NamedRule {
   ops::UpdateRule rule;
-  std::array<const char*, 2> slots;
+  std::vector<std::string> slots;
 };
 
 NamedRule RuleOf(const UpdaterProto& proto) {
@@ -43,11 +46,22 @@ NamedRule RuleOf(const UpdaterProto& proto) {
 }  // namespace
 
 UpdateRecipe::UpdateRecipe(UpdaterProto proto, const StepRange& steps)
-    : proto_(std::move(proto)), steps_(steps), schedule_(WithinField("learning_rate", "", [&] {
-        return Schedule(proto_.learning_rate(), steps.warmup, steps.end);
-      })) {}
+    : proto_(std::move(proto)),
+      steps_(steps),
+      schedule_(WithinField("learning_rate", "",
+                            [&] { return LearningRate(proto_.learning_rate(), steps); })),
+      slot_names_(RuleOf(proto_).slots) {
+  if (proto_.type() != kUserUpdater) return;
+  const auto own = Create<UpdateRule>(proto_.user_type(), proto_.user_conf());
+  slot_names_ = own->state_names();
+  elementwise_ = own->elementwise();
+  RequireField(std::set(slot_names_.begin(), slot_names_.end()).size() == slot_names_.size(),
+               "user_type", "the state_names of {} must differ", proto_.user_type());
+}
 
-ops::UpdateSpec UpdateRecipe::SpecFor(std::vector<ops::UpdateSegment> segments) const {
+std::unique_ptr<ops::UpdatePlan> UpdateRecipe::Plan(const std::shared_ptr<Device>& device,
+                                                    std::vector<ops::UpdateSegment> segments,
+                                                    std::vector<const Param*> params) const {
   ops::UpdateSpec spec{
       .rule = RuleOf(proto_).rule,
       .limits = {.clip_norm = proto_.clip_norm(), .decoupled_decay = proto_.type() == kAdamW},
@@ -56,10 +70,10 @@ ops::UpdateSpec UpdateRecipe::SpecFor(std::vector<ops::UpdateSegment> segments) 
     spec.limits.clamp_low = proto_.clip_low();
     spec.limits.clamp_high = proto_.clip_high();
   }
-  return spec;
+  if (proto_.type() != kUserUpdater) return ops::UpdatePlan::Make(*device, spec);
+  return PlanUserUpdate(Create<UpdateRule>(proto_.user_type(), proto_.user_conf()), device,
+                        std::move(spec), std::move(params));
 }
-
-std::array<const char*, 2> UpdateRecipe::slot_names() const { return RuleOf(proto_).slots; }
 
 ops::UpdateClock UpdateRecipe::ClockAt(int64_t step, int64_t earlier) const {
   const AdamProto& betas = BetasOf(proto_);
@@ -67,7 +81,8 @@ ops::UpdateClock UpdateRecipe::ClockAt(int64_t step, int64_t earlier) const {
   return {
       .rate = static_cast<float>(schedule_.At(step)),
       .first_correction = static_cast<float>(1 / (1 - std::pow(betas.beta1(), updates))),
-      .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates)))};
+      .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(betas.beta2(), updates))),
+      .count = static_cast<int64_t>(updates)};
 }
 
 }  // namespace singa

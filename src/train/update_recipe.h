@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
+#include <string>
+#include <vector>
 
 #include "ops/update.h"
 #include "singa/train/updater.h"
-#include "train/schedule.h"
+#include "train/learning_rate.h"
 
 namespace singa {
 
@@ -18,16 +19,23 @@ class UpdateRecipe {
   const StepRange& steps() const { return steps_; }
   double learning_rate(int64_t step) const { return schedule_.At(step); }
 
-  ops::UpdateSpec SpecFor(std::vector<ops::UpdateSegment> segments) const;
+  /// Whether the rule can work on slices of parameters.
+  bool elementwise() const { return elementwise_; }
+  /// `params` are those of the segments, or empty if these are slices.
+  std::unique_ptr<ops::UpdatePlan> Plan(const std::shared_ptr<Device>& device,
+                                        std::vector<ops::UpdateSegment> segments,
+                                        std::vector<const Param*> params = {}) const;
   /// What the rule's slots hold. Rules can take over each other's state where the names agree.
-  std::array<const char*, 2> slot_names() const;
+  const std::vector<std::string>& slot_names() const { return slot_names_; }
   /// For an update at the rate of `step`, to values that have had `earlier` ones.
   ops::UpdateClock ClockAt(int64_t step, int64_t earlier) const;
 
  private:
   UpdaterProto proto_;
   StepRange steps_;
-  Schedule schedule_;
+  LearningRate schedule_;
+  std::vector<std::string> slot_names_;
+  bool elementwise_ = true;
 };
 
 }  // namespace singa

@@ -22,15 +22,16 @@ struct Updater::State final : UpdateParts {
         clock(Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8)),
         squared_norm(Full({1}, 0, options.device)),
         zero(Full({1}, 0, options.device)) {
+    std::vector<const Param*> trained;
     for (const Param* param : params->params()) {
       if (!param->trainable()) continue;
+      trained.push_back(param);
       const int64_t begin = params->OffsetOf(*param);
       param_segments.push_back({begin, begin + param->shape().elements(), param->lr_scale(),
                                 proto.weight_decay() * param->wd_scale()});
     }
-    const ops::UpdateSpec spec = recipe.SpecFor(param_segments);
-    plan = ops::UpdatePlan::Make(*options.device, spec);
-    for (int i = 0; i < spec.slots(); ++i) {
+    plan = recipe.Plan(options.device, param_segments, trained);
+    for (size_t i = 0; i < recipe.slot_names().size(); ++i) {
       flat_slots.push_back(Full(params->trainable_values().shape(), 0, options.device));
     }
   }
@@ -53,6 +54,7 @@ struct Updater::State final : UpdateParts {
   void Reschedule(const StepRange& steps) override { recipe = {recipe.proto(), steps}; }
   std::span<const ops::UpdateSegment> segments() const override { return param_segments; }
   std::span<const Tensor> slots() const override { return flat_slots; }
+  bool elementwise() const override { return recipe.elementwise(); }
 };
 
 Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps) {
@@ -73,7 +75,7 @@ UpdateParts& Updater::parts() { return *state_; }
 double Updater::learning_rate(int64_t step) const { return state_->recipe.learning_rate(step); }
 
 std::map<std::string, Tensor> Updater::state() const {
-  const std::array<const char*, 2> names = state_->recipe.slot_names();
+  const std::vector<std::string>& names = state_->recipe.slot_names();
   std::map<std::string, Tensor> views;
   for (const Param* param : state_->params->params()) {
     for (size_t i = 0; param->trainable() && i < state_->flat_slots.size(); ++i) {

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "backend/gpu_test.h"
+#include "singa/net/registry.h"
 #include "singa/ops/ops.h"
+#include "support/scripted_layer.h"
 
 namespace singa::test {
 namespace {
@@ -32,6 +34,7 @@ struct Notices final : WorkerObserver {
 template <int Misdeed>
 class PromisingLayer final : public Layer {
  public:
+  static constexpr LayerTraits kTraits = {.replayable = true};
   void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
     DeclareOutput(input_shape());
   }
@@ -39,17 +42,16 @@ class PromisingLayer final : public Layer {
     if (Misdeed == 1) input().ToVector();
     if (Misdeed == 2) device()->Synchronize();
     if (Misdeed == 3) output().Assign(std::vector<float>(output().size()));
+    if (Misdeed == 4) Tensor::Empty({1}, device());
     if (Misdeed == 5) *output().data() = 0;
-    Store(Misdeed == 4 ? Clone(input()) : input(), {output()});
+    Store(input(), {output()});
   }
   void ComputeGradient(Sources /*srclayers*/) override { Store(output_grad(), input_grad()); }
 };
 
 template <int... Misdeeds>
 void RegisterPromisingLayers() {
-  (RegisterLayer(fmt::format("Promising{}", Misdeeds), {.replayable = true},
-                 [] { return std::make_unique<PromisingLayer<Misdeeds>>(); }),
-   ...);
+  (Register<PromisingLayer<Misdeeds>>(fmt::format("Promising{}", Misdeeds)), ...);
 }
 
 std::string NetWith(const std::string& user_type) {
@@ -105,8 +107,8 @@ TEST_P(ReplayTest, AUsersLayerIsReplayedOnlyIfItSaysSo) {
 
 TEST_P(ReplayTest, WhatCannotBeRecordedRunsEagerlyWithANotice) {
   int misdeed = 0;
-  for (const char* what :
-       {"a copy to the host", "a wait", "a copy from the host", "making a tensor"}) {
+  for (const char* what : {"a copy to the host", "a wait", "a copy from the host",
+                           "making a tensor", "a copy to the host"}) {
     const Names notices =
         TrainBothWays(device(), NetWith(fmt::format("Promising{}", ++misdeed)), 1, false);
     ASSERT_EQ(notices.size(), 1U) << what;
@@ -114,9 +116,21 @@ TEST_P(ReplayTest, WhatCannotBeRecordedRunsEagerlyWithANotice) {
   }
 }
 
-TEST_P(ReplayTest, ALayerThatTouchesTheGpusMemoryIsNamed) {
-  EXPECT_TRUE(Refuses<Error>([&] { Trainer("", NetWith("Promising5"), device()).Step(); },
-                             "layer \"mine\": the host cannot touch a tensor on cuda:0"));
+TEST_P(ReplayTest, TemporariesAndADerivedGradientAreReplayed) {
+  const std::string layer = ScriptedLayer::Describe(
+      {.forward =
+           [](ScriptedLayer& self) {
+             self.kept =
+                 Softmax(self.input() * Sigmoid(self.input()));  // So two passes' results overlap.
+             Store(self.kept - Max(self.input(), 1), {self.output()});
+           },
+       .traits = {.replayable = true}});
+  const std::string net =
+      RandomInput(4, {5}) +
+      "layer { type: kInnerProduct innerproduct_conf { num_output: 3 } } layer {" + layer +
+      "} layer { type: kSoftmaxLoss }";
+  for (const int accumulate : {1, 2})
+    EXPECT_EQ(TrainBothWays(device(), net, accumulate, true), Names{});
 }
 
 TEST_P(SimulatedReplayTest, ALibraryThatSpoilsRecordingsCostsOnlySpeed) {

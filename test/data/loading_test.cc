@@ -85,7 +85,7 @@ TEST_F(Catalog, BadRecordsNameTheirRow) {
 class Counting final : public data::Dataset {
  public:
   explicit Counting(int64_t size, int64_t broken = -1) : broken_(broken) {
-    info_ = {"counting", size, {1}, DType::kFloat32, {Floats(size)}};
+    info_ = {"counting", size, {1}, DType::kFloat32, false, {Floats(size)}};
     std::iota(info_.labels.values.begin(), info_.labels.values.end(), 0.0F);
   }
 

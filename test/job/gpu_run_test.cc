@@ -158,8 +158,9 @@ TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
       {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}}};
   for (const auto& example : fs::directory_iterator(SINGA_SOURCE_DIR "/examples")) {
     SCOPED_TRACE(example.path());
-    if (!fs::exists(example.path() / "job.conf")) continue;
-    ExpectPlans(example.path() / "job.conf", data.at(example.path().filename()));
+    const fs::path job = example.path() / "job.conf";
+    if (ReadFile(job).find("kConvolution") == std::string::npos) continue;
+    ExpectPlans(job, data.at(example.path().filename()));
   }
 }
 

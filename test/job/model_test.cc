@@ -43,7 +43,9 @@ TEST_F(SavedModel, PredictsWithItsDataAndMeanFileDeleted) {
 }
 
 TEST_F(SavedModel, ReadsEitherFormatWhicheverItWasTrainedOn) {
-  const std::string expected = Train().test.value_or(Report{}).ToJson();
+  const double trained = MetricOf(Train().test, "loss");
+  const std::string expected = Load().Test().ToJson();
+  EXPECT_NEAR(MetricOf(Load().Test(), "loss"), trained, 1e-7);  // Folding batch norm rounds.
   const Images images("test", 30);
   WriteFile("test.kv", images.ToKv());
   WriteFile("db/shard.dat", images.ToKv());

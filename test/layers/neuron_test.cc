@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "layers/layer_check.h"
+#include "singa/net/registry.h"
 #include "singa/ops/ops.h"
 
 namespace singa::test {
@@ -95,10 +96,9 @@ class WrongLayer final : public Layer {
     Store(Multiply(output_grad(), Full({}, 1.02F, device())), input_grad());
   }
 };
+SINGA_REGISTER_AS(WrongLayer, "Wrong");
 
 TEST_P(NeuronTest, TheCheckerCatchesAWrongGradient) {
-  [[maybe_unused]] static const bool registered =
-      (RegisterLayer("Wrong", {}, [] { return std::make_unique<WrongLayer>(); }), true);
   const auto net =
       Build(Source("x", {2, 3}) + "layer { user_type: 'Wrong' } layer { user_type: 'Dot' }");
   const testing::AssertionResult result = MatchesFiniteDifferences(*net);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layers/layer_check.h"
+#include "singa/net/registry.h"
 
 namespace singa::test {
 namespace {
@@ -157,10 +158,9 @@ class ForwardOnlyLayer final : public Layer {
     Assign(output(), Read(input()));
   }
 };
+SINGA_REGISTER_AS(ForwardOnlyLayer, "ForwardOnly");
 
 TEST_P(GraphTest, GradientsThatNobodyNeedsAreSkipped) {
-  [[maybe_unused]] static const bool registered =
-      (RegisterLayer("ForwardOnly", {}, [] { return std::make_unique<ForwardOnlyLayer>(); }), true);
   const auto build = [&](bool frozen) {
     return Build(RandomInput(2, {3}) + fmt::format("layer {{ frozen: {} ", frozen) + R"(
           type: kInnerProduct innerproduct_conf { num_output: 3 } }
@@ -173,7 +173,8 @@ TEST_P(GraphTest, GradientsThatNobodyNeedsAreSkipped) {
   EXPECT_TRUE(MatchesFiniteDifferences(*net));
   EXPECT_FALSE(net->layer("early").grad().defined());
   EXPECT_TRUE(net->layer("fc").grad().defined());
-  EXPECT_TRUE(Refuses<Error>([&] { Propagate(*build(false)); }, "layer \"early\": training needs"));
+  EXPECT_TRUE(
+      Refuses<Error>([&] { Propagate(*build(false)); }, "layer \"early\": ForwardOnly has no"));
 }
 
 TEST_P(GraphTest, ASharedGradientIsFinishedByItsFirstLayer) {

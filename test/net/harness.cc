@@ -13,6 +13,7 @@
 #include "io/prototxt.h"
 #include "io/safetensors.h"
 #include "singa/job.pb.h"
+#include "singa/net/registry.h"
 #include "singa/ops/ops.h"
 #include "support/files.h"
 
@@ -101,7 +102,9 @@ class SquareLayer final : public Layer {
 
 template <typename Class>
 void Register(const std::string& type, const LayerTraits& traits) {
-  RegisterLayer(type, traits, [] { return std::make_unique<Class>(); });
+  UserType described = UserType::Of<Class>(type);
+  described.traits = traits;
+  singa::Register(described);
 }
 
 std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, NetOptions options) {

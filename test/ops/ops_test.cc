@@ -8,6 +8,7 @@
 #include "net/harness.h"
 #include "ops/dispatch.h"
 #include "ops/math.h"
+#include "ops/temporaries.h"
 
 namespace singa::test {
 namespace {
@@ -125,7 +126,7 @@ TEST_P(OpsTest, MisfitsGiveBothShapes) {
   EXPECT_TRUE(Refuses([&] { Add(a, a.Transpose()); }, "[2, 3] and [3, 2]"));
   EXPECT_TRUE(Refuses([&] { MatMul(a, a); }, "[2, 3] by [2, 3]"));
   EXPECT_TRUE(Refuses([&] { Sum(a, 2); }, "axis 2 of [2, 3]"));
-  EXPECT_TRUE(Refuses([&] { Softmax(a.Reshape({6})); }, "not [6]"));
+  EXPECT_TRUE(Refuses([&] { Softmax(a, -3); }, "axis -3 of [2, 3]"));
   EXPECT_TRUE(Refuses([&] { Add(a, Full({}, 1, Device::Open(GetParam()))); }, "one device"));
   EXPECT_TRUE(Refuses([&] { Relu(Tensor::Empty({1}, device(), DType::kUInt8)); }, "uint8"));
   EXPECT_TRUE(Refuses([] { Relu(Tensor()); }, "undefined"));
@@ -141,38 +142,15 @@ TEST_P(OpsTest, StoringAColumnInARowIsRefusedAndLeavesTheRow) {
   EXPECT_EQ(Read(row), Values(3, 7));
 }
 
-TEST_P(OpsTest, ARecordingCanBeReplayedOnNewValues) {
-  const Tensor x = ToTensor({{2, 2}, {1, 2, 3, 4}});
-  const auto compute = [&] {
-    return Sum(Multiply(Softmax(MatMul(Tanh(x), x.Transpose())), Add(x, Full({2}, 1, device()))),
-               1);
-  };
-  std::vector<ops::Call> calls;
-  Tensor result;
-  {
-    const ops::Recording recording;
-    result = compute();
-    calls = recording.calls();
-  }
-  EXPECT_EQ(calls.size(), 7U);
-  Assign(x, {0.5, -1, 0, 2});
-  const Values expected = Read(compute());
-  ASSERT_NE(Read(result), expected);
-  for (const ops::Call& call : calls) ops::Dispatch(call);
-  EXPECT_EQ(Read(result), expected);
-}
-
-TEST_P(OpsTest, OnlyTheInnermostRecordingOfAThreadCollects) {
-  const ops::Recording outer;
-  const Tensor x = Full({1}, 1, device());
-  {
-    const ops::Recording inner;
-    Relu(x);
-    EXPECT_EQ(inner.calls().size(), 1U);
-  }
-  std::thread([&] { Relu(x); }).join();
-  Relu(x);
-  EXPECT_EQ(outer.calls().size(), 2U);
+TEST_P(OpsTest, ATemporaryIsLentAgainOnlyOnceNoViewOfItIsLeft) {
+  ops::Temporaries temporaries(device());
+  const ops::DispatchScope scope(&temporaries, nullptr);
+  const Tensor row = Full({2, 3}, 1, device()).Slice(0, 1, 2);
+  const void* const second = Full({2, 3}, 2, device()).address();
+  EXPECT_EQ(Full({2, 3}, 3, device()).address(), second);
+  EXPECT_EQ(Read(row), Values(3, 1));
+  std::thread([&] { Full({1000}, 0, device()); }).join();
+  EXPECT_EQ(temporaries.bytes(), 2 * DeviceMemPool::kAlignment);
 }
 
 }  // namespace

@@ -23,10 +23,15 @@ class Devices final : public testing::Environment {
   void SetUp() override {
     SetVariable("SINGA_DEVICE", "cpu");
     if (DeviceRegistry().Contains("simulated")) return;
-    DeviceRegistry().Add("simulated", {[](const DeviceOptions& options) {
-                           const int index = options.name.back() - '0';
-                           return LoadCudaModule(ModulePath("simulated_cuda")).open(index, options);
-                         }});
+    DeviceRegistry().Add(
+        "simulated",
+        {[](const DeviceOptions& options) {
+           const int index = options.name.back() - '0';
+           return LoadCudaModule(ModulePath("simulated_cuda")).open(index, options);
+         },
+         [](const std::string& name) {
+           return LoadCudaModule(ModulePath("simulated_cuda")).memory(name.back() - '0');
+         }});
   }
 };
 

@@ -4,7 +4,7 @@
 
 #include "io/prototxt.h"
 #include "net/harness.h"
-#include "train/schedule.h"
+#include "train/learning_rate.h"
 
 namespace singa::test {
 namespace {
@@ -103,10 +103,10 @@ TEST_P(UpdaterTest, EachParameterHasItsScalesAndAllShareOneNorm) {
   EXPECT_EQ(ParamOf(trainer.net(), "a.value").version(), 1);
 }
 
-Schedule MakeSchedule(const std::string& text, int64_t warmup = 0) {
+LearningRate MakeSchedule(const std::string& text, int64_t warmup = 0) {
   LRGenProto proto;
   io::ParsePrototxt("base_lr: 0.5 " + text, "schedule", proto);
-  return {proto, warmup, 40};
+  return {proto, {.end = 40, .warmup = warmup}};
 }
 
 TEST(ScheduleTest, EveryScheduleFollowsItsFormula) {
@@ -127,7 +127,7 @@ TEST(ScheduleTest, EveryScheduleFollowsItsFormula) {
       {"type: kCosine cosine_conf { final_lr: 0.25 steps: 20 }",
        [](double s) { return s > 20 ? 0.25 : 0.375 + std::cos(std::numbers::pi * s / 20) / 8; }}};
   for (const auto& [text, formula] : formulas) {
-    const Schedule schedule = MakeSchedule(text);
+    const LearningRate schedule = MakeSchedule(text);
     for (int step = 40; step >= 0; --step) {  // Backwards, since a schedule has no state.
       EXPECT_NEAR(schedule.At(step), formula(step), 1e-12) << text << " at " << step;
     }
@@ -135,7 +135,7 @@ TEST(ScheduleTest, EveryScheduleFollowsItsFormula) {
 }
 
 TEST(ScheduleTest, WarmUpRisesLinearlyAndTheCosineStartsAfterIt) {
-  const Schedule schedule = MakeSchedule("type: kCosine", 4);
+  const LearningRate schedule = MakeSchedule("type: kCosine", 4);
   const std::map<int64_t, double> rates = {{0, 0.125}, {1, 0.25},  {3, 0.5},
                                            {4, 0.5},   {22, 0.25}, {40, 0}};
   for (const auto& [step, rate] : rates) EXPECT_NEAR(schedule.At(step), rate, 1e-12) << step;

@@ -14,8 +14,10 @@
 
 #include "net/harness.h"
 #include "ops/plan.h"
+#include "singa/ops/ops.h"
 #include "singa/record.pb.h"
 #include "support/files.h"
+#include "support/scripted_layer.h"
 
 namespace {
 
@@ -109,7 +111,7 @@ class WarmStepTest : public DeviceTest {
     Trainer trainer(R"(train_steps: 100 warmup_steps: 5 updater {
         type: kAdamW accumulate: 2 clip_norm: 1 learning_rate { type: kCosine } })",
                     layers, device());
-    trainer.Train(2);  // A GPU records the second.
+    trainer.Train(4);  // By then a GPU has recorded, and a user's layer has its temporaries.
     const Costs before{ops::Plan::made(), pool->stats().requests, our_allocations};
     counting = true;
     for (int step = 0; step < steps; ++step) trainer.Step();
@@ -156,14 +158,23 @@ TEST_P(WarmStepTest, CostsNothingOnShuffledRecords) {
   }
 }
 
+TEST_P(WarmStepTest, CostsNothingWithAUsersLayerAndItsDerivedGradient) {
+  const std::string layer = ScriptedLayer::Describe({[](ScriptedLayer& self) {
+    Store(self.input() / Sqrt(Mean(Pow(self.input(), 2), 1) + 1e-6), {self.output()});
+  }});
+  ExpectFree(RandomInput(4, {2, 8, 8}) + "layer { type: kBatchNorm } layer {" + layer + "}");
+}
+
 TEST_P(WarmStepTest, TheCountersCatchALayerThatAllocates) {
-  const Costs costs = Measure(RandomInput(4, {5}) + R"(
-      layer { type: kInnerProduct innerproduct_conf { num_output: 3 } }
-      layer { user_type: "Square" } layer { type: kSoftmaxLoss })",
+  const std::string layer = ScriptedLayer::Describe({[](ScriptedLayer& self) {
+    Tensor::Empty({1}, self.device());
+    Store(self.input(), {self.output()});
+  }});
+  const Costs costs = Measure(RandomInput(4, {5}) + "layer { type: kBatchNorm } layer {" + layer +
+                                  "} layer { type: kSoftmaxLoss }",
                               1);
-  // Square makes three temporaries for each of the two batches.
-  EXPECT_EQ(costs.pool_requests, 6U);
-  EXPECT_GE(costs.heap_allocations, 6U);
+  EXPECT_EQ(costs.pool_requests, 2U);  // One for each batch.
+  EXPECT_GE(costs.heap_allocations, 2U);
 }
 
 TEST_P(WarmStepTest, TheCountersCatchAPlanAndAnotherThreadsAllocation) {

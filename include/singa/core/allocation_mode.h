@@ -27,10 +27,11 @@ struct GpuSurvey {
   std::vector<std::string> software;
 };
 
-/// Looks for this machine's GPUs, without starting work on any.
+/// Looks for this machine's GPUs, without starting work on any. Any thread may call, and what is
+/// missing is reported, not thrown.
 SINGA_API GpuSurvey SurveyGpus();
 
-/// Where a job runs.
+/// Where a job runs. A plain value that never changes, so threads may share one.
 class SINGA_API AllocationMode {
  public:
   enum class Kind : uint8_t { kCPU, kSingleGPU, kMultiGPU, kCluster };

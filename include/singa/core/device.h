@@ -70,6 +70,8 @@ class SINGA_API Device {
   virtual Precision precision() const { return Precision::kFloat32; }
   /// Whether operations are only queued when they return, and run later in that order.
   virtual bool asynchronous() const { return false; }
+  /// How many of the CPU's threads work on one operation.
+  virtual int threads() const { return 1; }
   DeviceMemPool& pool() const { return *pool_; }
 
   /// Copies from the host, after the work queued so far. `host` is free for reuse on return.
@@ -96,5 +98,9 @@ class SINGA_API Device {
 
   std::shared_ptr<DeviceMemPool> pool_;
 };
+
+/// A pool that passes each request to the allocator of "cpu" or "cuda:N", for one of your own to
+/// build on. Throws InputError if there is no such device.
+SINGA_API std::shared_ptr<DeviceMemPool> PlainMemoryOf(const std::string& device);
 
 }  // namespace singa

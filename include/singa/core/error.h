@@ -8,7 +8,8 @@
 
 namespace singa {
 
-/// What libsinga throws. It never aborts or exits. The message is fit to show to a user.
+/// What libsinga throws. It never aborts or exits. The message is fit to show to a user. A failure
+/// on one of singa's own threads is thrown on the caller's.
 class SINGA_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

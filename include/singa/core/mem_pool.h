@@ -8,17 +8,21 @@
 #include <unordered_map>
 #include <utility>
 
+#include "singa/core/configurable.h"
 #include "singa/core/export.h"
 
 namespace singa {
 
 /// Where a device gets all its memory. Any thread may call a pool, so it must lock for itself.
-class SINGA_API DeviceMemPool {
+///
+/// Give one of your own to DeviceOptions::pool, or register the class and name it in a job's
+/// `memory_pool`. Each device then gets an instance, whose constructor may take the
+/// std::shared_ptr<DeviceMemPool> that PlainMemoryOf gives for that device.
+class SINGA_API DeviceMemPool : public Configurable {
  public:
+  static constexpr Extension kExtends = Extension::kMemoryPool;
   /// Every block starts at a multiple of this many bytes.
   static constexpr size_t kAlignment = 256;
-
-  virtual ~DeviceMemPool() = default;
 
   /// Stores the address of `size` uninitialised bytes in `*ptr`, or throws OutOfMemoryError.
   virtual void Malloc(void** ptr, size_t size) = 0;

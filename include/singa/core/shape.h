@@ -12,7 +12,8 @@
 namespace singa {
 
 /// The size of each axis of a tensor. Images are [batch, channels, height, width], however they
-/// lie in memory. A plain value that never allocates.
+/// lie in memory. A plain value that never allocates, and that threads may share while none changes
+/// it.
 class SINGA_API Shape {
  public:
   static constexpr size_t kMaxRank = 6;

@@ -83,11 +83,12 @@ class SINGA_API Tensor {
     RequireType(DTypeOf<std::remove_const_t<T>>());
     return static_cast<T*>(address());
   }
-  /// The same, for the host to read and write. Throws Error for a tensor on a GPU.
+  /// The same, for the host to read and write. For a tensor on a GPU it throws Error, except within
+  /// a call of a layer of your own, which gets a copy that singa keeps in step.
   template <typename T = float>
   T* data() const {
-    RequireHost();
-    return device_data<T>();
+    RequireType(DTypeOf<std::remove_const_t<T>>());
+    return static_cast<T*>(HostAddress());
   }
 
   /// A view with another shape. This tensor must be row-major and have as many elements.
@@ -112,10 +113,11 @@ class SINGA_API Tensor {
   void Download(std::span<std::byte> host) const;
 
  private:
+  friend struct TensorAccess;
   class Storage;
 
   void RequireType(DType dtype) const;
-  void RequireHost() const;
+  void* HostAddress() const;
   Tensor View(const Shape& shape, const Strides& strides, size_t byte_offset) const;
 
   std::shared_ptr<Storage> storage_;

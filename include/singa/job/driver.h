@@ -65,7 +65,8 @@ struct RunResult {
   bool leader = true;
 };
 
-/// Runs a job.
+/// Runs a job, of which it keeps a copy. Threads may run jobs at once, each into its own folder.
+/// What a callback throws ends the run, and reaches the caller.
 class SINGA_API Driver {
  public:
   explicit Driver(Job job, DeviceOptions device = {}, ClusterOptions cluster = {})

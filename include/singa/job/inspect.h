@@ -1,7 +1,8 @@
 #pragma once
 
-// Looking at a job without running it. Neither function writes a file, and both throw InputError
-// for whatever would keep the job from starting.
+// Looking at a job without training it. Neither function writes a file or keeps anything of its
+// arguments, any thread may call, and both throw InputError for whatever would keep the job from
+// starting.
 
 #include <chrono>
 #include <cstdint>
@@ -24,6 +25,7 @@ struct LayerSummary {
 
 struct JobSummary {
   std::string device;
+  std::string device_name;  ///< For DeviceOptions.
   std::string
       cluster;  ///< As in RunStart. The other figures are for one worker with a whole batch.
   /// The training net as written, with its blocks unfolded.
@@ -39,7 +41,8 @@ struct JobSummary {
   std::vector<std::string> notices;
 };
 
-/// Builds every net of the job, and checks all its data and its first weights.
+/// Builds every net of the job, and checks all its data and its first weights. With layers of a
+/// user's, it also runs both passes once.
 SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
 

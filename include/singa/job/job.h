@@ -4,17 +4,20 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "singa/core/error.h"
 #include "singa/core/export.h"
+#include "singa/data/data_source.h"
 
 namespace singa {
 
 class JobProto;
 
 /// A job that has been read, overridden, brought to today's spelling and checked field by field.
-/// It never changes, and copies are cheap.
+/// It never changes, copies are cheap, and threads may share one. Reading it loads the plug-ins
+/// that it names, and so runs their code. Register your own classes before.
 class SINGA_API Job {
  public:
   /// What a job was made from.
@@ -23,6 +26,12 @@ class SINGA_API Job {
     std::vector<std::string> overrides;
     std::string source;          ///< What messages call the text.
     std::filesystem::path file;  ///< Empty if there is none.
+    bool in_model = false;       ///< Then it loads no plug-in.
+  };
+
+  struct Feed {
+    int layer;  ///< Its index in the net.
+    std::shared_ptr<DataSource> data;
   };
 
   explicit Job(Origin origin);
@@ -35,7 +44,12 @@ class SINGA_API Job {
   static Job FromString(const std::string& text, std::span<const std::string> overrides = {},
                         const std::string& source = "job");
 
+  /// The same job, in which an input layer of any type reads `data`. Of inputs with one name, pick
+  /// one as in "data@train", "data@val" or "data@test". Throws InputError if there is not just one.
+  [[nodiscard]] Job WithData(const std::string& input, std::shared_ptr<DataSource> data) const;
+
   const Origin& origin() const;
+  std::span<const Feed> feeds() const { return feeds_; }
   /// Include "singa/job.pb.h" to look inside.
   const JobProto& proto() const;
   /// A job file that says the same.
@@ -52,7 +66,8 @@ class SINGA_API Job {
     try {
       return std::forward<Work>(work)();
     } catch (const FieldError& error) {
-      throw InputError(Locate(error.field()) + ": " + error.what());
+      const std::string place = Locate(error.field());
+      throw InputError(place + (place.empty() ? "" : ": ") + error.what());
     }
   }
 
@@ -60,6 +75,7 @@ class SINGA_API Job {
   struct State;
 
   std::shared_ptr<const State> state_;
+  std::vector<Feed> feeds_;
 };
 
 }  // namespace singa

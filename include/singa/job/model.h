@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -9,28 +11,42 @@
 
 #include "singa/core/device.h"
 #include "singa/core/export.h"
-#include "singa/core/shape.h"
+#include "singa/core/tensor.h"
+#include "singa/data/data_source.h"
 #include "singa/train/report.h"
 
 namespace singa {
 
 struct ModelOptions {
+  /// Its `threads` is the most that compute for the model at any moment, over all calls.
   DeviceOptions device = {};
   /// Changes to the job in the model, as for Job::FromFile.
   std::vector<std::string> overrides = {};
+  /// How many of those threads share one batch, while the others work on other batches and calls.
+  /// More answer a single sample sooner, and fewer get more done. OpenMP keeps that many, less one,
+  /// idle for each thread that has called.
+  int threads_per_batch = 1;
+  /// The most samples in one batch. 0 means the job's batchsize, and on the CPU at most 32.
+  int64_t batch_size = 0;
 };
 
-/// A trained net with its preprocessing. It needs nothing but its file. Threads may share one, and
-/// then take turns. A bad file or argument is an InputError.
+/// A trained net with its preprocessing. It needs nothing but its file, and holds one copy of the
+/// weights, with batch norm folded in, and the activations of the batches that have run at once.
+///
+/// Any number of threads may call it at once. A call's result does not depend on the others. A bad
+/// file or argument is an InputError, after which the model is as it was. Opening a model never
+/// loads code: one with layers of a user's names the plug-in that must be loaded first.
 class SINGA_API Model {
  public:
   /// `path` is a model, or a run folder or checkpoint that holds one.
   static Model Load(const std::filesystem::path& path, const ModelOptions& options = {});
+  /// The content of such a file, which it does not keep.
+  static Model FromBytes(std::span<const std::byte> bytes, const ModelOptions& options = {});
   Model(Model&&) noexcept;
   Model& operator=(Model&&) noexcept;
   ~Model();
 
-  /// Of one sample. Like the two Predict functions, it is for a net whose output needs one input.
+  /// Of one sample. Like the Predict functions, it is for a net whose output needs one input.
   Shape input_shape() const;
   /// The values per sample that Predict returns: the input of the weightiest loss.
   int64_t output_size() const;
@@ -40,14 +56,20 @@ class SINGA_API Model {
   /// `samples` are any number of samples, row-major and as a data file holds them: the model does
   /// its own standardising.
   std::vector<float> Predict(std::span<const float> samples) const;
+  /// The same for samples that are bytes, as pixels are.
+  std::vector<float> PredictBytes(std::span<const uint8_t> samples) const;
+  /// From floats [samples, ...] on any device, to [samples, output_size()] on the same.
+  Tensor PredictTensor(const Tensor& samples) const;
   /// Calls `on_row` with the result for each sample of an IDX file or kvfile, in order.
   void PredictFile(const std::filesystem::path& data,
                    const std::function<void(std::span<const float>)>& on_row) const;
 
   /// Evaluates every sample of `data` once, or without it, of the job's test data. `labels` is for
-  /// an IDX file whose labels are not named after it.
+  /// an IDX file whose labels are not named after it. It takes all the threads, and meanwhile a
+  /// second copy of the weights.
   Report Test(const std::filesystem::path& data = {},
               const std::filesystem::path& labels = {}) const;
+  Report TestOn(std::shared_ptr<DataSource> data) const;
 
  private:
   class State;

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -10,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "singa/core/configurable.h"
 #include "singa/core/export.h"
 #include "singa/core/tensor.h"
 #include "singa/net/param.h"
@@ -51,27 +51,55 @@ struct MemoryUse {
   size_t saved_bytes = 0;
 };
 
-/// One node of a NeuralNet. A subclass declares its outputs and parameters in Setup, and supplies
-/// the two passes. The net owns the layer and all its tensors, and calls it from one thread at a
-/// time. A tensor holds its value only during the calls that need it, unless NetOptions keeps it.
-class SINGA_API Layer {
+/// What a net must know of a type of layer before it makes one. A class says it by its `kTraits`.
+struct LayerTraits {
+  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+
+  enum class Labels : uint8_t {
+    kNone,
+    kByDefault,     ///< A missing second source is the labels of the one input that has any.
+    kSecondSource,  ///< Also, an input layer named as the second source stands for its labels.
+  };
+
+  LayerRole role = LayerRole::kNeuron;
+  size_t min_sources = 1;
+  size_t max_sources = 1;
+  Labels labels = Labels::kNone;
+  /// A promise that both passes only call tensor operations, and the same ones in every step. A GPU
+  /// can then record a step and replay it, without calling the layer again.
+  bool replayable = false;
+  /// For a loss or metric: its source holds class scores, which may be rounded to bfloat16.
+  /// Otherwise the layer that computes that source works in float32.
+  bool reads_scores = false;
+};
+
+/// One node of a NeuralNet. A subclass declares its outputs and parameters in Setup, and computes
+/// in ComputeFeature. The net owns the layer and all its tensors, and calls it from one thread at a
+/// time. Each net has an instance of its own, so those of a job's workers, or of a Model, run at
+/// once. A tensor holds its value only during the calls that need it, unless NetOptions keeps it.
+/// An InputError from any call reaches the user with the layer's name.
+class SINGA_API Layer : public Configurable {
  public:
+  static constexpr Extension kExtends = Extension::kLayer;
+  static constexpr LayerTraits kTraits = {};
+
   using Sources = std::span<Layer* const>;
 
   Layer();
   Layer(const Layer&) = delete;
   Layer& operator=(const Layer&) = delete;
-  virtual ~Layer();
+  ~Layer() override;
 
-  /// Checks the sources' shapes and declares outputs, parameters and metrics. No tensor exists yet.
-  /// An InputError or FieldError from here reaches the user with the layer's name and line.
-  virtual void Setup(const LayerProto& proto, Sources srclayers) = 0;
+  /// Checks the sources' shapes and declares outputs, parameters and metrics. Their tensors do not
+  /// exist yet. The default declares one output, in the shape of the first input.
+  virtual void Setup(const LayerProto& proto, Sources srclayers);
   /// Called once the graph is final and the parameters exist: the place to make plans.
   virtual MemoryUse Prepare() { return {}; }
   /// Writes the outputs.
   virtual void ComputeFeature(bool training, Sources srclayers) = 0;
   /// Adds to the gradients of the sources and parameters, given those of the outputs. It is not
-  /// called where nobody needs them. The default throws Error.
+  /// called where nobody needs them. The default derives them from the operations of
+  /// singa/ops/ops.h that ComputeFeature called on its own thread, and takes all else for constant.
   virtual void ComputeGradient(Sources srclayers);
 
   /// How this layer's 4-D inputs and outputs lie in memory. Nothing means as its sources do.
@@ -122,6 +150,9 @@ class SINGA_API Layer {
   Param* DeclareParam(const ParamSpec& spec);
   /// A mean to report. That of a loss is named "loss". Returns its index for tally().
   size_t DeclareMetric(const std::string& name);
+  /// Puts another layer before this one, described as in a job, such as "type: kPooling". It reads
+  /// these inputs of this layer, and its output becomes one more, whose index is returned.
+  size_t DeclareSubLayer(const std::string& description, const std::vector<size_t>& inputs = {0});
   const Shape& input_shape(size_t input = 0) const;
   const std::shared_ptr<Device>& device() const;
   /// What the net made of mixed_dtype().
@@ -139,38 +170,20 @@ class SINGA_API Layer {
   Sink input_grad(size_t index = 0) const;
   /// `param` is one of GetParams(), or null for an empty sink.
   Sink param_grad(const Param* param) const;
-  /// Float [2], which ComputeFeature sets to the batch's sum and what to divide it by.
+  /// Float [2], which ComputeFeature sets to the batch's sum and what to divide it by. A derived
+  /// gradient takes a loss's divisor to be the number of rows.
   const Tensor& tally(size_t metric) const;
+  /// Sets a metric from `values`, which has a row for each sample, whose sum is that sample's.
+  void SetMean(size_t metric, const Tensor& values) const;
+  /// The gradient of the objective by one sample's loss: loss_weight() over the samples of the
+  /// whole step. A loss's own ComputeGradient must use it to work with any number of workers.
+  float loss_scale() const;
   const Workspace& workspace() const;
 
  private:
+  friend class UserPasses;
+
   std::unique_ptr<Node> node_;
 };
-
-/// What a net must know of a type of layer before it makes one.
-struct LayerTraits {
-  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
-
-  enum class Labels : uint8_t {
-    kNone,
-    kByDefault,     ///< A missing second source is the labels of the one input that has any.
-    kSecondSource,  ///< Also, an input layer named as the second source stands for its labels.
-  };
-
-  LayerRole role = LayerRole::kNeuron;
-  size_t min_sources = 1;
-  size_t max_sources = 1;
-  Labels labels = Labels::kNone;
-  /// A promise that both passes only queue work on tensors that already exist, and the same work in
-  /// every step. A GPU can then record a step and replay it, without calling the layer again.
-  bool replayable = false;
-  /// For a loss or metric: its source holds class scores, which may be rounded to bfloat16.
-  /// Otherwise the layer that computes that source works in float32.
-  bool reads_scores = false;
-};
-
-/// Lets a job name a class of layer by `user_type`. Throws InputError if the name is taken.
-SINGA_API void RegisterLayer(const std::string& type, const LayerTraits& traits,
-                             std::function<std::unique_ptr<Layer>()> factory);
 
 }  // namespace singa

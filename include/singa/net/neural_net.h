@@ -61,6 +61,12 @@ struct NetOptions {
   /// can.
   std::vector<std::string> keep = {};
 
+  /// For a gradient check: plans one for the samples and for every output, whether or not it is
+  /// needed.
+  bool all_gradients = false;
+  /// Hears of a layer that is slow on this device.
+  NoticeCallback on_notice = {};
+
   /// Makes no plans and no activations, for a net that is only to be looked at.
   bool shapes_only = false;
 
@@ -93,11 +99,13 @@ struct MetricInfo {
 /// One instance of a graph of layers: for one phase and one batch size.
 ///
 /// It owns its layers, plans and activations, and borrows its parameters, so many nets can coexist.
-/// Once built, a step allocates nothing. One thread at a time may use a net.
+/// Once built, a step allocates nothing, except that the first few find the memory for the
+/// operations of users' layers. One thread at a time may use a net. A call that does not fit throws
+/// InputError.
 class SINGA_API NeuralNet {
  public:
-  /// `proto` is as Job leaves it. Throws FieldError, with a path within `proto`, or
-  /// OutOfMemoryError.
+  /// `proto` is as Job leaves it; NetBuilder needs none. Throws FieldError, with a path within
+  /// `proto`, or OutOfMemoryError.
   NeuralNet(const NetProto& proto, NetOptions options);
   NeuralNet(const NeuralNet&) = delete;
   NeuralNet& operator=(const NeuralNet&) = delete;
@@ -119,9 +127,15 @@ class SINGA_API NeuralNet {
   int64_t num_samples() const;
   /// The memory that activations, their gradients and workspaces share.
   size_t arena_bytes() const;
+  /// That which the operations of users' layers have needed so far.
+  size_t temporary_bytes() const;
 
   /// Makes a batch of the inputs' data the resident one, for any number of passes.
   void LoadBatch(const BatchPosition& position);
+  /// Instead, copies a whole batch, in row-major order, to the input of that name or else the
+  /// first. `step` keys the random numbers.
+  void Feed(int64_t step, std::span<const float> samples, std::span<const float> labels = {},
+            std::string_view input = {});
   void Forward(bool training);
   /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
   /// micro-batch.

@@ -28,7 +28,9 @@ struct ParamSpec {
 ///
 /// The value belongs to an owner, which all the nets of a job have in common. Each layer that uses
 /// it holds a Param of its own that refers to the owner and has the layer's shape. The tensors
-/// exist from the layer's Prepare on, and then never move.
+/// exist from the layer's Prepare on, and then never move. The layer owns its Param. No call throws
+/// or locks, and nets on other threads may read the value, so a layer writes only to a statistic,
+/// and only in training.
 class SINGA_API Param {
  public:
   explicit Param(ParamSpec spec) : spec_(std::move(spec)) {}

@@ -14,7 +14,8 @@ namespace singa {
 /// Collects a net's loss and metrics over any number of batches, each sample counting once.
 ///
 /// A GPU's figures arrive a few batches late, so that it never has to wait for the host. A call
-/// waits for those that are on their way, unless it says otherwise. For one thread.
+/// waits for those that are on their way, unless it says otherwise. For one thread. A GPU's fault
+/// is an Error from the call that waits.
 class SINGA_API Performance {
  public:
   /// All that has been collected, as a checkpoint stores it.

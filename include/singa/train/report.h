@@ -15,7 +15,8 @@ struct Metric {
   double value = 0;
 };
 
-/// The metrics of some training steps, or of one evaluation.
+/// The metrics of some training steps, or of one evaluation. A plain value, whose calls cannot
+/// fail, and which threads may share while none changes it.
 struct SINGA_API Report {
   int64_t step = 0;
   std::string phase;  ///< "train", "val" or "test".

@@ -7,23 +7,18 @@
 
 #include "singa/core/export.h"
 #include "singa/net/neural_net.h"
+#include "singa/train/update_rule.h"
 
 namespace singa {
 
 class UpdateParts;
 class UpdaterProto;
 
-/// The steps that a run covers, which the learning rate is laid over.
-struct StepRange {
-  int64_t first = 0;
-  int64_t end = 0;
-  int64_t warmup = 0;
-};
-
-/// Moves all the trainable parameters of a net against their gradients, in one pass.
+/// Moves all the trainable parameters of a net against their gradients, in one pass. It keeps
+/// the net's parameters alive, and is for one thread.
 class SINGA_API Updater {
  public:
-  /// Throws FieldError within `proto`.
+  /// Throws FieldError within `proto`. MakeUpdater needs none.
   Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps);
   Updater(const Updater&) = delete;
   Updater& operator=(const Updater&) = delete;

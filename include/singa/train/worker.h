@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "singa/core/configurable.h"
 #include "singa/core/export.h"
 #include "singa/net/neural_net.h"
 #include "singa/train/performance.h"
@@ -42,13 +43,17 @@ class SINGA_API WorkerObserver {
 };
 
 /// Runs a job's schedule of training, evaluation, reports and checkpoints. A subclass supplies the
-/// algorithm. For one thread.
-class SINGA_API Worker {
+/// algorithm. For one thread. It shares the ownership of its nets.
+///
+/// To use one of your own, register a class with this constructor, and name it in
+/// `train_one_batch { user_alg: ... }`.
+class SINGA_API Worker : public Configurable {
  public:
+  static constexpr Extension kExtends = Extension::kWorker;
   Worker(int group_id, int worker_id);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
-  virtual ~Worker();
+  ~Worker() override;
 
   /// Comes first. These three throw FieldError within `job`.
   void Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net);

@@ -28,6 +28,10 @@ class CpuBackend final : public Backend {
               const ops::MatMulEpilogue& epilogue) override;
   void SquaredNorm(const Tensor& x, const Tensor& result) override;
 
+  void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) override;
+  void Gather(const Tensor& x, const Tensor& indices, const Tensor& y) override;
+  void ScatterAdd(const Tensor& y, const Tensor& indices, const Tensor& x) override;
+
   void Softmax(const Tensor& x, const Tensor& y) override;
   void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) override;
   void CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,

@@ -17,9 +17,9 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    const int threads = backend_.team().threads();
-    return fmt::format("cpu ({} thread{})", threads, threads == 1 ? "" : "s");
+    return fmt::format("cpu ({} thread{})", threads(), threads() == 1 ? "" : "s");
   }
+  int threads() const override { return backend_.team().threads(); }
 
   void Upload(void* memory, const void* host, size_t bytes) override {
     if (bytes > 0) std::memcpy(memory, host, bytes);

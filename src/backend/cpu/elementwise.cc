@@ -19,6 +19,14 @@ void MapRun(Formula formula, bool add, Axis run, float* y, const float* a, const
 #pragma omp simd
       for (int64_t i = 0; i < run.size; ++i) Put(adds, y[i], formula(a[i], b[i]));
     });
+  } else if (std::is_constructible_v<ops::BinaryFormula, Formula> && run.y == 1 &&
+             run.a + run.b == 1 && !add) {
+    WithConstant(run.a == 1, [&, fixed = run.a == 1 ? *b : *a](auto first_moves) {
+#pragma omp simd
+      for (int64_t i = 0; i < run.size; ++i) {
+        y[i] = first_moves ? formula(a[i], fixed) : formula(fixed, b[i]);
+      }
+    });
   } else {
     for (int64_t i = 0; i < run.size; ++i) {
       Put(add, y[i * run.y], formula(a[i * run.a], b[i * run.b]));

@@ -72,9 +72,13 @@ class DrainingMemPool final : public DeviceMemPool {
 
 }  // namespace
 
+std::shared_ptr<DeviceMemPool> MakeRuntimePool(int index) {
+  return std::make_shared<RuntimeMemPool>(index);
+}
+
 std::shared_ptr<CachingMemPool> MakeQueuePool(std::shared_ptr<Queue> queue,
                                               std::shared_ptr<DeviceMemPool> supplier) {
-  if (!supplier) supplier = std::make_shared<RuntimeMemPool>(queue->index());
+  if (!supplier) supplier = MakeRuntimePool(queue->index());
   return std::make_shared<CachingMemPool>(
       CachingMemPool::kNoLimit,
       std::make_shared<DrainingMemPool>(std::move(queue), std::move(supplier)));

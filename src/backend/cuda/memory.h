@@ -7,6 +7,9 @@
 
 namespace singa::cuda {
 
+/// Passes each request to cudaMalloc.
+std::shared_ptr<DeviceMemPool> MakeRuntimePool(int index);
+
 /// The pool of a queue. A block may be freed while queued work still uses it. The cache hands it
 /// out again at once, which is safe because its next user comes later in the same queue, and lets
 /// it go to anybody else only after the queue has drained.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "backend/cuda/cuda_device.h"
+#include "backend/cuda/memory.h"
 #include "backend/cuda/runtime.h"
 #include "backend/modules/cuda_module.h"
 #include "core/check.h"
@@ -85,6 +86,7 @@ GpuSurvey Survey() {
 }  // namespace singa::cuda
 
 const singa::CudaModule* singa::SingaCudaModule() {
-  static constexpr CudaModule kModule{SINGA_MODULE_INTERFACE, cuda::Survey, cuda::OpenDevice};
+  static constexpr CudaModule kModule{SINGA_MODULE_INTERFACE, cuda::Survey, cuda::OpenDevice,
+                                      cuda::MakeRuntimePool};
   return &kModule;
 }

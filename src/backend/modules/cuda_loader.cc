@@ -18,6 +18,8 @@ bool ModuleIsChosen() { return !Environment(kModuleVariable).empty(); }
 
 std::string ModulePath() { return singa::ModulePath("libsinga_cuda.so", kModuleVariable); }
 
+int IndexOf(const std::string& name) { return std::stoi(name.substr(name.find(':') + 1)); }
+
 bool HasDriver() { return dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
 
 std::string DescribeNccl() {
@@ -66,8 +68,11 @@ GpuSurvey SurveyCudaDevices(SurveyDepth depth) {
 }
 
 std::shared_ptr<Device> OpenCudaDevice(const DeviceOptions& options) {
-  const int index = std::stoi(options.name.substr(options.name.find(':') + 1));
-  return LoadCudaModule(ModulePath()).open(index, options);
+  return LoadCudaModule(ModulePath()).open(IndexOf(options.name), options);
+}
+
+std::shared_ptr<DeviceMemPool> CudaMemory(const std::string& name) {
+  return LoadCudaModule(ModulePath()).memory(IndexOf(name));
 }
 
 }  // namespace singa

@@ -18,5 +18,6 @@ GpuSurvey SurveyCudaDevices(SurveyDepth depth);
 
 /// `options.name` is that of a usable GPU of the survey.
 std::shared_ptr<Device> OpenCudaDevice(const DeviceOptions& options);
+std::shared_ptr<DeviceMemPool> CudaMemory(const std::string& name);
 
 }  // namespace singa

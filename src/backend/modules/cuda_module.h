@@ -17,6 +17,7 @@ struct CudaModule {
   const char* interface;
   GpuSurvey (*survey)();
   std::shared_ptr<Device> (*open)(int index, const DeviceOptions& options);
+  std::shared_ptr<DeviceMemPool> (*memory)(int index);
 };
 
 /// The module's one entry point.

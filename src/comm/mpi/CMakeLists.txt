@@ -6,3 +6,4 @@ target_compile_definitions(singa_mpi PRIVATE SINGA_MPI_INTERFACE="${mpi_interfac
 target_link_libraries(singa_mpi PRIVATE singa_options MPI::MPI_CXX)
 target_link_options(singa_mpi PRIVATE LINKER:--no-undefined)
 add_dependencies(singa singa_mpi)
+add_dependencies(singa_static singa_mpi)

@@ -35,7 +35,10 @@ class Binder {
       if (!use.proto->has_share_from()) use.Blame([&] { use.owner = &Own(use, use.name); });
     }
     for (Use& use : uses_) use.Blame([&] { Adopt(use, OwnerOf(use, 0)); });
-    if (first_net_) store_.Allocate(options_.device, options_.seed, training());
+    if (first_net_) store_.Allocate(options_.device, training());
+    for (const auto& entry : declared_) {
+      entry.first->Blame([&] { store_.Initialize(*entry.second, options_.seed); });
+    }
     for (const Use& use : uses_) use.Blame([&] { ParamStore::Bind(*use.param, *use.owner); });
   }
 
@@ -69,7 +72,9 @@ class Binder {
             "nothing trains its parameter \"{}\"; put the layer in the training net too, or write "
             "share_from",
             name);
-    return store_.Declare(name, use.param->spec(), *use.proto, use.node->proto.frozen());
+    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.node->proto.frozen());
+    declared_.emplace_back(&use, &owner);
+    return owner;
   }
 
   Param& OwnerOf(const Use& use, size_t depth) {
@@ -117,6 +122,7 @@ class Binder {
   ParamStore& store_;
   const bool first_net_;
   std::vector<Use> uses_;
+  std::vector<std::pair<const Use*, const Param*>> declared_;
   std::map<std::string, size_t> by_name_;
 };
 

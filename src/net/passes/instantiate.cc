@@ -3,9 +3,11 @@
 #include <map>
 
 #include "core/text.h"
+#include "net/field_rules.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/passes/passes.h"
+#include "net/user_passes.h"
 #include "ops/elementwise.h"
 
 namespace singa {
@@ -67,47 +69,84 @@ class Builder {
 
   void Add(const LayerSpec& spec) {
     const std::string& name = spec.proto.name();
-    const LayerKind& kind = KindOf(spec.proto);
+    const LayerTraits traits = KindOf(spec.proto).traits;
     std::vector<Port> ports;
     for (const SourceName& source : spec.sources) {
       const bool means_labels =
-          ports.size() == 1 && kind.traits.labels == LayerTraits::Labels::kSecondSource;
+          ports.size() == 1 && traits.labels == LayerTraits::Labels::kSecondSource;
       ports.push_back(WithinLayer(source.origin, name, [&] { return Find(source, means_labels); }));
     }
-    WithinLayer(spec.origin, name, [&] {
-      if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
-        ports.push_back(FindLabels());
-      }
-      RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
-      std::unique_ptr<Layer> layer = kind.create();
-      Node& node = layer->node();
-      node.proto = spec.proto;
-      node.origin = spec.origin;
-      node.scopes = spec.scopes;
-      node.type = TypeName(spec.proto);
-      node.role = kind.traits.role;
-      node.replayable = kind.traits.replayable;
-      node.layout = layer->layout().value_or(LayoutOf(ports));
-      if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
-        node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
-      }
-      node.kept = std::ranges::count(context_.options.keep, name) > 0;
-      for (Port& port : ports) port = Converted(port, node.layout, node.dtype);
-      by_name_[name] = SetUp(std::move(layer), ports);
-    });
+    WithinLayer(spec.origin, name, [&] { by_name_[name] = Create(spec, ports); });
   }
 
   Graph Finish() && { return std::move(graph_); }
 
  private:
-  Layer* SetUp(std::unique_ptr<Layer> owned, const std::vector<Port>& ports) {
-    Layer* layer = graph_.emplace_back(std::move(owned)).get();
-    layer->node().context = &context_;
-    for (const Port& port : ports) {
-      layer->AddSrcLayer(port.layer, port.output);
-      port.layer->AddDstLayer(layer);
+  Layer* Create(const LayerSpec& spec, std::vector<Port> ports) {
+    const LayerKind kind = KindOf(spec.proto);
+    if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
+      ports.push_back(FindLabels());
     }
-    layer->Setup(layer->ToProto(), layer->srclayers());
+    RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
+    std::unique_ptr<Layer> layer = kind.create();
+    Node& node = layer->node();
+    node.proto = spec.proto;
+    node.origin = spec.origin;
+    node.scopes = spec.scopes;
+    node.type = TypeName(spec.proto);
+    node.role = kind.traits.role;
+    node.replayable = kind.traits.replayable;
+    if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
+    node.layout = layer->layout().value_or(LayoutOf(ports));
+    if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
+      node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
+    }
+    node.kept = std::ranges::count(context_.options.keep, spec.proto.name()) > 0;
+    for (Port& port : ports) port = Converted(port, node.layout, node.dtype);
+    return SetUp(std::move(layer), ports);
+  }
+
+  static void Connect(const Port& port, Layer& reader) {
+    reader.AddSrcLayer(port.layer, port.output);
+    port.layer->AddDstLayer(&reader);
+  }
+
+  void AddSubLayer(Layer& parent, const std::string& description,
+                   const std::vector<size_t>& inputs) {
+    constexpr int kMaxDepth = 32;
+    const Node& node = parent.node();
+    LayerSpec spec{.origin = node.origin, .scopes = node.scopes};
+    ParsePart(description, spec.proto);
+    Require(!IsBlock(spec.proto) && !IsInput(spec.proto) && spec.proto.srclayers().empty(),
+            "`{}`: a sub-layer is no block and no input, and names no sources", description);
+    Require(depth_ < kMaxDepth, "its sub-layers are nested more than {} deep", kMaxDepth);
+    const std::string own =
+        spec.proto.has_name() ? spec.proto.name() : std::to_string(node.sources.size());
+    spec.proto.set_name(JoinPath(parent.name(), own));
+    Require(!by_name_.contains(spec.proto.name()), "two layers are named \"{}\"",
+            spec.proto.name());
+    if (node.proto.frozen()) spec.proto.set_frozen(true);
+    std::vector<Port> ports;
+    ports.reserve(inputs.size());
+    for (const size_t i : inputs) ports.push_back({node.sources[i], node.edges[i].output});
+    ++depth_;
+    Layer* const layer = WithinLayer("", spec.proto.name(), [&] { return Create(spec, ports); });
+    --depth_;
+    by_name_[layer->name()] = layer;
+    Connect(Converted({layer, 0}, node.layout, node.dtype), parent);
+  }
+
+  Layer* SetUp(std::unique_ptr<Layer> owned, const std::vector<Port>& ports) {
+    Layer* const layer = owned.get();
+    Node& node = layer->node();
+    node.context = &context_;
+    for (const Port& port : ports) Connect(port, *layer);
+    node.add_sublayer = std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer));
+    // A copy, as each sub-layer adds a source.
+    const auto setup = [&, sources = node.sources] { layer->Setup(node.proto, sources); };
+    node.user ? node.user->Outside(setup) : setup();
+    node.add_sublayer = nullptr;
+    graph_.push_back(std::move(owned));
     if (auto* input = dynamic_cast<InputLayer*>(layer)) {
       if (!inputs_.empty()) input->RequireInStepWith(*inputs_.front());
       inputs_.push_back(input);
@@ -182,6 +221,7 @@ class Builder {
   static std::string LabelHint(const InputLayer& input) {
     const LayerProto& proto = input.ToProto();
     if (!proto.store_conf().has_label()) return "remove has_label: false";
+    if (proto.type() == kUserInput) return "give its data source some";
     return fmt::format(
         fmt::runtime(proto.type() == kIdxInput
                          ? "name those of {} with store_conf.label_path, or with --labels"
@@ -193,6 +233,7 @@ class Builder {
   Graph graph_;
   std::map<std::string, Layer*> by_name_;
   std::vector<const InputLayer*> inputs_;
+  int depth_ = 0;  // Of sub-layers.
 };
 
 }  // namespace

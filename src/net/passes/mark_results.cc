@@ -11,8 +11,8 @@ void MarkResults(Blueprint& blueprint) {
   std::set<std::string> read_exactly;
   for (LayerSpec& spec : std::views::reverse(blueprint)) {
     const std::string& name = spec.proto.name();
-    const LayerKind& kind = KindOf(spec.proto);
-    const std::optional<DType> dtype = kind.create()->mixed_dtype();
+    const LayerKind kind = KindOf(spec.proto);
+    const std::optional<DType> dtype = WithinLayer(spec.origin, name, kind.create)->mixed_dtype();
     spec.result = kind.traits.role == LayerRole::kNeuron &&
                   (read_exactly.contains(name) || !read.contains(name));
     const bool passes_on = spec.result && !dtype;

@@ -66,6 +66,10 @@ void SortLayers(Blueprint& blueprint);
 /// Hands the parts of each slice, in order, to the references that do not name one.
 void DealSlices(Blueprint& blueprint);
 
+/// Takes out each batch norm that alone reads a convolution or an inner product, which gets a bias.
+/// Whoever loads the weights must then fold them.
+std::vector<Fold> FoldBatchNorms(Blueprint& blueprint);
+
 /// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
 /// probabilities.
 void PruneForPrediction(Blueprint& blueprint);

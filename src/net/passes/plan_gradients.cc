@@ -24,8 +24,12 @@ bool Learns(const Layer& layer) {
 /// it. `written` collects the parameters that have a writer.
 void PlanLayer(const Layer& layer, std::set<const Param*>& written) {
   Node& node = layer.node();
+  if (node.context->options.all_gradients && node.role == LayerRole::kNeuron) {
+    for (Value& output : node.outputs) output.has_grad = true;
+  }
   const bool reached = std::ranges::any_of(node.outputs, &Value::has_grad);
-  RequireField(!reached || node.role == LayerRole::kNeuron, node.origin,
+  RequireField(!reached || node.role == LayerRole::kNeuron || node.role == LayerRole::kData,
+               node.origin,
                "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
                "its source instead",
                layer.name(), layer.type());
@@ -48,7 +52,10 @@ void PlanLayer(const Layer& layer, std::set<const Param*>& written) {
 void PlanGradients(const Graph& graph) {
   for (const auto& layer : graph) {
     const bool learns = Learns(*layer);
-    for (Value& output : layer->node().outputs) output.learnable = learns;
+    Node& node = layer->node();
+    for (Value& output : node.outputs) output.learnable = learns;
+    if (node.role == LayerRole::kData)
+      node.outputs[0].learnable = node.context->options.all_gradients;
   }
   std::set<const Param*> written;
   for (const auto& layer : std::views::reverse(graph)) PlanLayer(*layer, written);

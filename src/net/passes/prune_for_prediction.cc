@@ -36,7 +36,7 @@ void PruneForPrediction(Blueprint& blueprint) {
                  main.proto.name());
     LayerProto output;
     output.set_name(main.proto.name());
-    output.set_type(main.proto.type() == kSoftmaxLoss ? kSoftmax : kFlatten);
+    output.set_type(KindOf(main.proto).traits.reads_scores ? kSoftmax : kFlatten);
     main.proto = output;
     main.sources.resize(1);
   }

@@ -20,7 +20,8 @@ bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>&
 }  // namespace
 
 bool IsInput(const LayerProto& layer) {
-  return layer.type() == kIdxInput || layer.type() == kRecordInput || layer.type() == kRandomInput;
+  return layer.type() == kIdxInput || layer.type() == kRecordInput ||
+         layer.type() == kRandomInput || layer.type() == kUserInput;
 }
 
 bool InPhase(const LayerProto& layer, Phase phase) {

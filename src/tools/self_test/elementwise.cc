@@ -2,6 +2,9 @@
 
 #include "ops/elementwise.h"
 
+#include <cmath>
+
+#include "ops/indexing.h"
 #include "ops/update.h"
 #include "tools/self_test/catalog.h"
 
@@ -67,7 +70,9 @@ void Sum(Trial& trial, const Shape& shape) {
 
 void Unary(Trial& trial, const Shape& shape, const ops::UnaryFormula& formula) {
   trial.Begin("{}", shape);
-  const Tensor x = trial.Input("x", shape, {}, {-5, 5});
+  const bool positive = std::holds_alternative<ops::SquareRoot>(formula) ||
+                        std::holds_alternative<ops::Logarithm>(formula);
+  const Tensor x = trial.Input("x", shape, {}, {positive ? 0.5F : -5, 5});
   const Tensor y = trial.Output("y", shape).tensor;
   ops::Unary(formula, x, y);
   trial.Keep("y", y);
@@ -84,13 +89,17 @@ void Unary(Trial& trial, const Shape& shape, const ops::UnaryFormula& formula) {
 void Binary(Trial& trial, const Shape& shape, const ops::BinaryFormula& formula) {
   const Shape channels{1, shape[1], 1, 1};
   const Form form{Layout::kChannelsLast};
+  const bool positive = std::holds_alternative<ops::Quotient>(formula) ||
+                        std::holds_alternative<ops::Power>(formula) ||
+                        std::holds_alternative<ops::PowerSlope>(formula);
+  const float low = positive ? 0.5F : -0.5F;
   for (const Write write : kWrites) {
     for (const auto& [b, y] :
          {std::pair(shape, shape), std::pair(channels, shape), std::pair(shape, channels)}) {
       trial.Begin("a {}, b {}, {}", shape, b, NameOf(write));
       const Sink sink = trial.Output("y", y, write, form);
-      ops::Binary(formula, trial.Input("a", shape, form, {-0.5, 2}),
-                  trial.Input("b", b, form, {-0.5, 1}), sink);
+      ops::Binary(formula, trial.Input("a", shape, form, {low, 2}),
+                  trial.Input("b", b, form, {low, 1}), sink);
       trial.Keep("y", sink.tensor);
     }
   }
@@ -126,6 +135,22 @@ void Dropout(Trial& trial, const Shape& shape) {
       ops::Dropout({ratio, 0x123456789ABCDEF, clock}, trial.Input("x", shape, {layout}), y);
       trial.Keep("y", y.tensor);
     }
+  }
+}
+
+void Index(Trial& trial, const Shape& shape) {
+  trial.Begin("{}", shape);
+  const Shape lanes{shape[0], shape[1], shape[2] * shape[3]};
+  const Tensor x = trial.Input("x", lanes);
+  const Tensor positions = trial.Output("the positions", {lanes[0], 1, lanes[2]}).tensor;
+  const Tensor twice = positions.Broadcast({lanes[0], 2, lanes[2]});
+  const Tensor y = trial.Output("y", twice.shape()).tensor;
+  for (const ops::Extreme extreme : {ops::Extreme::kLargest, ops::Extreme::kSmallest}) {
+    const char* const which = extreme == ops::Extreme::kLargest ? "largest" : "smallest";
+    ops::FindExtremes(extreme, x, positions);
+    ops::Gather(x, twice, y);
+    ops::ScatterAdd(y, twice, x);
+    trial.Keep(fmt::format("x, with its {} tripled", which), x);
   }
 }
 
@@ -169,17 +194,31 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"ScaledTanh", ops::ScaledTanh{1.7F, 0.6F}},
            {"Gelu", ops::Gelu{}},
            {"TanhGelu", ops::TanhGelu{}},
-           {"Silu", ops::Silu{}}}) {
+           {"Silu", ops::Silu{}},
+           {"Softplus", ops::Softplus{}},
+           {"Magnitude", ops::Magnitude{}},
+           {"RoundedDown", ops::RoundedDown{}},
+           {"SquareRoot", ops::SquareRoot{}},
+           {"Exponential", ops::Exponential{}},
+           {"Logarithm", ops::Logarithm{}},
+           {"Sinusoid", ops::Sinusoid{0.25F}}}) {
     catalog.AgainstCpu("Unary " + name, kStorage, Rounding, Over(small, Unary, formula));
   }
   add("Binary Times", kStorage, Rounding, Binary, ops::Times{});
   for (const auto& [name, formula] : std::vector<std::pair<std::string, ops::BinaryFormula>>{
            {"Plus", ops::Plus{}},
            {"ScaledDifference", ops::ScaledDifference{0.3F}},
-           {"HalfSquaredDifference", ops::HalfSquaredDifference{}}}) {
+           {"HalfSquaredDifference", ops::HalfSquaredDifference{}},
+           {"Quotient", ops::Quotient{}},
+           {"Power", ops::Power{}},
+           {"PowerSlope", ops::PowerSlope{}},
+           {"Bound", ops::Bound{true}},
+           {"Comparison", ops::Comparison{1, 2, 3}},
+           {"Masked", ops::Masked{}}}) {
     catalog.AgainstCpu("Binary " + name, kStorage, Rounding, Over(small, Binary, formula));
   }
 
+  add("Indexing", Precisions::kFloat32, Exact, Index);
   add("Standardize", kStorage, Rounding, Standardize);
   add("Dropout", kStorage, Exact, Dropout);
   add("SquaredNorm", Precisions::kFloat32, Rounding, SquaredNorm);

@@ -6,6 +6,7 @@
 #include "io/prototxt.h"
 #include "ops/elementwise.h"
 #include "singa/job.pb.h"
+#include "singa/net/registry.h"
 
 namespace singa::self_test {
 namespace {
@@ -59,7 +60,9 @@ class Probe final : public Layer {
 
 template <typename Class>
 void Register(const std::string& type, const LayerTraits& traits) {
-  RegisterLayer(type, traits, [] { return std::make_unique<Class>(); });
+  UserType described = UserType::Of<Class>(type);
+  described.traits = traits;
+  singa::Register(described);
 }
 
 void RegisterSourcesAndProbe() {

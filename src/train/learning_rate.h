@@ -1,16 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 #include "singa/job.pb.h"
+#include "singa/train/update_rule.h"
 
 namespace singa {
 
 /// The learning rate as a function of the step.
-class Schedule {
+class LearningRate {
  public:
   /// Throws FieldError, within `proto`, if the type lacks a setting that it needs.
-  Schedule(LRGenProto proto, int64_t warmup_steps, int64_t train_steps);
+  LearningRate(LRGenProto proto, const StepRange& steps);
 
   double At(int64_t step) const;
 
@@ -18,7 +20,8 @@ class Schedule {
   double WithoutWarmup(int64_t step) const;
 
   LRGenProto proto_;
-  int64_t warmup_steps_;
+  StepRange steps_;
+  std::shared_ptr<const Schedule> user_;
   int64_t cosine_end_;
 };
 

@@ -1,9 +1,11 @@
-#include "net/initializer.h"
+#include "net/first_values.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
 #include "core/random.h"
+#include "net/user_types.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -45,8 +47,10 @@ double FanFactor(InitMethod method, const ParamSpec& spec) {
 
 }  // namespace
 
-Initializer::Initializer(const ParamProto& proto, const ParamSpec& spec)
-    : count_(spec.shape.elements()) {
+double RandomNumbers::Uniform(uint64_t position) const { return RandomUniform(key_, position); }
+double RandomNumbers::Normal(uint64_t position) const { return RandomNormal(key_, position); }
+
+FirstValues::FirstValues(const ParamProto& proto, const ParamSpec& spec) : spec_(spec) {
   if (!proto.has_init()) {
     const double bound = spec.fan_in > 0 ? 1 / std::sqrt(static_cast<double>(spec.fan_in)) : 0;
     offset_ = spec.fan_in > 0 ? -bound : spec.constant;
@@ -54,6 +58,12 @@ Initializer::Initializer(const ParamProto& proto, const ParamSpec& spec)
     return;
   }
   const ParamGenProto& init = proto.init();
+  if (init.type() == kUserInit) {
+    user_ = WithinField("init", "",
+                        [&] { return Create<Initializer>(init.user_type(), init.user_conf()); });
+    scale_ = init.value();
+    return;
+  }
   RequireField(init.has_type(), "init", "init needs a type, such as kConstant or kHeNormal");
   const double factor = init.value() * FanFactor(init.type(), spec);
   normal_ = IsNormal(init.type());
@@ -70,9 +80,16 @@ Initializer::Initializer(const ParamProto& proto, const ParamSpec& spec)
   }
 }
 
-std::vector<float> Initializer::Draw(uint64_t key) const {
-  std::vector<float> values(count_, static_cast<float>(offset_));
-  for (int64_t i = 0; scale_ != 0 && i < count_; ++i) {
+std::vector<float> FirstValues::Draw(uint64_t key) const {
+  std::vector<float> values(spec_.shape.elements(), static_cast<float>(offset_));
+  if (user_) {
+    user_->Fill(spec_, RandomNumbers(key), values);
+    for (float& value : values) value *= static_cast<float>(scale_);
+    Require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
+            "the initialiser gives its {} a value that is not finite", spec_.role);
+    return values;
+  }
+  for (int64_t i = 0; scale_ != 0 && i < std::ssize(values); ++i) {
     const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
     values[i] = static_cast<float>(offset_ + scale_ * draw);
   }

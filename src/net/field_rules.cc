@@ -1,5 +1,7 @@
 // Applies the FieldRule that job.proto gives each field.
 
+#include "net/field_rules.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,8 +10,10 @@
 #include <sstream>
 
 #include "core/check.h"
-#include "job/reading.h"
+#include "io/prototxt.h"
+#include "io/user_conf.h"
 #include "net/layer_registry.h"
+#include "net/user_types.h"
 #include "singa/rule.pb.h"
 
 namespace singa {
@@ -113,6 +117,7 @@ class RuleWalker {
     std::vector<const Field*> fields;
     reflection.ListFields(message, &fields);
     for (const Field* field : fields) {
+      if (field->is_extension()) continue;
       const FieldRule& limits = field->options().GetExtension(rule);
       if (const std::string why = WhyIdle(message, limits, type); !why.empty()) {
         const std::string notice =
@@ -120,6 +125,7 @@ class RuleWalker {
         if (said_.insert(notice).second) notices_.push_back({JoinPath(at, field->name()), notice});
         continue;
       }
+      if (field->message_type() == UserConfProto::descriptor()) ResolveOptions(message, *field);
       const int count = field->is_repeated() ? reflection.FieldSize(message, field) : 1;
       for (int i = 0; i < count; ++i) {
         Visit({message, *field, field->is_repeated() ? i : -1}, limits,
@@ -151,15 +157,26 @@ class RuleWalker {
     }
   }
 
-  /// A path that leads nowhere stays as it is, for whoever needs the file to complain about.
-  std::string Resolve(const io::Path& path) const {
-    for (const io::Path& candidate : {path, job_folder_ / path}) {
-      std::error_code ignored;
-      if (!path.empty() && io::Exists(candidate)) {
-        return std::filesystem::absolute(candidate, ignored);
+  std::string Resolve(const io::Path& path) const { return ResolvePath(path, job_folder_); }
+
+  /// Of those that the registered class declares as paths.
+  void ResolveOptions(pb::Message& message, const Field& conf_field) const {
+    const pb::Reflection& reflection = *message.GetReflection();
+    const Field* const name = message.GetDescriptor()->FindFieldByName(
+        message.GetDescriptor() == AlgProto::descriptor() ? "user_alg" : "user_type");
+    const RegisteredType* const type = FindUserType(reflection.GetString(message, name));
+    if (type == nullptr) return;
+    const std::unique_ptr<Configurable> object =
+        type->create({.memory = std::make_shared<PlainMemPool>()});
+    auto& conf = dynamic_cast<UserConfProto&>(*reflection.MutableMessage(&message, &conf_field));
+    for (const Option& option : object->options()) {
+      for (UserOptionProto& written : *conf.mutable_option()) {
+        if (written.name() != option.name || !std::holds_alternative<io::Path*>(option.value))
+          continue;
+        for (std::string& word : *written.mutable_value())
+          word = io::Quoted(Resolve(io::Unquoted(word)));
       }
     }
-    return path;
   }
 
   io::Path job_folder_;
@@ -169,10 +186,60 @@ class RuleWalker {
 
 }  // namespace
 
-std::vector<FieldNotice> ApplyRules(JobProto& job, const io::Path& job_folder) {
+void SettleUserTypes(pb::Message& part) {
+  if (auto* layer = dynamic_cast<LayerProto*>(&part); layer != nullptr && layer->has_user_type()) {
+    const RegisteredType* const type = FindUserType(layer->user_type());
+    const bool input =
+        type != nullptr ? type->extends == Extension::kDataSource : layer->type() == kUserInput;
+    layer->clear_type();
+    if (input) layer->set_type(kUserInput);
+  }
+  const auto settle = [](auto* proto, auto type) {
+    if (proto != nullptr && proto->has_user_type()) proto->set_type(type);
+  };
+  settle(dynamic_cast<UpdaterProto*>(&part), kUserUpdater);
+  settle(dynamic_cast<LRGenProto*>(&part), kUserChange);
+  settle(dynamic_cast<ParamGenProto*>(&part), kUserInit);
+  if (auto* alg = dynamic_cast<AlgProto*>(&part); alg != nullptr && alg->has_user_alg()) {
+    alg->set_alg(kUserAlg);
+  }
+
+  const pb::Reflection& reflection = *part.GetReflection();
+  std::vector<const Field*> fields;
+  reflection.ListFields(part, &fields);
+  for (const Field* field : fields) {
+    if (field->message_type() == nullptr || field->is_extension()) continue;
+    if (!field->is_repeated()) SettleUserTypes(*reflection.MutableMessage(&part, field));
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(part, field); ++i) {
+      SettleUserTypes(*reflection.MutableRepeatedMessage(&part, field, i));
+    }
+  }
+}
+
+/// A path that leads nowhere stays as it is, for whoever needs the file to complain about.
+std::string ResolvePath(const io::Path& path, const io::Path& job_folder) {
+  for (const io::Path& candidate : {path, job_folder / path}) {
+    std::error_code ignored;
+    if (!path.empty() && io::Exists(candidate))
+      return std::filesystem::absolute(candidate, ignored);
+  }
+  return path;
+}
+
+std::vector<FieldNotice> ApplyRules(pb::Message& part, const io::Path& job_folder) {
   RuleWalker walker(job_folder);
-  walker.Walk(job, "", "");
+  walker.Walk(part, "", "");
   return std::move(walker).notices();
+}
+
+void ParsePart(const std::string& text, pb::Message& part) {
+  try {
+    io::ParsePrototxt(text, "", part);
+    SettleUserTypes(part);
+    for (const FieldNotice& notice : ApplyRules(part, {})) Fail("{}", notice.message);
+  } catch (const InputError& error) {
+    Fail("`{}`: {}", text, error.what());
+  }
 }
 
 }  // namespace singa

@@ -1,10 +1,11 @@
-#include "train/schedule.h"
+#include "train/learning_rate.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "core/check.h"
+#include "net/user_types.h"
 
 namespace singa {
 namespace {
@@ -30,20 +31,22 @@ void RequireSettings(const LRGenProto& proto) {
 
 }  // namespace
 
-Schedule::Schedule(LRGenProto proto, int64_t warmup_steps, int64_t train_steps)
+LearningRate::LearningRate(LRGenProto proto, const StepRange& steps)
     : proto_(std::move(proto)),
-      warmup_steps_(warmup_steps),
-      cosine_end_(proto_.cosine_conf().has_steps() ? proto_.cosine_conf().steps() : train_steps) {
+      steps_(steps),
+      cosine_end_(proto_.cosine_conf().has_steps() ? proto_.cosine_conf().steps() : steps.end) {
   RequireSettings(proto_);
+  if (proto_.type() == kUserChange)
+    user_ = Create<Schedule>(proto_.user_type(), proto_.user_conf());
 }
 
-double Schedule::At(int64_t step) const {
+double LearningRate::At(int64_t step) const {
   const double warmth =
-      step < warmup_steps_ ? static_cast<double>(step + 1) / static_cast<double>(warmup_steps_) : 1;
+      step < steps_.warmup ? static_cast<double>(step + 1) / static_cast<double>(steps_.warmup) : 1;
   return warmth * WithoutWarmup(step);
 }
 
-double Schedule::WithoutWarmup(int64_t step) const {
+double LearningRate::WithoutWarmup(int64_t step) const {
   const double base = proto_.base_lr();
   const auto s = static_cast<double>(step);
   const auto periods = [&](const auto& conf) {
@@ -65,9 +68,15 @@ double Schedule::WithoutWarmup(int64_t step) const {
       const auto begun = std::ranges::upper_bound(fixed.step(), step) - fixed.step().begin();
       return fixed.step_lr(std::max(0, static_cast<int>(begun) - 1));
     }
+    case kUserChange: {
+      const double rate = user_->Rate(base, step, steps_);
+      Require(std::isfinite(rate) && rate >= 0, "the schedule {} gives the rate {} at step {}",
+              proto_.user_type(), rate, step);
+      return rate;
+    }
     case kCosine: {
-      const auto length = static_cast<double>(std::max<int64_t>(1, cosine_end_ - warmup_steps_));
-      const double done = std::clamp((s - static_cast<double>(warmup_steps_)) / length, 0.0, 1.0);
+      const auto length = static_cast<double>(std::max<int64_t>(1, cosine_end_ - steps_.warmup));
+      const double done = std::clamp((s - static_cast<double>(steps_.warmup)) / length, 0.0, 1.0);
       return std::lerp(static_cast<double>(proto_.cosine_conf().final_lr()), base,
                        (1 + std::cos(std::numbers::pi * done)) / 2);
     }

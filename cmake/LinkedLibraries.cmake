@@ -1,0 +1,30 @@
+# Finds what libsinga links. The installed package does too, for a program that links libsinga.a.
+# Before including it, set singa_required to REQUIRED or to nothing.
+
+find_package(Threads ${singa_required})
+find_package(OpenMP ${singa_required} COMPONENTS CXX)
+find_package(ZLIB ${singa_required})
+find_package(fmt 8 ${singa_required})
+
+# Defines the imported target singa_deps::<name> from one header and one library.
+function(singa_find_library name header library)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARGN} ${singa_required})
+  find_library(${name}_LIBRARY ${library} PATH_SUFFIXES ${ARGN} ${singa_required})
+  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY AND NOT TARGET singa_deps::${name})
+    add_library(singa_deps::${name} UNKNOWN IMPORTED)
+    set_target_properties(singa_deps::${name} PROPERTIES
+      IMPORTED_LOCATION ${${name}_LIBRARY}
+      INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+  endif()
+endfunction()
+
+singa_find_library(xxhash xxhash.h xxhash)
+singa_find_library(zeromq zmq.h zmq)
+# Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
+singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
+# FindBLAS would pick the pthread build, whose own thread pool fights OpenMP's.
+singa_find_library(openblas cblas.h openblas openblas-openmp openblas)
+
+set(singa_linked_libraries
+  protobuf::libprotobuf OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
+  singa_deps::xxhash singa_deps::zeromq singa_deps::dnnl singa_deps::openblas)

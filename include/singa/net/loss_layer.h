@@ -1,0 +1,50 @@
+#pragma once
+
+// Bases for losses of your own, whose ownership, threads and errors are those of Layer.
+
+#include "singa/core/export.h"
+#include "singa/net/layer.h"
+
+namespace singa {
+
+/// Compares a prediction, input(0), with a target, input(1), which gets no gradient. A job that
+/// names no second source means the labels.
+class SINGA_API LossLayer : public Layer {
+ public:
+  static constexpr LayerTraits kTraits = {.role = LayerRole::kLoss,
+                                          .min_sources = 2,
+                                          .max_sources = 2,
+                                          .labels = LayerTraits::Labels::kByDefault};
+
+  LossLayer();
+
+  /// Declares no output.
+  void Setup(const LayerProto& proto, Sources srclayers) override;
+  bool PassesGradient(size_t input) const override { return input != 1; }
+
+ protected:
+  /// For ComputeFeature. `losses` has a row for each sample, whose sum is that sample's loss.
+  /// Training minimises their mean over the step, however workers and micro-batches share it.
+  virtual void SetLoss(const Tensor& losses);
+};
+
+/// A loss of scores [samples, classes] against class labels [samples]. It checks the labels before
+/// training, and reports the accuracy. A model then predicts the softmax of the scores.
+class SINGA_API ClassifierLoss : public LossLayer {
+ public:
+  static constexpr LayerTraits kTraits = {.role = LayerRole::kLoss,
+                                          .min_sources = 2,
+                                          .max_sources = 2,
+                                          .labels = LayerTraits::Labels::kSecondSource,
+                                          .reads_scores = true};
+
+  ClassifierLoss();
+
+  /// An override must call this one.
+  void Setup(const LayerProto& proto, Sources srclayers) override;
+
+ protected:
+  void SetLoss(const Tensor& losses) override;
+};
+
+}  // namespace singa

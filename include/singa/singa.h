@@ -1,0 +1,25 @@
+#pragma once
+
+// All of libsinga's API. Each of these headers states its contract, and can be included alone.
+
+#include "singa/comm/msg.h"
+#include "singa/comm/socket.h"
+#include "singa/core/allocation_mode.h"
+#include "singa/core/error.h"
+#include "singa/core/version.h"
+#include "singa/core/worker_thread.h"
+#include "singa/data/data_source.h"
+#include "singa/job/driver.h"
+#include "singa/job/inspect.h"
+#include "singa/job/model.h"
+#include "singa/job/net_builder.h"
+#include "singa/net/initializer.h"
+#include "singa/net/loss_layer.h"
+#include "singa/net/registry.h"
+#include "singa/ops/ops.h"
+#include "singa/tools/gradient_check.h"
+#include "singa/tools/self_test.h"
+#include "singa/tools/type_list.h"
+#include "singa/train/server.h"
+#include "singa/train/update_rule.h"
+#include "singa/train/worker.h"

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Builds singa for the CPU in build-current/, with conda-forge's compiler and libraries, and runs the
+# tests. It compiles everything, and needs micromamba. Any arguments go to CMake's configure step.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+if ! command -v micromamba >/dev/null; then
+  echo "check_current_libraries.sh needs micromamba on PATH" >&2
+  exit 2
+fi
+environment=${XDG_CACHE_HOME:-$HOME/.cache}/singa/current-libraries
+if [[ ! -d $environment/conda-meta ]]; then
+  micromamba create --yes --quiet --prefix "$environment" --override-channels --channel conda-forge \
+    cxx-compiler cmake ninja pkg-config 'onednn>=3=omp*' 'libprotobuf>=5' 'openblas=*=openmp*' \
+    cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq gtest gmock
+fi
+micromamba list --prefix "$environment" | grep --extended-regexp ' (gxx|onednn|libprotobuf|fmt) '
+
+inside=(micromamba run --prefix "$environment")
+"${inside[@]}" cmake --preset release -B build-current --log-level=WARNING \
+  -DCMAKE_PREFIX_PATH="$environment" -DSINGA_BUILD_TESTS=ON -DSINGA_CUDA=OFF -DSINGA_MPI=OFF "$@"
+"${inside[@]}" cmake --build build-current --parallel "$(nproc)"
+"${inside[@]}" ctest --test-dir build-current --output-on-failure --no-tests=error

@@ -1,0 +1,37 @@
+#include "singa/net/loss_layer.h"
+
+#include "core/check.h"
+#include "core/host_mirror.h"
+#include "net/input_layer.h"
+#include "ops/softmax.h"
+
+namespace singa {
+namespace {
+
+// In the order in which the constructors declare them.
+constexpr size_t kLoss = 0;
+constexpr size_t kAccuracy = 1;
+
+}  // namespace
+
+LossLayer::LossLayer() { DeclareMetric("loss"); }
+
+void LossLayer::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {}
+
+void LossLayer::SetLoss(const Tensor& losses) { SetMean(kLoss, losses); }
+
+ClassifierLoss::ClassifierLoss() { DeclareMetric("accuracy"); }
+
+void ClassifierLoss::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
+  Require(input_shape().rank() == 2 && input_shape(1) == Shape{input_shape()[0]},
+          "it takes scores [samples, classes] and labels [samples], not {} and {}", input_shape(),
+          input_shape(1));
+  LabellerOf(*this).RequireClasses(input_shape()[1], NAN);
+}
+
+void ClassifierLoss::SetLoss(const Tensor& losses) {
+  LossLayer::SetLoss(losses);
+  HostMirror::OnDevice([&] { ops::TopKAccuracy({input(1)}, input(), 1, tally(kAccuracy)); });
+}
+
+}  // namespace singa

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <map>
+
+#include "net/passes/passes.h"
+
+namespace singa {
+namespace {
+
+std::string ParamName(const LayerProto& layer, int index, std::string_view role) {
+  const bool named = index < layer.param_size() && !layer.param(index).name().empty();
+  return named ? layer.param(index).name() : JoinPath(layer.name(), role);
+}
+
+Fold FoldOf(const LayerProto& head, const LayerProto& norm) {
+  return {.weight = ParamName(head, 0, "weight"),
+          .bias = ParamName(head, 1, "bias"),
+          .had_bias = head.type() == kConvolution ? head.convolution_conf().bias_term()
+                                                  : head.innerproduct_conf().bias_term(),
+          .transposed = head.type() == kInnerProduct && head.innerproduct_conf().transpose(),
+          .scale = ParamName(norm, 0, "weight"),
+          .shift = ParamName(norm, 1, "bias"),
+          .mean = ParamName(norm, 2, "running_mean"),
+          .variance = ParamName(norm, 3, "running_var"),
+          .epsilon = norm.batchnorm_conf().epsilon()};
+}
+
+bool Borrows(const LayerProto& layer) {
+  return std::ranges::any_of(layer.param(), &ParamProto::has_share_from);
+}
+
+/// A name is looked up in the blocks around its writer, so any that it could mean counts.
+bool Lends(const Fold& fold, const std::vector<std::string>& borrowed) {
+  return std::ranges::any_of(borrowed, [&](const std::string& wanted) {
+    return std::ranges::any_of(
+        std::array{&fold.weight, &fold.bias, &fold.scale, &fold.shift, &fold.mean, &fold.variance},
+        [&](const std::string* name) { return name->ends_with(wanted); });
+  });
+}
+
+}  // namespace
+
+std::vector<Fold> FoldBatchNorms(Blueprint& blueprint) {
+  std::map<std::string, LayerSpec*> by_name;
+  std::map<std::string, int> readers;
+  std::vector<std::string> borrowed;
+  for (LayerSpec& spec : blueprint) {
+    by_name[spec.proto.name()] = &spec;
+    for (const SourceName& source : spec.sources) ++readers[source.layer];
+    for (const ParamProto& param : spec.proto.param()) {
+      if (param.has_share_from()) borrowed.push_back(param.share_from());
+    }
+  }
+
+  std::vector<Fold> folds;
+  std::map<std::string, std::string> heads;  // By the batch norm that each replaces.
+  for (const LayerSpec& spec : blueprint) {
+    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1) continue;
+    LayerProto& head = by_name.at(spec.sources.front().layer)->proto;
+    const Fold fold = FoldOf(head, spec.proto);
+    if ((head.type() != kConvolution && head.type() != kInnerProduct) ||
+        readers[head.name()] != 1 || readers[spec.proto.name()] == 0 || Borrows(head) ||
+        Borrows(spec.proto) || Lends(fold, borrowed)) {
+      continue;
+    }
+    if (head.type() == kConvolution) head.mutable_convolution_conf()->set_bias_term(true);
+    if (head.type() == kInnerProduct) head.mutable_innerproduct_conf()->set_bias_term(true);
+    heads[spec.proto.name()] = head.name();
+    folds.push_back(fold);
+  }
+
+  std::erase_if(blueprint,
+                [&](const LayerSpec& spec) { return heads.contains(spec.proto.name()); });
+  for (LayerSpec& spec : blueprint) {
+    for (SourceName& source : spec.sources) {
+      if (heads.contains(source.layer)) source.layer = heads.at(source.layer);
+    }
+  }
+  return folds;
+}
+
+}  // namespace singa
