@@ -102,7 +102,8 @@ TEST_F(Cli, TrainDrawsABarOnATerminal) {
 }
 
 TEST_F(Cli, JsonOfTrainAndTestIsTheMetricsLine) {
-  const Json train = JsonOutput("train job.conf --out run");
+  // Otherwise the model folds batch norm, and so rounds differently.
+  const Json train = JsonOutput("train job.conf --out run --set optimize.fuse=false");
   EXPECT_EQ(train.at("finished"), true);
   EXPECT_EQ(train.at("model"), "run/model.safetensors");
   const Json line = Json::parse(Split(ReadFile("run/metrics.jsonl")).back());
@@ -110,6 +111,9 @@ TEST_F(Cli, JsonOfTrainAndTestIsTheMetricsLine) {
   EXPECT_EQ(train.at("test"), line);
   EXPECT_EQ(JsonOutput("test run/model.safetensors"), line);
   EXPECT_EQ(JsonOutput("test run val-images").at("loss"), train.at("val").at("loss"));
+
+  const Json fused = JsonOutput("train job.conf --out fused").at("test");
+  EXPECT_NEAR(JsonOutput("test fused").at("loss"), fused.at("loss"), 1e-6);
 }
 
 TEST_F(Cli, WeightsStartAtStepZero) {

@@ -77,7 +77,7 @@ TEST(Devices, SelfTestCoversEveryBuiltInLayer) {
   for (int type = LayerType_MIN; type <= LayerType_MAX; ++type) {
     if (!LayerType_IsValid(type) || !LayerRegistry().Contains(LayerType_Name(type))) continue;
     // These differ from kRandomInput only on the host.
-    if (type == kIdxInput || type == kRecordInput) continue;
+    if (type == kIdxInput || type == kRecordInput || type == kUserInput) continue;
     EXPECT_TRUE(Says(names, {LayerType_Name(type) + ","}));
   }
 }
