@@ -19,7 +19,7 @@ from programs import BENCH, PEER_OPTIONS, Case, ProgramError, Runner, default_bi
 from rounds import Measurements, Plan, measure
 from tables import print_cpu_table, print_gpu_table
 
-CPU_JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20"]
+CPU_JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20", "lstm", "gpt"]
 GPU_JOBS = ["cnn", "resnet20", "resnet50"]
 MODES = ["eager", "channels_last", "compile"]
 

@@ -20,6 +20,7 @@ endfunction()
 
 singa_find_library(xxhash xxhash.h xxhash)
 singa_find_library(zeromq zmq.h zmq)
+singa_find_library(lmdb lmdb.h lmdb)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
 singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
 # FindBLAS would pick the pthread build, whose own thread pool fights OpenMP's.
@@ -27,4 +28,4 @@ singa_find_library(openblas cblas.h openblas openblas-openmp openblas)
 
 set(singa_linked_libraries
   protobuf::libprotobuf OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
-  singa_deps::xxhash singa_deps::zeromq singa_deps::dnnl singa_deps::openblas)
+  singa_deps::xxhash singa_deps::zeromq singa_deps::lmdb singa_deps::dnnl singa_deps::openblas)

@@ -92,7 +92,7 @@ sanitize() {
 
 bench_alone() {
   local workloads=(cnn resnet20 resnet50) precisions=(kTF32 kBF16) workload precision status=0
-  [[ $device != cpu ]] || workloads=(mlp cnn cifar_lrn resnet20) precisions=("")
+  [[ $device != cpu ]] || workloads=(mlp cnn cifar_lrn resnet20 lstm gpt) precisions=("")
   echo "No Python with PyTorch was found, so these are singa's times alone."
   ((${#compare_arguments[@]} == 0)) || echo "That leaves unused: ${compare_arguments[*]}"
   for workload in "${workloads[@]}"; do

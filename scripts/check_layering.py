@@ -30,6 +30,7 @@ CONFINED: dict[str, str | tuple[str, ...]] = {
     r"oneapi/.*|dnnl.*|cblas\.h|omp\.h": "src/backend/cpu/",
     r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
     r"zmq.*|comm/zeromq/.*": "src/comm/zeromq/",
+    r"lmdb\.h": "src/io/lmdb_store.cc",
     r"mpi\.h": "src/comm/mpi/",
     r"backend/cuda/.*": "src/backend/cuda/",
     r"backend/.*": ("src/backend/", "src/job/builtins.cc"),

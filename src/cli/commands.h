@@ -3,10 +3,12 @@
 // Each command prints its results to stdout and all else to stderr, and returns the exit status.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "singa/job/driver.h"
+#include "singa/job/model.h"
 
 namespace singa::cli {
 
@@ -26,6 +28,9 @@ struct Arguments {
   std::string out, weights, labels;
   bool resume = false;
   bool overwrite = false;
+  bool move_aside = false;
+  std::filesystem::path log;  ///< Gets a copy of the reports, unless it is empty.
+  GenerateOptions generate;
   bool json = false;
   bool layers = false;
   bool gradients = false;
@@ -40,14 +45,19 @@ struct Arguments {
 
 /// The job with --set and --weights applied.
 Job ReadJob(const Arguments& arguments);
+/// Adds a report to `arguments.log`. A log that cannot be written does not stop the run.
+void Log(const Arguments& arguments, const Report& report);
 
 int Train(const Arguments& arguments);
 int Test(const Arguments& arguments);
 int Predict(const Arguments& arguments);
+int Generate(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
 int Devices(const Arguments& arguments);
 int Layers(const Arguments& arguments);
+/// `words` are the command line's, one of which is -conf.
+int RunOldSpelling(std::span<char* const> words, Arguments arguments);
 /// What Devices does with --self-test.
 int TestDevices(const Arguments& arguments);
 

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -46,18 +47,18 @@ class Parser {
         ->excludes(resume);
 
     CLI::App& test = AddModelCommand("test", "Measure a model on every sample of a data set", Test);
-    test.add_option("DATA", arguments_.inputs,
-                    "An IDX file or kvfile (default: the job's test data)")
+    test.add_option("DATA", arguments_.inputs, "A data file (default: the job's test data)")
         ->expected(0, 1)
         ->type_name("");
     test.add_option("--labels", arguments_.labels, "The IDX file with the labels of DATA")
         ->type_name("FILE");
 
     AddModelCommand("predict", "Print a model's result for each sample, as CSV", Predict)
-        .add_option("INPUT", arguments_.inputs, "IDX files or kvfiles")
+        .add_option("INPUT", arguments_.inputs, "Data files")
         ->required()
         ->type_name("");
 
+    AddGenerateCommand();
     AddJobCommand("check", "Validate a job and its data, and print its shapes and costs", Check)
         .add_flag("--gradients", arguments_.gradients,
                   "Instead, check each layer's gradients by finite differences");
@@ -73,6 +74,9 @@ class Parser {
   }
 
   int Run(int argc, char** argv) {
+    const std::span<char* const> words(argv + 1, argc - 1);
+    if (std::ranges::count(words, std::string_view("-conf")) > 0 && words[0][0] == '-')
+      return RunOldSpelling(words, arguments_);
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& request) {
@@ -80,10 +84,11 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
       if (chosen.empty() && argc > 1) {
-        throw InputError(fmt::format(
-            "\"{}\" is not a command; the commands are train, test, predict, check, bench, "
-            "layers and devices",
-            argv[1]));
+        throw InputError(
+            fmt::format("\"{}\" is not a command; the commands are train, test, predict, generate, "
+                        "check, bench, "
+                        "layers and devices",
+                        argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
                                    chosen.empty() ? "" : chosen.front()->get_name()));
@@ -142,6 +147,24 @@ class Parser {
                    "Load a shared library with layers or other types of your own")
         ->allow_extra_args(false)
         ->type_name("FILE");
+  }
+
+  void AddGenerateCommand() {
+    CLI::App& app = AddModelCommand("generate", "Sample text from a language model", Generate);
+    GenerateOptions& options = arguments_.generate;
+    app.add_option("--prompt", options.prompt, "The text to go on from")->type_name("TEXT");
+    app.add_option("--length", options.length, "How many tokens to add (default: 200)")
+        ->type_name("N");
+    app.add_option("--temperature", options.temperature,
+                   "Lower is more predictable, and 0 takes the likeliest token (default: 1)")
+        ->type_name("T");
+    app.add_option("--top-k", options.top_k,
+                   "Draw among this many of the likeliest tokens (default: all)")
+        ->type_name("K");
+    app.add_option("--seed", options.seed, "Fixes the text (default: 0)")->type_name("N");
+    app.add_flag_callback(
+        "--no-cache", [&options] { options.cache = false; },
+        "Compute the whole text again for each token");
   }
 
   void AddLayersCommand() {

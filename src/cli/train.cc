@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <fstream>
 
 #include "cli/commands.h"
 #include "cli/format.h"
@@ -37,6 +38,7 @@ void HandleSignals() {
 
 ExistingRun ExistingRunOf(const Arguments& arguments) {
   if (arguments.resume) return ExistingRun::kResume;
+  if (arguments.move_aside) return ExistingRun::kMoveAside;
   return arguments.overwrite ? ExistingRun::kOverwrite : ExistingRun::kRefuse;
 }
 
@@ -57,6 +59,15 @@ Json ToJson(const RunResult& result, const Progress& progress) {
 
 }  // namespace
 
+void Log(const Arguments& arguments, const Report& report) {
+  if (arguments.log.empty()) return;
+  std::error_code ignored;
+  std::filesystem::create_directories(arguments.log.parent_path(), ignored);
+  if (!(std::ofstream(arguments.log, std::ios::app) << report.ToString() << '\n' << std::flush)) {
+    PrintNotice("cannot write to " + arguments.log.string());
+  }
+}
+
 int Train(const Arguments& arguments) {
   HandleSignals();
   Progress progress;
@@ -74,6 +85,7 @@ int Train(const Arguments& arguments) {
                   .on_step = [&](int64_t step, double loss) { progress.Step(step, loss); },
                   .on_report =
                       [&](const Report& report) {
+                        Log(arguments, report);
                         // The last evaluation is the result, which goes to stdout.
                         if (report.phase == "train" || report.step < last_step)
                           progress.Show(report);

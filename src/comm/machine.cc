@@ -75,7 +75,7 @@ std::string InterfaceAddress(const std::string& name) {
     std::array<char, INET_ADDRSTRLEN> text{};
     inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(each->ifa_addr)->sin_addr, text.data(),
               text.size());
-    if (each->ifa_name == wanted) return text.data();
+    if (each->ifa_name == wanted || text.data() == wanted) return text.data();
     if (fallback.empty() && (each->ifa_flags & IFF_LOOPBACK) == 0) fallback = text.data();
     names.emplace_back(each->ifa_name);
   }

@@ -199,6 +199,18 @@ Tensor Tensor::Slice(size_t axis, int64_t begin, int64_t end) const {
   return View(shape, strides_, begin * strides_[axis] * SizeOf(dtype_));
 }
 
+Tensor Tensor::Select(size_t axis, int64_t position) const {
+  const Tensor slice = Slice(axis, position, position + 1);
+  Shape shape;
+  Strides strides{};
+  for (size_t other = 0; other < shape_.rank(); ++other) {
+    if (other == axis) continue;
+    strides[shape.rank()] = strides_[other];
+    shape.push_back(shape_[other]);
+  }
+  return slice.View(shape, strides, 0);
+}
+
 Tensor Tensor::Transpose(size_t a, size_t b) const {
   Require(std::max(a, b) < shape_.rank(), "cannot exchange axes {} and {} of {}", a, b, shape_);
   Shape shape = shape_;

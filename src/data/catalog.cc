@@ -4,8 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/check.h"
+#include "data/statistic.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -40,21 +42,34 @@ std::shared_ptr<data::Dataset> OpenIdx(const StoreProto& store) {
   return data::OpenIdx(store.path(), labels);
 }
 
+data::RecordFormat FormatOf(const StoreProto& store) {
+  if (store.backend() == "shard") return data::RecordFormat::kShard;
+  if (store.backend() == "lmdb") return data::RecordFormat::kLmdb;
+  RequireField(
+      store.backend() == "kvfile", "store_conf.backend",
+      "records cannot be read from the backend \"{}\"; use \"kvfile\", \"shard\" or \"lmdb\"",
+      store.backend());
+  return data::RecordFormat::kKvFile;
+}
+
 std::shared_ptr<data::Dataset> OpenDataset(const LayerProto& input) {
   const StoreProto& store = input.store_conf();
   RequireField(
       input.type() != kUserInput, "",
       "it has no data; name a registered DataSource in its user_type, or feed it from a program");
   if (input.type() == kRandomInput) {
-    const RandomInputProto& random = input.random_conf();
-    return data::MakeRandomDataset(random.num_samples(), SampleShape(input, nullptr),
-                                   store.has_label() ? random.num_classes() : 0);
+    return data::MakeRandomDataset(input.random_conf(), SampleShape(input, nullptr),
+                                   store.has_label());
   }
   RequireFile("store_conf.path", store.path());
-  RequireField(store.backend() == "kvfile" || input.type() != kRecordInput, "store_conf.backend",
-               "records cannot be read from the backend \"{}\"; use \"kvfile\"", store.backend());
-  return input.type() == kIdxInput ? OpenIdx(store)
-                                   : data::OpenRecords(store.path(), store.has_label());
+  if (input.type() == kIdxInput) return OpenIdx(store);
+  if (input.type() == kRecordInput)
+    return data::OpenRecords(store.path(), FormatOf(store), store.has_label());
+  const std::string backend = store.has_backend() ? store.backend() : "textfile";
+  RequireField(backend == "textfile" || backend == "kvfile", "store_conf.backend",
+               "CSV cannot be read from the backend \"{}\"; use \"textfile\" or \"kvfile\"",
+               backend);
+  return data::OpenCsv(store.path(), {store.separator(), store.has_label(), backend == "kvfile"});
 }
 
 /// Without the axes of size 1.
@@ -68,8 +83,9 @@ Shape Squeezed(const Shape& shape) {
 
 std::string KeyOf(const LayerProto& input) {
   const StoreProto& store = input.store_conf();
-  return fmt::format("{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
+                     store.has_backend() ? store.backend() : "", store.separator(),
                      input.type() == kRandomInput
                          ? input.random_conf().SerializeAsString() + store.SerializeAsString()
                          : "");
@@ -83,13 +99,68 @@ std::string IdentityOf(const LayerProto& input) {
 
 }  // namespace
 
-std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input) {
+std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, Purpose purpose) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = provided_.find(IdentityOf(input)); found != provided_.end())
     return found->second;
+  if (input.type() == kTextInput) return OpenText(input, purpose);
   auto& dataset = datasets_[KeyOf(input)];
   if (dataset == nullptr) dataset = OpenDataset(input);
   return dataset;
+}
+
+std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& input,
+                                                           Purpose purpose) {
+  const TextProto& conf = input.text_conf();
+  const StoreProto& store = input.store_conf();
+  const bool training = purpose == Purpose::kTraining;
+  auto& corpus =
+      corpora_[fmt::format("{}\n{}\n{}", input.name(), store.path(), conf.SerializeAsString())];
+  if (corpus == nullptr) {
+    RequireFile("store_conf.path", store.path());
+    corpus = data::ReadCorpus(store.path(), conf, FindVocabulary(input, !training));
+    vocabularies_.emplace_back(input.name(), corpus->vocabulary);
+  }
+  const int64_t size = std::ssize(corpus->tokens);
+  const int64_t split =
+      size - std::llround(store.validation_fraction() * static_cast<double>(size));
+  const bool held_out = purpose == Purpose::kValidation && store.validation_fraction() > 0;
+  return data::CutWindows(corpus,
+                          {.length = conf.length(),
+                           .begin = held_out ? split : 0,
+                           .end = training ? split : size,
+                           .training = training,
+                           .streams = training && conf.contiguous() ? store.batchsize(0) : 0});
+}
+
+std::shared_ptr<const data::Vocabulary> DataCatalog::FindVocabulary(const LayerProto& input,
+                                                                    bool any_name) const {
+  std::shared_ptr<const data::Vocabulary> found = data::WrittenVocabulary(input.text_conf());
+  for (const bool other_name : {false, any_name}) {
+    for (const auto& [name, known] : vocabularies_) {
+      if (!found && (other_name || name == input.name()) &&
+          known->unit() == data::UnitOf(input.text_conf()))
+        found = known;
+    }
+  }
+  return found;
+}
+
+std::shared_ptr<const data::Vocabulary> DataCatalog::VocabularyOf(const LayerProto& input) const {
+  const std::scoped_lock lock(mutex_);
+  return FindVocabulary(input, true);
+}
+
+void DataCatalog::InheritVocabulary(const LayerProto& input) {
+  const std::scoped_lock lock(mutex_);
+  if (auto written = data::WrittenVocabulary(input.text_conf())) {
+    vocabularies_.emplace(vocabularies_.begin(), input.name(), std::move(written));
+  }
+}
+
+io::RowWriter& DataCatalog::Writer(const io::Path& path, io::RowWriter::Format format) {
+  const std::scoped_lock lock(mutex_);
+  return writers_.try_emplace(path, path, format).first->second;
 }
 
 std::shared_ptr<const data::Dataset> DataCatalog::Find(const LayerProto& input) const {
@@ -109,7 +180,8 @@ std::vector<float> DataCatalog::Statistic(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   if (!statistics_.contains(path)) {
     RequireFile("", path);
-    statistics_.emplace(path, data::ReadFloats(*data::OpenRecords(path, false), 0));
+
+    statistics_.emplace(path, data::ReadStatistic(path));
   }
   return statistics_.at(path);
 }
@@ -129,6 +201,7 @@ std::shared_ptr<DataCatalog> DataCatalog::WithStatisticsOnly() const {
 Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   Shape written;
   for (const int32_t size : input.store_conf().shape()) written.push_back(size);
+  if (input.type() == kTextInput) written = {input.text_conf().length()};
   if (dataset == nullptr) {
     RequireField(written.rank() > 0, "store_conf",
                  "store_conf.shape is missing; it gives the shape of one sample");

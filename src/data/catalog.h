@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "data/corpus.h"
 #include "data/dataset.h"
+#include "io/row_writer.h"
 
 namespace singa {
 
@@ -16,12 +18,25 @@ class LayerProto;
 /// may call it. A failure is a FieldError within the layer.
 class DataCatalog {
  public:
-  std::shared_ptr<const data::Dataset> Open(const LayerProto& input);
-  /// What has been opened or provided for this input, or null.
+  /// A text is cut into windows by what they are for.
+  enum class Purpose : uint8_t { kTraining, kValidation, kWhole };
+
+  std::shared_ptr<const data::Dataset> Open(const LayerProto& input,
+                                            Purpose purpose = Purpose::kWhole);
+  /// What has been opened or provided for this input, or null, as for any text.
   std::shared_ptr<const data::Dataset> Find(const LayerProto& input) const;
 
   /// Makes Open give this for that input, whatever its type.
   void Provide(const LayerProto& input, std::shared_ptr<const data::Dataset> dataset);
+
+  /// That of a kTextInput: as written, or else that of its namesake, or else the first. Null if
+  /// there is none yet.
+  std::shared_ptr<const data::Vocabulary> VocabularyOf(const LayerProto& input) const;
+  /// Has the inputs of that one's name take its written vocabulary, unless they write their own.
+  void InheritVocabulary(const LayerProto& input);
+
+  /// Empties the file on the first call for it.
+  io::RowWriter& Writer(const io::Path& path, io::RowWriter::Format format);
 
   /// The values of a mean_file or std_file.
   std::vector<float> Statistic(const std::string& path);
@@ -31,9 +46,18 @@ class DataCatalog {
   std::shared_ptr<DataCatalog> WithStatisticsOnly() const;
 
  private:
+  using Vocabularies = std::vector<std::pair<std::string, std::shared_ptr<const data::Vocabulary>>>;
+
+  std::shared_ptr<const data::Vocabulary> FindVocabulary(const LayerProto& input,
+                                                         bool any_name) const;
+  std::shared_ptr<const data::Dataset> OpenText(const LayerProto& input, Purpose purpose);
+
   mutable std::mutex mutex_;  // Guards what follows.
   std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_;
   std::map<std::string, std::vector<float>> statistics_;
+  std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
+  Vocabularies vocabularies_;  // By their layers' names.
+  std::map<io::Path, io::RowWriter> writers_;
 };
 
 /// The shape of the samples that an input layer puts out: as written, or else from `dataset`, which

@@ -27,7 +27,7 @@ class SourceDataset final : public data::Dataset {
              .shape = found.sample,
              .dtype = DType::kFloat32,
              .exact_shape = true};
-    if (found.label) ReadLabels(*found.label);
+    if (found.label) LoadLabels(*found.label);
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
@@ -37,7 +37,7 @@ class SourceDataset final : public data::Dataset {
   }
 
  private:
-  void ReadLabels(const Shape& shape) {
+  void LoadLabels(const Shape& shape) {
     info_.labels = {std::vector<float>(shape.Batch(info_.size).elements()), shape, info_.source};
     const int64_t width = shape.elements();
     for (int64_t index = 0; index < info_.size; ++index) {

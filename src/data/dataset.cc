@@ -1,6 +1,13 @@
 #include "data/dataset.h"
 
+#include <algorithm>
+
 namespace singa::data {
+
+void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
+  std::ranges::copy(std::span(info_.labels.values).subspan(index * labels.size(), labels.size()),
+                    labels.begin());
+}
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {
   const auto read = [&]<typename T>(std::vector<T> sample) {

@@ -10,11 +10,15 @@
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
 
+namespace singa {
+class RandomInputProto;
+}
+
 namespace singa::data {
 
 /// The labels of a whole data set.
 struct Labels {
-  std::vector<float> values;  ///< Empty if there are none.
+  std::vector<float> values;  ///< Empty if there are none, or they are tokens.
   Shape shape;                ///< Of one sample's: a scalar, for a class.
   std::string source;         ///< The file that they came from, for messages.
 };
@@ -30,6 +34,12 @@ class Dataset {
     DType dtype = DType::kUInt8;
     bool exact_shape = false;  ///< Otherwise two axes are a grey image.
     Labels labels;
+    /// If not 0, samples and labels are ids below this. A label of -1 is padding.
+    int64_t tokens = 0;
+    /// Shuffling reads each epoch in one of so many ways. Way v has the indices from v * size on.
+    int64_t variants = 1;
+
+    bool labelled() const { return tokens > 0 || !labels.values.empty(); }
   };
 
   virtual ~Dataset() = default;
@@ -39,6 +49,8 @@ class Dataset {
 
   /// Fills `sample`, of sample_bytes(). Allocates nothing once it is warm.
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
+  /// The same for its labels, if it has any.
+  virtual void ReadLabels(int64_t index, std::span<float> labels) const;
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}
 
@@ -49,11 +61,25 @@ class Dataset {
 /// An IDX file, held in memory, with the labels in a second one unless `label_path` is empty.
 std::shared_ptr<Dataset> OpenIdx(const io::Path& path, const io::Path& label_path);
 
-/// A kvfile of RecordProto messages, which stays on disk.
-std::shared_ptr<Dataset> OpenRecords(const io::Path& path, bool with_labels);
+enum class RecordFormat : uint8_t {
+  kKvFile,  ///< Of RecordProto.
+  kShard,   ///< A kvfile of ShardRecord.
+  kLmdb,    ///< Of CaffeDatum.
+};
+/// The records stay on disk.
+std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordFormat format, bool with_labels);
 
-/// Random bytes and classes, the same each time. Without classes there are no labels.
-std::shared_ptr<Dataset> MakeRandomDataset(int64_t size, const Shape& shape, int64_t classes);
+struct CsvFormat {
+  std::string separators = ",";
+  bool labelled = true;  ///< By the first number of a row.
+  bool kvfile = false;   ///< Whether the rows are its values, instead of lines.
+};
+/// Rows of numbers, held in memory.
+std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format);
+
+/// The same each time.
+std::shared_ptr<Dataset> MakeRandomDataset(const RandomInputProto& conf, const Shape& shape,
+                                           bool labelled);
 
 /// Messages call it `name`.
 std::shared_ptr<Dataset> OpenSource(std::shared_ptr<DataSource> source, const std::string& name);

@@ -8,7 +8,7 @@
 namespace singa::data {
 namespace {
 
-Labels ReadLabels(const io::Path& path, const Dataset::Info& samples) {
+Labels LoadLabels(const io::Path& path, const Dataset::Info& samples) {
   const io::IdxArray array = io::ReadIdx(path);
   Require(array.shape[0] == samples.size, "{}: it has {} labels, but {} has {} samples",
           path.string(), array.shape[0], samples.source, samples.size);
@@ -28,7 +28,7 @@ class IdxDataset final : public Dataset {
   IdxDataset(const io::Path& path, const io::Path& label_path) {
     io::IdxArray array = io::ReadIdx(path);
     info_ = {path.string(), array.shape[0], array.shape.Sample(), array.dtype};
-    if (!label_path.empty()) info_.labels = ReadLabels(label_path, info_);
+    if (!label_path.empty()) info_.labels = LoadLabels(label_path, info_);
     bytes_ = std::move(array.bytes);
   }
 

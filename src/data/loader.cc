@@ -20,7 +20,8 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
   try {
     for (Batch& batch : ring_) {
       batch.samples.resize(bytes);
-      batch.labels.resize(labels.values.empty() ? 0 : options.batch_size * labels.shape.elements());
+      batch.labels.resize(dataset_->info().labelled() ? options.batch_size * labels.shape.elements()
+                                                      : 0);
     }
     indices_.resize(options.batch_size);
     wanted_.resize(count);
@@ -63,8 +64,10 @@ void Loader::ChooseSamples(int64_t position) {
   int64_t place = position % size;
   for (auto index = indices_.begin(); index != indices_.end(); ++epoch, place = 0) {
     const RandomPermutation shuffled(options_.shuffle_key.value_or(0), epoch, size);
+    const int64_t variant =
+        Philox(options_.shuffle_key.value_or(0), epoch, UINT64_MAX).a % dataset_->info().variants;
     for (; index != indices_.end() && place < size; ++index, ++place) {
-      *index = options_.shuffle_key ? shuffled(place) : place;
+      *index = options_.shuffle_key ? variant * size + shuffled(place) : place;
     }
   }
 }
@@ -73,9 +76,9 @@ void Loader::Fill(int64_t position, Batch& batch) {
   constexpr size_t kLookAhead = 4;
   ChooseSamples(position);
   const size_t labels_each = batch.labels.size() / indices_.size();
-  const float* const labels = dataset_->info().labels.values.data();
-  for (size_t i = 0; i < batch.labels.size(); ++i) {
-    batch.labels[i] = labels[indices_[i / labels_each] * labels_each + i % labels_each];
+  for (size_t i = 0; labels_each > 0 && i < indices_.size(); ++i) {
+    dataset_->ReadLabels(indices_[i],
+                         std::span(batch.labels).subspan(i * labels_each, labels_each));
   }
   const size_t sample_bytes = dataset_->sample_bytes();
   for (size_t i = 0; i < wanted_.size(); ++i) {

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "data/dataset.h"
 #include "io/kvfile.h"
+#include "io/lmdb_store.h"
 #include "singa/record.pb.h"
 
 namespace singa::data {
@@ -30,10 +31,38 @@ Shape ShapeOf(const RecordProto& record) {
   return product == count ? shape : Shape{count};
 }
 
+/// Reads any kind of record as a RecordProto. False if it is not of that kind.
+bool Decode(RecordFormat format, const std::string& bytes, RecordProto& record) {
+  if (format == RecordFormat::kKvFile) return record.ParseFromString(bytes);
+  if (format == RecordFormat::kShard) {
+    thread_local ShardRecord wrapper;
+    if (!wrapper.ParseFromString(bytes)) return false;
+    record = wrapper.image();
+    return true;
+  }
+  thread_local CaffeDatum datum;
+  if (!datum.ParseFromString(bytes) || datum.encoded()) return false;
+  record.Clear();
+  for (const int32_t size : {datum.channels(), datum.height(), datum.width()})
+    record.add_shape(size);
+  if (datum.has_label()) record.set_label(datum.label());
+  record.set_pixel(datum.data());
+  if (datum.data().empty()) *record.mutable_data() = datum.float_data();
+  return true;
+}
+
+const char* NameOf(RecordFormat format) {
+  if (format == RecordFormat::kKvFile) return "RecordProto";
+  return format == RecordFormat::kShard ? "Record" : "Datum, not encoded,";
+}
+
 class RecordDataset final : public Dataset {
  public:
-  RecordDataset(const io::Path& path, bool with_labels) : file_(path) {
-    info_ = {.source = file_.path().string(), .size = file_.size()};
+  RecordDataset(const io::Path& path, RecordFormat format, bool with_labels)
+      : format_(format),
+        file_(format == RecordFormat::kLmdb ? io::OpenLmdb(path)
+                                            : std::make_unique<io::KvFile>(path)) {
+    info_ = {.source = file_->path().string(), .size = file_->size()};
     info_.shape = ShapeOf(Parse(0));
     info_.labels.source = info_.source;
     bool labelled = false;
@@ -69,9 +98,9 @@ class RecordDataset final : public Dataset {
   const RecordProto& Parse(int64_t index) const {
     thread_local std::string bytes;
     thread_local RecordProto record;
-    file_.Read(index, bytes);
-    Require(record.ParseFromString(bytes) && CountValues(record) > 0,
-            "{}: row {} is not a RecordProto with pixels or data", info_.source, index + 1);
+    file_->Read(index, bytes);
+    Require(Decode(format_, bytes, record) && CountValues(record) > 0,
+            "{}: row {} is not a {} with pixels or data", info_.source, index + 1, NameOf(format_));
     return record;
   }
 
@@ -83,13 +112,14 @@ class RecordDataset final : public Dataset {
     return record;
   }
 
-  io::KvFile file_;
+  RecordFormat format_;
+  std::unique_ptr<io::Store> file_;
 };
 
 }  // namespace
 
-std::shared_ptr<Dataset> OpenRecords(const io::Path& path, bool with_labels) {
-  return std::make_shared<RecordDataset>(path, with_labels);
+std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordFormat format, bool with_labels) {
+  return std::make_shared<RecordDataset>(path, format, with_labels);
 }
 
 }  // namespace singa::data

@@ -32,6 +32,9 @@ class Inflater {
       bytes.resize(done + std::min(kChunk, count - done));
       const int got = gzread(stream_.get(), &bytes[done], bytes.size() - done);
       Require(got >= 0, "{}: the gzip data is damaged", name_);
+      int status = Z_OK;
+      gzerror(stream_.get(), &status);
+      cut_off_ = cut_off_ || status == Z_BUF_ERROR;  // zlib 1.3.2 forgets it in the next read.
       done += got;
       if (done < bytes.size()) {
         bytes.resize(done);
@@ -41,15 +44,12 @@ class Inflater {
     return bytes;
   }
 
-  bool cut_off() const {
-    int status = Z_OK;
-    gzerror(stream_.get(), &status);
-    return status == Z_BUF_ERROR;
-  }
+  bool cut_off() const { return cut_off_; }
 
  private:
   std::string name_;
   std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
+  bool cut_off_ = false;
 };
 
 template <typename T>

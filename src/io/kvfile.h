@@ -3,21 +3,21 @@
 #include <string>
 #include <vector>
 
-#include "io/file.h"
+#include "io/store.h"
 
 namespace singa::io {
 
 /// SINGA 0.3's record file: key length, key, value length and value, back to back, the lengths as
-/// little-endian uint64. Keys are ignored. Threads may share one.
-class KvFile {
+/// little-endian uint64. Keys are ignored.
+class KvFile final : public Store {
  public:
   /// Finds every record. A folder stands for its shard.dat. Throws InputError if the file is cut
   /// off or has no record.
   explicit KvFile(const Path& path);
 
-  const Path& path() const { return file_.path(); }
-  int64_t size() const { return std::ssize(values_); }
-  void Read(int64_t index, std::string& value) const;
+  const Path& path() const override { return file_.path(); }
+  int64_t size() const override { return std::ssize(values_); }
+  void Read(int64_t index, std::string& value) const override;
 
  private:
   struct Extent {

@@ -19,7 +19,8 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
     const auto report =
         nlohmann::json::parse(io::ReadTensors(path_).metadata[kReportKey], nullptr, false);
     if (!report.is_object()) return;
-    score_ = {report.value("accuracy", 0.0), -report.value("loss", 0.0)};
+    score_ = {report.contains("perplexity") ? 0 : report.value("accuracy", 0.0),
+              -report.value("loss", 0.0)};
     samples_ = report.value("samples", int64_t{0});
   } catch (const InputError&) {
     score_.reset();  // Missing or damaged, so any model is better.
@@ -28,7 +29,9 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
 
 void BestModel::Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot) {
   if (validation.samples != samples_) score_.reset();  // Scores on other data do not compare.
-  const Score score{validation.Find("accuracy").value_or(0), -validation.Find("loss").value_or(0)};
+  // A language model is judged by its loss alone.
+  const Score score{validation.Find("perplexity") ? 0 : validation.Find("accuracy").value_or(0),
+                    -validation.Find("loss").value_or(0)};
   if (!std::isfinite(score.first + score.second) || (score_ && score <= *score_)) return;
   io::TensorFile file = snapshot();
   file.metadata[kReportKey] = validation.ToJson();

@@ -16,15 +16,21 @@ void RegisterBuiltins() {
                                  }});
     DeviceRegistry().Add("cuda", {OpenCudaDevice, CudaMemory, SurveyCudaDevices});
 
-    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput, kUserInput}) {
+    for (const LayerType type :
+         {kIdxInput, kRecordInput, kRandomInput, kUserInput, kTextInput, kCSVInput}) {
       RegisterBuiltin<InputLayer>(type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }
     RegisterActivationLayers();
     RegisterArithmeticLayers();
+    RegisterAttentionLayer();
+    RegisterEmbeddingLayers();
     RegisterInnerProductLayer();
     RegisterLossLayers();
     RegisterNormalizationLayers();
+    RegisterOutputLayers();
+    RegisterRbmLayers();
+    RegisterRecurrentLayers();
     RegisterShapeLayers();
     RegisterSlidingLayers();
   });

@@ -97,9 +97,10 @@ void Crew::Build(Member& member, bool evaluate) {
       .device = member.device,
       .share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()},
       .reducer = member.group.get(),
+      .write_outputs = evaluate && group == 0 && id == 0,
       .on_notice = &member == &members_.front() ? on_notice_ : Ignore};
-  if (&member != &members_.front())
-    options.data = members_.front().training->train_net->options().data;
+  options.data = &member != &members_.front() ? members_.front().training->train_net->options().data
+                                              : CatalogOf(orders_.job, orders_.checkpoints);
   if (member.lender != nullptr && member.lender != &member) {
     options.params = std::make_shared<ParamStore>(
         member.lender->training->train_net->options().params->trainable_values());

@@ -21,6 +21,7 @@ struct Orders {
   DeviceOptions device;
   ClusterOptions cluster;
   comm::Launch launch;
+  io::Path checkpoints = {};  ///< Of the run that is to resume, if any.
 
   /// Those of a call that this process's own user has made.
   static Orders From(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);

@@ -4,10 +4,12 @@
 
 #include "core/check.h"
 #include "job/model_file.h"
+#include "job/old_checkpoint.h"
 #include "job/recorder.h"
 #include "job/resume.h"
 #include "job/supervisor.h"
 #include "job/tasks.h"
+#include "train/evaluator.h"
 
 namespace singa {
 namespace {
@@ -38,7 +40,7 @@ class Leadership {
       });
     }
     if (!checkpoint) {
-      LoadFirstWeights();
+      if (options.existing != ExistingRun::kResume || !ResumeOld()) LoadFirstWeights();
       return;
     }
     Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
@@ -60,13 +62,19 @@ class Leadership {
       if (options_.stop != nullptr && *options_.stop) return false;
       folder_.RemoveRun();
     }
+    if (options_.existing == ExistingRun::kMoveAside) {
+      if (const auto aside = folder_.MoveRunAside())
+        options_.on_notice("the folder's earlier run is now in " + aside->string());
+    }
     if (on_claim) on_claim();
     io::WriteDurably(folder_.job(), job_.ToString());
     const Worker& worker = training_.worker;
     recorder_ = std::make_unique<Recorder>(job_.proto(), options_, folder_, worker,
                                            std::move(model_), resumed_);
-    // A supervisor's restart must not read the first weights again, as their file may have changed.
-    if (on_claim && !job_.proto().checkpoint_path().empty()) recorder_->SaveFirst();
+    // A supervisor's restart must not read the first weights again, as their file may have changed,
+    // nor take up a run of SINGA 0.3's.
+    if (on_claim && (!job_.proto().checkpoint_path().empty() || !FindOld().files.empty()))
+      recorder_->SaveFirst();
     if (options_.on_start) {
       options_.on_start({job_.proto().name(), training_.device->description(), folder_.path(),
                          training_.CountTrainable(), worker.position().step, worker.steps().end,
@@ -86,12 +94,29 @@ class Leadership {
     return job_.Locating([&] { return StartModelFile(job_.proto(), *training_.train_net); });
   }
 
+  OldCheckpoint FindOld() const { return FindOldCheckpoint(folder_.path() / "checkpoint"); }
+
+  /// Goes on from a checkpoint that SINGA 0.3 has left in the folder, if there is one.
+  bool ResumeOld() const {
+    const OldCheckpoint old = FindOld();
+    if (old.files.empty()) return false;
+    Worker& worker = training_.worker;
+    Require(old.step <= worker.steps().end,
+            "{}: the run is past step {}, where the job ends; raise train_steps",
+            old.files.front().string(), worker.steps().end);
+    LoadWeightFiles(old.files, *training_.train_net, options_.on_notice);
+    worker.Restore({.step = old.step, .samples = old.step * worker.samples_per_step()});
+    options_.on_notice(old.files.front().string() +
+                       " has no updater's state, so that starts afresh");
+    return true;
+  }
+
   void LoadFirstWeights() const {
-    for (const std::string& weights : job_.proto().checkpoint_path()) {
-      Require(!folder_.Owns(ModelPathIn(weights)),
+    for (const io::Path& weights : FirstWeightFiles(job_)) {
+      Require(options_.existing == ExistingRun::kMoveAside || !folder_.Owns(weights),
               "{}: these weights belong to the run that would be replaced, and a failure would "
               "lose them; copy them first, or use another --out",
-              weights);
+              weights.string());
     }
     singa::LoadFirstWeights(job_, *training_.train_net, options_.on_notice);
   }
@@ -111,7 +136,9 @@ RunResult TrainHere(const Orders& orders, const RunOptions& options,
                     const std::function<void()>& on_claim) {
   const bool leads = orders.launch.process == 0;
   if (leads) std::ranges::for_each(orders.job.notices(), options.on_notice);
-  Crew crew(orders, options.folder, true, options.on_notice);
+  Orders own = orders;
+  if (options.existing == ExistingRun::kResume) own.checkpoints = options.folder / "checkpoint";
+  Crew crew(own, options.folder, true, options.on_notice);
   std::unique_ptr<Leadership> leadership;
   crew.AtLeader([&](Training& training) {
     leadership = std::make_unique<Leadership>(orders.job, options, training);
@@ -150,6 +177,34 @@ RunResult Driver::Train(const RunOptions& options) const {
   const Orders orders = Orders::From(job_, device_, cluster_);
   const std::optional<Topology> topology = orders.ToSupervise();
   return topology ? SuperviseTraining(orders, *topology, chosen) : TrainHere(orders, chosen);
+}
+
+Report Driver::Test(const NoticeCallback& on_notice) const {
+  const NoticeCallback say = on_notice ? on_notice : [](const std::string&) {};
+  const JobProto& job = job_.proto();
+  for (const std::string& notice : job_.notices()) {
+    if (notice.find("test_steps has no effect") == std::string::npos) say(notice);  // Here it has.
+  }
+  Require(!job.has_test_steps() || job.test_steps() > 0,
+          "{}: test_steps is 0, so there is nothing to test", job_.Locate("test_steps"));
+  NetOptions options = NetOptionsOf(job, NetPhase::kTest);
+  options.write_outputs = true;
+  options.on_notice = say;
+  options.data = CatalogOf(job_);
+  const Evaluator evaluator = job_.Locating([&] {
+    options.device = OpenDevice(job, device_);
+    std::shared_ptr<NeuralNet> net = BuildNet(job, options);
+    return WithinField("neuralnet", "", [&] {
+      return Evaluator(std::move(net),
+                       job.has_test_steps() ? std::optional(job.test_steps()) : std::nullopt);
+    });
+  });
+  Require(evaluator.net().params().empty() || !job.checkpoint_path().empty(),
+          "{}: the job has no checkpoint_path, so there are no weights to test", job_.Locate(""));
+  LoadFirstWeights(job_, evaluator.net(), say);
+  Report report;
+  BlamingLayers(job_, [&] { report = evaluator.Run(job.step()); });
+  return report;
 }
 
 }  // namespace singa

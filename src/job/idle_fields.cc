@@ -5,6 +5,8 @@
 namespace singa {
 namespace {
 
+constexpr const char* kBySamples = "yet: workers share each batch by samples, with the same result";
+
 class Finder {
  public:
   explicit Finder(const JobProto& job) {
@@ -14,6 +16,8 @@ class Finder {
     const AlgProto& alg = job.train_one_batch();
     Note(alg.has_user_conf() && alg.alg() != kUserAlg, "train_one_batch", "user_conf",
          "without user_alg");
+    Note(alg.has_cd_conf(), "train_one_batch", "cd_conf", "without an RBM");
+    Note(job.neuralnet().partition_dim() != 0, "neuralnet", "partition_dim", kBySamples);
     const UpdaterProto& updater = job.updater();
     Note((updater.clip_low() != 0 || updater.clip_high() != 0) &&
              updater.clip_high() <= updater.clip_low(),
@@ -53,6 +57,21 @@ class Finder {
     const PoolingProto& pooling = layer.pooling_conf();
     Note(pooling.has_count_padding() && pooling.pool() == PoolingProto::MAX, at + ".pooling_conf",
          "count_padding", "with MAX");
+    Note(layer.has_partition_dim() && layer.partition_dim() != 0, at, "partition_dim", kBySamples);
+    const RecurrentProto& recurrent = layer.recurrent_conf();
+    Note(recurrent.dropout_ratio() > 0 && recurrent.num_layers() == 1, at + ".recurrent_conf",
+         "dropout_ratio", "with one layer, as it is between layers");
+    if (recurrent.carry_state() && shuffles_text_) {
+      notices_.push_back({at + ".recurrent_conf.carry_state",
+                          "carry_state leads from one window to an unrelated one; give the input "
+                          "text_conf { contiguous: true }"});
+    }
+    Note(layer.dummy_conf().shape_size() > 0, at + ".dummy_conf", "shape", "without input: true");
+    const RandomInputProto& random = layer.random_conf();
+    const bool ranged = random.values() == RandomInputProto::kReals ||
+                        random.values() == RandomInputProto::kIntegers;
+    Note(!ranged && (random.has_low() || random.has_high()), at + ".random_conf",
+         random.has_low() ? "low" : "high", "without kReals or kIntegers");
     if (!IsInput(layer)) return;
     const StoreProto& store = layer.store_conf();
     const bool trains = InPhase(layer, kTrain);
@@ -61,9 +80,18 @@ class Finder {
          in_order);
     Note(store.random_skip() > 0 && !(trains && store.shuffle()), at + ".store_conf", "random_skip",
          trains ? "with shuffle: false" : in_order);
+    shuffles_text_ =
+        shuffles_text_ || (trains && layer.type() == kTextInput && !layer.text_conf().contiguous());
+    const bool contiguous = layer.text_conf().contiguous();
+    Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
+         at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
+         "with contiguous: true");
+    Note(!trains && store.validation_fraction() > 0, at + ".store_conf", "validation_fraction",
+         "outside training");
   }
 
   std::vector<FieldNotice> notices_;
+  bool shuffles_text_ = false;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "job/reading.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"
+#include "singa/job/old_settings.h"
 
 namespace singa {
 namespace {
@@ -73,7 +74,7 @@ Job::Job(Origin origin) {
                  "the job has no layers; they go in neuralnet {{ layer {{ ... }} }}");
     if (job.name().empty()) job.set_name(file.empty() ? "job" : file.stem().string());
     Upgrade(job);
-    for (const auto& notices : {ApplyRules(job, file.parent_path()), FindIdleFields(job)}) {
+    for (const auto& notices : {ApplyRules(job, file), FindIdleFields(job)}) {
       for (const FieldNotice& notice : notices) {
         state->notices.push_back(Locate(notice.field) + ": " + notice.message);
       }
@@ -106,5 +107,15 @@ const JobProto& Job::proto() const { return state_->proto; }
 std::string Job::ToString() const { return io::PrintPrototxt(state_->proto); }
 const std::vector<std::string>& Job::notices() const { return state_->notices; }
 std::string Job::Locate(const std::string& field) const { return state_->places.Locate(field); }
+
+OldSettings ReadOldSettings(const std::filesystem::path& file) {
+  SingaProto proto;
+  const io::SourceMap places =
+      io::ParsePrototxt(io::ReadText(file, kMaxJobBytes), file.string(), proto);
+  OldSettings settings{proto.log_dir()};
+  for (const FieldNotice& notice : ApplyRules(proto, {}))
+    settings.notices.push_back(places.Locate(notice.field) + ": " + notice.message);
+  return settings;
+}
 
 }  // namespace singa

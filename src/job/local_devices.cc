@@ -10,6 +10,7 @@ namespace singa {
 
 LocalDevices::LocalDevices(const Job& job, DeviceOptions options)
     : options_(std::move(options)), from_job_(options_.name.empty() && !job.proto().gpu().empty()) {
+  if (options_.threads == 0) options_.threads = job.proto().num_openblas_threads();
   if (!from_job_) {
     choice_ = DeviceChoice::Of(options_.name, options_.on_notice);
     return;

@@ -8,6 +8,7 @@
 #include "io/idx.h"
 #include "io/kvfile.h"
 #include "job/fold_weights.h"
+#include "job/generation.h"
 #include "job/model_file.h"
 #include "job/predictors.h"
 #include "job/training.h"
@@ -20,8 +21,15 @@
 namespace singa {
 namespace {
 
-/// Points an input layer at another file, which may be in the other format.
+/// Points an input layer at another file. An IDX file and a kvfile may stand for each other.
 void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels) {
+  if (input.type() == kTextInput || input.type() == kCSVInput ||
+      (input.type() == kRecordInput && input.store_conf().backend() != "kvfile")) {
+    Require(labels.empty(), "{}: the data of a {} holds its own labels", data.string(),
+            LayerType_Name(input.type()));
+    input.mutable_store_conf()->set_path(data);
+    return;
+  }
   std::error_code ignored;
   const bool records = std::filesystem::is_directory(data, ignored) || !io::IsIdx(data);
   Require(!records || io::IsKvFile(data), "{}: this is neither an IDX file nor a kvfile",
@@ -126,6 +134,16 @@ class Model::State {
   int64_t output_size() const { return output().shape().elements() / outline_->batch_size(); }
   Predictors& predictors() const { return *predictors_; }
 
+  std::string Generate(const GenerateOptions& options) const {
+    input();
+    const auto build = [this](const std::shared_ptr<Decoding>& decoding) {
+      return Build(1, decoding);
+    };
+    std::string text;
+    predictors_->InLane([&] { text = GenerateText(*outline_, build, source_, options); });
+    return text;
+  }
+
   /// `redirect` may be empty, or change the one input that the test net reads.
   Report Test(const std::function<void(LayerProto&, DataCatalog&)>& redirect) const {
     JobProto job = job_.proto();
@@ -154,10 +172,11 @@ class Model::State {
   }
 
  private:
-  std::shared_ptr<NeuralNet> Build(int64_t rows) const {
+  std::shared_ptr<NeuralNet> Build(int64_t rows, std::shared_ptr<Decoding> decoding = {}) const {
     NetOptions options = outline_->options();
     options.shapes_only = false;
     options.batch_size = rows;
+    options.decoding = std::move(decoding);
     return Naming([&] { return BuildNet(job_.proto(), options); });
   }
 
@@ -166,10 +185,7 @@ class Model::State {
     io::TensorFile weights = other_weights_;
     StoreTensors(ValuesOf(*outline_->options().params), weights);
     LoadWeights(weights, evaluator.net());
-    return evaluator.Run(info_.step, [](NeuralNet& net, Performance& performance) {
-      net.Forward(false);
-      performance.Update(net);
-    });
+    return evaluator.Run(info_.step);
   }
 
   /// Nobody can look up a line of the job inside a model, so errors name just the file.
@@ -225,7 +241,13 @@ Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& opt
 
 Shape Model::input_shape() const { return state_->input().shape().Sample(); }
 int64_t Model::output_size() const { return state_->output_size(); }
-bool Model::classifies() const { return state_->output().ToProto().type() == kSoftmax; }
+bool Model::classifies() const {
+  return state_->output().ToProto().type() == kSoftmax && state_->output().shape().rank() == 2;
+}
+
+std::string Model::Generate(const GenerateOptions& options) const {
+  return state_->Generate(options);
+}
 
 std::vector<float> Model::Predict(std::span<const float> samples) const {
   const int64_t size = input_shape().elements();
@@ -258,10 +280,13 @@ void Model::PredictFile(const std::filesystem::path& data,
   Redirect(input, data, {});
   input.mutable_store_conf()->set_has_label(false);
   const std::shared_ptr<const data::Dataset> dataset = DataCatalog().Open(input);
+  // A row of CSV may start with a label.
+  const bool labelled =
+      input.type() == kCSVInput && dataset->info().shape == Shape{input_shape().elements() + 1};
   const data::Dataset::Info& info = dataset->info();
-  Require(info.shape.elements() == input_shape().elements(),
+  Require(labelled || info.shape.elements() == input_shape().elements(),
           "{}: its samples are {}, but the model takes {}", info.source, info.shape, input_shape());
-  SampleShape(input, dataset.get());  // Throws if the axes are in another order.
+  if (!labelled) SampleShape(input, dataset.get());  // Throws if the axes are in another order.
   const size_t width = output_size();
   constexpr int64_t kValuesAtOnce = int64_t{1} << 24;
   const int64_t rows =
@@ -270,7 +295,7 @@ void Model::PredictFile(const std::filesystem::path& data,
     std::vector<float> samples;
     for (int64_t row = first; row < std::min(info.size, first + rows); ++row) {
       const std::vector<float> sample = data::ReadFloats(*dataset, row);
-      samples.insert(samples.end(), sample.begin(), sample.end());
+      samples.insert(samples.end(), sample.begin() + (labelled ? 1 : 0), sample.end());
     }
     const std::vector<float> results = Predict(samples);
     for (size_t at = 0; at < results.size(); at += width)

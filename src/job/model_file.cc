@@ -43,6 +43,11 @@ void ForEachStatistic(const JobProto& job, const Visit& visit) {
 /// of the first.
 void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
   for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (layer.type() == kTextInput) {
+      const auto vocabulary = train_net.options().data->VocabularyOf(layer);
+      if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
+      continue;
+    }
     if (!IsInput(layer) || !layer.store_conf().shape().empty()) continue;
     Shape shape = train_net.layers().front()->shape().Sample();
     for (const Layer* twin : train_net.layers()) {
@@ -78,6 +83,7 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_checkpoint_path();
   stored.clear_plugin();
   stored.clear_memory_pool();
+  stored.clear_num_openblas_threads();
   WriteInputShapes(stored, train_net);
 
   io::TensorFile file;
@@ -116,7 +122,7 @@ io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, 
         step, bad->name());
   }
   file.metadata[kStepKey] = std::to_string(step);
-  StoreTensors(ValuesOf(params), file);
+  StoreTensors(WeightsOf(params), file);
   return file;
 }
 
@@ -134,6 +140,14 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
   std::from_chars(step.data(), step.data() + step.size(), info.step);
   return info;
 }
+
+JobProto JobOf(const io::TensorFile& file, const std::string& source) {
+  JobProto job;
+  io::ParsePrototxt(ReadModelInfo(file, source).job, source, job, io::StrayExtensions::kDrop);
+  return job;
+}
+
+bool HasJob(const io::TensorFile& file) { return file.metadata.contains(kJobKey); }
 
 void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
   if (!file.metadata.contains(kPluginsKey)) return;

@@ -18,11 +18,12 @@ inline constexpr const char* kModelFileName = "model.safetensors";
 /// not finished.
 io::Path ModelPathIn(const io::Path& path);
 
-/// The part of a model that does not change during a run: the job, with the shapes that it left to
-/// its data, and the statistics that it read from files. Throws FieldError within the job.
+/// The part of a model that does not change during a run: the job, with the shapes and vocabularies
+/// that it left to its data, and the statistics that it read from files. Throws FieldError within
+/// the job.
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net);
 
-/// Adds the parameters as they are at `step`. Throws Error if one is not finite.
+/// Adds the weights as they are at `step`. Throws Error if a parameter is not finite.
 io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step);
 
 /// What a model says about itself.
@@ -33,6 +34,9 @@ struct ModelInfo {
 
 /// Throws InputError, starting with `source`, unless the file is a model that this version reads.
 ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source);
+/// The same for its job, as it is stored.
+JobProto JobOf(const io::TensorFile& file, const std::string& source);
+bool HasJob(const io::TensorFile& file);
 
 /// Throws InputError, naming the plug-in, if a layer of the model is of a type that is not
 /// registered.

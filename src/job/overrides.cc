@@ -162,7 +162,7 @@ class Override {
     if (value_.empty()) return;
     const bool quoted =
         value_.find_first_of("\"'") == 0 || (field.is_repeated() && value_[0] == '[');
-    if (field.type() == Field::TYPE_STRING && !quoted) {
+    if (field.cpp_type() == Field::CPPTYPE_STRING && !quoted) {
       if (field.is_repeated()) {
         reflection.AddString(&message, &field, value_);
       } else {

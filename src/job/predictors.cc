@@ -86,6 +86,11 @@ void Predictors::Run(int64_t rows, std::span<const float> samples, std::span<flo
   for (std::future<void>& helper : helpers) helper.get();
 }
 
+void Predictors::InLane(const std::function<void()>& work) {
+  const Lease lease(*this);
+  work();
+}
+
 void Predictors::Alone(const std::function<void()>& work) {
   const std::scoped_lock lock(alone_);
   std::deque<Lease> leases;

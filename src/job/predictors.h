@@ -31,6 +31,8 @@ class Predictors {
 
   /// `results` has room for as many rows.
   void Run(int64_t rows, std::span<const float> samples, std::span<float> results);
+  /// Runs `work` in the place of a batch.
+  void InLane(const std::function<void()>& work);
   /// Runs `work` while no lane computes.
   void Alone(const std::function<void()>& work);
 

@@ -22,6 +22,10 @@ bool Picks(const std::string& selector, const LayerProto& layer);
 
 /// Rewrites the spellings of SINGA 0.3, which no other code knows.
 void Upgrade(JobProto& job);
+/// Its first part.
+void UpgradeInputs(JobProto& job);
+/// Makes the layer an empty block, whose name stands for `source`.
+void MakeAlias(LayerProto& layer, std::string source);
 
 /// The fields that have no effect because of others, in ways that the schema cannot say.
 std::vector<FieldNotice> FindIdleFields(const JobProto& job);

@@ -1,8 +1,12 @@
 #include "job/recorder.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include "core/check.h"
 #include "job/model_file.h"
 #include "job/resume.h"
 #include "singa/job.pb.h"
@@ -10,6 +14,17 @@
 #include "train/weights.h"
 
 namespace singa {
+
+namespace {
+
+nlohmann::ordered_json MeanMagnitude(const Tensor& tensor) {
+  if (!tensor.defined()) return nullptr;
+  double sum = 0;
+  for (const float value : tensor.ToVector()) sum += std::fabs(value);
+  return sum / static_cast<double>(tensor.size());
+}
+
+}  // namespace
 
 Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFolder& folder,
                    const Worker& worker, io::TensorFile model, bool resumed)
@@ -41,6 +56,24 @@ void Recorder::OnNotice(const std::string& notice) {
   if (options_.on_notice) options_.on_notice(notice);
 }
 
+void Recorder::OnDebugInfo(int64_t step) {
+  const io::Path folder = folder_.path() / "visualization";
+  io::MakeFolder(folder);
+  for (const bool forward : {true, false}) {
+    nlohmann::ordered_json layers = nlohmann::ordered_json::object();
+    for (const Layer* layer : worker_.train_net().layers()) {
+      nlohmann::ordered_json& entry = layers[layer->name()] = nlohmann::ordered_json::object();
+      if (layer->num_outputs() > 0)
+        entry["output"] = MeanMagnitude(forward ? layer->data() : layer->grad());
+      for (const Param* param : layer->GetParams()) {
+        entry["params"][param->name()] = MeanMagnitude(forward ? param->data() : param->grad());
+      }
+    }
+    io::WriteDurably(folder / fmt::format("{}-step{}-loc0.json", forward ? "fp" : "bp", step),
+                     layers.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
+}
+
 void Recorder::OnCheckpoint(const RunPosition& position) {
   if (position.step == saved_step_) return;
   const Clock::time_point start = Clock::now();
@@ -48,6 +81,9 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
                         .model = Snapshot(position.step),
                         .permanent = keeps_all(),
                         .conditions = ConditionsOf(worker_.train_net())};
+  for (const Param* param : worker_.train_net().params()) {
+    if (param->spec().carried) StoreTensors({{param->name(), param->data()}}, checkpoint.model);
+  }
   StoreTensors(worker_.updater().state(), checkpoint.updater);
   worker_.exchange().Save(checkpoint.updater);
   metrics_.Sync();

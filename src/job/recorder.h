@@ -18,6 +18,7 @@ class Recorder final : public WorkerObserver {
   void OnStep(const RunPosition& position, double loss) override;
   void OnReport(const Report& report) override;
   void OnNotice(const std::string& notice) override;
+  void OnDebugInfo(int64_t step) override;
   void OnCheckpoint(const RunPosition& position) override;
   bool WantsCheckpoint() override;
   bool WantsStop() override { return options_.stop != nullptr && *options_.stop; }

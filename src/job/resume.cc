@@ -45,12 +45,6 @@ class Differences final : public Differencer::Reporter {
   }
 };
 
-JobProto JobOf(const io::TensorFile& model, const std::string& source) {
-  JobProto job;
-  io::ParsePrototxt(ReadModelInfo(model, source).job, source, job, io::StrayExtensions::kDrop);
-  return job;
-}
-
 void Restore(const io::TensorFile& file, const std::string& source, const NamedTensors& tensors,
              const char* what) {
   const auto require = [&](bool fits, const std::string& difference) {
@@ -97,6 +91,12 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
     Differencer differencer;
     differencer.ReportDifferencesTo(&differences);
     differencer.Compare(JobOf(checkpoint.model, source), JobOf(model, source));
+  }
+  for (const std::string& path : differences.paths) {
+    Require(path.find("text_conf.vocab") == std::string::npos,
+            "{}: it was saved with another vocabulary; resume with the run's text, or start a new "
+            "run from this checkpoint with --weights",
+            source);
   }
   Restore(checkpoint.model, source, ValuesOf(*training.train_net->options().params),
           "other layers");

@@ -73,4 +73,21 @@ void RunFolder::RemoveRun() const {
   checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
 }
 
+std::optional<io::Path> RunFolder::MoveRunAside() const {
+  // In RemoveRun's order.
+  std::vector<io::Path> parts = {best_model(), model(), metrics(), job()};
+  for (const int64_t step : checkpoints_.Steps()) parts.push_back(checkpoints_.PathOf(step));
+  std::erase_if(parts, [](const io::Path& part) { return !io::Exists(part); });
+  if (parts.empty()) return std::nullopt;
+  io::Path aside;
+  for (int count = 1; aside.empty() || io::Exists(aside); ++count)
+    aside = path_ / fmt::format("earlier-{}", count);
+  for (const io::Path& part : parts) {
+    const io::Path moved = aside / part.lexically_relative(path_);
+    io::MakeFolder(moved.parent_path());
+    io::Publish(part, moved);
+  }
+  return aside;
+}
+
 }  // namespace singa

@@ -27,6 +27,9 @@ class RunFolder {
   bool Owns(const io::Path& file) const;
   /// Removes the models and checkpoints. A new run writes over the other files as it starts.
   void RemoveRun() const;
+  /// Instead, moves all of a run into a new folder within this one. Returns that, if there was a
+  /// run.
+  std::optional<io::Path> MoveRunAside() const;
 
  private:
   io::Path path_;

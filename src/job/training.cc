@@ -4,7 +4,6 @@
 
 #include "core/check.h"
 #include "core/device_choice.h"
-#include "core/text.h"
 #include "data/catalog.h"
 #include "job/model_file.h"
 #include "job/reading.h"
@@ -13,7 +12,6 @@
 #include "net/user_types.h"
 #include "singa/core/allocation_mode.h"
 #include "train/update_parts.h"
-#include "train/weights.h"
 
 namespace singa {
 
@@ -67,6 +65,7 @@ void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNe
 }
 
 std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share) {
+  if (alg.alg() == kCD) return std::make_unique<CDWorker>(share.group, share.worker);
   if (alg.alg() != kUserAlg) return std::make_unique<BPWorker>(share.group, share.worker);
   return WithinField("train_one_batch", "", [&] {
     return Create<Worker>(alg.user_alg(), alg.user_conf(), {share.group, share.worker}, "user_alg");
@@ -88,11 +87,12 @@ std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options)
 }  // namespace
 
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
+  const bool inspected = job.debug() && phase == NetPhase::kTrain;
   return {.phase = phase,
           .seed = job.seed(),
           .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() : 1,
-          .fuse = job.optimize().fuse(),
-          .share_memory = job.optimize().share_memory()};
+          .fuse = job.optimize().fuse() && !inspected,
+          .share_memory = job.optimize().share_memory() && !inspected};
 }
 
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
@@ -109,8 +109,9 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
   return OpenWithPool(job, options);
 }
 
-std::shared_ptr<DataCatalog> CatalogOf(const Job& job) {
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {
   auto catalog = std::make_shared<DataCatalog>();
+  InheritVocabularies(job, checkpoints, *catalog);
   for (const auto& [index, source] : job.feeds()) {
     const LayerProto& input = job.proto().neuralnet().layer(index);
     catalog->Provide(input,
@@ -143,6 +144,7 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
       const NetOptions& lender = train_net ? train_net->options() : seat;
       options.device = device;
       options.params = lender.params;
+      options.write_outputs = seat.write_outputs;
       options.data = lender.data ? lender.data : CatalogOf(job);
       if (phase == NetPhase::kTrain) {
         options.share = seat.share;
@@ -172,30 +174,6 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
   for (const auto& net : {validation_net, test_net}) {
     if (net) NoteOtherScaling(job, *train_net, *net, notices);
   }
-}
-
-void LoadFirstWeights(const Job& job, const NeuralNet& train_net, const NoticeCallback& on_notice) {
-  const NamedTensors values = ValuesOf(*train_net.options().params);
-  NamedTensors fresh = values;
-  for (const std::string& written : job.proto().checkpoint_path()) {
-    const std::string path = ModelPathIn(written);
-    LoadSummary summary = LoadTensors(io::ReadTensors(path), path, values);
-    std::erase_if(summary.unused, IsStatisticName);
-    Require(!summary.loaded.empty(),
-            "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
-            path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
-    if (const Param* bad = train_net.options().params->FindNonFinite()) {
-      Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
-    }
-    if (!summary.unused.empty()) {
-      on_notice(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
-    }
-    for (const std::string& name : summary.loaded) fresh.erase(name);
-  }
-  if (fresh.empty() || job.proto().checkpoint_path().empty()) return;
-  std::vector<std::string> names;
-  for (const auto& entry : fresh) names.push_back(entry.first);
-  on_notice("not among the loaded weights, and so initialised afresh: " + ListSome(names));
 }
 
 int64_t Training::CountTrainable() const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "job/first_weights.h"
 #include "singa/job/driver.h"
 #include "singa/train/worker.h"
 #include "train/topology.h"
@@ -15,14 +16,12 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
 /// FieldError within the job.
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 
-/// A new one, with the data that a program has given the job. Throws InputError.
-std::shared_ptr<DataCatalog> CatalogOf(const Job& job);
+/// A new one, with the data that a program has given the job, and what InheritVocabularies finds.
+/// Throws InputError.
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints = {});
 
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
-
-/// Loads the job's checkpoint_path over the first values.
-void LoadFirstWeights(const Job& job, const NeuralNet& train_net, const NoticeCallback& on_notice);
 
 /// Runs passes of the job's nets, and gives an error of a user's layer its line.
 void BlamingLayers(const Job& job, const std::function<void()>& work);

@@ -4,6 +4,7 @@
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/node.h"
+#include "ops/affine.h"
 #include "ops/elementwise.h"
 #include "ops/softmax.h"
 
@@ -109,11 +110,12 @@ class DropoutLayer final : public Layer {
   bool dropping_ = false;
 };
 
-/// The softmax of each flattened sample.
+/// The softmax of each flattened sample, or at each position of a sequence.
 class SoftmaxLayer final : public Layer {
  public:
-  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
-    DeclareOutput(Flattened(input_shape()));
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const bool per_position = proto.softmax_conf().per_position() && input_shape().rank() == 3;
+    DeclareOutput(per_position ? input_shape() : Flattened(input_shape()));
   }
 
   MemoryUse Prepare() override {
@@ -124,11 +126,12 @@ class SoftmaxLayer final : public Layer {
   }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    ops::Softmax(Flattened(input()), output());
+    ops::Softmax(ops::AsRows(input().Reshape(shape())), ops::AsRows(output()));
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    ops::SoftmaxBackward(output(), output_grad(), Reshaped(input_grad(), shape()));
+    ops::SoftmaxBackward(ops::AsRows(output()), ops::AsRows(output_grad()),
+                         ops::AsRows(Reshaped(input_grad(), shape())));
   }
 };
 
@@ -136,9 +139,9 @@ class SoftmaxLayer final : public Layer {
 
 void RegisterActivationLayers() {
   for (const LayerType type : {kReLU, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU}) {
-    RegisterBuiltin<ActivationLayer>(type);
+    RegisterBuiltin<ActivationLayer>(type, {.per_position = true});
   }
-  RegisterBuiltin<DropoutLayer>(kDropout);
+  RegisterBuiltin<DropoutLayer>(kDropout, {.per_position = true});
   RegisterBuiltin<SoftmaxLayer>(kSoftmax);
 }
 

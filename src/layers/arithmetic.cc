@@ -80,8 +80,10 @@ class MultiplyLayer final : public ArithmeticLayer {
 }  // namespace
 
 void RegisterArithmeticLayers() {
-  RegisterBuiltin<AddLayer>(kAdd, {.min_sources = 2, .max_sources = LayerTraits::kAny});
-  RegisterBuiltin<MultiplyLayer>(kMultiply, {.min_sources = 2, .max_sources = 2});
+  RegisterBuiltin<AddLayer>(
+      kAdd, {.min_sources = 2, .max_sources = LayerTraits::kAny, .per_position = true});
+  RegisterBuiltin<MultiplyLayer>(kMultiply,
+                                 {.min_sources = 2, .max_sources = 2, .per_position = true});
 }
 
 }  // namespace singa

@@ -1,34 +1,40 @@
 #include <utility>
 
+#include "core/check.h"
 #include "layers/layers.h"
 #include "net/fusable.h"
-#include "ops/elementwise.h"
-#include "ops/matmul.h"
+#include "net/input_layer.h"
+#include "ops/affine.h"
 
 namespace singa {
 namespace {
 
-/// y = x W^T + b, for each sample flattened to x [batch, in], W [out, in] and b [out].
+/// y = x W^T + b, for W [out, in] and b [out]. A kInnerProduct takes each sample flattened, and a
+/// kDense its last axis.
 class InnerProductLayer final : public Layer, public Fusable {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     const InnerProductProto& conf = proto.innerproduct_conf();
-    RequireField(conf.has_num_output(), "innerproduct_conf",
-                 "it needs innerproduct_conf {{ num_output: N }}");
-    const int64_t in = Flattened(input_shape())[1];
-    const int64_t out = conf.num_output();
+    const bool dense = proto.type() == kDense;
+    const int64_t out =
+        conf.has_num_output() || !dense ? conf.num_output() : VocabularySizeOf(*this);
+    RequireField(out > 0, "innerproduct_conf", "it needs innerproduct_conf {{ num_output: N }}");
+    seen_ = dense && input_shape().rank() > 1 ? input_shape() : Flattened(input_shape());
+    Shape result = seen_;
+    const int64_t in = std::exchange(result[result.rank() - 1], out);
     transposed_ = conf.transpose();
     weight_ = DeclareParam({.role = "weight",
                             .shape = transposed_ ? Shape{in, out} : Shape{out, in},
                             .fan_in = in,
                             .fan_out = out});
     if (conf.bias_term()) bias_ = DeclareParam({.role = "bias", .shape = {out}});
-    DeclareOutput({input_shape()[0], out});
+    DeclareOutput(result);
   }
 
   std::optional<DType> mixed_dtype() const override { return DType::kBFloat16; }
   double flops() const override {
-    return 2 * static_cast<double>(shape()[0]) * static_cast<double>(weight_->shape().elements());
+    return 2 * static_cast<double>(shape().elements()) *
+           static_cast<double>(weight_->spec().fan_in);
   }
 
   bool Absorb(Tail tail) override { return tail == Tail::kRelu && !std::exchange(relu_, true); }
@@ -42,21 +48,14 @@ class InnerProductLayer final : public Layer, public Fusable {
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
     for (const Param* param : GetParams()) ops::Copy(param->data(), {Operand(param)});
-    ops::MatMul(Flattened(input()), Weight().Transpose(), {output()},
-                {.bias = Operand(bias_), .relu = relu_});
+    affine().Forward(input().Reshape(seen_), output(), relu_);
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    const Tensor x = Flattened(input());
     const Tensor& dy = output_grad();
     if (relu_) ops::UnaryBackward(ops::Relu{}, output(), dy, {dy});
-    if (transposed_) {
-      ops::MatMul(x.Transpose(), dy, param_grad(weight_));
-    } else {
-      ops::MatMul(dy.Transpose(), x, param_grad(weight_));
-    }
-    ops::Copy(dy, param_grad(bias_));
-    ops::MatMul(dy, Weight(), Reshaped(input_grad(), x.shape()));
+    affine().Backward(input().Reshape(seen_), dy, {param_grad(weight_), param_grad(bias_)},
+                      Reshaped(input_grad(), seen_));
   }
 
  private:
@@ -73,9 +72,9 @@ class InnerProductLayer final : public Layer, public Fusable {
                                    dtype());
   }
 
-  /// As [out, in], however it is stored.
-  Tensor Weight() const { return transposed_ ? Operand(weight_).Transpose() : Operand(weight_); }
+  ops::Affine affine() const { return {Operand(weight_), Operand(bias_), transposed_}; }
 
+  Shape seen_;  // The input, as it takes it.
   Param* weight_ = nullptr;
   Param* bias_ = nullptr;
   bool transposed_ = false;
@@ -84,6 +83,9 @@ class InnerProductLayer final : public Layer, public Fusable {
 
 }  // namespace
 
-void RegisterInnerProductLayer() { RegisterBuiltin<InnerProductLayer>(kInnerProduct); }
+void RegisterInnerProductLayer() {
+  RegisterBuiltin<InnerProductLayer>(kInnerProduct);
+  RegisterBuiltin<InnerProductLayer>(kDense, {.per_position = true});
+}
 
 }  // namespace singa

@@ -11,16 +11,27 @@ namespace singa {
 
 void RegisterActivationLayers();
 void RegisterArithmeticLayers();
+void RegisterAttentionLayer();
+void RegisterEmbeddingLayers();
 void RegisterInnerProductLayer();
 void RegisterLossLayers();
 void RegisterNormalizationLayers();
+void RegisterOutputLayers();
+void RegisterRbmLayers();
+void RegisterRecurrentLayers();
 void RegisterShapeLayers();
 void RegisterSlidingLayers();
+
+/// For one that does a part of its work on the host, and so cannot be replayed.
+template <typename Class>
+void RegisterHostLayer(LayerType type, const LayerTraits& traits) {
+  LayerRegistry().Add(LayerType_Name(type), {traits, [] { return std::make_unique<Class>(); }});
+}
 
 template <typename Class>
 void RegisterBuiltin(LayerType type, LayerTraits traits = {}) {
   traits.replayable = true;
-  LayerRegistry().Add(LayerType_Name(type), {traits, [] { return std::make_unique<Class>(); }});
+  RegisterHostLayer<Class>(type, traits);
 }
 
 /// The shape with all axes but the batch merged into one.

@@ -3,27 +3,40 @@
 #include <cmath>
 
 #include "layers/layers.h"
+#include "layers/sequences.h"
 #include "net/input_layer.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
+#include "ops/sampling.h"
 #include "ops/softmax.h"
 
 namespace singa {
 namespace {
 
-/// Reads its first source as a row of scores per sample, and reports the top-k accuracy.
+/// Reads its first source as a row of scores per sample, or with three axes per position, and
+/// reports the top-k accuracy. Copy t of an unrolled one takes the labels of position t.
 class ClassifierLayer : public Layer {
  public:
+  MemoryUse Prepare() override {
+    if (column_) {
+      labels_ = Tensor::Empty({input_shape()[0]}, device());
+      step_labels_ = Tensor::Empty({labeller_->step_labels().shape()[0]}, device());
+    }
+    return {};
+  }
   bool PassesGradient(size_t input) const override { return input == 0; }
 
  protected:
   template <typename Conf>
   void SetUpScores(const Conf& conf, std::string_view field) {
     labeller_ = &LabellerOf(*this);
-    const int64_t samples = input_shape()[0];
-    Require(input_shape(1).elements() == samples && input_shape(1)[0] == samples,
-            "the scores {} need one label for each sample, and the labels are {}", input_shape(),
-            input_shape(1));
+    const Shape& labels = input_shape(1);
+    if (labels.rank() == 2 && labels[1] > 1 && !sequences()) column_ = node().time;
+    Require(labels[0] == input_shape()[0] &&
+                (column_ ? *column_ < labels[1] : labels.elements() == scores_shape()[0]),
+            "the scores {} need one label for each {}, and the labels are {}{}", input_shape(),
+            sequences() ? "position" : "sample", labels,
+            sequences() ? "; for one per sample, put a kFlatten before it" : "");
     top_k_ = conf.topk();
     RequireField(top_k_ <= classes(), JoinPath(field, "topk"),
                  "topk is {}, but there are {} scores", top_k_, classes());
@@ -32,18 +45,34 @@ class ClassifierLayer : public Layer {
     accuracy_ = DeclareMetric("accuracy");
   }
 
-  Shape scores_shape() const { return Flattened(input_shape()); }
+  bool sequences() const { return input_shape().rank() == 3; }
+  Shape scores_shape() const {
+    const Shape& x = input_shape();
+    return sequences() ? Shape{x[0] * x[1], x[2]} : Flattened(x);
+  }
   int64_t classes() const { return scores_shape()[1]; }
-  Tensor scores() const { return Flattened(input()); }
-  ops::Targets targets() const { return {input(1).Reshape({input_shape()[0]}), ignored_}; }
-  const Tensor& step_labels() const { return labeller_->step_labels(); }
-  void TallyAccuracy() const { ops::TopKAccuracy(targets(), scores(), top_k_, tally(accuracy_)); }
+  Tensor scores() const { return input().Reshape(scores_shape()); }
+  ops::Targets targets() const {
+    return {column_ ? labels_ : input(1).Reshape({scores_shape()[0]}), ignored_};
+  }
+  const Tensor& step_labels() const { return column_ ? step_labels_ : labeller_->step_labels(); }
+
+  /// Comes first in the forward pass.
+  void TallyAccuracy() const {
+    if (column_) {
+      ops::Copy(input(1).Select(1, *column_), {labels_});
+      ops::Copy(labeller_->step_labels().Select(1, *column_), {step_labels_});
+    }
+    ops::TopKAccuracy(targets(), scores(), top_k_, tally(accuracy_));
+  }
 
  private:
   InputLayer* labeller_ = nullptr;
   int64_t top_k_ = 1;
   float ignored_ = NAN;
   size_t accuracy_ = 0;
+  std::optional<int64_t> column_;
+  Tensor labels_, step_labels_;  // Of that column.
 };
 
 class AccuracyLayer final : public ClassifierLayer {
@@ -68,7 +97,9 @@ class SoftmaxLossLayer final : public ClassifierLayer {
     weights.resize(classes(), 1);
     class_weights_ = Tensor::FromValues({classes()}, weights, device());
     smoothing_ = conf.label_smoothing();
-    DeclareOutput(scores_shape());
+    if (sequences() && smoothing_ == 0 && conf.class_weight().empty())
+      perplexity_ = DeclareMetric("perplexity");
+    DeclareOutput(sequences() ? input_shape() : scores_shape());
   }
 
   float loss_weight() const override {
@@ -76,18 +107,20 @@ class SoftmaxLossLayer final : public ClassifierLayer {
   }
 
   MemoryUse Prepare() override {
+    ClassifierLayer::Prepare();
     return {.obeys_sinks = true, .scratch_bytes = scores_shape()[0] * sizeof(float)};
   }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
     const Tensor row_losses = workspace().scratch.Carve(0, {scores_shape()[0]});
-    ops::CrossEntropy(spec(), scores(), output(), row_losses, tally(loss_));
     TallyAccuracy();
+    ops::CrossEntropy(spec(), scores(), output().Reshape(scores_shape()), row_losses, tally(loss_));
+    if (perplexity_) ops::Copy(tally(loss_), {tally(*perplexity_)});
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    ops::CrossEntropyBackward(spec(), output(), step_labels(), loss_weight(),
-                              Reshaped(input_grad(), scores_shape()));
+    ops::CrossEntropyBackward(spec(), output().Reshape(scores_shape()), step_labels(),
+                              loss_weight(), Reshaped(input_grad(), scores_shape()));
   }
 
  private:
@@ -95,6 +128,7 @@ class SoftmaxLossLayer final : public ClassifierLayer {
 
   Tensor class_weights_;
   float smoothing_ = 0;
+  std::optional<size_t> perplexity_;
   size_t loss_ = 0;
 };
 
@@ -127,6 +161,39 @@ class EuclideanLossLayer final : public Layer {
   size_t loss_ = 0;
 };
 
+/// The sum of its source times random factors, which are then its gradient.
+class DummyLossLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
+    loss_ = DeclareMetric("loss");
+    noise_ = NoiseOf(*this);
+    weight_ = Full({}, loss_weight(), device());
+  }
+  MemoryUse Prepare() override {
+    return {.backward_inputs = 0,
+            .obeys_sinks = true,
+            .saved_bytes = input_shape().elements() * sizeof(float)};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    ops::Draw(ops::Distribution::kUniform, noise_, Flattened(input()), Flattened(factors()));
+    ops::Binary(ops::Times{}, input(), factors(), {tally(loss_).Slice(0, 0, 1)});
+    const int64_t step_rows = RowsOverGroup(*this) * node().context->options.micro_batches;
+    ops::Fill(tally(loss_).Slice(0, 1, 2),
+              static_cast<float>(input_shape()[0]) / static_cast<float>(step_rows));
+  }
+  void ComputeGradient(Sources /*srclayers*/) override {
+    ops::Binary(ops::Times{}, factors(), weight_, input_grad());
+  }
+
+ private:
+  Tensor factors() const { return workspace().saved.Carve(0, input_shape()); }
+
+  size_t loss_ = 0;
+  ops::Noise noise_;
+  Tensor weight_;
+};
+
 }  // namespace
 
 void RegisterLossLayers() {
@@ -136,6 +203,7 @@ void RegisterLossLayers() {
   RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, classifier);
   classifier.role = LayerRole::kMetric;
   RegisterBuiltin<AccuracyLayer>(kAccuracy, classifier);
+  RegisterBuiltin<DummyLossLayer>(kDummy, {LayerRole::kLoss});
   RegisterBuiltin<EuclideanLossLayer>(kEuclideanLoss, {LayerRole::kLoss, 2, 2, Labels::kByDefault});
 }
 

@@ -5,7 +5,9 @@
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/node.h"
+#include "ops/affine.h"
 #include "ops/elementwise.h"
+#include "ops/layer_norm.h"
 
 namespace singa {
 namespace {
@@ -84,6 +86,47 @@ class BatchNormLayer final : public Layer, public Fusable {
   bool batch_statistics_ = false;  // What the last forward pass used.
 };
 
+/// Layer norm or RMS norm, along the last axis.
+class LayerNormLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const Shape& x = input_shape();
+    Require(x.rank() > 1, "the input {} has no features to normalise", x);
+    const Shape features{x[x.rank() - 1]};
+    weight_ = DeclareParam({.role = "weight", .shape = features, .constant = 1});
+    if (proto.type() == kLayerNorm && proto.norm_conf().bias_term())
+      bias_ = DeclareParam({.role = "bias", .shape = features});
+    DeclareOutput(x);
+  }
+
+  MemoryUse Prepare() override {
+    return {.backward_outputs = false,
+            .grad_in_place = 0,
+            .obeys_sinks = true,
+            .scratch_bytes = needs_backward() ? shape().elements() * sizeof(float) : 0,
+            .saved_bytes = 2 * rows() * sizeof(float)};
+  }
+
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    norm().Forward(ops::AsRows(input()), ops::AsRows(output()));
+  }
+  void ComputeGradient(Sources /*srclayers*/) override {
+    const Tensor x = ops::AsRows(input());
+    norm().Backward(x, ops::AsRows(output_grad()), ops::AsRows(input_grad()), param_grad(weight_),
+                    param_grad(bias_), workspace().scratch.Carve(0, x.shape()));
+  }
+
+ private:
+  int64_t rows() const { return shape().elements() / weight_->shape()[0]; }
+  ops::LayerNorm norm() const {
+    return {ToProto().type() == kLayerNorm, ToProto().norm_conf().epsilon(), weight_->data(),
+            DataOf(bias_), workspace().saved.Carve(0, {rows(), 2})};
+  }
+
+  Param* weight_ = nullptr;
+  Param* bias_ = nullptr;
+};
+
 /// Local response normalisation across channels.
 class LrnLayer final : public Layer {
  public:
@@ -126,6 +169,8 @@ class LrnLayer final : public Layer {
 void RegisterNormalizationLayers() {
   RegisterBuiltin<BatchNormLayer>(kBatchNorm);
   RegisterBuiltin<LrnLayer>(kLRN);
+  for (const LayerType type : {kLayerNorm, kRMSNorm})
+    RegisterBuiltin<LayerNormLayer>(type, {.per_position = true});
 }
 
 }  // namespace singa

@@ -1,11 +1,13 @@
-// Layers that move elements about without changing them.
+// Layers that move elements about.
 
 #include <algorithm>
 #include <vector>
 
 #include "layers/layers.h"
+#include "layers/sequences.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
+#include "ops/sampling.h"
 
 namespace singa {
 namespace {
@@ -157,6 +159,32 @@ class ReshapeLayer final : public Layer {
   }
 };
 
+/// Crops, flips and scales images on their way from an input.
+class ImagePreprocessLayer final : public Layer {
+ public:
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    const RGBImageProto& conf = proto.rgbimage_conf();
+    Shape images = input_shape();
+    Require(images.rank() == 4, "it takes images [batch, channels, height, width], not {}", images);
+    RequireField(conf.scale() != 0, "rgbimage_conf.scale",
+                 "a scale of 0 would leave nothing of the images");
+    RequireField(conf.cropsize() <= std::min(images[2], images[3]), "rgbimage_conf.cropsize",
+                 "cropsize is {}, but the images are {}", conf.cropsize(), images.Sample());
+    if (conf.cropsize() > 0) images[2] = images[3] = conf.cropsize();
+    spec_ = {.scale = conf.scale(), .mirror = conf.mirror(), .noise = NoiseOf(*this)};
+    DeclareOutput(images);
+  }
+  bool PassesGradient(size_t /*input*/) const override { return false; }
+
+  void ComputeFeature(bool training, Sources /*srclayers*/) override {
+    spec_.random = training;
+    ops::Crop(spec_, input(), output());
+  }
+
+ private:
+  ops::CropSpec spec_;
+};
+
 }  // namespace
 
 void RegisterShapeLayers() {
@@ -164,6 +192,7 @@ void RegisterShapeLayers() {
   RegisterBuiltin<SliceLayer>(kSlice);
   RegisterBuiltin<ReshapeLayer>(kReshape);
   RegisterBuiltin<ReshapeLayer>(kFlatten);
+  RegisterBuiltin<ImagePreprocessLayer>(kImagePreprocess);
 }
 
 }  // namespace singa

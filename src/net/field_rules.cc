@@ -109,7 +109,7 @@ std::string WhyIdle(const pb::Message& message, const FieldRule& limits, const s
 
 class RuleWalker {
  public:
-  explicit RuleWalker(io::Path job_folder) : job_folder_(std::move(job_folder)) {}
+  explicit RuleWalker(const io::Path& job_file) : job_file_(job_file), read_{job_file} {}
 
   void Walk(pb::Message& message, const std::string& at, const std::string& outer_type) {
     const std::string type = TypeOf(message, outer_type);
@@ -134,6 +134,20 @@ class RuleWalker {
     }
   }
 
+  void RequireOutputsToSpareInputs() const {
+    for (const auto& [field, output] : written_) {
+      for (const io::Path& input : read_) {
+        // A folder stands for one of these.
+        for (const io::Path& file :
+             {input, input / "shard.dat", input / "data.mdb", input / "model.safetensors"}) {
+          std::error_code ignored;
+          RequireField(input.empty() || !std::filesystem::equivalent(output, file, ignored), field,
+                       "this would replace {}, which the job reads", output.string());
+        }
+      }
+    }
+  }
+
   std::vector<FieldNotice> notices() && { return std::move(notices_); }
 
  private:
@@ -147,6 +161,9 @@ class RuleWalker {
                ? *reflection.MutableMessage(&item.message, &item.field)
                : *reflection.MutableRepeatedMessage(&item.message, &item.field, item.index),
            path, type);
+    } else if (type.ends_with("Output") &&
+               item.message.GetDescriptor() == StoreProto::descriptor() && limits.path()) {
+      written_.emplace_back(path, reflection.GetString(item.message, &item.field));
     } else if (limits.path() && item.index < 0) {
       reflection.SetString(&item.message, &item.field,
                            Resolve(reflection.GetString(item.message, &item.field)));
@@ -157,10 +174,12 @@ class RuleWalker {
     }
   }
 
-  std::string Resolve(const io::Path& path) const { return ResolvePath(path, job_folder_); }
+  std::string Resolve(const io::Path& path) {
+    return read_.emplace_back(ResolvePath(path, job_file_.parent_path()));
+  }
 
   /// Of those that the registered class declares as paths.
-  void ResolveOptions(pb::Message& message, const Field& conf_field) const {
+  void ResolveOptions(pb::Message& message, const Field& conf_field) {
     const pb::Reflection& reflection = *message.GetReflection();
     const Field* const name = message.GetDescriptor()->FindFieldByName(
         message.GetDescriptor() == AlgProto::descriptor() ? "user_alg" : "user_type");
@@ -179,7 +198,9 @@ class RuleWalker {
     }
   }
 
-  io::Path job_folder_;
+  io::Path job_file_;
+  std::vector<io::Path> read_;
+  std::vector<std::pair<std::string, io::Path>> written_;  // With their fields.
   std::set<std::string> said_;
   std::vector<FieldNotice> notices_;
 };
@@ -226,9 +247,10 @@ std::string ResolvePath(const io::Path& path, const io::Path& job_folder) {
   return path;
 }
 
-std::vector<FieldNotice> ApplyRules(pb::Message& part, const io::Path& job_folder) {
-  RuleWalker walker(job_folder);
+std::vector<FieldNotice> ApplyRules(pb::Message& part, const io::Path& job_file) {
+  RuleWalker walker(job_file);
   walker.Walk(part, "", "");
+  walker.RequireOutputsToSpareInputs();
   return std::move(walker).notices();
 }
 

@@ -16,10 +16,10 @@ struct FieldNotice {
 /// Sets each `type` beside a `user_type` to what that implies.
 void SettleUserTypes(google::protobuf::Message& part);
 
-/// Enforces the schema's rules on a job or a part of one, and makes absolute the paths that exist,
-/// trying the working directory and then `job_folder`. Returns the fields that have no effect.
-/// Throws FieldError.
-std::vector<FieldNotice> ApplyRules(google::protobuf::Message& part, const io::Path& job_folder);
+/// Enforces the schema's rules on a job or a part of one, and makes absolute the paths to read that
+/// exist, trying the working directory and then the folder of `job_file`. Returns the fields that
+/// have no effect. Throws FieldError.
+std::vector<FieldNotice> ApplyRules(google::protobuf::Message& part, const io::Path& job_file);
 
 /// `path` as ApplyRules leaves it.
 std::string ResolvePath(const io::Path& path, const io::Path& job_folder);

@@ -6,9 +6,12 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/catalog.h"
+#include "net/decoding.h"
 #include "net/node.h"
+#include "net/passes/passes.h"
 #include "net/user_types.h"
 #include "ops/elementwise.h"
+#include "ops/reducer.h"
 
 namespace singa {
 namespace {
@@ -37,13 +40,33 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
   return values;
 }
 
-std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, DataCatalog& catalog) {
+std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, NetPhase phase,
+                                              DataCatalog& catalog) {
   if (input.has_user_type() && catalog.Find(input) == nullptr) {
     catalog.Provide(input,
                     data::OpenSource(Create<DataSource>(input.user_type(), input.user_conf()),
                                      "the data source " + input.user_type()));
   }
-  return catalog.Open(input);
+  using Purpose = DataCatalog::Purpose;
+  if (phase == NetPhase::kTrain) return catalog.Open(input, Purpose::kTraining);
+  return catalog.Open(input, phase == NetPhase::kValidation && InPhase(input, kTrain)
+                                 ? Purpose::kValidation
+                                 : Purpose::kWhole);
+}
+
+int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
+  if (input.type() == kRandomInput && input.random_conf().values() == RandomInputProto::kTokens) {
+    return input.random_conf().num_classes();
+  }
+  const auto vocabulary = input.type() == kTextInput ? catalog.VocabularyOf(input) : nullptr;
+  return vocabulary ? vocabulary->size() : 0;
+}
+
+/// The input at which the chain of first sources starts, or null.
+const InputLayer* OriginOf(const Layer& layer) {
+  const Layer* origin = &layer;
+  while (!origin->srclayers().empty()) origin = origin->srclayers().front();
+  return dynamic_cast<const InputLayer*>(origin);
 }
 
 }  // namespace
@@ -61,10 +84,12 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
                share.workers, batch_size_);
   const int64_t first_row = share.FirstRow(batch_size_, share.worker);
   const int64_t rows = share.FirstRow(batch_size_, share.worker + 1) - first_row;
-  if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, *options.data);
-  const Shape sample = SampleShape(proto, dataset_.get());
+  if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, options.phase, *options.data);
+  vocabulary_size_ = CountTokens(proto, *options.data);
+  const Shape sample =
+      options.decoding ? Shape{options.decoding->length} : SampleShape(proto, dataset_.get());
   DeclareOutput(sample.Batch(rows));
-  if (dataset_ && store.has_label() && !dataset_->info().labels.values.empty()) {
+  if (dataset_ && store.has_label() && dataset_->info().labelled()) {
     DeclareOutput(dataset_->info().labels.shape.Batch(rows));
   }
 
@@ -83,7 +108,7 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
               .prefetch = store.prefetching(),
               .turns = share.groups,
               .rows = {{first_row, rows, batch_size_}}};
-  if (options.phase == NetPhase::kTrain && store.shuffle()) {
+  if (options.phase == NetPhase::kTrain && store.shuffle() && !proto.text_conf().contiguous()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");
     skip_ = static_cast<int64_t>(RandomUniform(RandomKey(options.seed, "skip"), 0) *
@@ -137,21 +162,47 @@ void InputLayer::Feed(std::span<const float> samples, std::span<const float> lab
   fed_ = true;
 }
 
+void InputLayer::FeedBack(const Tensor& values) {
+  if (!fed_back_.defined()) fed_back_ = Tensor::Empty(shape(), device());
+  ops::Copy(values, {fed_back_});
+}
+
 void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
   Require(step_ != nullptr || fed_, "layer \"{}\" has no batch; call LoadBatch or Feed first",
           name());
-  ops::Standardize(raw_, mean_, deviation_, output());
+  if (fed_back_.defined()) {
+    ops::Copy(fed_back_, {output()});
+  } else {
+    ops::Standardize(raw_, mean_, deviation_, output());
+  }
   if (has_labels()) ops::Copy(labels_, {output(kLabels)});
 }
 
 int64_t RowsOverGroup(const Layer& layer) {
   const int64_t rows = layer.node().input(0).shape[0];
   if (layer.node().context->options.share.workers == 1) return rows;
-  const Layer* origin = &layer;
-  while (!origin->srclayers().empty()) origin = origin->srclayers().front();
-  const auto* const input = dynamic_cast<const InputLayer*>(origin);
+  const InputLayer* const input = OriginOf(layer);
   Require(input != nullptr, "its samples must come from an input layer for workers to share them");
   return rows * input->batch_size() / input->shape()[0];
+}
+
+int64_t VocabularySizeOf(const Layer& layer) {
+  const InputLayer* const input = OriginOf(layer);
+  return input != nullptr ? input->vocabulary_size() : 0;
+}
+
+Tensor OwnRows(const Layer& layer, const Tensor& whole) {
+  const BatchShare& share = layer.node().context->options.share;
+  const int64_t rows = whole.shape()[0];
+  return whole.Slice(0, share.FirstRow(rows, share.worker), share.FirstRow(rows, share.worker + 1));
+}
+
+void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole) {
+  const NetOptions& options = layer.node().context->options;
+  const bool shared = options.share.workers > 1 && options.reducer != nullptr;
+  if (shared) ops::Fill(whole, 0);
+  ops::Copy(own, {OwnRows(layer, whole)});
+  if (shared) options.reducer->Sum(whole);
 }
 
 InputLayer& LabellerOf(const Layer& loss) {
@@ -163,6 +214,8 @@ InputLayer& LabellerOf(const Layer& loss) {
 
 void InputLayer::RequireClasses(int64_t classes, float ignored) {
   const data::Labels& labels = dataset_->info().labels;
+  Require(dataset_->info().tokens <= classes, "it has {} scores, but {} has a vocabulary of {}",
+          classes, labels.source, dataset_->info().tokens);
   RequireClassesIn(labels.values, labels.source, classes, ignored);
   class_rules_.emplace_back(classes, ignored);
 }

@@ -25,11 +25,17 @@ class InputLayer final : public Layer {
   /// Makes these samples, as stored and in row-major order, the resident batch.
   void Feed(std::span<const float> samples, std::span<const float> labels = {});
 
+  /// Makes these values its output from the next pass on, whatever batch is resident.
+  void FeedBack(const Tensor& values);
+
   /// That of the whole group.
   int64_t batch_size() const { return batch_size_; }
   /// Null in a net that predicts.
   const data::Dataset* dataset() const { return dataset_.get(); }
   bool has_labels() const { return num_outputs() > kLabels; }
+  /// How many tokens there are, if it puts out ids. Otherwise 0.
+  int64_t vocabulary_size() const { return vocabulary_size_; }
+  const Tensor& batch_labels() const { return labels_; }
   /// The labels of all the batches of the current step, over the whole group.
   const Tensor& step_labels() const { return step_labels_; }
 
@@ -49,15 +55,24 @@ class InputLayer final : public Layer {
   data::Loader::Options loading_;
   int64_t batch_size_ = 0;
   int64_t skip_ = 0;
+  int64_t vocabulary_size_ = 0;
   std::optional<data::Loader> loader_;
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.
   BatchPosition resident_;
   bool fed_ = false;
   std::vector<std::pair<int64_t, float>> class_rules_;
-  Tensor mean_, deviation_, raw_, labels_, step_labels_;
+  Tensor mean_, deviation_, raw_, labels_, step_labels_, fed_back_;
 };
 
 /// The input whose labels are the second source of a loss. Throws InputError if it has another.
 InputLayer& LabellerOf(const Layer& loss);
+
+/// That of the input at which the layer's chain of first sources starts, or 0.
+int64_t VocabularySizeOf(const Layer& layer);
+
+/// This worker's rows of a tensor that has a row for each sample of the group's batch.
+Tensor OwnRows(const Layer& layer, const Tensor& whole);
+/// Fills such a row-major tensor with every worker's rows. All the group's workers must call it.
+void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole);
 
 }  // namespace singa

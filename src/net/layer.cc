@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "net/node.h"
+#include "net/tied_params.h"
 #include "net/user_passes.h"
 #include "singa/ops/ops.h"
 
@@ -125,7 +126,9 @@ Sink Layer::param_grad(const Param* param) const {
   if (param == nullptr || !param->trainable()) return {};
   const size_t index = std::ranges::find(node_->params, param) - node_->params.begin();
   const Write write = node_->param_uses.at(index).write;
-  return {param->grad(), node_->context->accumulating ? Write::kAdd : write};
+  return {param->grad(), node_->context->accumulating || IsTiedWithin(node_->params, *param)
+                             ? Write::kAdd
+                             : write};
 }
 
 const Tensor& Layer::tally(size_t metric) const { return node_->metrics.at(metric).tally; }

@@ -9,8 +9,8 @@ namespace singa {
 namespace {
 
 // In the order in which the constructors declare them.
-constexpr size_t kLoss = 0;
-constexpr size_t kAccuracy = 1;
+constexpr size_t kLossMetric = 0;
+constexpr size_t kAccuracyMetric = 1;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ LossLayer::LossLayer() { DeclareMetric("loss"); }
 
 void LossLayer::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {}
 
-void LossLayer::SetLoss(const Tensor& losses) { SetMean(kLoss, losses); }
+void LossLayer::SetLoss(const Tensor& losses) { SetMean(kLossMetric, losses); }
 
 ClassifierLoss::ClassifierLoss() { DeclareMetric("accuracy"); }
 
@@ -31,7 +31,7 @@ void ClassifierLoss::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
 
 void ClassifierLoss::SetLoss(const Tensor& losses) {
   LossLayer::SetLoss(losses);
-  HostMirror::OnDevice([&] { ops::TopKAccuracy({input(1)}, input(), 1, tally(kAccuracy)); });
+  HostMirror::OnDevice([&] { ops::TopKAccuracy({input(1)}, input(), 1, tally(kAccuracyMetric)); });
 }
 
 }  // namespace singa

@@ -10,6 +10,7 @@
 #include "net/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "net/tied_params.h"
 #include "net/user_passes.h"
 #include "ops/elementwise.h"
 #include "ops/temporaries.h"
@@ -38,13 +39,15 @@ void ClearUnwrittenGradients(const Node& node) {
   for (const Value& output : node.outputs) {
     if (!output.has_grad && output.grad.defined()) ops::Fill(output.grad, 0);
   }
-  if (node.memory.obeys_sinks) return;
-  for (size_t i = 0; i < node.edges.size(); ++i) {
+  const bool only_adds = !node.memory.obeys_sinks;
+  for (size_t i = 0; only_adds && i < node.edges.size(); ++i) {
     if (node.edges[i].write == Write::kOverwrite) ops::Fill(node.input(i).grad, 0);
   }
   if (node.context->accumulating) return;
   for (const ParamUse& use : node.param_uses) {
-    if (use.write == Write::kOverwrite) ops::Fill(use.param->grad(), 0);
+    if (use.write == Write::kOverwrite && (only_adds || IsTiedWithin(node.params, *use.param))) {
+      ops::Fill(use.param->grad(), 0);
+    }
   }
 }
 
@@ -71,8 +74,12 @@ struct NeuralNet::State {
     const BatchShare& share = context.options.share;
     const int64_t batches_before =
         share.group * context.options.micro_batches + position.micro_batch;
-    const std::array<int64_t, 2> clock = {
-        position.step, batches_before * batch_size + share.FirstRow(batch_size, share.worker)};
+    // An evaluation is one step over all its data.
+    const int64_t rows_before = context.options.phase == NetPhase::kTrain
+                                    ? batches_before * batch_size
+                                    : position.first_sample;
+    const std::array<int64_t, 2> clock = {position.step,
+                                          rows_before + share.FirstRow(batch_size, share.worker)};
     context.clock.Upload(std::as_bytes(std::span(clock)));
     context.accumulating = position.micro_batch > 0;
   }
@@ -119,9 +126,11 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
 
   NameLayers(state.proto);
   Blueprint blueprint = ExpandBlocks(state.proto, chosen.phase);
-  if (chosen.phase != NetPhase::kTrain) {
+  if (chosen.phase != NetPhase::kTrain && !IsOnlyEvaluated(state.proto)) {
     InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), blueprint);
   }
+  PairRbms(blueprint);
+  Unroll(blueprint, state.proto.unroll_len());
   SortLayers(blueprint);
   DealSlices(blueprint);
   if (chosen.params->folded()) state.context.folds = FoldBatchNorms(blueprint);

@@ -72,6 +72,7 @@ struct Node {
   std::vector<std::string> scopes;  ///< Where the names that it writes are looked up.
   LayerRole role = LayerRole::kNeuron;
   bool replayable = false;
+  std::optional<int64_t> time;  ///< Which copy of an unrolled layer it is.
   const NetContext* context = nullptr;
   std::shared_ptr<UserPasses> user;  ///< Null for a built-in layer.
   /// Set during Setup. It takes the arguments of Layer::DeclareSubLayer.
@@ -93,6 +94,10 @@ struct Node {
   MemoryUse memory;
   Workspace workspace;
 
+  /// The name that it has in common with its copies in time.
+  std::string stem() const {
+    return time ? proto.name().substr(proto.name().find('#') + 1) : proto.name();
+  }
   Value& input(size_t index) const {
     return sources.at(index)->node().outputs[edges[index].output];
   }

@@ -14,6 +14,10 @@
 
 namespace singa {
 
+namespace ops {
+struct RowKernel;
+}
+
 /// The kernels of one device. Only `ops` calls them, after checking shapes, and the function of the
 /// same name there has the contract. Any thread may call. None allocates, except to make a plan.
 class Backend {
@@ -34,6 +38,8 @@ class Backend {
   virtual void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) = 0;
   virtual void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
                       const ops::MatMulEpilogue& epilogue) = 0;
+  virtual void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) = 0;
+  virtual void RunRows(const ops::RowKernel& kernel) = 0;
   virtual void SquaredNorm(const Tensor& x, const Tensor& result) = 0;
 
   virtual void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) = 0;

@@ -27,4 +27,16 @@ void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogu
   BackendOf(a, b, c.tensor).MatMul(a, b, c, epilogue);
 }
 
+void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
+  const Shape& left = a.shape();
+  Require(left.rank() == 4 && b.shape().rank() == 4 && left.elements() > 0,
+          "cannot multiply {} by {} matrix by matrix", left, b.shape());
+  const int64_t columns = b.shape()[3];
+  RequireShape("the second factor", b, {left[0], left[1], left[3], columns});
+  RequireShape("the products", c.tensor, {left[0], left[1], left[2], columns});
+  Require(columns == 1 || c.tensor.strides()[3] == 1,
+          "the rows of the products must be contiguous");
+  BackendOf(a, b, c.tensor).BatchedMatMul(a, b, c);
+}
+
 }  // namespace singa::ops

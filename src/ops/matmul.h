@@ -16,6 +16,10 @@ struct MatMulEpilogue {
 /// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c.
 void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
 
+/// The same for each matrix of float32 [outer, inner, m, k] and [outer, inner, k, n]. The first two
+/// axes may have any strides, and the rows of c any distance.
+void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c);
+
 /// The shape of a b. Throws InputError if they do not fit.
 Shape MatMulShape(const Shape& a, const Shape& b);
 

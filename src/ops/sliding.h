@@ -19,6 +19,7 @@ struct ConvolutionSpec {
   bool relu = false;  ///< Applied to the output. Backward takes the gradient from before it.
   Layout filter_layout = Layout::kChannelsLast;
   DType dtype = DType::kFloat32;  ///< Of the images. Filters and bias are always float32.
+  int64_t workspace_limit = -1;   ///< The most bytes for a GPU's kernel. Below 0, it chooses.
 
   // The gradients that Backward will be asked for, so that only those are planned.
   bool input_grad = false;

@@ -62,6 +62,7 @@ GradientReport Check(NeuralNet& net, const GradientCheckOptions& options) {
   GradientReport report;
   for (Layer* layer : net.layers()) {
     if (!layer->node().runs_backward || layer->type() == kConversionType) continue;
+    if (layer->ToProto().type() == kRBMHid) continue;  // Contrastive divergence is no gradient.
     std::ranges::move(ProbeLayer(net, *layer, other_counts[layer], options),
                       std::back_inserter(report.findings));
   }

@@ -29,4 +29,11 @@ void BPWorker::Backward(int64_t step, NeuralNet& net, bool last) {
   }
 }
 
+void CDWorker::TrainOneBatch(int64_t step, Performance& performance) {
+  TrainStep(step, performance, [this, step](bool last) {
+    Forward(step, train_net(), false);
+    Backward(step, train_net(), last);
+  });
+}
+
 }  // namespace singa

@@ -1,13 +1,18 @@
 #include "train/evaluator.h"
 
+#include <algorithm>
+
 #include "core/check.h"
+#include "net/passes/passes.h"
 
 namespace singa {
 
 Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches)
-    : net_(std::move(net)), samples_(net_->num_samples()) {
+    : net_(std::move(net)),
+      samples_(net_->num_samples()),
+      alone_(std::ranges::any_of(net_->layers(), IsOutput, &Layer::ToProto)) {
   Require(samples_ > 0, "a net needs an input layer to be evaluated");
-  Require(!net_->metrics().empty(),
+  Require(!net_->metrics().empty() || alone_,
           "evaluation has nothing to report; put a loss or a kAccuracy in the {} phase",
           net_->options().phase == NetPhase::kValidation ? "kVal" : "kTest");
   const int64_t batch_size = net_->batch_size();
@@ -21,8 +26,9 @@ Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_
 void Evaluator::Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const {
   const BatchShare& share = net_->options().share;
   const int64_t batch_size = net_->batch_size();
+  if (alone_ && share.group > 0) return;
   for (int64_t first = share.group * batch_size; first < samples_;
-       first += share.groups * batch_size) {
+       first += (alone_ ? 1 : share.groups) * batch_size) {
     NeuralNet& net = samples_ - first >= batch_size ? *net_ : *remainder_;
     net.LoadBatch({.step = step, .first_sample = first});
     run_batch(net, performance);
@@ -34,9 +40,12 @@ Report Evaluator::ReportOf(int64_t step, const Performance& performance) const {
           performance.totals().samples, performance.metrics()};
 }
 
-Report Evaluator::Run(int64_t step, const RunBatch& run_batch) const {
+Report Evaluator::Run(int64_t step) const {
   Performance performance(*net_);
-  Measure(step, performance, run_batch);
+  Measure(step, performance, [](NeuralNet& net, Performance& measured) {
+    net.Forward(false);
+    measured.Update(net);
+  });
   return ReportOf(step, performance);
 }
 

@@ -24,13 +24,14 @@ class Evaluator {
   /// Runs this net's batches, which are all of them unless it takes turns with others.
   void Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const;
   Report ReportOf(int64_t step, const Performance& performance) const;
-  /// Both.
-  Report Run(int64_t step, const RunBatch& run_batch) const;
+  /// Both, with a plain forward pass for each batch.
+  Report Run(int64_t step) const;
 
  private:
   std::shared_ptr<NeuralNet> net_;
   std::unique_ptr<NeuralNet> remainder_;
   int64_t samples_;
+  bool alone_;  // With output layers, the first of the nets that take turns takes them all.
 };
 
 }  // namespace singa

@@ -5,12 +5,19 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "net/node.h"
 #include "train/late_reader.h"
 
 namespace singa {
 namespace {
 
-constexpr std::string_view kLoss = "loss";
+/// One metric of a layer and its copies in time.
+struct Reading {
+  std::string layer, name;
+  float weight = 0;
+  double value = 0;
+  double contribution = 0;
+};
 
 double Mean(double sum, double count) { return count == 0 ? 0 : sum / count; }
 
@@ -82,26 +89,36 @@ const Performance::Totals& Performance::totals() const { return Settled().totals
 std::vector<Metric> Performance::metrics() const {
   const std::span<const MetricInfo> infos = state_->net.metrics();
   const Totals& all = totals();
+  std::vector<Reading> readings;
+  for (size_t i = 0; i < infos.size(); ++i) {
+    const Reading key{infos[i].layer->node().stem(), infos[i].name,
+                      std::fabs(infos[i].layer->loss_weight())};
+    auto reading = std::ranges::find_if(readings, [&](const Reading& other) {
+      return other.layer == key.layer && other.name == key.name;
+    });
+    if (reading == readings.end()) reading = readings.insert(reading, key);
+    const double mean = Mean(all.sums[i], all.counts[i]);
+    reading->value += key.name == "perplexity" ? std::exp(mean) : mean;
+    reading->contribution += Contribution(infos[i], mean);
+  }
+
   std::vector<Metric> headline;
   std::vector<float> weights;  // Of the layer behind each headline.
   std::vector<Metric> details;
-  for (size_t i = 0; i < infos.size(); ++i) {
-    const auto& [layer, name] = infos[i];
-    const double mean = Mean(all.sums[i], all.counts[i]);
+  for (const auto& [layer, name, weight, value, contribution] : readings) {
     const size_t at = std::ranges::find(headline, name, &Metric::name) - headline.begin();
     if (at == headline.size()) {
       headline.push_back({name});
       weights.push_back(-1);
     }
-    if (name == kLoss) {
-      headline[at].value += Contribution(infos[i], mean);
-    } else if (std::fabs(layer->loss_weight()) >= weights[at]) {
-      headline[at].value = mean;
-      weights[at] = std::fabs(layer->loss_weight());
+    if (name == "loss") {
+      headline[at].value += contribution;
+    } else if (weight >= weights[at]) {
+      headline[at].value = value;
+      weights[at] = weight;
     }
-    if (std::ranges::count(infos, name, &MetricInfo::name) > 1) {
-      details.push_back({JoinPath(layer->name(), name), mean});
-    }
+    if (std::ranges::count(readings, name, &Reading::name) > 1)
+      details.push_back({JoinPath(layer, name), value});
   }
   headline.insert(headline.end(), details.begin(), details.end());
   return headline;

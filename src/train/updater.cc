@@ -27,8 +27,9 @@ struct Updater::State final : UpdateParts {
       if (!param->trainable()) continue;
       trained.push_back(param);
       const int64_t begin = params->OffsetOf(*param);
+      const bool decays = proto.decay_vectors() || param->shape().rank() > 1;
       param_segments.push_back({begin, begin + param->shape().elements(), param->lr_scale(),
-                                proto.weight_decay() * param->wd_scale()});
+                                decays ? proto.weight_decay() * param->wd_scale() : 0});
     }
     plan = recipe.Plan(options.device, param_segments, trained);
     for (size_t i = 0; i < recipe.slot_names().size(); ++i) {

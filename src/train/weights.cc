@@ -31,6 +31,13 @@ NamedTensors ValuesOf(const ParamStore& params) {
   return values;
 }
 
+NamedTensors WeightsOf(const ParamStore& params) {
+  NamedTensors values = ValuesOf(params);
+  std::erase_if(values,
+                [&](const auto& entry) { return params.Find(entry.first)->spec().carried; });
+  return values;
+}
+
 void StoreTensors(const NamedTensors& tensors, io::TensorFile& file) {
   for (const auto& [name, tensor] : tensors) {
     const Shape& shape = tensor.shape();

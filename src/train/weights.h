@@ -16,6 +16,8 @@ class ParamStore;
 using NamedTensors = std::map<std::string, Tensor>;
 
 NamedTensors ValuesOf(const ParamStore& params);
+/// Without the state that is carried from batch to batch.
+NamedTensors WeightsOf(const ParamStore& params);
 
 /// Adds the tensors to `file`, each in row-major order.
 void StoreTensors(const NamedTensors& tensors, io::TensorFile& file);

@@ -189,6 +189,7 @@ void Worker::RunOneBatch(int64_t step, Performance& performance) {
   s.position.samples += samples_per_step();
   s.observer->OnStep(s.position, performance.recent_loss());
   if (DisplayNow(step)) ReportTraining(step, performance);
+  if (DisplayDebugInfo(step)) s.observer->OnDebugInfo(step);
 }
 
 Report Worker::Test(int64_t step, NetPhase phase) {
@@ -238,6 +239,9 @@ bool Worker::DisplayNow(int64_t step) const {
   return Due(step, state().job.disp_freq(), state().job.disp_after());
 }
 
+bool Worker::DisplayDebugInfo(int64_t step) const {
+  return state().job.debug() && DisplayNow(step);
+}
 bool Worker::ValidateNow(int64_t step) const {
   return state().validation && Due(step, state().job.validate_freq(), state().job.validate_after());
 }

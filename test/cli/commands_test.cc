@@ -194,7 +194,10 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
                                                 {"cnn", 421738},
                                                 {"cifar_lrn", 85098},
                                                 {"resnet20", 272474},
-                                                {"resnet50", 25557032}}));
+                                                {"lstm", 876929},
+                                                {"gpt", 809856},
+                                                {"resnet50", 25557032},
+                                                {"gpt2", 124475904}}));
 }
 
 }  // namespace

@@ -77,7 +77,12 @@ TEST(Devices, SelfTestCoversEveryBuiltInLayer) {
   for (int type = LayerType_MIN; type <= LayerType_MAX; ++type) {
     if (!LayerType_IsValid(type) || !LayerRegistry().Contains(LayerType_Name(type))) continue;
     // These differ from kRandomInput only on the host.
-    if (type == kIdxInput || type == kRecordInput || type == kUserInput) continue;
+    if (type == kIdxInput || type == kRecordInput || type == kUserInput || type == kTextInput ||
+        type == kCSVInput)
+      continue;
+    // These only copy.
+    if (type == kCSVOutput || type == kRecordOutput || type == kCharRNNOutput || type == kFeedback)
+      continue;
     EXPECT_TRUE(Says(names, {LayerType_Name(type) + ","}));
   }
 }

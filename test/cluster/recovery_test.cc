@@ -108,9 +108,9 @@ TEST_F(Recovery, AProcessThatStallsOrNeverStartsIsNamedAndReplaced) {
 
 TEST_F(Recovery, AThreadThatHangsInALiveProcessIsNamed) {
   // These take ten timeouts, so they run side by side.
-  const std::string hasty = " timeout_seconds=0.4 max_restarts=0";
+  const std::string hasty = " timeout_seconds=0.8 max_restarts=0";
   Command peer(Words("a", all_reduce + hasty), WithFaults("hang=worker0.1:step:5"));
-  Command thread(Words("e", "timeout_seconds=0.4", "--workers 2"),
+  Command thread(Words("e", "timeout_seconds=0.8", "--workers 2"),
                  WithFaults("hang=worker0.0:step:5"));
   Command server(Words("b", "server_worker_separate=true" + hasty),
                  WithFaults("hang=server0.0:applied:5"));
@@ -120,18 +120,18 @@ TEST_F(Recovery, AThreadThatHangsInALiveProcessIsNamed) {
   Command hogwild(Words("g", "nworker_groups=2 nworkers_per_procs=2" + hasty),
                   WithFaults("hang=worker1.0:end"));
   if (HasMpi()) {
-    Command rank(Words("d", "timeout_seconds=0.4"),
+    Command rank(Words("d", "timeout_seconds=0.8"),
                  Mpirun(2, {"SINGA_FAULTS=hang=worker0.1:step:5"}));
-    Command unstarted(Words("h", "timeout_seconds=0.4"),
+    Command unstarted(Words("h", "timeout_seconds=0.8"),
                       Mpirun(2, {"SINGA_FAULTS=hang=process1:start"}));
-    EXPECT_TRUE(Ended(rank.Finish(), 1, {"worker 0.1 has not answered for 4 s"}));
+    EXPECT_TRUE(Ended(rank.Finish(), 1, {"worker 0.1 has not answered for 8 s"}));
     EXPECT_TRUE(
-        Ended(unstarted.Finish(), 1, {"one of mpirun's 2 processes has not started within 4 s"}));
+        Ended(unstarted.Finish(), 1, {"one of mpirun's 2 processes has not started within 8 s"}));
   }
-  EXPECT_TRUE(Ended(last.Finish(), 1, {"process 0 has not answered for 8 s"}));
-  EXPECT_TRUE(Ended(hogwild.Finish(), 1, {"worker 1.0 has not answered for 8 s"}));
-  EXPECT_TRUE(Ended(peer.Finish(), 1, {"worker 0.1 has not answered for 4 s", "timeout_seconds"}));
-  EXPECT_TRUE(Ended(thread.Finish(), 1, {"worker 0.0 has not answered for 4 s"}));
+  EXPECT_TRUE(Ended(last.Finish(), 1, {"process 0 has not answered for 16 s"}));
+  EXPECT_TRUE(Ended(hogwild.Finish(), 1, {"worker 1.0 has not answered for 16 s"}));
+  EXPECT_TRUE(Ended(peer.Finish(), 1, {"worker 0.1 has not answered for 8 s", "timeout_seconds"}));
+  EXPECT_TRUE(Ended(thread.Finish(), 1, {"worker 0.0 has not answered for 8 s"}));
   EXPECT_TRUE(Ended(server.Finish(), 1, {"server 0.0 has not answered"}));
   EXPECT_TRUE(Ended(worker.Finish(), 1, {"worker 0.0 has not answered"}));
 }

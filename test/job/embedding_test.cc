@@ -199,8 +199,9 @@ TEST_F(InAProgram, CallsOverlapUpToTheThreadLimitOnOneCopyOfTheWeights) {
     Store(self.input(), {self.output()});
     --counts->inside;
   }});
-  Edit("layer { type: kReLU }",
-       "layer { type: kInnerProduct innerproduct_conf { num_output: 4000 } } layer {" + gate + "}");
+  Edit(
+      "layer { type: kReLU }",
+      "layer { type: kInnerProduct innerproduct_conf { num_output: 16000 } } layer {" + gate + "}");
   const size_t file_bytes = fs::file_size(Train({"train_steps=1"}).model);
   const auto pool = std::make_shared<CachingMemPool>();
   const Model model = Model::Load("run", {.device = {.threads = 3, .pool = pool}, .batch_size = 1});

@@ -145,7 +145,7 @@ class DescribedH100 : public TinyJob {
 TEST_F(DescribedH100, PlansEveryConvolutionOfEveryBenchJob) {
   for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
     SCOPED_TRACE(job.path());
-    ExpectPlans(job);
+    if (ReadFile(job).find("kConvolution") != std::string::npos) ExpectPlans(job);
   }
 }
 
@@ -158,11 +158,11 @@ TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
   write("fashion", 10000);
   const std::map<std::string, Strings> data = {
       {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}}};
-  for (const auto& example : fs::directory_iterator(SINGA_SOURCE_DIR "/examples")) {
-    SCOPED_TRACE(example.path());
-    const fs::path job = example.path() / "job.conf";
-    if (ReadFile(job).find("kConvolution") == std::string::npos) continue;
-    ExpectPlans(job, data.at(example.path().filename()));
+  for (const auto& file : fs::recursive_directory_iterator(SINGA_SOURCE_DIR "/examples")) {
+    const fs::path& job = file.path();
+    SCOPED_TRACE(job);
+    if (job.extension() == ".conf" && ReadFile(job).find("kConvolution") != std::string::npos)
+      ExpectPlans(job, data.at(job.parent_path().filename()));
   }
 }
 

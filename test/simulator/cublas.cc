@@ -1,4 +1,4 @@
-// cuBLAS's handle and cublasGemmEx.
+// cuBLAS's handle and its plain products.
 
 #include <cublas_v2.h>
 
@@ -102,6 +102,26 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
       ++Count().plain_gemms;
     }
   });
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t op_a,
+                                          cublasOperation_t op_b, int m, int n, int k,
+                                          const void* alpha, const void* a, cudaDataType a_type,
+                                          int lda, long long a_stride, const void* b,
+                                          cudaDataType b_type, int ldb, long long b_stride,
+                                          const void* beta, void* c, cudaDataType c_type, int ldc,
+                                          long long c_stride, int count,
+                                          cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  if (a_type != CUDA_R_32F || c_type != CUDA_R_32F)
+    return CUBLAS_STATUS_NOT_SUPPORTED;  // Not modelled.
+  cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
+  for (int i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; ++i) {
+    status = cublasGemmEx(handle, op_a, op_b, m, n, k, alpha,
+                          static_cast<const float*>(a) + i * a_stride, a_type, lda,
+                          static_cast<const float*>(b) + i * b_stride, b_type, ldb, beta,
+                          static_cast<float*>(c) + i * c_stride, c_type, ldc, compute, algorithm);
+  }
+  return status;
 }
 
 }  // extern "C"

@@ -158,6 +158,20 @@ TEST_P(WarmStepTest, CostsNothingOnShuffledRecords) {
   }
 }
 
+TEST_P(WarmStepTest, CostsNothingOnText) {
+  const TempFile text("Any text of a few windows will do for this.");
+  const Costs costs =
+      Measure("layer { type: kTextInput text_conf { length: 4 } store_conf { batchsize: 2 path: '" +
+                  text.path() + R"(' } }
+      layer { type: kEmbedding embedding_conf { feature_dim: 4 } } layer { type: kPositionEmbedding }
+      layer { type: kLayerNorm } layer { type: kAttention }
+      layer { type: kLSTM recurrent_conf { hidden_size: 3 num_layers: 2 carry_state: true } }
+      layer { type: kDense } layer { type: kSoftmaxLoss })",
+              5);
+  EXPECT_EQ(costs.pool_requests, 0U);
+  EXPECT_EQ(costs.heap_allocations, 0U);
+}
+
 TEST_P(WarmStepTest, CostsNothingWithAUsersLayerAndItsDerivedGradient) {
   const std::string layer = ScriptedLayer::Describe({[](ScriptedLayer& self) {
     Store(self.input() / Sqrt(Mean(Pow(self.input(), 2), 1) + 1e-6), {self.output()});

@@ -95,6 +95,8 @@ class SINGA_API Tensor {
   [[nodiscard]] Tensor Reshape(const Shape& shape) const;
   /// A view of the positions [begin, end) of one axis.
   [[nodiscard]] Tensor Slice(size_t axis, int64_t begin, int64_t end) const;
+  /// A view of one position of an axis, without that axis.
+  [[nodiscard]] Tensor Select(size_t axis, int64_t position) const;
   /// A view with two axes exchanged.
   [[nodiscard]] Tensor Transpose(size_t a = 0, size_t b = 1) const;
   /// A view that repeats axes of size 1, and adds leading ones, to reach `shape`.

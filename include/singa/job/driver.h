@@ -18,7 +18,12 @@
 namespace singa {
 
 /// What to do with a run folder that already holds a run.
-enum class ExistingRun : uint8_t { kRefuse, kResume, kOverwrite };
+enum class ExistingRun : uint8_t {
+  kRefuse,
+  kResume,
+  kOverwrite,
+  kMoveAside,  ///< Into earlier-1/, earlier-2/, ... within the folder.
+};
 
 /// A run as it is about to begin or go on.
 struct RunStart {
@@ -76,6 +81,10 @@ class SINGA_API Driver {
   /// InputError, raised before an existing run is changed. After any other Error, and after a
   /// crash, the checkpoints that were saved are still sound.
   RunResult Train(const RunOptions& options = {}) const;
+
+  /// Trains nothing: loads the job's checkpoint_path, and evaluates its test net on one device.
+  /// Only output layers write anything. Throws InputError for a bad job, data or weights.
+  Report Test(const NoticeCallback& on_notice = {}) const;
 
  private:
   Job job_;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "singa/core/device.h"
@@ -28,6 +29,24 @@ struct ModelOptions {
   int threads_per_batch = 1;
   /// The most samples in one batch. 0 means the job's batchsize, and on the CPU at most 32.
   int64_t batch_size = 0;
+};
+
+struct GenerateOptions {
+  /// The text to go on from. For a model of token ids, those, between spaces. Empty means a
+  /// newline, or the first token if the vocabulary has none.
+  std::string prompt = {};
+  /// How many tokens to add.
+  int64_t length = 200;
+  /// Divides the scores. 0 always takes the likeliest token.
+  double temperature = 1;
+  /// Draws among this many of the likeliest tokens. 0 means all.
+  int64_t top_k = 0;
+  uint64_t seed = 0;
+  /// Off switch: false computes the whole text again for each token.
+  bool cache = true;
+  /// Gets each token's text as it is drawn. What it throws ends the call. It must not use the
+  /// model.
+  std::function<void(std::string_view)> on_token = {};
 };
 
 /// A trained net with its preprocessing. It needs nothing but its file, and holds one copy of the
@@ -60,9 +79,12 @@ class SINGA_API Model {
   std::vector<float> PredictBytes(std::span<const uint8_t> samples) const;
   /// From floats [samples, ...] on any device, to [samples, output_size()] on the same.
   Tensor PredictTensor(const Tensor& samples) const;
-  /// Calls `on_row` with the result for each sample of an IDX file or kvfile, in order.
+  /// Calls `on_row` with the result for each sample of a data file, in order.
   void PredictFile(const std::filesystem::path& data,
                    const std::function<void(std::span<const float>)>& on_row) const;
+
+  /// For a language model, whose input is a kTextInput: what it writes after the prompt.
+  std::string Generate(const GenerateOptions& options) const;
 
   /// Evaluates every sample of `data` once, or without it, of the job's test data. `labels` is for
   /// an IDX file whose labels are not named after it. It takes all the threads, and meanwhile a

@@ -71,6 +71,9 @@ struct LayerTraits {
   /// For a loss or metric: its source holds class scores, which may be rounded to bfloat16.
   /// Otherwise the layer that computes that source works in float32.
   bool reads_scores = false;
+  /// A promise that it treats each position of a sequence by itself, and takes any number of them.
+  /// Generating text can then keep what it has computed for earlier tokens.
+  bool per_position = false;
 };
 
 /// One node of a NeuralNet. A subclass declares its outputs and parameters in Setup, and computes

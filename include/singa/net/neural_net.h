@@ -13,6 +13,7 @@
 namespace singa {
 
 class DataCatalog;
+struct Decoding;
 class NetProto;
 class ParamStore;
 namespace ops {
@@ -64,6 +65,8 @@ struct NetOptions {
   /// For a gradient check: plans one for the samples and for every output, whether or not it is
   /// needed.
   bool all_gradients = false;
+  /// Lets output layers write their files. Of a group's workers, only the first does.
+  bool write_outputs = false;
   /// Hears of a layer that is slow on this device.
   NoticeCallback on_notice = {};
 
@@ -73,6 +76,8 @@ struct NetOptions {
   /// Taken from another net's options(), these share its parameters and its open files.
   std::shared_ptr<ParamStore> params = {};
   std::shared_ptr<DataCatalog> data = {};
+  /// What the nets that generate one text share. Its type is private to the library.
+  std::shared_ptr<Decoding> decoding = {};
 };
 
 /// Which batch a net works on.

@@ -22,6 +22,9 @@ struct ParamSpec {
   /// has no gradient.
   bool statistic = false;
   Layout layout = Layout::kRowMajor;
+  /// A statistic that only leads from one training batch to the next. It is in checkpoints, and is
+  /// no part of a finished model.
+  bool carried = false;
 };
 
 /// A named, versioned value with its gradient.

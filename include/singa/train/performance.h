@@ -38,7 +38,8 @@ class SINGA_API Performance {
 
   /// "loss" is the weighted sum of the losses. Any other name, such as "accuracy", is that of the
   /// weightiest layer that reports it. Where several layers do, each also has "<layer>.<name>". A
-  /// mean over nothing is 0.
+  /// mean over nothing is 0. The copies of an unrolled layer are added up, and "perplexity" is e to
+  /// the power of its mean.
   std::vector<Metric> metrics() const;
   std::string ToString() const { return FormatMetrics(metrics()); }
   /// The weighted loss of the last Update alone.

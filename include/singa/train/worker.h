@@ -33,6 +33,8 @@ class SINGA_API WorkerObserver {
   virtual void OnStep(const RunPosition& /*position*/, double /*loss*/) {}
   virtual void OnReport(const Report& /*report*/) {}
   virtual void OnNotice(const std::string& /*notice*/) {}
+  /// The training net holds the values and gradients of that step, which the job wants to see.
+  virtual void OnDebugInfo(int64_t /*step*/) {}
   /// The parameters and the updater are at `position`, and should be saved.
   virtual void OnCheckpoint(const RunPosition& /*position*/) {}
   /// Asked before each step, in addition to the job's checkpoint_freq. Among several workers, this
@@ -81,6 +83,7 @@ class SINGA_API Worker : public Configurable {
   Report Test(int64_t step, NetPhase phase);
 
   bool DisplayNow(int64_t step) const;
+  bool DisplayDebugInfo(int64_t step) const;
   bool ValidateNow(int64_t step) const;
   bool TestNow(int64_t step) const;
   bool CheckpointNow(int64_t step) const;
@@ -140,6 +143,15 @@ class SINGA_API BPWorker : public Worker {
   void Forward(int64_t step, NeuralNet& net, bool training);
   /// With `last`, for a step's last batch, each gradient leaves as soon as it is complete.
   void Backward(int64_t step, NeuralNet& net, bool last);
+};
+
+/// Trains restricted Boltzmann machines by contrastive divergence. The net runs as in evaluation,
+/// and each RBM's gradient comes from a chain of Gibbs samples that starts at its input.
+class SINGA_API CDWorker : public BPWorker {
+ public:
+  using BPWorker::BPWorker;
+
+  void TrainOneBatch(int64_t step, Performance& performance) override;
 };
 
 }  // namespace singa

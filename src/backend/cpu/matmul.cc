@@ -74,4 +74,27 @@ void CpuBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
   });
 }
 
+void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
+  const auto first = [](const Tensor& x) { return x.Select(0, 0).Select(0, 0); };
+  const Factor left(first(a));
+  const Factor right(first(b));
+  const Factor product(first(c.tensor));
+  const int64_t inner = a.shape()[1];
+  const auto m = static_cast<blasint>(a.shape()[2]);
+  const auto k = static_cast<blasint>(a.shape()[3]);
+  const auto n = static_cast<blasint>(b.shape()[3]);
+  const float beta = c.adds() ? 1 : 0;
+  team_.For(a.shape()[0] * inner, int64_t{m} * k * n / 8 + 1, [&](Part part) {
+    const ScopedThreadCount single(1);
+    for (int64_t i = part.begin; i < part.end; ++i) {
+      const auto matrix = [&](const Tensor& x) {
+        return static_cast<float*>(x.address()) + i / inner * x.strides()[0] +
+               i % inner * x.strides()[1];
+      };
+      cblas_sgemm(CblasRowMajor, left.transpose, right.transpose, m, n, k, 1, matrix(a), left.pitch,
+                  matrix(b), right.pitch, beta, matrix(c.tensor), product.pitch);
+    }
+  });
+}
+
 }  // namespace singa::cpu

@@ -57,11 +57,18 @@ cublasComputeType_t Blas::ComputeType(cudaDataType_t factors) const {
 
 void Blas::Multiply(const Gemm& gemm) {
   const auto check = [](cublasStatus_t status) { Check(status, "multiplying matrices"); };
-  const auto& [m, n, k, a, b, c, adds] = gemm;
+  const auto& [m, n, k, a, b, c, adds, count] = gemm;
   const Queue::Turn turn(*context_.queue);
   // Setting the stream drops the workspace, without which cuBLAS would allocate in a recording.
   check(cublasSetStream(plain_.get(), turn.stream()));
   check(cublasSetWorkspace(plain_.get(), context_.scratch.get(), Context::kScratchBytes));
+  if (count > 1) {
+    check(cublasGemmStridedBatchedEx(plain_.get(), a.op, b.op, m, n, k, &kOne, a.data, a.type,
+                                     a.pitch, a.stride, b.data, b.type, b.pitch, b.stride,
+                                     adds ? &kOne : &kZero, c.data, c.type, c.pitch, c.stride,
+                                     count, ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
+    return;
+  }
   check(cublasGemmEx(plain_.get(), a.op, b.op, m, n, k, &kOne, a.data, a.type, a.pitch, b.data,
                      b.type, b.pitch, adds ? &kOne : &kZero, c.data, c.type, c.pitch,
                      ComputeType(a.type), CUBLAS_GEMM_DEFAULT));

@@ -18,11 +18,13 @@ struct Gemm {
     cudaDataType_t type;
     int pitch;
     cublasOperation_t op = CUBLAS_OP_N;
+    int64_t stride = 0;  ///< From one of `count` matrices to the next.
   };
 
   int m, n, k;
   Matrix a, b, c;
   bool adds;
+  int count = 1;  ///< Only Multiply takes more than one product.
 };
 
 /// Matrix products, summed in float32. Any thread may call.

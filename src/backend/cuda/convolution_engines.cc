@@ -14,6 +14,7 @@ constexpr size_t kTimedCandidates = 8;
 
 /// All layers share one workspace, so the greediest kernel sets its size.
 size_t WorkspaceLimit(const ConvolutionProblem& problem) {
+  if (problem.workspace_limit >= 0) return problem.workspace_limit;
   return (size_t{256} << 20) + 2 * (problem.bytes(0) + problem.bytes(1) + problem.bytes(2));
 }
 

@@ -71,7 +71,8 @@ ConvolutionProblem::ConvolutionProblem(ConvolutionPass which, const ops::Convolu
       dims{DimsOf(spec.input), DimsOf(spec.FilterShape()), DimsOf(spec.OutputShape())},
       pads{spec.window.y.pad, spec.window.x.pad},
       strides{spec.window.y.stride, spec.window.x.stride},
-      dilations{spec.window.y.dilation, spec.window.x.dilation} {}
+      dilations{spec.window.y.dilation, spec.window.x.dilation},
+      workspace_limit(spec.workspace_limit) {}
 
 Descriptor DescribeGraph(cudnnHandle_t handle, const ConvolutionProblem& problem) {
   const OperationNames& names = kNamesByPass[static_cast<size_t>(problem.pass)];

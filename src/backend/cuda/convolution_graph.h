@@ -26,6 +26,7 @@ struct ConvolutionProblem {
   bool adds;                                   ///< Whether the result is added to what is there.
   std::array<std::array<int64_t, 4>, 3> dims;  ///< Of the input, the filters and the output.
   std::array<int64_t, 2> pads, strides, dilations;
+  int64_t workspace_limit;  ///< As in the spec.
 
   ConvolutionProblem(ConvolutionPass which, const ops::ConvolutionSpec& spec);
 

@@ -34,6 +34,8 @@ class CudaBackend final : public Backend {
   void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
   void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
               const ops::MatMulEpilogue& epilogue) override;
+  void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) override;
+  void RunRows(const ops::RowKernel& kernel) override;
   void SquaredNorm(const Tensor& x, const Tensor& result) override;
 
   void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) override;

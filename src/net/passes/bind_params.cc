@@ -56,9 +56,13 @@ class Binder {
           i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
       Use use{&node, node.params[i], &proto, fmt::format("{}.param[{}]", node.origin, i),
               proto.name()};
-      if (use.name.empty()) use.name = JoinPath(layer.name(), use.param->spec().role);
+      if (use.name.empty()) use.name = JoinPath(node.stem(), use.param->spec().role);
+      const auto [known, fresh] = by_name_.emplace(use.name, uses_.size());
+      // The copies of an unrolled layer all come to the same owner.
+      const Node* const holder = fresh ? &node : uses_[known->second].node;
       RequireField(
-          by_name_.emplace(use.name, uses_.size()).second, use.origin + ".name",
+          fresh || (holder != &node && node.time && holder->stem() == node.stem()),
+          use.origin + ".name",
           "layer \"{}\": another parameter is already named \"{}\"; to use that one, write "
           "share_from",
           layer.name(), use.name);
@@ -127,6 +131,11 @@ class Binder {
 };
 
 }  // namespace
+
+std::string ParamNameOf(const LayerProto& layer, int index, std::string_view role) {
+  const bool named = index < layer.param_size() && !layer.param(index).name().empty();
+  return named ? layer.param(index).name() : JoinPath(layer.name(), role);
+}
 
 void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint) {
   std::map<std::string, const LayerProto*> by_name;

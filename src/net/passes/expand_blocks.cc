@@ -10,8 +10,6 @@ namespace {
 
 using Layers = google::protobuf::RepeatedPtrField<LayerProto>;
 
-constexpr size_t kMaxLayers = 100000;
-
 /// A source as written. It may name a later layer, so it is looked up when all are known.
 struct Reference {
   std::string text;
@@ -89,7 +87,8 @@ class Expander {
     Emit(std::move(spec),
          SourcesOf(layer, origin, scope, traits.min_sources > 0 ? previous : std::nullopt));
     // Adding a loss or a metric must not change what the layers after it read.
-    const bool reports = traits.role == LayerRole::kLoss || traits.role == LayerRole::kMetric;
+    const bool reports = (traits.role == LayerRole::kLoss && layer.type() != kRBMHid) ||
+                         traits.role == LayerRole::kMetric;
     return reports ? previous : Reference{.text = name, .origin = origin};
   }
 
@@ -102,6 +101,12 @@ class Expander {
     RequireField(block.param().empty(), origin + ".param",
                  "block \"{}\" has no parameters of its own; move this into one of its layers",
                  name);
+    RequireField(
+        !block.has_unroll_len() && block.unroll_conn_type().empty() && block.shift().empty(),
+        origin,
+        "block \"{}\" is not unrolled as a whole; give unroll_len, unroll_conn_type and shift to "
+        "its layers",
+        name);
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
       Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),

@@ -6,21 +6,16 @@
 namespace singa {
 namespace {
 
-std::string ParamName(const LayerProto& layer, int index, std::string_view role) {
-  const bool named = index < layer.param_size() && !layer.param(index).name().empty();
-  return named ? layer.param(index).name() : JoinPath(layer.name(), role);
-}
-
 Fold FoldOf(const LayerProto& head, const LayerProto& norm) {
-  return {.weight = ParamName(head, 0, "weight"),
-          .bias = ParamName(head, 1, "bias"),
+  return {.weight = ParamNameOf(head, 0, "weight"),
+          .bias = ParamNameOf(head, 1, "bias"),
           .had_bias = head.type() == kConvolution ? head.convolution_conf().bias_term()
                                                   : head.innerproduct_conf().bias_term(),
           .transposed = head.type() == kInnerProduct && head.innerproduct_conf().transpose(),
-          .scale = ParamName(norm, 0, "weight"),
-          .shift = ParamName(norm, 1, "bias"),
-          .mean = ParamName(norm, 2, "running_mean"),
-          .variance = ParamName(norm, 3, "running_var"),
+          .scale = ParamNameOf(norm, 0, "weight"),
+          .shift = ParamNameOf(norm, 1, "bias"),
+          .mean = ParamNameOf(norm, 2, "running_mean"),
+          .variance = ParamNameOf(norm, 3, "running_var"),
           .epsilon = norm.batchnorm_conf().epsilon()};
 }
 
@@ -54,12 +49,13 @@ std::vector<Fold> FoldBatchNorms(Blueprint& blueprint) {
   std::vector<Fold> folds;
   std::map<std::string, std::string> heads;  // By the batch norm that each replaces.
   for (const LayerSpec& spec : blueprint) {
-    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1) continue;
+    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1 || spec.time) continue;
     LayerProto& head = by_name.at(spec.sources.front().layer)->proto;
     const Fold fold = FoldOf(head, spec.proto);
     if ((head.type() != kConvolution && head.type() != kInnerProduct) ||
-        readers[head.name()] != 1 || readers[spec.proto.name()] == 0 || Borrows(head) ||
-        Borrows(spec.proto) || Lends(fold, borrowed)) {
+        readers[head.name()] != 1 || by_name.at(head.name())->time ||
+        readers[spec.proto.name()] == 0 || Borrows(head) || Borrows(spec.proto) ||
+        Lends(fold, borrowed)) {
       continue;
     }
     if (head.type() == kConvolution) head.mutable_convolution_conf()->set_bias_term(true);

@@ -96,6 +96,7 @@ class Builder {
     node.type = TypeName(spec.proto);
     node.role = kind.traits.role;
     node.replayable = kind.traits.replayable;
+    node.time = spec.time;
     if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
     node.layout = layer->layout().value_or(LayoutOf(ports));
     if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
@@ -115,7 +116,7 @@ class Builder {
                    const std::vector<size_t>& inputs) {
     constexpr int kMaxDepth = 32;
     const Node& node = parent.node();
-    LayerSpec spec{.origin = node.origin, .scopes = node.scopes};
+    LayerSpec spec{.origin = node.origin, .scopes = node.scopes, .time = node.time};
     ParsePart(description, spec.proto);
     Require(!IsBlock(spec.proto) && !IsInput(spec.proto) && spec.proto.srclayers().empty(),
             "`{}`: a sub-layer is no block and no input, and names no sources", description);

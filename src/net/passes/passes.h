@@ -25,17 +25,24 @@ struct LayerSpec {
   /// The paths of the blocks around it, innermost first and ending with "".
   std::vector<std::string> scopes;
   std::vector<SourceName> sources;
-  bool phased = false;  ///< It, or a block around it, is only in some phases.
-  bool result = false;  ///< It works in float32 whatever the precision.
+  bool phased = false;               ///< It, or a block around it, is only in some phases.
+  bool result = false;               ///< It works in float32 whatever the precision.
+  std::optional<int64_t> time = {};  ///< Which copy of an unrolled layer it is.
 };
 
 using Blueprint = std::vector<LayerSpec>;
+
+inline constexpr size_t kMaxLayers = 100000;
 
 /// Gives each unnamed layer its type and a count, such as "convolution2".
 void NameLayers(NetProto& net);
 
 /// Whether the layer reads a data set.
 bool IsInput(const LayerProto& layer);
+/// Whether it writes the net's results, or feeds them back, and so must see all batches in order.
+bool IsOutput(const LayerProto& layer);
+/// Whether the net has inputs, but none for training.
+bool IsOnlyEvaluated(const NetProto& net);
 
 /// Whether the layer's own `include` and `exclude` admit it to the phase.
 bool InPhase(const LayerProto& layer, Phase phase);
@@ -57,8 +64,18 @@ class PhaseFilter {
 /// Selects the phase's layers, unfolds blocks, and finds what each layer reads.
 Blueprint ExpandBlocks(const NetProto& net, NetPhase phase);
 
+/// The name of the layer's parameter of that place and role.
+std::string ParamNameOf(const LayerProto& layer, int index, std::string_view role);
+
 /// Gives layers the `param` blocks of the training layers of their names.
 void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint);
+
+/// Leaves each RBM as a visible layer that declares the parameters, and a hidden one that reads it
+/// and trains them. All other layers of a net with RBMs are frozen.
+void PairRbms(Blueprint& blueprint);
+
+/// Replaces layers by their copies in time. `length` is that of a layer that gives none.
+void Unroll(Blueprint& blueprint, int64_t length);
 
 /// Puts inputs first and every layer after its sources, and otherwise keeps the job's order.
 void SortLayers(Blueprint& blueprint);

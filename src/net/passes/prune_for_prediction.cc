@@ -31,12 +31,13 @@ size_t FindMainLayer(const Blueprint& blueprint) {
 void PruneForPrediction(Blueprint& blueprint) {
   blueprint.resize(FindMainLayer(blueprint) + 1);
   LayerSpec& main = blueprint.back();
-  if (KindOf(main.proto).traits.role == LayerRole::kLoss) {
+  if (KindOf(main.proto).traits.role == LayerRole::kLoss && main.proto.type() != kRBMHid) {
     RequireField(!main.sources.empty(), main.origin, "layer \"{}\" has no source",
                  main.proto.name());
     LayerProto output;
     output.set_name(main.proto.name());
     output.set_type(KindOf(main.proto).traits.reads_scores ? kSoftmax : kFlatten);
+    if (output.type() == kSoftmax) output.mutable_softmax_conf()->set_per_position(true);
     main.proto = output;
     main.sources.resize(1);
   }

@@ -11,6 +11,16 @@ Phase ToPhase(NetPhase phase) {
   return phase == NetPhase::kValidation ? kVal : kTest;
 }
 
+bool HoldsOut(const LayerProto& input) {
+  return input.type() == kTextInput && input.store_conf().validation_fraction() > 0 &&
+         InPhase(input, kTrain);
+}
+
+bool IsForValidation(const LayerProto& input) {
+  return !InPhase(input, kTrain) && InPhase(input, kVal) &&
+         (!input.include().empty() || !InPhase(input, kTest));
+}
+
 /// Inputs are outside any block.
 bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>& test) {
   return std::ranges::any_of(net.layer(),
@@ -21,7 +31,18 @@ bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>&
 
 bool IsInput(const LayerProto& layer) {
   return layer.type() == kIdxInput || layer.type() == kRecordInput ||
-         layer.type() == kRandomInput || layer.type() == kUserInput;
+         layer.type() == kRandomInput || layer.type() == kUserInput || layer.type() == kTextInput ||
+         layer.type() == kCSVInput;
+}
+
+bool IsOutput(const LayerProto& layer) {
+  return layer.type() == kCSVOutput || layer.type() == kRecordOutput ||
+         layer.type() == kCharRNNOutput || layer.type() == kFeedback;
+}
+
+bool IsOnlyEvaluated(const NetProto& net) {
+  return AnyInput(net, IsInput) &&
+         !AnyInput(net, [](const LayerProto& input) { return InPhase(input, kTrain); });
 }
 
 bool InPhase(const LayerProto& layer, Phase phase) {
@@ -32,15 +53,21 @@ bool InPhase(const LayerProto& layer, Phase phase) {
 bool HasOwnData(const NetProto& net, NetPhase phase, bool asked) {
   const Phase wanted = ToPhase(phase);
   return AnyInput(net, [&](const LayerProto& input) {
+    if (wanted == kVal && HoldsOut(input)) return true;
     if (!InPhase(input, wanted) || InPhase(input, kTrain)) return false;
     // `exclude: kTrain` is the customary mark of test data, and does not make it validation data.
-    return wanted == kTest || asked || !input.include().empty() || !InPhase(input, kTest);
+    return wanted == kTest || asked || IsForValidation(input);
   });
 }
 
 PhaseFilter::PhaseFilter(const NetProto& net, NetPhase phase)
     : phase_(ToPhase(phase)), input_phase_(phase_) {
   if (phase == NetPhase::kTrain) return;
+  if (phase == NetPhase::kValidation && AnyInput(net, HoldsOut) &&
+      !AnyInput(net, IsForValidation)) {
+    input_phase_ = kTrain;
+    return;
+  }
   for (const Phase candidate : {phase_, kVal, kTrain}) {
     input_phase_ = candidate;
     if (AnyInput(net, [&](const LayerProto& input) { return InPhase(input, candidate); })) break;

@@ -166,6 +166,61 @@ Cases OtherCases() {
   return cases;
 }
 
+/// The layer "y" reads "data", which has 3 sequences of 5 ids below 11.
+LayerCase OfTokens(const std::string& variant, const std::string& rest) {
+  LayerCase c = One(variant, {{3, 5, 4}}, rest, Precisions::kFloat32);
+  c.layers = Text("data",
+                  "kRandomInput store_conf { batchsize: 3 shape: 5 } random_conf { values: kTokens "
+                  "num_classes: 11 }") +
+             c.layers;
+  return c;
+}
+
+/// For a layer that gives "a" no gradient, which then gets one from a probe of its own.
+LayerCase Opaque(LayerCase c) {
+  c.outputs.emplace_back("a");
+  return c;
+}
+
+/// Several products in a row, each of which adds its rounding.
+LayerCase Chain(LayerCase c) {
+  c.precisions = Precisions::kAll;
+  c.limit = ChainRounding;
+  c.range = {-1, 1};
+  return c;
+}
+
+Cases SequenceCases() {
+  const Shape sequences{3, 5, 12};
+  const std::string padded = "srclayers: ['a', 'data'] ";
+  const std::string stack =
+      "recurrent_conf { hidden_size: 6 num_layers: 2 dropout_ratio: 0.2 bidirectional: true }";
+  LayerCase rbm = One("", {{9, 14}}, "kRBMHid rbm_conf { hdim: 5 cd_k: 2 gaussian: true }",
+                      Precisions::kFloat32);
+  rbm.layers = Text("visible", "kRBMVis") + rbm.layers;
+  rbm.name = "kRBMVis, kRBMHid";
+  return {
+      One("", {sequences}, "kDense innerproduct_conf { num_output: 8 }", Precisions::kAll),
+      One("", {{2, 3, 300}}, "kLayerNorm"),
+      One("", {sequences}, "kRMSNorm"),
+      One("", {sequences}, "kPositionEmbedding embedding_conf { max_length: 9 }"),
+      Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
+      Opaque(OfTokens("", "kOneHot")),
+      Chain(One("causal, two blocks", {{1, 130, 4}},
+                "kAttention attention_conf { num_heads: 2 causal: true }")),
+      Chain(OfTokens(
+          "padded", "kAttention " + padded + "attention_conf { num_heads: 2 dropout_ratio: 0.2 }")),
+      Chain(OfTokens("padded", "kLSTM " + padded + stack)),
+      Chain(OfTokens("padded", "kGRU " + padded + stack)),
+      Chain(One("", {sequences}, "kRNN recurrent_conf { hidden_size: 7 last_state: true }")),
+      Chain(One("", {{4, 9}, {4, 5}}, "kGRUCell srclayers: ['a', 'b'] gru_conf { dim_hidden: 5 }")),
+      Opaque(One("", {{5, 40}}, "kArgSort argsort_conf { topk: 3 }", Precisions::kFloat32)),
+      Opaque(One("", {odd_images},
+                 "kImagePreprocess rgbimage_conf { cropsize: 4 mirror: true scale: 0.5 }")),
+      With(&LayerCase::outputs, {}, One("", {sequences}, "kDummy", Precisions::kFloat32)),
+      With(&LayerCase::outputs, {}, rbm)};
+}
+
 /// A diverged run is noticed only if NaN gets through to the loss.
 Cases NanCases() {
   // Kernels may differ in how far they spread a NaN within an image, so this one gets a whole
@@ -203,7 +258,11 @@ Cases LargeCases() {
       Rectified(Residual("large", stage)),
       Rectified(One("large, wide", {{16, 2048, 7, 7}}, "kBatchNorm")),
       One("large, odd sizes", {{16, 27, 55, 55}}, "kBatchNorm"),
-      One("large", {{16, 96, 27, 27}}, "kLRN")};
+      One("large", {{16, 96, 27, 27}}, "kLRN"),
+      One("large", {{8, 512, 768}}, "kLayerNorm"),
+      Chain(
+          One("large", {{4, 512, 256}}, "kAttention attention_conf { num_heads: 4 causal: true }")),
+      Chain(One("large", {{32, 64, 64}}, "kLSTM recurrent_conf { hidden_size: 256 }"))};
 }
 
 void AddAgainstCpu(Catalog& catalog, const Cases& cases) {
@@ -222,7 +281,8 @@ void AddAgainstCpu(Catalog& catalog, const Cases& cases) {
 }  // namespace
 
 void AddLayerChecks(Catalog& catalog) {
-  for (const auto cases : {ProductCases, WindowCases, FusedCases, OtherCases, NanCases}) {
+  for (const auto cases :
+       {ProductCases, WindowCases, FusedCases, OtherCases, SequenceCases, NanCases}) {
     AddAgainstCpu(catalog, cases());
   }
   if (catalog.large()) AddAgainstCpu(catalog, LargeCases());

@@ -41,6 +41,15 @@ constexpr double ConvolutionRounding(Precision precision) {
   return precision == Precision::kTF32 ? 32 * Roundoff(precision) : Rounding(precision);
 }
 
+/// The same for attention or a recurrence, whose gradient passes through up to about 16 products.
+/// Their roundings are independent, and so add up to four times that of one.
+constexpr double ChainRounding(Precision precision) {
+  return precision == Precision::kFloat32
+             ? Rounding(precision)
+             : 4 * Rounding(Precision::kTF32) +
+                   (precision == Precision::kBF16 ? Rounding(precision) : 0);
+}
+
 /// For the losses of a short run, where kinks cannot be avoided. Rounding flips a few ReLUs and
 /// maxima, each flip changes a gradient outright, and later steps carry that on. So this limit is
 /// measured: over 12 seeds on the simulated GPU, runs in TF32 and bf16 part from the CPU's by at

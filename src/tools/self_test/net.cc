@@ -87,8 +87,9 @@ const Probe& ProbeOf(const NeuralNet& net, const std::string& output) {
 /// The probes of the sources come last, so they are the first to write their gradients.
 std::vector<std::string> Probed(const LayerCase& c, Write write) {
   std::vector<std::string> names = c.outputs;
-  for (size_t i = 0; write == Write::kAdd && i < c.inputs.size(); ++i)
-    names.push_back(SourceName(i));
+  for (size_t i = 0; write == Write::kAdd && i < c.inputs.size(); ++i) {
+    if (std::ranges::count(names, SourceName(i)) == 0) names.push_back(SourceName(i));
+  }
   return names;
 }
 

@@ -49,7 +49,7 @@ void AddUpdaterChecks(Catalog& catalog) {
                        [=](Trial& trial) { Update(trial, settings, size); });
   };
   for (int type = UpdaterType_MIN; type <= UpdaterType_MAX; ++type) {
-    if (!UpdaterType_IsValid(type)) continue;
+    if (!UpdaterType_IsValid(type) || type == kUserUpdater) continue;
     add(UpdaterType_Name(type), "momentum: 0.8 type: " + UpdaterType_Name(type));
   }
   add("kSGD, no momentum", "");

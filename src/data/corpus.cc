@@ -1,0 +1,146 @@
+#include "data/corpus.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/check.h"
+#include "ops/indexing.h"
+#include "singa/job.pb.h"
+
+namespace singa::data {
+namespace {
+
+using Unit = Vocabulary::Unit;
+
+std::string ReadAs(Unit unit, const io::Path& path) {
+  return unit == Unit::kBytes ? io::InputFile(path).ReadAll() : io::ReadText(path, UINT64_MAX);
+}
+
+template <typename Id>
+std::vector<int32_t> ReadIds(const io::Path& path, int64_t size) {
+  const std::string bytes = io::InputFile(path).ReadAll();
+  Require(bytes.size() % sizeof(Id) == 0,
+          "{}: its {} bytes are not a whole number of ids of {} bytes each", path.string(),
+          bytes.size(), sizeof(Id));
+  std::vector<int32_t> ids(bytes.size() / sizeof(Id));
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Id id = 0;
+    std::memcpy(&id, &bytes[i * sizeof(Id)], sizeof(Id));
+    ids[i] = id;
+    if (ids[i] < 0 || ids[i] >= size)
+      Fail("{}: token {} is {}, and not an id from 0 to {}", path.string(), i + 1, id, size - 1);
+  }
+  return ids;
+}
+
+class WindowDataset final : public Dataset {
+ public:
+  WindowDataset(std::shared_ptr<const Corpus> corpus, const Windows& windows)
+      : corpus_(std::move(corpus)), windows_(windows) {
+    const auto [length, begin, end, training, streams] = windows;
+    const int64_t targets = end - begin - 1;
+    const int64_t least = training ? length * std::max<int64_t>(streams, 1) : 1;
+    Require(targets >= least, "{}: {} has {} tokens, and needs at least {}", corpus_->source,
+            training ? "the text to train on" : "the text to evaluate", end - begin, least + 1);
+    info_ = {.source = corpus_->source,
+             .shape = {length},
+             .dtype = DType::kFloat32,
+             .labels = {.shape = {length}, .source = corpus_->source},
+             .tokens = corpus_->vocabulary->size()};
+    if (!training) {
+      info_.size = (targets + length - 1) / length;
+    } else if (streams > 0) {
+      info_.size = targets / least * streams;
+    } else {
+      info_.size = std::max<int64_t>(1, (targets - length + 1) / length);
+      info_.variants = targets - info_.size * length + 1;
+    }
+  }
+
+  void Read(int64_t index, std::span<std::byte> sample) const override {
+    Fill(StartOf(index), 0,
+         {reinterpret_cast<float*>(sample.data()), sample.size() / sizeof(float)});
+  }
+  void ReadLabels(int64_t index, std::span<float> labels) const override {
+    Fill(StartOf(index) + 1, -1, labels);
+  }
+
+ private:
+  int64_t StartOf(int64_t index) const {
+    const int64_t streams = std::max<int64_t>(windows_.streams, 1);
+    const int64_t place = index % info_.size;
+    const int64_t window = place % streams * (info_.size / streams) + place / streams;
+    return windows_.begin + index / info_.size + window * windows_.length;
+  }
+
+  void Fill(int64_t first, float padding, std::span<float> values) const {
+    for (float& value : values)
+      value = first < windows_.end ? static_cast<float>(corpus_->tokens[first++]) : padding;
+  }
+
+  std::shared_ptr<const Corpus> corpus_;
+  Windows windows_;
+};
+
+}  // namespace
+
+Unit UnitOf(const TextProto& conf) {
+  if (conf.unit() == TextProto::kCharacters) return Unit::kCharacters;
+  return conf.unit() == TextProto::kBytes ? Unit::kBytes : Unit::kIds;
+}
+
+std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
+  const Unit unit = UnitOf(conf);
+  const bool symbols = conf.has_vocabulary() || conf.has_vocab_path();
+  RequireField(unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
+               "vocab_size is for token ids, and vocabulary and vocab_path are for characters and "
+               "bytes; the unit is {}",
+               TextProto::Unit_Name(conf.unit()));
+  if (conf.has_vocab_size()) return std::make_shared<Vocabulary>(conf.vocab_size());
+  if (!symbols) return nullptr;
+  return WithinField(
+      conf.has_vocabulary() ? "text_conf.vocabulary" : "text_conf.vocab_path", "", [&] {
+        return std::make_shared<Vocabulary>(
+            unit, conf.has_vocabulary() ? conf.vocabulary() : ReadAs(unit, conf.vocab_path()));
+      });
+}
+
+void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf) {
+  conf.clear_vocab_path();
+  if (vocabulary.unit() == Unit::kIds) {
+    conf.set_vocab_size(static_cast<int32_t>(vocabulary.size()));
+  } else {
+    conf.set_vocabulary(vocabulary.symbols());
+  }
+}
+
+std::shared_ptr<const Corpus> ReadCorpus(const io::Path& path, const TextProto& conf,
+                                         std::shared_ptr<const Vocabulary> vocabulary) {
+  Corpus corpus{path.string(), std::move(vocabulary)};
+  const Unit unit = UnitOf(conf);
+  const int64_t most = corpus.vocabulary ? corpus.vocabulary->size() : ops::kMaxPositions;
+  if (conf.unit() == TextProto::kUInt16) {
+    corpus.tokens = ReadIds<uint16_t>(path, most);
+  } else if (conf.unit() == TextProto::kInt32) {
+    corpus.tokens = ReadIds<int32_t>(path, most);
+  } else if (const std::string text = ReadAs(unit, path); unit == Unit::kIds) {
+    corpus.tokens = Vocabulary(most).Encode(text, corpus.source);
+  } else if (!text.empty()) {
+    if (!corpus.vocabulary) {
+      corpus.vocabulary = std::make_shared<Vocabulary>(
+          unit == Unit::kBytes ? Vocabulary::OfAllBytes()
+                               : Vocabulary::OfText(text, corpus.source));
+    }
+    corpus.tokens = corpus.vocabulary->Encode(text, corpus.source);
+  }
+  Require(!corpus.tokens.empty(), "{}: the file is empty", corpus.source);
+  if (!corpus.vocabulary)
+    corpus.vocabulary = std::make_shared<Vocabulary>(std::ranges::max(corpus.tokens) + 1);
+  return std::make_shared<Corpus>(std::move(corpus));
+}
+
+std::shared_ptr<Dataset> CutWindows(std::shared_ptr<const Corpus> corpus, const Windows& windows) {
+  return std::make_shared<WindowDataset>(std::move(corpus), windows);
+}
+
+}  // namespace singa::data

@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "core/check.h"
+#include "data/dataset.h"
+#include "io/kvfile.h"
+
+namespace singa::data {
+namespace {
+
+class CsvDataset final : public Dataset {
+ public:
+  CsvDataset(const io::Path& path, const CsvFormat& format) : format_(format) {
+    info_ = {
+        .source = path.string(), .dtype = DType::kFloat32, .labels = {.source = path.string()}};
+    if (format.kvfile) {
+      const io::KvFile file(path);
+      std::string line;
+      for (int64_t row = 0; row < file.size(); ++row) {
+        file.Read(row, line);
+        Add(line, row + 1);
+      }
+    } else {
+      const std::string text = io::ReadText(path, UINT64_MAX);
+      for (size_t at = 0, row = 1; at < text.size(); ++row) {
+        const size_t end = std::min(text.find('\n', at), text.size());
+        Add(std::string_view(text).substr(at, end - at), static_cast<int64_t>(row));
+        at = end + 1;
+      }
+    }
+    Require(info_.size > 0, "{}: the file has no rows", info_.source);
+  }
+
+  void Read(int64_t index, std::span<std::byte> sample) const override {
+    std::memcpy(sample.data(), &values_[index * info_.shape[0]], sample.size());
+  }
+
+ private:
+  static std::string_view Trimmed(std::string_view text) {
+    const size_t first = text.find_first_not_of(" \t\r");
+    return first == std::string_view::npos
+               ? ""
+               : text.substr(first, text.find_last_not_of(" \t\r") - first + 1);
+  }
+
+  float Parse(std::string_view cell, int64_t row, size_t column) const {
+    double value = NAN;
+    const char* const end = cell.data() + cell.size();
+    const char* const stop =
+        std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), end, value).ptr;
+    Require(
+        stop == end && std::isfinite(static_cast<float>(value)),
+        "{}: row {}, column {}: \"{:.20}\" is not a finite number; the file has no header and no "
+        "quotes, and its separator is \"{}\"",
+        info_.source, row, column, cell, format_.separators);
+    return static_cast<float>(value);
+  }
+
+  /// Blank lines are passed over. Spaces, or separators of several kinds, may come in runs.
+  void Add(std::string_view line, int64_t row) {
+    line = Trimmed(line);
+    const bool runs = format_.separators.size() > 1 || format_.separators == " ";
+    std::vector<float> cells;
+    for (size_t at = 0; at < line.size();) {
+      const size_t end = std::min(line.find_first_of(format_.separators, at), line.size());
+      const std::string_view cell = Trimmed(line.substr(at, end - at));
+      if (!cell.empty() || !runs) cells.push_back(Parse(cell, row, cells.size() + 1));
+      at = end + 1;
+    }
+    if (cells.empty()) return;
+
+    const int64_t labels = format_.labelled ? 1 : 0;
+    const int64_t count = std::ssize(cells) - labels;
+    if (info_.size++ == 0) info_.shape = {count};
+    Require(count > 0, "{}: row {} has only a label; check store_conf's separator and has_label",
+            info_.source, row);
+    Require(count == info_.shape[0], "{}: row {} has {} numbers, but the first has {}",
+            info_.source, row, cells.size(), info_.shape[0] + labels);
+    if (format_.labelled) info_.labels.values.push_back(cells.front());
+    values_.insert(values_.end(), cells.begin() + labels, cells.end());
+  }
+
+  CsvFormat format_;
+  std::vector<float> values_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format) {
+  return std::make_shared<CsvDataset>(path, format);
+}
+
+}  // namespace singa::data

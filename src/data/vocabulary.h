@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace singa::data {
+
+/// Turns text into token ids, and back. It never changes, so threads may share it.
+class Vocabulary {
+ public:
+  enum class Unit : uint8_t {
+    kCharacters,
+    kBytes,
+    kIds,  ///< The text is the ids themselves, in decimal.
+  };
+
+  /// Of these characters or bytes, in their order. Throws InputError if they are none, or no UTF-8.
+  Vocabulary(Unit unit, std::string symbols);
+  /// Of ids.
+  explicit Vocabulary(int64_t size) : unit_(Unit::kIds), size_(size) {}
+  static Vocabulary OfAllBytes();
+  /// Of the characters that `text` has, in ascending order. Errors start with `source`.
+  static Vocabulary OfText(std::string_view text, std::string_view source);
+
+  Unit unit() const { return unit_; }
+  int64_t size() const { return size_; }
+  /// As the first constructor takes them.
+  const std::string& symbols() const { return symbols_; }
+
+  /// Throws InputError, with `source` and the line, for what has no id.
+  std::vector<int32_t> Encode(std::string_view text, std::string_view source) const;
+  /// An id comes after a space.
+  std::string Decode(int64_t id) const;
+
+ private:
+  Unit unit_;
+  int64_t size_ = 0;
+  std::string symbols_;
+  std::vector<std::string> by_id_;
+  std::unordered_map<uint32_t, int32_t>
+      ids_;  // By a symbol's bytes, the first in the highest place.
+};
+
+}  // namespace singa::data

@@ -1,0 +1,29 @@
+// What a job takes from the files in its checkpoint_path.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "io/file.h"
+#include "singa/job/job.h"
+#include "singa/net/neural_net.h"
+
+namespace singa {
+
+/// Each is a safetensors file, or else a checkpoint of SINGA 0.3.
+std::vector<io::Path> FirstWeightFiles(const Job& job);
+
+/// Loads such files over the first values. Throws InputError.
+void LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
+                     const NoticeCallback& on_notice);
+
+inline void LoadFirstWeights(const Job& job, const NeuralNet& net,
+                             const NoticeCallback& on_notice) {
+  LoadWeightFiles(FirstWeightFiles(job), net, on_notice);
+}
+
+/// Gives the job's text inputs the vocabularies of the last checkpoint in that folder, which may be
+/// empty, or else those that its first weights were trained with.
+void InheritVocabularies(const Job& job, const io::Path& checkpoints, DataCatalog& catalog);
+
+}  // namespace singa

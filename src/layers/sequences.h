@@ -1,0 +1,53 @@
+// What the layers of sequences [batch, positions, features] share.
+#pragma once
+
+#include "core/check.h"
+#include "layers/layers.h"
+#include "net/decoding.h"
+#include "net/node.h"
+#include "ops/rows.h"
+
+namespace singa {
+
+/// A layer whose first source is sequences, and whose second, if any, says what in them is padding.
+class SequenceLayer : public Layer {
+ public:
+  bool PassesGradient(size_t input) const override { return input == 0; }
+
+ protected:
+  /// For Setup.
+  void RequireSequences() const {
+    const Shape& x = input_shape();
+    Require(x.rank() == 3,
+            "it takes sequences [batch, positions, features], not {}; a kEmbedding makes them of "
+            "tokens",
+            x);
+    if (srclayers().size() < 2) return;
+    const Shape& marks = input_shape(1);
+    Require(marks[0] == x[0] && (marks.elements() == x[0] || marks.elements() == x[0] * x[1]),
+            "its second source says what is padding in {}, so it needs a length for each sample or "
+            "a value for each position, and is {}",
+            x, marks);
+  }
+
+  int64_t batch() const { return input_shape()[0]; }
+  int64_t length() const { return input_shape()[1]; }
+  int64_t features() const { return input_shape()[2]; }
+
+  /// Null unless the net generates text, which has no padding.
+  Decoding* decoding() const { return node().context->options.decoding.get(); }
+  bool cached() const { return decoding() != nullptr && decoding()->cached; }
+  ops::Padding padding() const {
+    return srclayers().size() > 1 && decoding() == nullptr ? ops::Padding(input(1))
+                                                           : ops::Padding();
+  }
+};
+
+/// The layer's own random numbers.
+inline ops::Noise NoiseOf(const Layer& layer) {
+  const NetContext& context = *layer.node().context;
+  return {RandomKey(context.options.seed, "noise", layer.name()),
+          context.clock.device_data<int64_t>()};
+}
+
+}  // namespace singa

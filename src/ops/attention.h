@@ -1,0 +1,32 @@
+#pragma once
+
+#include "ops/carver.h"
+#include "ops/rows.h"
+
+namespace singa::ops {
+
+/// softmax(q k^T / sqrt(size)) v for each head, a block of queries at a time. The backward pass
+/// computes a block's weights again, so memory grows only with the length, and not with its square.
+struct Attention {
+  /// Each is [batch, positions, heads * size], and contiguous along its last axis. With fewer
+  /// queries than keys, the queries are at the last positions.
+  struct Operands {
+    Tensor queries, keys, values;
+  };
+
+  int64_t heads = 1;
+  bool causal = false;
+  float dropout = 0;
+  Noise noise = {};
+  Padding padding = {};  ///< Of the keys.
+
+  /// The floats that Forward needs. Backward needs twice as many.
+  int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;
+
+  void Forward(const Operands& x, const Tensor& y, const Tensor& scratch) const;
+  /// Overwrites `dx`.
+  void Backward(const Operands& x, const Tensor& dy, const Operands& dx,
+                const Tensor& scratch) const;
+};
+
+}  // namespace singa::ops
