@@ -148,9 +148,11 @@ using AsynchronousLearning = ClusterJob;
 TEST_F(AsynchronousLearning, EveryTopologyLearnsAndReportsOnTheModelThatItSaves) {
   for (const std::string& cluster : topologies) {
     SCOPED_TRACE(cluster);
+    // A fused model folds batch norm, and so rounds differently from the run.
     const Outcome trained =
         Cli("run", cluster,
-            "--overwrite --set train_steps=40 --set updater.momentum=0 --set test_freq=9");
+            "--overwrite --set train_steps=40 --set updater.momentum=0 --set test_freq=9 "
+            "--set optimize.fuse=false");
     ASSERT_TRUE(Ended(trained, 0));
     EXPECT_TRUE(Says(trained.out, {Singa("test run --threads 1").out}));
     EXPECT_TRUE(Says(trained.out, {"accuracy = 1.0"}));

@@ -42,9 +42,8 @@ void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, co
   const float* const first = a.data();
   const float* const second = b.data();
   const bool add = y.adds();
-  // Sums stay on one thread, which fixes their order.
-  team.For(y.tensor.size(), nest.sums ? 0 : 1, [=](Part part) {
-    for (int64_t at = part.begin; at < part.end;) {
+  const auto walk = [=](int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end;) {
       Axis offset;
       int64_t rest = at;
       for (size_t i = 0; i < nest.rank; ++i) {
@@ -56,10 +55,22 @@ void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, co
         offset.b += position * axis.b;
       }
       Axis run = nest.axes[0];
-      run.size = std::min(run.size - at % run.size, part.end - at);
+      run.size = std::min(run.size - at % run.size, end - at);
       MapRun(formula, add, run, out + offset.y, first + offset.a, second + offset.b);
       at += run.size;
     }
+  };
+  const int64_t size = y.tensor.size();
+  if (!nest.sums || nest.axes[0].y == 0 || size == 0) {
+    // Each sum stays on one thread, which fixes its order.
+    team.For(size, nest.sums ? 0 : 1, [=](Part part) { walk(part.begin, part.end); });
+    return;
+  }
+  constexpr int64_t kStrip = 32;
+  const int64_t columns = nest.axes[0].size;
+  team.For((columns + kStrip - 1) / kStrip, size / columns * kStrip, [=](Part part) {
+    for (int64_t row = 0; row < size; row += columns)
+      walk(row + part.begin * kStrip, row + std::min(part.end * kStrip, columns));
   });
 }
 

@@ -1,7 +1,8 @@
-// Matrix products: a tile per thread, each a single-threaded call of OpenBLAS. Its own threading
-// is not used, because concurrent callers with different thread counts get wrong results from it.
+// Matrix products: a tile per thread, each a single-threaded call of oneDNN or OpenBLAS. The
+// latter's own threading gives wrong results to concurrent callers with different thread counts.
 
 #include <cblas.h>
+#include <dnnl.h>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/operands.h"
@@ -9,20 +10,40 @@
 namespace singa::cpu {
 namespace {
 
-/// A factor as BLAS wants it described.
-struct Factor {
-  const float* data;
+/// A matrix as BLAS wants it described.
+struct Matrix {
+  float* data;
   int64_t row_stride, column_stride;
-  CBLAS_TRANSPOSE transpose;
-  blasint pitch;
+  MatrixOrder order;
 
-  explicit Factor(const Tensor& x)
-      : data(x.data()), row_stride(x.strides()[0]), column_stride(x.strides()[1]) {
-    const MatrixOrder order(x);
-    transpose = order.by_rows ? CblasNoTrans : CblasTrans;
-    pitch = static_cast<blasint>(order.pitch);
+  explicit Matrix(const Tensor& x)
+      : data(x.data()), row_stride(x.strides()[0]), column_stride(x.strides()[1]), order(x) {}
+
+  /// The same layout, from so many elements further on.
+  Matrix Shifted(int64_t elements) const {
+    Matrix shifted = *this;
+    shifted.data += elements;
+    return shifted;
   }
 };
+
+/// c [m, n] = a [m, k] b [k, n] + beta c, on the calling thread.
+void Multiply(bool wide, int64_t m, int64_t n, int64_t k, const Matrix& a, const Matrix& b,
+              float beta, const Matrix& c) {
+  const ScopedThreadCount single(1);
+  // oneDNN does not copy small factors, which makes it up to twice as fast. It also reads a long
+  // transposed `a` in place, which makes it up to half as fast.
+  constexpr int64_t kLongestTransposed = 256;
+  if (wide && k > 0 && (a.order.by_rows || k <= kLongestTransposed) &&
+      dnnl_sgemm(a.order.by_rows ? 'N' : 'T', b.order.by_rows ? 'N' : 'T', m, n, k, 1, a.data,
+                 a.order.pitch, b.data, b.order.pitch, beta, c.data, c.order.pitch) == dnnl_success)
+    return;
+  const auto narrow = [](int64_t size) { return static_cast<blasint>(size); };
+  cblas_sgemm(CblasRowMajor, a.order.by_rows ? CblasNoTrans : CblasTrans,
+              b.order.by_rows ? CblasNoTrans : CblasTrans, narrow(m), narrow(n), narrow(k), 1,
+              a.data, narrow(a.order.pitch), b.data, narrow(b.order.pitch), beta, c.data,
+              narrow(c.order.pitch));
+}
 
 void ApplyEpilogue(float* tile, int64_t rows, int64_t columns, int64_t pitch, const float* bias,
                    bool relu) {
@@ -43,15 +64,16 @@ void ApplyEpilogue(float* tile, int64_t rows, int64_t columns, int64_t pitch, co
 void CpuBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
                         const ops::MatMulEpilogue& epilogue) {
   if (c.tensor.size() == 0) return;
-  const Factor left(a);
-  const Factor right(b);
+  const Matrix left(a);
+  const Matrix right(b);
+  const Matrix product(c.tensor);
   const int64_t m = a.shape()[0];
   const int64_t k = a.shape()[1];
   const int64_t n = b.shape()[1];
-  float* const out = c.tensor.data();
   const float beta = c.adds() ? 1 : 0;
   const float* const bias = epilogue.bias.defined() ? epilogue.bias.data() : nullptr;
   const bool relu = epilogue.relu;
+  const bool wide = team_.wide();
 
   // Every thread packs the whole of the factor that is not cut, so cut the larger one.
   constexpr int64_t kStrip = 8;
@@ -62,37 +84,32 @@ void CpuBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
     const int64_t size = std::min(part.end * kStrip, length) - begin;
     const int64_t row = cut_rows ? begin : 0;
     const int64_t column = cut_rows ? 0 : begin;
-    const auto rows = static_cast<blasint>(cut_rows ? size : m);
-    const auto columns = static_cast<blasint>(cut_rows ? n : size);
-    float* tile = out + row * n + column;
-    const ScopedThreadCount single(1);
-    cblas_sgemm(CblasRowMajor, left.transpose, right.transpose, rows, columns,
-                static_cast<blasint>(k), 1, left.data + row * left.row_stride, left.pitch,
-                right.data + column * right.column_stride, right.pitch, beta, tile,
-                static_cast<blasint>(n));
-    ApplyEpilogue(tile, rows, columns, n, bias != nullptr ? bias + column : nullptr, relu);
+    const int64_t rows = cut_rows ? size : m;
+    const int64_t columns = cut_rows ? n : size;
+    const Matrix tile = product.Shifted(row * n + column);
+    Multiply(wide, rows, columns, k, left.Shifted(row * left.row_stride),
+             right.Shifted(column * right.column_stride), beta, tile);
+    ApplyEpilogue(tile.data, rows, columns, n, bias != nullptr ? bias + column : nullptr, relu);
   });
 }
 
 void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
   const auto first = [](const Tensor& x) { return x.Select(0, 0).Select(0, 0); };
-  const Factor left(first(a));
-  const Factor right(first(b));
-  const Factor product(first(c.tensor));
+  const Matrix left(first(a));
+  const Matrix right(first(b));
+  const Matrix product(first(c.tensor));
   const int64_t inner = a.shape()[1];
-  const auto m = static_cast<blasint>(a.shape()[2]);
-  const auto k = static_cast<blasint>(a.shape()[3]);
-  const auto n = static_cast<blasint>(b.shape()[3]);
+  const int64_t m = a.shape()[2];
+  const int64_t k = a.shape()[3];
+  const int64_t n = b.shape()[3];
   const float beta = c.adds() ? 1 : 0;
-  team_.For(a.shape()[0] * inner, int64_t{m} * k * n / 8 + 1, [&](Part part) {
-    const ScopedThreadCount single(1);
+  team_.For(a.shape()[0] * inner, m * k * n / 8 + 1, [&](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) {
-      const auto matrix = [&](const Tensor& x) {
-        return static_cast<float*>(x.address()) + i / inner * x.strides()[0] +
-               i % inner * x.strides()[1];
+      const auto start = [&](const Tensor& x) {
+        return i / inner * x.strides()[0] + i % inner * x.strides()[1];
       };
-      cblas_sgemm(CblasRowMajor, left.transpose, right.transpose, m, n, k, 1, matrix(a), left.pitch,
-                  matrix(b), right.pitch, beta, matrix(c.tensor), product.pitch);
+      Multiply(team_.wide(), m, n, k, left.Shifted(start(a)), right.Shifted(start(b)), beta,
+               product.Shifted(start(c.tensor)));
     }
   });
 }
