@@ -2,14 +2,13 @@
 """Print the loss that autoencoder.conf reports, for 30 principal components. Needs NumPy."""
 
 import gzip
-from typing import Any
 
 import numpy as np
 
 CODE = 30
 
 
-def images(part: str) -> Any:
+def images(part: str) -> np.ndarray:
     with gzip.open(f"/usr/share/datasets/fashion-mnist/{part}-images-idx3-ubyte.gz") as file:
         return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784) / 255
 

@@ -39,7 +39,9 @@ int Layers(const Arguments& arguments) {
   std::vector<TypeInfo> types = ListTypes();
   for (const std::string& name : arguments.inputs) {
     if (std::ranges::count(types, name, &TypeInfo::name) > 0) continue;
-    throw InputError(fmt::format("there is no type \"{}\"; 'singa layers' lists them all", name));
+    throw InputError(fmt::format(
+        "there is no type \"{}\"; 'singa layers' lists all but SINGA 0.3's other names for them",
+        name));
   }
   std::erase_if(types, [&](const TypeInfo& type) {
     return !arguments.inputs.empty() && std::ranges::count(arguments.inputs, type.name) == 0;

@@ -234,5 +234,7 @@ int main(int argc, char** argv) {
     return cli::Complain("out of memory", cli::kExitFailed);
   } catch (const std::exception& error) {
     return cli::Complain(error.what(), cli::kExitFailed);
+  } catch (...) {
+    return cli::Complain("a plug-in threw what is no std::exception", cli::kExitFailed);
   }
 }

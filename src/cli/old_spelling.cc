@@ -32,8 +32,11 @@ std::filesystem::path LogOf(const std::map<std::string_view, std::string>& value
 }  // namespace
 
 int RunOldSpelling(std::span<char* const> words, Arguments arguments) {
-  std::map<std::string_view, std::string> values = {
-      {"-conf", ""}, {"-singa_conf", ""}, {"-singa_job", ""}, {"-host", "localhost"}};
+  std::map<std::string_view, std::string> values = {{"-conf", ""},
+                                                    {"-singa_conf", ""},
+                                                    {"-singa_job", ""},
+                                                    {"-host", "localhost"},
+                                                    {"--device", ""}};
   bool test = false;
   for (size_t i = 0; i < words.size(); ++i) {
     const std::string_view word = words[i];
@@ -53,11 +56,13 @@ int RunOldSpelling(std::span<char* const> words, Arguments arguments) {
   }
   arguments.file = values["-conf"];
   arguments.move_aside = true;
+  arguments.device.name = values["--device"];
   arguments.log = LogOf(values);
   if (values["-host"] != "localhost")
     arguments.overrides.push_back("cluster.interface=" + values["-host"]);
   if (!test) return Train(arguments);
 
+  arguments.overrides.emplace_back("gpu=");  // As in 0.3, a test needs none.
   const Report report = Driver(ReadJob(arguments), arguments.device).Test(PrintNotice);
   Log(arguments, report);
   // On stderr, as stdout may hold what an output layer has written.

@@ -26,17 +26,23 @@ class SourceDataset final : public data::Dataset {
              .size = found.size,
              .shape = found.sample,
              .dtype = DType::kFloat32,
-             .exact_shape = true};
+             .exact_shape = true,
+             .lazy = dynamic_cast<const MemoryData*>(source_.get()) == nullptr};
     if (found.label) LoadLabels(*found.label);
+    std::vector<float> sample(info_.lazy ? 0 : info_.shape.elements());
+    for (int64_t index = 0; !info_.lazy && index < info_.size; ++index) ReadChecked(index, sample);
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
-    const std::span values(reinterpret_cast<float*>(sample.data()), sample.size() / sizeof(float));
+    ReadChecked(index, {reinterpret_cast<float*>(sample.data()), sample.size() / sizeof(float)});
+  }
+
+ private:
+  void ReadChecked(int64_t index, std::span<float> values) const {
     source_->ReadSample(index, values);
     RequireFinite(values, index, "value");
   }
 
- private:
   void LoadLabels(const Shape& shape) {
     info_.labels = {std::vector<float>(shape.Batch(info_.size).elements()), shape, info_.source};
     const int64_t width = shape.elements();

@@ -38,6 +38,8 @@ class Dataset {
     int64_t tokens = 0;
     /// Shuffling reads each epoch in one of so many ways. Way v has the indices from v * size on.
     int64_t variants = 1;
+    /// Whether samples are made when they are read, so that none can be checked beforehand.
+    bool lazy = false;
 
     bool labelled() const { return tokens > 0 || !labels.values.empty(); }
   };

@@ -50,8 +50,8 @@ std::vector<int32_t> ParseIds(std::string_view text, std::string_view source, in
   for (size_t at = 0; (at = text.find_first_not_of(kGaps, at)) != std::string_view::npos;) {
     const std::string_view word = text.substr(at, text.find_first_of(kGaps, at) - at);
     int32_t id = -1;
-    const char* const end = word.data() + word.size();
-    if (std::from_chars(word.data(), end, id).ptr != end || id < 0 || id >= size) {
+    const char* const end = std::from_chars(word.data(), word.data() + word.size(), id).ptr;
+    if (end != word.data() + word.size() || id < 0 || id >= size) {
       Fail("{}: \"{:.20}\" is not a token id from 0 to {}", PlaceOf(source, text, at), word,
            size - 1);
     }

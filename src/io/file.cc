@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <system_error>
@@ -89,8 +90,12 @@ std::string ReadText(const Path& path, uint64_t limit) {
   for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
     if (text[at + 1] != '\n') text[at] = '\n';
   }
-  Require(text.find('\0') == std::string::npos,
-          "{}: this is a binary file or unmarked UTF-16, and UTF-8 text is needed", path.string());
+  if (const size_t zero = text.find('\0'); zero != std::string::npos) {
+    Fail(
+        "{}: this is a binary file or unmarked UTF-16, as line {} has a zero byte, and UTF-8 text "
+        "is needed",
+        path.string(), std::ranges::count(std::string_view(text).substr(0, zero), '\n') + 1);
+  }
   return text;
 }
 

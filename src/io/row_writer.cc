@@ -3,7 +3,7 @@
 namespace singa::io {
 namespace {
 
-const Path& Emptied(const Path& path) {
+Path Emptied(const Path& path) {
   std::error_code ignored;
   if (path.has_parent_path()) MakeFolder(path.parent_path());
   // A pipe or a device stays what it is.

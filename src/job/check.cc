@@ -63,12 +63,8 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   summary.notices.insert(summary.notices.end(), placement_notices.begin(), placement_notices.end());
   summary.notices.insert(summary.notices.end(), training.notices.begin(), training.notices.end());
   LoadFirstWeights(job, net, [&](const std::string& notice) { summary.notices.push_back(notice); });
-  if (HasUserLayers(net)) {  // Only running them shows their mistakes, and their memory.
-    BlamingLayers(job, [&] {
-      net.LoadBatch({});
-      net.Forward(true);
-      net.Backward();
-    });
+  if (HasUserLayers(net)) {
+    TryPasses(job, net);
     summary.activation_bytes += net.temporary_bytes();
     summary.notices.insert(summary.notices.end(), net_notices.begin(), net_notices.end());
   }

@@ -9,6 +9,7 @@
 #include "job/resume.h"
 #include "job/supervisor.h"
 #include "job/tasks.h"
+#include "net/node.h"
 #include "train/evaluator.h"
 
 namespace singa {
@@ -33,6 +34,7 @@ class Leadership {
         training_(training),
         model_(StartModel()),
         folder_(options.folder, options.existing) {
+    if (options.existing == ExistingRun::kOverwrite && folder_.had_run()) TryUserLayers();
     std::optional<Checkpoint> checkpoint;
     if (options.existing == ExistingRun::kResume) {
       checkpoint = folder_.checkpoints().LoadNewest([&](const std::string& damage) {
@@ -92,6 +94,22 @@ class Leadership {
     RequireLength(job_, training_.worker);
     std::ranges::for_each(training_.notices, options_.on_notice);
     return job_.Locating([&] { return StartModelFile(job_.proto(), *training_.train_net); });
+  }
+
+  /// On a net of its own, which needs no other worker and changes nothing of the run's.
+  void TryUserLayers() const {
+    if (!HasUserLayers(*training_.train_net)) return;
+    NetOptions alone = training_.train_net->options();
+    alone.params = nullptr;
+    alone.reducer = nullptr;
+    alone.share.synchronized = false;
+    alone.write_outputs = false;
+    alone.on_notice = nullptr;
+    try {
+      TryPasses(job_, *job_.Locating([&] { return BuildNet(job_.proto(), alone); }));
+    } catch (const OutOfMemoryError&) {
+      options_.on_notice("there is no room to try the job's layers before the old run is replaced");
+    }
   }
 
   OldCheckpoint FindOld() const { return FindOldCheckpoint(folder_.path() / "checkpoint"); }

@@ -96,6 +96,10 @@ Job Job::WithData(const std::string& input, std::shared_ptr<DataSource> data) co
   Require(found.size() == 1,
           "the job has {0} inputs \"{1}\"; pick one by its phase, as in \"{1}@train\"",
           found.size(), input);
+  const LayerProto& layer = proto().neuralnet().layer(found.front());
+  Require(input == layer.name() || input == layer.name() + "@train" || !InPhase(layer, kTrain),
+          "\"{0}\" is also the training input; give that phase an input of its own, with `include`",
+          input);
   Job fed = *this;
   std::erase_if(fed.feeds_, [&](const Feed& feed) { return feed.layer == found.front(); });
   fed.feeds_.push_back({found.front(), std::move(data)});

@@ -40,10 +40,9 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
           name);
 
   const bool has_checkpoint = !checkpoints_.Steps().empty();
-  const bool has_run =
-      has_checkpoint ||
-      std::ranges::any_of(std::array{model(), best_model(), metrics(), job()}, io::Exists);
-  Require(!has_run || existing != ExistingRun::kRefuse,
+  had_run_ = has_checkpoint ||
+             std::ranges::any_of(std::array{model(), best_model(), metrics(), job()}, io::Exists);
+  Require(!had_run_ || existing != ExistingRun::kRefuse,
           "{}: this folder already holds a run; continue it with --resume, replace it with "
           "--overwrite, or use another --out",
           name);

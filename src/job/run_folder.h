@@ -22,6 +22,8 @@ class RunFolder {
   io::Path metrics() const { return path_ / "metrics.jsonl"; }
   io::Path job() const { return path_ / "resolved.conf"; }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
+  /// Whether it held a run when it was opened.
+  bool had_run() const { return had_run_; }
 
   /// Whether RemoveRun would remove this model file.
   bool Owns(const io::Path& file) const;
@@ -35,6 +37,7 @@ class RunFolder {
   io::Path path_;
   CheckpointFolder checkpoints_;
   std::optional<io::OutputFile> lock_;
+  bool had_run_ = false;
 };
 
 }  // namespace singa

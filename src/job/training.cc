@@ -42,6 +42,30 @@ void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::str
   }
 }
 
+/// A text's labels are its next tokens, and it has no padding.
+void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
+  const auto is_text = [](const Layer* layer) { return layer->ToProto().type() == kTextInput; };
+  for (const Layer* layer : net.layers()) {
+    const LayerProto& proto = layer->ToProto();
+    const LayerType type = proto.type();
+    if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
+    const Layer* origin = layer;
+    while (!origin->srclayers().empty()) origin = origin->srclayers().front();
+    const bool looks_ahead = type == kAttention ? !proto.attention_conf().causal()
+                                                : proto.recurrent_conf().bidirectional();
+    if (looks_ahead && is_text(origin) && origin->num_outputs() > 1) {
+      notices.push_back(Notice(job, *layer,
+                               "it sees later tokens, which are the labels; attention on a text "
+                               "should be causal, and a recurrent layer not bidirectional"));
+    }
+    if (layer->srclayers().size() > 1 && is_text(layer->srclayers()[1])) {
+      notices.push_back(Notice(job, *layer,
+                               "it takes token 0 of the text for padding; a kTextInput needs no "
+                               "second source"));
+    }
+  }
+}
+
 /// Compares the inputs of two nets in their order.
 void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNet& net,
                       std::vector<std::string>& notices) {
@@ -128,6 +152,14 @@ void BlamingLayers(const Job& job, const std::function<void()>& work) {
   }
 }
 
+void TryPasses(const Job& job, NeuralNet& net) {
+  BlamingLayers(job, [&] {
+    net.LoadBatch({});
+    net.Forward(true);
+    net.Backward();
+  });
+}
+
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
   return WithinField("neuralnet", "",
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
@@ -171,6 +203,7 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
     }
   });
   NoteUnreadLayers(job, *train_net, notices);
+  NoteMisreadText(job, *train_net, notices);
   for (const auto& net : {validation_net, test_net}) {
     if (net) NoteOtherScaling(job, *train_net, *net, notices);
   }

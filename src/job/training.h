@@ -26,6 +26,10 @@ std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& optio
 /// Runs passes of the job's nets, and gives an error of a user's layer its line.
 void BlamingLayers(const Job& job, const std::function<void()>& work);
 
+/// Runs both passes on the first batch, as only that shows the mistakes of a user's layer. Throws
+/// InputError.
+void TryPasses(const Job& job, NeuralNet& net);
+
 /// One worker of a job on its device: nets built and data checked. Nothing is written yet.
 struct Training {
   /// `seat` has the device, the worker's share with its reducer, and any parameters and data to

@@ -23,6 +23,7 @@ class TokenLayer : public Layer {
     entries_ = conf.has_vocab_size() ? conf.vocab_size() : known;
     RequireField(entries_ >= known, JoinPath(field, "vocab_size"),
                  "vocab_size is {}, but its input has {} tokens", entries_, known);
+    if (node().time.value_or(0) == 0) RequireWholeNumbersFrom(*this, 0, entries_ - 1, "id");
     return entries_;
   }
 

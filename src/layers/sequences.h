@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "layers/layers.h"
 #include "net/decoding.h"
+#include "net/input_layer.h"
 #include "net/node.h"
 #include "ops/rows.h"
 
@@ -28,6 +29,7 @@ class SequenceLayer : public Layer {
             "its second source says what is padding in {}, so it needs a length for each sample or "
             "a value for each position, and is {}",
             x, marks);
+    if (marks.elements() == x[0] && x[1] > 1) RequireWholeNumbersFrom(*this, 1, x[1], "length");
   }
 
   int64_t batch() const { return input_shape()[0]; }

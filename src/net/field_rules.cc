@@ -135,12 +135,22 @@ class RuleWalker {
   }
 
   void RequireOutputsToSpareInputs() const {
+    std::set<io::Path> taken;
     for (const auto& [field, output] : written_) {
+      std::error_code ignored;
+      RequireField(output.extension() != ".safetensors" && output.filename() != "metrics.jsonl" &&
+                       output.filename() != "resolved.conf",
+                   field, "{} is named as the files of a run are; choose another name",
+                   output.string());
+      RequireField(output.empty() || std::filesystem::is_other(output, ignored) ||
+                       taken
+                           .insert(std::filesystem::weakly_canonical(
+                               std::filesystem::absolute(output, ignored), ignored))
+                           .second,
+                   field, "another layer also writes to {}", output.string());
       for (const io::Path& input : read_) {
         // A folder stands for one of these.
-        for (const io::Path& file :
-             {input, input / "shard.dat", input / "data.mdb", input / "model.safetensors"}) {
-          std::error_code ignored;
+        for (const io::Path& file : {input, input / "shard.dat", input / "data.mdb"}) {
           RequireField(input.empty() || !std::filesystem::equivalent(output, file, ignored), field,
                        "this would replace {}, which the job reads", output.string());
         }

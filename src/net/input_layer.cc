@@ -232,6 +232,36 @@ void InputLayer::RequireClassesIn(std::span<const float> labels, std::string_vie
        classes - 1);
 }
 
+void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const {
+  if (dataset_ == nullptr) return;
+  const data::Dataset::Info& info = dataset_->info();
+  const auto require = [&](float value, const std::string& source, int64_t row) {
+    Require(value >= 0 && value <= static_cast<float>(most) && value == std::floor(value),
+            "{}: row {} has the {} {}, which must be a whole number from 0 to {}", source, row + 1,
+            noun, value, most);
+  };
+  if (output == kLabels) {
+    const int64_t width = info.labels.shape.elements();
+    for (int64_t i = 0; i < std::ssize(info.labels.values); ++i)
+      require(info.labels.values[i], info.labels.source, i / width);
+    return;
+  }
+  if (info.lazy || info.tokens > 0 || ToProto().type() == kRandomInput) return;
+  const std::vector<float> mean = mean_.ToVector();
+  const std::vector<float> deviation = deviation_.ToVector();
+  for (int64_t row = 0; row < info.size; ++row) {
+    const std::vector<float> sample = data::ReadFloats(*dataset_, row);
+    for (size_t i = 0; i < sample.size(); ++i)
+      require((sample[i] - mean[i]) / deviation[i], info.source, row);
+  }
+}
+
+void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
+                             std::string_view noun) {
+  if (const auto* input = dynamic_cast<const InputLayer*>(layer.srclayers()[source]))
+    input->RequireWholeNumbers(layer.node().edges[source].output, most, noun);
+}
+
 void InputLayer::RequireInStepWith(const InputLayer& other) const {
   RequireField(batch_size_ == other.batch_size_, "store_conf.batchsize",
                "its batchsize is {}, but that of \"{}\" is {}; the inputs of a net must agree",

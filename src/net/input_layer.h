@@ -42,6 +42,9 @@ class InputLayer final : public Layer {
   /// Throws InputError, with the file and row, unless every label is a class or is `ignored`. So
   /// will Feed.
   void RequireClasses(int64_t classes, float ignored);
+  /// Throws InputError, with the file and row, unless that output will only ever have whole numbers
+  /// from 0 to `most`. `noun` is what they are to their reader.
+  void RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const;
   /// Throws InputError unless both inputs will always be at the same row of their data.
   void RequireInStepWith(const InputLayer& other) const;
 
@@ -66,6 +69,10 @@ class InputLayer final : public Layer {
 
 /// The input whose labels are the second source of a loss. Throws InputError if it has another.
 InputLayer& LabellerOf(const Layer& loss);
+
+/// InputLayer::RequireWholeNumbers, if that source of the layer is an input.
+void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
+                             std::string_view noun);
 
 /// That of the input at which the layer's chain of first sources starts, or 0.
 int64_t VocabularySizeOf(const Layer& layer);

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "net/node.h"
+#include "ops/reducer.h"
 #include "singa/ops/ops.h"
 
 namespace singa {
@@ -16,6 +17,12 @@ void UserPasses::Run(ops::Tape* tape, const Pass& pass) {
     mirror_.Run(pass);
   } catch (const InputError& error) {
     FailField(layer_.node().origin, "layer \"{}\": {}", layer_.name(), error.what());
+  } catch (const Error&) {
+    throw;
+  } catch (...) {  // The program may want its own type back.
+    if (context.options.on_notice)
+      context.options.on_notice(fmt::format("layer \"{}\" threw an exception", layer_.name()));
+    throw;
   }
   if (mirror_.used() && context.options.on_notice && !std::exchange(noticed_, true)) {
     context.options.on_notice(fmt::format(
@@ -47,12 +54,40 @@ void UserPasses::StartTape() {
   }
 }
 
+void UserPasses::NoteStatistics() {
+  const NetContext& context = *layer_.node().context;
+  if (context.options.share.workers == 1 || context.options.reducer == nullptr) return;
+  const ops::DispatchScope scope(context.temporaries.get(), nullptr);
+  for (const Param* param : layer_.node().params) {
+    if (param->spec().statistic) statistics_.emplace_back(param->data(), Clone(param->data()));
+  }
+}
+
+/// Moves each by the mean over the samples of the workers' changes, so a count or a constant stays
+/// exact.
+void UserPasses::MergeStatistics() {
+  const Node& node = layer_.node();
+  const float rows = node.edges.empty() ? 1 : static_cast<float>(node.input(0).shape[0]);
+  for (const auto& [value, before] : statistics_) {
+    const ops::DispatchScope scope(node.context->temporaries.get(), nullptr);
+    const Tensor sums = Full({value.size() + 1}, rows, layer_.device());
+    const Tensor change = sums.Slice(0, 0, value.size()).Reshape(value.shape());
+    Store((value - before) * rows, {change});
+    node.context->options.reducer->Sum(sums);
+    Store(before + change / sums.Select(0, value.size()), {value});
+  }
+  statistics_.clear();
+}
+
 void UserPasses::Forward(bool training) {
   tape_.Clear();
+  statistics_.clear();
+  if (training) NoteStatistics();
   recorded_ = derives_ && layer_.node().runs_backward;
   if (recorded_) StartTape();
   Run(recorded_ ? &tape_ : nullptr, [&] { layer_.ComputeFeature(training, layer_.srclayers()); });
   tape_.NoteOverwriting(layer_.node().workspace.scratch);  // The next layer has it.
+  if (!layer_.node().runs_backward) MergeStatistics();     // Otherwise the gradient may read them.
 }
 
 void UserPasses::Backward() {
@@ -64,6 +99,7 @@ void UserPasses::Backward() {
     throw;
   }
   tape_.Clear();
+  MergeStatistics();
 }
 
 void UserPasses::DeriveGradient() {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include "core/host_mirror.h"
 #include "ops/tape.h"
 #include "singa/net/layer.h"
@@ -7,7 +10,8 @@
 namespace singa {
 
 /// What the net does around the calls of a user's layer: it lends temporaries, records the forward
-/// pass for a derived gradient, and on a GPU mirrors what the layer touches from the host.
+/// pass for a derived gradient, keeps the workers' statistics alike, and on a GPU mirrors what the
+/// layer touches from the host.
 ///
 /// The layer's code runs in every step that is not a replay, so it may branch and keep state.
 class UserPasses {
@@ -29,11 +33,14 @@ class UserPasses {
   template <typename Pass>
   void Run(ops::Tape* tape, const Pass& pass);
   void StartTape();
+  void NoteStatistics();
+  void MergeStatistics();
 
   Layer& layer_;
   HostMirror mirror_;
   ops::Tape tape_;
-  bool derives_ = true;  // Until a backward pass shows otherwise.
+  std::vector<std::pair<Tensor, Tensor>> statistics_;  // Each with its value before the pass.
+  bool derives_ = true;                                // Until a backward pass shows otherwise.
   bool recorded_ = false;
   bool noticed_ = false;
 };

@@ -24,7 +24,8 @@ std::string TypeTextOf(const Field& field) {
   std::string noun = "whole number";
   if (field.cpp_type() == Field::CPPTYPE_BOOL) noun = "true or false";
   if (field.cpp_type() == Field::CPPTYPE_STRING) noun = RuleOf(field).path() ? "path" : "string";
-  if (field.cpp_type() == Field::CPPTYPE_FLOAT) noun = "number";
+  if (field.cpp_type() == Field::CPPTYPE_FLOAT || field.cpp_type() == Field::CPPTYPE_DOUBLE)
+    noun = "number";
   if (field.message_type() != nullptr) noun = "layer";
   if (const pb::EnumDescriptor* choices = field.enum_type()) {
     std::vector<std::string> names(choices->value_count());
@@ -58,6 +59,8 @@ std::vector<OptionInfo> FieldsOf(const pb::Descriptor& message, const std::strin
       const Field& inner = *block->field(k);
       if (RuleOf(inner).unused() || (RuleOf(inner).has_used_by() && !UsedBy(inner, type))) continue;
       options.push_back(Describe(inner, std::string(field.name()) + "."));
+      if (inner.name() == "backend" && type.starts_with("kCSV"))
+        options.back().default_value = "\"textfile\"";
     }
   }
   return options;

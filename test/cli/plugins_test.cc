@@ -85,6 +85,8 @@ TEST_F(Plugins, LayersListsEveryTypeWithItsOptions) {
       Says(text, {"kPooling (layer)", "MAX | AVG = MAX", "kAdam (updater)", "kCosine (schedule)",
                   "FocalLoss (layer, from libmy_layers.so)", "number = 2  # 0 gives"}));
   EXPECT_FALSE(Says(text, {"kCudnnPool"}));
+  EXPECT_TRUE(Says(Singa("layers kCSVInput kTextInput").out,
+                   {"string = \"textfile\"", "validation_fraction    number"}));
   const auto json = nlohmann::json::parse(Singa("layers kDropout --json").out);
   EXPECT_EQ(json.at("types").size(), 1U);
   EXPECT_EQ(json["types"][0]["options"][0]["name"], "dropout_conf.dropout_ratio");

@@ -69,6 +69,13 @@ TEST_F(InAProgram, BadDataFromMemoryIsNamed) {
   EXPECT_TRUE(Refuses([&] { train({1, 2}, {}); }, {"2 values", "[1, 6, 6]"}));
   samples[80] = NAN;
   EXPECT_TRUE(Refuses([&] { train(samples, {0, 1, 2}); }, {"row 3 has the value nan"}));
+  EXPECT_FALSE(fs::exists("run/resolved.conf")) << "it is refused before a run starts";
+  EXPECT_TRUE(Refuses(
+      [] {
+        std::ignore = Job::FromString("neuralnet { layer { name: 'x' type: kUserInput } }")
+                          .WithData("x@test", InMemory("x", 3));
+      },
+      {"\"x@test\" is also the training input"}));
   EXPECT_TRUE(Refuses([] { std::ignore = Read().WithData("data", InMemory("x", 3)); },
                       {"3 inputs", "data@train"}));
   EXPECT_TRUE(Refuses([] { std::ignore = Read().WithData("date", InMemory("x", 3)); },

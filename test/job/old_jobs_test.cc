@@ -123,6 +123,9 @@ TEST_F(OldJobs, OutputLayersWriteRowsOnlyInARun) {
   const std::string before = ReadFile("in.csv");
   EXPECT_TRUE(refuses({"layer.csv.store_conf.path=./in.csv"}, "which the job reads"));
   EXPECT_TRUE(refuses({"layer.csv.store_conf.path=copy.conf"}, "which the job reads"));
+  EXPECT_TRUE(refuses({"layer.csv.store_conf.path=./out.bin"}, "another layer also writes"));
+  for (const std::string file : {"step1/model.safetensors", "run/metrics.jsonl"})
+    EXPECT_TRUE(refuses({"layer.csv.store_conf.path=" + file}, "as the files of a run"));
   EXPECT_EQ(ReadFile("in.csv"), before);
   WriteFile("in.csv", "1,2,3\n1,,3\n");
   EXPECT_TRUE(refuses({}, "row 2, column 2"));
@@ -201,6 +204,14 @@ TEST_F(OldJobs, TheOldCommandLineResumesAndMovesAnEarlierRunAside) {
                    {"Test @", "accuracy = 1.000000 (20 samples)"}));
   EXPECT_EQ(Fingerprint("."), before);
   EXPECT_EQ(Singa("-conf").status, 2);
+}
+
+TEST_F(OldJobs, AJobForAGpuRunsWithoutOne) {
+  WriteFile("mlp.conf", ReadFile("mlp.conf") + "gpu: 63 ");
+  EXPECT_EQ(Singa("-conf mlp.conf").status, 2);
+  EXPECT_EQ(Singa("-conf mlp.conf --device cpu").status, 0);
+  WriteFile("mlp.conf", ReadFile("mlp.conf") + "checkpoint_path: 'mlp/checkpoint/step60-worker0'");
+  EXPECT_EQ(Singa("-conf mlp.conf -test").status, 0);
 }
 
 TEST_F(OldJobs, ACutOffLmdbIsRefused) {

@@ -153,6 +153,38 @@ TEST_F(Text, BadTextIsRefusedWithItsPlace) {
   EXPECT_TRUE(Refused({}, {"the file is empty"}));
 }
 
+TEST_F(Text, LookingAheadAndMaskingGetNotices) {
+  Train();
+  EXPECT_EQ(notices, "");
+  Train({"layer.rnn.recurrent_conf.bidirectional=true"}, {.folder = "ahead"});
+  EXPECT_TRUE(Says(notices, {"layer \"rnn\": it sees later tokens"}));
+  Train({"layer.rnn.srclayers=['embedding1', 'data']"}, {.folder = "masked"});
+  EXPECT_TRUE(Says(notices, {"layer \"rnn\": it takes token 0 of the text for padding"}));
+}
+
+TEST_F(Text, BadIdsAndLengthsAreRefusedWithTheirRowsBeforeARunIsReplaced) {
+  WriteFile("job.conf", R"(train_steps: 1 neuralnet {
+      layer { name: "ids" type: kCSVInput store_conf { path: "ids" batchsize: 1 shuffle: false } }
+      layer { name: "len" type: kCSVInput store_conf { path: "len" batchsize: 1 shuffle: false has_label: false } }
+      layer { name: "e" type: kEmbedding srclayers: "ids" embedding_conf { vocab_size: 4 } }
+      layer { type: kGRU srclayers: ["e", "len"] recurrent_conf { hidden_size: 2 last_state: true } }
+      layer { name: "out" type: kInnerProduct innerproduct_conf { num_output: 2 } }
+      layer { type: kSoftmaxLoss srclayers: ["out", "ids"] } })");
+  WriteFile("ids", "0,1,2\n1,3,0\n");
+  WriteFile("len", "2\n0\n");
+  Train();
+  const auto before = Fingerprint("run");
+  for (const std::string bad : {"3", "-1", "1.5"}) {
+    WriteFile("len", "2\n" + bad);
+    EXPECT_TRUE(Refused({}, {"len: row 2 has the length " + bad}, ExistingRun::kOverwrite));
+  }
+  for (const std::string bad : {"4", "-1", "2.5"}) {
+    WriteFile("ids", "0,1,2\n1,3," + bad);
+    EXPECT_TRUE(Refused({}, {"ids: row 2 has the id " + bad}, ExistingRun::kOverwrite));
+  }
+  EXPECT_EQ(Fingerprint("run"), before);
+}
+
 TEST_F(Text, AModelLearnsItsTextAndNeedsNothingBesideIt) {
   const RunResult result = Train({"train_steps=80"});
   EXPECT_LT(MetricOf(result.validation, "perplexity"), 1.3);
