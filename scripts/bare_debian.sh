@@ -30,11 +30,15 @@ make_tree() {
   echo "Making a minimal Debian $suite" >&2
   "${isolated[@]}" mmdebstrap --quiet --mode=root --variant="$1" "$suite" "$tree" "$mirror"
   install --directory --owner=65534 --group=65534 "$tree$home"
+  # As Debian's installer does. Without it, these names are asked of a name server.
+  echo "127.0.0.1 localhost $(uname --nodename)" >"$tree/etc/hosts"
 }
 
-# With the host's network, for apt.
+# With the host's network, for apt, and with terminals of its own.
 as_root() {
-  "${isolated[@]}" --mount-proc=/proc --root="$tree" --wd=/root \
+  # shellcheck disable=SC2016  # The inner shell expands them.
+  unshare --mount sh -c 'mount -t devpts devpts "$0/dev/pts" && exec "$@"' "$tree" \
+    "${isolated[@]}" --mount-proc=/proc --root="$tree" --wd=/root \
     env --ignore-environment HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin \
     DEBIAN_FRONTEND=noninteractive "$@"
 }

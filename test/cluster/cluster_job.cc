@@ -53,8 +53,11 @@ std::vector<Outcome> ClusterJob::Srun(int tasks, int started, const Strings& wor
 }
 
 Launch ClusterJob::Mpirun(int ranks, const Strings& environment) {
+  // Otherwise Open MPI looks for X displays as it starts, which can wait for a name server.
+  Strings variables = {"HWLOC_COMPONENTS=-gl"};
+  variables.insert(variables.end(), environment.begin(), environment.end());
   return {
-      .environment = environment,
+      .environment = variables,
       .launcher = Split(
           fmt::format(
               "{} -n {} --quiet --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 "
