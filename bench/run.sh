@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
-# after a first argument of --scaling, to scaling.py.
+# after a first argument of --scaling or --pipeline, to scaling.py or pipeline.py.
 # With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one, which
 # does not serve for `--device cuda`.
@@ -9,7 +9,10 @@ set -euo pipefail
 source "$(dirname "$0")/../scripts/common.sh"
 
 program=compare.py extra_target=fma_peak
-if [[ ${1:-} == --scaling ]]; then
+if [[ ${1:-} == --pipeline ]]; then
+  shift
+  program=pipeline.py extra_target=singa_cli PEER_PYTHON=${PEER_PYTHON:-python3}
+elif [[ ${1:-} == --scaling ]]; then
   shift
   program=scaling.py extra_target=singa_mpi
   build_packages+=(libopenmpi-dev openmpi-bin)

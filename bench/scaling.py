@@ -26,9 +26,11 @@ class Singa:
     name: str
     cluster: tuple[str, ...]  # Fields of ClusterProto.
     launcher: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()  # Any others of the job.
 
     def time(self, runner: Runner, case: Case) -> Result:
-        options = [word for setting in self.cluster for word in ("--set", f"cluster.{setting}")]
+        settings = [*(f"cluster.{setting}" for setting in self.cluster), *self.fields]
+        options = [word for setting in settings for word in ("--set", setting)]
         options += ["--threads", "1", "--seconds", str(runner.seconds)]
         return runner.singa("bench", case, *options, launcher=self.launcher)
 

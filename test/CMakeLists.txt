@@ -14,7 +14,7 @@ endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
-singa_add_tests(system_tests io comm data job cluster cli support)
+singa_add_tests(system_tests io comm data job cluster partition cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.
 add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)

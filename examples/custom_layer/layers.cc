@@ -25,6 +25,9 @@ class Swish final : public singa::Layer {
     Store(input() * Sigmoid(beta_->data() * input()), {output()});
   }
 
+  // Workers may share its channels, and not only its samples.
+  int partition_dimension() const override { return 1; }
+
  private:
   float first_beta_ = 1;
   singa::Param* beta_ = nullptr;

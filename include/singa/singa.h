@@ -2,6 +2,7 @@
 
 // All of libsinga's API. Each of these headers states its contract, and can be included alone.
 
+#include "singa/comm/blob.h"
 #include "singa/comm/msg.h"
 #include "singa/comm/socket.h"
 #include "singa/core/allocation_mode.h"

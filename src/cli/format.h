@@ -18,6 +18,8 @@ std::string FormatDuration(std::chrono::duration<double> duration);
 /// "3.21 G", to go before a unit.
 std::string FormatLarge(double amount);
 
+inline double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
 /// Prints aligned columns. Those from `first_number` on are aligned to the right.
 void PrintTable(const std::vector<std::vector<std::string>>& rows, size_t first_number);
 /// JSON on one line, in which text that is not UTF-8 does no harm.

@@ -9,14 +9,13 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/partition.h"
 #include "singa/tools/gradient_check.h"
 
 namespace singa::cli {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-
-double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 Json ToJson(const JobSummary& job) {
   Json json = {
@@ -40,12 +39,16 @@ Json ToJson(const JobSummary& job) {
                               {"outputs", outputs},
                               {"params", layer.params},
                               {"flops", layer.flops}});
+    if (!layer.split.empty()) json["layers"].back()["split"] = layer.split;
   }
+  if (!job.partition.workers.empty()) json["partition"] = cli::ToJson(job.partition);
   return json;
 }
 
 void Print(const JobSummary& job) {
   Rows rows = {{"Layer", "Type", "Output", "Parameters", "Forward"}};
+  const bool shared = !job.partition.workers.empty();
+  if (shared) rows.front().emplace_back("Split");
   for (const LayerSummary& layer : job.layers) {
     std::vector<std::string> outputs;
     outputs.reserve(layer.outputs.size());
@@ -53,6 +56,7 @@ void Print(const JobSummary& job) {
     rows.push_back({layer.name, layer.type, fmt::format("{}", fmt::join(outputs, " ")),
                     layer.params > 0 ? FormatCount(layer.params) : "",
                     layer.flops > 0 ? FormatLarge(layer.flops) + "FLOP" : ""});
+    if (shared) rows.back().push_back(layer.split);
   }
   PrintTable(rows, 3);
   fmt::print("\nParameters  {} trainable\n", FormatCount(job.params));
@@ -61,6 +65,10 @@ void Print(const JobSummary& job) {
   fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
              FormatLarge(job.flops_per_step), job.device);
   if (!job.cluster.empty()) fmt::print("Cluster     {}\n", job.cluster);
+  if (shared) {
+    cli::Print(job.partition);
+    return;
+  }
   fmt::print(
       "Memory      {:.1f} MiB parameters and updater, {:.1f} MiB activations, {:.1f} MiB "
       "evaluation\n",
@@ -151,6 +159,9 @@ int Check(const Arguments& arguments) {
   const Job job = ReadJob(arguments);
   const JobSummary summary = CheckJob(job, arguments.device, arguments.cluster);
   for (const std::string& notice : summary.notices) PrintNotice(notice);
+  DeviceOptions quiet = arguments.device;
+  quiet.on_notice = nullptr;
+  if (!arguments.graph.empty()) WriteGraph(arguments.graph, DrawJob(job, quiet, arguments.cluster));
   if (!arguments.gradients) return Show(summary, arguments);
 
   const GradientReport report = CheckGradients(

@@ -59,9 +59,7 @@ class Parser {
         ->type_name("");
 
     AddGenerateCommand();
-    AddJobCommand("check", "Validate a job and its data, and print its shapes and costs", Check)
-        .add_flag("--gradients", arguments_.gradients,
-                  "Instead, check each layer's gradients by finite differences");
+    AddCheckCommand();
 
     CLI::App& bench = AddJobCommand("bench", "Time the training step on one resident batch", Bench);
     bench.add_flag("--layers", arguments_.layers, "Also time each layer");
@@ -147,6 +145,31 @@ class Parser {
                    "Load a shared library with layers or other types of your own")
         ->allow_extra_args(false)
         ->type_name("FILE");
+  }
+
+  void AddCheckCommand() {
+    CLI::App& app = AddJobCommand(
+        "check", "Validate a job and its data, and print its shapes and costs", Check);
+    app.add_flag("--gradients", arguments_.gradients,
+                 "Instead, check each layer's gradients by finite differences");
+    app.add_option("--graph", arguments_.graph,
+                   "Write the net, as the workers share it, for Graphviz")
+        ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
+        ->type_name("FILE");
+    const auto assume = [&](const char* option, const char* field, const char* help) {
+      app.add_option_function<double>(
+             option,
+             [this, field](double value) {
+               arguments_.overrides.push_back(fmt::format("cluster.hardware.{}={}", field, value));
+             },
+             help)
+          ->type_name("X");
+    };
+    assume("--bandwidth", "bandwidth_gbps",
+           "Predict for this many Gbit/s per worker (default: 10)");
+    assume("--latency", "latency_us",
+           "Predict for this many microseconds per message (default: 50)");
+    assume("--gflops", "gflops", "Predict for this many GFLOP/s per worker (default: 1000)");
   }
 
   void AddGenerateCommand() {

@@ -45,7 +45,17 @@ std::span<Element> Clip(std::span<Element> all, size_t first, size_t length) {
   return rest.first(std::min(length, rest.size()));
 }
 
+/// Between two members, both ways send as much.
+bool TakesOneRound(double bytes, int members) {
+  constexpr double kLatencyBound = 64 << 10;
+  return members == 2 || bytes * members <= kLatencyBound;
+}
+
 }  // namespace
+
+double Collective::BytesToSum(double bytes, int members) {
+  return bytes * (members - 1) * (TakesOneRound(bytes, members) ? 1 : 2.0 / members);
+}
 
 Collective::Collective(std::unique_ptr<Mesh> mesh)
     : mesh_(std::move(mesh)), parcels_(size()), patience_(watch().stall()) {}
@@ -56,10 +66,8 @@ void Collective::SumBFloat16(std::span<uint16_t> values) { SumAll(values); }
 
 template <typename Element>
 void Collective::SumAll(std::span<Element> values) {
-  constexpr size_t kLatencyBound = size_t{64} << 10;
   if (size() == 1) return;
-  // Between two members, both ways send as much.
-  const bool one_round = size() == 2 || values.size_bytes() * size() <= kLatencyBound;
+  const bool one_round = TakesOneRound(static_cast<double>(values.size_bytes()), size());
   const size_t length = Mesh::kMaxBytes / sizeof(Element) * (one_round ? 1 : std::min(size(), 16));
   for (size_t first = 0; first < values.size(); first += length) {
     if (one_round) {

@@ -16,6 +16,7 @@ class Collective {
   int rank() const { return mesh_->roster().rank; }
   int size() const { return mesh_->roster().size(); }
   std::string name() const { return mesh_->roster().members[rank()].ToString(); }
+  Mesh& mesh() const { return *mesh_; }
   const Watch& watch() const { return mesh_->watch(); }
   /// By this member, so far. Any thread may ask.
   size_t bytes_sent() const { return bytes_sent_; }
@@ -26,6 +27,9 @@ class Collective {
   void Sum(std::span<double> values);
   /// Adds in float32, and rounds once.
   void SumBFloat16(std::span<uint16_t> values);
+
+  /// What each of so many members sends in a sum of that size.
+  static double BytesToSum(double bytes, int members);
 
   /// Every member's bytes, of any length. With `only_to`, other members get empty ones.
   std::vector<std::string> Share(std::string_view own, std::optional<int> only_to = {});

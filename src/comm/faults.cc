@@ -66,7 +66,7 @@ void Faults::Add(const std::string& word, int& attempts) {
   } else {
     RequireAmong(values[1], "point",
                  {"start", "step", "collect", "gradient", "apply", "checkpoint", "saved", "end",
-                  "received", "applied", "meeting"});
+                  "send", "receive", "received", "applied", "meeting"});
     traps_.push_back(
         {key, values[0], values[1], values[2].empty() ? 0 : NumberIn<int64_t>(values[2])});
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "comm/watch.h"
+#include "singa/comm/blob.h"
 #include "singa/comm/socket.h"
 
 namespace singa::comm {
@@ -19,6 +20,23 @@ struct Roster {
   int rank = 0;  ///< This one's place among them.
 
   int size() const { return static_cast<int>(members.size()); }
+};
+
+/// Letters from one member of a mesh to one other, which arrive in order. They wait at the
+/// receiver, so whoever posts must see to it that they are few.
+class Mailbox {
+ public:
+  struct Letter {
+    BlobLabel label;
+    Bytes bytes;  ///< They last until the next Fetch.
+  };
+
+  virtual ~Mailbox() = default;
+
+  /// Copies a row-major tensor of at most Mesh::kMaxBytes, and does not wait.
+  virtual void Post(int to, const BlobLabel& label, const Tensor& bytes) = 0;
+  /// Throws PeerError, naming the member, if no letter comes in time.
+  virtual Letter Fetch(int from, Patience& patience) = 0;
 };
 
 /// One member's end of the one thing that a transport must offer for Collective: a round in which
@@ -47,6 +65,8 @@ class Mesh {
   /// Takes a parcel per member, and leaves this member's own alone. Throws PeerError, naming the
   /// member, if one does not come in time.
   virtual void Exchange(std::span<Parcel> parcels, Patience& patience) = 0;
+  /// Null for a transport that only works while the sender polls it.
+  virtual Mailbox* mailbox() { return nullptr; }
 
  protected:
   void WaitedFor(int member, Patience& patience) const {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <deque>
 
 #include "comm/mesh.h"
@@ -6,51 +7,88 @@
 namespace singa::comm {
 namespace {
 
-class SocketMesh final : public Mesh {
+/// The types of message. A letter has its label as a first frame.
+constexpr int kParcel = 0;
+constexpr int kLetter = 1;
+
+class SocketMesh final : public Mesh, public Mailbox {
  public:
   SocketMesh(const Watch& watch, Roster roster, Dealer socket, Channel channel)
       : Mesh(watch, std::move(roster)),
         socket_(std::move(socket)),
         channel_(channel),
         inboxes_(this->roster().size()),
+        letters_(inboxes_.size()),
         held_(inboxes_.size()) {}
 
   void Exchange(std::span<Parcel> parcels, Patience& patience) override {
-    const auto& [members, rank] = roster();
+    const int rank = roster().rank;
     // Each starts with the next member, so that they do not all send to one at once.
     for (int distance = 1; distance < roster().size(); ++distance) {
       const int to = (rank + distance) % roster().size();
-      Msg msg;
-      msg.set_src(members[rank]);
-      msg.set_dst(members[to]);
-      msg.set_channel(channel_);
+      Msg msg = MsgTo(to, kParcel);
       msg.add_frame(parcels[to].out.data(), parcels[to].out.size());
       socket_.Send(std::move(msg));
     }
     for (int from = 0; from < roster().size(); ++from) {
       if (from == rank) continue;
-      while (inboxes_[from].empty()) {
-        if (!ReceiveOne()) WaitedFor(from, patience);
-      }
-      held_[from] = std::move(inboxes_[from].front());
-      inboxes_[from].pop_front();
+      held_[from] = Await(inboxes_[from], from, patience);
       parcels[from].in = held_[from].frame();
     }
   }
 
+  Mailbox* mailbox() override { return this; }
+
+  void Post(int to, const BlobLabel& label, const Tensor& bytes) override {
+    Msg msg = MsgTo(to, kLetter);
+    msg.add_frame(&label, sizeof(label));
+    bytes.Download(msg.add_frame(bytes.bytes()));
+    socket_.Send(std::move(msg));
+  }
+
+  Letter Fetch(int from, Patience& patience) override {
+    letter_ = Await(letters_[from], from, patience);
+    Letter letter;
+    if (letter_.frame_size() != sizeof(letter.label)) return letter;
+    std::memcpy(&letter.label, letter_.frame_data(), sizeof(letter.label));
+    if (letter_.next_frame()) letter.bytes = letter_.frame();
+    return letter;
+  }
+
  private:
+  Msg MsgTo(int member, int type) const {
+    Msg msg;
+    msg.set_src(roster().members[roster().rank]);
+    msg.set_dst(roster().members[member]);
+    msg.set_channel(channel_);
+    msg.set_type(type);
+    return msg;
+  }
+
+  Msg Await(std::deque<Msg>& queue, int from, Patience& patience) {
+    while (queue.empty()) {
+      if (!ReceiveOne()) WaitedFor(from, patience);
+    }
+    Msg msg = std::move(queue.front());
+    queue.pop_front();
+    return msg;
+  }
+
   bool ReceiveOne() {
     std::optional<Msg> msg = socket_.Receive(Patience::kSlice);
     if (!msg) return false;
     const size_t from = std::ranges::find(roster().members, msg->src()) - roster().members.begin();
-    if (from < inboxes_.size()) inboxes_[from].push_back(std::move(*msg));
+    if (from < inboxes_.size())
+      (msg->type() == kLetter ? letters_ : inboxes_)[from].push_back(std::move(*msg));
     return true;
   }
 
   Dealer socket_;
   Channel channel_;
   std::vector<std::deque<Msg>> inboxes_;  // A member may be a round ahead.
-  std::vector<Msg> held_;                 // What the last round's parcels point into.
+  std::vector<std::deque<Msg>> letters_;
+  std::vector<Msg> held_;  // What the last round's parcels point into.
+  Msg letter_;             // The same for the last letter.
 };
 
 }  // namespace

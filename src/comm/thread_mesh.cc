@@ -1,5 +1,7 @@
 #include <array>
 #include <condition_variable>
+#include <list>
+#include <map>
 #include <thread>
 
 #include "comm/mesh.h"
@@ -7,17 +9,24 @@
 namespace singa::comm {
 namespace {
 
+struct Envelope {
+  BlobLabel label;
+  std::vector<std::byte> bytes;
+};
+
 /// What one member has sent. No member can be more than a round ahead of another, so two sets of
 /// buffers are enough, and one that fails leaves nobody reading its memory.
 struct Outbox {
   /// For each member, by the parity of the round.
   std::vector<std::array<std::vector<std::byte>, 2>> buffers;
   std::atomic<uint64_t> rounds = 0;
-  std::mutex mutex;  // Only for `posted`.
+  std::mutex mutex;  // For `posted`, and guards what follows it.
   std::condition_variable posted;
+  std::map<int, std::list<Envelope>> letters;  // By receiver.
+  std::list<Envelope> spare;                   // Those that have been read, for their memory.
 };
 
-class ThreadMesh final : public Mesh {
+class ThreadMesh final : public Mesh, public Mailbox {
  public:
   ThreadMesh(const Watch& watch, Roster roster, std::shared_ptr<std::vector<Outbox>> outboxes)
       : Mesh(watch, std::move(roster)), outboxes_(std::move(outboxes)) {}
@@ -42,6 +51,39 @@ class ThreadMesh final : public Mesh {
     }
   }
 
+  Mailbox* mailbox() override { return this; }
+
+  void Post(int to, const BlobLabel& label, const Tensor& bytes) override {
+    Outbox& own = (*outboxes_)[roster().rank];
+    std::list<Envelope> letter;
+    std::unique_lock lock(own.mutex);
+    if (own.spare.empty()) own.spare.emplace_back();
+    letter.splice(letter.end(), own.spare, own.spare.begin());
+    lock.unlock();
+    Envelope& envelope = letter.front();
+    envelope.label = label;
+    envelope.bytes.resize(bytes.bytes());
+    bytes.Download(envelope.bytes);
+    lock.lock();
+    own.letters[to].splice(own.letters[to].end(), letter);
+    own.posted.notify_all();
+  }
+
+  Letter Fetch(int from, Patience& patience) override {
+    if (!read_.empty()) {
+      Outbox& lender = (*outboxes_)[read_from_];
+      const std::scoped_lock lock(lender.mutex);
+      lender.spare.splice(lender.spare.begin(), read_);
+    }
+    Outbox& outbox = (*outboxes_)[read_from_ = from];
+    std::unique_lock lock(outbox.mutex);
+    std::list<Envelope>& letters = outbox.letters[roster().rank];
+    while (!outbox.posted.wait_for(lock, Patience::kSlice, [&] { return !letters.empty(); }))
+      WaitedFor(from, patience);
+    read_.splice(read_.end(), letters, letters.begin());
+    return {read_.front().label, read_.front().bytes};
+  }
+
  private:
   void Await(int member, uint64_t round, Patience& patience) const {
     Outbox& outbox = (*outboxes_)[member];
@@ -54,6 +96,8 @@ class ThreadMesh final : public Mesh {
   }
 
   std::shared_ptr<std::vector<Outbox>> outboxes_;
+  std::list<Envelope> read_;  // The last letter.
+  int read_from_ = 0;
 };
 
 }  // namespace

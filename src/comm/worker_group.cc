@@ -9,6 +9,7 @@ namespace singa::comm {
 
 WorkerGroup::WorkerGroup(std::unique_ptr<Mesh> layers, std::unique_ptr<Mesh> gradients)
     : layers_(std::move(layers)),
+      courier_(layers_.mesh()),
       gradients_(gradients ? std::make_unique<Collective>(std::move(gradients)) : nullptr),
       // Those that wait on the host can say for whom, so they go first.
       stuck_(1.25 * layers_.watch().stall()) {}
@@ -70,7 +71,7 @@ void WorkerGroup::Patrol() {
 }
 
 size_t WorkerGroup::bytes_sent() const {
-  return layers_.bytes_sent() + (gradients_ ? gradients_->bytes_sent() : 0);
+  return layers_.bytes_sent() + courier_.bytes_sent() + (gradients_ ? gradients_->bytes_sent() : 0);
 }
 
 std::span<std::byte> OnHost(const Tensor& tensor, std::vector<std::byte>& staging) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "comm/collective.h"
+#include "comm/courier.h"
 #include "ops/reducer.h"
 #include "singa/core/device.h"
 
@@ -35,6 +36,7 @@ class WorkerGroup final : public ops::Reducer {
   int size() const { return layers_.size(); }
   /// For the worker's own thread.
   Collective& layers() { return layers_; }
+  Courier& courier() { return courier_; }
   /// For a thread that works beside it.
   Collective& gradients() { return *gradients_; }
   /// Null if sums go through the host. Any thread may ask.
@@ -46,6 +48,7 @@ class WorkerGroup final : public ops::Reducer {
 
  private:
   Collective layers_;
+  Courier courier_;
   std::unique_ptr<Collective> gradients_;
   std::unique_ptr<ops::DeviceReducer> device_reducer_;
   std::atomic<bool> connected_ = false;

@@ -16,7 +16,8 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
   const Rows rows = options.rows.value_or(Rows{0, options.batch_size, options.batch_size});
   const size_t count = options.batch_size / rows.period * rows.count;
   const size_t bytes = count * dataset_->sample_bytes();
-  ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / bytes, 2, 64) : 1);
+  ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / std::max<size_t>(bytes, 1), 2, 64)
+                                : 1);
   try {
     for (Batch& batch : ring_) {
       batch.samples.resize(bytes);
@@ -36,9 +37,12 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
 Loader::~Loader() { Stop(); }
 
 const Loader::Batch& Loader::Get(int64_t position) {
+  if (current_ != nullptr && position + stride() == next_position_) return *current_;
+  current_ = nullptr;
   if (!options_.prefetch) {
     Fill(position, ring_.front());
-    return ring_.front();
+    next_position_ = position + stride();
+    return *(current_ = &ring_.front());
   }
   if (position != next_position_) {
     Stop();
@@ -52,10 +56,10 @@ const Loader::Batch& Loader::Get(int64_t position) {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return filled_ > taken_ || failure_; });
   if (filled_ == taken_) std::rethrow_exception(failure_);
-  const Batch& batch = ring_[taken_++ % ring_.size()];
+  current_ = &ring_[taken_++ % ring_.size()];
   if (filled_ - taken_ < ring_.size() / 2) changed_.notify_all();
   next_position_ = position + stride();
-  return batch;
+  return *current_;
 }
 
 void Loader::ChooseSamples(int64_t position) {

@@ -28,7 +28,8 @@ class Loader {
     bool prefetch = true;
     /// How many loaders take turns at the stream, so how many batches apart this one's are.
     int64_t turns = 1;
-    /// The rows of a batch whose samples are wanted, if not all. Labels always come whole.
+    /// The rows of a batch whose samples are wanted, if not all; there may be none. Labels always
+    /// come whole.
     std::optional<Rows> rows = {};
   };
 
@@ -42,7 +43,7 @@ class Loader {
   Loader& operator=(const Loader&) = delete;
   ~Loader();
 
-  /// The batch that starts `position` samples into the stream. It lasts until the next call.
+  /// The batch that starts `position` samples into the stream. It lasts until another is asked for.
   /// Consecutive batches are ready beforehand and allocate nothing. Throws what reading threw.
   const Batch& Get(int64_t position);
 
@@ -60,6 +61,7 @@ class Loader {
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;
   int64_t next_position_ = -1;
+  const Batch* current_ = nullptr;  // The one that is a stride before that.
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;

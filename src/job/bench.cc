@@ -3,7 +3,7 @@
 
 #include "core/check.h"
 #include "job/supervisor.h"
-#include "net/node.h"
+#include "net/partition/plan.h"
 #include "singa/job/inspect.h"
 #include "train/param_exchange.h"
 
@@ -119,16 +119,18 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
 
   const auto* const pool = dynamic_cast<const CachingMemPool*>(&training.device->pool());
   const int64_t steps = bursts.count() * burst;
-  const double share = static_cast<double>(training.train_net->layers().front()->shape()[0] *
-                                           training.train_net->options().micro_batches) /
-                       static_cast<double>(worker.samples_per_step());
+  const PartitionPlan* const plan = PlanOf(*training.train_net);
+  const NeuralNet& counted = plan != nullptr ? plan->outline().net() : *training.train_net;
+  const double share =
+      static_cast<double>(counted.layers().front()->shape()[0] * counted.options().micro_batches) /
+      static_cast<double>(worker.samples_per_step());
   BenchResult result{.device = training.device->description(),
                      .step = bursts.Median() / burst,
                      .mean_step = bursts.total() / steps,
                      .steps_timed = steps,
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),
-                     .flops_per_step = training.CountFlops() / share,
+                     .flops_per_step = CountFlops(counted) / share,
                      .replayed = worker.replaying(),
                      .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0,
                      .bytes_per_step = static_cast<double>(sent) / static_cast<double>(steps)};
@@ -141,13 +143,14 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
 
 BenchResult BenchHere(const Orders& orders, const BenchOptions& options) {
   Crew crew(orders, ".", false, orders.device.on_notice);
+  io::TensorFile values;
   crew.AtLeader([&](Training& training) {
     Require(!options.layers || crew.topology().lone(),
             "layers are timed for a lone worker, and the job has {}", crew.topology().ToString());
-    LoadFirstWeights(orders.job, *training.train_net, [](const std::string&) {});
+    values = LoadFirstWeights(orders.job, *training.train_net, [](const std::string&) {});
     return "";
   });
-  crew.Align({});
+  crew.Align(std::move(values), {});
   NoticeRelay relay(orders.device.on_notice);
   BenchResult result{.leader = false};
   crew.Run(&relay, nullptr, [&](Training& training) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/check.h"
+#include "job/partitioning.h"
 #include "job/starting_point.h"
 #include "train/all_reduce.h"
 #include "train/server_setup.h"
@@ -77,17 +78,18 @@ void Crew::OpenDevices(const std::vector<DeviceOptions>& devices) {
         {address, orders_.job.Locating([&] { return OpenDevice(orders_.job.proto(), options); }),
          std::move(ties.params),
          std::make_unique<comm::WorkerGroup>(std::move(ties.layers), std::move(ties.gradients))});
-    if (!topology().shares_values) continue;
-    Member& member = members_.back();
-    member.lender = &*std::ranges::find_if(members_, [&](const Member& other) {
-      return other.device->name() == member.device->name() &&
-             topology().ServerGroupOf(other.address.group) ==
-                 topology().ServerGroupOf(address.group);
-    });
-    member.device = member.lender->device;
-    member.versions =
-        member.lender == &member ? std::make_shared<SharedVersions>() : member.lender->versions;
+    if (topology().shares_values) members_.back().device = LenderTo(members_.back()).device;
   }
+}
+
+Crew::Member& Crew::LenderTo(const Member& member) {
+  const bool partitioned = AsksForPartitioning(orders_.job.proto());
+  return *std::ranges::find_if(members_, [&](const Member& other) {
+    return other.device->name() == member.device->name() &&
+           (!partitioned || other.address.id == member.address.id) &&
+           topology().ServerGroupOf(other.address.group) ==
+               topology().ServerGroupOf(member.address.group);
+  });
 }
 
 void Crew::Build(Member& member, bool evaluate) {
@@ -98,12 +100,16 @@ void Crew::Build(Member& member, bool evaluate) {
       .share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()},
       .reducer = member.group.get(),
       .write_outputs = evaluate && group == 0 && id == 0,
-      .on_notice = &member == &members_.front() ? on_notice_ : Ignore};
+      .on_notice = &member == &members_.front() ? on_notice_ : Ignore,
+      .partitioning = PartitioningOf(orders_.job, topology(), &member.group->courier())};
   options.data = &member != &members_.front() ? members_.front().training->train_net->options().data
                                               : CatalogOf(orders_.job, orders_.checkpoints);
-  if (member.lender != nullptr && member.lender != &member) {
-    options.params = std::make_shared<ParamStore>(
-        member.lender->training->train_net->options().params->trainable_values());
+  if (topology().shares_values) {
+    const Member& lender = LenderTo(member);
+    member.versions = &lender == &member ? std::make_shared<SharedVersions>() : lender.versions;
+    if (&lender != &member)
+      options.params = std::make_shared<ParamStore>(
+          lender.training->train_net->options().params->trainable_values());
   }
   member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);
   if (topology().lone()) return;
@@ -132,10 +138,11 @@ std::string Crew::Part(const std::function<std::string(Training&)>& work) {
   return network_.Part([&] { return leads() ? work(*leader()) : ""; }, patience).front();
 }
 
-void Crew::Align(io::TensorFile updater) {
+void Crew::Align(io::TensorFile values, io::TensorFile updater) {
   if (topology().lone()) return;
-  StartingPoint start = StartingPoint::Parse(AtLeader(
-      [&](Training& first) { return StartingPoint::Of(first, std::move(updater)).Serialize(); }));
+  StartingPoint start = StartingPoint::Parse(AtLeader([&](Training& first) {
+    return StartingPoint::Of(first, std::move(values), std::move(updater)).Serialize();
+  }));
   if (watch_.faults().Off("restore")) {
     for (auto& entry : start.updater.tensors) std::ranges::fill(entry.second.bytes, 0);
   }

@@ -42,9 +42,9 @@ class Crew {
 
   /// Runs `work` where the leader is. Every process gets its result, or fails with it.
   std::string AtLeader(const std::function<std::string(Training&)>& work);
-  /// Gives every worker and server the leader's position and values. `updater` is the state from
-  /// its checkpoint, if it has resumed.
-  void Align(io::TensorFile updater);
+  /// Gives every worker and server the leader's position and values. The arguments are as for
+  /// StartingPoint::Of.
+  void Align(io::TensorFile values, io::TensorFile updater);
   /// Runs the servers, and `body` for each worker, all at once. A lone worker has the calling
   /// thread. The observer is the leader's, and the others only watch `stop`.
   void Run(WorkerObserver* observer, const std::atomic<bool>* stop,
@@ -60,8 +60,7 @@ class Crew {
     std::optional<Dealer> socket;
     std::unique_ptr<comm::WorkerGroup> group;
     std::unique_ptr<Training> training;
-    /// The member whose values this one computes on, which may be itself. Null for its own alone.
-    Member* lender = nullptr;
+    /// Null unless others may compute on the same values.
     std::shared_ptr<SharedVersions> versions;
   };
 
@@ -76,6 +75,8 @@ class Crew {
 
   bool leads() const { return orders_.launch.process == 0; }
   void OpenDevices(const std::vector<DeviceOptions>& devices);
+  /// The first member that could have that one's values, which may be itself.
+  Member& LenderTo(const Member& member);
   void Build(Member& member, bool evaluate);
   /// Runs `work` for each worker on a thread of its own, and the servers on theirs.
   void InThreads(const std::function<void(Member&)>& work);

@@ -48,13 +48,15 @@ class Leadership {
     Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
            options.on_notice);
     resumed_ = true;
+    values_ = std::move(checkpoint->model);
     updater_ = std::move(checkpoint->updater);
     if (!job.proto().checkpoint_path().empty()) {
       options.on_notice("the run is resuming, so its first weights are not loaded");
     }
   }
 
-  /// The updater's state in the checkpoint, if there is one.
+  /// What StartingPoint::Of needs.
+  io::TensorFile TakeValues() { return std::exchange(values_, {}); }
   io::TensorFile TakeUpdater() { return std::exchange(updater_, {}); }
 
   /// Makes the folder this run's. False if it was stopped before it could replace another.
@@ -96,53 +98,42 @@ class Leadership {
     return job_.Locating([&] { return StartModelFile(job_.proto(), *training_.train_net); });
   }
 
-  /// On a net of its own, which needs no other worker and changes nothing of the run's.
   void TryUserLayers() const {
-    if (!HasUserLayers(*training_.train_net)) return;
-    NetOptions alone = training_.train_net->options();
-    alone.params = nullptr;
-    alone.reducer = nullptr;
-    alone.share.synchronized = false;
-    alone.write_outputs = false;
-    alone.on_notice = nullptr;
-    try {
-      TryPasses(job_, *job_.Locating([&] { return BuildNet(job_.proto(), alone); }));
-    } catch (const OutOfMemoryError&) {
+    if (HasUserLayers(*training_.train_net) && !TryPassesAlone(job_, *training_.train_net))
       options_.on_notice("there is no room to try the job's layers before the old run is replaced");
-    }
   }
 
   OldCheckpoint FindOld() const { return FindOldCheckpoint(folder_.path() / "checkpoint"); }
 
   /// Goes on from a checkpoint that SINGA 0.3 has left in the folder, if there is one.
-  bool ResumeOld() const {
+  bool ResumeOld() {
     const OldCheckpoint old = FindOld();
     if (old.files.empty()) return false;
     Worker& worker = training_.worker;
     Require(old.step <= worker.steps().end,
             "{}: the run is past step {}, where the job ends; raise train_steps",
             old.files.front().string(), worker.steps().end);
-    LoadWeightFiles(old.files, *training_.train_net, options_.on_notice);
+    values_ = LoadWeightFiles(old.files, *training_.train_net, options_.on_notice);
     worker.Restore({.step = old.step, .samples = old.step * worker.samples_per_step()});
     options_.on_notice(old.files.front().string() +
                        " has no updater's state, so that starts afresh");
     return true;
   }
 
-  void LoadFirstWeights() const {
+  void LoadFirstWeights() {
     for (const io::Path& weights : FirstWeightFiles(job_)) {
       Require(options_.existing == ExistingRun::kMoveAside || !folder_.Owns(weights),
               "{}: these weights belong to the run that would be replaced, and a failure would "
               "lose them; copy them first, or use another --out",
               weights.string());
     }
-    singa::LoadFirstWeights(job_, *training_.train_net, options_.on_notice);
+    values_ = singa::LoadFirstWeights(job_, *training_.train_net, options_.on_notice);
   }
 
   const Job& job_;
   const RunOptions& options_;
   Training& training_;
-  io::TensorFile model_, updater_;
+  io::TensorFile model_, values_, updater_;
   const RunFolder folder_;
   bool resumed_ = false;
   std::unique_ptr<Recorder> recorder_;
@@ -162,7 +153,8 @@ RunResult TrainHere(const Orders& orders, const RunOptions& options,
     leadership = std::make_unique<Leadership>(orders.job, options, training);
     return "";
   });
-  crew.Align(leads ? leadership->TakeUpdater() : io::TensorFile());
+  crew.Align(leads ? leadership->TakeValues() : io::TensorFile(),
+             leads ? leadership->TakeUpdater() : io::TensorFile());
   const bool begun = !crew.AtLeader([&](Training&) {
                             return leadership->Begin(crew.topology(), on_claim) ? "begun" : "";
                           })

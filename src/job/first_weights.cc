@@ -38,35 +38,41 @@ std::vector<io::Path> FirstWeightFiles(const Job& job) {
   return files;
 }
 
-void LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
-                     const NoticeCallback& on_notice) {
+io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
+                               const NoticeCallback& on_notice) {
   const ParamStore& params = *net.options().params;
   const NamedTensors values = WeightsOf(params);
   NamedTensors fresh = values;
-  OldWeights old_weights(params);
+  OldWeights old_weights(params.whole());
+  io::TensorFile for_others;
   for (const io::Path& file : files) {
     const std::string path = file.string();
     const bool old = StepOfOldName(file).has_value();
-    LoadSummary summary =
-        LoadTensors(old ? old_weights.Read(file) : io::ReadTensors(file), path, values);
+    io::TensorFile stored = old ? old_weights.Read(file) : io::ReadTensors(file);
+    LoadSummary summary = LoadTensors(stored, path, values);
     std::erase_if(summary.unused, [&](const std::string& name) {
-      return IsStatisticName(name) || params.Find(name) != nullptr;
+      return IsStatisticName(name) || params.whole().Find(name) != nullptr;
     });
     // An old file may hold nothing whole, or nothing that was trained.
     Require(!summary.loaded.empty() || (old && summary.unused.empty()),
             "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
             path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
-    if (const Param* bad = params.FindNonFinite())
+    if (const Param* bad = FindNonFinite(stored, params))
       Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
     if (!summary.unused.empty())
       on_notice(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
-    for (const std::string& name : summary.loaded) fresh.erase(name);
+    for (const std::string& name : summary.loaded) {
+      fresh.erase(name);
+      if (!values.at(name).is_whole())
+        for_others.tensors[name] = std::move(stored.tensors.at(name));
+    }
   }
   old_weights.RequireWhole();
-  if (fresh.empty() || files.empty()) return;
+  if (fresh.empty() || files.empty()) return for_others;
   std::vector<std::string> names;
   for (const auto& entry : fresh) names.push_back(entry.first);
   on_notice("not among the loaded weights, and so initialised afresh: " + ListSome(names));
+  return for_others;
 }
 
 void InheritVocabularies(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {

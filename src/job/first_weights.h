@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "io/file.h"
+#include "io/safetensors.h"
 #include "singa/job/job.h"
 #include "singa/net/neural_net.h"
 
@@ -13,13 +13,14 @@ namespace singa {
 /// Each is a safetensors file, or else a checkpoint of SINGA 0.3.
 std::vector<io::Path> FirstWeightFiles(const Job& job);
 
-/// Loads such files over the first values. Throws InputError.
-void LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
-                     const NoticeCallback& on_notice);
+/// Loads such files over the first values. Returns the whole tensors of which other workers hold
+/// a part. Throws InputError.
+io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
+                               const NoticeCallback& on_notice);
 
-inline void LoadFirstWeights(const Job& job, const NeuralNet& net,
-                             const NoticeCallback& on_notice) {
-  LoadWeightFiles(FirstWeightFiles(job), net, on_notice);
+inline io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
+                                       const NoticeCallback& on_notice) {
+  return LoadWeightFiles(FirstWeightFiles(job), net, on_notice);
 }
 
 /// Gives the job's text inputs the vocabularies of the last checkpoint in that folder, which may be

@@ -5,8 +5,6 @@
 namespace singa {
 namespace {
 
-constexpr const char* kBySamples = "yet: workers share each batch by samples, with the same result";
-
 class Finder {
  public:
   explicit Finder(const JobProto& job) {
@@ -17,7 +15,8 @@ class Finder {
     Note(alg.has_user_conf() && alg.alg() != kUserAlg, "train_one_batch", "user_conf",
          "without user_alg");
     Note(alg.has_cd_conf(), "train_one_batch", "cd_conf", "without an RBM");
-    Note(job.neuralnet().partition_dim() != 0, "neuralnet", "partition_dim", kBySamples);
+    Note(job.neuralnet().partition_dim() != 0 && job.neuralnet().auto_partition(), "neuralnet",
+         "partition_dim", "with auto_partition");
     const UpdaterProto& updater = job.updater();
     Note((updater.clip_low() != 0 || updater.clip_high() != 0) &&
              updater.clip_high() <= updater.clip_low(),
@@ -57,7 +56,11 @@ class Finder {
     const PoolingProto& pooling = layer.pooling_conf();
     Note(pooling.has_count_padding() && pooling.pool() == PoolingProto::MAX, at + ".pooling_conf",
          "count_padding", "with MAX");
-    Note(layer.has_partition_dim() && layer.partition_dim() != 0, at, "partition_dim", kBySamples);
+    Note(IsInput(layer) && layer.has_partition_dim() && layer.partition_dim() != 0, at,
+         "partition_dim", "on an input, as each worker reads what it needs");
+    Note(IsOutput(layer) && (layer.location() > 0 || layer.partition_dim() > 0), at,
+         layer.has_location() ? "location" : "partition_dim",
+         "on an output, which the first worker writes");
     const RecurrentProto& recurrent = layer.recurrent_conf();
     Note(recurrent.dropout_ratio() > 0 && recurrent.num_layers() == 1, at + ".recurrent_conf",
          "dropout_ratio", "with one layer, as it is between layers");

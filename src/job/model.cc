@@ -203,8 +203,8 @@ class Model::State {
     // A layer whose parameter belongs to a training-only layer may read it in another shape.
     for (const auto& [name, value] : values) {
       const auto stored = file.tensors.find(name);
-      if (stored != file.tensors.end() && stored->second.bytes.size() == value.bytes()) {
-        stored->second.shape.assign(value.shape().begin(), value.shape().end());
+      if (stored != file.tensors.end() && stored->second.bytes.size() == value.tensor.bytes()) {
+        stored->second.shape.assign(value.whole.begin(), value.whole.end());
       }
     }
     const LoadSummary summary = LoadTensors(file, source_, values);

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "io/prototxt.h"
+#include "job/partitioning.h"
 #include "job/reading.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
@@ -49,8 +50,8 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
       continue;
     }
     if (!IsInput(layer) || !layer.store_conf().shape().empty()) continue;
-    Shape shape = train_net.layers().front()->shape().Sample();
-    for (const Layer* twin : train_net.layers()) {
+    Shape shape = WholeLayersOf(train_net).front()->shape().Sample();
+    for (const Layer* twin : WholeLayersOf(train_net)) {
       if (twin->role() == LayerRole::kData && twin->name() == layer.name())
         shape = twin->shape().Sample();
     }
@@ -84,6 +85,7 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_plugin();
   stored.clear_memory_pool();
   stored.clear_num_openblas_threads();
+  ForgetPartitioning(stored);
   WriteInputShapes(stored, train_net);
 
   io::TensorFile file;
@@ -113,16 +115,17 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   return file;
 }
 
-io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step) {
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
+                               const io::TensorFile& gathered) {
   const ParamStore& params = *train_net.options().params;
-  if (const Param* bad = params.FindNonFinite()) {
+  StoreTensors(WeightsOf(params), file, gathered);
+  if (const Param* bad = FindNonFinite(file, params)) {
     Fail<Error>(
         "step {}: the parameter \"{}\" is not finite; lower the learning rate, or set "
         "updater.clip_norm",
         step, bad->name());
   }
   file.metadata[kStepKey] = std::to_string(step);
-  StoreTensors(WeightsOf(params), file);
   return file;
 }
 

@@ -23,8 +23,10 @@ io::Path ModelPathIn(const io::Path& path);
 /// the job.
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net);
 
-/// Adds the weights as they are at `step`. Throws Error if a parameter is not finite.
-io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step);
+/// Adds the weights as they are at `step`, with `gathered` as for StoreTensors. Throws Error if a
+/// parameter is not finite.
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
+                               const io::TensorFile& gathered = {});
 
 /// What a model says about itself.
 struct ModelInfo {

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"
+#include "job/partitioning.h"
 #include "net/passes/passes.h"
 #include "singa/job.pb.h"
 
@@ -170,7 +171,9 @@ std::string Network::Whereabouts(int process) const {
 std::string Network::Listen() {
   const ClusterProto& cluster = job_.proto().cluster();
   const bool several = launch_.processes > 1;
-  if (!topology_.has_servers() && (!several || mpi_)) return "";
+  // Bridges need sockets, as a message of MPI's only moves while its sender waits for it.
+  const bool bridges = topology_.workers > 1 && AsksForPartitioning(job_.proto());
+  if (!topology_.has_servers() && (!several || (mpi_ && !bridges))) return "";
   const auto beside = [&](const Card& card) {
     return card.machine == cards_[launch_.process].machine;
   };
@@ -249,7 +252,8 @@ std::unique_ptr<comm::Mesh> Network::MakeMesh(const Address& worker, Channel cha
     if (ends.empty()) ends = comm::MakeThreadMesh(watch_, roster.members);
     return std::move(ends[worker.id]);
   }
-  if (stub_) return comm::MakeSocketMesh(watch_, roster, stub_->Open(worker, channel), channel);
+  if (stub_ && (!mpi_ || channel == Channel::kLayer))
+    return comm::MakeSocketMesh(watch_, roster, stub_->Open(worker, channel), channel);
   return comm::MakeMpiMesh(watch_, roster, *mpi_, seats, static_cast<int>(channel));
 }
 

@@ -21,7 +21,7 @@ std::vector<int> Filling(int count, int each, int first = 0) {
 }
 
 /// The same, as evenly as can be.
-std::vector<int> Spread(int count, int processes) {
+std::vector<int> Dealing(int count, int processes) {
   std::vector<int> places(count);
   for (int i = 0; i < count; ++i) places[i] = i * std::min(processes, count) / count;
   return places;
@@ -156,7 +156,7 @@ class Placer {
       topology_.worker_process = room;
     } else {
       topology_.worker_process =
-          cluster_.has_nworkers_per_procs() ? Filling(count, each) : Spread(count, processes);
+          cluster_.has_nworkers_per_procs() ? Filling(count, each) : Dealing(count, processes);
     }
   }
 
@@ -169,7 +169,7 @@ class Placer {
           Filling(num_servers(), cluster_.nservers_per_procs(), separate() ? worker_processes : 0);
     } else {
       topology_.server_process =
-          Spread(num_servers(), launch_.external() ? launch_.processes : worker_processes);
+          Dealing(num_servers(), launch_.external() ? launch_.processes : worker_processes);
     }
     topology_.processes = std::max(worker_processes, topology_.server_process.back() + 1);
   }

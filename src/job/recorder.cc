@@ -81,10 +81,13 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
                         .model = Snapshot(position.step),
                         .permanent = keeps_all(),
                         .conditions = ConditionsOf(worker_.train_net())};
-  for (const Param* param : worker_.train_net().params()) {
-    if (param->spec().carried) StoreTensors({{param->name(), param->data()}}, checkpoint.model);
-  }
-  StoreTensors(worker_.updater().state(), checkpoint.updater);
+  const ParamStore& params = *worker_.train_net().options().params;
+  const io::TensorFile& gathered = worker_.exchange().gathered();
+  NamedTensors carried = ValuesOf(params);
+  std::erase_if(carried,
+                [&](const auto& entry) { return checkpoint.model.tensors.contains(entry.first); });
+  StoreTensors(carried, checkpoint.model, gathered);
+  StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
   worker_.exchange().Save(checkpoint.updater);
   metrics_.Sync();
   folder_.checkpoints().Save(checkpoint);
@@ -122,7 +125,7 @@ RunResult Recorder::Finish(bool finished) {
 }
 
 io::TensorFile Recorder::Snapshot(int64_t step) const {
-  return FinishModelFile(model_, worker_.train_net(), step);
+  return FinishModelFile(model_, worker_.train_net(), step, worker_.exchange().gathered());
 }
 
 bool Recorder::keeps_all() const {

@@ -53,11 +53,10 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
             "a new run from this checkpoint with --weights",
             source, what, difference);
   };
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, held] : tensors) {
     const auto stored = file.tensors.find(name);
-    require(
-        stored == file.tensors.end() || std::ranges::equal(stored->second.shape, tensor.shape()),
-        fmt::format("{} had another shape than {}", name, tensor.shape()));
+    require(stored == file.tensors.end() || std::ranges::equal(stored->second.shape, held.whole),
+            fmt::format("{} had another shape than {}", name, held.whole));
   }
   LoadSummary summary = LoadTensors(file, source, tensors);
   std::erase_if(summary.unused, IsStatisticName);
@@ -98,9 +97,9 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
             "run from this checkpoint with --weights",
             source);
   }
-  Restore(checkpoint.model, source, ValuesOf(*training.train_net->options().params),
-          "other layers");
-  Restore(checkpoint.updater, source, worker.updater().state(), "another updater");
+  const ParamStore& params = *training.train_net->options().params;
+  Restore(checkpoint.model, source, ValuesOf(params), "other layers");
+  Restore(checkpoint.updater, source, StateOf(worker.updater().parts(), params), "another updater");
   if (const std::string now = ConditionsOf(*training.train_net); now != checkpoint.conditions) {
     on_notice(fmt::format("{} was saved with {}, and the run goes on with {}", source,
                           checkpoint.conditions, now));

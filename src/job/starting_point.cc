@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/check.h"
+#include "net/param_store.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
 
@@ -11,9 +12,7 @@ namespace singa {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Performance::Totals, samples, sums, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunPosition, step, samples, unreported)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepRange, first, end, warmup)
-namespace ops {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UpdateSegment, begin, end, rate_scale, decay)
-}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldSegment, begin, end, rate_scale, decay, holder)
 
 namespace {
 
@@ -29,15 +28,21 @@ std::string OutlineOf(const Training& training) {
 
 }  // namespace
 
-StartingPoint StartingPoint::Of(const Training& leader, io::TensorFile updater) {
+StartingPoint StartingPoint::Of(const Training& leader, io::TensorFile values,
+                                io::TensorFile updater) {
   const Worker& worker = leader.worker;
-  const std::span<const ops::UpdateSegment> params = worker.updater().parts().segments();
   StartingPoint start{.position = worker.position(),
                       .steps = worker.steps(),
-                      .params = {params.begin(), params.end()},
+                      .params = worker.updater().parts().segments(),
                       .outline = OutlineOf(leader),
                       .updater = std::move(updater)};
-  StoreTensors(ValuesOf(*leader.train_net->options().params), start.values);
+  for (const auto& [name, held] : ValuesOf(*leader.train_net->options().params)) {
+    if (held.is_whole()) {
+      StoreTensors({{name, held}}, start.values);
+    } else {
+      start.values.tensors.insert(values.tensors.extract(name));
+    }
+  }
   return start;
 }
 
@@ -69,11 +74,13 @@ void StartingPoint::ApplyTo(Training& training) const {
   Worker& worker = training.worker;
   Require(OutlineOf(training) == outline, "worker {}.{} has {}, but worker 0.0 has {}",
           worker.group_id(), worker.worker_id(), OutlineOf(training), outline);
-  const LoadSummary summary =
-      LoadTensors(values, kSource, ValuesOf(*training.train_net->options().params));
+  const ParamStore& own = *training.train_net->options().params;
+  LoadSummary summary = LoadTensors(values, kSource, ValuesOf(own));
+  std::erase_if(summary.missing,
+                [&](const std::string& name) { return !own.HoldingOf(name).common(); });
   Require(summary.missing.empty() && summary.unused.empty(),
           "worker {}.{} has another net than worker 0.0", worker.group_id(), worker.worker_id());
-  LoadTensors(updater, kSource, worker.updater().state());
+  LoadTensors(updater, kSource, StateOf(worker.updater().parts(), own));
   worker.exchange().Restore(updater);
   worker.Restore(position);
 }

@@ -13,12 +13,14 @@ namespace singa {
 struct StartingPoint {
   RunPosition position;
   StepRange steps;
-  std::vector<ops::UpdateSegment> params;
+  std::vector<HeldSegment> params;
   std::string outline;  ///< Of the data and the net, which must be the same everywhere.
   io::TensorFile values, updater;
 
-  /// `updater` is that of the checkpoint, and empty for a new run.
-  static StartingPoint Of(const Training& leader, io::TensorFile updater);
+  /// `values` has the whole tensors that were loaded, where the leader holds only a part; workers
+  /// have drawn their parts of any other. `updater` is that of the checkpoint, and empty for a new
+  /// run.
+  static StartingPoint Of(const Training& leader, io::TensorFile values, io::TensorFile updater);
 
   std::string Serialize() const;
   static StartingPoint Parse(const std::string& bytes);

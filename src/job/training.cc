@@ -6,6 +6,7 @@
 #include "core/device_choice.h"
 #include "data/catalog.h"
 #include "job/model_file.h"
+#include "job/partitioning.h"
 #include "job/reading.h"
 #include "net/node.h"
 #include "net/param_store.h"
@@ -34,7 +35,7 @@ std::string Notice(const Job& job, const Layer& layer, const std::string& messag
 }
 
 void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
-  for (const Layer* layer : net.layers()) {
+  for (const Layer* layer : WholeLayersOf(net)) {
     if (layer->role() == LayerRole::kNeuron && layer->dstlayers().empty()) {
       notices.push_back(
           Notice(job, *layer, "nothing reads its output, so it has no effect on training"));
@@ -45,7 +46,7 @@ void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::str
 /// A text's labels are its next tokens, and it has no padding.
 void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
   const auto is_text = [](const Layer* layer) { return layer->ToProto().type() == kTextInput; };
-  for (const Layer* layer : net.layers()) {
+  for (const Layer* layer : WholeLayersOf(net)) {
     const LayerProto& proto = layer->ToProto();
     const LayerType type = proto.type();
     if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
@@ -75,9 +76,10 @@ void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNe
                       std::vector(store.std_value().begin(), store.std_value().end()),
                       store.mean_file(), store.std_file());
   };
-  for (size_t i = 0; i < std::min(train_net.layers().size(), net.layers().size()); ++i) {
-    const Layer& trained = *train_net.layers()[i];
-    const Layer& input = *net.layers()[i];
+  for (size_t i = 0; i < std::min(WholeLayersOf(train_net).size(), WholeLayersOf(net).size());
+       ++i) {
+    const Layer& trained = *WholeLayersOf(train_net)[i];
+    const Layer& input = *WholeLayersOf(net)[i];
     if (trained.role() == LayerRole::kData && input.role() == LayerRole::kData &&
         scaling(trained) != scaling(input)) {
       notices.push_back(
@@ -97,13 +99,19 @@ std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share)
 }
 
 std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options) {
-  if (job.has_memory_pool() && !options.pool) {
-    options.name = DeviceChoice::Of(options.name, options.on_notice).Single();
-    const MemoryPoolProto& pool = job.memory_pool();
+  if (!job.has_memory_pool()) return Device::Open(options);
+  options.name = DeviceChoice::Of(options.name, options.on_notice).Single();
+  const MemoryPoolProto& pool = job.memory_pool();
+  if (!options.pool && (pool.has_user_type() || pool.has_user_conf() || !pool.has_limit_mib())) {
     options.pool = WithinField("memory_pool", "", [&] {
       return Create<DeviceMemPool>(pool.user_type(), pool.user_conf(),
                                    {.memory = PlainMemoryOf(options.name)});
     });
+  }
+  if (pool.has_limit_mib()) {
+    options.pool =
+        std::make_shared<CachingMemPool>(static_cast<size_t>(pool.limit_mib() * (1 << 20)),
+                                         options.pool ? options.pool : PlainMemoryOf(options.name));
   }
   return Device::Open(options);
 }
@@ -112,9 +120,11 @@ std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options)
 
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
   const bool inspected = job.debug() && phase == NetPhase::kTrain;
+  const MicroBatches cut = phase == NetPhase::kTrain ? MicroBatchesOf(job) : MicroBatches();
   return {.phase = phase,
           .seed = job.seed(),
-          .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() : 1,
+          .batch_size = cut.size,
+          .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() * cut.count : 1,
           .fuse = job.optimize().fuse() && !inspected,
           .share_memory = job.optimize().share_memory() && !inspected};
 }
@@ -160,6 +170,23 @@ void TryPasses(const Job& job, NeuralNet& net) {
   });
 }
 
+bool TryPassesAlone(const Job& job, const NeuralNet& net) {
+  NetOptions alone = net.options();
+  if (alone.partitioning) alone.share = {};
+  alone.partitioning = nullptr;
+  alone.params = nullptr;
+  alone.reducer = nullptr;
+  alone.share.synchronized = false;
+  alone.write_outputs = false;
+  alone.on_notice = nullptr;
+  try {
+    TryPasses(job, *job.Locating([&] { return BuildNet(job.proto(), alone); }));
+    return true;
+  } catch (const OutOfMemoryError&) {
+    return false;
+  }
+}
+
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
   return WithinField("neuralnet", "",
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
@@ -178,10 +205,13 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
       options.params = lender.params;
       options.write_outputs = seat.write_outputs;
       options.data = lender.data ? lender.data : CatalogOf(job);
+      options.partitioning = lender.partitioning;
       if (phase == NetPhase::kTrain) {
         options.share = seat.share;
         options.reducer = seat.reducer;
         options.on_notice = seat.on_notice;
+      } else if (options.partitioning) {
+        options.share = {.worker = seat.share.worker, .workers = seat.share.workers};
       } else {  // Workers take turns at whole batches, so there may be fewer samples than workers.
         options.share = {.group = seat.share.worker, .groups = seat.share.workers};
       }
@@ -189,7 +219,7 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
     };
     train_net = build(NetPhase::kTrain);
     RequireField(
-        std::ranges::any_of(train_net->layers(),
+        std::ranges::any_of(WholeLayersOf(*train_net),
                             [](const Layer* layer) { return layer->node().runs_backward; }),
         "neuralnet",
         "there is nothing to train; the training net needs a loss, such as kSoftmaxLoss, "
@@ -202,6 +232,7 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
       worker.set_test_net(test_net = build(NetPhase::kTest));
     }
   });
+  notices = NoticesOnPartitioning(job, *train_net);
   NoteUnreadLayers(job, *train_net, notices);
   NoteMisreadText(job, *train_net, notices);
   for (const auto& net : {validation_net, test_net}) {
@@ -211,21 +242,16 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
 
 int64_t Training::CountTrainable() const {
   int64_t count = 0;
-  for (const Param* param : train_net->params()) {
+  for (const Param* param : train_net->options().params->whole().params()) {
     if (param->trainable()) count += param->shape().elements();
   }
   return count;
 }
 
-double Training::CountFlops() const {
+double CountFlops(const NeuralNet& net) {
   double flops = 0;
-  for (const Layer* layer : train_net->layers()) {
-    const Node& node = layer->node();
-    const bool inputs = std::ranges::any_of(node.edges, &Edge::wants_grad);
-    const bool params = node.runs_backward && std::ranges::any_of(node.params, &Param::trainable);
-    flops += layer->flops() * (1 + static_cast<int>(inputs) + static_cast<int>(params));
-  }
-  return flops * static_cast<double>(train_net->options().micro_batches);
+  for (const Layer* layer : net.layers()) flops += TrainingFlopsOf(*layer);
+  return flops * static_cast<double>(net.options().micro_batches);
 }
 
 void RequireFit(const Job& job, const Topology& topology, const Worker& worker) {
@@ -233,6 +259,15 @@ void RequireFit(const Job& job, const Topology& topology, const Worker& worker) 
           "{}: servers hold slices of the parameters, and {} does not say that it is "
           "elementwise(); use all-reduce",
           job.Locate("updater.user_type"), job.proto().updater().user_type());
+  const ParamStore& params = *worker.train_net().options().params;
+  for (const Param* param : params.whole().params()) {
+    Require(!param->trainable() ||
+                params.HoldingOf(param->name()).spread.kind != Spread::Kind::kCut ||
+                worker.updater().parts().elementwise(),
+            "{}: workers hold parts of \"{}\", and {} does not say that it is elementwise(); write "
+            "partition_dim: 0 or -1 for its layer",
+            job.Locate("updater.user_type"), param->name(), job.proto().updater().user_type());
+  }
 }
 
 void RequireLength(const Job& job, const Worker& worker) {

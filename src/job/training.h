@@ -9,7 +9,7 @@
 
 namespace singa {
 
-/// The options that a job gives each of its nets.
+/// The options that a job gives each of its nets. Throws FieldError within the job.
 NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
 
 /// The device for a job, whose fields fill in what `options` leave open. Throws InputError, or
@@ -30,16 +30,22 @@ void BlamingLayers(const Job& job, const std::function<void()>& work);
 /// InputError.
 void TryPasses(const Job& job, NeuralNet& net);
 
+/// The same on a whole net of its own, which needs no other worker and changes nothing of `net`'s.
+/// False if there is no room for that.
+bool TryPassesAlone(const Job& job, const NeuralNet& net);
+
+/// Of one step of that net.
+double CountFlops(const NeuralNet& net);
+
 /// One worker of a job on its device: nets built and data checked. Nothing is written yet.
 struct Training {
-  /// `seat` has the device, the worker's share with its reducer, and any parameters and data to
-  /// borrow. Without `evaluate`, the validation and test nets are left out. Throws InputError.
+  /// `seat` has the device, the worker's share with its reducer and partitioning, and any
+  /// parameters and data to borrow. Without `evaluate`, the validation and test nets are left out.
+  /// Throws InputError.
   Training(const Job& job, const NetOptions& seat, bool evaluate);
 
+  /// In the whole model.
   int64_t CountTrainable() const;
-  /// Of one step of this worker. A layer's backward pass costs its forward pass once for each kind
-  /// of gradient.
-  double CountFlops() const;
 
   std::shared_ptr<Device> device;
   std::shared_ptr<NeuralNet> train_net, validation_net, test_net;
@@ -49,7 +55,7 @@ struct Training {
   std::vector<std::string> notices;
 };
 
-/// Throws InputError if the job has servers, and an updater that cannot run on them.
+/// Throws InputError if the job cuts up parameters, and has an updater that needs them whole.
 void RequireFit(const Job& job, const Topology& topology, const Worker& worker);
 
 /// Throws InputError unless the job says how long to train.

@@ -43,6 +43,7 @@ class ActivationLayer final : public Layer, public Fusable {
 
   std::optional<Layout> layout() const override { return std::nullopt; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+  int partition_dimension() const override { return FeatureAxisOf(shape()); }
   Tail AsTail() const override {
     return std::holds_alternative<ops::Relu>(formula_) ? Tail::kRelu : Tail::kNone;
   }
@@ -75,9 +76,17 @@ class DropoutLayer final : public Layer {
     const NetContext& context = *node().context;
     spec_ = {.ratio = proto.dropout_conf().dropout_ratio(),
              .key = RandomKey(context.options.seed, "dropout", name()),
-             .clock = context.clock};
+             .clock = node().clock()};
     DeclareOutput(input_shape());
+    if (partition_type() != PartitionType::kFeatures) return;
+    const Shape& whole = WholeOf(*this).shape();
+    int64_t period = 1;
+    for (size_t axis = FeatureAxisOf(whole); axis < whole.rank(); ++axis) period *= whole[axis];
+    const Interval own = own_features(period);
+    spec_.stripe = {own.size(), period, own.begin};
   }
+
+  int partition_dimension() const override { return FeatureAxisOf(shape()); }
 
   std::optional<Layout> layout() const override { return std::nullopt; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }

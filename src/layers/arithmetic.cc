@@ -33,6 +33,13 @@ class ArithmeticLayer : public Layer {
 
   std::optional<Layout> layout() const override { return std::nullopt; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+
+  int partition_dimension() const override { return FeatureAxisOf(shape()); }
+  ConnectionType connection_type(size_t input) const override {
+    const int axis = partition_dimension();
+    return input_shape(input)[axis] == shape()[axis] ? ConnectionType::kOneToOne
+                                                     : ConnectionType::kOneToAll;
+  }
 };
 
 /// y = x0 + x1 + ...

@@ -61,9 +61,14 @@ class EmbeddingLayer final : public TokenLayer {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     const int64_t entries = ChooseVocabulary(proto.embedding_conf(), "embedding_conf");
-    const int64_t features = proto.embedding_conf().feature_dim();
-    table_ = DeclareParam({.role = "weight", .shape = {entries, features}, .fan_in = features});
+    const int64_t features = own_features(proto.embedding_conf().feature_dim()).size();
+    table_ = DeclareParam(
+        {.role = "weight", .shape = {entries, features}, .fan_in = features, .feature_axis = 1});
     DeclareFeatures(features);
+  }
+  int partition_dimension() const override { return static_cast<int>(shape().rank()) - 1; }
+  ConnectionType connection_type(size_t /*input*/) const override {
+    return ConnectionType::kOneToAll;
   }
   MemoryUse Prepare() override { return {.backward_outputs = false, .obeys_sinks = true}; }
 
@@ -102,10 +107,13 @@ class PositionEmbeddingLayer final : public SequenceLayer {
     RequireField(positions >= needed, "embedding_conf.max_length",
                  "max_length is {}, but its input has {} positions", positions, needed);
     if (decoding() != nullptr) decoding()->capacity = needed;
-    table_ =
-        DeclareParam({.role = "weight", .shape = {positions, features()}, .fan_in = features()});
+    table_ = DeclareParam({.role = "weight",
+                           .shape = {positions, features()},
+                           .fan_in = features(),
+                           .feature_axis = 1});
     DeclareOutput(input_shape());
   }
+  int partition_dimension() const override { return 2; }
   MemoryUse Prepare() override {
     return {.backward_inputs = 0,
             .backward_outputs = false,

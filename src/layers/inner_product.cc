@@ -17,7 +17,8 @@ class InnerProductLayer final : public Layer, public Fusable {
     const InnerProductProto& conf = proto.innerproduct_conf();
     const bool dense = proto.type() == kDense;
     const int64_t out =
-        conf.has_num_output() || !dense ? conf.num_output() : VocabularySizeOf(*this);
+        own_features(conf.has_num_output() || !dense ? conf.num_output() : VocabularySizeOf(*this))
+            .size();
     RequireField(out > 0, "innerproduct_conf", "it needs innerproduct_conf {{ num_output: N }}");
     seen_ = dense && input_shape().rank() > 1 ? input_shape() : Flattened(input_shape());
     Shape result = seen_;
@@ -26,8 +27,9 @@ class InnerProductLayer final : public Layer, public Fusable {
     weight_ = DeclareParam({.role = "weight",
                             .shape = transposed_ ? Shape{in, out} : Shape{out, in},
                             .fan_in = in,
-                            .fan_out = out});
-    if (conf.bias_term()) bias_ = DeclareParam({.role = "bias", .shape = {out}});
+                            .fan_out = out,
+                            .feature_axis = transposed_ ? 1 : 0});
+    if (conf.bias_term()) bias_ = DeclareParam({.role = "bias", .shape = {out}, .feature_axis = 0});
     DeclareOutput(result);
   }
 
@@ -35,6 +37,11 @@ class InnerProductLayer final : public Layer, public Fusable {
   double flops() const override {
     return 2 * static_cast<double>(shape().elements()) *
            static_cast<double>(weight_->spec().fan_in);
+  }
+
+  int partition_dimension() const override { return static_cast<int>(shape().rank()) - 1; }
+  ConnectionType connection_type(size_t /*input*/) const override {
+    return ConnectionType::kOneToAll;
   }
 
   bool Absorb(Tail tail) override { return tail == Tail::kRelu && !std::exchange(relu_, true); }

@@ -45,6 +45,12 @@ inline Sink Reshaped(const Sink& sink, const Shape& shape) {
   return {sink.tensor.Reshape(shape), sink.write};
 }
 
+/// For a layer that treats each element by itself: the features of a sequence, or else the
+/// channels.
+inline int FeatureAxisOf(const Shape& shape) {
+  return shape.rank() == 3 ? 2 : static_cast<int>(shape.rank() > 1);
+}
+
 /// The value of an optional parameter.
 inline Tensor DataOf(const Param* param) { return param != nullptr ? param->data() : Tensor(); }
 

@@ -25,8 +25,8 @@ class BatchNormLayer final : public Layer, public Fusable {
     Require(
         samples > 1 || x.elements() > x[1] || frozen_ || options.phase != NetPhase::kTrain,
         "the input {} has one value per channel, which has no variance; use a larger batch{}", x,
-        options.share.workers > 1 ? ", or cluster.sync_batch_norm, as this is one worker's share"
-                                  : "");
+        node().share().workers > 1 ? ", or cluster.sync_batch_norm, as this is one worker's share"
+                                   : "");
     const BatchNormProto& conf = proto.batchnorm_conf();
     spec_ = {.input = x,
              .epsilon = conf.epsilon(),
@@ -34,17 +34,23 @@ class BatchNormLayer final : public Layer, public Fusable {
              .dtype = dtype(),
              .reducer = samples > x[0] ? options.reducer : nullptr,
              .group_samples = samples};
-    const Shape channels{x[1]};
-    weight_ = DeclareParam({.role = "weight", .shape = channels, .constant = 1});
-    bias_ = DeclareParam({.role = "bias", .shape = channels});
-    mean_ = DeclareParam({.role = "running_mean", .shape = channels, .statistic = true});
-    variance_ =
-        DeclareParam({.role = "running_var", .shape = channels, .constant = 1, .statistic = true});
+    const auto declare = [&](const char* role, float constant, bool statistic) {
+      return DeclareParam({.role = role,
+                           .shape = {x[1]},
+                           .constant = constant,
+                           .statistic = statistic,
+                           .feature_axis = 0});
+    };
+    weight_ = declare("weight", 1, false);
+    bias_ = declare("bias", 0, false);
+    mean_ = declare("running_mean", 0, true);
+    variance_ = declare("running_var", 1, true);
     DeclareOutput(x);
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+  int partition_dimension() const override { return 1; }
 
   bool Absorb(Tail tail) override {
     if (spec_.relu) return false;

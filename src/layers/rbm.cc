@@ -32,11 +32,11 @@ class VisibleLayer final : public Layer {
 /// sample of them. Its gradient is the estimate of contrastive divergence, and not that error's.
 class HiddenLayer final : public Layer {
  public:
-  void Setup(const LayerProto& proto, Sources srclayers) override {
+  void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     weight_ = DeclareParam(WeightOf(proto, input_shape()[1]));
     DeclareOutput({input_shape()[0], weight_->shape()[0]});
     if (proto.rbm_conf().bias_term()) bias_ = DeclareParam({.role = "bias", .shape = {shape()[1]}});
-    if (srclayers[0]->GetParams().size() > 1)
+    if (WholeOf(*this).srclayers()[0]->GetParams().size() > 1)
       visible_bias_ = DeclareParam({.role = "visible_bias", .shape = {input_shape()[1]}});
     loss_ = DeclareMetric("loss");
     noise_ = NoiseOf(*this);

@@ -49,7 +49,7 @@ class SequenceLayer : public Layer {
 inline ops::Noise NoiseOf(const Layer& layer) {
   const NetContext& context = *layer.node().context;
   return {RandomKey(context.options.seed, "noise", layer.name()),
-          context.clock.device_data<int64_t>()};
+          layer.node().clock().device_data<int64_t>()};
 }
 
 }  // namespace singa

@@ -17,6 +17,7 @@ class PartsLayer : public Layer {
  public:
   std::optional<Layout> layout() const override { return std::nullopt; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+  int partition_dimension() const override { return axis_ == 0 ? -1 : 0; }
   MemoryUse Prepare() override {
     return {.backward_inputs = 0, .backward_outputs = false, .obeys_sinks = true};
   }
@@ -25,9 +26,9 @@ class PartsLayer : public Layer {
   void ChooseAxis(std::string_view field, size_t axis) {
     RequireField(axis < input_shape().rank(), field,
                  "the input {} has no axis {}; they count from 0", input_shape(), axis);
-    RequireField(axis > 0 || node().context->options.share.workers == 1, field,
+    RequireField(axis > 0 || node().share().workers == 1, field,
                  "axis 0 is the batch, of which each worker has only a share; use another axis, or "
-                 "one worker per group");
+                 "write partition_dim: -1 to keep the layer whole");
     axis_ = axis;
   }
   size_t axis() const { return axis_; }
@@ -140,6 +141,10 @@ class ReshapeLayer final : public Layer {
   }
 
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+  int partition_dimension() const override {
+    return ToProto().type() == kFlatten && input_shape().rank() > 1 ? 1 : 0;
+  }
+  int64_t partition_units() const override { return input_shape()[1]; }
 
   MemoryUse Prepare() override {
     return {.backward_inputs = 0,

@@ -40,8 +40,8 @@ class ConvolutionLayer final : public Layer, public Fusable {
     RequireField(conf.has_num_filters(), "convolution_conf",
                  "it needs convolution_conf {{ num_filters: N }}");
     spec_ = {.input = AsImages(input_shape()),
-             .filters = conf.num_filters(),
-             .groups = conf.groups(),
+             .filters = own_features(conf.num_filters()).size(),
+             .groups = conf.groups() > 1 ? own_features(conf.groups()).size() : 1,
              .window = WindowOf(conf),
              .bias = conf.bias_term(),
              .dtype = dtype()};
@@ -55,8 +55,10 @@ class ConvolutionLayer final : public Layer, public Fusable {
                             .shape = filters,
                             .fan_in = filters.Sample().elements(),
                             .fan_out = filters.elements() / filters[1],
-                            .layout = Layout::kChannelsLast});
-    if (spec_.bias) bias_ = DeclareParam({.role = "bias", .shape = {spec_.filters}});
+                            .layout = Layout::kChannelsLast,
+                            .feature_axis = 0});
+    if (spec_.bias)
+      bias_ = DeclareParam({.role = "bias", .shape = {spec_.filters}, .feature_axis = 0});
   }
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
@@ -64,6 +66,15 @@ class ConvolutionLayer final : public Layer, public Fusable {
   double flops() const override {
     return 2 * static_cast<double>(shape().elements()) *
            static_cast<double>(weight_->spec().fan_in);
+  }
+
+  /// With groups, each worker takes some of those, and needs only their channels.
+  int partition_dimension() const override { return 1; }
+  int64_t partition_units() const override {
+    return spec_.groups > 1 ? spec_.groups : spec_.filters;
+  }
+  ConnectionType connection_type(size_t /*input*/) const override {
+    return spec_.groups > 1 ? ConnectionType::kOneToOne : ConnectionType::kOneToAll;
   }
 
   bool Absorb(Tail tail) override {
@@ -123,6 +134,7 @@ class PoolingLayer final : public Layer {
 
   std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
   std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+  int partition_dimension() const override { return 1; }
 
   MemoryUse Prepare() override {
     spec_.backward = needs_backward();

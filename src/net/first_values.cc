@@ -80,18 +80,23 @@ FirstValues::FirstValues(const ParamProto& proto, const ParamSpec& spec) : spec_
   }
 }
 
-std::vector<float> FirstValues::Draw(uint64_t key) const {
-  std::vector<float> values(spec_.shape.elements(), static_cast<float>(offset_));
+std::vector<float> FirstValues::Draw(uint64_t key, const Spread& spread, int worker) const {
   if (user_) {
+    std::vector<float> values(spec_.shape.elements());
     user_->Fill(spec_, RandomNumbers(key), values);
     for (float& value : values) value *= static_cast<float>(scale_);
     Require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
             "the initialiser gives its {} a value that is not finite", spec_.role);
-    return values;
+    return spread.Take(spec_.shape, values, worker);
   }
-  for (int64_t i = 0; scale_ != 0 && i < std::ssize(values); ++i) {
-    const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
-    values[i] = static_cast<float>(offset_ + scale_ * draw);
+  std::vector<float> values(spread.ElementsOf(spec_.shape, worker), static_cast<float>(offset_));
+  if (scale_ == 0) return values;
+  auto value = values.begin();
+  for (const auto& [begin, end] : spread.PlacesOf(spec_.shape, worker)) {
+    for (int64_t i = begin; i < end; ++i) {
+      const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
+      *value++ = static_cast<float>(offset_ + scale_ * draw);
+    }
   }
   return values;
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "net/partition/spread.h"
 #include "singa/net/initializer.h"
 
 namespace singa {
@@ -17,8 +18,9 @@ class FirstValues {
   /// Throws FieldError, within the `param` block, if its method does not suit the parameter.
   FirstValues(const ParamProto& proto, const ParamSpec& spec);
 
-  /// The values in row-major order. Each depends only on the key and its position.
-  std::vector<float> Draw(uint64_t key) const;
+  /// That worker's values in row-major order. Each depends only on the key and its position in the
+  /// whole parameter.
+  std::vector<float> Draw(uint64_t key, const Spread& spread, int worker) const;
 
  private:
   ParamSpec spec_;

@@ -8,6 +8,7 @@
 #include "data/catalog.h"
 #include "net/decoding.h"
 #include "net/node.h"
+#include "net/partition/partitioning.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"
 #include "ops/elementwise.h"
@@ -64,7 +65,7 @@ int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
 
 /// The input at which the chain of first sources starts, or null.
 const InputLayer* OriginOf(const Layer& layer) {
-  const Layer* origin = &layer;
+  const Layer* origin = &WholeOf(layer);
   while (!origin->srclayers().empty()) origin = origin->srclayers().front();
   return dynamic_cast<const InputLayer*>(origin);
 }
@@ -77,7 +78,7 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   RequireField(store.batchsize_size() == 1, "store_conf.batchsize",
                "store_conf needs one batchsize, and has {}", store.batchsize_size());
   batch_size_ = options.batch_size > 0 ? options.batch_size : store.batchsize(0);
-  const BatchShare& share = options.share;
+  const BatchShare share = node().share();
   RequireField(batch_size_ >= share.workers, "store_conf.batchsize",
                "{} workers cannot share a batch of {}; raise batchsize, which is that of the whole "
                "group, or use fewer workers",
@@ -107,7 +108,7 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   loading_ = {.batch_size = batch_size_ * options.micro_batches,
               .prefetch = store.prefetching(),
               .turns = share.groups,
-              .rows = {{first_row, rows, batch_size_}}};
+              .rows = {{first_row, node().part.only_labels ? 0 : rows, batch_size_}}};
   if (options.phase == NetPhase::kTrain && store.shuffle() && !proto.text_conf().contiguous()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");
@@ -117,12 +118,20 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
 }
 
 MemoryUse InputLayer::Prepare() {
-  raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
+  if (!node().part.only_labels)
+    raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
   if (has_labels()) {
     step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
     labels_ = whole_step() ? step_labels_ : Tensor::Empty(shape(kLabels), device());
   }
-  if (dataset_) loader_.emplace(dataset_, loading_);
+  if (!dataset_) return {};
+  const NetContext& context = *node().context;
+  const bool together = context.plan && context.plan == context.options.partitioning->training;
+  std::shared_ptr<data::Loader>& loader =
+      together ? context.options.partitioning->loaders[fmt::format("{} {}", shape()[0], name())]
+               : loader_;
+  if (!loader) loader = std::make_shared<data::Loader>(dataset_, loading_);
+  loader_ = loader;
   return {};
 }
 
@@ -137,9 +146,11 @@ void InputLayer::Load(const BatchPosition& position) {
     return;
   }
   resident_ = position;
-  raw_.Upload(std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
+  if (raw_.defined())
+    raw_.Upload(
+        std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
   if (!has_labels() || whole_step()) return;
-  const BatchShare& share = node().context->options.share;
+  const BatchShare share = node().share();
   const int64_t row =
       position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
   labels_.Upload(std::as_bytes(
@@ -172,7 +183,7 @@ void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
           name());
   if (fed_back_.defined()) {
     ops::Copy(fed_back_, {output()});
-  } else {
+  } else if (raw_.defined()) {
     ops::Standardize(raw_, mean_, deviation_, output());
   }
   if (has_labels()) ops::Copy(labels_, {output(kLabels)});
@@ -180,7 +191,8 @@ void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
 
 int64_t RowsOverGroup(const Layer& layer) {
   const int64_t rows = layer.node().input(0).shape[0];
-  if (layer.node().context->options.share.workers == 1) return rows;
+  if (layer.node().share().workers == 1) return rows;
+  if (const Layer* whole = layer.node().part.whole) return whole->node().input(0).shape[0];
   const InputLayer* const input = OriginOf(layer);
   Require(input != nullptr, "its samples must come from an input layer for workers to share them");
   return rows * input->batch_size() / input->shape()[0];
@@ -192,14 +204,14 @@ int64_t VocabularySizeOf(const Layer& layer) {
 }
 
 Tensor OwnRows(const Layer& layer, const Tensor& whole) {
-  const BatchShare& share = layer.node().context->options.share;
+  const BatchShare share = layer.node().share();
   const int64_t rows = whole.shape()[0];
   return whole.Slice(0, share.FirstRow(rows, share.worker), share.FirstRow(rows, share.worker + 1));
 }
 
 void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole) {
   const NetOptions& options = layer.node().context->options;
-  const bool shared = options.share.workers > 1 && options.reducer != nullptr;
+  const bool shared = layer.node().share().workers > 1 && options.reducer != nullptr;
   if (shared) ops::Fill(whole, 0);
   ops::Copy(own, {OwnRows(layer, whole)});
   if (shared) options.reducer->Sum(whole);

@@ -59,7 +59,7 @@ class InputLayer final : public Layer {
   int64_t batch_size_ = 0;
   int64_t skip_ = 0;
   int64_t vocabulary_size_ = 0;
-  std::optional<data::Loader> loader_;
+  std::shared_ptr<data::Loader> loader_;
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.
   BatchPosition resident_;
   bool fed_ = false;

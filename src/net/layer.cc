@@ -1,6 +1,7 @@
 #include "singa/net/layer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/check.h"
 #include "net/node.h"
@@ -38,6 +39,37 @@ Layer::~Layer() = default;
 
 void Layer::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
   DeclareOutput(input_shape());
+}
+
+void Layer::SetupAfterPartition(const LayerProto& proto, Sources srclayers) {
+  Setup(proto, srclayers);
+}
+
+int64_t Layer::partition_units() const {
+  const int axis = partition_dimension();
+  return axis > 0 && std::cmp_less(axis, shape().rank()) ? shape()[axis] : 1;
+}
+
+PartitionType Layer::partition_type() const {
+  return node_->context->options.share.workers > 1 ? node_->part.type : PartitionType::kWhole;
+}
+
+int Layer::partitionid() const {
+  return partition_type() == PartitionType::kWhole ? 0 : locationid();
+}
+int Layer::locationid() const { return node_->context->options.share.worker; }
+
+Interval Layer::own_features(int64_t count) const {
+  const LayerPart& part = node_->part;
+  Require(count % part.units == 0, "{} features do not make its {} equal parts", count, part.units);
+  return {count / part.units * part.own.begin, count / part.units * part.own.end};
+}
+
+double TrainingFlopsOf(const Layer& layer) {
+  const Node& node = layer.node();
+  const bool inputs = std::ranges::any_of(node.edges, &Edge::wants_grad);
+  const bool params = node.runs_backward && std::ranges::any_of(node.params, &Param::trainable);
+  return layer.flops() * (1 + static_cast<int>(inputs) + static_cast<int>(params));
 }
 
 void Layer::ComputeGradient(Sources /*srclayers*/) {

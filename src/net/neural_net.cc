@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <ranges>
 
 #include "core/check.h"
@@ -9,6 +10,7 @@
 #include "data/catalog.h"
 #include "net/input_layer.h"
 #include "net/param_store.h"
+#include "net/partition/plan.h"
 #include "net/passes/passes.h"
 #include "net/tied_params.h"
 #include "net/user_passes.h"
@@ -54,8 +56,16 @@ void ClearUnwrittenGradients(const Node& node) {
 }  // namespace
 
 bool HasUserLayers(const NeuralNet& net) {
-  return std::ranges::any_of(net.layers(),
+  return std::ranges::any_of(WholeLayersOf(net),
                              [](const Layer* layer) { return layer->node().user != nullptr; });
+}
+
+const PartitionPlan* PlanOf(const NeuralNet& net) {
+  return net.layers().front()->node().context->plan.get();
+}
+
+std::span<Layer* const> WholeLayersOf(const NeuralNet& net) {
+  return PlanOf(net) != nullptr ? PlanOf(net)->outline().net().layers() : net.layers();
 }
 
 struct NeuralNet::State {
@@ -78,9 +88,11 @@ struct NeuralNet::State {
     const int64_t rows_before = context.options.phase == NetPhase::kTrain
                                     ? batches_before * batch_size
                                     : position.first_sample;
-    const std::array<int64_t, 2> clock = {position.step,
-                                          rows_before + share.FirstRow(batch_size, share.worker)};
-    context.clock.Upload(std::as_bytes(std::span(clock)));
+    const std::array<int64_t, 4> clocks = {position.step,
+                                           rows_before + share.FirstRow(batch_size, share.worker),
+                                           position.step, rows_before};
+    context.clocks.Upload(std::as_bytes(std::span(clocks)));
+    context.position = position;
     context.accumulating = position.micro_batch > 0;
   }
 
@@ -88,13 +100,17 @@ struct NeuralNet::State {
     for (const auto& layer : graph) {
       layers.push_back(layer.get());
       if (auto* input = dynamic_cast<InputLayer*>(layer.get())) inputs.push_back(input);
-      for (const MetricSlot& slot : layer->node().metrics)
-        metrics.push_back({layer.get(), slot.name});
+    }
+    // Every worker has a tally for each metric of the whole net, and sets those of its own layers.
+    std::map<const Layer*, int64_t> first_metrics;
+    for (const Layer* layer : context.plan ? context.plan->outline().net().layers() : layers) {
+      first_metrics[layer] = std::ssize(metrics);
+      for (const MetricSlot& slot : layer->node().metrics) metrics.push_back({layer, slot.name});
     }
     host_tallies.resize(metrics.size());
     tallies = Full({2 * std::ssize(metrics)}, 0, context.options.device);
-    int64_t next = 0;
     for (const Layer* layer : layers) {
+      int64_t next = 2 * first_metrics[&WholeOf(*layer)];
       for (MetricSlot& slot : layer->node().metrics) {
         slot.tally = tallies.Slice(0, next, next + 2);
         next += 2;
@@ -118,8 +134,11 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   if (!options.data) options.data = std::make_shared<DataCatalog>();
   State& state = *state_;
   state.proto = proto;
-  state.context.clock = Tensor::Empty({2}, options.device, DType::kInt64);
-  state.context.clock.Upload(std::array<std::byte, 2 * sizeof(int64_t)>{});
+  if (options.partitioning) state.context.plan = PlanPartition(proto, options);
+  const PartitionPlan* const plan = state.context.plan.get();
+  if (plan == nullptr) options.partitioning = nullptr;
+  state.context.clocks = Tensor::Empty({2, 2}, options.device, DType::kInt64);
+  state.context.clocks.Upload(std::array<std::byte, 4 * sizeof(int64_t)>{});
   state.context.temporaries = std::make_shared<ops::Temporaries>(options.device);
   state.context.options = std::move(options);
   const NetOptions& chosen = state.context.options;
@@ -136,9 +155,10 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
   if (chosen.params->folded()) state.context.folds = FoldBatchNorms(blueprint);
   if (chosen.phase == NetPhase::kPredict) PruneForPrediction(blueprint);
   if (chosen.device->precision() == Precision::kBF16) MarkResults(blueprint);
+  if (plan != nullptr) Partition(blueprint, *plan, chosen.share.worker);
 
   state.graph = Instantiate(blueprint, state.context);
-  BindParams(state.graph, chosen);
+  plan != nullptr ? BindShares(state.graph, *plan, chosen) : BindParams(state.graph, chosen);
   if (chosen.fuse) Fuse(state.graph);
   if (chosen.phase == NetPhase::kTrain) PlanGradients(state.graph);
   state.IndexLayers();
@@ -243,9 +263,10 @@ const Layer* NeuralNet::FindNonFinite(bool training) {
   for (Layer* each : state_->layers) {
     ForwardLayer(*each, training);  // To the end, as other workers may wait in a later layer.
     const Node& node = each->node();
-    const bool finite = std::ranges::all_of(node.outputs, IsFinite, &Value::data) &&
-                        std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
-                        std::ranges::all_of(node.params, IsFinite, &Param::data);
+    const bool finite =
+        (node.part.only_labels || std::ranges::all_of(node.outputs, IsFinite, &Value::data)) &&
+        std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
+        std::ranges::all_of(node.params, IsFinite, &Param::data);
     if (!finite && first == nullptr) first = each;
   }
   return first;

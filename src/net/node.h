@@ -13,6 +13,7 @@
 
 namespace singa {
 
+class PartitionPlan;
 class UserPasses;
 namespace ops {
 class Temporaries;
@@ -30,8 +31,11 @@ struct Fold {
 /// What the layers of one net share.
 struct NetContext {
   NetOptions options;
-  /// int64 [2]: the step, and the row of the step's whole batch at which the resident one starts.
-  Tensor clock;
+  /// int64 [2, 2]: Node::clock for a layer that has this worker's rows, and for one with all.
+  Tensor clocks;
+  BatchPosition position;  ///< Of the resident batch.
+  /// Null unless the net is partitioned.
+  std::shared_ptr<const PartitionPlan> plan;
   /// Whether an earlier batch of this step has left gradients in the parameters.
   bool accumulating = false;
   /// For the operations of users' layers.
@@ -65,6 +69,19 @@ struct MetricSlot {
   Tensor tally;
 };
 
+/// What a layer is of one in the whole net.
+struct LayerPart {
+  PartitionType type = PartitionType::kSamples;
+  /// With kFeatures: how many units the layer has, and which of them are this instance's.
+  int64_t units = 1;
+  Interval own = {0, 1};
+  /// Its counterpart in the whole net. Null for a layer that the net has added, and unless the net
+  /// is partitioned.
+  const Layer* whole = nullptr;
+  /// For an input: no layer of this worker reads the samples.
+  bool only_labels = false;
+};
+
 struct Node {
   LayerProto proto;
   std::string origin;  ///< The path of the layer in the NetProto as written.
@@ -72,7 +89,10 @@ struct Node {
   std::vector<std::string> scopes;  ///< Where the names that it writes are looked up.
   LayerRole role = LayerRole::kNeuron;
   bool replayable = false;
-  std::optional<int64_t> time;  ///< Which copy of an unrolled layer it is.
+  std::optional<int64_t> time;             ///< Which copy of an unrolled layer it is.
+  bool sublayer = false;                   ///< Another layer has declared it.
+  std::optional<int> block_partition_dim;  ///< That of a block around it.
+  LayerPart part;
   const NetContext* context = nullptr;
   std::shared_ptr<UserPasses> user;  ///< Null for a built-in layer.
   /// Set during Setup. It takes the arguments of Layer::DeclareSubLayer.
@@ -98,6 +118,18 @@ struct Node {
   std::string stem() const {
     return time ? proto.name().substr(proto.name().find('#') + 1) : proto.name();
   }
+  /// The net's, but as that of a group of one if the layer has all the rows of the batch.
+  BatchShare share() const {
+    BatchShare share = context->options.share;
+    if (part.type == PartitionType::kSamples) return share;
+    share.worker = 0;
+    share.workers = 1;
+    return share;
+  }
+  /// int64 [2]: the step, and the row of the step's whole batch at which its rows start.
+  Tensor clock() const {
+    return context->clocks.Select(0, part.type == PartitionType::kSamples ? 0 : 1);
+  }
   Value& input(size_t index) const {
     return sources.at(index)->node().outputs[edges[index].output];
   }
@@ -105,6 +137,18 @@ struct Node {
 
 /// The length of the first axis of a layer's first input, summed over the workers of the group.
 int64_t RowsOverGroup(const Layer& layer);
+
+/// Of both passes over a batch. The backward one costs as much again for each kind of gradient.
+double TrainingFlopsOf(const Layer& layer);
+
+/// The layer's counterpart in the whole net, which is itself unless the net is partitioned.
+inline const Layer& WholeOf(const Layer& layer) {
+  return layer.node().part.whole != nullptr ? *layer.node().part.whole : layer;
+}
+/// The same for all of a net's layers. They may have no tensors.
+std::span<Layer* const> WholeLayersOf(const NeuralNet& net);
+/// Null unless the net is partitioned.
+const PartitionPlan* PlanOf(const NeuralNet& net);
 
 bool HasUserLayers(const NeuralNet& net);
 

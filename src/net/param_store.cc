@@ -9,6 +9,12 @@
 
 namespace singa {
 
+std::shared_ptr<ParamStore> ParamStore::MakeHollow() {
+  auto store = std::make_shared<ParamStore>();
+  store->hollow_ = true;
+  return store;
+}
+
 Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
                            bool frozen) {
   Entry entry{std::make_unique<Param>(spec)};
@@ -23,14 +29,49 @@ Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const
   return param;
 }
 
+void ParamStore::DeclareShare(std::shared_ptr<const ParamStore> whole,
+                              std::map<std::string, Holding> holdings, int worker) {
+  whole_ = std::move(whole);
+  holdings_ = std::move(holdings);
+  worker_ = worker;
+  for (const bool common : {true, false}) {
+    for (const Param* owner : whole_->params()) {
+      const Holding& holding = holdings_.at(owner->name());
+      if (holding.common() != common || !holding.spread.Has(worker)) continue;
+      Entry& entry = entries_[owner->name()];
+      entry.first_values = whole_->entries_.at(owner->name()).first_values;
+      entry.param = std::make_unique<Param>(owner->spec());
+      Param& part = *order_.emplace_back(entry.param.get());
+      part.spec_.shape = holding.spread.ShapeOf(owner->shape(), worker);
+      part.name_ = owner->name_;
+      part.frozen_ = owner->frozen_;
+      part.lr_scale_ = owner->lr_scale_;
+      part.wd_scale_ = owner->wd_scale_;
+    }
+  }
+}
+
+int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
+  int64_t size = 0;
+  for (const Param* param : order_) {
+    if (belongs(*param) && HoldingOf(param->name()).common())
+      size += Padded(param->shape().elements());
+  }
+  return size;
+}
+
 void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads) {
+  allocated_ = true;
+  trains_ = with_grads;
+  if (hollow_) return;
+  common_size_ = CommonSizeOf([](const Param& p) { return p.trainable(); });
+  common_statistics_ = CommonSizeOf([](const Param& p) { return p.spec_.statistic; });
   int64_t size = 0;
   const auto place = [&](auto belongs) {
     for (const Param* param : order_) {
       if (!belongs(*param)) continue;
       entries_.at(param->name()).offset = size;
-      size +=
-          static_cast<int64_t>(AlignUp(param->shape().elements() * sizeof(float)) / sizeof(float));
+      size += Padded(param->shape().elements());
     }
     return size;
   };
@@ -55,7 +96,9 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
 
 void ParamStore::Initialize(const Param& owner, uint64_t seed) const {
   const std::optional<FirstValues>& first = entries_.at(owner.name()).first_values;
-  if (first) owner.data().Assign(first->Draw(RandomKey(seed, "init", owner.name())));
+  if (!first || hollow_) return;
+  owner.data().Assign(
+      first->Draw(RandomKey(seed, "init", owner.name()), HoldingOf(owner.name()).spread, worker_));
 }
 
 void ParamStore::Bind(Param& use, Param& owner) {
@@ -75,11 +118,6 @@ Param* ParamStore::Find(const std::string& name) const {
 Tensor ParamStore::ViewIn(const Tensor& flat, const Param& param) const {
   return flat.Carve(OffsetOf(param) * sizeof(float), param.shape(), DType::kFloat32,
                     param.spec_.layout);
-}
-
-const Param* ParamStore::FindNonFinite() const {
-  const auto found = std::ranges::find_if(order_, [](Param* p) { return !IsFinite(p->data()); });
-  return found == order_.end() ? nullptr : *found;
 }
 
 bool IsFinite(const Tensor& tensor) {

@@ -12,20 +12,36 @@
 
 namespace singa {
 
+/// Where a parameter lies in a group.
+struct Holding {
+  Spread spread = {};
+  /// Every worker has a copy, as layers in different places share it. Some may never use theirs.
+  bool scattered = false;
+
+  bool common() const { return spread.kind == Spread::Kind::kCopies; }
+};
+
 /// Owns the parameters of a job, which its nets borrow. The first net declares them and has them
 /// allocated. From then on the set is fixed, and any thread may look them up.
 ///
 /// Trainable values lie in one flat buffer and their gradients in another, at equal offsets, so
 /// that one pass can update them and a few messages can carry them. The other values have a third.
+/// A worker of a partitioned net has only its share, with what all have in common coming first.
 class ParamStore {
  public:
   ParamStore() = default;
   /// Takes the trainable values of another store of the same job, instead of having its own.
   explicit ParamStore(Tensor trainable_values) : values_(std::move(trainable_values)) {}
 
+  /// One that only describes parameters, and gives them no memory.
+  static std::shared_ptr<ParamStore> MakeHollow();
+
   /// Adds an owner, described by a job's `param` block. Throws FieldError within that block.
   Param& Declare(const std::string& name, const ParamSpec& spec, const ParamProto& proto,
                  bool frozen);
+  /// Instead, adds what that worker holds of the owners in a hollow store.
+  void DeclareShare(std::shared_ptr<const ParamStore> whole,
+                    std::map<std::string, Holding> holdings, int worker);
   /// For a model's store, whose values start as zeros. With `folded`, its nets leave out the batch
   /// norms of FoldBatchNorms.
   void ExpectLoading(bool folded) {
@@ -40,7 +56,8 @@ class ParamStore {
 
   /// Gives every parameter its memory.
   void Allocate(const std::shared_ptr<Device>& device, bool with_grads);
-  bool allocated() const { return fixed_.defined(); }
+  bool allocated() const { return allocated_; }
+  bool trains() const { return trains_; }
 
   /// Makes `use` a view of `owner`, which has its memory and as many elements.
   static void Bind(Param& use, Param& owner);
@@ -50,19 +67,33 @@ class ParamStore {
   /// The owners, in the order of their declaration.
   std::span<Param* const> params() const { return order_; }
 
+  /// The store of which this is a share, or else itself.
+  const ParamStore& whole() const { return whole_ ? *whole_ : *this; }
+  bool is_share() const { return whole_ != nullptr; }
+  int worker() const { return worker_; }
+  /// For any parameter of whole().
+  Holding HoldingOf(const std::string& name) const {
+    return whole_ ? holdings_.at(name) : Holding();
+  }
+
+  /// How many elements of the flat buffers a parameter of that size takes.
+  static int64_t Padded(int64_t elements) {
+    return static_cast<int64_t>(AlignUp(elements * sizeof(float)) / sizeof(float));
+  }
   /// The trainable part of the flat buffers. The gaps between parameters hold zeros.
   Tensor trainable_values() const { return values_; }
   Tensor trainable_grads() const { return grads_.Slice(0, 0, values_.size()); }
-  /// What layers keep up themselves, such as running means.
-  Tensor statistics() const { return fixed_.Slice(0, frozen_size_, fixed_.size()); }
+  /// How many of their elements every worker has.
+  int64_t common_size() const { return common_size_; }
+  /// What the layers of every worker keep up themselves, such as running means.
+  Tensor common_statistics() const {
+    return fixed_.Slice(0, frozen_size_, frozen_size_ + common_statistics_);
+  }
   /// Where a parameter starts in the flat buffers, in elements.
   int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
   /// The part that belongs to `param` of a buffer laid out like the flat ones.
   Tensor ViewIn(const Tensor& flat, const Param& param) const;
   size_t bytes() const { return values_.bytes() + fixed_.bytes() + grads_.bytes(); }
-
-  /// The first parameter that holds an infinity or a NaN, or null.
-  const Param* FindNonFinite() const;
 
  private:
   struct Entry {
@@ -71,11 +102,23 @@ class ParamStore {
     int64_t offset = 0;
   };
 
+  /// The room that those take which `belongs`, and that all workers have.
+  int64_t CommonSizeOf(bool (*belongs)(const Param&)) const;
+
+  std::shared_ptr<const ParamStore> whole_;
+  std::map<std::string, Holding> holdings_;
+  int worker_ = 0;
+
   std::map<std::string, Entry> entries_;
   std::vector<Param*> order_;
   Tensor values_, grads_;
   Tensor fixed_;  // The frozen values, and then the statistics.
   int64_t frozen_size_ = 0;
+  int64_t common_size_ = 0;
+  int64_t common_statistics_ = 0;
+  bool hollow_ = false;
+  bool allocated_ = false;
+  bool trains_ = false;
   bool draws_ = true;
   bool folded_ = false;
 };

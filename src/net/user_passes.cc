@@ -56,7 +56,7 @@ void UserPasses::StartTape() {
 
 void UserPasses::NoteStatistics() {
   const NetContext& context = *layer_.node().context;
-  if (context.options.share.workers == 1 || context.options.reducer == nullptr) return;
+  if (layer_.node().share().workers == 1 || context.options.reducer == nullptr) return;
   const ops::DispatchScope scope(context.temporaries.get(), nullptr);
   for (const Param* param : layer_.node().params) {
     if (param->spec().statistic) statistics_.emplace_back(param->data(), Clone(param->data()));

@@ -39,20 +39,23 @@ class Block {
   void Weigh(const Tensor& weights, const Tensor& slopes) const {
     const Tensor queries = Queries(x_.queries);
     BatchedMatMul(queries, Transposed(Keys(x_.keys)), {weights});
-    BackendOf(weights).RunRows(
-        {AttentionRows{.rows = weights.size() / keys_,
-                       .width = static_cast<int>(keys_),
-                       .heads = static_cast<int>(attention_.heads),
-                       .queries = static_cast<int>(end_ - begin_),
-                       .first_query = earlier_ + begin_,
-                       .length = length_,
-                       .causal = attention_.causal,
-                       .scale = 1 / std::sqrt(static_cast<float>(queries.shape()[3])),
-                       .dropout = attention_.dropout,
-                       .padding = attention_.padding,
-                       .noise = attention_.noise,
-                       .scores = weights.device_data(),
-                       .slopes = FloatsOf(slopes)}});
+    BackendOf(weights).RunRows({AttentionRows{
+        .rows = weights.size() / keys_,
+        .width = static_cast<int>(keys_),
+        .heads = static_cast<int>(attention_.heads),
+        .queries = static_cast<int>(end_ - begin_),
+        .heads_before = static_cast<int>(attention_.heads_before),
+        .all_heads =
+            static_cast<int>(attention_.heads_before + attention_.heads + attention_.heads_after),
+        .first_query = earlier_ + begin_,
+        .length = length_,
+        .causal = attention_.causal,
+        .scale = 1 / std::sqrt(static_cast<float>(queries.shape()[3])),
+        .dropout = attention_.dropout,
+        .padding = attention_.padding,
+        .noise = attention_.noise,
+        .scores = weights.device_data(),
+        .slopes = FloatsOf(slopes)}});
   }
 
  private:

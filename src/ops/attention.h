@@ -19,6 +19,9 @@ struct Attention {
   float dropout = 0;
   Noise noise = {};
   Padding padding = {};  ///< Of the keys.
+  /// The heads that other workers have before and after these, which count for random numbers.
+  int64_t heads_before = 0;
+  int64_t heads_after = 0;
 
   /// The floats that Forward needs. Backward needs twice as many.
   int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;

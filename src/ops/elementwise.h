@@ -32,12 +32,27 @@ void UnaryBackward(const UnaryFormula& formula, const Tensor& value, const Tenso
 /// have the shape of one sample, and y is dense in either layout.
 void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation, const Tensor& y);
 
+/// Where the elements of a tensor lie in a row-major whole, of which it has some features: in runs
+/// that start at `offset`, and again every `period`. By default it is the whole.
+struct Stripe {
+  int64_t run = 1;
+  int64_t period = 1;
+  int64_t offset = 0;
+
+  SINGA_HOST_DEVICE int64_t Place(int64_t i) const {
+    return run == period ? i : i / run * period + offset + i % run;
+  }
+  /// How many elements from `i` on are neighbours in the whole.
+  int64_t Adjacent(int64_t i) const { return run == period ? INT64_MAX : run - i % run; }
+};
+
 struct DropoutSpec {
   float ratio = 0;
   uint64_t key = 0;
   /// int64 [2]: the step, and the row of the step's whole batch at which x starts. It is a tensor
   /// so that a recorded step can be replayed.
   Tensor clock;
+  Stripe stripe = {};
 
   /// The least random word that keeps an element, and what that is then multiplied by.
   uint32_t threshold() const { return static_cast<uint32_t>(ratio * 0x1p32); }

@@ -95,7 +95,8 @@ std::string GradientReport::ToString() const {
 }
 
 GradientReport CheckGradients(const Job& job, const GradientCheckOptions& options) {
-  NetOptions net = Checkable(NetOptionsOf(job.proto(), NetPhase::kTrain), options);
+  NetOptions net =
+      Checkable(job.Locating([&] { return NetOptionsOf(job.proto(), NetPhase::kTrain); }), options);
   net.batch_size = options.batch_size;
   net.data = CatalogOf(job);
   const std::shared_ptr<NeuralNet> built = job.Locating([&] {

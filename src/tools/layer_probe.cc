@@ -41,7 +41,7 @@ class Prober {
       : layer_(layer),
         node_(layer.node()),
         options_(options),
-        statistics_(net.options().params->statistics()),
+        statistics_(net.options().params->common_statistics()),
         first_statistics_(Clone(statistics_)) {
     FindResults(other_count);
     FindTargets();

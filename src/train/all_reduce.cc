@@ -1,33 +1,26 @@
 #include "train/all_reduce.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 
 #include "core/check.h"
+#include "net/buckets.h"
 #include "ops/elementwise.h"
 #include "train/errands.h"
 
 namespace singa {
 namespace {
 
-/// Consecutive parameters, whose gradients are summed in one go.
-struct Bucket {
-  int64_t begin = 0;
-  int64_t end = 0;
-  int params = 0;
-  int unfinished = 0;  ///< In this step.
-};
-
 class AllReduce final : public GroupExchange {
  public:
   explicit AllReduce(const Context& given)
       : GroupExchange(given),
-        grads_(given.params.trainable_grads()),
+        grads_(given.params.trainable_grads().Slice(0, 0, given.params.common_size())),
         reducer_(codec().kind() == ClusterProto::kTopK ? nullptr : given.group.device_reducer()) {
-    const int64_t kib = given.cluster.has_bucket_kib() ? given.cluster.bucket_kib()
-                                                       : (reducer_ != nullptr ? 16384 : 1024);
-    CutBuckets(kib * 1024 / static_cast<int64_t>(sizeof(float)));
+    const int64_t kib = given.cluster.has_bucket_kib()
+                            ? given.cluster.bucket_kib()
+                            : (reducer_ != nullptr ? 16384 : kHostBucketKib);
+    MakeBuckets(kib * 1024 / static_cast<int64_t>(sizeof(float)));
     if (reducer_ == nullptr) {
       errands_.emplace([this](size_t number) { SumOnHost(buckets_[number % buckets_.size()]); });
     } else if (codec().kind() == ClusterProto::kBF16) {
@@ -36,16 +29,19 @@ class AllReduce final : public GroupExchange {
   }
 
   void BeginStep(int64_t step) override {
-    for (Bucket& bucket : buckets_) bucket.unfinished = bucket.params;
+    for (size_t i = 0; i < buckets_.size(); ++i) unfinished_[i] = std::ssize(buckets_[i].params);
+    // They hold the last step's sums, and a worker that does not use one writes nothing over that.
+    for (const Tensor& gradient : scattered_) ops::Fill(gradient, 0);
     started_ = 0;
     context().updater.BeginStep(step);
   }
 
   void Update(Param& param, int64_t /*step*/) override {
-    if (!param.trainable()) return;
-    --buckets_[bucket_of_.at(&param)].unfinished;
+    const auto bucket = bucket_of_.find(&param);
+    if (bucket == bucket_of_.end()) return;
+    --unfinished_[bucket->second];
     // All the workers must start the buckets in one order.
-    while (started_ < buckets_.size() && buckets_[started_].unfinished <= 0) StartNext();
+    while (started_ < buckets_.size() && unfinished_[started_] <= 0) StartNext();
   }
 
   void ApplyUpdates(const Tensor& halt) override {
@@ -54,12 +50,10 @@ class AllReduce final : public GroupExchange {
       errands_->Finish();
     } else {
       reducer_->FinishSums();
-      if (halves_.defined()) ops::Copy(halves_, {grads_});
+      if (halves_.defined() && !buckets_.empty()) ops::Copy(halves_, {grads_});
     }
     context().updater.Apply(halt);
   }
-
-  void FinishStep(int64_t step) override { context().updater.FinishStep(step); }
 
   Wishes Agree(int64_t /*step*/, Wishes own) override {
     std::array<float, 2> votes = {own.stop ? 1.0F : 0.0F, own.checkpoint ? 1.0F : 0.0F};
@@ -67,20 +61,27 @@ class AllReduce final : public GroupExchange {
     return {votes[0] > 0, votes[1] > 0};
   }
 
-  bool recordable() const override { return reducer_ != nullptr; }
+  bool recordable() const override { return reducer_ != nullptr && !context().params.is_share(); }
 
  private:
-  /// From the end, where backward starts.
-  void CutBuckets(int64_t elements) {
+  void MakeBuckets(int64_t elements) {
     const ParamStore& params = context().params;
-    for (const Param* param : std::views::reverse(params.params())) {
-      if (!param->trainable()) continue;
-      if (buckets_.empty() || buckets_.back().end - buckets_.back().begin >= elements) {
-        buckets_.push_back({.end = params.OffsetOf(*param) + param->shape().elements()});
+    std::vector<const Param*> common;
+    for (const Param* param : params.params()) {
+      if (param->trainable() && params.HoldingOf(param->name()).common()) common.push_back(param);
+    }
+    buckets_ = CutBuckets(common, elements);
+    unfinished_.resize(buckets_.size());
+    for (size_t i = 0; i < buckets_.size(); ++i) {
+      for (const Param* param : buckets_[i].params) {
+        // Workers finish a scattered one at different points, so its bucket waits for the step's
+        // end.
+        if (params.HoldingOf(param->name()).scattered) {
+          scattered_.push_back(param->grad());
+        } else {
+          bucket_of_[param] = i;
+        }
       }
-      buckets_.back().begin = params.OffsetOf(*param);
-      ++buckets_.back().params;
-      bucket_of_[param] = buckets_.size() - 1;
     }
     if (reducer_ == nullptr) return;
     // The gaps are summed too, so that the whole buffer can be copied at once.
@@ -130,10 +131,12 @@ class AllReduce final : public GroupExchange {
     }
   }
 
-  const Tensor grads_;
+  const Tensor grads_;                 // Those that every worker has.
   ops::DeviceReducer* const reducer_;  // Null if sums go through the host.
   Tensor halves_;                      // The gradients as bfloat16, for the reducer.
+  std::vector<Tensor> scattered_;
   std::vector<Bucket> buckets_;
+  std::vector<int64_t> unfinished_;  // How many parameters of each, in this step.
   std::unordered_map<const Param*, size_t> bucket_of_;
   size_t started_ = 0;
 

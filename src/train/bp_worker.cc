@@ -3,10 +3,9 @@
 namespace singa {
 
 void BPWorker::TrainOneBatch(int64_t step, Performance& performance) {
-  TrainStep(step, performance, [this, step](bool last) {
-    Forward(step, train_net(), true);
-    Backward(step, train_net(), last);
-  });
+  TrainStep(
+      step, performance, [this, step](NeuralNet& net) { Forward(step, net, true); },
+      [this, step](NeuralNet& net, bool last) { Backward(step, net, last); });
 }
 
 void BPWorker::TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) {
@@ -30,10 +29,9 @@ void BPWorker::Backward(int64_t step, NeuralNet& net, bool last) {
 }
 
 void CDWorker::TrainOneBatch(int64_t step, Performance& performance) {
-  TrainStep(step, performance, [this, step](bool last) {
-    Forward(step, train_net(), false);
-    Backward(step, train_net(), last);
-  });
+  TrainStep(
+      step, performance, [this, step](NeuralNet& net) { Forward(step, net, false); },
+      [this, step](NeuralNet& net, bool last) { Backward(step, net, last); });
 }
 
 }  // namespace singa

@@ -10,7 +10,7 @@ namespace singa {
 Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches)
     : net_(std::move(net)),
       samples_(net_->num_samples()),
-      alone_(std::ranges::any_of(net_->layers(), IsOutput, &Layer::ToProto)) {
+      alone_(std::ranges::any_of(WholeLayersOf(*net_), IsOutput, &Layer::ToProto)) {
   Require(samples_ > 0, "a net needs an input layer to be evaluated");
   Require(!net_->metrics().empty() || alone_,
           "evaluation has nothing to report; put a loss or a kAccuracy in the {} phase",

@@ -43,6 +43,8 @@ class FaultyExchange final : public ParamExchange {
   void Get(Param& param, int64_t step) override { inner_->Get(param, step); }
   void FinishStep(int64_t step) override { inner_->FinishStep(step); }
   Wishes Agree(int64_t step, Wishes own) override { return inner_->Agree(step, own); }
+  void GatherParts(bool with_state) override { inner_->GatherParts(with_state); }
+  const io::TensorFile& gathered() const override { return inner_->gathered(); }
   void Save(io::TensorFile& file) const override { inner_->Save(file); }
   void Restore(const io::TensorFile& file) override { inner_->Restore(file); }
   comm::WorkerGroup* group() const override { return inner_->group(); }

@@ -12,9 +12,7 @@ namespace {
 
 constexpr std::string_view kResidual = "/residual";
 
-std::string ResidualName(const Param& param, int worker) {
-  return fmt::format("{}{}{}", param.name(), kResidual, worker);
-}
+std::string SuffixOf(int worker) { return fmt::format("{}{}", kResidual, worker); }
 
 }  // namespace
 
@@ -38,38 +36,51 @@ void GroupExchange::Encode(std::span<const float> gradient, int64_t begin,
                 code);
 }
 
+void GroupExchange::FinishStep(int64_t step) {
+  context_.updater.FinishStep(step);
+  gathered_.tensors.clear();
+}
+
+void GroupExchange::GatherParts(bool with_state) {
+  GatherTensors(context_.group.layers(), ValuesOf(context_.params), gathered_);
+  if (with_state)
+    GatherTensors(context_.group.layers(), StateOf(context_.updater, context_.params), gathered_);
+}
+
+/// The parts of a parameter have one residual between them, which counts as the first worker's.
 void GroupExchange::Gather(int64_t /*step*/) {
   if (!residual_.defined() || context_.worker.group != 0) return;
-  NamedTensors views;
-  for (const Param* param : context_.params.params()) {
-    if (!param->trainable()) continue;
-    views[ResidualName(*param, context_.worker.id)] = context_.params.ViewIn(residual_, *param);
-  }
+  NamedTensors own = ViewsIn(residual_, context_.params, SuffixOf(context_.worker.id));
+  std::erase_if(own, [](const auto& entry) { return !entry.second.is_whole(); });
   io::TensorFile file;
-  StoreTensors(views, file);
-  gathered_ = context_.group.layers().Share(io::SerializeTensors(file), 0);
+  StoreTensors(own, file);
+  residuals_ = {};
+  for (const std::string& bytes : context_.group.layers().Share(io::SerializeTensors(file), 0)) {
+    if (!bytes.empty())
+      residuals_.tensors.merge(io::ParseTensors(bytes, "a worker's residuals").tensors);
+  }
+  GatherTensors(context_.group.layers(), ViewsIn(residual_, context_.params, SuffixOf(0)),
+                residuals_);
 }
 
 void GroupExchange::Save(io::TensorFile& file) const {
-  for (const std::string& bytes : gathered_) {
-    file.tensors.merge(io::ParseTensors(bytes, "a worker's residuals").tensors);
-  }
+  file.tensors.insert(residuals_.tensors.begin(), residuals_.tensors.end());
 }
 
 void GroupExchange::Restore(const io::TensorFile& file) {
   if (!residual_.defined() || context_.worker.group != 0) return;
-  for (const Param* param : context_.params.params()) {
-    if (!param->trainable()) continue;
-    std::vector<float> sum(param->shape().elements());
-    for (int saver = context_.worker.id;; saver += context_.group.size()) {
-      const auto stored = file.tensors.find(ResidualName(*param, saver));
+  for (const auto& [name, held] : ViewsIn(residual_, context_.params, "")) {
+    std::vector<float> sum(held.whole.elements());
+    const int heirs = held.is_whole() ? context_.group.size() : 1;
+    for (int saver = context_.worker.id % heirs;; saver += heirs) {
+      const auto stored = file.tensors.find(name + SuffixOf(saver));
       if (stored == file.tensors.end()) break;
       const std::vector<float> values = stored->second.ToFloats();
       Require(values.size() == sum.size(), "the checkpoint's {} does not fit its parameter",
               stored->first);
       std::ranges::transform(sum, values, sum.begin(), std::plus());
     }
-    context_.params.ViewIn(residual_, *param).Assign(sum);
+    held.Assign(sum);
   }
 }
 

@@ -22,6 +22,10 @@ class GroupExchange : public ParamExchange {
     comm::WorkerGroup& group;
   };
 
+  void FinishStep(int64_t step) override;
+  void GatherParts(bool with_state) override;
+  const io::TensorFile& gathered() const override { return gathered_; }
+
   /// Only the first group's residuals are saved. They are dealt to its workers, however many.
   void Gather(int64_t step) override;
   void Save(io::TensorFile& file) const override;
@@ -43,8 +47,9 @@ class GroupExchange : public ParamExchange {
  private:
   Context context_;
   GradientCodec codec_;
-  Tensor residual_;                    // On the host, laid out as the gradients. Only for top-k.
-  std::vector<std::string> gathered_;  // A safetensors file from each worker.
+  Tensor residual_;           // On the host, laid out as the gradients. Only for top-k.
+  io::TensorFile residuals_;  // Every worker's, for Save.
+  io::TensorFile gathered_;
 };
 
 }  // namespace singa

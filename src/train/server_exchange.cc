@@ -1,7 +1,6 @@
 #include "train/server_exchange.h"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 
 #include "core/check.h"
@@ -26,10 +25,14 @@ class ServerExchange final : public GroupExchange {
         awaited_(slices_.size()),
         updated_(slices_.size()) {
     if (shared_) shared_->of_slice = std::vector<std::atomic<int64_t>>(slices_.size());
+    for (size_t slice = 0; slice < slices_.size(); ++slice) {
+      if (slices_[slice].IsHeldBy(given.worker.id)) held_.push_back(slice);
+    }
     for (const Param* param : given.params.params()) {
       if (!param->trainable()) continue;
       const auto first_from = [&](int64_t offset) {
-        return std::ranges::lower_bound(slices_, offset, {}, &ParamSlice::begin) - slices_.begin();
+        return std::ranges::lower_bound(held_, offset, {},
+                                        [this](size_t slice) { return slices_[slice].begin; });
       };
       const int64_t begin = given.params.OffsetOf(*param);
       slices_of_[param] = Numbers(first_from(begin), first_from(begin + param->shape().elements()));
@@ -39,8 +42,9 @@ class ServerExchange final : public GroupExchange {
   void Put(Param& param, int64_t step) override {
     param.set_version(step);
     const auto [group, id, flag] = context().worker;
-    if (id > 0 || (group > 0 && topology_.ServerGroupOf(group - 1) == server_group())) return;
+    if (group > 0 && topology_.ServerGroupOf(group - 1) == server_group()) return;
     for (const size_t slice : SlicesOf(param)) {
+      if (id != slices_[slice].first_holder()) continue;
       Msg msg = About(slice, Say::kPut, step);
       for (const Tensor& part : PartsOf(slice)) part.Download(msg.add_frame(part.bytes()));
       Send(std::move(msg));
@@ -62,10 +66,8 @@ class ServerExchange final : public GroupExchange {
 
   /// A parameter that no gradient reaches still decays.
   void ApplyUpdates(const Tensor& /*halt*/) override {
-    for (size_t slice = 0; slice < slices_.size(); ++slice) SendGradient(slice);
+    for (const size_t slice : held_) SendGradient(slice);
   }
-
-  void FinishStep(int64_t step) override { context().updater.FinishStep(step); }
 
   void Collect(Param& param, int64_t /*step*/) override {
     for (const size_t slice : SlicesOf(param)) Await(slice);
@@ -101,7 +103,7 @@ class ServerExchange final : public GroupExchange {
   size_t bytes_sent() const override { return GroupExchange::bytes_sent() + bytes_sent_; }
 
  private:
-  using Numbers = std::ranges::iota_view<size_t, size_t>;
+  using Numbers = std::span<const size_t>;
 
   int server_group() const { return topology_.ServerGroupOf(context().worker.group); }
   Address ServerOf(size_t slice) const {
@@ -149,10 +151,10 @@ class ServerExchange final : public GroupExchange {
   }
 
   void Meet(int64_t step) {
-    for (size_t slice = 0; slice < slices_.size(); ++slice) Await(slice);
+    for (const size_t slice : held_) Await(slice);
     meeting_ = true;
-    for (size_t slice = 0; slice < slices_.size(); ++slice) Ask(About(slice, Say::kMeet, step));
-    for (size_t slice = 0; slice < slices_.size(); ++slice) Await(slice);
+    for (const size_t slice : held_) Ask(About(slice, Say::kMeet, step));
+    for (const size_t slice : held_) Await(slice);
     meeting_ = false;
   }
 
@@ -192,6 +194,7 @@ class ServerExchange final : public GroupExchange {
   Dealer socket_;
   const std::shared_ptr<SharedVersions> shared_;
   const std::vector<ParamSlice> slices_;
+  std::vector<size_t> held_;  // The numbers of this worker's.
   std::unordered_map<const Param*, Numbers> slices_of_;
   std::vector<bool> awaited_;  // Whether its server owes a value.
   std::vector<bool> updated_;  // In this step.

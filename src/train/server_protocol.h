@@ -7,22 +7,23 @@
 #include <span>
 #include <vector>
 
-#include "ops/update_rules.h"
 #include "singa/comm/msg.h"
+#include "train/update_parts.h"
 
 namespace singa {
 
 /// The type of a Msg. Its target is the number of a slice, unless it says otherwise. Frames hold
 /// float32, except for a gradient, which is as GradientCodec has it.
 enum class Say : uint8_t {
-  /// From the first worker that a server group serves: the first value, and the updater's slots.
+  /// From the first holder that a server group serves: the first value, and the updater's slots.
   kPut = 1,
-  // A group asks these three as one: the server acts once all its workers have, and they wait for
-  // kValue before they ask about that slice again.
+  // A group asks these three as one: the server acts once all the workers that hold the slice
+  // have, and they wait for kValue before they ask about that slice again.
   kGet,     ///< For the value to start `step` with.
   kUpdate,  ///< The gradient of `step`. It also asks for the next value.
   kMeet,    ///< For the value once every group has come to `step`.
-  /// The value, with its version for a step. After kMeet, worker 0.0 also gets the slots.
+  /// The value, with its version for a step. After kMeet, the first holder in group 0 also gets the
+  /// slots.
   kValue,
   /// To server 0.0, and back: Wishes as bits, for a target.
   kWishes,
@@ -42,13 +43,14 @@ enum class Say : uint8_t {
 Msg MakeMsg(const Address& from, const Address& to, Say what, int64_t target, int64_t step);
 
 /// A run of one parameter's elements that one server owns and one frame carries.
-struct ParamSlice : ops::UpdateSegment {
+struct ParamSlice : HeldSegment {
   int server = 0;
 
   int64_t size() const { return end - begin; }
+  int first_holder() const { return holder == kAll ? 0 : holder; }
 };
 
 /// Gives each server as many elements, in order. Servers at the end may get none.
-std::vector<ParamSlice> SliceParams(std::span<const ops::UpdateSegment> params, int servers);
+std::vector<ParamSlice> SliceParams(std::span<const HeldSegment> params, int servers);
 
 }  // namespace singa

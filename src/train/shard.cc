@@ -49,9 +49,9 @@ Shard::Shard(const Address& server, const ServerSetup& setup, std::function<void
     const ParamSlice& slice = setup.slices[number];
     if (slice.server != self_.id) continue;
     const bool copy = number % topology_.server_groups != self_.group;
-    entries_.push_back({number, ServedSlice(slice, recipe_, cpu, updates, copy)});
+    entries_.push_back({number, slice, ServedSlice(slice, recipe_, cpu, updates, copy)});
     for (Request& request : entries_.back().requests = std::vector<Request>(groups_.size())) {
-      request.parts.resize(topology_.workers);
+      request.parts.resize(slice.holder == HeldSegment::kAll ? topology_.workers : 1);
       request.step = setup.first_step;
       request.gradient =
           clips ? Tensor::Empty({slice.size()}, cpu) : scratch.Slice(0, 0, slice.size());
@@ -71,7 +71,8 @@ std::vector<Address> Shard::Awaited() const {
   std::erase_if(workers, [&](const Address& worker) {
     return std::ranges::all_of(entries_, [&](const Entry& entry) {
       const Request& request = entry.requests[worker.group - groups_.front()];
-      return request.stage != Request::Stage::kArriving || request.parts[worker.id];
+      return !entry.place.IsHeldBy(worker.id) || request.stage != Request::Stage::kArriving ||
+             request.parts[entry.PartOf(worker.id)];
     });
   });
   if (!workers.empty()) return workers;
@@ -97,15 +98,15 @@ bool Shard::IsWellFormed(const Entry& entry, const Msg& msg) const {
   const ServedSlice& slice = entry.slice;
   const bool from_twin = msg.src_flag() == Entity::kServer && msg.src_id() == self_.id &&
                          msg.src() != self_ && topology_.ProcessOf(msg.src()) >= 0;
+  const bool from_holder = Serves(msg.src()) && entry.place.IsHeldBy(msg.src_id());
   switch (TypeOf(msg)) {
     case Say::kPut:
-      return Serves(msg.src()) && !entry.loaded &&
-             HasFrames(msg, 1 + slice.num_slots(), slice.bytes());
+      return from_holder && !entry.loaded && HasFrames(msg, 1 + slice.num_slots(), slice.bytes());
     case Say::kGet:
     case Say::kMeet:
-      return Serves(msg.src()) && msg.num_frames() == 0;
+      return from_holder && msg.num_frames() == 0;
     case Say::kUpdate:
-      return Serves(msg.src()) && msg.num_frames() == 1 && codec_.Fits(msg.frame(), slice.size()) &&
+      return from_holder && msg.num_frames() == 1 && codec_.Fits(msg.frame(), slice.size()) &&
              msg.step() >= recipe_.steps().first;
     case Say::kChange:
     case Say::kLastChange:
@@ -165,7 +166,8 @@ void Shard::TakeRequest(Entry& entry, Msg msg) {
   const Say what = TypeOf(msg);
   Request& request = entry.requests[group - groups_.front()];
   const int64_t step = msg.step();
-  request.parts[msg.src_id()] = std::move(msg);
+  const size_t sender = entry.PartOf(msg.src_id());
+  request.parts[sender] = std::move(msg);
   if (what == Say::kUpdate) faults_.Reach(self_, "received", step);
   if (!AllThere(request.parts)) return;
 
@@ -289,7 +291,8 @@ void Shard::Answer(Entry& entry, Request& request) {
   entry.slice.Store(value, false);
   if (meeting && group == 0) entry.slice.Store(state, true);
   for (const Address& worker : topology_.WorkersOf(group)) {
-    Msg answer = worker.id == 0 && state.num_frames() > 0 ? state : value;
+    if (!entry.place.IsHeldBy(worker.id)) continue;
+    Msg answer = worker.id == entry.place.first_holder() && state.num_frames() > 0 ? state : value;
     answer.set_dst(worker);
     send_(std::move(answer));
   }

@@ -31,13 +31,14 @@ class Shard {
     enum class Stage : uint8_t { kArriving, kClipping, kWaiting, kMeeting };
 
     Stage stage = Stage::kArriving;
-    std::vector<std::optional<Msg>> parts;  ///< From each worker.
+    std::vector<std::optional<Msg>> parts;  ///< From each worker that holds the slice.
     int64_t step = 0;                       ///< The group's next, as far as this slice knows.
     Tensor gradient;
   };
 
   struct Entry {
     int number = 0;
+    ParamSlice place;
     ServedSlice slice;
     std::vector<Request> requests = {};  ///< From each group.
     bool loaded = false;
@@ -45,6 +46,9 @@ class Shard {
     int unshared_updates = 0;     ///< For a copy.
     bool merging = false;         ///< For a copy: the master owes it an answer.
     int last_changes = 0;         ///< For a master.
+
+    /// Which of a request's parts is that holder's.
+    size_t PartOf(int worker) const { return worker - place.first_holder(); }
   };
 
   /// The squared norm of one group's gradient, as it comes together.

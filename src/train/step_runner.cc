@@ -12,10 +12,11 @@
 
 namespace singa {
 
-StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay,
+StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, bool replay,
                        NoticeCallback on_notice)
     : net_(net),
       exchange_(exchange),
+      pipeline_(pipeline),
       may_record_(replay && net.options().device->asynchronous()),
       warm_runs_(HasUserLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
@@ -28,13 +29,37 @@ StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay,
                    }) {}
 
 void StepRunner::Run(BatchPosition position, Performance& performance, const Passes& passes) {
-  const int64_t batches = net_.options().micro_batches;
   exchange_.BeginStep(position.step);
+  pipeline_ != nullptr ? RunPart(position, performance, passes)
+                       : RunWhole(position, performance, passes);
+  exchange_.FinishStep(position.step);
+}
+
+/// The workers meet only once, at the end, so that none holds up another's micro-batches.
+void StepRunner::RunPart(BatchPosition position, Performance& performance, const Passes& passes) {
+  Require(exchange_.group() != nullptr, "a part of a net cannot run without the other workers");
+  pipeline_->Run(position, passes);
+  const Tensor& tallies = pipeline_->tallies();
+  exchange_.group()->Sum(tallies);
+  for (position.micro_batch = 0; position.micro_batch < tallies.shape()[0];
+       ++position.micro_batch) {
+    ops::Copy(tallies.Select(0, position.micro_batch), {net_.tallies()});
+    WatchLosses();
+    performance.Update(net_);
+    halt_reader_.Send(halt_, position);
+  }
+  exchange_.ApplyUpdates(halt_);
+  RequireFiniteLoss();
+}
+
+void StepRunner::RunWhole(BatchPosition position, Performance& performance, const Passes& passes) {
+  const int64_t batches = net_.options().micro_batches;
   for (position.micro_batch = 0; position.micro_batch < batches; ++position.micro_batch) {
     const bool first = position.micro_batch == 0;
     const bool last = position.micro_batch + 1 == batches;
     const auto work = [&] {
-      passes(last);
+      if (passes.forward) passes.forward(net_);
+      passes.backward(net_, last);
       // Every worker then reports, and halts, as one with the whole batch would.
       if (exchange_.group() != nullptr) exchange_.group()->Sum(net_.tallies());
       WatchLosses();
@@ -47,7 +72,6 @@ void StepRunner::Run(BatchPosition position, Performance& performance, const Pas
     // A GPU that exchanges through the host may have a CPU beside it, which would know at once.
     if (halted_at_ || !exchange_.recordable()) RequireFiniteLoss();
   }
-  exchange_.FinishStep(position.step);
 }
 
 void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void()>& work) {
@@ -104,8 +128,9 @@ const Layer* StepRunner::FindCulprit() {
   // Nets on different devices differ in the copies that they insert, so names travel.
   const std::vector<std::string> names =
       exchange_.group()->layers().Share(own != nullptr ? own->name() : "");
-  const auto first = std::ranges::find_first_of(net_.layers(), names, {}, &Layer::name);
-  return first == net_.layers().end() ? nullptr : *first;
+  const std::span<Layer* const> layers = WholeLayersOf(net_);
+  const auto first = std::ranges::find_first_of(layers, names, {}, &Layer::name);
+  return first == layers.end() ? nullptr : *first;
 }
 
 void StepRunner::RequireFiniteLoss() {

@@ -8,6 +8,7 @@
 #include "singa/train/performance.h"
 #include "train/late_reader.h"
 #include "train/param_exchange.h"
+#include "train/pipeline.h"
 
 namespace singa {
 
@@ -18,11 +19,10 @@ namespace singa {
 /// not finite only some steps later, so the device itself stops updating at that point.
 class StepRunner {
  public:
-  /// Queues both passes over the resident batch, and is told whether that is the step's last.
-  using Passes = std::function<void(bool)>;
-
-  /// The net and the exchange must outlive this. `on_notice` hears why steps are not replayed.
-  StepRunner(NeuralNet& net, ParamExchange& exchange, bool replay, NoticeCallback on_notice);
+  /// The net, the exchange and the pipeline, which a partitioned net has, must outlive this.
+  /// `on_notice` hears why steps are not replayed.
+  StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, bool replay,
+             NoticeCallback on_notice);
 
   /// `position` is that of the step's first batch.
   void Run(BatchPosition position, Performance& performance, const Passes& passes);
@@ -40,6 +40,8 @@ class StepRunner {
     std::unique_ptr<ops::RecordedWork> recorded;
   };
 
+  void RunWhole(BatchPosition position, Performance& performance, const Passes& passes);
+  void RunPart(BatchPosition position, Performance& performance, const Passes& passes);
   void Queue(Variant& variant, int64_t step, const std::function<void()>& work);
   std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work);
   void WatchLosses() const;
@@ -47,6 +49,7 @@ class StepRunner {
 
   NeuralNet& net_;
   ParamExchange& exchange_;
+  Pipeline* const pipeline_;
   bool may_record_;
   const int warm_runs_;  // Users' layers take a few to find all their temporaries.
   bool replaying_ = false;

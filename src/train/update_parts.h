@@ -2,11 +2,22 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "ops/update_rules.h"
 #include "singa/train/updater.h"
 
 namespace singa {
+
+/// A run of trainable elements, in the flat buffers of whoever holds it.
+struct HeldSegment : ops::UpdateSegment {
+  static constexpr int kAll = -1;
+
+  int holder = kAll;  ///< A worker of the group.
+
+  bool IsHeldBy(int worker) const { return holder == kAll || holder == worker; }
+};
 
 /// Updater::Update in its three parts, of which a device can record the second.
 class UpdateParts {
@@ -21,9 +32,11 @@ class UpdateParts {
   /// Lays the learning rate over other steps.
   virtual void Reschedule(const StepRange& steps) = 0;
 
-  /// For those who update in its place: the trainable parameters, and the rule's flat buffers.
-  virtual std::span<const ops::UpdateSegment> segments() const = 0;
+  /// For those who update in its place: the trainable parameters of the whole group, worker by
+  /// worker after those that all hold, and the rule's flat buffers.
+  virtual std::vector<HeldSegment> segments() const = 0;
   virtual std::span<const Tensor> slots() const = 0;
+  virtual std::span<const std::string> slot_names() const = 0;
   /// Whether they may cut the parameters into slices.
   virtual bool elementwise() const = 0;
 };

@@ -2,16 +2,20 @@
 
 #include "core/check.h"
 #include "net/param_store.h"
+#include "ops/elementwise.h"
+#include "ops/reducer.h"
 #include "singa/ops/ops.h"
 #include "train/update_parts.h"
 #include "train/update_recipe.h"
+#include "train/weights.h"
 
 namespace singa {
 
 struct Updater::State final : UpdateParts {
   UpdateRecipe recipe;
   std::shared_ptr<ParamStore> params;
-  std::vector<ops::UpdateSegment> param_segments;
+  ops::Reducer* reducer;
+  int workers;
   std::unique_ptr<ops::UpdatePlan> plan;
   std::vector<Tensor> flat_slots;
   Tensor clock, squared_norm, zero;
@@ -19,22 +23,42 @@ struct Updater::State final : UpdateParts {
   State(const UpdaterProto& proto, const NetOptions& options, const StepRange& steps)
       : recipe(proto, steps),
         params(options.params),
+        reducer(options.reducer),
+        workers(options.share.workers),
         clock(Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8)),
         squared_norm(Full({1}, 0, options.device)),
         zero(Full({1}, 0, options.device)) {
     std::vector<const Param*> trained;
+    std::vector<ops::UpdateSegment> param_segments;
     for (const Param* param : params->params()) {
       if (!param->trainable()) continue;
       trained.push_back(param);
-      const int64_t begin = params->OffsetOf(*param);
-      const bool decays = proto.decay_vectors() || param->shape().rank() > 1;
-      param_segments.push_back({begin, begin + param->shape().elements(), param->lr_scale(),
-                                decays ? proto.weight_decay() * param->wd_scale() : 0});
+      param_segments.push_back(
+          SegmentOf(*param, params->OffsetOf(*param), param->shape().elements()));
     }
-    plan = recipe.Plan(options.device, param_segments, trained);
+    // A worker of a partitioned net may have nothing to train.
+    if (!trained.empty()) plan = recipe.Plan(options.device, param_segments, trained);
     for (size_t i = 0; i < recipe.slot_names().size(); ++i) {
       flat_slots.push_back(Full(params->trainable_values().shape(), 0, options.device));
     }
+  }
+
+  ops::UpdateSegment SegmentOf(const Param& param, int64_t begin, int64_t size) const {
+    const bool decays = recipe.proto().decay_vectors() || param.shape().rank() > 1;
+    return {begin, begin + size, param.lr_scale(),
+            decays ? recipe.proto().weight_decay() * param.wd_scale() : 0};
+  }
+
+  /// Of a gradient in parts, only the first worker counts what all of them have.
+  void MeasureGradient(const Tensor& grads) const {
+    const Tensor counted =
+        grads.Slice(0, params->worker() > 0 ? params->common_size() : 0, grads.size());
+    if (counted.size() > 0) {
+      ops::SquaredNorm(counted, squared_norm);
+    } else {
+      ops::Fill(squared_norm, 0);
+    }
+    if (params->is_share()) reducer->Sum(squared_norm);
   }
 
   void BeginStep(int64_t step) override {
@@ -44,8 +68,8 @@ struct Updater::State final : UpdateParts {
 
   void Apply(const Tensor& halt) override {
     const Tensor grads = params->trainable_grads();
-    if (recipe.proto().clip_norm() > 0) ops::SquaredNorm(grads, squared_norm);
-    plan->Run({params->trainable_values(), grads, flat_slots, clock, squared_norm, halt});
+    if (recipe.proto().clip_norm() > 0) MeasureGradient(grads);
+    if (plan) plan->Run({params->trainable_values(), grads, flat_slots, clock, squared_norm, halt});
   }
 
   void FinishStep(int64_t step) override {
@@ -53,7 +77,25 @@ struct Updater::State final : UpdateParts {
   }
 
   void Reschedule(const StepRange& steps) override { recipe = {recipe.proto(), steps}; }
-  std::span<const ops::UpdateSegment> segments() const override { return param_segments; }
+
+  std::vector<HeldSegment> segments() const override {
+    std::vector<HeldSegment> all;
+    for (int holder = HeldSegment::kAll; holder < (params->is_share() ? workers : 0); ++holder) {
+      const bool common = holder == HeldSegment::kAll;
+      int64_t begin = common ? 0 : params->common_size();
+      for (const Param* param : params->whole().params()) {
+        const Holding holding = params->HoldingOf(param->name());
+        if (!param->trainable() || holding.common() != common || !holding.spread.Has(holder))
+          continue;
+        const int64_t size = holding.spread.ElementsOf(param->shape(), holder);
+        all.push_back({SegmentOf(*param, begin, size), holder});
+        begin += ParamStore::Padded(size);
+      }
+    }
+    return all;
+  }
+
+  std::span<const std::string> slot_names() const override { return recipe.slot_names(); }
   std::span<const Tensor> slots() const override { return flat_slots; }
   bool elementwise() const override { return recipe.elementwise(); }
 };
@@ -76,13 +118,9 @@ UpdateParts& Updater::parts() { return *state_; }
 double Updater::learning_rate(int64_t step) const { return state_->recipe.learning_rate(step); }
 
 std::map<std::string, Tensor> Updater::state() const {
-  const std::vector<std::string>& names = state_->recipe.slot_names();
   std::map<std::string, Tensor> views;
-  for (const Param* param : state_->params->params()) {
-    for (size_t i = 0; param->trainable() && i < state_->flat_slots.size(); ++i) {
-      views[param->name() + "/" + names.at(i)] =
-          state_->params->ViewIn(state_->flat_slots[i], *param);
-    }
+  for (const auto& [name, held] : StateOf(*state_, *state_->params)) {
+    if (held.tensor.defined()) views[name] = held.tensor;
   }
   return views;
 }

@@ -1,26 +1,52 @@
 #pragma once
 
-// Moving named tensors between a device and a safetensors file.
+// Moving named tensors between devices and a safetensors file, which always has whole ones.
 
 #include <map>
 #include <string>
 #include <vector>
 
 #include "io/safetensors.h"
-#include "singa/core/tensor.h"
+#include "net/partition/spread.h"
 
 namespace singa {
 
 class ParamStore;
+class UpdateParts;
+namespace comm {
+class Collective;
+}
 
-using NamedTensors = std::map<std::string, Tensor>;
+/// What one worker has of a tensor.
+struct Held {
+  Tensor tensor;  ///< Undefined if it has nothing.
+  Shape whole;
+  Spread spread = {};
+  int worker = 0;
+
+  bool is_whole() const { return spread.kind == Spread::Kind::kCopies; }
+  /// Takes its part of the whole tensor's values.
+  void Assign(std::span<const float> values) const;
+};
+
+/// Every worker of a group has the same names.
+using NamedTensors = std::map<std::string, Held>;
 
 NamedTensors ValuesOf(const ParamStore& params);
 /// Without the state that is carried from batch to batch.
 NamedTensors WeightsOf(const ParamStore& params);
+/// The parts of a buffer that is laid out as the trainable values, named "<parameter><suffix>".
+NamedTensors ViewsIn(const Tensor& flat, const ParamStore& params, const std::string& suffix);
+/// What the updater remembers, by the names of Updater::state.
+NamedTensors StateOf(const UpdateParts& updater, const ParamStore& params);
 
-/// Adds the tensors to `file`, each in row-major order.
-void StoreTensors(const NamedTensors& tensors, io::TensorFile& file);
+/// Puts together those of which the workers have only parts. All of them call it, and the first
+/// gets the result.
+void GatherTensors(comm::Collective& group, const NamedTensors& tensors, io::TensorFile& gathered);
+
+/// Adds the tensors to `file`, each in row-major order. Those in parts come from `gathered`.
+void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
+                  const io::TensorFile& gathered = {});
 
 struct LoadSummary {
   std::vector<std::string> loaded;
@@ -32,5 +58,8 @@ struct LoadSummary {
 /// `source`, if a shape or type does not fit or a value is NaN.
 LoadSummary LoadTensors(const io::TensorFile& file, const std::string& source,
                         const NamedTensors& tensors);
+
+/// The first of the job's parameters that has an infinity or a NaN in the file, or null.
+const Param* FindNonFinite(const io::TensorFile& file, const ParamStore& params);
 
 }  // namespace singa

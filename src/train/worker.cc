@@ -5,6 +5,7 @@
 
 #include "comm/worker_group.h"
 #include "core/check.h"
+#include "net/node.h"
 #include "net/param_store.h"
 #include "ops/elementwise.h"
 #include "singa/job.pb.h"
@@ -41,15 +42,17 @@ Evaluator MakeEvaluator(std::shared_ptr<NeuralNet> net, bool capped, int64_t max
 /// Gives every worker the first one's running statistics, which differ if batch norm is not
 /// synchronised.
 void ShareStatistics(comm::WorkerGroup& group, const NeuralNet& net) {
-  const Tensor statistics = net.options().params->statistics();
+  const Tensor statistics = net.options().params->common_statistics();
   if (statistics.size() == 0) return;
   if (group.rank() > 0) ops::Fill(statistics, 0);
   group.Sum(statistics);
 }
 
 /// Adds the other workers' parts of an evaluation. Returns whether any of them left it early.
-bool MergeTotals(comm::WorkerGroup& group, Performance& performance, bool left_early) {
+bool MergeTotals(comm::WorkerGroup& group, const NeuralNet& net, Performance& performance,
+                 bool left_early) {
   Performance::Totals totals = performance.totals();
+  if (net.options().share.worker > 0) totals.samples = 0;  // The first has counted the same ones.
   std::array<double, 2> counts = {static_cast<double>(totals.samples), left_early ? 1.0 : 0.0};
   group.layers().Sum(counts);
   group.layers().Sum(totals.sums);
@@ -57,6 +60,21 @@ bool MergeTotals(comm::WorkerGroup& group, Performance& performance, bool left_e
   totals.samples = static_cast<int64_t>(counts[0]);
   performance.Restore(totals);
   return counts[1] > 0;
+}
+
+/// The workers of a partitioned net go through the same batches, and can only leave together. They
+/// vote now and then, which also keeps an early stage from running far ahead.
+bool AgreeToLeave(comm::WorkerGroup& group, int64_t batch, bool wish) {
+  constexpr int64_t kBatchesPerVote = 8;
+  if (batch % kBatchesPerVote != 0) return false;
+  std::array<float, 1> votes = {wish ? 1.0F : 0.0F};
+  group.layers().Sum(votes);
+  return votes[0] > 0;
+}
+
+comm::Courier& CourierOf(const ParamExchange& exchange) {
+  Require(exchange.group() != nullptr, "a worker that is alone in its group cannot pass blobs");
+  return exchange.group()->courier();
 }
 
 }  // namespace
@@ -68,6 +86,7 @@ struct Worker::State {
   RunPosition position;
   std::unique_ptr<Updater> updater;
   std::unique_ptr<ParamExchange> exchange;
+  std::unique_ptr<Pipeline> pipeline;  ///< Null unless the net is partitioned.
   std::unique_ptr<StepRunner> runner;
   std::optional<Evaluator> validation, test;
   Wishes granted;
@@ -87,7 +106,7 @@ Worker::State& Worker::state() const {
 
 void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   RequireField(train_net->num_samples() > 0, "neuralnet", "the training net has no input layer");
-  RequireField(train_net->options().micro_batches == job.updater().accumulate(),
+  RequireField(train_net->options().micro_batches % job.updater().accumulate() == 0,
                "updater.accumulate", "the job accumulates {} batches, but its net was built for {}",
                job.updater().accumulate(), train_net->options().micro_batches);
   state_ = std::make_unique<State>();
@@ -100,6 +119,7 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   s.updater = WithinField("updater", "", [&] {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
+  if (PlanOf(*s.train_net) != nullptr) s.pipeline = std::make_unique<Pipeline>(*s.train_net);
   set_exchange(std::make_unique<LocalExchange>(s.updater->parts()));
 }
 
@@ -110,7 +130,7 @@ void Worker::set_exchange(std::unique_ptr<ParamExchange> exchange) {
   s.runner.reset();
   s.exchange = std::move(exchange);
   s.runner = std::make_unique<StepRunner>(
-      *s.train_net, *s.exchange, s.job.optimize().replay(),
+      *s.train_net, *s.exchange, s.pipeline.get(), s.job.optimize().replay(),
       [&s](const std::string& notice) { s.observer->OnNotice(notice); });
 }
 
@@ -203,17 +223,24 @@ Report Worker::Test(int64_t step, NetPhase phase) {
   const bool may_leave = train_net().options().share.groups == 1 || StopNow(step);
   bool left_early = false;
   Performance performance(evaluator->net());
+  int64_t batch = 0;
   try {
     evaluator->Measure(step, performance, [&](NeuralNet& net, Performance& measured) {
       if (group != nullptr) group->RequireSound();
-      if (s.observer->WantsStop() && may_leave) throw Stopped();
+      const bool wish = s.observer->WantsStop() && may_leave;
+      if (s.pipeline && group != nullptr ? AgreeToLeave(*group, batch++, wish) : wish)
+        throw Stopped();
       TestOneBatch(step, net, measured);
     });
   } catch (const Stopped&) {
     left_early = true;
   }
-  if (group != nullptr) left_early = MergeTotals(*group, performance, left_early);
+  if (group != nullptr) left_early = MergeTotals(*group, evaluator->net(), performance, left_early);
   if (left_early) throw Stopped();
+  if (s.pipeline && phase == NetPhase::kValidation) {  // The observer may want the best model.
+    for (Param* param : train_net().params()) Collect(*param, step);
+    s.exchange->GatherParts(false);
+  }
   Report report = evaluator->ReportOf(step, performance);
   s.observer->OnReport(report);
   return report;
@@ -223,6 +250,7 @@ void Worker::Checkpoint(const Performance& performance) {
   const State& s = state();
   RequireFiniteLoss();
   s.exchange->Gather(s.position.step);
+  if (s.pipeline && group_id_ == 0) s.exchange->GatherParts(true);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
   s.exchange->Release(s.position.step);
 }
@@ -262,6 +290,12 @@ void Worker::Get(Param& param, int64_t step) { state().exchange->Get(param.owner
 void Worker::Update(Param& param, int64_t step) { state().exchange->Update(param.owner(), step); }
 void Worker::Collect(Param& param, int64_t step) { state().exchange->Collect(param.owner(), step); }
 
+void Worker::SendBlob(const Blob& blob) { CourierOf(exchange()).SendBlob(blob); }
+
+void Worker::ReceiveBlobs(std::span<const Blob> blobs) {
+  for (const Blob& blob : blobs) CourierOf(exchange()).ReceiveBlob(blob);
+}
+
 NeuralNet& Worker::train_net() const { return *state().train_net; }
 Updater& Worker::updater() const { return *state().updater; }
 const StepRange& Worker::steps() const { return state().steps; }
@@ -275,9 +309,15 @@ int64_t Worker::samples_per_step() const {
 
 void Worker::TrainStep(int64_t step, Performance& performance,
                        const std::function<void(bool)>& passes) {
+  TrainStep(step, performance, {}, [&passes](NeuralNet& /*net*/, bool last) { passes(last); });
+}
+
+void Worker::TrainStep(int64_t step, Performance& performance,
+                       const std::function<void(NeuralNet&)>& forward,
+                       const std::function<void(NeuralNet&, bool)>& backward) {
   const BatchShare& share = train_net().options().share;
   const int64_t first = position().samples + share.group * (samples_per_step() / share.groups);
-  state().runner->Run({.step = step, .first_sample = first}, performance, passes);
+  state().runner->Run({.step = step, .first_sample = first}, performance, {forward, backward});
 }
 
 void Worker::RequireFiniteLoss() const { state().runner->RequireFiniteLoss(); }

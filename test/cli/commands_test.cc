@@ -187,7 +187,7 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
     const Outcome outcome =
         Command(Strings{"check", job.path(), "--json", "--set", small_batch}, {}).Finish();
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.err, "");
+    EXPECT_EQ(outcome.err.empty(), job.path().stem() != "pipeline") << outcome.err;
     counts[job.path().stem()] = Json::parse(outcome.out).at("params");
   }
   EXPECT_EQ(counts, (std::map<std::string, int>{{"mlp", 247766},
@@ -196,6 +196,7 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
                                                 {"resnet20", 272474},
                                                 {"lstm", 876929},
                                                 {"gpt", 809856},
+                                                {"pipeline", 112586},
                                                 {"resnet50", 25557032},
                                                 {"gpt2", 124475904}}));
 }

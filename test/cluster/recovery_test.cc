@@ -56,6 +56,29 @@ TEST_F(Recovery, SigkillOfAnyWorkerOrServerAtAnyPoint) {
   KillAt(servers, {"server 0.0", "server 0.1"}, {"received", "applied", "meeting"});
 }
 
+TEST_F(Recovery, SigkillInTheMiddleOfABridgeTransfer) {
+  // What it puts out takes several messages, and those two points lie between them.
+  Edit("num_filters: 4 kernel: 3", "num_filters: 1100 kernel: 1 pad: 2");
+  Edit("name: \"conv\"", "name: \"conv\" location: 0");
+  Edit("name: \"head\"", "name: \"head\" location: 1");
+  Edit("neuralnet {", "neuralnet { micro_batches: 2");
+  KillAt(all_reduce, {"worker 0.0", "worker 0.1"}, {"send", "receive"});
+
+  fs::remove_all("whole");
+  Edit("location: 0", "partition_dim: 0");
+  Edit("location: 1", "partition_dim: 1");
+  Edit("micro_batches: 2", "");
+  KillAt(servers + " compression=kTopK top_k_ratio=0.1", {"worker 0.1"}, {"send"});
+}
+
+TEST_F(Recovery, BridgesOutlastABadWireAndNameAWorkerThatHangs) {
+  Edit("name: \"conv\"", "name: \"conv\" location: 0");
+  Edit("name: \"head\"", "name: \"head\" location: 1");
+  EXPECT_TRUE(Survives(all_reduce + " max_restarts=0", "drop=0.1 repeat=0.1 delay=0.1", {}));
+  EXPECT_TRUE(Survives(all_reduce + " timeout_seconds=1", "freeze=worker0.0:collect:5",
+                       {"(worker 0.0) has been silent"}));
+}
+
 TEST_F(Recovery, SigkillBeforeTheFirstCheckpointAndOneAfterAnother) {
   EXPECT_TRUE(Survives(servers, "kill=process2:start", {"process 2 (server 0.0) died"}));
   EXPECT_TRUE(Survives(servers, "kill=worker0.0:checkpoint", {"restart 1"}));

@@ -14,7 +14,7 @@ namespace {
 using Floats = std::vector<float>;
 
 TEST(SliceParamsTest, CoversEveryElementOnceAndDealsThemEvenly) {
-  const std::vector<ops::UpdateSegment> params = {{0, 3, 2}, {16, 700016}, {700032, 700040}};
+  const std::vector<HeldSegment> params = {{{0, 3, 2}}, {{16, 700016}}, {{700032, 700040}}};
   for (const int servers : {1, 2, 7}) {
     std::vector<int64_t> loads(servers);
     auto param = params.begin();

@@ -157,12 +157,13 @@ TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
   };
   write("fashion", 10000);
   const std::map<std::string, Strings> data = {
-      {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}}};
+      {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}},
+      {"partitioning", {"layer.data.store_conf.path=fashion-images"}}};
   for (const auto& file : fs::recursive_directory_iterator(SINGA_SOURCE_DIR "/examples")) {
     const fs::path& job = file.path();
     SCOPED_TRACE(job);
     if (job.extension() == ".conf" && ReadFile(job).find("kConvolution") != std::string::npos)
-      ExpectPlans(job, data.at(job.parent_path().filename()));
+      ExpectPlans(job, job.stem() == "alexnet" ? Strings() : data.at(job.parent_path().filename()));
   }
 }
 

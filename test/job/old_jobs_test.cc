@@ -221,12 +221,11 @@ TEST_F(OldJobs, ACutOffLmdbIsRefused) {
   EXPECT_TRUE(Refuses([&] { Train("alexnet"); }, {"cannot read it as an LMDB"}));
 }
 
-TEST_F(OldJobs, PartitioningByFeaturesGetsANoticeAndTheSameModel) {
+TEST_F(OldJobs, PartitioningByFeaturesGivesTheSameModel) {
   Train("mlp");
   const double loss = Last("loss");
   Train("mlp", {"layer.fc1.partition_dim=1", "neuralnet.partition_dim=-1"}, 2);
-  EXPECT_EQ(Split(notices).size(), 2U);
-  EXPECT_TRUE(Says(notices, {"partition_dim has no effect"}));
+  EXPECT_EQ(notices, "");
   EXPECT_NEAR(Last("loss"), loss, 1e-5);
 }
 

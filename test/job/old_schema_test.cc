@@ -201,7 +201,7 @@ std::set<std::string> ReadReference() {
     const Strings words = Split(line, ' ');
     const std::string type = "singa." + words.front();
     for (size_t i = 1; line.front() != '#' && i < words.size(); ++i) {
-      const std::string name = words[i].substr(0, words[i].find_first_of("?!*~."));
+      const std::string name = words[i].substr(0, words[i].find_first_of("?!*."));
       if (name == words[i]) plain.insert(NameOf(type, name));
       if (const pb::EnumDescriptor* values = pool.FindEnumTypeByName(type)) {
         EXPECT_NE(values->FindValueByName(name), nullptr) << name;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Looking at a job without training it. Neither function writes a file or keeps anything of its
-// arguments, any thread may call, and both throw InputError for whatever would keep the job from
+// Looking at a job without training it. No function writes a file or keeps anything of its
+// arguments, any thread may call, and all throw InputError for whatever would keep the job from
 // starting.
 
 #include <chrono>
@@ -21,13 +21,44 @@ struct LayerSummary {
   std::vector<Shape> outputs;
   int64_t params = 0;
   double flops = 0;  ///< Of one forward pass.
+  /// With several workers: "samples", "features" or, for a whole layer, as in "worker 1".
+  std::string split = {};
+};
+
+/// What each of some consecutive workers of a group holds and does.
+struct WorkerSummary {
+  int first = 0;
+  int last = 0;
+  size_t param_bytes = 0;  ///< As in JobSummary.
+  size_t activation_bytes = 0;
+  size_t evaluation_bytes = 0;
+  double flops_per_step = 0;
+  /// A prediction of what it sends to other workers and to servers.
+  double bytes_per_step = 0;
+};
+
+/// What the cost model expects of a group of some size. Nothing is measured.
+struct ScalingPoint {
+  int workers = 1;
+  double step_ms = 0;
+  double speedup = 1;         ///< Over one worker.
+  double bytes_per_step = 0;  ///< Of the worker that sends most.
+};
+
+/// How the workers of a group share the training net.
+struct PartitionSummary {
+  int64_t micro_batches = 1;  ///< Of a step.
+  std::vector<WorkerSummary> workers;
+  /// For 1, 2, 4, ... workers up to the job's, as far as the job can run on them.
+  std::vector<ScalingPoint> scaling;
+  /// The job's cluster.hardware, which that assumes.
+  double bandwidth_gbps = 0, latency_us = 0, gflops = 0;
 };
 
 struct JobSummary {
   std::string device;
   std::string device_name;  ///< For DeviceOptions.
-  std::string
-      cluster;  ///< As in RunStart. The other figures are for one worker with a whole batch.
+  std::string cluster;      ///< As in RunStart.
   /// The training net as written, with its blocks unfolded.
   std::vector<LayerSummary> layers;
   int64_t params = 0;  ///< Trainable ones, each once.
@@ -35,15 +66,22 @@ struct JobSummary {
   double flops_per_step = 0;
   int64_t train_steps = 0;
   int64_t train_samples = 0, validation_samples = 0, test_samples = 0;
+  // These three are for the worker that needs most.
   size_t param_bytes = 0;       ///< Values, gradients and the updater's state.
   size_t activation_bytes = 0;  ///< Of the training net.
   size_t evaluation_bytes = 0;  ///< The activations of the other nets.
+  PartitionSummary partition;   ///< Without workers, unless a group has several.
   std::vector<std::string> notices;
 };
 
 /// Builds every net of the job, and checks all its data and its first weights. With layers of a
 /// user's, it also runs both passes once.
 SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
+                              const ClusterOptions& cluster = {});
+
+/// The training net in Graphviz's language, as the workers of a group share it, with the layers
+/// that are added between them. It shows the first 16 workers.
+SINGA_API std::string DrawJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
 
 using Milliseconds = std::chrono::duration<double, std::milli>;

@@ -24,6 +24,30 @@ enum class LayerRole : uint8_t {
   kNeuron,  ///< Computes its outputs from its sources.
   kLoss,    ///< Where gradients start.
   kMetric,  ///< Only reports.
+  // The net adds these two itself, where one layer's output is needed on other workers.
+  kBridgeSource,       ///< Slices or splits a tensor and sends it, and takes its gradient back.
+  kBridgeDestination,  ///< Receives the pieces, and concatenates them or adds them up.
+};
+
+/// How the workers of a group share a layer.
+enum class PartitionType : uint8_t {
+  kSamples,   ///< Each computes some rows of the batch, and has all the parameters.
+  kFeatures,  ///< Each computes some features of every sample, with its part of the parameters.
+  kWhole,     ///< One does all of it.
+};
+
+/// What a worker that computes some of a layer's features needs of one input.
+enum class ConnectionType : uint8_t {
+  kOneToOne,  ///< The same part of the same axis.
+  kOneToAll,  ///< All of it.
+};
+
+/// The positions [begin, end) of an axis.
+struct Interval {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  int64_t size() const { return end - begin; }
 };
 
 /// How a layer uses memory. The defaults are safe for any layer, and each change saves some.
@@ -117,6 +141,28 @@ class SINGA_API Layer : public Configurable {
   /// The multiplications and additions of one forward pass, if they are worth counting.
   virtual double flops() const { return 0; }
 
+  // Partitioning. The net asks these four of an instance that was set up with the whole shapes.
+
+  /// The axis of its outputs whose features workers can share. 0 if they can share only its
+  /// samples, and -1 if not even those, as it mixes them.
+  virtual int partition_dimension() const { return 0; }
+  virtual ConnectionType connection_type(size_t /*input*/) const {
+    return ConnectionType::kOneToOne;
+  }
+  /// How many equal runs of features stay together, such as heads. By default each feature is one.
+  virtual int64_t partition_units() const;
+  /// Whether a worker's features make a term of all the output, instead of a part of it.
+  virtual bool parts_add_up() const { return false; }
+  /// Takes the place of Setup for one worker's instance in a partitioned net. Its inputs have that
+  /// worker's shapes, and so must what it declares. The default calls Setup.
+  virtual void SetupAfterPartition(const LayerProto& proto, Sources srclayers);
+
+  PartitionType partition_type() const;
+  /// Which part of the layer this instance is. 0 for a whole one.
+  int partitionid() const;
+  /// The worker of the group that runs it.
+  int locationid() const;
+
   const std::string& name() const;
   /// As a job spells it, such as "kConvolution".
   const std::string& type() const;
@@ -157,6 +203,8 @@ class SINGA_API Layer : public Configurable {
   /// these inputs of this layer, and its output becomes one more, whose index is returned.
   size_t DeclareSubLayer(const std::string& description, const std::vector<size_t>& inputs = {0});
   const Shape& input_shape(size_t input = 0) const;
+  /// Those of `count` features that this instance computes: all, unless workers share them.
+  Interval own_features(int64_t count) const;
   const std::shared_ptr<Device>& device() const;
   /// What the net made of mixed_dtype().
   DType dtype() const;

@@ -16,6 +16,7 @@ class DataCatalog;
 struct Decoding;
 class NetProto;
 class ParamStore;
+struct Partitioning;
 namespace ops {
 class Reducer;
 }
@@ -78,6 +79,9 @@ struct NetOptions {
   std::shared_ptr<DataCatalog> data = {};
   /// What the nets that generate one text share. Its type is private to the library.
   std::shared_ptr<Decoding> decoding = {};
+  /// The same for the nets of a worker that has only a part of the model. Without it, a net ignores
+  /// `partition_dim` and `location`, and workers share its samples.
+  std::shared_ptr<Partitioning> partitioning = {};
 };
 
 /// Which batch a net works on.
@@ -121,11 +125,11 @@ class SINGA_API NeuralNet {
 
   /// As given, with the device, parameters and data filled in.
   const NetOptions& options() const;
-  /// In the order in which they run.
+  /// In the order in which they run. A partitioned net has this worker's, with their bridges.
   std::span<Layer* const> layers() const;
   /// Throws InputError if there is none, which includes one that is fused and not kept.
   Layer& layer(std::string_view name) const;
-  /// Each parameter of the job once.
+  /// Each parameter of the job once, as far as this worker holds it.
   std::span<Param* const> params() const;
   /// That of the whole group, of which the layers see this net's share. 0 without inputs.
   int64_t batch_size() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "singa/core/export.h"
@@ -25,6 +26,11 @@ struct ParamSpec {
   /// A statistic that only leads from one training batch to the next. It is in checkpoints, and is
   /// no part of a finished model.
   bool carried = false;
+  /// Where workers share the layer's features, each holds only its part of this axis. Without one,
+  /// each holds all of the parameter, and their gradients are summed.
+  std::optional<size_t> feature_axis = {};
+  /// How many times the features come, one after the other, along that axis.
+  int64_t feature_runs = 1;
 };
 
 /// A named, versioned value with its gradient.

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "singa/comm/blob.h"
 #include "singa/core/configurable.h"
 #include "singa/core/export.h"
 #include "singa/net/neural_net.h"
@@ -95,6 +96,12 @@ class SINGA_API Worker : public Configurable {
   void Update(Param& param, int64_t step);
   void Collect(Param& param, int64_t step);
 
+  /// How bridges, and a worker of your own, pass row-major tensors within the group of a
+  /// partitioned net. Sending does not wait. Each worker's blobs must be received in the order of
+  /// their sending, with the same size and label.
+  void SendBlob(const Blob& blob);
+  void ReceiveBlobs(std::span<const Blob> blobs);
+
   int group_id() const { return group_id_; }
   int worker_id() const { return worker_id_; }
   NeuralNet& train_net() const;
@@ -117,6 +124,11 @@ class SINGA_API Worker : public Configurable {
   /// Update, and has them applied. A GPU records `passes` and replays it, so it must keep the
   /// promise of LayerTraits::replayable. It may throw as RequireFiniteLoss does, but does not wait.
   void TrainStep(int64_t step, Performance& performance, const std::function<void(bool)>& passes);
+  /// The same with the passes apart, each for the net that holds the batch. Only then can a stage
+  /// of a pipeline start one micro-batch before it has finished another.
+  void TrainStep(int64_t step, Performance& performance,
+                 const std::function<void(NeuralNet&)>& forward,
+                 const std::function<void(NeuralNet&, bool)>& backward);
 
  private:
   struct State;

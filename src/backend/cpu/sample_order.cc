@@ -1,5 +1,6 @@
 // Kernels that follow each sample's row-major order, whichever way the batch lies in memory.
 
+#include <algorithm>
 #include <array>
 
 #include "backend/cpu/cpu_backend.h"
@@ -75,14 +76,15 @@ void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Si
   const int64_t first_row = spec.clock.data<int64_t>()[1];
   const uint32_t threshold = spec.threshold();
   const float scale = spec.scale();
+  const ops::Stripe stripe = spec.stripe;
   team_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
     RandomRun random;
     for (int64_t row = part.begin * batch.planes; row < part.end * batch.planes; ++row) {
       const int64_t origin = row / batch.planes * batch.sample_size() + row % batch.planes;
       const int64_t first = first_row * batch.sample_size() + row * batch.cells;
-      for (int64_t cell = 0; cell < batch.cells; cell += RandomRun::kLength) {
-        const int64_t count = std::min(RandomRun::kLength, batch.cells - cell);
-        const uint32_t* words = random.Draw(key, step, first + cell, count);
+      for (int64_t cell = 0, count = 0; cell < batch.cells; cell += count) {
+        count = std::min({RandomRun::kLength, batch.cells - cell, stripe.Adjacent(first + cell)});
+        const uint32_t* words = random.Draw(key, step, stripe.Place(first + cell), count);
         for (int64_t i = 0; i < count; ++i) {
           const int64_t at = origin + (cell + i) * batch.planes;
           Put(add, out[at], in[at] * (scale * static_cast<float>(words[i] >= threshold)));

@@ -34,12 +34,14 @@ struct Mask {
   const int64_t* clock;
   uint32_t threshold;
   float scale;
+  ops::Stripe stripe;
 };
 
 __global__ void DropElements(Planes batch, Mask mask, Reals x, Reals y) {
   for (const int64_t offset : GridRange(batch.samples * batch.sample_size())) {
     const Place place(batch, offset);
-    const int64_t index = (mask.clock[1] + place.sample) * batch.sample_size() + place.within;
+    const int64_t index =
+        mask.stripe.Place((mask.clock[1] + place.sample) * batch.sample_size() + place.within);
     const RandomBlock block = Philox(mask.key, mask.clock[0], index / 4);
     const uint32_t even = (index & 2) == 0 ? block.a : block.c;
     const uint32_t odd = (index & 2) == 0 ? block.b : block.d;
@@ -64,7 +66,8 @@ void CudaBackend::Standardize(const Tensor& x, const Tensor& mean, const Tensor&
 }
 
 void CudaBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) {
-  const Mask mask{spec.key, spec.clock.device_data<int64_t>(), spec.threshold(), spec.scale()};
+  const Mask mask{spec.key, spec.clock.device_data<int64_t>(), spec.threshold(), spec.scale(),
+                  spec.stripe};
   Launch(queue(), DropElements, GridFor(queue(), x.size()), Planes(x), mask, Reals(x), Reals(y));
 }
 

@@ -114,7 +114,7 @@ class Binder {
             owner.name());
     Require(!training() || spec.statistic || use.node->proto.frozen() != owner.trainable(),
             "it shares \"{}\" with another layer, so both must be frozen or neither", owner.name());
-    Require(!training() || first_net_ || spec.statistic || owner.grad().defined(),
+    Require(!training() || first_net_ || spec.statistic || store_.trains(),
             "its parameters were made for evaluation; build the training net first");
     if (first_net_ && (spec.shape != owner.shape() || spec.layout != owner.spec().layout)) {
       ParamStore::MakeRowMajor(owner);

@@ -23,7 +23,19 @@ struct Scope {
   bool frozen = false;
   bool repeated = false;
   bool phased = false;
+  const LayerProto* placer = nullptr;  ///< The innermost block that says how workers share it.
 };
+
+bool IsPlaced(const LayerProto& layer) { return layer.has_location() || layer.has_partition_dim(); }
+
+void InheritPlace(const Scope& scope, LayerSpec& spec) {
+  if (scope.placer == nullptr || IsPlaced(spec.proto)) return;
+  if (scope.placer->has_location()) {
+    spec.proto.set_location(scope.placer->location());
+  } else {
+    spec.block_partition_dim = scope.placer->partition_dim();
+  }
+}
 
 bool IsPhased(const LayerProto& layer) { return layer.include_size() + layer.exclude_size() > 0; }
 
@@ -52,6 +64,10 @@ class Expander {
     for (int i = 0; i < layers.size(); ++i) {
       const std::string origin = fmt::format("{}[{}]", field, i);
       if (!WithinField(origin, "", [&] { return in_phase_(layers[i]); })) continue;
+      RequireField(!layers[i].has_location() || layers[i].partition_dim() < 0, origin + ".location",
+                   "layer \"{}\": a location keeps it whole on one worker, and partition_dim: {} "
+                   "would split it over all; remove one of the two",
+                   layers[i].name(), layers[i].partition_dim());
       previous = IsBlock(layers[i]) ? AddBlock(layers[i], origin, scope, previous)
                                     : AddLayer(layers[i], origin, scope, previous);
     }
@@ -79,6 +95,7 @@ class Expander {
     LayerSpec spec{layer, origin, scope.paths, {}, scope.phased || IsPhased(layer)};
     spec.proto.set_name(name);
     if (scope.frozen) spec.proto.set_frozen(true);
+    InheritPlace(scope, spec);
     for (ParamProto& param : *spec.proto.mutable_param()) {
       if (scope.repeated && !param.name().empty()) {
         param.set_name(JoinPath(scope.paths.front(), param.name()));
@@ -110,7 +127,7 @@ class Expander {
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
       Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),
-                  outer.phased || IsPhased(block)};
+                  outer.phased || IsPhased(block), IsPlaced(block) ? &block : outer.placer};
       const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
       scope.paths.insert(scope.paths.begin(), path);
       const Reference input = flow;
@@ -120,6 +137,7 @@ class Expander {
         LayerSpec sum{.origin = origin, .scopes = scope.paths};
         sum.proto.set_name(path + ".residual");
         sum.proto.set_type(kAdd);
+        InheritPlace(scope, sum);
         const Reference result{.text = sum.proto.name(), .origin = origin};
         Emit(std::move(sum), {flow, shortcut.value_or(input)});
         flow = result;

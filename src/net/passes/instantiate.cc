@@ -6,6 +6,7 @@
 #include "net/field_rules.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
+#include "net/partition/plan.h"
 #include "net/passes/passes.h"
 #include "net/user_passes.h"
 #include "ops/elementwise.h"
@@ -63,27 +64,47 @@ void RequireKeptLayers(const Blueprint& blueprint, const std::vector<std::string
   }
 }
 
+LayerKind KindOf(const LayerSpec& spec) { return spec.kind ? *spec.kind : KindOf(spec.proto); }
+
+/// That the layer can do its part, and has declared it.
+void RequirePart(const Layer& layer, const LayerSpec& spec) {
+  Require(layer.partition_type() != PartitionType::kSamples || layer.partition_dimension() >= 0,
+          "it needs all the samples of a batch at once, and each worker has only a share; write "
+          "partition_dim: -1 to keep it whole");
+  if (!spec.due_outputs) return;
+  const std::vector<Shape>& due = *spec.due_outputs;
+  Require(layer.num_outputs() == due.size(),
+          "it declares {} outputs after partitioning, and {} before", layer.num_outputs(),
+          due.size());
+  for (size_t i = 0; i < due.size(); ++i) {
+    Require(layer.shape(i) == due[i],
+            "its output is {} after partitioning, but this worker's part is {}; size it by its "
+            "inputs, or by own_features()",
+            layer.shape(i), due[i]);
+  }
+}
+
 class Builder {
  public:
   explicit Builder(const NetContext& context) : context_(context) {}
 
   void Add(const LayerSpec& spec) {
     const std::string& name = spec.proto.name();
-    const LayerTraits traits = KindOf(spec.proto).traits;
+    const LayerTraits traits = KindOf(spec).traits;
     std::vector<Port> ports;
     for (const SourceName& source : spec.sources) {
       const bool means_labels =
           ports.size() == 1 && traits.labels == LayerTraits::Labels::kSecondSource;
       ports.push_back(WithinLayer(source.origin, name, [&] { return Find(source, means_labels); }));
     }
-    WithinLayer(spec.origin, name, [&] { by_name_[name] = Create(spec, ports); });
+    WithinLayer(spec.origin, name, [&] { by_name_[spec.key()] = Create(spec, ports); });
   }
 
   Graph Finish() && { return std::move(graph_); }
 
  private:
   Layer* Create(const LayerSpec& spec, std::vector<Port> ports) {
-    const LayerKind kind = KindOf(spec.proto);
+    const LayerKind kind = KindOf(spec);
     if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
       ports.push_back(FindLabels());
     }
@@ -97,6 +118,10 @@ class Builder {
     node.role = kind.traits.role;
     node.replayable = kind.traits.replayable;
     node.time = spec.time;
+    node.sublayer = depth_ > 0;
+    node.block_partition_dim = spec.block_partition_dim;
+    node.part = spec.part;
+    if (context_.plan) node.part.whole = context_.plan->outline().Find(spec.proto.name());
     if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
     node.layout = layer->layout().value_or(LayoutOf(ports));
     if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
@@ -104,7 +129,9 @@ class Builder {
     }
     node.kept = std::ranges::count(context_.options.keep, spec.proto.name()) > 0;
     for (Port& port : ports) port = Converted(port, node.layout, node.dtype);
-    return SetUp(std::move(layer), ports);
+    Layer* const made = SetUp(std::move(layer), ports);
+    RequirePart(*made, spec);
+    return made;
   }
 
   static void Connect(const Port& port, Layer& reader) {
@@ -117,7 +144,11 @@ class Builder {
     constexpr int kMaxDepth = 32;
     const Node& node = parent.node();
     LayerSpec spec{.origin = node.origin, .scopes = node.scopes, .time = node.time};
+    spec.part.type = node.part.type;
     ParsePart(description, spec.proto);
+    Require(!spec.proto.has_location() && !spec.proto.has_partition_dim(),
+            "`{}`: a sub-layer goes where its layer does, so it has no location or partition_dim",
+            description);
     Require(!IsBlock(spec.proto) && !IsInput(spec.proto) && spec.proto.srclayers().empty(),
             "`{}`: a sub-layer is no block and no input, and names no sources", description);
     Require(depth_ < kMaxDepth, "its sub-layers are nested more than {} deep", kMaxDepth);
@@ -144,7 +175,10 @@ class Builder {
     for (const Port& port : ports) Connect(port, *layer);
     node.add_sublayer = std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer));
     // A copy, as each sub-layer adds a source.
-    const auto setup = [&, sources = node.sources] { layer->Setup(node.proto, sources); };
+    const auto setup = [&, sources = node.sources] {
+      node.part.whole != nullptr ? layer->SetupAfterPartition(node.proto, sources)
+                                 : layer->Setup(node.proto, sources);
+    };
     node.user ? node.user->Outside(setup) : setup();
     node.add_sublayer = nullptr;
     graph_.push_back(std::move(owned));
@@ -204,7 +238,7 @@ class Builder {
     if (!moves && !casts) return port;
     std::string name = fmt::format("{}#{}", port.layer->name(), port.output);
     if (casts) name += moves ? "#both" : "#type";
-    Layer*& converted = by_name_[name];
+    Layer*& converted = conversions_[{port.layer, name}];
     if (converted == nullptr) {
       auto layer = std::make_unique<ConversionLayer>();
       Node& node = layer->node();
@@ -233,6 +267,7 @@ class Builder {
   const NetContext& context_;
   Graph graph_;
   std::map<std::string, Layer*> by_name_;
+  std::map<std::pair<const Layer*, std::string>, Layer*> conversions_;
   std::vector<const InputLayer*> inputs_;
   int depth_ = 0;  // Of sub-layers.
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "net/layer_registry.h"
 #include "net/node.h"
 
 namespace singa {
@@ -28,6 +29,16 @@ struct LayerSpec {
   bool phased = false;               ///< It, or a block around it, is only in some phases.
   bool result = false;               ///< It works in float32 whatever the precision.
   std::optional<int64_t> time = {};  ///< Which copy of an unrolled layer it is.
+  std::optional<int> block_partition_dim = {};
+
+  // Partition fills these in.
+  LayerPart part = {};
+  std::optional<std::vector<Shape>> due_outputs = {};
+  std::string alias = {};              ///< Tells two instances of an input apart.
+  std::optional<LayerKind> kind = {};  ///< Of a bridge, which no job can name.
+
+  /// What its readers call it.
+  const std::string& key() const { return alias.empty() ? proto.name() : alias; }
 };
 
 using Blueprint = std::vector<LayerSpec>;
@@ -95,11 +106,21 @@ void PruneForPrediction(Blueprint& blueprint);
 /// reads, and those that a loss compares with a target, back to the last that multiplies.
 void MarkResults(Blueprint& blueprint);
 
+/// Decides how the workers share each layer of a net whose options have a `partitioning`. Null if
+/// they only share the samples.
+std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetOptions& options);
+
+/// Leaves that worker's layers, with bridges to those of the others.
+void Partition(Blueprint& blueprint, const PartitionPlan& plan, int worker);
+
 /// Creates, connects and sets up the layers, converting between layouts and element types.
 Graph Instantiate(const Blueprint& blueprint, const NetContext& context);
 
 /// Connects each layer's parameters to their owners, which the first net creates.
 void BindParams(const Graph& graph, const NetOptions& options);
+
+/// The same for a partitioned net, whose first gives the worker its share of the owners.
+void BindShares(const Graph& graph, const PartitionPlan& plan, const NetOptions& options);
 
 /// Folds additions and ReLUs into the layers before them.
 void Fuse(Graph& graph);

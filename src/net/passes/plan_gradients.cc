@@ -14,6 +14,7 @@ bool PassesLearnable(const Layer& layer, size_t input) {
 
 /// Whether a backward pass through the layer would reach a trainable parameter.
 bool Learns(const Layer& layer) {
+  if (layer.role() == LayerRole::kBridgeDestination) return layer.PassesGradient(0);
   for (size_t i = 0; i < layer.srclayers().size(); ++i) {
     if (PassesLearnable(layer, i)) return true;
   }
@@ -28,12 +29,13 @@ void PlanLayer(const Layer& layer, std::set<const Param*>& written) {
     for (Value& output : node.outputs) output.has_grad = true;
   }
   const bool reached = std::ranges::any_of(node.outputs, &Value::has_grad);
-  RequireField(!reached || node.role == LayerRole::kNeuron || node.role == LayerRole::kData,
+  RequireField(!reached || (node.role != LayerRole::kLoss && node.role != LayerRole::kMetric),
                node.origin,
                "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
                "its source instead",
                layer.name(), layer.type());
-  node.runs_backward = (reached || layer.loss_weight() != 0) && Learns(layer);
+  const bool starts = layer.loss_weight() != 0 || node.role == LayerRole::kBridgeSource;
+  node.runs_backward = (reached || starts) && Learns(layer);
   if (!node.runs_backward) return;
   for (size_t i = 0; i < node.edges.size(); ++i) {
     if (!PassesLearnable(layer, i)) continue;

@@ -44,6 +44,7 @@ class Planner {
           return arena.Carve(allocations_[allocation].offset, value.shape, value.dtype,
                              each.layout);
         };
+        if (&value == each.outputs.data() && each.part.only_labels) continue;
         const Usage& usage = usage_.at(&value);
         value.data = carve(usage.data);
         if (usage.grad) value.grad = carve(*usage.grad);
@@ -105,6 +106,7 @@ class Planner {
     const Node& each = node(i);
     for (const Value& output : each.outputs) {
       Usage& usage = usage_.at(&output);
+      if (&output == each.outputs.data() && each.part.only_labels) continue;
       usage.data = &output == each.outputs.data() && CanReuseInput(i)
                        ? Extend(usage_.at(&each.input(0)).data, usage.last_read)
                        : Allocate(BytesOf(output), i, usage.last_read);

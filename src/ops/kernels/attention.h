@@ -14,8 +14,9 @@ struct AttentionRows {
   int64_t rows;
   int width;
   int heads, queries;
-  int64_t first_query;  ///< Its position among the keys.
-  int64_t length;       ///< Of the whole sequence.
+  int heads_before, all_heads;  ///< With those of other workers.
+  int64_t first_query;          ///< Its position among the keys.
+  int64_t length;               ///< Of the whole sequence.
   bool causal;
   float scale, dropout;
   Padding padding;
@@ -31,9 +32,9 @@ struct AttentionRows {
     float* const p = scores + row * width;
     Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
 
-    const int64_t first = (matrix % heads * length + query) * length;
+    const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
     const auto kept = [&](int j) {
-      const float unit = Noise::Unit(noise.At(sample, heads * length * length, first + j).a);
+      const float unit = Noise::Unit(noise.At(sample, all_heads * length * length, first + j).a);
       return unit < dropout ? 0 : 1 / (1 - dropout);
     };
     if (slopes != nullptr) {

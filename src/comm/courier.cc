@@ -1,0 +1,65 @@
+#include "comm/courier.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+
+namespace singa::comm {
+namespace {
+
+/// The bytes of a letter that starts at `first`.
+Tensor LetterOf(const Tensor& tensor, size_t first) {
+  const size_t length = std::min(Mesh::kMaxBytes, tensor.bytes() - first);
+  return tensor.Carve(first, {static_cast<int64_t>(length)}, DType::kUInt8);
+}
+
+std::string Describe(const BlobLabel& label, size_t bytes) {
+  return fmt::format("{} bytes of blob {} for micro-batch {} of step {}", bytes, label.number,
+                     label.micro_batch, label.step);
+}
+
+}  // namespace
+
+Mailbox& Courier::MailboxFor(const Blob& blob) const {
+  const Roster& roster = mesh_.roster();
+  Require(blob.worker >= 0 && blob.worker < roster.size() && blob.worker != roster.rank,
+          "worker {} of {} cannot pass a blob to or from worker {}", roster.rank, roster.size(),
+          blob.worker);
+  Require(blob.tensor.defined() && blob.tensor.IsDense(), "a blob must be a row-major tensor");
+  Require(mesh_.mailbox() != nullptr,
+          "under mpirun, only the workers of a partitioned net can pass blobs");
+  mesh_.watch().Check();
+  return *mesh_.mailbox();
+}
+
+void Courier::Reach(const char* point, const Blob& blob) const {
+  const Roster& roster = mesh_.roster();
+  mesh_.watch().faults().Reach(roster.members[roster.rank], point, blob.label.step);
+}
+
+void Courier::SendBlob(const Blob& blob) {
+  Mailbox& mailbox = MailboxFor(blob);
+  for (size_t first = 0; first < blob.tensor.bytes(); first += Mesh::kMaxBytes) {
+    if (first > 0) Reach("send", blob);
+    mailbox.Post(blob.worker, blob.label, LetterOf(blob.tensor, first));
+  }
+  bytes_sent_ += blob.tensor.bytes();
+}
+
+void Courier::ReceiveBlob(const Blob& blob) {
+  Mailbox& mailbox = MailboxFor(blob);
+  for (size_t first = 0; first < blob.tensor.bytes(); first += Mesh::kMaxBytes) {
+    if (first > 0) Reach("receive", blob);
+    Patience patience(mesh_.watch().stall());
+    const Mailbox::Letter letter = mailbox.Fetch(blob.worker, patience);
+    const Tensor room = LetterOf(blob.tensor, first);
+    if (letter.label != blob.label || letter.bytes.size() != room.bytes()) {
+      Fail<Error>("{} is out of step: it sent {}, where {} were due",
+                  mesh_.roster().members[blob.worker].ToString(),
+                  Describe(letter.label, letter.bytes.size()), Describe(blob.label, room.bytes()));
+    }
+    room.Upload(letter.bytes);
+  }
+}
+
+}  // namespace singa::comm

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "singa/net/param.h"
+
+namespace singa {
+
+/// The size of a bucket that goes through the host, unless the job gives one.
+inline constexpr int64_t kHostBucketKib = 1024;
+
+/// Consecutive parameters of the flat buffers, whose gradients are summed in one go.
+struct Bucket {
+  int64_t begin = 0;
+  int64_t end = 0;
+  std::vector<const Param*> params = {};
+};
+
+/// `params` are those with which the buffers start. The buckets go from their end, where backward
+/// starts, and each but the last has at least so many elements.
+std::vector<Bucket> CutBuckets(std::span<const Param* const> params, int64_t elements);
+
+}  // namespace singa

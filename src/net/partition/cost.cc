@@ -1,0 +1,171 @@
+#include "net/partition/cost.h"
+
+#include <algorithm>
+
+#include "comm/collective.h"
+#include "net/buckets.h"
+
+namespace singa {
+namespace {
+
+using Kind = Spread::Kind;
+
+/// A pass over an element waits for memory, which takes about as long as this many operations.
+constexpr double kFlopsPerElement = 20;
+
+double BytesOf(int64_t elements) { return static_cast<double>(elements) * sizeof(float); }
+
+}  // namespace
+
+Cost& Cost::operator+=(const Cost& other) {
+  flops += other.flops;
+  bytes_sent += other.bytes_sent;
+  memory += other.memory;
+  seconds += other.seconds;
+  return *this;
+}
+
+double CostModel::micro_batches() const {
+  return static_cast<double>(outline_.net().options().micro_batches);
+}
+
+/// One for each micro-batch.
+Cost CostModel::OfSum(double bytes, int workers) const {
+  const double sent = comm::Collective::BytesToSum(bytes, workers);
+  return {.bytes_sent = micro_batches() * sent,
+          .seconds =
+              micro_batches() * (sent / basis_.bytes_per_second + (workers - 1) * basis_.latency)};
+}
+
+Cost CostModel::OfLayer(const Outline::Unit& unit, const Split& split, int worker) const {
+  if (unit.is_input() || !split.Runs(worker)) return {};
+  const double share = split.ShareOf(worker);
+  double flops = TrainingFlopsOf(*unit.layer);
+  for (const Layer* sublayer : unit.sublayers) flops += TrainingFlopsOf(*sublayer);
+  double elements = 0;
+  for (size_t i = 0; i < unit.layer->num_outputs(); ++i)
+    elements += static_cast<double>(split.OfOutputs(unit).ElementsOf(unit.layer->shape(i), worker));
+  // Gradients take turns at their memory, which leaves room for workspaces and for evaluation.
+  Cost cost{.flops = micro_batches() * share * flops, .memory = 2 * elements * sizeof(float)};
+  cost.seconds =
+      (cost.flops + micro_batches() * 2 * kFlopsPerElement * elements) / basis_.flops_per_second;
+  if (split.type != PartitionType::kSamples || split.workers == 1) return cost;
+
+  const Node& node = unit.layer->node();
+  if (node.proto.type() == kBatchNorm) {
+    if (node.proto.frozen() || !node.context->options.share.synchronized) return cost;
+    const Cost moments =
+        OfSum(2.0 * sizeof(double) * static_cast<double>(unit.layer->shape()[1]), split.workers);
+    cost += moments;
+    if (unit.inputs.front().gradient) cost += moments;
+    return cost;
+  }
+  for (const Param* param : unit.params) {
+    if (param->spec().statistic) cost += OfSum(BytesOf(param->shape().elements()), split.workers);
+  }
+  return cost;
+}
+
+Cost CostModel::OfParam(const Param& owner, const Spread& spread, int worker) const {
+  const int64_t elements = spread.ElementsOf(owner.shape(), worker);
+  const double bytes = BytesOf(elements);
+  if (!owner.trainable()) return {.memory = owner.spec().statistic ? bytes : 2 * bytes};
+  Cost cost{.memory = (2 + basis_.slots) * bytes,
+            .seconds = kFlopsPerElement * static_cast<double>(elements) / basis_.flops_per_second};
+  const bool common = spread.kind == Kind::kCopies;
+  if (basis_.servers > 0) {
+    cost.bytes_sent = basis_.code_ratio * bytes;
+    // The busier end sets the pace, and the new values come back after the gradients have gone.
+    const double served =
+        BytesOf(owner.shape().elements()) * (common ? spread.workers : 1) / basis_.servers;
+    cost.seconds += (1 + basis_.code_ratio) * std::max(bytes, served) / basis_.bytes_per_second;
+  }
+  return cost;
+}
+
+Cost CostModel::OfAllReduce(int64_t elements, int workers) const {
+  if (basis_.servers > 0) return {};
+  const double code = basis_.code_ratio * BytesOf(elements);
+  const double sent =
+      basis_.sparse ? code * (workers - 1) : comm::Collective::BytesToSum(code, workers);
+  return {.bytes_sent = sent, .seconds = sent / basis_.bytes_per_second};
+}
+
+/// The same for every worker.
+Cost CostModel::OfMeeting(const PartitionPlan& plan) const {
+  const int workers = plan.workers();
+  // The metrics, and the wishes to save or stop.
+  Cost cost = OfSum(BytesOf(2 * std::ssize(outline_.net().metrics())), workers);
+  cost += OfAllReduce(2, workers);
+  cost.seconds = (workers - 1) * 4 * basis_.latency;
+  std::vector<const Param*> common;
+  for (const Param* owner : outline_.net().params()) {
+    if (owner->trainable() && plan.holdings().at(owner->name()).common()) common.push_back(owner);
+  }
+  for (const Bucket& bucket : CutBuckets(common, basis_.bucket_elements))
+    cost += OfAllReduce(bucket.end - bucket.begin, workers);
+  return cost;
+}
+
+Cost CostModel::OfTransfer(const Transfer& transfer, int worker) const {
+  const auto& [unit, output, from, to, gradient, first_reader] = transfer;
+  const Shape& shape = outline_.ShapeOf({unit, output});
+  const double had = BytesOf(from.ElementsOf(shape, worker));
+  const double needed = BytesOf(to.ElementsOf(shape, worker));
+  if (from.kind == Kind::kCopies) return {.memory = had + needed};
+  const std::optional<Box> own = had > 0 && needed > 0
+                                     ? from.BoxOf(shape, worker).Overlap(to.BoxOf(shape, worker))
+                                     : std::nullopt;
+  const double kept = own ? BytesOf(own->shape.elements()) : 0;
+  const int others = from.workers - 1;
+  const double out = to.kind == Kind::kCopies ? had * others : had - kept;
+  const double in = from.kind == Kind::kTerms ? needed * others : needed - kept;
+  const int messages = std::max(out == 0 ? 0 : (to.kind == Kind::kOne ? 1 : others),
+                                in == 0 ? 0 : (from.kind == Kind::kOne ? 1 : others));
+  const double each = std::max(out, in) / basis_.bytes_per_second + messages * basis_.latency +
+                      kFlopsPerElement * (out + needed) / sizeof(float) / basis_.flops_per_second;
+  return {.bytes_sent = micro_batches() * (gradient ? out + in : out),
+          .memory = 2 * needed,
+          .seconds = micro_batches() * (gradient ? 2 : 1) * each};
+}
+
+CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
+  const int workers = plan.workers();
+  std::vector<Cost> passes(workers);
+  // Workers that are not the stages of a pipeline wait for the slowest in each layer.
+  double in_turn = 0;
+  const auto add = [&](const auto& cost_of) {
+    double slowest = 0;
+    for (int worker = 0; worker < workers; ++worker) {
+      const Cost cost = cost_of(worker);
+      passes[worker] += cost;
+      slowest = std::max(slowest, cost.seconds);
+    }
+    in_turn += slowest;
+  };
+  for (size_t i = 0; i < outline_.units().size(); ++i)
+    add([&](int worker) { return OfLayer(outline_.units()[i], plan.split(i), worker); });
+  for (const Transfer& transfer : plan.transfers())
+    add([&](int worker) { return OfTransfer(transfer, worker); });
+
+  Step step{passes};
+  const Cost meeting = OfMeeting(plan);
+  double update = 0;
+  bool pipelined = false;
+  for (int worker = 0; worker < workers; ++worker) {
+    Cost rest = meeting;
+    for (const Param* owner : outline_.net().params())
+      rest += OfParam(*owner, plan.holdings().at(owner->name()).spread, worker);
+    update = std::max(update, rest.seconds);
+    pipelined = pipelined || plan.LeadOf(worker) > 1;
+    step.workers[worker].memory *= std::min<double>(plan.LeadOf(worker), micro_batches());
+    step.workers[worker] += rest;
+  }
+  // One micro-batch goes through all the stages, and the others follow at the pace of the slowest.
+  const double pace = std::ranges::max(passes, {}, &Cost::seconds).seconds;
+  step.seconds =
+      update + (pipelined ? (in_turn + (micro_batches() - 1) * pace) / micro_batches() : in_turn);
+  return step;
+}
+
+}  // namespace singa

@@ -1,0 +1,44 @@
+#include "train/pipeline.h"
+
+#include <algorithm>
+
+#include "net/partition/plan.h"
+#include "ops/elementwise.h"
+
+namespace singa {
+
+int64_t Pipeline::DepthOf(const NeuralNet& net) {
+  const PartitionPlan* const plan = PlanOf(net);
+  if (plan == nullptr) return 1;
+  return std::min<int64_t>(plan->LeadOf(net.options().share.worker), net.options().micro_batches);
+}
+
+Pipeline::Pipeline(NeuralNet& net)
+    : net_(net),
+      further_(DepthOf(net) - 1),
+      tallies_(Tensor::Empty({net.options().micro_batches, net.tallies().size()},
+                             net.options().device)) {
+  for (std::unique_ptr<NeuralNet>& instance : further_)
+    instance = net.WithBatchSize(net.options().batch_size);
+}
+
+void Pipeline::Run(BatchPosition position, const Passes& passes) {
+  const int64_t batches = net_.options().micro_batches;
+  const int64_t depth = passes.forward ? 1 + std::ssize(further_) : 1;
+  const auto net_of = [&](int64_t batch) -> NeuralNet& {
+    return batch % depth == 0 ? net_ : *further_[batch % depth - 1];
+  };
+  position.micro_batch = 0;
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    for (; position.micro_batch < std::min(batch + depth, batches); ++position.micro_batch) {
+      NeuralNet& net = net_of(position.micro_batch);
+      net.LoadBatch(position);
+      ops::Fill(net.tallies(), 0);
+      if (passes.forward) passes.forward(net);
+    }
+    passes.backward(net_of(batch), batch + 1 == batches);
+    ops::Copy(net_of(batch).tallies(), {tallies_.Select(0, batch)});
+  }
+}
+
+}  // namespace singa

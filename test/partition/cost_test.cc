@@ -1,0 +1,172 @@
+// What partitioning saves, and what `singa check` predicts of it.
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "cluster/cluster_job.h"
+#include "job/partitioning.h"
+#include "job/training.h"
+#include "net/partition/choose_splits.h"
+#include "partition/random_job.h"
+#include "singa/job/inspect.h"
+#include "singa/net/registry.h"
+
+namespace singa::test {
+namespace {
+
+constexpr const char* kWideMlp = R"(train_steps: 3
+updater { momentum: 0.9 }
+neuralnet {
+  layer { name: "data" type: kRandomInput store_conf { batchsize: 16 shape: 256 std_value: 256 } }
+  layer { type: kInnerProduct innerproduct_conf { num_output: 1001 } }
+  layer { type: kReLU }
+  layer { type: kInnerProduct innerproduct_conf { num_output: 1001 } }
+  layer { type: kReLU }
+  layer { type: kInnerProduct innerproduct_conf { num_output: 10 } }
+  layer { type: kSoftmaxLoss }
+})";
+
+/// Leaves its peak behind.
+class MeasuredPool final : public DeviceMemPool {
+ public:
+  static inline std::vector<size_t> peaks;
+
+  ~MeasuredPool() override { peaks.push_back(pool_.stats().peak); }
+  void Malloc(void** ptr, size_t size) override { pool_.Malloc(ptr, size); }
+  void Free(void* ptr) override { pool_.Free(ptr); }
+
+ private:
+  CachingMemPool pool_;
+};
+SINGA_REGISTER(MeasuredPool);
+
+class PartitionCost : public ClusterJob {
+ protected:
+  static JobSummary Check(const Strings& overrides, int count) {
+    return CheckJob(Read(overrides), {.name = "cpu", .threads = 1}, {.workers = count});
+  }
+
+  static void ExpectBytesAsPredicted(const Strings& overrides, int count) {
+    const double predicted = Check(overrides, count).partition.workers.front().bytes_per_step;
+    const double measured =
+        BenchJob(Read(overrides), {.name = "cpu", .threads = 1}, {.duration{}}, {.workers = count})
+            .bytes_per_step;
+    EXPECT_NEAR(predicted, measured, 0.05 * measured) << ReadFile("job.conf");
+  }
+
+  static std::string SplitsOf(const JobSummary& summary) {
+    std::string splits;
+    for (const LayerSummary& layer : summary.layers)
+      splits += layer.split.empty() ? "" : layer.split + ", ";
+    return splits;
+  }
+};
+
+TEST_F(PartitionCost, AWideMlpThatOneWorkerHasNoRoomForTrainsOnTwo) {
+  WriteFile("job.conf", kWideMlp);
+  const std::string measured = "memory_pool.user_type=MeasuredPool";
+  const std::string limit = "memory_pool.limit_mib=10";
+  MeasuredPool::peaks.clear();
+  Train({measured}, {.folder = "one"});
+  ASSERT_EQ(MeasuredPool::peaks.size(), 1U);
+  const auto unsplit = static_cast<double>(MeasuredPool::peaks.front());
+  EXPECT_THROW(Train({limit}), OutOfMemoryError);
+  workers = 2;
+  EXPECT_THROW(Train({limit}), OutOfMemoryError) << "sharing the samples is no help";
+
+  for (const char* split : {"neuralnet.partition_dim=1", "neuralnet.auto_partition=true"}) {
+    MeasuredPool::peaks.clear();
+    // With so fast a network, only the limit speaks for splitting the features.
+    Train({measured, limit, split, "cluster.hardware={ bandwidth_gbps: 1e6 latency_us: 1e4 }"},
+          {.existing = ExistingRun::kOverwrite});
+    ASSERT_EQ(MeasuredPool::peaks.size(), 2U);
+    for (const size_t peak : MeasuredPool::peaks)
+      EXPECT_LE(static_cast<double>(peak), 0.6 * unsplit) << split;
+    EXPECT_LE(Drift("run"), 1e-3);
+  }
+  const JobSummary summary = Check({limit, "neuralnet.partition_dim=1"}, 2);
+  EXPECT_NEAR(static_cast<double>(summary.param_bytes + summary.activation_bytes), 0.5 * unsplit,
+              0.02 * unsplit);
+}
+
+TEST_F(PartitionCost, PredictedBytesAreThoseThatAreSent) {
+  for (int seed = 0; seed < 30; ++seed) {
+    WriteFile("job.conf", RandomJob(1000 + seed, 2 + seed % 3).partitioned);
+    ExpectBytesAsPredicted({}, 2 + seed % 3);
+  }
+  WriteFile("job.conf", kWideMlp);
+  for (const char* how : {"seed=0", "neuralnet.partition_dim=1", "cluster.compression=kBF16",
+                          "cluster.compression=kTopK", "cluster.nservers_per_group=2"})
+    ExpectBytesAsPredicted({how}, 3);
+}
+
+TEST_F(PartitionCost, TheAutomaticPlanForAlexNetMovesAThirdOfTheBytesOrLess) {
+  const Job job = Job::FromFile(SINGA_SOURCE_DIR "/examples/partitioning/alexnet.conf");
+  const CostBasis basis = CostBasisOf(job.proto(), {.workers = 4});
+  const auto outline = std::make_shared<const Outline>(
+      job.proto().neuralnet(), NetOptions{.device = Device::Open()}, nullptr);
+  ASSERT_EQ(outline->net().batch_size(), 128);
+  const auto bytes = [&](bool automatic) {
+    NetProto net = job.proto().neuralnet();
+    net.set_auto_partition(automatic);
+    double sum = 0;
+    for (const Cost& worker :
+         CostModel(basis, *outline).OfStep(*ChooseSplits(net, outline, 4, basis)).workers)
+      sum += worker.bytes_sent;
+    return sum;
+  };
+  EXPECT_NEAR(bytes(false), 6 * 4 * 60965224.0, 1e5);
+  EXPECT_LE(bytes(true), bytes(false) / 3);
+}
+
+TEST_F(PartitionCost, TheAutomaticPlanFollowsTheHardwareAndKeepsWhatIsWritten) {
+  WriteFile("job.conf", kWideMlp);
+  const std::string automatic = "neuralnet.auto_partition=true";
+  const std::string slow_device = "cluster.hardware.gflops=10";
+  EXPECT_TRUE(
+      SplitsOf(Check({automatic, slow_device}, 4)).starts_with("features, features, features, "));
+  EXPECT_EQ(SplitsOf(Check({automatic, "cluster.hardware.latency_us=1e5",
+                            "cluster.hardware.bandwidth_gbps=0.001"},
+                           4)),
+            "worker 0, worker 0, worker 0, worker 0, worker 0, worker 0, ");
+  EXPECT_TRUE(SplitsOf(Check({automatic, slow_device, "layer.data.store_conf.batchsize=32768"}, 4))
+                  .starts_with("samples, samples, samples, "));
+  EXPECT_TRUE(SplitsOf(Check({automatic, slow_device, "layer.relu1.partition_dim=0"}, 4))
+                  .starts_with("features, samples, features, "));
+}
+
+TEST_F(PartitionCost, CheckPrintsThePlanAndLabelsItsPrediction) {
+  WriteFile("job.conf", kWideMlp);
+  const std::string command =
+      "check job.conf --set neuralnet.partition_dim=1 --bandwidth 25 --latency 5 --gflops 80 ";
+  EXPECT_TRUE(
+      Says(Singa(command + "--workers 4").out,
+           {"Split", "features", "Sends per step",
+            "Prediction, not a measurement, for 25 Gbit/s, 5 us per message and 80 GFLOP/s"}));
+  const Outcome many =
+      Singa(command + "--workers 1024 --json --set layer.data.store_conf.batchsize=2048");
+  const auto partition = nlohmann::json::parse(many.out).at("partition");
+  EXPECT_EQ(partition.at("workers").back().at("last"), 1023);
+  ASSERT_EQ(partition.at("predicted_scaling").size(), 11U);
+  EXPECT_EQ(partition.at("predicted_scaling").back().at("workers"), 1024);
+  EXPECT_GT(partition.at("predicted_scaling")[1].at("speedup"), 1.5);
+  EXPECT_TRUE(Ended(Singa("check job.conf --bandwidth 0"), 2, {"bandwidth_gbps"}));
+}
+
+TEST_F(PartitionCost, TheGraphShowsEachWorkersLayersAndBridges) {
+  Edit("name: \"conv\"", R"(name: "co\"nv")");
+  const std::string command =
+      "check job.conf --workers 2 --set layer.head.partition_dim=1 --graph ";
+  EXPECT_TRUE(Ended(Singa(command + "net.dot"), 0));
+  EXPECT_TRUE(Says(ReadFile("net.dot"),
+                   {"digraph", "label=\"worker 1\"", R"(co\"nv\nkConvolution\n[5, 4, 4, 4])",
+                    R"(head\nkInnerProduct\n[10, 2])", R"(kBridgeSrc\nsplit)",
+                    R"(kBridgeSrc\nslice)", R"(kBridgeDst\nconcat)", "s0_0 -> d0_1"}));
+  EXPECT_TRUE(Ended(Singa("check job.conf --graph net.dot"), 0));
+  EXPECT_EQ(ReadFile("net.dot").find("kBridge"), std::string::npos);
+  EXPECT_TRUE(Ended(Singa(command + "job.conf"), 2, {"job.conf: this file is no graph"}));
+  EXPECT_TRUE(Ended(Singa(command + "nowhere/net.dot"), 2, {"nowhere/net.dot: cannot write"}));
+}
+
+}  // namespace
+}  // namespace singa::test
