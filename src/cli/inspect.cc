@@ -22,6 +22,7 @@ Json ToJson(const JobSummary& job) {
       {"params", job.params},
       {"cluster", job.cluster},
       {"flops_per_step", job.flops_per_step},
+      {"micro_batches", job.micro_batches},
       {"train_steps", job.train_steps},
       {"samples",
        {{"train", job.train_samples}, {"val", job.validation_samples}, {"test", job.test_samples}}},
@@ -64,6 +65,8 @@ void Print(const JobSummary& job) {
              FormatCount(job.validation_samples), FormatCount(job.test_samples));
   fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
              FormatLarge(job.flops_per_step), job.device);
+  if (job.micro_batches > 1)
+    fmt::print("Step        {} batches of the shapes above\n", job.micro_batches);
   if (!job.cluster.empty()) fmt::print("Cluster     {}\n", job.cluster);
   if (shared) {
     cli::Print(job.partition);
@@ -162,7 +165,12 @@ int Check(const Arguments& arguments) {
   DeviceOptions quiet = arguments.device;
   quiet.on_notice = nullptr;
   if (!arguments.graph.empty()) WriteGraph(arguments.graph, DrawJob(job, quiet, arguments.cluster));
-  if (!arguments.gradients) return Show(summary, arguments);
+  if (!arguments.gradients) {
+    Show(summary, arguments);
+    std::fflush(stdout);
+    if (!summary.shortage.empty()) throw Error(summary.shortage);
+    return 0;
+  }
 
   const GradientReport report = CheckGradients(
       job, {.device = {.name = summary.device_name, .threads = arguments.device.threads}});

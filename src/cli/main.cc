@@ -156,20 +156,21 @@ class Parser {
                    "Write the net, as the workers share it, for Graphviz")
         ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
         ->type_name("FILE");
-    const auto assume = [&](const char* option, const char* field, const char* help) {
+    const auto assume = [&](const char* option, const char* field, double least, const char* help) {
       app.add_option_function<double>(
              option,
              [this, field](double value) {
                arguments_.overrides.push_back(fmt::format("cluster.hardware.{}={}", field, value));
              },
              help)
+          ->check(CLI::Range(least, 1e9).description(""))
           ->type_name("X");
     };
-    assume("--bandwidth", "bandwidth_gbps",
+    assume("--bandwidth", "bandwidth_gbps", 1e-6,
            "Predict for this many Gbit/s per worker (default: 10)");
-    assume("--latency", "latency_us",
+    assume("--latency", "latency_us", 0,
            "Predict for this many microseconds per message (default: 50)");
-    assume("--gflops", "gflops", "Predict for this many GFLOP/s per worker (default: 1000)");
+    assume("--gflops", "gflops", 1e-6, "Predict for this many GFLOP/s per worker (default: 1000)");
   }
 
   void AddGenerateCommand() {

@@ -15,14 +15,14 @@ std::string InMebibytes(size_t bytes) { return fmt::format("{:.1f} MiB", Mebibyt
 
 void PrintWorkers(const std::vector<WorkerSummary>& workers) {
   constexpr size_t kMostRows = 32;
-  Rows rows = {{"Worker", "Parameters and updater", "Activations", "Evaluation", "Work per step",
-                "Sends per step"}};
+  Rows rows = {{"Worker", "Parameters and updater", "Activations", "Evaluation", "In all",
+                "Work per step", "Sends per step"}};
   for (size_t i = 0; i < std::min(workers.size(), kMostRows); ++i) {
     const WorkerSummary& worker = workers[i];
     rows.push_back({worker.first == worker.last ? std::to_string(worker.first)
                                                 : fmt::format("{}-{}", worker.first, worker.last),
                     InMebibytes(worker.param_bytes), InMebibytes(worker.activation_bytes),
-                    InMebibytes(worker.evaluation_bytes),
+                    InMebibytes(worker.evaluation_bytes), InMebibytes(worker.total_bytes),
                     FormatLarge(worker.flops_per_step) + "FLOP",
                     FormatLarge(worker.bytes_per_step) + "B"});
   }
@@ -34,8 +34,7 @@ void PrintWorkers(const std::vector<WorkerSummary>& workers) {
 }  // namespace
 
 Json ToJson(const PartitionSummary& partition) {
-  Json json = {{"micro_batches", partition.micro_batches},
-               {"hardware",
+  Json json = {{"hardware",
                 {{"bandwidth_gbps", partition.bandwidth_gbps},
                  {"latency_us", partition.latency_us},
                  {"gflops", partition.gflops}}}};
@@ -45,7 +44,8 @@ Json ToJson(const PartitionSummary& partition) {
                                {"memory_bytes",
                                 {{"params", worker.param_bytes},
                                  {"activations", worker.activation_bytes},
-                                 {"evaluation", worker.evaluation_bytes}}},
+                                 {"evaluation", worker.evaluation_bytes},
+                                 {"total", worker.total_bytes}}},
                                {"flops_per_step", worker.flops_per_step},
                                {"predicted_bytes_per_step", worker.bytes_per_step}});
   }
@@ -59,8 +59,6 @@ Json ToJson(const PartitionSummary& partition) {
 }
 
 void Print(const PartitionSummary& partition) {
-  if (partition.micro_batches > 1)
-    fmt::print("Step        {} micro-batches\n", partition.micro_batches);
   fmt::print("\n");
   PrintWorkers(partition.workers);
   fmt::print(

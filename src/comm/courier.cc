@@ -37,21 +37,21 @@ void Courier::Reach(const char* point, const Blob& blob) const {
   mesh_.watch().faults().Reach(roster.members[roster.rank], point, blob.label.step);
 }
 
-void Courier::SendBlob(const Blob& blob) {
+void Courier::SendBlob(const Blob& blob, Mailbox::Lane lane) {
   Mailbox& mailbox = MailboxFor(blob);
   for (size_t first = 0; first < blob.tensor.bytes(); first += Mesh::kMaxBytes) {
     if (first > 0) Reach("send", blob);
-    mailbox.Post(blob.worker, blob.label, LetterOf(blob.tensor, first));
+    mailbox.Post(blob.worker, lane, blob.label, LetterOf(blob.tensor, first));
   }
   bytes_sent_ += blob.tensor.bytes();
 }
 
-void Courier::ReceiveBlob(const Blob& blob) {
+void Courier::ReceiveBlob(const Blob& blob, Mailbox::Lane lane) {
   Mailbox& mailbox = MailboxFor(blob);
   for (size_t first = 0; first < blob.tensor.bytes(); first += Mesh::kMaxBytes) {
     if (first > 0) Reach("receive", blob);
     Patience patience(mesh_.watch().stall());
-    const Mailbox::Letter letter = mailbox.Fetch(blob.worker, patience);
+    const Mailbox::Letter letter = mailbox.Fetch(blob.worker, lane, patience);
     const Tensor room = LetterOf(blob.tensor, first);
     if (letter.label != blob.label || letter.bytes.size() != room.bytes()) {
       Fail<Error>("{} is out of step: it sent {}, where {} were due",

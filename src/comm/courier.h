@@ -14,10 +14,10 @@ class Courier {
   explicit Courier(Mesh& mesh) : mesh_(mesh) {}
 
   /// It does not wait for the other member, and the tensor is free for reuse on return.
-  void SendBlob(const Blob& blob);
+  void SendBlob(const Blob& blob, Mailbox::Lane lane = Mailbox::Lane::kBridges);
   /// Fills the tensor with the next blob from that member. Throws Error if that is another than is
   /// due, and PeerError if it does not come.
-  void ReceiveBlob(const Blob& blob);
+  void ReceiveBlob(const Blob& blob, Mailbox::Lane lane = Mailbox::Lane::kBridges);
 
   /// Any thread may ask.
   size_t bytes_sent() const { return bytes_sent_; }

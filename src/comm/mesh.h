@@ -31,12 +31,15 @@ class Mailbox {
     Bytes bytes;  ///< They last until the next Fetch.
   };
 
+  /// Each has an order of its own.
+  enum class Lane : uint8_t { kBridges, kUser };
+
   virtual ~Mailbox() = default;
 
   /// Copies a row-major tensor of at most Mesh::kMaxBytes, and does not wait.
-  virtual void Post(int to, const BlobLabel& label, const Tensor& bytes) = 0;
+  virtual void Post(int to, Lane lane, const BlobLabel& label, const Tensor& bytes) = 0;
   /// Throws PeerError, naming the member, if no letter comes in time.
-  virtual Letter Fetch(int from, Patience& patience) = 0;
+  virtual Letter Fetch(int from, Lane lane, Patience& patience) = 0;
 };
 
 /// One member's end of the one thing that a transport must offer for Collective: a round in which

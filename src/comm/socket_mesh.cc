@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 
@@ -7,7 +8,7 @@
 namespace singa::comm {
 namespace {
 
-/// The types of message. A letter has its label as a first frame.
+/// The types of message. A letter has its lane for a target, and its label as a first frame.
 constexpr int kParcel = 0;
 constexpr int kLetter = 1;
 
@@ -39,15 +40,16 @@ class SocketMesh final : public Mesh, public Mailbox {
 
   Mailbox* mailbox() override { return this; }
 
-  void Post(int to, const BlobLabel& label, const Tensor& bytes) override {
+  void Post(int to, Lane lane, const BlobLabel& label, const Tensor& bytes) override {
     Msg msg = MsgTo(to, kLetter);
+    msg.set_target(static_cast<int>(lane));
     msg.add_frame(&label, sizeof(label));
     bytes.Download(msg.add_frame(bytes.bytes()));
     socket_.Send(std::move(msg));
   }
 
-  Letter Fetch(int from, Patience& patience) override {
-    letter_ = Await(letters_[from], from, patience);
+  Letter Fetch(int from, Lane lane, Patience& patience) override {
+    letter_ = Await(letters_[from].at(static_cast<size_t>(lane)), from, patience);
     Letter letter;
     if (letter_.frame_size() != sizeof(letter.label)) return letter;
     std::memcpy(&letter.label, letter_.frame_data(), sizeof(letter.label));
@@ -78,15 +80,17 @@ class SocketMesh final : public Mesh, public Mailbox {
     std::optional<Msg> msg = socket_.Receive(Patience::kSlice);
     if (!msg) return false;
     const size_t from = std::ranges::find(roster().members, msg->src()) - roster().members.begin();
-    if (from < inboxes_.size())
-      (msg->type() == kLetter ? letters_ : inboxes_)[from].push_back(std::move(*msg));
+    if (from == inboxes_.size()) return true;
+    std::deque<Msg>& queue =
+        msg->type() == kLetter ? letters_[from][msg->target() == 0 ? 0 : 1] : inboxes_[from];
+    queue.push_back(std::move(*msg));
     return true;
   }
 
   Dealer socket_;
   Channel channel_;
-  std::vector<std::deque<Msg>> inboxes_;  // A member may be a round ahead.
-  std::vector<std::deque<Msg>> letters_;
+  std::vector<std::deque<Msg>> inboxes_;                 // A member may be a round ahead.
+  std::vector<std::array<std::deque<Msg>, 2>> letters_;  // By sender and lane.
   std::vector<Msg> held_;  // What the last round's parcels point into.
   Msg letter_;             // The same for the last letter.
 };

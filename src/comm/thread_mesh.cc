@@ -22,8 +22,8 @@ struct Outbox {
   std::atomic<uint64_t> rounds = 0;
   std::mutex mutex;  // For `posted`, and guards what follows it.
   std::condition_variable posted;
-  std::map<int, std::list<Envelope>> letters;  // By receiver.
-  std::list<Envelope> spare;                   // Those that have been read, for their memory.
+  std::map<std::pair<int, Mailbox::Lane>, std::list<Envelope>> letters;  // By receiver.
+  std::list<Envelope> spare;  // Those that have been read, for their memory.
 };
 
 class ThreadMesh final : public Mesh, public Mailbox {
@@ -53,7 +53,7 @@ class ThreadMesh final : public Mesh, public Mailbox {
 
   Mailbox* mailbox() override { return this; }
 
-  void Post(int to, const BlobLabel& label, const Tensor& bytes) override {
+  void Post(int to, Lane lane, const BlobLabel& label, const Tensor& bytes) override {
     Outbox& own = (*outboxes_)[roster().rank];
     std::list<Envelope> letter;
     std::unique_lock lock(own.mutex);
@@ -65,11 +65,12 @@ class ThreadMesh final : public Mesh, public Mailbox {
     envelope.bytes.resize(bytes.bytes());
     bytes.Download(envelope.bytes);
     lock.lock();
-    own.letters[to].splice(own.letters[to].end(), letter);
+    std::list<Envelope>& letters = own.letters[{to, lane}];
+    letters.splice(letters.end(), letter);
     own.posted.notify_all();
   }
 
-  Letter Fetch(int from, Patience& patience) override {
+  Letter Fetch(int from, Lane lane, Patience& patience) override {
     if (!read_.empty()) {
       Outbox& lender = (*outboxes_)[read_from_];
       const std::scoped_lock lock(lender.mutex);
@@ -77,7 +78,7 @@ class ThreadMesh final : public Mesh, public Mailbox {
     }
     Outbox& outbox = (*outboxes_)[read_from_ = from];
     std::unique_lock lock(outbox.mutex);
-    std::list<Envelope>& letters = outbox.letters[roster().rank];
+    std::list<Envelope>& letters = outbox.letters[{roster().rank, lane}];
     while (!outbox.posted.wait_for(lock, Patience::kSlice, [&] { return !letters.empty(); }))
       WaitedFor(from, patience);
     read_.splice(read_.end(), letters, letters.begin());

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/check.h"
+#include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/starting_point.h"
 #include "train/all_reduce.h"
@@ -111,7 +112,15 @@ void Crew::Build(Member& member, bool evaluate) {
       options.params = std::make_shared<ParamStore>(
           lender.training->train_net->options().params->trainable_values());
   }
-  member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);
+  try {
+    member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);
+  } catch (const OutOfMemoryError& error) {
+    if (MemoryLimitOf(orders_.job.proto()) == 0) throw;
+    const PartitionPlan* const plan =
+        options.partitioning ? options.partitioning->training.get() : nullptr;
+    Fail<OutOfMemoryError>("{}: {}\n{}", member.address.ToString(), error.what(),
+                           AdviceOnMemory(orders_.job.proto(), plan, id));
+  }
   if (topology().lone()) return;
 
   Worker& worker = member.training->worker;

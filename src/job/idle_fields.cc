@@ -1,3 +1,5 @@
+#include <set>
+
 #include "job/reading.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"
@@ -23,6 +25,7 @@ class Finder {
          "updater", "clip_high", "unless it is above clip_low");
     ForEachLayer(job.neuralnet(), "neuralnet",
                  [this](const LayerProto& layer, const std::string& at) { CheckLayer(layer, at); });
+    CheckPlaces(job.neuralnet());
   }
 
   std::vector<FieldNotice> notices() && { return std::move(notices_); }
@@ -52,15 +55,30 @@ class Finder {
          "without checkpoint_freq");
   }
 
+  void CheckPlaces(const NetProto& net) {
+    std::set<const LayerProto*> trained;
+    ForEachTrainingLayer(
+        net, "", [&](const LayerProto& layer, const std::string&) { trained.insert(&layer); });
+    ForEachLayer(net, "neuralnet", [&](const LayerProto& layer, const std::string& at) {
+      const bool splits = layer.has_partition_dim() && layer.partition_dim() != 0;
+      const char* const field = layer.has_location() ? "location" : "partition_dim";
+      if (!trained.contains(&layer)) {
+        Note(splits || layer.has_location(), at, field,
+             "outside training, which an evaluation follows");
+      } else if (IsOutput(layer)) {
+        Note(splits || layer.has_location(), at, field,
+             "on an output, which the first worker writes");
+      } else {
+        Note(splits && IsInput(layer), at, "partition_dim",
+             "on an input, as each worker reads what it needs");
+      }
+    });
+  }
+
   void CheckLayer(const LayerProto& layer, const std::string& at) {
     const PoolingProto& pooling = layer.pooling_conf();
     Note(pooling.has_count_padding() && pooling.pool() == PoolingProto::MAX, at + ".pooling_conf",
          "count_padding", "with MAX");
-    Note(IsInput(layer) && layer.has_partition_dim() && layer.partition_dim() != 0, at,
-         "partition_dim", "on an input, as each worker reads what it needs");
-    Note(IsOutput(layer) && (layer.location() > 0 || layer.partition_dim() > 0), at,
-         layer.has_location() ? "location" : "partition_dim",
-         "on an output, which the first worker writes");
     const RecurrentProto& recurrent = layer.recurrent_conf();
     Note(recurrent.dropout_ratio() > 0 && recurrent.num_layers() == 1, at + ".recurrent_conf",
          "dropout_ratio", "with one layer, as it is between layers");

@@ -115,16 +115,20 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   return file;
 }
 
-io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
-                               const io::TensorFile& gathered) {
-  const ParamStore& params = *train_net.options().params;
-  StoreTensors(WeightsOf(params), file, gathered);
+void RequireFiniteParams(const io::TensorFile& file, const ParamStore& params, int64_t step) {
   if (const Param* bad = FindNonFinite(file, params)) {
     Fail<Error>(
         "step {}: the parameter \"{}\" is not finite; lower the learning rate, or set "
         "updater.clip_norm",
         step, bad->name());
   }
+}
+
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
+                               const io::TensorFile& gathered) {
+  const ParamStore& params = *train_net.options().params;
+  StoreTensors(WeightsOf(params), file, gathered);
+  RequireFiniteParams(file, params, step);
   file.metadata[kStepKey] = std::to_string(step);
   return file;
 }

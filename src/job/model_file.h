@@ -23,6 +23,9 @@ io::Path ModelPathIn(const io::Path& path);
 /// the job.
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net);
 
+/// Throws Error if one that the file has is not.
+void RequireFiniteParams(const io::TensorFile& file, const ParamStore& params, int64_t step);
+
 /// Adds the weights as they are at `step`, with `gathered` as for StoreTensors. Throws Error if a
 /// parameter is not finite.
 io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,

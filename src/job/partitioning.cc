@@ -1,10 +1,8 @@
 #include "job/partitioning.h"
 
 #include <algorithm>
-#include <ranges>
-#include <set>
+#include <cmath>
 
-#include "core/text.h"
 #include "job/reading.h"
 #include "net/buckets.h"
 #include "net/passes/passes.h"
@@ -16,14 +14,6 @@ namespace {
 
 /// The pipeline is then full for four fifths of a step, or more.
 constexpr int64_t kMicroBatchesPerStage = 4;
-
-std::set<int> LocationsOf(const JobProto& job) {
-  std::set<int> locations;
-  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
-    if (layer.has_location()) locations.insert(layer.location());
-  });
-  return locations;
-}
 
 /// 0 if the job does not say.
 int64_t TrainingBatchSizeOf(const JobProto& job) {
@@ -37,64 +27,55 @@ int64_t TrainingBatchSizeOf(const JobProto& job) {
 /// Empty if there is none.
 std::string LayerThatCarriesState(const JobProto& job) {
   std::string name;
-  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+  ForEachTrainingLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
     if (layer.recurrent_conf().carry_state()) name = layer.name();
   });
   return name;
 }
 
-void NoteIdleWorkers(const PartitionPlan& plan, std::vector<std::string>& notices) {
-  const std::span<const Outline::Unit> units = plan.outline().units();
-  std::vector<std::string> idle;
-  for (int worker = 0; worker < plan.workers(); ++worker) {
-    bool busy = false;
-    for (size_t i = 0; i < units.size() && !busy; ++i)
-      busy = !units[i].is_input() && plan.split(i).Runs(worker);
-    if (!busy) idle.push_back(std::to_string(worker));
+/// How many training batches the nets that evaluate are as large as, with those for the last batch.
+double EvaluationRatioOf(const JobProto& job) {
+  const MicroBatches cut = MicroBatchesOf(job);
+  const auto trained =
+      static_cast<double>(std::max<int64_t>(1, cut.size > 0 ? cut.size : TrainingBatchSizeOf(job)));
+  double ratio = 0;
+  for (const NetPhase phase : {NetPhase::kValidation, NetPhase::kTest}) {
+    const PhaseFilter in_phase(job.neuralnet(), phase);
+    const auto& layers = job.neuralnet().layer();
+    const auto input = std::ranges::find_if(layers, [&](const LayerProto& layer) {
+      return IsInput(layer) && layer.store_conf().batchsize_size() == 1 && in_phase(layer);
+    });
+    if (Evaluates(job, phase) && input != layers.end())
+      ratio += 2 * std::max(1.0, input->store_conf().batchsize(0) / trained);
   }
-  if (idle.empty()) return;
-  notices.push_back(
-      fmt::format("no layer runs on worker{} {}; use fewer workers, or more locations",
-                  idle.size() > 1 ? "s" : "", ListSome(idle)));
-}
-
-/// Names the layer that keeps the stages from working at the same time.
-void NoteStalledPipeline(const Job& job, const PartitionPlan& plan,
-                         std::vector<std::string>& notices) {
-  const std::span<const Outline::Unit> units = plan.outline().units();
-  const auto note = [&](size_t unit, const std::string& why) {
-    notices.push_back(
-        fmt::format("{}: layer \"{}\" {}, so the stages take turns instead of working at once",
-                    job.Locate(JoinPath("neuralnet", units[unit].layer->node().origin)),
-                    units[unit].name(), why));
-  };
-  for (size_t i = 0; i < units.size(); ++i) {
-    if (!units[i].is_input() && plan.split(i).type != PartitionType::kWhole) {
-      note(i, "has no location, and is shared by all the workers");
-      return;
-    }
-  }
-  for (const Transfer& transfer : std::views::reverse(plan.transfers())) {
-    if (plan.LeadOf(transfer.from.location) == plan.LeadOf(transfer.to.location)) {
-      note(transfer.first_reader,
-           fmt::format("is on worker {}, which also has an earlier stage", transfer.to.location));
-      return;
-    }
-  }
-  if (plan.outline().net().options().micro_batches == 1)
-    notices.emplace_back(
-        "a step has one micro-batch, so the stages take turns instead of working at once");
+  return ratio;
 }
 
 }  // namespace
 
+std::set<int> LocationsOf(const JobProto& job) {
+  std::set<int> locations;
+  ForEachTrainingLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    if (layer.has_location() && !IsOutput(layer)) locations.insert(layer.location());
+  });
+  return locations;
+}
+
 bool AsksForPartitioning(const JobProto& job) {
   bool asks = job.neuralnet().auto_partition() || job.neuralnet().partition_dim() != 0;
-  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
-    asks = asks || layer.has_location() ||
-           (layer.has_partition_dim() && layer.partition_dim() != 0 && !IsInput(layer));
+  ForEachTrainingLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    asks = asks || (layer.has_partition_dim() && layer.partition_dim() != 0 && !IsInput(layer) &&
+                    !IsOutput(layer));
   });
-  return asks;
+  return asks || !LocationsOf(job).empty();
+}
+
+bool NormalizesBatches(const LayerProto& layer) {
+  return layer.type() == kBatchNorm && !layer.frozen();
+}
+
+size_t MemoryLimitOf(const JobProto& job) {
+  return static_cast<size_t>(std::ceil(job.memory_pool().limit_mib() * (1 << 20)));
 }
 
 MicroBatches MicroBatchesOf(const JobProto& job) {
@@ -137,7 +118,8 @@ CostBasis CostBasisOf(const JobProto& job, const Topology& topology) {
   return {.bytes_per_second = hardware.bandwidth_gbps() * 1e9 / 8,
           .latency = hardware.latency_us() * 1e-6,
           .flops_per_second = hardware.gflops() * 1e9,
-          .memory_limit = job.memory_pool().limit_mib() * (1 << 20),
+          .memory_limit = static_cast<double>(MemoryLimitOf(job)),
+          .evaluation_ratio = EvaluationRatioOf(job),
           .slots = static_cast<int>(slots),
           .servers = topology.servers,
           .bucket_elements = kib * 1024 / int64_t{sizeof(float)},
@@ -152,35 +134,13 @@ std::shared_ptr<Partitioning> PartitioningOf(const Job& job, const Topology& top
       Partitioning{job.Locating([&] { return CostBasisOf(job.proto(), topology); }), courier});
 }
 
-std::vector<std::string> NoticesOnPartitioning(const Job& job, const NeuralNet& train_net) {
-  std::vector<std::string> notices;
-  if (train_net.options().share.workers == 1 && AsksForPartitioning(job.proto()))
-    notices.emplace_back(
-        "the job would split its model over the workers of a group, and has only one; give "
-        "--workers");
-  const std::span<Layer* const> layers = WholeLayersOf(train_net);
-  const auto norm = std::ranges::find_if(layers, [](const Layer* layer) {
-    return layer->ToProto().type() == kBatchNorm && !layer->ToProto().frozen();
-  });
-  if (const MicroBatches cut = MicroBatchesOf(job.proto()); cut.count > 1 && norm != layers.end()) {
-    notices.push_back(
-        fmt::format("{}: layer \"{}\": in a pipeline, batch norm takes its statistics from each "
-                    "micro-batch of {}, and not from "
-                    "the whole batch of {}; neuralnet.micro_batches sets their number",
-                    job.Locate(JoinPath("neuralnet", (*norm)->node().origin)), (*norm)->name(),
-                    cut.size, cut.count * cut.size));
-  }
-  if (const PartitionPlan* const plan = PlanOf(train_net)) {
-    NoteIdleWorkers(*plan, notices);
-    if (LocationsOf(job.proto()).size() > 1) NoteStalledPipeline(job, *plan, notices);
-  }
-  return notices;
-}
-
 void ForgetPartitioning(JobProto& job) {
   NetProto& net = *job.mutable_neuralnet();
-  if (const int64_t count = MicroBatchesOf(job).count; count > 1)
-    net.set_micro_batches(static_cast<int32_t>(count));
+  const int64_t count = MicroBatchesOf(job).count;
+  net.clear_micro_batches();
+  ForEachTrainingLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    if (count > 1 && NormalizesBatches(layer)) net.set_micro_batches(static_cast<int32_t>(count));
+  });
   net.clear_partition_dim();
   net.clear_auto_partition();
   ForEachLayer(net, "", [](LayerProto& layer, const std::string&) {

@@ -3,8 +3,7 @@
 // What a job's fields mean for the partitioning of its nets.
 
 #include <memory>
-#include <string>
-#include <vector>
+#include <set>
 
 #include "net/partition/partitioning.h"
 #include "singa/job/job.h"
@@ -14,6 +13,15 @@ namespace singa {
 
 /// Whether it asks for more than sharing the samples of each batch.
 bool AsksForPartitioning(const JobProto& job);
+
+/// Those that its training net names.
+std::set<int> LocationsOf(const JobProto& job);
+
+/// Whether the layer's result depends on how a batch is cut.
+bool NormalizesBatches(const LayerProto& layer);
+
+/// In bytes, for each worker. 0 means none.
+size_t MemoryLimitOf(const JobProto& job);
 
 /// How a training batch is cut for a pipeline. The job alone fixes that, so that any number of
 /// workers gives the same result.
@@ -32,10 +40,8 @@ CostBasis CostBasisOf(const JobProto& job, const Topology& topology);
 std::shared_ptr<Partitioning> PartitioningOf(const Job& job, const Topology& topology,
                                              comm::Courier* courier);
 
-/// What the user should know about the way in which the training net is shared.
-std::vector<std::string> NoticesOnPartitioning(const Job& job, const NeuralNet& train_net);
-
-/// Removes the fields that only say where the layers run.
+/// Removes the fields that only say where the layers run. The number of micro-batches stays, or is
+/// filled in, where it changes the result.
 void ForgetPartitioning(JobProto& job);
 
 }  // namespace singa

@@ -9,8 +9,7 @@
 #include "io/file.h"
 #include "io/prototxt.h"
 #include "net/field_rules.h"
-#include "singa/job.pb.h"
-#include "singa/net/neural_net.h"
+#include "net/passes/passes.h"
 
 namespace singa {
 
@@ -51,6 +50,20 @@ void ForEachLayer(Parent& parent, const std::string& path, const Visit& visit) {
     walk(*parent.mutable_layer(), "layer");
     if constexpr (kIsLayer) walk(*parent.mutable_shortcut(), "shortcut");
   }
+}
+
+/// The same for those of the training net.
+template <typename Visit>
+void ForEachTrainingLayer(const NetProto& net, const std::string& path, const Visit& visit) {
+  std::string left_out = "?";  // The path of the last block that training lacks.
+  ForEachLayer(net, path, [&](const LayerProto& layer, const std::string& at) {
+    if (at.starts_with(left_out)) return;
+    if (InPhase(layer, kTrain)) {
+      visit(layer, at);
+    } else {
+      left_out = at;
+    }
+  });
 }
 
 }  // namespace singa

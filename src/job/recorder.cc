@@ -86,7 +86,10 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   NamedTensors carried = ValuesOf(params);
   std::erase_if(carried,
                 [&](const auto& entry) { return checkpoint.model.tensors.contains(entry.first); });
-  StoreTensors(carried, checkpoint.model, gathered);
+  io::TensorFile state;
+  StoreTensors(carried, state, gathered);
+  RequireFiniteParams(state, params, position.step);
+  checkpoint.model.tensors.merge(state.tensors);
   StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
   worker_.exchange().Save(checkpoint.updater);
   metrics_.Sync();

@@ -6,6 +6,7 @@
 #include "core/device_choice.h"
 #include "data/catalog.h"
 #include "job/model_file.h"
+#include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/reading.h"
 #include "net/node.h"
@@ -109,9 +110,8 @@ std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options)
     });
   }
   if (pool.has_limit_mib()) {
-    options.pool =
-        std::make_shared<CachingMemPool>(static_cast<size_t>(pool.limit_mib() * (1 << 20)),
-                                         options.pool ? options.pool : PlainMemoryOf(options.name));
+    options.pool = std::make_shared<CachingMemPool>(
+        MemoryLimitOf(job), options.pool ? options.pool : PlainMemoryOf(options.name));
   }
   return Device::Open(options);
 }
@@ -125,6 +125,7 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
           .seed = job.seed(),
           .batch_size = cut.size,
           .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() * cut.count : 1,
+          .batches_are_cut = cut.count > 1,
           .fuse = job.optimize().fuse() && !inspected,
           .share_memory = job.optimize().share_memory() && !inspected};
 }
@@ -240,9 +241,9 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
   }
 }
 
-int64_t Training::CountTrainable() const {
+int64_t CountTrainable(const NeuralNet& net) {
   int64_t count = 0;
-  for (const Param* param : train_net->options().params->whole().params()) {
+  for (const Param* param : net.options().params->whole().params()) {
     if (param->trainable()) count += param->shape().elements();
   }
   return count;

@@ -34,6 +34,8 @@ void TryPasses(const Job& job, NeuralNet& net);
 /// False if there is no room for that.
 bool TryPassesAlone(const Job& job, const NeuralNet& net);
 
+/// In the whole model.
+int64_t CountTrainable(const NeuralNet& net);
 /// Of one step of that net.
 double CountFlops(const NeuralNet& net);
 
@@ -44,8 +46,7 @@ struct Training {
   /// Throws InputError.
   Training(const Job& job, const NetOptions& seat, bool evaluate);
 
-  /// In the whole model.
-  int64_t CountTrainable() const;
+  int64_t CountTrainable() const { return singa::CountTrainable(*train_net); }
 
   std::shared_ptr<Device> device;
   std::shared_ptr<NeuralNet> train_net, validation_net, test_net;

@@ -14,6 +14,7 @@ namespace {
 class AttentionLayer final : public SequenceLayer {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    node().prepares_dry = true;
     RequireSequences();
     const AttentionProto& conf = proto.attention_conf();
     RequireField(features() % conf.num_heads() == 0, "attention_conf.num_heads",

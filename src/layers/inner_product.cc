@@ -4,6 +4,7 @@
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/input_layer.h"
+#include "net/node.h"
 #include "ops/affine.h"
 
 namespace singa {
@@ -14,6 +15,7 @@ namespace {
 class InnerProductLayer final : public Layer, public Fusable {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    node().prepares_dry = true;
     const InnerProductProto& conf = proto.innerproduct_conf();
     const bool dense = proto.type() == kDense;
     const int64_t out =

@@ -97,6 +97,7 @@ class LayerNormLayer final : public Layer {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     const Shape& x = input_shape();
+    node().prepares_dry = true;
     Require(x.rank() > 1, "the input {} has no features to normalise", x);
     const Shape features{x[x.rank() - 1]};
     weight_ = DeclareParam({.role = "weight", .shape = features, .constant = 1});

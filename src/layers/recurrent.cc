@@ -23,6 +23,7 @@ Cell CellOf(const LayerProto& proto) {
 class RecurrentLayer final : public SequenceLayer {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
+    node().prepares_dry = true;
     RequireSequences();
     RequireField(conf().has_hidden_size(), "recurrent_conf",
                  "it needs recurrent_conf {{ hidden_size: N }}");
@@ -215,6 +216,7 @@ class RecurrentLayer final : public SequenceLayer {
 class GruCellLayer final : public Layer {
  public:
   void Setup(const LayerProto& proto, Sources srclayers) override {
+    node().prepares_dry = true;
     const GRUProto& conf = proto.gru_conf();
     RequireField(conf.has_dim_hidden(), "gru_conf", "it needs gru_conf {{ dim_hidden: N }}");
     const int64_t size = conf.dim_hidden();

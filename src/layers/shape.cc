@@ -26,9 +26,7 @@ class PartsLayer : public Layer {
   void ChooseAxis(std::string_view field, size_t axis) {
     RequireField(axis < input_shape().rank(), field,
                  "the input {} has no axis {}; they count from 0", input_shape(), axis);
-    RequireField(axis > 0 || node().share().workers == 1, field,
-                 "axis 0 is the batch, of which each worker has only a share; use another axis, or "
-                 "write partition_dim: -1 to keep the layer whole");
+    if (axis == 0) WithinField(field, "axis 0 is the batch: ", [&] { RequireWholeBatches(*this); });
     axis_ = axis;
   }
   size_t axis() const { return axis_; }

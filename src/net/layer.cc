@@ -47,7 +47,10 @@ void Layer::SetupAfterPartition(const LayerProto& proto, Sources srclayers) {
 
 int64_t Layer::partition_units() const {
   const int axis = partition_dimension();
-  return axis > 0 && std::cmp_less(axis, shape().rank()) ? shape()[axis] : 1;
+  const bool by_input =
+      parts_add_up() && !srclayers().empty() && connection_type(0) == ConnectionType::kOneToOne;
+  const Shape& cut = by_input ? input_shape() : shape();
+  return axis > 0 && std::cmp_less(axis, cut.rank()) ? cut[axis] : 1;
 }
 
 PartitionType Layer::partition_type() const {
@@ -63,6 +66,15 @@ Interval Layer::own_features(int64_t count) const {
   const LayerPart& part = node_->part;
   Require(count % part.units == 0, "{} features do not make its {} equal parts", count, part.units);
   return {count / part.units * part.own.begin, count / part.units * part.own.end};
+}
+
+void RequireWholeBatches(const Layer& layer) {
+  Require(layer.partition_type() != PartitionType::kSamples,
+          "it needs all the samples of a batch at once, and each worker has only a share; write "
+          "partition_dim: -1 to keep it whole");
+  Require(!layer.node().context->options.batches_are_cut,
+          "it needs all the samples of a batch at once, and that is cut into micro-batches; write "
+          "micro_batches: 1 in neuralnet, and fill the pipeline with updater.accumulate");
 }
 
 double TrainingFlopsOf(const Layer& layer) {

@@ -111,6 +111,8 @@ struct Node {
 
   bool runs_backward = false;
   std::vector<Param*> finishes;  ///< The owners whose gradient is complete after its backward pass.
+  /// Its Prepare only adds up sizes, so it can tell them in a net without tensors.
+  bool prepares_dry = false;
   MemoryUse memory;
   Workspace workspace;
 
@@ -138,12 +140,16 @@ struct Node {
 /// The length of the first axis of a layer's first input, summed over the workers of the group.
 int64_t RowsOverGroup(const Layer& layer);
 
+/// For a layer that mixes samples. Throws InputError unless it gets all of each batch.
+void RequireWholeBatches(const Layer& layer);
+
 /// Of both passes over a batch. The backward one costs as much again for each kind of gradient.
 double TrainingFlopsOf(const Layer& layer);
 
 /// The layer's counterpart in the whole net, which is itself unless the net is partitioned.
 inline const Layer& WholeOf(const Layer& layer) {
-  return layer.node().part.whole != nullptr ? *layer.node().part.whole : layer;
+  const Layer* const whole = layer.node().part.whole;
+  return *(whole != nullptr ? whole : &layer);
 }
 /// The same for all of a net's layers. They may have no tensors.
 std::span<Layer* const> WholeLayersOf(const NeuralNet& net);

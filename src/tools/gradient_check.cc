@@ -21,6 +21,7 @@ NetOptions Checkable(NetOptions net, const GradientCheckOptions& options) {
   Require(options.batch_size > 0 && options.probes >= 0 && options.tolerance > 0,
           "a gradient check needs a batch size and a tolerance above 0");
   net.micro_batches = 2;
+  net.batches_are_cut = false;
   net.fuse = false;
   net.share_memory = false;
   return net;

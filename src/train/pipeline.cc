@@ -7,15 +7,9 @@
 
 namespace singa {
 
-int64_t Pipeline::DepthOf(const NeuralNet& net) {
-  const PartitionPlan* const plan = PlanOf(net);
-  if (plan == nullptr) return 1;
-  return std::min<int64_t>(plan->LeadOf(net.options().share.worker), net.options().micro_batches);
-}
-
 Pipeline::Pipeline(NeuralNet& net)
     : net_(net),
-      further_(DepthOf(net) - 1),
+      further_(PlanOf(net)->DepthOf(net.options().share.worker) - 1),
       tallies_(Tensor::Empty({net.options().micro_batches, net.tallies().size()},
                              net.options().device)) {
   for (std::unique_ptr<NeuralNet>& instance : further_)

@@ -24,9 +24,6 @@ class Pipeline {
   /// `net` is partitioned, and must outlive this.
   explicit Pipeline(NeuralNet& net);
 
-  /// How many instances that worker has of a net.
-  static int64_t DepthOf(const NeuralNet& net);
-
   /// `position` is that of the step's first batch.
   void Run(BatchPosition position, const Passes& passes);
   /// Float [micro-batches, 2 * metrics]: this worker's terms of each one's tallies.

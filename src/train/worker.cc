@@ -1,6 +1,5 @@
 #include "singa/train/worker.h"
 
-#include <cmath>
 #include <optional>
 
 #include "comm/worker_group.h"
@@ -10,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "singa/job.pb.h"
 #include "train/evaluator.h"
+#include "train/run_length.h"
 #include "train/step_runner.h"
 
 namespace singa {
@@ -20,17 +20,6 @@ struct Stopped : std::exception {};
 
 bool Due(int64_t step, int64_t period, int64_t after) {
   return period > 0 && step >= after && (step - after) % period == 0;
-}
-
-/// The step at which a job ends. On the way to `from`, steps may have had another size.
-int64_t EndOf(const JobProto& job, int64_t samples, int64_t samples_per_step,
-              const RunPosition& from) {
-  if (!job.has_train_epochs()) return job.train_steps();
-  // Rounded first, so that 0.07 epochs of 100 samples are 7 and not a little more.
-  const double wanted = std::round(job.train_epochs() * static_cast<double>(samples));
-  RequireField(wanted < 1e18, "train_epochs", "{} epochs are too many", job.train_epochs());
-  const int64_t left = static_cast<int64_t>(wanted) - from.samples;
-  return from.step + (left > 0 ? left + samples_per_step - 1 : left) / samples_per_step;
 }
 
 Evaluator MakeEvaluator(std::shared_ptr<NeuralNet> net, bool capped, int64_t max_batches) {
@@ -113,8 +102,7 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   State& s = *state_;
   s.job = job;
   s.train_net = std::move(train_net);
-  s.steps = {job.step(), EndOf(job, s.train_net->num_samples(), samples_per_step(), {}),
-             job.warmup_steps()};
+  s.steps = {job.step(), EndOf(job, *s.train_net), job.warmup_steps()};
   s.position = {.step = job.step(), .samples = job.step() * samples_per_step()};
   s.updater = WithinField("updater", "", [&] {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
@@ -152,7 +140,7 @@ void Worker::set_observer(WorkerObserver* observer) {
 void Worker::Restore(const RunPosition& position) {
   State& s = state();
   s.position = position;
-  s.steps.end = EndOf(s.job, train_net().num_samples(), samples_per_step(), position);
+  s.steps.end = EndOf(s.job, train_net(), position);
   s.updater->parts().Reschedule(s.steps);
 }
 
@@ -290,10 +278,13 @@ void Worker::Get(Param& param, int64_t step) { state().exchange->Get(param.owner
 void Worker::Update(Param& param, int64_t step) { state().exchange->Update(param.owner(), step); }
 void Worker::Collect(Param& param, int64_t step) { state().exchange->Collect(param.owner(), step); }
 
-void Worker::SendBlob(const Blob& blob) { CourierOf(exchange()).SendBlob(blob); }
+void Worker::SendBlob(const Blob& blob) const {
+  CourierOf(exchange()).SendBlob(blob, comm::Mailbox::Lane::kUser);
+}
 
-void Worker::ReceiveBlobs(std::span<const Blob> blobs) {
-  for (const Blob& blob : blobs) CourierOf(exchange()).ReceiveBlob(blob);
+void Worker::ReceiveBlobs(std::span<const Blob> blobs) const {
+  for (const Blob& blob : blobs)
+    CourierOf(exchange()).ReceiveBlob(blob, comm::Mailbox::Lane::kUser);
 }
 
 NeuralNet& Worker::train_net() const { return *state().train_net; }
@@ -302,10 +293,7 @@ const StepRange& Worker::steps() const { return state().steps; }
 const RunPosition& Worker::position() const { return state().position; }
 bool Worker::replaying() const { return state().runner->replaying(); }
 
-int64_t Worker::samples_per_step() const {
-  const NetOptions& options = train_net().options();
-  return train_net().batch_size() * options.micro_batches * options.share.groups;
-}
+int64_t Worker::samples_per_step() const { return SamplesPerStepOf(train_net()); }
 
 void Worker::TrainStep(int64_t step, Performance& performance,
                        const std::function<void(bool)>& passes) {

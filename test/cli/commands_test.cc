@@ -187,7 +187,10 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
     const Outcome outcome =
         Command(Strings{"check", job.path(), "--json", "--set", small_batch}, {}).Finish();
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.err.empty(), job.path().stem() != "pipeline") << outcome.err;
+    EXPECT_EQ(outcome.err, job.path().stem() != "pipeline"
+                               ? ""
+                               : "singa: note: the job would split its model over the workers of a "
+                                 "group, and has only one; give --workers\n");
     counts[job.path().stem()] = Json::parse(outcome.out).at("params");
   }
   EXPECT_EQ(counts, (std::map<std::string, int>{{"mlp", 247766},

@@ -72,7 +72,7 @@ class ShardTest : public testing::Test {
                                  "} neuralnet { layer { type: kReLU } }"));
     topology_ = {groups, workers, 1, 1, 1, std::vector(groups * workers, 0), {0}};
     shard_ = std::make_unique<Shard>(
-        Address(), ServerSetup{job_->proto(), topology_, watch_, {0, 100}, 0, {{{0, 1}}}},
+        Address(), ServerSetup{job_->proto(), topology_, watch_, {0, 100}, 0, {{{{0, 1}}}}},
         [this](const Msg& msg) {
           float value = 0;
           std::memcpy(&value, msg.frame_data(), sizeof(value));

@@ -5,11 +5,12 @@
 
 #include "cluster/cluster_job.h"
 #include "job/partitioning.h"
-#include "job/training.h"
+#include "job/rehearsal.h"
 #include "net/partition/choose_splits.h"
 #include "partition/random_job.h"
 #include "singa/job/inspect.h"
 #include "singa/net/registry.h"
+#include "train/param_exchange.h"
 
 namespace singa::test {
 namespace {
@@ -40,18 +41,38 @@ class MeasuredPool final : public DeviceMemPool {
 };
 SINGA_REGISTER(MeasuredPool);
 
+/// Notes what each worker sends from the start of step 1 to that of step 2.
+class Meter final : public BPWorker {
+ public:
+  using BPWorker::BPWorker;
+  static inline std::array<size_t, 4> sent;
+
+  void TrainOneBatch(int64_t step, Performance& performance) override {
+    if (step == 1) sent.at(worker_id()) = exchange().bytes_sent();
+    if (step == 2) sent.at(worker_id()) = exchange().bytes_sent() - sent.at(worker_id());
+    BPWorker::TrainOneBatch(step, performance);
+  }
+};
+SINGA_REGISTER(Meter);
+
 class PartitionCost : public ClusterJob {
  protected:
   static JobSummary Check(const Strings& overrides, int count) {
     return CheckJob(Read(overrides), {.name = "cpu", .threads = 1}, {.workers = count});
   }
 
-  static void ExpectBytesAsPredicted(const Strings& overrides, int count) {
-    const double predicted = Check(overrides, count).partition.workers.front().bytes_per_step;
-    const double measured =
-        BenchJob(Read(overrides), {.name = "cpu", .threads = 1}, {.duration{}}, {.workers = count})
-            .bytes_per_step;
-    EXPECT_NEAR(predicted, measured, 0.05 * measured) << ReadFile("job.conf");
+  void ExpectBytesAsPredicted(Strings overrides, int count) {
+    const JobSummary summary = Check(overrides, count);
+    overrides.emplace_back("train_one_batch.user_alg=Meter");
+    workers = count;
+    Train(overrides, {.existing = ExistingRun::kOverwrite});
+    for (const WorkerSummary& some : summary.partition.workers) {
+      for (int worker = some.first; worker <= some.last; ++worker) {
+        const auto measured = static_cast<double>(Meter::sent.at(worker));
+        EXPECT_NEAR(some.bytes_per_step, measured, 0.05 * measured)
+            << worker << ReadFile("job.conf");
+      }
+    }
   }
 
   static std::string SplitsOf(const JobSummary& summary) {
@@ -119,6 +140,79 @@ TEST_F(PartitionCost, TheAutomaticPlanForAlexNetMovesAThirdOfTheBytesOrLess) {
   EXPECT_LE(bytes(true), bytes(false) / 3);
 }
 
+TEST_F(PartitionCost, SoDoesOneOfAnEighthItsWidthAsMeasured) {
+  std::string job = ReadFile(SINGA_SOURCE_DIR "/examples/partitioning/alexnet.conf");
+  for (const auto& [from, to] : {std::pair("filters: 96", "filters: 12"),
+                                 {"filters: 256", "filters: 32"},
+                                 {"filters: 256", "filters: 32"},
+                                 {"filters: 384", "filters: 48"},
+                                 {"filters: 384", "filters: 48"},
+                                 {"4096", "512"},
+                                 {"4096", "512"},
+                                 {"batchsize: 128", "batchsize: 16"},
+                                 {"steps: 10", "steps: 3"}}) {
+    job = Replaced(job, from, to);
+  }
+  WriteFile("job.conf", job);
+  ExpectBytesAsPredicted({}, 4);
+  const size_t automatic = std::ranges::max(Meter::sent);
+  ExpectBytesAsPredicted({"neuralnet.auto_partition=false"}, 4);
+  EXPECT_LE(automatic, std::ranges::min(Meter::sent) / 3);
+}
+
+TEST_F(PartitionCost, TheEstimateOfMemoryIsNeverTooLow) {
+  for (int seed = 0; seed < 60; ++seed) {
+    const int count = 2 + seed % 3;
+    // The larger batches keep small fixed costs from hiding what grows with them.
+    const Job job = Job::FromString(RandomJob(2000 + seed, count).partitioned,
+                                    Strings{"layer.data@train.store_conf.batchsize=240",
+                                            "layer.data@test.store_conf.batchsize=300",
+                                            "layer.data.random_conf.num_samples=590"});
+    const Rehearsal rehearsal(job, {.name = "cpu", .threads = 1}, {.workers = count});
+    for (int worker = 0; worker < count; ++worker)
+      EXPECT_GE(rehearsal.EstimateMemory(worker).total_bytes,
+                rehearsal.Build(worker).memory.total_bytes)
+          << worker << job.ToString();
+  }
+}
+
+TEST_F(PartitionCost, ALimitThatCannotBeMetGetsThePlanAndAdvice) {
+  WriteFile("job.conf", kWideMlp);
+  const std::string options =
+      " job.conf --workers 2 --set neuralnet.auto_partition=true --set memory_pool.limit_mib=5";
+  const Outcome check = Singa("check" + options);
+  EXPECT_TRUE(Ended(check, 1,
+                    {"needs 7.", "the limit is 5.0 MiB", "largest layer is \"innerproduct2\"",
+                     "use more workers"}));
+  EXPECT_TRUE(Says(check.out, {"features", "Prediction"}));
+  EXPECT_TRUE(Ended(Singa("train" + options), 1,
+                    {"worker 0.0: out of memory", "largest layer is \"innerproduct2\""}));
+  EXPECT_TRUE(Ended(Singa("check job.conf --set memory_pool.limit_mib=5"), 1,
+                    {"neuralnet.auto_partition"}));
+}
+
+TEST_F(PartitionCost, AModelTooLargeForThisMachineIsStillPlanned) {
+  WriteFile("job.conf", Replaced(Replaced(kWideMlp, "1001", "4000000"), "1001", "4000000"));
+  const JobSummary summary = Check(
+      {"neuralnet.auto_partition=true", "layer.innerproduct2.innerproduct_conf.num_output=250000"},
+      8);
+  EXPECT_TRUE(Says(summary.notices.back(), {"too large to be built here"}));
+  EXPECT_NEAR(static_cast<double>(summary.param_bytes), 12e12 / 8, 1e10);
+  EXPECT_EQ(summary.train_steps, 3);
+}
+
+TEST_F(PartitionCost, TheAutomaticPlanKeepsLayersThatShareStatisticsTogether) {
+  WriteFile("job.conf", R"(train_steps: 1 neuralnet { auto_partition: true
+      layer { type: kRandomInput store_conf { batchsize: 64 shape: 512 } }
+      layer { name: "a" type: kBatchNorm } layer { type: kInnerProduct innerproduct_conf { num_output: 512 } }
+      layer { type: kBatchNorm param {} param {} param { share_from: "a.running_mean" } }
+      layer { type: kInnerProduct innerproduct_conf { num_output: 10 } } layer { type: kSoftmaxLoss } })");
+  for (int gflops = 1; gflops < 2000; gflops *= 2) {
+    const JobSummary summary = Check({fmt::format("cluster.hardware.gflops={}", gflops)}, 2);
+    EXPECT_EQ(summary.layers[1].split, summary.layers[3].split);
+  }
+}
+
 TEST_F(PartitionCost, TheAutomaticPlanFollowsTheHardwareAndKeepsWhatIsWritten) {
   WriteFile("job.conf", kWideMlp);
   const std::string automatic = "neuralnet.auto_partition=true";
@@ -150,7 +244,7 @@ TEST_F(PartitionCost, CheckPrintsThePlanAndLabelsItsPrediction) {
   ASSERT_EQ(partition.at("predicted_scaling").size(), 11U);
   EXPECT_EQ(partition.at("predicted_scaling").back().at("workers"), 1024);
   EXPECT_GT(partition.at("predicted_scaling")[1].at("speedup"), 1.5);
-  EXPECT_TRUE(Ended(Singa("check job.conf --bandwidth 0"), 2, {"bandwidth_gbps"}));
+  EXPECT_TRUE(Ended(Singa("check job.conf --bandwidth 0"), 2, {"--bandwidth"}));
 }
 
 TEST_F(PartitionCost, TheGraphShowsEachWorkersLayersAndBridges) {

@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "cluster/cluster_job.h"
 #include "singa/singa.h"
@@ -69,26 +70,44 @@ class Centred final : public Layer {
 };
 SINGA_REGISTER(Centred);
 
-/// Runs both passes in one go, and then swaps a blob with the other worker.
+/// Runs both passes in one go, and around them swaps a blob with the other worker.
 class Greeter final : public BPWorker {
  public:
   using BPWorker::BPWorker;
   static inline std::atomic<int> greetings = 0;
 
   void TrainOneBatch(int64_t step, Performance& performance) override {
-    TrainStep(step, performance, [&](bool last) {
-      Forward(step, train_net(), true);
-      Backward(step, train_net(), last);
-    });
     const Blob blob{1 - worker_id(),
                     {.step = step},
                     Full({3}, static_cast<float>(worker_id()), train_net().options().device)};
     SendBlob(blob);
+    TrainStep(step, performance, [&](bool last) {
+      Forward(step, train_net(), true);
+      Backward(step, train_net(), last);
+    });
     ReceiveBlobs({&blob, 1});
     greetings += blob.tensor.ToVector() == std::vector(3, static_cast<float>(blob.worker)) ? 1 : 0;
   }
 };
 SINGA_REGISTER(Greeter);
+
+/// Counts the micro-batches between two of its kind, of which the second is slow.
+class Counter final : public Layer {
+ public:
+  static inline std::atomic<int> ahead = 0, furthest = 0;
+
+  std::vector<Option> options() override { return {{"step", &step_, ""}}; }
+  void ComputeFeature(bool training, Sources /*srclayers*/) override {
+    if (step_ < 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    if (training) ahead += step_;
+    if (step_ > 0) furthest = std::max(furthest.load(), ahead.load());
+    Store(input(), {output()});
+  }
+
+ private:
+  int step_ = 0;
+};
+SINGA_REGISTER(Counter);
 
 class WholeRule final : public UpdateRule {
  public:
@@ -120,6 +139,10 @@ TEST_F(PartitionRequest, LayersThatSayNothingFollowTheirSourceWhereThatIsFree) {
             "worker 0, samples, samples, samples, samples, samples, ");
   EXPECT_EQ(SplitsOf({"layer.relu1.location=1"}),
             "samples, samples, worker 1, worker 1, worker 1, worker 1, ");
+  Edit("layer { name: \"head\"",
+       "layer { location: 1 layer { type: kTanh partition_dim: -1 } } layer { name: \"head\"");
+  EXPECT_TRUE(SplitsOf({}).ends_with("samples, worker 1, worker 1, worker 1, "));
+  Edit("layer { location: 1 layer { type: kTanh partition_dim: -1 } }", "");
   workers = 4;  // Too many for the three scores.
   EXPECT_EQ(SplitsOf({"neuralnet.partition_dim=1"}),
             "features, features, features, features, samples, samples, ");
@@ -174,6 +197,27 @@ TEST_F(PartitionRequest, APipelineThatCannotOverlapSaysWhy) {
                    {"no layer runs on worker 1"}));
 }
 
+TEST_F(PartitionRequest, AFieldThatCannotActSaysSoAndChangesNothing) {
+  PutBeforeHead(
+      R"(layer { layer { type: kLRN } partition_dim: 1 } layer { type: kTanh include: kTest location: 7 }
+                   layer { type: kCSVOutput store_conf { path: "out.csv" } location: 1 })");
+  Train({"layer.conv.location=0"});
+  EXPECT_TRUE(Says(
+      notices, {"location has no effect outside training", "location has no effect on an output",
+                "no layer that it applies to can be split by features"}));
+  EXPECT_EQ(notices.find("micro-batch"), std::string::npos);
+  EXPECT_LE(Drift("run"), 1e-3);
+}
+
+TEST_F(PartitionRequest, AFrozenStageStaysOnlyAsFarAheadAsOneThatLearns) {
+  Edit("layer { type: kBatchNorm }", R"(layer { user_type: "Counter" user_conf { step: 1 } }
+      layer { user_type: "Counter" user_conf { step: -1 } location: 1 })");
+  Counter::ahead = Counter::furthest = 0;
+  Train({"layer.conv.location=0", "layer.conv.frozen=true", "updater.accumulate=50",
+         "train_steps=1"});
+  EXPECT_EQ(Counter::furthest, 2);
+}
+
 TEST_F(PartitionRequest, AUsersLayerIsSplitThroughItsMethods) {
   PutBeforeHead(R"(layer { name: "own" user_type: "ScaledProduct" partition_dim: 1 })");
   workers = 3;
@@ -192,8 +236,15 @@ TEST_F(PartitionRequest, AUsersLayerIsSplitThroughItsMethods) {
 TEST_F(PartitionRequest, ALayerThatMixesSamplesStaysWholeWithItsSubLayers) {
   PutBeforeHead(R"(layer { name: "own" user_type: "Centred" })");
   EXPECT_TRUE(Refused({}, {"layer \"own\": it needs all the samples", "partition_dim: -1"}));
-  Train({"layer.own.partition_dim=-1"});
-  EXPECT_LE(Drift("run"), 1e-3);
+  const Strings stages = {"layer.conv.location=0", "layer.own.location=1"};
+  for (workers = 1; workers <= 2; ++workers)
+    EXPECT_TRUE(Refused(stages, {"layer \"own\": it needs all the samples", "micro_batches: 1"}));
+  workers = 2;
+  for (const Strings& whole : {Strings{"layer.own.partition_dim=-1"},
+                               {stages[0], stages[1], "neuralnet.micro_batches=1"}}) {
+    Train(whole, {.existing = ExistingRun::kOverwrite});
+    EXPECT_LE(Drift("run"), 1e-3);
+  }
 }
 
 TEST_F(PartitionRequest, AUsersWorkerRunsAPipelineAndPassesBlobs) {

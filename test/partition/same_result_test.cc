@@ -1,8 +1,10 @@
 // However a model is split, it trains as on one worker.
 
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 
 #include "cluster/cluster_job.h"
+#include "io/safetensors.h"
 #include "partition/random_job.h"
 #include "singa/job/inspect.h"
 
@@ -108,9 +110,55 @@ TEST_F(Partitioned, ReportsAndTheBestModelAreThoseOfOneWorker) {
     EXPECT_EQ(Split(ReadFile("run/metrics.jsonl")).size(), lines.size());
     for (const char* name : {"loss", "accuracy", "samples"})
       EXPECT_NEAR(MetricOf(split.validation, name), MetricOf(one.validation, name), 1e-5);
-    EXPECT_TRUE(Says(Singa("test run/best.safetensors --json").out,
-                     {Singa("test one/best.safetensors --json").out.substr(0, 45)}));
+    const io::TensorFile best = io::ReadTensors("run/best.safetensors");
+    for (const auto& [name, tensor] : io::ReadTensors("one/best.safetensors").tensors)
+      EXPECT_THAT(best.tensors.at(name).ToFloats(),
+                  testing::Pointwise(testing::FloatNear(1e-5), tensor.ToFloats()))
+          << name;
   }
+}
+
+TEST_F(Partitioned, UnrolledNetsRbmsAndCarriedStateAgreeToo) {
+  const std::string text =
+      R"(layer { name: "data" type: kTextInput store_conf { path: "job.conf" batchsize: 6 }
+                                      text_conf { length: 4 contiguous: true } })";
+  const std::map<std::string, Strings> nets = {
+      {text + R"(unroll_len: 4 layer { type: kEmbedding embedding_conf { feature_dim: 5 } }
+          layer { name: "a" type: kGRUCell gru_conf { dim_hidden: 4 } }
+          layer { name: "b" type: kInnerProduct innerproduct_conf { num_output: 90 } } layer { type: kSoftmaxLoss })",
+       {"layer.a.location=1", "layer.b.partition_dim=1"}},
+      {text + R"(layer { name: "a" type: kEmbedding embedding_conf { feature_dim: 5 } }
+          layer { name: "b" type: kLSTM recurrent_conf { hidden_size: 4 carry_state: true } }
+          layer { type: kDense } layer { type: kSoftmaxLoss })",
+       {"layer.a.location=0", "layer.b.location=1"}},
+      {R"(layer { type: kRandomInput random_conf { values: kReals } store_conf { batchsize: 6 shape: 7 } }
+          layer { name: "a" type: kRBMVis } layer { name: "b" type: kRBMHid rbm_conf { hdim: 5 } })",
+       {"layer.a.location=0", "layer.b.location=1"}}};
+  workers = 2;
+  for (const auto& [net, by_hand] : nets) {
+    fs::remove_all("one");
+    fs::remove_all("first");
+    WriteFile(
+        "job.conf",
+        "train_steps: 4 updater { accumulate: 2 learning_rate { base_lr: 0.3 } } neuralnet { " +
+            net + " }");
+    for (const Strings& split :
+         {by_hand,
+          {"neuralnet.auto_partition=true", "cluster.hardware={ latency_us: 0 gflops: 0.01 }"}}) {
+      Train(split, {.existing = ExistingRun::kOverwrite});
+      EXPECT_LE(Drift("run"), 1e-3) << net << split.front();
+    }
+  }
+}
+
+TEST_F(Partitioned, InBf16ASplitNetFollowsOneGpu) {
+  const ScopedVariable module("SINGA_CUDA_MODULE", ModulePath("simulated_cuda").c_str());
+  SINGA_NEED_DEVICE("cuda:1");
+  device = "cuda:0";
+  Train({"precision=kBF16"}, {.folder = "one"});
+  device = "cuda:0,1";
+  Train({"precision=kBF16", "layer.conv.partition_dim=1", "layer.head.location=1"});
+  EXPECT_LE(Drift("run"), 0.03);  // bfloat16 has two to three digits.
 }
 
 TEST_F(Partitioned, GroupsOfSplitWorkersLearn) {

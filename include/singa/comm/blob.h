@@ -10,8 +10,7 @@ namespace singa {
 struct BlobLabel {
   int64_t step = 0;
   int32_t micro_batch = 0;
-  /// Bridges count from 0, with one number for their features and the next for their gradients.
-  int32_t number = -1;
+  int32_t number = 0;  ///< Tells the blobs of one micro-batch apart.
 
   bool operator==(const BlobLabel&) const = default;
 };

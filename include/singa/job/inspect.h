@@ -32,6 +32,7 @@ struct WorkerSummary {
   size_t param_bytes = 0;  ///< As in JobSummary.
   size_t activation_bytes = 0;
   size_t evaluation_bytes = 0;
+  size_t total_bytes = 0;  ///< With what the inputs and the layers keep to themselves.
   double flops_per_step = 0;
   /// A prediction of what it sends to other workers and to servers.
   double bytes_per_step = 0;
@@ -47,7 +48,6 @@ struct ScalingPoint {
 
 /// How the workers of a group share the training net.
 struct PartitionSummary {
-  int64_t micro_batches = 1;  ///< Of a step.
   std::vector<WorkerSummary> workers;
   /// For 1, 2, 4, ... workers up to the job's, as far as the job can run on them.
   std::vector<ScalingPoint> scaling;
@@ -61,7 +61,8 @@ struct JobSummary {
   std::string cluster;      ///< As in RunStart.
   /// The training net as written, with its blocks unfolded.
   std::vector<LayerSummary> layers;
-  int64_t params = 0;  ///< Trainable ones, each once.
+  int64_t micro_batches = 1;  ///< Of a step. The layers' shapes and FLOPs are those of one.
+  int64_t params = 0;         ///< Trainable ones, each once.
   /// Of the convolutions and matrix products of one step, forward and backward.
   double flops_per_step = 0;
   int64_t train_steps = 0;
@@ -71,11 +72,14 @@ struct JobSummary {
   size_t activation_bytes = 0;  ///< Of the training net.
   size_t evaluation_bytes = 0;  ///< The activations of the other nets.
   PartitionSummary partition;   ///< Without workers, unless a group has several.
+  /// Why the job cannot run within its memory_pool.limit_mib, and what would help. Empty if it can.
+  std::string shortage;
   std::vector<std::string> notices;
 };
 
 /// Builds every net of the job, and checks all its data and its first weights. With layers of a
-/// user's, it also runs both passes once.
+/// user's, it also runs both passes once. A group whose workers are too large for this machine is
+/// checked by its shapes alone, with a notice.
 SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
 

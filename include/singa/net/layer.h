@@ -149,7 +149,8 @@ class SINGA_API Layer : public Configurable {
   virtual ConnectionType connection_type(size_t /*input*/) const {
     return ConnectionType::kOneToOne;
   }
-  /// How many equal runs of features stay together, such as heads. By default each feature is one.
+  /// How many equal runs of features stay together, such as heads. By default each feature is one:
+  /// of the output, or where the parts add up, of a first input that is one to one.
   virtual int64_t partition_units() const;
   /// Whether a worker's features make a term of all the output, instead of a part of it.
   virtual bool parts_add_up() const { return false; }

@@ -52,6 +52,8 @@ struct NetOptions {
   int64_t batch_size = 0;
   /// How many batches make one step. Their gradients add up to that of one large batch.
   int64_t micro_batches = 1;
+  /// Whether those are parts of the job's batch, which a layer that mixes samples cannot accept.
+  bool batches_are_cut = false;
   BatchShare share = {};
   /// Adds up over the workers of the group. It must outlive the net.
   ops::Reducer* reducer = nullptr;

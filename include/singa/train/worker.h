@@ -96,11 +96,11 @@ class SINGA_API Worker : public Configurable {
   void Update(Param& param, int64_t step);
   void Collect(Param& param, int64_t step);
 
-  /// How bridges, and a worker of your own, pass row-major tensors within the group of a
-  /// partitioned net. Sending does not wait. Each worker's blobs must be received in the order of
-  /// their sending, with the same size and label.
-  void SendBlob(const Blob& blob);
-  void ReceiveBlobs(std::span<const Blob> blobs);
+  /// Pass row-major tensors within the group of a partitioned net, as its bridges do, in a queue
+  /// beside theirs. Sending does not wait. Receiving fills each blob's tensor with the next from
+  /// that worker, and throws Error if that has another size or label.
+  void SendBlob(const Blob& blob) const;
+  void ReceiveBlobs(std::span<const Blob> blobs) const;
 
   int group_id() const { return group_id_; }
   int worker_id() const { return worker_id_; }

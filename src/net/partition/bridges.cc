@@ -14,7 +14,8 @@ namespace {
 using Kind = Spread::Kind;
 using Piece = BridgeEnd::Piece;
 
-/// Tensors travel as float32, in the order in which their source lays them out.
+/// Tensors travel as float32, in the order in which their source lays them out. Where no gradient
+/// goes back, a receipt does, so that a frozen stage cannot send a whole step ahead.
 class BridgeLayer : public Layer {
  public:
   explicit BridgeLayer(BridgeEnd end) : end_(std::move(end)) {}
@@ -27,8 +28,10 @@ class BridgeLayer : public Layer {
     for (const Piece& piece : end_.pieces) {
       if (piece.worker != locationid()) longest = std::max(longest, piece.box.shape.elements());
     }
-    return {
-        .backward_inputs = 0, .backward_outputs = false, .scratch_bytes = longest * sizeof(float)};
+    return {.backward_inputs = 0,
+            .backward_outputs = false,
+            .obeys_sinks = !end_.transfer.gradient,
+            .scratch_bytes = longest * sizeof(float)};
   }
 
  protected:
@@ -50,6 +53,16 @@ class BridgeLayer : public Layer {
     ops::Copy(packed, {view, sink.write});
   }
 
+  Blob Receipt(const Piece& piece) const {
+    return BlobOf(Cargo::kGradient, piece, workspace().scratch.Carve(0, {1}));
+  }
+
+  comm::Courier& courier() const {
+    comm::Courier* const courier = node().context->options.partitioning->courier;
+    Require(courier != nullptr, "a part of a net cannot run without the other workers");
+    return *courier;
+  }
+
  private:
   Tensor Staging(const Piece& piece) const {
     return workspace().scratch.Carve(0, piece.box.shape, DType::kFloat32, end_.layout);
@@ -61,12 +74,6 @@ class BridgeLayer : public Layer {
             {position.step, static_cast<int32_t>(position.micro_batch),
              2 * end_.number + static_cast<int>(cargo)},
             TensorAccess::View(packed, {packed.size()}, {1}, 0)};
-  }
-
-  comm::Courier& courier() const {
-    comm::Courier* const courier = node().context->options.partitioning->courier;
-    Require(courier != nullptr, "a part of a net cannot run without the other workers");
-    return *courier;
   }
 
   BridgeEnd end_;
@@ -83,8 +90,13 @@ class BridgeSource final : public BridgeLayer {
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    for (const Piece& piece : end().pieces)
-      Receive(Cargo::kGradient, piece, {input_grad().tensor, Write::kAdd});
+    for (const Piece& piece : end().pieces) {
+      if (end().transfer.gradient) {
+        Receive(Cargo::kGradient, piece, {input_grad().tensor, Write::kAdd});
+      } else {
+        courier().ReceiveBlob(Receipt(piece));
+      }
+    }
   }
 };
 
@@ -112,7 +124,9 @@ class BridgeDestination final : public BridgeLayer {
   void ComputeGradient(Sources /*srclayers*/) override {
     const std::optional<Box>& own = end().own;
     for (const Piece& piece : end().pieces) {
-      if (own && piece.worker == locationid()) {
+      if (!end().transfer.gradient) {
+        if (piece.worker != locationid()) courier().SendBlob(Receipt(piece));
+      } else if (own && piece.worker == locationid()) {
         ops::Copy(piece.box.ViewOf(output_grad()), {own->ViewOf(input_grad().tensor), Write::kAdd});
       } else {
         Send(Cargo::kGradient, piece, output_grad());

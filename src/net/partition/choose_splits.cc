@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "net/partition/footprint.h"
 #include "net/partition/split_rules.h"
 
 namespace singa {
@@ -9,39 +10,61 @@ namespace {
 
 using Unit = Outline::Unit;
 
+/// For each layer, the first that it must be split like: its first copy in time, or the first with
+/// which it shares a parameter.
+std::vector<size_t> FindLeaders(std::span<const Unit> units) {
+  std::vector<size_t> leaders(units.size());
+  std::map<std::string, size_t> by_stem;
+  std::map<const Param*, size_t> by_param;
+  for (size_t i = 0; i < units.size(); ++i) {
+    size_t first = by_stem.try_emplace(units[i].layer->node().stem(), i).first->second;
+    for (const Param* param : units[i].params)
+      first = std::min(first, by_param.try_emplace(&param->owner(), i).first->second);
+    leaders[i] = first == i ? i : leaders[first];
+  }
+  return leaders;
+}
+
+/// The option of that type, or else the first.
+Split Like(PartitionType type, const std::vector<Split>& options) {
+  const auto same = std::ranges::find(options, type, &Split::type);
+  return same != options.end() ? *same : options.front();
+}
+
 /// Dynamic programming over the layers in their order. Two beginnings that leave the same splits
-/// for the outputs that are still to be read have the same best ending, so only the cheaper goes
-/// on. That is exact unless more than kWidth such states are open at once.
+/// for what is still to be read or followed have the same best ending, so only the cheaper goes on.
+/// That is exact unless more than kWidth such states are open at once.
 class Search {
  public:
-  Search(const SplitRules& rules, const Outline& outline, const CostModel& model, int workers)
+  Search(const SplitRules& rules, const Outline& outline, const CostBasis& basis, int workers)
       : rules_(rules),
+        outline_(outline),
         units_(outline.units()),
-        model_(model),
+        basis_(basis),
+        model_(basis, outline),
         workers_(workers),
-        last_reader_(units_.size()) {
+        leaders_(FindLeaders(units_)),
+        last_use_(units_.size()) {
     for (size_t i = 0; i < units_.size(); ++i) {
-      for (const Outline::Input& input : units_[i].inputs) last_reader_[input.unit] = i;
+      last_use_[leaders_[i]] = i;
+      for (const Outline::Input& input : units_[i].inputs) last_use_[leaders_[input.unit]] = i;
     }
   }
 
   /// Minimises the seconds of a step, plus `price` for each byte of a worker's memory.
-  std::vector<Split> Cheapest(double price) const {
+  std::vector<PartitionType> Cheapest(double price) const {
     constexpr size_t kWidth = 64;
     std::vector<Choice> choices;
     std::vector<std::pair<Open, Path>> beam = {{}};
     for (size_t i = 0; i < units_.size(); ++i) {
       std::map<Open, Path> next;
       for (const auto& [open, path] : beam) {
-        const Open& live = open;
-        for (const Split& split :
-             rules_.OptionsFor(i, [&](size_t unit) { return live.at(unit); })) {
-          const Cost cost = CostOf(i, split, live);
-          const Path longer{path.cost + cost.seconds + price * cost.memory, choices.size()};
-          const auto [known, fresh] = next.try_emplace(After(i, split, live), longer);
+        for (const Split& split : OptionsFor(i, open)) {
+          const Path longer{path.cost + CostOf(i, split, open, price), choices.size()};
+          const auto [known, fresh] = next.try_emplace(After(i, split, open), longer);
           if (!fresh && known->second.cost <= longer.cost) continue;
           known->second = longer;
-          choices.push_back({split, path.last});
+          choices.push_back({split.type, path.last});
         }
       }
       beam.assign(next.begin(), next.end());
@@ -50,17 +73,17 @@ class Search {
       });
       beam.resize(std::min(beam.size(), kWidth));
     }
-    std::vector<Split> splits(units_.size());
-    for (size_t i = splits.size(), at = beam.front().second.last; i-- > 0; at = choices[at].before)
-      splits[i] = choices[at].split;
-    return splits;
+    std::vector<PartitionType> types(units_.size());
+    for (size_t i = types.size(), at = beam.front().second.last; i-- > 0; at = choices[at].before)
+      types[i] = choices[at].type;
+    return types;
   }
 
  private:
-  /// The splits of the layers whose outputs are still to be read.
+  /// The splits of the leaders that still matter.
   using Open = std::map<size_t, Split>;
   struct Choice {
-    Split split;
+    PartitionType type;
     size_t before;
   };
   struct Path {
@@ -68,41 +91,63 @@ class Search {
     size_t last = 0;  ///< The number of a Choice.
   };
 
+  std::vector<Split> OptionsFor(size_t number, const Open& open) const {
+    std::vector<Split> options =
+        rules_.OptionsFor(number, [&](size_t unit) { return open.at(leaders_[unit]); });
+    if (leaders_[number] == number) return options;
+    return {Like(open.at(leaders_[number]).type, options)};
+  }
+
   Open After(size_t number, const Split& split, Open open) const {
-    open[number] = split;
-    std::erase_if(open, [&](const auto& entry) { return last_reader_[entry.first] <= number; });
+    open.try_emplace(leaders_[number], split);
+    std::erase_if(open, [&](const auto& entry) { return last_use_[entry.first] <= number; });
     return open;
   }
 
   /// For the worker that it costs most: the last has the largest part of any cut.
-  Cost CostOf(size_t number, const Split& split, const Open& open) const {
+  double CostOf(size_t number, const Split& split, const Open& open, double price) const {
     const Unit& unit = units_[number];
     const int busiest = split.type == PartitionType::kWhole ? split.location : workers_ - 1;
-    Cost cost = model_.OfLayer(unit, split, busiest);
+    double seconds = model_.OfLayer(unit, split, busiest).seconds;
+    Footprint footprint = Footprint::OfLayer(outline_, unit, split, busiest);
     for (const Param* param : unit.params) {
+      if (leaders_[number] != number) break;
       const Spread spread = split.OfParam(*param);
-      cost += model_.OfParam(param->owner(), spread, busiest);
+      seconds += model_.OfParam(param->owner(), spread, busiest).seconds;
+      footprint += Footprint::OfParam(param->owner(), spread, busiest, basis_);
       if (param->trainable() && spread.kind == Spread::Kind::kCopies)
-        cost += model_.OfAllReduce(param->shape().elements(), workers_);
+        seconds += model_.OfAllReduce(param->shape().elements(), workers_).seconds;
     }
     for (size_t k = 0; k < unit.inputs.size(); ++k) {
       const auto& [source, output, gradient] = unit.inputs[k];
-      const Transfer transfer{source, output, open.at(source).OfOutputs(units_[source]),
+      const Transfer transfer{source, output, open.at(leaders_[source]).OfOutputs(units_[source]),
                               split.OfInput(unit, k), gradient};
-      if (transfer.from == transfer.to) continue;
-      cost += std::ranges::max({model_.OfTransfer(transfer, busiest),
-                                model_.OfTransfer(transfer, transfer.from.location)},
-                               {}, &Cost::seconds);
+      if (transfer.from == transfer.to || units_[source].is_input()) continue;
+      seconds += std::max(model_.OfTransfer(transfer, busiest).seconds,
+                          model_.OfTransfer(transfer, transfer.from.location).seconds);
+      footprint += Footprint::OfTransfer(outline_, transfer, busiest);
     }
-    return cost;
+    // Only the largest `passing` counts, which a sum cannot tell, so each counts for a part.
+    footprint.passing /= std::max(1.0, static_cast<double>(units_.size()) / 4);
+    return seconds + price * footprint.Total(basis_);
   }
 
   const SplitRules& rules_;
+  const Outline& outline_;
   const std::span<const Unit> units_;
-  const CostModel& model_;
+  const CostBasis& basis_;
+  const CostModel model_;
   const int workers_;
-  std::vector<size_t> last_reader_;
+  const std::vector<size_t> leaders_;
+  std::vector<size_t> last_use_;  // For a leader.
 };
+
+double MostMemoryOf(const PartitionPlan& plan, const CostBasis& basis) {
+  double most = 0;
+  for (int worker = 0; worker < plan.workers(); ++worker)
+    most = std::max(most, Footprint::OfWorker(plan, worker, basis).Total(basis));
+  return most;
+}
 
 }  // namespace
 
@@ -111,30 +156,32 @@ std::shared_ptr<const PartitionPlan> ChooseSplits(const NetProto& net,
                                                   int workers, const CostBasis& basis,
                                                   const PartitionPlan* training) {
   const SplitRules rules(net, *outline, workers, training);
-  const auto plan_of = [&](std::vector<Split> splits) {
+  const auto plan_of = [&](const std::vector<PartitionType>& types) {
+    std::vector<Split> splits;
+    splits.reserve(types.size());
+    for (const PartitionType type : types)
+      splits.push_back(
+          Like(type, rules.OptionsFor(splits.size(), [&](size_t unit) { return splits[unit]; })));
     return std::make_shared<const PartitionPlan>(outline, std::move(splits), training);
   };
-  if (!rules.automatic()) {
-    std::vector<Split> splits;
-    splits.reserve(outline->units().size());
-    for (size_t i = 0; i < outline->units().size(); ++i)
-      splits.push_back(rules.OptionsFor(i, [&](size_t unit) { return splits[unit]; }).front());
-    return plan_of(std::move(splits));
-  }
+  if (!rules.automatic())
+    return plan_of(std::vector(outline->units().size(), PartitionType::kSamples));
 
-  const CostModel model(basis, *outline);
-  const Search search(rules, *outline, model, workers);
-  // Memory gets dearer until a plan fits: from 1/64 of a step for all that there is, to 1024 steps.
-  constexpr int kRaises = 17;
-  double price = 0;
-  for (int raises = 0;; ++raises) {
+  const Search search(rules, *outline, basis, workers);
+  std::shared_ptr<const PartitionPlan> smallest = plan_of(search.Cheapest(0));
+  if (basis.memory_limit == 0) return smallest;
+  double least = MostMemoryOf(*smallest, basis);
+  // Memory gets dearer until a plan fits. At first, all of it costs a 64th of the step.
+  constexpr int kRaises = 24;
+  double price = CostModel(basis, *outline).OfStep(*smallest).seconds / least / 64;
+  for (int raises = 0; raises < kRaises && least > basis.memory_limit; ++raises, price *= 2) {
     std::shared_ptr<const PartitionPlan> plan = plan_of(search.Cheapest(price));
-    if (basis.memory_limit == 0 || raises == kRaises) return plan;
-    const CostModel::Step step = model.OfStep(*plan);
-    const double most = std::ranges::max(step.workers, {}, &Cost::memory).memory;
-    if (most <= basis.memory_limit) return plan;
-    price = raises == 0 ? step.seconds / most / 64 : 2 * price;
+    if (const double most = MostMemoryOf(*plan, basis); most < least) {
+      least = most;
+      smallest = std::move(plan);
+    }
   }
+  return smallest;
 }
 
 }  // namespace singa

@@ -20,7 +20,6 @@ double BytesOf(int64_t elements) { return static_cast<double>(elements) * sizeof
 Cost& Cost::operator+=(const Cost& other) {
   flops += other.flops;
   bytes_sent += other.bytes_sent;
-  memory += other.memory;
   seconds += other.seconds;
   return *this;
 }
@@ -45,8 +44,7 @@ Cost CostModel::OfLayer(const Outline::Unit& unit, const Split& split, int worke
   double elements = 0;
   for (size_t i = 0; i < unit.layer->num_outputs(); ++i)
     elements += static_cast<double>(split.OfOutputs(unit).ElementsOf(unit.layer->shape(i), worker));
-  // Gradients take turns at their memory, which leaves room for workspaces and for evaluation.
-  Cost cost{.flops = micro_batches() * share * flops, .memory = 2 * elements * sizeof(float)};
+  Cost cost{.flops = micro_batches() * share * flops};
   cost.seconds =
       (cost.flops + micro_batches() * 2 * kFlopsPerElement * elements) / basis_.flops_per_second;
   if (split.type != PartitionType::kSamples || split.workers == 1) return cost;
@@ -69,9 +67,8 @@ Cost CostModel::OfLayer(const Outline::Unit& unit, const Split& split, int worke
 Cost CostModel::OfParam(const Param& owner, const Spread& spread, int worker) const {
   const int64_t elements = spread.ElementsOf(owner.shape(), worker);
   const double bytes = BytesOf(elements);
-  if (!owner.trainable()) return {.memory = owner.spec().statistic ? bytes : 2 * bytes};
-  Cost cost{.memory = (2 + basis_.slots) * bytes,
-            .seconds = kFlopsPerElement * static_cast<double>(elements) / basis_.flops_per_second};
+  if (!owner.trainable()) return {};
+  Cost cost{.seconds = kFlopsPerElement * static_cast<double>(elements) / basis_.flops_per_second};
   const bool common = spread.kind == Kind::kCopies;
   if (basis_.servers > 0) {
     cost.bytes_sent = basis_.code_ratio * bytes;
@@ -112,7 +109,7 @@ Cost CostModel::OfTransfer(const Transfer& transfer, int worker) const {
   const Shape& shape = outline_.ShapeOf({unit, output});
   const double had = BytesOf(from.ElementsOf(shape, worker));
   const double needed = BytesOf(to.ElementsOf(shape, worker));
-  if (from.kind == Kind::kCopies) return {.memory = had + needed};
+  if (from.kind == Kind::kCopies) return {};
   const std::optional<Box> own = had > 0 && needed > 0
                                      ? from.BoxOf(shape, worker).Overlap(to.BoxOf(shape, worker))
                                      : std::nullopt;
@@ -120,12 +117,11 @@ Cost CostModel::OfTransfer(const Transfer& transfer, int worker) const {
   const int others = from.workers - 1;
   const double out = to.kind == Kind::kCopies ? had * others : had - kept;
   const double in = from.kind == Kind::kTerms ? needed * others : needed - kept;
-  const int messages = std::max(out == 0 ? 0 : (to.kind == Kind::kOne ? 1 : others),
-                                in == 0 ? 0 : (from.kind == Kind::kOne ? 1 : others));
+  const int senders = in == 0 ? 0 : (from.kind == Kind::kOne ? 1 : others);
+  const int messages = std::max(out == 0 ? 0 : (to.kind == Kind::kOne ? 1 : others), senders);
   const double each = std::max(out, in) / basis_.bytes_per_second + messages * basis_.latency +
                       kFlopsPerElement * (out + needed) / sizeof(float) / basis_.flops_per_second;
-  return {.bytes_sent = micro_batches() * (gradient ? out + in : out),
-          .memory = 2 * needed,
+  return {.bytes_sent = micro_batches() * (out + (gradient ? in : BytesOf(senders))),
           .seconds = micro_batches() * (gradient ? 2 : 1) * each};
 }
 
@@ -158,7 +154,6 @@ CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
       rest += OfParam(*owner, plan.holdings().at(owner->name()).spread, worker);
     update = std::max(update, rest.seconds);
     pipelined = pipelined || plan.LeadOf(worker) > 1;
-    step.workers[worker].memory *= std::min<double>(plan.LeadOf(worker), micro_batches());
     step.workers[worker] += rest;
   }
   // One micro-batch goes through all the stages, and the others follow at the pace of the slowest.

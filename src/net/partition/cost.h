@@ -14,8 +14,10 @@ struct CostBasis {
   double latency = 0;  ///< Of a message, in seconds.
   double flops_per_second = 1;
   double memory_limit = 0;  ///< Of a worker, in bytes. 0 means none.
-  int slots = 0;            ///< How many values the updater keeps for each of a parameter's.
-  int servers = 0;          ///< Of a server group. 0 means all-reduce.
+  double evaluation_ratio =
+      0;            ///< The rows of all the evaluation nets over those of a training net.
+  int slots = 0;    ///< How many values the updater keeps for each of a parameter's.
+  int servers = 0;  ///< Of a server group. 0 means all-reduce.
   int64_t bucket_elements = 1;
   double code_ratio = 1;  ///< The size of a gradient that travels over that of a plain one.
   bool sparse = false;    ///< Whether that is too irregular to be summed on its way.
@@ -25,11 +27,9 @@ struct CostBasis {
 struct Cost {
   double flops = 0;
   double bytes_sent = 0;
-  double memory = 0;  ///< An estimate that errs on the high side.
   double seconds = 0;
 
   Cost& operator+=(const Cost& other);
-  auto operator<=>(const Cost&) const = default;
 };
 
 class CostModel {
@@ -39,7 +39,7 @@ class CostModel {
 
   /// The passes of a layer, without its parameters.
   Cost OfLayer(const Outline::Unit& unit, const Split& split, int worker) const;
-  /// Holding and updating a parameter, and its way to any servers.
+  /// Updating a parameter, and its way to any servers.
   Cost OfParam(const Param& owner, const Spread& spread, int worker) const;
   /// Summing so much of the gradient that all workers hold, unless servers do.
   Cost OfAllReduce(int64_t elements, int workers) const;

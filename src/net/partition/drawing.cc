@@ -62,7 +62,7 @@ class Drawing {
     if (unit.is_input() ? !read_.contains({number, worker}) : !split.Runs(worker)) return;
     const std::string node = fmt::format("l{}_{}", number, worker);
     std::string label = fmt::format("{}\\n{}", Escaped(unit.name()), Escaped(unit.layer->type()));
-    if (unit.layer->num_outputs() > 0)
+    if (unit.layer->num_outputs() > 0 && !unit.is_input())
       label += "\\n" + split.OfOutputs(unit).ShapeOf(unit.layer->shape(), worker).ToString();
     Line(nodes_, "    {} [label=\"{}\"];", node, label);
     for (size_t k = 0; k < unit.inputs.size(); ++k) {

@@ -46,9 +46,10 @@ Outline::Outline(const NetProto& proto, NetOptions options, std::shared_ptr<Para
 
   std::map<const Layer*, size_t> numbers;
   Unit unit;
-  for (const Layer* layer : net_->layers()) {
+  for (Layer* layer : net_->layers()) {
     if (layer->type() == kConversionType) continue;
     by_name_[layer->name()] = layer;
+    if (layer->node().prepares_dry) layer->node().memory = layer->Prepare();
     std::ranges::copy(layer->GetParams(), std::back_inserter(unit.params));
     if (layer->node().sublayer) {  // They come before the layer that has declared them.
       unit.sublayers.push_back(layer);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -46,6 +47,10 @@ class PartitionPlan {
   /// How many micro-batches the worker starts before it finishes the first: one more than there are
   /// stages after it.
   int LeadOf(int worker) const { return leads_[worker]; }
+  /// How many of them it has in flight, of those that a step has.
+  int64_t DepthOf(int worker) const {
+    return std::min<int64_t>(LeadOf(worker), outline_->net().options().micro_batches);
+  }
 
  private:
   void FindTransfers();

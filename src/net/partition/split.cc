@@ -41,6 +41,7 @@ std::string ObstacleToFeatures(const Split& split, const Outline& outline, const
                        split.units == 1 ? "" : "s", split.workers);
   }
   std::vector<std::pair<Shape, Spread>> tensors;
+  tensors.reserve(unit.inputs.size() + layer.num_outputs() + unit.params.size());
   for (size_t i = 0; i < unit.inputs.size(); ++i)
     tensors.emplace_back(outline.ShapeOf(unit.inputs[i]), split.OfInput(unit, i));
   for (size_t i = 0; i < layer.num_outputs(); ++i)

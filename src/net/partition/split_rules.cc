@@ -10,7 +10,7 @@ SplitRules::SplitRules(const NetProto& net, const Outline& outline, int workers,
                        const PartitionPlan* training)
     : net_(net), outline_(outline), workers_(workers), training_(training) {
   for (const Unit& unit : outline.units()) {
-    for (const Param* param : unit.params) uses_.insert(&param->owner());
+    for (const Param* param : unit.params) ++uses_[&param->owner()];
   }
   for (size_t i = 0; training != nullptr && i < training->outline().units().size(); ++i)
     trained_[training->outline().units()[i].name()] = training->split(i);
@@ -34,7 +34,7 @@ Split SplitRules::ByFeatures(const Unit& unit, const Split& source) const {
 
 /// Layers that share a parameter could cut it in different ways, so they have to ask for that.
 bool SplitRules::Allows(const Split& split, const Unit& unit) const {
-  const auto shared = [&](const Param* param) { return uses_.count(&param->owner()) > 1; };
+  const auto shared = [&](const Param* param) { return uses_.at(&param->owner()) > 1; };
   return ObstacleTo(split, outline_, unit).empty() &&
          (split.type != PartitionType::kFeatures || std::ranges::none_of(unit.params, shared));
 }
@@ -73,12 +73,13 @@ Split SplitRules::Demanded(const Unit& unit, const Split& source) const {
   const bool by_features = proto.partition_dim() == 1;
   const std::string obstacle = ObstacleTo(by_features ? features : samples, outline_, unit);
   if (obstacle.empty()) return by_features ? features : samples;
-  // The last batch of an evaluation may be of any size.
-  if (training_ != nullptr && !by_features) return Split::Whole(workers_);
+  const int64_t units = by_features ? features.units : samples.units;
+  const std::string fewer =
+      units > 1 && units < workers_ ? fmt::format("use at most {} workers, or ", units) : "";
   const bool other = ObstacleTo(by_features ? samples : features, outline_, unit).empty();
   FailField(
-      origin + ".partition_dim", "layer \"{}\": {}; write partition_dim: {}-1 to keep it whole",
-      unit.name(), obstacle,
+      origin + ".partition_dim", "layer \"{}\": {}; {}write partition_dim: {}-1 to keep it whole",
+      unit.name(), obstacle, fewer,
       !other ? ""
              : (by_features ? "0 to split it by samples, or " : "1 to split it by features, or "));
 }
@@ -95,20 +96,21 @@ std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier)
   const LayerProto& proto = unit.layer->ToProto();
   const Node& node = unit.layer->node();
   if (workers_ == 1) return {Split::Whole(1)};
-  if (unit.is_input()) return {proto.has_location() ? Demanded(unit, {}) : BySamples()};
+  const bool trains = training_ == nullptr;
+  if (unit.is_input()) return {trains && proto.has_location() ? Demanded(unit, {}) : BySamples()};
   RequireField(proto.type() != kFeedback, node.origin,
                "layer \"{}\": a partitioned net cannot feed its results back; leave this layer out "
                "of training jobs, and run it with one worker",
                unit.name());
   if (IsOutput(proto)) return {Split::Whole(workers_)};
   if (const std::optional<Split> split = AsInTraining(unit)) return {*split};
-  if (unit.inputs.empty() && !proto.has_location()) return {Nearest(0, unit, {})};
 
   const size_t latest =
       unit.inputs.empty() ? 0 : std::ranges::max(unit.inputs, {}, &Outline::Input::unit).unit;
   const Split source = unit.inputs.empty() ? Split() : earlier(latest);
-  if (proto.has_location() || proto.has_partition_dim()) return {Demanded(unit, source)};
-  if (node.block_partition_dim) return {Nearest(*node.block_partition_dim, unit, source)};
+  if (trains && (proto.has_location() || proto.has_partition_dim()))
+    return {Demanded(unit, source)};
+  if (trains && node.block_partition_dim) return {Nearest(*node.block_partition_dim, unit, source)};
   if (source.pinned) return {source};
 
   const Split features = ByFeatures(unit, source);

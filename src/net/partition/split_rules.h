@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <vector>
 
 #include "net/partition/plan.h"
@@ -39,7 +38,7 @@ class SplitRules {
   const int workers_;
   const PartitionPlan* const training_;
   std::map<std::string, Split> trained_;  // By the layer's name.
-  std::multiset<const Param*> uses_;      // Each owner once for every layer that has it.
+  std::map<const Param*, int> uses_;      // Of each owner.
 };
 
 }  // namespace singa

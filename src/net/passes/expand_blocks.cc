@@ -26,10 +26,15 @@ struct Scope {
   const LayerProto* placer = nullptr;  ///< The innermost block that says how workers share it.
 };
 
-bool IsPlaced(const LayerProto& layer) { return layer.has_location() || layer.has_partition_dim(); }
+/// Staying whole within a stage is no wish of its own.
+bool IsPlacedWithin(const Scope& scope, const LayerProto& layer) {
+  const bool staged = scope.placer != nullptr && scope.placer->has_location();
+  return layer.has_location() ||
+         (layer.has_partition_dim() && (layer.partition_dim() >= 0 || !staged));
+}
 
 void InheritPlace(const Scope& scope, LayerSpec& spec) {
-  if (scope.placer == nullptr || IsPlaced(spec.proto)) return;
+  if (scope.placer == nullptr || IsPlacedWithin(scope, spec.proto)) return;
   if (scope.placer->has_location()) {
     spec.proto.set_location(scope.placer->location());
   } else {
@@ -127,7 +132,8 @@ class Expander {
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
       Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),
-                  outer.phased || IsPhased(block), IsPlaced(block) ? &block : outer.placer};
+                  outer.phased || IsPhased(block),
+                  IsPlacedWithin(outer, block) ? &block : outer.placer};
       const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
       scope.paths.insert(scope.paths.begin(), path);
       const Reference input = flow;

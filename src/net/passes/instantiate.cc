@@ -68,9 +68,7 @@ LayerKind KindOf(const LayerSpec& spec) { return spec.kind ? *spec.kind : KindOf
 
 /// That the layer can do its part, and has declared it.
 void RequirePart(const Layer& layer, const LayerSpec& spec) {
-  Require(layer.partition_type() != PartitionType::kSamples || layer.partition_dimension() >= 0,
-          "it needs all the samples of a batch at once, and each worker has only a share; write "
-          "partition_dim: -1 to keep it whole");
+  if (layer.partition_dimension() < 0) RequireWholeBatches(layer);
   if (!spec.due_outputs) return;
   const std::vector<Shape>& due = *spec.due_outputs;
   Require(layer.num_outputs() == due.size(),

@@ -34,8 +34,9 @@ void PlanLayer(const Layer& layer, std::set<const Param*>& written) {
                "layer \"{}\": a loss depends on its output, but {} passes no gradient back; read "
                "its source instead",
                layer.name(), layer.type());
-  const bool starts = layer.loss_weight() != 0 || node.role == LayerRole::kBridgeSource;
-  node.runs_backward = (reached || starts) && Learns(layer);
+  const bool bridge =
+      node.role == LayerRole::kBridgeSource || node.role == LayerRole::kBridgeDestination;
+  node.runs_backward = bridge || ((reached || layer.loss_weight() != 0) && Learns(layer));
   if (!node.runs_backward) return;
   for (size_t i = 0; i < node.edges.size(); ++i) {
     if (!PassesLearnable(layer, i)) continue;

@@ -1,0 +1,165 @@
+#include "job/rehearsal.h"
+
+#include <algorithm>
+#include <map>
+
+#include "core/check.h"
+#include "job/partitioning.h"
+#include "job/reading.h"
+#include "net/partition/choose_splits.h"
+#include "net/partition/footprint.h"
+
+namespace singa {
+namespace {
+
+size_t BytesInUseOn(const Device& device) {
+  const auto* const pool = dynamic_cast<const CachingMemPool*>(&device.pool());
+  return pool != nullptr ? pool->stats().in_use : 0;
+}
+
+}  // namespace
+
+Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster)
+    : job_(job), data_(CatalogOf(job)) {
+  const LocalDevices devices(job, device);
+  const Seat seat = devices.seat();
+  placement_ = Place(job, cluster, {}, {&seat, 1});
+  device_options_ = devices.For(topology(), std::vector(topology().processes, seat), 0).front();
+  device_ = OpenWithoutLimit();
+  device_options_.on_notice = nullptr;
+  job.Locating([&] {
+    basis_ = CostBasisOf(job.proto(), topology());
+    const NetOptions options = OptionsOf(NetPhase::kTrain);
+    WithinField("neuralnet", "", [&] {
+      outline_ = std::make_shared<const Outline>(job.proto().neuralnet(), options, nullptr);
+      plan_ = PlanFor(topology().workers);
+    });
+  });
+  // Only parameters are written to, so on the CPU only they take real memory.
+  const auto room = static_cast<double>(PlainMemoryOf(device_->name())->GetMemUsage().second);
+  for (int worker = 0; topology().workers > 1 && room > 0 && worker < topology().workers;
+       ++worker) {
+    const Footprint footprint = Footprint::OfWorker(*plan_, worker, basis_);
+    too_large_ = too_large_ || footprint.params > room / 4 || footprint.Total(basis_) > room;
+  }
+}
+
+NetOptions Rehearsal::OptionsOf(NetPhase phase) const {
+  NetOptions options = NetOptionsOf(job_.proto(), phase);
+  options.device = device_;
+  options.share = ShareOf(0);
+  options.data = data_;
+  return options;
+}
+
+BatchShare Rehearsal::ShareOf(int worker) const {
+  return {worker, topology().workers, 0, topology().groups,
+          job_.proto().cluster().sync_batch_norm()};
+}
+
+std::shared_ptr<Device> Rehearsal::OpenWithoutLimit() const {
+  constexpr double kPlenty = 1e9;
+  JobProto job = job_.proto();
+  if (job.memory_pool().has_limit_mib()) job.mutable_memory_pool()->set_limit_mib(kPlenty);
+  return job_.Locating([&] { return OpenDevice(job, device_options_); });
+}
+
+std::shared_ptr<const PartitionPlan> Rehearsal::PlanFor(int workers) const {
+  if (workers == 1 || AsksForPartitioning(job_.proto()))
+    return ChooseSplits(job_.proto().neuralnet(), outline_, workers, basis_);
+  const Split by_samples{.workers = workers, .units = outline_->net().batch_size()};
+  return std::make_shared<const PartitionPlan>(
+      outline_, std::vector(outline_->units().size(), by_samples), nullptr);
+}
+
+Rehearsal::Built Rehearsal::Build(int worker, const NoticeCallback& on_notice) const {
+  const NetOptions seat{.device = OpenWithoutLimit(),
+                        .share = ShareOf(worker),
+                        .on_notice = on_notice,
+                        .data = data_,
+                        .partitioning = PartitioningOf(job_, topology(), nullptr)};
+  const size_t before = BytesInUseOn(*seat.device);
+  Built built{std::make_unique<Training>(job_, seat, true)};
+  const Training& training = *built.training;
+  WorkerSummary& memory = built.memory;
+  memory.param_bytes = training.train_net->options().params->bytes();
+  for (const auto& entry : training.worker.updater().state())
+    memory.param_bytes += entry.second.bytes();
+  memory.activation_bytes = training.train_net->arena_bytes() * plan_->DepthOf(worker);
+  for (const auto& evaluation : {training.validation_net, training.test_net}) {
+    if (evaluation) memory.evaluation_bytes += evaluation->arena_bytes();
+  }
+  memory.total_bytes =
+      std::max(BytesInUseOn(*seat.device) - before,
+               memory.param_bytes + memory.activation_bytes + memory.evaluation_bytes);
+  return built;
+}
+
+int64_t Rehearsal::OutlineEvaluation(NetPhase phase) const {
+  if (!Evaluates(job_.proto(), phase)) return 0;
+  return job_.Locating([&] {
+    return WithinField("neuralnet", "", [&] {
+      const NetProto& net = job_.proto().neuralnet();
+      const auto outline =
+          std::make_shared<const Outline>(net, OptionsOf(phase), outline_->net().options().params);
+      if (!plan_->by_samples()) ChooseSplits(net, outline, topology().workers, basis_, plan_.get());
+      return outline->net().num_samples();
+    });
+  });
+}
+
+WorkerSummary Rehearsal::EstimateMemory(int worker) const {
+  const Footprint footprint = Footprint::OfWorker(*plan_, worker, basis_);
+  return {.param_bytes = static_cast<size_t>(footprint.params),
+          .activation_bytes = static_cast<size_t>(footprint.Training()),
+          .evaluation_bytes = static_cast<size_t>(footprint.Evaluation(basis_)),
+          .total_bytes = static_cast<size_t>(footprint.Total(basis_))};
+}
+
+PartitionSummary Rehearsal::Predict(const WorkerSummary& first) const {
+  const HardwareProto& hardware = job_.proto().cluster().hardware();
+  PartitionSummary summary{.scaling = PredictScaling(),
+                           .bandwidth_gbps = hardware.bandwidth_gbps(),
+                           .latency_us = hardware.latency_us(),
+                           .gflops = hardware.gflops()};
+  const std::vector<Cost> costs = CostModel(basis_, *outline_).OfStep(*plan_).workers;
+  using Kind = std::tuple<double, double, size_t>;
+  std::map<Kind, WorkerSummary> known;
+  Kind before;
+  for (int worker = 0; worker < topology().workers; ++worker) {
+    const WorkerSummary estimate = EstimateMemory(worker);
+    const Kind kind{costs[worker].flops, costs[worker].bytes_sent, estimate.total_bytes};
+    if (worker == 0) known[kind] = first;
+    if (!known.contains(kind)) known[kind] = too_large_ ? estimate : Build(worker).memory;
+    if (std::exchange(before, kind) != kind || worker == 0) {
+      WorkerSummary& next = summary.workers.emplace_back(known.at(kind));
+      next.first = worker;
+      next.flops_per_step = costs[worker].flops;
+      next.bytes_per_step = costs[worker].bytes_sent;
+    }
+    summary.workers.back().last = worker;
+  }
+  return summary;
+}
+
+std::vector<ScalingPoint> Rehearsal::PredictScaling() const {
+  std::vector<int> counts;
+  for (int workers = 1; workers < topology().workers; workers *= 2) counts.push_back(workers);
+  counts.push_back(topology().workers);
+  std::vector<ScalingPoint> points;
+  for (const int workers : counts) {
+    std::shared_ptr<const PartitionPlan> plan;
+    try {
+      plan = workers == topology().workers ? plan_ : PlanFor(workers);
+    } catch (const FieldError&) {
+      continue;  // As where the job has more stages.
+    }
+    const CostModel::Step step = CostModel(basis_, *outline_).OfStep(*plan);
+    const double step_ms = 1000 * step.seconds;
+    points.push_back({workers, step_ms, points.empty() ? 1 : points.front().step_ms / step_ms,
+                      std::ranges::max(step.workers, {}, &Cost::bytes_sent).bytes_sent});
+  }
+  return points;
+}
+
+}  // namespace singa

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+
+#include "job/placement.h"
+#include "job/training.h"
+#include "net/partition/cost.h"
+#include "singa/job/inspect.h"
+
+namespace singa {
+
+/// A job as it would start on this machine, but with one worker at a time and no limit on memory.
+/// Every call throws InputError for what would keep it from starting.
+class Rehearsal {
+ public:
+  /// One worker with all its nets.
+  struct Built {
+    std::unique_ptr<Training> training;
+    WorkerSummary memory;
+  };
+
+  /// The job must outlive this.
+  Rehearsal(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);
+
+  const Device& device() const { return *device_; }
+  const Placement& placement() const { return placement_; }
+  const Topology& topology() const { return placement_.topology; }
+  const PartitionPlan& plan() const { return *plan_; }
+
+  /// Whether a worker would take so much of this device's memory that it should not be built.
+  bool too_large() const { return too_large_; }
+  Built Build(int worker, const NoticeCallback& on_notice = {}) const;
+  /// Instead, checks the nets of that evaluation as shapes alone. Returns its number of samples.
+  int64_t OutlineEvaluation(NetPhase phase) const;
+  WorkerSummary EstimateMemory(int worker) const;
+
+  /// `first` is what worker 0 needs. Of workers that are alike, only one is built.
+  PartitionSummary Predict(const WorkerSummary& first) const;
+
+ private:
+  NetOptions OptionsOf(NetPhase phase) const;
+  BatchShare ShareOf(int worker) const;
+  std::shared_ptr<Device> OpenWithoutLimit() const;
+  std::shared_ptr<const PartitionPlan> PlanFor(int workers) const;
+  std::vector<ScalingPoint> PredictScaling() const;
+
+  const Job& job_;
+  const std::shared_ptr<DataCatalog> data_;
+  Placement placement_;
+  DeviceOptions device_options_;
+  std::shared_ptr<Device> device_;
+  CostBasis basis_;
+  std::shared_ptr<const Outline> outline_;
+  std::shared_ptr<const PartitionPlan> plan_;
+  bool too_large_ = false;
+};
+
+}  // namespace singa

@@ -1,0 +1,86 @@
+#include "net/partition/footprint.h"
+
+#include <algorithm>
+
+namespace singa {
+namespace {
+
+double BytesOf(int64_t elements) {
+  return static_cast<double>(ParamStore::Padded(elements)) * sizeof(float);
+}
+
+}  // namespace
+
+Footprint& Footprint::operator+=(const Footprint& other) {
+  params += other.params;
+  loaded += other.loaded;
+  kept += other.kept;
+  passing = std::max(passing, other.passing);
+  return *this;
+}
+
+Footprint Footprint::OfParam(const Param& owner, const Spread& spread, int worker,
+                             const CostBasis& basis) {
+  const int copies = owner.spec().statistic ? 1 : 2 + (owner.trainable() ? basis.slots : 0);
+  return {.params = copies * BytesOf(spread.ElementsOf(owner.shape(), worker))};
+}
+
+Footprint Footprint::OfLayer(const Outline& outline, const Outline::Unit& unit, const Split& split,
+                             int worker) {
+  if (unit.is_input()) {  // Its mean and deviation, and the labels of a whole step.
+    const int64_t labels = unit.layer->num_outputs() > 1 ? unit.layer->shape(1).elements() : 0;
+    return {.loaded = 4 * BytesOf(unit.layer->shape().Sample().elements()) +
+                      6 * BytesOf(labels * outline.net().options().micro_batches)};
+  }
+  if (!split.Runs(worker)) return {};
+  Footprint footprint;
+  double read = 0;
+  for (size_t k = 0; k < unit.inputs.size(); ++k) {
+    const Spread needed = split.OfInput(unit, k);
+    const Shape& shape = outline.ShapeOf(unit.inputs[k]);
+    read += BytesOf(needed.ElementsOf(shape, worker));
+    const Layer& source = *outline.units()[unit.inputs[k].unit].layer;
+    const bool rows = split.type == PartitionType::kSamples;
+    if (source.role() == LayerRole::kData)  // As stored, and as put out.
+      footprint.loaded += 2 * BytesOf(rows ? needed.ElementsOf(shape, worker) : shape.elements());
+    if (source.node().layout != unit.layer->node().layout && shape.rank() == 4)
+      footprint.kept += BytesOf(needed.ElementsOf(shape, worker));
+  }
+  double scratch = 0;
+  std::vector<const Layer*> family = unit.sublayers;
+  family.push_back(unit.layer);
+  for (const Layer* layer : family) {
+    const MemoryUse& memory = layer->node().memory;
+    for (size_t i = 0; i < layer->num_outputs(); ++i)
+      footprint.kept += BytesOf(split.OfOutputs(unit).ElementsOf(layer->shape(i), worker));
+    footprint.kept += split.ShareOf(worker) * static_cast<double>(memory.saved_bytes) + BytesOf(1);
+    scratch += split.ShareOf(worker) * static_cast<double>(memory.scratch_bytes);
+    // A back end's plan may copy its filters into another order, and sum their gradients apart.
+    if (layer->ToProto().type() == kConvolution)
+      scratch += 4 * BytesOf(split.OfParam(*unit.params.front())
+                                 .ElementsOf(layer->GetParams()[0]->shape(), worker));
+  }
+  footprint.passing = 2 * (read + footprint.kept) + scratch;
+  return footprint;
+}
+
+Footprint Footprint::OfTransfer(const Outline& outline, const Transfer& transfer, int worker) {
+  const Shape& shape = outline.ShapeOf({transfer.unit, transfer.output});
+  const double needed = BytesOf(transfer.to.ElementsOf(shape, worker));
+  return {.kept = needed,
+          .passing = 3 * (needed + BytesOf(transfer.from.ElementsOf(shape, worker)))};
+}
+
+Footprint Footprint::OfWorker(const PartitionPlan& plan, int worker, const CostBasis& basis) {
+  const Outline& outline = plan.outline();
+  Footprint footprint{.depth = plan.DepthOf(worker)};
+  for (size_t i = 0; i < outline.units().size(); ++i)
+    footprint += OfLayer(outline, outline.units()[i], plan.split(i), worker);
+  for (const Transfer& transfer : plan.transfers())
+    footprint += OfTransfer(outline, transfer, worker);
+  for (const Param* owner : outline.net().params())
+    footprint += OfParam(*owner, plan.holdings().at(owner->name()).spread, worker, basis);
+  return footprint;
+}
+
+}  // namespace singa
