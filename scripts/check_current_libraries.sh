@@ -13,7 +13,7 @@ environment=${XDG_CACHE_HOME:-$HOME/.cache}/singa/current-libraries
 if [[ ! -d $environment/conda-meta ]]; then
   micromamba create --yes --quiet --prefix "$environment" --override-channels --channel conda-forge \
     cxx-compiler cmake ninja pkg-config 'onednn>=3=omp*' 'libprotobuf>=5' 'openblas=*=openmp*' \
-    cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb gtest gmock
+    cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb libjpeg-turbo libpng pcre2 gtest gmock
 fi
 micromamba list --prefix "$environment" | grep --extended-regexp ' (gxx|onednn|libprotobuf|fmt) '
 

@@ -17,7 +17,7 @@ set_target_properties(singa_base_objects singa_objects PROPERTIES
 target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
-  singa_deps::zeromq singa_deps::lmdb)
+  singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::pcre2)
 # libsinga and a module exchange C++ objects, so they must agree on these headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/*.h backend/modules/*_module.h)

@@ -1,5 +1,7 @@
 #include "data/dataset.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace singa::data {
@@ -7,6 +9,10 @@ namespace singa::data {
 void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
   std::ranges::copy(std::span(info_.labels.values).subspan(index * labels.size(), labels.size()),
                     labels.begin());
+}
+
+std::string Dataset::Locate(int64_t index) const {
+  return fmt::format("{}: row {}", info_.source, index + 1);
 }
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {

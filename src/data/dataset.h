@@ -18,9 +18,10 @@ namespace singa::data {
 
 /// The labels of a whole data set.
 struct Labels {
-  std::vector<float> values;  ///< Empty if there are none, or they are tokens.
-  Shape shape;                ///< Of one sample's: a scalar, for a class.
-  std::string source;         ///< The file that they came from, for messages.
+  std::vector<float> values;                  ///< Empty if there are none, or they are tokens.
+  Shape shape;                                ///< Of one sample's: a scalar, for a class.
+  std::string source;                         ///< The file that they came from, for messages.
+  std::vector<std::string> class_names = {};  ///< If the data has them.
 };
 
 /// Samples of one shape that can be read in any order, by any thread. Opening a file checks all of
@@ -40,6 +41,12 @@ class Dataset {
     int64_t variants = 1;
     /// Whether samples are made when they are read, so that none can be checked beforehand.
     bool lazy = false;
+    /// Whether reading a sample is enough work to be shared among threads.
+    bool costly = false;
+    /// Whether the variants are used even without shuffling.
+    bool always_varies = false;
+    /// For people: what its columns are, what was left out, and so on.
+    std::vector<std::string> remarks = {}, notices = {};
 
     bool labelled() const { return tokens > 0 || !labels.values.empty(); }
   };
@@ -53,6 +60,8 @@ class Dataset {
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
   /// The same for its labels, if it has any.
   virtual void ReadLabels(int64_t index, std::span<float> labels) const;
+  /// For messages, as in "data.csv: row 12".
+  virtual std::string Locate(int64_t index) const;
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}
 
@@ -70,6 +79,18 @@ enum class RecordFormat : uint8_t {
 };
 /// The records stay on disk.
 std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordFormat format, bool with_labels);
+
+/// One of CIFAR's binary batches, or a folder's training batches, which stay on disk.
+std::shared_ptr<Dataset> OpenCifar(const io::Path& path, bool hundred);
+
+struct ArraySource {
+  io::Path path;                ///< Of an .npy or .npz file.
+  io::Path label_path;          ///< Of another .npy file, or empty.
+  std::string samples, labels;  ///< As in ArrayProto.
+  bool with_labels = true;
+};
+/// The samples stay on disk, unless they are compressed.
+std::shared_ptr<Dataset> OpenArrays(const ArraySource& source);
 
 struct CsvFormat {
   std::string separators = ",";

@@ -16,8 +16,8 @@ void RegisterBuiltins() {
                                  }});
     DeviceRegistry().Add("cuda", {OpenCudaDevice, CudaMemory, SurveyCudaDevices});
 
-    for (const LayerType type :
-         {kIdxInput, kRecordInput, kRandomInput, kUserInput, kTextInput, kCSVInput}) {
+    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput, kUserInput, kTextInput,
+                                 kCSVInput, kImageInput, kTableInput, kArrayInput}) {
       RegisterBuiltin<InputLayer>(type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }

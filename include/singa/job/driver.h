@@ -64,6 +64,9 @@ struct RunResult {
   // These three are of a finished run.
   std::filesystem::path model;
   std::optional<Report> validation, test;
+  bool stopped_early = false;  ///< It finished before its last step, by early_stop_patience.
+  /// The share of its training steps' time in which the first worker waited for data.
+  double data_wait = 0;
   /// How often the job went back to a checkpoint because a process had failed.
   int restarts = 0;
   /// False in all of a launcher's processes but the first. They only learn `finished` and `step`.

@@ -67,6 +67,8 @@ struct JobSummary {
   double flops_per_step = 0;
   int64_t train_steps = 0;
   int64_t train_samples = 0, validation_samples = 0, test_samples = 0;
+  /// Lines on the training data: its classes with their counts, and its columns with their types.
+  std::vector<std::string> data;
   // These three are for the worker that needs most.
   size_t param_bytes = 0;       ///< Values, gradients and the updater's state.
   size_t activation_bytes = 0;  ///< Of the training net.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -49,6 +50,24 @@ struct GenerateOptions {
   std::function<void(std::string_view)> on_token = {};
 };
 
+/// The result for one sample of a file.
+struct Prediction {
+  std::string source;                  ///< The image, or else the file that has the sample.
+  int64_t row = 1;                     ///< Which of that file's samples it is, from 1.
+  std::vector<std::string> kept = {};  ///< The cells of a table that were asked for.
+  std::span<const float> values = {};  ///< They last as long as the call.
+};
+
+/// A class, and how likely it is.
+struct Guess {
+  int64_t index = 0;
+  std::string name;
+  float probability = 0;
+};
+
+/// One row of a table, as text by the names of its columns. A missing value is empty, or "NA".
+using TableRow = std::map<std::string, std::string>;
+
 /// A trained net with its preprocessing. It needs nothing but its file, and holds one copy of the
 /// weights, with batch norm folded in, and the activations of the batches that have run at once.
 ///
@@ -71,6 +90,10 @@ class SINGA_API Model {
   int64_t output_size() const;
   /// Whether those values are the probabilities of classes.
   bool classifies() const;
+  /// What each of those values is: a class or a target by its name, or else its number.
+  const std::vector<std::string>& output_names() const;
+  /// The likeliest classes for one sample's result, the best first. Of equals, the later wins.
+  std::vector<Guess> TopClasses(std::span<const float> probabilities, int64_t count = 1) const;
 
   /// `samples` are any number of samples, row-major and as a data file holds them: the model does
   /// its own standardising.
@@ -79,16 +102,25 @@ class SINGA_API Model {
   std::vector<float> PredictBytes(std::span<const uint8_t> samples) const;
   /// From floats [samples, ...] on any device, to [samples, output_size()] on the same.
   Tensor PredictTensor(const Tensor& samples) const;
-  /// Calls `on_row` with the result for each sample of a data file, in order.
+  /// For a model of images: one that is encoded as JPEG or PNG, which it scales and crops.
+  std::vector<float> PredictImage(std::span<const std::byte> encoded) const;
+  /// For a model of a table. Numbers have a decimal point, and other columns are passed over.
+  std::vector<float> PredictRows(std::span<const TableRow> rows) const;
+  /// Calls `on_result` for each sample of some data files, in order. A model of images also takes
+  /// images, and folders or lists of them. `keep` names columns of a table.
+  void PredictFiles(std::span<const std::filesystem::path> files,
+                    const std::function<void(const Prediction&)>& on_result,
+                    std::span<const std::string> keep = {}) const;
+  /// The same for one file, with only the values.
   void PredictFile(const std::filesystem::path& data,
                    const std::function<void(std::span<const float>)>& on_row) const;
 
   /// For a language model, whose input is a kTextInput: what it writes after the prompt.
   std::string Generate(const GenerateOptions& options) const;
 
-  /// Evaluates every sample of `data` once, or without it, of the job's test data. `labels` is for
-  /// an IDX file whose labels are not named after it. It takes all the threads, and meanwhile a
-  /// second copy of the weights.
+  /// Evaluates every sample of `data` once, or without it, of the job's test data, or else its
+  /// validation data. `labels` is for an IDX or .npy file whose labels are apart. It takes all the
+  /// threads, and meanwhile a second copy of the weights.
   Report Test(const std::filesystem::path& data = {},
               const std::filesystem::path& labels = {}) const;
   Report TestOn(std::shared_ptr<DataSource> data) const;

@@ -15,6 +15,22 @@ struct Metric {
   double value = 0;
 };
 
+/// How a classifier did on one class.
+struct ClassResult {
+  std::string name;  ///< Its number, if the data names none.
+  int64_t samples = 0;
+  double precision = 0, recall = 0;  ///< 0 where there is nothing to divide by.
+  /// A row of the confusion matrix: how many of those samples were taken for each class.
+  std::vector<int64_t> taken_for = {};
+};
+
+/// How a regression did on one target, in the units of the data.
+struct TargetResult {
+  std::string name;
+  double mae = 0, rmse = 0;
+  double r2 = 0;  ///< NaN for a constant target.
+};
+
 /// The metrics of some training steps, or of one evaluation. A plain value, whose calls cannot
 /// fail, and which threads may share while none changes it.
 struct SINGA_API Report {
@@ -22,12 +38,15 @@ struct SINGA_API Report {
   std::string phase;  ///< "train", "val" or "test".
   int64_t samples = 0;
   std::vector<Metric> metrics;
+  // Only a Model's test fills in one of these, for a net with at most 4096 results per sample.
+  std::vector<ClassResult> classes = {};
+  std::vector<TargetResult> targets = {};
 
   std::optional<double> Find(std::string_view name) const;
 
   /// As in "Test @ step 100  loss = 0.412000, accuracy = 0.850000 (10000 samples)".
   std::string ToString() const;
-  /// One line of metrics.jsonl, without its newline.
+  /// One line of metrics.jsonl, without its newline, and with any classes or targets.
   std::string ToJson() const;
 };
 

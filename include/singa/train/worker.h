@@ -43,6 +43,8 @@ class SINGA_API WorkerObserver {
   virtual bool WantsCheckpoint() { return false; }
   /// Asked between batches.
   virtual bool WantsStop() { return false; }
+  /// Asked before each step: whether the run should end there as if that were its last.
+  virtual bool WantsFinish() { return false; }
 };
 
 /// Runs a job's schedule of training, evaluation, reports and checkpoints. A subclass supplies the

@@ -12,7 +12,7 @@ Phase ToPhase(NetPhase phase) {
 }
 
 bool HoldsOut(const LayerProto& input) {
-  return input.type() == kTextInput && input.store_conf().validation_fraction() > 0 &&
+  return input.type() != kRandomInput && input.store_conf().validation_fraction() > 0 &&
          InPhase(input, kTrain);
 }
 
@@ -32,7 +32,8 @@ bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>&
 bool IsInput(const LayerProto& layer) {
   return layer.type() == kIdxInput || layer.type() == kRecordInput ||
          layer.type() == kRandomInput || layer.type() == kUserInput || layer.type() == kTextInput ||
-         layer.type() == kCSVInput;
+         layer.type() == kCSVInput || layer.type() == kImageInput || layer.type() == kTableInput ||
+         layer.type() == kArrayInput;
 }
 
 bool IsOutput(const LayerProto& layer) {
