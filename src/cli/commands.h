@@ -32,6 +32,9 @@ struct Arguments {
   std::filesystem::path log;  ///< Gets a copy of the reports, unless it is empty.
   GenerateOptions generate;
   bool json = false;
+  bool jsonl = false;
+  int64_t top = 0;
+  std::vector<std::string> keep;
   bool layers = false;
   bool gradients = false;
   double seconds = 3;

@@ -23,6 +23,7 @@ Json ToJson(const JobSummary& job) {
       {"cluster", job.cluster},
       {"flops_per_step", job.flops_per_step},
       {"micro_batches", job.micro_batches},
+      {"data", job.data},
       {"train_steps", job.train_steps},
       {"samples",
        {{"train", job.train_samples}, {"val", job.validation_samples}, {"test", job.test_samples}}},
@@ -63,6 +64,8 @@ void Print(const JobSummary& job) {
   fmt::print("\nParameters  {} trainable\n", FormatCount(job.params));
   fmt::print("Samples     {} training, {} validation, {} test\n", FormatCount(job.train_samples),
              FormatCount(job.validation_samples), FormatCount(job.test_samples));
+  for (size_t i = 0; i < job.data.size(); ++i)
+    fmt::print("{:12}{}\n", i == 0 ? "Data" : "", job.data[i]);
   fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
              FormatLarge(job.flops_per_step), job.device);
   if (job.micro_batches > 1)

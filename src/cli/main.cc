@@ -47,17 +47,14 @@ class Parser {
         ->excludes(resume);
 
     CLI::App& test = AddModelCommand("test", "Measure a model on every sample of a data set", Test);
-    test.add_option("DATA", arguments_.inputs, "A data file (default: the job's test data)")
+    test.add_option("DATA", arguments_.inputs,
+                    "A data file or folder (default: the job's test or validation data)")
         ->expected(0, 1)
         ->type_name("");
-    test.add_option("--labels", arguments_.labels, "The IDX file with the labels of DATA")
+    test.add_option("--labels", arguments_.labels, "The IDX or .npy file with the labels of DATA")
         ->type_name("FILE");
 
-    AddModelCommand("predict", "Print a model's result for each sample, as CSV", Predict)
-        .add_option("INPUT", arguments_.inputs, "Data files")
-        ->required()
-        ->type_name("");
-
+    AddPredictCommand();
     AddGenerateCommand();
     AddCheckCommand();
 
@@ -145,6 +142,23 @@ class Parser {
                    "Load a shared library with layers or other types of your own")
         ->allow_extra_args(false)
         ->type_name("FILE");
+  }
+
+  void AddPredictCommand() {
+    CLI::App& app =
+        AddModelCommand("predict", "Print a model's result for each sample, as CSV", Predict);
+    app.add_option("INPUT", arguments_.inputs, "Data files, images, or folders or lists of images")
+        ->required()
+        ->type_name("");
+    app.add_option("--top", arguments_.top, "Only the likeliest classes")
+        ->check(CLI::Range(1, 1 << 24).description(""))
+        ->type_name("K");
+    app.add_option("--keep", arguments_.keep, "Repeat this column of a table in the output")
+        ->allow_extra_args(false)
+        ->type_name("COLUMN");
+    app.add_flag("--jsonl", arguments_.jsonl,
+                 "Print a JSON object for each sample, on a line of its own")
+        ->excludes("--json");
   }
 
   void AddCheckCommand() {

@@ -50,6 +50,8 @@ Json ToJson(const RunResult& result, const Progress& progress) {
                {"restarts", result.restarts},
                {"seconds", progress.elapsed().count()},
                {"mean_ms_per_step", progress.step_time().count()},
+               {"data_wait", result.data_wait},
+               {"stopped_early", result.stopped_early},
                {"checkpoint", result.checkpoint.string()}};
   if (result.finished) json["model"] = result.model.string();
   if (result.validation) json["val"] = Json::parse(result.validation->ToJson());
@@ -95,6 +97,11 @@ int Train(const Arguments& arguments) {
   const int status =
       result.finished ? 0 : (stop_signal == SIGINT ? kExitInterrupted : kExitStopped);
   if (!result.leader) return status;
+  if (result.stopped_early) {
+    progress.Say(fmt::format(
+        "Validation has stopped improving, so the run ends at step {}. The best model is {}",
+        result.step, (result.model.parent_path() / "best.safetensors").string()));
+  }
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
                              result.model.string()));

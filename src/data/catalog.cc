@@ -7,7 +7,9 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/random.h"
 #include "data/statistic.h"
+#include "data/user_data.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -82,6 +84,8 @@ Shape Squeezed(const Shape& shape) {
 }
 
 std::string KeyOf(const LayerProto& input) {
+  if (input.type() == kImageInput || input.type() == kTableInput || input.type() == kArrayInput)
+    return input.SerializeAsString();
   const StoreProto& store = input.store_conf();
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
@@ -89,6 +93,11 @@ std::string KeyOf(const LayerProto& input) {
                      input.type() == kRandomInput
                          ? input.random_conf().SerializeAsString() + store.SerializeAsString()
                          : "");
+}
+
+bool IsAugmentable(const LayerProto& input) {
+  const LayerType type = input.type();
+  return type == kImageInput || type == kIdxInput || type == kRecordInput || type == kArrayInput;
 }
 
 /// Tells the inputs of one job apart.
@@ -99,14 +108,89 @@ std::string IdentityOf(const LayerProto& input) {
 
 }  // namespace
 
-std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, Purpose purpose) {
+std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, Purpose purpose,
+                                                       uint64_t seed) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = provided_.find(IdentityOf(input)); found != provided_.end())
-    return found->second;
-  if (input.type() == kTextInput) return OpenText(input, purpose);
+  const auto provided = provided_.find(IdentityOf(input));
+  if (provided == provided_.end() && input.type() == kTextInput) return OpenText(input, purpose);
+  std::shared_ptr<const data::Dataset> dataset =
+      provided != provided_.end() ? provided->second : OpenWhole(input, seed);
+  const data::HoldOut hold_out{input.store_conf().validation_fraction(), seed};
+  const bool splits =
+      hold_out.fraction > 0 && purpose != Purpose::kWhole && input.type() != kRandomInput;
+  const bool augments =
+      input.has_augment_conf() && purpose == Purpose::kTraining && IsAugmentable(input);
+  if (!splits && !augments) return dataset;
+
+  auto& part =
+      parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, input.SerializeAsString())];
+  if (part != nullptr) return part;
+  const Shape shape = SampleShape(input, dataset.get());
+  if (splits) dataset = data::PartOf(dataset, hold_out, purpose == Purpose::kValidation);
+  if (augments)
+    dataset = data::Augmented(dataset, input.augment_conf(), shape,
+                              RandomKey(seed, "augment", input.name()));
+  return part = dataset;
+}
+
+std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& input,
+                                                            uint64_t seed) {
   auto& dataset = datasets_[KeyOf(input)];
-  if (dataset == nullptr) dataset = OpenDataset(input);
+  if (dataset != nullptr) return dataset;
+  LayerProto fit = WithFit(input);
+  StoreProto& store = *fit.mutable_store_conf();
+  if (input.type() == kImageInput || input.type() == kTableInput) {
+    RequireFile("store_conf.path", store.path());
+    dataset = input.type() == kImageInput
+                  ? data::OpenImages(fit)
+                  : data::OpenTable(fit, {store.validation_fraction(), seed});
+    if (store.shape().empty()) {
+      for (const int64_t size : dataset->info().shape) store.add_shape(static_cast<int32_t>(size));
+    }
+  } else {
+    dataset = OpenDataset(input);
+  }
+  const std::vector<std::string>& names = dataset->info().labels.class_names;
+  if (store.class_name().empty()) store.mutable_class_name()->Add(names.begin(), names.end());
+  fits_.push_back(std::make_shared<const LayerProto>(std::move(fit)));
   return dataset;
+}
+
+/// From the first input of its name, or else of its type. Training's are opened first.
+LayerProto DataCatalog::WithFit(LayerProto input) const {
+  const auto alike = [&](const auto& fit) { return fit->type() == input.type(); };
+  auto found =
+      std::ranges::find_if(fits_, [&](const auto& fit) { return fit->name() == input.name(); });
+  const bool trains = input.include().empty() ? std::ranges::count(input.exclude(), kTrain) == 0
+                                              : std::ranges::count(input.include(), kTrain) > 0;
+  if (found == fits_.end() && !trains) found = std::ranges::find_if(fits_, alike);
+  if (found == fits_.end()) return input;
+  const LayerProto& fit = **found;
+  StoreProto& store = *input.mutable_store_conf();
+  if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
+  if (input.type() == kImageInput && store.shape().empty())
+    *store.mutable_shape() = fit.store_conf().shape();
+  if (input.type() == kImageInput && !input.has_image_conf() && fit.has_image_conf())
+    *input.mutable_image_conf() = fit.image_conf();
+  if (input.type() != kTableInput || fit.type() != kTableInput ||
+      !input.table_conf().feature().empty())
+    return input;
+  TableProto& table = *input.mutable_table_conf();
+  if (table.target().empty()) *table.mutable_target() = fit.table_conf().target();
+  if (!std::ranges::equal(table.target(), fit.table_conf().target())) return input;
+  *table.mutable_feature() = fit.table_conf().feature();
+  *table.mutable_real_target() = fit.table_conf().real_target();
+  return input;
+}
+
+LayerProto DataCatalog::Fitted(const LayerProto& input) const {
+  const std::scoped_lock lock(mutex_);
+  return WithFit(input);
+}
+
+void DataCatalog::InheritColumns(const LayerProto& input) {
+  const std::scoped_lock lock(mutex_);
+  fits_.push_back(std::make_shared<const LayerProto>(input));
 }
 
 std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& input,

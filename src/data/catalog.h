@@ -18,13 +18,19 @@ class LayerProto;
 /// may call it. A failure is a FieldError within the layer.
 class DataCatalog {
  public:
-  /// A text is cut into windows by what they are for.
+  /// It decides which part of the data is read, and whether that is augmented.
   enum class Purpose : uint8_t { kTraining, kValidation, kWhole };
 
   std::shared_ptr<const data::Dataset> Open(const LayerProto& input,
-                                            Purpose purpose = Purpose::kWhole);
+                                            Purpose purpose = Purpose::kWhole, uint64_t seed = 0);
   /// What has been opened or provided for this input, or null, as for any text.
   std::shared_ptr<const data::Dataset> Find(const LayerProto& input) const;
+
+  /// The input with what it leaves to the training data filled in, as far as that has been opened:
+  /// the shape of images, the names of classes, and the columns of a table.
+  LayerProto Fitted(const LayerProto& input) const;
+  /// Has the tables of that one's name and targets take its columns, unless they write their own.
+  void InheritColumns(const LayerProto& input);
 
   /// Makes Open give this for that input, whatever its type.
   void Provide(const LayerProto& input, std::shared_ptr<const data::Dataset> dataset);
@@ -50,10 +56,13 @@ class DataCatalog {
 
   std::shared_ptr<const data::Vocabulary> FindVocabulary(const LayerProto& input,
                                                          bool any_name) const;
+  LayerProto WithFit(LayerProto input) const;
+  std::shared_ptr<const data::Dataset> OpenWhole(const LayerProto& input, uint64_t seed);
   std::shared_ptr<const data::Dataset> OpenText(const LayerProto& input, Purpose purpose);
 
   mutable std::mutex mutex_;  // Guards what follows.
-  std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_;
+  std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_, parts_;
+  std::vector<std::shared_ptr<const LayerProto>> fits_;  // Inputs as their data has completed them.
   std::map<std::string, std::vector<float>> statistics_;
   std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
   Vocabularies vocabularies_;  // By their layers' names.

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "data/dataset.h"
 #include "io/kvfile.h"
+#include "io/table_file.h"
 
 namespace singa::data {
 namespace {
@@ -38,13 +39,6 @@ class CsvDataset final : public Dataset {
   }
 
  private:
-  static std::string_view Trimmed(std::string_view text) {
-    const size_t first = text.find_first_not_of(" \t\r");
-    return first == std::string_view::npos
-               ? ""
-               : text.substr(first, text.find_last_not_of(" \t\r") - first + 1);
-  }
-
   float Parse(std::string_view cell, int64_t row, size_t column) const {
     double value = NAN;
     const char* const end = cell.data() + cell.size();
@@ -53,19 +47,19 @@ class CsvDataset final : public Dataset {
     Require(
         stop == end && std::isfinite(static_cast<float>(value)),
         "{}: row {}, column {}: \"{:.20}\" is not a finite number; the file has no header and no "
-        "quotes, and its separator is \"{}\"",
+        "quotes, and its separator is \"{}\"; for a table with a header, use a kTableInput",
         info_.source, row, column, cell, format_.separators);
     return static_cast<float>(value);
   }
 
   /// Blank lines are passed over. Spaces, or separators of several kinds, may come in runs.
   void Add(std::string_view line, int64_t row) {
-    line = Trimmed(line);
+    line = io::Trimmed(line);
     const bool runs = format_.separators.size() > 1 || format_.separators == " ";
     std::vector<float> cells;
     for (size_t at = 0; at < line.size();) {
       const size_t end = std::min(line.find_first_of(format_.separators, at), line.size());
-      const std::string_view cell = Trimmed(line.substr(at, end - at));
+      const std::string_view cell = io::Trimmed(line.substr(at, end - at));
       if (!cell.empty() || !runs) cells.push_back(Parse(cell, row, cells.size() + 1));
       at = end + 1;
     }

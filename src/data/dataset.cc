@@ -12,7 +12,12 @@ void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
 }
 
 std::string Dataset::Locate(int64_t index) const {
-  return fmt::format("{}: row {}", info_.source, index + 1);
+  return fmt::format("{}: row {}", info_.labels.source, index + 1);
+}
+
+Canvas Dataset::ReadCanvas(int64_t index, const Shape& shape) const {
+  return {{shape[0], shape[1], shape[2], ReadFloats(*this, index)},
+          {0, 0, static_cast<double>(shape[1]), static_cast<double>(shape[2])}};
 }
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {

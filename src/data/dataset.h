@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/picture.h"
 #include "io/file.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
@@ -60,7 +61,9 @@ class Dataset {
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
   /// The same for its labels, if it has any.
   virtual void ReadLabels(int64_t index, std::span<float> labels) const;
-  /// For messages, as in "data.csv: row 12".
+  /// The image that a sample of that shape is cut from, which by default is the sample itself.
+  virtual Canvas ReadCanvas(int64_t index, const Shape& shape) const;
+  /// Where a sample's label is, for messages, as in "data.csv: row 12".
   virtual std::string Locate(int64_t index) const;
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/parallel.h"
 #include "core/random.h"
 #include "core/text.h"
 
@@ -37,6 +38,13 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
 Loader::~Loader() { Stop(); }
 
 const Loader::Batch& Loader::Get(int64_t position) {
+  const auto start = std::chrono::steady_clock::now();
+  const Batch& batch = Fetch(position);
+  waited_ += std::chrono::steady_clock::now() - start;
+  return batch;
+}
+
+const Loader::Batch& Loader::Fetch(int64_t position) {
   if (current_ != nullptr && position + stride() == next_position_) return *current_;
   current_ = nullptr;
   if (!options_.prefetch) {
@@ -64,6 +72,7 @@ const Loader::Batch& Loader::Get(int64_t position) {
 
 void Loader::ChooseSamples(int64_t position) {
   const int64_t size = dataset_->info().size;
+  const bool varies = options_.shuffle_key || dataset_->info().always_varies;
   int64_t epoch = position / size;
   int64_t place = position % size;
   for (auto index = indices_.begin(); index != indices_.end(); ++epoch, place = 0) {
@@ -71,7 +80,7 @@ void Loader::ChooseSamples(int64_t position) {
     const int64_t variant =
         Philox(options_.shuffle_key.value_or(0), epoch, UINT64_MAX).a % dataset_->info().variants;
     for (; index != indices_.end() && place < size; ++index, ++place) {
-      *index = options_.shuffle_key ? variant * size + shuffled(place) : place;
+      *index = (varies ? variant * size : 0) + (options_.shuffle_key ? shuffled(place) : place);
     }
   }
 }
@@ -85,10 +94,17 @@ void Loader::Fill(int64_t position, Batch& batch) {
                          std::span(batch.labels).subspan(i * labels_each, labels_each));
   }
   const size_t sample_bytes = dataset_->sample_bytes();
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices_[wanted_[i + kLookAhead]]);
+  const auto read = [&](size_t i) {
     dataset_->Read(indices_[wanted_[i]],
                    std::span(batch.samples).subspan(i * sample_bytes, sample_bytes));
+  };
+  if (dataset_->info().costly) {
+    ParallelFor(std::ssize(wanted_), options_.threads, read);
+    return;
+  }
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices_[wanted_[i + kLookAhead]]);
+    read(i);
   }
 }
 

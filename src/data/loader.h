@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <memory>
@@ -31,6 +32,8 @@ class Loader {
     /// The rows of a batch whose samples are wanted, if not all; there may be none. Labels always
     /// come whole.
     std::optional<Rows> rows = {};
+    /// How many read the samples of a batch, if that is costly.
+    int threads = 1;
   };
 
   struct Batch {
@@ -46,9 +49,12 @@ class Loader {
   /// The batch that starts `position` samples into the stream. It lasts until another is asked for.
   /// Consecutive batches are ready beforehand and allocate nothing. Throws what reading threw.
   const Batch& Get(int64_t position);
+  /// How long those calls have taken so far.
+  std::chrono::duration<double> waited() const { return waited_; }
 
  private:
   int64_t stride() const { return options_.batch_size * options_.turns; }
+  const Batch& Fetch(int64_t position);
   void ChooseSamples(int64_t position);
   void Fill(int64_t position, Batch& batch);
   void ReadAhead(int64_t position);
@@ -60,6 +66,7 @@ class Loader {
   std::vector<int64_t> indices_;  // Of the batch that is being filled.
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;
+  std::chrono::duration<double> waited_{};
   int64_t next_position_ = -1;
   const Batch* current_ = nullptr;  // The one that is a stride before that.
 

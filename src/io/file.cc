@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <optional>
 #include <system_error>
 
 #include "core/check.h"
@@ -16,9 +17,10 @@
 namespace singa::io {
 namespace {
 
-std::string FromUtf16(const Path& path, std::string raw) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  std::string text(2 * raw.size(), '\0');
+/// As UTF-8. Nothing if it is not in that encoding.
+std::optional<std::string> Converted(const char* encoding, std::string raw) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  std::string text(3 * raw.size(), '\0');
   char* in = raw.data();
   char* out = text.data();
   size_t in_left = raw.size();
@@ -27,9 +29,8 @@ std::string FromUtf16(const Path& path, std::string raw) {
     iconv(converter, &in, &in_left, &out, &out_left);
     iconv_close(converter);
   }
-  Require(in_left == 0, "{}: cannot read this UTF-16 text; save it as UTF-8", path.string());
   text.resize(text.size() - out_left);
-  return text;
+  return in_left == 0 ? std::optional(std::move(text)) : std::nullopt;
 }
 
 }  // namespace
@@ -84,7 +85,9 @@ std::string InputFile::ReadAll(uint64_t limit) const {
 std::string ReadText(const Path& path, uint64_t limit) {
   std::string text = InputFile(path).ReadAll(limit);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    text = FromUtf16(path, std::move(text));
+    std::optional<std::string> converted = Converted("UTF-16", std::move(text));
+    if (!converted) Fail("{}: cannot read this UTF-16 text; save it as UTF-8", path.string());
+    text = std::move(*converted);
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
@@ -97,6 +100,25 @@ std::string ReadText(const Path& path, uint64_t limit) {
         path.string(), std::ranges::count(std::string_view(text).substr(0, zero), '\n') + 1);
   }
   return text;
+}
+
+std::string ReadUsersText(const Path& path) {
+  std::string text = ReadText(path, UINT64_MAX);
+  const bool ascii =
+      std::ranges::all_of(text, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; });
+  if (ascii || Converted("UTF-8", text)) return text;
+  std::optional<std::string> converted = Converted("CP1252", std::move(text));
+  if (!converted)
+    Fail("{}: this is neither UTF-8 nor Windows-1252; save it as UTF-8", path.string());
+  return std::move(*converted);
+}
+
+std::string StartOf(const Path& path) {
+  constexpr uint64_t kEnough = 16;
+  const InputFile file(path);
+  std::string start(std::min(file.size(), kEnough), '\0');
+  file.ReadAt(0, std::as_writable_bytes(std::span(start)));
+  return start;
 }
 
 }  // namespace singa::io

@@ -44,5 +44,11 @@ class InputFile {
 /// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted, and a
 /// carriage return by itself becomes a newline.
 std::string ReadText(const Path& path, uint64_t limit);
+/// The same for a table or a list. What is not UTF-8 is taken for Windows-1252, in which Excel
+/// saves.
+std::string ReadUsersText(const Path& path);
+
+/// Enough of a file's first bytes to tell its format. Nothing for a pipe.
+std::string StartOf(const Path& path);
 
 }  // namespace singa::io

@@ -22,6 +22,7 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
     score_ = {report.contains("perplexity") ? 0 : report.value("accuracy", 0.0),
               -report.value("loss", 0.0)};
     samples_ = report.value("samples", int64_t{0});
+    step_ = report.value("step", int64_t{0});
   } catch (const InputError&) {
     score_.reset();  // Missing or damaged, so any model is better.
   }
@@ -37,6 +38,7 @@ void BestModel::Offer(const Report& validation, const std::function<io::TensorFi
   file.metadata[kReportKey] = validation.ToJson();
   io::WriteDurably(path_, io::SerializeTensors(file));
   score_ = score;
+  step_ = validation.step;
   samples_ = validation.samples;
 }
 

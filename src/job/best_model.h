@@ -19,11 +19,15 @@ class BestModel {
   /// Saves `snapshot()` if `validation` is the best so far.
   void Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot);
 
+  /// That of the best so far, if there is one.
+  std::optional<int64_t> step() const { return score_ ? std::optional(step_) : std::nullopt; }
+
  private:
   using Score = std::pair<double, double>;  ///< Accuracy, and the negated loss.
 
   io::Path path_;
   std::optional<Score> score_;
+  int64_t step_ = 0;
   int64_t samples_ = 0;  // That it was measured on.
 };
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "data/user_data.h"
 #include "job/model_file.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/rehearsal.h"
+#include "net/input_layer.h"
 #include "net/partition/drawing.h"
 #include "train/run_length.h"
 
@@ -39,6 +41,17 @@ std::vector<LayerSummary> SummarizeLayers(const PartitionPlan& plan) {
     }
   }
   return layers;
+}
+
+std::vector<std::string> DescribeData(const NeuralNet& net) {
+  std::vector<std::string> lines;
+  for (const Layer* layer : net.layers()) {
+    if (const auto* input = dynamic_cast<const InputLayer*>(layer);
+        input != nullptr && layer->ToProto().type() != kRandomInput)
+      std::ranges::move(data::Describe(*input->dataset(), layer->ToProto().store_conf()),
+                        std::back_inserter(lines));
+  }
+  return lines;
 }
 
 void RequireInterface(const Job& job, const Topology& topology) {
@@ -83,6 +96,7 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
                      .params = CountTrainable(whole),
                      .flops_per_step = CountFlops(whole),
                      .train_samples = whole.num_samples(),
+                     .data = DescribeData(whole),
                      .notices = job.notices()};
   const NoticeCallback note = [&](const std::string& notice) { summary.notices.push_back(notice); };
   std::ranges::for_each(rehearsal.placement().notices, note);

@@ -47,6 +47,8 @@ class Finder {
     Note(!tests && job.test_freq() > 0, "", "test_freq", no_test);
     Note(!validates && job.validate_steps() > 0, "", "validate_steps", no_validation);
     Note(!validates && job.validate_freq() > 0, "", "validate_freq", no_validation);
+    Note(job.early_stop_patience() > 0 && (!validates || job.validate_freq() == 0), "",
+         "early_stop_patience", validates ? "without validate_freq" : no_validation);
     Note(job.disp_after() > 0 && job.disp_freq() == 0, "", "disp_after", "without disp_freq");
     Note(job.test_after() > 0 && job.test_freq() == 0, "", "test_after", "without test_freq");
     Note(job.validate_after() > 0 && job.validate_freq() == 0, "", "validate_after",
@@ -107,6 +109,7 @@ class Finder {
     Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
          at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
          "with contiguous: true");
+    Note(!trains && layer.has_augment_conf(), at, "augment_conf", "outside training");
     Note(!trains && store.validation_fraction() > 0, at + ".store_conf", "validation_fraction",
          "outside training");
   }

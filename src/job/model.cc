@@ -1,16 +1,19 @@
 #include "singa/job/model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
+#include <numeric>
 #include <set>
 
 #include "core/text.h"
-#include "io/idx.h"
-#include "io/kvfile.h"
 #include "job/fold_weights.h"
 #include "job/generation.h"
 #include "job/model_file.h"
 #include "job/predictors.h"
+#include "job/redirect.h"
+#include "job/sample_reader.h"
+#include "job/scorer.h"
 #include "job/training.h"
 #include "net/input_layer.h"
 #include "net/param_store.h"
@@ -20,28 +23,6 @@
 
 namespace singa {
 namespace {
-
-/// Points an input layer at another file. An IDX file and a kvfile may stand for each other.
-void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels) {
-  if (input.type() == kTextInput || input.type() == kCSVInput ||
-      (input.type() == kRecordInput && input.store_conf().backend() != "kvfile")) {
-    Require(labels.empty(), "{}: the data of a {} holds its own labels", data.string(),
-            LayerType_Name(input.type()));
-    input.mutable_store_conf()->set_path(data);
-    return;
-  }
-  std::error_code ignored;
-  const bool records = std::filesystem::is_directory(data, ignored) || !io::IsIdx(data);
-  Require(!records || io::IsKvFile(data), "{}: this is neither an IDX file nor a kvfile",
-          data.string());
-  Require(!records || labels.empty(), "{}: a kvfile holds its own labels", data.string());
-  input.set_type(records ? kRecordInput : kIdxInput);
-  input.clear_user_type();
-  StoreProto& store = *input.mutable_store_conf();
-  store.set_path(data);
-  store.clear_label_path();
-  if (!labels.empty()) store.set_label_path(labels);
-}
 
 void RequireOptions(const ModelOptions& options) {
   for (const std::string& assignment : options.overrides) {
@@ -111,6 +92,8 @@ class Model::State {
                   [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
     other_weights_.tensors = std::move(file.tensors);
 
+    names_ = OutputNamesOf(outline_->layers().front()->ToProto(), output_size(), classifies());
+
     constexpr int64_t kCpuBatch = 32;  // More gains nothing there, and leaves other lanes idle.
     const bool gpu = net.device->asynchronous();
     const int64_t batch =
@@ -132,6 +115,13 @@ class Model::State {
   }
   const Layer& output() const { return *outline_->layers().back(); }
   int64_t output_size() const { return output().shape().elements() / outline_->batch_size(); }
+  bool classifies() const {
+    return output().ToProto().type() == kSoftmax && output().shape().rank() == 2;
+  }
+  const std::vector<std::string>& names() const { return names_; }
+  SampleReader reader() const {
+    return {input().ToProto(), input().shape().Sample(), device_.threads, device_.on_notice};
+  }
   Predictors& predictors() const { return *predictors_; }
 
   std::string Generate(const GenerateOptions& options) const {
@@ -149,8 +139,11 @@ class Model::State {
     JobProto job = job_.proto();
     NetOptions options = outline_->options();
     options.data = options.data->WithStatisticsOnly();
+    options.phase = NetPhase::kTest;
     if (!redirect) {
-      Require(HasOwnData(job.neuralnet(), NetPhase::kTest, true),
+      if (!HasOwnData(job.neuralnet(), NetPhase::kTest, true))
+        options.phase = NetPhase::kValidation;
+      Require(HasOwnData(job.neuralnet(), options.phase, true),
               "{}: its job has no test data; name a data file after the model", source_);
     } else {
       const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
@@ -162,7 +155,6 @@ class Model::State {
               source_);
       redirect(*std::ranges::find_if(layers, reads), *options.data);
     }
-    options.phase = NetPhase::kTest;
     options.shapes_only = false;
     options.params = StoreToLoad(options.fuse);
     if (!options.device->asynchronous()) options.device = OpenDevice(job, device_);
@@ -185,7 +177,18 @@ class Model::State {
     io::TensorFile weights = other_weights_;
     StoreTensors(ValuesOf(*outline_->options().params), weights);
     LoadWeights(weights, evaluator.net());
-    return evaluator.Run(info_.step);
+    std::vector<std::string> notices;
+    NoteData(evaluator.net(), notices);
+    if (device_.on_notice) std::ranges::for_each(notices, device_.on_notice);
+    Performance performance(evaluator.net());
+    Scorer scorer;
+    evaluator.Measure(info_.step, performance, [&](NeuralNet& net, Performance& measured) {
+      scorer.Forward(net);
+      measured.Update(net);
+    });
+    Report report = evaluator.ReportOf(info_.step, performance);
+    scorer.AddTo(report);
+    return report;
   }
 
   /// Nobody can look up a line of the job inside a model, so errors name just the file.
@@ -217,6 +220,7 @@ class Model::State {
   const Job job_;
   DeviceOptions device_;  // With all the threads.
   io::TensorFile other_weights_;
+  std::vector<std::string> names_;
   std::shared_ptr<NeuralNet> outline_;  // It holds the weights, and never runs.
   std::unique_ptr<Predictors> predictors_;
 };
@@ -241,8 +245,25 @@ Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& opt
 
 Shape Model::input_shape() const { return state_->input().shape().Sample(); }
 int64_t Model::output_size() const { return state_->output_size(); }
-bool Model::classifies() const {
-  return state_->output().ToProto().type() == kSoftmax && state_->output().shape().rank() == 2;
+bool Model::classifies() const { return state_->classifies(); }
+const std::vector<std::string>& Model::output_names() const { return state_->names(); }
+
+std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64_t count) const {
+  Require(classifies(), "the model has no classes");
+  Require(std::ssize(probabilities) == output_size() && count >= 0,
+          "cannot take {} classes from {} values; a sample has {}", count, probabilities.size(),
+          output_size());
+  std::vector<int64_t> order(probabilities.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto last = order.begin() + std::min(count, output_size());
+  const auto rank = [&](int64_t i) {
+    return std::pair(std::isnan(probabilities[i]) ? -1 : probabilities[i], i);
+  };
+  std::ranges::partial_sort(order, last, std::greater(), rank);
+  std::vector<Guess> guesses;
+  for (auto at = order.begin(); at != last; ++at)
+    guesses.push_back({*at, output_names()[*at], probabilities[*at]});
+  return guesses;
 }
 
 std::string Model::Generate(const GenerateOptions& options) const {
@@ -256,6 +277,7 @@ std::vector<float> Model::Predict(std::span<const float> samples) const {
   const int64_t rows = std::ssize(samples) / size;
   std::vector<float> results(rows * output_size());
   state_->predictors().Run(rows, samples, results);
+  ToUsersUnits(state_->input().ToProto(), output_size(), results);
   return results;
 }
 
@@ -274,33 +296,31 @@ Tensor Model::PredictTensor(const Tensor& samples) const {
                             samples.device());
 }
 
+std::vector<float> Model::PredictImage(std::span<const std::byte> encoded) const {
+  return Predict(
+      state_->reader().OfImage({reinterpret_cast<const char*>(encoded.data()), encoded.size()}));
+}
+
+std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {
+  return Predict(state_->reader().OfRows(rows));
+}
+
+void Model::PredictFiles(std::span<const std::filesystem::path> files,
+                         const std::function<void(const Prediction&)>& on_result,
+                         std::span<const std::string> keep) const {
+  state_->reader().ReadFiles(
+      files, keep, [&](std::span<const float> samples, std::span<Prediction> batch) {
+        const std::vector<float> results = Predict(samples);
+        for (size_t i = 0; i < batch.size(); ++i) {
+          batch[i].values = std::span(results).subspan(i * output_size(), output_size());
+          on_result(batch[i]);
+        }
+      });
+}
+
 void Model::PredictFile(const std::filesystem::path& data,
                         const std::function<void(std::span<const float>)>& on_row) const {
-  LayerProto input = state_->input().ToProto();
-  Redirect(input, data, {});
-  input.mutable_store_conf()->set_has_label(false);
-  const std::shared_ptr<const data::Dataset> dataset = DataCatalog().Open(input);
-  // A row of CSV may start with a label.
-  const bool labelled =
-      input.type() == kCSVInput && dataset->info().shape == Shape{input_shape().elements() + 1};
-  const data::Dataset::Info& info = dataset->info();
-  Require(labelled || info.shape.elements() == input_shape().elements(),
-          "{}: its samples are {}, but the model takes {}", info.source, info.shape, input_shape());
-  if (!labelled) SampleShape(input, dataset.get());  // Throws if the axes are in another order.
-  const size_t width = output_size();
-  constexpr int64_t kValuesAtOnce = int64_t{1} << 24;
-  const int64_t rows =
-      std::clamp<int64_t>(kValuesAtOnce / info.shape.elements() / 32 * 32, 1, 1024);
-  for (int64_t first = 0; first < info.size; first += rows) {
-    std::vector<float> samples;
-    for (int64_t row = first; row < std::min(info.size, first + rows); ++row) {
-      const std::vector<float> sample = data::ReadFloats(*dataset, row);
-      samples.insert(samples.end(), sample.begin() + (labelled ? 1 : 0), sample.end());
-    }
-    const std::vector<float> results = Predict(samples);
-    for (size_t at = 0; at < results.size(); at += width)
-      on_row(std::span(results).subspan(at, width));
-  }
+  PredictFiles({&data, 1}, [&](const Prediction& result) { on_row(result.values); });
 }
 
 Report Model::Test(const std::filesystem::path& data, const std::filesystem::path& labels) const {
@@ -313,6 +333,7 @@ Report Model::Test(const std::filesystem::path& data, const std::filesystem::pat
 Report Model::TestOn(std::shared_ptr<DataSource> data) const {
   Require(data != nullptr, "the test data is null");
   return state_->Test([&](LayerProto& input, DataCatalog& catalog) {
+    input.mutable_store_conf()->clear_validation_fraction();
     catalog.Provide(input, data::OpenSource(std::move(data), "the test data"));
   });
 }

@@ -49,14 +49,16 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
       if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
       continue;
     }
-    if (!IsInput(layer) || !layer.store_conf().shape().empty()) continue;
+    if (!IsInput(layer)) continue;
+    const auto dataset = train_net.options().data->Find(layer);
+    layer = train_net.options().data->Fitted(layer);
+    if (!layer.store_conf().shape().empty()) continue;
     Shape shape = WholeLayersOf(train_net).front()->shape().Sample();
     for (const Layer* twin : WholeLayersOf(train_net)) {
       if (twin->role() == LayerRole::kData && twin->name() == layer.name())
         shape = twin->shape().Sample();
     }
-    if (const auto dataset = train_net.options().data->Find(layer))
-      shape = SampleShape(layer, dataset.get());
+    if (dataset) shape = SampleShape(layer, dataset.get());
     for (const int64_t size : shape)
       layer.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
   }

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "job/model_file.h"
 #include "job/resume.h"
+#include "net/input_layer.h"
 #include "singa/job.pb.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
@@ -38,18 +39,26 @@ Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFold
       saved_step_(resumed ? worker.position().step : -1) {}
 
 void Recorder::OnStep(const RunPosition& position, double loss) {
+  if (step_start_) {
+    trained_ += Clock::now() - *step_start_;
+  } else {
+    first_wait_ = WaitedForData();
+  }
   if (options_.on_step) options_.on_step(position.step, loss);
+  step_start_ = Clock::now();
 }
 
 void Recorder::OnReport(const Report& report) {
   metrics_.Append(report);
   if (report.phase == "val") {
-    best_.Offer(report, [&] { return Snapshot(report.step); });
+    // The last, after an early stop, must not undo its reason, or a resumed run would go on.
+    if (!finishing_) best_.Offer(report, [&] { return Snapshot(report.step); });
     result_.validation = report;
   } else if (report.phase == "test") {
     result_.test = report;
   }
   if (options_.on_report) options_.on_report(report);
+  if (step_start_) step_start_ = Clock::now();
 }
 
 void Recorder::OnNotice(const std::string& notice) {
@@ -98,6 +107,7 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   saved_step_ = position.step;
   saved_at_ = Clock::now();
   save_time_ = saved_at_ - start;
+  if (step_start_) step_start_ = saved_at_;
 }
 
 bool Recorder::WantsCheckpoint() {
@@ -108,6 +118,25 @@ bool Recorder::WantsCheckpoint() {
     period = std::max(period, 50 * save_time_);  // A large model spends at most 2% on saving.
   }
   return period.count() > 0 && Clock::now() - saved_at_ >= period;
+}
+
+/// It depends only on the step and on the best model's file, so a resumed run decides the same.
+bool Recorder::WantsFinish() {
+  const int64_t period = job_.validate_freq();
+  const int64_t done = worker_.position().step - 1 - job_.validate_after();
+  const std::optional<int64_t> best = best_.step();
+  if (job_.early_stop_patience() == 0 || period == 0 || done < 0 || !best) return false;
+  const int64_t last_validation = job_.validate_after() + done / period * period;
+  finishing_ = finishing_ || (last_validation - *best) / period >= job_.early_stop_patience();
+  return finishing_;
+}
+
+Recorder::Seconds Recorder::WaitedForData() const {
+  Seconds waited{};
+  for (const Layer* layer : worker_.train_net().layers()) {
+    if (const auto* input = dynamic_cast<const InputLayer*>(layer)) waited += input->waited();
+  }
+  return waited;
 }
 
 RunResult Recorder::Finish(bool finished) {
@@ -122,6 +151,8 @@ RunResult Recorder::Finish(bool finished) {
     result_ = {};
   }
   result_.finished = finished;
+  result_.stopped_early = finished && finishing_;
+  if (trained_.count() > 0) result_.data_wait = (WaitedForData() - first_wait_) / trained_;
   result_.step = step;
   result_.checkpoint = folder_.checkpoints().PathOf(step);
   return result_;

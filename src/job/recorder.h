@@ -23,6 +23,8 @@ class Recorder final : public WorkerObserver {
   bool WantsCheckpoint() override;
   bool WantsStop() override { return options_.stop != nullptr && *options_.stop; }
 
+  bool WantsFinish() override;
+
   /// Asks for a checkpoint before the first step.
   void SaveFirst() { save_first_ = true; }
 
@@ -34,6 +36,7 @@ class Recorder final : public WorkerObserver {
   using Seconds = std::chrono::duration<double>;
 
   io::TensorFile Snapshot(int64_t step) const;
+  Seconds WaitedForData() const;
   bool keeps_all() const;
   void Prune(int64_t step) const;
 
@@ -49,6 +52,11 @@ class Recorder final : public WorkerObserver {
   bool save_first_ = false;
   Clock::time_point saved_at_ = Clock::now();
   Seconds save_time_{};
+  bool finishing_ = false;
+
+  // Of the training steps after the first.
+  std::optional<Clock::time_point> step_start_;
+  Seconds trained_{}, first_wait_{};
 };
 
 }  // namespace singa

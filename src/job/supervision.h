@@ -57,7 +57,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metric, name, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, step, phase, samples, metrics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStart, name, device, folder, params, step, train_steps,
                                    samples_per_step, samples_per_epoch, resumed, cluster)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunResult, finished, step, checkpoint, model, validation, test)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunResult, finished, step, checkpoint, model, validation, test,
+                                   stopped_early, data_wait)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchResult, device, step, mean_step, steps_timed,
                                    samples_per_step, params, flops_per_step, replayed,
                                    peak_device_bytes, peak_rss_bytes, cluster, bytes_per_step)

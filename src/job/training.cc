@@ -9,6 +9,7 @@
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/reading.h"
+#include "net/input_layer.h"
 #include "net/node.h"
 #include "net/param_store.h"
 #include "net/user_types.h"
@@ -188,6 +189,16 @@ bool TryPassesAlone(const Job& job, const NeuralNet& net) {
   }
 }
 
+void NoteData(const NeuralNet& net, std::vector<std::string>& notices) {
+  for (const Layer* layer : WholeLayersOf(net)) {
+    const auto* const input = dynamic_cast<const InputLayer*>(layer);
+    if (input == nullptr || input->dataset() == nullptr) continue;
+    for (const std::string& notice : input->dataset()->info().notices) {
+      if (std::ranges::count(notices, notice) == 0) notices.push_back(notice);
+    }
+  }
+}
+
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
   return WithinField("neuralnet", "",
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
@@ -236,6 +247,9 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
   notices = NoticesOnPartitioning(job, *train_net);
   NoteUnreadLayers(job, *train_net, notices);
   NoteMisreadText(job, *train_net, notices);
+  for (const auto& net : {train_net, validation_net, test_net}) {
+    if (net) NoteData(*net, notices);
+  }
   for (const auto& net : {validation_net, test_net}) {
     if (net) NoteOtherScaling(job, *train_net, *net, notices);
   }

@@ -23,6 +23,9 @@ std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoin
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
 
+/// Adds what the data of the net's inputs has to say, unless that is there already.
+void NoteData(const NeuralNet& net, std::vector<std::string>& notices);
+
 /// Runs passes of the job's nets, and gives an error of a user's layer its line.
 void BlamingLayers(const Job& job, const std::function<void()>& work);
 

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/catalog.h"
+#include "data/user_data.h"
 #include "net/decoding.h"
 #include "net/node.h"
 #include "net/partition/partitioning.h"
@@ -41,18 +42,18 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
   return values;
 }
 
-std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, NetPhase phase,
-                                              DataCatalog& catalog) {
+std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, const NetOptions& options) {
+  DataCatalog& catalog = *options.data;
   if (input.has_user_type() && catalog.Find(input) == nullptr) {
     catalog.Provide(input,
                     data::OpenSource(Create<DataSource>(input.user_type(), input.user_conf()),
                                      "the data source " + input.user_type()));
   }
   using Purpose = DataCatalog::Purpose;
-  if (phase == NetPhase::kTrain) return catalog.Open(input, Purpose::kTraining);
-  return catalog.Open(input, phase == NetPhase::kValidation && InPhase(input, kTrain)
-                                 ? Purpose::kValidation
-                                 : Purpose::kWhole);
+  const bool held_out = options.phase == NetPhase::kValidation && InPhase(input, kTrain);
+  const Purpose purpose = held_out ? Purpose::kValidation : Purpose::kWhole;
+  return catalog.Open(input, options.phase == NetPhase::kTrain ? Purpose::kTraining : purpose,
+                      options.seed);
 }
 
 int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
@@ -85,7 +86,7 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
                share.workers, batch_size_);
   const int64_t first_row = share.FirstRow(batch_size_, share.worker);
   const int64_t rows = share.FirstRow(batch_size_, share.worker + 1) - first_row;
-  if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, options.phase, *options.data);
+  if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, options);
   vocabulary_size_ = CountTokens(proto, *options.data);
   const Shape sample =
       options.decoding ? Shape{options.decoding->length} : SampleShape(proto, dataset_.get());
@@ -108,7 +109,8 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   loading_ = {.batch_size = batch_size_ * options.micro_batches,
               .prefetch = store.prefetching(),
               .turns = share.groups,
-              .rows = {{first_row, node().part.only_labels ? 0 : rows, batch_size_}}};
+              .rows = {{first_row, node().part.only_labels ? 0 : rows, batch_size_}},
+              .threads = data::ThreadsOf(store)};
   if (options.phase == NetPhase::kTrain && store.shuffle() && !proto.text_conf().contiguous()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");
@@ -166,7 +168,7 @@ void InputLayer::Feed(std::span<const float> samples, std::span<const float> lab
           "layer \"{}\" cannot be fed: it reads bytes, or its net has only a part of each step",
           name());
   for (const auto& [classes, ignored] : class_rules_)
-    RequireClassesIn(labels, "the batch", classes, ignored);
+    RequireClassesIn(labels, nullptr, classes, ignored);
   raw_.Assign(samples);
   if (has_labels()) labels_.Assign(labels);
   step_ = nullptr;
@@ -226,22 +228,30 @@ InputLayer& LabellerOf(const Layer& loss) {
 
 void InputLayer::RequireClasses(int64_t classes, float ignored) {
   const data::Labels& labels = dataset_->info().labels;
+  Require(ToProto().type() != kTableInput || !labels.class_names.empty(),
+          "the target of \"{}\" is a real number; to take its values for classes, list it under "
+          "table_conf.categorical, or else use a kMSELoss",
+          name());
+  Require(std::ssize(labels.class_names) <= classes,
+          "it has {} scores, but {} has {} classes; give the layer before it num_output: {}",
+          classes, labels.source, labels.class_names.size(), labels.class_names.size());
   Require(dataset_->info().tokens <= classes, "it has {} scores, but {} has a vocabulary of {}",
           classes, labels.source, dataset_->info().tokens);
-  RequireClassesIn(labels.values, labels.source, classes, ignored);
+  RequireClassesIn(labels.values, dataset_.get(), classes, ignored);
   class_rules_.emplace_back(classes, ignored);
 }
 
-void InputLayer::RequireClassesIn(std::span<const float> labels, std::string_view source,
+void InputLayer::RequireClassesIn(std::span<const float> labels, const data::Dataset* source,
                                   int64_t classes, float ignored) const {
   const auto bad = std::ranges::find_if(labels, [&](float label) {
     return label != ignored &&
            (label < 0 || label >= static_cast<float>(classes) || label != std::floor(label));
   });
   if (bad == labels.end()) return;
-  Fail("{}: row {} has the label {}, but with {} scores a label is a whole number from 0 to {}",
-       source, (bad - labels.begin()) / shape(kLabels).Sample().elements() + 1, *bad, classes,
-       classes - 1);
+  const int64_t row = (bad - labels.begin()) / shape(kLabels).Sample().elements();
+  Fail("{} has the label {}, but with {} scores a label is a whole number from 0 to {}",
+       source != nullptr ? source->Locate(row) : fmt::format("the batch: row {}", row + 1), *bad,
+       classes, classes - 1);
 }
 
 void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const {
@@ -279,6 +289,13 @@ void InputLayer::RequireInStepWith(const InputLayer& other) const {
                "its batchsize is {}, but that of \"{}\" is {}; the inputs of a net must agree",
                batch_size_, other.name(), other.batch_size_);
   if (dataset_ == nullptr) return;
+  const auto holds_out = [](const InputLayer& input) {
+    return input.ToProto().type() != kTextInput &&
+           input.ToProto().store_conf().validation_fraction() > 0;
+  };
+  RequireField(!holds_out(*this) && !holds_out(other), "store_conf",
+               "with several inputs, a validation_fraction would not keep their rows paired; give "
+               "each an input with `include: kVal`");
   RequireField(dataset_->info().size == other.dataset_->info().size, "store_conf.path",
                "it has {} samples, but \"{}\" has {}; the inputs of a net are read row for row",
                dataset_->info().size, other.name(), other.dataset_->info().size);

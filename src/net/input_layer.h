@@ -32,6 +32,10 @@ class InputLayer final : public Layer {
   int64_t batch_size() const { return batch_size_; }
   /// Null in a net that predicts.
   const data::Dataset* dataset() const { return dataset_.get(); }
+  /// How long it has waited for its batches so far.
+  std::chrono::duration<double> waited() const {
+    return loader_ ? loader_->waited() : std::chrono::duration<double>();
+  }
   bool has_labels() const { return num_outputs() > kLabels; }
   /// How many tokens there are, if it puts out ids. Otherwise 0.
   int64_t vocabulary_size() const { return vocabulary_size_; }
@@ -49,7 +53,8 @@ class InputLayer final : public Layer {
   void RequireInStepWith(const InputLayer& other) const;
 
  private:
-  void RequireClassesIn(std::span<const float> labels, std::string_view source, int64_t classes,
+  /// `source` is null for a batch that is fed.
+  void RequireClassesIn(std::span<const float> labels, const data::Dataset* source, int64_t classes,
                         float ignored) const;
   /// Whether a step has one batch, and this net all of it.
   bool whole_step() const { return loading_.batch_size == shape()[0]; }

@@ -56,9 +56,10 @@ class AllReduce final : public GroupExchange {
   }
 
   Wishes Agree(int64_t /*step*/, Wishes own) override {
-    std::array<float, 2> votes = {own.stop ? 1.0F : 0.0F, own.checkpoint ? 1.0F : 0.0F};
+    std::array<float, 3> votes = {own.stop ? 1.0F : 0.0F, own.checkpoint ? 1.0F : 0.0F,
+                                  own.finish ? 1.0F : 0.0F};
     context().group.layers().Sum(votes);
-    return {votes[0] > 0, votes[1] > 0};
+    return {votes[0] > 0, votes[1] > 0, votes[2] > 0};
   }
 
   bool recordable() const override { return reducer_ != nullptr && !context().params.is_share(); }

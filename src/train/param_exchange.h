@@ -19,6 +19,7 @@ class WorkerGroup;
 struct Wishes {
   bool stop = false;
   bool checkpoint = false;
+  bool finish = false;  ///< To end as if that were the last step.
 };
 
 /// How a worker's gradients turn into new values, and how it keeps in step with the other workers.

@@ -21,6 +21,15 @@ std::string Report::ToString() const {
 std::string Report::ToJson() const {
   nlohmann::ordered_json line = {{"step", step}, {"phase", phase}, {"samples", samples}};
   for (const Metric& metric : metrics) line[metric.name] = metric.value;
+  for (const ClassResult& each : classes) {
+    line["classes"].push_back({{"name", each.name},
+                               {"samples", each.samples},
+                               {"precision", each.precision},
+                               {"recall", each.recall}});
+    line["confusion"].push_back(each.taken_for);
+  }
+  for (const auto& [name, mae, rmse, r2] : targets)
+    line["targets"].push_back({{"name", name}, {"mae", mae}, {"rmse", rmse}, {"r2", r2}});
   return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

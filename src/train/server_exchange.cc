@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kStop = 1;
 constexpr int kCheckpoint = 2;
+constexpr int kFinish = 4;
 
 class ServerExchange final : public GroupExchange {
  public:
@@ -75,11 +76,12 @@ class ServerExchange final : public GroupExchange {
 
   Wishes Agree(int64_t step, Wishes own) override {
     const Address referee{0, 0, Entity::kServer};
-    const int wishes = (own.stop ? kStop : 0) | (own.checkpoint ? kCheckpoint : 0);
+    const int wishes =
+        (own.stop ? kStop : 0) | (own.checkpoint ? kCheckpoint : 0) | (own.finish ? kFinish : 0);
     granted_ = -1;
     Send(MakeMsg(context().worker, referee, Say::kWishes, wishes, step));
     ReceiveUntil(referee, [this] { return granted_ >= 0; });
-    return {(granted_ & kStop) != 0, (granted_ & kCheckpoint) != 0};
+    return {(granted_ & kStop) != 0, (granted_ & kCheckpoint) != 0, (granted_ & kFinish) != 0};
   }
 
   void Gather(int64_t step) override {

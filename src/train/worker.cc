@@ -156,7 +156,11 @@ bool Worker::Run() {
     while (!StopNow(s.position.step)) {
       Agree(s.position.step);
       if (s.granted.stop) throw Stopped();
-      RunOneBatch(s.position.step, performance);
+      if (s.granted.finish) {
+        s.steps.end = s.position.step;
+      } else {
+        RunOneBatch(s.position.step, performance);
+      }
     }
   } catch (const Stopped&) {
     stopped = true;
@@ -178,7 +182,8 @@ bool Worker::Run() {
 void Worker::Agree(int64_t step) {
   State& s = state();
   if (std::exchange(s.granted_step, step) == step) return;
-  s.granted = s.exchange->Agree(step, {s.observer->WantsStop(), s.observer->WantsCheckpoint()});
+  s.granted = s.exchange->Agree(
+      step, {s.observer->WantsStop(), s.observer->WantsCheckpoint(), s.observer->WantsFinish()});
 }
 
 void Worker::RunOneBatch(int64_t step, Performance& performance) {

@@ -91,9 +91,9 @@ Cost CostModel::OfAllReduce(int64_t elements, int workers) const {
 /// The same for every worker.
 Cost CostModel::OfMeeting(const PartitionPlan& plan) const {
   const int workers = plan.workers();
-  // The metrics, and the wishes to save or stop.
+  // The metrics, and the wishes to save, stop or finish.
   Cost cost = OfSum(BytesOf(2 * std::ssize(outline_.net().metrics())), workers);
-  cost += OfAllReduce(2, workers);
+  cost += OfAllReduce(3, workers);
   cost.seconds = (workers - 1) * 4 * basis_.latency;
   std::vector<const Param*> common;
   for (const Param* owner : outline_.net().params()) {

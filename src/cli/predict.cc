@@ -1,0 +1,122 @@
+// singa predict, in each of its formats.
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+
+namespace singa::cli {
+namespace {
+
+/// A spreadsheet would run a text that starts like a formula, so that gets an apostrophe first.
+std::string CsvCell(std::string text) {
+  double number = 0;
+  const char* const end = text.data() + text.size();
+  const bool numeric =
+      text.size() > 1 && text[1] <= '9' &&
+      std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), end, number).ptr == end;
+  const size_t first = text.find_first_not_of(' ');
+  if (!numeric && first != std::string::npos &&
+      std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos)
+    text.insert(0, "'");
+  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
+  std::string cell = "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
+}
+
+class Printer {
+ public:
+  Printer(const Model& model, const Arguments& arguments)
+      : model_(model),
+        arguments_(arguments),
+        pending_(arguments.json ? "{\"predictions\":[" : (arguments.jsonl ? "" : CsvHeader())) {}
+
+  /// Rows are printed as they come. The opening waits for the first, so that a bad file prints
+  /// nothing.
+  void Print(const Prediction& result) {
+    fmt::print("{}", std::exchange(pending_, arguments_.json ? "," : ""));
+    if (arguments_.json || arguments_.jsonl) {
+      fmt::print("{}{}", ToLine(ToJson(result)), arguments_.jsonl ? "\n" : "");
+    } else {
+      fmt::print("{}\n", fmt::join(ToCells(result), ","));
+    }
+  }
+
+ private:
+  int64_t top() const { return std::min(arguments_.top, model_.output_size()); }
+
+  std::string CsvHeader() const {
+    std::vector<std::string> cells = {"input", "row"};
+    for (const std::string& name : arguments_.keep) cells.push_back(CsvCell(name));
+    for (int64_t rank = 1; rank <= top(); ++rank)
+      cells.push_back(rank == 1 ? "class,probability"
+                                : fmt::format("class{0},probability{0}", rank));
+    if (top() == 0 && model_.classifies()) cells.emplace_back("class");
+    for (int64_t i = 0; top() == 0 && i < model_.output_size(); ++i) {
+      const std::string& name = model_.output_names()[i];
+      const bool numbered = name == std::to_string(i);
+      cells.push_back(
+          CsvCell((model_.classifies() ? (numbered ? "p" : "p_") : (numbered ? "y" : "")) + name));
+    }
+    return fmt::format("{}\n", fmt::join(cells, ","));
+  }
+
+  std::vector<std::string> ToCells(const Prediction& result) const {
+    std::vector<std::string> cells = {CsvCell(result.source), std::to_string(result.row)};
+    for (const std::string& cell : result.kept) cells.push_back(CsvCell(cell));
+    if (top() > 0) {
+      for (const Guess& guess : model_.TopClasses(result.values, top()))
+        cells.push_back(fmt::format("{},{}", CsvCell(guess.name), guess.probability));
+      return cells;
+    }
+    if (model_.classifies())
+      cells.push_back(CsvCell(model_.TopClasses(result.values).front().name));
+    cells.push_back(fmt::format("{}", fmt::join(result.values, ",")));
+    return cells;
+  }
+
+  Json ToJson(const Prediction& result) const {
+    Json entry = {{"input", result.source}, {"row", result.row}};
+    for (size_t i = 0; i < result.kept.size(); ++i)
+      entry["kept"][arguments_.keep[i]] = result.kept[i];
+    if (model_.classifies()) {
+      const Guess best = model_.TopClasses(result.values).front();
+      entry["class"] = best.index;
+      entry["name"] = best.name;
+    }
+    if (top() == 0) {
+      entry[model_.classifies() ? "probabilities" : "values"] =
+          std::vector(result.values.begin(), result.values.end());
+      return entry;
+    }
+    for (const Guess& guess : model_.TopClasses(result.values, top()))
+      entry["top"].push_back(
+          {{"class", guess.index}, {"name", guess.name}, {"probability", guess.probability}});
+    return entry;
+  }
+
+  const Model& model_;
+  const Arguments& arguments_;
+  std::string pending_;
+};
+
+}  // namespace
+
+int Predict(const Arguments& arguments) {
+  const Model model = Model::Load(arguments.file, {arguments.device, arguments.overrides});
+  if (arguments.top > 0 && !model.classifies())
+    throw InputError(arguments.file + ": this model has no classes, so --top does not apply");
+  Printer printer(model, arguments);
+  const std::vector<std::filesystem::path> files(arguments.inputs.begin(), arguments.inputs.end());
+  model.PredictFiles(
+      files, [&](const Prediction& result) { printer.Print(result); }, arguments.keep);
+  if (arguments.json) fmt::print("]}}\n");
+  return 0;
+}
+
+}  // namespace singa::cli

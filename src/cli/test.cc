@@ -1,0 +1,65 @@
+// singa test.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+
+namespace singa::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+/// With the confusion matrix while that fits a screen, and otherwise each class's commonest
+/// mistake.
+void PrintClasses(const std::vector<ClassResult>& classes) {
+  constexpr size_t kWidest = 16;
+  const bool matrix = classes.size() <= kWidest;
+  Rows rows = {
+      {"Class", "Samples", "Precision", "Recall", matrix ? "Taken for:" : "Most mistaken for"}};
+  for (size_t i = 0; matrix && i < classes.size(); ++i) rows.front().push_back(std::to_string(i));
+  for (size_t i = 0; i < classes.size(); ++i) {
+    const ClassResult& each = classes[i];
+    if (!matrix && each.samples == 0) continue;
+    const std::string number = std::to_string(i);
+    std::vector<std::string> row = {
+        each.name == number ? number : number + " " + each.name, FormatCount(each.samples),
+        fmt::format("{:.3f}", each.precision), fmt::format("{:.3f}", each.recall), ""};
+    std::vector<int64_t> counts = each.taken_for;
+    for (size_t k = 0; matrix && k < counts.size(); ++k) row.push_back(std::to_string(counts[k]));
+    counts[i] = 0;
+    if (const auto worst = std::ranges::max_element(counts); !matrix && *worst > 0)
+      row.back() = fmt::format("{} ({})", classes[worst - counts.begin()].name, *worst);
+    rows.push_back(std::move(row));
+  }
+  PrintTable(rows, 1);
+}
+
+void PrintTargets(const std::vector<TargetResult>& targets) {
+  constexpr size_t kMost = 32;
+  Rows rows = {{"Target", "MAE", "RMSE", "R2"}};
+  for (size_t i = 0; i < std::min(targets.size(), kMost); ++i) {
+    const auto& [name, mae, rmse, r2] = targets[i];
+    rows.push_back(
+        {name, fmt::format("{:.5g}", mae), fmt::format("{:.5g}", rmse), fmt::format("{:.4f}", r2)});
+  }
+  PrintTable(rows, 1);
+  if (targets.size() > kMost) fmt::print("(--json has all {})\n", targets.size());
+}
+
+}  // namespace
+
+int Test(const Arguments& arguments) {
+  const Report report =
+      Model::Load(arguments.file, {arguments.device, arguments.overrides})
+          .Test(arguments.inputs.empty() ? "" : arguments.inputs.front(), arguments.labels);
+  fmt::print("{}\n", arguments.json ? report.ToJson() : report.ToString());
+  if (arguments.json || (report.classes.empty() && report.targets.empty())) return 0;
+  fmt::print("\n");
+  report.classes.empty() ? PrintTargets(report.targets) : PrintClasses(report.classes);
+  return 0;
+}
+
+}  // namespace singa::cli

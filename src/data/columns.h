@@ -1,0 +1,55 @@
+#pragma once
+
+// How the cells of a table become numbers.
+
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "io/table_file.h"
+#include "singa/job.pb.h"
+
+namespace singa::data {
+
+/// Whether most of the column's cells look like numbers, even ones that cannot be read.
+bool LooksNumeric(const io::Table& table, size_t column);
+
+/// The mean and deviation of a column, or its categories, over some rows. It passes over bad cells.
+ColumnProto FitColumn(const io::Table& table, size_t column,
+                      std::span<const io::Record* const> rows, bool categorical);
+
+/// Turns the rows of one table into samples, or into real targets, by columns that have been
+/// fitted.
+class RowEncoder {
+ public:
+  using Columns = google::protobuf::RepeatedPtrField<ColumnProto>;
+
+  /// Both must outlive this. Throws InputError if the table lacks a column.
+  RowEncoder(const Columns& columns, const io::Table& table);
+
+  static int64_t WidthOf(const Columns& columns);
+
+  /// Appends WidthOf values.
+  void Encode(const io::Record& row, std::vector<float>& values);
+  /// Throws InputError, which lists them, if there have been cells that should be numbers and are
+  /// not.
+  void RequireNumbers() const;
+  /// A line for each column that had categories that were not fitted.
+  std::vector<std::string> Notices() const;
+
+ private:
+  struct Place {
+    size_t cell;
+    std::unordered_map<std::string_view, int> categories = {};
+    int64_t unseen = 0;
+    std::string example = {};  ///< Of those.
+  };
+
+  const Columns& columns_;
+  const io::Table& table_;
+  std::vector<Place> places_;
+  std::vector<std::string> faults_;
+};
+
+}  // namespace singa::data

@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/columns.h"
+#include "data/user_data.h"
+
+namespace singa::data {
+namespace {
+
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+bool Lists(const Names& names, const std::string& name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+/// A table with what a kTableInput says of it.
+class Reading {
+ public:
+  explicit Reading(LayerProto& input)
+      : store_(input.store_conf()),
+        conf_(*input.mutable_table_conf()),
+        fitted_(!conf_.feature().empty()) {
+    std::vector<std::string> expected(conf_.target().begin(), conf_.target().end());
+    for (const ColumnProto& column : conf_.feature()) expected.push_back(column.name());
+    table_ = io::Table::Read(store_.path(), conf_.separator(), expected);
+    RequireField(!store_.has_label() || !conf_.target().empty(), "table_conf",
+                 "it needs table_conf {{ target: COLUMN }}; {} has {}", table_.source,
+                 ListSome(table_.columns));
+    if (store_.has_label()) targets_ = Find("target", conf_.target());
+    if (fitted_) return;
+    Find("ignore", conf_.ignore());
+    Find("categorical", conf_.categorical());
+  }
+
+  const io::Table& table() const { return table_; }
+
+  /// Takes out the rows that have nothing to learn from. Returns a notice if there are any.
+  std::string DropUnlabelled() {
+    const auto lacks = [&](const io::Record& row) {
+      return std::ranges::any_of(targets_,
+                                 [&](size_t column) { return io::IsMissing(row.cells[column]); });
+    };
+    std::vector<std::string> lines;
+    for (const io::Record& row : table_.rows) {
+      if (lacks(row)) lines.push_back(std::to_string(row.line));
+    }
+    std::erase_if(table_.rows, lacks);
+    Require(!table_.rows.empty(), "{}: no row has a value for each target", table_.source);
+    if (lines.empty()) return "";
+    return fmt::format("{}: rows without a target are left out, on line{} {}", table_.source,
+                       lines.size() > 1 ? "s" : "", ListSome(lines));
+  }
+
+  /// Empty unless the target has classes.
+  Labels Classify() const {
+    if (targets_.empty() || (fitted_ ? !conf_.real_target().empty()
+                                     : std::ranges::none_of(targets_, [&](size_t column) {
+                                         return IsCategorical(column);
+                                       })))
+      return {.source = table_.source};
+    RequireField(targets_.size() == 1, "table_conf.target",
+                 "a target with classes must be the only one; several must all be numbers");
+    std::vector<std::string_view> written;
+    written.reserve(table_.rows.size());
+    for (const io::Record& row : table_.rows) written.emplace_back(row.cells[targets_.front()]);
+    return LabelsByName(written, store_,
+                        [&](int64_t row) { return table_.Locate(table_.rows[row]); });
+  }
+
+  /// The features go by their names, so that the order of the columns changes nothing.
+  void Fit(const HoldOut& hold_out, const Labels& classes) {
+    if (fitted_) return;
+    const std::vector<bool> held_out = hold_out.Choose(std::ssize(table_.rows), classes.values);
+    std::vector<const io::Record*> rows;
+    for (size_t i = 0; i < held_out.size(); ++i) {
+      if (!held_out[i]) rows.push_back(&table_.rows[i]);
+    }
+    std::vector<std::string> names = table_.columns;
+    std::ranges::sort(names);
+    for (const std::string& name : names) {
+      if (name.empty() || Lists(conf_.target(), name) || Lists(conf_.ignore(), name)) continue;
+      *conf_.add_feature() =
+          FitColumn(table_, table_.IndexOf(name), rows, IsCategorical(table_.IndexOf(name)));
+    }
+    Require(!conf_.feature().empty(), "{}: no column is left to predict from", table_.source);
+    for (size_t i = 0; classes.values.empty() && i < targets_.size(); ++i) {
+      ColumnProto& target = *conf_.add_real_target();
+      target.set_name(conf_.target(static_cast<int>(i)));
+      // Yes and no stay as they are, for a binary cross-entropy.
+      const auto binary = [&](const io::Record& row) {
+        const double value = table_.NumberIn(row.cells[targets_[i]]).value_or(-1);
+        return value == 0 || value == 1;
+      };
+      if (!std::ranges::all_of(table_.rows, binary))
+        target = FitColumn(table_, targets_[i], rows, false);
+      target.clear_category();
+    }
+  }
+
+ private:
+  std::vector<size_t> Find(const char* field, const Names& names) const {
+    std::vector<size_t> columns;
+    for (const std::string& name : names)
+      columns.push_back(WithinField(fmt::format("table_conf.{}[{}]", field, columns.size()), "",
+                                    [&] { return table_.IndexOf(name); }));
+    return columns;
+  }
+
+  bool IsCategorical(size_t column) const {
+    return Lists(conf_.categorical(), table_.columns[column]) || !LooksNumeric(table_, column);
+  }
+
+  const StoreProto& store_;
+  TableProto& conf_;
+  const bool fitted_;
+  io::Table table_;
+  std::vector<size_t> targets_;
+};
+
+std::string Describe(const ColumnProto& column, const io::Table& table, const char* role) {
+  const size_t index = table.IndexOf(column.name());
+  const auto missing = std::ranges::count_if(
+      table.rows, [&](const io::Record& row) { return io::IsMissing(row.cells[index]); });
+  const std::vector<std::string> categories(column.category().begin(), column.category().end());
+  return fmt::format(
+      "{} \"{}\": {}{}", role, column.name(),
+      categories.empty()
+          ? fmt::format("numbers, {:.4g} +- {:.4g}", column.mean(), column.deviation())
+          : fmt::format("{} categories ({})", categories.size(), ListSome(categories, 4)),
+      missing > 0 ? fmt::format("; {} missing", missing) : "");
+}
+
+class TableDataset final : public Dataset {
+ public:
+  TableDataset(LayerProto& input, const HoldOut& hold_out) {
+    Reading reading(input);
+    const io::Table& table = reading.table();
+    const TableProto& conf = input.table_conf();
+    info_ = {.source = table.source, .dtype = DType::kFloat32, .exact_shape = true};
+    if (std::string notice = reading.DropUnlabelled(); !notice.empty())
+      info_.notices.push_back(std::move(notice));
+    info_.size = std::ssize(table.rows);
+    info_.labels = reading.Classify();
+    reading.Fit(hold_out, info_.labels);
+    info_.shape = {RowEncoder::WidthOf(conf.feature())};
+    values_ = Encode(conf.feature(), table, "column");
+    if (input.store_conf().has_label() && !conf.real_target().empty()) {
+      info_.labels.values = Encode(conf.real_target(), table, "target");
+      info_.labels.shape = {conf.real_target_size()};
+    }
+    lines_.reserve(table.rows.size());
+    for (const io::Record& row : table.rows) lines_.push_back(row.line);
+  }
+
+  void Read(int64_t index, std::span<std::byte> sample) const override {
+    std::memcpy(sample.data(), &values_[index * info_.shape[0]], sample.size());
+  }
+  std::string Locate(int64_t index) const override {
+    return fmt::format("{}:{}", info_.source, lines_[index]);
+  }
+
+ private:
+  std::vector<float> Encode(const RowEncoder::Columns& columns, const io::Table& table,
+                            const char* role) {
+    RowEncoder encoder(columns, table);
+    std::vector<float> values;
+    for (const io::Record& row : table.rows) encoder.Encode(row, values);
+    encoder.RequireNumbers();
+    std::ranges::move(encoder.Notices(), std::back_inserter(info_.notices));
+    for (const ColumnProto& column : columns)
+      info_.remarks.push_back(Describe(column, table, role));
+    return values;
+  }
+
+  std::vector<float> values_;
+  std::vector<int64_t> lines_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> OpenTable(LayerProto& input, const HoldOut& hold_out) {
+  return std::make_shared<TableDataset>(input, hold_out);
+}
+
+}  // namespace singa::data

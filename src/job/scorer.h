@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "singa/net/neural_net.h"
+#include "singa/train/report.h"
+
+namespace singa {
+
+/// What each of a model's `count` results is, by its input layer: a class, a target, or a number.
+std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, bool classifies);
+
+/// Brings rows of `width` real targets back to the units of the table that they were fitted on, if
+/// any.
+void ToUsersUnits(const LayerProto& input, int64_t width, std::span<float> values);
+
+/// Keeps count of how the weightiest loss's predictions compare with their labels, class by class
+/// or target by target.
+class Scorer {
+ public:
+  /// Runs the net's forward pass on its resident batch.
+  void Forward(NeuralNet& net);
+  void AddTo(Report& report) const;
+
+ private:
+  struct Errors {
+    double absolute = 0, squared = 0;
+    double mean = 0,
+           spread = 0;  ///< Of the labels: the latter sums their squared distances from it.
+  };
+
+  void Observe(const Layer& loss);
+  void CountClasses(const Layer& loss, std::span<const float> scores,
+                    std::span<const float> labels);
+  void AddErrors(std::span<const float> predicted, std::span<const float> labels);
+
+  std::vector<std::string> names_;
+  std::vector<std::vector<int64_t>> confusion_;
+  std::vector<Errors> errors_;
+  double rows_ = 0;
+};
+
+}  // namespace singa
