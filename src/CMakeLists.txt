@@ -18,6 +18,15 @@ target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
   singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::pcre2)
+# `singa init` knows the nets of these jobs.
+foreach(net IN ITEMS resnet18 resnet50)
+  set(job ${PROJECT_SOURCE_DIR}/examples/pretrained/${net}.conf)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${job})
+  file(READ ${job} ${net}_job)
+endforeach()
+configure_file(tools/init/hub_jobs.h.in init/hub_jobs.h @ONLY)
+set_source_files_properties(tools/init/from_model.cc PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/init)
 # libsinga and a module exchange C++ objects, so they must agree on these headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/*.h backend/modules/*_module.h)

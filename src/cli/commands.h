@@ -9,6 +9,7 @@
 
 #include "singa/job/driver.h"
 #include "singa/job/model.h"
+#include "singa/tools/init.h"
 
 namespace singa::cli {
 
@@ -31,6 +32,7 @@ struct Arguments {
   bool move_aside = false;
   std::filesystem::path log;  ///< Gets a copy of the reports, unless it is empty.
   GenerateOptions generate;
+  InitOptions init;
   bool json = false;
   bool jsonl = false;
   int64_t top = 0;
@@ -51,6 +53,7 @@ Job ReadJob(const Arguments& arguments);
 /// Adds a report to `arguments.log`. A log that cannot be written does not stop the run.
 void Log(const Arguments& arguments, const Report& report);
 
+int Init(const Arguments& arguments);
 int Train(const Arguments& arguments);
 int Test(const Arguments& arguments);
 int Predict(const Arguments& arguments);

@@ -38,6 +38,7 @@ class Parser {
         "Exit status: 0 done; 1 the run failed; 2 bad input; 75 or 130 stopped, with a "
         "checkpoint.");
 
+    AddInitCommand();
     CLI::App& train = AddJobCommand("train", "Train a job, and write its run folder", Train);
     train.add_option("--out", arguments_.out, "The run folder (default: runs/<name>)")
         ->type_name("DIR");
@@ -79,11 +80,11 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
       if (chosen.empty() && argc > 1) {
-        throw InputError(
-            fmt::format("\"{}\" is not a command; the commands are train, test, predict, generate, "
-                        "check, bench, "
-                        "layers and devices",
-                        argv[1]));
+        throw InputError(fmt::format(
+            "\"{}\" is not a command; the commands are init, train, test, predict, generate, "
+            "check, bench, "
+            "layers and devices",
+            argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
                                    chosen.empty() ? "" : chosen.front()->get_name()));
@@ -142,6 +143,27 @@ class Parser {
                    "Load a shared library with layers or other types of your own")
         ->allow_extra_args(false)
         ->type_name("FILE");
+  }
+
+  void AddInitCommand() {
+    CLI::App& app = *app_.add_subcommand("init", "Write a job that suits some data");
+    app.callback([this] { command_ = Init; });
+    InitOptions& options = arguments_.init;
+    app.add_option("--data", options.data, "A table, a folder or list of images, arrays or records")
+        ->required()
+        ->type_name("PATH");
+    app.add_option("--target", options.targets, "The columns of a table to predict")
+        ->delimiter(',')
+        ->type_name("COLUMNS");
+    app.add_option("--ignore", options.ignore, "Columns to leave out")
+        ->delimiter(',')
+        ->type_name("COLUMNS");
+    app.add_option("--from", options.from, "A model to fine-tune, or timm's weights for a ResNet")
+        ->type_name("MODEL");
+    app.add_option("-o,--out", arguments_.out, "The job file to write")
+        ->required()
+        ->type_name("JOB");
+    app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
   }
 
   void AddPredictCommand() {

@@ -177,7 +177,11 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
     return input;
   TableProto& table = *input.mutable_table_conf();
   if (table.target().empty()) *table.mutable_target() = fit.table_conf().target();
-  if (!std::ranges::equal(table.target(), fit.table_conf().target())) return input;
+  const TableProto& fitted = fit.table_conf();
+  const bool alike_columns = std::ranges::equal(table.ignore(), fitted.ignore()) &&
+                             std::ranges::equal(table.categorical(), fitted.categorical());
+  if (!std::ranges::equal(table.target(), fitted.target()) || (trains && !alike_columns))
+    return input;
   *table.mutable_feature() = fit.table_conf().feature();
   *table.mutable_real_target() = fit.table_conf().real_target();
   return input;

@@ -55,10 +55,10 @@ class Reading {
 
   /// Empty unless the target has classes.
   Labels Classify() const {
-    if (targets_.empty() || (fitted_ ? !conf_.real_target().empty()
-                                     : std::ranges::none_of(targets_, [&](size_t column) {
-                                         return IsCategorical(column);
-                                       })))
+    if (targets_.empty() || (knows_targets() ? !conf_.real_target().empty()
+                                             : std::ranges::none_of(targets_, [&](size_t column) {
+                                                 return IsCategorical(column);
+                                               })))
       return {.source = table_.source};
     RequireField(targets_.size() == 1, "table_conf.target",
                  "a target with classes must be the only one; several must all be numbers");
@@ -71,7 +71,7 @@ class Reading {
 
   /// The features go by their names, so that the order of the columns changes nothing.
   void Fit(const HoldOut& hold_out, const Labels& classes) {
-    if (fitted_) return;
+    if (knows_targets() && fitted_) return;
     const std::vector<bool> held_out = hold_out.Choose(std::ssize(table_.rows), classes.values);
     std::vector<const io::Record*> rows;
     for (size_t i = 0; i < held_out.size(); ++i) {
@@ -80,11 +80,13 @@ class Reading {
     std::vector<std::string> names = table_.columns;
     std::ranges::sort(names);
     for (const std::string& name : names) {
-      if (name.empty() || Lists(conf_.target(), name) || Lists(conf_.ignore(), name)) continue;
+      if (fitted_ || name.empty() || Lists(conf_.target(), name) || Lists(conf_.ignore(), name))
+        continue;
       *conf_.add_feature() =
           FitColumn(table_, table_.IndexOf(name), rows, IsCategorical(table_.IndexOf(name)));
     }
     Require(!conf_.feature().empty(), "{}: no column is left to predict from", table_.source);
+    if (knows_targets()) return;
     for (size_t i = 0; classes.values.empty() && i < targets_.size(); ++i) {
       ColumnProto& target = *conf_.add_real_target();
       target.set_name(conf_.target(static_cast<int>(i)));
@@ -100,6 +102,10 @@ class Reading {
   }
 
  private:
+  bool knows_targets() const {
+    return !conf_.real_target().empty() || !store_.class_name().empty();
+  }
+
   std::vector<size_t> Find(const char* field, const Names& names) const {
     std::vector<size_t> columns;
     for (const std::string& name : names)

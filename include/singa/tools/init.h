@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "singa/core/export.h"
+
+namespace singa {
+
+struct InitOptions {
+  /// A table, a folder or list of images, arrays, an IDX file or records. A folder with `train` in
+  /// it may also have `val` and `test`.
+  std::filesystem::path data;
+  /// Columns of a table.
+  std::vector<std::string> targets = {};
+  std::vector<std::string> ignore = {};
+  /// A model to fine-tune: one of singa's, or timm's weights for a ResNet-18 or a ResNet-50.
+  std::filesystem::path from = {};
+  /// That of the job. Empty means that of the data.
+  std::string name = {};
+};
+
+struct NewJob {
+  std::string text;                   ///< With comments, and absolute paths.
+  std::vector<std::string> findings;  ///< What was inferred, for people.
+};
+
+/// Reads all the data, and makes a job that suits it. It writes nothing, and any thread may call.
+/// Throws InputError.
+SINGA_API NewJob InitJob(const InitOptions& options);
+
+}  // namespace singa

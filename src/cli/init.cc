@@ -1,0 +1,39 @@
+// singa init.
+
+#include "singa/tools/init.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+
+namespace singa::cli {
+
+int Init(const Arguments& arguments) {
+  const std::filesystem::path file = arguments.out;
+  std::error_code ignored;
+  if (std::filesystem::exists(file, ignored))
+    throw InputError(
+        fmt::format("{}: this file exists; remove it, or give -o another name", arguments.out));
+  InitOptions options = arguments.init;
+  if (file.stem() != "job") options.name = file.stem().string();
+  const NewJob job = InitJob(options);
+  if (std::ofstream out(file); !(out << job.text).flush()) {
+    const std::string reason = std::strerror(errno);
+    std::filesystem::remove(file, ignored);
+    throw InputError(fmt::format("{}: cannot write the job: {}", arguments.out, reason));
+  }
+  if (arguments.json) {
+    fmt::print("{}\n", ToLine({{"job", arguments.out}, {"findings", job.findings}}));
+    return 0;
+  }
+  for (const std::string& finding : job.findings) fmt::print("- {}\n", finding);
+  fmt::print("Wrote {0}. Next: singa train {0}\n", arguments.out);
+  return 0;
+}
+
+}  // namespace singa::cli

@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "core/check.h"
+#include "data/framing.h"
+#include "hub_jobs.h"
+#include "io/prototxt.h"
+#include "job/model_file.h"
+#include "job/reading.h"
+#include "tools/init/recipe.h"
+
+namespace singa::init {
+namespace {
+
+/// The job in one of singa's models, or the one that ships for those weights.
+JobProto JobFor(const io::Path& model, std::string& what) {
+  const io::TensorFile file = io::ReadTensors(model);
+  what = "the net of " + model.string();
+  if (HasJob(file)) return JobOf(file, model.string());
+  const auto has = [&](const char* name) { return file.tensors.contains(name); };
+  const bool small = has("layer4.1.conv2.weight") && !has("layer4.1.conv3.weight") &&
+                     !has("layer1.2.conv1.weight");
+  const bool large = has("layer3.5.conv3.weight") && !has("layer3.6.conv1.weight");
+  Require(small || large,
+          "{}: this file has weights but no net, and they are not timm's for a ResNet-18 or a "
+          "ResNet-50; use `singa import` "
+          "on the net as ONNX, or write its job and give --weights",
+          model.string());
+  what = small ? "ResNet-18" : "ResNet-50";
+  JobProto job;
+  io::ParsePrototxt(std::string(small ? kResNet18Job : kResNet50Job), what, job);
+  return job;
+}
+
+/// Sorts the job's layers into the recipe. Returns its input for prediction.
+LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& recipe) {
+  const PhaseFilter predicts(job.neuralnet(), NetPhase::kPredict);
+  std::vector<LayerProto> inputs;
+  for (const LayerProto& layer : job.neuralnet().layer()) {
+    if (IsInput(layer)) {
+      if (predicts(layer)) inputs.push_back(layer);
+    } else if (IsBlock(layer) || KindOf(layer).traits.role == LayerRole::kNeuron) {
+      recipe.layers.push_back(layer);
+    }
+  }
+  Require(inputs.size() == 1, "{}: its net has {} inputs, and a new job has one", source,
+          inputs.size());
+  Require(inputs.front().type() != kTextInput && !inputs.front().store_conf().has_mean_file() &&
+              !inputs.front().store_conf().has_std_file(),
+          "{}: its net reads text, or has a mean_file or std_file; copy the job that trained it, "
+          "and give --weights",
+          source);
+  while (!recipe.layers.empty() &&
+         (recipe.layers.back().type() == kFlatten || recipe.layers.back().type() == kSoftmax))
+    recipe.layers.pop_back();
+  Require(!recipe.layers.empty() && recipe.layers.back().type() == kInnerProduct,
+          "{}: its net does not end in a kInnerProduct, which a new head would replace; copy its "
+          "job, and give --weights",
+          source);
+  return inputs.front();
+}
+
+/// A new layer needs larger steps than those that have been trained.
+void ReplaceHead(const Survey& survey, Recipe& recipe) {
+  constexpr float kHeadScale = 5;
+  LayerProto& head = recipe.layers.back();
+  head.mutable_innerproduct_conf()->set_num_output(static_cast<int32_t>(survey.outputs));
+  head.mutable_innerproduct_conf()->clear_bias_term();
+  head.clear_frozen();
+  head.clear_param();
+  for (int i = 0; i < 2; ++i) head.add_param()->set_lr_scale(kHeadScale);
+  recipe.weights.add_fresh(head.name() + ".*");
+}
+
+/// Small images need not be blown up to the net's own size, if it pools whatever it gets.
+Shape ShapeFor(const Survey& survey, const JobProto& job, Shape own, const std::string& source) {
+  constexpr int64_t kSmallestSide = 96;
+  bool pools = false;
+  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    pools = pools || layer.pooling_conf().global();
+  });
+  if (survey.image_files() && data::Framing::Suits(own)) {
+    const int64_t side = std::max(kSmallestSide, 3 * survey.shape[1] / 32 * 32);
+    return pools && side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own;
+  }
+  Require(own == survey.shape || (pools && survey.images() && own[0] == survey.shape[0]),
+          "{}: its net takes samples {}, and those of the data are {}", source, own, survey.shape);
+  return survey.shape;
+}
+
+}  // namespace
+
+Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
+  const std::string source = ModelPathIn(model).string();
+  Recipe recipe{.rate = 5e-4, .decay = 0.05, .epochs = EpochsFor(survey, 12000, 2, 30)};
+  const JobProto job = JobFor(source, recipe.summary);
+  recipe.summary += ", with a new head";
+  recipe.weights = job.weights_conf();
+  const LayerProto old = TakeApart(job, source, recipe);
+  ReplaceHead(survey, recipe);
+  recipe.input.set_name(old.name());
+  StoreProto& store = *recipe.input.mutable_store_conf();
+  store.add_batchsize(static_cast<int32_t>(std::min<int64_t>(survey.samples, 32)));
+  if (old.type() == kTableInput && survey.inputs.front().type() == kTableInput) {
+    *recipe.input.mutable_table_conf()->mutable_feature() = old.table_conf().feature();
+    return recipe;
+  }
+
+  Shape own;
+  for (const int32_t size : old.store_conf().shape()) own.push_back(size);
+  const Shape shape = ShapeFor(survey, job, own, source);
+  if (survey.image_files()) SetShape(recipe.input, shape);
+  if (survey.image_files() && old.image_conf().has_interpolation())
+    recipe.input.mutable_image_conf()->set_interpolation(old.image_conf().interpolation());
+  *store.mutable_mean_value() = old.store_conf().mean_value();
+  *store.mutable_std_value() = old.store_conf().std_value();
+  // An imported net does not say what it was trained on, which for images was surely not raw bytes.
+  if (store.std_value().empty() && survey.image_files() && old.type() != kImageInput &&
+      shape[0] == survey.shape[0])
+    Standardize(recipe.input, survey);
+  if (survey.classes && survey.images() && shape[0] == 3) {
+    recipe.augment.set_crop_area(0.6F);
+    recipe.augment.set_flip(true);
+  }
+  return recipe;
+}
+
+}  // namespace singa::init

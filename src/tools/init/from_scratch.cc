@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "core/check.h"
+#include "io/prototxt.h"
+#include "tools/init/recipe.h"
+
+namespace singa::init {
+namespace {
+
+std::vector<LayerProto> Parse(const std::string& layers) {
+  NetProto net;
+  io::ParsePrototxt(layers, "a new net", net);
+  return {net.layer().begin(), net.layer().end()};
+}
+
+std::string Head(const Survey& survey) {
+  return fmt::format(
+      R"(layer {{ name: "head" type: kInnerProduct innerproduct_conf {{ num_output: {} }} }})",
+      survey.outputs);
+}
+
+Recipe Convolutional(const Survey& survey) {
+  constexpr int64_t kLargestSide = 64;
+  Recipe recipe{.summary = "a small convolutional net",
+                .rate = 3e-3,
+                .decay = 0.05,
+                .epochs = EpochsFor(survey, 150000, 3, 60)};
+  int64_t side = std::min(survey.shape[1], survey.shape[2]);
+  if (survey.image_files()) {
+    side = std::min(side, kLargestSide);
+    SetShape(recipe.input, {survey.shape[0], side, side});
+  }
+  Standardize(recipe.input, survey);
+  recipe.input.mutable_store_conf()->add_batchsize(survey.samples < 10000 ? 32 : 64);
+  // A shifted or mirrored image may have another real target, and grey ones are often letters.
+  if (survey.classes && side >= 16)
+    recipe.augment.set_crop_padding(static_cast<int32_t>(side / 12));
+  if (survey.classes && survey.shape[0] == 3) recipe.augment.set_flip(true);
+
+  std::string layers;
+  int stage = 1;
+  for (int filters = side > 32 ? 16 : 32; stage == 1 || side >= 6;
+       side /= 2, filters = std::min(2 * filters, 256), ++stage) {
+    layers += fmt::format(R"(layer {{ name: "stage{}" repeat: 2
+        layer {{ type: kConvolution convolution_conf {{ num_filters: {} kernel: 3 pad: 1 bias_term: false }} }}
+        layer {{ type: kBatchNorm }} layer {{ type: kReLU }} }})",
+                          stage, filters);
+    if (side >= 2) layers += "layer { type: kPooling pooling_conf { kernel: 2 stride: 2 } }";
+  }
+  recipe.layers =
+      Parse(layers + "layer { type: kDropout dropout_conf { dropout_ratio: 0.2 } }" + Head(survey));
+  return recipe;
+}
+
+Recipe Dense(const Survey& survey) {
+  const bool small = survey.samples < 5000;
+  Recipe recipe{.summary = "a net with two hidden layers",
+                .rate = 3e-3,
+                .decay = 0.05,
+                .epochs = EpochsFor(survey, 500000, 5, 60)};
+  Standardize(recipe.input, survey);
+  recipe.input.mutable_store_conf()->add_batchsize(
+      static_cast<int32_t>(std::min<int64_t>(survey.samples, small ? 32 : 128)));
+  recipe.layers = Parse(fmt::format(R"(layer {{ name: "hidden" repeat: 2
+      layer {{ type: kInnerProduct innerproduct_conf {{ num_output: {} }} }} layer {{ type: kReLU }}
+      layer {{ type: kDropout dropout_conf {{ dropout_ratio: 0.1 }} }} }})",
+                                    small ? 64 : 256) +
+                        Head(survey));
+  return recipe;
+}
+
+}  // namespace
+
+int64_t EpochsFor(const Survey& survey, int64_t samples, int64_t least, int64_t most) {
+  return std::clamp((samples + survey.samples - 1) / survey.samples, least, most);
+}
+
+void SetShape(LayerProto& input, const Shape& shape) {
+  input.mutable_store_conf()->clear_shape();
+  for (const int64_t size : shape)
+    input.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
+}
+
+void Standardize(LayerProto& input, const Survey& survey) {
+  StoreProto& store = *input.mutable_store_conf();
+  store.mutable_mean_value()->Assign(survey.mean.begin(), survey.mean.end());
+  store.mutable_std_value()->Assign(survey.deviation.begin(), survey.deviation.end());
+}
+
+Recipe FromScratch(const Survey& survey) {
+  return survey.images() ? Convolutional(survey) : Dense(survey);
+}
+
+}  // namespace singa::init

@@ -1,0 +1,224 @@
+#include "tools/init/survey.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/catalog.h"
+#include "data/columns.h"
+#include "data/image_list.h"
+#include "data/user_data.h"
+#include "job/redirect.h"
+
+namespace singa::init {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// How many samples are enough to tell a typical size, or a mean.
+constexpr int64_t kLookedAt = 512;
+
+LayerProto InputOf(const DataKind& kind, const io::Path& path, std::optional<Phase> phase) {
+  LayerProto input;
+  input.set_name("data");
+  input.set_type(kind.type);
+  if (phase) input.add_include(*phase);
+  input.mutable_store_conf()->set_path(fs::absolute(path).lexically_normal());
+  if (!kind.backend.empty()) input.mutable_store_conf()->set_backend(kind.backend);
+  return input;
+}
+
+/// Empty if the folder has none of them.
+io::Path FirstOf(const io::Path& folder, std::initializer_list<const char*> names) {
+  const auto* const found =
+      std::ranges::find_if(names, [&](const char* name) { return io::Exists(folder / name); });
+  return found == names.end() ? io::Path() : folder / *found;
+}
+
+/// The test set that by custom lies beside or within that training set, or nothing.
+io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
+  if (kind.backend.starts_with("cifar")) return FirstOf(data, {"test_batch.bin", "test.bin"});
+  const std::string name = data.filename().string();
+  if (kind.type != kIdxInput || !name.starts_with("train-")) return {};
+  return FirstOf(data.parent_path(),
+                 {("t10k-" + name.substr(6)).c_str(), ("test-" + name.substr(6)).c_str()});
+}
+
+std::vector<LayerProto> FindInputs(const InitOptions& options) {
+  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
+  io::Path train = FirstOf(options.data, {"train", "training"});
+  io::Path validation;
+  io::Path test;
+  if (train.empty()) {
+    train = options.data;
+  } else {
+    validation = FirstOf(options.data, {"val", "valid", "validation"});
+    test = FirstOf(options.data, {"test", "testing"});
+  }
+  DataKind kind = KindOfData(train);
+  if (kind.type == kUserInput) kind.type = options.targets.empty() ? kImageInput : kTableInput;
+  Require(kind.type == kTableInput || (options.targets.empty() && options.ignore.empty()),
+          "{}: --target and --ignore name the columns of a table, and go with --target on a CSV or "
+          "TSV file",
+          train.string());
+  if (test.empty()) test = CustomaryTestOf(kind, train);
+
+  const bool others = !validation.empty() || !test.empty();
+  std::vector<LayerProto> inputs = {
+      InputOf(kind, train, others ? std::optional(kTrain) : std::nullopt)};
+  if (!validation.empty()) inputs.push_back(InputOf(kind, validation, kVal));
+  if (!test.empty()) inputs.push_back(InputOf(kind, test, kTest));
+  return inputs;
+}
+
+/// Finds the columns that only name their rows, and a target whose numbers are classes.
+void SurveyTable(const InitOptions& options, Survey& survey) {
+  constexpr size_t kMostClasses = 10;
+  constexpr size_t kMostCategories = 1000;
+  LayerProto& input = survey.inputs.front();
+  const io::Table table = io::Table::Read(input.store_conf().path(), {}, options.targets);
+  TableProto& conf = *input.mutable_table_conf();
+  conf.mutable_target()->Add(options.targets.begin(), options.targets.end());
+  conf.mutable_ignore()->Add(options.ignore.begin(), options.ignore.end());
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    const std::string& name = table.columns[column];
+    if (name.empty() || std::ranges::count(options.ignore, name) > 0) continue;
+    std::set<std::string_view> distinct;
+    bool whole = true;
+    bool counts = table.rows.size() > kMostClasses;
+    double before = table.NumberIn(table.rows.front().cells[column]).value_or(0) - 1;
+    for (const io::Record& row : table.rows) {
+      const double number = table.NumberIn(row.cells[column]).value_or(0.5);
+      counts = counts && number == std::exchange(before, number) + 1;
+      if (io::IsMissing(row.cells[column])) continue;
+      distinct.insert(row.cells[column]);
+      whole = whole && number == std::floor(number);
+    }
+    if (std::ranges::count(options.targets, name) > 0) {
+      if (options.targets.size() > 1 || !whole || distinct.size() > kMostClasses) continue;
+      conf.add_categorical(name);
+      survey.findings.push_back(
+          fmt::format("\"{}\" has only {} different whole numbers, which are taken for classes",
+                      name, distinct.size()));
+    } else if (counts || (!data::LooksNumeric(table, column) &&
+                          distinct.size() > std::min(kMostCategories, table.rows.size() / 2))) {
+      conf.add_ignore(name);
+      survey.findings.push_back(
+          fmt::format("\"{}\" is ignored, as it seems only to name its rows", name));
+    }
+  }
+}
+
+/// The median of the shorter sides, in colour unless they are all grey.
+Shape TypicalShapeOf(const io::Path& path) {
+  data::ImageList list;
+  try {
+    list = data::ListImages(path);
+  } catch (const InputError& error) {
+    if (fs::is_directory(path)) throw;
+    Fail("{}; for a table, name the column to predict with --target", error.what());
+  }
+  std::vector<int64_t> sides;
+  bool grey = true;
+  for (size_t i = 0; i < list.images.size(); i += 1 + list.images.size() / 64) {
+    try {
+      const io::Image image = io::DecodeImage(io::InputFile(list.images[i].file).ReadAll());
+      sides.push_back(std::min(image.height, image.width));
+      for (size_t at = 0; grey && at < image.rgb.size(); ++at)
+        grey = image.rgb[at] == image.rgb[at / 3 * 3];
+    } catch (const InputError&) {
+      continue;  // Opening them all says what is wrong with it.
+    }
+  }
+  std::ranges::sort(sides);
+  const int64_t side = sides.empty() ? 1 : sides[sides.size() / 2];
+  return {grey ? 1 : 3, side, side};
+}
+
+/// With three digits, so that the job is easy to read.
+float Rounded(double value) {
+  return static_cast<float>(io::ParseNumber(fmt::format("{:.3g}", value)).value_or(0));
+}
+
+/// For a vector, each value is a channel, unless they are many.
+void Measure(const data::Dataset& dataset, Survey& survey) {
+  constexpr int64_t kMostChannels = 64;
+  const int64_t channels =
+      survey.shape[0] <= kMostChannels && survey.shape.rank() != 2 ? survey.shape[0] : 1;
+  const int64_t size = dataset.info().size;
+  std::vector<std::vector<float>> values(channels);
+  for (int64_t index = 0; index < size; index += 1 + size / kLookedAt) {
+    const std::vector<float> sample = data::ReadFloats(dataset, index);
+    for (size_t i = 0; i < sample.size(); ++i)
+      values[i * channels / sample.size()].push_back(sample[i]);
+  }
+  for (const std::vector<float>& channel : values) {
+    const auto count = static_cast<double>(channel.size());
+    double mean = 0;
+    for (const float value : channel) mean += value / count;
+    double variance = 0;
+    for (const float value : channel) variance += (value - mean) * (value - mean) / count;
+    const bool constant = std::ranges::count(channel, channel.front()) == std::ssize(channel);
+    const float deviation = constant ? 1 : Rounded(std::sqrt(variance));
+    survey.mean.push_back(std::fabs(mean) < 10 * deviation ? Rounded(mean)
+                                                           : static_cast<float>(mean));
+    survey.deviation.push_back(deviation);
+  }
+}
+
+}  // namespace
+
+Survey SurveyData(const InitOptions& options) {
+  constexpr int64_t kSmallSide = 32;
+  constexpr int64_t kFewSamples = 2000;
+  constexpr int64_t kManySamples = 100000;
+  Survey survey{FindInputs(options)};
+  if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
+  LayerProto probe = survey.inputs.front();
+  if (survey.image_files()) {
+    survey.shape = TypicalShapeOf(probe.store_conf().path());
+    for (const int64_t size : {survey.shape[0], kSmallSide, kSmallSide})
+      probe.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
+  }
+  const std::shared_ptr<const data::Dataset> dataset = DataCatalog().Open(probe);
+  const data::Dataset::Info& info = dataset->info();
+  Require(info.labelled(), "{}: it has no labels; {}", info.source,
+          survey.image_files()
+              ? "put the images in a folder for each class, or list them with a label after each"
+              : "an .npz needs arrays x and y, and an IDX file its labels beside it");
+  if (!survey.image_files()) survey.shape = SampleShape(probe, dataset.get());
+  if (probe.type() != kTableInput) Measure(*dataset, survey);
+
+  const std::span<const float> classes = data::ClassesOf(info);
+  const int64_t named = std::ssize(info.labels.class_names);
+  const int64_t numbered = classes.empty() ? 0 : std::llround(std::ranges::max(classes)) + 1;
+  survey.classes = named > 0 || (numbered > 0 && 2 * numbered <= info.size);
+  survey.outputs = survey.classes ? std::max(named, numbered) : info.labels.shape.elements();
+  Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
+          info.source);
+
+  survey.samples = info.size;
+  if (std::ranges::none_of(survey.inputs, [](const LayerProto& input) {
+        return std::ranges::count(input.include(), kVal) > 0;
+      })) {
+    const double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
+    survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
+    survey.samples -= std::llround(fraction * static_cast<double>(info.size));
+  }
+  survey.findings.insert(survey.findings.begin(),
+                         fmt::format("{} has {} samples {}, of which {} are trained on",
+                                     info.source, info.size, survey.shape, survey.samples));
+  std::ranges::copy(data::Describe(*dataset, probe.store_conf()),
+                    std::back_inserter(survey.findings));
+  std::ranges::copy(info.notices, std::back_inserter(survey.findings));
+  for (size_t i = 1; i < survey.inputs.size(); ++i) {
+    survey.findings.push_back(
+        fmt::format("{} is the {} data", survey.inputs[i].store_conf().path(),
+                    survey.inputs[i].include(0) == kVal ? "validation" : "test"));
+  }
+  return survey;
+}
+
+}  // namespace singa::init
