@@ -14,10 +14,10 @@
 namespace singa {
 namespace {
 
-std::vector<const LayerProto*> TextInputsOf(const JobProto& job) {
+std::vector<const LayerProto*> InputsOf(const JobProto& job, LayerType type) {
   std::vector<const LayerProto*> inputs;
   for (const LayerProto& layer : job.neuralnet().layer()) {
-    if (layer.type() == kTextInput) inputs.push_back(&layer);
+    if (layer.type() == type) inputs.push_back(&layer);
   }
   return inputs;
 }
@@ -75,13 +75,21 @@ io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet&
   return for_others;
 }
 
-void InheritVocabularies(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {
-  const std::vector<const LayerProto*> inputs = TextInputsOf(job.proto());
-  if (inputs.empty()) return;
+void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {
+  const std::vector<const LayerProto*> inputs = InputsOf(job.proto(), kTextInput);
+  const std::vector<const LayerProto*> tables = InputsOf(job.proto(), kTableInput);
+  if (inputs.empty() && tables.empty()) return;
   const auto inherit = [&](const io::TensorFile& file, const io::Path& source) {
     if (!HasJob(file)) return;
     const JobProto stored = JobOf(file, source.string());
-    const std::vector<const LayerProto*> known = TextInputsOf(stored);
+    for (const LayerProto* table : InputsOf(stored, kTableInput)) {
+      const auto same_task = [&](const LayerProto* own) {
+        return own->name() == table->name() &&
+               std::ranges::equal(own->table_conf().target(), table->table_conf().target());
+      };
+      if (std::ranges::any_of(tables, same_task)) catalog.InheritColumns(*table);
+    }
+    const std::vector<const LayerProto*> known = InputsOf(stored, kTextInput);
     for (size_t i = 0; i < inputs.size() && !known.empty(); ++i) {
       const auto namesake = std::ranges::find(known, inputs[i]->name(), &LayerProto::name);
       LayerProto heir = namesake != known.end() ? **namesake : *known.front();

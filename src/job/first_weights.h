@@ -23,8 +23,8 @@ inline io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
   return LoadWeightFiles(FirstWeightFiles(job), net, on_notice);
 }
 
-/// Gives the job's text inputs the vocabularies of the last checkpoint in that folder, which may be
-/// empty, or else those that its first weights were trained with.
-void InheritVocabularies(const Job& job, const io::Path& checkpoints, DataCatalog& catalog);
+/// Gives the job's text inputs the vocabularies, and its tables the fitted columns, of the last
+/// checkpoint in that folder, which may be empty, or else those of its first weights.
+void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& catalog);
 
 }  // namespace singa

@@ -147,7 +147,7 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
 
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {
   auto catalog = std::make_shared<DataCatalog>();
-  InheritVocabularies(job, checkpoints, *catalog);
+  InheritEncodings(job, checkpoints, *catalog);
   for (const auto& [index, source] : job.feeds()) {
     const LayerProto& input = job.proto().neuralnet().layer(index);
     catalog->Provide(input,

@@ -16,7 +16,7 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
 /// FieldError within the job.
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 
-/// A new one, with the data that a program has given the job, and what InheritVocabularies finds.
+/// A new one, with the data that a program has given the job, and what InheritEncodings finds.
 /// Throws InputError.
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints = {});
 

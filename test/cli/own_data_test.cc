@@ -91,6 +91,18 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
   EXPECT_TRUE(Ended(Singa("predict run new.csv --keep nota"), 2, {"no column \"nota\""}));
 }
 
+TEST_F(OwnData, FurtherTrainingKeepsTheColumnsThatTheWeightsWereTrainedWith) {
+  WriteTable();
+  Run("init --data houses.csv --target price -o prices.conf");
+  Run("train prices.conf --out run");
+  WriteFile("houses.csv", ReadFile("houses.csv") + "151,900,west,small,50000\n");
+  Run("train prices.conf --weights run --set train_epochs=1 --set "
+      "updater.learning_rate.base_lr=1e-9 --out more");
+  const std::vector<TableRow> rows = {{{"size", "1"}, {"region", "north"}, {"kind", "small"}}};
+  EXPECT_NEAR(Model::Load("more").PredictRows(rows).at(0),
+              Model::Load("run").PredictRows(rows).at(0), 0.1);
+}
+
 TEST_F(OwnData, ARegressionAnswersInTheUsersUnits) {
   WriteTable();
   Run("init --data houses.csv --target price -o prices.conf");
