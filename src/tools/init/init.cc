@@ -92,7 +92,7 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
                      survey.classes ? "kSoftmaxLoss" : "kMSELoss");
 }
 
-NewJob Write(const InitOptions& options) {
+NewJob Compose(const InitOptions& options) {
   const Survey survey = init::SurveyData(options);
   const Recipe recipe =
       options.from.empty() ? init::FromScratch(survey) : init::FromModel(survey, options.from);
@@ -126,7 +126,7 @@ NewJob Write(const InitOptions& options) {
 
 NewJob InitJob(const InitOptions& options) {
   try {
-    return Write(options);
+    return Compose(options);
   } catch (const FieldError& error) {  // There is no job yet that has such a field.
     throw InputError(error.what());
   }
