@@ -6,10 +6,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
+#include "core/bfloat16.h"
 #include "core/check.h"
 #include "io/checksum.h"
+#include "io/float16.h"
 
 namespace singa::io {
 namespace {
@@ -34,17 +37,38 @@ std::string ChecksumOf(const TensorFile& file) {
   return checksum.ToString();
 }
 
+/// The name of a type has its width, as in "BF16" and "F8_E4M3". 0 if it does not.
+uint64_t BitsOf(std::string_view dtype) {
+  if (dtype == "BOOL") return 8;
+  dtype.remove_prefix(std::min(dtype.size(), dtype.find_first_of("0123456789")));
+  uint64_t bits = 0;
+  std::from_chars(dtype.data(), dtype.data() + dtype.size(), bits);
+  return bits;
+}
+
+template <typename Stored, typename Widen>
+std::vector<float> Convert(std::string_view bytes, Widen widen) {
+  std::vector<float> values(bytes.size() / sizeof(Stored));
+  for (size_t i = 0; i < values.size(); ++i) {
+    Stored value{};
+    std::memcpy(&value, &bytes[i * sizeof(Stored)], sizeof(Stored));
+    values[i] = widen(value);
+  }
+  return values;
+}
+
 StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string_view data) {
   StoredTensor tensor{entry.at("dtype"), entry.at("shape")};
   const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   Require(begin <= end && end <= data.size(), "it is cut off in the tensor \"{}\"", name);
-  uint64_t bytes = sizeof(float);
+  uint64_t bits = BitsOf(tensor.dtype);
+  Require(bits > 0, "the tensor \"{}\" has the unknown type \"{}\"", name, tensor.dtype);
   for (const int64_t size : tensor.shape) {
-    Require(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes),
+    Require(size >= 0 && !__builtin_mul_overflow(bits, size, &bits),
             "the tensor \"{}\" has an impossible shape", name);
   }
-  Require(tensor.dtype != "F32" || bytes == end - begin,
-          "the tensor \"{}\" has {} bytes, and its shape needs {}", name, end - begin, bytes);
+  Require(bits == 8 * (end - begin), "the tensor \"{}\" has {} bytes, and its shape needs {}", name,
+          end - begin, (bits + 7) / 8);
   tensor.bytes = data.substr(begin, end - begin);
   return tensor;
 }
@@ -93,10 +117,11 @@ StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
 }
 
 std::vector<float> StoredTensor::ToFloats() const {
-  Require(dtype == "F32", "it is stored as {}, and F32 is needed", dtype);
-  std::vector<float> values(bytes.size() / sizeof(float));
-  std::ranges::copy(bytes, reinterpret_cast<char*>(values.data()));
-  return values;
+  if (dtype == "F16") return Convert<uint16_t>(bytes, FromFloat16);
+  if (dtype == "BF16") return Convert<uint16_t>(bytes, FromBFloat16);
+  if (dtype == "F64") return Convert<double>(bytes, [](double x) { return static_cast<float>(x); });
+  Require(dtype == "F32", "it is stored as {}, and F32, F16, BF16 or F64 is needed", dtype);
+  return Convert<float>(bytes, [](float x) { return x; });
 }
 
 std::string SerializeTensors(const TensorFile& file) {

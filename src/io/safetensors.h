@@ -17,7 +17,7 @@ struct StoredTensor {
   std::string bytes;  ///< Row-major and little-endian.
 
   static StoredTensor FromFloats(std::span<const int64_t> shape, std::span<const float> values);
-  /// Throws InputError unless the type is F32.
+  /// Throws InputError unless the type is F32, F16, BF16 or F64.
   std::vector<float> ToFloats() const;
 };
 

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "job/model_file.h"
 #include "job/old_checkpoint.h"
+#include "job/weight_rules.h"
 #include "net/field_rules.h"
 #include "net/param_store.h"
 #include "train/checkpoint.h"
@@ -21,6 +22,95 @@ std::vector<const LayerProto*> TextInputsOf(const JobProto& job) {
   }
   return inputs;
 }
+
+/// Loads files over a net's first values, and reports what became of each tensor.
+class Loading {
+ public:
+  Loading(const NeuralNet& net, WeightRules rules, const NoticeCallback& on_notice)
+      : params_(*net.options().params),
+        trains_(net.options().phase == NetPhase::kTrain),
+        rules_(std::move(rules)),
+        on_notice_(on_notice),
+        wanted_(WeightsOf(params_)),
+        old_weights_(params_.whole()) {
+    for (const auto& entry : wanted_) afresh_.push_back(entry.first);
+    std::erase_if(wanted_, [&](const auto& entry) { return IsFresh(entry.first); });
+  }
+
+  io::TensorFile Load(std::span<const io::Path> files) && {
+    if (files.empty()) return {};
+    for (const io::Path& file : files) LoadFile(file);
+    old_weights_.RequireWhole();
+    if (rules_needed_) std::ranges::for_each(rules_.IdleForFiles(), on_notice_);
+    if (trains_) std::ranges::for_each(rules_.IdleForNet(), on_notice_);
+    if (!afresh_.empty())
+      on_notice_("not among the loaded weights, and so initialised afresh: " + ListSome(afresh_));
+    return std::move(for_others_);
+  }
+
+ private:
+  bool IsParam(const std::string& name) const { return params_.whole().Find(name) != nullptr; }
+  bool IsFresh(const std::string& name) { return trains_ && IsParam(name) && rules_.IsFresh(name); }
+
+  void LoadFile(const io::Path& file) {
+    const std::string path = file.string();
+    const bool old = StepOfOldName(file).has_value();
+    io::TensorFile stored = old ? old_weights_.Read(file) : io::ReadTensors(file);
+    const size_t count = stored.tensors.size();
+    // A model of ours may come from this very job, and so have been renamed before.
+    const bool ours = HasJob(stored);
+    rules_.Apply(stored, path, [&](const std::string& name) {
+      return ours && (IsParam(name) || IsStatisticName(name));
+    });
+    std::vector<std::string> replaced;
+    for (const auto& entry : stored.tensors) {
+      if (IsFresh(entry.first)) replaced.push_back(entry.first);
+    }
+    for (const std::string& name : replaced) stored.tensors.erase(name);
+
+    LoadSummary summary = LoadTensors(stored, path, wanted_);
+    std::erase_if(summary.unused,
+                  [&](const std::string& name) { return IsStatisticName(name) || IsParam(name); });
+    // An old file may hold nothing whole, or nothing that was trained.
+    if (summary.loaded.empty() && !(old && summary.unused.empty())) {
+      Require(!summary.unused.empty() || count == 0,
+              "{}: nothing in it is left to load; see `ignore` and `fresh` in weights_conf", path);
+      Fail(
+          "{}: no name in it matches a parameter of the net; weights_conf can rename them\n  the "
+          "file has {}\n  the net has {}",
+          path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
+    }
+    if (const Param* bad = FindNonFinite(stored, params_))
+      Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
+    const bool fitted = ours && summary.unused.empty();
+    rules_needed_ = rules_needed_ || !fitted;
+
+    if (!old && !(fitted && replaced.empty()))
+      on_notice_(
+          fmt::format("{}: loaded {} of its {} tensors", path, summary.loaded.size(), count));
+    if (!replaced.empty())
+      on_notice_(fmt::format("{}: skipped, as they are `fresh`: {}", path, ListSome(replaced)));
+    if (!summary.unused.empty())
+      on_notice_(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
+    for (const std::string& name : summary.loaded) {
+      if (!wanted_.at(name).is_whole())
+        for_others_.tensors[name] = std::move(stored.tensors.at(name));
+    }
+    std::erase_if(afresh_, [&](const std::string& name) {
+      return std::ranges::binary_search(summary.loaded, name);
+    });
+  }
+
+  const ParamStore& params_;
+  const bool trains_;
+  WeightRules rules_;
+  const NoticeCallback& on_notice_;
+  NamedTensors wanted_;
+  OldWeights old_weights_;
+  std::vector<std::string> afresh_;  // Those that no file has had so far.
+  bool rules_needed_ = false;        // Otherwise every file had the net's names.
+  io::TensorFile for_others_;
+};
 
 }  // namespace
 
@@ -40,39 +130,18 @@ std::vector<io::Path> FirstWeightFiles(const Job& job) {
 
 io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
                                const NoticeCallback& on_notice) {
-  const ParamStore& params = *net.options().params;
-  const NamedTensors values = WeightsOf(params);
-  NamedTensors fresh = values;
-  OldWeights old_weights(params.whole());
-  io::TensorFile for_others;
-  for (const io::Path& file : files) {
-    const std::string path = file.string();
-    const bool old = StepOfOldName(file).has_value();
-    io::TensorFile stored = old ? old_weights.Read(file) : io::ReadTensors(file);
-    LoadSummary summary = LoadTensors(stored, path, values);
-    std::erase_if(summary.unused, [&](const std::string& name) {
-      return IsStatisticName(name) || params.whole().Find(name) != nullptr;
-    });
-    // An old file may hold nothing whole, or nothing that was trained.
-    Require(!summary.loaded.empty() || (old && summary.unused.empty()),
-            "{}: no name in it matches a parameter of the net\n  the file has {}\n  the net has {}",
-            path, ListSome(summary.unused, 4), ListSome(summary.missing, 4));
-    if (const Param* bad = FindNonFinite(stored, params))
-      Fail("{}: cannot load \"{}\": it is not finite", path, bad->name());
-    if (!summary.unused.empty())
-      on_notice(fmt::format("{}: the net has no use for {}", path, ListSome(summary.unused)));
-    for (const std::string& name : summary.loaded) {
-      fresh.erase(name);
-      if (!values.at(name).is_whole())
-        for_others.tensors[name] = std::move(stored.tensors.at(name));
-    }
+  return Loading(net, {}, on_notice).Load(files);
+}
+
+io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
+                                const NoticeCallback& on_notice) {
+  WeightRules rules(job);
+  const std::vector<io::Path> files = FirstWeightFiles(job);
+  if (files.empty() && job.proto().has_weights_conf()) {
+    on_notice(job.Locate("weights_conf") +
+              ": weights_conf has no effect without --weights or checkpoint_path");
   }
-  old_weights.RequireWhole();
-  if (fresh.empty() || files.empty()) return for_others;
-  std::vector<std::string> names;
-  for (const auto& entry : fresh) names.push_back(entry.first);
-  on_notice("not among the loaded weights, and so initialised afresh: " + ListSome(names));
-  return for_others;
+  return Loading(net, std::move(rules), on_notice).Load(files);
 }
 
 void InheritVocabularies(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {

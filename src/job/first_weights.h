@@ -18,10 +18,10 @@ std::vector<io::Path> FirstWeightFiles(const Job& job);
 io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
                                const NoticeCallback& on_notice);
 
-inline io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
-                                       const NoticeCallback& on_notice) {
-  return LoadWeightFiles(FirstWeightFiles(job), net, on_notice);
-}
+/// The same for the job's files, by the rules of its weights_conf. Only training starts anything
+/// afresh.
+io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
+                                const NoticeCallback& on_notice);
 
 /// Gives the job's text inputs the vocabularies of the last checkpoint in that folder, which may be
 /// empty, or else those that its first weights were trained with.

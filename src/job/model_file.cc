@@ -82,6 +82,7 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_cluster();
   stored.clear_gpu();
   stored.clear_checkpoint_path();
+  stored.clear_weights_conf();
   stored.clear_plugin();
   stored.clear_memory_pool();
   stored.clear_num_openblas_threads();

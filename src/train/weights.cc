@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "comm/collective.h"
 #include "core/check.h"
@@ -14,11 +15,18 @@
 namespace singa {
 namespace {
 
-void Load(const io::StoredTensor& stored, const Held& held) {
-  Require(
-      std::ranges::equal(stored.shape, held.whole),
-      "it is [{}] in the file, but {} in the net; to start it afresh, give its layer another name",
-      fmt::join(stored.shape, ", "), held.whole);
+void Load(const std::string& name, const io::StoredTensor& stored, const Held& held) {
+  if (!std::ranges::equal(stored.shape, held.whole)) {
+    const bool transposed = stored.shape.size() == 2 &&
+                            std::ranges::equal(std::views::reverse(stored.shape), held.whole);
+    const size_t dot = name.rfind('.');
+    Fail(
+        "it is [{}] in the file, but {} in the net; {}to start it afresh, write weights_conf {{ "
+        "fresh: \"{}\" }}, or give its layer another name",
+        fmt::join(stored.shape, ", "), held.whole,
+        transposed ? "to load it, change its layer's `transpose`; " : "",
+        dot == std::string::npos ? name : name.substr(0, dot) + ".*");
+  }
   const std::vector<float> values = stored.ToFloats();
   Require(std::ranges::none_of(values, [](float value) { return std::isnan(value); }),
           "it holds NaN");
@@ -131,7 +139,7 @@ LoadSummary LoadTensors(const io::TensorFile& file, const std::string& source,
     const auto stored = file.tensors.find(name);
     (stored == file.tensors.end() ? summary.missing : summary.loaded).push_back(name);
     try {
-      if (stored != file.tensors.end()) Load(stored->second, tensor);
+      if (stored != file.tensors.end()) Load(name, stored->second, tensor);
     } catch (const InputError& error) {
       Fail("{}: cannot load \"{}\": {}", source, name, error.what());
     }

@@ -158,7 +158,8 @@ TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
   write("fashion", 10000);
   const std::map<std::string, Strings> data = {
       {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}},
-      {"partitioning", {"layer.data.store_conf.path=fashion-images"}}};
+      {"partitioning", {"layer.data.store_conf.path=fashion-images"}},
+      {"pretrained", {"layer.data.type=kRandomInput"}}};
   for (const auto& file : fs::recursive_directory_iterator(SINGA_SOURCE_DIR "/examples")) {
     const fs::path& job = file.path();
     SCOPED_TRACE(job);
