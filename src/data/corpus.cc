@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "data/byte_pairs.h"
 #include "ops/indexing.h"
 #include "singa/job.pb.h"
 
@@ -14,6 +15,25 @@ using Unit = Vocabulary::Unit;
 
 std::string ReadAs(Unit unit, const io::Path& path) {
   return unit == Unit::kBytes ? io::InputFile(path).ReadAll() : io::ReadText(path, UINT64_MAX);
+}
+
+constexpr const char* kBytePairFiles =
+    "kBytePairs needs both vocab_path and merges_path, which name a vocab.json and a merges.txt";
+
+std::shared_ptr<const Vocabulary> ReadBytePairs(const TextProto& conf) {
+  const auto read = [](std::string_view field, const std::string& path) {
+    return WithinField(
+        field, "", [&] { return BytePairs::Text{io::ReadText(path, uint64_t{1} << 28), path}; });
+  };
+  BytePairs::Text tokens = conf.has_vocabulary()
+                               ? BytePairs::Text{conf.vocabulary(), "the vocabulary"}
+                               : read("text_conf.vocab_path", conf.vocab_path());
+  BytePairs::Text merges = conf.has_merges() ? BytePairs::Text{conf.merges(), "the merges"}
+                                             : read("text_conf.merges_path", conf.merges_path());
+  return WithinField("text_conf", "", [&] {
+    return std::make_shared<Vocabulary>(
+        std::make_shared<const BytePairs>(std::move(tokens), std::move(merges)));
+  });
 }
 
 template <typename Id>
@@ -86,16 +106,23 @@ class WindowDataset final : public Dataset {
 
 Unit UnitOf(const TextProto& conf) {
   if (conf.unit() == TextProto::kCharacters) return Unit::kCharacters;
+  if (conf.unit() == TextProto::kBytePairs) return Unit::kBytePairs;
   return conf.unit() == TextProto::kBytes ? Unit::kBytes : Unit::kIds;
 }
 
 std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
   const Unit unit = UnitOf(conf);
   const bool symbols = conf.has_vocabulary() || conf.has_vocab_path();
-  RequireField(unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
-               "vocab_size is for token ids, and vocabulary and vocab_path are for characters and "
-               "bytes; the unit is {}",
+  RequireField(
+      unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
+      "vocab_size is for token ids, and vocabulary and vocab_path are for text; the unit is {}",
+      TextProto::Unit_Name(conf.unit()));
+  const bool merges = conf.has_merges() || conf.has_merges_path();
+  RequireField(!merges || unit == Unit::kBytePairs, "text_conf",
+               "merges and merges_path are for unit: kBytePairs; the unit is {}",
                TextProto::Unit_Name(conf.unit()));
+  RequireField(unit != Unit::kBytePairs || symbols == merges, "text_conf", "{}", kBytePairFiles);
+  if (merges) return ReadBytePairs(conf);
   if (conf.has_vocab_size()) return std::make_shared<Vocabulary>(conf.vocab_size());
   if (!symbols) return nullptr;
   return WithinField(
@@ -107,7 +134,11 @@ std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
 
 void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf) {
   conf.clear_vocab_path();
-  if (vocabulary.unit() == Unit::kIds) {
+  conf.clear_merges_path();
+  if (const BytePairs* pairs = vocabulary.byte_pairs()) {
+    conf.set_vocabulary(pairs->vocabulary_text());
+    conf.set_merges(pairs->merges_text());
+  } else if (vocabulary.unit() == Unit::kIds) {
     conf.set_vocab_size(static_cast<int32_t>(vocabulary.size()));
   } else {
     conf.set_vocabulary(vocabulary.symbols());
@@ -118,6 +149,8 @@ std::shared_ptr<const Corpus> ReadCorpus(const io::Path& path, const TextProto& 
                                          std::shared_ptr<const Vocabulary> vocabulary) {
   Corpus corpus{path.string(), std::move(vocabulary)};
   const Unit unit = UnitOf(conf);
+  RequireField(unit != Unit::kBytePairs || corpus.vocabulary, "text_conf",
+               "{}, or --weights with a model that has them", kBytePairFiles);
   const int64_t most = corpus.vocabulary ? corpus.vocabulary->size() : ops::kMaxPositions;
   if (conf.unit() == TextProto::kUInt16) {
     corpus.tokens = ReadIds<uint16_t>(path, most);

@@ -6,13 +6,10 @@
 #include <map>
 
 #include "core/check.h"
+#include "data/byte_pairs.h"
 
 namespace singa::data {
 namespace {
-
-std::string PlaceOf(std::string_view source, std::string_view text, size_t at) {
-  return fmt::format("{}:{}", source, std::ranges::count(text.substr(0, at), '\n') + 1);
-}
 
 /// The bytes of the UTF-8 character at the start of `text`, or 0 if there is none.
 size_t CharacterLength(std::string_view text) {
@@ -34,7 +31,7 @@ void ForEachSymbol(Vocabulary::Unit unit, std::string_view text, std::string_vie
     const size_t length = unit == Vocabulary::Unit::kBytes ? 1 : CharacterLength(text.substr(at));
     if (length == 0) {
       Fail("{}: this is not UTF-8; save it as that, or train with text_conf {{ unit: kBytes }}",
-           PlaceOf(source, text, at));
+           PlaceInText(source, text, at));
     }
     const std::string_view symbol = text.substr(at, length);
     uint32_t key = 0;
@@ -52,7 +49,7 @@ std::vector<int32_t> ParseIds(std::string_view text, std::string_view source, in
     int32_t id = -1;
     const char* const end = std::from_chars(word.data(), word.data() + word.size(), id).ptr;
     if (end != word.data() + word.size() || id < 0 || id >= size) {
-      Fail("{}: \"{:.20}\" is not a token id from 0 to {}", PlaceOf(source, text, at), word,
+      Fail("{}: \"{:.20}\" is not a token id from 0 to {}", PlaceInText(source, text, at), word,
            size - 1);
     }
     ids.push_back(id);
@@ -63,6 +60,10 @@ std::vector<int32_t> ParseIds(std::string_view text, std::string_view source, in
 
 }  // namespace
 
+std::string PlaceInText(std::string_view source, std::string_view text, size_t at) {
+  return fmt::format("{}:{}", source, std::ranges::count(text.substr(0, at), '\n') + 1);
+}
+
 Vocabulary::Vocabulary(Unit unit, std::string symbols) : unit_(unit), symbols_(std::move(symbols)) {
   Require(!symbols_.empty(), "the vocabulary is empty");
   ForEachSymbol(unit_, symbols_, "the vocabulary",
@@ -71,6 +72,9 @@ Vocabulary::Vocabulary(Unit unit, std::string symbols) : unit_(unit), symbols_(s
                   by_id_.emplace_back(symbol);
                 });
 }
+
+Vocabulary::Vocabulary(std::shared_ptr<const BytePairs> byte_pairs)
+    : unit_(Unit::kBytePairs), size_(byte_pairs->size()), byte_pairs_(std::move(byte_pairs)) {}
 
 Vocabulary Vocabulary::OfAllBytes() {
   std::string symbols;
@@ -90,13 +94,14 @@ Vocabulary Vocabulary::OfText(std::string_view text, std::string_view source) {
 
 std::vector<int32_t> Vocabulary::Encode(std::string_view text, std::string_view source) const {
   if (unit_ == Unit::kIds) return ParseIds(text, source, size_);
+  if (byte_pairs_) return byte_pairs_->Encode(text, source);
   std::vector<int32_t> ids;
   ids.reserve(text.size());
   ForEachSymbol(unit_, text, source, [&](std::string_view symbol, uint32_t key, size_t at) {
     const auto found = ids_.find(key);
     if (found == ids_.end()) {
       const bool printable = symbol.size() > 1 || (key >= ' ' && key <= '~');
-      Fail("{}: {} is not in the vocabulary, which has {} {}", PlaceOf(source, text, at),
+      Fail("{}: {} is not in the vocabulary, which has {} {}", PlaceInText(source, text, at),
            printable ? fmt::format("\"{}\"", symbol) : fmt::format("the byte {}", key), size_,
            unit_ == Unit::kBytes ? "bytes" : "characters");
     }
@@ -106,6 +111,7 @@ std::vector<int32_t> Vocabulary::Encode(std::string_view text, std::string_view 
 }
 
 std::string Vocabulary::Decode(int64_t id) const {
+  if (byte_pairs_) return byte_pairs_->Decode(id);
   return unit_ == Unit::kIds ? fmt::format(" {}", id) : by_id_.at(id);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,11 @@
 
 namespace singa::data {
 
+class BytePairs;
+
+/// For messages: the line of `text` that has the byte `at`, as in "book.txt:12".
+std::string PlaceInText(std::string_view source, std::string_view text, size_t at);
+
 /// Turns text into token ids, and back. It never changes, so threads may share it.
 class Vocabulary {
  public:
@@ -16,12 +22,14 @@ class Vocabulary {
     kCharacters,
     kBytes,
     kIds,  ///< The text is the ids themselves, in decimal.
+    kBytePairs,
   };
 
   /// Of these characters or bytes, in their order. Throws InputError if they are none, or no UTF-8.
   Vocabulary(Unit unit, std::string symbols);
   /// Of ids.
   explicit Vocabulary(int64_t size) : unit_(Unit::kIds), size_(size) {}
+  explicit Vocabulary(std::shared_ptr<const BytePairs> byte_pairs);
   static Vocabulary OfAllBytes();
   /// Of the characters that `text` has, in ascending order. Errors start with `source`.
   static Vocabulary OfText(std::string_view text, std::string_view source);
@@ -30,6 +38,8 @@ class Vocabulary {
   int64_t size() const { return size_; }
   /// As the first constructor takes them.
   const std::string& symbols() const { return symbols_; }
+  /// Null for another unit.
+  const BytePairs* byte_pairs() const { return byte_pairs_.get(); }
 
   /// Throws InputError, with `source` and the line, for what has no id.
   std::vector<int32_t> Encode(std::string_view text, std::string_view source) const;
@@ -40,6 +50,7 @@ class Vocabulary {
   Unit unit_;
   int64_t size_ = 0;
   std::string symbols_;
+  std::shared_ptr<const BytePairs> byte_pairs_;
   std::vector<std::string> by_id_;
   std::unordered_map<uint32_t, int32_t>
       ids_;  // By a symbol's bytes, the first in the highest place.

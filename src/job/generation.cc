@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/random.h"
+#include "data/byte_pairs.h"
 #include "data/catalog.h"
 #include "net/decoding.h"
 #include "net/layer_registry.h"
@@ -117,6 +118,8 @@ int64_t Choose(std::span<const float> probabilities, const GenerateOptions& opti
 
 std::vector<float> FirstTokens(const data::Vocabulary& vocabulary, const std::string& prompt) {
   std::vector<int32_t> ids = vocabulary.Encode(prompt, "the prompt");
+  if (const data::BytePairs* pairs = vocabulary.byte_pairs(); ids.empty() && pairs != nullptr)
+    ids = {pairs->end_of_text().value_or(0)};
   if (ids.empty() && vocabulary.symbols().find('\n') != std::string::npos)
     ids = vocabulary.Encode("\n", "");
   if (ids.empty()) ids = {0};

@@ -34,6 +34,10 @@ std::string Digest(JobProto job) {
     store.clear_mean_file();
     store.clear_std_file();
     if (IsInput(layer)) layer.clear_user_conf();
+    if (layer.has_text_conf()) {
+      layer.mutable_text_conf()->clear_vocab_path();
+      layer.mutable_text_conf()->clear_merges_path();
+    }
   }
   job.clear_checkpoint_path();
   job.clear_plugin();
