@@ -45,10 +45,10 @@ std::shared_ptr<data::Dataset> OpenIdx(const StoreProto& store) {
 data::RecordFormat FormatOf(const StoreProto& store) {
   if (store.backend() == "shard") return data::RecordFormat::kShard;
   if (store.backend() == "lmdb") return data::RecordFormat::kLmdb;
-  RequireField(
-      store.backend() == "kvfile", "store_conf.backend",
-      "records cannot be read from the backend \"{}\"; use \"kvfile\", \"shard\" or \"lmdb\"",
-      store.backend());
+  RequireField(store.backend() == "kvfile", "store_conf.backend",
+               "records cannot be read from the backend \"{}\"; use \"kvfile\", \"shard\", "
+               "\"lmdb\", \"cifar10\" or \"cifar100\"",
+               store.backend());
   return data::RecordFormat::kKvFile;
 }
 
@@ -63,6 +63,14 @@ std::shared_ptr<data::Dataset> OpenDataset(const LayerProto& input) {
   }
   RequireFile("store_conf.path", store.path());
   if (input.type() == kIdxInput) return OpenIdx(store);
+  if (input.type() == kArrayInput) {
+    if (store.has_label_path()) RequireFile("store_conf.label_path", store.label_path());
+    return data::OpenArrays({store.path(), store.label_path(), input.array_conf().samples(),
+                             input.array_conf().labels(), store.has_label()});
+  }
+  if (input.type() == kRecordInput &&
+      (store.backend() == "cifar10" || store.backend() == "cifar100"))
+    return data::OpenCifar(store.path(), store.backend() == "cifar100");
   if (input.type() == kRecordInput)
     return data::OpenRecords(store.path(), FormatOf(store), store.has_label());
   const std::string backend = store.has_backend() ? store.backend() : "textfile";
@@ -88,7 +96,7 @@ std::string KeyOf(const LayerProto& input) {
                      store.has_backend() ? store.backend() : "", store.separator(),
                      input.type() == kRandomInput
                          ? input.random_conf().SerializeAsString() + store.SerializeAsString()
-                         : "");
+                         : input.array_conf().SerializeAsString());
 }
 
 /// Tells the inputs of one job apart.

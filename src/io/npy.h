@@ -1,0 +1,71 @@
+#pragma once
+
+// NumPy's .npy format, versions 1 to 3: a mark, a Python dictionary that gives the element type,
+// the order and the shape, and then the values. Every failure is an InputError that names the
+// array.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/byte_range.h"
+#include "singa/core/tensor.h"
+
+namespace singa::io {
+
+struct NpyHeader {
+  /// No header of an array that can be read ends later.
+  static constexpr uint64_t kMostBytes = uint64_t{1} << 17;
+
+  /// From the first bytes of a file, whatever its element type.
+  static NpyHeader Parse(std::string_view start, const std::string& source);
+
+  std::string type;  ///< As in "<f4", or empty for records with named fields.
+  bool fortran_order = false;
+  std::vector<int64_t> shape;
+  uint64_t size = 0;  ///< The bytes before the values.
+};
+
+/// An array of real numbers, integers or booleans, which is read by the rows of its first axis.
+/// Threads may share it.
+class NpyArray {
+ public:
+  /// Checks the header, and that every value is finite as a float.
+  NpyArray(ByteRange bytes, std::string source);
+
+  const std::string& source() const { return source_; }
+  int64_t rows() const { return rows_; }
+  const Shape& row_shape() const { return row_shape_; }
+  /// kUInt8 for unsigned bytes and booleans. Every other type becomes kFloat32.
+  DType dtype() const { return dtype_; }
+
+  /// Makes a row's last axis its first, as from [H, W, C] to [C, H, W].
+  void MoveLastAxisFirst();
+  /// Fills `values` with that row, in row-major order and as dtype().
+  void ReadRow(int64_t row, std::span<std::byte> values) const;
+  /// All rows.
+  std::vector<float> ToFloats() const;
+
+ private:
+  /// Turns `count` stored values into floats.
+  using Converter = void (*)(const std::byte* stored, size_t count, bool swapped, float* values);
+
+  void SetType(const std::string& type);
+  void SetShape(const std::vector<int64_t>& shape);
+  void RequireFinite() const;
+
+  ByteRange bytes_;
+  std::string source_;
+  uint64_t start_ = 0;
+  int64_t rows_ = 0;
+  Shape row_shape_;
+  DType dtype_ = DType::kFloat32;
+  size_t item_size_ = 0;
+  bool real_ = false;
+  bool swapped_ = false;
+  bool by_columns_ = false;  // Whether the values of a row lie `rows_` apart.
+  Converter convert_ = nullptr;
+  std::vector<int64_t> order_;  // Which of a row's stored values each is. Empty if that is itself.
+};
+
+}  // namespace singa::io
