@@ -31,6 +31,7 @@ void RegisterBuiltins() {
     RegisterOutputLayers();
     RegisterRbmLayers();
     RegisterRecurrentLayers();
+    RegisterRegressionLossLayers();
     RegisterShapeLayers();
     RegisterSlidingLayers();
   });

@@ -19,6 +19,7 @@ void RegisterNormalizationLayers();
 void RegisterOutputLayers();
 void RegisterRbmLayers();
 void RegisterRecurrentLayers();
+void RegisterRegressionLossLayers();
 void RegisterShapeLayers();
 void RegisterSlidingLayers();
 

@@ -155,6 +155,54 @@ struct HalfSquaredDifference {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return 0.5F * (a - b) * (a - b); }
 };
 
+struct SquaredDifference {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return (a - b) * (a - b); }
+};
+
+struct AbsoluteDifference {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return std::fabs(a - b); }
+};
+
+/// Half the squared difference up to `delta`, and from there on a straight line.
+struct HuberError {
+  float delta = 1;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    const float distance = std::fabs(a - b);
+    const float near = distance > delta ? delta : distance;
+    return near * (distance - 0.5F * near);
+  }
+};
+
+/// The derivative of HuberError by a, times `scale`.
+struct HuberSlope {
+  float delta = 1;
+  float scale = 1;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    const float capped = a - b > delta ? delta : a - b;
+    return scale * (capped < -delta ? -delta : capped);
+  }
+};
+
+/// The cross-entropy of sigmoid(a) against the probability b, in a form that cannot overflow.
+struct LogisticError {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    return a * (a > 0 ? 1 - b : -b) + Softplus{}(-std::fabs(a));
+  }
+};
+
+/// The derivative of LogisticError by a, times `scale`.
+struct LogisticSlope {
+  float scale = 1;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return scale * (Logistic(a) - b); }
+};
+
+/// 1 if sigmoid(a) and b are on one side of 0.5, which counts as above, and otherwise 0.
+struct LogisticHit {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const {
+    return (b >= 0.5F ? a >= 0 : a < 0) ? 1.0F : 0.0F;
+  }
+};
+
 struct Quotient {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return a / b; }
 };
@@ -194,7 +242,9 @@ struct Masked {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return (a != 0) == where ? b : 0; }
 };
 
-using BinaryFormula = std::variant<Plus, Times, ScaledDifference, HalfSquaredDifference, Quotient,
-                                   Power, PowerSlope, Bound, Comparison, Masked>;
+using BinaryFormula =
+    std::variant<Plus, Times, ScaledDifference, HalfSquaredDifference, SquaredDifference,
+                 AbsoluteDifference, HuberError, HuberSlope, LogisticError, LogisticSlope,
+                 LogisticHit, Quotient, Power, PowerSlope, Bound, Comparison, Masked>;
 
 }  // namespace singa::ops

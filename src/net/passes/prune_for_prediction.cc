@@ -26,12 +26,23 @@ size_t FindMainLayer(const Blueprint& blueprint) {
   return main;
 }
 
+/// The new layer takes the name of the last, which it reads.
+void AppendSigmoid(Blueprint& blueprint) {
+  LayerSpec sigmoid = blueprint.back();
+  sigmoid.proto.set_type(kSigmoid);
+  const std::string scores = sigmoid.proto.name() + "#scores";
+  blueprint.back().proto.set_name(scores);
+  sigmoid.sources = {{.layer = scores, .origin = sigmoid.origin}};
+  blueprint.push_back(std::move(sigmoid));
+}
+
 }  // namespace
 
 void PruneForPrediction(Blueprint& blueprint) {
   blueprint.resize(FindMainLayer(blueprint) + 1);
-  LayerSpec& main = blueprint.back();
-  if (KindOf(main.proto).traits.role == LayerRole::kLoss && main.proto.type() != kRBMHid) {
+  const LayerType type = blueprint.back().proto.type();
+  if (LayerSpec& main = blueprint.back();
+      KindOf(main.proto).traits.role == LayerRole::kLoss && type != kRBMHid) {
     RequireField(!main.sources.empty(), main.origin, "layer \"{}\" has no source",
                  main.proto.name());
     LayerProto output;
@@ -41,8 +52,9 @@ void PruneForPrediction(Blueprint& blueprint) {
     main.proto = output;
     main.sources.resize(1);
   }
+  if (type == kBinaryCrossEntropyLoss) AppendSigmoid(blueprint);
 
-  std::set<std::string> needed = {main.proto.name()};
+  std::set<std::string> needed = {blueprint.back().proto.name()};
   for (const LayerSpec& spec : std::views::reverse(blueprint)) {
     if (!needed.contains(spec.proto.name())) continue;
     for (const SourceName& source : spec.sources) needed.insert(source.layer);

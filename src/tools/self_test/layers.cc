@@ -157,6 +157,10 @@ Cases OtherCases() {
           "kSoftmaxLoss srclayers: ['flat', 'data'] loss_weight: 8 softmaxloss_conf { topk: 3 "
           "label_smoothing: 0.1 ignore_label: 2 class_weight: [1, 2, 3, 1, 0, 2, 1, 1, 4, 1] }"),
       Scoring("from kRandomInput", "kEuclideanLoss srclayers: ['flat', 'data'] loss_weight: 8"),
+      Scoring("", "kMSELoss srclayers: ['flat', 'data'] loss_weight: 8"),
+      Scoring("", "kMAELoss srclayers: ['flat', 'data'] loss_weight: 80"),
+      Scoring("", "kHuberLoss srclayers: ['flat', 'data'] loss_weight: 80"),
+      Scoring("", "kBinaryCrossEntropyLoss srclayers: ['flat', 'data'] loss_weight: 80"),
       With(&LayerCase::outputs, {"flat"},
            Scoring("", "kAccuracy srclayers: ['flat', 'data'] accuracy_conf { topk: 4 }"))};
   for (const char* type : {"kReLU", "kLeakyReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU", "kSiLU",
