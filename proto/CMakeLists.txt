@@ -14,6 +14,23 @@ foreach(name IN ITEMS job record rule)
   list(APPEND public_files ${CMAKE_CURRENT_SOURCE_DIR}/singa/${name}.proto ${stem}.pb.h)
 endforeach()
 
+# ONNX's schema is that of its package, under a file name and a package name of ours, so that a host
+# program may have ONNX too. It is no part of the API.
+find_file(ONNX_SCHEMA onnx/onnx.proto PATH_SUFFIXES include REQUIRED)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ONNX_SCHEMA})
+file(READ ${ONNX_SCHEMA} schema)
+string(REGEX REPLACE "\npackage [A-Za-z_0-9]+;" "\npackage singa_onnx;" schema "${schema}")
+set(stem ${CMAKE_CURRENT_BINARY_DIR}/singa/onnx)
+file(CONFIGURE OUTPUT ${stem}.proto CONTENT "@schema@" @ONLY)
+add_custom_command(
+  OUTPUT ${stem}.pb.cc ${stem}.pb.h
+  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_BINARY_DIR}
+          --cpp_out=${CMAKE_CURRENT_BINARY_DIR} singa/onnx.proto
+  DEPENDS ${stem}.proto
+  COMMENT "Compiling singa/onnx.proto")
+set_source_files_properties(${stem}.pb.cc PROPERTIES COMPILE_OPTIONS -fvisibility=hidden)
+list(APPEND generated ${stem}.pb.cc)
+
 add_library(singa_proto OBJECT ${generated})
 target_include_directories(singa_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(singa_proto PUBLIC protobuf::libprotobuf)

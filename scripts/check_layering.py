@@ -34,6 +34,7 @@ CONFINED: dict[str, str | tuple[str, ...]] = {
     r"jpeglib\.h|jerror\.h": "src/io/jpeg.cc",
     r"png\.h": "src/io/png.cc",
     r"pcre2\.h": "src/data/byte_pairs.cc",
+    r"singa/onnx\.pb\.h": "src/tools/onnx/file.cc",
     r"mpi\.h": "src/comm/mpi/",
     r"backend/cuda/.*": "src/backend/cuda/",
     r"backend/.*": ("src/backend/", "src/job/builtins.cc"),

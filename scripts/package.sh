@@ -41,7 +41,7 @@ nvidia='^lib(cuda|cudart|cudnn.*|cublas.*|cufft|curand|cusolver|cusparse|nccl|nv
 # An MPI library works only with its own mpirun and plug-ins, and is built for its cluster's network.
 mpi='^lib(mpi.*|open-(pal|rte)|pmix)\.so'
 cxx_runtime='^lib(stdc\+\+|gcc_s)\.so'
-header_only_packages=(libcli11-dev nlohmann-json3-dev)
+header_only_packages=(libcli11-dev nlohmann-json3-dev libonnx-dev)
 [[ " ${build_packages[*]} " != *' cppzmq-dev '* ]] || header_only_packages+=(cppzmq-dev)
 
 build=${from:-$PWD/build}

@@ -4,7 +4,8 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin
+install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin \
+  libonnx-testdata
 if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
   install_packages libboost-context-dev # For the simulated GPU.
 fi

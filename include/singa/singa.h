@@ -20,6 +20,7 @@
 #include "singa/net/registry.h"
 #include "singa/ops/ops.h"
 #include "singa/tools/gradient_check.h"
+#include "singa/tools/onnx.h"
 #include "singa/tools/self_test.h"
 #include "singa/tools/type_list.h"
 #include "singa/train/server.h"

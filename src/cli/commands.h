@@ -9,6 +9,7 @@
 
 #include "singa/job/driver.h"
 #include "singa/job/model.h"
+#include "singa/tools/onnx.h"
 
 namespace singa::cli {
 
@@ -35,6 +36,7 @@ struct Arguments {
   bool layers = false;
   bool gradients = false;
   double seconds = 3;
+  ImportOptions import_options;
 
   bool self_test = false;
   bool quick = false;

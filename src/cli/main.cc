@@ -11,6 +11,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/onnx.h"
 #include "singa/core/version.h"
 #include "singa/net/registry.h"
 
@@ -67,6 +68,7 @@ class Parser {
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
 
+    AddOnnxCommands(app_, arguments_, command_);
     AddLayersCommand();
     AddDevicesCommand();
   }
@@ -84,7 +86,7 @@ class Parser {
       if (chosen.empty() && argc > 1) {
         throw InputError(
             fmt::format("\"{}\" is not a command; the commands are train, test, predict, generate, "
-                        "check, bench, "
+                        "check, bench, import, export, "
                         "layers and devices",
                         argv[1]));
       }

@@ -1,0 +1,62 @@
+#include "tools/onnx/conversion.h"
+
+#include <nlohmann/json.hpp>
+
+#include "io/durable.h"
+#include "job/model_file.h"
+#include "job/training.h"
+#include "net/param_store.h"
+
+namespace singa::onnx {
+namespace {
+
+constexpr const char* kClassNamesKey = "singa.class_names";
+
+}  // namespace
+
+std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file) {
+  NetOptions options = NetOptionsOf(job.proto(), NetPhase::kPredict);
+  options.device = Device::Open({.name = "cpu", .threads = 1});
+  options.shapes_only = true;
+  options.fuse = false;
+  options.params = std::make_shared<ParamStore>();
+  options.params->ExpectLoading(false);
+  options.data = std::make_shared<DataCatalog>();
+  ProvideStatistics(file, job.proto(), *options.data);
+  return BuildNet(job.proto(), options);
+}
+
+void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs) {
+  std::error_code ignored;
+  Require(!result.empty(), "the file to write has no name");
+  Require(result.has_filename() && !std::filesystem::is_directory(result, ignored),
+          "{}: this is a folder; name the file to write", result.string());
+  for (const io::Path& input : inputs) {
+    // A folder that is yet to be made, and then "..", may also lead there.
+    const bool same = std::filesystem::equivalent(result, input, ignored) ||
+                      std::filesystem::equivalent(result.lexically_normal(), input, ignored);
+    Require(!same, "{}: the result would replace its own input; choose another name",
+            result.string());
+  }
+}
+
+void WriteResult(const io::Path& result, std::string_view bytes) {
+  io::MakeFolder(result.parent_path());
+  io::WriteDurably(result, bytes);
+}
+
+void SetClassNames(const Names& names, Graph& graph) {
+  graph.metadata[kClassNamesKey] =
+      nlohmann::json(names).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Names ClassNamesOf(const Graph& graph) {
+  if (!graph.metadata.contains(kClassNamesKey)) return {};
+  try {
+    return nlohmann::json::parse(graph.metadata.at(kClassNamesKey)).get<Names>();
+  } catch (const nlohmann::json::exception&) {
+    Fail("its metadata {} is not a JSON array of strings", kClassNamesKey);
+  }
+}
+
+}  // namespace singa::onnx

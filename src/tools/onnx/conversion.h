@@ -1,0 +1,32 @@
+#pragma once
+
+// What importing and exporting have in common.
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "io/safetensors.h"
+#include "singa/job/job.h"
+#include "singa/net/neural_net.h"
+#include "tools/onnx/graph.h"
+
+namespace singa::onnx {
+
+inline constexpr const char* kProducer = "singa";
+
+/// The net that predicts, with no layer fused and no value in its parameters. `file` has the
+/// statistics of its inputs. Throws InputError.
+std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file);
+
+/// Throws InputError if `result` has no name, is a folder, or is one of `inputs` by any name.
+void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs);
+/// Durably, and with the folders that are missing.
+void WriteResult(const io::Path& result, std::string_view bytes);
+
+/// They are a JSON array in the metadata.
+void SetClassNames(const Names& names, Graph& graph);
+/// Throws InputError if that is damaged.
+Names ClassNamesOf(const Graph& graph);
+
+}  // namespace singa::onnx
