@@ -11,6 +11,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/onnx.h"
 #include "singa/core/version.h"
 #include "singa/net/registry.h"
 
@@ -65,6 +66,7 @@ class Parser {
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
 
+    AddOnnxCommands(app_, arguments_, command_);
     AddLayersCommand();
     AddDevicesCommand();
   }
@@ -82,8 +84,7 @@ class Parser {
       if (chosen.empty() && argc > 1) {
         throw InputError(fmt::format(
             "\"{}\" is not a command; the commands are init, train, test, predict, generate, "
-            "check, bench, "
-            "layers and devices",
+            "check, bench, import, export, layers and devices",
             argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
