@@ -311,11 +311,12 @@ Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   RequireField(written.elements() == stored.elements(), "store_conf.shape",
                "the shape {} has {} values, but each sample of {} is {} and has {}", written,
                written.elements(), dataset->info().source, stored, stored.elements());
-  // A record's own shape is only a hint, but an IDX file's says in what order its values lie.
+  // A record's own shape is only a hint, but an array's says in what order its values lie.
   const Shape wanted = Squeezed(written);
   const Shape found = Squeezed(stored);
+  const bool array = input.type() == kIdxInput || input.type() == kArrayInput;
   RequireField(
-      input.type() != kIdxInput || wanted == found || std::min(wanted.rank(), found.rank()) < 2,
+      !array || wanted == found || std::min(wanted.rank(), found.rank()) < 2,
       "store_conf.shape",
       "the samples of {} are {}, but the net takes {}; images are stored as [channels, height, "
       "width]",

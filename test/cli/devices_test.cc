@@ -78,7 +78,7 @@ TEST(Devices, SelfTestCoversEveryBuiltInLayer) {
     if (!LayerType_IsValid(type) || !LayerRegistry().Contains(LayerType_Name(type))) continue;
     // These differ from kRandomInput only on the host.
     if (type == kIdxInput || type == kRecordInput || type == kUserInput || type == kTextInput ||
-        type == kCSVInput)
+        type == kCSVInput || type == kImageInput || type == kTableInput || type == kArrayInput)
       continue;
     // These only copy.
     if (type == kCSVOutput || type == kRecordOutput || type == kCharRNNOutput || type == kFeedback)

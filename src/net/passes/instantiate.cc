@@ -255,8 +255,10 @@ class Builder {
     const LayerProto& proto = input.ToProto();
     if (!proto.store_conf().has_label()) return "remove has_label: false";
     if (proto.type() == kUserInput) return "give its data source some";
+    if (proto.type() == kTableInput) return "name its column in table_conf.target";
+    if (proto.type() == kImageInput) return "put its images in a folder for each class, or list them with labels";
     return fmt::format(
-        fmt::runtime(proto.type() == kIdxInput
+        fmt::runtime(proto.type() == kIdxInput || proto.type() == kArrayInput
                          ? "name those of {} with store_conf.label_path, or with --labels"
                          : "the records of {} hold none"),
         proto.store_conf().path());
