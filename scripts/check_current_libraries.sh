@@ -15,10 +15,17 @@ if [[ ! -d $environment/conda-meta ]]; then
     cxx-compiler cmake ninja pkg-config 'onednn>=3=omp*' 'libprotobuf>=5' 'openblas=*=openmp*' \
     cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb libjpeg-turbo libpng pcre2 gtest gmock
 fi
+# Only the Python package has ONNX's schema, and nothing else of it is needed.
+if [[ ! -d $environment-onnx/conda-meta ]]; then
+  micromamba create --yes --quiet --prefix "$environment-onnx" --override-channels \
+    --channel conda-forge --no-deps onnx
+fi
+schema=$(find "$environment-onnx" -name onnx.proto -print -quit)
 micromamba list --prefix "$environment" | grep --extended-regexp ' (gxx|onednn|libprotobuf|fmt) '
 
 inside=(micromamba run --prefix "$environment")
 "${inside[@]}" cmake --preset release -B build-current --log-level=WARNING \
-  -DCMAKE_PREFIX_PATH="$environment" -DSINGA_BUILD_TESTS=ON -DSINGA_CUDA=OFF -DSINGA_MPI=OFF "$@"
+  -DCMAKE_PREFIX_PATH="$environment" -DSINGA_BUILD_TESTS=ON -DSINGA_CUDA=OFF -DSINGA_MPI=OFF \
+  -DONNX_SCHEMA="$schema" "$@"
 "${inside[@]}" cmake --build build-current --parallel "$(nproc)"
 "${inside[@]}" ctest --test-dir build-current --output-on-failure --no-tests=error

@@ -14,7 +14,7 @@ endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
-singa_add_tests(system_tests io comm data job cluster partition cli support)
+singa_add_tests(system_tests io comm data job cluster partition tools cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.
 add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)
@@ -42,7 +42,7 @@ singa_add_test_plugin(wrong_gradient cli/plugins/faulty.cc)
 singa_add_test_plugin(old_version cli/plugins/faulty.cc OLD_VERSION)
 singa_add_test_plugin(taken_name cli/plugins/faulty.cc TAKEN_NAME)
 singa_add_test_plugin(calls_register cli/plugins/faulty.cc CALLS_REGISTER)
-set_source_files_properties(cli/plugins_test.cc PROPERTIES
+set_source_files_properties(cli/plugins_test.cc tools/onnx_export_test.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 
 add_dependencies(system_tests singa_cli kill_at_call needy_module)

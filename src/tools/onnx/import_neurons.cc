@@ -127,13 +127,18 @@ std::vector<Signal> BatchNorm(const Step& step) {
 std::vector<Signal> LayerNorm(const Step& step) {
   const Signal x = AsRows(step.net, step.In(), step.SampleAxis(step.node.Int("axis", -1)));
   const bool centred = step.node.type == "LayerNormalization";
-  Constant weight = step.Vector(1, x.made.back());
-  const Signal y = step.net.Add(centred ? kLayerNorm : kRMSNorm, {x}, x.made, step.ModuleName(1));
+  const int64_t features = x.made.back();
+  // One that was spelled out has its scale and bias in the nodes after it.
+  const bool scales = step.node.HasInput(1);
+  Constant weight =
+      scales ? step.Vector(1, features) : Constant::Of({features}, Floats(features, 1));
+  const Signal y =
+      step.net.Add(centred ? kLayerNorm : kRMSNorm, {x}, x.made, step.ModuleName(scales ? 1 : 0));
   DraftLayer& layer = step.net.MakerOf(y);
   layer.proto.mutable_norm_conf()->set_epsilon(EpsilonOf(step));
   layer.params["weight"] = std::move(weight);
   if (centred && step.node.HasInput(2)) {
-    layer.params["bias"] = step.Vector(2, x.made.back());
+    layer.params["bias"] = step.Vector(2, features);
   } else if (centred) {
     layer.proto.mutable_norm_conf()->set_bias_term(false);
   }

@@ -26,8 +26,10 @@ std::optional<Floats> Along(const Constant& x, const Ints& sample, size_t axis) 
 bool Standardize(StoreProto& store, const Floats& scales, const Floats& shifts) {
   if (std::ranges::any_of(scales, [](float scale) { return scale <= 0; })) return false;
   const int channels = Narrow(std::ssize(scales));
-  store.mutable_mean_value()->Resize(channels, 0);
-  store.mutable_std_value()->Resize(channels, 1);
+  while (store.mean_value_size() < channels) {
+    store.add_mean_value(0);
+    store.add_std_value(1);
+  }
   for (int i = 0; i < channels; ++i) {
     store.set_std_value(i, store.std_value(i) / scales[i]);
     store.set_mean_value(i, store.mean_value(i) - shifts[i] * store.std_value(i));
@@ -117,14 +119,15 @@ bool NetDraft::Absorb(const Signal& x, const Floats& scales, const Floats& shift
   DraftLayer& layer = MakerOf(x);
   const LayerType type = layer.proto.type();
   // The axis must be the one that the layer has a bias along.
-  const size_t own = type == kDense ? x.made.size() - 1 : 0;
+  const size_t own = type == kDense || type == kLayerNorm ? x.made.size() - 1 : 0;
   if (!x.exclusive || std::ssize(scales) != x.made[own] ||
       Product(std::span(x.shape).first(axis)) != Product(std::span(x.made).first(own))) {
     return false;
   }
   if (type == kArrayInput)
     return !x.whole_numbers && Standardize(*layer.proto.mutable_store_conf(), scales, shifts);
-  if (type != kConvolution && type != kInnerProduct && type != kDense && type != kBatchNorm)
+  if (type != kConvolution && type != kInnerProduct && type != kDense && type != kBatchNorm &&
+      type != kLayerNorm)
     return false;
 
   Floats& weights = layer.params.at("weight").reals;
@@ -133,8 +136,13 @@ bool NetDraft::Absorb(const Signal& x, const Floats& scales, const Floats& shift
   if (!layer.params.contains("bias")) {
     if (std::ranges::count(shifts, 0.0F) == std::ssize(shifts)) return true;
     layer.params["bias"] = Constant::Of({std::ssize(shifts)}, Floats(shifts.size()));
-    type == kConvolution ? layer.proto.mutable_convolution_conf()->clear_bias_term()
-                         : layer.proto.mutable_innerproduct_conf()->clear_bias_term();
+    if (type == kConvolution) {
+      layer.proto.mutable_convolution_conf()->clear_bias_term();
+    } else if (type == kLayerNorm) {
+      layer.proto.mutable_norm_conf()->clear_bias_term();
+    } else {
+      layer.proto.mutable_innerproduct_conf()->clear_bias_term();
+    }
   }
   Floats& biases = layer.params.at("bias").reals;
   for (size_t i = 0; i < biases.size(); ++i) biases[i] = biases[i] * scales[i] + shifts[i];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <optional>
 #include <set>
 
@@ -36,6 +37,27 @@ class Matcher {
     return std::nullopt;
   }
 
+  /// The LayerNormalization node, without a scale, that computes the same as `y`, which is
+  /// d / sqrt(mean(d^2) + epsilon) for d = x - mean(x), if there is one.
+  std::optional<Operation> AsLayerNorm(const std::string& y) const {
+    const Operation* const div = Maker(y, "Div", 2);
+    const Operation* const sub = Source(div, 0, "Sub", 2);
+    const Operation* const mean = Source(sub, 1, "ReduceMean", 1);
+    const Operation* const add = Source(Source(div, 1, "Sqrt", 1), 0, "Add", 2);
+    const Operation* const variance = Source(add, 0, "ReduceMean", 1);
+    const Operation* const square = Source(variance, 0, "Pow", 2);
+    if (mean == nullptr || square == nullptr || mean->inputs[0] != sub->inputs[0] ||
+        square->inputs[0] != div->inputs[0] || Number(square->inputs[1]) != 2.0F) {
+      return std::nullopt;
+    }
+    const std::optional<float> epsilon = Number(add->inputs[1]);
+    const int64_t axes = LastAxesOf(*mean);
+    if (!epsilon || axes == 0 || axes != LastAxesOf(*variance)) return std::nullopt;
+    return Operation{.type = "LayerNormalization",
+                     .inputs = mean->inputs,
+                     .attributes = {{"axis", -axes}, {"epsilon", *epsilon}}};
+  }
+
  private:
   /// A product of tensors and a number.
   struct Term {
@@ -56,6 +78,20 @@ class Matcher {
     if (found == makers_.end()) return nullptr;
     const Operation* const node = found->second;
     return node->type == type && node->inputs.size() == inputs ? node : nullptr;
+  }
+
+  /// The maker of that input of `node`, which may be null.
+  const Operation* Source(const Operation* node, size_t input, std::string_view type,
+                          size_t inputs) const {
+    return node != nullptr ? Maker(node->inputs[input], type, inputs) : nullptr;
+  }
+
+  /// How many of the last axes a reduction is over and keeps, or 0 if it does something else.
+  static int64_t LastAxesOf(const Operation& reduction) {
+    const Ints axes = reduction.Get("axes", Ints());
+    Ints last(axes.size());
+    std::iota(last.begin(), last.end(), -std::ssize(axes));
+    return axes == last && reduction.Int("keepdims", 1) == 1 ? std::ssize(axes) : 0;
   }
 
   std::optional<float> Number(const std::string& tensor) const {
@@ -119,12 +155,14 @@ class Matcher {
 void Simplify(Graph& graph, const std::string& output) {
   const Matcher matcher(graph);
   for (Operation& node : graph.operations) {
-    if (node.type != "Mul" || node.outputs.size() != 1) continue;
-    if (std::optional<Operation> gelu = matcher.AsGelu(node.outputs.front())) {
-      gelu->name = node.name;
-      gelu->outputs = node.outputs;
-      node = std::move(*gelu);
-    }
+    if ((node.type != "Mul" && node.type != "Div") || node.outputs.size() != 1) continue;
+    const std::string& y = node.outputs.front();
+    std::optional<Operation> whole =
+        node.type == "Mul" ? matcher.AsGelu(y) : matcher.AsLayerNorm(y);
+    if (!whole) continue;
+    whole->name = node.name;
+    whole->outputs = node.outputs;
+    node = std::move(*whole);
   }
 
   std::set<std::string> needed = {output};

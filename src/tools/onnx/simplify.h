@@ -6,8 +6,8 @@
 
 namespace singa::onnx {
 
-/// Puts a Gelu node in the place of each group of nodes that spells one out, as operator sets
-/// before 20 have to. Then drops the nodes that `output` does not depend on.
+/// Puts one node in the place of each group that spells out a GELU or a layer norm, as older
+/// operator sets have to. Then drops the nodes that `output` does not depend on.
 void Simplify(Graph& graph, const std::string& output);
 
 }  // namespace singa::onnx

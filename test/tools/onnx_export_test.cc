@@ -1,0 +1,133 @@
+// scripts/check_onnx.py runs the graphs in ONNX Runtime. These tests need nothing but singa.
+
+#include "io/safetensors.h"
+#include "support/command.h"
+#include "tools/onnx_files.h"
+
+namespace singa::test {
+namespace {
+
+constexpr const char* kModel = "run/model.safetensors";
+constexpr const char* kImages = R"(
+  layer { name: "data" type: kRandomInput random_conf { num_classes: 3 num_samples: 8 }
+          store_conf { batchsize: 4 shape: [2, 6, 6] mean_value: [100, 140] std_value: 70
+                       class_name: ["cat", "a \"dog\"", "émeu"] } })";
+constexpr const char* kHead = R"(
+  layer { type: kInnerProduct innerproduct_conf { num_output: 3 } } layer { type: kSoftmaxLoss })";
+
+class OnnxExportTest : public OnnxTest {
+ protected:
+  static void Train(const std::string& layers, const std::string& more = "") {
+    WriteFile("job.conf", more + " train_steps: 2 neuralnet { " + layers + " }");
+    const Outcome outcome = Singa("train job.conf --out run --overwrite --device cpu --threads 1");
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+  }
+
+  static onnx::Graph Export(const fs::path& model = "run") {
+    ExportOnnx(model, "net.onnx");
+    std::vector<fs::path> others;
+    return onnx::ReadGraph("net.onnx", others);
+  }
+
+  static void ExpectRoundTrip() {
+    Export();
+    const Model model = OnCpu(kModel);
+    Floats samples(3 * model.input_shape().elements());
+    for (size_t i = 0; i < samples.size(); ++i) samples[i] = static_cast<float>(i * 37 % 256);
+    EXPECT_THAT(Predict(ReadFile("net.onnx"), samples), IsNear(model.Predict(samples)));
+  }
+};
+
+TEST_F(OnnxExportTest, LayersComeBackWithTheSameResults) {
+  for (const char* layers : {
+           R"(layer { residual: true
+                layer { type: kConvolution convolution_conf { num_filters: 2 pad: 2 dilation: 2 } }
+                layer { type: kBatchNorm } layer { type: kSiLU } }
+              layer { type: kPooling pooling_conf { ceil_mode: true } } layer { type: kLRN })",
+           R"(layer { type: kImagePreprocess rgbimage_conf { cropsize: 3 scale: 2 } }
+              layer { type: kPooling pooling_conf { pool: AVG kernel: 2 pad: 1 } })",
+           R"(layer { type: kPooling pooling_conf { pool: AVG pad: 1 ceil_mode: true } })",
+           R"(layer { type: kReshape reshape_conf { shape: [8, 9] } }
+              layer { type: kDense innerproduct_conf { num_output: 4 } } layer { type: kGELU }
+              layer { type: kLayerNorm } layer { type: kGELU gelu_conf { approximate: true } }
+              layer { type: kSTanh } layer { type: kDropout } layer { type: kLeakyReLU })",
+           R"(layer { name: "cut" type: kSlice slice_conf { slice_dim: 2 size: [2, 4] } }
+              layer { type: kConcate srclayers: ["cut:1", "cut:0"] concate_conf { concate_dim: 2 } })"}) {
+    SCOPED_TRACE(layers);
+    Train(std::string(kImages) + layers + kHead);
+    ExpectRoundTrip();
+  }
+}
+
+TEST_F(OnnxExportTest, HasAFreeBatchAndTheNamesOfTheClasses) {
+  Train(std::string(kImages) + kHead);
+  const onnx::Graph graph = Export();
+  EXPECT_EQ(graph.inputs.at(0).shape, (Ints{onnx::Port::kFree, 2, 6, 6}));
+  EXPECT_EQ(graph.outputs.at(0).shape, (Ints{onnx::Port::kFree, 3}));
+  const std::string names = R"(["cat","a \"dog\"","émeu"])";
+  EXPECT_EQ(graph.metadata.at("singa.class_names"), names);
+  ImportOnnx("net.onnx", "back.safetensors");
+  EXPECT_EQ(Export("back.safetensors").metadata.at("singa.class_names"), names);
+}
+
+TEST_F(OnnxExportTest, PredictsATablesTargetsInTheirOwnUnits) {
+  io::TensorFile file;
+  file.metadata = {{"singa.format_version", "1"}, {"singa.step", "0"}, {"singa.job", R"(neuralnet {
+    layer { type: kTableInput store_conf { batchsize: 4 shape: 1 }
+            table_conf { target: ["a", "b"] feature { name: "x" }
+                         real_target { name: "a" mean: 10 deviation: 2 }
+                         real_target { name: "b" mean: -1 deviation: 3 } } }
+    layer { name: "fit" type: kInnerProduct innerproduct_conf { num_output: 2 bias_term: false } }
+    layer { type: kEuclideanLoss } })"}};
+  file.tensors["fit.weight"] = io::StoredTensor::FromFloats(Ints{2, 1}, Floats{1, 2});
+  WriteFile("table.safetensors", io::SerializeTensors(file));
+  EXPECT_TRUE(Says(Export("table.safetensors").metadata.at("singa.table_conf"), {"deviation: 3"}));
+  EXPECT_THAT(Predict(ReadFile("net.onnx"), {1}), IsNear({12, 5}));
+}
+
+TEST_F(OnnxExportTest, AnImportedNetTrainsFurther) {
+  Train(std::string(kImages) + "layer { type: kConvolution convolution_conf { num_filters: 2 } }" +
+        kHead);
+  Export();
+  ImportOnnx("net.onnx", "back.safetensors");
+  const io::TensorFile before = io::ReadTensors("back.safetensors");
+  WriteFile("more.conf", Replaced(before.metadata.at("singa.job"), "kArrayInput",
+                                  "kRandomInput random_conf { num_classes: 3 }"));
+  const Outcome outcome = Singa(
+      "train more.conf --weights back.safetensors --set train_steps=1 --out more --device cpu");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const io::TensorFile after = io::ReadTensors("more/model.safetensors");
+  ASSERT_EQ(before.tensors.size(), 4U);
+  for (const auto& [name, tensor] : before.tensors) {
+    EXPECT_NE(after.tensors.at(name).bytes, tensor.bytes) << name;
+    EXPECT_THAT(after.tensors.at(name).ToFloats(),
+                testing::Pointwise(testing::FloatNear(0.02F), tensor.ToFloats()))
+        << name;
+  }
+}
+
+TEST_F(OnnxExportTest, RefusesAUsersLayerByName) {
+  Train(std::string(kImages) + R"(layer { name: "mine" user_type: "Softsign" })" + kHead,
+        "plugin: \"" SINGA_PLUGIN_DIR "/libmy_layers.so\"");
+  for (const std::string more : {"", " --plugin " SINGA_PLUGIN_DIR "/libmy_layers.so"}) {
+    const Outcome outcome = Singa("export run -o net.onnx" + more);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_TRUE(Says(outcome.err, {"ONNX has no operator", "\"mine\" (Softsign)"}));
+  }
+  EXPECT_FALSE(fs::exists("net.onnx"));
+}
+
+TEST_F(OnnxExportTest, LosesNothing) {
+  Train(std::string(kImages) + kHead);
+  WriteFile("net.onnx", "an earlier export");
+  const auto before = Fingerprint(".");
+  EXPECT_TRUE(Refuses([] { ExportOnnx("run", kModel); }, {"its own input"}));
+  EXPECT_TRUE(Refuses([] { ExportOnnx(kModel, "run"); }, {"this is a folder"}));
+  EXPECT_EQ(Singa("export run -o net.onnx", {.file_size_limit = 100}).status, 1);
+  EXPECT_EQ(Fingerprint("."), before);
+  Damage(kModel);
+  EXPECT_TRUE(Refuses([] { Export(); }, {kModel}));
+}
+
+}  // namespace
+}  // namespace singa::test

@@ -1,0 +1,228 @@
+#include <cmath>
+
+#include "support/command.h"
+#include "tools/onnx_files.h"
+
+namespace singa::test {
+namespace {
+
+using OnnxImportTest = OnnxTest;
+
+Constant List(const Ints& values) { return Constant::OfIntegers({std::ssize(values)}, values); }
+
+/// y = x W, for an initializer "w" [2, 1] that the test adds.
+std::string WithWeight(int type, const std::string& values) {
+  return GraphBytes({2}, {{"MatMul", "product", {"x", "w"}, {"y"}}}) +
+         Initializer("w", NumberField(1, 2) + NumberField(1, 1) + NumberField(2, type) + values);
+}
+
+std::string WithWeightIn(const std::string& location, const std::string& offset = "4") {
+  const auto entry = [](const std::string& key, const std::string& value) {
+    return BytesField(13, BytesField(1, key) + BytesField(2, value));
+  };
+  return WithWeight(1, entry("location", location) + entry("offset", offset) + NumberField(14, 1));
+}
+
+const std::string float_bytes("skip\0\0\0\x40\0\0\x40\x40", 12);  // 2 and 3
+
+std::string SmallCnn() {
+  return GraphBytes({1, 1, 2},
+                    {{"Conv", "/body/body.0/Conv", {"x", "onnx::Conv_7"}, {"image"}},
+                     {"Shape", "", {"image"}, {"shape"}},
+                     {"Gather", "", {"shape", "zero"}, {"batch"}},
+                     {"Unsqueeze", "", {"batch", "axes"}, {"first"}},
+                     {"Concat", "", {"first", "rest"}, {"flat"}, {{"axis", int64_t{0}}}},
+                     {"Reshape", "", {"image", "flat"}, {"features"}},
+                     {"Gemm", "", {"features", "fc.weight"}, {"y"}}},
+                    {{"onnx::Conv_7", Constant::Of({1, 1, 1, 1}, {2})},
+                     {"zero", Constant::OfIntegers({}, {0})},
+                     {"axes", List({0})},
+                     {"rest", List({-1})},
+                     {"fc.weight", Constant::Of({2, 2}, {1, 0, 1, 1})}});
+}
+
+TEST_F(OnnxImportTest, ACnnClassifiesUnlessToldOtherwise) {
+  const float likelier = 1 / (1 + std::exp(-2.0F));
+  EXPECT_THAT(Predict(SmallCnn(), {1, 2}), IsNear({likelier, 1 - likelier}));
+  EXPECT_TRUE(
+      Says(ReadFile("net.safetensors"), {"kArrayInput", "\"body.0.weight\"", "\"fc.weight\""}));
+  EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.classifies = false}), IsNear({6, 4}));
+  EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.until = "image"}), IsNear({2, 4}));
+  EXPECT_TRUE(IsRefused(SmallCnn(), {"did you mean \"image\""}, {.until = "imag"}));
+}
+
+TEST_F(OnnxImportTest, AScaleLeavesWeightsAloneThatOthersRead) {
+  const std::string graph =
+      GraphBytes({1},
+                 {{"MatMul", "", {"x", "two"}, {"h"}},
+                  {"Identity", "", {"h"}, {"same"}},
+                  {"Mul", "", {"same", "three"}, {"scaled"}},
+                  {"Sub", "", {"scaled", "h"}, {"y"}}},
+                 {{"two", Constant::Of({1, 1}, {2})}, {"three", Constant::Of({}, {3})}});
+  EXPECT_THAT(Predict(graph, {1, -2}), IsNear({4, -8}));
+}
+
+TEST_F(OnnxImportTest, ClipsAndPadsUnevenly) {
+  const std::string graph =
+      GraphBytes({1, 3},
+                 {{"Clip", "", {"x"}, {"clipped"}, {{"min", -1.0F}, {"max", 6.0F}}},
+                  {"Pad", "", {"clipped"}, {"y"}, {{"pads", Ints{0, 0, 2, 0, 0, 1}}}}},
+                 {}, 6);
+  EXPECT_THAT(Predict(graph, {-3, 2, 9}), IsNear({0, 0, -1, 2, 6, 0}));
+}
+
+TEST_F(OnnxImportTest, FindsALayerNormThatIsSpelledOut) {
+  const onnx::Attributes last = {{"axes", Ints{-1}}};
+  const std::string graph = GraphBytes({2},
+                                       {{"ReduceMean", "", {"x"}, {"mean"}, last},
+                                        {"Sub", "", {"x", "mean"}, {"d"}},
+                                        {"Pow", "", {"d", "two"}, {"square"}},
+                                        {"ReduceMean", "", {"square"}, {"variance"}, last},
+                                        {"Add", "", {"variance", "epsilon"}, {"sum"}},
+                                        {"Sqrt", "", {"sum"}, {"root"}},
+                                        {"Div", "", {"d", "root"}, {"unit"}},
+                                        {"Mul", "", {"unit", "w"}, {"scaled"}},
+                                        {"Add", "", {"scaled", "w"}, {"y"}}},
+                                       {{"two", Constant::Of({}, {2})},
+                                        {"epsilon", Constant::Of({}, {3})},
+                                        {"w", Constant::Of({2}, {2, 4})}},
+                                       11);
+  EXPECT_THAT(Predict(graph, {1, 3}), IsNear({1, 6}));
+  EXPECT_EQ(Import(graph).layers, 3);
+}
+
+TEST_F(OnnxImportTest, ListsAllThatItLacksAtOnce) {
+  WriteFile("net.safetensors", "an earlier model");
+  const std::string graph =
+      GraphBytes({2, 3}, {{"Elu", "first", {"x"}, {"a"}},
+                          {"Relu", "fine", {"a"}, {"b"}},
+                          {"Elu", "second", {"b"}, {"c"}},
+                          {"Transpose", "turn", {"x"}, {"d"}, {{"perm", Ints{0, 2, 1}}}},
+                          {"Einsum", "", {"c", "d"}, {"y"}}});
+  EXPECT_TRUE(IsRefused(graph, {"net.onnx: ", "Elu, at the nodes \"first\", \"second\"\n",
+                                "Einsum, at the node that makes \"y\"",
+                                "Transpose, at the node \"turn\": it reorders"}));
+  EXPECT_EQ(ReadFile("net.safetensors"), "an earlier model");
+}
+
+TEST_F(OnnxImportTest, AsksForAShapeThatIsOpen) {
+  const std::string graph =
+      GraphBytes({1, onnx::Port::kFree}, {{"GlobalMaxPool", "", {"x"}, {"y"}}});
+  EXPECT_TRUE(IsRefused(graph, {"--shape"}));
+  EXPECT_TRUE(IsRefused(graph, {"[2, 3] do not fit"}, {.input_shape = {2, 3}}));
+  EXPECT_THAT(Predict(graph, {1, 5, 2}, {.input_shape = {1, 3}}), IsNear({5}));
+}
+
+TEST_F(OnnxImportTest, ReadsHalfPrecision) {
+  EXPECT_THAT(
+      Predict(WithWeight(10, BytesField(9, std::string("\x00\xC1\x00\x02", 4))), {1, 0, 0, 32768}),
+      IsNear({-2.5, 1}));
+  EXPECT_THAT(Predict(WithWeight(16, NumberField(5, 0x4040) + NumberField(5, 0xBF80)), {1, 1}),
+              IsNear({2}));
+  EXPECT_TRUE(
+      IsRefused(WithWeight(10, NumberField(5, 0x7C00) + NumberField(5, 0)), {"not finite"}));
+  EXPECT_TRUE(IsRefused(WithWeight(1, BytesField(9, "short")), {"\"w\"", "5 bytes", "needs 8"}));
+}
+
+TEST_F(OnnxImportTest, ReadsWeightsOnlyFromItsOwnFolder) {
+  WriteFile("in/net.data", float_bytes);
+  WriteFile("outside.data", float_bytes);
+  fs::create_symlink("../outside.data", "in/link.data");
+  const auto import = [](const std::string& bytes, const char* model = "net.safetensors") {
+    return [=] {
+      WriteFile("in/net.onnx", bytes);
+      ImportOnnx("in/net.onnx", model);
+    };
+  };
+  import(WithWeightIn("net.data"))();
+  EXPECT_THAT(OnCpu("net.safetensors").Predict(Floats{1, 10}), IsNear({32}));
+  for (const std::string& location :
+       Strings{"../outside.data", fs::absolute("outside.data"), "link.data", ""})
+    EXPECT_TRUE(Refuses(import(WithWeightIn(location)), {"outside the ONNX file's folder"}));
+  EXPECT_TRUE(Refuses(import(WithWeightIn("lost.data")), {"lost.data", "missing"}));
+  EXPECT_TRUE(Refuses(import(WithWeightIn("net.data", "5")), {"cut off"}));
+  EXPECT_TRUE(Refuses(import(WithWeightIn("net.data", "-1")), {"no number"}));
+  for (const char* input : {"in/net.data", "in/net.onnx", "in/new/../net.onnx"})
+    EXPECT_TRUE(Refuses(import(WithWeightIn("net.data"), input), {"its own input"}));
+  EXPECT_EQ(ReadFile("in/net.data"), float_bytes);
+}
+
+TEST_F(OnnxImportTest, ADamagedFileIsRefusedOrGivesAModelThatLoads) {
+  const std::string whole = SmallCnn();
+  for (size_t size = 0; size < whole.size(); ++size)
+    EXPECT_TRUE(IsRefused(whole.substr(0, size), {"net.onnx: "})) << size;
+  size_t refused = 0;
+  for (size_t at = 0; at < whole.size(); ++at) {
+    std::string bytes = whole;
+    bytes[at] = static_cast<char>(bytes[at] ^ (1 << at % 3));
+    try {
+      Import(bytes);
+    } catch (const InputError&) {
+      ++refused;
+      continue;
+    }
+    EXPECT_GT(OnCpu("net.safetensors").output_size(), 0) << at;
+  }
+  EXPECT_GT(refused, whole.size() / 2);
+  EXPECT_TRUE(IsRefused("PK\3\4", {"torch.onnx.export"}));
+}
+
+TEST_F(OnnxImportTest, TheCommandReportsAndBlames) {
+  WriteFile("net.onnx", SmallCnn());
+  const Outcome done = Singa("import net.onnx -o new/net.safetensors --no-classifier --json");
+  EXPECT_EQ(done.status, 0) << done.err;
+  EXPECT_TRUE(Says(done.out, {"\"classifies\":false", "\"input_shape\":[1,1,2]"}));
+  EXPECT_TRUE(
+      Says(Singa("export new/net.safetensors -o back.onnx").out, {"data: float [batch, 1, 1, 2]"}));
+  EXPECT_EQ(Singa("import new/net.safetensors -o other").status, 2);
+  EXPECT_EQ(Singa("export net.onnx -o other").status, 2);
+  EXPECT_FALSE(fs::exists("other"));
+}
+
+/// The tensor in a file of ONNX's test data.
+Floats ReadTensor(const fs::path& path) {
+  WriteFile("tensor.onnx", Initializer("t", ReadFile(path)));
+  std::vector<fs::path> others;
+  return onnx::ReadGraph("tensor.onnx", others).constants.at("t").ToFloats();
+}
+
+TEST_F(OnnxImportTest, MatchesOnnxsOwnCasesFromPyTorch) {
+  const fs::path cases = "/usr/share/libonnx-testdata/data/pytorch-converted";
+  if (!fs::exists(cases)) GTEST_SKIP() << "it needs the package libonnx-testdata";
+  // How the names of the other cases start, and the operator that is to blame.
+  const std::map<std::string, std::string> lacking = {{"AvgPool3d", "AveragePool"},
+                                                      {"ConstantPad", "Pad"},
+                                                      {"Conv3d", "Conv"},
+                                                      {"ConvTranspose", "ConvTranspose"},
+                                                      {"ELU", "Elu"},
+                                                      {"MaxPool3d", "MaxPool"},
+                                                      {"PReLU", "PRelu"},
+                                                      {"PixelShuffle", "Transpose"},
+                                                      {"Poisson", "Exp"},
+                                                      {"ReflectionPad", "Pad"},
+                                                      {"ReplicationPad", "Pad"},
+                                                      {"SELU", "Selu"},
+                                                      {"Softplus", "Softplus"},
+                                                      {"Softsign", "Abs"}};
+  int matched = 0;
+  for (const std::string& name : NamesIn(cases)) {
+    SCOPED_TRACE(name);
+    const std::string bytes = ReadFile(cases / name / "model.onnx");
+    const auto lack = std::ranges::find_if(
+        lacking, [&](const auto& entry) { return name.starts_with("test_" + entry.first); });
+    if (lack != lacking.end()) {
+      EXPECT_TRUE(IsRefused(bytes, {"\n  " + lack->second + ", at the node"}));
+      continue;
+    }
+    Floats found = Predict(bytes, ReadTensor(cases / name / "test_data_set_0/input_0.pb"));
+    if (bytes.find("LogSoftmax") != std::string::npos) {
+      for (float& value : found) value = std::log(value);
+    }
+    EXPECT_THAT(found, IsNear(ReadTensor(cases / name / "test_data_set_0/output_0.pb")));
+    ++matched;
+  }
+  EXPECT_GE(matched, 50);
+}
+
+}  // namespace
+}  // namespace singa::test
