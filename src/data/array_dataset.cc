@@ -118,6 +118,7 @@ class ArrayDataset final : public Dataset {
     Require(labels->rows() == info_.size, "{}: it has {} labels, but {} has {} samples",
             labels->source(), labels->rows(), info_.source, info_.size);
     info_.labels = {labels->ToFloats(), labels->row_shape(), labels->source()};
+    if (info_.labels.shape == Shape{1}) info_.labels.shape = {};  // As Keras keeps classes.
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {

@@ -178,20 +178,18 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
   if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
   if (input.type() == kImageInput && store.shape().empty())
     *store.mutable_shape() = fit.store_conf().shape();
-  if (input.type() == kImageInput && !input.has_image_conf() && fit.has_image_conf())
-    *input.mutable_image_conf() = fit.image_conf();
-  if (input.type() != kTableInput || fit.type() != kTableInput ||
-      !input.table_conf().feature().empty())
-    return input;
+  if (input.type() == kImageInput && fit.has_image_conf()) {
+    ImageProto conf = fit.image_conf();
+    conf.MergeFrom(input.image_conf());
+    *input.mutable_image_conf() = std::move(conf);
+  }
+  if (input.type() != kTableInput || fit.type() != kTableInput) return input;
   TableProto& table = *input.mutable_table_conf();
-  if (table.target().empty()) *table.mutable_target() = fit.table_conf().target();
   const TableProto& fitted = fit.table_conf();
-  const bool alike_columns = std::ranges::equal(table.ignore(), fitted.ignore()) &&
-                             std::ranges::equal(table.categorical(), fitted.categorical());
-  if (!std::ranges::equal(table.target(), fitted.target()) || (trains && !alike_columns))
-    return input;
-  *table.mutable_feature() = fit.table_conf().feature();
-  *table.mutable_real_target() = fit.table_conf().real_target();
+  if (table.target().empty()) *table.mutable_target() = fitted.target();
+  if (!std::ranges::equal(table.target(), fitted.target())) return input;
+  if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
+  if (table.real_target().empty()) *table.mutable_real_target() = fitted.real_target();
   return input;
 }
 
@@ -316,8 +314,7 @@ Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   const Shape found = Squeezed(stored);
   const bool array = input.type() == kIdxInput || input.type() == kArrayInput;
   RequireField(
-      !array || wanted == found || std::min(wanted.rank(), found.rank()) < 2,
-      "store_conf.shape",
+      !array || wanted == found || std::min(wanted.rank(), found.rank()) < 2, "store_conf.shape",
       "the samples of {} are {}, but the net takes {}; images are stored as [channels, height, "
       "width]",
       dataset->info().source, stored, written);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/check.h"
 #include "core/random.h"
@@ -54,8 +55,6 @@ std::vector<bool> HoldOut::Choose(int64_t size, std::span<const float> classes) 
   const RandomPermutation shuffled(RandomKey(seed, "validation"), 0, size);
   for (int64_t place = 0; place < size; ++place)
     members[classes.empty() ? 0 : classes[shuffled(place)]].push_back(shuffled(place));
-  if (2 * std::ssize(members) > size && !classes.empty())
-    return Choose(size, {});  // They are rather quantities.
   std::vector<bool> held_out(size);
   int64_t seen = 0;
   int64_t taken = 0;
@@ -73,7 +72,12 @@ std::vector<bool> HoldOut::Choose(int64_t size, std::span<const float> classes) 
 
 std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const HoldOut& hold_out,
                                 bool held) {
-  const std::vector<bool> held_out = hold_out.Choose(whole->info().size, ClassesOf(whole->info()));
+  const Dataset::Info& info = whole->info();
+  std::span<const float> classes = ClassesOf(info);
+  if (info.labels.class_names.empty() &&
+      2 * std::ssize(std::set(classes.begin(), classes.end())) > info.size)
+    classes = {};  // They are rather quantities.
+  const std::vector<bool> held_out = hold_out.Choose(info.size, classes);
   return std::make_shared<Part>(std::move(whole), held_out, held);
 }
 

@@ -124,7 +124,10 @@ class ImageDataset final : public Dataset {
     const auto named = [&](std::string_view label) {
       return std::ranges::count(store.class_name(), label) > 0;
     };
-    if (!from_folders && !std::ranges::all_of(written, named) && LabelByNumbers(written)) return;
+    const auto number = [](const std::string& name) { return io::ParseNumber(name).has_value(); };
+    if (!from_folders && !std::ranges::all_of(written, named) &&
+        std::ranges::none_of(store.class_name(), number) && LabelByNumbers(written))
+      return;
     info_.labels = LabelsByName(written, store, [this](int64_t index) { return Locate(index); });
   }
 

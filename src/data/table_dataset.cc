@@ -29,6 +29,10 @@ class Reading {
                  "it needs table_conf {{ target: COLUMN }}; {} has {}", table_.source,
                  ListSome(table_.columns));
     if (store_.has_label()) targets_ = Find("target", conf_.target());
+    for (const ColumnProto& column : conf_.feature()) {
+      RequireField(!Lists(conf_.target(), column.name()), "table_conf.target",
+                   "\"{}\" is a feature too, so the net would be given the answer", column.name());
+    }
     if (fitted_) return;
     Find("ignore", conf_.ignore());
     Find("categorical", conf_.categorical());

@@ -202,16 +202,22 @@ Table Table::Read(const Path& path, std::string_view separator,
   const Record header = *header_at;
   table.rows.erase(table.rows.begin(), header_at + 1);
   Require(!table.rows.empty(), "{}: the table has a header, and no rows", table.source);
+  const auto two = [](const Record& row) { return row.cells.size() == 2; };
+  if (between == ',' && header.cells.size() == 1 && separator.empty() &&
+      std::ranges::any_of(table.rows, two))
+    return Read(path, ";", expected);  // One column, with decimal commas.
   table.columns = header.cells;
   // R's write.table has no cell for its row names in the header.
   const auto one_more = [&](const Record& row) {
     return row.cells.size() == header.cells.size() + 1 && !row.cells.back().empty();
   };
   if (std::ranges::all_of(table.rows, one_more)) table.columns.insert(table.columns.begin(), "");
+  const size_t written = table.columns.size();
   while (table.columns.back().empty()) table.columns.pop_back();
   RequireNames(table, header);
   for (Record& row : table.rows) {
-    while (row.cells.size() > table.columns.size() && row.cells.back().empty())
+    const bool fits = row.cells.size() <= written;
+    while (row.cells.size() > table.columns.size() && (fits || row.cells.back().empty()))
       row.cells.pop_back();
     if (row.cells.size() == table.columns.size()) continue;
     Fail(

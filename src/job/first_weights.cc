@@ -9,6 +9,7 @@
 #include "job/weight_rules.h"
 #include "net/field_rules.h"
 #include "net/param_store.h"
+#include "net/passes/passes.h"
 #include "train/checkpoint.h"
 #include "train/weights.h"
 
@@ -21,6 +22,16 @@ std::vector<const LayerProto*> InputsOf(const JobProto& job, LayerType type) {
     if (layer.type() == type) inputs.push_back(&layer);
   }
   return inputs;
+}
+
+/// Whether a table that has yet to be fitted is to be read as one that has been.
+bool ReadsAlike(const LayerProto& input, const LayerProto& fitted) {
+  const TableProto& own = input.table_conf();
+  const TableProto& other = fitted.table_conf();
+  return input.name() == fitted.name() && own.feature().empty() &&
+         std::ranges::equal(own.target(), other.target()) &&
+         std::ranges::equal(own.ignore(), other.ignore()) &&
+         std::ranges::equal(own.categorical(), other.categorical());
 }
 
 /// Loads files over a net's first values, and reports what became of each tensor.
@@ -152,11 +163,13 @@ void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& 
     if (!HasJob(file)) return;
     const JobProto stored = JobOf(file, source.string());
     for (const LayerProto* table : InputsOf(stored, kTableInput)) {
-      const auto same_task = [&](const LayerProto* own) {
-        return own->name() == table->name() &&
-               std::ranges::equal(own->table_conf().target(), table->table_conf().target());
+      const auto succeeds = [&](const LayerProto* own) {
+        return PhaseFilter(job.proto().neuralnet(), NetPhase::kTrain)(*own) &&
+               ReadsAlike(*own, *table);
       };
-      if (std::ranges::any_of(tables, same_task)) catalog.InheritColumns(*table);
+      if (PhaseFilter(stored.neuralnet(), NetPhase::kTrain)(*table) &&
+          std::ranges::any_of(tables, succeeds))
+        catalog.InheritColumns(*table);
     }
     const std::vector<const LayerProto*> known = InputsOf(stored, kTextInput);
     for (size_t i = 0; i < inputs.size() && !known.empty(); ++i) {

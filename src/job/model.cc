@@ -311,6 +311,9 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
   state_->reader().ReadFiles(
       files, keep, [&](std::span<const float> samples, std::span<Prediction> batch) {
         const std::vector<float> results = Predict(samples);
+        Require(results.size() == batch.size() * output_size(),
+                "{}: its samples do not fit the model, which takes {}", batch.front().source,
+                input_shape());
         for (size_t i = 0; i < batch.size(); ++i) {
           batch[i].values = std::span(results).subspan(i * output_size(), output_size());
           on_result(batch[i]);
@@ -327,7 +330,15 @@ Report Model::Test(const std::filesystem::path& data, const std::filesystem::pat
   Require(!data.empty() || labels.empty(),
           "labels were given without the samples that they belong to");
   if (data.empty()) return state_->Test({});
-  return state_->Test([&](LayerProto& input, DataCatalog&) { Redirect(input, data, labels); });
+  return state_->Test([&](LayerProto& input, DataCatalog&) {
+    Redirect(input, data, labels);
+    if (input.type() != kImageInput) return;
+    state_->reader().NoteScale();
+    // Without them, the folders that happen to be there would be numbered.
+    if (classifies() && input.store_conf().class_name().empty())
+      input.mutable_store_conf()->mutable_class_name()->Add(output_names().begin(),
+                                                            output_names().end());
+  });
 }
 
 Report Model::TestOn(std::shared_ptr<DataSource> data) const {

@@ -1,6 +1,7 @@
 #include "job/sample_reader.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -21,8 +22,21 @@ void SampleReader::Say(std::span<const std::string> notices) const {
   if (on_notice_) std::ranges::for_each(notices, on_notice_);
 }
 
+void SampleReader::NoteScale() const {
+  constexpr float kLeastForBytes = 8;
+  const StoreProto& store = input_.store_conf();
+  if (input_.type() == kImageInput || store.has_mean_file() || store.has_std_file() ||
+      std::ranges::any_of(store.std_value(), [](float value) { return value >= kLeastForBytes; }))
+    return;
+  Say(std::array{fmt::format(
+      "the model was not trained on image files, and gets their values from 0 to 255; if it takes "
+      "another range, scale them with --set layer.{}.store_conf.std_value=...",
+      input_.name())});
+}
+
 std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
   Require(data::Framing::Suits(shape_), "the model takes samples {}, which are no images", shape_);
+  NoteScale();
   const data::Framing framing(input_, shape_);
   std::vector<uint8_t> pixels(shape_.elements());
   framing.Frame(framing.Decode(encoded), std::as_writable_bytes(std::span(pixels)));
@@ -47,6 +61,7 @@ std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
     encoder.Encode(record, samples);
   }
   encoder.RequireNumbers();
+  Say(encoder.Notices());
   return samples;
 }
 

@@ -19,6 +19,8 @@ class SampleReader {
   SampleReader(const LayerProto& input, const Shape& shape, int threads, NoticeCallback on_notice)
       : input_(input), shape_(shape), threads_(threads), on_notice_(std::move(on_notice)) {}
 
+  /// Gives a notice if the model seems to expect other values than an image file has.
+  void NoteScale() const;
   std::vector<float> OfImage(std::string_view encoded) const;
   std::vector<float> OfRows(std::span<const TableRow> rows) const;
   /// `keep` names columns of a table.

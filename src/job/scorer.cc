@@ -34,6 +34,8 @@ std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, b
   std::vector<std::string> names;
   if (classifies) {
     names.assign(input.store_conf().class_name().begin(), input.store_conf().class_name().end());
+  } else if (count == 1 && input.store_conf().class_name_size() == 2) {
+    names.push_back("p_" + input.store_conf().class_name(1));
   } else if (input.table_conf().target_size() == count) {
     names.assign(input.table_conf().target().begin(), input.table_conf().target().end());
   }

@@ -101,6 +101,16 @@ TEST_F(OwnData, FurtherTrainingKeepsTheColumnsThatTheWeightsWereTrainedWith) {
   const std::vector<TableRow> rows = {{{"size", "1"}, {"region", "north"}, {"kind", "small"}}};
   EXPECT_NEAR(Model::Load("more").PredictRows(rows).at(0),
               Model::Load("run").PredictRows(rows).at(0), 0.1);
+
+  WriteTable();
+  Run("train prices.conf --weights run --set layer.data.table_conf.categorical=kind --out "
+      "refitted");
+  Run("init --data houses.csv --target price --from run -o tuned.conf");
+  Run("train tuned.conf --out tuned");
+  for (const char* run : {"refitted", "tuned"})
+    EXPECT_NEAR(Model::Load(run).PredictRows(rows).at(0), 1250, 30) << run;
+  EXPECT_TRUE(Ended(Singa("init --data houses.csv --target size --from run -o a.conf"), 2,
+                    {"reads the column \"size\""}));
 }
 
 TEST_F(OwnData, ARegressionAnswersInTheUsersUnits) {
@@ -195,6 +205,27 @@ TEST_F(OwnData, ARunStopsEarlyAtTheSameStepHoweverItWasInterrupted) {
   }
   EXPECT_TRUE(Says(Read({"early_stop_patience=2"}).notices().at(0),
                    {"early_stop_patience has no effect without validate_freq"}));
+}
+
+TEST_F(OwnData, AModelWithoutClassNamesTakesFoldersByTheirNumbers) {
+  Train({"layer.data.store_conf.std_value=1", "train_steps=1"});
+  WriteFile("some/2/a.png", Png({6, 6, 1, [](int, int, int) { return 1; }}));
+  const Outcome outcome = Singa("test run some --json");
+  EXPECT_TRUE(Ended(outcome, 0, {"gets their values from 0 to 255"}));
+  EXPECT_THAT(Json::parse(outcome.out).at("confusion").at(2).get<std::vector<int>>(),
+              testing::Contains(1));
+  fs::rename("some/2", "some/cat");
+  EXPECT_TRUE(Ended(Singa("test run some"), 2, {"\"cat\" is not one of"}));
+}
+
+TEST_F(OwnData, InitTellsPartsFromClasses) {
+  WritePhotos("vehicles", {"bus", "train"}, 5);
+  EXPECT_TRUE(Says(Run("init --data vehicles -o a.conf"), {"bus (5), train (5)"}));
+  WritePhotos("contest/train", {"red", "blue"}, 5);
+  WritePhotos("contest", {"test"}, 2);
+  EXPECT_TRUE(
+      Says(Run("init --data contest -o b.conf"), {"test is left out, as it has no labels"}));
+  Run("check b.conf");
 }
 
 TEST_F(OwnData, InitSaysWhatItCannotInfer) {

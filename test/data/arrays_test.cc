@@ -6,7 +6,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "data/dataset.h"
+#include "data/catalog.h"
+#include "io/prototxt.h"
+#include "singa/tools/init.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {
@@ -226,6 +228,29 @@ TEST_F(Arrays, TrainAsTheSameIdxFilesDo) {
   Train(overrides);
   EXPECT_TRUE(WeightsOf("run/model.safetensors") == WeightsOf("idx/model.safetensors"));
   EXPECT_EQ(ReadFile("run/metrics.jsonl"), ReadFile("idx/metrics.jsonl"));
+}
+
+TEST_F(Arrays, InitTakesAnArchiveAsKerasKeepsIt) {
+  Members members;
+  for (const auto& [name, count] : {std::pair("train", 50), {"test", 30}}) {
+    const Images images(name, count);
+    members.emplace_back(fmt::format("x_{}", name),
+                         Npy("|u1", fmt::format("{}, 6, 6", count), images.pixels));
+    members.emplace_back(fmt::format("y_{}", name),
+                         Npy("|u1", fmt::format("{}, 1", count), images.labels));
+  }
+  WriteFile("all.npz", Npz(members));
+  const NewJob job = InitJob({.data = "all.npz"});
+  EXPECT_TRUE(Says(job.text, {"kSoftmaxLoss", "samples: \"x_train\"", "labels: \"y_test\""}));
+  EXPECT_TRUE(Says(job.findings.front(), {"all.npz[x_train] has 50 samples", "40 are trained on"}));
+}
+
+TEST_F(Arrays, AShapeInAnotherOrderIsRefused) {
+  WriteFile("a", Npy("|u1", "1, 2, 2, 5", std::string(20, 0)));
+  LayerProto input;
+  io::ParsePrototxt("type: kArrayInput store_conf { path: 'a' shape: [5, 2, 2] }", "input", input);
+  EXPECT_TRUE(Refuses([&] { SampleShape(input, DataCatalog().Open(input).get()); },
+                      {"are [2, 2, 5], but the net takes [5, 2, 2]"}));
 }
 
 using Cifar = TinyJob;

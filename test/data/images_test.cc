@@ -145,6 +145,21 @@ TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
   EXPECT_TRUE(Refuses([&] { read("c.jpg 1\nwhat\n"); }, {"in/list:2: \"what\" names no image"}));
 }
 
+TEST_F(ImageFiles, OtherDataIsFramedAndNumberedAsTrainingsIs) {
+  WriteFile("train/1/a.png", Png({8, 8, 1, [](int y, int x, int) { return y * y + 20 * x; }}));
+  WriteFile("train/2/b.png", red);
+  DataCatalog catalog;
+  const Data train =
+      catalog.Open(Input(At("train", "[3, 2, 2]", "image_conf { resize: 4 } include: kTrain")));
+  WriteFile("good", "train/1/a.png 1\ntrain/2/b.png 2\n");
+  EXPECT_EQ(Everything(catalog.Open(
+                Input(At("good", "[3, 2, 2]", "image_conf { skip_broken: true } include: kTest")))),
+            Everything(train));
+  WriteFile("stray", "train/1/a.png 1\ntrain/2/b.png 0\n");
+  EXPECT_TRUE(Refuses([&] { catalog.Open(Input(At("stray") + "include: kTest")); },
+                      {"stray:2", "\"0\" is not one of"}));
+}
+
 TEST_F(ImageFiles, WithoutRoomInTheCacheTheyAreReadAgainToTheSameBits) {
   WriteFile("set/a/1.jpg",
             Jpeg({64, 80, 3, [](int y, int x, int c) { return (y * 7 + x * 3 + c * 50) % 256; }}));

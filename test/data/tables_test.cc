@@ -57,6 +57,21 @@ TEST_F(Tables, ItReadsTheSameHoweverItWasSaved) {
   }
 }
 
+TEST_F(Tables, OneColumnMayHaveDecimalCommasAndALastOneNoName) {
+  EXPECT_EQ(Everything(Open(At("x\n1,5\n2,5\n", "feature { name: 'x' mean: 0 deviation: 1 }",
+                               "has_label: false"))),
+            (Floats{1.5, 2.5}));
+  EXPECT_EQ(Everything(Open(At("x,kind,\n1,a,see below\n3,b,\n"))), (Floats{-1, 1, 0, 1}));
+  EXPECT_TRUE(Refuses([&] { Open(At("x,kind,\n1,a,\n2,5,b,\n3,b,\n")); }, {"t.csv:3"}));
+}
+
+TEST_F(Tables, NoClassLosesItsLastSampleHoweverManyThereAre) {
+  const Data held = Open(
+      At("x,kind\n1,a\n2,b\n3,c\n4,d\n5,e\n6,e\n", "target: 'kind'", "validation_fraction: 0.5"),
+      Purpose::kValidation);
+  EXPECT_EQ(held->info().labels.values, Floats{4});
+}
+
 TEST_F(Tables, AQuotedCellIsOneWhateverItHolds) {
   const Data data = Open(
       At("x,kind\n1,\"a, b\"\n2,\"say \"\"c\"\"\"\n3,\"two\r\nlines\"\n4,5\" disk\n5,\"\"\"\"\n"));
@@ -87,6 +102,7 @@ TEST_F(Tables, WhatCannotBeReadIsNamedWithItsLine) {
   EXPECT_TRUE(refused("", {"empty"}));
   EXPECT_TRUE(refused("PK\x03\x04", {"save the table as CSV"}));
   EXPECT_TRUE(refused(clean, {"no column \"plaec\""}, "target: 'kind' ignore: 'plaec'"));
+  EXPECT_TRUE(refused(clean, {"is a feature too"}, "target: 'size' feature { name: 'size' }"));
   EXPECT_TRUE(refused(clean, {"must be the only one"}, "target: ['kind', 'size']"));
 }
 

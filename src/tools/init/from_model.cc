@@ -101,6 +101,15 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
   StoreProto& store = *recipe.input.mutable_store_conf();
   store.add_batchsize(static_cast<int32_t>(std::min<int64_t>(survey.samples, 32)));
   if (old.type() == kTableInput && survey.inputs.front().type() == kTableInput) {
+    const TableProto& own = survey.inputs.front().table_conf();
+    for (const ColumnProto& column : old.table_conf().feature()) {
+      Require(std::ranges::count(own.target(), column.name()) +
+                      std::ranges::count(own.ignore(), column.name()) ==
+                  0,
+              "{}: its net reads the column \"{}\", which cannot then be a target or be ignored",
+              source, column.name());
+    }
+    recipe.summary += " and its own columns";
     *recipe.input.mutable_table_conf()->mutable_feature() = old.table_conf().feature();
     return recipe;
   }

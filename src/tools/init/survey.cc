@@ -10,6 +10,7 @@
 #include "data/columns.h"
 #include "data/image_list.h"
 #include "data/user_data.h"
+#include "io/zip.h"
 #include "job/redirect.h"
 
 namespace singa::init {
@@ -20,11 +21,11 @@ namespace fs = std::filesystem;
 /// How many samples are enough to tell a typical size, or a mean.
 constexpr int64_t kLookedAt = 512;
 
-LayerProto InputOf(const DataKind& kind, const io::Path& path, std::optional<Phase> phase) {
+LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
   LayerProto input;
   input.set_name("data");
   input.set_type(kind.type);
-  if (phase) input.add_include(*phase);
+  input.add_include(phase);
   input.mutable_store_conf()->set_path(fs::absolute(path).lexically_normal());
   if (!kind.backend.empty()) input.mutable_store_conf()->set_backend(kind.backend);
   return input;
@@ -46,12 +47,47 @@ io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
                  {("t10k-" + name.substr(6)).c_str(), ("test-" + name.substr(6)).c_str()});
 }
 
+/// Whether the folder is that of the class of trains, and not a part of the data.
+bool IsClass(const io::Path& train) {
+  if (!fs::is_directory(train) || KindOfData(train).type != kImageInput ||
+      !FirstOf(train.parent_path(), {"val", "valid", "validation", "test", "testing"}).empty())
+    return false;
+  const auto folders = [](const io::Path& within) {
+    return std::ranges::count_if(
+        fs::directory_iterator(within), [](const fs::directory_entry& entry) {
+          return entry.is_directory() && !entry.path().filename().string().starts_with('.');
+        });
+  };
+  return folders(train) == 0 && folders(train.parent_path()) > 1;
+}
+
+/// An input for each of x_train, x_val and x_test that an .npz has, if it has the first.
+std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
+  const auto file = std::make_shared<const io::InputFile>(path);
+  if (!io::IsZip(*file)) return {};
+  const io::ZipFile archive(file);
+  const auto has = [&](const std::string& name) {
+    return std::ranges::count(archive.members(), name + ".npy", &io::ZipFile::Member::name) > 0;
+  };
+  std::vector<LayerProto> inputs;
+  for (const auto& [phase, ending] :
+       {std::pair<Phase, std::string>(kTrain, "_train"), {kVal, "_val"}, {kTest, "_test"}}) {
+    const std::string samples = has("X" + ending) ? "X" + ending : "x" + ending;
+    if (!has(samples) || !has("y" + ending) || (phase != kTrain && inputs.empty())) continue;
+    ArrayProto& conf =
+        *inputs.emplace_back(InputOf({kArrayInput}, path, phase)).mutable_array_conf();
+    conf.set_samples(samples);
+    conf.set_labels("y" + ending);
+  }
+  return inputs;
+}
+
 std::vector<LayerProto> FindInputs(const InitOptions& options) {
   Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
   io::Path train = FirstOf(options.data, {"train", "training"});
   io::Path validation;
   io::Path test;
-  if (train.empty()) {
+  if (train.empty() || IsClass(train)) {
     train = options.data;
   } else {
     validation = FirstOf(options.data, {"val", "valid", "validation"});
@@ -65,9 +101,9 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
           train.string());
   if (test.empty()) test = CustomaryTestOf(kind, train);
 
-  const bool others = !validation.empty() || !test.empty();
-  std::vector<LayerProto> inputs = {
-      InputOf(kind, train, others ? std::optional(kTrain) : std::nullopt)};
+  std::vector<LayerProto> inputs;
+  if (kind.type == kArrayInput) inputs = PartsOfArchive(train);
+  if (inputs.empty()) inputs.push_back(InputOf(kind, train, kTrain));
   if (!validation.empty()) inputs.push_back(InputOf(kind, validation, kVal));
   if (!test.empty()) inputs.push_back(InputOf(kind, test, kTest));
   return inputs;
@@ -168,6 +204,22 @@ void Measure(const data::Dataset& dataset, Survey& survey) {
   }
 }
 
+/// Opens the validation and test data as training will, and leaves out what has no labels.
+std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerProto>& inputs) {
+  std::vector<std::string> findings;
+  for (auto input = inputs.begin() + 1; input != inputs.end();) {
+    const std::shared_ptr<const data::Dataset> dataset = catalog.Open(*input);
+    const data::Dataset::Info& info = dataset->info();
+    findings.push_back(info.labelled()
+                           ? fmt::format("{} is the {} data", info.source,
+                                         input->include(0) == kVal ? "validation" : "test")
+                           : info.source + " is left out, as it has no labels");
+    input = info.labelled() ? input + 1 : inputs.erase(input);
+  }
+  if (inputs.size() == 1) inputs.front().clear_include();
+  return findings;
+}
+
 }  // namespace
 
 Survey SurveyData(const InitOptions& options) {
@@ -182,14 +234,14 @@ Survey SurveyData(const InitOptions& options) {
     for (const int64_t size : {survey.shape[0], kSmallSide, kSmallSide})
       probe.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
   }
-  const std::shared_ptr<const data::Dataset> dataset = DataCatalog().Open(probe);
+  DataCatalog catalog;
+  const std::shared_ptr<const data::Dataset> dataset = catalog.Open(probe);
   const data::Dataset::Info& info = dataset->info();
   Require(info.labelled(), "{}: it has no labels; {}", info.source,
           survey.image_files()
               ? "put the images in a folder for each class, or list them with a label after each"
               : "an .npz needs arrays x and y, and an IDX file its labels beside it");
   if (!survey.image_files()) survey.shape = SampleShape(probe, dataset.get());
-  if (probe.type() != kTableInput) Measure(*dataset, survey);
 
   const std::span<const float> classes = data::ClassesOf(info);
   const int64_t named = std::ssize(info.labels.class_names);
@@ -199,25 +251,24 @@ Survey SurveyData(const InitOptions& options) {
   Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
           info.source);
 
-  survey.samples = info.size;
+  const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
+  std::shared_ptr<const data::Dataset> trained = dataset;
   if (std::ranges::none_of(survey.inputs, [](const LayerProto& input) {
         return std::ranges::count(input.include(), kVal) > 0;
       })) {
     const double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
     survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-    survey.samples -= std::llround(fraction * static_cast<double>(info.size));
+    trained = data::PartOf(dataset, {fraction}, false);
   }
+  survey.samples = trained->info().size;
+  if (probe.type() != kTableInput) Measure(*trained, survey);
   survey.findings.insert(survey.findings.begin(),
                          fmt::format("{} has {} samples {}, of which {} are trained on",
                                      info.source, info.size, survey.shape, survey.samples));
   std::ranges::copy(data::Describe(*dataset, probe.store_conf()),
                     std::back_inserter(survey.findings));
   std::ranges::copy(info.notices, std::back_inserter(survey.findings));
-  for (size_t i = 1; i < survey.inputs.size(); ++i) {
-    survey.findings.push_back(
-        fmt::format("{} is the {} data", survey.inputs[i].store_conf().path(),
-                    survey.inputs[i].include(0) == kVal ? "validation" : "test"));
-  }
+  std::ranges::copy(others, std::back_inserter(survey.findings));
   return survey;
 }
 

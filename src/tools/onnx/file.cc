@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
 #include <cstring>
 #include <limits>
 
 #include "core/bfloat16.h"
 #include "core/text.h"
+#include "io/float16.h"
 #include "singa/core/version.h"
 #include "singa/onnx.pb.h"
 
@@ -21,15 +21,6 @@ using singa_onnx::TensorProto;
 using singa_onnx::ValueInfoProto;
 
 constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();
-
-float FromFloat16(uint16_t bits) {
-  const int exponent = (bits >> 10) & 0x1F;
-  const auto fraction = static_cast<float>(bits & 0x3FF);
-  float magnitude =
-      std::ldexp(exponent == 0 ? fraction : 1024 + fraction, std::max(exponent, 1) - 25);
-  if (exponent == 0x1F) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
 
 bool IsWithin(const io::Path& path, const io::Path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
@@ -125,8 +116,9 @@ class Reader {
       case TensorProto::FLOAT16:
       case TensorProto::BFLOAT16:
         for (const uint16_t bits : Values<uint16_t>(tensor, tensor.int32_data(), count)) {
-          constant.reals.push_back(tensor.data_type() == TensorProto::FLOAT16 ? FromFloat16(bits)
-                                                                              : FromBFloat16(bits));
+          constant.reals.push_back(tensor.data_type() == TensorProto::FLOAT16
+                                       ? io::FromFloat16(bits)
+                                       : FromBFloat16(bits));
         }
         break;
       case TensorProto::INT64:
