@@ -29,7 +29,7 @@ std::string RealPositions(GraphWriter& out) {
 
 /// A copy in time of an unrolled layer may take one column of the ids.
 std::string Ids(GraphWriter& out) {
-  const std::string ids = out.Cast(out.Input(), kInt64Type);
+  std::string ids = out.Cast(out.Input(), kInt64Type);
   if (out.layer().shape().rank() > out.InputShape().rank()) return ids;
   return out.Add("Gather", {ids, out.Integer(out.layer().node().time.value_or(0))},
                  {{"axis", int64_t{1}}});

@@ -27,7 +27,7 @@ std::vector<Signal> Gelu(const Step& step) {
 
 std::vector<Signal> Dropout(const Step& step) {
   const float ratio = step.node.HasInput(1) ? step.Fixed(1).Scalar() : step.node.Get("ratio", 0.5F);
-  if (!(ratio > 0 && ratio < 1)) return {step.In()};
+  if (ratio <= 0 || ratio >= 1) return {step.In()};
   const Signal y = step.net.Map(kDropout, step.In());
   step.net.MakerOf(y).proto.mutable_dropout_conf()->set_dropout_ratio(ratio);
   return {y};

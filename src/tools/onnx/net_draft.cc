@@ -216,10 +216,10 @@ std::string Step::ModuleName(size_t weight) const {
   for (size_t from = 1, to = 0; (to = node.name.find('/', from)) != std::string::npos;
        from = to + 1) {
     const std::string scope = node.name.substr(from, to - from);
-    path = JoinPath(path, !last.empty() && scope.starts_with(last + ".")
-                              ? scope.substr(last.size() + 1)
-                              : scope);
+    const bool repeats = !last.empty() && scope.starts_with(last);
+    path = JoinPath(path, repeats ? scope.substr(last.size()) : scope);
     last = scope;
+    last += '.';
   }
   return path;
 }
