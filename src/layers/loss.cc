@@ -132,35 +132,6 @@ class SoftmaxLossLayer final : public ClassifierLayer {
   size_t loss_ = 0;
 };
 
-/// The mean over the samples of half the squared distance from the target, which gets no gradient.
-/// Both are flattened, so their values are always compared pair by pair.
-class EuclideanLossLayer final : public Layer {
- public:
-  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
-    Require(Flattened(input_shape(0)) == Flattened(input_shape(1)),
-            "the prediction {} and the target {} must have as many values per sample",
-            input_shape(0), input_shape(1));
-    loss_ = DeclareMetric("loss");
-  }
-
-  bool PassesGradient(size_t input) const override { return input == 0; }
-  MemoryUse Prepare() override { return {.obeys_sinks = true}; }
-
-  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    ops::Binary(ops::HalfSquaredDifference{}, Flattened(input(0)), Flattened(input(1)),
-                {tally(loss_).Slice(0, 0, 1)});
-    ops::Fill(tally(loss_).Slice(0, 1, 2), static_cast<float>(input_shape()[0]));
-  }
-
-  void ComputeGradient(Sources /*srclayers*/) override {
-    ops::Binary(ops::ScaledDifference{loss_scale()}, Flattened(input(0)), Flattened(input(1)),
-                Reshaped(input_grad(), Flattened(input_shape())));
-  }
-
- private:
-  size_t loss_ = 0;
-};
-
 /// The sum of its source times random factors, which are then its gradient.
 class DummyLossLayer final : public Layer {
  public:
@@ -204,7 +175,6 @@ void RegisterLossLayers() {
   classifier.role = LayerRole::kMetric;
   RegisterBuiltin<AccuracyLayer>(kAccuracy, classifier);
   RegisterBuiltin<DummyLossLayer>(kDummy, {LayerRole::kLoss});
-  RegisterBuiltin<EuclideanLossLayer>(kEuclideanLoss, {LayerRole::kLoss, 2, 2, Labels::kByDefault});
 }
 
 }  // namespace singa

@@ -27,7 +27,7 @@ class PairLossLayer : public Layer {
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override { Tally(loss_, error()); }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    const float scale = loss_scale() / static_cast<float>(input_shape().Sample().elements());
+    const float scale = loss_scale() / static_cast<float>(terms());
     ops::Binary(slope(scale), Flattened(input(0)), Flattened(input(1)),
                 Reshaped(input_grad(), Flattened(input_shape())));
   }
@@ -37,15 +37,25 @@ class PairLossLayer : public Layer {
   virtual ops::BinaryFormula error() const = 0;
   /// Its derivative by the first, times `scale`.
   virtual ops::BinaryFormula slope(float scale) const = 0;
+  /// How many terms of the mean a sample counts for.
+  virtual int64_t terms() const { return input_shape().Sample().elements(); }
 
   /// Makes the metric the mean of `formula` over all pairs.
   void Tally(size_t metric, const ops::BinaryFormula& formula) const {
     ops::Binary(formula, Flattened(input(0)), Flattened(input(1)), {tally(metric).Slice(0, 0, 1)});
-    ops::Fill(tally(metric).Slice(0, 1, 2), static_cast<float>(input_shape().elements()));
+    ops::Fill(tally(metric).Slice(0, 1, 2), static_cast<float>(input_shape()[0] * terms()));
   }
 
  private:
   size_t loss_ = 0;
+};
+
+/// The mean over the samples of half the squared distance from the target.
+class EuclideanLossLayer final : public PairLossLayer {
+ protected:
+  ops::BinaryFormula error() const override { return ops::HalfSquaredDifference{}; }
+  ops::BinaryFormula slope(float scale) const override { return ops::ScaledDifference{scale}; }
+  int64_t terms() const override { return 1; }
 };
 
 class MseLossLayer final : public PairLossLayer {
@@ -114,6 +124,7 @@ class BinaryCrossEntropyLossLayer final : public PairLossLayer {
 
 void RegisterRegressionLossLayers() {
   const LayerTraits traits{LayerRole::kLoss, 2, 2, LayerTraits::Labels::kByDefault};
+  RegisterBuiltin<EuclideanLossLayer>(kEuclideanLoss, traits);
   RegisterBuiltin<MseLossLayer>(kMSELoss, traits);
   RegisterBuiltin<MaeLossLayer>(kMAELoss, traits);
   RegisterBuiltin<HuberLossLayer>(kHuberLoss, traits);

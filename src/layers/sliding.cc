@@ -6,30 +6,17 @@
 #include <utility>
 
 #include "layers/layers.h"
+#include "layers/windows.h"
 #include "net/fusable.h"
 #include "ops/elementwise.h"
 
 namespace singa {
 namespace {
 
-/// [batch, height, width] is a batch of images with one channel.
-Shape AsImages(const Shape& shape) {
-  return shape.rank() == 3 ? Shape{shape[0], 1, shape[1], shape[2]} : shape;
-}
+using singa::AsImages;
 
 Tensor AsImages(const Tensor& x) {
   return x.shape().rank() == 3 ? x.Reshape(AsImages(x.shape())) : x;
-}
-
-template <typename Conf>
-ops::Window WindowOf(const Conf& conf) {
-  const auto sweep = [&](int64_t kernel, int64_t stride, int64_t pad) {
-    return ops::Sweep{.kernel = conf.has_kernel() ? conf.kernel() : kernel,
-                      .stride = conf.has_stride() ? conf.stride() : stride,
-                      .pad = conf.has_pad() ? conf.pad() : pad};
-  };
-  return {.y = sweep(conf.kernel_y(), conf.stride_y(), conf.pad_y()),
-          .x = sweep(conf.kernel_x(), conf.stride_x(), conf.pad_x())};
 }
 
 /// y = the cross-correlation of x with W [filters, channels / groups, height, width], plus b.

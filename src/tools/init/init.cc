@@ -15,24 +15,32 @@ namespace {
 using init::Recipe;
 using init::Survey;
 
-/// Its fields, as many to a line as fit.
+/// Its fields, as many to a line as fit. One that is too long for any is broken between its own.
 std::string Wrapped(const google::protobuf::Message& message, const std::string& indent,
                     size_t column) {
   constexpr size_t kWidth = 96;
-  std::vector<std::string> fields;
+  std::vector<std::vector<std::string>> fields;
   std::istringstream lines(io::PrintPrototxt(message));
   for (std::string line; std::getline(lines, line);) {
     if (!line.starts_with(' ') && line != "}") fields.emplace_back();
-    fields.back() += " " + std::string(io::Trimmed(line));
+    fields.back().push_back(" " + std::string(io::Trimmed(line)));
   }
   std::string text;
-  for (const std::string& field : fields) {
-    if (column + field.size() > kWidth && !text.empty()) {
-      text += "\n" + indent;
-      column = indent.size();
+  const auto make_room = [&](size_t size, const std::string& margin) {
+    if (column + size <= kWidth || text.empty()) return;
+    text += "\n" + margin;
+    column = margin.size();
+  };
+  for (const std::vector<std::string>& field : fields) {
+    size_t size = 0;
+    for (const std::string& part : field) size += part.size();
+    make_room(size, indent);
+    const std::string inner(column + field.front().size(), ' ');
+    for (size_t i = 0; i < field.size(); ++i) {
+      if (i > 1 && field[i] != " }") make_room(field[i].size(), inner);
+      text += field[i];
+      column += field[i].size();
     }
-    text += field;
-    column += field.size();
   }
   return text;
 }

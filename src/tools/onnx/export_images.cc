@@ -3,28 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "layers/windows.h"
 #include "net/node.h"
-#include "ops/window.h"
 #include "tools/onnx/graph_writer.h"
 
 namespace singa::onnx {
 namespace {
-
-/// [batch, height, width] is a batch of images with one channel.
-Shape ImagesOf(const Shape& shape) {
-  return shape.rank() == 3 ? Shape{shape[0], 1, shape[1], shape[2]} : shape;
-}
-
-template <typename Conf>
-ops::Window WindowOf(const Conf& conf) {
-  const auto sweep = [&](int64_t kernel, int64_t stride, int64_t pad) {
-    return ops::Sweep{.kernel = conf.has_kernel() ? conf.kernel() : kernel,
-                      .stride = conf.has_stride() ? conf.stride() : stride,
-                      .pad = conf.has_pad() ? conf.pad() : pad};
-  };
-  return {.y = sweep(conf.kernel_y(), conf.stride_y(), conf.pad_y()),
-          .x = sweep(conf.kernel_x(), conf.stride_x(), conf.pad_x())};
-}
 
 /// `extra_y` and `extra_x` are more padding below and to the right.
 Attributes AttributesOf(const ops::Window& window, int64_t extra_y = 0, int64_t extra_x = 0) {
@@ -40,7 +24,7 @@ std::string Convolution(GraphWriter& out) {
   attributes["group"] = int64_t{conf.groups()};
   attributes["dilations"] = conf.has_dilation() ? Ints{conf.dilation(), conf.dilation()}
                                                 : Ints{conf.dilation_y(), conf.dilation_x()};
-  Names inputs = {out.InputAs(ImagesOf(out.InputShape())), out.Param("weight")};
+  Names inputs = {out.InputAs(AsImages(out.InputShape())), out.Param("weight")};
   if (out.HasParam("bias")) inputs.push_back(out.Param("bias"));
   return out.Add("Conv", inputs, attributes);
 }
@@ -49,7 +33,7 @@ std::string Convolution(GraphWriter& out) {
 std::string Pooling(GraphWriter& out) {
   const PoolingProto& conf = out.proto().pooling_conf();
   const bool average = conf.pool() == PoolingProto::AVG;
-  const Shape images = ImagesOf(out.InputShape());
+  const Shape images = AsImages(out.InputShape());
   const std::string input = out.InputAs(images);
   if (conf.global()) return out.Add(average ? "GlobalAveragePool" : "GlobalMaxPool", {input});
 
