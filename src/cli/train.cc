@@ -97,11 +97,12 @@ int Train(const Arguments& arguments) {
   const int status =
       result.finished ? 0 : (stop_signal == SIGINT ? kExitInterrupted : kExitStopped);
   if (!result.leader) return status;
-  if (result.stopped_early) {
-    progress.Say(fmt::format(
-        "Validation has stopped improving, so the run ends at step {}. The best model is {}",
-        result.step, (result.model.parent_path() / "best.safetensors").string()));
-  }
+  if (result.stopped_early)
+    progress.Say(
+        fmt::format("Validation has stopped improving, so the run ends at step {}", result.step));
+  const std::filesystem::path best = result.model.parent_path() / "best.safetensors";
+  if (result.finished && std::filesystem::exists(best))
+    progress.Say("The model of the best validation is " + best.string());
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
                              result.model.string()));

@@ -64,6 +64,12 @@ std::string ListSome(std::span<const std::string> items, size_t most) {
   return list;
 }
 
+std::string Lowered(std::string text) {
+  for (char& letter : text)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  return text;
+}
+
 std::string FormatBytes(size_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};

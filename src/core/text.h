@@ -16,6 +16,9 @@ std::string Suggest(std::string_view word, std::span<const std::string> choices)
 /// "a, b, c", or "a, b and 7 more" beyond `most` items.
 std::string ListSome(std::span<const std::string> items, size_t most = 8);
 
+/// With small letters for the capitals of ASCII.
+std::string Lowered(std::string text);
+
 /// "512 B", "1.5 KiB", "20.0 MiB", ...
 std::string FormatBytes(size_t bytes);
 

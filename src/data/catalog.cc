@@ -128,13 +128,16 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
       hold_out.fraction > 0 && purpose != Purpose::kWhole && input.type() != kRandomInput;
   const bool augments =
       input.has_augment_conf() && purpose == Purpose::kTraining && IsAugmentable(input);
-  if (!splits && !augments) return dataset;
+  const StoreProto fit = WithFit(input).store_conf();
+  const bool scales = !fit.target_scale().empty() && input.type() != kTableInput;
+  if (!splits && !augments && !scales) return dataset;
 
   auto& part =
       parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, input.SerializeAsString())];
   if (part != nullptr) return part;
   const Shape shape = SampleShape(input, dataset.get());
   if (splits) dataset = data::PartOf(dataset, hold_out, purpose == Purpose::kValidation);
+  if (scales) dataset = data::WithScaledTargets(dataset, fit);
   if (augments)
     dataset = data::Augmented(dataset, input.augment_conf(), shape,
                               RandomKey(seed, "augment", input.name()));
@@ -176,6 +179,7 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
   const LayerProto& fit = **found;
   StoreProto& store = *input.mutable_store_conf();
   if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
+  if (store.target_scale().empty()) *store.mutable_target_scale() = fit.store_conf().target_scale();
   if (input.type() == kImageInput && store.shape().empty())
     *store.mutable_shape() = fit.store_conf().shape();
   if (input.type() == kImageInput && fit.has_image_conf()) {
@@ -198,7 +202,7 @@ LayerProto DataCatalog::Fitted(const LayerProto& input) const {
   return WithFit(input);
 }
 
-void DataCatalog::InheritColumns(const LayerProto& input) {
+void DataCatalog::InheritFit(const LayerProto& input) {
   const std::scoped_lock lock(mutex_);
   fits_.push_back(std::make_shared<const LayerProto>(input));
 }

@@ -29,8 +29,8 @@ class DataCatalog {
   /// The input with what it leaves to the training data filled in, as far as that has been opened:
   /// the shape of images, the names of classes, and the columns of a table.
   LayerProto Fitted(const LayerProto& input) const;
-  /// Has the tables of that one's name and targets take its columns, unless they write their own.
-  void InheritColumns(const LayerProto& input);
+  /// Has the inputs of that one's name take from it what they leave to their data.
+  void InheritFit(const LayerProto& input);
 
   /// Makes Open give this for that input, whatever its type.
   void Provide(const LayerProto& input, std::shared_ptr<const data::Dataset> dataset);

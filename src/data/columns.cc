@@ -3,12 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <tuple>
 
 #include "core/check.h"
 #include "data/user_data.h"
 
 namespace singa::data {
 namespace {
+
+/// From how many deviations on a column's numbers are worth a notice: most of them, or any one.
+constexpr float kFarForMost = 4;
+constexpr float kFarForOne = 12;
 
 /// As "1,234.5", "12 %" or "$3" do, and a date or a name with a number does not.
 bool LooksLikeNumber(std::string_view cell) {
@@ -38,13 +43,15 @@ ColumnProto FitColumn(const io::Table& table, size_t column,
   fit.set_name(table.columns[column]);
   std::set<std::string_view> categories;
   std::vector<double> numbers;
+  bool any_cell = false;
   for (const io::Record* row : rows) {
     const std::string& cell = row->cells[column];
     if (io::IsMissing(cell)) continue;
     if (categorical) {
       categories.insert(cell);
-    } else if (const std::optional<double> number = table.NumberIn(cell)) {
-      numbers.push_back(*number);
+    } else {
+      any_cell = true;
+      if (const std::optional<double> number = table.NumberIn(cell)) numbers.push_back(*number);
     }
   }
   Require(categories.size() <= kMostCategories,
@@ -53,7 +60,7 @@ ColumnProto FitColumn(const io::Table& table, size_t column,
           table.source, fit.name(), categories.size(), kMostCategories);
   for (const std::string_view category : categories) fit.add_category(std::string(category));
   // A column that training has never seen filled has one category that no cell is in.
-  if (categories.empty() && numbers.empty()) fit.add_category("");
+  if (categories.empty() && !any_cell) fit.add_category("");
   if (numbers.empty()) return fit;
 
   const auto count = static_cast<double>(numbers.size());
@@ -98,6 +105,11 @@ void RowEncoder::Encode(const io::Record& row, std::vector<float>& values) {
     }
     values[first] = static_cast<float>((table_.NumberIn(cell).value_or(NAN) - column.mean()) /
                                        column.deviation());
+    const float distance = std::fabs(values[first]);
+    ++place.numbers;
+    place.far += distance > kFarForMost ? 1 : 0;
+    if (distance > place.furthest)
+      std::tie(place.furthest, place.example) = std::pair(distance, cell);
     if (!std::isfinite(values[first]))
       faults_.push_back(fmt::format("{}: \"{:.40}\" in the column \"{}\"", table_.Locate(row), cell,
                                     column.name()));
@@ -117,6 +129,14 @@ void RowEncoder::RequireNumbers() const {
 std::vector<std::string> RowEncoder::Notices() const {
   std::vector<std::string> notices;
   for (int i = 0; i < columns_.size(); ++i) {
+    if (places_[i].furthest > kFarForOne || 2 * places_[i].far > places_[i].numbers) {
+      notices.push_back(
+          fmt::format("{}: \"{}\" has numbers far from training's {:.4g} +- {:.4g}, such as "
+                      "\"{:.40}\"; look for "
+                      "another unit, a separator of thousands, or a row of totals",
+                      table_.source, columns_[i].name(), columns_[i].mean(),
+                      columns_[i].deviation(), places_[i].example));
+    }
     if (places_[i].unseen == 0) continue;
     notices.push_back(
         fmt::format("{}: in {} row{}, \"{}\" has a category that training has not seen, such as "

@@ -35,7 +35,7 @@ class RowEncoder {
   /// Throws InputError, which lists them, if there have been cells that should be numbers and are
   /// not.
   void RequireNumbers() const;
-  /// A line for each column that had categories that were not fitted.
+  /// A line for each column that had categories that were not fitted, or numbers far from its own.
   std::vector<std::string> Notices() const;
 
  private:
@@ -43,7 +43,9 @@ class RowEncoder {
     size_t cell;
     std::unordered_map<std::string_view, int> categories = {};
     int64_t unseen = 0;
-    std::string example = {};  ///< Of those.
+    std::string example = {};  ///< Of those, or the number that is furthest from the mean.
+    int64_t numbers = 0, far = 0;
+    float furthest = 0;  ///< In deviations.
   };
 
   const Columns& columns_;
@@ -51,5 +53,11 @@ class RowEncoder {
   std::vector<Place> places_;
   std::vector<std::string> faults_;
 };
+
+/// How the input's real targets are scaled for training. Empty if they are not.
+inline const RowEncoder::Columns& TargetScalesOf(const LayerProto& input) {
+  return input.type() == kTableInput ? input.table_conf().real_target()
+                                     : input.store_conf().target_scale();
+}
 
 }  // namespace singa::data

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/user_data.h"
+#include "singa/job.pb.h"
 
 namespace singa::data {
 namespace {
@@ -15,15 +16,17 @@ class Part final : public Dataset {
   Part(std::shared_ptr<const Dataset> whole, const std::vector<bool>& held_out, bool held)
       : whole_(std::move(whole)) {
     info_ = whole_->info();
-    const std::vector<float> labels = std::exchange(info_.labels.values, {});
-    const int64_t width = std::ssize(labels) / info_.size;
+    const std::vector<float> values = std::exchange(info_.labels.values, {});
+    const int64_t width = std::ssize(values) / info_.size;
     for (int64_t index = 0; index < info_.size; ++index) {
       if (held_out[index] != held) continue;
       indices_.push_back(index);
-      std::copy_n(labels.begin() + index * width, width, std::back_inserter(info_.labels.values));
+      std::copy_n(values.begin() + index * width, width, std::back_inserter(info_.labels.values));
     }
     info_.size = std::ssize(indices_);
   }
+
+  Labels& labels() { return info_.labels; }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
     whole_->Read(indices_[index], sample);
@@ -79,6 +82,24 @@ std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const Hold
     classes = {};  // They are rather quantities.
   const std::vector<bool> held_out = hold_out.Choose(info.size, classes);
   return std::make_shared<Part>(std::move(whole), held_out, held);
+}
+
+std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
+                                           const StoreProto& store) {
+  const std::vector<bool> all(plain->info().size, true);
+  auto scaled = std::make_shared<Part>(std::move(plain), all, true);
+  Labels& labels = scaled->labels();
+  const int width = store.target_scale_size();
+  RequireField(labels.class_names.empty(), "store_conf.target_scale",
+               "{} has classes, which cannot be scaled", labels.source);
+  RequireField(labels.values.empty() || labels.shape.elements() == width, "store_conf.target_scale",
+               "it needs one for each of the {} targets of {}, and has {}", labels.shape.elements(),
+               labels.source, width);
+  for (size_t i = 0; i < labels.values.size(); ++i) {
+    const ColumnProto& scale = store.target_scale(static_cast<int>(i % width));
+    labels.values[i] = static_cast<float>((labels.values[i] - scale.mean()) / scale.deviation());
+  }
+  return scaled;
 }
 
 }  // namespace singa::data

@@ -129,6 +129,7 @@ class ImageDataset final : public Dataset {
         std::ranges::none_of(store.class_name(), number) && LabelByNumbers(written))
       return;
     info_.labels = LabelsByName(written, store, [this](int64_t index) { return Locate(index); });
+    NoteLookalikes(info_.labels.class_names, source_, info_.notices);
   }
 
   /// False unless each image has as many numbers for a label.

@@ -13,13 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string EndingOf(const io::Path& file) {
-  std::string ending = file.extension().string();
-  for (char& letter : ending)
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return ending;
-}
-
 /// What file managers and notebooks leave behind.
 bool IsClutter(const std::string& name) {
   return name.starts_with('.') || name == "Thumbs.db" || name == "desktop.ini" ||
@@ -58,8 +51,8 @@ ImageList ListFolder(const io::Path& folder) {
   std::vector<std::string> others;
   Walk(folder, "", 0, list, others);
   if (!others.empty())
-    list.notices.push_back(fmt::format("{} files are neither JPEG nor PNG, and are left out: {}",
-                                       others.size(), ListSome(others, 3)));
+    list.notices.push_back(
+        fmt::format("files that are neither JPEG nor PNG are left out: {}", ListSome(others, 3)));
   return list;
 }
 
@@ -97,8 +90,63 @@ ListedImage ParseLine(std::string_view line, const io::Path& list) {
   return missing;
 }
 
+/// The column of the labels in a list whose paths are in the column `path`. Nothing if the labels
+/// are just the rest of each line.
+std::optional<size_t> LabelColumnOf(const io::Record* header, const io::Record& first, size_t path,
+                                    const io::Path& list) {
+  constexpr std::array<std::string_view, 4> kNames = {"label", "class", "target", "category"};
+  for (size_t i = 0; header != nullptr && first.cells.size() > 2 && i < header->cells.size(); ++i) {
+    if (i != path && std::ranges::count(kNames, Lowered(header->cells[i])) > 0) return i;
+  }
+  if (path == 1 && first.cells.size() == 2) return 0;
+  const auto texts = std::ranges::count_if(
+      first.cells, [](const std::string& cell) { return !cell.empty() && !io::ParseNumber(cell); });
+  const bool more = std::ranges::count(first.cells, "") + 2 < std::ssize(first.cells);
+  Require(path == 0 && (!more || texts == 1),
+          "{}:{}: this list has several columns; name that of the labels \"label\" in a header",
+          list.string(), first.line);
+  return std::nullopt;
+}
+
+/// Nothing unless the list is a table with more than a path and then its label.
+std::optional<ImageList> ReadColumns(const std::string& text, const io::Path& file) {
+  constexpr size_t kMostTitles = 20;
+  const std::optional<char> separator = io::GuessSeparator(text);
+  if (!separator) return std::nullopt;
+  std::vector<io::Record> rows;
+  try {
+    rows = io::ParseRecords(text, *separator, file.string());
+  } catch (const InputError&) {
+    return std::nullopt;  // Its quotes are not a table's.
+  }
+  const auto names_file = [&](const std::string& cell) { return !Find(cell, file).empty(); };
+  for (size_t first = 0; first < std::min(rows.size(), kMostTitles); ++first) {
+    const std::vector<std::string>& cells = rows[first].cells;
+    const size_t path = std::ranges::find_if(cells, names_file) - cells.begin();
+    if (path == cells.size()) continue;
+    const bool headed = first > 0 && rows[first - 1].cells.size() == cells.size();
+    const std::optional<size_t> label =
+        LabelColumnOf(headed ? &rows[first - 1] : nullptr, rows[first], path, file);
+    if (!label) break;
+    ImageList list;
+    for (const io::Record& row : rows) {
+      const bool title =
+          row.line < rows[first].line && std::ranges::none_of(row.cells, HasImageEnding);
+      if (title || row.cells.front().starts_with('#')) continue;
+      Require(row.cells.size() == cells.size(), "{}:{}: this row has {} cells, and line {} has {}",
+              file.string(), row.line, row.cells.size(), rows[first].line, cells.size());
+      const io::Path found = Find(row.cells[path], file);
+      list.images.push_back({found.empty() ? file.parent_path() / row.cells[path] : found,
+                             row.cells[*label], row.line});
+    }
+    return list;
+  }
+  return std::nullopt;
+}
+
 ImageList ReadList(const io::Path& file) {
   const std::string text = io::ReadUsersText(file);
+  if (std::optional<ImageList> columns = ReadColumns(text, file)) return std::move(*columns);
   ImageList list;
   int64_t number = 1;
   for (size_t at = 0, end = 0; at < text.size(); at = end + 1, ++number) {
@@ -121,7 +169,7 @@ ImageList ReadList(const io::Path& file) {
 
 bool HasImageEnding(const io::Path& file) {
   constexpr std::array<std::string_view, 5> kEndings = {".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
-  return std::ranges::count(kEndings, EndingOf(file)) > 0;
+  return std::ranges::count(kEndings, Lowered(file.extension().string())) > 0;
 }
 
 ImageList ListImages(const io::Path& path) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/check.h"
@@ -73,9 +74,9 @@ class Reading {
                         [&](int64_t row) { return table_.Locate(table_.rows[row]); });
   }
 
-  /// The features go by their names, so that the order of the columns changes nothing.
-  void Fit(const HoldOut& hold_out, const Labels& classes) {
-    if (knows_targets() && fitted_) return;
+  /// The features go by their names, so that the order of the columns changes nothing. Returns
+  /// false if rows are held out, and an earlier fit is not that of the others.
+  bool Fit(const HoldOut& hold_out, const Labels& classes) {
     const std::vector<bool> held_out = hold_out.Choose(std::ssize(table_.rows), classes.values);
     std::vector<const io::Record*> rows;
     for (size_t i = 0; i < held_out.size(); ++i) {
@@ -90,8 +91,19 @@ class Reading {
           FitColumn(table_, table_.IndexOf(name), rows, IsCategorical(table_.IndexOf(name)));
     }
     Require(!conf_.feature().empty(), "{}: no column is left to predict from", table_.source);
-    if (knows_targets()) return;
-    for (size_t i = 0; classes.values.empty() && i < targets_.size(); ++i) {
+    if (!knows_targets() && classes.values.empty()) FitTargets(rows);
+    const auto holds = [&](const ColumnProto& column) {
+      constexpr double kRounding = 1e-5;
+      return !column.category().empty() ||
+             std::fabs(FitColumn(table_, table_.IndexOf(column.name()), rows, false).mean() -
+                       column.mean()) <= kRounding * column.deviation();
+    };
+    return !fitted_ || hold_out.fraction == 0 || std::ranges::all_of(conf_.feature(), holds);
+  }
+
+ private:
+  void FitTargets(std::span<const io::Record* const> rows) {
+    for (size_t i = 0; i < targets_.size(); ++i) {
       ColumnProto& target = *conf_.add_real_target();
       target.set_name(conf_.target(static_cast<int>(i)));
       // Yes and no stay as they are, for a binary cross-entropy.
@@ -105,7 +117,6 @@ class Reading {
     }
   }
 
- private:
   bool knows_targets() const {
     return !conf_.real_target().empty() || !store_.class_name().empty();
   }
@@ -138,7 +149,8 @@ std::string Describe(const ColumnProto& column, const io::Table& table, const ch
       "{} \"{}\": {}{}", role, column.name(),
       categories.empty()
           ? fmt::format("numbers, {:.4g} +- {:.4g}", column.mean(), column.deviation())
-          : fmt::format("{} categories ({})", categories.size(), ListSome(categories, 4)),
+          : fmt::format("{} categor{} ({})", categories.size(),
+                        categories.size() == 1 ? "y" : "ies", ListSome(categories, 4)),
       missing > 0 ? fmt::format("; {} missing", missing) : "");
 }
 
@@ -153,7 +165,13 @@ class TableDataset final : public Dataset {
       info_.notices.push_back(std::move(notice));
     info_.size = std::ssize(table.rows);
     info_.labels = reading.Classify();
-    reading.Fit(hold_out, info_.labels);
+    NoteLookalikes(info_.labels.class_names, table.source, info_.notices);
+    if (!reading.Fit(hold_out, info_.labels)) {
+      info_.notices.push_back(
+          table.source +
+          ": its training part is not the one that the columns were fitted on, so the "
+          "validation part may have rows that have been trained on");
+    }
     info_.shape = {RowEncoder::WidthOf(conf.feature())};
     values_ = Encode(conf.feature(), table, "column");
     if (input.store_conf().has_label() && !conf.real_target().empty()) {
@@ -179,8 +197,12 @@ class TableDataset final : public Dataset {
     for (const io::Record& row : table.rows) encoder.Encode(row, values);
     encoder.RequireNumbers();
     std::ranges::move(encoder.Notices(), std::back_inserter(info_.notices));
-    for (const ColumnProto& column : columns)
+    for (const ColumnProto& column : columns) {
       info_.remarks.push_back(Describe(column, table, role));
+      NoteLookalikes(std::vector(column.category().begin(), column.category().end()),
+                     fmt::format("{}: the column \"{}\"", table.source, column.name()),
+                     info_.notices);
+    }
     return values;
   }
 

@@ -42,6 +42,24 @@ Labels LabelsByName(std::span<const std::string_view> written, const StoreProto&
   return labels;
 }
 
+void NoteLookalikes(std::span<const std::string> names, const std::string& where,
+                    std::vector<std::string>& notices) {
+  std::map<std::string, std::string> seen;
+  for (const std::string& name : names) {
+    const std::optional<double> number = io::ParseNumber(name);
+    std::string key = number ? fmt::format("{}", *number) : Lowered(name);
+    if (!number)
+      std::erase_if(key, [](char letter) {
+        return std::string_view(" ._").find(letter) != std::string_view::npos;
+      });
+    if (const auto [other, added] = seen.emplace(key, name); !added) {
+      notices.push_back(fmt::format("{}: \"{}\" and \"{}\" look alike, but count as different",
+                                    where, other->second, name));
+      return;
+    }
+  }
+}
+
 std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& store) {
   constexpr size_t kMostListed = 20;
   const Dataset::Info& info = dataset.info();

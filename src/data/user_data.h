@@ -33,6 +33,10 @@ std::span<const float> ClassesOf(const Dataset::Info& info);
 std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const HoldOut& hold_out,
                                 bool held);
 
+/// Its labels are scaled as `store.target_scale` says.
+std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
+                                           const StoreProto& store);
+
 /// Its samples, of that shape, differ in every epoch.
 std::shared_ptr<Dataset> Augmented(std::shared_ptr<const Dataset> plain, const AugmentProto& conf,
                                    const Shape& shape, uint64_t key);
@@ -47,6 +51,11 @@ std::shared_ptr<Dataset> OpenTable(LayerProto& input, const HoldOut& hold_out);
 /// The numbers of classes by their names: those that `store` has, or else the sorted ones.
 Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,
                     const std::function<std::string(int64_t)>& locate);
+
+/// Adds a notice if two of the names differ only in case, punctuation or the way a number is
+/// written.
+void NoteLookalikes(std::span<const std::string> names, const std::string& where,
+                    std::vector<std::string>& notices);
 
 /// Lines for people: its remarks, and how many samples each class has.
 std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& store);

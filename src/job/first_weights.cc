@@ -34,6 +34,22 @@ bool ReadsAlike(const LayerProto& input, const LayerProto& fitted) {
          std::ranges::equal(own.categorical(), other.categorical());
 }
 
+/// Renaming a folder must not give a class another's number in the middle of a run.
+void InheritClasses(const JobProto& job, const JobProto& stored, DataCatalog& catalog) {
+  const PhaseFilter trains(job.neuralnet(), NetPhase::kTrain);
+  const std::vector<const LayerProto*> known = InputsOf(stored, kImageInput);
+  for (const LayerProto* input : InputsOf(job, kImageInput)) {
+    const auto namesake = std::ranges::find(known, input->name(), &LayerProto::name);
+    if (!trains(*input) || namesake == known.end() || !input->store_conf().class_name().empty())
+      continue;
+    LayerProto heir = *input;
+    StoreProto& store = *heir.mutable_store_conf();
+    *store.mutable_class_name() = (*namesake)->store_conf().class_name();
+    if (store.shape().empty()) *store.mutable_shape() = (*namesake)->store_conf().shape();
+    catalog.InheritFit(heir);
+  }
+}
+
 /// Loads files over a net's first values, and reports what became of each tensor.
 class Loading {
  public:
@@ -158,7 +174,8 @@ io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
 void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {
   const std::vector<const LayerProto*> inputs = InputsOf(job.proto(), kTextInput);
   const std::vector<const LayerProto*> tables = InputsOf(job.proto(), kTableInput);
-  if (inputs.empty() && tables.empty()) return;
+  const bool images = !InputsOf(job.proto(), kImageInput).empty();
+  if (inputs.empty() && tables.empty() && !images) return;
   const auto inherit = [&](const io::TensorFile& file, const io::Path& source) {
     if (!HasJob(file)) return;
     const JobProto stored = JobOf(file, source.string());
@@ -169,7 +186,7 @@ void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& 
       };
       if (PhaseFilter(stored.neuralnet(), NetPhase::kTrain)(*table) &&
           std::ranges::any_of(tables, succeeds))
-        catalog.InheritColumns(*table);
+        catalog.InheritFit(*table);
     }
     const std::vector<const LayerProto*> known = InputsOf(stored, kTextInput);
     for (size_t i = 0; i < inputs.size() && !known.empty(); ++i) {
@@ -181,8 +198,10 @@ void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& 
   };
   if (const auto last = CheckpointFolder(checkpoints).LoadNewest([](const std::string&) {})) {
     inherit(last->model, checkpoints);
+    if (images) InheritClasses(job.proto(), JobOf(last->model, checkpoints.string()), catalog);
     return;
   }
+  if (inputs.empty() && tables.empty()) return;
   for (const io::Path& path : FirstWeightFiles(job)) {
     if (!StepOfOldName(path)) inherit(io::ReadTensors(path), path);
   }

@@ -68,6 +68,8 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
 
 io::Path ModelPathIn(const io::Path& path) {
   std::error_code ignored;
+  Require(path.extension() != ".onnx", "{0}: make a model of it first, with `singa import {0}`",
+          path.string());
   if (!std::filesystem::is_directory(path, ignored)) return path;
   const CheckpointFolder checkpoints(path / "checkpoint");
   const std::vector<int64_t> steps = checkpoints.Steps();

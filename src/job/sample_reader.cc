@@ -30,7 +30,7 @@ void SampleReader::NoteScale() const {
     return;
   Say(std::array{fmt::format(
       "the model was not trained on image files, and gets their values from 0 to 255; if it takes "
-      "another range, scale them with --set layer.{}.store_conf.std_value=...",
+      "them from 0 to 1, --set layer.{}.store_conf.mean_value and std_value to 255 times the job's",
       input_.name())});
 }
 

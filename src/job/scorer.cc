@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "data/columns.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/node.h"
@@ -45,7 +46,7 @@ std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, b
 }
 
 void ToUsersUnits(const LayerProto& input, int64_t width, std::span<float> values) {
-  const auto& targets = input.table_conf().real_target();
+  const auto& targets = data::TargetScalesOf(input);
   for (int64_t i = 0; targets.size() == width && i < std::ssize(values); ++i) {
     const ColumnProto& target = targets[static_cast<int>(i % width)];
     values[i] = static_cast<float>(values[i] * target.deviation() + target.mean());

@@ -221,11 +221,28 @@ TEST_F(OwnData, AModelWithoutClassNamesTakesFoldersByTheirNumbers) {
 TEST_F(OwnData, InitTellsPartsFromClasses) {
   WritePhotos("vehicles", {"bus", "train"}, 5);
   EXPECT_TRUE(Says(Run("init --data vehicles -o a.conf"), {"bus (5), train (5)"}));
-  WritePhotos("contest/train", {"red", "blue"}, 5);
+  WritePhotos("contest/Train", {"red", "blue"}, 5);
   WritePhotos("contest", {"test"}, 2);
   EXPECT_TRUE(
       Says(Run("init --data contest -o b.conf"), {"test is left out, as it has no labels"}));
   Run("check b.conf");
+  WriteFile("codes",
+            "vehicles/bus/0.jpg 7\nvehicles/bus/1.png 7\nvehicles/train/0.jpg "
+            "300\nvehicles/train/1.png 300\n");
+  EXPECT_TRUE(Says(Run("init --data codes -o c.conf"), {"for 2 classes"}));
+  Run("check c.conf");
+}
+
+TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning) {
+  WritePhotos("photos", {"blue", "red"}, 5);
+  Run("init --data photos -o a.conf");
+  Run("train a.conf --set train_epochs=1 --set layer.data.store_conf.std_value=0.3 --out run");
+  EXPECT_TRUE(Says(Run("init --data photos --from run -o b.conf"), {"scaled by the data's own"}));
+  EXPECT_TRUE(
+      Ended(Singa("init --data photos --from net.onnx -o c.conf"), 2, {"singa import net.onnx"}));
+  fs::rename("photos/blue", "photos/ultramarine");
+  EXPECT_TRUE(
+      Ended(Singa("train a.conf --out run --resume"), 2, {"\"ultramarine\" is not one of"}));
 }
 
 TEST_F(OwnData, InitSaysWhatItCannotInfer) {

@@ -8,6 +8,8 @@
 
 #include "data/catalog.h"
 #include "io/prototxt.h"
+#include "singa/job.pb.h"
+#include "singa/job/model.h"
 #include "singa/tools/init.h"
 #include "support/tiny_job.h"
 
@@ -240,9 +242,30 @@ TEST_F(Arrays, InitTakesAnArchiveAsKerasKeepsIt) {
                          Npy("|u1", fmt::format("{}, 1", count), images.labels));
   }
   WriteFile("all.npz", Npz(members));
-  const NewJob job = InitJob({.data = "all.npz"});
-  EXPECT_TRUE(Says(job.text, {"kSoftmaxLoss", "samples: \"x_train\"", "labels: \"y_test\""}));
-  EXPECT_TRUE(Says(job.findings.front(), {"all.npz[x_train] has 50 samples", "40 are trained on"}));
+  const NewJob made = InitJob({.data = "all.npz"});
+  EXPECT_TRUE(Says(made.text, {"kSoftmaxLoss", "samples: \"x_train\"", "labels: \"y_test\""}));
+  EXPECT_TRUE(
+      Says(made.findings.front(), {"all.npz[x_train] has 50 samples", "40 are trained on"}));
+}
+
+TEST_F(Arrays, InitScalesRealTargetsAndTheModelAnswersInTheirUnits) {
+  Floats x;
+  Floats y;
+  for (int i = 0; i < 200; ++i) {
+    x.push_back(static_cast<float>(i) / 200);
+    y.insert(y.end(), {5000 + 1000 * x.back(), x.back() / 100});
+  }
+  WriteFile("all.npz",
+            Npz({{"x", Npy("<f4", "200, 1", Bytes(x))}, {"y", Npy("<f4", "200, 2", Bytes(y))}}));
+  WriteFile("job.conf", InitJob({.data = "all.npz"}).text);
+  Train();
+  const Model model = Model::Load("run");
+  const Floats answer = model.Predict(Floats{0.25});
+  EXPECT_NEAR(answer.at(0), 5250, 30);
+  EXPECT_NEAR(answer.at(1), 0.0025, 0.0003);
+  EXPECT_TRUE(Refuses(
+      [&] { Train({"layer.data.store_conf.target_scale={ mean: 1 }"}, {.folder = "other"}); },
+      {"one for each of the 2 targets"}));
 }
 
 TEST_F(Arrays, AShapeInAnotherOrderIsRefused) {

@@ -136,11 +136,15 @@ TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
   for (const std::string& list :
        Strings{utf16, "\xEF\xBB\xBFmy photos/a, b.png tabby cat  \r\n\r\nc.jpg\tdog",
                "file,label\n\"my photos/a, b.png\",\"tabby cat\"\n# more\nc.jpg,dog\n,\n",
+               "split;file;Label\nval;my photos/a, b.png;tabby cat\ntrain;c.jpg;dog\n",
+               "kind\tfile\ntabby cat\tmy photos/a, b.png\ndog\tc.jpg\n",
                "my photos\\a, b.png;tabby cat\rc.jpg;dog\r"})
     EXPECT_EQ(Everything(read(list)), expected) << list;
   EXPECT_EQ(read("c.jpg 3.6 -1\nc.jpg 2 0\n")->info().labels.values, (Floats{3.6F, -1, 2, 0}));
   EXPECT_TRUE(Refuses([&] { read("c.jpg 1\ngone.jpg 2\n"); },
                       {"in/list:2: in/gone.jpg: there is no such file"}));
+  EXPECT_TRUE(
+      Refuses([&] { read("file,kind,split\nc.jpg,dog,val\n"); }, {"in/list:2", "several columns"}));
   EXPECT_TRUE(Refuses([&] { read("c.jpg 1\nc.jpg\n"); }, {"in/list:2", "no label"}));
   EXPECT_TRUE(Refuses([&] { read("c.jpg 1\nwhat\n"); }, {"in/list:2: \"what\" names no image"}));
 }

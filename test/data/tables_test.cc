@@ -65,6 +65,23 @@ TEST_F(Tables, OneColumnMayHaveDecimalCommasAndALastOneNoName) {
   EXPECT_TRUE(Refuses([&] { Open(At("x,kind,\n1,a,\n2,5,b,\n3,b,\n")); }, {"t.csv:3"}));
 }
 
+TEST_F(Tables, WhatLooksLikeASlipGetsANotice) {
+  EXPECT_TRUE(Says(Open(At("x,kind\n1,Cat\n2,cat\n"))->info().notices.at(0),
+                   {"\"Cat\" and \"cat\" look alike"}));
+  EXPECT_TRUE(Says(
+      Open(At("x,kind\n2,a\n2.0,b\n", "target: 'kind' categorical: 'x'"))->info().notices.at(0),
+      {"the column \"x\": \"2\" and \"2.0\""}));
+  const std::string fitted = "target: 'kind' feature { name: 'x' mean: 4200 deviation: 800 }";
+  EXPECT_TRUE(Says(Open(At("x;kind\n3.750;a\n4.100;b\n", fitted))->info().notices.at(0),
+                   {"far from training's 4200 +- 800", "\"3.750\""}));
+  const std::string others = "x,kind\n3750,a\n4100,a\n4300,a\n";
+  EXPECT_EQ(Open(At(others, fitted))->info().notices, Strings{});
+  EXPECT_TRUE(Says(Open(At(others, fitted, "validation_fraction: 0.3"), Purpose::kValidation)
+                       ->info()
+                       .notices.at(0),
+                   {"may have rows that have been trained on"}));
+}
+
 TEST_F(Tables, NoClassLosesItsLastSampleHoweverManyThereAre) {
   const Data held = Open(
       At("x,kind\n1,a\n2,b\n3,c\n4,d\n5,e\n6,e\n", "target: 'kind'", "validation_fraction: 0.5"),
@@ -95,6 +112,7 @@ TEST_F(Tables, WhatCannotBeReadIsNamedWithItsLine) {
       refused("x,kind\n1,a\n2,a,c\n3,b\n", {"t.csv:3: this row has 3 cells", "line 1 has 2"}));
   EXPECT_TRUE(refused("x,y,kind\n1,2,a\n3,4,b\n5,6", {"t.csv:4: this row has 2 cells"}));
   EXPECT_TRUE(refused("x,kind\n1,\"a\n2,b\n", {"t.csv:2: a quote opens here"}));
+  EXPECT_TRUE(refused("x,kind\n$1.50,a\n$2.50,b\n", {"t.csv:2: \"$1.50\""}));
   EXPECT_TRUE(refused("x,x,kind\n1,2,a\n", {"two columns are named \"x\""}));
   EXPECT_TRUE(refused("1,2\n3,4\n", {"t.csv:1", "add a header"}));
   EXPECT_TRUE(refused("x,Kind\n1,a\n", {"no column \"kind\"", "\"Kind\""}));

@@ -4,6 +4,7 @@
 #include "data/framing.h"
 #include "hub_jobs.h"
 #include "io/prototxt.h"
+#include "io/table_file.h"
 #include "job/model_file.h"
 #include "job/reading.h"
 #include "tools/init/recipe.h"
@@ -87,6 +88,15 @@ Shape ShapeFor(const Survey& survey, const JobProto& job, Shape own, const std::
   return survey.shape;
 }
 
+/// As when a net that was trained on pixels from 0 to 1 gets bytes, or the other way round.
+bool HasOtherRange(const Survey& survey, const StoreProto& store) {
+  constexpr float kMostRatio = 10;
+  if (!survey.images()) return false;
+  const float ratio =
+      survey.deviation.front() / (store.std_value().empty() ? 1 : store.std_value(0));
+  return ratio > kMostRatio || ratio < 1 / kMostRatio;
+}
+
 }  // namespace
 
 Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
@@ -109,7 +119,14 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
               "{}: its net reads the column \"{}\", which cannot then be a target or be ignored",
               source, column.name());
     }
-    recipe.summary += " and its own columns";
+    const std::vector<std::string> targets(own.target().begin(), own.target().end());
+    const io::Table table = io::Table::Read(survey.inputs.front().store_conf().path(), {}, targets);
+    for (const ColumnProto& column : old.table_conf().feature()) {
+      Require(std::ranges::count(table.columns, column.name()) > 0,
+              "{}: its net reads the column \"{}\", which {} lacks", source, column.name(),
+              table.source);
+    }
+    recipe.summary += " and that model's columns";
     *recipe.input.mutable_table_conf()->mutable_feature() = old.table_conf().feature();
     return recipe;
   }
@@ -122,10 +139,10 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     recipe.input.mutable_image_conf()->set_interpolation(old.image_conf().interpolation());
   *store.mutable_mean_value() = old.store_conf().mean_value();
   *store.mutable_std_value() = old.store_conf().std_value();
-  // An imported net does not say what it was trained on, which for images was surely not raw bytes.
-  if (store.std_value().empty() && survey.image_files() && old.type() != kImageInput &&
-      shape[0] == survey.shape[0])
+  if (HasOtherRange(survey, store)) {
     Standardize(recipe.input, survey);
+    recipe.summary += ", on values scaled by the data's own mean and deviation";
+  }
   if (survey.classes && survey.images() && shape[0] == 3) {
     recipe.augment.set_crop_area(0.6F);
     recipe.augment.set_flip(true);

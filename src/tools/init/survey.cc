@@ -31,26 +31,36 @@ LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
   return input;
 }
 
-/// Empty if the folder has none of them.
-io::Path FirstOf(const io::Path& folder, std::initializer_list<const char*> names) {
-  const auto* const found =
-      std::ranges::find_if(names, [&](const char* name) { return io::Exists(folder / name); });
-  return found == names.end() ? io::Path() : folder / *found;
+/// Whatever its case. Empty if the folder has none of them.
+io::Path FirstOf(const io::Path& folder, std::initializer_list<std::string> names) {
+  std::error_code ignored;
+  for (const std::string& name : names) {
+    for (const fs::directory_entry& entry :
+         fs::directory_iterator(folder.empty() ? "." : folder, ignored)) {
+      if (Lowered(entry.path().filename().string()) == Lowered(name))
+        return folder / entry.path().filename();
+    }
+  }
+  return {};
 }
+
+io::Path ValidationIn(const io::Path& folder) {
+  return FirstOf(folder, {"val", "valid", "validation", "dev"});
+}
+io::Path TestIn(const io::Path& folder) { return FirstOf(folder, {"test", "testing"}); }
 
 /// The test set that by custom lies beside or within that training set, or nothing.
 io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
   if (kind.backend.starts_with("cifar")) return FirstOf(data, {"test_batch.bin", "test.bin"});
   const std::string name = data.filename().string();
   if (kind.type != kIdxInput || !name.starts_with("train-")) return {};
-  return FirstOf(data.parent_path(),
-                 {("t10k-" + name.substr(6)).c_str(), ("test-" + name.substr(6)).c_str()});
+  return FirstOf(data.parent_path(), {"t10k-" + name.substr(6), "test-" + name.substr(6)});
 }
 
 /// Whether the folder is that of the class of trains, and not a part of the data.
 bool IsClass(const io::Path& train) {
   if (!fs::is_directory(train) || KindOfData(train).type != kImageInput ||
-      !FirstOf(train.parent_path(), {"val", "valid", "validation", "test", "testing"}).empty())
+      !ValidationIn(train.parent_path()).empty() || !TestIn(train.parent_path()).empty())
     return false;
   const auto folders = [](const io::Path& within) {
     return std::ranges::count_if(
@@ -90,8 +100,8 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
   if (train.empty() || IsClass(train)) {
     train = options.data;
   } else {
-    validation = FirstOf(options.data, {"val", "valid", "validation"});
-    test = FirstOf(options.data, {"test", "testing"});
+    validation = ValidationIn(options.data);
+    test = TestIn(options.data);
   }
   DataKind kind = KindOfData(train);
   if (kind.type == kUserInput) kind.type = options.targets.empty() ? kImageInput : kTableInput;
@@ -121,6 +131,10 @@ void SurveyTable(const InitOptions& options, Survey& survey) {
   for (size_t column = 0; column < table.columns.size(); ++column) {
     const std::string& name = table.columns[column];
     if (name.empty() || std::ranges::count(options.ignore, name) > 0) continue;
+    Require(!data::HasImageEnding(table.rows.front().cells[column]),
+            "{}: \"{}\" names images; to train on them, leave out --target, and have the labels in "
+            "a column named \"label\"; or else --ignore it",
+            table.source, name);
     std::set<std::string_view> distinct;
     bool whole = true;
     bool counts = table.rows.size() > kMostClasses;
@@ -174,8 +188,18 @@ Shape TypicalShapeOf(const io::Path& path) {
 }
 
 /// With three digits, so that the job is easy to read.
-float Rounded(double value) {
-  return static_cast<float>(io::ParseNumber(fmt::format("{:.3g}", value)).value_or(0));
+double Rounded(double value) { return io::ParseNumber(fmt::format("{:.3g}", value)).value_or(0); }
+
+/// The mean and the deviation, which is 1 for a constant.
+std::pair<double, double> MomentsOf(std::span<const float> values) {
+  const auto count = static_cast<double>(values.size());
+  double mean = 0;
+  for (const float value : values) mean += value / count;
+  double variance = 0;
+  for (const float value : values) variance += (value - mean) * (value - mean) / count;
+  const bool constant = std::ranges::count(values, values.front()) == std::ssize(values);
+  const double deviation = constant ? 1 : Rounded(std::sqrt(variance));
+  return {std::fabs(mean) < 10 * deviation ? Rounded(mean) : mean, deviation};
 }
 
 /// For a vector, each value is a channel, unless they are many.
@@ -191,16 +215,51 @@ void Measure(const data::Dataset& dataset, Survey& survey) {
       values[i * channels / sample.size()].push_back(sample[i]);
   }
   for (const std::vector<float>& channel : values) {
-    const auto count = static_cast<double>(channel.size());
-    double mean = 0;
-    for (const float value : channel) mean += value / count;
-    double variance = 0;
-    for (const float value : channel) variance += (value - mean) * (value - mean) / count;
-    const bool constant = std::ranges::count(channel, channel.front()) == std::ssize(channel);
-    const float deviation = constant ? 1 : Rounded(std::sqrt(variance));
-    survey.mean.push_back(std::fabs(mean) < 10 * deviation ? Rounded(mean)
-                                                           : static_cast<float>(mean));
-    survey.deviation.push_back(deviation);
+    const auto [mean, deviation] = MomentsOf(channel);
+    survey.mean.push_back(static_cast<float>(mean));
+    survey.deviation.push_back(static_cast<float>(deviation));
+  }
+}
+
+/// Decides between classes and real targets. The first get names if a list's numbers are not their
+/// places, and the second a scale.
+void SurveyLabels(const data::Dataset::Info& info, Survey& survey) {
+  constexpr size_t kMostCodes = 10;
+  const std::span<const float> classes = data::ClassesOf(info);
+  const std::set<float> distinct(classes.begin(), classes.end());
+  int64_t named = std::ssize(info.labels.class_names);
+  int64_t numbered = classes.empty() ? 0 : std::llround(*distinct.rbegin()) + 1;
+  const bool repeats = 2 * std::ssize(distinct) <= info.size;
+  if (named == 0 && survey.image_files() && repeats && numbered > std::ssize(distinct) &&
+      (distinct.size() <= kMostCodes || numbered == std::ssize(distinct) + 1)) {
+    for (const float code : distinct)
+      survey.inputs.front().mutable_store_conf()->add_class_name(fmt::format("{:.0f}", code));
+    named = numbered = std::ssize(distinct);
+  }
+  survey.classes = named > 0 || (numbered > 0 && 2 * numbered <= info.size);
+  survey.outputs = survey.classes ? std::max(named, numbered) : info.labels.shape.elements();
+  Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
+          info.source);
+  if (survey.classes && (named > 0 || numbered == std::ssize(distinct))) return;
+  if (survey.inputs.front().type() == kTableInput) return;
+  survey.findings.push_back(
+      survey.classes
+          ? fmt::format("classes count from 0, and {} of the {} have no samples",
+                        numbered - std::ssize(distinct), numbered)
+          : "the labels are taken for real targets; classes are single numbers that count from 0");
+}
+
+void ScaleTargets(const data::Labels& labels, LayerProto& input) {
+  constexpr int64_t kMostTargets = 64;
+  const int64_t width = labels.shape.elements();
+  for (int64_t target = 0; width <= kMostTargets && target < width; ++target) {
+    std::vector<float> values;
+    for (int64_t i = target; i < std::ssize(labels.values); i += width)
+      values.push_back(labels.values[i]);
+    const auto [mean, deviation] = MomentsOf(values);
+    ColumnProto& scale = *input.mutable_store_conf()->add_target_scale();
+    scale.set_mean(mean);
+    scale.set_deviation(deviation);
   }
 }
 
@@ -243,13 +302,7 @@ Survey SurveyData(const InitOptions& options) {
               : "an .npz needs arrays x and y, and an IDX file its labels beside it");
   if (!survey.image_files()) survey.shape = SampleShape(probe, dataset.get());
 
-  const std::span<const float> classes = data::ClassesOf(info);
-  const int64_t named = std::ssize(info.labels.class_names);
-  const int64_t numbered = classes.empty() ? 0 : std::llround(std::ranges::max(classes)) + 1;
-  survey.classes = named > 0 || (numbered > 0 && 2 * numbered <= info.size);
-  survey.outputs = survey.classes ? std::max(named, numbered) : info.labels.shape.elements();
-  Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
-          info.source);
+  SurveyLabels(info, survey);
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
   std::shared_ptr<const data::Dataset> trained = dataset;
@@ -262,6 +315,8 @@ Survey SurveyData(const InitOptions& options) {
   }
   survey.samples = trained->info().size;
   if (probe.type() != kTableInput) Measure(*trained, survey);
+  if (probe.type() != kTableInput && !survey.classes)
+    ScaleTargets(trained->info().labels, survey.inputs.front());
   survey.findings.insert(survey.findings.begin(),
                          fmt::format("{} has {} samples {}, of which {} are trained on",
                                      info.source, info.size, survey.shape, survey.samples));

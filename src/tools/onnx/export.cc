@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "data/columns.h"
 #include "io/prototxt.h"
 #include "job/model_file.h"
 #include "job/reading.h"
@@ -78,11 +79,11 @@ Names WriteLayer(GraphWriter& out) {
   return {};
 }
 
-/// The net predicts a table's real targets as they were standardised for training.
-std::string InTargetUnits(GraphWriter& out, const std::string& y, const TableProto& table) {
+/// The net predicts real targets as they were standardised for training.
+std::string InTargetUnits(GraphWriter& out, const std::string& y, const LayerProto& input) {
   Floats means;
   Floats deviations;
-  for (const ColumnProto& target : table.real_target()) {
+  for (const ColumnProto& target : data::TargetScalesOf(input)) {
     means.push_back(static_cast<float>(target.mean()));
     deviations.push_back(static_cast<float>(target.deviation()));
   }
@@ -161,10 +162,10 @@ Graph GraphOf(const Job& job, const io::TensorFile& file) {
 
   std::string y = outputs.front();
   const auto has_targets = [](const LayerProto& layer) {
-    return !layer.table_conf().real_target().empty();
+    return !data::TargetScalesOf(layer).empty();
   };
-  if (const LayerProto* table = FindInput(*net, job.proto(), has_targets))
-    y = InTargetUnits(out, y, table->table_conf());
+  if (const LayerProto* input = FindInput(*net, job.proto(), has_targets))
+    y = InTargetUnits(out, y, *input);
   Graph& graph = out.graph();
   if (graph.operations.empty() || graph.operations.back().outputs.front() != y)
     out.Add("Identity", {y});
