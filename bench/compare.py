@@ -20,6 +20,7 @@ from rounds import Measurements, Plan, measure
 from tables import print_cpu_table, print_gpu_table
 
 CPU_JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20", "lstm", "gpt"]
+OTHER_SHAPES = ["mlp@500", "cnn@17", "resnet20@50", "lstm@7", "gpt@5", "odd", "depthwise", "resnet50@8"]
 GPU_JOBS = ["cnn", "resnet20", "resnet50"]
 MODES = ["eager", "channels_last", "compile"]
 
@@ -44,7 +45,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     defaults = f"{' '.join(CPU_JOBS)} on the CPU, and {' '.join(GPU_JOBS)} on a GPU"
-    add("workloads", nargs="*", help=f"of {', '.join(jobs)}; default: {defaults}")
+    add("workloads", nargs="*", help=f"of {', '.join(jobs)}, or NAME@BATCH; default: {defaults}")
+    add("--other-shapes", action="store_true", help=f"the same as {' '.join(OTHER_SHAPES)}")
     add("--device", type=device, default="cpu", help="cpu (the default), cuda or cuda:N")
     add(
         "--precisions",
@@ -66,7 +68,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
 
     on_cpu = args.device == "cpu"
-    if unknown := set(args.workloads) - set(jobs):
+    args.workloads += OTHER_SHAPES if args.other_shapes else []
+    if unknown := {re.sub(r"@[0-9]+$", "", name) for name in args.workloads} - set(jobs):
         parser.error(f"there is no job for {', '.join(sorted(unknown))}")
     if on_cpu and args.precisions:
         parser.error("--precisions needs --device cuda; the CPU is timed in float32")
@@ -83,8 +86,9 @@ def compare_on_cpu(runner: Runner, singa: str, cases: list[Case], plan: Plan) ->
     rows = []
     for case in cases:
         rows.append(measure(runner, case, plan))
-        with rows[-1].attempt("fma_peak"):
-            peaks.append(float(runner.output(runner.bin / "fma_peak")))
+        with rows[-1].attempt("peak"):
+            probe = runner.singa("bench", Case("mlp"), "--layers", "--seconds", 0)
+            peaks.append(probe["peak_flops_per_second"] / 1e9)
     print_cpu_table(runner, singa, rows, max(peaks, default=None))
     return rows
 
@@ -93,7 +97,11 @@ def main() -> None:
     args = parse_arguments()
     runner = Runner(args.bin.resolve(), args.device, args.threads, args.seconds, args.timeout)
     plan = Plan(args.modes, args.rounds, args.pairs)
-    cases = [Case(name, precision) for name in args.workloads for precision in args.precisions]
+    cases = [
+        Case(name, precision, int(batch or 0))
+        for name, _, batch in (workload.partition("@") for workload in args.workloads)
+        for precision in args.precisions
+    ]
     try:
         singa = runner.output(runner.bin / "singa", "--version")
     except ProgramError as error:

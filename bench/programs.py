@@ -31,9 +31,14 @@ class Case:
 
     workload: str
     precision: str | None = None
+    batch: int = 0  # 0 is the workload's own.
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}@{self.batch}" if self.batch else self.workload
 
     def __str__(self) -> str:
-        return f"{self.workload} in {self.precision}" if self.precision else self.workload
+        return f"{self.name} in {self.precision}" if self.precision else self.name
 
     @property
     def has_peer(self) -> bool:
@@ -44,6 +49,10 @@ def default_bin() -> Path:
     """The folder of the programs: bin in an unpacked package, and build/bin in the repository."""
     packaged = BENCH.parent / "bin"
     return packaged if (packaged / "singa").exists() else BENCH.parent / "build" / "bin"
+
+
+def as_options(settings: Sequence[str]) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
 
 
 def parse(done: subprocess.CompletedProcess[str]) -> Result:
@@ -98,6 +107,8 @@ class Runner:
         words = [self.bin / "singa", command, job, "--device", self.device, "--json", *options]
         if case.precision:
             words += ["--set", f"precision={case.precision}"]
+        if case.batch:
+            words += ["--set", f"layer.data.store_conf.batchsize={case.batch}"]
         done = self.run([*launcher, *words])
         if command == "bench" and done.stderr not in self.notices:
             self.notices.add(done.stderr)
@@ -111,6 +122,7 @@ class Runner:
         """None if the mode does not apply to the workload."""
         words: list[object] = [sys.executable, BENCH / "torch_steps.py", case.workload]
         words += ["--modes", mode, "--seconds", self.seconds, "--processes", processes]
+        words += ["--batch", case.batch]
         if case.precision:
             done = self.run([*words, *PEER_OPTIONS[case.precision]], **self.only_our_gpu())
         else:

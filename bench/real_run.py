@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from programs import Case, Result, Runner
+from programs import Case, Result, Runner, as_options
 
 # A data set has as many samples as these allow, which is far more than the caches hold.
 MOST_SAMPLES = 50_000
@@ -62,7 +62,7 @@ def real_over_bench(runner: Runner, case: Case, folder: Path, pairs: int) -> lis
     before = runner.bench(case, seconds)
     for _ in range(pairs):
         settings = [f"train_steps={before['steps_timed'] + 1}", *data]
-        options = [word for setting in settings for word in ("--set", setting)]
+        options = as_options(settings)
         real = runner.singa("train", case, "--out", folder / "run", "--overwrite", *options)
         after = runner.bench(case, seconds)
         bench = (before["mean_ms_per_step"] + after["mean_ms_per_step"]) / 2

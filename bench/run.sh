@@ -1,17 +1,22 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
-# after a first argument of --scaling or --pipeline, to scaling.py or pipeline.py.
+# after a first argument of --scaling, --pipeline, --growth or --predict, to the script of that name.
 # With --bin, which names the folder of another singa, nothing is built.
-# PEER_PYTHON names a Python that has PyTorch. Without it, micromamba makes a CPU-only one, which
-# does not serve for `--device cuda`.
+# PEER_PYTHON names a Python that has PyTorch, or for --predict, ONNX Runtime. Without it,
+# micromamba makes a CPU-only one, which does not serve for `--device cuda`.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../scripts/common.sh"
 
-program=compare.py extra_target=fma_peak
-if [[ ${1:-} == --pipeline ]]; then
+program=compare.py extra_target=singa_cli
+peer_name=peer peer_packages=(pytorch-cpu numpy)
+if [[ ${1:-} == --pipeline || ${1:-} == --growth ]]; then
+  program=${1#--}.py PEER_PYTHON=${PEER_PYTHON:-python3}
   shift
-  program=pipeline.py extra_target=singa_cli PEER_PYTHON=${PEER_PYTHON:-python3}
+elif [[ ${1:-} == --predict ]]; then
+  shift
+  program=predict.py extra_target=time_prediction
+  peer_name=onnxruntime peer_packages=(onnxruntime numpy)
 elif [[ ${1:-} == --scaling ]]; then
   shift
   program=scaling.py extra_target=singa_mpi
@@ -24,15 +29,16 @@ if [[ " $*" == *" --device"[\ =]cuda* ]]; then
     exit 2
   fi
 elif [[ -z ${PEER_PYTHON:-} ]]; then
-  peer=${XDG_CACHE_HOME:-$HOME/.cache}/singa/peer
+  peer=${XDG_CACHE_HOME:-$HOME/.cache}/singa/$peer_name
   PEER_PYTHON=$peer/bin/python
   if [[ ! -x $PEER_PYTHON ]]; then
     if ! command -v micromamba >/dev/null; then
-      echo "Set PEER_PYTHON to a Python that has PyTorch, or install micromamba." >&2
+      echo "Set PEER_PYTHON to a Python that has ${peer_packages[0]}, or install micromamba." >&2
       exit 2
     fi
-    echo "Installing PyTorch from conda-forge into $peer" >&2
-    micromamba create --yes --quiet --prefix "$peer" -c conda-forge python=3.13 pytorch-cpu numpy >&2
+    echo "Installing ${peer_packages[0]} from conda-forge into $peer" >&2
+    micromamba create --yes --quiet --prefix "$peer" -c conda-forge python=3.13 \
+      "${peer_packages[@]}" >&2
   fi
 fi
 

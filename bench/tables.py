@@ -23,17 +23,21 @@ def milliseconds(result: Result) -> str:
     return f"{time:.3g}" if time < 999 else f"{time:.0f}"
 
 
+def speed_up(found: Measurements) -> float:
+    return float(best(found.torch)["ms_per_step"] / best(found.singa)["ms_per_step"])
+
+
 def shared_cells(found: Measurements) -> dict[str, str]:
-    cells = {"Workload": f"`{found.case.workload}`"}
+    cells = {"Workload": f"`{found.case.name}`"}
     if found.failed:
         # In the row itself, as a speed-up means less if PyTorch's best mode may be missing.
         cells["Workload"] += f" (failed: {', '.join(found.failed)})"
     if found.singa:
         cells["singa, ms"] = milliseconds(best(found.singa))
     if found.torch:
-        ours, theirs = best(found.singa), best(found.torch)
+        theirs = best(found.torch)
         cells["PyTorch, ms"] = f"{milliseconds(theirs)} ({theirs['mode']})"
-        cells["Speed-up"] = f"{theirs['ms_per_step'] / ours['ms_per_step']:.2f}"
+        cells["Speed-up"] = f"{speed_up(found):.2f}"
     if found.real_over_bench:
         cells["Real step / bench"] = f"{statistics.median(found.real_over_bench):.3f}"
     return cells
@@ -100,6 +104,8 @@ def print_cpu_table(
     print_head(machine, singa, rows, CPU_COLUMNS)
     for found in rows:
         print_row(CPU_COLUMNS, cpu_cells(found, peak))
+    if all(found.torch for found in rows):
+        print(f"\nThe geometric mean is {statistics.geometric_mean(map(speed_up, rows)):.2f}.")
 
 
 def print_gpu_table(

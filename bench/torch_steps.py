@@ -23,8 +23,8 @@ from torch.nn import functional as F
 VOCAB = 65
 
 
-def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+def conv_bn(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs))
 
 
@@ -161,6 +161,34 @@ def resnet50() -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(2048, 1000))
 
 
+def depthwise() -> nn.Module:
+    layers: list[nn.Module] = [conv_bn(3, 32, 3, 2), nn.ReLU(True)]
+    inputs = 32
+    for width, stride in ((64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2)):
+        layers += [conv_bn(inputs, inputs, 3, stride, groups=inputs), nn.ReLU(True)]
+        layers += [conv_bn(inputs, width, 1), nn.ReLU(True)]
+        inputs = width
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 100))
+
+
+def odd() -> nn.Module:
+    def unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
+        return nn.Sequential(conv_bn(inputs, outputs, kernel, stride), nn.ReLU(True))
+
+    return nn.Sequential(
+        unit(3, 13, 5),
+        unit(13, 27, 3),
+        nn.MaxPool2d(3, 2),
+        unit(27, 45, 3),
+        unit(45, 75, 3, 2),
+        unit(75, 51, 1),
+        nn.Flatten(),
+        nn.Linear(51 * 11 * 10, 131),
+        nn.ReLU(True),
+        nn.Linear(131, 11),
+    )
+
+
 @dataclass(frozen=True)
 class Workload:
     build: Callable[[], nn.Module]
@@ -176,6 +204,8 @@ WORKLOADS = {
     "resnet20": Workload(resnet20, (128, 3, 32, 32), 10),
     "lstm": Workload(CharLstm, (32, 64), VOCAB, tokens=True),
     "gpt": Workload(lambda: Gpt(VOCAB, 64, 128, 4, 4), (12, 64), VOCAB, tokens=True),
+    "depthwise": Workload(depthwise, (32, 3, 96, 96), 100),
+    "odd": Workload(odd, (37, 3, 45, 39), 11),
     # Sized for a GPU.
     "resnet50": Workload(resnet50, (256, 3, 224, 224), 1000),
     "gpt2": Workload(lambda: Gpt(50304, 1024, 768, 12, 12), (16, 1024), 50304, tokens=True),
@@ -191,10 +221,11 @@ def first_process_says(answer: bool) -> bool:
     return bool(shared)
 
 
-def measure(name: str, mode: str, device: str, bf16: bool, seconds: float) -> dict[str, object]:
+def measure(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]:
+    device, bf16, seconds = args.device, args.bf16, args.seconds
     load = WORKLOADS[name]
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
-    shape = (load.shape[0] // processes, *load.shape[1:])
+    shape = ((args.batch or load.shape[0]) // processes, *load.shape[1:])
     torch.manual_seed(0)
     net = load.build().to(device)
     if load.tokens:
@@ -260,7 +291,7 @@ def measure_all(args: argparse.Namespace, rank: int = 0) -> None:
         for mode in args.modes:
             if mode == "channels_last" and len(WORKLOADS[name].shape) != 4:
                 continue
-            result = measure(name, mode, args.device, args.bf16, args.seconds)
+            result = measure(name, mode, args)
             if rank == 0:
                 print(json.dumps(result), flush=True)
 
@@ -280,6 +311,7 @@ def main() -> None:
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--batch", type=int, default=0, help="instead of the workload's own")
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--processes", type=int, default=1, help="share the batch, by DDP on Gloo")
     args = parser.parse_args()
@@ -289,7 +321,7 @@ def main() -> None:
     if args.device != "cpu" or args.processes < 1:
         parser.error("--processes needs a positive number, and the CPU")
     for name in args.workloads:
-        if (batch := WORKLOADS[name].shape[0]) % args.processes:
+        if (batch := args.batch or WORKLOADS[name].shape[0]) % args.processes:
             parser.error(
                 f"{args.processes} processes cannot share {name}'s batch of {batch} evenly"
             )

@@ -46,13 +46,12 @@ header_only_packages=(libcli11-dev nlohmann-json3-dev libonnx-dev)
 
 build=${from:-$PWD/build}
 out=${out:-$build}
-ours=(bin/singa bin/fma_peak "lib/libsinga.so.$(version_part MAJOR).$(version_part MINOR)")
+ours=(bin/singa "lib/libsinga.so.$(version_part MAJOR).$(version_part MINOR)")
 $cpu_only || ours+=(lib/libsinga_cuda.so)
 
 build_ours() {
   install_packages "${build_packages[@]}" libopenmpi-dev
   build_target singa_cli
-  build_target fma_peak
   $cpu_only || build_target singa_cuda ||
     fail "the CUDA module did not build. It needs the CUDA toolkit and cuDNN; or pass --cpu-only"
 }
@@ -140,7 +139,7 @@ install_packages patchelf binutils xz-utils "${header_only_packages[@]}"
 for file in "${ours[@]}"; do
   [[ -f $build/$file ]] || case $file in
     *cuda*) fail "$build/$file is missing. Build the target singa_cuda, or pass --cpu-only" ;;
-    *) fail "$build/$file is missing. Build the targets singa_cli and fma_peak" ;;
+    *) fail "$build/$file is missing. Build the target singa_cli" ;;
   esac
 done
 if [[ -f $build/lib/libsinga_mpi.so ]]; then

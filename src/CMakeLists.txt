@@ -45,9 +45,10 @@ set_source_files_properties(comm/mpi_mesh.cc PROPERTIES
 
 # Kernels read neither errno nor the floating-point flags, and keeping those exact would stop their
 # loops from vectorising. Unlike -ffast-math, this keeps NaN, infinity and the order of sums.
+# Functions that take whole vectors are always inlined, so how they would be called is no concern.
 file(GLOB kernel_sources CONFIGURE_DEPENDS backend/cpu/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
-  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast")
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-Wno-psabi")
 
 add_library(singa SHARED)
 add_library(singa::singa ALIAS singa)

@@ -14,6 +14,7 @@ endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
+set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 singa_add_tests(system_tests io comm data job cluster partition tools cli support)
 
 # Preloaded into the singa command, to kill it at a chosen moment.

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/format.h"
 #include "cli/partition.h"
+#include "cli/replace_file.h"
 #include "singa/tools/gradient_check.h"
 
 namespace singa::cli {
@@ -81,59 +82,6 @@ void Print(const JobSummary& job) {
       Mebibytes(job.param_bytes), Mebibytes(job.activation_bytes), Mebibytes(job.evaluation_bytes));
 }
 
-double PerSecond(double amount, const BenchResult& bench) {
-  return 1000 * amount / bench.step.count();
-}
-
-Json ToJson(const BenchResult& bench) {
-  Json json = {
-      {"ms_per_step", bench.step.count()},
-      {"mean_ms_per_step", bench.mean_step.count()},
-      {"samples_per_second", PerSecond(static_cast<double>(bench.samples_per_step), bench)},
-      {"steps_timed", bench.steps_timed},
-      {"params", bench.params},
-      {"flops_per_step", bench.flops_per_step},
-      {"peak_rss_mb", Mebibytes(bench.peak_rss_bytes)},
-      {"device_peak_mb", Mebibytes(bench.peak_device_bytes)},
-      {"replayed", bench.replayed},
-      {"bytes_per_step", bench.bytes_per_step},
-      {"cluster", bench.cluster},
-      {"device", bench.device}};
-  for (const LayerTiming& layer : bench.layers) {
-    json["layers"].push_back({{"name", layer.name},
-                              {"forward_ms", layer.forward.count()},
-                              {"backward_ms", layer.backward.count()}});
-  }
-  if (!bench.layers.empty()) json["update_ms"] = bench.update.count();
-  return json;
-}
-
-void Print(const BenchResult& bench) {
-  if (!bench.layers.empty()) {
-    Milliseconds total = bench.update;
-    for (const LayerTiming& layer : bench.layers) total += layer.forward + layer.backward;
-    const auto time = [](Milliseconds ms) { return fmt::format("{:.3f}", ms.count()); };
-    const auto share = [&](Milliseconds ms) { return fmt::format("{:.1f}%", 100 * ms / total); };
-    Rows rows = {{"Layer", "Forward, ms", "Backward, ms", "Share"}};
-    for (const auto& [name, forward, backward] : bench.layers) {
-      rows.push_back({name, time(forward), time(backward), share(forward + backward)});
-    }
-    rows.push_back({"(update)", "", time(bench.update), share(bench.update)});
-    PrintTable(rows, 1);
-    fmt::print("\n");
-  }
-  fmt::print("{:.3f} ms per step (median of {}) on {}{}\n", bench.step.count(), bench.steps_timed,
-             bench.device, bench.replayed ? ", replayed" : "");
-  fmt::print(
-      "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory, {:.0f} MiB of tensors\n",
-      FormatCount(std::llround(PerSecond(static_cast<double>(bench.samples_per_step), bench))),
-      FormatLarge(PerSecond(bench.flops_per_step, bench)), FormatCount(bench.params),
-      Mebibytes(bench.peak_rss_bytes), Mebibytes(bench.peak_device_bytes));
-  if (bench.cluster.empty()) return;
-  fmt::print("{}; the first worker sends {}B per step through the host\n", bench.cluster,
-             FormatLarge(bench.bytes_per_step));
-}
-
 Json ToJson(const GradientReport& report) {
   constexpr std::array kVerdicts = {"right", "wrong", "undecided"};
   Json json = {{"passed", report.passed()}, {"gradients", Json::array()}};
@@ -167,7 +115,8 @@ int Check(const Arguments& arguments) {
   for (const std::string& notice : summary.notices) PrintNotice(notice);
   DeviceOptions quiet = arguments.device;
   quiet.on_notice = nullptr;
-  if (!arguments.graph.empty()) WriteGraph(arguments.graph, DrawJob(job, quiet, arguments.cluster));
+  if (!arguments.graph.empty())
+    ReplacedFile{arguments.graph, "graph", "digraph"}.Write(DrawJob(job, quiet, arguments.cluster));
   if (!arguments.gradients) {
     Show(summary, arguments);
     std::fflush(stdout);
@@ -186,14 +135,6 @@ int Check(const Arguments& arguments) {
   }
   if (!report.passed()) throw Error("no gradient could be checked");
   return 0;
-}
-
-int Bench(const Arguments& arguments) {
-  const Job job = ReadJob(arguments);
-  for (const std::string& notice : job.notices()) PrintNotice(notice);
-  const BenchOptions options{std::chrono::duration<double>(arguments.seconds), arguments.layers};
-  const BenchResult result = BenchJob(job, arguments.device, options, arguments.cluster);
-  return result.leader ? Show(result, arguments) : 0;
 }
 
 }  // namespace singa::cli

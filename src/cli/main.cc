@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/format.h"
 #include "cli/onnx.h"
+#include "cli/spinning.h"
 #include "singa/core/version.h"
 #include "singa/net/registry.h"
 
@@ -61,7 +62,11 @@ class Parser {
     AddCheckCommand();
 
     CLI::App& bench = AddJobCommand("bench", "Time the training step on one resident batch", Bench);
-    bench.add_flag("--layers", arguments_.layers, "Also time each layer");
+    bench.add_flag("--layers", arguments_.layers, "Also time each layer, and the wait for data");
+    bench
+        .add_option("--trace", arguments_.trace,
+                    "Write the layers' times for Perfetto; implies --layers")
+        ->type_name("FILE");
     bench.add_option("--seconds", arguments_.seconds, "How long to measure (default: 3)")
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
@@ -279,6 +284,8 @@ Job ReadJob(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   namespace cli = singa::cli;
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  if (command == "train" || command == "bench") cli::RestartWithShortSpins(argv);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a child's exit status is thrown away.
   try {
     if (const std::optional<int> status = singa::RunIfSupervised()) return *status;

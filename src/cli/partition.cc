@@ -2,10 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
-
 namespace singa::cli {
 namespace {
 
@@ -71,19 +67,6 @@ void Print(const PartitionSummary& partition) {
                     fmt::format("{:.2f}", point.speedup), FormatLarge(point.bytes_per_step) + "B"});
   }
   PrintTable(rows, 0);
-}
-
-void WriteGraph(const std::filesystem::path& file, const std::string& graph) {
-  std::error_code ignored;
-  std::string first_word;
-  if (std::filesystem::is_regular_file(file, ignored) && std::ifstream(file) >> first_word &&
-      first_word != "digraph")
-    throw InputError(fmt::format(
-        "{}: this file is no graph, and would be lost; give --graph another name", file.string()));
-  std::ofstream out(file);
-  if (!(out << graph).flush())
-    throw InputError(
-        fmt::format("{}: cannot write the graph: {}", file.string(), std::strerror(errno)));
 }
 
 }  // namespace singa::cli

@@ -1,9 +1,11 @@
 #include "singa/core/mem_pool.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -16,6 +18,14 @@ size_t BlockSize(size_t size) {
   return AlignUp(std::clamp<size_t>(size, 1, std::numeric_limits<size_t>::max() / 2));
 }
 
+/// They save page faults at the start, and later the misses of a kernel that walks down columns.
+/// Where the system has none to give, nothing changes.
+void AskForHugePages(void* block, size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, block, size) != nullptr)
+    madvise(block, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 void PlainMemPool::Malloc(void** ptr, size_t size) {
@@ -26,6 +36,7 @@ void PlainMemPool::Malloc(void** ptr, size_t size) {
     Fail<OutOfMemoryError>("out of memory: {} requested, and the machine has {} unused of {}",
                            FormatBytes(size), FormatBytes(free), FormatBytes(total));
   }
+  AskForHugePages(*ptr, size);
 }
 
 void PlainMemPool::Free(void* ptr) { std::free(ptr); }

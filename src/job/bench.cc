@@ -1,7 +1,7 @@
-#include <algorithm>
 #include <fstream>
 
 #include "core/check.h"
+#include "job/layer_timing.h"
 #include "job/supervisor.h"
 #include "net/partition/plan.h"
 #include "singa/job/inspect.h"
@@ -9,29 +9,6 @@
 
 namespace singa {
 namespace {
-
-/// The times that one piece of work took.
-class Stopwatch {
- public:
-  template <typename Work>
-  void Time(Device& device, const Work& work) {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    device.Synchronize();
-    total_ += times_.emplace_back(std::chrono::steady_clock::now() - start);
-  }
-
-  int64_t count() const { return std::ssize(times_); }
-  Milliseconds total() const { return total_; }
-  Milliseconds Median() {
-    std::ranges::sort(times_);
-    return (times_[(times_.size() - 1) / 2] + times_[times_.size() / 2]) / 2;
-  }
-
- private:
-  std::vector<Milliseconds> times_;
-  Milliseconds total_{};
-};
 
 /// Passes a worker's notices on.
 class NoticeRelay final : public WorkerObserver {
@@ -44,34 +21,6 @@ class NoticeRelay final : public WorkerObserver {
  private:
   NoticeCallback on_notice_;
 };
-
-void TimeLayers(const Training& training, int64_t first_step, BenchResult& result) {
-  Device& device = *training.device;
-  const std::span<Layer* const> layers = training.train_net->layers();
-  std::vector<Stopwatch> forward(layers.size());
-  std::vector<Stopwatch> backward(layers.size());
-  Stopwatch update;
-  for (int64_t step = first_step; step < first_step + result.steps_timed; ++step) {
-    training.train_net->LoadBatch(
-        {.step = step, .first_sample = training.worker.position().samples});
-    for (size_t i = 0; i < layers.size(); ++i) {
-      forward[i].Time(device, [&] { NeuralNet::ForwardLayer(*layers[i], true); });
-    }
-    for (size_t i = layers.size(); i-- > 0;) {
-      backward[i].Time(device, [&] { NeuralNet::BackwardLayer(*layers[i]); });
-    }
-    update.Time(device, [&] { training.worker.updater().Update(step); });
-  }
-  for (size_t i = 0; i < layers.size(); ++i) {
-    const bool copy = layers[i]->type() == kConversionType;
-    std::string name =
-        copy ? "(copy of " + layers[i]->srclayers().front()->name() + ")" : layers[i]->name();
-    for (const std::string& fused : layers[i]->fused())
-      name += "+" + fused.substr(fused.rfind('.') + 1);
-    result.layers.push_back({name, forward[i].Median(), backward[i].Median()});
-  }
-  result.update = update.Median();
-}
 
 /// Not from getrusage, whose peak may be that of the program that started this one.
 size_t PeakRssBytes() {
@@ -106,9 +55,13 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
   train(kWarmupSteps);
   const size_t sent_before = exchange.bytes_sent();
   const int burst = training.device->asynchronous() && exchange.recordable() ? 10 : 1;
-  Stopwatch bursts;
-  while (first && (bursts.count() * burst < kLeastSteps || bursts.total() < options.duration)) {
-    bursts.Time(*training.device, [&] { train(burst); });
+  std::vector<Milliseconds> bursts;
+  Milliseconds total{};
+  while (first && (std::ssize(bursts) * burst < kLeastSteps || total < options.duration)) {
+    const auto start = std::chrono::steady_clock::now();
+    train(burst);
+    training.device->Synchronize();
+    total += bursts.emplace_back(std::chrono::steady_clock::now() - start);
   }
   const size_t sent = exchange.bytes_sent() - sent_before;
   enough = first;
@@ -118,15 +71,15 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
   if (!first) return {.leader = false};
 
   const auto* const pool = dynamic_cast<const CachingMemPool*>(&training.device->pool());
-  const int64_t steps = bursts.count() * burst;
+  const int64_t steps = std::ssize(bursts) * burst;
   const PartitionPlan* const plan = PlanOf(*training.train_net);
   const NeuralNet& counted = plan != nullptr ? plan->outline().net() : *training.train_net;
   const double share =
       static_cast<double>(counted.layers().front()->shape()[0] * counted.options().micro_batches) /
       static_cast<double>(worker.samples_per_step());
   BenchResult result{.device = training.device->description(),
-                     .step = bursts.Median() / burst,
-                     .mean_step = bursts.total() / steps,
+                     .step = MedianOf(bursts) / burst,
+                     .mean_step = total / steps,
                      .steps_timed = steps,
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),
@@ -134,8 +87,8 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
                      .replayed = worker.replaying(),
                      .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0,
                      .bytes_per_step = static_cast<double>(sent) / static_cast<double>(steps)};
-  if (options.layers) TimeLayers(training, step, result);
   result.peak_rss_bytes = PeakRssBytes();
+  if (options.layers) TimeLayers(training, step, result);
   return result;
 }
 

@@ -51,7 +51,7 @@ enum class Event : uint8_t {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job::Origin, text, overrides, source, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceOptions, name, threads, precision, deterministic,
-                                   wide_vectors, autotune)
+                                   wide_vectors, winograd, autotune)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchOptions, duration, layers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metric, name, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, step, phase, samples, metrics)

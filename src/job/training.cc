@@ -134,6 +134,7 @@ NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
   if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
   options.deterministic = options.deterministic || job.deterministic();
+  options.winograd = options.winograd && job.optimize().winograd();
   options.autotune = options.autotune && job.optimize().autotune();
   if (options.name.empty() && !job.gpu().empty()) {
     options.name = WithinField("gpu", "", [&] {

@@ -64,15 +64,19 @@ class BatchNormLayer final : public Layer, public Fusable {
             .output = MemoryUse::Output::kInPlace,
             .grad_in_place = spec_.residual ? 1 : 0,
             .obeys_sinks = true,
-            .scratch_bytes = plan_->scratch_bytes(),
+            .scratch_bytes = AlignUp(plan_->scratch_bytes()) + mean_->data().bytes(),
             .saved_bytes = plan_->saved_bytes()};
   }
 
   void ComputeFeature(bool training, Sources /*srclayers*/) override {
     batch_statistics_ = training && !frozen_;
-    plan_->Forward(batch_statistics_, input(), spec_.residual ? input(1) : Tensor(),
-                   {weight_->data(), bias_->data(), mean_->data(), variance_->data()}, output(),
-                   workspace());
+    ops::BatchNormParams params{weight_->data(), bias_->data(), mean_->data(), variance_->data()};
+    if (batch_statistics_ && node().repeating) {  // The batch must not count twice.
+      params.running_mean = params.running_variance =
+          workspace().scratch.Carve(AlignUp(plan_->scratch_bytes()), mean_->shape());
+    }
+    plan_->Forward(batch_statistics_, input(), spec_.residual ? input(1) : Tensor(), params,
+                   output(), workspace());
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {

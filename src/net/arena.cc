@@ -7,6 +7,21 @@
 
 namespace singa {
 
+namespace {
+
+bool IsNeededDuring(const Allocation& allocation, const Lifetime& time) {
+  const auto meets = [&](const Lifetime& own) {
+    return own.first <= time.last && time.first <= own.last;
+  };
+  return meets(allocation.life) || (allocation.second_life && meets(*allocation.second_life));
+}
+
+bool Clash(const Allocation& a, const Allocation& b) {
+  return IsNeededDuring(a, b.life) || (b.second_life && IsNeededDuring(a, *b.second_life));
+}
+
+}  // namespace
+
 size_t PackArena(std::span<Allocation> allocations) {
   // Largest first, each into the lowest gap that is free for its whole life.
   std::vector<Allocation*> by_size;
@@ -20,7 +35,7 @@ size_t PackArena(std::span<Allocation> allocations) {
   for (Allocation* next : by_size) {
     next->offset = 0;
     for (const Allocation* other : placed) {
-      if (other->last < next->first || next->last < other->first) continue;
+      if (!Clash(*next, *other)) continue;
       if (next->offset + next->bytes <= other->offset) break;
       next->offset = std::max(next->offset, AlignUp(other->offset + other->bytes));
     }

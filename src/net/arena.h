@@ -1,15 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 
 namespace singa {
 
-/// A run of bytes that is needed from one moment to another, both included.
-struct Allocation {
-  size_t bytes = 0;
+/// From one moment to another, both included.
+struct Lifetime {
   size_t first = 0;
   size_t last = 0;
+};
+
+/// A run of bytes, and when it is needed.
+struct Allocation {
+  size_t bytes = 0;
+  Lifetime life;
+  std::optional<Lifetime> second_life = {};  ///< For what is dropped and computed again.
   size_t offset = 0;
 };
 

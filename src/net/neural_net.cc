@@ -169,6 +169,7 @@ NeuralNet::NeuralNet(const NetProto& proto, NetOptions options)
     WithinLayer(node.origin, layer->name(),
                 [&] { node.user ? node.user->Outside(prepare) : prepare(); });
   }
+  if (chosen.share_memory) PlanRecomputation(state.graph);
   state.arena_bytes = PlanMemory(state.graph, chosen);
 }
 
@@ -238,6 +239,8 @@ void NeuralNet::Backward() {
 
 void NeuralNet::ForwardLayer(Layer& layer, bool training) {
   UserPasses* const user = layer.node().user.get();
+  layer.node().training = training;
+  layer.node().repeating = false;
   Blaming(layer, [&] {
     user != nullptr ? user->Forward(training) : layer.ComputeFeature(training, layer.srclayers());
   });
@@ -246,6 +249,11 @@ void NeuralNet::ForwardLayer(Layer& layer, bool training) {
 std::span<Param* const> NeuralNet::BackwardLayer(Layer& layer) {
   const Node& node = layer.node();
   if (!node.runs_backward) return {};
+  for (Layer* dropped : node.recomputes) {
+    dropped->node().repeating = true;
+    Blaming(*dropped,
+            [&] { dropped->ComputeFeature(dropped->node().training, dropped->srclayers()); });
+  }
   Blaming(layer, [&] {
     ClearUnwrittenGradients(node);
     node.user ? node.user->Backward() : layer.ComputeGradient(layer.srclayers());

@@ -111,6 +111,11 @@ struct Node {
 
   bool runs_backward = false;
   std::vector<Param*> finishes;  ///< The owners whose gradient is complete after its backward pass.
+  /// Names the copy of a block with `recompute` that it is in. Otherwise empty.
+  std::string segment;
+  std::vector<Layer*> recomputes;  ///< Whose forward passes run again before its backward pass.
+  bool training = false;           ///< What its last forward pass was told.
+  bool repeating = false;          ///< Whether this forward pass is such a second one.
   /// Its Prepare only adds up sizes, so it can tell them in a net without tensors.
   bool prepares_dry = false;
   MemoryUse memory;

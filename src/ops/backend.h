@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -15,8 +16,9 @@
 namespace singa {
 
 namespace ops {
+struct RecurrentPass;
 struct RowKernel;
-}
+}  // namespace ops
 
 /// The kernels of one device. Only `ops` calls them, after checking shapes, and the function of the
 /// same name there has the contract. Any thread may call. None allocates, except to make a plan.
@@ -36,10 +38,14 @@ class Backend {
   virtual void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                            const Tensor& y) = 0;
   virtual void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) = 0;
-  virtual void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+  virtual void MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                       const ops::MatMulEpilogue& epilogue) = 0;
+  /// Returns whether it has.
+  virtual bool PackFactor(const Tensor& /*b*/, const Tensor& /*room*/) { return false; }
   virtual void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) = 0;
   virtual void RunRows(const ops::RowKernel& kernel) = 0;
+  /// Returns whether it has. Otherwise the caller takes the steps one by one.
+  virtual bool RunRecurrence(const ops::RecurrentPass& /*pass*/) { return false; }
   virtual void SquaredNorm(const Tensor& x, const Tensor& result) = 0;
 
   virtual void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) = 0;
@@ -66,6 +72,10 @@ class Backend {
 
   virtual std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) = 0;
   virtual std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) = 0;
+
+  /// The FLOP/s of its float32 multiply-adds, if it has a more direct way to measure them than by a
+  /// large product.
+  virtual std::optional<double> MeasurePeak() { return std::nullopt; }
 
   /// Null if its devices have no way of their own to reach each other.
   virtual ops::Interconnect* interconnect() { return nullptr; }

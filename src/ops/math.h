@@ -22,10 +22,14 @@ SINGA_HOST_DEVICE float Polynomial([[maybe_unused]] float x, float c0, Rest... r
   }
 }
 
+SINGA_HOST_DEVICE inline float Clamped(float x, float low, float high) {
+  x = x < low ? low : x;
+  return x > high ? high : x;
+}
+
 /// Exactly 0 below about -87.7, and infinite above about 88.4.
 SINGA_HOST_DEVICE inline float Exp(float x) {
-  x = x < -88.0F ? -88.0F : x;
-  x = x > 89.0F ? 89.0F : x;
+  x = Clamped(x, -88, 89);
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
   constexpr float kRounder = 0x1.8p23F;
   const float rounded = x * std::numbers::log2e_v<float> + kRounder;
@@ -34,8 +38,9 @@ SINGA_HOST_DEVICE inline float Exp(float x) {
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
   const float r = (x - n * kLn2High) - n * kLn2Low;
   const auto power = std::bit_cast<float>((std::bit_cast<uint32_t>(rounded) + 127) << 23);
-  return power * Polynomial(r, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
-                            1.0F / 5040);
+  // A minimax fit of the relative error for |r| <= ln 2 / 2.
+  return power * Polynomial(r, 1.0F, 0.999999702F, 0.499991447F, 0.166676402F, 0.0418983921F,
+                            0.00829022937F);
 }
 
 /// For normal x > 0.
@@ -53,11 +58,14 @@ SINGA_HOST_DEVICE inline float Log(float x) {
 SINGA_HOST_DEVICE inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
 
 SINGA_HOST_DEVICE inline float HyperbolicTangent(float x) {
-  // The closed form cancels near zero, where the series takes over.
-  const float series =
-      x * Polynomial(x * x, 1.0F, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835);
-  const float closed = std::copysign(1 - 2 / (Exp(2 * std::fabs(x)) + 1), x);
-  return std::fabs(x) < 0.3F ? series : closed;
+  // A minimax fit of the relative error up to 8. After that it passes 1, as tanh does in floats.
+  x = Clamped(x, -10, 10);
+  const float z = x * x;
+  const float above =
+      Polynomial(z, 1.0F, 0.13446793F, 0.00357430964F, 2.19390604e-5F, 1.52923629e-8F);
+  const float below =
+      Polynomial(z, 1.0F, 0.467801213F, 0.0261747893F, 3.41571256e-4F, 8.54765631e-7F);
+  return Clamped(x * above / below, -1, 1);
 }
 
 /// The sine of so many whole turns. The argument is a double, so that a large angle keeps its

@@ -1,6 +1,7 @@
 #include "ops/matmul.h"
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 
 #include "ops/checks.h"
@@ -15,8 +16,14 @@ Shape MatMulShape(const Shape& a, const Shape& b) {
   return {a[0], b[1]};
 }
 
-void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogue& epilogue) {
+Factor::Factor(Tensor matrix, const Tensor& room) : matrix_(std::move(matrix)) {
+  RequireDense("a packed factor", room, {RoomFor(matrix_.shape())});
+  if (BackendOf(matrix_, room).PackFactor(matrix_, room)) packed_ = room;
+}
+
+void MatMul(const Tensor& a, const Factor& factor, const Sink& c, const MatMulEpilogue& epilogue) {
   if (!c) return;
+  const Tensor& b = factor.matrix();
   const Shape shape = MatMulShape(a.shape(), b.shape());
   RequireDense("a matrix product", c.tensor, shape);
   if (epilogue.bias.defined()) RequireDense("a product's bias", epilogue.bias, {shape[1]});
@@ -24,7 +31,7 @@ void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogu
   Require(a.dtype() == b.dtype() && (result == a.dtype() || result == DType::kFloat32) &&
               (!epilogue.bias.defined() || epilogue.bias.dtype() == result),
           "cannot multiply {} by {}: their elements are of different types", a.shape(), b.shape());
-  BackendOf(a, b, c.tensor).MatMul(a, b, c, epilogue);
+  BackendOf(a, b, c.tensor).MatMul(a, factor, c, epilogue);
 }
 
 void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
@@ -37,6 +44,30 @@ void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
   Require(columns == 1 || c.tensor.strides()[3] == 1,
           "the rows of the products must be contiguous");
   BackendOf(a, b, c.tensor).BatchedMatMul(a, b, c);
+}
+
+double MeasurePeak(const std::shared_ptr<Device>& device) {
+  if (const std::optional<double> peak = device->backend().MeasurePeak()) return *peak;
+  const DType dtype = device->precision() == Precision::kBF16 ? DType::kBFloat16 : DType::kFloat32;
+  // The products grow until one is long enough to hide its start.
+  constexpr int64_t kLargest = 8192;
+  constexpr double kLongEnough = 0.005;
+  double best = 0;
+  double seconds = 0;
+  for (int64_t size = 128; size <= kLargest && seconds < kLongEnough; size *= 2) {
+    const Tensor a = Tensor::Empty({size, size}, device, dtype);
+    const Tensor c = Tensor::Empty({size, size}, device, dtype);
+    Fill(a, 1);
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      device->Synchronize();
+      const auto start = std::chrono::steady_clock::now();
+      MatMul(a, a.Transpose(), {c});
+      device->Synchronize();
+      seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      best = std::max(best, 2 * static_cast<double>(size * size * size) / seconds);
+    }
+  }
+  return best;
 }
 
 }  // namespace singa::ops

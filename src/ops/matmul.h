@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <utility>
+
 #include "singa/core/tensor.h"
 
 namespace singa::ops {
@@ -10,15 +13,37 @@ struct MatMulEpilogue {
   bool relu = false;
 };
 
+/// The second factor of a product. One that serves many may also be kept packed.
+class Factor {
+ public:
+  Factor(Tensor matrix) : matrix_(std::move(matrix)) {}  // NOLINT(*-explicit-*): most are plain.
+  /// Copies `matrix` into `room` in the order in which its device multiplies fastest, if there is
+  /// such an order. Neither may change while this is in use.
+  Factor(Tensor matrix, const Tensor& room);
+
+  /// The floats of `room` for a matrix of that shape.
+  static int64_t RoomFor(const Shape& matrix) { return matrix[0] * ((matrix[1] + 15) / 16 * 16); }
+
+  const Tensor& matrix() const { return matrix_; }
+  /// Undefined unless the back end has packed it.
+  const Tensor& packed() const { return packed_; }
+
+ private:
+  Tensor matrix_, packed_;
+};
+
 /// c = a b for a [m, k], b [k, n] and a row-major c [m, n]. Each factor is contiguous along one of
 /// its axes, so a Transpose costs nothing. Does nothing if the sink is empty.
 ///
 /// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c.
-void MatMul(const Tensor& a, const Tensor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
+void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
 
 /// The same for each matrix of float32 [outer, inner, m, k] and [outer, inner, k, n]. The first two
 /// axes may have any strides, and the rows of c any distance.
 void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c);
+
+/// The most FLOP/s that the device reaches in its precision. It takes a fraction of a second.
+double MeasurePeak(const std::shared_ptr<Device>& device);
 
 /// The shape of a b. Throws InputError if they do not fit.
 Shape MatMulShape(const Shape& a, const Shape& b);

@@ -42,12 +42,17 @@ class Recurrence {
                 const Tensor& dlast, const Gradients& gradients, const Sink& dx) const;
 
  private:
+  /// The recurrent weights, packed if that is worth it.
+  Factor FactorOf(const Tensor& matrix) const;
   State At(int64_t boundary) const;
+  Tensor ByGates(const Tensor& rows) const;
   CellStep StepAt(int64_t time, const Tensor& recurrent, const Padding& padding) const;
+  /// Turns the gates into their gradients.
+  void StepBack(const Factor& weights, const Padding& padding, const Tensor& dy) const;
 
   Spec spec_;
   Tensor gates_, hidden_, memory_;  // The states are those at the steps + 1 boundaries.
-  Tensor transposed_, product_, dhidden_, dmemory_, drecurrent_;
+  Tensor packed_, product_, dhidden_, dmemory_, drecurrent_;
 };
 
 }  // namespace singa::ops

@@ -84,7 +84,7 @@ TEST_F(Cli, TrainPrintsResultsOnStdoutAndPlainLogsOnStderr) {
   EXPECT_TRUE(Says(outcome.err, {"id has no effect", "243 parameters", "Train @ step 4 ",
                                  "Test @ step 10 ", "runs/tiny/model.safetensors"}));
   EXPECT_TRUE(std::ranges::none_of(outcome.err, [](char c) { return c < ' ' && c != '\n'; }));
-  EXPECT_EQ(Output("test runs/tiny"), results[1] + "\n");
+  EXPECT_EQ(Split(Output("test runs/tiny")).at(0), results[1]);
 }
 
 TEST_F(Cli, TrainDrawsABarOnATerminal) {
@@ -109,7 +109,9 @@ TEST_F(Cli, JsonOfTrainAndTestIsTheMetricsLine) {
   const Json line = Json::parse(Split(ReadFile("run/metrics.jsonl")).back());
   EXPECT_EQ(line.at("phase"), "test");
   EXPECT_EQ(train.at("test"), line);
-  EXPECT_EQ(JsonOutput("test run/model.safetensors"), line);
+  Json tested = JsonOutput("test run/model.safetensors");
+  EXPECT_EQ(tested.erase("classes") + tested.erase("confusion"), 2U);
+  EXPECT_EQ(tested, line);
   EXPECT_EQ(JsonOutput("test run val-images").at("loss"), train.at("val").at("loss"));
 
   const Json fused = JsonOutput("train job.conf --out fused").at("test");
@@ -170,14 +172,60 @@ TEST_F(Cli, CheckAndBenchDescribeAJobAndWriteNothing) {
   EXPECT_EQ(check.at("layers").size(), 7U);
   EXPECT_EQ(check.at("layers").at(1).at("flops"), 2 * (8 * 4 * 4 * 4) * (3 * 3));
 
-  EXPECT_TRUE(Says(Output("bench job.conf --seconds 0 --layers"),
-                   {"conv", "(update)", "ms per step", "samples/s"}));
+  EXPECT_TRUE(Says(
+      Output("bench job.conf --seconds 0 --layers"),
+      {"conv", "(wait for data)", "(update)", "GFLOP/s", "Of peak", "ms per step", "samples/s"}));
   const Json bench = JsonOutput("bench job.conf --seconds 0");
   EXPECT_EQ(bench.at("params"), 243);
   EXPECT_EQ(bench.at("flops_per_step"), check.at("flops_per_step"));
   EXPECT_TRUE(bench.at("ms_per_step").is_number());
   EXPECT_TRUE(bench.at("peak_rss_mb").is_number());
   EXPECT_EQ(Fingerprint("."), before);
+}
+
+TEST_F(Cli, BenchTracesEveryPassOfEveryLayerWithinItsStep) {
+  const Json bench = JsonOutput("bench job.conf --seconds 0 --trace steps.json");
+  double flops = 0;
+  for (const Json& layer : bench.at("layers")) flops += layer.at("flops").get<double>();
+  EXPECT_EQ(flops, bench.at("flops_per_step"));
+  EXPECT_GT(bench.at("peak_flops_per_second"), 0);
+  EXPECT_GT(bench.at("data_wait_ms"), 0);
+
+  // A step is listed after its parts.
+  const Json events = Json::parse(ReadFile("steps.json")).at("traceEvents");
+  const size_t each = 2 * bench.at("layers").size() + 3;
+  ASSERT_EQ(events.size(), 1 + each * bench.at("steps_timed").get<size_t>());
+  const auto end = [](const Json& event) {
+    return event.at("ts").get<double>() + event.at("dur").get<double>();
+  };
+  for (size_t i = 1; i < events.size(); ++i) {
+    const Json& step = events[(i + each - 1) / each * each];
+    EXPECT_EQ(step.at("name"), "step");
+    EXPECT_GE(events[i].at("ts"), step.at("ts"));
+    EXPECT_LE(end(events[i]), end(step));
+  }
+  EXPECT_EQ(events[3].at("name"), bench.at("layers")[1].at("name"));
+
+  Output("bench job.conf --seconds 0 --trace steps.json");
+  const std::string job = ReadFile("job.conf");
+  EXPECT_TRUE(
+      Says(Singa("bench job.conf --trace job.conf").err, {"job.conf: this file is no trace"}));
+  EXPECT_EQ(ReadFile("job.conf"), job);
+}
+
+TEST_F(Cli, IdleThreadsSpinBrieflyUnlessTheUserHasChosen) {
+  for (const char* variable :
+       {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY", "LD_PRELOAD", "OMP_PROC_BIND", "OMP_PLACES"}) {
+    if (std::getenv(variable) != nullptr) GTEST_SKIP() << variable << " is set";
+  }
+  const auto runtime_says = [](Strings environment) {
+    environment.emplace_back("OMP_DISPLAY_ENV=verbose");
+    return Singa("bench job.conf --seconds 0", {.environment = environment}).err;
+  };
+  const std::string brief = "GOMP_SPINCOUNT = '3000'";
+  EXPECT_TRUE(Says(runtime_says({}), {brief}));
+  EXPECT_FALSE(Says(runtime_says({"OMP_WAIT_POLICY=active"}), {brief}));
+  EXPECT_FALSE(Says(runtime_says({"GOMP_SPINCOUNT=7"}), {brief}));
 }
 
 TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
@@ -200,6 +248,8 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
                                                 {"lstm", 876929},
                                                 {"gpt", 809856},
                                                 {"pipeline", 112586},
+                                                {"depthwise", 320420},
+                                                {"odd", 786184},
                                                 {"resnet50", 25557032},
                                                 {"gpt2", 124475904}}));
 }

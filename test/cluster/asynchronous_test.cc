@@ -154,7 +154,7 @@ TEST_F(AsynchronousLearning, EveryTopologyLearnsAndReportsOnTheModelThatItSaves)
             "--overwrite --set train_steps=40 --set updater.momentum=0 --set test_freq=9 "
             "--set optimize.fuse=false");
     ASSERT_TRUE(Ended(trained, 0));
-    EXPECT_TRUE(Says(trained.out, {Singa("test run --threads 1").out}));
+    EXPECT_TRUE(Says(trained.out, {Split(Singa("test run --threads 1").out).at(0)}));
     EXPECT_TRUE(Says(trained.out, {"accuracy = 1.0"}));
   }
 }

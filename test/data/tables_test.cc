@@ -74,7 +74,7 @@ TEST_F(Tables, WhatLooksLikeASlipGetsANotice) {
   const std::string fitted = "target: 'kind' feature { name: 'x' mean: 4200 deviation: 800 }";
   EXPECT_TRUE(Says(Open(At("x;kind\n3.750;a\n4.100;b\n", fitted))->info().notices.at(0),
                    {"far from training's 4200 +- 800", "\"3.750\""}));
-  const std::string others = "x,kind\n3750,a\n4100,a\n4300,a\n";
+  const std::string others = "x,kind\n3750,a\n4100,a\n4400,a\n";
   EXPECT_EQ(Open(At(others, fitted))->info().notices, Strings{});
   EXPECT_TRUE(Says(Open(At(others, fitted, "validation_fraction: 0.3"), Purpose::kValidation)
                        ->info()

@@ -1,9 +1,11 @@
 // Fusion and the sharing of memory, held to the plain path.
 
 #include <algorithm>
+#include <utility>
 
 #include "layers/layer_check.h"
 #include "net/arena.h"
+#include "net/node.h"
 
 namespace singa::test {
 namespace {
@@ -12,10 +14,20 @@ namespace {
 class RandomGraph {
  public:
   /// A `smooth` graph has no kinks, and no target that is denied its gradient.
-  RandomGraph(unsigned seed, bool smooth) : random_(seed), smooth_(smooth) {
+  /// With `block`, runs of its layers are in blocks with those fields.
+  RandomGraph(unsigned seed, bool smooth, const std::string& block = "")
+      : random_(seed), smooth_(smooth) {
     text_ = RandomInput(3, {4, 3, 2}) + Source("x", {3, 4, 3, 2});
     tensors_ = {{"data", 4}, {"x", 4}};
-    for (size_t count = 4 + Below(smooth ? 6 : 20); count > 0; --count) Grow();
+    for (size_t count = 4 + Below(smooth ? 6 : 20); count > 0; --count) {
+      if (!block.empty() && (scope_.empty() || Below(5) == 0)) {
+        text_ += fmt::format("{} layer {{ name: 'b{}' srclayers: 'x' {}\n",
+                             scope_.empty() ? "" : "}", count, block);
+        scope_ = fmt::format("b{}.", count);
+      }
+      Grow();
+    }
+    if (!std::exchange(scope_, "").empty()) text_ += "}\n";
     Emit("user_type: 'Dot'", {Emit("type: kAdd", {Convolve(tensors_.back(), 4), "x"})});
     for (size_t count = Below(4); count > 0; --count) AddLoss();
   }
@@ -41,11 +53,11 @@ class RandomGraph {
   }
 
   std::string Emit(const std::string& conf, const Names& sources) {
-    std::string name = fmt::format("n{}", layers_++);
+    const std::string name = fmt::format("n{}", layers_++);
     text_ += fmt::format("layer {{ name: '{}' {}", name, conf);
     for (const std::string& source : sources) text_ += fmt::format(" srclayers: '{}'", source);
     text_ += " }\n";
-    return name;
+    return scope_ + name;
   }
 
   std::string MaybeRelu(const std::string& x) {
@@ -145,7 +157,7 @@ class RandomGraph {
 
   std::mt19937 random_;
   bool smooth_;
-  std::string text_;
+  std::string text_, scope_;
   int layers_ = 0;
   std::vector<Flow> tensors_;
   std::map<std::pair<int, int>, std::string>
@@ -191,6 +203,57 @@ TEST_P(OptimizationTest, RandomGraphsGiveTheResultsOfThePlainPath) {
     ASSERT_TRUE(Near(Values{Objective(*test)}, {Objective(*plain)}, 1e-4));
   }
   EXPECT_GT(fused_graphs, kGraphs / 2);
+}
+
+/// Running statistics are among the values.
+void ExpectSameBits(NeuralNet& actual, NeuralNet& expected) {
+  EXPECT_TRUE(Near(Results(actual), Results(expected), 0));
+  EXPECT_TRUE(Near(ValuesOf(actual), ValuesOf(expected), 0));
+}
+
+TEST_P(OptimizationTest, RecomputingRandomBlocksChangesNoBit) {
+  constexpr unsigned kGraphs = 60;
+  unsigned recomputing = 0;
+  for (unsigned seed = 0; seed < kGraphs; ++seed) {
+    const std::string text = RandomGraph(seed, false, "recompute: true").text();
+    SCOPED_TRACE(text);
+    const NetOptions options{.fuse = seed % 3 > 0};
+    const auto net = Build(text, options);
+    ExpectSameBits(*net, *Build(RandomGraph(seed, false, "recompute: false").text(), options));
+    recomputing += std::ranges::any_of(
+        net->layers(), [](Layer* layer) { return !layer->node().recomputes.empty(); });
+  }
+  EXPECT_GT(recomputing, kGraphs / 2);
+}
+
+TEST_P(OptimizationTest, RecomputingResidualBlocksKeepsLittleMoreThanTheirOutputs) {
+  const auto net = [&](const std::string& whole, const std::string& block) {
+    return Build(whole + Source("x", {4, 16, 32}) + "layer { repeat: 12 residual: true " + block +
+                 R"(
+        layer { type: kLayerNorm }
+        layer { type: kAttention attention_conf { num_heads: 2 dropout_ratio: 0.2 } }
+        layer { type: kGRU recurrent_conf { hidden_size: 32 } }
+        layer { type: kDropout }
+        layer { type: kDense innerproduct_conf { num_output: 32 } }
+      } layer { user_type: "Dot" })");
+  };
+  const auto kept = net("", "");
+  const auto recomputed = net("recompute: true ", "");
+  ExpectSameBits(*recomputed, *kept);
+  EXPECT_LT(recomputed->arena_bytes(), kept->arena_bytes() / 3);
+  EXPECT_EQ(net("", "recompute: true")->arena_bytes(), recomputed->arena_bytes());
+  EXPECT_EQ(net("recompute: true ", "recompute: false")->arena_bytes(), kept->arena_bytes());
+}
+
+TEST_P(OptimizationTest, ACarriedStateMovesOnOnceInABlockThatIsRecomputed) {
+  const auto net = [&](bool recompute) {
+    return Build(Source("x", {2, 3, 4}) + fmt::format("layer {{ recompute: {} ", recompute) + R"(
+        layer { type: kLSTM recurrent_conf { hidden_size: 4 carry_state: true } }
+        layer { type: kGELU }
+        layer { type: kDense innerproduct_conf { num_output: 4 } }
+      } layer { user_type: "Dot" })");
+  };
+  ExpectSameBits(*net(true), *net(false));
 }
 
 TEST_P(OptimizationTest, RandomSmoothGraphsPassFiniteDifferences) {
@@ -267,15 +330,23 @@ TEST_P(OptimizationTest, PackedAllocationsNeverCollide) {
     std::vector<Allocation> allocations(Draw(0, 30));
     for (Allocation& each : allocations) {
       each.bytes = Draw(0, 4) == 0 ? 0 : Draw(1, 3000);
-      each.first = Draw(0, 20);
-      each.last = each.first + Draw(0, 6);
+      each.life.first = Draw(0, 20);
+      each.life.last = each.life.first + Draw(0, 6);
+      const size_t again = each.life.last + Draw(1, 6);
+      if (Draw(0, 2) == 0) each.second_life = {again, again + Draw(0, 3)};
     }
+    const auto moments = [](const Allocation& each) {
+      uint64_t bits = 0;
+      for (const Lifetime& life : {each.life, each.second_life.value_or(each.life)})
+        bits |= (uint64_t{2} << life.last) - (uint64_t{1} << life.first);
+      return bits;
+    };
     const size_t size = PackArena(allocations);
     for (const Allocation& a : allocations) {
       ASSERT_EQ(a.offset % DeviceMemPool::kAlignment, 0U);
       ASSERT_LE(a.offset + a.bytes, size);
       for (const Allocation& b : allocations) {
-        const bool meet = std::max(a.first, b.first) <= std::min(a.last, b.last);
+        const bool meet = (moments(a) & moments(b)) != 0;
         const bool overlap =
             std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
         ASSERT_FALSE(&a != &b && meet && overlap);
@@ -285,7 +356,8 @@ TEST_P(OptimizationTest, PackedAllocationsNeverCollide) {
 }
 
 TEST(PackArenaTest, FillsTheGapThatADeadAllocationLeaves) {
-  std::vector<Allocation> allocations = {{1024, 0, 1}, {1024, 1, 3}, {500, 2, 3}, {512, 3, 3}};
+  std::vector<Allocation> allocations = {
+      {1024, {0, 1}}, {1024, {1, 3}}, {500, {2, 3}}, {512, {3, 3}}};
   EXPECT_EQ(PackArena(allocations), 2048U);
 }
 

@@ -45,6 +45,8 @@ struct DeviceOptions {
   bool deterministic = false;
   /// Off switch: false keeps singa's own CPU loops to the instructions that every CPU has.
   bool wide_vectors = true;
+  /// Off switch: false keeps the CPU's convolutions from using Winograd's method.
+  bool winograd = true;
   /// Off switch: false makes a GPU take cuDNN's first choice of kernel instead of timing several.
   bool autotune = true;
   /// Hears which device "auto" took, and of a precision that the device lacks.

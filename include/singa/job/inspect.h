@@ -96,13 +96,26 @@ struct BenchOptions {
   /// After three steps of warm-up, it times at least five steps and at least this long. A GPU is
   /// timed ten steps at a time, so that the host can run ahead as it does in training.
   Milliseconds duration = std::chrono::seconds(3);
-  /// Also times each layer, in as many further steps. Only for a lone worker.
+  /// Also times each layer, in as many further steps on the job's data, and measures the device's
+  /// peak. Only for a lone worker.
   bool layers = false;
 };
 
 struct LayerTiming {
   std::string name;  ///< Fused layers are joined by "+".
   Milliseconds forward, backward;
+  /// Of both passes, by the direct algorithms. 0 for a layer whose arithmetic is not counted.
+  double flops = 0;
+};
+
+/// One piece of one of the steps in which the layers were timed.
+struct TimedSpan {
+  enum class Kind : uint8_t { kStep, kData, kForward, kBackward, kUpdate };
+
+  Kind kind;
+  size_t layer;        ///< For a pass: its index in BenchResult::layers.
+  Milliseconds start;  ///< Since the first step's.
+  Milliseconds length;
 };
 
 /// As the first worker saw it. Every time is a median, except mean_step.
@@ -116,8 +129,15 @@ struct BenchResult {
   double flops_per_step = 0;
   bool replayed = false;         ///< Whether the steps were replays of a recorded one.
   size_t peak_device_bytes = 0;  ///< Of the device's pool, if that is a CachingMemPool.
+
+  // These five come with BenchOptions::layers.
   std::vector<LayerTiming> layers;
-  Milliseconds update{};      ///< With `layers`.
+  Milliseconds update{};
+  Milliseconds data_wait{};  ///< The mean time that a step took to get its batch.
+  /// The FLOP/s of a CPU's float32 multiply-adds in registers, or of a large product on a GPU.
+  double peak_flops = 0;
+  std::vector<TimedSpan> trace;  ///< Of the first 20 steps.
+
   size_t peak_rss_bytes = 0;  ///< Of the worker's process.
   std::string cluster;        ///< As in RunStart.
   /// What the worker sends to other workers and to servers, unless NCCL carries it.

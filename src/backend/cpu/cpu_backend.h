@@ -9,7 +9,7 @@ namespace singa::cpu {
 /// The CPU's kernels. Each family is defined in the file of its name.
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Team team) : team_(team) {}
+  explicit CpuBackend(const DeviceOptions& options);
 
   const Team& team() const { return team_; }
 
@@ -24,10 +24,12 @@ class CpuBackend final : public Backend {
   void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                    const Tensor& y) override;
   void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
-  void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+  void MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
               const ops::MatMulEpilogue& epilogue) override;
+  bool PackFactor(const Tensor& b, const Tensor& room) override;
   void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) override;
   void RunRows(const ops::RowKernel& kernel) override;
+  bool RunRecurrence(const ops::RecurrentPass& pass) override;
   void SquaredNorm(const Tensor& x, const Tensor& result) override;
 
   void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) override;
@@ -52,9 +54,14 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) override;
   std::unique_ptr<ops::RecordedWork> Record(const std::function<void()>& work) override;
+  std::optional<double> MeasurePeak() override;
 
  private:
   Team team_;
+  /// Whether our products and convolutions stand in for the libraries'. With AVX-512, theirs have
+  /// wider vectors.
+  bool own_kernels_;
+  bool winograd_;
 };
 
 }  // namespace singa::cpu

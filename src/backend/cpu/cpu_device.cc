@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/onednn.h"
 
 namespace singa::cpu {
 namespace {
@@ -13,7 +14,7 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
       : Device(options.pool ? options.pool : std::make_shared<CachingMemPool>()),
-        backend_(Team(options.threads, options.wide_vectors)) {}
+        backend_(options) {}
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
@@ -36,6 +37,11 @@ class CpuDevice final : public Device {
 };
 
 }  // namespace
+
+CpuBackend::CpuBackend(const DeviceOptions& options)
+    : team_(options.threads, options.wide_vectors),
+      own_kernels_(team_.wide() && !HasAvx512Kernels()),
+      winograd_(options.winograd) {}
 
 std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
   Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);

@@ -1,6 +1,7 @@
 // The loop that applies a formula to tensors of any strides.
 
 #include <algorithm>
+#include <array>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/loop_nest.h"
@@ -74,6 +75,38 @@ void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, co
   });
 }
 
+/// Adds the rows of x to y, as the gradient of a bias does. A fixed number of runs of rows makes
+/// the order of the sums independent of the threads.
+void AddRows(const Team& team, const Axis& columns, const Axis& rows, const float* x, float* y) {
+  constexpr int64_t kRuns = 8;
+  constexpr int64_t kStrip = 1024;
+  for (int64_t first = 0; first < columns.size; first += kStrip) {
+    const int64_t width = std::min(kStrip, columns.size - first);
+    alignas(64) std::array<std::array<float, kStrip>, kRuns> sums;
+    team.For(kRuns, rows.size / kRuns * width / 2, [=, &sums](Part part) {
+      const int64_t pitch = rows.a;
+      for (int64_t run = part.begin; run < part.end; ++run) {
+        float* const sum = sums[run].data();
+        std::fill_n(sum, width, 0.0F);
+        const float* in = x + first + rows.size * run / kRuns * pitch;
+        int64_t left = rows.size * (run + 1) / kRuns - rows.size * run / kRuns;
+        for (; left >= 4; left -= 4, in += 4 * pitch) {
+#pragma omp simd
+          for (int64_t j = 0; j < width; ++j)
+            sum[j] += (in[j] + in[pitch + j]) + (in[2 * pitch + j] + in[3 * pitch + j]);
+        }
+        for (; left > 0; --left, in += pitch) {
+#pragma omp simd
+          for (int64_t j = 0; j < width; ++j) sum[j] += in[j];
+        }
+      }
+    });
+    for (const auto& sum : sums) {
+      for (int64_t j = 0; j < width; ++j) y[first + j] += sum[j];
+    }
+  }
+}
+
 }  // namespace
 
 void CpuBackend::Fill(const Tensor& y, float value) {
@@ -81,6 +114,13 @@ void CpuBackend::Fill(const Tensor& y, float value) {
 }
 
 void CpuBackend::Copy(const Tensor& x, const Sink& y) {
+  const LoopNest nest(y.tensor, x, x);
+  const Axis& columns = nest.axes[0];
+  const Axis& rows = nest.axes[1];
+  if (nest.rank == 2 && columns.y == 1 && columns.a == 1 && rows.y == 0 && rows.size > 1) {
+    AddRows(team_, columns, rows, x.data(), y.tensor.data());
+    return;
+  }
   Map(team_, [](float value, float) { return value; }, x, x, y);
 }
 

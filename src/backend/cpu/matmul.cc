@@ -1,115 +1,146 @@
-// Matrix products: a tile per thread, each a single-threaded call of oneDNN or OpenBLAS. The
-// latter's own threading gives wrong results to concurrent callers with different thread counts.
+// Matrix products: a tile per thread, each by our own kernel, or by a single-threaded call of
+// oneDNN or OpenBLAS. The latter's own threading gives wrong results to concurrent callers with
+// different thread counts.
 
 #include <cblas.h>
 #include <dnnl.h>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/gemm.h"
 #include "backend/operands.h"
 
 namespace singa::cpu {
 namespace {
 
-/// A matrix as BLAS wants it described.
-struct Matrix {
-  float* data;
-  int64_t row_stride, column_stride;
-  MatrixOrder order;
+Strided StridedOf(const Tensor& x) {
+  const MatrixOrder order(x);
+  return order.by_rows ? Strided{x.data(), order.pitch, 1} : Strided{x.data(), 1, order.pitch};
+}
 
-  explicit Matrix(const Tensor& x)
-      : data(x.data()), row_stride(x.strides()[0]), column_stride(x.strides()[1]), order(x) {}
-
-  /// The same layout, from so many elements further on.
-  Matrix Shifted(int64_t elements) const {
-    Matrix shifted = *this;
-    shifted.data += elements;
-    return shifted;
-  }
-};
-
-/// c [m, n] = a [m, k] b [k, n] + beta c, on the calling thread.
-void Multiply(bool wide, int64_t m, int64_t n, int64_t k, const Matrix& a, const Matrix& b,
-              float beta, const Matrix& c) {
+void MultiplyByLibrary(bool wide, const ProductSize& size, const Strided& a, const Strided& b,
+                       const Product& c) {
   const ScopedThreadCount single(1);
+  const auto [m, n, k] = size;
+  if (k == 0) {  // The strides of an empty factor do not tell its order.
+    for (int64_t i = 0; i < m && !c.adds; ++i) std::fill_n(c.From(i, 0).data, n, 0.0F);
+    return;
+  }
+  const bool a_by_rows = a.column == 1;
+  const bool b_by_rows = b.column == 1;
+  const int64_t a_pitch = a_by_rows ? a.row : a.column;
+  const int64_t b_pitch = b_by_rows ? b.row : b.column;
+  const float beta = c.adds ? 1 : 0;
   // oneDNN does not copy small factors, which makes it up to twice as fast. It also reads a long
   // transposed `a` in place, which makes it up to half as fast.
   constexpr int64_t kLongestTransposed = 256;
-  if (wide && k > 0 && (a.order.by_rows || k <= kLongestTransposed) &&
-      dnnl_sgemm(a.order.by_rows ? 'N' : 'T', b.order.by_rows ? 'N' : 'T', m, n, k, 1, a.data,
-                 a.order.pitch, b.data, b.order.pitch, beta, c.data, c.order.pitch) == dnnl_success)
+  if (wide && (a_by_rows || k <= kLongestTransposed) &&
+      dnnl_sgemm(a_by_rows ? 'N' : 'T', b_by_rows ? 'N' : 'T', m, n, k, 1, a.data, a_pitch, b.data,
+                 b_pitch, beta, c.data, c.row) == dnnl_success)
     return;
-  const auto narrow = [](int64_t size) { return static_cast<blasint>(size); };
-  cblas_sgemm(CblasRowMajor, a.order.by_rows ? CblasNoTrans : CblasTrans,
-              b.order.by_rows ? CblasNoTrans : CblasTrans, narrow(m), narrow(n), narrow(k), 1,
-              a.data, narrow(a.order.pitch), b.data, narrow(b.order.pitch), beta, c.data,
-              narrow(c.order.pitch));
+  const auto narrow = [](int64_t value) { return static_cast<blasint>(value); };
+  cblas_sgemm(CblasRowMajor, a_by_rows ? CblasNoTrans : CblasTrans,
+              b_by_rows ? CblasNoTrans : CblasTrans, narrow(m), narrow(n), narrow(k), 1, a.data,
+              narrow(a_pitch), b.data, narrow(b_pitch), beta, c.data, narrow(c.row));
 }
 
-void ApplyEpilogue(float* tile, int64_t rows, int64_t columns, int64_t pitch, const float* bias,
-                   bool relu) {
-  for (float* row = tile; row < tile + rows * pitch; row += pitch) {
-    if (bias != nullptr) {
+void ApplyEpilogue(const ProductSize& size, const Product& c) {
+  for (float* row = c.data; row < c.data + size.m * c.row; row += c.row) {
+    if (c.bias != nullptr) {
 #pragma omp simd
-      for (int64_t j = 0; j < columns; ++j) row[j] += bias[j];
+      for (int64_t j = 0; j < size.n; ++j) row[j] += c.bias[j];
     }
-    if (relu) {
+    if (c.relu) {
 #pragma omp simd
-      for (int64_t j = 0; j < columns; ++j) row[j] = ops::Relu{}(row[j]);
+      for (int64_t j = 0; j < size.n; ++j) row[j] = ops::Relu{}(row[j]);
     }
   }
+}
+
+/// Multiplies on the calling thread.
+struct Multiplier {
+  bool own_kernels, wide;
+
+  void operator()(const ProductSize& size, const Strided& a, const Strided& b,
+                  const Product& c) const {
+    // One row or column does not make up for packing, nor fill a panel.
+    if (own_kernels && size.k > 0 && size.m > 1 && size.n > 1 && Multiply(size, a, b, c)) return;
+    MultiplyByLibrary(wide, size, a, b, c);
+    ApplyEpilogue(size, c);
+  }
+};
+
+/// Into how many runs `parts` threads cut the columns, so that each reads and packs the least.
+int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
+  constexpr int64_t kPackingCost = 2;
+  const auto cost = [&](int64_t cuts) {
+    return CeilDivide(size.m, parts / cuts) +
+           kPackingCost * RoundUp(CeilDivide(size.n, cuts), kPanel);
+  };
+  int64_t best = 1;
+  for (int64_t cuts = 2; cuts <= std::min(parts, CeilDivide(size.n, kPanel)); ++cuts) {
+    if (parts % cuts == 0 && cost(cuts) < cost(best)) best = cuts;
+  }
+  return best;
 }
 
 }  // namespace
 
-void CpuBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+bool CpuBackend::PackFactor(const Tensor& b, const Tensor& room) {
+  const int64_t k = b.shape()[0];
+  const int64_t n = b.shape()[1];
+  if (!own_kernels_ || k == 0) return false;
+  team_.For(CeilDivide(n, kPanel), k * kPanel,
+            [=, from = StridedOf(b), to = room.data()](Part part) {
+              const int64_t first = part.begin * kPanel;
+              Pack(from.From(0, first), k, std::min(part.end * kPanel, n) - first, to + first * k);
+            });
+  return true;
+}
+
+void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                         const ops::MatMulEpilogue& epilogue) {
   if (c.tensor.size() == 0) return;
-  const Matrix left(a);
-  const Matrix right(b);
-  const Matrix product(c.tensor);
-  const int64_t m = a.shape()[0];
-  const int64_t k = a.shape()[1];
-  const int64_t n = b.shape()[1];
-  const float beta = c.adds() ? 1 : 0;
-  const float* const bias = epilogue.bias.defined() ? epilogue.bias.data() : nullptr;
-  const bool relu = epilogue.relu;
-  const bool wide = team_.wide();
+  const ProductSize size{a.shape()[0], b.matrix().shape()[1], a.shape()[1]};
+  const Strided left = StridedOf(a);
+  const Strided right = StridedOf(b.matrix());
+  const Panels packed{b.packed().defined() ? b.packed().data() : nullptr, kPanel, size.k * kPanel};
+  const Product product{c.tensor.data(), size.n, c.adds(),
+                        epilogue.bias.defined() ? epilogue.bias.data() : nullptr, epilogue.relu};
+  const Multiplier multiply{own_kernels_, team_.wide()};
 
-  // Every thread packs the whole of the factor that is not cut, so cut the larger one.
-  constexpr int64_t kStrip = 8;
-  const bool cut_rows = m >= n;
-  const int64_t length = cut_rows ? m : n;
-  team_.For((length + kStrip - 1) / kStrip, k * std::min(m, n), [=](Part part) {
-    const int64_t begin = part.begin * kStrip;
-    const int64_t size = std::min(part.end * kStrip, length) - begin;
-    const int64_t row = cut_rows ? begin : 0;
-    const int64_t column = cut_rows ? 0 : begin;
-    const int64_t rows = cut_rows ? size : m;
-    const int64_t columns = cut_rows ? n : size;
-    const Matrix tile = product.Shifted(row * n + column);
-    Multiply(wide, rows, columns, k, left.Shifted(row * left.row_stride),
-             right.Shifted(column * right.column_stride), beta, tile);
-    ApplyEpilogue(tile.data, rows, columns, n, bias != nullptr ? bias + column : nullptr, relu);
+  const int64_t panels = CeilDivide(size.n, kPanel);
+  const int64_t parts = team_.Parts(size.m * panels, 2 * size.k);
+  const int64_t cuts = ColumnCuts(size, parts);
+  team_.Each(parts, [=](int64_t part) {
+    const int64_t row = size.m * (part / cuts) / (parts / cuts);
+    const int64_t column = panels * (part % cuts) / cuts * kPanel;
+    const ProductSize tile{size.m * (part / cuts + 1) / (parts / cuts) - row,
+                           std::min(panels * (part % cuts + 1) / cuts * kPanel, size.n) - column,
+                           size.k};
+    if (tile.m == 0) return;
+    if (packed.data != nullptr) {
+      Multiply(tile, left.From(row, 0), packed.From(0, column), product.From(row, column));
+    } else {
+      multiply(tile, left.From(row, 0), right.From(0, column), product.From(row, column));
+    }
   });
 }
 
 void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
-  const auto first = [](const Tensor& x) { return x.Select(0, 0).Select(0, 0); };
-  const Matrix left(first(a));
-  const Matrix right(first(b));
-  const Matrix product(first(c.tensor));
+  const auto first = [](const Tensor& x) { return StridedOf(x.Select(0, 0).Select(0, 0)); };
+  const Strided left = first(a);
+  const Strided right = first(b);
+  const Product product{c.tensor.data(), first(c.tensor).row, c.adds()};
   const int64_t inner = a.shape()[1];
-  const int64_t m = a.shape()[2];
-  const int64_t k = a.shape()[3];
-  const int64_t n = b.shape()[3];
-  const float beta = c.adds() ? 1 : 0;
-  team_.For(a.shape()[0] * inner, m * k * n / 8 + 1, [&](Part part) {
+  const ProductSize size{a.shape()[2], b.shape()[3], a.shape()[3]};
+  const Multiplier multiply{own_kernels_, team_.wide()};
+  team_.For(a.shape()[0] * inner, size.m * size.k * size.n / kLanes + 1, [&](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) {
-      const auto start = [&](const Tensor& x) {
-        return i / inner * x.strides()[0] + i % inner * x.strides()[1];
+      const auto at = [&](auto matrix, const Tensor& x) {
+        matrix.data += i / inner * x.strides()[0] + i % inner * x.strides()[1];
+        return matrix;
       };
-      Multiply(team_.wide(), m, n, k, left.Shifted(start(a)), right.Shifted(start(b)), beta,
-               product.Shifted(start(c.tensor)));
+      multiply(size, at(left, a), at(right, b), at(product, c.tensor));
     }
   });
 }

@@ -48,7 +48,6 @@ class Team {
 
   /// How many parts For makes of `count` items that each cost about `cost` simple operations.
   int Parts(int64_t count, int64_t cost) const {
-    constexpr int64_t kWorthAThread = 16384;
     const int64_t worthwhile = std::min(count, count * cost / kWorthAThread);
     return static_cast<int>(std::clamp<int64_t>(worthwhile, 1, threads_));
   }
@@ -69,7 +68,15 @@ class Team {
     }
   }
 
+  /// Calls `body(index)` for each of so many parts, which are no more than the threads.
+  template <typename Body>
+  void Each(int64_t parts, const Body& body) const {
+    For(parts, kWorthAThread, [body](Part part) { body(part.index); });
+  }
+
  private:
+  static constexpr int64_t kWorthAThread = 16384;
+
   // The body is taken by value: the compiler then knows that no store can change what it captured.
   template <typename Body>
   [[gnu::flatten, gnu::noinline]] static void RunPortable(Body body, Part part) {

@@ -32,7 +32,7 @@ class CudaBackend final : public Backend {
   void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                    const Tensor& y) override;
   void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
-  void MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+  void MatMul(const Tensor& a, const ops::Factor& factor, const Sink& c,
               const ops::MatMulEpilogue& epilogue) override;
   void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) override;
   void RunRows(const ops::RowKernel& kernel) override;

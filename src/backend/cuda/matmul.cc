@@ -24,9 +24,10 @@ Gemm::Matrix TransposeOf(const Tensor& x) {
 
 }  // namespace
 
-void CudaBackend::MatMul(const Tensor& a, const Tensor& b, const Sink& c,
+void CudaBackend::MatMul(const Tensor& a, const ops::Factor& factor, const Sink& c,
                          const ops::MatMulEpilogue& epilogue) {
   if (c.tensor.size() == 0) return;
+  const Tensor& b = factor.matrix();
   Gemm gemm{.m = static_cast<int>(b.shape()[1]),
             .n = static_cast<int>(a.shape()[0]),
             .k = static_cast<int>(a.shape()[1]),

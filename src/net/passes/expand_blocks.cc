@@ -24,6 +24,8 @@ struct Scope {
   bool repeated = false;
   bool phased = false;
   const LayerProto* placer = nullptr;  ///< The innermost block that says how workers share it.
+  std::string segment = {};            ///< As in Node.
+  bool decides_recomputing = false;    ///< Whether one of them gives `recompute`.
 };
 
 /// Staying whole within a stage is no wish of its own.
@@ -44,9 +46,12 @@ void InheritPlace(const Scope& scope, LayerSpec& spec) {
 
 bool IsPhased(const LayerProto& layer) { return layer.include_size() + layer.exclude_size() > 0; }
 
+bool IsResidual(const LayerProto& block) { return block.residual() || !block.shortcut().empty(); }
+
 class Expander {
  public:
-  Expander(const NetProto& net, NetPhase phase) : in_phase_(net, phase) {
+  Expander(const NetProto& net, NetPhase phase)
+      : in_phase_(net, phase), recompute_(net.recompute()) {
     Chain(net.layer(), "layer", {}, std::nullopt);
     RequireField(!blueprint_.empty(), "", "the net has no layers");
   }
@@ -99,6 +104,7 @@ class Expander {
                  "layer \"{}\": an input cannot be inside a block", name);
     LayerSpec spec{layer, origin, scope.paths, {}, scope.phased || IsPhased(layer)};
     spec.proto.set_name(name);
+    spec.segment = scope.segment;
     if (scope.frozen) spec.proto.set_frozen(true);
     InheritPlace(scope, spec);
     for (ParamProto& param : *spec.proto.mutable_param()) {
@@ -136,11 +142,13 @@ class Expander {
                   IsPlacedWithin(outer, block) ? &block : outer.placer};
       const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
       scope.paths.insert(scope.paths.begin(), path);
+      scope.segment = SegmentOf(block, path, outer);
+      scope.decides_recomputing = outer.decides_recomputing || block.has_recompute();
       const Reference input = flow;
       flow = Chain(block.layer(), origin + ".layer", scope, input).value_or(input);
-      if (block.residual() || !block.shortcut().empty()) {
+      if (IsResidual(block)) {
         const Previous shortcut = Chain(block.shortcut(), origin + ".shortcut", scope, input);
-        LayerSpec sum{.origin = origin, .scopes = scope.paths};
+        LayerSpec sum{.origin = origin, .scopes = scope.paths, .segment = scope.segment};
         sum.proto.set_name(path + ".residual");
         sum.proto.set_type(kAdd);
         InheritPlace(scope, sum);
@@ -152,6 +160,13 @@ class Expander {
     }
     Claim(name, origin, flow);
     return flow;
+  }
+
+  /// That of the layers in the copy at `path` of a block.
+  std::string SegmentOf(const LayerProto& block, const std::string& path,
+                        const Scope& outer) const {
+    if (block.has_recompute()) return block.recompute() ? path : "";
+    return recompute_ && IsResidual(block) && !outer.decides_recomputing ? path : outer.segment;
   }
 
   void Emit(LayerSpec spec, std::vector<Reference> sources) {
@@ -201,6 +216,7 @@ class Expander {
   }
 
   PhaseFilter in_phase_;
+  bool recompute_;
   Blueprint blueprint_;
   std::vector<std::vector<Reference>> references_;  // The sources of each layer.
   std::map<std::string, std::optional<Reference>> names_;

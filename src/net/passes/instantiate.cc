@@ -118,6 +118,7 @@ class Builder {
     node.time = spec.time;
     node.sublayer = depth_ > 0;
     node.block_partition_dim = spec.block_partition_dim;
+    node.segment = spec.segment;
     node.part = spec.part;
     if (context_.plan) node.part.whole = context_.plan->outline().Find(spec.proto.name());
     if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
@@ -141,7 +142,8 @@ class Builder {
                    const std::vector<size_t>& inputs) {
     constexpr int kMaxDepth = 32;
     const Node& node = parent.node();
-    LayerSpec spec{.origin = node.origin, .scopes = node.scopes, .time = node.time};
+    LayerSpec spec{
+        .origin = node.origin, .scopes = node.scopes, .time = node.time, .segment = node.segment};
     spec.part.type = node.part.type;
     ParsePart(description, spec.proto);
     Require(!spec.proto.has_location() && !spec.proto.has_partition_dim(),

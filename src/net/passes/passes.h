@@ -30,6 +30,7 @@ struct LayerSpec {
   bool result = false;               ///< It works in float32 whatever the precision.
   std::optional<int64_t> time = {};  ///< Which copy of an unrolled layer it is.
   std::optional<int> block_partition_dim = {};
+  std::string segment = {};  ///< As in Node.
 
   // Partition fills these in.
   LayerPart part = {};
@@ -127,6 +128,10 @@ void Fuse(Graph& graph);
 
 /// Decides which gradients are needed, and which writer of each comes first.
 void PlanGradients(const Graph& graph);
+
+/// In blocks with `recompute`, chooses the layers whose results are dropped after the forward pass.
+/// It needs to know how each layer uses memory.
+void PlanRecomputation(const Graph& graph);
 
 /// Gives every tensor a place in one arena. Returns the arena's size.
 size_t PlanMemory(const Graph& graph, const NetOptions& options);

@@ -1,4 +1,5 @@
-// Time runs through the forward pass and back: layer i of n works at moments i and 2n - 1 - i.
+// Time runs through the forward pass and back: layer i of n works at moments i and 3n - 1 - 2i.
+// The layers that are computed again for a backward pass all do so in the moment before it.
 
 #include <algorithm>
 #include <map>
@@ -13,14 +14,17 @@ size_t BytesOf(const Value& value) { return value.shape.elements() * SizeOf(valu
 
 class Planner {
  public:
-  Planner(const Graph& graph, bool share) : graph_(graph), share_(share), end_(2 * graph.size()) {
+  Planner(const Graph& graph, bool share) : graph_(graph), share_(share), end_(3 * graph.size()) {
+    for (size_t i = 0; i < graph_.size(); ++i) {
+      for (const Layer* layer : node(i).recomputes) again_[layer] = Back(i) - 1;
+    }
     FindLastReads();
     size_t scratch_bytes = 0;
     for (size_t i = 0; i < graph_.size(); ++i) {
       PlanOutputs(i);
       scratch_bytes = std::max(scratch_bytes, node(i).memory.scratch_bytes);
-      saved_.push_back(
-          Allocate(node(i).memory.saved_bytes, i, node(i).runs_backward ? Back(i) : i));
+      saved_.push_back(AllocateResult(node(i).memory.saved_bytes, i));
+      Extend(saved_.back(), node(i).runs_backward ? Back(i) : i);
     }
     for (size_t i = graph_.size(); i-- > 0;) {
       if (node(i).runs_backward) PlanGradientsOf(i);
@@ -56,21 +60,37 @@ class Planner {
  private:
   struct Usage {
     size_t producer = 0;
+    size_t last_forward_read = 0;
     size_t last_read = 0;
     size_t data = 0;  ///< Indices of allocations.
     std::optional<size_t> grad;
   };
 
   Node& node(size_t i) const { return graph_[i]->node(); }
-  size_t Back(size_t i) const { return end_ - 1 - i; }
+  size_t Back(size_t i) const { return end_ - 1 - 2 * i; }
 
   size_t Allocate(size_t bytes, size_t first, size_t last) {
-    allocations_.push_back({bytes, share_ ? first : 0, share_ ? last : end_});
+    allocations_.push_back({bytes, {share_ ? first : 0, share_ ? last : end_}});
     return allocations_.size() - 1;
   }
 
+  /// When layer i is computed again.
+  std::optional<size_t> Again(size_t i) const {
+    const auto found = again_.find(graph_[i].get());
+    return found == again_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  /// For what the forward pass of layer i writes.
+  size_t AllocateResult(size_t bytes, size_t i) {
+    const size_t allocation = Allocate(bytes, i, i);
+    if (const auto again = Again(i)) allocations_.back().second_life = {*again, *again};
+    return allocation;
+  }
+
   size_t Extend(size_t allocation, size_t last) {
-    allocations_[allocation].last = std::max(allocations_[allocation].last, last);
+    Allocation& each = allocations_[allocation];
+    Lifetime& life = each.second_life && last >= graph_.size() ? *each.second_life : each.life;
+    life.last = std::max(life.last, last);
     return allocation;
   }
 
@@ -78,12 +98,15 @@ class Planner {
     for (size_t i = 0; i < graph_.size(); ++i) {
       const Node& each = node(i);
       for (size_t k = 0; k < each.edges.size(); ++k) {
-        size_t& last = usage_.at(&each.input(k)).last_read;
-        last = std::max(last, each.runs_backward && k < each.memory.backward_inputs ? Back(i) : i);
+        Usage& usage = usage_.at(&each.input(k));
+        const bool read_back = each.runs_backward && k < each.memory.backward_inputs;
+        usage.last_forward_read = i;
+        usage.last_read = std::max(usage.last_read, read_back ? Back(i) : Again(i).value_or(i));
       }
       size_t last = each.runs_backward && each.memory.backward_outputs ? Back(i) : i;
       if (each.kept || each.destinations.empty()) last = end_;
-      for (const Value& output : each.outputs) usage_[&output] = {.producer = i, .last_read = last};
+      for (const Value& output : each.outputs)
+        usage_[&output] = {.producer = i, .last_forward_read = i, .last_read = last};
     }
   }
 
@@ -91,7 +114,8 @@ class Planner {
   bool CanReuseInput(size_t i) const {
     const Node& each = node(i);
     if (!share_ || each.memory.output == MemoryUse::Output::kSeparate ||
-        BytesOf(each.input(0)) != BytesOf(each.outputs[0])) {
+        BytesOf(each.input(0)) != BytesOf(each.outputs[0]) ||
+        Again(usage_.at(&each.input(0)).producer) != Again(i)) {
       return false;
     }
     if (each.memory.output == MemoryUse::Output::kView) return true;
@@ -99,7 +123,9 @@ class Planner {
     for (size_t k = 1; k < each.edges.size(); ++k) {
       if (usage_.at(&each.input(k)).data == allocation) return false;
     }
-    return allocations_[allocation].last == i;
+    const Allocation& input = allocations_[allocation];
+    return input.life.last == i &&
+           (!input.second_life || input.second_life->last == input.second_life->first);
   }
 
   void PlanOutputs(size_t i) {
@@ -108,8 +134,9 @@ class Planner {
       Usage& usage = usage_.at(&output);
       if (&output == each.outputs.data() && each.part.only_labels) continue;
       usage.data = &output == each.outputs.data() && CanReuseInput(i)
-                       ? Extend(usage_.at(&each.input(0)).data, usage.last_read)
-                       : Allocate(BytesOf(output), i, usage.last_read);
+                       ? usage_.at(&each.input(0)).data
+                       : AllocateResult(BytesOf(output), i);
+      Extend(Extend(usage.data, usage.last_forward_read), usage.last_read);
     }
   }
 
@@ -151,6 +178,7 @@ class Planner {
   const Graph& graph_;
   const bool share_;
   const size_t end_;
+  std::map<const Layer*, size_t> again_;
   std::map<const Value*, Usage> usage_;
   std::vector<Allocation> allocations_;
   std::vector<size_t> saved_;  // The allocation of each layer.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/check.h"
 #include "data/framing.h"
@@ -13,8 +14,7 @@ namespace singa::init {
 namespace {
 
 /// The job in one of singa's models, or the one that ships for those weights.
-JobProto JobFor(const io::Path& model, std::string& what) {
-  const io::TensorFile file = io::ReadTensors(model);
+JobProto JobFor(const io::TensorFile& file, const io::Path& model, std::string& what) {
   what = "the net of " + model.string();
   if (HasJob(file)) return JobOf(file, model.string());
   const auto has = [&](const char* name) { return file.tensors.contains(name); };
@@ -60,6 +60,23 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   return inputs.front();
 }
 
+/// Adam moves each weight by about its rate, however large the weight is, and recipes for
+/// pretraining leave them at sizes that differ tenfold.
+double RateFor(const io::TensorFile& file) {
+  double squares = 0;
+  double count = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (tensor.shape.size() < 2) continue;
+    for (const double value : tensor.ToFloats()) {
+      squares += value * value;
+      ++count;
+    }
+  }
+  const double size = std::sqrt(squares / count);
+  if (size > 0.15) return 2e-3;
+  return size > 0.07 ? 1e-3 : 5e-4;
+}
+
 /// A new layer needs larger steps than those that have been trained.
 void ReplaceHead(const Survey& survey, Recipe& recipe) {
   constexpr float kHeadScale = 5;
@@ -101,8 +118,9 @@ bool HasOtherRange(const Survey& survey, const StoreProto& store) {
 
 Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
   const std::string source = ModelPathIn(model).string();
-  Recipe recipe{.rate = 5e-4, .decay = 0.05, .epochs = EpochsFor(survey, 12000, 2, 30)};
-  const JobProto job = JobFor(source, recipe.summary);
+  const io::TensorFile file = io::ReadTensors(source);
+  Recipe recipe{.rate = RateFor(file), .decay = 0.05, .epochs = EpochsFor(survey, 36000, 2, 30)};
+  const JobProto job = JobFor(file, source, recipe.summary);
   recipe.summary += ", with a new head";
   recipe.weights = job.weights_conf();
   const LayerProto old = TakeApart(job, source, recipe);

@@ -1,0 +1,79 @@
+#!/usr/bin/env python3
+"""Time ResNet-18's predictions beside ONNX Runtime's, which runs the same model as singa exports it.
+
+The two take turns for several rounds on the same threads, and each side's best median counts.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from programs import BENCH, ProgramError, Runner, as_options, default_bin
+from tables import cpu_name, print_line
+
+JOB = BENCH.parent / "examples" / "pretrained" / "resnet18.conf"
+SHAPE = (3, 224, 224)
+BATCHES = (1, 32)
+UNTRAINED = [
+    "train_steps=0",
+    "layer.data.type=kRandomInput",
+    f"layer.data.store_conf={{ batchsize: 1 shape: {list(SHAPE)} mean_value: 127 std_value: 74 }}",
+]
+
+
+def time_peer(model: Path, batch: int, threads: int, seconds: float) -> float:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    samples = np.random.default_rng(0).uniform(0, 255, (batch, *SHAPE)).astype(np.float32)
+    inputs = {session.get_inputs()[0].name: samples}
+    session.run(None, inputs)
+    times: list[float] = []
+    while len(times) < 5 or sum(times) < seconds:
+        start = time.perf_counter()
+        session.run(None, inputs)
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def compare(runner: Runner, rounds: int, folder: Path) -> None:
+    singa, run, exported = runner.bin / "singa", folder / "run", folder / "model.onnx"
+    runner.run([singa, "train", JOB, "--device", "cpu", "--out", run, *as_options(UNTRAINED)])
+    runner.run([singa, "export", run, "-o", exported])
+
+    print(f"{cpu_name()}, {runner.threads} threads. ONNX Runtime {onnxruntime.__version__}.\n")
+    print_line(["Batch", "singa, ms", "ONNX Runtime, ms", "Speed-up"])
+    print_line(["---"] * 4)
+    for batch in BATCHES:
+        arguments = (batch, runner.threads, runner.seconds)
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours.append(float(runner.output(runner.bin / "time_prediction", run, *arguments)))
+            theirs.append(time_peer(exported, *arguments))
+        ratio = min(theirs) / min(ours)
+        print_line([str(batch), f"{min(ours):.1f}", f"{min(theirs):.1f}", f"{ratio:.2f}"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=3, help="per measurement")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
+    args = parser.parse_args()
+    runner = Runner(args.bin.resolve(), "cpu", args.threads, args.seconds, None)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            compare(runner, max(args.rounds, 1), Path(folder))
+        except ProgramError as error:
+            sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+#pragma once
+
+// For the few kernels that are written in whole vectors, as a compiler would not keep their state
+// in registers. They are fast only with AVX2, and run only where Team::wide says so.
+
+#include <cstdint>
+#include <cstring>
+
+/// Compiles a function, with all that it calls inline, for AVX2.
+#ifdef __x86_64__
+#define SINGA_WIDE_KERNEL [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma")]]
+#else
+#define SINGA_WIDE_KERNEL [[gnu::flatten, gnu::noinline]]
+#endif
+
+namespace singa::cpu {
+
+inline constexpr int64_t kLanes = 8;
+inline constexpr int64_t kLine = 16;  ///< The floats in a cache line.
+using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Mask = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
+
+[[gnu::always_inline]] inline Vector Load(const float* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof(vector));
+  return vector;
+}
+
+[[gnu::always_inline]] inline void Store(const Vector& vector, float* to) {
+  using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
+  // Unlike memcpy, this tells the compiler that only floats change.
+  *reinterpret_cast<Unaligned*>(to) = vector;
+}
+
+/// Asks for the cache line at so many floats from `base`, which need not exist.
+[[gnu::always_inline]] inline void Prefetch(const float* base, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(float)));
+}
+
+/// ReLU, which keeps a NaN.
+[[gnu::always_inline]] inline Vector Rectified(const Vector& x) { return x < 0 ? Vector{} : x; }
+
+/// Picks lanes, of which those of `b` count from 8.
+template <int... kLane>
+[[gnu::always_inline]] inline Vector Shuffle(const Vector& a, const Vector& b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, kLane...);
+#else
+  return __builtin_shuffle(a, b, Mask{kLane...});
+#endif
+}
+
+constexpr int64_t CeilDivide(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
+constexpr int64_t RoundUp(int64_t size, int64_t unit) { return CeilDivide(size, unit) * unit; }
+
+/// The size of the fewest equal parts of at most `most`, in whole units.
+constexpr int64_t EvenPart(int64_t size, int64_t most, int64_t unit = 1) {
+  return RoundUp(CeilDivide(size, CeilDivide(size, most)), unit);
+}
+
+/// Room for so many floats in an odd number of cache lines. Rows that lie that far apart spread
+/// over all of a cache's sets.
+constexpr int64_t Skewed(int64_t floats) { return RoundUp(floats, kLine) | kLine; }
+
+/// Brings the floats [begin, end) from `base` into the cache, a little in each of some turns.
+class Fetcher {
+ public:
+  Fetcher() = default;
+  Fetcher(const float* base, int64_t begin, int64_t end, int64_t turns)
+      : base_(base), next_(begin), lines_(CeilDivide(end - begin, turns * kLine)) {}
+
+  void Advance() {
+    for (int64_t i = 0; i < lines_; ++i, next_ += kLine) Prefetch(base_, next_);
+  }
+
+ private:
+  const float* base_ = nullptr;
+  int64_t next_ = 0;
+  int64_t lines_ = 0;
+};
+
+}  // namespace singa::cpu

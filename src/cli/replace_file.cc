@@ -1,0 +1,34 @@
+#include "cli/replace_file.h"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+#include "singa/core/error.h"
+
+namespace singa::cli {
+
+void ReplacedFile::RequireExpendable() const {
+  std::error_code ignored;
+  std::string first_word;
+  if (std::filesystem::is_regular_file(path, ignored) && std::ifstream(path) >> first_word &&
+      !first_word.starts_with(opening)) {
+    throw InputError(
+        fmt::format("{0}: this file is no {1}, and would be lost; give --{1} another name",
+                    path.string(), kind));
+  }
+}
+
+void ReplacedFile::Write(std::string_view content) const {
+  RequireExpendable();
+  std::ofstream out(path);
+  if (!(out << content).flush()) {
+    throw InputError(
+        fmt::format("{}: cannot write the {}: {}", path.string(), kind, std::strerror(errno)));
+  }
+}
+
+}  // namespace singa::cli
