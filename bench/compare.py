@@ -20,7 +20,16 @@ from rounds import Measurements, Plan, measure
 from tables import print_cpu_table, print_gpu_table
 
 CPU_JOBS = ["mlp", "cnn", "cifar_lrn", "resnet20", "lstm", "gpt"]
-OTHER_SHAPES = ["mlp@500", "cnn@17", "resnet20@50", "lstm@7", "gpt@5", "odd", "depthwise", "resnet50@8"]
+OTHER_SHAPES = [
+    "mlp@500",
+    "cnn@17",
+    "resnet20@50",
+    "lstm@7",
+    "gpt@5",
+    "odd",
+    "depthwise",
+    "resnet50@8",
+]
 GPU_JOBS = ["cnn", "resnet20", "resnet50"]
 MODES = ["eager", "channels_last", "compile"]
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time ResNet-18's predictions beside ONNX Runtime's, which runs the same model as singa exports it.
+"""Time ResNet-18's predictions beside ONNX Runtime's, which runs the model that singa exports.
 
 The two take turns for several rounds on the same threads, and each side's best median counts.
 """

@@ -66,6 +66,7 @@ class Parser {
     bench
         .add_option("--trace", arguments_.trace,
                     "Write the layers' times for Perfetto; implies --layers")
+        ->check([](const std::string& value) { return value.empty() ? "the name is empty" : ""; })
         ->type_name("FILE");
     bench.add_option("--seconds", arguments_.seconds, "How long to measure (default: 3)")
         ->check(CLI::Range(0.0, 86400.0).description(""))

@@ -11,7 +11,7 @@ struct ReplacedFile {
   std::string_view kind;     ///< Also the name of the option.
   std::string_view opening;  ///< What every file of the kind starts with.
 
-  /// Throws InputError if writing would destroy a file of another kind.
+  /// Throws InputError if there is no such place, or writing would destroy a file of another kind.
   void RequireExpendable() const;
   void Write(std::string_view content) const;
 };

@@ -26,6 +26,7 @@ class Finder {
     ForEachLayer(job.neuralnet(), "neuralnet",
                  [this](const LayerProto& layer, const std::string& at) { CheckLayer(layer, at); });
     CheckPlaces(job.neuralnet());
+    CheckRecomputing(job);
   }
 
   std::vector<FieldNotice> notices() && { return std::move(notices_); }
@@ -55,6 +56,17 @@ class Finder {
          "without validate_freq");
     Note(job.checkpoint_after() > 0 && job.checkpoint_freq() == 0, "", "checkpoint_after",
          "without checkpoint_freq");
+  }
+
+  void CheckRecomputing(const JobProto& job) {
+    const bool keeps_all = job.debug() || !job.optimize().share_memory();
+    const char* const kept = "with debug, or without optimize.share_memory";
+    Note(job.neuralnet().recompute() && (keeps_all || !HasResidualBlocks(job.neuralnet())),
+         "neuralnet", "recompute",
+         keeps_all ? kept : "without residual blocks; write it in the blocks to recompute");
+    ForEachLayer(job.neuralnet(), "neuralnet", [&](const LayerProto& layer, const std::string& at) {
+      Note(layer.recompute() && keeps_all, at, "recompute", kept);
+    });
   }
 
   void CheckPlaces(const NetProto& net) {
@@ -125,6 +137,14 @@ bool Evaluates(const JobProto& job, NetPhase phase) {
   const bool written = test ? job.has_test_steps() : job.has_validate_steps();
   const int64_t steps = test ? job.test_steps() : job.validate_steps();
   return (!written || steps > 0) && HasOwnData(job.neuralnet(), phase, written);
+}
+
+bool HasResidualBlocks(const NetProto& net) {
+  bool found = false;
+  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    found = found || IsResidual(layer);
+  });
+  return found;
 }
 
 std::vector<FieldNotice> FindIdleFields(const JobProto& job) { return Finder(job).notices(); }

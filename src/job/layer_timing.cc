@@ -24,7 +24,9 @@ class Timeline {
     work();
     device_.Synchronize();
     const Milliseconds length = Clock::now() - start;
-    lengths_[{kind, layer}].push_back(length);
+    std::vector<Milliseconds>& by_step = lengths_[{kind, layer}];
+    by_step.resize(steps_ + 1);
+    by_step.back() += length;
     if (steps_ < kTracedSteps) trace_.push_back({kind, layer, start - origin_, length});
     if (kind == Kind::kStep) ++steps_;
   }
@@ -61,16 +63,21 @@ Milliseconds MedianOf(std::vector<Milliseconds> times) {
 void TimeLayers(const Training& training, int64_t first_step, BenchResult& result) {
   NeuralNet& net = *training.train_net;
   const std::span<Layer* const> layers = net.layers();
+  const int64_t batches = net.options().micro_batches;
   Timeline timeline(*training.device);
   int64_t sample = training.worker.position().samples;
   for (int64_t step = first_step; step < first_step + result.steps_timed; ++step) {
     sample += training.worker.samples_per_step();
     timeline.Time(Kind::kStep, 0, [&] {
-      timeline.Time(Kind::kData, 0, [&] { net.LoadBatch({.step = step, .first_sample = sample}); });
-      for (size_t i = 0; i < layers.size(); ++i)
-        timeline.Time(Kind::kForward, i, [&] { NeuralNet::ForwardLayer(*layers[i], true); });
-      for (size_t i = layers.size(); i-- > 0;)
-        timeline.Time(Kind::kBackward, i, [&] { NeuralNet::BackwardLayer(*layers[i]); });
+      for (int64_t batch = 0; batch < batches; ++batch) {
+        timeline.Time(Kind::kData, 0, [&] {
+          net.LoadBatch({.step = step, .first_sample = sample, .micro_batch = batch});
+        });
+        for (size_t i = 0; i < layers.size(); ++i)
+          timeline.Time(Kind::kForward, i, [&] { NeuralNet::ForwardLayer(*layers[i], true); });
+        for (size_t i = layers.size(); i-- > 0;)
+          timeline.Time(Kind::kBackward, i, [&] { NeuralNet::BackwardLayer(*layers[i]); });
+      }
       timeline.Time(Kind::kUpdate, 0, [&] { training.worker.updater().Update(step); });
     });
   }
@@ -78,7 +85,7 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
   for (size_t i = 0; i < layers.size(); ++i) {
     result.layers.push_back({LabelOf(*layers[i]), MedianOf(timeline.LengthsOf(Kind::kForward, i)),
                              MedianOf(timeline.LengthsOf(Kind::kBackward, i)),
-                             TrainingFlopsOf(*layers[i])});
+                             static_cast<double>(batches) * TrainingFlopsOf(*layers[i])});
   }
   result.update = MedianOf(timeline.LengthsOf(Kind::kUpdate));
   const std::vector<Milliseconds>& waits = timeline.LengthsOf(Kind::kData);

@@ -127,6 +127,8 @@ std::string AdviceOnMemory(const JobProto& job, const PartitionPlan* plan, int w
       return false;
     });
   }
+  if (!job.neuralnet().recompute() && HasResidualBlocks(job.neuralnet()))
+    advice += "set neuralnet.recompute, or ";
   return advice + (job.neuralnet().auto_partition()
                        ? "use more workers, a smaller batchsize with updater.accumulate, or a "
                          "higher memory_pool.limit_mib"

@@ -32,6 +32,8 @@ std::vector<FieldNotice> FindIdleFields(const JobProto& job);
 /// Whether a run of the job has the kValidation or the kTest evaluation.
 bool Evaluates(const JobProto& job, NetPhase phase);
 
+bool HasResidualBlocks(const NetProto& net);
+
 /// Calls `visit(layer, path)` for every layer and block, however deep.
 template <typename Parent, typename Visit>
 void ForEachLayer(Parent& parent, const std::string& path, const Visit& visit) {

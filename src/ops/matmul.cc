@@ -18,7 +18,13 @@ Shape MatMulShape(const Shape& a, const Shape& b) {
 
 Factor::Factor(Tensor matrix, const Tensor& room) : matrix_(std::move(matrix)) {
   RequireDense("a packed factor", room, {RoomFor(matrix_.shape())});
-  if (BackendOf(matrix_, room).PackFactor(matrix_, room)) packed_ = room;
+  if (BackendOf(matrix_, room).PackFactor(matrix_, room)) {
+    packed_ = room;
+  } else if (const Shape shape = matrix_.shape(); shape[1] > 1 && matrix_.strides()[1] != 1) {
+    const Tensor by_rows = room.Reshape({shape[0], PitchFor(shape[1])}).Slice(1, 0, shape[1]);
+    Copy(matrix_, {by_rows});
+    matrix_ = by_rows;
+  }
 }
 
 void MatMul(const Tensor& a, const Factor& factor, const Sink& c, const MatMulEpilogue& epilogue) {

@@ -17,18 +17,25 @@ struct MatMulEpilogue {
 class Factor {
  public:
   Factor(Tensor matrix) : matrix_(std::move(matrix)) {}  // NOLINT(*-explicit-*): most are plain.
-  /// Copies `matrix` into `room` in the order in which its device multiplies fastest, if there is
-  /// such an order. Neither may change while this is in use.
+  /// Copies `matrix` into `room` in the order in which its device multiplies fastest, unless it
+  /// has that. Neither may change while this is in use.
   Factor(Tensor matrix, const Tensor& room);
 
   /// The floats of `room` for a matrix of that shape.
-  static int64_t RoomFor(const Shape& matrix) { return matrix[0] * ((matrix[1] + 15) / 16 * 16); }
+  static int64_t RoomFor(const Shape& matrix) { return matrix[0] * PitchFor(matrix[1]); }
+  /// A packed row takes a multiple of so many floats.
+  static constexpr int64_t kRowUnit = 16;
 
   const Tensor& matrix() const { return matrix_; }
   /// Undefined unless the back end has packed it.
   const Tensor& packed() const { return packed_; }
 
  private:
+  /// An odd number of units, so that the rows do not share a few cache sets.
+  static int64_t PitchFor(int64_t width) {
+    return ((width + kRowUnit - 1) / kRowUnit | 1) * kRowUnit;
+  }
+
   Tensor matrix_, packed_;
 };
 

@@ -42,7 +42,7 @@ class Recurrence {
                 const Tensor& dlast, const Gradients& gradients, const Sink& dx) const;
 
  private:
-  /// The recurrent weights, packed if that is worth it.
+  /// The recurrent weights, packed if there are several steps.
   Factor FactorOf(const Tensor& matrix) const;
   State At(int64_t boundary) const;
   Tensor ByGates(const Tensor& rows) const;

@@ -247,6 +247,13 @@ TEST_P(CpuKernelsTest, UnfoldingGivesTheDirectResults) {
   }
 }
 
+TEST_P(CpuKernelsTest, ALargeImageIsNotUnfolded) {
+  const ConvolutionSpec spec{
+      .input = {1, 16, 256, 256}, .filters = 128, .window = {{7, 1, 3}, {7, 1, 3}}};
+  EXPECT_LT(backend().PlanConvolution(spec)->scratch_bytes(),
+            spec.input.elements() * sizeof(float));
+}
+
 TEST_P(CpuKernelsTest, DepthwiseGivesTheDirectResults) {
   for (int trial = 0; trial < 30; ++trial) {
     const int64_t channels = Draw(2, 70);

@@ -206,7 +206,13 @@ TEST_F(Cli, BenchTracesEveryPassOfEveryLayerWithinItsStep) {
   }
   EXPECT_EQ(events[3].at("name"), bench.at("layers")[1].at("name"));
 
-  Output("bench job.conf --seconds 0 --trace steps.json");
+  const Json twice =
+      JsonOutput("bench job.conf --seconds 0 --trace steps.json --set updater.accumulate=2");
+  EXPECT_EQ(twice.at("layers")[1].at("flops"), 2 * bench.at("layers")[1].at("flops").get<double>());
+  EXPECT_EQ(Json::parse(ReadFile("steps.json")).at("traceEvents").size(),
+            1 + (2 * each - 2) * twice.at("steps_timed").get<size_t>());
+  EXPECT_TRUE(Ended(Singa("bench job.conf --seconds 9999 --trace no/steps.json"), 2,
+                    {"no/steps.json: cannot write"}));
   const std::string job = ReadFile("job.conf");
   EXPECT_TRUE(
       Says(Singa("bench job.conf --trace job.conf").err, {"job.conf: this file is no trace"}));

@@ -73,7 +73,8 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
   const Strings lines = Split(outcome.out);
   EXPECT_EQ(lines.at(0), "input,row,note,class,probability,class2,probability2");
   EXPECT_TRUE(lines.at(1).starts_with("new.csv,1,'+cmd,\"big, very\",0.9")) << lines[1];
-  EXPECT_TRUE(lines.at(2).starts_with("new.csv,2,-1.5,'=mid,0.")) << lines[2];
+  EXPECT_TRUE(lines.at(2).starts_with("new.csv,2,-1.5,'=mid,")) << lines[2];
+  EXPECT_GT(std::stod(Split(lines.at(2), ',').at(4)), 0.5) << "though its region is unknown";
   EXPECT_EQ(Split(Run("predict run new.csv")).at(0),
             "input,row,class,p_=mid,\"p_big, very\",p_small");
 
@@ -243,6 +244,22 @@ TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning
   fs::rename("photos/blue", "photos/ultramarine");
   EXPECT_TRUE(
       Ended(Singa("train a.conf --out run --resume"), 2, {"\"ultramarine\" is not one of"}));
+}
+
+TEST_F(OwnData, FineTuningTakesLargerStepsForLargerWeights) {
+  WritePhotos("photos", {"blue", "red"}, 5);
+  Run("init --data photos -o a.conf");
+  Run("train a.conf --set train_epochs=1 --out run");
+  for (const auto& [size, rate] :
+       {std::pair(0.02F, "0.0005"), {-0.1F, "0.001"}, {0.23F, "0.002"}}) {
+    io::TensorFile model = io::ReadTensors("run/model.safetensors");
+    for (auto& [name, tensor] : model.tensors)
+      tensor =
+          io::StoredTensor::FromFloats(tensor.shape, std::vector(tensor.ToFloats().size(), size));
+    WriteFile("model.safetensors", io::SerializeTensors(model));
+    Run(fmt::format("init --data photos --from model.safetensors -o {}.conf", rate));
+    EXPECT_TRUE(Says(ReadFile(fmt::format("{}.conf", rate)), {fmt::format("base_lr: {} ", rate)}));
+  }
 }
 
 TEST_F(OwnData, InitSaysWhatItCannotInfer) {

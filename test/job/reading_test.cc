@@ -94,6 +94,14 @@ TEST_F(JobFile, FieldWithoutEffectGetsASingleNotice) {
                      PlaceOf("test_after") + "test_after has no effect without test_freq"}));
 }
 
+TEST_F(JobFile, RecomputingGetsANoticeWhereItCannotAct) {
+  Edit("neuralnet {", "neuralnet { recompute: true");
+  EXPECT_TRUE(Says(Read().notices().at(0), {"recompute has no effect without residual blocks"}));
+  Edit("layer { type: kReLU }", "layer { residual: true layer { type: kReLU } }");
+  EXPECT_EQ(Read().notices(), Strings{});
+  EXPECT_TRUE(Says(Read({"debug=true"}).notices().at(0), {"recompute has no effect with debug"}));
+}
+
 TEST_F(JobFile, OldSpellingsTrainAsTheNewOnes) {
   Edit("layer { type: kReLU }", R"(layer { name: "act" type: kTanh }
       layer { name: "pool" type: kPooling pooling_conf { pool: AVG pad: 1 count_padding: false } })");

@@ -43,10 +43,13 @@ class CpuConvolution final : public ops::ConvolutionPlan {
 /// of their windows. Where that needs no copy, a product also saves a pass to add or to rectify.
 bool UnfoldingPays(const ops::ConvolutionSpec& spec, Pass pass) {
   constexpr int64_t kLargeFilters = 1 << 16;
+  constexpr int64_t kMostWindowFloats = 1 << 21;  // Of one image, which is unfolded whole.
   if (spec.groups > 1 || spec.filter_layout != Layout::kChannelsLast) return false;
   if (IsPointwise(spec) && pass != Pass::kFilterGradient) return true;
-  return spec.FilterShape().elements() >= kLargeFilters && spec.input[1] >= kLine &&
-         spec.filters >= 128;
+  const Shape filter = spec.FilterShape();
+  const int64_t windows = spec.OutputShape().Sample().elements() / spec.filters;
+  return filter.elements() >= kLargeFilters && spec.input[1] >= kLine && spec.filters >= 128 &&
+         (IsPointwise(spec) || windows * filter.Sample().elements() <= kMostWindowFloats);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/convolution_kernel.h"
 #include "backend/cpu/vector.h"
+#include "ops/formulas.h"
 
 namespace singa::cpu {
 namespace {
@@ -88,8 +89,7 @@ class Depthwise final : public ConvolutionKernel {
         for (int64_t at = 0; bias != nullptr && at < row_size(); at += channels_)
           std::copy_n(bias, channels_, out + at);
         ForEachProduct(row, [=](int64_t i, int64_t o, int64_t w) { y[o] += x[i] * weights[w]; });
-        if (spec_.relu)
-          std::transform(out, out + row_size(), out, [](float v) { return v < 0 ? 0 : v; });
+        if (spec_.relu) std::transform(out, out + row_size(), out, ops::Relu{});
       }
     });
   }

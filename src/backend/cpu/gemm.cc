@@ -8,6 +8,8 @@
 #include <memory>
 #include <new>
 
+#include "ops/formulas.h"
+
 namespace singa::cpu {
 namespace {
 
@@ -69,7 +71,7 @@ void MultiplyRest(int64_t n, int64_t k, const Strided& a, const Panels& b, const
       float sum = tile[i * kPanel + j];
       if (c.adds) sum += target;
       if (c.bias != nullptr) sum += c.bias[j];
-      target = c.relu && sum < 0 ? 0 : sum;
+      target = c.relu ? ops::Relu{}(sum) : sum;
     }
   }
 }

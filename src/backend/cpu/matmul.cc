@@ -86,6 +86,7 @@ int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
 }  // namespace
 
 bool CpuBackend::PackFactor(const Tensor& b, const Tensor& room) {
+  static_assert(ops::Factor::kRowUnit % kPanel == 0);
   const int64_t k = b.shape()[0];
   const int64_t n = b.shape()[1];
   if (!own_kernels_ || k == 0) return false;

@@ -99,12 +99,12 @@ bool CpuBackend::RunRecurrence(const ops::RecurrentPass& pass) {
   const Tensor& packed = pass.weights.packed();
   if (!packed.defined()) return false;
   const int64_t rows = std::visit([](const ops::CellRows& cell) { return cell.rows; }, pass.first);
-  const int64_t cost = pass.steps * packed.size() / kLanes;
+  const int64_t floats = pass.weights.matrix().size();
+  const int64_t cost = pass.steps * floats / kLanes;
   // Each thread reads all the weights in every step. For a few rows that takes longer than their
   // arithmetic, unless the weights stay in its cache.
   constexpr int64_t kCachedFloats = 1 << 16;
-  if (team_.threads() > 1 && rows < 2 * kTileRows * team_.threads() &&
-      packed.size() > kCachedFloats)
+  if (team_.threads() > 1 && rows < 2 * kTileRows * team_.threads() && floats > kCachedFloats)
     return false;
   std::visit(
       [&, weights = packed.data()](const auto& first) {

@@ -55,10 +55,13 @@ Footprint Footprint::OfLayer(const Outline& outline, const Outline::Unit& unit, 
       footprint.kept += BytesOf(split.OfOutputs(unit).ElementsOf(layer->shape(i), worker));
     footprint.kept += split.ShareOf(worker) * static_cast<double>(memory.saved_bytes) + BytesOf(1);
     scratch += split.ShareOf(worker) * static_cast<double>(memory.scratch_bytes);
-    // A back end's plan may copy its filters into another order, and sum their gradients apart.
-    if (layer->ToProto().type() == kConvolution)
-      scratch += 4 * BytesOf(split.OfParam(*unit.params.front())
-                                 .ElementsOf(layer->GetParams()[0]->shape(), worker));
+    if (layer->ToProto().type() != kConvolution) continue;
+    // A back end's plan may copy its filters into another order, sum their gradients apart, and
+    // unfold a band of its input.
+    constexpr double kLargestBand = 10 << 20;
+    const Shape& filter = layer->GetParams()[0]->shape();
+    scratch += 4 * BytesOf(split.OfParam(*unit.params.front()).ElementsOf(filter, worker)) +
+               std::min(kLargestBand, static_cast<double>(filter[2] * filter[3]) * read);
   }
   footprint.passing = 2 * (read + footprint.kept) + scratch;
   return footprint;

@@ -46,8 +46,6 @@ void InheritPlace(const Scope& scope, LayerSpec& spec) {
 
 bool IsPhased(const LayerProto& layer) { return layer.include_size() + layer.exclude_size() > 0; }
 
-bool IsResidual(const LayerProto& block) { return block.residual() || !block.shortcut().empty(); }
-
 class Expander {
  public:
   Expander(const NetProto& net, NetPhase phase)
@@ -223,6 +221,8 @@ class Expander {
 };
 
 }  // namespace
+
+bool IsResidual(const LayerProto& layer) { return layer.residual() || !layer.shortcut().empty(); }
 
 Blueprint ExpandBlocks(const NetProto& net, NetPhase phase) {
   return Expander(net, phase).Resolve();

@@ -53,6 +53,8 @@ void NameLayers(NetProto& net);
 bool IsInput(const LayerProto& layer);
 /// Whether it writes the net's results, or feeds them back, and so must see all batches in order.
 bool IsOutput(const LayerProto& layer);
+/// Whether it is a block that adds its input to its output.
+bool IsResidual(const LayerProto& layer);
 /// Whether the net has inputs, but none for training.
 bool IsOnlyEvaluated(const NetProto& net);
 

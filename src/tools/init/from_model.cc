@@ -61,7 +61,8 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
 }
 
 /// Adam moves each weight by about its rate, however large the weight is, and recipes for
-/// pretraining leave them at sizes that differ tenfold.
+/// pretraining leave them at sizes that differ tenfold. Those of timm's ResNet-18 are about 0.2,
+/// and it fine-tunes better at 2e-3 than at 5e-4 or 8e-3.
 double RateFor(const io::TensorFile& file) {
   double squares = 0;
   double count = 0;
