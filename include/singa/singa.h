@@ -22,6 +22,7 @@
 #include "singa/tools/gradient_check.h"
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
+#include "singa/tools/run_report.h"
 #include "singa/tools/self_test.h"
 #include "singa/tools/type_list.h"
 #include "singa/train/server.h"

@@ -103,7 +103,7 @@ Json TraceOf(const BenchResult& bench) {
 int Bench(const Arguments& arguments) {
   const Job job = ReadJob(arguments);
   for (const std::string& notice : job.notices()) PrintNotice(notice);
-  const ReplacedFile trace{arguments.trace, "trace", R"({"traceEvents")"};
+  const ReplacedFile trace{arguments.trace, "trace", "--trace", R"({"traceEvents")"};
   const bool traces = !arguments.trace.empty();
   if (traces) trace.RequireExpendable();
 

@@ -38,6 +38,7 @@ struct Arguments {
   bool jsonl = false;
   int64_t top = 0;
   std::vector<std::string> keep;
+  bool no_test = false;
   bool layers = false;
   bool gradients = false;
   double seconds = 3;
@@ -62,6 +63,7 @@ int Predict(const Arguments& arguments);
 int Generate(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
+int WriteReport(const Arguments& arguments);
 int Devices(const Arguments& arguments);
 int Layers(const Arguments& arguments);
 /// `words` are the command line's, one of which is -conf.

@@ -116,7 +116,8 @@ int Check(const Arguments& arguments) {
   DeviceOptions quiet = arguments.device;
   quiet.on_notice = nullptr;
   if (!arguments.graph.empty())
-    ReplacedFile{arguments.graph, "graph", "digraph"}.Write(DrawJob(job, quiet, arguments.cluster));
+    ReplacedFile{arguments.graph, "graph", "--graph", "digraph"}.Write(
+        DrawJob(job, quiet, arguments.cluster));
   if (!arguments.gradients) {
     Show(summary, arguments);
     std::fflush(stdout);

@@ -71,6 +71,7 @@ class Parser {
         ->check(CLI::Range(0.0, 86400.0).description(""))
         ->type_name("S");
 
+    AddReportCommand();
     AddOnnxCommands(app_, arguments_, command_);
     AddLayersCommand();
     AddDevicesCommand();
@@ -89,7 +90,7 @@ class Parser {
       if (chosen.empty() && argc > 1) {
         throw InputError(fmt::format(
             "\"{}\" is not a command; the commands are init, train, test, predict, generate, "
-            "check, bench, import, export, layers and devices",
+            "check, bench, report, import, export, layers and devices",
             argv[1]));
       }
       throw InputError(fmt::format("{}\nsee 'singa {} --help'", error.what(),
@@ -170,6 +171,17 @@ class Parser {
         ->required()
         ->type_name("JOB");
     app.add_flag("--json", arguments_.json, "Print the result as one JSON object");
+  }
+
+  void AddReportCommand() {
+    CLI::App& app = AddCommand("report", "Write one HTML page about some runs", WriteReport);
+    app.remove_option(app.get_option("--set"));
+    app.add_option("RUN", arguments_.inputs, "Run folders, which may be in progress")
+        ->required()
+        ->type_name("");
+    app.add_option("-o,--out", arguments_.out, "The page to write")->required()->type_name("FILE");
+    app.add_flag("--no-test", arguments_.no_test,
+                 "Do not test the models: no confusion matrix, and no mistakes");
   }
 
   void AddPredictCommand() {

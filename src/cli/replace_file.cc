@@ -16,9 +16,8 @@ void ReplacedFile::RequireExpendable() const {
   std::string first_word;
   if (std::filesystem::is_regular_file(path, ignored) && std::ifstream(path) >> first_word &&
       !first_word.starts_with(opening)) {
-    throw InputError(
-        fmt::format("{0}: this file is no {1}, and would be lost; give --{1} another name",
-                    path.string(), kind));
+    throw InputError(fmt::format("{}: this file is no {}, and would be lost; give {} another name",
+                                 path.string(), kind, option));
   }
 }
 

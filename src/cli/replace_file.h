@@ -8,7 +8,7 @@ namespace singa::cli {
 /// A file that an option writes. It replaces only an earlier one of its kind.
 struct ReplacedFile {
   std::filesystem::path path;
-  std::string_view kind;     ///< Also the name of the option.
+  std::string_view kind, option;
   std::string_view opening;  ///< What every file of the kind starts with.
 
   /// Throws InputError if writing would destroy a file of another kind.

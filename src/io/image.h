@@ -3,6 +3,7 @@
 // JPEG and PNG files in any of their colour types.
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,6 +27,8 @@ bool IsImage(std::string_view start);
 /// Upright by its EXIF orientation, and with white behind what is transparent. A JPEG may come out
 /// smaller, as long as its shorter side stays at `least_side`, unless that is 0. Throws InputError.
 Image DecodeImage(std::string_view bytes, int64_t least_side = 0);
+
+std::string EncodePng(const Image& image);
 
 // The parts of that. Each gives the image as it is stored, and sets its EXIF orientation.
 Image DecodeJpeg(std::string_view bytes, int64_t least_side, int& orientation);

@@ -86,4 +86,18 @@ Image DecodePng(std::string_view bytes, int& orientation) {
   return PngReader(bytes).Read(orientation);
 }
 
+std::string EncodePng(const Image& image) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<png_uint_32>(image.width),
+                   .height = static_cast<png_uint_32>(image.height),
+                   .format = PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string bytes(size, '\0');
+  Require<Error>(
+      png_image_write_to_memory(&header, bytes.data(), &size, 0, image.rgb.data(), 0, nullptr) != 0,
+      "cannot encode a PNG");
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace singa::io

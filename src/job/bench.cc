@@ -1,6 +1,5 @@
-#include <fstream>
-
 #include "core/check.h"
+#include "core/peak_memory.h"
 #include "job/layer_timing.h"
 #include "job/supervisor.h"
 #include "net/partition/plan.h"
@@ -21,16 +20,6 @@ class NoticeRelay final : public WorkerObserver {
  private:
   NoticeCallback on_notice_;
 };
-
-/// Not from getrusage, whose peak may be that of the program that started this one.
-size_t PeakRssBytes() {
-  std::ifstream status("/proc/self/status");
-  size_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return kibibytes * 1024;
-}
 
 /// Every worker does this, and the first decides when it has been long enough.
 BenchResult TimeSteps(Training& training, const BenchOptions& options, bool first) {
@@ -70,7 +59,6 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
   exchange.Finish(step);
   if (!first) return {.leader = false};
 
-  const auto* const pool = dynamic_cast<const CachingMemPool*>(&training.device->pool());
   const int64_t steps = std::ssize(bursts) * burst;
   const PartitionPlan* const plan = PlanOf(*training.train_net);
   const NeuralNet& counted = plan != nullptr ? plan->outline().net() : *training.train_net;
@@ -85,7 +73,7 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
                      .params = training.CountTrainable(),
                      .flops_per_step = CountFlops(counted) / share,
                      .replayed = worker.replaying(),
-                     .peak_device_bytes = pool != nullptr ? pool->stats().peak : 0,
+                     .peak_device_bytes = PeakBytesOf(*training.device),
                      .bytes_per_step = static_cast<double>(sent) / static_cast<double>(steps)};
   result.peak_rss_bytes = PeakRssBytes();
   if (options.layers) TimeLayers(training, step, result);

@@ -35,6 +35,7 @@ Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFold
       worker_(worker),
       model_(std::move(model)),
       metrics_(folder.metrics(), resumed ? worker.position().step : 0),
+      events_(folder.path(), worker, resumed ? worker.position().step : 0),
       best_(folder.best_model()),
       saved_step_(resumed ? worker.position().step : -1) {}
 
@@ -50,6 +51,7 @@ void Recorder::OnStep(const RunPosition& position, double loss) {
 
 void Recorder::OnReport(const Report& report) {
   metrics_.Append(report);
+  events_.Append(report, trained_);
   if (report.phase == "val") {
     // The last, after an early stop, must not undo its reason, or a resumed run would go on.
     if (!finishing_) best_.Offer(report, [&] { return Snapshot(report.step); });

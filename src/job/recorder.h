@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "job/best_model.h"
+#include "job/run_events.h"
 #include "job/run_folder.h"
 #include "train/metrics_log.h"
 
@@ -46,6 +47,7 @@ class Recorder final : public WorkerObserver {
   const Worker& worker_;
   const io::TensorFile model_;
   MetricsLog metrics_;
+  RunEvents events_;
   BestModel best_;
   RunResult result_;
   int64_t saved_step_;

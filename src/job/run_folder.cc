@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/check.h"
+#include "io/event_file.h"
 #include "job/model_file.h"
 
 namespace singa {
@@ -70,12 +71,14 @@ void RunFolder::RemoveRun() const {
   io::Remove(best_model());
   io::Remove(model());
   checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
+  std::ranges::for_each(io::EventFile::In(path_), io::Remove);
 }
 
 std::optional<io::Path> RunFolder::MoveRunAside() const {
   // In RemoveRun's order.
   std::vector<io::Path> parts = {best_model(), model(), metrics(), job()};
   for (const int64_t step : checkpoints_.Steps()) parts.push_back(checkpoints_.PathOf(step));
+  std::ranges::copy(io::EventFile::In(path_), std::back_inserter(parts));
   std::erase_if(parts, [](const io::Path& part) { return !io::Exists(part); });
   if (parts.empty()) return std::nullopt;
   io::Path aside;

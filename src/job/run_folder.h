@@ -12,6 +12,9 @@ namespace singa {
 /// and are never touched.
 class RunFolder {
  public:
+  static constexpr const char* kJobName = "resolved.conf";
+  static constexpr const char* kMetricsName = "metrics.jsonl";
+
   /// Creates the folder if need be, and changes nothing in it that belongs to a run. Throws
   /// InputError if it cannot be written, is in use, or holds a run that `existing` refuses.
   RunFolder(io::Path path, ExistingRun existing);
@@ -19,15 +22,16 @@ class RunFolder {
   const io::Path& path() const { return path_; }
   io::Path model() const;
   io::Path best_model() const { return path_ / "best.safetensors"; }
-  io::Path metrics() const { return path_ / "metrics.jsonl"; }
-  io::Path job() const { return path_ / "resolved.conf"; }
+  io::Path metrics() const { return path_ / kMetricsName; }
+  io::Path job() const { return path_ / kJobName; }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   /// Whether it held a run when it was opened.
   bool had_run() const { return had_run_; }
 
   /// Whether RemoveRun would remove this model file.
   bool Owns(const io::Path& file) const;
-  /// Removes the models and checkpoints. A new run writes over the other files as it starts.
+  /// Removes the models, checkpoints and events. A new run writes over the other files as it
+  /// starts.
   void RemoveRun() const;
   /// Instead, moves all of a run into a new folder within this one. Returns that, if there was a
   /// run.

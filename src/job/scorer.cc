@@ -13,6 +13,7 @@ namespace singa {
 namespace {
 
 constexpr int64_t kMostResults = 4096;
+constexpr size_t kMostMistakes = 16;
 
 /// The last of equals, as in prediction. Null if there is none.
 const Layer* MainLossOf(const NeuralNet& net) {
@@ -98,8 +99,33 @@ void Scorer::CountClasses(const Layer& loss, std::span<const float> scores,
       continue;
     const std::span<const float> row = scores.subspan(i * width, width);
     const int64_t best = row.rend() - std::max_element(row.rbegin(), row.rend()) - 1;
-    ++confusion_[label][width < names_.size() ? static_cast<int64_t>(row.front() > 0) : best];
+    const bool binary = width < names_.size();  // Its score is that of class 1 over class 0.
+    const int64_t chosen = binary ? static_cast<int64_t>(row.front() > 0) : best;
+    ++confusion_[label][chosen];
+    if (chosen == label) continue;
+    const double gap = binary ? std::fabs(row.front()) : row[best] - row[label];
+    double odds = binary ? std::exp(-gap) : 0;
+    for (const float score : row) odds += std::exp(score - row[best]);
+    Consider(loss, static_cast<int64_t>(i), gap,
+             {.label = label, .taken_for = chosen, .probability = 1 / odds});
   }
+}
+
+void Scorer::Consider(const Layer& loss, int64_t row, double gap, Mistake mistake) {
+  if (std::isnan(gap) || (mistakes_.size() == kMostMistakes && gap <= mistakes_.rbegin()->first))
+    return;
+  const auto& input = dynamic_cast<const InputLayer&>(*loss.srclayers()[1]);
+  const data::Dataset& dataset = *input.dataset();
+  const int64_t index = loss.node().context->position.first_sample + row;
+  mistake.source = dataset.Locate(index);
+  mistake.sample = data::ReadFloats(dataset, index);
+  // A net may take flattened images, and a file may hold them so.
+  const Shape& seen = input.shape().Sample();
+  const Shape& stored = dataset.info().shape;
+  mistake.shape =
+      seen.rank() > stored.rank() && seen.elements() == stored.elements() ? seen : stored;
+  mistakes_.emplace(gap, std::move(mistake));
+  if (mistakes_.size() > kMostMistakes) mistakes_.erase(std::prev(mistakes_.end()));
 }
 
 /// Welford's update keeps the labels' spread exact where their mean is large.
@@ -127,6 +153,7 @@ void Scorer::AddTo(Report& report) const {
     report.classes.push_back(
         {names_[i], samples, Share(row[i], guesses[i]), Share(row[i], samples), row});
   }
+  for (const auto& entry : mistakes_) report.mistakes.push_back(entry.second);
   for (size_t i = 0; i < errors_.size(); ++i) {
     const Errors& errors = errors_[i];
     report.targets.push_back({names_[i], errors.absolute / rows_, std::sqrt(errors.squared / rows_),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -33,10 +35,13 @@ class Scorer {
   void Observe(const Layer& loss);
   void CountClasses(const Layer& loss, std::span<const float> scores,
                     std::span<const float> labels);
+  /// Keeps it if it is among the worst so far. `gap` is how far the label's score falls short.
+  void Consider(const Layer& loss, int64_t row, double gap, Mistake mistake);
   void AddErrors(std::span<const float> predicted, std::span<const float> labels);
 
   std::vector<std::string> names_;
   std::vector<std::vector<int64_t>> confusion_;
+  std::multimap<double, Mistake, std::greater<>> mistakes_;  // By their gaps.
   std::vector<Errors> errors_;
   double rows_ = 0;
 };

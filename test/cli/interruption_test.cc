@@ -84,7 +84,7 @@ class Sigkill : public TinyJob {
   /// Every file must be as in the uninterrupted run, with none left over.
   static void ExpectWholeRun() {
     EXPECT_TRUE(SameResults("run", "whole"));
-    EXPECT_EQ(Fingerprint("run"), Fingerprint("whole"));
+    EXPECT_EQ(RepeatableFingerprint("run"), RepeatableFingerprint("whole"));
   }
 };
 

@@ -27,7 +27,7 @@ TEST_F(RunFolder, ThatHoldsARunIsRefusedWithoutResumeOrOverwrite) {
 
   Train({"train_steps=3", "validate_steps=0"}, {.existing = ExistingRun::kOverwrite});
   Train({"train_steps=3", "validate_steps=0"}, {.folder = "fresh"});
-  EXPECT_EQ(Fingerprint("run"), Fingerprint("fresh"));
+  EXPECT_EQ(RepeatableFingerprint("run"), RepeatableFingerprint("fresh"));
 }
 
 TEST_F(RunFolder, OfALiveRunIsRefused) {

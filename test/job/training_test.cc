@@ -72,7 +72,7 @@ TEST_F(Training, ResolvedJobRunsAgainFromAnywhere) {
   const ScratchFolder elsewhere;
   fs::copy_file(run / "resolved.conf", "job.conf");
   Train();
-  EXPECT_EQ(Fingerprint("run"), Fingerprint(run));
+  EXPECT_EQ(RepeatableFingerprint("run"), RepeatableFingerprint(run));
 }
 
 TEST_F(Training, BestModelIsThatOfTheBestValidation) {

@@ -67,6 +67,13 @@ Strings Split(const std::string& text, char separator) {
   return parts;
 }
 
+std::map<std::string, size_t> RepeatableFingerprint(const fs::path& run) {
+  auto hashes = Fingerprint(run);
+  std::erase_if(hashes,
+                [](const auto& file) { return file.first.starts_with("events.out.tfevents."); });
+  return hashes;
+}
+
 std::string Replaced(std::string text, const std::string& from, const std::string& to) {
   return text.replace(text.find(from), from.size(), to);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "singa/core/export.h"
+#include "singa/core/shape.h"
 
 namespace singa {
 
@@ -22,6 +23,15 @@ struct ClassResult {
   double precision = 0, recall = 0;  ///< 0 where there is nothing to divide by.
   /// A row of the confusion matrix: how many of those samples were taken for each class.
   std::vector<int64_t> taken_for = {};
+};
+
+/// A sample that a classifier took for another class.
+struct Mistake {
+  std::string source;  ///< Where it is, as in "data.csv:12".
+  int64_t label = 0, taken_for = 0;
+  double probability = 0;  ///< Of the class that it was taken for.
+  Shape shape = {};
+  std::vector<float> sample = {};  ///< Row-major, and not standardised.
 };
 
 /// How a regression did on one target, in the units of the data.
@@ -41,6 +51,8 @@ struct SINGA_API Report {
   // Only a Model's test fills in one of these, for a net with at most 4096 results per sample.
   std::vector<ClassResult> classes = {};
   std::vector<TargetResult> targets = {};
+  /// With `classes`: the 16 whose own class scored furthest below the chosen one, the worst first.
+  std::vector<Mistake> mistakes = {};
 
   std::optional<double> Find(std::string_view name) const;
 
