@@ -5,18 +5,15 @@ It also times a run's start, and what recomputing blocks saves and costs. The tw
 take turns for several rounds, and each side's least counts.
 """
 
-import argparse
 import os
 import random
 import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from programs import BENCH, Case, ProgramError, Runner, as_options, default_bin
+from programs import BENCH, Case, ProgramError, Runner, as_options, run_on_cpu
 from real_run import write_idx
 from tables import cpu_name, print_line
 
@@ -99,20 +96,5 @@ def measure(runner: Runner, rounds: int, folder: Path) -> None:
     print(f"A whole run of one step of `cnn` takes at most {first:.0f} ms.")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=1, help="per measurement")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
-    args = parser.parse_args()
-    runner = Runner(args.bin.resolve(), "cpu", args.threads, args.seconds, None)
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            measure(runner, max(args.rounds, 1), Path(folder))
-        except ProgramError as error:
-            sys.exit(str(error))
-
-
 if __name__ == "__main__":
-    main()
+    run_on_cpu(__doc__, measure, rounds=2, seconds=1)

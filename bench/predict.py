@@ -4,17 +4,13 @@
 The two take turns for several rounds on the same threads, and each side's best median counts.
 """
 
-import argparse
-import os
 import statistics
-import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from programs import BENCH, ProgramError, Runner, as_options, default_bin
+from programs import BENCH, Runner, as_options, run_on_cpu
 from tables import cpu_name, print_line
 
 JOB = BENCH.parent / "examples" / "pretrained" / "resnet18.conf"
@@ -60,20 +56,5 @@ def compare(runner: Runner, rounds: int, folder: Path) -> None:
         print_line([str(batch), f"{min(ours):.1f}", f"{min(theirs):.1f}", f"{ratio:.2f}"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=3, help="per measurement")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
-    args = parser.parse_args()
-    runner = Runner(args.bin.resolve(), "cpu", args.threads, args.seconds, None)
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            compare(runner, max(args.rounds, 1), Path(folder))
-        except ProgramError as error:
-            sys.exit(str(error))
-
-
 if __name__ == "__main__":
-    main()
+    run_on_cpu(__doc__, compare, rounds=3, seconds=3)

@@ -3,13 +3,15 @@
 Nothing here imports PyTorch, as child processes would inherit its peak memory.
 """
 
+import argparse
 import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -135,3 +137,21 @@ class Runner:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         ours = str(index) if visible is None else "".join(visible.split(",")[index : index + 1])
         return {"CUDA_VISIBLE_DEVICES": ours}
+
+
+def run_on_cpu(
+    description: str, measure: Callable[[Runner, int, Path], None], rounds: int, seconds: float
+) -> None:
+    """Reads the command line, and calls `measure(runner, rounds, a temporary folder)`."""
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    parser.add_argument("--rounds", type=int, default=rounds)
+    parser.add_argument("--seconds", type=float, default=seconds, help="per measurement")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
+    args = parser.parse_args()
+    runner = Runner(args.bin.resolve(), "cpu", args.threads, args.seconds, None)
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            measure(runner, max(args.rounds, 1), Path(folder))
+        except ProgramError as error:
+            sys.exit(str(error))

@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 ROOT = Path(__file__).resolve().parent.parent
 JOB = ROOT / "examples" / "fashion_mnist" / "job.conf"
-SHORT = ["train_steps=400", "disp_freq=10", "test_freq=100", "checkpoint_freq=250"]
+SHORT = ["train_steps=400", "disp_freq=10", "test_after=0", "test_freq=100", "checkpoint_freq=250"]
 RUNS = {"base": [], "slow": ["updater.learning_rate.base_lr=3e-4"]}
 
 
@@ -60,7 +60,7 @@ def check_page(report: Path, picture: Path | None) -> None:
             executable_path=shutil.which("chromium"),
             args=["--host-resolver-rules=MAP * ~NOTFOUND"],
         )
-        page = browser.new_page(offline=True, viewport={"width": 1220, "height": 1400})
+        page = browser.new_page(offline=True, viewport={"width": 1220, "height": 1070})
         fetched: list[str] = []
         complaints: list[str] = []
         page.on("request", lambda request: fetched.append(request.url))

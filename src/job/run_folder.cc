@@ -71,7 +71,10 @@ void RunFolder::RemoveRun() const {
   io::Remove(best_model());
   io::Remove(model());
   checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
-  std::ranges::for_each(io::EventFile::In(path_), io::Remove);
+  // Not by io::Remove, whose leftover would keep a name that TensorBoard reads and no run reuses.
+  for (const io::Path& events : io::EventFile::In(path_))
+    Require<Error>(unlink(events.c_str()) == 0, "{}: cannot remove: {}", events.string(),
+                   io::LastError());
 }
 
 std::optional<io::Path> RunFolder::MoveRunAside() const {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "cluster/cluster_job.h"
 #include "singa/core/version.h"
 #include "singa/job/model.h"
 #include "support/command.h"

@@ -153,9 +153,9 @@ TEST_F(Resuming, AfterEveryStepGivesTheSameBits) {
 
 TEST_F(Resuming, AFinishedRunChangesNothingUnlessItIsLengthened) {
   Train();
-  const auto before = Fingerprint("run");
+  const auto before = RepeatableFingerprint("run");
   EXPECT_TRUE(Resume().finished);
-  EXPECT_EQ(Fingerprint("run"), before);
+  EXPECT_EQ(RepeatableFingerprint("run"), before);
   EXPECT_TRUE(Refused({"train_steps=19"}, {"past step 19"}, ExistingRun::kResume));
 
   Resume({"train_steps=25"});

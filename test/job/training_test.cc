@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "io/event_file.h"
 #include "singa/job.pb.h"
 #include "singa/job/inspect.h"
 #include "support/tiny_job.h"
@@ -19,7 +20,8 @@ TEST_F(Training, LearnsAndWritesTheRunFolder) {
   EXPECT_GT(MetricOf(result.test, "accuracy"), 0.9);
   EXPECT_EQ(notices, "");
   EXPECT_EQ(NamesIn("run"), (Strings{".singa.lock", "best.safetensors", "checkpoint",
-                                     "metrics.jsonl", "model.safetensors", "resolved.conf"}));
+                                     io::EventFile::In("run").at(0).filename(), "metrics.jsonl",
+                                     "model.safetensors", "resolved.conf"}));
   Strings names;
   for (const auto& entry : WeightsOf(result.model)) names.push_back(entry.first);
   EXPECT_EQ(names,

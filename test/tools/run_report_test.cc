@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "cluster/cluster_job.h"
 #include "io/event_file.h"
 #include "io/image.h"
 #include "io/safetensors.h"

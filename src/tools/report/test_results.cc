@@ -53,15 +53,13 @@ Html PictureOf(const Mistake& mistake) {
 Html Mistakes(const Report& report) {
   Html cards;
   for (const Mistake& mistake : report.mistakes) {
-    constexpr size_t kLongest = 60;
-    const size_t slash =
-        mistake.source.find('/', mistake.source.size() - std::min(mistake.source.size(), kLongest));
+    const std::filesystem::path source = mistake.source;
     cards.Add(
         R"(<figure title="{}">{}<figcaption><b>{}</b> taken for <b>{}</b> ({:.0f}%)<br><small>{}</small></figcaption></figure>)"
         "\n",
         mistake.source, PictureOf(mistake), report.classes[mistake.label].name,
         report.classes[mistake.taken_for].name, 100 * mistake.probability,
-        slash == std::string::npos ? mistake.source : mistake.source.substr(slash + 1));
+        (source.parent_path().filename() / source.filename()).string());
   }
   return cards.empty()
              ? cards
@@ -80,7 +78,7 @@ Html Confusion(const std::vector<ClassResult>& classes) {
   Html rows;
   for (const size_t i : shown) {
     const ClassResult& each = classes[i];
-    head.Add("<th><span>{}</span></th>", each.name);
+    head.Add(each.name.size() > 3 ? "<th><span>{}</span></th>" : "<th>{}</th>", each.name);
     rows.Add("<tr><th>{}</th>", each.name);
     for (const size_t k : shown) {
       const auto count = static_cast<double>(each.taken_for[k]);
