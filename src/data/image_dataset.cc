@@ -24,7 +24,7 @@ class ImageDataset final : public Dataset {
              .lazy = true,
              .costly = true,
              .notices = list.notices};
-    framing_.emplace(input, info_.shape);
+    framing_ = std::make_unique<Framing>(input, info_.shape);
     DecodeAll(input);
     info_.size = std::ssize(images_);
     if (input.store_conf().has_label()) Label(input.store_conf(), list.from_folders);
@@ -88,7 +88,8 @@ class ImageDataset final : public Dataset {
     ParallelFor(std::ssize(images_), ThreadsOf(input.store_conf()), [&](int64_t index) {
       try {
         io::Image image = Decode(index);
-        if ((room -= std::ssize(image.rgb)) >= 0) cache_[index] = std::move(image);
+        const int64_t left = room -= std::ssize(image.rgb);
+        if (left >= 0) cache_[index] = std::move(image);
       } catch (const InputError& error) {
         faults[index] = error.what();
       }
@@ -156,7 +157,7 @@ class ImageDataset final : public Dataset {
 
   const std::string source_;
   std::vector<ListedImage> images_;
-  std::optional<Framing> framing_;
+  std::unique_ptr<const Framing> framing_;
   std::vector<io::Image> cache_;  // Empty ones are decoded each time.
 };
 

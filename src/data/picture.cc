@@ -90,10 +90,11 @@ void Picture::Store(DType dtype, std::span<std::byte> sample) const {
     std::memcpy(sample.data(), values.data(), sample.size());
     return;
   }
-  for (size_t i = 0; i < sample.size();
-       ++i)  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative.
-    sample[i] =
-        static_cast<std::byte>(static_cast<int>(std::clamp(values[i], 0.0F, 255.0F) + 0.5F));
+  for (size_t i = 0; i < sample.size(); ++i) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative.
+    const auto rounded = static_cast<int>(std::clamp(values[i], 0.0F, 255.0F) + 0.5F);
+    sample[i] = static_cast<std::byte>(rounded);
+  }
 }
 
 }  // namespace singa::data

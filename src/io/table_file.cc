@@ -25,9 +25,10 @@ class RecordParser {
 
   Record Next() {
     Record record{line_};
-    do {
+    for (bool more = true; more; ++at_) {
       record.cells.push_back(Cell());
-    } while (at_ < text_.size() && text_[at_++] != '\n');
+      more = !done() && text_[at_] != '\n';
+    }
     ++line_;
     return record;
   }
@@ -199,7 +200,7 @@ Table Table::Read(const Path& path, std::string_view separator,
 
   const auto header_at =
       table.rows.begin() + static_cast<ptrdiff_t>(FindHeader(table.rows, expected));
-  const Record header = *header_at;
+  const Record header = std::move(*header_at);
   table.rows.erase(table.rows.begin(), header_at + 1);
   Require(!table.rows.empty(), "{}: the table has a header, and no rows", table.source);
   const auto two = [](const Record& row) { return row.cells.size() == 2; };

@@ -288,7 +288,8 @@ void InputLayer::RequireInStepWith(const InputLayer& other) const {
   RequireField(batch_size_ == other.batch_size_, "store_conf.batchsize",
                "its batchsize is {}, but that of \"{}\" is {}; the inputs of a net must agree",
                batch_size_, other.name(), other.batch_size_);
-  if (dataset_ == nullptr) return;
+  // A worker of a partitioned net may read one input in two ways.
+  if (dataset_ == nullptr || name() == other.name()) return;
   const auto holds_out = [](const InputLayer& input) {
     return input.ToProto().type() != kTextInput &&
            input.ToProto().store_conf().validation_fraction() > 0;

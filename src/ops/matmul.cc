@@ -27,17 +27,18 @@ Factor::Factor(Tensor matrix, const Tensor& room) : matrix_(std::move(matrix)) {
   }
 }
 
-void MatMul(const Tensor& a, const Factor& factor, const Sink& c, const MatMulEpilogue& epilogue) {
+void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogue& epilogue) {
   if (!c) return;
-  const Tensor& b = factor.matrix();
-  const Shape shape = MatMulShape(a.shape(), b.shape());
+  const Tensor& right = b.matrix();
+  const Shape shape = MatMulShape(a.shape(), right.shape());
   RequireDense("a matrix product", c.tensor, shape);
   if (epilogue.bias.defined()) RequireDense("a product's bias", epilogue.bias, {shape[1]});
   const DType result = c.tensor.dtype();
-  Require(a.dtype() == b.dtype() && (result == a.dtype() || result == DType::kFloat32) &&
+  Require(a.dtype() == right.dtype() && (result == a.dtype() || result == DType::kFloat32) &&
               (!epilogue.bias.defined() || epilogue.bias.dtype() == result),
-          "cannot multiply {} by {}: their elements are of different types", a.shape(), b.shape());
-  BackendOf(a, b, c.tensor).MatMul(a, factor, c, epilogue);
+          "cannot multiply {} by {}: their elements are of different types", a.shape(),
+          right.shape());
+  BackendOf(a, right, c.tensor).MatMul(a, b, c, epilogue);
 }
 
 void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {

@@ -20,27 +20,43 @@ io::Path Rewound(const io::Path& path, int64_t first_step) {
   return path;
 }
 
+std::optional<Report> ReportIn(const std::string& line) {
+  using Json = nlohmann::ordered_json;
+  // What is nested is dropped as it is read, as copying it would recurse without a limit.
+  const auto flat = [](int depth, Json::parse_event_t event, const Json&) {
+    return depth == 0 || (event != Json::parse_event_t::array_start &&
+                          event != Json::parse_event_t::object_start);
+  };
+  if (!line.starts_with('{')) return std::nullopt;
+  const Json fields = Json::parse(line, flat, false);
+  if (!fields.is_object()) return std::nullopt;
+  Report report{.step = -1};
+  for (const auto& field : fields.items()) {
+    const Json& value = field.value();
+    if (field.key() == "step" || field.key() == "samples") {
+      if (value.is_number_integer()) (field.key() == "step" ? report.step : report.samples) = value;
+    } else if (field.key() == "phase" && value.is_string()) {
+      report.phase = value.get<std::string>();
+    } else if (value.is_number()) {
+      report.metrics.push_back({field.key(), value});
+    }
+  }
+  return report.step >= 0 ? std::optional(report) : std::nullopt;
+}
+
 }  // namespace
 
-std::vector<Report> MetricsLog::Read(const io::Path& path) {
+std::vector<Report> MetricsLog::Read(const io::Path& path, std::vector<int64_t>& damaged) {
   std::vector<Report> reports;
   std::istringstream lines(io::Exists(path) ? io::InputFile(path).ReadAll() : "");
+  int64_t number = 0;
   for (std::string line; std::getline(lines, line);) {
-    const auto fields = nlohmann::ordered_json::parse(line, nullptr, false);
-    if (!fields.is_object()) continue;
-    Report report{.step = -1};
-    for (const auto& field : fields.items()) {
-      const nlohmann::ordered_json& value = field.value();
-      if (field.key() == "step" || field.key() == "samples") {
-        if (value.is_number_integer())
-          (field.key() == "step" ? report.step : report.samples) = value;
-      } else if (field.key() == "phase" && value.is_string()) {
-        report.phase = value.get<std::string>();
-      } else if (value.is_number()) {
-        report.metrics.push_back({field.key(), value});
-      }
+    ++number;
+    if (std::optional<Report> report = ReportIn(line)) {
+      reports.push_back(std::move(*report));
+    } else if (!lines.eof()) {
+      damaged.push_back(number);
     }
-    if (report.step >= 0) reports.push_back(std::move(report));
   }
   return reports;
 }

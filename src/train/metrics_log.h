@@ -11,8 +11,9 @@ class MetricsLog {
   /// Keeps the whole lines before `first_step`. The run is about to write the others again.
   MetricsLog(const io::Path& path, int64_t first_step);
 
-  /// The whole lines of a log that may be growing, or not yet exist.
-  static std::vector<Report> Read(const io::Path& path);
+  /// The whole lines of a log that may be growing, or not yet exist. `damaged` gets the numbers of
+  /// those that are no report.
+  static std::vector<Report> Read(const io::Path& path, std::vector<int64_t>& damaged);
 
   void Append(const Report& report) { file_.Append(report.ToJson() + "\n"); }
   /// Comes before a checkpoint, which relies on the lines before its step.

@@ -262,6 +262,17 @@ TEST_F(OwnData, FineTuningTakesLargerStepsForLargerWeights) {
   }
 }
 
+TEST_F(OwnData, AJobThatHoldsOutRowsCanBeSplit) {
+  WriteTable();
+  Run("init --data houses.csv --target price -o prices.conf");
+  const auto loss = [](const std::string& options) {
+    const Json run =
+        Json::parse(Run("train prices.conf --overwrite --json --set train_steps=5 " + options));
+    return run.at("val").at("loss").get<double>();
+  };
+  EXPECT_NEAR(loss("--workers 2 --set neuralnet.partition_dim=1"), loss(""), 1e-4);
+}
+
 TEST_F(OwnData, InitSaysWhatItCannotInfer) {
   WriteTable();
   EXPECT_TRUE(Ended(Singa("init --data houses.csv -o a.conf"), 2, {"--target"}));

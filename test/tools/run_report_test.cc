@@ -183,6 +183,34 @@ TEST_F(SeeingARun, AReportWorksAtAnyMomentAndWithoutTheData) {
       Says(Page({"run"}), {"<polyline", "There is no test: ", "test-images", "kConvolution"}));
 }
 
+TEST_F(SeeingARun, AReportTellsWhetherTheRunHasFinishedAndWhatIsDamaged) {
+  Train();
+  fs::last_write_time("run/checkpoint/step20/model.safetensors",
+                      fs::file_time_type::clock::now() + std::chrono::hours(1));
+  EXPECT_TRUE(Says(Page({"run"}), {">Finished<"}));
+  TrainUntil(21, {"train_steps=30"}, ExistingRun::kResume);
+  fs::remove_all("run/checkpoint/step21");
+  EXPECT_TRUE(Says(Page({"run"}), {"Not finished"}));
+
+  WriteFile("run/metrics.jsonl",
+            R"({"step":100000,"phase":"train","tiny":5e-324,"near":0.9991,"deep":)" +
+                std::string(200000, '[') + std::string(200000, ']') +
+                R"(,"a":1,"b":2})"
+                "\nrubbish\n"
+                R"({"step":100100,"phase":"train","tiny":0,"near":0.99915})"
+                "\n");
+  EXPECT_TRUE(Says(Page({"run"}), {"run/metrics.jsonl:2: this line is no report; 1 such",
+                                   ">100100<", ">0.99914<"}));
+}
+
+TEST_F(SeeingARun, TheOrderOfLayersIsASetting) {
+  Train();
+  Edit("layer { type: kReLU }", "");
+  Edit("layer { type: kBatchNorm }", "layer { type: kReLU } layer { type: kBatchNorm }");
+  Train({}, {.folder = "swapped"});
+  EXPECT_TRUE(Says(Page({"run", "swapped"}), {"batchnorm1, relu1", "relu1, batchnorm1"}));
+}
+
 TEST_F(SeeingARun, NamesFromFilesStayText) {
   WriteFile("t.csv", "x,kind\n1,<b>a\n2,<b>a\n3,<b>a\n1,&c\n2,&c\n3,&c\n");
   WriteFile("job.conf", R"(train_steps: 2 updater { learning_rate { base_lr: 0.1 } } neuralnet {

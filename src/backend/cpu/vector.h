@@ -34,9 +34,9 @@ using Mask = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
 
 /// Asks for the cache line at so many floats from `base`, which need not exist.
 [[gnu::always_inline]] inline void Prefetch(const float* base, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(float)));
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
 /// ReLU, which keeps a NaN.

@@ -49,6 +49,12 @@ class Axis {
     return ticks;
   }
 
+  /// The significant digits that tell its ticks apart.
+  int digits() const {
+    const double most = std::max({std::fabs(low_), std::fabs(high_), interval_});
+    return static_cast<int>(std::floor(std::log10(most)) - std::floor(std::log10(interval_))) + 1;
+  }
+
  private:
   double Scaled(double value) const { return logarithmic_ ? std::log10(value) : value; }
 
@@ -80,9 +86,10 @@ std::vector<Line> LinesOf(std::span<const Run> runs, const std::string& metric) 
     const std::string_view phase = kPhases[i % kPhases.size()];
     std::vector<Point> points;
     for (const Report& report : run.reports) {
-      const double value = report.phase == phase ? report.Find(metric).value_or(NAN) : NAN;
-      if (std::isfinite(static_cast<float>(value)))
-        points.push_back({static_cast<double>(report.step), value});
+      // The range of a float is one that an axis can work with.
+      const auto value =
+          static_cast<float>(report.phase == phase ? report.Find(metric).value_or(NAN) : NAN);
+      if (std::isfinite(value)) points.push_back({static_cast<double>(report.step), value});
     }
     if (points.empty()) continue;
     // One run's phases differ in colour too.
@@ -108,12 +115,12 @@ Html Plot(const std::string& metric, const std::vector<Line>& lines) {
   Html drawing;
   for (const double tick : values.Ticks()) {
     drawing.Add(
-        R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4:.4g}</text>)",
-        kLeft, y(tick), kRight, kLeft - 8, tick);
+        R"(<path class="grid" d="M{0} {1:.1f}H{2}"/><text x="{3}" y="{1:.1f}" dy="4" text-anchor="end">{4:.{5}g}</text>)",
+        kLeft, y(tick), kRight, kLeft - 8, tick, std::max(values.digits(), 4));
   }
   for (const double tick : steps.Ticks()) {
     drawing.Add(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>)", x(tick), kBottom + 20,
-                Abbreviated(tick));
+                steps.digits() <= 3 ? Abbreviated(tick) : fmt::format("{:.0f}", tick));
   }
   Html legend;
   for (const Line& line : lines) {

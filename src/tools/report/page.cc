@@ -76,6 +76,13 @@ Html OrWhyNot(const Run& run, const char* what, const RunReportOptions& options,
 
 Html Details(const Run& run, const RunReportOptions& options) {
   Html details = Html::Of("<h2>{}</h2>\n", run.name);
+  if (!run.damaged_lines.empty()) {
+    const std::string damage =
+        fmt::format("{}/metrics.jsonl:{}: this line is no report; {} such are left out", run.name,
+                    run.damaged_lines.front(), run.damaged_lines.size());
+    if (options.device.on_notice) options.device.on_notice(damage);
+    details.Add(R"(<p class="note">{}</p>)", damage);
+  }
   const bool has_data = HasOwnData(run.job.neuralnet(), NetPhase::kTest, true) ||
                         HasOwnData(run.job.neuralnet(), NetPhase::kValidation, true);
   if (options.test && has_data) {

@@ -1,5 +1,6 @@
 #include "tools/report/run.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "core/check.h"
@@ -10,26 +11,46 @@
 
 namespace singa::report {
 
+namespace {
+
+/// A run that is resumed to train for longer keeps its earlier model until it ends.
+bool IsResultOf(const io::Path& model, const JobProto& job, int64_t reached) {
+  try {
+    const io::TensorFile file = io::ReadTensors(model);
+    const JobProto trained = JobOf(file, model.string());
+    return ReadModelInfo(file, model.string()).step >= reached &&
+           trained.train_steps() == job.train_steps() &&
+           trained.train_epochs() == job.train_epochs();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
 Run Run::Read(const io::Path& folder) {
   constexpr uint64_t kLargestJob = uint64_t{64} << 20;
   const io::Path job = folder / RunFolder::kJobName;
   Require(io::Exists(job),
           "{}: this is no run folder, as it has no {}; name what `singa train` wrote",
           folder.string(), RunFolder::kJobName);
-  Run run{.name = folder.string(), .reports = MetricsLog::Read(folder / RunFolder::kMetricsName)};
+  Run run{.name = folder.string()};
+  run.reports = MetricsLog::Read(folder / RunFolder::kMetricsName, run.damaged_lines);
   io::ParsePrototxt(io::ReadText(job, kLargestJob), job.string(), run.job,
                     io::StrayExtensions::kDrop);
 
-  // A run that is resumed to train for longer keeps its earlier model until it ends.
+  Require(run.job.neuralnet().layer_size() > 0, "{}: the job has no layers", job.string());
+
   const CheckpointFolder checkpoints(folder / "checkpoint");
   const std::vector<int64_t> steps = checkpoints.Steps();
   const io::Path model = folder / kModelFileName;
-  if (!steps.empty()) run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
-  std::error_code ignored;
-  if (io::Exists(model) && std::filesystem::last_write_time(model, ignored) >=
-                               std::filesystem::last_write_time(run.weights, ignored)) {
+  const int64_t reached =
+      std::max(steps.empty() ? 0 : steps.back(), run.reports.empty() ? 0 : run.reports.back().step);
+  run.finished = IsResultOf(model, run.job, reached);
+  if (!run.finished && !steps.empty()) {
+    run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
+  } else if (io::Exists(model)) {
     run.weights = model;
-    run.finished = steps.empty() || run.reports.empty() || run.reports.back().step <= steps.back();
   }
   return run;
 }

@@ -14,7 +14,8 @@ struct Run {
   std::string name;  ///< The folder, as the user wrote it.
   JobProto job;
   std::vector<Report> reports;
-  io::Path weights;  ///< The newest model. Empty before the first checkpoint.
+  std::vector<int64_t> damaged_lines;  ///< Of the metrics.
+  io::Path weights;                    ///< The newest model. Empty before the first checkpoint.
   bool finished = false;
 
   /// Throws InputError if the folder holds no run.

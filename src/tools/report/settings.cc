@@ -25,6 +25,8 @@ void FlattenItem(const Message& item, const std::string& list, const std::string
   }
   std::string path = (parent.starts_with("layer.") ? parent : "layer.") + layer->name();
   if (!InPhase(*layer, kTrain)) path += InPhase(*layer, kTest) ? "@test" : "@val";
+  // Their order is their wiring, where they name no sources.
+  fields["the order of " + list] += (index > 0 ? ", " : "") + layer->name();
   Flatten(item, path + ".", fields);
   fields.erase(path + ".name");
 }

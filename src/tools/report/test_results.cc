@@ -69,8 +69,9 @@ Html Mistakes(const Report& report) {
 Html Confusion(const std::vector<ClassResult>& classes) {
   std::vector<size_t> shown(classes.size());
   for (size_t i = 0; i < shown.size(); ++i) shown[i] = i;
-  std::ranges::stable_sort(shown, {},
-                           [&](size_t i) { return classes[i].taken_for[i] - classes[i].samples; });
+  std::ranges::sort(shown, {}, [&](size_t i) {
+    return std::pair(classes[i].taken_for[i] - classes[i].samples, i);
+  });
   shown.resize(std::min(shown.size(), kMostClasses));
   std::ranges::sort(shown);
 
