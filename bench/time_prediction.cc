@@ -21,13 +21,14 @@ int main(int argc, char** argv) try {
 
   model.Predict(samples);
   std::vector<double> times;
-  for (double left = 1000 * std::stod(argv[4]); times.size() < 5 || left > 0;
-       left -= times.back()) {
+  double left = 1000 * std::stod(argv[4]);
+  while (times.size() < 5 || left > 0) {
     const auto start = std::chrono::steady_clock::now();
     model.Predict(samples);
     times.push_back(
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
             .count());
+    left -= times.back();
   }
   std::ranges::sort(times);
   std::printf("%.3f\n", times[times.size() / 2]);

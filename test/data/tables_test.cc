@@ -47,8 +47,8 @@ TEST_F(Tables, ItReadsTheSameHoweverItWasSaved) {
                "size,place,kind\n\"1,5\",Köln,b\n\"3,5\",Rome,a\n,Rome,b\n",
                "Field notes,,,\n,,,\nsize,place,kind,\n1.5,Köln,b,\n3.5,Rome,a,\n,Rome,b,\n,,,\n",
                "# by hand\nsize , place , kind\n 1.5 , \"Köln\" , b\n+35e-1, Rome, a\n , Rome, b\n",
-               "\"\",\"size\",\"place\",\"kind\"\n\"1\",1.5,\"Köln\",\"b\"\n\"2\",3.5,\"Rome\","
-               "\"a\"\n\"3\",NA,\"Rome\",\"b\"\n",
+               ("\"\",\"size\",\"place\",\"kind\"\n\"1\",1.5,\"Köln\",\"b\"\n\"2\",3.5,\"Rome\","
+                "\"a\"\n\"3\",NA,\"Rome\",\"b\"\n"),
                "size\tplace\tkind\n1\t1.5\tKöln\tb\n2\t3.5\tRome\ta\n3\tNA\tRome\tb\n",
                "kind,place,size\rb,Köln,1.5\ra,Rome,3.5\rb,Rome,\r"}) {
     const Data data = Open(At(saved));
