@@ -4,8 +4,10 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "core/text.h"
 #include "data/dataset.h"
 #include "io/kvfile.h"
+#include "io/limits.h"
 #include "io/table_file.h"
 
 namespace singa::data {
@@ -54,6 +56,8 @@ class CsvDataset final : public Dataset {
 
   /// Blank lines are passed over. Spaces, or separators of several kinds, may come in runs.
   void Add(std::string_view line, int64_t row) {
+    if (line.size() > io::kMaxRowBytes)
+      Fail("{}: row {} is longer than {}", info_.source, row, FormatBytes(io::kMaxRowBytes));
     line = io::Trimmed(line);
     const bool runs = format_.separators.size() > 1 || format_.separators == " ";
     std::vector<float> cells;

@@ -53,7 +53,7 @@ class ImageDataset final : public Dataset {
     if (shape.rank() > 0) return shape;
     for (const ListedImage& image : images_) {
       try {
-        const io::Image first = io::DecodeImage(io::InputFile(image.file).ReadAll());
+        const io::Image first = io::DecodeImage(io::ReadImageFile(image.file));
         return {3, first.height, first.width};
       } catch (const InputError&) {
         continue;  // DecodeAll says what is wrong with it.
@@ -65,7 +65,7 @@ class ImageDataset final : public Dataset {
   io::Image Decode(int64_t index) const {
     const ListedImage& image = images_[index];
     Require(io::Exists(image.file), "{}: there is no such file", Locate(index));
-    const std::string bytes = io::InputFile(image.file).ReadAll();
+    const std::string bytes = io::ReadImageFile(image.file);
     try {
       return framing_->Decode(bytes);
     } catch (const InputError& error) {

@@ -66,18 +66,30 @@ void InputFile::ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
   }
 }
 
+std::string InputFile::Start() const {
+  constexpr uint64_t kEnough = 16;
+  std::string start(std::min(size_, kEnough), '\0');
+  ReadAt(0, std::as_writable_bytes(std::span(start)));
+  return start;
+}
+
 std::string InputFile::ReadAll(uint64_t limit) const {
+  const uint64_t memory = sysconf(_SC_PAGESIZE) * sysconf(_SC_PHYS_PAGES);
+  const auto require_room = [&](uint64_t bytes) {
+    if (bytes <= std::min(limit, memory)) return;
+    Fail("{}: the file is over {}, which is too large for {}; is it the right one?", path_.string(),
+         FormatBytes(std::min(limit, memory)),
+         limit <= memory ? "its purpose" : "this machine's memory");
+  };
+  require_room(size_);
   std::string content;
-  content.reserve(std::min(size_, limit));
+  content.reserve(size_);
   std::array<char, 1 << 16> chunk{};
   while (const ssize_t got = read(descriptor_, chunk.data(), chunk.size())) {
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) Fail("{}: cannot read: {}", path_.string(), LastError());
+    require_room(content.size() + got);
     content.append(chunk.data(), got);
-    if (content.size() > limit) {
-      Fail("{}: the file is over {}, which is too large for its purpose; is it the right one?",
-           path_.string(), FormatBytes(limit));
-    }
   }
   return content;
 }
@@ -111,14 +123,6 @@ std::string ReadUsersText(const Path& path) {
   if (!converted)
     Fail("{}: this is neither UTF-8 nor Windows-1252; save it as UTF-8", path.string());
   return std::move(*converted);
-}
-
-std::string StartOf(const Path& path) {
-  constexpr uint64_t kEnough = 16;
-  const InputFile file(path);
-  std::string start(std::min(file.size(), kEnough), '\0');
-  file.ReadAt(0, std::as_writable_bytes(std::span(start)));
-  return start;
 }
 
 }  // namespace singa::io

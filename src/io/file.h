@@ -32,7 +32,10 @@ class InputFile {
 
   /// Fills `bytes` from `offset` on.
   void ReadAt(uint64_t offset, std::span<std::byte> bytes) const;
-  /// Reads on to the end, also of a pipe. Refuses a file of more than `limit` bytes.
+  /// Enough of the first bytes to tell the format. Nothing for a pipe.
+  std::string Start() const;
+  /// Reads on to the end, also of a pipe. Refuses a file of more than `limit` bytes, or
+  /// than the machine has memory, and if it can tell, before it reads any.
   std::string ReadAll(uint64_t limit = UINT64_MAX) const;
 
  private:
@@ -48,7 +51,6 @@ std::string ReadText(const Path& path, uint64_t limit);
 /// saves.
 std::string ReadUsersText(const Path& path);
 
-/// Enough of a file's first bytes to tell its format. Nothing for a pipe.
-std::string StartOf(const Path& path);
+inline std::string StartOf(const Path& path) { return InputFile(path).Start(); }
 
 }  // namespace singa::io

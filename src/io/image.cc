@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "io/limits.h"
 
 namespace singa::io {
 namespace {
@@ -43,6 +44,8 @@ void Image::Allocate(int64_t rows, int64_t columns) {
   width = columns;
   rgb.resize(3 * rows * columns);
 }
+
+std::string ReadImageFile(const Path& path) { return InputFile(path).ReadAll(kMaxImageFileBytes); }
 
 bool IsImage(std::string_view start) {
   return start.starts_with(kJpegStart) || start.starts_with(kPngStart);

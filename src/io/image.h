@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/file.h"
+
 namespace singa::io {
 
 /// Rows of red, green and blue bytes.
@@ -23,6 +25,9 @@ struct Image {
 
 /// By its first bytes.
 bool IsImage(std::string_view start);
+
+/// Its bytes, not decoded. Throws InputError beyond kMaxImageFileBytes.
+std::string ReadImageFile(const Path& path);
 
 /// Upright by its EXIF orientation, and with white behind what is transparent. A JPEG may come out
 /// smaller, as long as its shorter side stays at `least_side`, unless that is 0. Throws InputError.

@@ -13,6 +13,7 @@
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/float16.h"
+#include "io/limits.h"
 
 namespace singa::io {
 namespace {
@@ -73,17 +74,26 @@ StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string
   return tensor;
 }
 
-TensorFile Parse(std::string_view bytes) {
+/// From the first nine bytes or more of a file of `size` bytes.
+uint64_t HeaderSizeOf(std::string_view start, uint64_t size) {
   uint64_t header_size = 0;
-  Require(bytes.size() >= sizeof(header_size), "it has only {} bytes", bytes.size());
-  std::memcpy(&header_size, bytes.data(), sizeof(header_size));
+  Require(start.size() >= sizeof(header_size), "it has only {} bytes", start.size());
+  std::memcpy(&header_size, start.data(), sizeof(header_size));
+  Require(start.substr(sizeof(header_size)).starts_with('{'), "it does not start with a header");
+  Require(header_size <= size - sizeof(header_size), "it is cut off in its header");
+  Require(header_size <= kMaxTensorHeaderBytes, "its header has {} bytes, and the most is {}",
+          header_size, kMaxTensorHeaderBytes);
+  return header_size;
+}
+
+TensorFile Parse(std::string_view bytes) {
+  const uint64_t header_size = HeaderSizeOf(bytes, bytes.size());
   bytes.remove_prefix(sizeof(header_size));
-  Require(bytes.starts_with('{'), "it does not start with a header");
-  Require(header_size <= bytes.size(), "it is cut off in its header");
   const std::string_view header = bytes.substr(0, header_size);
   const std::string_view data = bytes.substr(header_size);
   const size_t last = header.find_last_not_of(' ');
   Require(last != std::string_view::npos && header[last] == '}', "its header is malformed");
+  Require(IsShallowJson(header), "its header is nested more than {} deep", kMaxJsonNesting);
 
   TensorFile file;
   size_t used = 0;
@@ -105,6 +115,19 @@ TensorFile Parse(std::string_view bytes) {
             "its checksum does not match");
   }
   return file;
+}
+
+/// Puts the name of the file before what `read` finds wrong.
+template <typename Read>
+auto Blaming(std::string_view name, Read read) {
+  constexpr const char* kVerdict = "the file is damaged, or is not in safetensors format";
+  try {
+    return read();
+  } catch (const InputError& error) {
+    Fail("{}: {}: {}", name, kVerdict, error.what());
+  } catch (const Json::exception&) {
+    Fail("{}: {}: its header is malformed", name, kVerdict);
+  }
 }
 
 }  // namespace
@@ -141,6 +164,9 @@ std::string SerializeTensors(const TensorFile& file) {
     Fail("the names in a model must be UTF-8 text: {}", error.what());
   }
   header.resize((header.size() + 7) / 8 * 8, ' ');
+  Require(header.size() <= kMaxTensorHeaderBytes,
+          "the model's job, names and vocabulary take {} bytes, and safetensors allows {}",
+          header.size(), kMaxTensorHeaderBytes);
 
   const uint64_t header_size = header.size();
   std::string bytes(reinterpret_cast<const char*>(&header_size), sizeof(header_size));
@@ -151,18 +177,14 @@ std::string SerializeTensors(const TensorFile& file) {
 }
 
 TensorFile ParseTensors(std::string_view bytes, std::string_view name) {
-  constexpr const char* kVerdict = "the file is damaged, or is not in safetensors format";
-  try {
-    return Parse(bytes);
-  } catch (const InputError& error) {
-    Fail("{}: {}: {}", name, kVerdict, error.what());
-  } catch (const Json::exception&) {
-    Fail("{}: {}: its header is malformed", name, kVerdict);
-  }
+  return Blaming(name, [&] { return Parse(bytes); });
 }
 
 TensorFile ReadTensors(const Path& path) {
-  return ParseTensors(InputFile(path).ReadAll(), path.string());
+  const InputFile file(path);
+  if (const std::string start = file.Start(); !start.empty())
+    Blaming(path.string(), [&] { return HeaderSizeOf(start, file.size()); });
+  return ParseTensors(file.ReadAll(), path.string());
 }
 
 }  // namespace singa::io

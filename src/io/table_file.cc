@@ -9,6 +9,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "io/limits.h"
 
 namespace singa::io {
 namespace {
@@ -25,7 +26,11 @@ class RecordParser {
 
   Record Next() {
     Record record{line_};
+    first_line_ = line_;
+    start_ = at_;
     for (bool more = true; more; ++at_) {
+      Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells", source_,
+              first_line_, kMaxColumns);
       record.cells.push_back(Cell());
       more = !done() && text_[at_] != '\n';
     }
@@ -44,6 +49,7 @@ class RecordParser {
     }
     const size_t end =
         std::min(text_.find_first_of(std::string_view(ends_.data(), 2), at_), text_.size());
+    RequireShort(end);
     cell += text_.substr(at_, end - at_);
     at_ = end;
     return std::string(Trimmed(cell));
@@ -55,6 +61,7 @@ class RecordParser {
       const size_t close = text_.find('"', at_ + 1);
       Require(close != std::string_view::npos, "{}:{}: a quote opens here, and is never closed",
               source_, line_);
+      RequireShort(close);
       cell += text_.substr(at_ + 1, close - at_ - 1);
       at_ = close + 1;
     }
@@ -62,10 +69,18 @@ class RecordParser {
     std::erase(cell, '\r');
   }
 
+  void RequireShort(size_t end) const {
+    if (end - start_ <= kMaxRowBytes) return;
+    Fail("{}:{}: this row is longer than {}; is a quote left open?", source_, first_line_,
+         FormatBytes(kMaxRowBytes));
+  }
+
   std::string_view text_, source_;
   std::array<char, 2> ends_;
   size_t at_ = 0;
   int64_t line_ = 1;
+  size_t start_ = 0;  // Of the record that is being read, like the next.
+  int64_t first_line_ = 1;
 };
 
 size_t CountFilled(const Record& record) {

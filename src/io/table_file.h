@@ -19,7 +19,7 @@ struct Record {
 };
 
 /// Those that are not blank, up to `most`. Throws InputError, starting with `source`, for a quote
-/// that is never closed.
+/// that is never closed, and beyond kMaxRowBytes or kMaxColumns.
 std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,
                                  size_t most = SIZE_MAX);
 

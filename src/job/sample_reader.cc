@@ -92,7 +92,7 @@ void SampleReader::ReadImages(std::span<const std::filesystem::path> images,
     std::vector<float> samples(batch.size() * shape_.elements());
     ParallelFor(std::ssize(batch), threads_, [&](int64_t i) {
       batch[i].source = images[i].string();
-      const std::string bytes = io::InputFile(images[i]).ReadAll();
+      const std::string bytes = io::ReadImageFile(images[i]);
       try {
         std::ranges::copy(OfImage(bytes), samples.begin() + i * shape_.elements());
       } catch (const InputError& error) {

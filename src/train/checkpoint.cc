@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/durable.h"
+#include "io/limits.h"
 
 namespace singa {
 namespace {
@@ -55,13 +56,18 @@ int CountOurFiles(const io::Path& folder) {
 
 bool IsPermanent(const io::Path& folder) {
   if (!io::Exists(folder / kManifest)) return false;
-  const Json manifest = Json::parse(io::InputFile(folder / kManifest).ReadAll(), nullptr, false);
+  const io::InputFile file(folder / kManifest);
+  if (file.size() > io::kMaxManifestBytes) return false;
+  const Json manifest = Json::parse(file.ReadAll(), nullptr, false);
   return manifest.contains("permanent") && manifest["permanent"] == true;
 }
 
 Checkpoint Read(const io::Path& folder) {
   const std::string name = (folder / kManifest).string();
-  Json manifest = Json::parse(io::InputFile(name).ReadAll());
+  const std::string text = io::InputFile(name).ReadAll(io::kMaxManifestBytes);
+  Require(io::IsShallowJson(text), "{}: the file is damaged: it is nested more than {} deep", name,
+          io::kMaxJsonNesting);
+  Json manifest = Json::parse(text);
   const Json checksum = manifest.at("checksum");
   manifest.erase("checksum");
   Require(checksum == io::Checksum().Add(manifest.dump()).ToString(),

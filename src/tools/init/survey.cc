@@ -174,7 +174,7 @@ Shape TypicalShapeOf(const io::Path& path) {
   bool grey = true;
   for (size_t i = 0; i < list.images.size(); i += 1 + list.images.size() / 64) {
     try {
-      const io::Image image = io::DecodeImage(io::InputFile(list.images[i].file).ReadAll());
+      const io::Image image = io::DecodeImage(io::ReadImageFile(list.images[i].file));
       sides.push_back(std::min(image.height, image.width));
       for (size_t at = 0; grey && at < image.rgb.size(); ++at)
         grey = image.rgb[at] == image.rgb[at / 3 * 3];
