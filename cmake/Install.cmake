@@ -24,6 +24,15 @@ foreach(item IN ITEMS docs examples)
 endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
+set(completion ${PROJECT_SOURCE_DIR}/packaging/completion)
+install(FILES ${completion}/singa.bash RENAME singa
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES ${completion}/singa.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+# Debian's zsh looks in the first folder under /usr, and in the second under /usr/local.
+foreach(folder IN ITEMS vendor-completions site-functions)
+  install(FILES ${completion}/_singa DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/${folder})
+endforeach()
+
 # The CMake package. Each target has a file of its own, which is read only if it is asked for.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/singa)
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_LIBDIR BASE_DIRECTORY /prefix OUTPUT_VARIABLE module_dir)

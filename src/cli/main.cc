@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/format.h"
 #include "cli/onnx.h"
 #include "cli/spinning.h"
@@ -80,6 +81,10 @@ class Parser {
 
   int Run(int argc, char** argv) {
     const std::span<char* const> words(argv + 1, argc - 1);
+    if (!words.empty() && words[0] == std::string_view("__complete")) {
+      PrintCompletions(app_, words.subspan(1));
+      return 0;
+    }
     if (std::ranges::count(words, std::string_view("-conf")) > 0 && words[0][0] == '-')
       return RunOldSpelling(words, arguments_);
     try {
