@@ -56,7 +56,7 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     public = (ROOT / "include" / header).exists()
     if file.startswith("include/") and not public and (ours or "." in header):
         return "a public header may include only public and standard headers"
-    compiled_in = header.startswith(("cli/", "comm/child_process.h"))
+    compiled_in = header.startswith(("cli/", "comm/child_process.h", "io/durable.h"))
     if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"
     if file == "include/singa/singa.h":

@@ -75,9 +75,10 @@ foreach(library IN ITEMS singa singa_static)
   target_compile_features(${library} INTERFACE cxx_std_20)
 endforeach()
 
-# The command line sees only the public API, and has its own copy of how to start a process.
+# The command line sees only the public API, and has its own copy of how to start a process and
+# how to replace a file.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(singa_cli ${cli_sources} comm/child_process.cc)
+add_executable(singa_cli ${cli_sources} comm/child_process.cc io/durable.cc)
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_include_directories(singa_cli PRIVATE .)
 target_link_libraries(singa_cli PRIVATE

@@ -17,9 +17,9 @@ target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
 set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 singa_add_tests(system_tests io comm data job cluster partition tools cli support)
 
-# Preloaded into the singa command, to kill it at a chosen moment.
-add_library(kill_at_call MODULE cli/preload/kill_at_call.cc)
-target_link_libraries(kill_at_call PRIVATE singa_options ${CMAKE_DL_LIBS})
+# Preloaded into the singa command, to kill it or fill its disk at a chosen moment.
+add_library(fail_at_call MODULE cli/preload/fail_at_call.cc)
+target_link_libraries(fail_at_call PRIVATE singa_options ${CMAKE_DL_LIBS})
 
 # A module and a library that it needs, for testing how NVIDIA's libraries are found.
 add_library(needed_by_module SHARED job/libraries/needed.cc)
@@ -46,10 +46,10 @@ singa_add_test_plugin(calls_register cli/plugins/faulty.cc CALLS_REGISTER)
 set_source_files_properties(cli/plugins_test.cc tools/onnx_export_test.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 
-add_dependencies(system_tests singa_cli kill_at_call needy_module)
+add_dependencies(system_tests singa_cli fail_at_call needy_module)
 target_compile_definitions(system_tests PRIVATE
   SINGA_COMMAND="$<TARGET_FILE:singa_cli>"
-  SINGA_KILL_MODULE="$<TARGET_FILE:kill_at_call>"
+  SINGA_FAULT_MODULE="$<TARGET_FILE:fail_at_call>"
   SINGA_NEEDED_LIBRARY="$<TARGET_FILE:needed_by_module>"
   SINGA_NEEDY_MODULE="$<TARGET_FILE:needy_module>")
 

@@ -4,12 +4,9 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
-
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/replace_file.h"
 
 namespace singa::cli {
 
@@ -19,14 +16,12 @@ int Init(const Arguments& arguments) {
   if (std::filesystem::exists(file, ignored))
     throw InputError(
         fmt::format("{}: this file exists; remove it, or give -o another name", arguments.out));
+  const ReplacedFile target{file, "job", "-o"};
+  target.RequireExpendable();
   InitOptions options = arguments.init;
   if (file.stem() != "job") options.name = file.stem().string();
   const NewJob job = InitJob(options);
-  if (std::ofstream out(file); !(out << job.text).flush()) {
-    const std::string reason = std::strerror(errno);
-    std::filesystem::remove(file, ignored);
-    throw InputError(fmt::format("{}: cannot write the job: {}", arguments.out, reason));
-  }
+  target.Write(job.text);
   if (arguments.json) {
     fmt::print("{}\n", ToLine({{"job", arguments.out}, {"findings", job.findings}}));
     return 0;

@@ -2,11 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <string>
 
+#include "io/durable.h"
 #include "singa/core/error.h"
 
 namespace singa::cli {
@@ -29,10 +28,13 @@ void ReplacedFile::RequireExpendable() const {
 
 void ReplacedFile::Write(std::string_view content) const {
   RequireExpendable();
-  std::ofstream out(path);
-  if (!(out << content).flush()) {
-    throw InputError(
-        fmt::format("{}: cannot write the {}: {}", path.string(), kind, std::strerror(errno)));
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) {
+    io::WriteDurably(path, content);
+  } else if (std::filesystem::is_regular_file(path, ignored)) {
+    io::WriteDurably(std::filesystem::canonical(path), content);  // A link stays a link.
+  } else {
+    io::OutputFile(path).Append(content);  // So does a pipe or a device.
   }
 }
 

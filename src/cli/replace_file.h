@@ -13,6 +13,7 @@ struct ReplacedFile {
 
   /// Throws InputError if there is no such place, or writing would destroy a file of another kind.
   void RequireExpendable() const;
+  /// Writes all of it, or leaves the earlier file.
   void Write(std::string_view content) const;
 };
 

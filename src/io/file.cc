@@ -35,8 +35,6 @@ std::optional<std::string> Converted(const char* encoding, std::string raw) {
 
 }  // namespace
 
-std::string LastError() { return std::generic_category().message(errno); }
-
 bool Exists(const Path& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);

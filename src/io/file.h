@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -13,7 +14,7 @@ namespace singa::io {
 using Path = std::filesystem::path;
 
 /// The system's words for the current errno.
-std::string LastError();
+inline std::string LastError() { return std::generic_category().message(errno); }
 
 /// False also if that cannot be found out.
 bool Exists(const Path& path);

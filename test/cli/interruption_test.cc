@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <optional>
 
+#include "singa/tools/run_report.h"
 #include "support/command.h"
 #include "support/tiny_job.h"
 
@@ -73,7 +75,7 @@ class Sigkill : public TinyJob {
   /// Whether the run was killed, which it is unless it ends before that file-changing call.
   static bool KilledAt(int call, const std::string& options) {
     const Outcome outcome = TrainInto(
-        "run", options, {{"LD_PRELOAD=" SINGA_KILL_MODULE, fmt::format("KILL_AT_CALL={}", call)}});
+        "run", options, {{"LD_PRELOAD=" SINGA_FAULT_MODULE, fmt::format("KILL_AT_CALL={}", call)}});
     if (outcome.status != -SIGKILL) {
       EXPECT_EQ(outcome.status, 0) << outcome.err;
     }
@@ -122,6 +124,72 @@ TEST_F(Sigkill, WhileOverwritingLeavesARunThatResumes) {
     ExpectWholeRun();
   }
   EXPECT_GT(call, 10);
+}
+
+class FullDisk : public Sigkill {
+ protected:
+  /// Whether the command came to that call. It must then have failed, and said where and why.
+  static bool FailedAt(const char* fault, int call, const std::string& command) {
+    const Outcome outcome =
+        Singa(command, {{"LD_PRELOAD=" SINGA_FAULT_MODULE, fmt::format("{}={}", fault, call)}});
+    const bool struck = outcome.err.find("[the disk is full]") != std::string::npos;
+    EXPECT_EQ(outcome.status, struck ? 1 : 0) << outcome.err;
+    EXPECT_TRUE(!struck || Says(outcome.err, {": cannot ", "No space left on device"}))
+        << outcome.err;
+    return struck;
+  }
+
+  static void ExpectEveryCallToResume(const char* fault) {
+    int call = 1;
+    for (; FailedAt(fault, call, "train job.conf --threads 1 --out run") && !HasFailure(); ++call) {
+      SCOPED_TRACE(fmt::format("full at call {}", call));
+      ASSERT_FALSE(KilledAt(0, "--resume"));
+      ExpectWholeRun();
+      fs::remove_all("run");
+    }
+    EXPECT_GT(call, 80);
+  }
+
+  /// Each fault must leave `file` as it was, or whole.
+  static void ExpectWrittenWhole(const std::string& command, const std::string& file,
+                                 const std::optional<std::string>& before) {
+    SCOPED_TRACE(command);
+    const auto content = [&] {
+      return fs::exists(file) ? std::optional(ReadFile(file)) : std::nullopt;
+    };
+    ASSERT_EQ(Singa(command).status, 0);
+    const std::string whole = ReadFile(file);
+    int call = 0;
+    for (bool struck = true; struck && !HasFailure();) {
+      ++call;
+      for (const bool kill : {true, false}) {
+        fs::remove(file);
+        if (before) WriteFile(file, *before);
+        if (kill) {
+          Singa(command,
+                {{"LD_PRELOAD=" SINGA_FAULT_MODULE, fmt::format("KILL_AT_CALL={}", call)}});
+        } else {
+          struck = FailedAt("FULL_FROM_CALL", call, command);
+        }
+        EXPECT_TRUE(content() == before || content() == whole) << "at call " << call;
+      }
+    }
+    EXPECT_GT(call, 4);
+    EXPECT_EQ(content(), whole);
+  }
+};
+
+TEST_F(FullDisk, ForAnyOneCallStopsARunThatResumes) { ExpectEveryCallToResume("FULL_AT_CALL"); }
+TEST_F(FullDisk, FromAnyCallOnStopsARunThatResumes) { ExpectEveryCallToResume("FULL_FROM_CALL"); }
+
+TEST_F(FullDisk, OrACrashLeavesNoHalfOfACommandsFile) {
+  std::string table = "x,y\n";
+  for (int x = 0; x < 40; ++x) table += fmt::format("{},{}.5\n", x, 3 * x);
+  WriteFile("table.csv", table);
+  ExpectWrittenWhole("init --data table.csv --target y -o new.conf", "new.conf", std::nullopt);
+  ExpectWrittenWhole("report whole -o page.html", "page.html", std::string(kRunReportOpening));
+  ExpectWrittenWhole("check job.conf --graph net.dot", "net.dot", "digraph old {}");
+  ExpectWrittenWhole("export whole -o net.onnx", "net.onnx", std::nullopt);
 }
 
 TEST_F(Interruption, TrainingEndsWhenOpenMpWouldGrantFewerThreads) {

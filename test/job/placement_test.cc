@@ -74,7 +74,7 @@ TEST_F(Placement, OnlyAutoFallsBackAndBothSayWhatIsMissing) {
   const std::vector<std::array<const char*, 3>> cases = {
       {"SINGA_CUDA_MODULE", "/nowhere/module.so", "CUDA module, /nowhere/module.so, is missing"},
       {"SINGA_CUDA_MODULE", "job.conf", "cannot load /"},
-      {"SINGA_CUDA_MODULE", SINGA_KILL_MODULE, "is not singa's CUDA module"},
+      {"SINGA_CUDA_MODULE", SINGA_FAULT_MODULE, "is not singa's CUDA module"},
       {"SINGA_SIMULATOR_FAULT", "no_driver", "no NVIDIA driver is installed"},
       {"SINGA_SIMULATOR_FAULT", "old_driver", "too old: it runs CUDA 12.4"},
       {"SINGA_SIMULATOR_FAULT", "old_gpu", "has compute capability 7.5, and singa needs 8.0"},
