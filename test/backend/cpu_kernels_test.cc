@@ -13,6 +13,7 @@
 namespace singa::test {
 namespace {
 
+using cpu::InstructionSet;
 using cpu::Pass;
 using ops::ConvolutionSpec;
 
@@ -25,6 +26,14 @@ class CpuKernelsTest : public LayerTest {
 
   cpu::CpuBackend& backend() const { return dynamic_cast<cpu::CpuBackend&>(device()->backend()); }
   const cpu::Team& team() const { return backend().team(); }
+
+  /// One for each instruction set that both this CPU and the kernels have.
+  std::vector<cpu::Team> Teams() const {
+    std::vector<cpu::Team> teams = {team()};
+    if (team().set() == InstructionSet::kAvx512)
+      teams.emplace_back(team().threads(), InstructionSet::kAvx2);
+    return teams;
+  }
 
   /// Small whole numbers, whose sums are exact in any order.
   std::vector<float> Integers(int64_t count) {
@@ -54,12 +63,17 @@ class CpuKernelsTest : public LayerTest {
       if (c.relu) sum = std::max(sum, 0.0F);
     }
     std::vector<float> room(k * cpu::RoundUp(n, cpu::kPanel));
-    if (has(5)) {
-      Multiply(size, a, Pack(b, k, n, room.data()), c);
-    } else {
-      ASSERT_TRUE(Multiply(size, a, b, c));
+    const std::vector<float> before = actual;
+    for (const cpu::Team& each : Teams()) {
+      std::ranges::copy(before, actual.begin());
+      if (has(5)) {
+        Multiply(each.set(), size, a, Pack(b, k, n, room.data()), c);
+      } else {
+        ASSERT_TRUE(Multiply(each.set(), size, a, b, c));
+      }
+      ASSERT_EQ(actual, expected) << m << " x " << n << " x " << k << " in style " << style
+                                  << " with set " << static_cast<int>(each.set());
     }
-    ASSERT_EQ(actual, expected) << m << " x " << n << " x " << k << " in style " << style;
   }
 
   Tensor Images(const Shape& shape, const std::string& name,
@@ -86,13 +100,20 @@ class CpuKernelsTest : public LayerTest {
   }
 
   template <typename Method>
-  void ExpectOneDnnsResults(const ConvolutionSpec& spec, const Method& method) const {
-    for (const Pass pass : {Pass::kForward, Pass::kInputGradient, Pass::kFilterGradient}) {
-      EXPECT_TRUE(
-          Near(Run(*method(pass), spec, pass), Run(*ByOneDnn(team(), spec, pass), spec, pass)))
+  void ExpectOneDnnsResult(const ConvolutionSpec& spec, Pass pass, const Method& method) const {
+    const Values expected = Run(*ByOneDnn(team(), spec, pass), spec, pass);
+    for (const cpu::Team& each : Teams()) {
+      EXPECT_TRUE(Near(Run(*method(each, spec, pass), spec, pass), expected))
           << "pass " << static_cast<int>(pass) << " on " << testing::PrintToString(spec.input)
-          << " with " << testing::PrintToString(spec.FilterShape());
+          << " with " << testing::PrintToString(spec.FilterShape()) << " and set "
+          << static_cast<int>(each.set());
     }
+  }
+
+  template <typename Method>
+  void ExpectOneDnnsResults(const ConvolutionSpec& spec, const Method& method) const {
+    for (const Pass pass : {Pass::kForward, Pass::kInputGradient, Pass::kFilterGradient})
+      ExpectOneDnnsResult(spec, pass, method);
   }
 
   /// Draws what every method must be able to do.
@@ -113,6 +134,8 @@ INSTANTIATE_TEST_SUITE_P(On, CpuKernelsTest,
 TEST_P(CpuKernelsTest, ProductsOfEverySmallSizeAreExact) {
   for (int64_t m = 1; m <= 37; ++m) {
     for (int64_t n = 1; n <= 33; ++n) ExpectProduct({m, n, Draw(1, 19)}, Draw(0, 63));
+    for (int64_t n = 47; n <= 129; n += Draw(1, 16))
+      ExpectProduct({m, n, Draw(1, 19)}, Draw(0, 63));
   }
 }
 
@@ -153,7 +176,7 @@ TEST_P(CpuKernelsTest, WinogradGivesTheDirectResults) {
                 .window = {{taps, 1, Draw(0, taps)}, {taps, 1, Draw(0, taps)}},
                 .filter_layout = trial % 4 == 0 ? Layout::kRowMajor : Layout::kChannelsLast});
     ASSERT_TRUE(cpu::FitsWinograd(spec));
-    ExpectOneDnnsResults(spec, [&](Pass pass) { return ByWinograd(team(), spec, pass); });
+    ExpectOneDnnsResults(spec, cpu::ByWinograd);
   }
 }
 
@@ -161,7 +184,7 @@ TEST_P(CpuKernelsTest, WinogradTakesManyBlocksAndManyChannels) {
   for (const ConvolutionSpec& spec :
        {ConvolutionSpec{.input = {5, 16, 30, 33}, .filters = 24, .window = {{3, 1, 1}, {3, 1, 1}}},
         ConvolutionSpec{.input = {2, 270, 5, 6}, .filters = 260, .window = {{3}, {3}}}}) {
-    ExpectOneDnnsResults(spec, [&](Pass pass) { return ByWinograd(team(), spec, pass); });
+    ExpectOneDnnsResults(spec, cpu::ByWinograd);
   }
 }
 
@@ -217,7 +240,6 @@ TEST_P(CpuKernelsTest, WinogradsErrorIsAFewTimesTheDirectOne) {
 }
 
 TEST_P(CpuKernelsTest, WinogradCanBeTurnedOff) {
-  if (cpu::HasAvx512Kernels()) GTEST_SKIP() << "oneDNN does all convolutions on this CPU";
   const auto gradients = [&](bool winograd) {
     DeviceOptions options = GetParam();
     options.winograd = winograd;
@@ -243,7 +265,9 @@ TEST_P(CpuKernelsTest, UnfoldingGivesTheDirectResults) {
   }
   for (ConvolutionSpec& spec : specs) {
     spec = Varied(spec);
-    ExpectOneDnnsResults(spec, [&](Pass pass) { return ByUnfolding(backend(), spec, pass); });
+    ExpectOneDnnsResults(spec, [&](const cpu::Team&, const ConvolutionSpec&, Pass pass) {
+      return ByUnfolding(backend(), spec, pass);
+    });
   }
 }
 
@@ -261,13 +285,27 @@ TEST_P(CpuKernelsTest, DepthwiseGivesTheDirectResults) {
                                          .filters = channels,
                                          .groups = channels,
                                          .window = {AnySweep(), AnySweep()}});
-    ExpectOneDnnsResults(spec, [&](Pass pass) { return ByChannels(team(), spec, pass); });
+    ExpectOneDnnsResults(spec, cpu::ByChannels);
+  }
+}
+
+TEST_P(CpuKernelsTest, SmallFiltersGetTheDirectGradient) {
+  for (int trial = 0; trial < 20; ++trial) {
+    const ConvolutionSpec spec =
+        Varied({.input = {Draw(3, 5), Draw(1, 5), Draw(5, 16), Draw(5, 16)},
+                .filters = Draw(1, 4) * cpu::kPanel,
+                .window = {AnySweep(), {Draw(1, 5), Draw(1, 3), Draw(0, 2)}}});
+    ASSERT_TRUE(HasSmallFilters(team(), spec));
+    ExpectOneDnnsResult(spec, Pass::kFilterGradient,
+                        [&](const cpu::Team& each, const ConvolutionSpec&, Pass) {
+                          return GradientOfSmallFilters(each, spec);
+                        });
   }
 }
 
 TEST_P(CpuKernelsTest, WinogradKeepsANanThroughItsRelu) {
   const ConvolutionSpec spec{
-      .input = {1, 8, 6, 6}, .filters = 8, .window = {{3}, {3}}, .relu = true};
+      .input = {1, 16, 6, 6}, .filters = 16, .window = {{3}, {3}}, .relu = true};
   const auto kernel = ByWinograd(team(), spec, Pass::kForward);
   const Tensor x = Images(spec.input, "x");
   const Tensor y = Images(spec.OutputShape(), "y");

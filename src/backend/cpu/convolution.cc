@@ -57,8 +57,10 @@ bool UnfoldingPays(const ops::ConvolutionSpec& spec, Pass pass) {
 std::unique_ptr<ops::ConvolutionPlan> CpuBackend::PlanConvolution(
     const ops::ConvolutionSpec& spec) {
   const auto choose = [&](Pass pass) {
-    if (own_kernels_) {
-      if (IsDepthwise(spec)) return ByChannels(team_, spec, pass);
+    if (team_.wide()) {
+      // With AVX-512, oneDNN's depthwise kernels are the faster ones.
+      if (IsDepthwise(spec) && team_.set() == InstructionSet::kAvx2)
+        return ByChannels(team_, spec, pass);
       if (winograd_ && WinogradPays(team_, spec, pass)) return ByWinograd(team_, spec, pass);
       if (UnfoldingPays(spec, pass)) return ByUnfolding(*this, spec, pass);
       if (pass == Pass::kFilterGradient && HasSmallFilters(team_, spec))

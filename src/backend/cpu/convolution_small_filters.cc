@@ -1,4 +1,4 @@
-// The gradient of small filters, such as a first layer's. oneDNN's AVX2 kernel for it is slower
+// The gradient of small filters, such as a first layer's. oneDNN's kernel for it is slower
 // than its other two passes, which do as much arithmetic.
 //
 // In a channels-last image, one row of a window is a run of consecutive floats, its "taps". The
@@ -18,6 +18,8 @@ constexpr int64_t kBandPixels = 128;
 /// Each thread has a copy of the gradient, which has to stay in the second-level cache.
 constexpr int64_t kMaxWeights = 1 << 16;
 
+/// A tile is of kTileRows taps and so many vectors of filters.
+template <typename V, int kVectors>
 class SmallFilters final : public ConvolutionKernel {
  public:
   SmallFilters(Team team, const ops::ConvolutionSpec& spec)
@@ -43,7 +45,7 @@ class SmallFilters final : public ConvolutionKernel {
                 float* const sums = scratch + part.index * thread_floats_;
                 std::fill_n(sums, thread_floats_, 0.0F);
                 for (int64_t n = part.begin; n < part.end; ++n)
-                  AddImage(x + n * x_size, dy + n * dy_size, sums);
+                  RunWith<V>([=, this] { AddImage(x + n * x_size, dy + n * dy_size, sums); });
               });
     for (int part = 1; part < team_.Parts(images, cost); ++part) {
       const float* const sums = scratch + part * thread_floats_;
@@ -56,7 +58,7 @@ class SmallFilters final : public ConvolutionKernel {
   /// Where some taps lie from a window's first.
   using Offsets = std::array<int64_t, kTileRows>;
 
-  SINGA_WIDE_KERNEL void AddImage(const float* x, const float* dy, float* sums) const {
+  void AddImage(const float* x, const float* dy, float* sums) const {
     const ops::Sweep down = spec_.window.y;
     const int64_t filters = spec_.filters;
     const int64_t row_size = spec_.input[3] * spec_.input[1];
@@ -76,7 +78,7 @@ class SmallFilters final : public ConvolutionKernel {
           const int64_t tap = std::min(first + i, all_taps - 1);  // Spare sums are not delivered.
           offsets[i] = tap / taps_ * down.dilation * row_pitch_ + tap % taps_;
         }
-        for (int64_t filter = 0; filter < filters; filter += kPanel) {
+        for (int64_t filter = 0; filter < filters; filter += kVectors * kLanesOf<V>) {
           AddTile(padded + top * down.stride * row_pitch_, offsets,
                   dy + top * output_[3] * filters + filter, rows, sums + first * filters + filter);
         }
@@ -88,24 +90,25 @@ class SmallFilters final : public ConvolutionKernel {
                float* sums) const {
     const int64_t filters = spec_.filters;
     const int64_t step = spec_.window.x.stride * spec_.input[1];
-    std::array<Vector, kTileRows> left{};
-    std::array<Vector, kTileRows> right{};
+    std::array<std::array<V, kTileRows>, kVectors> tile{};
     for (int64_t row = 0; row < rows; ++row, image += spec_.window.y.stride * row_pitch_) {
       const float* window = image;
       for (int64_t column = 0; column < output_[3]; ++column, window += step, dy += filters) {
-        const Vector low = Load(dy);
-        const Vector high = Load(dy + kLanes);
 #pragma GCC unroll kTileRows
         for (int64_t i = 0; i < kTileRows; ++i) {
-          left[i] += window[offsets[i]] * low;
-          right[i] += window[offsets[i]] * high;
+#pragma GCC unroll 2
+          for (int v = 0; v < kVectors; ++v)
+            tile[v][i] += window[offsets[i]] * Load<V>(dy + v * kLanesOf<V>);
         }
       }
     }
 #pragma GCC unroll kTileRows
     for (int64_t i = 0; i < kTileRows; ++i, sums += filters) {
-      Store(Load(sums) + left[i], sums);
-      Store(Load(sums + kLanes) + right[i], sums + kLanes);
+#pragma GCC unroll 2
+      for (int v = 0; v < kVectors; ++v) {
+        float* const to = sums + v * kLanesOf<V>;
+        Store(Load<V>(to) + tile[v][i], to);
+      }
     }
   }
 
@@ -140,7 +143,11 @@ bool HasSmallFilters(const Team& team, const ops::ConvolutionSpec& spec) {
 }
 
 KernelPointer GradientOfSmallFilters(Team team, const ops::ConvolutionSpec& spec) {
-  return std::make_unique<SmallFilters>(team, spec);
+  if (team.set() != InstructionSet::kAvx512)
+    return std::make_unique<SmallFilters<Vector, 2>>(team, spec);
+  if (spec.filters % (2 * kPanel) != 0)
+    return std::make_unique<SmallFilters<LongVector, 1>>(team, spec);
+  return std::make_unique<SmallFilters<LongVector, 2>>(team, spec);
 }
 
 }  // namespace singa::cpu

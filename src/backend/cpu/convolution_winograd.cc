@@ -50,10 +50,10 @@ struct Points {
 };
 
 /// Calls `visit(first channel, how many of its lanes the vector before has had)`.
-template <typename Visit>
+template <typename V, typename Visit>
 void ForEachVector(int64_t channels, const Visit& visit) {
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    const int64_t start = std::min(c, channels - kLanes);
+  for (int64_t c = 0; c < channels; c += kLanesOf<V>) {
+    const int64_t start = std::min(c, channels - kLanesOf<V>);
     visit(start, static_cast<int32_t>(c - start));
   }
 }
@@ -122,19 +122,20 @@ struct Tiling {
 };
 
 /// Takes some tiles of `images` to the rows of `points`.
-template <typename Transform>
-SINGA_WIDE_KERNEL void TransformTiles(Tiling tiling, Images images, const float* data,
-                                      const float* zeros, int64_t first, int64_t count,
-                                      Points points) {
-  tiling.ForEachTile<Transform::kIn>(
-      images, data, zeros, first, count, [&](int64_t tile, const auto& cells) {
-        ForEachVector(images.channels, [&](int64_t c, int32_t /*seen*/) {
-          TransformSquare<Transform>([&](int i, int j) { return Load(cells[i][j] + c); },
-                                     [&](int i, int j, const Vector& value) {
-                                       Store(value, points.At(i, j) + tile * points.row + c);
-                                     });
+template <typename V, typename Transform>
+void TransformTiles(const Tiling& tiling, const Images& images, const float* data,
+                    const float* zeros, int64_t first, int64_t count, const Points& points) {
+  RunWith<V>([=] {
+    tiling.ForEachTile<Transform::kIn>(
+        images, data, zeros, first, count, [&](int64_t tile, const auto& cells) {
+          ForEachVector<V>(images.channels, [&](int64_t c, int32_t /*seen*/) {
+            TransformSquare<Transform>([&](int i, int j) { return Load<V>(cells[i][j] + c); },
+                                       [&](int i, int j, const V& value) {
+                                         Store(value, points.At(i, j) + tile * points.row + c);
+                                       });
+          });
         });
-      });
+  });
 }
 
 /// What both kinds of kernel know. A thread's scratch starts with the points of a block of each
@@ -163,7 +164,7 @@ class WinogradKernel : public ConvolutionKernel {
   }
 
   /// Calls `visit(part, first tile, tiles, buffers)` for each block, with its source transformed.
-  template <typename Visit>
+  template <typename V, typename Visit>
   void ForEachBlock(const float* source, float* scratch, const Visit& visit) const {
     team_.For(tiling_.tiles(), tiling_.tile_cost(), [&](Part part) {
       float* const lines = scratch + part.index * buffer_floats();
@@ -175,8 +176,8 @@ class WinogradKernel : public ConvolutionKernel {
       std::fill_n(lines, 2 * line_, 0.0F);
       for (int64_t first = part.begin; first < part.end; first += block_) {
         const int64_t count = std::min(block_, part.end - first);
-        TransformTiles<Spread>(tiling_, tiling_.source, source, buffers.zeros, first, count,
-                               buffers.source);
+        TransformTiles<V, Spread>(tiling_, tiling_.source, source, buffers.zeros, first, count,
+                                  buffers.source);
         visit(part, first, count, buffers);
       }
     });
@@ -191,7 +192,7 @@ class WinogradKernel : public ConvolutionKernel {
 };
 
 /// The forward pass, or the input's gradient.
-template <int kTaps>
+template <typename V, int kTaps>
 class Correlation final : public WinogradKernel {
  public:
   Correlation(Team team, const ops::ConvolutionSpec& spec, Pass pass)
@@ -208,73 +209,73 @@ class Correlation final : public WinogradKernel {
   void Run(const Operands& operands) override {
     auto* const filters = static_cast<float*>(operands.scratch.address());
     team_.For(panels_ * inputs_, 256, [&, stored = operands.second.data()](Part part) {
-      TransformFilters(stored, operands.second.strides(), part, filters);
+      RunWith<V>([=, this, strides = operands.second.strides()] {
+        TransformFilters(stored, strides, part, filters);
+      });
     });
     const Product y{operands.result.tensor.data(), outputs_, operands.result.adds(),
                     operands.bias.defined() ? operands.bias.data() : nullptr, relu_};
-    ForEachBlock(operands.first.data(), filters + kPlanes * plane_,
-                 [&](Part, int64_t first, int64_t count, const Buffers& buffers) {
-                   Fetcher next =
-                       tiling_.Fetch(tiling_.source, operands.first.data(), first + count, count);
-                   Fetcher result = tiling_.Fetch(tiling_.result, y.data, first, count);
-                   for (int point = 0; point < kPlanes; ++point) {
-                     next.Advance();
-                     result.Advance();
-                     Multiply({count, panels_ * kPanel, inputs_},
-                              {buffers.source.Plane(point), buffers.source.row, 1},
-                              Panels{filters + point * plane_, kPanel, inputs_ * kPanel},
-                              {buffers.result.Plane(point), buffers.result.row});
-                   }
-                   Deliver(tiling_, buffers, first, count, y);
-                 });
+    ForEachBlock<V>(
+        operands.first.data(), filters + kPlanes * plane_,
+        [&](Part, int64_t first, int64_t count, const Buffers& buffers) {
+          Fetcher next = tiling_.Fetch(tiling_.source, operands.first.data(), first + count, count);
+          Fetcher result = tiling_.Fetch(tiling_.result, y.data, first, count);
+          for (int point = 0; point < kPlanes; ++point) {
+            next.Advance();
+            result.Advance();
+            Multiply(team_.set(), {count, panels_ * kPanel, inputs_},
+                     {buffers.source.Plane(point), buffers.source.row, 1},
+                     Panels{filters + point * plane_, kPanel, inputs_ * kPanel},
+                     {buffers.result.Plane(point), buffers.result.row});
+          }
+          RunWith<V>([=, tiling = tiling_] { Deliver(tiling, buffers, first, count, y); });
+        });
   }
 
  private:
   static constexpr int kSide = kPoints + 1 - kTaps;
 
   /// For some rows of the panels, which hold [inputs, outputs] for each point.
-  SINGA_WIDE_KERNEL void TransformFilters(const float* stored, Strides strides, Part rows,
-                                          float* filters) const {
+  void TransformFilters(const float* stored, Strides strides, Part rows, float* filters) const {
     const int64_t plane = plane_;
     const int64_t per_output = strides[turned_ ? 1 : 0];
     if (turned_) stored += (kTaps - 1) * (strides[2] + strides[3]);
     const int64_t per_row = turned_ ? -strides[2] : strides[2];
     const int64_t per_column = turned_ ? -strides[3] : strides[3];
-    for (int64_t half = 2 * rows.begin; half < 2 * rows.end; ++half) {
-      const int64_t first = half / 2 / inputs_ * kPanel + half % 2 * kLanes;
-      const float* const from = stored + half / 2 % inputs_ * strides[turned_ ? 0 : 1];
-      const bool adjacent = per_output == 1 && first + kLanes <= outputs_;
-      std::array<int64_t, kLanes> lanes;  // Spare ones repeat the last output.
-      for (int64_t i = 0; i < kLanes; ++i)
+    for (int64_t at = rows.begin * kPanel; at < rows.end * kPanel; at += kLanesOf<V>) {
+      const int64_t first = at / kPanel / inputs_ * kPanel + at % kPanel;
+      const float* const from = stored + at / kPanel % inputs_ * strides[turned_ ? 0 : 1];
+      const bool adjacent = per_output == 1 && first + kLanesOf<V> <= outputs_;
+      std::array<int64_t, kLanesOf<V>> lanes;  // Spare ones repeat the last output.
+      for (int64_t i = 0; i < kLanesOf<V>; ++i)
         lanes[i] = std::min(first + i, outputs_ - 1) * per_output;
       TransformSquare<Evaluate<kTaps>>(
           [&](int i, int j) {
             const float* const tap = from + i * per_row + j * per_column;
-            if (adjacent) return Load(tap + first);
-            return Vector{tap[lanes[0]], tap[lanes[1]], tap[lanes[2]], tap[lanes[3]],
-                          tap[lanes[4]], tap[lanes[5]], tap[lanes[6]], tap[lanes[7]]};
+            if (adjacent) return Load<V>(tap + first);
+            return Generate<V>([&](int lane) { return tap[lanes[lane]]; });
           },
-          [&](int i, int j, const Vector& value) {
-            Store(kWeights[i] * kWeights[j] * value,
-                  filters + (i * kPoints + j) * plane + half * kLanes);
+          [&](int i, int j, const V& value) {
+            Store(kWeights[i] * kWeights[j] * value, filters + (i * kPoints + j) * plane + at);
           });
     }
   }
 
-  SINGA_WIDE_KERNEL static void Deliver(Tiling tiling, Buffers buffers, int64_t first,
-                                        int64_t count, Product y) {
+  static void Deliver(const Tiling& tiling, const Buffers& buffers, int64_t first, int64_t count,
+                      const Product& y) {
     const Points& points = buffers.result;
     tiling.ForEachTile<kSide>(
         tiling.result, y.data, buffers.waste, first, count, [&](int64_t tile, const auto& cells) {
-          ForEachVector(tiling.result.channels, [&](int64_t c, int32_t seen) {
-            const Vector bias = y.bias != nullptr ? Load(y.bias + c) : Vector{};
-            const Mask fresh = Mask{0, 1, 2, 3, 4, 5, 6, 7} >= seen;
+          ForEachVector<V>(tiling.result.channels, [&](int64_t c, int32_t seen) {
+            const V bias = y.bias != nullptr ? Load<V>(y.bias + c) : V{};
+            const V place = Generate<V>([](int lane) { return static_cast<float>(lane); }) -
+                            static_cast<float>(seen);
             TransformSquare<Collect<kSide>>(
-                [&](int i, int j) { return Load(points.At(i, j) + tile * points.row + c); },
-                [&](int i, int j, const Vector& value) {
+                [&](int i, int j) { return Load<V>(points.At(i, j) + tile * points.row + c); },
+                [&](int i, int j, const V& value) {
                   float* const to = cells[i][j] + c;
                   if (y.adds) {
-                    Store(Load(to) + (fresh ? value : Vector{}), to);
+                    Store(Load<V>(to) + (place < 0 ? V{} : value), to);
                   } else {
                     Store(y.relu ? Rectified(value + bias) : value + bias, to);
                   }
@@ -289,7 +290,7 @@ class Correlation final : public WinogradKernel {
 };
 
 /// Each thread sums [inputs, outputs] for each point over its tiles.
-template <int kTaps>
+template <typename V, int kTaps>
 class FilterGradient final : public WinogradKernel {
  public:
   FilterGradient(Team team, const ops::ConvolutionSpec& spec)
@@ -303,46 +304,46 @@ class FilterGradient final : public WinogradKernel {
   void Run(const Operands& operands) override {
     auto* const scratch = static_cast<float*>(operands.scratch.address());
     const float* const dy = operands.second.data();
-    ForEachBlock(operands.first.data(), scratch + parts_ * sum_floats_,
-                 [&](Part part, int64_t first, int64_t count, const Buffers& buffers) {
-                   TransformTiles<Evaluate<kPoints + 1 - kTaps>>(
-                       tiling_, tiling_.result, dy, buffers.zeros, first, count, buffers.result);
-                   const Points sums(scratch + part.index * sum_floats_, inputs_, outputs_);
-                   // The spare columns hold anything, and nothing reads their sums.
-                   Fetcher next_x =
-                       tiling_.Fetch(tiling_.source, operands.first.data(), first + count, count);
-                   Fetcher next_dy = tiling_.Fetch(tiling_.result, dy, first + count, count);
-                   for (int point = 0; point < kPlanes; ++point) {
-                     next_x.Advance();
-                     next_dy.Advance();
-                     Multiply({inputs_, RoundUp(outputs_, kPanel), count},
-                              {buffers.source.Plane(point), 1, buffers.source.row},
-                              Panels{buffers.result.Plane(point), buffers.result.row, kPanel},
-                              {sums.Plane(point), sums.row, first > part.begin});
-                   }
-                 });
+    ForEachBlock<V>(operands.first.data(), scratch + parts_ * sum_floats_,
+                    [&](Part part, int64_t first, int64_t count, const Buffers& buffers) {
+                      TransformTiles<V, Evaluate<kPoints + 1 - kTaps>>(
+                          tiling_, tiling_.result, dy, buffers.zeros, first, count, buffers.result);
+                      const Points sums(scratch + part.index * sum_floats_, inputs_, outputs_);
+                      // The spare columns hold anything, and nothing reads their sums.
+                      Fetcher next_x = tiling_.Fetch(tiling_.source, operands.first.data(),
+                                                     first + count, count);
+                      Fetcher next_dy = tiling_.Fetch(tiling_.result, dy, first + count, count);
+                      for (int point = 0; point < kPlanes; ++point) {
+                        next_x.Advance();
+                        next_dy.Advance();
+                        Multiply(team_.set(), {inputs_, RoundUp(outputs_, kPanel), count},
+                                 {buffers.source.Plane(point), 1, buffers.source.row},
+                                 Panels{buffers.result.Plane(point), buffers.result.row, kPanel},
+                                 {sums.Plane(point), sums.row, first > part.begin});
+                      }
+                    });
     team_.For(inputs_, kPlanes * outputs_, [&, out = operands.result.tensor.data()](Part part) {
-      Deliver({scratch, inputs_, outputs_}, part, out, operands.result);
+      RunWith<V>([&] { Deliver({scratch, inputs_, outputs_}, part, out, operands.result); });
     });
   }
 
  private:
   /// For some of the input channels.
-  SINGA_WIDE_KERNEL void Deliver(Points sums, Part channels, float* out, const Sink& sink) const {
+  void Deliver(Points sums, Part channels, float* out, const Sink& sink) const {
     const Strides strides = sink.tensor.strides();
     const bool adds = sink.adds();
-    ForEachVector(outputs_, [&](int64_t filter, int32_t seen) {
+    ForEachVector<V>(outputs_, [&](int64_t filter, int32_t seen) {
       for (int64_t c = channels.begin; c < channels.end; ++c) {
         TransformSquare<Collect<kTaps>>(
             [&](int i, int j) {
               const float* const first = sums.At(i, j) + c * sums.row + filter;
-              Vector sum = Load(first);
-              for (int part = 1; part < parts_; ++part) sum += Load(first + part * sum_floats_);
+              V sum = Load<V>(first);
+              for (int part = 1; part < parts_; ++part) sum += Load<V>(first + part * sum_floats_);
               return kWeights[i] * kWeights[j] * sum;
             },
-            [&](int i, int j, const Vector& value) {
+            [&](int i, int j, const V& value) {
               float* const to = out + c * strides[1] + i * strides[2] + j * strides[3];
-              for (int lane = seen; lane < kLanes; ++lane)
+              for (int lane = seen; lane < kLanesOf<V>; ++lane)
                 Put(adds, to[(filter + lane) * strides[0]], value[lane]);
             });
       }
@@ -352,10 +353,21 @@ class FilterGradient final : public WinogradKernel {
   int64_t sum_floats_;
 };
 
-template <int kTaps>
+template <typename V, int kTaps>
 KernelPointer KernelFor(Team team, const ops::ConvolutionSpec& spec, Pass pass) {
-  if (pass == Pass::kFilterGradient) return std::make_unique<FilterGradient<kTaps>>(team, spec);
-  return std::make_unique<Correlation<kTaps>>(team, spec, pass);
+  if (pass == Pass::kFilterGradient) return std::make_unique<FilterGradient<V, kTaps>>(team, spec);
+  return std::make_unique<Correlation<V, kTaps>>(team, spec, pass);
+}
+
+template <typename V>
+KernelPointer KernelFor(Team team, const ops::ConvolutionSpec& spec, Pass pass) {
+  return spec.window.y.kernel == 3 ? KernelFor<V, 3>(team, spec, pass)
+                                   : KernelFor<V, 5>(team, spec, pass);
+}
+
+bool FillsLongVectors(const Team& team, const ops::ConvolutionSpec& spec) {
+  return team.set() == InstructionSet::kAvx512 &&
+         std::min(spec.input[1], spec.filters) >= kLanesOf<LongVector>;
 }
 
 }  // namespace
@@ -374,7 +386,7 @@ bool WinogradPays(const Team& team, const ops::ConvolutionSpec& spec, Pass pass)
   if (!FitsWinograd(spec)) return false;
   const Tiling tiling(spec, pass);
   // Rough costs, in the time of a vector's multiply-add. The transformed filters are four times as
-  // large, and go through memory, which more threads make no faster.
+  // large, and go through memory, which neither more threads nor longer vectors make faster.
   constexpr int64_t kPerChannelOfTile = 40;
   const int64_t per_filter_of_channel = pass == Pass::kFilterGradient ? 340 : 160;
   const int64_t inputs = tiling.source.channels;
@@ -383,13 +395,13 @@ bool WinogradPays(const Team& team, const ops::ConvolutionSpec& spec, Pass pass)
       spec.OutputShape().elements() * spec.FilterShape().Sample().elements() / kLanes;
   const int64_t tile =
       kPlanes * inputs * RoundUp(outputs, kPanel) / kLanes + kPerChannelOfTile * (inputs + outputs);
-  return tiling.tiles() * tile + per_filter_of_channel * inputs * outputs * team.threads() <
-         direct + direct / 8;
+  const int64_t filters = per_filter_of_channel * inputs * outputs * team.threads();
+  return tiling.tiles() * tile + (FillsLongVectors(team, spec) ? 2 : 1) * filters < direct + direct / 8;
 }
 
 KernelPointer ByWinograd(Team team, const ops::ConvolutionSpec& spec, Pass pass) {
-  return spec.window.y.kernel == 3 ? KernelFor<3>(team, spec, pass)
-                                   : KernelFor<5>(team, spec, pass);
+  return FillsLongVectors(team, spec) ? KernelFor<LongVector>(team, spec, pass)
+                                      : KernelFor<Vector>(team, spec, pass);
 }
 
 }  // namespace singa::cpu

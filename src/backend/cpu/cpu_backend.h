@@ -58,9 +58,6 @@ class CpuBackend final : public Backend {
 
  private:
   Team team_;
-  /// Whether our products and convolutions stand in for the libraries'. With AVX-512, theirs have
-  /// wider vectors.
-  bool own_kernels_;
   bool winograd_;
 };
 

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/onednn.h"
 
 namespace singa::cpu {
 namespace {
@@ -39,8 +38,8 @@ class CpuDevice final : public Device {
 }  // namespace
 
 CpuBackend::CpuBackend(const DeviceOptions& options)
-    : team_(options.threads, options.wide_vectors),
-      own_kernels_(team_.wide() && !HasAvx512Kernels()),
+    : team_(options.threads,
+            options.wide_vectors ? BestInstructionSet() : InstructionSet::kBaseline),
       winograd_(options.winograd) {}
 
 std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {

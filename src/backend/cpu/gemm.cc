@@ -27,104 +27,114 @@ struct alignas(64) Buffers {
   std::array<float, kSlabDepth * kSlabRows> slab;
 };
 
-template <int kRows, int kVectors>
+template <typename V, int kRows, int kVectors>
 void MultiplyTile(int64_t k, const Strided& a, const Panels& b, const Product& c) {
-  std::array<std::array<Vector, kVectors>, kRows> sums{};
+  std::array<std::array<V, kVectors>, kRows> sums{};
   const float* left = a.data;
   const float* right = b.data;
+  const int64_t apart = kLanesOf<V> == kPanel ? b.panel : kLanesOf<V>;
 #pragma GCC unroll 2
   for (int64_t p = 0; p < k; ++p, left += a.column, right += b.row) {
-    std::array<Vector, kVectors> line;
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) line[v] = Load(right + v * kLanes);
+    std::array<V, kVectors> line;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) line[v] = Load<V>(right + v * apart);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) sums[i][v] += left[i * a.row] * line[v];
     }
   }
   const auto each = [&](const auto& visit) {
-#pragma GCC unroll 12
+#pragma GCC unroll 24
     for (int at = 0; at < kRows * kVectors; ++at) {
-      const int64_t j = at % kVectors * kLanes;
+      const int64_t j = at % kVectors * kLanesOf<V>;
       visit(sums[at / kVectors][at % kVectors], c.data + at / kVectors * c.row + j, j);
     }
   };
-  if (c.adds) each([](Vector& sum, const float* old, int64_t) { sum += Load(old); });
-  if (c.bias != nullptr) each([&](Vector& sum, float*, int64_t j) { sum += Load(c.bias + j); });
-  if (c.relu) each([](Vector& sum, float*, int64_t) { sum = Rectified(sum); });
-  each([](const Vector& sum, float* to, int64_t) { Store(sum, to); });
+  if (c.adds) each([](V& sum, const float* old, int64_t) { sum += Load<V>(old); });
+  if (c.bias != nullptr) each([&](V& sum, float*, int64_t j) { sum += Load<V>(c.bias + j); });
+  if (c.relu) each([](V& sum, float*, int64_t) { sum = Rectified(sum); });
+  each([](const V& sum, float* to, int64_t) { Store(sum, to); });
+}
+
+/// `size` is whole tiles.
+template <typename V, int kRows, int kVectors>
+void MultiplyTiles(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
+  constexpr int64_t kColumns = kVectors * kLanesOf<V>;
+  RunWith<V>([=] {
+    for (int64_t i = 0; i < size.m; i += kRows) {
+      const int64_t ahead = size.k < kBlockDepth && i + kRows < size.m ? kRows : 0;
+      Panels panel = b;
+      Product tile = c.From(i, 0);
+      for (int64_t j = 0; j < size.n; j += kColumns) {
+        // A short sum would end before its own tile has come from memory.
+#pragma GCC unroll 24
+        for (int line = 0; line < kRows * kColumns / kLine; ++line)
+          Prefetch(tile.data, (ahead + line % kRows) * c.row + line / kRows * kLine);
+        MultiplyTile<V, kRows, kVectors>(size.k, a.From(i, 0), panel, tile);
+        panel = panel.From(0, kColumns);
+        tile = tile.From(0, kColumns);
+      }
+    }
+  });
 }
 
 /// The last columns, which fill no panel, go through a tile of their own.
+template <typename V, int kRows, int kVectors>
+void MultiplyRest(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
+  RunWith<V>([=] {
+    for (int64_t top = 0; top < size.m; top += kRows) {
+      std::array<float, kRows * kPanel> tile{};
+      MultiplyTile<V, kRows, kVectors>(size.k, a.From(top, 0), b, {tile.data(), kPanel});
+      for (int64_t i = 0; i < kRows; ++i) {
+        for (int64_t j = 0; j < size.n; ++j) {
+          float& target = c.data[(top + i) * c.row + j];
+          float sum = tile[i * kPanel + j];
+          if (c.adds) sum += target;
+          if (c.bias != nullptr) sum += c.bias[j];
+          target = c.relu ? ops::Relu{}(sum) : sum;
+        }
+      }
+    }
+  });
+}
+
+/// In the widest tiles that fit. `size.m` is a multiple of kRows.
 template <int kRows>
-void MultiplyRest(int64_t n, int64_t k, const Strided& a, const Panels& b, const Product& c) {
-  std::array<float, kRows * kPanel> tile;
-  if (n > kLanes) {
-    MultiplyTile<kRows, 2>(k, a, b, {tile.data(), kPanel});
+void MultiplyRows(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
+                  const Product& c) {
+  int64_t done = 0;
+  const auto take = [&](int64_t unit, const auto& multiply) {
+    const int64_t columns = (size.n - done) / unit * unit;
+    if (columns > 0) multiply({size.m, columns, size.k}, a, b.From(0, done), c.From(0, done));
+    done += columns;
+  };
+  if (set == InstructionSet::kAvx512) {
+    take(4 * kPanel, MultiplyTiles<LongVector, kRows, 4>);
+    take(2 * kPanel, MultiplyTiles<LongVector, kRows, 2>);
+    take(kPanel, MultiplyTiles<LongVector, kRows, 1>);
+    take(1, MultiplyRest<LongVector, kRows, 1>);
   } else {
-    MultiplyTile<kRows, 1>(k, a, b, {tile.data(), kPanel});
-  }
-  for (int64_t i = 0; i < kRows; ++i) {
-    for (int64_t j = 0; j < n; ++j) {
-      float& target = c.data[i * c.row + j];
-      float sum = tile[i * kPanel + j];
-      if (c.adds) sum += target;
-      if (c.bias != nullptr) sum += c.bias[j];
-      target = c.relu ? ops::Relu{}(sum) : sum;
-    }
+    take(kPanel, MultiplyTiles<Vector, kRows, 2>);
+    take(1,
+         size.n - done > kLanes ? MultiplyRest<Vector, kRows, 2> : MultiplyRest<Vector, kRows, 1>);
   }
 }
 
-/// `size.m` is a multiple of kRows.
-template <int kRows>
-SINGA_WIDE_KERNEL void MultiplyRows(ProductSize size, Strided a, Panels b, Product c) {
-  const int64_t whole = size.n / kPanel * kPanel;
-  for (int64_t i = 0; i < size.m; i += kRows) {
-    const int64_t ahead = size.k < kBlockDepth && i + kRows < size.m ? kRows : 0;
-    Panels panel = b;
-    Product tile = c.From(i, 0);
-    for (int64_t j = 0; j < whole;
-         j += kPanel, panel.data += b.panel, tile = tile.From(0, kPanel)) {
-      // A short sum would end before its own tile has come from memory.
-#pragma GCC unroll 6
-      for (int row = 0; row < kRows; ++row) Prefetch(tile.data, (ahead + row) * c.row);
-      MultiplyTile<kRows, 2>(size.k, a.From(i, 0), panel, tile);
-    }
-  }
-}
-
-/// The same for fewer columns than a panel has.
-template <int kRows>
-SINGA_WIDE_KERNEL void MultiplyLastColumns(ProductSize size, Strided a, Panels b, Product c) {
-  for (int64_t i = 0; i < size.m; i += kRows)
-    MultiplyRest<kRows>(size.n, size.k, a.From(i, 0), b, c.From(i, 0));
-}
-
-template <int kRows>
-void MultiplyAllColumns(const ProductSize& size, const Strided& a, const Panels& b,
-                        const Product& c) {
-  const int64_t whole = size.n / kPanel * kPanel;
-  if (whole > 0) MultiplyRows<kRows>(size, a, b, c);
-  if (whole < size.n)
-    MultiplyLastColumns<kRows>({size.m, size.n - whole, size.k}, a, b.From(0, whole),
-                               c.From(0, whole));
-}
-
-constexpr std::array kByHeight = {MultiplyAllColumns<1>, MultiplyAllColumns<2>,
-                                  MultiplyAllColumns<3>, MultiplyAllColumns<4>,
-                                  MultiplyAllColumns<5>, MultiplyAllColumns<6>};
+constexpr std::array kByHeight = {MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>,
+                                  MultiplyRows<4>, MultiplyRows<5>, MultiplyRows<6>};
 
 /// In tiles of two heights that differ by one, as a low one cannot keep the multipliers busy.
-void MultiplyBlock(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
+void MultiplyBlock(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
+                   const Product& c) {
   const int64_t tiles = CeilDivide(size.m, kTileRows);
   int64_t height = kTileRows;
   while (tiles * (height - 1) >= size.m) --height;
   const int64_t in_low = (tiles * height - size.m) * (height - 1);
   const int64_t in_high = size.m - in_low;
-  kByHeight[height - 1]({in_high, size.n, size.k}, a, b, c);
+  kByHeight[height - 1](set, {in_high, size.n, size.k}, a, b, c);
   if (in_low > 0)
-    kByHeight[height - 2]({in_low, size.n, size.k}, a.From(in_high, 0), b, c.From(in_high, 0));
+    kByHeight[height - 2](set, {in_low, size.n, size.k}, a.From(in_high, 0), b, c.From(in_high, 0));
 }
 
 /// Makes the rows of 8 x 8 floats the columns of half a panel.
@@ -151,7 +161,8 @@ void Transpose(const float* from, int64_t pitch, float* to) {
 }
 
 /// For a transposed `a` of at most kSlabRows, whose columns would crowd the cache where they lie.
-SINGA_WIDE_KERNEL void MultiplySlab(ProductSize size, Strided a, Panels b, Product c, float* room) {
+SINGA_AVX2_KERNEL void MultiplySlab(InstructionSet set, ProductSize size, Strided a, Panels b,
+                                    Product c, float* room) {
   constexpr int64_t kAhead = 8;
   for (int64_t p = 0; p < size.k; ++p) {
     const float* const from = a.From(0, p).data;
@@ -168,14 +179,14 @@ SINGA_WIDE_KERNEL void MultiplySlab(ProductSize size, Strided a, Panels b, Produ
   }
   for (int64_t i = 0; i < size.m; i += kTileRows) {
     const int64_t height = std::min(kTileRows, size.m - i);
-    kByHeight[height - 1]({height, size.n, size.k}, {room + i * kSlabDepth, 1, kTileRows}, b,
+    kByHeight[height - 1](set, {height, size.n, size.k}, {room + i * kSlabDepth, 1, kTileRows}, b,
                           c.From(i, 0));
   }
 }
 
 }  // namespace
 
-SINGA_WIDE_KERNEL Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
+SINGA_AVX2_KERNEL Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
   const Strided from = b;
   const auto to = [=](int64_t p, int64_t j) {
     return room + j / kPanel * kPanel * k + p * kPanel + j % kPanel;
@@ -205,36 +216,40 @@ SINGA_WIDE_KERNEL Panels Pack(const Strided& b, int64_t k, int64_t n, float* roo
   return {room, kPanel, kPanel * k};
 }
 
-void Multiply(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
+void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
+              const Product& c) {
   if (size.k <= kBlockDepth && size.n <= kBlockWidth) {
-    MultiplyBlock(size, a, b, c);
+    MultiplyBlock(set, size, a, b, c);
     return;
   }
-  const int64_t width = size.m <= 4 * kTileRows ? kPanel : kBlockWidth;
+  const int64_t width = size.m <= 4 * kTileRows ? TileColumns(set) : kBlockWidth;
   for (int64_t j = 0; j < size.n; j += width) {
     ForEachDepth(size.k, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
-      MultiplyBlock({size.m, std::min(width, size.n - j), terms}, a.From(0, p), b.From(p, j), part);
+      MultiplyBlock(set, {size.m, std::min(width, size.n - j), terms}, a.From(0, p), b.From(p, j),
+                    part);
     });
   }
 }
 
-bool Multiply(const ProductSize& size, const Strided& a, const Strided& b, const Product& c) {
+bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Strided& b,
+              const Product& c) {
   thread_local std::unique_ptr<Buffers> buffers;
   if (!buffers) buffers.reset(new (std::nothrow) Buffers);
   if (!buffers) return false;
 
+  const int64_t tile = TileColumns(set);
   const int64_t room = kBlockDepth * kBlockWidth / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);
-  const int64_t width = EvenPart(size.n, room / kPanel * kPanel, kPanel);
+  const int64_t width = EvenPart(size.n, room / tile * tile, tile);
   for (int64_t j = 0; j < size.n; j += width) {
     const int64_t columns = std::min(width, size.n - j);
     ForEachDepth(size.k, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
       const Panels block = Pack(b.From(p, j), terms, columns, buffers->block.data());
       if (terms * a.column <= kReadInPlace) {
-        MultiplyBlock({size.m, columns, terms}, a.From(0, p), block, part);
+        MultiplyBlock(set, {size.m, columns, terms}, a.From(0, p), block, part);
         return;
       }
       for (int64_t i = 0; i < size.m; i += kSlabRows) {
-        MultiplySlab({std::min(kSlabRows, size.m - i), columns, terms}, a.From(i, p), block,
+        MultiplySlab(set, {std::min(kSlabRows, size.m - i), columns, terms}, a.From(i, p), block,
                      part.From(i, 0), buffers->slab.data());
       }
     });

@@ -1,8 +1,8 @@
 #pragma once
 
-// Matrix products on the calling thread, for AVX2. Unlike a BLAS, they let a caller keep a packed
-// factor, and add the bias and the ReLU while a tile is in registers. The terms of each element are
-// summed in an order that depends on nothing but their number.
+// Matrix products on the calling thread, for AVX2 and AVX-512. Unlike a BLAS, they let a caller
+// keep a packed factor, and add the bias and the ReLU while a tile is in registers. The terms of
+// each element are summed in an order that depends on nothing but their number.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,10 +11,15 @@
 
 namespace singa::cpu {
 
-/// The columns of the right factor that are multiplied at once.
+/// The columns of the right factor that are packed together.
 inline constexpr int64_t kPanel = 2 * kLanes;
-/// The same for the rows of the left one. Twelve sums and three operands fill 15 of 16 registers.
+
+/// A tile of the product stays in registers. With its operands, it fills 15 of AVX2's 16, or 29 of
+/// AVX-512's 32.
 inline constexpr int64_t kTileRows = 6;
+constexpr int64_t TileColumns(InstructionSet set) {
+  return set == InstructionSet::kAvx512 ? 4 * kPanel : kPanel;
+}
 
 /// The most terms of a sum that are added in registers.
 inline constexpr int64_t kBlockDepth = 256;
@@ -71,11 +76,12 @@ void ForEachDepth(int64_t k, const Product& c, const Visit& visit) {
 /// Copies b [k, n], which is contiguous along one axis, to k * RoundUp(n, kPanel) floats.
 Panels Pack(const Strided& b, int64_t k, int64_t n, float* room);
 
-void Multiply(const ProductSize& size, const Strided& a, const Panels& b, const Product& c);
+void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
+              const Product& c);
 
 /// Packs as it goes, into 300 KB that the thread keeps from its first call on. Returns false, and
 /// does nothing, if it cannot get them. Each factor is contiguous along one axis.
-[[nodiscard]] bool Multiply(const ProductSize& size, const Strided& a, const Strided& b,
-                            const Product& c);
+[[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
+                            const Strided& b, const Product& c);
 
 }  // namespace singa::cpu

@@ -56,18 +56,15 @@ void ApplyEpilogue(const ProductSize& size, const Product& c) {
   }
 }
 
-/// Multiplies on the calling thread.
-struct Multiplier {
-  bool own_kernels, wide;
-
-  void operator()(const ProductSize& size, const Strided& a, const Strided& b,
-                  const Product& c) const {
-    // One row or column does not make up for packing, nor fill a panel.
-    if (own_kernels && size.k > 0 && size.m > 1 && size.n > 1 && Multiply(size, a, b, c)) return;
-    MultiplyByLibrary(wide, size, a, b, c);
-    ApplyEpilogue(size, c);
-  }
-};
+/// On the calling thread.
+void MultiplyTile(const Team& team, const ProductSize& size, const Strided& a, const Strided& b,
+                  const Product& c) {
+  // One row or column does not make up for packing, nor fill a panel.
+  if (team.wide() && size.k > 0 && size.m > 1 && size.n > 1 && Multiply(team.set(), size, a, b, c))
+    return;
+  MultiplyByLibrary(team.wide(), size, a, b, c);
+  ApplyEpilogue(size, c);
+}
 
 /// Into how many runs `parts` threads cut the columns, so that each reads and packs the least.
 int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
@@ -89,7 +86,7 @@ bool CpuBackend::PackFactor(const Tensor& b, const Tensor& room) {
   static_assert(ops::Factor::kRowUnit % kPanel == 0);
   const int64_t k = b.shape()[0];
   const int64_t n = b.shape()[1];
-  if (!own_kernels_ || k == 0) return false;
+  if (!team_.wide() || k == 0) return false;
   team_.For(CeilDivide(n, kPanel), k * kPanel,
             [=, from = StridedOf(b), to = room.data()](Part part) {
               const int64_t first = part.begin * kPanel;
@@ -107,12 +104,11 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
   const Panels packed{b.packed().defined() ? b.packed().data() : nullptr, kPanel, size.k * kPanel};
   const Product product{c.tensor.data(), size.n, c.adds(),
                         epilogue.bias.defined() ? epilogue.bias.data() : nullptr, epilogue.relu};
-  const Multiplier multiply{own_kernels_, team_.wide()};
 
   const int64_t panels = CeilDivide(size.n, kPanel);
   const int64_t parts = team_.Parts(size.m * panels, 2 * size.k);
   const int64_t cuts = ColumnCuts(size, parts);
-  team_.Each(parts, [=](int64_t part) {
+  team_.Each(parts, [=, this](int64_t part) {
     const int64_t row = size.m * (part / cuts) / (parts / cuts);
     const int64_t column = panels * (part % cuts) / cuts * kPanel;
     const ProductSize tile{size.m * (part / cuts + 1) / (parts / cuts) - row,
@@ -120,9 +116,11 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                            size.k};
     if (tile.m == 0) return;
     if (packed.data != nullptr) {
-      Multiply(tile, left.From(row, 0), packed.From(0, column), product.From(row, column));
+      Multiply(team_.set(), tile, left.From(row, 0), packed.From(0, column),
+               product.From(row, column));
     } else {
-      multiply(tile, left.From(row, 0), right.From(0, column), product.From(row, column));
+      MultiplyTile(team_, tile, left.From(row, 0), right.From(0, column),
+                   product.From(row, column));
     }
   });
 }
@@ -134,14 +132,13 @@ void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) 
   const Product product{c.tensor.data(), first(c.tensor).row, c.adds()};
   const int64_t inner = a.shape()[1];
   const ProductSize size{a.shape()[2], b.shape()[3], a.shape()[3]};
-  const Multiplier multiply{own_kernels_, team_.wide()};
   team_.For(a.shape()[0] * inner, size.m * size.k * size.n / kLanes + 1, [&](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) {
       const auto at = [&](auto matrix, const Tensor& x) {
         matrix.data += i / inner * x.strides()[0] + i % inner * x.strides()[1];
         return matrix;
       };
-      multiply(size, at(left, a), at(right, b), at(product, c.tensor));
+      MultiplyTile(team_, size, at(left, a), at(right, b), at(product, c.tensor));
     }
   });
 }

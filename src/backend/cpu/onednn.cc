@@ -9,12 +9,6 @@ const dnnl::engine& CpuEngine() {
   return engine;
 }
 
-bool HasAvx512Kernels() {
-  // Each instruction set's value has the bits of those that it includes.
-  const auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-}
-
 dnnl::primitive_attr BorrowedScratch() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);

@@ -13,9 +13,6 @@ namespace singa::cpu {
 
 const dnnl::engine& CpuEngine();
 
-/// Whether oneDNN has wider vectors on this CPU than our own loops have.
-bool HasAvx512Kernels();
-
 /// Attributes under which the caller lends the scratch memory. That also lets a primitive run on
 /// another thread than the one that made it.
 dnnl::primitive_attr BorrowedScratch();

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/vector.h"
 
 namespace singa::cpu {
 namespace {
@@ -14,7 +15,7 @@ constexpr int kRounds = 2'000'000;
 /// Returns how many operations it has done.
 template <typename Lanes>
 [[gnu::always_inline]] inline double Spin() {
-  constexpr int kWidth = sizeof(Lanes) / sizeof(float);
+  constexpr int kWidth = kLanesOf<Lanes>;
   // Volatile, so that the compiler can neither foresee the result nor drop it.
   volatile float opaque = 0.999F;
   const float factor = opaque;
@@ -31,33 +32,29 @@ template <typename Lanes>
   return 2.0 * kWidth * kChains * kRounds;
 }
 
-#ifdef __x86_64__
-[[gnu::target("avx512f")]] double SpinAvx512() {
-  return Spin<float __attribute__((vector_size(64)))>();
-}
-[[gnu::target("avx2,fma")]] double SpinAvx2() {
-  return Spin<float __attribute__((vector_size(32)))>();
-}
-#endif
-
-double SpinWidest() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return SpinAvx512();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return SpinAvx2();
-#endif
-  return Spin<float __attribute__((vector_size(16)))>();
+double SpinWidest(InstructionSet set) {
+  double operations = 0;
+  if (set == InstructionSet::kAvx512) {
+    RunAvx512([&] { operations = Spin<LongVector>(); });
+  } else if (set == InstructionSet::kAvx2) {
+    RunAvx2([&] { operations = Spin<Vector>(); });
+  } else {
+    operations = Spin<float __attribute__((vector_size(16)))>();
+  }
+  return operations;
 }
 
 }  // namespace
 
 std::optional<double> CpuBackend::MeasurePeak() {
   constexpr int kAttempts = 20;
+  const InstructionSet set = BestInstructionSet();
   double best = 0;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const double start = omp_get_wtime();
     double operations = 0;
 #pragma omp parallel num_threads(team_.threads()) reduction(+ : operations)
-    operations += SpinWidest();
+    operations += SpinWidest(set);
     best = std::max(best, operations / (omp_get_wtime() - start));
   }
   return best;

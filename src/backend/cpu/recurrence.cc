@@ -16,8 +16,9 @@ using ops::Lines;
 /// One thread's share of a pass.
 class Sweep {
  public:
-  Sweep(const ops::RecurrentPass& pass, const float* packed, Part rows)
-      : pass_(pass),
+  Sweep(InstructionSet set, const ops::RecurrentPass& pass, const float* packed, Part rows)
+      : set_(set),
+        pass_(pass),
         rows_(rows),
         k_(pass.weights.matrix().shape()[0]),
         n_(pass.weights.matrix().shape()[1]),
@@ -68,25 +69,27 @@ class Sweep {
   void MultiplyAndFetch(int64_t step, const float* a, const Product& c,
                         const std::array<Lines, 3>& wanted) const {
     const int64_t rows = rows_.end - rows_.begin;
-    const int64_t panels = CeilDivide(n_, kPanel);
-    const int64_t turns = panels * CeilDivide(k_, kBlockDepth);
+    const int64_t width = TileColumns(set_);
+    const int64_t tiles = CeilDivide(n_, width);
+    const int64_t turns = tiles * CeilDivide(k_, kBlockDepth);
     std::array<Fetcher, 3> fetchers;
     for (size_t i = 0; i < wanted.size(); ++i) {
       // Rows that lie far apart are in a tensor that has the batch first.
       if (wanted[i].data != nullptr && wanted[i].outer <= std::max(k_, n_))
         fetchers[i] = {Own(wanted[i]), 0, rows * wanted[i].outer, turns};
     }
-    for (int64_t i = 0; i < panels; ++i) {
+    for (int64_t i = 0; i < tiles; ++i) {
       // Going to and fro starts each step with the weights that are still in the cache.
-      const int64_t j = (step % 2 == 0 ? i : panels - 1 - i) * kPanel;
+      const int64_t j = (step % 2 == 0 ? i : tiles - 1 - i) * width;
       ForEachDepth(k_, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
         for (Fetcher& fetcher : fetchers) fetcher.Advance();
-        Multiply({rows, std::min(kPanel, n_ - j), terms}, {a + p, k_, 1}, weights_.From(p, j),
+        Multiply(set_, {rows, std::min(width, n_ - j), terms}, {a + p, k_, 1}, weights_.From(p, j),
                  part);
       });
     }
   }
 
+  InstructionSet set_;
   const ops::RecurrentPass& pass_;
   Part rows_;
   int64_t k_, n_;
@@ -108,7 +111,8 @@ bool CpuBackend::RunRecurrence(const ops::RecurrentPass& pass) {
     return false;
   std::visit(
       [&, weights = packed.data()](const auto& first) {
-        team_.For(rows, cost, [&](Part part) { Sweep(pass, weights, part).Run(first); });
+        team_.For(rows, cost,
+                  [&](Part part) { Sweep(team_.set(), pass, weights, part).Run(first); });
       },
       pass.first);
   return true;

@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "backend/cpu/instruction_set.h"
+
 namespace singa::cpu {
 
 /// One thread's share of a loop.
@@ -40,11 +42,14 @@ class ScopedFlushToZero {
 /// that number, never on timing or on how many threads OpenMP grants, so results repeat.
 class Team {
  public:
-  Team(int threads, bool wide_vectors);
+  Team(int threads, InstructionSet set)
+      : threads_(std::min(threads > 0 ? threads : omp_get_max_threads(), omp_get_thread_limit())),
+        set_(set) {}
 
   int threads() const { return threads_; }
-  /// Whether loops run with AVX2.
-  bool wide() const { return wide_; }
+  InstructionSet set() const { return set_; }
+  /// Whether our products and convolutions can stand in for the libraries'.
+  bool wide() const { return set_ != InstructionSet::kBaseline; }
 
   /// How many parts For makes of `count` items that each cost about `cost` simple operations.
   int Parts(int64_t count, int64_t cost) const {
@@ -77,34 +82,18 @@ class Team {
  private:
   static constexpr int64_t kWorthAThread = 16384;
 
-  // The body is taken by value: the compiler then knows that no store can change what it captured.
-  template <typename Body>
-  [[gnu::flatten, gnu::noinline]] static void RunPortable(Body body, Part part) {
-    body(part);
-  }
-
-#ifdef __x86_64__
-  template <typename Body>
-  [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma")]] static void RunWide(Body body,
-                                                                               Part part) {
-    body(part);
-  }
-#endif
-
   template <typename Body>
   void Run(const Body& body, Part part) const {
     [[maybe_unused]] const ScopedFlushToZero flush;
-#ifdef __x86_64__
-    if (wide_) {
-      RunWide(body, part);
-      return;
+    if (wide()) {
+      RunAvx2(body, part);
+    } else {
+      RunBaseline(body, part);
     }
-#endif
-    RunPortable(body, part);
   }
 
   int threads_;
-  bool wide_;
+  InstructionSet set_;
 };
 
 /// oneDNN and OpenBLAS take their thread count from the calling thread's OpenMP setting. This sets

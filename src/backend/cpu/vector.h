@@ -1,27 +1,47 @@
 #pragma once
 
 // For the few kernels that are written in whole vectors, as a compiler would not keep their state
-// in registers. They are fast only with AVX2, and run only where Team::wide says so.
+// in registers. They need AVX2 at least, and run only where Team::wide says so.
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
+#include <utility>
 
-/// Compiles a function, with all that it calls inline, for AVX2.
-#ifdef __x86_64__
-#define SINGA_WIDE_KERNEL [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma")]]
-#else
-#define SINGA_WIDE_KERNEL [[gnu::flatten, gnu::noinline]]
-#endif
+#include "backend/cpu/instruction_set.h"
 
 namespace singa::cpu {
 
 inline constexpr int64_t kLanes = 8;
 inline constexpr int64_t kLine = 16;  ///< The floats in a cache line.
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
-using Mask = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
+/// AVX-512's.
+using LongVector = float __attribute__((vector_size(kLine * sizeof(float))));
 
-[[gnu::always_inline]] inline Vector Load(const float* from) {
-  Vector vector;
+template <typename V>
+inline constexpr int64_t kLanesOf = sizeof(V) / sizeof(float);
+
+/// Calls `body`, which is compiled for the instruction set that has vectors of this type.
+template <typename V, typename Body>
+void RunWith(const Body& body) {
+  if constexpr (std::is_same_v<V, LongVector>) {
+    RunAvx512(body);
+  } else {
+    RunAvx2(body);
+  }
+}
+
+/// A vector of `lane(0)`, `lane(1)` and so on.
+template <typename V, typename Lane>
+[[gnu::always_inline]] inline V Generate(const Lane& lane) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return V{lane(kLane)...};
+  }(std::make_integer_sequence<int, kLanesOf<V>>());
+}
+
+template <typename V = Vector>
+[[gnu::always_inline]] inline V Load(const float* from) {
+  V vector;
   std::memcpy(&vector, from, sizeof(vector));
   return vector;
 }
@@ -29,6 +49,11 @@ using Mask = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
 [[gnu::always_inline]] inline void Store(const Vector& vector, float* to) {
   using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
   // Unlike memcpy, this tells the compiler that only floats change.
+  *reinterpret_cast<Unaligned*>(to) = vector;
+}
+
+[[gnu::always_inline]] inline void Store(const LongVector& vector, float* to) {
+  using Unaligned = float __attribute__((vector_size(sizeof(LongVector)), aligned(alignof(float))));
   *reinterpret_cast<Unaligned*>(to) = vector;
 }
 
@@ -40,7 +65,10 @@ using Mask = int32_t __attribute__((vector_size(kLanes * sizeof(int32_t))));
 }
 
 /// ReLU, which keeps a NaN.
-[[gnu::always_inline]] inline Vector Rectified(const Vector& x) { return x < 0 ? Vector{} : x; }
+template <typename V>
+[[gnu::always_inline]] inline V Rectified(const V& x) {
+  return x < 0 ? V{} : x;
+}
 
 /// Picks lanes, of which those of `b` count from 8.
 template <int... kLane>
@@ -48,7 +76,7 @@ template <int... kLane>
 #if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(a, b, kLane...);
 #else
-  return __builtin_shuffle(a, b, Mask{kLane...});
+  return __builtin_shuffle(a, b, decltype(a < b){kLane...});
 #endif
 }
 

@@ -12,15 +12,10 @@
 
 #include <array>
 
-#include "backend/cpu/vector.h"
-
 namespace singa::cpu::winograd {
 
 inline constexpr int kPoints = 6;
 inline constexpr int kPlanes = kPoints * kPoints;
-
-template <size_t kCount>
-using Values = std::array<Vector, kCount>;
 
 inline constexpr float kA = 0.625F;
 inline constexpr float kB = 1.5F;
@@ -45,11 +40,12 @@ struct Spread {
   static constexpr int kIn = kPoints;
   static constexpr int kOut = kPoints;
 
-  Values<kOut> operator()(const Values<kIn>& d) const {
-    const Vector even_a = d[4] - kB2 * d[2];
-    const Vector odd_a = d[3] - kB2 * d[1];
-    const Vector even_b = d[4] - kA2 * d[2];
-    const Vector odd_b = d[3] - kA2 * d[1];
+  template <typename V>
+  std::array<V, kOut> operator()(const std::array<V, kIn>& d) const {
+    const V even_a = d[4] - kB2 * d[2];
+    const V odd_a = d[3] - kB2 * d[1];
+    const V even_b = d[4] - kA2 * d[2];
+    const V odd_b = d[3] - kA2 * d[1];
     return {d[4] - (kA2 + kB2) * d[2] + kA2 * kB2 * d[0],
             even_a + kA * odd_a,
             even_a - kA * odd_a,
@@ -64,9 +60,10 @@ struct Evaluate {
   static constexpr int kIn = kTerms;
   static constexpr int kOut = kPoints;
 
-  Values<kOut> operator()(const Values<kIn>& g) const {
+  template <typename V>
+  std::array<V, kOut> operator()(const std::array<V, kIn>& g) const {
     const auto at = [&](float point, int first) {
-      Vector sum = g[first];
+      V sum = g[first];
 #pragma GCC unroll 2
       for (int i = first + 2; i < kTerms; i += 2) sum += Power(point, i - first) * g[i];
       return sum;
@@ -85,10 +82,11 @@ struct Collect {
   static constexpr int kIn = kPoints;
   static constexpr int kOut = kTerms;
 
-  Values<kOut> operator()(const Values<kIn>& v) const {
-    const Values<2> of_a = {v[1] + v[2], v[1] - v[2]};
-    const Values<2> of_b = {v[3] + v[4], v[3] - v[4]};
-    Values<kOut> y;
+  template <typename V>
+  std::array<V, kOut> operator()(const std::array<V, kIn>& v) const {
+    const std::array<V, 2> of_a = {v[1] + v[2], v[1] - v[2]};
+    const std::array<V, 2> of_b = {v[3] + v[4], v[3] - v[4]};
+    std::array<V, kOut> y;
 #pragma GCC unroll 5
     for (int i = 0; i < kTerms; ++i) y[i] = Power(kA, i) * of_a[i % 2] + Power(kB, i) * of_b[i % 2];
     y.front() += v.front();
@@ -101,19 +99,20 @@ struct Collect {
 /// takes the result.
 template <typename Transform, typename Read, typename Write>
 void TransformSquare(const Read& read, const Write& write) {
-  std::array<Values<Transform::kIn>, Transform::kOut> half;
+  using V = decltype(read(0, 0));
+  std::array<std::array<V, Transform::kIn>, Transform::kOut> half;
 #pragma GCC unroll 6
   for (int j = 0; j < Transform::kIn; ++j) {
-    Values<Transform::kIn> column;
+    std::array<V, Transform::kIn> column;
 #pragma GCC unroll 6
     for (int i = 0; i < Transform::kIn; ++i) column[i] = read(i, j);
-    const Values<Transform::kOut> result = Transform()(column);
+    const std::array<V, Transform::kOut> result = Transform()(column);
 #pragma GCC unroll 6
     for (int i = 0; i < Transform::kOut; ++i) half[i][j] = result[i];
   }
 #pragma GCC unroll 6
   for (int i = 0; i < Transform::kOut; ++i) {
-    const Values<Transform::kOut> result = Transform()(half[i]);
+    const std::array<V, Transform::kOut> result = Transform()(half[i]);
 #pragma GCC unroll 6
     for (int j = 0; j < Transform::kOut; ++j) write(i, j, result[j]);
   }
