@@ -243,7 +243,7 @@ TEST_P(CpuKernelsTest, WinogradCanBeTurnedOff) {
   const auto gradients = [&](bool winograd) {
     DeviceOptions options = GetParam();
     options.winograd = winograd;
-    const auto net = Build(Source("x", {4, 32, 16, 16}) + R"(
+    const auto net = Build(Source("x", {8, 32, 16, 16}) + R"(
         layer { type: kConvolution convolution_conf { num_filters: 32 pad: 1 } }
         layer { user_type: "Dot" })",
                            {.device = Device::Open(options)});
