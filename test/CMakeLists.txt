@@ -9,13 +9,29 @@ function(singa_add_tests name)
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE SINGA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE singa_objects GTest::gmock GTest::gtest_main)
-  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
 set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
-singa_add_tests(system_tests io comm data job cluster partition tools cli support)
+singa_add_tests(system_tests io comm data job cluster partition tools cli fuzz support)
+
+# The tests that try every case of a kind run apart, which evens out the work of two cores.
+set(exhaustive Sigkill.*:FullDisk.*:Of/Mutation.*)
+add_test(NAME system_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive})
+add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
+add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
+
+# For scripts/fuzz.sh. Every build compiles the entry points, so that the lint covers them.
+add_library(fuzz_entry OBJECT fuzz/libfuzzer/entry.cc)
+target_include_directories(fuzz_entry PUBLIC .)
+target_link_libraries(fuzz_entry PRIVATE singa_options fmt::fmt)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  add_executable(singa_fuzz fuzz/targets.cc support/files.cc support/pictures.cc)
+  target_compile_definitions(singa_fuzz PRIVATE SINGA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(singa_fuzz PRIVATE fuzz_entry singa_objects)
+  target_link_options(singa_fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 # Preloaded into the singa command, to kill it or fill its disk at a chosen moment.
 add_library(fail_at_call MODULE cli/preload/fail_at_call.cc)

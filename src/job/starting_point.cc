@@ -57,17 +57,23 @@ std::string StartingPoint::Serialize() const {
 }
 
 StartingPoint StartingPoint::Parse(const std::string& bytes) {
-  const std::string lengths = bytes.substr(0, bytes.find('\n') + 1);
-  const size_t first = std::stoull(lengths);
-  const size_t second = std::stoull(lengths.substr(lengths.find(' ')));
-  const std::string_view body = std::string_view(bytes).substr(lengths.size());
-  const Json rest = Json::from_cbor(body.substr(first + second));
-  return {rest.at("position"),
-          rest.at("steps"),
-          rest.at("params"),
-          rest.at("outline"),
-          io::ParseTensors(body.substr(0, first), kSource),
-          io::ParseTensors(body.substr(first, second), kSource)};
+  try {
+    const std::string lengths = bytes.substr(0, bytes.find('\n') + 1);
+    const size_t first = std::stoull(lengths);
+    const size_t second = std::stoull(lengths.substr(lengths.find(' ')));
+    const std::string_view body = std::string_view(bytes).substr(lengths.size());
+    const Json rest = Json::from_cbor(body.substr(first + second));
+    return {rest.at("position"),
+            rest.at("steps"),
+            rest.at("params"),
+            rest.at("outline"),
+            io::ParseTensors(body.substr(0, first), kSource),
+            io::ParseTensors(body.substr(first, second), kSource)};
+  } catch (const std::logic_error&) {  // From the lengths.
+    Fail("{} is damaged: its parts have wrong lengths", kSource);
+  } catch (const Json::exception& error) {
+    Fail("{} is damaged: {}", kSource, error.what());
+  }
 }
 
 void StartingPoint::ApplyTo(Training& training) const {

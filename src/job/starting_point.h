@@ -23,6 +23,7 @@ struct StartingPoint {
   static StartingPoint Of(const Training& leader, io::TensorFile values, io::TensorFile updater);
 
   std::string Serialize() const;
+  /// Throws InputError if it is damaged.
   static StartingPoint Parse(const std::string& bytes);
 
   /// Throws InputError if that worker has other data or another net.

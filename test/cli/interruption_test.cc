@@ -133,7 +133,8 @@ class FullDisk : public Sigkill {
     const Outcome outcome =
         Singa(command, {{"LD_PRELOAD=" SINGA_FAULT_MODULE, fmt::format("{}={}", fault, call)}});
     const bool struck = outcome.err.find("[the disk is full]") != std::string::npos;
-    EXPECT_EQ(outcome.status, struck ? 1 : 0) << outcome.err;
+    const int failure = Says(outcome.err, {"the run folder must be writable"}) ? 2 : 1;
+    EXPECT_EQ(outcome.status, struck ? failure : 0) << outcome.err;
     EXPECT_TRUE(!struck || Says(outcome.err, {": cannot ", "No space left on device"}))
         << outcome.err;
     return struck;
@@ -183,8 +184,8 @@ TEST_F(FullDisk, ForAnyOneCallStopsARunThatResumes) { ExpectEveryCallToResume("F
 TEST_F(FullDisk, FromAnyCallOnStopsARunThatResumes) { ExpectEveryCallToResume("FULL_FROM_CALL"); }
 
 TEST_F(FullDisk, OrACrashLeavesNoHalfOfACommandsFile) {
-  std::string table = "x,y\n";
-  for (int x = 0; x < 40; ++x) table += fmt::format("{},{}.5\n", x, 3 * x);
+  std::string table = "size,y\n";
+  for (int x = 0; x < 40; ++x) table += fmt::format("{},{}.5\n", x % 7, 3 * x);
   WriteFile("table.csv", table);
   ExpectWrittenWhole("init --data table.csv --target y -o new.conf", "new.conf", std::nullopt);
   ExpectWrittenWhole("report whole -o page.html", "page.html", std::string(kRunReportOpening));

@@ -1,71 +1,18 @@
 #include <array>
-#include <cstring>
 
+#include "comm/wire_header.h"
 #include "comm/zeromq/state.h"
 #include "core/check.h"
 
 namespace singa {
 namespace {
 
-using Words = std::array<int32_t, 3>;
-
-/// The first frame of a message, little-endian.
-struct Header {
-  static constexpr uint32_t kSignature = 0x01'61'67'73;  // "sga", and the protocol's version.
-
-  uint32_t signature = kSignature;
-  Words src, dst;
-  int32_t channel, type, target, process, frames;
-  int64_t step;
-  uint64_t job, sequence, acknowledged;
-};
-static_assert(std::has_unique_object_representations_v<Header>, "padding would leak memory");
-
 /// Room for the handshake, and for what CURVE adds to a frame.
 constexpr size_t kFrameOverhead = 1024;
-
-Words ToWords(const Address& a) { return {a.group, a.id, static_cast<int32_t>(a.flag)}; }
-Address ToAddress(const Words& w) { return {w[0], w[1], static_cast<Entity>(w[2])}; }
-bool IsAddress(const Words& w) { return w[0] >= 0 && w[1] >= 0 && w[2] >= 0 && w[2] <= 2; }
 
 std::string RoutingId(const Address& address, Channel channel) {
   return fmt::format("{}/{}/{}/{}", static_cast<int>(address.flag), address.group, address.id,
                      static_cast<int>(channel));
-}
-
-Header HeaderOf(const Msg& msg) {
-  const Postmark& mark = msg.postmark();
-  return {.src = ToWords(msg.src()),
-          .dst = ToWords(msg.dst()),
-          .channel = static_cast<int32_t>(msg.channel()),
-          .type = msg.type(),
-          .target = msg.target(),
-          .process = mark.process,
-          .frames = static_cast<int32_t>(msg.num_frames()),
-          .step = msg.step(),
-          .job = mark.job,
-          .sequence = mark.sequence,
-          .acknowledged = mark.acknowledged};
-}
-
-/// Nothing unless the frame is the header of a message with that many more.
-std::optional<Msg> ReadHeader(const zmq::message_t& frame, size_t frames) {
-  Header header{};
-  if (frame.size() != sizeof(header) || frames > Msg::kMaxFrames) return std::nullopt;
-  std::memcpy(static_cast<void*>(&header), frame.data(), sizeof(header));
-  if (header.signature != Header::kSignature || !IsAddress(header.src) || !IsAddress(header.dst) ||
-      header.channel < 0 || header.channel > 1 || std::cmp_not_equal(header.frames, frames)) {
-    return std::nullopt;
-  }
-  Msg msg;
-  msg.set_src(ToAddress(header.src));
-  msg.set_dst(ToAddress(header.dst));
-  msg.set_channel(static_cast<Channel>(header.channel));
-  msg.set_type(header.type);
-  msg.set_target(header.target);
-  msg.set_step(header.step);
-  msg.postmark() = {header.job, header.sequence, header.acknowledged, header.process};
-  return msg;
 }
 
 }  // namespace
@@ -101,7 +48,7 @@ size_t Socket::refused() const { return state_->refused; }
 
 bool Socket::Send(Msg msg) {
   State& s = *state_;
-  const Header header = HeaderOf(msg);
+  const comm::WireHeader header = comm::HeaderOf(msg);
   std::vector<zmq::message_t>& frames = msg.frames().all;
   for (const zmq::message_t& frame : frames) {
     Require(frame.size() <= s.options.max_frame_bytes,
@@ -134,9 +81,10 @@ std::optional<Msg> Socket::ReceiveWaiting() {
   std::vector<zmq::message_t> frames =
       comm::ReceiveFrames(s.socket, zmq::recv_flags::dontwait, leading + Msg::kMaxFrames + 1);
   if (frames.empty()) return std::nullopt;
-  std::optional<Msg> msg = frames.size() < leading
-                               ? std::nullopt
-                               : ReadHeader(frames[leading - 1], frames.size() - leading);
+  std::optional<Msg> msg =
+      frames.size() < leading
+          ? std::nullopt
+          : comm::ReadHeader(frames[leading - 1].to_string_view(), frames.size() - leading);
   if (!msg) {
     ++s.refused;
     return std::nullopt;
