@@ -396,7 +396,8 @@ bool WinogradPays(const Team& team, const ops::ConvolutionSpec& spec, Pass pass)
   const int64_t tile =
       kPlanes * inputs * RoundUp(outputs, kPanel) / kLanes + kPerChannelOfTile * (inputs + outputs);
   const int64_t filters = per_filter_of_channel * inputs * outputs * team.threads();
-  return tiling.tiles() * tile + (FillsLongVectors(team, spec) ? 2 : 1) * filters < direct + direct / 8;
+  return tiling.tiles() * tile + (FillsLongVectors(team, spec) ? 2 : 1) * filters <
+         direct + direct / 8;
 }
 
 KernelPointer ByWinograd(Team team, const ops::ConvolutionSpec& spec, Pass pass) {
