@@ -8,26 +8,26 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
+from google.protobuf.message import Message
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/job-reference.md"
 HEAD = """\
 # Job reference
 
-Every field of a [job file](jobs.md), which is one `JobProto`. A field of a *list* type may be written
-several times. Where no default is given, a number is 0, a switch is off and a text is empty, unless
-the field is needed or its description says otherwise.
+Every field of a [job file](jobs.md), which is one `JobProto`. A field of a *list* type may be
+written several times. Where no default is given, a number is 0, a switch is off and a text is
+empty, unless the field is needed or its description says otherwise.
 
 `scripts/job_reference.py` writes this page from [the schema](../proto/singa/job.proto). Edit that.
 """
-Field = descriptor_pb2.FieldDescriptorProto
 FIELD_PATH, NESTED_ENUM_PATH, VALUE_PATH, MESSAGE_PATH, ENUM_PATH = 2, 4, 2, 4, 5
 
 
-def load_schema() -> tuple[Any, Any]:
+def load_schema() -> tuple[descriptor_pb2.FileDescriptorProto, type[Message]]:
     """Return job.proto with its comments, and the class that reads a field's rule."""
     with tempfile.NamedTemporaryFile() as out:
         options = ["--include_imports", "--include_source_info", f"--descriptor_set_out={out.name}"]
@@ -48,7 +48,7 @@ def listed(words: str) -> str:
     return ", ".join(f"`{word}`" for word in words.split())
 
 
-def sentences_of(rule: Any) -> Iterator[str]:
+def sentences_of(rule: Message) -> Iterator[str]:
     bounds = {"min": "at least", "above": "above", "max": "at most", "below": "below"}
     limits = [
         f"{words} {getattr(rule, key):,.13g}" for key, words in bounds.items() if rule.HasField(key)
@@ -93,14 +93,16 @@ class Reference:
         parts = [title, self.comment(path), "\n".join(lines) if len(rows) > 1 else ""]
         return "".join(f"\n{part}\n" for part in parts if part)
 
-    def enum(self, enum: Any, path: tuple[int, ...], level: str) -> str:
+    def enum(
+        self, enum: descriptor_pb2.EnumDescriptorProto, path: tuple[int, ...], level: str
+    ) -> str:
         rows = [
             [f"`{value.name}`", self.comment((*path, VALUE_PATH, i))]
             for i, value in enumerate(enum.value)
         ]
         return self.section(f"{level} {enum.name}", path, [["Value", "Meaning"], *rows])
 
-    def message(self, message: Any, path: tuple[int, ...]) -> str:
+    def message(self, message: descriptor_pb2.DescriptorProto, path: tuple[int, ...]) -> str:
         rows = [self.field(each, (*path, FIELD_PATH, i)) for i, each in enumerate(message.field)]
         headings = ["Field", "Type", "Default", "Meaning"]
         return self.section(f"## {message.name}", path, [headings, *rows]) + "".join(
@@ -108,7 +110,7 @@ class Reference:
             for i, each in enumerate(message.enum_type)
         )
 
-    def field(self, field: Any, path: tuple[int, ...]) -> list[str]:
+    def field(self, field: Field, path: tuple[int, ...]) -> list[str]:
         options = self.options_class.FromString(field.options.SerializeToString())
         rule = options.Extensions[options.DESCRIPTOR.file.pool.FindExtensionByName("singa.rule")]
         comment = self.comment(path)
