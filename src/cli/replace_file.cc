@@ -28,14 +28,7 @@ void ReplacedFile::RequireExpendable() const {
 
 void ReplacedFile::Write(std::string_view content) const {
   RequireExpendable();
-  std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) {
-    io::WriteDurably(path, content);
-  } else if (std::filesystem::is_regular_file(path, ignored)) {
-    io::WriteDurably(std::filesystem::canonical(path), content);  // A link stays a link.
-  } else {
-    io::OutputFile(path).Append(content);  // So does a pipe or a device.
-  }
+  io::WriteUsersFile(path, content);
 }
 
 }  // namespace singa::cli

@@ -36,10 +36,36 @@ void RemoveAll(const Path& path) {
   if (error) Fail<Error>("{}: cannot remove: {}", path.string(), error.message());
 }
 
+/// The name that a chain of links ends in, which need not exist.
+Path Followed(const Path& link) {
+  constexpr int kMostLinks = 40;
+  Path path = link;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code no_link;
+    const Path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) return path;
+    path = path.parent_path() / target;
+  }
+  Fail<Error>("{}: cannot write: its links go round in a circle", link.string());
+}
+
+/// Standard output or error, if it leads to that file.
+std::FILE* StreamInto(const struct stat& file) {
+  for (std::FILE* const stream : {stdout, stderr}) {
+    struct stat own{};
+    if (fstat(fileno(stream), &own) == 0 && own.st_dev == file.st_dev && own.st_ino == file.st_ino)
+      return stream;
+  }
+  return nullptr;
+}
+
+bool MayWrite(const Path& path) { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0; }
+
 }  // namespace
 
 Path StagingPath(const Path& path) {
-  return path.parent_path() / ("." + path.filename().string() + ".partial");
+  constexpr size_t kLongestStem = 240;  // A name may have 255 bytes.
+  return path.parent_path() / ("." + path.filename().string().substr(0, kLongestStem) + ".partial");
 }
 
 void WriteDurably(const Path& path, std::string_view content) {
@@ -47,6 +73,9 @@ void WriteDurably(const Path& path, std::string_view content) {
   RemoveAll(staged);
   try {
     OutputFile file(staged);
+    // A file system without permissions refuses this, and then there are none to keep.
+    if (struct stat old{}; stat(path.c_str(), &old) == 0)
+      chmod(staged.c_str(), old.st_mode & ACCESSPERMS);
     file.Append(content);
     file.Sync();
     file.Close();
@@ -55,6 +84,24 @@ void WriteDurably(const Path& path, std::string_view content) {
     unlink(staged.c_str());
     throw;
   }
+}
+
+void WriteUsersFile(const Path& path, std::string_view content) {
+  if (struct stat old{}; stat(path.c_str(), &old) == 0) {
+    if (std::FILE* const stream = StreamInto(old)) {
+      std::fwrite(content.data(), 1, content.size(), stream);
+      Check(std::fflush(stream) == 0 && std::ferror(stream) == 0, "write", path);
+      return;
+    }
+    if (!S_ISREG(old.st_mode)) {
+      OutputFile(path).Append(content);
+      return;
+    }
+    Check(MayWrite(path), "write", path);
+  }
+  const Path file = Followed(path);
+  Check(MayWrite(file.parent_path() / "."), "write in its folder", path);
+  WriteDurably(file, content);
 }
 
 void MakeFolder(const Path& path) {

@@ -12,8 +12,11 @@ namespace singa::io {
 /// Where `path` is prepared before it takes its name. A leftover there means nothing.
 Path StagingPath(const Path& path);
 
-/// Creates or replaces a file.
+/// Creates or replaces a file, which keeps its permissions.
 void WriteDurably(const Path& path, std::string_view content);
+/// The same for a file that a user has named. A link is followed, and a read-only file is refused.
+/// A pipe, a device and the process's own output stay what they are, and just get the bytes.
+void WriteUsersFile(const Path& path, std::string_view content);
 /// Creates a folder and its missing parents.
 void MakeFolder(const Path& path);
 /// Gives a finished file or folder its name.

@@ -7,8 +7,7 @@ Path Emptied(const Path& path) {
   std::error_code ignored;
   if (path.has_parent_path()) MakeFolder(path.parent_path());
   // A pipe or a device stays what it is.
-  if (std::filesystem::is_regular_file(path, ignored))
-    WriteDurably(std::filesystem::canonical(path, ignored), "");
+  if (std::filesystem::is_regular_file(path, ignored)) WriteUsersFile(path, "");
   return path;
 }
 

@@ -78,7 +78,7 @@ void NetBuilder::Save(const NeuralNet& net, const std::filesystem::path& path) c
   Require(net.options().phase == NetPhase::kTrain,
           "save the training net, which has every parameter");
   const int64_t step = net.params().empty() ? 0 : net.params().front()->version();
-  io::WriteDurably(
+  io::WriteUsersFile(
       path, io::SerializeTensors(FinishModelFile(StartModelFile(ToJob().proto(), net), net, step)));
 }
 

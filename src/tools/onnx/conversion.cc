@@ -42,7 +42,7 @@ void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs
 
 void WriteResult(const io::Path& result, std::string_view bytes) {
   io::MakeFolder(result.parent_path());
-  io::WriteDurably(result, bytes);
+  io::WriteUsersFile(result, bytes);
 }
 
 void SetClassNames(const Names& names, Graph& graph) {
