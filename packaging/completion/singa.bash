@@ -8,6 +8,7 @@ _singa() {
   [[ $line != *[[:space:]] ]] || words+=('')
   local kept=${words[-1]%"$2"}
   COMPREPLY=()
+  [[ ${3:-} != *[\<\>] ]] || return 0 # A redirection takes a file.
   while IFS=$'\t' read -r choice _; do
     COMPREPLY+=("${choice#"$kept"}")
   done < <("${1/#\~\//$HOME/}" __complete "${words[@]:1}" 2>/dev/null)

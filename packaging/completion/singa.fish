@@ -4,6 +4,7 @@ function __singa_choices
     set -l words (commandline --tokenize --current-process --cut-at-cursor)
     set -l current (commandline --current-token --cut-at-cursor)
     set -l program (string replace --regex '^~/' $HOME/ -- $words[1])
+    type --query -- $program; or return
     $program __complete $words[2..-1] "$current" 2>/dev/null
 end
 

@@ -32,12 +32,12 @@ Choices OptionsOf(const CLI::App& command) {
 }
 
 /// Asking the machine for its GPUs would take too long for a key press.
-Choices Devices() {
-  return {{"auto", "A GPU if there is one"},
-          {"cpu", "The CPU"},
-          {"cuda:0", "The first GPU"},
-          {"cuda:all", "Every GPU of this machine"},
-          {"cluster", "Every device of every machine"}};
+Choices Devices(const std::string& prefix = "") {
+  return {{prefix + "auto", "A GPU if there is one"},
+          {prefix + "cpu", "The CPU"},
+          {prefix + "cuda:0", "The first GPU"},
+          {prefix + "cuda:all", "Every GPU of this machine"},
+          {prefix + "cluster", "Every device of every machine"}};
 }
 
 Choices Types() {
@@ -53,6 +53,7 @@ Choices ChoicesFor(const CLI::App& program, std::span<char* const> words) {
       [&](const CLI::App* command) { return command->get_name() == words.front(); });
   if (named.empty()) return {};
   const CLI::App& command = *named.front();
+  if (std::string_view(words.back()).starts_with("--device=")) return Devices("--device=");
   const std::string before = words[words.size() - 2];
   const CLI::Option* option =
       before.starts_with('-') ? command.get_option_no_throw(before) : nullptr;

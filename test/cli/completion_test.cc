@@ -35,6 +35,7 @@ TEST(Completion, OffersCommandsAndTheirOwnOptions) {
 
 TEST(Completion, OffersDevicesAndTypes) {
   EXPECT_EQ(Offers({"train", "--device", "cu"}), (Strings{"cuda:0", "cuda:all"}));
+  EXPECT_EQ(Offers({"train", "--device=cp"}), Strings{"--device=cpu"});
   EXPECT_EQ(Offers({"layers", "kLay"}), Strings{"kLayerNorm"});
 }
 
@@ -49,6 +50,7 @@ TEST(Completion, WorksInBash) {
   EXPECT_EQ(BashOffers("pre", "pre"), Strings{"predict"});
   EXPECT_EQ(BashOffers("train --device ", "").size(), 5U);
   EXPECT_EQ(BashOffers("train --device cuda:a", "a"), Strings{"all"});
+  EXPECT_EQ(BashOffers("train --device=cp", "cp"), Strings{"cpu"});
 }
 
 }  // namespace
