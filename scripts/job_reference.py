@@ -20,7 +20,8 @@ HEAD = """\
 
 Every field of a [job file](jobs.md), which is one `JobProto`. A field of a *list* type may be
 written several times. Where no default is given, a number is 0, a switch is off and a text is
-empty, unless the field is needed or its description says otherwise.
+empty, unless its description says otherwise. `singa check` names any field that a job
+needs and lacks.
 
 `scripts/job_reference.py` writes this page from [the schema](../proto/singa/job.proto). Edit that.
 """

@@ -90,7 +90,10 @@ class Reading {
       *conf_.add_feature() =
           FitColumn(table_, table_.IndexOf(name), rows, IsCategorical(table_.IndexOf(name)));
     }
-    Require(!conf_.feature().empty(), "{}: no column is left to predict from", table_.source);
+    Require(!conf_.feature().empty(),
+            "{}: no column is left to predict from; each is a target, has no name, or is ignored, "
+            "as `singa init` does with one that only numbers or names the rows",
+            table_.source);
     if (!knows_targets() && classes.values.empty()) FitTargets(rows);
     const auto holds = [&](const ColumnProto& column) {
       constexpr double kRounding = 1e-5;
