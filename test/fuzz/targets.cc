@@ -7,7 +7,10 @@
 
 #include "comm/link.h"
 #include "comm/wire_header.h"
+#include "data/byte_pairs.h"
 #include "data/dataset.h"
+#include "data/image_list.h"
+#include "data/statistic.h"
 #include "io/checksum.h"
 #include "io/image.h"
 #include "io/limits.h"
@@ -75,6 +78,31 @@ Strings KvFileSeeds() {
 
 void ParseKvFile(const std::string& bytes) {
   ReadEnds(data::OpenRecords(Saved(bytes), data::RecordFormat::kKvFile, false));
+}
+
+Strings StatisticSeeds() { return {Kv({DataRecord({1, 2})}), DataRecord({1, 2}), "0.5, 1 2\n"}; }
+
+void ParseStatistic(const std::string& bytes) { data::ReadStatistic(Saved(bytes)); }
+
+Strings ListSeeds() {
+  return {"a.jpg 0\nfolder/b c.png 1\n", "file,label\r\n\"a.jpg\",cat\r\nb.png,dog\r\n", "a.jpg\n"};
+}
+
+void ParseList(const std::string& text) { data::ListImages(Saved(text)); }
+
+Strings TokenizerSeeds() {
+  return {R"({"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4,"<|endoftext|>":5})"
+          "\f#version: 0.2\na b\nĠ ab\n\fab ab<|endoftext|> ba"};
+}
+
+/// The input is vocab.json, merges.txt and a text, between form feeds.
+void ParseTokenizer(const std::string& input) {
+  Strings parts = Split(input, '\f');
+  parts.resize(3);
+  const data::BytePairs pairs({parts[0], "vocab.json"}, {parts[1], "merges.txt"});
+  std::string decoded;
+  for (const int32_t id : pairs.Encode(parts[2], "text")) decoded += pairs.Decode(id);
+  Expect(decoded == parts[2], "tokens spell their text");
 }
 
 Strings ArraySeeds() {
@@ -275,6 +303,9 @@ void ParseStart(const std::string& bytes) { StartingPoint::Parse(bytes); }
 constexpr std::array kTargets = {FuzzTarget{"job", JobSeeds, ParseJob},
                                  FuzzTarget{"idx", IdxSeeds, ParseIdx},
                                  FuzzTarget{"kvfile", KvFileSeeds, ParseKvFile},
+                                 FuzzTarget{"statistic", StatisticSeeds, ParseStatistic},
+                                 FuzzTarget{"list", ListSeeds, ParseList},
+                                 FuzzTarget{"tokenizer", TokenizerSeeds, ParseTokenizer},
                                  FuzzTarget{"npy", ArraySeeds, ParseArrays},
                                  FuzzTarget{"csv", NumberSeeds, ParseNumbers},
                                  FuzzTarget{"table", TableSeeds, ParseTable},

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every parser that singa has of its own, as a function of arbitrary bytes.
+// singa's own parsers, each as a function of arbitrary bytes.
 
 #include <span>
 #include <string>
