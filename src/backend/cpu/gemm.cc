@@ -160,34 +160,7 @@ void Transpose(const float* from, int64_t pitch, float* to) {
   }
 }
 
-/// For a transposed `a` of at most kSlabRows, whose columns would crowd the cache where they lie.
-SINGA_AVX2_KERNEL void MultiplySlab(InstructionSet set, ProductSize size, Strided a, Panels b,
-                                    Product c, float* room) {
-  constexpr int64_t kAhead = 8;
-  for (int64_t p = 0; p < size.k; ++p) {
-    const float* const from = a.From(0, p).data;
-    for (int64_t i = 0; i < kSlabRows; i += kLine) Prefetch(from, kAhead * a.column + i);
-    float* const to = room + p * kTileRows;
-    int64_t i = 0;
-    // What a vector has too many is overwritten by the next term's.
-    for (; i + kLanes <= size.m; i += kTileRows) Store(Load(from + i), to + i * kSlabDepth);
-    for (; i < size.m; i += kTileRows) {
-#pragma GCC unroll kTileRows
-      for (int64_t row = 0; row < kTileRows; ++row)
-        to[i * kSlabDepth + row] = from[std::min(i + row, size.m - 1)];
-    }
-  }
-  for (int64_t i = 0; i < size.m; i += kTileRows) {
-    const int64_t height = std::min(kTileRows, size.m - i);
-    kByHeight[height - 1](set, {height, size.n, size.k}, {room + i * kSlabDepth, 1, kTileRows}, b,
-                          c.From(i, 0));
-  }
-}
-
-}  // namespace
-
-SINGA_AVX2_KERNEL Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
-  const Strided from = b;
+void FillPanels(const Strided& from, int64_t k, int64_t n, float* room) {
   const auto to = [=](int64_t p, int64_t j) {
     return room + j / kPanel * kPanel * k + p * kPanel + j % kPanel;
   };
@@ -213,6 +186,40 @@ SINGA_AVX2_KERNEL Panels Pack(const Strided& b, int64_t k, int64_t n, float* roo
     for (int64_t p = j < columns ? rows : 0; p < k; ++p)
       *to(p, j) = j < n ? *from.From(p, j).data : 0;
   }
+}
+
+void FillSlab(const ProductSize& size, const Strided& a, float* room) {
+  constexpr int64_t kAhead = 8;
+  for (int64_t p = 0; p < size.k; ++p) {
+    const float* const from = a.From(0, p).data;
+    for (int64_t i = 0; i < kSlabRows; i += kLine) Prefetch(from, kAhead * a.column + i);
+    float* const to = room + p * kTileRows;
+    int64_t i = 0;
+    // What a vector has too many is overwritten by the next term's.
+    for (; i + kLanes <= size.m; i += kTileRows) Store(Load(from + i), to + i * kSlabDepth);
+    for (; i < size.m; i += kTileRows) {
+#pragma GCC unroll kTileRows
+      for (int64_t row = 0; row < kTileRows; ++row)
+        to[i * kSlabDepth + row] = from[std::min(i + row, size.m - 1)];
+    }
+  }
+}
+
+/// For a transposed `a` of at most kSlabRows, whose columns would crowd the cache where they lie.
+void MultiplySlab(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
+                  const Product& c, float* room) {
+  RunAvx2([=] { FillSlab(size, a, room); });
+  for (int64_t i = 0; i < size.m; i += kTileRows) {
+    const int64_t height = std::min(kTileRows, size.m - i);
+    kByHeight[height - 1](set, {height, size.n, size.k}, {room + i * kSlabDepth, 1, kTileRows}, b,
+                          c.From(i, 0));
+  }
+}
+
+}  // namespace
+
+Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
+  RunAvx2([=] { FillPanels(b, k, n, room); });
   return {room, kPanel, kPanel * k};
 }
 

@@ -11,7 +11,6 @@
 #else
 #define SINGA_KERNEL_FOR(features) [[gnu::flatten, gnu::noinline]]
 #endif
-#define SINGA_AVX2_KERNEL SINGA_KERNEL_FOR("avx2,fma")
 
 namespace singa::cpu {
 
@@ -29,7 +28,8 @@ template <typename Body, typename... Arguments>
 }
 
 template <typename Body, typename... Arguments>
-SINGA_AVX2_KERNEL void RunAvx2(Body body, Arguments... arguments) {
+SINGA_KERNEL_FOR("avx2,fma")
+void RunAvx2(Body body, Arguments... arguments) {
   body(arguments...);
 }
 
