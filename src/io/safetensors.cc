@@ -13,6 +13,7 @@
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/float16.h"
+#include "io/json.h"
 #include "io/limits.h"
 
 namespace singa::io {
@@ -59,6 +60,8 @@ std::vector<float> Convert(std::string_view bytes, Widen widen) {
 }
 
 StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string_view data) {
+  Require(!HasStrayReal(entry.at("shape")) && !HasStrayReal(entry.at("data_offsets")),
+          "the shape or place of \"{}\" is not in whole numbers", name);
   StoredTensor tensor{entry.at("dtype"), entry.at("shape")};
   const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   Require(begin <= end && end <= data.size(), "it is cut off in the tensor \"{}\"", name);

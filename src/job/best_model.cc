@@ -19,6 +19,9 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
     const auto report =
         nlohmann::json::parse(io::ReadTensors(path_).metadata[kReportKey], nullptr, false);
     if (!report.is_object()) return;
+    for (const char* key : {"samples", "step"}) {
+      if (report.contains(key) && !report[key].is_number_integer()) return;
+    }
     score_ = {report.contains("perplexity") ? 0 : report.value("accuracy", 0.0),
               -report.value("loss", 0.0)};
     samples_ = report.value("samples", int64_t{0});

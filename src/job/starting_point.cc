@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/check.h"
+#include "io/json.h"
 #include "net/param_store.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
@@ -63,6 +64,8 @@ StartingPoint StartingPoint::Parse(const std::string& bytes) {
     const size_t second = std::stoull(lengths.substr(lengths.find(' ')));
     const std::string_view body = std::string_view(bytes).substr(lengths.size());
     const Json rest = Json::from_cbor(body.substr(first + second));
+    Require(!io::HasStrayReal(rest, {"sums", "counts", "rate_scale", "decay"}),
+            "{} is damaged: a count is not a whole number", kSource);
     return {rest.at("position"),
             rest.at("steps"),
             rest.at("params"),

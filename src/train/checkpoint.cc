@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/durable.h"
+#include "io/json.h"
 #include "io/limits.h"
 
 namespace singa {
@@ -75,6 +76,8 @@ Checkpoint Read(const io::Path& folder) {
   Require<NewerFormat>(manifest.at("format_version") == kFormatVersion,
                        "{}: it has format version {}, and this singa reads {}; use a newer singa",
                        name, manifest.at("format_version").dump(), kFormatVersion);
+  Require(!io::HasStrayReal(manifest, {"sums", "counts"}),
+          "{}: the file is damaged: a count is not a whole number", name);
 
   const auto read = [&](const char* file) {
     const std::string path = (folder / file).string();

@@ -2,11 +2,15 @@
 
 #include "io/limits.h"
 
+#include <nlohmann/json.hpp>
+
 #include "data/dataset.h"
+#include "io/checksum.h"
 #include "io/image.h"
 #include "io/safetensors.h"
 #include "io/table_file.h"
 #include "support/tiny_job.h"
+#include "train/checkpoint.h"
 
 namespace singa::test {
 namespace {
@@ -68,6 +72,24 @@ TEST_F(Limits, AResumePassesOverAManifestThatIsTooDeepOrTooLarge) {
   EXPECT_TRUE(
       Says(notices, {"nested more than 64 deep", "step15/manifest.json: the file is over"}));
   EXPECT_EQ(ReadFile("run/model.safetensors"), model);
+}
+
+TEST_F(Limits, ACountInJsonIsAWholeNumber) {
+  for (const std::string count : {"1.5", "1e60"}) {
+    const std::string tensors =
+        WithLength(R"({"w":{"dtype":"F32","data_offsets":[0,4],"shape":[)" + count + "]}}") +
+        "four";
+    EXPECT_TRUE(Refuses([&] { io::ParseTensors(tensors, "x"); }, {"x: ", "not in whole numbers"}));
+
+    const CheckpointFolder folder("checkpoint");
+    folder.Save({.position = {.step = 3}});
+    auto manifest = nlohmann::json::parse(ReadFile("checkpoint/step3/manifest.json"));
+    manifest.erase("checksum");
+    manifest["samples"] = std::stod(count);
+    manifest["checksum"] = io::Checksum().Add(manifest.dump()).ToString();
+    WriteFile("checkpoint/step3/manifest.json", manifest.dump());
+    EXPECT_TRUE(Refuses([&] { folder.Load(3); }, {"manifest.json: ", "not a whole number"}));
+  }
 }
 
 TEST_F(Limits, Rows) {
