@@ -20,8 +20,8 @@
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
 #include "support/arrays.h"
+#include "support/onnx_graph.h"
 #include "support/pictures.h"
-#include "tools/onnx/file.h"
 #include "train/checkpoint.h"
 #include "train/gradient_codec.h"
 
@@ -195,51 +195,41 @@ void ParseManifest(const std::string& text) {
 }
 
 Strings OnnxSeeds() {
-  using onnx::Constant;
-  using onnx::Ints;
-  const auto graph = [](Ints input, std::vector<onnx::Operation> nodes, int64_t opset) {
-    const auto ones = [](const Ints& shape) {
-      return Constant::Of(shape, onnx::Floats(onnx::Product(shape), 1));
-    };
-    std::map<std::string, Constant> known = {{"f", ones({2, 1, 2, 2})},
-                                             {"c", ones({2})},
-                                             {"w", ones({2, 2})},
-                                             {"0", Constant::OfIntegers({1}, {0})},
-                                             {"-1", Constant::OfIntegers({1}, {-1})}};
-    input.insert(input.begin(), onnx::Port::kFree);
-    return onnx::SerializeGraph({.opset = opset,
-                                 .inputs = {{"x", input}},
-                                 .outputs = {{"y"}},
-                                 .constants = std::move(known),
-                                 .operations = std::move(nodes)});
+  const auto ones = [](const Ints& shape) {
+    return Constant::Of(shape, Floats(onnx::Product(shape), 1));
   };
-  return {graph({1, 5, 5},
-                {{"Conv",
-                  "",
-                  {"x", "f", "c"},
-                  {"a"},
-                  {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{1, 1}}}},
-                 {"BatchNormalization", "", {"a", "c", "c", "c", "c"}, {"b"}},
-                 {"Relu", "", {"b"}, {"d"}},
-                 {"MaxPool", "", {"d"}, {"e"}, {{"kernel_shape", Ints{2, 2}}}},
-                 {"GlobalAveragePool", "", {"e"}, {"g"}},
-                 {"Flatten", "", {"g"}, {"h"}},
-                 {"Gemm", "", {"h", "w", "c"}, {"i"}, {{"transB", int64_t{1}}}},
-                 {"Softmax", "", {"i"}, {"y"}}},
-                17),
-          graph({2, 1},
-                {{"Shape", "", {"x"}, {"a"}},
-                 {"Gather", "", {"a", "0"}, {"b"}},
-                 {"Concat", "", {"b", "-1"}, {"d"}, {{"axis", int64_t{0}}}},
-                 {"Reshape", "", {"x", "d"}, {"e"}},
-                 {"MatMul", "", {"e", "w"}, {"g"}},
-                 {"Mul", "", {"g", "c"}, {"h"}},
-                 {"Add", "", {"h", "e"}, {"y"}}},
-                17),
-          graph({1, 3},
-                {{"Clip", "", {"x"}, {"a"}, {{"min", -1.0F}, {"max", 6.0F}}},
-                 {"Pad", "", {"a"}, {"y"}, {{"pads", Ints{0, 0, 2, 0, 0, 1}}}}},
-                6)};
+  const std::map<std::string, Constant> known = {{"f", ones({2, 1, 2, 2})},
+                                                 {"c", ones({2})},
+                                                 {"w", ones({2, 2})},
+                                                 {"0", Constant::OfIntegers({1}, {0})},
+                                                 {"-1", Constant::OfIntegers({1}, {-1})}};
+  return {GraphBytes({1, 5, 5},
+                     {{"Conv",
+                       "",
+                       {"x", "f", "c"},
+                       {"a"},
+                       {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{1, 1}}}},
+                      {"BatchNormalization", "", {"a", "c", "c", "c", "c"}, {"b"}},
+                      {"Relu", "", {"b"}, {"d"}},
+                      {"MaxPool", "", {"d"}, {"e"}, {{"kernel_shape", Ints{2, 2}}}},
+                      {"GlobalAveragePool", "", {"e"}, {"g"}},
+                      {"Flatten", "", {"g"}, {"h"}},
+                      {"Gemm", "", {"h", "w", "c"}, {"i"}, {{"transB", int64_t{1}}}},
+                      {"Softmax", "", {"i"}, {"y"}}},
+                     known),
+          GraphBytes({2, 1},
+                     {{"Shape", "", {"x"}, {"a"}},
+                      {"Gather", "", {"a", "0"}, {"b"}},
+                      {"Concat", "", {"b", "-1"}, {"d"}, {{"axis", int64_t{0}}}},
+                      {"Reshape", "", {"x", "d"}, {"e"}},
+                      {"MatMul", "", {"e", "w"}, {"g"}},
+                      {"Mul", "", {"g", "c"}, {"h"}},
+                      {"Add", "", {"h", "e"}, {"y"}}},
+                     known),
+          GraphBytes({1, 3},
+                     {{"Clip", "", {"x"}, {"a"}, {{"min", -1.0F}, {"max", 6.0F}}},
+                      {"Pad", "", {"a"}, {"y"}, {{"pads", Ints{0, 0, 2, 0, 0, 1}}}}},
+                     known, 6)};
 }
 
 void ParseOnnx(const std::string& bytes) {

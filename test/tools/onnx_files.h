@@ -11,13 +11,9 @@
 #include "singa/job/model.h"
 #include "singa/tools/onnx.h"
 #include "support/assertions.h"
-#include "tools/onnx/file.h"
+#include "support/onnx_graph.h"
 
 namespace singa::test {
-
-using onnx::Constant;
-using onnx::Floats;
-using onnx::Ints;
 
 inline std::string Varint(uint64_t value) {
   std::string bytes;
@@ -33,17 +29,6 @@ inline std::string BytesField(int number, const std::string& bytes) {
 /// What adds a TensorProto to a model's initializers, under that name.
 inline std::string Initializer(const std::string& name, const std::string& tensor) {
   return BytesField(7, BytesField(5, tensor + BytesField(8, name)));
-}
-
-/// From the input "x", of a free batch, to the output "y".
-inline std::string GraphBytes(Ints sample, std::vector<onnx::Operation> nodes,
-                              std::map<std::string, Constant> constants = {}, int64_t opset = 17) {
-  sample.insert(sample.begin(), onnx::Port::kFree);
-  return onnx::SerializeGraph({.opset = opset,
-                               .inputs = {{"x", sample}},
-                               .outputs = {{"y"}},
-                               .constants = std::move(constants),
-                               .operations = std::move(nodes)});
 }
 
 inline Model OnCpu(const fs::path& model) {
