@@ -13,6 +13,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -27,7 +28,7 @@ constexpr int kParentDescriptor = 3;
 using Length = uint32_t;
 
 [[noreturn]] void FailWith(int error, const std::string& doing) {
-  throw Error(fmt::format("cannot {}: {}", doing, std::strerror(error)));
+  throw Error(fmt::format("cannot {}: {}", doing, std::generic_category().message(error)));
 }
 
 std::vector<char*> Pointers(std::vector<std::string>& words) {
@@ -136,6 +137,8 @@ void ChildProcess::Kill() const {
 }
 
 std::string ChildProcess::Reap() {
+  // To waitpid and kill, -1 stands for every process.
+  if (id_ <= 0) throw Error("cannot wait for a child process twice");
   const pid_t id = std::exchange(id_, -1);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
   int status = 0;

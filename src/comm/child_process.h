@@ -65,10 +65,11 @@ class ChildProcess {
 
   void Kill() const;
   /// Waits for its end, and says what that was, as in "exited with status 3". Empty for status 0.
-  /// It is killed if it takes over ten seconds.
+  /// It is killed if it takes over ten seconds. Throws Error if it has been reaped before.
   std::string Reap();
 
-  /// For the child. It then ends when its parent does, even if it hangs.
+  /// For the child. It is then killed, even if it hangs, when the thread that started it ends, so
+  /// that thread must outlive it.
   static void FollowParent();
 
  private:

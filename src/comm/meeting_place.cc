@@ -67,14 +67,16 @@ std::vector<std::string> MeetingPlace::Share(const std::string& note) {
   const int round = rounds_++;
   io::WriteDurably(NoteOf(round, launch_.process), note);
   std::vector<std::string> notes(launch_.processes);
+  std::vector<bool> arrived(launch_.processes);
   for (Patience patience(watch_.timeout());;) {
     const std::set<io::Path> present = List(folder_);
     std::vector<std::string> missing;
     for (int process = 0; process < launch_.processes; ++process) {
-      if (notes[process].empty() && present.contains(NoteOf(round, process))) {
+      if (!arrived[process] && present.contains(NoteOf(round, process))) {
         notes[process] = io::InputFile(NoteOf(round, process)).ReadAll(kLongestNote);
+        arrived[process] = true;
       }
-      if (notes[process].empty()) missing.push_back(std::to_string(process));
+      if (!arrived[process]) missing.push_back(std::to_string(process));
     }
     if (missing.empty()) return notes;
     watch_.Check();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "comm/failure.h"
 #include "core/check.h"
 #include "core/random.h"
 

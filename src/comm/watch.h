@@ -76,18 +76,4 @@ class Patience {
   Clock::time_point asked_ = Clock::now();
 };
 
-/// A failure as it travels to another process.
-struct Failure {
-  enum class Kind : uint8_t { kOther, kInput, kPeer, kRelayed };
-
-  Kind kind = Kind::kOther;
-  std::string message;
-
-  static Failure Of(const std::exception_ptr& failure);
-  std::string Serialize() const { return static_cast<char>(kind) + message; }
-  static Failure Parse(std::string_view bytes);
-  /// As another process should throw it.
-  std::exception_ptr Relayed() const;
-};
-
 }  // namespace singa::comm

@@ -4,6 +4,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "comm/failure.h"
 #include "core/check.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"

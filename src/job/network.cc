@@ -7,6 +7,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "comm/failure.h"
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"

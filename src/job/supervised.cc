@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "comm/child_process.h"
+#include "comm/failure.h"
 #include "core/check.h"
 #include "core/module_path.h"
 #include "job/supervision.h"

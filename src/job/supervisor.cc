@@ -3,6 +3,7 @@
 #include <set>
 
 #include "comm/child_process.h"
+#include "comm/failure.h"
 #include "core/check.h"
 #include "core/module_path.h"
 #include "io/durable.h"

@@ -2,6 +2,8 @@
 
 #include <zmq.hpp>
 
+#include <thread>
+
 #include "comm/machine.h"
 #include "support/assertions.h"
 
@@ -190,6 +192,27 @@ TEST(SocketTest, MalformedAndOversizedMessagesHarmNothing) {
   EXPECT_TRUE(Refuses([&] { dealer.Send(Note(std::string(4097, 'x'))); }, {"4097 bytes", "4096"}));
   dealer.Send(Note(std::string(4096, 'x')));
   EXPECT_EQ(TextOf(router.Receive(kLong)).size(), 4096);
+}
+
+TEST(SocketTest, TheLongestTimeoutWaitsAndTheShortestDoesNot) {
+  constexpr auto kForever = std::chrono::milliseconds::max();
+  Router router;
+  Dealer dealer(worker, Channel::kParam);
+  dealer.Connect(router.Bind("inproc://patient"));
+  Poller poller;
+  poller.Add(router);
+  EXPECT_EQ(TextOf(router.Receive(std::chrono::milliseconds::min())), "nothing");
+  EXPECT_EQ(poller.Wait(std::chrono::milliseconds::min()), nullptr);
+
+  const std::jthread sender([&] {
+    for (const char* text : {"first", "second"}) {
+      std::this_thread::sleep_for(kShort);
+      dealer.Send(Note(text));
+    }
+  });
+  ASSERT_EQ(TextOf(router.Receive(kForever)), "first");
+  EXPECT_EQ(poller.Wait(kForever), &router);
+  EXPECT_EQ(TextOf(router.Receive(kLong)), "second");
 }
 
 }  // namespace

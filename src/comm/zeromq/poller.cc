@@ -4,6 +4,13 @@
 
 namespace singa {
 
+std::chrono::steady_clock::time_point comm::DeadlineAfter(std::chrono::milliseconds timeout) {
+  const auto now = std::chrono::steady_clock::now();
+  const auto longest = std::chrono::floor<std::chrono::milliseconds>(
+      std::chrono::steady_clock::time_point::max() - now);
+  return now + std::clamp(timeout, std::chrono::milliseconds::zero(), longest);
+}
+
 bool comm::Poll(std::span<zmq::pollitem_t> items, std::chrono::steady_clock::time_point deadline) {
   return Doing("wait for a message", [&] {
     const auto left =
@@ -28,7 +35,7 @@ void Poller::Add(Socket& socket) {
 
 Socket* Poller::Wait(std::chrono::milliseconds timeout) {
   State& s = *state_;
-  if (!comm::Poll(s.items, std::chrono::steady_clock::now() + timeout)) return nullptr;
+  if (!comm::Poll(s.items, comm::DeadlineAfter(timeout))) return nullptr;
   do {
     s.last = (s.last + 1) % s.items.size();
   } while (s.items[s.last].revents == 0);

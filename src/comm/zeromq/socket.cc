@@ -95,7 +95,7 @@ std::optional<Msg> Socket::ReceiveWaiting() {
 }
 
 std::optional<Msg> Socket::Receive(std::chrono::milliseconds timeout) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  const auto deadline = comm::DeadlineAfter(timeout);
   zmq::pollitem_t item{state_->socket.handle(), 0, ZMQ_POLLIN, 0};
   for (;;) {
     std::optional<Msg> msg = comm::Doing("receive a message", [&] { return ReceiveWaiting(); });

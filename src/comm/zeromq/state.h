@@ -37,6 +37,9 @@ decltype(auto) Doing(std::string_view what, const Work& work) {
   }
 }
 
+/// When `timeout` from now will have passed, or the clock's last moment if that is sooner.
+std::chrono::steady_clock::time_point DeadlineAfter(std::chrono::milliseconds timeout);
+
 /// Waits until one of the items is ready. False once `deadline` has passed.
 bool Poll(std::span<zmq::pollitem_t> items, std::chrono::steady_clock::time_point deadline);
 
