@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/durable.h"
+#include "io/folder.h"
 
 namespace singa::comm {
 namespace {
@@ -36,7 +37,8 @@ void MakePrivateFolder(const io::Path& folder) {
 /// Listing a folder makes NFS look again, where asking for one name may not.
 std::set<io::Path> List(const io::Path& folder) {
   std::error_code ignored;
-  return {std::filesystem::directory_iterator(folder, ignored), {}};
+  const std::vector<io::Path> entries = io::EntriesOf(folder, ignored);
+  return {entries.begin(), entries.end()};
 }
 
 }  // namespace

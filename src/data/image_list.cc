@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "io/folder.h"
 #include "io/image.h"
 #include "io/table_file.h"
 
@@ -25,20 +26,14 @@ void Walk(const io::Path& folder, const std::string& label, int depth, ImageList
   Require(depth <= kMaxDepth,
           "{}: folders are nested more than {} deep; is there a link in a circle?", folder.string(),
           kMaxDepth);
-  std::error_code error;
-  std::vector<io::Path> entries;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
-       at.increment(error))
-    entries.push_back(at->path());
-  Require(!error, "{}: cannot read this folder: {}", folder.string(), error.message());
-  std::ranges::sort(entries);
-  for (const io::Path& entry : entries) {
+  std::error_code ignored;
+  for (const io::Path& entry : io::EntriesOf(folder)) {
     const std::string name = entry.filename().string();
     if (IsClutter(name)) continue;
-    if (fs::is_directory(entry, error)) {
+    if (io::IsFolder(entry)) {
       Walk(entry, depth == 0 ? name : label, depth + 1, list, others);
     } else if (HasImageEnding(entry) ||
-               (fs::is_regular_file(entry, error) && io::IsImage(io::StartOf(entry)))) {
+               (fs::is_regular_file(entry, ignored) && io::IsImage(io::StartOf(entry)))) {
       list.images.push_back({entry, label});
     } else if (depth > 0) {
       others.push_back(entry.string());

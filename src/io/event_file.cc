@@ -11,6 +11,8 @@
 #include <chrono>
 #include <optional>
 
+#include "io/folder.h"
+
 namespace singa::io {
 namespace {
 
@@ -102,12 +104,8 @@ void EventFile::Append(int64_t step, std::span<const Scalar> scalars) {
 }
 
 std::vector<Path> EventFile::In(const Path& folder) {
-  std::vector<Path> files;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (StampOf(entry.path())) files.push_back(entry.path());
-  }
-  std::ranges::sort(files);
+  std::vector<Path> files = EntriesOf(folder);
+  std::erase_if(files, [](const Path& file) { return !StampOf(file); });
   return files;
 }
 

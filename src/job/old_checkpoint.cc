@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "io/folder.h"
 #include "net/param_store.h"
 #include "singa/record.pb.h"
 
@@ -45,10 +46,9 @@ std::optional<int64_t> StepOfOldName(const io::Path& path) {
 
 OldCheckpoint FindOldCheckpoint(const io::Path& folder) {
   std::map<std::pair<int64_t, int64_t>, io::Path> found;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    if (const auto numbers = NumbersOf(entry.path()); numbers && numbers->first > 0)
-      found[*numbers] = entry.path();
+  for (const io::Path& entry : io::EntriesOf(folder)) {
+    if (const auto numbers = NumbersOf(entry); numbers && numbers->first > 0)
+      found[*numbers] = entry;
   }
   OldCheckpoint last;
   for (const auto& [numbers, path] : found) {

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/durable.h"
+#include "io/folder.h"
 #include "io/json.h"
 #include "io/limits.h"
 
@@ -37,9 +38,8 @@ Json Describe(std::string_view bytes) {
 std::vector<int64_t> NumbersIn(const io::Path& folder, std::string_view prefix,
                                std::string_view suffix) {
   std::vector<int64_t> numbers;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
+  for (const io::Path& entry : io::EntriesOf(folder)) {
+    const std::string name = entry.filename();
     int64_t number = -1;
     std::from_chars(name.data() + std::min(prefix.size(), name.size()), name.data() + name.size(),
                     number);
@@ -126,7 +126,7 @@ bool CheckpointFolder::IsSound(int64_t step) const {
 void CheckpointFolder::Discard(int64_t step) const {
   const io::Path folder = PathOf(step);
   std::error_code absent;
-  const auto entries = std::distance(std::filesystem::directory_iterator(folder, absent), {});
+  const auto entries = std::ssize(io::EntriesOf(folder, absent));
   if (absent) return;
   if (entries == CountOurFiles(folder)) {
     io::Remove(folder);

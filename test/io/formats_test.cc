@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "io/durable.h"
+#include "io/folder.h"
 #include "io/idx.h"
 #include "io/kvfile.h"
 #include "io/safetensors.h"
@@ -17,6 +18,7 @@ using IdxFile = Files;
 using KvFile = Files;
 using Safetensors = Files;
 using DurableWrite = Files;
+using Folder = Files;
 
 io::IdxArray ParseIdx(const std::string& bytes) {
   WriteFile("x.idx", bytes);
@@ -228,6 +230,25 @@ TEST_F(DurableWrite, LockHasOneHolderAtATime) {
   EXPECT_FALSE(second.TryLock());
   first.Close();
   EXPECT_TRUE(second.TryLock());
+}
+
+TEST_F(Folder, IsListedInOrderAndAMissingOneIsEmpty) {
+  for (const char* file : {"top/b", "top/c/inner", "top/a"}) WriteFile(file, "x");
+  EXPECT_EQ(io::EntriesOf("top"), (std::vector<io::Path>{"top/a", "top/b", "top/c"}));
+  EXPECT_TRUE(io::IsFolder("top/c"));
+  for (const char* path : {"absent", "top/a"}) {
+    EXPECT_FALSE(io::IsFolder(path)) << path;
+    EXPECT_TRUE(io::EntriesOf(path).empty()) << path;
+  }
+}
+
+TEST_F(Folder, OneThatCannotBeListedIsNamed) {
+  fs::create_symlink("circle", "circle");  // Unlike permissions, this stops root too.
+  EXPECT_FALSE(io::IsFolder("circle"));
+  EXPECT_TRUE(Refuses([] { io::EntriesOf("circle"); }, {"circle: cannot list: "}));
+  std::error_code error;
+  EXPECT_TRUE(io::EntriesOf("circle", error).empty());
+  EXPECT_EQ(error.value(), ELOOP);
 }
 
 }  // namespace

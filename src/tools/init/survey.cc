@@ -10,6 +10,7 @@
 #include "data/columns.h"
 #include "data/image_list.h"
 #include "data/user_data.h"
+#include "io/folder.h"
 #include "io/zip.h"
 #include "job/redirect.h"
 
@@ -33,12 +34,10 @@ LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
 
 /// Whatever its case. Empty if the folder has none of them.
 io::Path FirstOf(const io::Path& folder, std::initializer_list<std::string> names) {
-  std::error_code ignored;
+  const std::vector<io::Path> entries = io::EntriesOf(folder.empty() ? "." : folder);
   for (const std::string& name : names) {
-    for (const fs::directory_entry& entry :
-         fs::directory_iterator(folder.empty() ? "." : folder, ignored)) {
-      if (Lowered(entry.path().filename().string()) == Lowered(name))
-        return folder / entry.path().filename();
+    for (const io::Path& entry : entries) {
+      if (Lowered(entry.filename().string()) == Lowered(name)) return folder / entry.filename();
     }
   }
   return {};
@@ -59,14 +58,13 @@ io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
 
 /// Whether the folder is that of the class of trains, and not a part of the data.
 bool IsClass(const io::Path& train) {
-  if (!fs::is_directory(train) || KindOfData(train).type != kImageInput ||
+  if (!io::IsFolder(train) || KindOfData(train).type != kImageInput ||
       !ValidationIn(train.parent_path()).empty() || !TestIn(train.parent_path()).empty())
     return false;
   const auto folders = [](const io::Path& within) {
-    return std::ranges::count_if(
-        fs::directory_iterator(within), [](const fs::directory_entry& entry) {
-          return entry.is_directory() && !entry.path().filename().string().starts_with('.');
-        });
+    return std::ranges::count_if(io::EntriesOf(within), [](const io::Path& entry) {
+      return io::IsFolder(entry) && !entry.filename().string().starts_with('.');
+    });
   };
   return folders(train) == 0 && folders(train.parent_path()) > 1;
 }
@@ -167,7 +165,7 @@ Shape TypicalShapeOf(const io::Path& path) {
   try {
     list = data::ListImages(path);
   } catch (const InputError& error) {
-    if (fs::is_directory(path)) throw;
+    if (io::IsFolder(path)) throw;
     Fail("{}; for a table, name the column to predict with --target", error.what());
   }
   std::vector<int64_t> sides;
