@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "data/dataset.h"
+#include "io/text_file.h"
 
 namespace singa::data {
 namespace {

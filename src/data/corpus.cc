@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "data/byte_pairs.h"
+#include "io/text_file.h"
 #include "ops/indexing.h"
 #include "singa/job.pb.h"
 

@@ -1,14 +1,13 @@
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <cstring>
 
 #include "core/check.h"
 #include "core/text.h"
 #include "data/dataset.h"
+#include "io/delimited_text.h"
 #include "io/kvfile.h"
 #include "io/limits.h"
-#include "io/table_file.h"
+#include "io/text_file.h"
 
 namespace singa::data {
 namespace {
@@ -42,16 +41,12 @@ class CsvDataset final : public Dataset {
 
  private:
   float Parse(std::string_view cell, int64_t row, size_t column) const {
-    double value = NAN;
-    const char* const end = cell.data() + cell.size();
-    const char* const stop =
-        std::from_chars(cell.data() + (cell.starts_with('+') ? 1 : 0), end, value).ptr;
-    Require(
-        stop == end && std::isfinite(static_cast<float>(value)),
+    const std::optional<double> value = io::ParseNumber(cell);
+    if (value) return static_cast<float>(*value);
+    Fail(
         "{}: row {}, column {}: \"{:.20}\" is not a finite number; the file has no header and no "
         "quotes, and its separator is \"{}\"; for a table with a header, use a kTableInput",
         info_.source, row, column, cell, format_.separators);
-    return static_cast<float>(value);
   }
 
   /// Blank lines are passed over. Spaces, or separators of several kinds, may come in runs.

@@ -7,7 +7,7 @@
 #include "data/framing.h"
 #include "data/image_list.h"
 #include "data/user_data.h"
-#include "io/table_file.h"
+#include "io/delimited_text.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {

@@ -5,9 +5,10 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "io/delimited_text.h"
 #include "io/folder.h"
 #include "io/image.h"
-#include "io/table_file.h"
+#include "io/text_file.h"
 
 namespace singa::data {
 namespace {
@@ -140,7 +141,7 @@ std::optional<ImageList> ReadColumns(const std::string& text, const io::Path& fi
 }
 
 ImageList ReadList(const io::Path& file) {
-  const std::string text = io::ReadUsersText(file);
+  const std::string text = io::ReadUsersText(io::InputFile(file));
   if (std::optional<ImageList> columns = ReadColumns(text, file)) return std::move(*columns);
   ImageList list;
   int64_t number = 1;

@@ -8,7 +8,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "io/table_file.h"
+#include "io/delimited_text.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {

@@ -19,7 +19,8 @@ inline std::string LastError() { return std::generic_category().message(errno); 
 /// False also if that cannot be found out.
 bool Exists(const Path& path);
 
-/// A file opened for reading. Threads may share it. Every failure is an InputError that names it.
+/// A file opened for reading. Threads may share it, except for ReadAll, which moves its one
+/// position. Every failure is an InputError that names it.
 class InputFile {
  public:
   explicit InputFile(Path path);
@@ -44,13 +45,6 @@ class InputFile {
   int descriptor_;
   uint64_t size_ = 0;
 };
-
-/// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted, and a
-/// carriage return by itself becomes a newline.
-std::string ReadText(const Path& path, uint64_t limit);
-/// The same for a table or a list. What is not UTF-8 is taken for Windows-1252, in which Excel
-/// saves.
-std::string ReadUsersText(const Path& path);
 
 inline std::string StartOf(const Path& path) { return InputFile(path).Start(); }
 

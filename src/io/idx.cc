@@ -1,5 +1,6 @@
 #include "io/idx.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -14,12 +15,23 @@
 namespace singa::io {
 namespace {
 
+/// The stream owns a descriptor of its own, which no child process inherits.
+gzFile OpenStream(const Path& path) {
+  const InputFile file(path);
+  const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) Fail<Error>("{}: cannot open: {}", path.string(), LastError());
+  gzFile stream = gzdopen(descriptor, "rb");
+  if (stream == nullptr) {
+    close(descriptor);
+    Fail<Error>("{}: cannot open: out of memory", path.string());
+  }
+  return stream;
+}
+
 /// Reads a file through zlib, which passes one that is not gzipped through as it is.
 class Inflater {
  public:
-  explicit Inflater(const Path& path)
-      : name_(path.string()), stream_(gzdopen(dup(InputFile(path).descriptor()), "rb"), gzclose) {
-    Require<Error>(stream_ != nullptr, "{}: cannot open", name_);
+  explicit Inflater(const Path& path) : name_(path.string()), stream_(OpenStream(path), gzclose) {
     gzbuffer(stream_.get(), 1 << 17);
   }
 

@@ -1,102 +1,18 @@
 #include "io/table_file.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
-#include <map>
 #include <set>
+#include <utility>
 
 #include "core/check.h"
 #include "core/text.h"
-#include "io/limits.h"
+#include "io/text_file.h"
 
 namespace singa::io {
 namespace {
 
-/// How many lines are looked at to tell the separator and the header.
+/// How many lines are looked at to tell the header.
 constexpr size_t kSample = 200;
-
-class RecordParser {
- public:
-  RecordParser(std::string_view text, char separator, std::string_view source)
-      : text_(text), source_(source), ends_{separator, '\n'} {}
-
-  bool done() const { return at_ >= text_.size(); }
-
-  Record Next() {
-    Record record{line_};
-    first_line_ = line_;
-    start_ = at_;
-    for (bool more = true; more; ++at_) {
-      Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells", source_,
-              first_line_, kMaxColumns);
-      record.cells.push_back(Cell());
-      more = !done() && text_[at_] != '\n';
-    }
-    ++line_;
-    return record;
-  }
-
- private:
-  /// Stops at the separator or the newline after it.
-  std::string Cell() {
-    std::string cell;
-    const size_t first = std::min(text_.find_first_not_of(' ', at_), text_.size());
-    if (text_.substr(first).starts_with('"')) {
-      at_ = first;
-      ReadQuoted(cell);
-    }
-    const size_t end =
-        std::min(text_.find_first_of(std::string_view(ends_.data(), 2), at_), text_.size());
-    RequireShort(end);
-    cell += text_.substr(at_, end - at_);
-    at_ = end;
-    return std::string(Trimmed(cell));
-  }
-
-  void ReadQuoted(std::string& cell) {
-    for (; at_ < text_.size() && text_[at_] == '"';
-         cell += text_.substr(at_).starts_with('"') ? "\"" : "") {
-      const size_t close = text_.find('"', at_ + 1);
-      Require(close != std::string_view::npos, "{}:{}: a quote opens here, and is never closed",
-              source_, line_);
-      RequireShort(close);
-      cell += text_.substr(at_ + 1, close - at_ - 1);
-      at_ = close + 1;
-    }
-    line_ += std::ranges::count(cell, '\n');
-    std::erase(cell, '\r');
-  }
-
-  void RequireShort(size_t end) const {
-    if (end - start_ <= kMaxRowBytes) return;
-    Fail("{}:{}: this row is longer than {}; is a quote left open?", source_, first_line_,
-         FormatBytes(kMaxRowBytes));
-  }
-
-  std::string_view text_, source_;
-  std::array<char, 2> ends_;
-  size_t at_ = 0;
-  int64_t line_ = 1;
-  size_t start_ = 0;  // Of the record that is being read, like the next.
-  int64_t first_line_ = 1;
-};
-
-size_t CountFilled(const Record& record) {
-  return record.cells.size() - std::ranges::count(record.cells, "");
-}
-
-/// The number of cells that most of them have, and how many do.
-std::pair<size_t, size_t> UsualWidthOf(std::span<const Record> records) {
-  std::map<size_t, size_t> counts;
-  for (const Record& record : records) ++counts[record.cells.size()];
-  std::pair<size_t, size_t> usual;
-  for (const auto& [width, count] : counts) {
-    if (count >= usual.second) usual = {width, count};
-  }
-  return usual;
-}
 
 /// The first that has an expected name, or else about as many filled cells as any.
 size_t FindHeader(std::span<const Record> records, std::span<const std::string> expected) {
@@ -143,68 +59,9 @@ void RequireNames(const Table& table, const Record& header) {
             table.Locate(header), name);
 }
 
-}  // namespace
-
-std::string_view Trimmed(std::string_view text) {
-  for (size_t before = SIZE_MAX; text.size() < before;) {
-    before = text.size();
-    for (const std::string_view space : {" ", "\t", "\r", "\xC2\xA0"}) {
-      if (text.starts_with(space)) text.remove_prefix(space.size());
-      if (text.ends_with(space)) text.remove_suffix(space.size());
-    }
-  }
-  return text;
-}
-
-bool IsMissing(std::string_view cell) {
-  constexpr std::array<std::string_view, 10> kWords = {"",    "NA",  "N/A",  "n/a",  "#N/A",
-                                                       "NaN", "nan", "null", "NULL", "?"};
-  return std::ranges::count(kWords, cell) > 0;
-}
-
-std::optional<double> ParseNumber(std::string_view cell) {
-  if (cell.starts_with('+')) cell.remove_prefix(1);
-  double value = NAN;
-  const char* const end = std::from_chars(cell.data(), cell.data() + cell.size(), value).ptr;
-  return end == cell.data() + cell.size() && std::isfinite(static_cast<float>(value))
-             ? std::optional(value)
-             : std::nullopt;
-}
-
-std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,
-                                 size_t most) {
-  std::vector<Record> records;
-  for (RecordParser parser(text, separator, source); !parser.done() && records.size() < most;) {
-    if (Record record = parser.Next(); CountFilled(record) > 0)
-      records.push_back(std::move(record));
-  }
-  return records;
-}
-
-std::optional<char> GuessSeparator(std::string_view text) {
-  std::optional<char> best;
-  size_t most = 0;
-  for (const char separator : {'\t', ';', '|', ','}) {
-    try {
-      const auto [width, count] = UsualWidthOf(ParseRecords(text, separator, "", kSample));
-      if (width < 2 || count <= most) continue;
-      best = separator;
-      most = count;
-    } catch (const InputError&) {
-      if (!best) best = separator;  // Unless another fits, this one says where the quote is.
-    }
-  }
-  return best;
-}
-
-Table Table::Read(const Path& path, std::string_view separator,
-                  std::span<const std::string> expected) {
-  Table table{path.string()};
-  Require(separator.size() <= 1, "{}: the separator \"{}\" is not one character", table.source,
-          separator);
-  Require(!StartOf(path).starts_with("PK\x03\x04"),
-          "{}: this is a workbook or an archive; save the table as CSV", table.source);
-  const std::string text = ReadUsersText(path);
+Table ParseTable(const std::string& text, const std::string& source, std::string_view separator,
+                 std::span<const std::string> expected) {
+  Table table{source};
   const bool announced = text.starts_with("sep=") && text.size() > 4;  // As Excel takes it.
   const char between = !separator.empty()
                            ? separator.front()
@@ -221,7 +78,7 @@ Table Table::Read(const Path& path, std::string_view separator,
   const auto two = [](const Record& row) { return row.cells.size() == 2; };
   if (between == ',' && header.cells.size() == 1 && separator.empty() &&
       std::ranges::any_of(table.rows, two))
-    return Read(path, ";", expected);  // One column, with decimal commas.
+    return ParseTable(text, source, ";", expected);  // One column, with decimal commas.
   table.columns = header.cells;
   // R's write.table has no cell for its row names in the header.
   const auto one_more = [&](const Record& row) {
@@ -244,6 +101,18 @@ Table Table::Read(const Path& path, std::string_view separator,
   }
   table.decimal_comma = HasDecimalCommas(table.rows, between);
   return table;
+}
+
+}  // namespace
+
+Table Table::Read(const Path& path, std::string_view separator,
+                  std::span<const std::string> expected) {
+  Require(separator.size() <= 1, "{}: the separator \"{}\" is not one character", path.string(),
+          separator);
+  const InputFile file(path);  // Only once, as a pipe cannot be read again.
+  Require(!file.Start().starts_with("PK\x03\x04"),
+          "{}: this is a workbook or an archive; save the table as CSV", path.string());
+  return ParseTable(ReadUsersText(file), path.string(), separator, expected);
 }
 
 size_t Table::IndexOf(const std::string& column) const {

@@ -159,10 +159,8 @@ std::string ZipFile::Peek(const Member& member, uint64_t most) const {
 }
 
 bool IsZip(const InputFile& file) {
-  std::array<char, 4> mark{};
-  if (file.size() >= mark.size()) file.ReadAt(0, std::as_writable_bytes(std::span(mark)));
-  const std::string_view start(mark.data(), mark.size());
-  return start == kMemberMark || start == kEndMark;
+  const std::string start = file.Start();
+  return start.starts_with(kMemberMark) || start.starts_with(kEndMark);
 }
 
 }  // namespace singa::io

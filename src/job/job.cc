@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "io/text_file.h"
 #include "job/reading.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"

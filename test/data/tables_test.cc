@@ -184,5 +184,11 @@ TEST_F(Tables, TheValidationPartIsSeededStratifiedAndNeverFitted) {
                       {"leaves none for validation"}));
 }
 
+TEST_F(Tables, PlainCsvRefusesANumberWithTwoSigns) {
+  WriteFile("n.csv", "0,+5\n1,+-5\n");
+  EXPECT_TRUE(Refuses([] { data::OpenCsv("n.csv", {}); },
+                      {"n.csv: row 2, column 2: \"+-5\" is not a finite number"}));
+}
+
 }  // namespace
 }  // namespace singa::test

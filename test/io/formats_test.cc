@@ -1,11 +1,20 @@
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "io/durable.h"
 #include "io/folder.h"
 #include "io/idx.h"
 #include "io/kvfile.h"
 #include "io/safetensors.h"
+#include "io/table_file.h"
 #include "support/assertions.h"
 
 namespace singa::test {
@@ -249,6 +258,57 @@ TEST_F(Folder, OneThatCannotBeListedIsNamed) {
   std::error_code error;
   EXPECT_TRUE(io::EntriesOf("circle", error).empty());
   EXPECT_EQ(error.value(), ELOOP);
+}
+
+/// The flags of this process's descriptors for that file.
+std::vector<int> DescriptorFlagsOf(const fs::path& file) {
+  std::vector<int> flags;
+  for (const std::string& number : NamesIn("/proc/self/fd")) {
+    std::error_code closed;
+    if (fs::read_symlink("/proc/self/fd/" + number, closed) == fs::canonical(file))
+      flags.push_back(fcntl(std::stoi(number), F_GETFD));
+  }
+  return flags;
+}
+
+TEST_F(IdxFile, NoChildInheritsItsDescriptor) {
+  ASSERT_EQ(mkfifo("x.idx", S_IRWXU), 0);
+  const int writer = open("x.idx", O_RDWR | O_CLOEXEC);
+  ASSERT_GE(writer, 0);
+  std::future<io::IdxArray> array =
+      std::async(std::launch::async, [] { return io::ReadIdx("x.idx"); });
+  const std::string bytes = Idx(kIdxByte, {3}, "abc");
+  EXPECT_EQ(write(writer, bytes.data(), bytes.size()), std::ssize(bytes));
+  // Once the reader has taken these, it holds its descriptor until the pipe ends.
+  for (int unread = 1, tries = 0; unread > 0 && tries < 10000; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    ioctl(writer, FIONREAD, &unread);
+  }
+  EXPECT_EQ(DescriptorFlagsOf("x.idx"), (std::vector{FD_CLOEXEC, FD_CLOEXEC}));
+  close(writer);
+  EXPECT_EQ(array.get().shape.ToString(), "[3]");
+  EXPECT_TRUE(DescriptorFlagsOf("x.idx").empty());
+}
+
+TEST(TableFile, APipeIsReadOnce) {
+  // One column with decimal commas, which takes a second parse.
+  const std::string text = "x\n1,5\n2,5\n";
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
+  ASSERT_EQ(write(ends[1], text.data(), text.size()), std::ssize(text));
+  close(ends[1]);
+  const io::Table table = io::Table::Read("/proc/self/fd/" + std::to_string(ends[0]));
+  close(ends[0]);
+  EXPECT_EQ(table.columns, Strings{"x"});
+  ASSERT_EQ(table.rows.size(), 2U);
+  EXPECT_EQ(table.NumberIn(table.rows[1].cells[0]), 2.5);
+}
+
+TEST(DelimitedText, ANumberHasAtMostOneSign) {
+  EXPECT_EQ(io::ParseNumber("+5"), 5.0);
+  EXPECT_EQ(io::ParseNumber("-5"), -5.0);
+  for (const char* cell : {"+-5", "-+5", "++5", "--5", "+", ""})
+    EXPECT_FALSE(io::ParseNumber(cell).has_value()) << cell;
 }
 
 }  // namespace

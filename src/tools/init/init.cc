@@ -4,8 +4,8 @@
 #include <sstream>
 
 #include "core/check.h"
+#include "io/delimited_text.h"
 #include "io/prototxt.h"
-#include "io/table_file.h"
 #include "job/model_file.h"
 #include "tools/init/recipe.h"
 

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "io/prototxt.h"
+#include "io/text_file.h"
 #include "job/model_file.h"
 #include "job/run_folder.h"
 #include "train/metrics_log.h"
