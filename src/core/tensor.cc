@@ -78,6 +78,19 @@ void UploadExtent(const Tensor& tensor, std::span<const float> host) {
   }
 }
 
+/// For memory that the host can touch. The gaps are left alone, as another thread may write them.
+void WriteElements(const Tensor& tensor, std::span<const float> values) {
+  if (tensor.dtype() == DType::kBFloat16) {
+    auto* const bits = static_cast<uint16_t*>(tensor.address());
+    ForEachOffset(tensor,
+                  [&](int64_t index, int64_t offset) { bits[offset] = ToBFloat16(values[index]); });
+  } else {
+    float* const floats = tensor.device_data<float>();
+    ForEachOffset(tensor, [&](int64_t index, int64_t offset) { floats[offset] = values[index]; });
+  }
+  if (HostWatcher* const watcher = HostWatcher::Current()) watcher->Assigned(tensor);
+}
+
 void RequireWholeTransfer(const Tensor& tensor, size_t bytes) {
   Require(tensor.IsDense() && tensor.bytes() == bytes,
           "cannot transfer {} bytes: the tensor {} must be row-major and of that size", bytes,
@@ -258,6 +271,10 @@ void Tensor::Assign(std::span<const float> values) const {
           values.size(), shape_);
   if (IsDense()) {
     UploadExtent(*this, values);
+    return;
+  }
+  if (!device()->asynchronous()) {
+    WriteElements(*this, values);
     return;
   }
   std::vector<float> memory = DownloadExtent(*this);

@@ -1,4 +1,5 @@
 #include <array>
+#include <future>
 #include <numeric>
 
 #include "net/harness.h"
@@ -83,6 +84,31 @@ TEST_P(TensorTest, MisfitsThrow) {
   EXPECT_TRUE(Refuses([&] { x.device_data<uint8_t>(); }, "holds float32, not uint8"));
   EXPECT_TRUE(Refuses([] { Read(Tensor()); }, "undefined"));
   EXPECT_TRUE(Refuses([] { Tensor::Empty({1}, nullptr); }, "needs a device"));
+}
+
+TEST(HostTensorTest, ThreadsMayAssignColumnsOfOneMatrix) {
+  constexpr int64_t kRows = 4096;
+  const Tensor x = Tensor::Empty({kRows, 2}, Device::Open({.name = "cpu"}));
+  const float* const memory = x.device_data<float>();
+  const auto count_lost = [&](int64_t column) {
+    int64_t lost = 0;
+    for (int round = 1; round <= 1000; ++round) {
+      const auto value = static_cast<float>(round);
+      x.Slice(1, column, column + 1).Assign(std::vector<float>(kRows, value));
+      for (int64_t row = 0; row < kRows; ++row) lost += memory[2 * row + column] == value ? 0 : 1;
+    }
+    return lost;
+  };
+  std::future<int64_t> other = std::async(std::launch::async, count_lost, 1);
+  EXPECT_EQ(count_lost(0), 0);
+  EXPECT_EQ(other.get(), 0);
+}
+
+TEST(HostTensorTest, AColumnOfBFloat16IsAssigned) {
+  const Tensor x = Tensor::Empty({2, 2}, Device::Open({.name = "cpu"}), DType::kBFloat16);
+  x.Assign(std::vector<float>{1, 2, 3, 4});
+  x.Slice(1, 1, 2).Assign(std::vector<float>{-0.5, 8});
+  EXPECT_EQ(x.ToVector(), (std::vector<float>{1, -0.5, 3, 8}));
 }
 
 }  // namespace
