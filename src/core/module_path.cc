@@ -29,8 +29,7 @@ std::vector<fs::path> LibraryFolders() {
   return folders;
 }
 
-}  // namespace
-
+/// The library or the program that holds this code.
 fs::path OwnFile() {
   Dl_info info{};
   dladdr(reinterpret_cast<const void*>(&OwnFile), &info);
@@ -39,6 +38,8 @@ fs::path OwnFile() {
   std::error_code ignored;
   return fs::canonical(name.find(".so") != std::string::npos ? name : "/proc/self/exe", ignored);
 }
+
+}  // namespace
 
 bool IsSharedLibsinga() { return OwnFile().filename().string().starts_with("libsinga.so"); }
 

@@ -12,10 +12,7 @@ std::string ModulePath(const char* file, const char* variable);
 /// An environment variable, or "" if it is not set.
 std::string Environment(const char* variable);
 
-/// The library or the program that holds this code.
-std::filesystem::path OwnFile();
-
-/// Whether that is libsinga.so.
+/// Whether this code is in libsinga.so, and not in a program or another library.
 bool IsSharedLibsinga();
 
 }  // namespace singa

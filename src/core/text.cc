@@ -65,8 +65,7 @@ std::string ListSome(std::span<const std::string> items, size_t most) {
 }
 
 std::string Lowered(std::string text) {
-  for (char& letter : text)
-    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  std::ranges::transform(text, text.begin(), Lower);
   return text;
 }
 

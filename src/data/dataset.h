@@ -57,7 +57,7 @@ class Dataset {
   const Info& info() const { return info_; }
   size_t sample_bytes() const { return info_.shape.elements() * SizeOf(info_.dtype); }
 
-  /// Fills `sample`, of sample_bytes(). Allocates nothing once it is warm.
+  /// Fills `sample`, of sample_bytes(). Unless it is `costly`, it allocates nothing once warm.
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
   /// The same for its labels, if it has any.
   virtual void ReadLabels(int64_t index, std::span<float> labels) const;

@@ -47,7 +47,9 @@ class Loader {
   ~Loader();
 
   /// The batch that starts `position` samples into the stream. It lasts until another is asked for.
-  /// Consecutive batches are ready beforehand and allocate nothing. Throws what reading threw.
+  /// With prefetching, consecutive batches are ready beforehand. They allocate nothing, unless the
+  /// data set is `costly`: then each starts threads, whose reads allocate. Throws what reading
+  /// threw.
   const Batch& Get(int64_t position);
   /// How long those calls have taken so far.
   std::chrono::duration<double> waited() const { return waited_; }

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "net/node.h"
-#include "ops/matmul.h"
+#include "ops/peak.h"
 
 namespace singa {
 namespace {

@@ -14,6 +14,8 @@ SINGA_HOST_DEVICE constexpr int GatesOf(Cell cell) {
   return cell == Cell::kGru ? 3 : 1;
 }
 
+struct CellRows;
+
 /// Each tensor is contiguous along its last axis. Padding passes its state on, and puts out zeros.
 struct CellStep {
   Cell cell;
@@ -23,6 +25,9 @@ struct CellStep {
   Tensor hidden_before, hidden_after, memory_before, memory_after;
   Padding padding = {};
   int64_t time = 0;
+
+  /// As the row kernels see it. Throws InputError if the shapes do not fit.
+  CellRows Rows() const;
 
   /// Writes the later state, and `y` if it is defined. Leaves in `gates` what Backward needs.
   void Forward(const Tensor& y) const;

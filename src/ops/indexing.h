@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "core/host_device.h"
+#include "ops/entry.h"
 #include "singa/core/tensor.h"
 
 namespace singa::ops {
@@ -48,9 +49,7 @@ struct Lanes {
   SINGA_HOST_DEVICE float& Index(int64_t lane, int64_t pick) const {
     return indices[lane / inner * outer_stride + pick * pick_stride + lane % inner * inner_stride];
   }
-  SINGA_HOST_DEVICE bool IsPosition(float index) const {
-    return index >= 0 && index < static_cast<float>(positions) && index == std::floor(index);
-  }
+  SINGA_HOST_DEVICE bool IsPosition(float index) const { return EntryOf(index, positions) >= 0; }
 
   SINGA_HOST_DEVICE void FindExtreme(int64_t lane, Extreme extreme) const {
     const float* const line = x + Offset(lane, positions, 0);

@@ -1,13 +1,14 @@
 #include "ops/matmul.h"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
 #include "ops/checks.h"
 
 namespace singa::ops {
+namespace {
 
+/// The shape of a b. Throws InputError if they do not fit.
 Shape MatMulShape(const Shape& a, const Shape& b) {
   Require(a.rank() == 2 && b.rank() == 2 && a[1] == b[0],
           "cannot multiply {} by {}: the matrices must be [m, k] and [k, n]", a, b);
@@ -15,6 +16,8 @@ Shape MatMulShape(const Shape& a, const Shape& b) {
           "cannot multiply {} by {}: an axis is longer than 2^31 - 1", a, b);
   return {a[0], b[1]};
 }
+
+}  // namespace
 
 Factor::Factor(Tensor matrix, const Tensor& room) : matrix_(std::move(matrix)) {
   RequireDense("a packed factor", room, {RoomFor(matrix_.shape())});
@@ -51,30 +54,6 @@ void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
   Require(columns == 1 || c.tensor.strides()[3] == 1,
           "the rows of the products must be contiguous");
   BackendOf(a, b, c.tensor).BatchedMatMul(a, b, c);
-}
-
-double MeasurePeak(const std::shared_ptr<Device>& device) {
-  if (const std::optional<double> peak = device->backend().MeasurePeak()) return *peak;
-  const DType dtype = device->precision() == Precision::kBF16 ? DType::kBFloat16 : DType::kFloat32;
-  // The products grow until one is long enough to hide its start.
-  constexpr int64_t kLargest = 8192;
-  constexpr double kLongEnough = 0.005;
-  double best = 0;
-  double seconds = 0;
-  for (int64_t size = 128; size <= kLargest && seconds < kLongEnough; size *= 2) {
-    const Tensor a = Tensor::Empty({size, size}, device, dtype);
-    const Tensor c = Tensor::Empty({size, size}, device, dtype);
-    Fill(a, 1);
-    for (int attempt = 0; attempt < 3; ++attempt) {
-      device->Synchronize();
-      const auto start = std::chrono::steady_clock::now();
-      MatMul(a, a.Transpose(), {c});
-      device->Synchronize();
-      seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      best = std::max(best, 2 * static_cast<double>(size * size * size) / seconds);
-    }
-  }
-  return best;
 }
 
 }  // namespace singa::ops

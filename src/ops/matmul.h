@@ -49,10 +49,4 @@ void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogu
 /// axes may have any strides, and the rows of c any distance.
 void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c);
 
-/// The most FLOP/s that the device reaches in its precision. It takes a fraction of a second.
-double MeasurePeak(const std::shared_ptr<Device>& device);
-
-/// The shape of a b. Throws InputError if they do not fit.
-Shape MatMulShape(const Shape& a, const Shape& b);
-
 }  // namespace singa::ops

@@ -10,38 +10,11 @@
 namespace singa::ops {
 namespace {
 
-CellRows RowsOf(const CellStep& step) {
-  const Shape& state = step.hidden_before.shape();
-  RequireShape("a cell's gates", step.gates, {state[0], GatesOf(step.cell), state[1]});
-  RequireShape("a cell's recurrent terms", step.recurrent, step.gates.shape());
-  RequireShape("a cell's next state", step.hidden_after, state);
-  return {state[0],
-          static_cast<int>(state[1]),
-          step.cell,
-          step.padding,
-          step.time,
-          Lines(step.gates),
-          Lines(step.recurrent),
-          Lines(step.hidden_before),
-          Lines(step.hidden_after),
-          Lines(step.memory_before),
-          Lines(step.memory_after)};
-}
-
 Tensor StepOf(const Tensor& sequence, int64_t time) {
   return sequence.defined() ? sequence.Select(0, time) : Tensor();
 }
 
 }  // namespace
-
-void CellStep::Forward(const Tensor& y) const {
-  BackendOf(gates, recurrent, hidden_after).RunRows({CellForwardRows{RowsOf(*this), Lines(y)}});
-}
-
-void CellStep::Backward(const Tensor& dy, const Tensor& dhidden, const Tensor& dmemory) const {
-  BackendOf(gates, recurrent, dhidden)
-      .RunRows({CellBackwardRows{RowsOf(*this), Lines(dy), Lines(dhidden), Lines(dmemory)}});
-}
 
 Recurrence::Recurrence(const Spec& spec, Carver& saved, Carver& scratch) : spec_(spec) {
   const auto [cell, steps, batch, hidden, reversed] = spec;
@@ -101,7 +74,7 @@ void Recurrence::Forward(const Weights& weights, const Tensor& x, const Padding&
             : ByGates(product_).Select(0, 0).Broadcast(ByGates(product_).shape());
   const int64_t start = spec_.reversed ? spec_.steps - 1 : 0;
   const int64_t direction = spec_.reversed ? -1 : 1;
-  const CellForwardRows cell{RowsOf(StepAt(start, recurrent, padding)), Lines(StepOf(y, start))};
+  const CellForwardRows cell{StepAt(start, recurrent, padding).Rows(), Lines(StepOf(y, start))};
   if (BackendOf(gates_).RunRecurrence(
           {cell, spec_.steps, direction, y.strides()[0], hidden, FloatsOf(bias)}))
     return;
@@ -122,7 +95,7 @@ void Recurrence::StepBack(const Factor& weights, const Padding& padding, const T
   const auto step = [&](int64_t time) {
     return StepAt(time, ByGates(drecurrent_.Select(0, time)), padding);
   };
-  const CellBackwardRows cell{RowsOf(step(start)), Lines(StepOf(dy, start)), Lines(dhidden_),
+  const CellBackwardRows cell{step(start).Rows(), Lines(StepOf(dy, start)), Lines(dhidden_),
                               Lines(dmemory_)};
   if (BackendOf(gates_).RunRecurrence({cell, spec_.steps, direction, dy.strides()[0], weights}))
     return;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "backend/cpu/instruction_set.h"
+#include "core/ceil_divide.h"
 
 namespace singa::cpu {
 
@@ -80,7 +81,6 @@ template <int... kLane>
 #endif
 }
 
-constexpr int64_t CeilDivide(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
 constexpr int64_t RoundUp(int64_t size, int64_t unit) { return CeilDivide(size, unit) * unit; }
 
 /// The size of the fewest equal parts of at most `most`, in whole units.

@@ -23,11 +23,11 @@ struct ChannelTiles {
 
   /// For packs of `pack` channels. Its y is the number of bands, which share out the rows.
   Grid grid(const Queue& queue, int pack) const {
-    const int64_t packs = CeilDiv(channels, pack);
+    const int64_t packs = CeilDivide(channels, pack);
     const unsigned across = std::bit_ceil(static_cast<unsigned>(std::min<int64_t>(packs, kWarp)));
     const unsigned down = kBlockThreads / across;
-    const int64_t columns = CeilDiv(packs, across);
-    const int64_t bands = std::min(CeilDiv(rows, down * kRowsInFlight),
+    const int64_t columns = CeilDivide(packs, across);
+    const int64_t bands = std::min(CeilDivide(rows, down * kRowsInFlight),
                                    kTilesPerMultiprocessor * queue.multiprocessors() / columns);
     return {{static_cast<unsigned>(columns), static_cast<unsigned>(std::max<int64_t>(bands, 1))},
             {across, down}};
@@ -88,7 +88,7 @@ struct ChannelTiles {
   // The kernels between two passes have a warp for each channel.
 
   Grid warp_grid() const {
-    return {static_cast<unsigned>(CeilDiv(channels * kWarp, kBlockThreads)), kBlockThreads};
+    return {static_cast<unsigned>(CeilDivide(channels * kWarp, kBlockThreads)), kBlockThreads};
   }
   __device__ static int64_t WarpChannel() {
     return (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) / kWarp;

@@ -40,7 +40,7 @@ class Communicator {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
 
-  /// The communicator's state. Only the holder of `mutex_` may ask.
+  /// The communicator's state. Only the holder of `mutex_` may ask, or the destructor.
   ncclResult_t Poll() const;
   /// Polls until a call that returned `status` is over. It is ncclInProgress still if `patience`
   /// ran out, or if Abort is waiting.

@@ -12,13 +12,12 @@
 #include <cstdint>
 
 #include "backend/cuda/queue.h"
+#include "core/ceil_divide.h"
 
 namespace singa::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kBlockThreads = 256;
-
-constexpr int64_t CeilDiv(int64_t size, int64_t unit) { return (size + unit - 1) / unit; }
 
 struct Grid {
   dim3 blocks, threads;
@@ -29,8 +28,8 @@ inline int64_t MaxBlocks(const Queue& queue) { return int64_t{16} * queue.multip
 
 /// A grid for a kernel that loops over GridRange(items).
 inline Grid GridFor(const Queue& queue, int64_t items) {
-  const int64_t blocks = std::min(CeilDiv(items, kBlockThreads), MaxBlocks(queue));
-  const int64_t threads = std::min<int64_t>(CeilDiv(items, kWarp) * kWarp, kBlockThreads);
+  const int64_t blocks = std::min(CeilDivide(items, kBlockThreads), MaxBlocks(queue));
+  const int64_t threads = std::min<int64_t>(CeilDivide(items, kWarp) * kWarp, kBlockThreads);
   return {static_cast<unsigned>(blocks), static_cast<unsigned>(threads)};
 }
 

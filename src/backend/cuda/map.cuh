@@ -83,7 +83,7 @@ struct SumPlan {
       return std::bit_ceil(static_cast<unsigned>(std::min(count, most)));
     };
     depth = up_to(terms, along_terms ? kBlockThreads : kBlockThreads / up_to(outputs, kWarp));
-    blocks = static_cast<unsigned>(CeilDiv(outputs, kBlockThreads / depth));
+    blocks = static_cast<unsigned>(CeilDivide(outputs, kBlockThreads / depth));
     constexpr int64_t kTermsPerThread = 16;
     constexpr int64_t kMaxSlices = 256;
     slices = static_cast<unsigned>(std::clamp<int64_t>(

@@ -2,7 +2,8 @@
 
 // All that libsinga knows of libsinga_cuda.so. The two exchange C++ objects and exceptions, so they
 // must come from one build. The module needs no symbol of libsinga: it has its own copy of the
-// little that it uses of `core` and `ops`, which keep no state.
+// little that it uses of `core` and `ops`. So it also has its own copy of their static and
+// thread-local variables, and never sees what libsinga has put in those.
 
 #include <memory>
 

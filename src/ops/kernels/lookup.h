@@ -1,14 +1,9 @@
 #pragma once
 
+#include "ops/entry.h"
 #include "ops/rows.h"
 
 namespace singa::ops {
-
-/// The row of a table that an id names, or -1.
-SINGA_HOST_DEVICE inline int64_t EntryOf(float id, int64_t entries) {
-  const bool valid = id >= 0 && id < static_cast<float>(entries) && id == std::floor(id);
-  return valid ? static_cast<int64_t>(id) : -1;
-}
 
 struct LookUpRows {
   static constexpr int64_t kCost = 1;
