@@ -1,3 +1,5 @@
+#include "data/augment.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -5,7 +7,6 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/picture.h"
-#include "data/user_data.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {

@@ -69,8 +69,4 @@ class DataCatalog {
   std::map<io::Path, io::RowWriter> writers_;
 };
 
-/// The shape of the samples that an input layer puts out: as written, or else from `dataset`, which
-/// may be null if it is written. Throws FieldError if the two disagree.
-Shape SampleShape(const LayerProto& input, const data::Dataset* dataset);
-
 }  // namespace singa

@@ -12,8 +12,9 @@
 #include "singa/data/data_source.h"
 
 namespace singa {
+class LayerProto;
 class RandomInputProto;
-}
+}  // namespace singa
 
 namespace singa::data {
 
@@ -102,6 +103,14 @@ struct CsvFormat {
 };
 /// Rows of numbers, held in memory.
 std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format);
+
+/// It decodes every image once to check it.
+std::shared_ptr<Dataset> OpenImages(const LayerProto& input);
+
+struct HoldOut;
+/// Unless the input's table_conf has its features, they are fitted on the rows that are not held
+/// out, and written there.
+std::shared_ptr<Dataset> OpenTable(LayerProto& input, const HoldOut& hold_out);
 
 /// The same each time.
 std::shared_ptr<Dataset> MakeRandomDataset(const RandomInputProto& conf, const Shape& shape,

@@ -1,3 +1,5 @@
+#include "data/hold_out.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -5,7 +7,6 @@
 
 #include "core/check.h"
 #include "core/random.h"
-#include "data/user_data.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
@@ -78,8 +79,8 @@ std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const Hold
   const Dataset::Info& info = whole->info();
   std::span<const float> classes = ClassesOf(info);
   if (info.labels.class_names.empty() &&
-      2 * std::ssize(std::set(classes.begin(), classes.end())) > info.size)
-    classes = {};  // They are rather quantities.
+      AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
+    classes = {};
   const std::vector<bool> held_out = hold_out.Choose(info.size, classes);
   return std::make_shared<Part>(std::move(whole), held_out, held);
 }

@@ -4,6 +4,7 @@
 #include "core/check.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "data/class_names.h"
 #include "data/framing.h"
 #include "data/image_list.h"
 #include "data/user_data.h"
@@ -48,8 +49,7 @@ class ImageDataset final : public Dataset {
 
  private:
   Shape ShapeOf(const LayerProto& input) const {
-    Shape shape;
-    for (const int32_t size : input.store_conf().shape()) shape.push_back(size);
+    Shape shape = WrittenShape(input.store_conf());
     if (shape.rank() > 0) return shape;
     for (const ListedImage& image : images_) {
       try {

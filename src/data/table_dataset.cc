@@ -4,8 +4,9 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/class_names.h"
 #include "data/columns.h"
-#include "data/user_data.h"
+#include "data/hold_out.h"
 
 namespace singa::data {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "data/open_input.h"
 #include "io/prototxt.h"
 #include "job/partitioning.h"
 #include "job/reading.h"

@@ -9,6 +9,7 @@
 #include "data/columns.h"
 #include "data/framing.h"
 #include "data/image_list.h"
+#include "data/open_input.h"
 #include "job/redirect.h"
 
 namespace singa {

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/catalog.h"
+#include "data/open_input.h"
 #include "data/user_data.h"
 #include "net/decoding.h"
 #include "net/node.h"

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "data/catalog.h"
+#include "data/open_input.h"
 #include "io/prototxt.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"

@@ -4,6 +4,7 @@
 
 #include "data/catalog.h"
 #include "data/loader.h"
+#include "data/open_input.h"
 #include "singa/job.pb.h"
 #include "support/assertions.h"
 

@@ -3,6 +3,7 @@
 
 #include "core/check.h"
 #include "data/framing.h"
+#include "data/user_data.h"
 #include "hub_jobs.h"
 #include "io/prototxt.h"
 #include "io/table_file.h"
@@ -150,8 +151,7 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     return recipe;
   }
 
-  Shape own;
-  for (const int32_t size : old.store_conf().shape()) own.push_back(size);
+  const Shape own = data::WrittenShape(old.store_conf());
   const Shape shape = ShapeFor(survey, job, own, source);
   if (survey.image_files()) SetShape(recipe.input, shape);
   if (survey.image_files() && old.image_conf().has_interpolation())

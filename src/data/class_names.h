@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace singa {
+class StoreProto;
+}
+
+namespace singa::data {
+
+/// The numbers of classes by their names: those that `store` has, or else the sorted ones.
+Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,
+                    const std::function<std::string(int64_t)>& locate);
+
+/// Adds a notice if two of the names differ only in case, punctuation or the way a number is
+/// written.
+void NoteLookalikes(std::span<const std::string> names, const std::string& where,
+                    std::vector<std::string>& notices);
+
+}  // namespace singa::data
