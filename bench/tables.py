@@ -59,7 +59,7 @@ def gpu_cells(found: Measurements) -> dict[str, str]:
     cells = shared_cells(found) | {"Precision": str(found.case.precision)}
     if found.singa:
         cells["Replayed"] = "yes" if best(found.singa)["replayed"] else "no"
-        cells["singa, GPU MiB"] = f"{max(result['device_peak_mb'] for result in found.singa):.0f}"
+        cells["singa, GPU MiB"] = f"{max(result['peak_device_mb'] for result in found.singa):.0f}"
     return cells
 
 

@@ -13,14 +13,28 @@ endfunction()
 
 singa_add_tests(compute_tests core ops backend net layers train)
 target_sources(compute_tests PRIVATE support/files.cc support/gpus.cc)
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize=)
+  # It has an operator new of its own, which the sanitizer's must not be mixed with.
+  target_link_options(compute_tests PRIVATE -fno-sanitize-link-c++-runtime)
+endif()
 set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
-singa_add_tests(system_tests io comm data job cluster partition tools cli fuzz support)
+singa_add_tests(system_tests io comm data job cluster partition tools cli compatibility fuzz support)
 
-# The tests that try every case of a kind run apart, which evens out the work of two cores.
-set(exhaustive Sigkill.*:FullDisk.*:Of/Mutation.*)
-add_test(NAME system_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive})
+# Two sets run apart, which evens out the work: the tests that try every case of a kind, and those
+# of failing processes, which mostly wait.
+set(exhaustive Sigkill.*:FullDisk.*:Of/Mutation.*:OldJobs.*)
+set(failing Recovery.*:Asynchronous.*)
+add_test(NAME system_tests
+  COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive}:${failing})
+add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${failing})
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
 add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
+
+# A program of a user's, which sees only the public headers and the shared library.
+add_executable(released_program compatibility/program/api_1_0.cc)
+target_compile_options(released_program PRIVATE -O0)
+target_link_libraries(released_program PRIVATE singa singa_options GTest::gtest_main)
+add_test(NAME released_program COMMAND released_program --gtest_brief=1)
 
 # For scripts/fuzz.sh. Every build compiles the entry points, so that the lint covers them.
 add_library(fuzz_entry OBJECT fuzz/libfuzzer/entry.cc)

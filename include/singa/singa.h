@@ -1,6 +1,11 @@
 #pragma once
 
 // All of libsinga's API. Each of these headers states its contract, and can be included alone.
+//
+// Source code that uses it works with every later version, in which structs may gain fields at
+// their end, enums values, and classes members and overloads. So do not unpack a struct by a
+// structured binding. What is marked "Internal" is no part of the API, nor is the namespace
+// singa::internal.
 
 #include "singa/comm/blob.h"
 #include "singa/comm/msg.h"
@@ -14,7 +19,6 @@
 #include "singa/job/inspect.h"
 #include "singa/job/model.h"
 #include "singa/job/net_builder.h"
-#include "singa/job/old_settings.h"
 #include "singa/net/initializer.h"
 #include "singa/net/loss_layer.h"
 #include "singa/net/registry.h"
@@ -23,7 +27,6 @@
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
 #include "singa/tools/run_report.h"
-#include "singa/tools/self_test.h"
 #include "singa/tools/type_list.h"
 #include "singa/train/server.h"
 #include "singa/train/update_rule.h"

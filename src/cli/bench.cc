@@ -23,11 +23,12 @@ Json ToJson(const BenchResult& bench) {
       {"params", bench.params},
       {"flops_per_step", bench.flops_per_step},
       {"peak_rss_mb", Mebibytes(bench.peak_rss_bytes)},
-      {"device_peak_mb", Mebibytes(bench.peak_device_bytes)},
+      {"peak_device_mb", Mebibytes(bench.peak_device_bytes)},
       {"replayed", bench.replayed},
       {"bytes_per_step", bench.bytes_per_step},
       {"cluster", bench.cluster},
-      {"device", bench.device}};
+      {"device", bench.device},
+      {"device_description", bench.device_description}};
   if (bench.layers.empty()) return json;
   for (const LayerTiming& layer : bench.layers) {
     json["layers"].push_back({{"name", layer.name},
@@ -37,7 +38,7 @@ Json ToJson(const BenchResult& bench) {
   }
   json["update_ms"] = bench.update.count();
   json["data_wait_ms"] = bench.data_wait.count();
-  json["peak_flops_per_second"] = bench.peak_flops;
+  json["peak_flops_per_second"] = bench.peak_flops_per_second;
   return json;
 }
 
@@ -50,24 +51,26 @@ void PrintLayers(const BenchResult& bench) {
   std::vector<std::vector<std::string>> rows = {
       {"Layer", "Forward, ms", "Backward, ms", "Share", "GFLOP/s", "Of peak"},
       {"(wait for data)", time(bench.data_wait), "", share(bench.data_wait), "", ""}};
-  for (const auto& [name, forward, backward, flops] : bench.layers) {
-    const double rate = PerSecond(flops, forward + backward);
-    rows.push_back({name, time(forward), time(backward), share(forward + backward),
-                    flops > 0 ? fmt::format("{:.1f}", rate / 1e9) : "",
-                    flops > 0 ? fmt::format("{:.0f}%", 100 * rate / bench.peak_flops) : ""});
+  for (const LayerTiming& layer : bench.layers) {
+    const Milliseconds both = layer.forward + layer.backward;
+    const double rate = PerSecond(layer.flops, both);
+    rows.push_back(
+        {layer.name, time(layer.forward), time(layer.backward), share(both),
+         layer.flops > 0 ? fmt::format("{:.1f}", rate / 1e9) : "",
+         layer.flops > 0 ? fmt::format("{:.0f}%", 100 * rate / bench.peak_flops_per_second) : ""});
   }
   rows.push_back({"(update)", "", time(bench.update), share(bench.update), "", ""});
   PrintTable(rows, 1);
   fmt::print(
       "\nThe measured peak is {}FLOP/s. A convolution counts its direct arithmetic, and can pass "
       "100% by doing less.\n",
-      FormatLarge(bench.peak_flops));
+      FormatLarge(bench.peak_flops_per_second));
 }
 
 void Print(const BenchResult& bench) {
   if (!bench.layers.empty()) PrintLayers(bench);
   fmt::print("{:.3f} ms per step (median of {}) on {}{}\n", bench.step.count(), bench.steps_timed,
-             bench.device, bench.replayed ? ", replayed" : "");
+             bench.device_description, bench.replayed ? ", replayed" : "");
   fmt::print(
       "{} samples/s, {}FLOP/s, {} parameters, {:.0f} MiB peak memory, {:.0f} MiB of tensors\n",
       FormatCount(std::llround(PerSecond(static_cast<double>(bench.samples_per_step), bench.step))),
@@ -81,8 +84,10 @@ void Print(const BenchResult& bench) {
 /// In Chrome's trace event format, whose times are microseconds.
 Json TraceOf(const BenchResult& bench) {
   constexpr std::array kKinds = {"step", "wait for data", "forward", "backward", "update"};
-  Json events = {
-      {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", bench.device}}}}};
+  Json events = {{{"name", "process_name"},
+                  {"ph", "M"},
+                  {"pid", 1},
+                  {"args", {{"name", bench.device_description}}}}};
   for (const TimedSpan& span : bench.trace) {
     const char* const kind = kKinds.at(static_cast<size_t>(span.kind));
     const bool pass =
@@ -109,7 +114,7 @@ int Bench(const Arguments& arguments) {
 
   const BenchOptions options{std::chrono::duration<double>(arguments.seconds),
                              arguments.layers || traces};
-  const BenchResult result = BenchJob(job, arguments.device, options, arguments.cluster);
+  const BenchResult result = BenchJob(job, arguments.device, arguments.cluster, options);
   if (!result.leader) return 0;
   if (arguments.json) {
     fmt::print("{}\n", ToLine(ToJson(result)));

@@ -64,9 +64,12 @@ int Generate(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
 int WriteReport(const Arguments& arguments);
+int Import(const Arguments& arguments);
+int Export(const Arguments& arguments);
 int Devices(const Arguments& arguments);
 int Layers(const Arguments& arguments);
-/// `words` are the command line's, one of which is -conf.
+/// `words` are the command line's, after the program.
+bool IsOldSpelling(std::span<char* const> words);
 int RunOldSpelling(std::span<char* const> words, Arguments arguments);
 /// What Devices does with --self-test.
 int TestDevices(const Arguments& arguments);

@@ -23,7 +23,7 @@ int Init(const Arguments& arguments) {
   const NewJob job = InitJob(options);
   target.Write(job.text);
   if (arguments.json) {
-    fmt::print("{}\n", ToLine({{"job", arguments.out}, {"findings", job.findings}}));
+    fmt::print("{}\n", ToLine({{"file", arguments.out}, {"findings", job.findings}}));
     return 0;
   }
   for (const std::string& finding : job.findings) fmt::print("- {}\n", finding);

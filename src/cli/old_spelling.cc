@@ -14,8 +14,9 @@ namespace {
 
 /// Where a copy of the reports goes, if the command line asks for one.
 std::filesystem::path LogOf(const std::map<std::string_view, std::string>& values) {
-  OldSettings settings;
-  if (!values.at("-singa_conf").empty()) settings = ReadOldSettings(values.at("-singa_conf"));
+  internal::OldSettings settings;
+  if (!values.at("-singa_conf").empty())
+    settings = internal::ReadOldSettings(values.at("-singa_conf"));
   std::ranges::for_each(settings.notices, PrintNotice);
   const std::string& id = values.at("-singa_job");
   const bool numbered = !id.empty() && id != "-1";
@@ -30,6 +31,10 @@ std::filesystem::path LogOf(const std::map<std::string_view, std::string>& value
 }
 
 }  // namespace
+
+bool IsOldSpelling(std::span<char* const> words) {
+  return std::ranges::count(words, std::string_view("-conf")) > 0 && words[0][0] == '-';
+}
 
 int RunOldSpelling(std::span<char* const> words, Arguments arguments) {
   std::map<std::string_view, std::string> values = {{"-conf", ""},

@@ -47,7 +47,7 @@ Json ToJson(const PartitionSummary& partition) {
   }
   for (const ScalingPoint& point : partition.scaling) {
     json["predicted_scaling"].push_back({{"workers", point.workers},
-                                         {"ms_per_step", point.step_ms},
+                                         {"ms_per_step", point.step.count()},
                                          {"speedup", point.speedup},
                                          {"bytes_per_step", point.bytes_per_step}});
   }
@@ -63,7 +63,7 @@ void Print(const PartitionSummary& partition) {
       partition.bandwidth_gbps, partition.latency_us, partition.gflops);
   Rows rows = {{"Workers", "ms per step", "Speed-up", "Most that one sends"}};
   for (const ScalingPoint& point : partition.scaling) {
-    rows.push_back({std::to_string(point.workers), fmt::format("{:.3f}", point.step_ms),
+    rows.push_back({std::to_string(point.workers), fmt::format("{:.3f}", point.step.count()),
                     fmt::format("{:.2f}", point.speedup), FormatLarge(point.bytes_per_step) + "B"});
   }
   PrintTable(rows, 0);

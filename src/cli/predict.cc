@@ -86,8 +86,8 @@ class Printer {
       entry["kept"][arguments_.keep[i]] = result.kept[i];
     if (model_.classifies()) {
       const Guess best = model_.TopClasses(result.values).front();
-      entry["class"] = best.index;
-      entry["name"] = best.name;
+      entry["class"] = best.name;
+      entry["class_index"] = best.index;
     }
     if (top() == 0) {
       entry[model_.classifies() ? "probabilities" : "values"] =
@@ -95,8 +95,9 @@ class Printer {
       return entry;
     }
     for (const Guess& guess : model_.TopClasses(result.values, top()))
-      entry["top"].push_back(
-          {{"class", guess.index}, {"name", guess.name}, {"probability", guess.probability}});
+      entry["top"].push_back({{"class", guess.name},
+                              {"class_index", guess.index},
+                              {"probability", guess.probability}});
     return entry;
   }
 

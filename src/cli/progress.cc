@@ -34,7 +34,8 @@ void Progress::Start(const RunStart& run) {
   const double epochs = static_cast<double>(run.train_steps) *
                         static_cast<double>(run.samples_per_step) /
                         static_cast<double>(run.samples_per_epoch);
-  Say(fmt::format("Training \"{}\" on {} into {}", run.name, run.device, run.folder.string()));
+  Say(fmt::format("Training \"{}\" on {} into {}", run.name, run.device_description,
+                  run.folder.string()));
   if (!run.cluster.empty()) Say(run.cluster);
   Say(fmt::format("{} parameters; {} steps of {} samples, {:.3g} epochs{}", FormatCount(run.params),
                   FormatCount(run.train_steps), run.samples_per_step, epochs,

@@ -10,7 +10,7 @@
 namespace singa::cli {
 
 int WriteReport(const Arguments& arguments) {
-  const ReplacedFile page{arguments.out, "report", "--out", kRunReportOpening};
+  const ReplacedFile page{arguments.out, "report", "--out", internal::kRunReportOpening};
   page.RequireExpendable();
   const std::vector<std::filesystem::path> runs(arguments.inputs.begin(), arguments.inputs.end());
   page.Write(ReportRuns(runs, {.device = arguments.device, .test = !arguments.no_test}));

@@ -18,6 +18,8 @@
 namespace singa::cli {
 namespace {
 
+using internal::SelfTest, internal::SelfTestCheck, internal::SelfTestOptions,
+    internal::SelfTestResult;
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
@@ -69,8 +71,9 @@ class Scoreboard {
     const Seconds time = Clock::now() - start_;
     const size_t passed = rows_.size() - failures_.size();
     if (json_) {
-      fmt::print("{}\n", ToLine({{"passed", passed},
-                                 {"failed", failures_.size()},
+      fmt::print("{}\n", ToLine({{"passed", failures_.empty()},
+                                 {"num_passed", passed},
+                                 {"num_failed", failures_.size()},
                                  {"seconds", time.count()},
                                  {"checks", rows_}}));
     } else {

@@ -41,9 +41,9 @@ void PrintTargets(const std::vector<TargetResult>& targets) {
   constexpr size_t kMost = 32;
   Rows rows = {{"Target", "MAE", "RMSE", "R2"}};
   for (size_t i = 0; i < std::min(targets.size(), kMost); ++i) {
-    const auto& [name, mae, rmse, r2] = targets[i];
-    rows.push_back(
-        {name, fmt::format("{:.5g}", mae), fmt::format("{:.5g}", rmse), fmt::format("{:.4f}", r2)});
+    const TargetResult& each = targets[i];
+    rows.push_back({each.name, fmt::format("{:.5g}", each.mae), fmt::format("{:.5g}", each.rmse),
+                    fmt::format("{:.4f}", each.r2)});
   }
   PrintTable(rows, 1);
   if (targets.size() > kMost) fmt::print("(--json has all {})\n", targets.size());

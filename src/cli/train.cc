@@ -32,8 +32,6 @@ void HandleSignals() {
   sigaction(SIGINT, &action, nullptr);
   // Ctrl-C also ends a `tee` that the log is piped to, and the checkpoint must still be saved.
   std::signal(SIGPIPE, SIG_IGN);
-  // A limit on file size is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 ExistingRun ExistingRunOf(const Arguments& arguments) {
@@ -46,11 +44,12 @@ Json ToJson(const RunResult& result, const Progress& progress) {
   Json json = {{"finished", result.finished},
                {"step", result.step},
                {"device", progress.run().device},
+               {"device_description", progress.run().device_description},
                {"cluster", progress.run().cluster},
                {"restarts", result.restarts},
                {"seconds", progress.elapsed().count()},
                {"mean_ms_per_step", progress.step_time().count()},
-               {"data_wait", result.data_wait},
+               {"data_wait_share", result.data_wait_share},
                {"stopped_early", result.stopped_early},
                {"checkpoint", result.checkpoint.string()}};
   if (result.finished) json["model"] = result.model.string();
@@ -84,7 +83,7 @@ int Train(const Arguments& arguments) {
                         last_step = run.train_steps;
                         progress.Start(run);
                       },
-                  .on_step = [&](int64_t step, double loss) { progress.Step(step, loss); },
+                  .on_step = [&](const RunProgress& now) { progress.Step(now.step, now.loss); },
                   .on_report =
                       [&](const Report& report) {
                         Log(arguments, report);
@@ -101,7 +100,8 @@ int Train(const Arguments& arguments) {
     progress.Say(
         fmt::format("Validation has stopped improving, so the run ends at step {}", result.step));
   const std::filesystem::path best = result.model.parent_path() / "best.safetensors";
-  if (result.finished && std::filesystem::exists(best))
+  std::error_code ignored;
+  if (result.finished && std::filesystem::exists(best, ignored))
     progress.Say("The model of the best validation is " + best.string());
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),

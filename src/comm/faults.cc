@@ -39,6 +39,7 @@ Faults Faults::FromEnvironment(int attempt) {
   for (std::string word; words >> word;) {
     try {
       faults.Add(word, attempts);
+      faults.asked_ = true;
     } catch (const InputError& error) {
       Fail("SINGA_FAULTS: {}: {}", word, error.what());
     }

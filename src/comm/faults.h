@@ -28,6 +28,9 @@ class Faults {
   void Reach(const Address& who, std::string_view point, int64_t step) const;
   bool any() const { return !traps_.empty(); }
 
+  /// Whether any word was given, for this attempt or another.
+  bool asked() const { return asked_; }
+
   const Wire& wire() const { return wire_; }
   /// Whether that safeguard is to be left out.
   bool Off(std::string_view safeguard) const;
@@ -43,6 +46,7 @@ class Faults {
   std::vector<Trap> traps_;
   std::vector<std::string> off_;
   Wire wire_;
+  bool asked_ = false;
 };
 
 }  // namespace singa::comm

@@ -41,7 +41,7 @@ void Link::TakeAcknowledgement(uint64_t count) {
 }
 
 void Link::Receive(Msg msg) {
-  const Postmark mark = msg.postmark();
+  const internal::Postmark mark = msg.postmark();
   TakeAcknowledgement(mark.acknowledged);
   if (mark.sequence > 0) {
     // A repeat is acknowledged too, as it may mean that the last acknowledgement was lost.

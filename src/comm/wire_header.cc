@@ -15,7 +15,7 @@ bool IsAddress(const Words& w) { return w[0] >= 0 && w[1] >= 0 && w[2] >= 0 && w
 }  // namespace
 
 WireHeader HeaderOf(const Msg& msg) {
-  const Postmark& mark = msg.postmark();
+  const internal::Postmark& mark = msg.postmark();
   return {.src = ToWords(msg.src()),
           .dst = ToWords(msg.dst()),
           .channel = static_cast<int32_t>(msg.channel()),

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "core/check.h"
+#include "core/strides.h"
 
 namespace singa {
 

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/host_mirror.h"
 #include "core/host_watcher.h"
+#include "core/strides.h"
 #include "core/tensor_access.h"
 
 namespace singa {
@@ -231,6 +232,11 @@ Tensor Tensor::Transpose(size_t a, size_t b) const {
   std::swap(shape[a], shape[b]);
   std::swap(strides[a], strides[b]);
   return View(shape, strides, 0);
+}
+
+Tensor Tensor::Transpose() const {
+  Require(shape_.rank() >= 2, "cannot exchange the last two axes of {}", shape_);
+  return Transpose(shape_.rank() - 2, shape_.rank() - 1);
 }
 
 Tensor Tensor::Broadcast(const Shape& shape) const {

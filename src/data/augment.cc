@@ -84,12 +84,12 @@ class AugmentedDataset final : public Dataset {
     const Canvas canvas = plain_->ReadCanvas(index, shape_);
     Picture picture =
         canvas.picture.Resample(ChooseWindow(canvas, dice), shape_[1], shape_[2], canvas.cubic);
-    if (conf_.flip() && dice.Chance(0.5)) {
+    if (conf_.mirror() && dice.Chance(0.5)) {
       for (auto row = picture.values.begin(); row != picture.values.end(); row += picture.width)
         std::reverse(row, row + picture.width);
     }
     Jitter(picture, dice);
-    if (conf_.erase() > 0 && dice.Chance(conf_.erase())) Erase(picture, dice);
+    if (conf_.erase_ratio() > 0 && dice.Chance(conf_.erase_ratio())) Erase(picture, dice);
     return picture;
   }
 
@@ -97,8 +97,8 @@ class AugmentedDataset final : public Dataset {
     const auto height = static_cast<double>(canvas.picture.height);
     const auto width = static_cast<double>(canvas.picture.width);
     Window window = canvas.centre;
-    if (conf_.has_crop_area()) {
-      const double area = height * width * dice.Between(conf_.crop_area(), 1);
+    if (conf_.has_min_crop_area()) {
+      const double area = height * width * dice.Between(conf_.min_crop_area(), 1);
       const double ratio = dice.Ratio(4.0 / 3) * window.width / window.height;
       window.width = std::min(width, std::sqrt(area * ratio));
       window.height = std::min(height, window.width / ratio);

@@ -109,7 +109,7 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
   if (table.target().empty()) *table.mutable_target() = fitted.target();
   if (!std::ranges::equal(table.target(), fitted.target())) return input;
   if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
-  if (table.real_target().empty()) *table.mutable_real_target() = fitted.real_target();
+  if (table.target_scale().empty()) *table.mutable_target_scale() = fitted.target_scale();
   return input;
 }
 

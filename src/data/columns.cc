@@ -70,7 +70,7 @@ ColumnProto FitColumn(const io::Table& table, size_t column,
   for (const double number : numbers) variance += (number - mean) * (number - mean) / count;
   const bool constant = std::ranges::count(numbers, numbers.front()) == std::ssize(numbers);
   fit.set_mean(constant ? numbers.front() : mean);
-  if (!constant && variance > 0) fit.set_deviation(std::sqrt(variance));
+  if (!constant && variance > 0) fit.set_std(std::sqrt(variance));
   return fit;
 }
 
@@ -103,8 +103,8 @@ void RowEncoder::Encode(const io::Record& row, std::vector<float>& values) {
       if (found == place.categories.end() && place.unseen++ == 0) place.example = cell;
       continue;
     }
-    values[first] = static_cast<float>((table_.NumberIn(cell).value_or(NAN) - column.mean()) /
-                                       column.deviation());
+    values[first] =
+        static_cast<float>((table_.NumberIn(cell).value_or(NAN) - column.mean()) / column.std());
     const float distance = std::fabs(values[first]);
     ++place.numbers;
     place.far += distance > kFarForMost ? 1 : 0;
@@ -134,8 +134,8 @@ std::vector<std::string> RowEncoder::Notices() const {
           fmt::format("{}: \"{}\" has numbers far from training's {:.4g} +- {:.4g}, such as "
                       "\"{:.40}\"; look for "
                       "another unit, a separator of thousands, or a row of totals",
-                      table_.source, columns_[i].name(), columns_[i].mean(),
-                      columns_[i].deviation(), places_[i].example));
+                      table_.source, columns_[i].name(), columns_[i].mean(), columns_[i].std(),
+                      places_[i].example));
     }
     if (places_[i].unseen == 0) continue;
     notices.push_back(

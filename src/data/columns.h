@@ -56,7 +56,7 @@ class RowEncoder {
 
 /// How the input's real targets are scaled for training. Empty if they are not.
 inline const RowEncoder::Columns& TargetScalesOf(const LayerProto& input) {
-  return input.type() == kTableInput ? input.table_conf().real_target()
+  return input.type() == kTableInput ? input.table_conf().target_scale()
                                      : input.store_conf().target_scale();
 }
 

@@ -26,9 +26,8 @@ std::shared_ptr<const Vocabulary> ReadBytePairs(const TextProto& conf) {
     return WithinField(
         field, "", [&] { return BytePairs::Text{io::ReadText(path, uint64_t{1} << 28), path}; });
   };
-  BytePairs::Text tokens = conf.has_vocabulary()
-                               ? BytePairs::Text{conf.vocabulary(), "the vocabulary"}
-                               : read("text_conf.vocab_path", conf.vocab_path());
+  BytePairs::Text tokens = conf.has_vocab() ? BytePairs::Text{conf.vocab(), "the vocabulary"}
+                                            : read("text_conf.vocab_path", conf.vocab_path());
   BytePairs::Text merges = conf.has_merges() ? BytePairs::Text{conf.merges(), "the merges"}
                                              : read("text_conf.merges_path", conf.merges_path());
   return WithinField("text_conf", "", [&] {
@@ -113,7 +112,7 @@ Unit UnitOf(const TextProto& conf) {
 
 std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
   const Unit unit = UnitOf(conf);
-  const bool symbols = conf.has_vocabulary() || conf.has_vocab_path();
+  const bool symbols = conf.has_vocab() || conf.has_vocab_path();
   RequireField(
       unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
       "vocab_size is for token ids, and vocabulary and vocab_path are for text; the unit is {}",
@@ -126,23 +125,22 @@ std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
   if (merges) return ReadBytePairs(conf);
   if (conf.has_vocab_size()) return std::make_shared<Vocabulary>(conf.vocab_size());
   if (!symbols) return nullptr;
-  return WithinField(
-      conf.has_vocabulary() ? "text_conf.vocabulary" : "text_conf.vocab_path", "", [&] {
-        return std::make_shared<Vocabulary>(
-            unit, conf.has_vocabulary() ? conf.vocabulary() : ReadAs(unit, conf.vocab_path()));
-      });
+  return WithinField(conf.has_vocab() ? "text_conf.vocab" : "text_conf.vocab_path", "", [&] {
+    return std::make_shared<Vocabulary>(
+        unit, conf.has_vocab() ? conf.vocab() : ReadAs(unit, conf.vocab_path()));
+  });
 }
 
 void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf) {
   conf.clear_vocab_path();
   conf.clear_merges_path();
   if (const BytePairs* pairs = vocabulary.byte_pairs()) {
-    conf.set_vocabulary(pairs->vocabulary_text());
+    conf.set_vocab(pairs->vocabulary_text());
     conf.set_merges(pairs->merges_text());
   } else if (vocabulary.unit() == Unit::kIds) {
     conf.set_vocab_size(static_cast<int32_t>(vocabulary.size()));
   } else {
-    conf.set_vocabulary(vocabulary.symbols());
+    conf.set_vocab(vocabulary.symbols());
   }
 }
 

@@ -98,7 +98,7 @@ std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
                labels.source, width);
   for (size_t i = 0; i < labels.values.size(); ++i) {
     const ColumnProto& scale = store.target_scale(static_cast<int>(i % width));
-    labels.values[i] = static_cast<float>((labels.values[i] - scale.mean()) / scale.deviation());
+    labels.values[i] = static_cast<float>((labels.values[i] - scale.mean()) / scale.std());
   }
   return scaled;
 }

@@ -61,7 +61,7 @@ class Reading {
 
   /// Empty unless the target has classes.
   Labels Classify() const {
-    if (targets_.empty() || (knows_targets() ? !conf_.real_target().empty()
+    if (targets_.empty() || (knows_targets() ? !conf_.target_scale().empty()
                                              : std::ranges::none_of(targets_, [&](size_t column) {
                                                  return IsCategorical(column);
                                                })))
@@ -100,7 +100,7 @@ class Reading {
       constexpr double kRounding = 1e-5;
       return !column.category().empty() ||
              std::fabs(FitColumn(table_, table_.IndexOf(column.name()), rows, false).mean() -
-                       column.mean()) <= kRounding * column.deviation();
+                       column.mean()) <= kRounding * column.std();
     };
     return !fitted_ || hold_out.fraction == 0 || std::ranges::all_of(conf_.feature(), holds);
   }
@@ -108,7 +108,7 @@ class Reading {
  private:
   void FitTargets(std::span<const io::Record* const> rows) {
     for (size_t i = 0; i < targets_.size(); ++i) {
-      ColumnProto& target = *conf_.add_real_target();
+      ColumnProto& target = *conf_.add_target_scale();
       target.set_name(conf_.target(static_cast<int>(i)));
       // Yes and no stay as they are, for a binary cross-entropy.
       const auto binary = [&](const io::Record& row) {
@@ -122,7 +122,7 @@ class Reading {
   }
 
   bool knows_targets() const {
-    return !conf_.real_target().empty() || !store_.class_name().empty();
+    return !conf_.target_scale().empty() || !store_.class_name().empty();
   }
 
   std::vector<size_t> Find(const char* field, const Names& names) const {
@@ -152,7 +152,7 @@ std::string Describe(const ColumnProto& column, const io::Table& table, const ch
   return fmt::format(
       "{} \"{}\": {}{}", role, column.name(),
       categories.empty()
-          ? fmt::format("numbers, {:.4g} +- {:.4g}", column.mean(), column.deviation())
+          ? fmt::format("numbers, {:.4g} +- {:.4g}", column.mean(), column.std())
           : fmt::format("{} categor{} ({})", categories.size(),
                         categories.size() == 1 ? "y" : "ies", ListSome(categories, 4)),
       missing > 0 ? fmt::format("; {} missing", missing) : "");
@@ -178,9 +178,9 @@ class TableDataset final : public Dataset {
     }
     info_.shape = {RowEncoder::WidthOf(conf.feature())};
     values_ = Encode(conf.feature(), table, "column");
-    if (input.store_conf().has_label() && !conf.real_target().empty()) {
-      info_.labels.values = Encode(conf.real_target(), table, "target");
-      info_.labels.shape = {conf.real_target_size()};
+    if (input.store_conf().has_label() && !conf.target_scale().empty()) {
+      info_.labels.values = Encode(conf.target_scale(), table, "target");
+      info_.labels.shape = {conf.target_scale_size()};
     }
     lines_.reserve(table.rows.size());
     for (const io::Record& row : table.rows) lines_.push_back(row.line);

@@ -5,6 +5,7 @@
 #include "net/partition/plan.h"
 #include "singa/job/inspect.h"
 #include "train/param_exchange.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -26,7 +27,7 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
   constexpr int kWarmupSteps = 3;
   constexpr int kLeastSteps = 5;
   Worker& worker = training.worker;
-  ParamExchange& exchange = worker.exchange();
+  ParamExchange& exchange = *worker.state().exchange;
   Performance performance(*training.train_net);
   int64_t step = worker.steps().first;
   for (Param* param : training.train_net->params()) worker.Put(*param, step);
@@ -39,7 +40,7 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
       stopped = exchange.Agree(step, {.stop = enough}).stop;
       if (!stopped) worker.TrainOneBatch(step++, performance);
     }
-    worker.RequireFiniteLoss();
+    worker.state().runner->RequireFiniteLoss();
   };
   train(kWarmupSteps);
   const size_t sent_before = exchange.bytes_sent();
@@ -65,14 +66,15 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
   const double share =
       static_cast<double>(counted.layers().front()->shape()[0] * counted.options().micro_batches) /
       static_cast<double>(worker.samples_per_step());
-  BenchResult result{.device = training.device->description(),
+  BenchResult result{.device = training.device->name(),
+                     .device_description = training.device->description(),
                      .step = MedianOf(bursts) / burst,
                      .mean_step = total / steps,
                      .steps_timed = steps,
                      .samples_per_step = worker.samples_per_step(),
                      .params = training.CountTrainable(),
                      .flops_per_step = CountFlops(counted) / share,
-                     .replayed = worker.replaying(),
+                     .replayed = worker.state().runner->replaying(),
                      .peak_device_bytes = PeakBytesOf(*training.device),
                      .bytes_per_step = static_cast<double>(sent) / static_cast<double>(steps)};
   result.peak_rss_bytes = PeakRssBytes();
@@ -103,8 +105,8 @@ BenchResult BenchHere(const Orders& orders, const BenchOptions& options) {
   return result;
 }
 
-BenchResult BenchJob(const Job& job, const DeviceOptions& device, const BenchOptions& options,
-                     const ClusterOptions& cluster) {
+BenchResult BenchJob(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster,
+                     const BenchOptions& options) {
   const Orders orders = Orders::From(job, device, cluster);
   const std::optional<Topology> topology = orders.ToSupervise();
   return topology ? SuperviseBench(orders, *topology, options) : BenchHere(orders, options);

@@ -22,6 +22,9 @@ BestModel::BestModel(io::Path path) : path_(std::move(path)) {
     for (const char* key : {"samples", "step"}) {
       if (report.contains(key) && !report[key].is_number_integer()) return;
     }
+    for (const char* key : {"accuracy", "loss"}) {
+      if (report.contains(key) && !report[key].is_number()) return;
+    }
     score_ = {report.contains("perplexity") ? 0 : report.value("accuracy", 0.0),
               -report.value("loss", 0.0)};
     samples_ = report.value("samples", int64_t{0});

@@ -5,6 +5,7 @@
 #include "core/registry.h"
 #include "layers/layers.h"
 #include "net/input_layer.h"
+#include "net/passes/passes.h"
 
 namespace singa {
 
@@ -16,8 +17,7 @@ void RegisterBuiltins() {
                                  }});
     DeviceRegistry().Add("cuda", {OpenCudaDevice, CudaMemory, SurveyCudaDevices});
 
-    for (const LayerType type : {kIdxInput, kRecordInput, kRandomInput, kUserInput, kTextInput,
-                                 kCSVInput, kImageInput, kTableInput, kArrayInput}) {
+    for (const LayerType type : kInputTypes) {
       RegisterBuiltin<InputLayer>(type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }

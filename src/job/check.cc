@@ -4,10 +4,12 @@
 
 #include "core/text.h"
 #include "data/user_data.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/rehearsal.h"
+#include "job/try_passes.h"
 #include "net/input_layer.h"
 #include "net/partition/drawing.h"
 #include "train/run_length.h"
@@ -15,13 +17,10 @@
 namespace singa {
 namespace {
 
-bool IsAdded(const Layer& layer) { return layer.type() == kConversionType; }
-
 LayerSummary Summarize(const Layer& layer) {
   LayerSummary summary{.name = layer.name(), .type = layer.type(), .flops = layer.flops()};
-  for (const Layer* source : layer.srclayers()) {
-    summary.sources.push_back((IsAdded(*source) ? source->srclayers().front() : source)->name());
-  }
+  for (size_t i = 0; i < layer.srclayers().size(); ++i)
+    summary.sources.push_back(OriginalOf(layer, i).first->name());
   for (size_t i = 0; i < layer.num_outputs(); ++i) summary.outputs.push_back(layer.shape(i));
   for (const Param* param : layer.GetParams()) {
     if (!param->spec().statistic) summary.params += param->shape().elements();
@@ -57,7 +56,7 @@ std::vector<std::string> DescribeData(const NeuralNet& net) {
 void RequireInterface(const Job& job, const Topology& topology) {
   const ClusterProto& written = job.proto().cluster();
   if (!written.tcp() || !written.has_interface() || topology.processes == 1) return;
-  job.Locating([&] {
+  Locating(job, [&] {
     WithinField("cluster.interface", "", [&] { comm::InterfaceAddress(written.interface()); });
   });
 }
@@ -69,7 +68,7 @@ WorkerSummary CheckFirstWorker(const Job& job, const Rehearsal& rehearsal,
   NeuralNet& net = *training->train_net;
   RequireFit(job, rehearsal.topology(), training->worker);
   RequireLength(job, training->worker);
-  job.Locating([&] { StartModelFile(job.proto(), net); });
+  Locating(job, [&] { StartModelFile(job.proto(), net); });
   std::ranges::for_each(training->notices, note);
   LoadFirstWeights(job, net, note);
   if (HasUserLayers(net) && PlanOf(net) == nullptr) {
@@ -88,8 +87,8 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   const Rehearsal rehearsal(job, device, cluster);
   RequireInterface(job, rehearsal.topology());
   const NeuralNet& whole = rehearsal.plan().outline().net();
-  JobSummary summary{.device = rehearsal.device().description(),
-                     .device_name = rehearsal.device().name(),
+  JobSummary summary{.device = rehearsal.device().name(),
+                     .device_description = rehearsal.device().description(),
                      .cluster = rehearsal.topology().ToString(),
                      .layers = SummarizeLayers(rehearsal.plan()),
                      .micro_batches = whole.options().micro_batches,
@@ -106,7 +105,7 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
         "and data are checked");
   WorkerSummary most =
       rehearsal.too_large() ? rehearsal.EstimateMemory(0) : CheckFirstWorker(job, rehearsal, note);
-  summary.train_steps = job.Locating([&] { return EndOf(job.proto(), whole); });
+  summary.train_steps = Locating(job, [&] { return EndOf(job.proto(), whole); });
   summary.validation_samples = rehearsal.OutlineEvaluation(NetPhase::kValidation);
   summary.test_samples = rehearsal.OutlineEvaluation(NetPhase::kTest);
   if (rehearsal.topology().workers > 1) {

@@ -6,11 +6,15 @@
 
 #include "comm/failure.h"
 #include "core/check.h"
+#include "job/job_origin.h"
+#include "job/open_device.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/starting_point.h"
+#include "net/net_setup.h"
 #include "train/all_reduce.h"
 #include "train/server_setup.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -47,6 +51,8 @@ Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback 
       watch_(comm::Seconds(orders_.job.proto().cluster().timeout_seconds()),
              comm::Faults::FromEnvironment(orders_.launch.attempt)),
       network_(orders_.job, orders_.launch, folder, watch_, on_notice_, orders_.cluster.on_hang) {
+  if (watch_.faults().asked())
+    on_notice_("SINGA_FAULTS is set, so this job may fail, or go wrong, on purpose");
   std::optional<LocalDevices> devices;
   const std::vector<Seat> seats = network_.Introduce([&] {
     DeviceOptions options = orders_.device;
@@ -77,7 +83,7 @@ void Crew::OpenDevices(const std::vector<DeviceOptions>& devices) {
     if (!members_.empty()) options.on_notice = Ignore;
     Network::Ties ties = network_.TakeTies(address);
     members_.push_back(
-        {address, orders_.job.Locating([&] { return OpenDevice(orders_.job.proto(), options); }),
+        {address, Locating(orders_.job, [&] { return OpenDevice(orders_.job.proto(), options); }),
          std::move(ties.params),
          std::make_unique<comm::WorkerGroup>(std::move(ties.layers), std::move(ties.gradients))});
     if (topology().shares_values) members_.back().device = LenderTo(members_.back()).device;
@@ -97,21 +103,20 @@ Crew::Member& Crew::LenderTo(const Member& member) {
 void Crew::Build(Member& member, bool evaluate) {
   const ClusterProto& cluster = orders_.job.proto().cluster();
   const auto [group, id, flag] = member.address;
-  NetOptions options{
-      .device = member.device,
-      .share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()},
-      .reducer = member.group.get(),
-      .write_outputs = evaluate && group == 0 && id == 0,
-      .on_notice = &member == &members_.front() ? on_notice_ : Ignore,
-      .partitioning = PartitioningOf(orders_.job, topology(), &member.group->courier())};
-  options.data = &member != &members_.front() ? members_.front().training->train_net->options().data
+  NetSetup options{
+      {.device = member.device, .on_notice = &member == &members_.front() ? on_notice_ : Ignore}};
+  options.share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()};
+  options.reducer = member.group.get();
+  options.write_outputs = evaluate && group == 0 && id == 0;
+  options.partitioning = PartitioningOf(orders_.job, topology(), &member.group->courier());
+  options.data = &member != &members_.front() ? members_.front().training->train_net->setup().data
                                               : CatalogOf(orders_.job, orders_.checkpoints);
   if (topology().shares_values) {
     const Member& lender = LenderTo(member);
     member.versions = &lender == &member ? std::make_shared<SharedVersions>() : lender.versions;
     if (&lender != &member)
       options.params = std::make_shared<ParamStore>(
-          lender.training->train_net->options().params->trainable_values());
+          lender.training->train_net->setup().params->trainable_values());
   }
   try {
     member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);
@@ -126,10 +131,9 @@ void Crew::Build(Member& member, bool evaluate) {
 
   Worker& worker = member.training->worker;
   RequireFit(orders_.job, topology(), worker);
-  const GroupExchange::Context context{member.address, cluster,
-                                       *worker.train_net().options().params,
+  const GroupExchange::Context context{member.address, cluster, *worker.train_net().setup().params,
                                        worker.updater().parts(), *member.group};
-  worker.set_exchange(WithFaults(
+  worker.state().SetExchange(WithFaults(
       member.socket
           ? MakeServerExchange(context, topology(), std::move(*member.socket), member.versions)
           : MakeAllReduce(context),
@@ -175,9 +179,9 @@ void Crew::Run(WorkerObserver* observer, const std::atomic<bool>* stop,
   InThreads([&](Member& member) {
     Follower follower(stop);
     Training& training = *member.training;
-    training.worker.set_observer(&training == leader() ? observer : &follower);
+    training.worker.state().SetObserver(&training == leader() ? observer : &follower);
     body(training);
-    training.worker.set_observer(nullptr);
+    training.worker.state().SetObserver(nullptr);
   });
 }
 

@@ -12,6 +12,7 @@
 #include "singa/core/worker_thread.h"
 #include "singa/train/server.h"
 #include "train/server_exchange.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 

@@ -3,14 +3,18 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
 #include "job/old_checkpoint.h"
+#include "job/open_device.h"
 #include "job/recorder.h"
 #include "job/resume.h"
 #include "job/supervisor.h"
 #include "job/tasks.h"
+#include "job/try_passes.h"
 #include "net/node.h"
 #include "train/evaluator.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -80,10 +84,11 @@ class Leadership {
     if (on_claim && (!job_.proto().checkpoint_path().empty() || !FindOld().files.empty()))
       recorder_->SaveFirst();
     if (options_.on_start) {
-      options_.on_start({job_.proto().name(), training_.device->description(), folder_.path(),
-                         training_.CountTrainable(), worker.position().step, worker.steps().end,
-                         worker.samples_per_step(), training_.train_net->num_samples(), resumed_,
-                         topology.ToString()});
+      options_.on_start({job_.proto().name(), training_.device->name(),
+                         training_.device->description(), folder_.path(),
+                         training_.CountTrainable(), worker.state().position.step,
+                         worker.steps().end, worker.samples_per_step(),
+                         training_.train_net->num_samples(), resumed_, topology.ToString()});
     }
     return true;
   }
@@ -95,7 +100,7 @@ class Leadership {
   io::TensorFile StartModel() const {
     RequireLength(job_, training_.worker);
     std::ranges::for_each(training_.notices, options_.on_notice);
-    return job_.Locating([&] { return StartModelFile(job_.proto(), *training_.train_net); });
+    return Locating(job_, [&] { return StartModelFile(job_.proto(), *training_.train_net); });
   }
 
   void TryUserLayers() const {
@@ -114,7 +119,7 @@ class Leadership {
             "{}: the run is past step {}, where the job ends; raise train_steps",
             old.files.front().string(), worker.steps().end);
     values_ = LoadWeightFiles(old.files, *training_.train_net, options_.on_notice);
-    worker.Restore({.step = old.step, .samples = old.step * worker.samples_per_step()});
+    worker.state().Restore({.step = old.step, .samples = old.step * worker.samples_per_step()});
     options_.on_notice(old.files.front().string() +
                        " has no updater's state, so that starts afresh");
     return true;
@@ -172,7 +177,7 @@ RunResult TrainHere(const Orders& orders, const RunOptions& options,
   RunResult result;
   const std::string outcome = crew.Part([&](Training& training) {
     result = begun ? leadership->recorder()->Finish(finished)
-                   : RunResult{.step = training.worker.position().step};
+                   : RunResult{.step = training.worker.state().position.step};
     return fmt::format("{}{}", finished ? '+' : '-', result.step);
   });
   if (leads) return result;
@@ -193,21 +198,19 @@ Report Driver::Test(const NoticeCallback& on_notice) const {
   const NoticeCallback say = on_notice ? on_notice : [](const std::string&) {};
   const JobProto& job = job_.proto();
   for (const std::string& notice : job_.notices()) {
-    if (notice.find("test_steps has no effect") == std::string::npos) say(notice);  // Here it has.
+    // Here test_steps has an effect, even where it would have none in training.
+    if (!job.has_test_steps() || !notice.starts_with(job_.Locate("test_steps") + ": test_steps"))
+      say(notice);
   }
   Require(!job.has_test_steps() || job.test_steps() > 0,
           "{}: test_steps is 0, so there is nothing to test", job_.Locate("test_steps"));
-  NetOptions options = NetOptionsOf(job, NetPhase::kTest);
+  NetSetup options = NetSetupOf(job, NetPhase::kTest);
   options.write_outputs = true;
   options.on_notice = say;
   options.data = CatalogOf(job_);
-  const Evaluator evaluator = job_.Locating([&] {
+  const Evaluator evaluator = Locating(job_, [&] {
     options.device = OpenDevice(job, device_);
-    std::shared_ptr<NeuralNet> net = BuildNet(job, options);
-    return WithinField("neuralnet", "", [&] {
-      return Evaluator(std::move(net),
-                       job.has_test_steps() ? std::optional(job.test_steps()) : std::nullopt);
-    });
+    return EvaluatorOf(job, NetPhase::kTest, BuildNet(job, options));
   });
   Require(evaluator.net().params().empty() || !job.checkpoint_path().empty(),
           "{}: the job has no checkpoint_path, so there are no weights to test", job_.Locate(""));

@@ -23,9 +23,4 @@ io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet&
 io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
                                 const NoticeCallback& on_notice);
 
-/// Gives the job's text inputs the vocabularies, and its tables the fitted columns, of the last
-/// checkpoint in that folder, which may be empty, or else those of its first weights. Images
-/// get that checkpoint's classes.
-void InheritEncodings(const Job& job, const io::Path& checkpoints, DataCatalog& catalog);
-
 }  // namespace singa

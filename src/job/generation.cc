@@ -138,7 +138,7 @@ std::string GenerateText(const NeuralNet& outline, const BuildDecoder& build,
   const Layer& input = *outline.layers().front();
   const Layer& output = *outline.layers().back();
   const auto vocabulary = input.ToProto().type() == kTextInput
-                              ? outline.options().data->VocabularyOf(input.ToProto())
+                              ? outline.setup().data->VocabularyOf(input.ToProto())
                               : nullptr;
   Require(vocabulary && output.ToProto().type() == kSoftmax && output.shape().rank() == 3 &&
               output.shape()[1] == input.shape()[1] && output.shape()[2] >= vocabulary->size(),

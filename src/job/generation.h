@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "net/net_setup.h"
 #include "singa/job/model.h"
-#include "singa/net/neural_net.h"
 
 namespace singa {
 

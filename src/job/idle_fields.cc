@@ -1,5 +1,6 @@
 #include <set>
 
+#include "job/queries.h"
 #include "job/reading.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"
@@ -23,6 +24,9 @@ class Finder {
     Note((updater.clip_low() != 0 || updater.clip_high() != 0) &&
              updater.clip_high() <= updater.clip_low(),
          "updater", "clip_high", "unless it is above clip_low");
+    ForEachTrainingLayer(job.neuralnet(), "", [this](const LayerProto& layer, const std::string&) {
+      if (layer.type() == kTextInput && !layer.text_conf().contiguous()) shuffles_text_ = true;
+    });
     ForEachLayer(job.neuralnet(), "neuralnet",
                  [this](const LayerProto& layer, const std::string& at) { CheckLayer(layer, at); });
     CheckPlaces(job.neuralnet());
@@ -59,8 +63,8 @@ class Finder {
   }
 
   void CheckRecomputing(const JobProto& job) {
-    const bool keeps_all = job.debug() || !job.optimize().share_memory();
-    const char* const kept = "with debug, or without optimize.share_memory";
+    const bool keeps_all = job.debug() || !job.optimize().reuse_memory();
+    const char* const kept = "with debug, or without optimize.reuse_memory";
     Note(job.neuralnet().recompute() && (keeps_all || !HasResidualBlocks(job.neuralnet())),
          "neuralnet", "recompute",
          keeps_all ? kept : "without residual blocks; write it in the blocks to recompute");
@@ -115,8 +119,6 @@ class Finder {
          in_order);
     Note(store.random_skip() > 0 && !(trains && store.shuffle()), at + ".store_conf", "random_skip",
          trains ? "with shuffle: false" : in_order);
-    shuffles_text_ =
-        shuffles_text_ || (trains && layer.type() == kTextInput && !layer.text_conf().contiguous());
     const bool contiguous = layer.text_conf().contiguous();
     Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
          at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
@@ -131,21 +133,6 @@ class Finder {
 };
 
 }  // namespace
-
-bool Evaluates(const JobProto& job, NetPhase phase) {
-  const bool test = phase == NetPhase::kTest;
-  const bool written = test ? job.has_test_steps() : job.has_validate_steps();
-  const int64_t steps = test ? job.test_steps() : job.validate_steps();
-  return (!written || steps > 0) && HasOwnData(job.neuralnet(), phase, written);
-}
-
-bool HasResidualBlocks(const NetProto& net) {
-  bool found = false;
-  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
-    found = found || IsResidual(layer);
-  });
-  return found;
-}
 
 std::vector<FieldNotice> FindIdleFields(const JobProto& job) { return Finder(job).notices(); }
 

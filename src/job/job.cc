@@ -4,18 +4,16 @@
 
 #include "core/text.h"
 #include "io/text_file.h"
+#include "job/job_origin.h"
 #include "job/reading.h"
 #include "net/passes/passes.h"
 #include "net/user_types.h"
-#include "singa/job/old_settings.h"
 
 namespace singa {
 namespace {
 
-constexpr uint64_t kMaxJobBytes = uint64_t{16} << 20;
-
 /// The job is read once for this alone, as a plug-in may define extensions that it uses.
-void LoadPlugins(const Job::Origin& origin) {
+void LoadPlugins(const JobOrigin& origin) {
   JobProto job;
   io::SourceMap places =
       io::ParsePrototxt(origin.text, origin.source, job, io::StrayExtensions::kDrop);
@@ -34,10 +32,11 @@ void LoadPlugins(const Job::Origin& origin) {
 }  // namespace
 
 struct Job::State {
-  Origin origin;
+  JobOrigin origin;
   JobProto proto;
   io::SourceMap places;
   std::vector<std::string> notices;
+  std::vector<JobFeed> feeds;
 };
 
 Job Job::FromFile(const std::filesystem::path& path, std::span<const std::string> overrides) {
@@ -52,7 +51,7 @@ Job Job::FromString(const std::string& text, std::span<const std::string> overri
   return Job({text, {overrides.begin(), overrides.end()}, source, {}});
 }
 
-Job::Job(Origin origin) {
+Job::Job(JobOrigin origin) {
   const auto state = std::make_shared<State>();
   state_ = state;
   state->origin = std::move(origin);
@@ -66,7 +65,7 @@ Job::Job(Origin origin) {
   const auto name_layers = [&] {
     WithinField("neuralnet", "", [&] { NameLayers(*job.mutable_neuralnet()); });
   };
-  Locating([&] {
+  Locating(*this, [&] {
     name_layers();  // Overrides address layers by name, and may add unnamed ones.
     for (const std::string& assignment : state->origin.overrides)
       ApplyOverride(assignment, job, state->places);
@@ -101,26 +100,19 @@ Job Job::WithData(const std::string& input, std::shared_ptr<DataSource> data) co
   Require(input == layer.name() || input == layer.name() + "@train" || !InPhase(layer, kTrain),
           "\"{0}\" is also the training input; give that phase an input of its own, with `include`",
           input);
+  const auto state = std::make_shared<State>(*state_);
+  std::erase_if(state->feeds, [&](const JobFeed& feed) { return feed.layer == found.front(); });
+  state->feeds.push_back({found.front(), std::move(data)});
   Job fed = *this;
-  std::erase_if(fed.feeds_, [&](const Feed& feed) { return feed.layer == found.front(); });
-  fed.feeds_.push_back({found.front(), std::move(data)});
+  fed.state_ = state;
   return fed;
 }
 
-const Job::Origin& Job::origin() const { return state_->origin; }
+const JobOrigin& Job::origin() const { return state_->origin; }
+std::span<const JobFeed> Job::feeds() const { return state_->feeds; }
 const JobProto& Job::proto() const { return state_->proto; }
 std::string Job::ToString() const { return io::PrintPrototxt(state_->proto); }
 const std::vector<std::string>& Job::notices() const { return state_->notices; }
 std::string Job::Locate(const std::string& field) const { return state_->places.Locate(field); }
-
-OldSettings ReadOldSettings(const std::filesystem::path& file) {
-  SingaProto proto;
-  const io::SourceMap places =
-      io::ParsePrototxt(io::ReadText(file, kMaxJobBytes), file.string(), proto);
-  OldSettings settings{proto.log_dir()};
-  for (const FieldNotice& notice : ApplyRules(proto, {}))
-    settings.notices.push_back(places.Locate(notice.field) + ": " + notice.message);
-  return settings;
-}
 
 }  // namespace singa

@@ -4,8 +4,10 @@
 #include <map>
 #include <numeric>
 
+#include "net/layer_passes.h"
 #include "net/node.h"
 #include "ops/peak.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -65,7 +67,7 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
   const std::span<Layer* const> layers = net.layers();
   const int64_t batches = net.options().micro_batches;
   Timeline timeline(*training.device);
-  int64_t sample = training.worker.position().samples;
+  int64_t sample = training.worker.state().position.samples;
   for (int64_t step = first_step; step < first_step + result.steps_timed; ++step) {
     sample += training.worker.samples_per_step();
     timeline.Time(Kind::kStep, 0, [&] {
@@ -74,9 +76,9 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
           net.LoadBatch({.step = step, .first_sample = sample, .micro_batch = batch});
         });
         for (size_t i = 0; i < layers.size(); ++i)
-          timeline.Time(Kind::kForward, i, [&] { NeuralNet::ForwardLayer(*layers[i], true); });
+          timeline.Time(Kind::kForward, i, [&] { ForwardLayer(*layers[i], true); });
         for (size_t i = layers.size(); i-- > 0;)
-          timeline.Time(Kind::kBackward, i, [&] { NeuralNet::BackwardLayer(*layers[i]); });
+          timeline.Time(Kind::kBackward, i, [&] { BackwardLayer(*layers[i]); });
       }
       timeline.Time(Kind::kUpdate, 0, [&] { training.worker.updater().Update(step); });
     });
@@ -91,7 +93,7 @@ void TimeLayers(const Training& training, int64_t first_step, BenchResult& resul
   const std::vector<Milliseconds>& waits = timeline.LengthsOf(Kind::kData);
   result.data_wait = std::accumulate(waits.begin(), waits.end(), Milliseconds()) / waits.size();
   result.trace = timeline.trace();
-  result.peak_flops = ops::MeasurePeak(training.device);
+  result.peak_flops_per_second = ops::MeasurePeak(training.device);
 }
 
 }  // namespace singa

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/module_path.h"
+#include "job/job_origin.h"
 #include "job/placement.h"
 #include "singa/core/allocation_mode.h"
 #include "singa/job.pb.h"
@@ -16,7 +17,7 @@ LocalDevices::LocalDevices(const Job& job, DeviceOptions options)
     return;
   }
   const auto& gpus = job.proto().gpu();
-  choice_.names = job.Locating([&] {
+  choice_.names = Locating(job, [&] {
     return WithinField("gpu", "", [&] {
       return AllocationMode::MultiGPU({gpus.begin(), gpus.end()}).LocalDevices();
     });

@@ -9,7 +9,10 @@
 #include "core/text.h"
 #include "job/fold_weights.h"
 #include "job/generation.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
+#include "job/net_notices.h"
+#include "job/open_device.h"
 #include "job/predictors.h"
 #include "job/redirect.h"
 #include "job/sample_reader.h"
@@ -77,7 +80,7 @@ class Model::State {
     DeviceOptions lane = device_;
     lane.threads = std::min(options.threads_per_batch, device_.threads);
 
-    NetOptions net = NetOptionsOf(job_.proto(), NetPhase::kPredict);
+    NetSetup net = NetSetupOf(job_.proto(), NetPhase::kPredict);
     net.device = OpenDevice(job_.proto(), lane);
     net.on_notice = device_.on_notice;
     net.shapes_only = true;
@@ -137,7 +140,7 @@ class Model::State {
   /// `redirect` may be empty, or change the one input that the test net reads.
   Report Test(const std::function<void(LayerProto&, DataCatalog&)>& redirect) const {
     JobProto job = job_.proto();
-    NetOptions options = outline_->options();
+    NetSetup options = outline_->setup();
     options.data = options.data->WithStatisticsOnly();
     options.phase = NetPhase::kTest;
     if (!redirect) {
@@ -165,17 +168,17 @@ class Model::State {
 
  private:
   std::shared_ptr<NeuralNet> Build(int64_t rows, std::shared_ptr<Decoding> decoding = {}) const {
-    NetOptions options = outline_->options();
+    NetSetup options = outline_->setup();
     options.shapes_only = false;
     options.batch_size = rows;
     options.decoding = std::move(decoding);
     return Naming([&] { return BuildNet(job_.proto(), options); });
   }
 
-  Report Evaluate(const JobProto& job, const NetOptions& options) const {
+  Report Evaluate(const JobProto& job, const NetSetup& options) const {
     const Evaluator evaluator(BuildNet(job, options), std::nullopt);
     io::TensorFile weights = other_weights_;
-    StoreTensors(ValuesOf(*outline_->options().params), weights);
+    StoreTensors(ValuesOf(*outline_->setup().params), weights);
     LoadWeights(weights, evaluator.net());
     std::vector<std::string> notices;
     NoteData(evaluator.net(), notices);
@@ -202,11 +205,14 @@ class Model::State {
   }
 
   void LoadWeights(io::TensorFile& file, const NeuralNet& net) const {
-    const NamedTensors values = ValuesOf(*net.options().params);
+    const NamedTensors values = ValuesOf(*net.setup().params);
     // A layer whose parameter belongs to a training-only layer may read it in another shape.
     for (const auto& [name, value] : values) {
       const auto stored = file.tensors.find(name);
-      if (stored != file.tensors.end() && stored->second.bytes.size() == value.tensor.bytes()) {
+      const bool adopted =
+          net.setup().params->IsAdopted(name) || outline_->setup().params->IsAdopted(name);
+      if (adopted && stored != file.tensors.end() &&
+          stored->second.bytes.size() == value.tensor.bytes()) {
         stored->second.shape.assign(value.whole.begin(), value.whole.end());
       }
     }
@@ -319,11 +325,6 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
           on_result(batch[i]);
         }
       });
-}
-
-void Model::PredictFile(const std::filesystem::path& data,
-                        const std::function<void(std::span<const float>)>& on_row) const {
-  PredictFiles({&data, 1}, [&](const Prediction& result) { on_row(result.values); });
 }
 
 Report Model::Test(const std::filesystem::path& data, const std::filesystem::path& labels) const {

@@ -7,6 +7,7 @@
 #include "data/open_input.h"
 #include "io/prototxt.h"
 #include "job/partitioning.h"
+#include "job/queries.h"
 #include "job/reading.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
@@ -46,13 +47,13 @@ void ForEachStatistic(const JobProto& job, const Visit& visit) {
 void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
   for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
     if (layer.type() == kTextInput) {
-      const auto vocabulary = train_net.options().data->VocabularyOf(layer);
+      const auto vocabulary = train_net.setup().data->VocabularyOf(layer);
       if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
       continue;
     }
     if (!IsInput(layer)) continue;
-    const auto dataset = train_net.options().data->Find(layer);
-    layer = train_net.options().data->Fitted(layer);
+    const auto dataset = train_net.setup().data->Find(layer);
+    layer = train_net.setup().data->Fitted(layer);
     if (!layer.store_conf().shape().empty()) continue;
     Shape shape = WholeLayersOf(train_net).front()->shape().Sample();
     for (const Layer* twin : WholeLayersOf(train_net)) {
@@ -109,13 +110,13 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   ForEachStatistic(
       job, [&](const std::string& name, const std::string& path, const std::string& field) {
         const std::vector<float> values =
-            WithinField(field, "", [&] { return train_net.options().data->Statistic(path); });
+            WithinField(field, "", [&] { return train_net.setup().data->Statistic(path); });
         const int64_t size = std::ssize(values);
         file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
       });
   // Names that cannot be stored are found now, and not by the first checkpoint.
   io::TensorFile names;
-  for (const auto& entry : ValuesOf(*train_net.options().params)) names.tensors[entry.first] = {};
+  for (const auto& entry : ValuesOf(*train_net.setup().params)) names.tensors[entry.first] = {};
   for (const auto& entry : file.tensors) names.tensors[entry.first] = {};
   WithinField("neuralnet", "", [&] { io::SerializeTensors(names); });
   return file;
@@ -132,7 +133,7 @@ void RequireFiniteParams(const io::TensorFile& file, const ParamStore& params, i
 
 io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
                                const io::TensorFile& gathered) {
-  const ParamStore& params = *train_net.options().params;
+  const ParamStore& params = *train_net.setup().params;
   StoreTensors(WeightsOf(params), file, gathered);
   RequireFiniteParams(file, params, step);
   file.metadata[kStepKey] = std::to_string(step);
@@ -150,7 +151,10 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
           entry(kVersionKey), kFormatVersion);
   ModelInfo info{entry(kJobKey)};
   const std::string& step = entry(kStepKey);
-  std::from_chars(step.data(), step.data() + step.size(), info.step);
+  const char* const end = step.data() + step.size();
+  const std::from_chars_result read = std::from_chars(step.data(), end, info.step);
+  Require(read.ec == std::errc() && read.ptr == end && info.step >= 0,
+          "{}: it is damaged: its {} is not a number of steps", source, kStepKey);
   return info;
 }
 

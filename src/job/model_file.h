@@ -6,7 +6,7 @@
 
 #include "data/catalog.h"
 #include "io/safetensors.h"
-#include "singa/net/neural_net.h"
+#include "net/net_setup.h"
 
 namespace singa {
 

@@ -12,6 +12,7 @@
 #include "job/model_file.h"
 #include "job/training.h"
 #include "net/field_rules.h"
+#include "net/net_setup.h"
 
 namespace singa {
 namespace {
@@ -68,10 +69,15 @@ Job NetBuilder::ToJob() const {
   return job;
 }
 
-std::unique_ptr<NeuralNet> NetBuilder::Build(NetOptions options) const {
+std::unique_ptr<NeuralNet> NetBuilder::Build(const NetOptions& options) const {
+  return Build(NetSetup{options});
+}
+
+std::unique_ptr<NeuralNet> NetBuilder::Build(const NetSetup& given) const {
   const Job job = ToJob();
-  if (!options.data) options.data = CatalogOf(job);
-  return std::make_unique<NeuralNet>(job.proto().neuralnet(), std::move(options));
+  NetSetup setup = given;
+  setup.data = CatalogOf(job);
+  return std::make_unique<NeuralNet>(job.proto().neuralnet(), setup);
 }
 
 void NetBuilder::Save(const NeuralNet& net, const std::filesystem::path& path) const {

@@ -11,6 +11,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"
+#include "job/job_origin.h"
 #include "job/partitioning.h"
 #include "net/passes/passes.h"
 #include "singa/job.pb.h"
@@ -195,7 +196,7 @@ std::string Network::Listen() {
     return stub_->Listen(fmt::format("ipc://{}/{}", folder.string(), launch_.process), {});
   }
   const std::string address =
-      one_machine && !cluster.has_interface() ? "127.0.0.1" : job_.Locating([&] {
+      one_machine && !cluster.has_interface() ? "127.0.0.1" : Locating(job_, [&] {
         return WithinField("cluster.interface", "",
                            [&] { return comm::InterfaceAddress(cluster.interface()); });
       });

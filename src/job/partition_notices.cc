@@ -5,8 +5,10 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "job/net_notices.h"
 #include "job/partitioning.h"
-#include "job/reading.h"
+#include "job/queries.h"
+#include "net/net_setup.h"
 #include "net/partition/footprint.h"
 
 namespace singa {
@@ -14,11 +16,6 @@ namespace {
 
 using Unit = Outline::Unit;
 using Notices = std::vector<std::string>;
-
-std::string About(const Job& job, const Layer& layer) {
-  return fmt::format("{}: layer \"{}\"", job.Locate(JoinPath("neuralnet", layer.node().origin)),
-                     layer.name());
-}
 
 /// Whether any layer but an input passes the test, which gets its unit and its split.
 template <typename Test>
@@ -91,7 +88,7 @@ void NoteIdleRequests(const Job& job, const PartitionPlan* plan, Notices& notice
 
 Notices NoticesOnPartitioning(const Job& job, const NeuralNet& train_net) {
   Notices notices;
-  const bool alone = train_net.options().share.workers == 1;
+  const bool alone = train_net.setup().share.workers == 1;
   if (alone && AsksForPartitioning(job.proto()))
     notices.emplace_back(
         "the job would split its model over the workers of a group, and has only one; give "

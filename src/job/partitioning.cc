@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "job/reading.h"
+#include "job/job_origin.h"
+#include "job/queries.h"
 #include "net/buckets.h"
 #include "net/passes/passes.h"
 #include "train/gradient_codec.h"
@@ -131,7 +132,7 @@ std::shared_ptr<Partitioning> PartitioningOf(const Job& job, const Topology& top
                                              comm::Courier* courier) {
   if (topology.workers == 1 || !AsksForPartitioning(job.proto())) return nullptr;
   return std::make_shared<Partitioning>(
-      Partitioning{job.Locating([&] { return CostBasisOf(job.proto(), topology); }), courier});
+      Partitioning{Locating(job, [&] { return CostBasisOf(job.proto(), topology); }), courier});
 }
 
 void ForgetPartitioning(JobProto& job) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/check.h"
+#include "job/job_origin.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -229,7 +230,7 @@ class Placer {
 
 Placement Place(const Job& job, const ClusterOptions& options, const comm::Launch& launch,
                 std::span<const Seat> seats) {
-  return job.Locating([&] { return Placer(job, options, launch).Place(seats); });
+  return Locating(job, [&] { return Placer(job, options, launch).Place(seats); });
 }
 
 }  // namespace singa

@@ -10,9 +10,11 @@
 #include "job/model_file.h"
 #include "job/resume.h"
 #include "net/input_layer.h"
+#include "net/net_setup.h"
 #include "singa/job.pb.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
+#include "train/worker_state.h"
 
 namespace singa {
 
@@ -34,10 +36,10 @@ Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFold
       folder_(folder),
       worker_(worker),
       model_(std::move(model)),
-      metrics_(folder.metrics(), resumed ? worker.position().step : 0),
-      events_(folder.path(), worker, resumed ? worker.position().step : 0),
+      metrics_(folder.metrics(), resumed ? worker.state().position.step : 0),
+      events_(folder.path(), worker, resumed ? worker.state().position.step : 0),
       best_(folder.best_model()),
-      saved_step_(resumed ? worker.position().step : -1) {}
+      saved_step_(resumed ? worker.state().position.step : -1) {}
 
 void Recorder::OnStep(const RunPosition& position, double loss) {
   if (step_start_) {
@@ -45,7 +47,7 @@ void Recorder::OnStep(const RunPosition& position, double loss) {
   } else {
     first_wait_ = WaitedForData();
   }
-  if (options_.on_step) options_.on_step(position.step, loss);
+  if (options_.on_step) options_.on_step({position.step, loss});
   step_start_ = Clock::now();
 }
 
@@ -68,8 +70,6 @@ void Recorder::OnNotice(const std::string& notice) {
 }
 
 void Recorder::OnDebugInfo(int64_t step) {
-  const io::Path folder = folder_.path() / "visualization";
-  io::MakeFolder(folder);
   for (const bool forward : {true, false}) {
     nlohmann::ordered_json layers = nlohmann::ordered_json::object();
     for (const Layer* layer : worker_.train_net().layers()) {
@@ -80,7 +80,9 @@ void Recorder::OnDebugInfo(int64_t step) {
         entry["params"][param->name()] = MeanMagnitude(forward ? param->data() : param->grad());
       }
     }
-    io::WriteDurably(folder / fmt::format("{}-step{}-loc0.json", forward ? "fp" : "bp", step),
+    const io::Path file = folder_.debug_info(forward, step);
+    io::MakeFolder(file.parent_path());
+    io::WriteDurably(file,
                      layers.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
   }
 }
@@ -92,8 +94,8 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
                         .model = Snapshot(position.step),
                         .permanent = keeps_all(),
                         .conditions = ConditionsOf(worker_.train_net())};
-  const ParamStore& params = *worker_.train_net().options().params;
-  const io::TensorFile& gathered = worker_.exchange().gathered();
+  const ParamStore& params = *worker_.train_net().setup().params;
+  const io::TensorFile& gathered = worker_.state().exchange->gathered();
   NamedTensors carried = ValuesOf(params);
   std::erase_if(carried,
                 [&](const auto& entry) { return checkpoint.model.tensors.contains(entry.first); });
@@ -102,7 +104,7 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   RequireFiniteParams(state, params, position.step);
   checkpoint.model.tensors.merge(state.tensors);
   StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
-  worker_.exchange().Save(checkpoint.updater);
+  worker_.state().exchange->Save(checkpoint.updater);
   metrics_.Sync();
   folder_.checkpoints().Save(checkpoint);
   Prune(position.step);
@@ -125,7 +127,7 @@ bool Recorder::WantsCheckpoint() {
 /// It depends only on the step and on the best model's file, so a resumed run decides the same.
 bool Recorder::WantsFinish() {
   const int64_t period = job_.validate_freq();
-  const int64_t done = worker_.position().step - 1 - job_.validate_after();
+  const int64_t done = worker_.state().position.step - 1 - job_.validate_after();
   const std::optional<int64_t> best = best_.step();
   if (job_.early_stop_patience() == 0 || period == 0 || done < 0 || !best) return false;
   const int64_t last_validation = job_.validate_after() + done / period * period;
@@ -142,7 +144,7 @@ Recorder::Seconds Recorder::WaitedForData() const {
 }
 
 RunResult Recorder::Finish(bool finished) {
-  const int64_t step = worker_.position().step;
+  const int64_t step = worker_.state().position.step;
   metrics_.Sync();
   // A run that was killed between its last save and the pruning has had no save since.
   Prune(step);
@@ -154,14 +156,14 @@ RunResult Recorder::Finish(bool finished) {
   }
   result_.finished = finished;
   result_.stopped_early = finished && finishing_;
-  if (trained_.count() > 0) result_.data_wait = (WaitedForData() - first_wait_) / trained_;
+  if (trained_.count() > 0) result_.data_wait_share = (WaitedForData() - first_wait_) / trained_;
   result_.step = step;
   result_.checkpoint = folder_.checkpoints().PathOf(step);
   return result_;
 }
 
 io::TensorFile Recorder::Snapshot(int64_t step) const {
-  return FinishModelFile(model_, worker_.train_net(), step, worker_.exchange().gathered());
+  return FinishModelFile(model_, worker_.train_net(), step, worker_.state().exchange->gathered());
 }
 
 bool Recorder::keeps_all() const {

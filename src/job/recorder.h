@@ -6,6 +6,7 @@
 #include "job/run_events.h"
 #include "job/run_folder.h"
 #include "train/metrics_log.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 

@@ -4,8 +4,11 @@
 #include <map>
 
 #include "core/check.h"
+#include "job/job_origin.h"
+#include "job/open_device.h"
 #include "job/partitioning.h"
-#include "job/reading.h"
+#include "job/queries.h"
+#include "net/net_setup.h"
 #include "net/partition/choose_splits.h"
 #include "net/partition/footprint.h"
 
@@ -27,9 +30,9 @@ Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterO
   device_options_ = devices.For(topology(), std::vector(topology().processes, seat), 0).front();
   device_ = OpenWithoutLimit();
   device_options_.on_notice = nullptr;
-  job.Locating([&] {
+  Locating(job, [&] {
     basis_ = CostBasisOf(job.proto(), topology());
-    const NetOptions options = OptionsOf(NetPhase::kTrain);
+    const NetSetup options = OptionsOf(NetPhase::kTrain);
     WithinField("neuralnet", "", [&] {
       outline_ = std::make_shared<const Outline>(job.proto().neuralnet(), options, nullptr);
       plan_ = PlanFor(topology().workers);
@@ -44,8 +47,8 @@ Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterO
   }
 }
 
-NetOptions Rehearsal::OptionsOf(NetPhase phase) const {
-  NetOptions options = NetOptionsOf(job_.proto(), phase);
+NetSetup Rehearsal::OptionsOf(NetPhase phase) const {
+  NetSetup options = NetSetupOf(job_.proto(), phase);
   options.device = device_;
   options.share = ShareOf(0);
   options.data = data_;
@@ -61,7 +64,7 @@ std::shared_ptr<Device> Rehearsal::OpenWithoutLimit() const {
   constexpr double kPlenty = 1e9;
   JobProto job = job_.proto();
   if (job.memory_pool().has_limit_mib()) job.mutable_memory_pool()->set_limit_mib(kPlenty);
-  return job_.Locating([&] { return OpenDevice(job, device_options_); });
+  return Locating(job_, [&] { return OpenDevice(job, device_options_); });
 }
 
 std::shared_ptr<const PartitionPlan> Rehearsal::PlanFor(int workers) const {
@@ -73,16 +76,15 @@ std::shared_ptr<const PartitionPlan> Rehearsal::PlanFor(int workers) const {
 }
 
 Rehearsal::Built Rehearsal::Build(int worker, const NoticeCallback& on_notice) const {
-  const NetOptions seat{.device = OpenWithoutLimit(),
-                        .share = ShareOf(worker),
-                        .on_notice = on_notice,
-                        .data = data_,
-                        .partitioning = PartitioningOf(job_, topology(), nullptr)};
+  NetSetup seat{{.device = OpenWithoutLimit(), .on_notice = on_notice}};
+  seat.share = ShareOf(worker);
+  seat.data = data_;
+  seat.partitioning = PartitioningOf(job_, topology(), nullptr);
   const size_t before = BytesInUseOn(*seat.device);
   Built built{std::make_unique<Training>(job_, seat, true)};
   const Training& training = *built.training;
   WorkerSummary& memory = built.memory;
-  memory.param_bytes = training.train_net->options().params->bytes();
+  memory.param_bytes = training.train_net->setup().params->bytes();
   for (const auto& entry : training.worker.updater().state())
     memory.param_bytes += entry.second.bytes();
   memory.activation_bytes = training.train_net->arena_bytes() * plan_->DepthOf(worker);
@@ -97,11 +99,11 @@ Rehearsal::Built Rehearsal::Build(int worker, const NoticeCallback& on_notice) c
 
 int64_t Rehearsal::OutlineEvaluation(NetPhase phase) const {
   if (!Evaluates(job_.proto(), phase)) return 0;
-  return job_.Locating([&] {
+  return Locating(job_, [&] {
     return WithinField("neuralnet", "", [&] {
       const NetProto& net = job_.proto().neuralnet();
       const auto outline =
-          std::make_shared<const Outline>(net, OptionsOf(phase), outline_->net().options().params);
+          std::make_shared<const Outline>(net, OptionsOf(phase), outline_->net().setup().params);
       if (!plan_->by_samples()) ChooseSplits(net, outline, topology().workers, basis_, plan_.get());
       return outline->net().num_samples();
     });
@@ -155,8 +157,8 @@ std::vector<ScalingPoint> Rehearsal::PredictScaling() const {
       continue;  // As where the job has more stages.
     }
     const CostModel::Step step = CostModel(basis_, *outline_).OfStep(*plan);
-    const double step_ms = 1000 * step.seconds;
-    points.push_back({workers, step_ms, points.empty() ? 1 : points.front().step_ms / step_ms,
+    const Milliseconds time(1000 * step.seconds);
+    points.push_back({workers, time, points.empty() ? 1 : points.front().step / time,
                       std::ranges::max(step.workers, {}, &Cost::bytes_sent).bytes_sent});
   }
   return points;

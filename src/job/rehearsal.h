@@ -4,6 +4,7 @@
 
 #include "job/placement.h"
 #include "job/training.h"
+#include "net/net_setup.h"
 #include "net/partition/cost.h"
 #include "singa/job/inspect.h"
 
@@ -38,7 +39,7 @@ class Rehearsal {
   PartitionSummary Predict(const WorkerSummary& first) const;
 
  private:
-  NetOptions OptionsOf(NetPhase phase) const;
+  NetSetup OptionsOf(NetPhase phase) const;
   BatchShare ShareOf(int worker) const;
   std::shared_ptr<Device> OpenWithoutLimit() const;
   std::shared_ptr<const PartitionPlan> PlanFor(int workers) const;

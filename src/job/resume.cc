@@ -8,9 +8,11 @@
 #include "core/text.h"
 #include "io/prototxt.h"
 #include "job/model_file.h"
+#include "net/net_setup.h"
 #include "singa/job.pb.h"
 #include "train/group_exchange.h"
 #include "train/weights.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -70,7 +72,7 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
 }  // namespace
 
 std::string ConditionsOf(const NeuralNet& train_net) {
-  const BatchShare& share = train_net.options().share;
+  const BatchShare& share = train_net.setup().share;
   return fmt::format(
       "{} training samples on {}{}{}", train_net.num_samples(),
       train_net.options().device->description(),
@@ -81,7 +83,7 @@ std::string ConditionsOf(const NeuralNet& train_net) {
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,
             Training& training, const NoticeCallback& on_notice) {
   Worker& worker = training.worker;
-  worker.Restore(checkpoint.position);
+  worker.state().Restore(checkpoint.position);
   Require(checkpoint.position.step <= worker.steps().end,
           "{}: the run is past step {}, where the job ends; raise train_steps or train_epochs",
           source, worker.steps().end);
@@ -97,7 +99,7 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
             "run from this checkpoint with --weights",
             source);
   }
-  const ParamStore& params = *training.train_net->options().params;
+  const ParamStore& params = *training.train_net->setup().params;
   Restore(checkpoint.model, source, ValuesOf(params), "other layers");
   Restore(checkpoint.updater, source, StateOf(worker.updater().parts(), params), "another updater");
   if (const std::string now = ConditionsOf(*training.train_net); now != checkpoint.conditions) {

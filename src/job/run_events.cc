@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "core/peak_memory.h"
+#include "net/net_setup.h"
 #include "net/param_store.h"
 #include "ops/update.h"
+#include "train/worker_state.h"
 
 namespace singa {
 
@@ -15,14 +17,14 @@ RunEvents::RunEvents(const io::Path& folder, const Worker& worker, int64_t first
       squares_(
           Tensor::Empty({2 * std::ranges::count_if(worker.train_net().params(), &Param::trainable)},
                         worker.train_net().options().device)),
-      step_(worker.position().step + 1) {}
+      step_(worker.state().position.step + 1) {}
 
 void RunEvents::Append(const Report& report, std::chrono::duration<double> trained) {
   Scalars scalars;
   for (const auto& [name, value] : report.metrics)
     scalars.push_back({name + "/" + report.phase, value});
   // A resumed run's first report may come before it has taken a step.
-  const int64_t step = worker_.position().step;
+  const int64_t step = worker_.state().position.step;
   if (report.phase == "train" && step >= step_) {
     if (trained > trained_) {
       const auto samples = static_cast<double>((step - step_) * worker_.samples_per_step());
@@ -41,7 +43,7 @@ void RunEvents::Append(const Report& report, std::chrono::duration<double> train
 }
 
 void RunEvents::AddNorms(Scalars& scalars) const {
-  const ParamStore& params = *worker_.train_net().options().params;
+  const ParamStore& params = *worker_.train_net().setup().params;
   const size_t first = scalars.size();
   for (const Param* param : params.params()) {
     if (!param->trainable()) continue;

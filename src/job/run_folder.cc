@@ -9,6 +9,7 @@
 
 #include "core/check.h"
 #include "io/event_file.h"
+#include "io/folder.h"
 #include "job/model_file.h"
 
 namespace singa {
@@ -18,6 +19,19 @@ void RequireWritable(const io::Path& folder) {
   if (faccessat(AT_FDCWD, folder.c_str(), R_OK | W_OK | X_OK, AT_EACCESS) != 0) {
     Fail("{}: cannot write: {}", folder.string(), io::LastError());
   }
+}
+
+constexpr const char* kDebugFolder = "visualization";
+
+/// The files that RunFolder::debug_info has named.
+std::vector<io::Path> DebugInfoIn(const io::Path& run) {
+  std::vector<io::Path> files = io::EntriesOf(run / kDebugFolder);
+  std::erase_if(files, [](const io::Path& file) {
+    const std::string name = file.filename();
+    return !(name.starts_with("fp-step") || name.starts_with("bp-step")) ||
+           !name.ends_with("-loc0.json");
+  });
+  return files;
 }
 
 }  // namespace
@@ -55,6 +69,10 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
 
 io::Path RunFolder::model() const { return path_ / kModelFileName; }
 
+io::Path RunFolder::debug_info(bool forward, int64_t step) const {
+  return path_ / kDebugFolder / fmt::format("{}-step{}-loc0.json", forward ? "fp" : "bp", step);
+}
+
 bool RunFolder::Owns(const io::Path& file) const {
   std::vector<io::Path> models = {model(), best_model()};
   for (const int64_t step : checkpoints_.Steps()) {
@@ -71,6 +89,7 @@ void RunFolder::RemoveRun() const {
   io::Remove(best_model());
   io::Remove(model());
   checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
+  std::ranges::for_each(DebugInfoIn(path_), io::Remove);
   // Not by io::Remove, whose leftover would keep a name that TensorBoard reads and no run reuses.
   for (const io::Path& events : io::EventFile::In(path_))
     Require<Error>(unlink(events.c_str()) == 0, "{}: cannot remove: {}", events.string(),
@@ -82,6 +101,7 @@ std::optional<io::Path> RunFolder::MoveRunAside() const {
   std::vector<io::Path> parts = {best_model(), model(), metrics(), job()};
   for (const int64_t step : checkpoints_.Steps()) parts.push_back(checkpoints_.PathOf(step));
   std::ranges::copy(io::EventFile::In(path_), std::back_inserter(parts));
+  std::ranges::copy(DebugInfoIn(path_), std::back_inserter(parts));
   std::erase_if(parts, [](const io::Path& part) { return !io::Exists(part); });
   if (parts.empty()) return std::nullopt;
   io::Path aside;

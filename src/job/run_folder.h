@@ -24,14 +24,16 @@ class RunFolder {
   io::Path best_model() const { return path_ / "best.safetensors"; }
   io::Path metrics() const { return path_ / kMetricsName; }
   io::Path job() const { return path_ / kJobName; }
+  /// Where `debug: true` writes about the forward or the backward pass of a step.
+  io::Path debug_info(bool forward, int64_t step) const;
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   /// Whether it held a run when it was opened.
   bool had_run() const { return had_run_; }
 
   /// Whether RemoveRun would remove this model file.
   bool Owns(const io::Path& file) const;
-  /// Removes the models, checkpoints and events. A new run writes over the other files as it
-  /// starts.
+  /// Removes the models, checkpoints, events and debug_info. A new run writes over the other files
+  /// as it starts.
   void RemoveRun() const;
   /// Instead, moves all of a run into a new folder within this one. Returns that, if there was a
   /// run.

@@ -6,6 +6,7 @@
 
 #include "data/columns.h"
 #include "net/input_layer.h"
+#include "net/layer_passes.h"
 #include "net/layer_registry.h"
 #include "net/node.h"
 
@@ -50,7 +51,7 @@ void ToUsersUnits(const LayerProto& input, int64_t width, std::span<float> value
   const auto& targets = data::TargetScalesOf(input);
   for (int64_t i = 0; targets.size() == width && i < std::ssize(values); ++i) {
     const ColumnProto& target = targets[static_cast<int>(i % width)];
-    values[i] = static_cast<float>(values[i] * target.deviation() + target.mean());
+    values[i] = static_cast<float>(values[i] * target.std() + target.mean());
   }
 }
 
@@ -58,7 +59,7 @@ void Scorer::Forward(NeuralNet& net) {
   const Layer* const main = MainLossOf(net);
   for (Layer* layer : net.layers()) {
     if (layer == main) Observe(*layer);
-    NeuralNet::ForwardLayer(*layer, false);
+    ForwardLayer(*layer, false);
   }
 }
 

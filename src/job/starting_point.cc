@@ -4,13 +4,15 @@
 
 #include "core/check.h"
 #include "io/json.h"
+#include "net/net_setup.h"
 #include "net/param_store.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
+#include "train/worker_state.h"
 
 namespace singa {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Performance::Totals, samples, sums, counts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PerformanceTotals, samples, sums, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunPosition, step, samples, unreported)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepRange, first, end, warmup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldSegment, begin, end, rate_scale, decay, holder)
@@ -32,12 +34,12 @@ std::string OutlineOf(const Training& training) {
 StartingPoint StartingPoint::Of(const Training& leader, io::TensorFile values,
                                 io::TensorFile updater) {
   const Worker& worker = leader.worker;
-  StartingPoint start{.position = worker.position(),
+  StartingPoint start{.position = worker.state().position,
                       .steps = worker.steps(),
                       .params = worker.updater().parts().segments(),
                       .outline = OutlineOf(leader),
                       .updater = std::move(updater)};
-  for (const auto& [name, held] : ValuesOf(*leader.train_net->options().params)) {
+  for (const auto& [name, held] : ValuesOf(*leader.train_net->setup().params)) {
     if (held.is_whole()) {
       StoreTensors({{name, held}}, start.values);
     } else {
@@ -83,15 +85,15 @@ void StartingPoint::ApplyTo(Training& training) const {
   Worker& worker = training.worker;
   Require(OutlineOf(training) == outline, "worker {}.{} has {}, but worker 0.0 has {}",
           worker.group_id(), worker.worker_id(), OutlineOf(training), outline);
-  const ParamStore& own = *training.train_net->options().params;
+  const ParamStore& own = *training.train_net->setup().params;
   LoadSummary summary = LoadTensors(values, kSource, ValuesOf(own));
   std::erase_if(summary.missing,
                 [&](const std::string& name) { return !own.HoldingOf(name).common(); });
   Require(summary.missing.empty() && summary.unused.empty(),
           "worker {}.{} has another net than worker 0.0", worker.group_id(), worker.worker_id());
   LoadTensors(updater, kSource, StateOf(worker.updater().parts(), own));
-  worker.exchange().Restore(updater);
-  worker.Restore(position);
+  worker.state().exchange->Restore(updater);
+  worker.state().Restore(position);
 }
 
 }  // namespace singa

@@ -5,6 +5,7 @@
 #include "io/safetensors.h"
 #include "job/training.h"
 #include "train/server_protocol.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 

@@ -6,6 +6,7 @@
 #include "comm/failure.h"
 #include "core/check.h"
 #include "core/module_path.h"
+#include "job/job_origin.h"
 #include "job/supervision.h"
 #include "job/tasks.h"
 #include "singa/net/registry.h"
@@ -64,7 +65,7 @@ Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path
     supervisor.TellFailure(std::make_exception_ptr(PeerError(message)));
   };
   for (const Json& plugin : order.at("plugins")) LoadPlugin(plugin.get<io::Path>());
-  Orders orders{Job(order.at("job").get<Job::Origin>()),
+  Orders orders{Job(order.at("job").get<JobOrigin>()),
                 order.at("device"),
                 {.workers = order.at("workers"), .on_hang = on_hang},
                 {comm::Launch::Kind::kSupervisor, process, order.at("processes"), "supervised",
@@ -79,7 +80,7 @@ Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path
        .existing = order.at("existing"),
        .stop = &supervisor.stop(),
        .on_start = [&](const RunStart& start) { supervisor.Tell(Event::kStart, start); },
-       .on_step = [&](int64_t step, double loss) { supervisor.Tell(Event::kStep, {step, loss}); },
+       .on_step = [&](const RunProgress& now) { supervisor.Tell(Event::kStep, now); },
        .on_report = [&](const Report& report) { supervisor.Tell(Event::kReport, report); },
        .on_notice = orders.device.on_notice},
       [&] { supervisor.Tell(Event::kClaim); });

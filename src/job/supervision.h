@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "comm/watch.h"
+#include "job/job_origin.h"
 #include "singa/job/inspect.h"
 
 template <typename T>
@@ -49,18 +50,20 @@ enum class Event : uint8_t {
   kReport,
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job::Origin, text, overrides, source, file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobOrigin, text, overrides, source, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceOptions, name, threads, precision, deterministic,
                                    wide_vectors, winograd, autotune)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchOptions, duration, layers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Metric, name, value)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, step, phase, samples, metrics)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStart, name, device, folder, params, step, train_steps,
-                                   samples_per_step, samples_per_epoch, resumed, cluster)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunStart, name, device, device_description, folder, params, step,
+                                   train_steps, samples_per_step, samples_per_epoch, resumed,
+                                   cluster)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunProgress, step, loss)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunResult, finished, step, checkpoint, model, validation, test,
-                                   stopped_early, data_wait)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchResult, device, step, mean_step, steps_timed,
-                                   samples_per_step, params, flops_per_step, replayed,
+                                   stopped_early, data_wait_share)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchResult, device, device_description, step, mean_step,
+                                   steps_timed, samples_per_step, params, flops_per_step, replayed,
                                    peak_device_bytes, peak_rss_bytes, cluster, bytes_per_step)
 
 inline std::string Pack(const nlohmann::json& value) {

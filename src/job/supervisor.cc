@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/module_path.h"
 #include "io/durable.h"
+#include "job/job_origin.h"
 #include "job/supervision.h"
 #include "net/user_types.h"
 
@@ -142,7 +143,7 @@ RunResult SuperviseTraining(const Orders& orders, const Topology& topology,
     if (kind == Event::kClaim) order["existing"] = ExistingRun::kResume;
     if (kind == Event::kNotice && notices.insert(value).second) options.on_notice(value);
     if (kind == Event::kStart && options.on_start) options.on_start(value);
-    if (kind == Event::kStep && options.on_step) options.on_step(value.at(0), value.at(1));
+    if (kind == Event::kStep && options.on_step) options.on_step(value.get<RunProgress>());
     if (kind == Event::kReport && options.on_report) options.on_report(value);
   };
   const int most = orders.job.proto().cluster().max_restarts();

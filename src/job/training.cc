@@ -3,94 +3,22 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "core/device_choice.h"
 #include "data/catalog.h"
+#include "job/encodings.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
+#include "job/net_notices.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
+#include "job/queries.h"
 #include "job/reading.h"
-#include "net/input_layer.h"
 #include "net/node.h"
 #include "net/param_store.h"
 #include "net/user_types.h"
-#include "singa/core/allocation_mode.h"
 #include "train/update_parts.h"
 
 namespace singa {
-
 namespace {
-
-Precision PrecisionOf(const JobProto& job) {
-  switch (job.precision()) {
-    case JobProto::kFloat32:
-      return Precision::kFloat32;
-    case JobProto::kBF16:
-      return Precision::kBF16;
-    default:
-      return Precision::kTF32;
-  }
-}
-
-std::string Notice(const Job& job, const Layer& layer, const std::string& message) {
-  return fmt::format("{}: layer \"{}\": {}", job.Locate(JoinPath("neuralnet", layer.node().origin)),
-                     layer.name(), message);
-}
-
-void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
-  for (const Layer* layer : WholeLayersOf(net)) {
-    if (layer->role() == LayerRole::kNeuron && layer->dstlayers().empty()) {
-      notices.push_back(
-          Notice(job, *layer, "nothing reads its output, so it has no effect on training"));
-    }
-  }
-}
-
-/// A text's labels are its next tokens, and it has no padding.
-void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
-  const auto is_text = [](const Layer* layer) { return layer->ToProto().type() == kTextInput; };
-  for (const Layer* layer : WholeLayersOf(net)) {
-    const LayerProto& proto = layer->ToProto();
-    const LayerType type = proto.type();
-    if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
-    const Layer* origin = layer;
-    while (!origin->srclayers().empty()) origin = origin->srclayers().front();
-    const bool looks_ahead = type == kAttention ? !proto.attention_conf().causal()
-                                                : proto.recurrent_conf().bidirectional();
-    if (looks_ahead && is_text(origin) && origin->num_outputs() > 1) {
-      notices.push_back(Notice(job, *layer,
-                               "it sees later tokens, which are the labels; attention on a text "
-                               "should be causal, and a recurrent layer not bidirectional"));
-    }
-    if (layer->srclayers().size() > 1 && is_text(layer->srclayers()[1])) {
-      notices.push_back(Notice(job, *layer,
-                               "it takes token 0 of the text for padding; a kTextInput needs no "
-                               "second source"));
-    }
-  }
-}
-
-/// Compares the inputs of two nets in their order.
-void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNet& net,
-                      std::vector<std::string>& notices) {
-  const auto scaling = [](const Layer& input) {
-    const StoreProto& store = input.ToProto().store_conf();
-    return std::tuple(std::vector(store.mean_value().begin(), store.mean_value().end()),
-                      std::vector(store.std_value().begin(), store.std_value().end()),
-                      store.mean_file(), store.std_file());
-  };
-  for (size_t i = 0; i < std::min(WholeLayersOf(train_net).size(), WholeLayersOf(net).size());
-       ++i) {
-    const Layer& trained = *WholeLayersOf(train_net)[i];
-    const Layer& input = *WholeLayersOf(net)[i];
-    if (trained.role() == LayerRole::kData && input.role() == LayerRole::kData &&
-        scaling(trained) != scaling(input)) {
-      notices.push_back(
-          Notice(job, input,
-                 "its mean and std are not those of the training input, so the net will be "
-                 "evaluated, and may predict, on other values than it learns from"));
-    }
-  }
-}
 
 std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share) {
   if (alg.alg() == kCD) return std::make_unique<CDWorker>(share.group, share.worker);
@@ -100,50 +28,18 @@ std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share)
   });
 }
 
-std::shared_ptr<Device> OpenWithPool(const JobProto& job, DeviceOptions options) {
-  if (!job.has_memory_pool()) return Device::Open(options);
-  options.name = DeviceChoice::Of(options.name, options.on_notice).Single();
-  const MemoryPoolProto& pool = job.memory_pool();
-  if (!options.pool && (pool.has_user_type() || pool.has_user_conf() || !pool.has_limit_mib())) {
-    options.pool = WithinField("memory_pool", "", [&] {
-      return Create<DeviceMemPool>(pool.user_type(), pool.user_conf(),
-                                   {.memory = PlainMemoryOf(options.name)});
-    });
-  }
-  if (pool.has_limit_mib()) {
-    options.pool = std::make_shared<CachingMemPool>(
-        MemoryLimitOf(job), options.pool ? options.pool : PlainMemoryOf(options.name));
-  }
-  return Device::Open(options);
-}
-
 }  // namespace
 
-NetOptions NetOptionsOf(const JobProto& job, NetPhase phase) {
+NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
   const bool inspected = job.debug() && phase == NetPhase::kTrain;
   const MicroBatches cut = phase == NetPhase::kTrain ? MicroBatchesOf(job) : MicroBatches();
-  return {.phase = phase,
-          .seed = job.seed(),
-          .batch_size = cut.size,
-          .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() * cut.count : 1,
-          .batches_are_cut = cut.count > 1,
-          .fuse = job.optimize().fuse() && !inspected,
-          .share_memory = job.optimize().share_memory() && !inspected};
-}
-
-std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
-  if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
-  options.deterministic = options.deterministic || job.deterministic();
-  options.winograd = options.winograd && job.optimize().winograd();
-  options.autotune = options.autotune && job.optimize().autotune();
-  if (options.name.empty() && !job.gpu().empty()) {
-    options.name = WithinField("gpu", "", [&] {
-      return DeviceChoice::Of(
-                 AllocationMode::MultiGPU({job.gpu().begin(), job.gpu().end()}).ToString(), {})
-          .Single();
-    });
-  }
-  return OpenWithPool(job, options);
+  return {{.phase = phase,
+           .seed = job.seed(),
+           .batch_size = cut.size,
+           .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() * cut.count : 1,
+           .fuse = job.optimize().fuse() && !inspected,
+           .reuse_memory = job.optimize().reuse_memory() && !inspected},
+          /*batches_are_cut=*/cut.count > 1};
 }
 
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {
@@ -157,63 +53,20 @@ std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoin
   return catalog;
 }
 
-void BlamingLayers(const Job& job, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const FieldError& error) {
-    Fail("{}: {}", job.Locate(JoinPath("neuralnet", error.field())), error.what());
-  }
-}
-
-void TryPasses(const Job& job, NeuralNet& net) {
-  BlamingLayers(job, [&] {
-    net.LoadBatch({});
-    net.Forward(true);
-    net.Backward();
-  });
-}
-
-bool TryPassesAlone(const Job& job, const NeuralNet& net) {
-  NetOptions alone = net.options();
-  if (alone.partitioning) alone.share = {};
-  alone.partitioning = nullptr;
-  alone.params = nullptr;
-  alone.reducer = nullptr;
-  alone.share.synchronized = false;
-  alone.write_outputs = false;
-  alone.on_notice = nullptr;
-  try {
-    TryPasses(job, *job.Locating([&] { return BuildNet(job.proto(), alone); }));
-    return true;
-  } catch (const OutOfMemoryError&) {
-    return false;
-  }
-}
-
-void NoteData(const NeuralNet& net, std::vector<std::string>& notices) {
-  for (const Layer* layer : WholeLayersOf(net)) {
-    const auto* const input = dynamic_cast<const InputLayer*>(layer);
-    if (input == nullptr || input->dataset() == nullptr) continue;
-    for (const std::string& notice : input->dataset()->info().notices) {
-      if (std::ranges::count(notices, notice) == 0) notices.push_back(notice);
-    }
-  }
-}
-
-std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options) {
+std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetSetup& options) {
   return WithinField("neuralnet", "",
                      [&] { return std::make_shared<NeuralNet>(job.neuralnet(), options); });
 }
 
-Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
+Training::Training(const Job& job, const NetSetup& seat, bool evaluate)
     : device(seat.device),
       owned_worker(
-          job.Locating([&] { return MakeWorker(job.proto().train_one_batch(), seat.share); })) {
+          Locating(job, [&] { return MakeWorker(job.proto().train_one_batch(), seat.share); })) {
   const JobProto& proto = job.proto();
-  job.Locating([&] {
+  Locating(job, [&] {
     const auto build = [&](NetPhase phase) {
-      NetOptions options = NetOptionsOf(proto, phase);
-      const NetOptions& lender = train_net ? train_net->options() : seat;
+      NetSetup options = NetSetupOf(proto, phase);
+      const NetSetup& lender = train_net ? train_net->setup() : seat;
       options.device = device;
       options.params = lender.params;
       options.write_outputs = seat.write_outputs;
@@ -246,19 +99,12 @@ Training::Training(const Job& job, const NetOptions& seat, bool evaluate)
     }
   });
   notices = NoticesOnPartitioning(job, *train_net);
-  NoteUnreadLayers(job, *train_net, notices);
-  NoteMisreadText(job, *train_net, notices);
-  for (const auto& net : {train_net, validation_net, test_net}) {
-    if (net) NoteData(*net, notices);
-  }
-  for (const auto& net : {validation_net, test_net}) {
-    if (net) NoteOtherScaling(job, *train_net, *net, notices);
-  }
+  NoteNets(job, *train_net, {validation_net.get(), test_net.get()}, notices);
 }
 
 int64_t CountTrainable(const NeuralNet& net) {
   int64_t count = 0;
-  for (const Param* param : net.options().params->whole().params()) {
+  for (const Param* param : net.setup().params->whole().params()) {
     if (param->trainable()) count += param->shape().elements();
   }
   return count;
@@ -275,7 +121,7 @@ void RequireFit(const Job& job, const Topology& topology, const Worker& worker) 
           "{}: servers hold slices of the parameters, and {} does not say that it is "
           "elementwise(); use all-reduce",
           job.Locate("updater.user_type"), job.proto().updater().user_type());
-  const ParamStore& params = *worker.train_net().options().params;
+  const ParamStore& params = *worker.train_net().setup().params;
   for (const Param* param : params.whole().params()) {
     Require(!param->trainable() ||
                 params.HoldingOf(param->name()).spread.kind != Spread::Kind::kCut ||

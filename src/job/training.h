@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "job/first_weights.h"
+#include "net/net_setup.h"
 #include "singa/job/driver.h"
 #include "singa/train/worker.h"
 #include "train/topology.h"
@@ -10,32 +11,14 @@
 namespace singa {
 
 /// The options that a job gives each of its nets. Throws FieldError within the job.
-NetOptions NetOptionsOf(const JobProto& job, NetPhase phase);
-
-/// The device for a job, whose fields fill in what `options` leave open. Throws InputError, or
-/// FieldError within the job.
-std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
+NetSetup NetSetupOf(const JobProto& job, NetPhase phase);
 
 /// A new one, with the data that a program has given the job, and what InheritEncodings finds.
 /// Throws InputError.
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints = {});
 
 /// Builds a net. Errors are FieldErrors within the job.
-std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetOptions& options);
-
-/// Adds what the data of the net's inputs has to say, unless that is there already.
-void NoteData(const NeuralNet& net, std::vector<std::string>& notices);
-
-/// Runs passes of the job's nets, and gives an error of a user's layer its line.
-void BlamingLayers(const Job& job, const std::function<void()>& work);
-
-/// Runs both passes on the first batch, as only that shows the mistakes of a user's layer. Throws
-/// InputError.
-void TryPasses(const Job& job, NeuralNet& net);
-
-/// The same on a whole net of its own, which needs no other worker and changes nothing of `net`'s.
-/// False if there is no room for that.
-bool TryPassesAlone(const Job& job, const NeuralNet& net);
+std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetSetup& options);
 
 /// In the whole model.
 int64_t CountTrainable(const NeuralNet& net);
@@ -47,7 +30,7 @@ struct Training {
   /// `seat` has the device, the worker's share with its reducer and partitioning, and any
   /// parameters and data to borrow. Without `evaluate`, the validation and test nets are left out.
   /// Throws InputError.
-  Training(const Job& job, const NetOptions& seat, bool evaluate);
+  Training(const Job& job, const NetSetup& seat, bool evaluate);
 
   int64_t CountTrainable() const { return singa::CountTrainable(*train_net); }
 

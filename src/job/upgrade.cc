@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/check.h"
+#include "job/queries.h"
 #include "job/reading.h"
 
 namespace singa {

@@ -1,6 +1,7 @@
 // Layers that treat each element, or each sample, by itself and have no parameters.
 
 #include "core/random.h"
+#include "layers/activation_fields.h"
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/node.h"
@@ -18,16 +19,14 @@ ops::UnaryFormula FormulaOf(const LayerProto& proto) {
     case kTanh:
       return ops::ScaledTanh{};
     case kSTanh:
-      return ops::ScaledTanh{.outer = 1.7159047F, .inner = 0.66666667F};
+      return ops::ScaledTanh{.outer = kSTanhOuter, .inner = kSTanhInner};
     case kGELU:
       if (proto.gelu_conf().approximate()) return ops::TanhGelu{};
       return ops::Gelu{};
     case kSiLU:
       return ops::Silu{};
     default:
-      const ReLUProto& relu = proto.relu_conf();
-      if (proto.type() == kLeakyReLU && !relu.has_negative_slope()) return ops::LeakyRelu{0.01F};
-      if (relu.negative_slope() != 0) return ops::LeakyRelu{relu.negative_slope()};
+      if (const float slope = NegativeSlopeOf(proto); slope != 0) return ops::LeakyRelu{slope};
       return ops::Relu{};
   }
 }

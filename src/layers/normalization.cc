@@ -20,7 +20,7 @@ class BatchNormLayer final : public Layer, public Fusable {
     const Shape& x = input_shape();
     ops::RequireChannels(x);
     frozen_ = proto.frozen();
-    const NetOptions& options = node().context->options;
+    const NetSetup& options = node().context->options;
     const int64_t samples = options.share.synchronized ? RowsOverGroup(*this) : x[0];
     Require(
         samples > 1 || x.elements() > x[1] || frozen_ || options.phase != NetPhase::kTrain,

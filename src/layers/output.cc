@@ -51,7 +51,7 @@ class OutputLayer : public Layer {
     GatherRows(*this, input(), values_);
     if (labeller_ != nullptr)
       GatherRows(*this, labeller_->batch_labels().Reshape({input_shape()[0]}), labels_);
-    const NetOptions& options = node().context->options;
+    const NetSetup& options = node().context->options;
     if (!options.write_outputs) return;
 
     const std::vector<float> values = values_.ToVector();

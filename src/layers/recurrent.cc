@@ -69,7 +69,7 @@ class RecurrentLayer final : public SequenceLayer {
     ops::Carver saved(workspace().saved);
     Divide(saved, workspace().scratch);
     training_ = training;
-    ops::Copy(input().Transpose(), {inputs_.front()});
+    ops::Copy(input().Transpose(0, 1), {inputs_.front()});
     for (int level = 0; level < conf().num_layers(); ++level) {
       if (level > 0) Drop(level, inputs_[level]);
       const bool top = level + 1 == conf().num_layers();
@@ -106,7 +106,7 @@ class RecurrentLayer final : public SequenceLayer {
       dy = dx;
       dlast = {};
     }
-    if (needs_input_grad()) ops::Copy(dy.Transpose(), input_grad());
+    if (needs_input_grad()) ops::Copy(dy.Transpose(0, 1), input_grad());
   }
 
  private:
@@ -161,7 +161,9 @@ class RecurrentLayer final : public SequenceLayer {
   }
 
   /// The output or its gradient as the recurrences see it, if it is of whole sequences.
-  Tensor Sequences(const Tensor& y) const { return conf().last_state() ? Tensor() : y.Transpose(); }
+  Tensor Sequences(const Tensor& y) const {
+    return conf().last_state() ? Tensor() : y.Transpose(0, 1);
+  }
 
   /// One direction's features of an optional tensor.
   Tensor Half(const Tensor& y, int direction) const {
@@ -172,8 +174,8 @@ class RecurrentLayer final : public SequenceLayer {
 
   void Drop(int level, const Tensor& x) const {
     if (!training_ || conf().dropout_ratio() == 0) return;
-    ops::Draw(ops::Distribution::kDropout, {noise_.key + level, noise_.clock}, x.Transpose(),
-              x.Transpose(), conf().dropout_ratio());
+    ops::Draw(ops::Distribution::kDropout, {noise_.key + level, noise_.clock}, x.Transpose(0, 1),
+              x.Transpose(0, 1), conf().dropout_ratio());
   }
 
   void Start(int level, const Recurrence::State& state) const {
@@ -288,8 +290,8 @@ class GruCellLayer final : public Layer {
   ops::CellStep Step() const {
     const Tensor saved = Planes(workspace().saved);
     return {.cell = Cell::kGru,
-            .gates = saved.Slice(0, 0, 3).Transpose(),
-            .recurrent = Planes(workspace().scratch).Slice(0, 0, 3).Transpose(),
+            .gates = saved.Slice(0, 0, 3).Transpose(0, 1),
+            .recurrent = Planes(workspace().scratch).Slice(0, 0, 3).Transpose(0, 1),
             .hidden_before = srclayers().size() > 1 ? input(1) : saved.Select(0, 4),
             .hidden_after = output(),
             .memory_after = saved.Select(0, 3)};

@@ -32,8 +32,6 @@ class ConvolutionLayer final : public Layer, public Fusable {
              .window = WindowOf(conf),
              .bias = conf.bias_term(),
              .dtype = dtype()};
-    spec_.window.y.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_y();
-    spec_.window.x.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_x();
     if (conf.has_workspace_byte_limit())
       spec_.workspace_limit = int64_t{conf.workspace_byte_limit()} << 20;
     DeclareOutput(spec_.OutputShape());

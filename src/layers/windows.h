@@ -18,8 +18,13 @@ ops::Window WindowOf(const Conf& conf) {
                       .stride = conf.has_stride() ? conf.stride() : stride,
                       .pad = conf.has_pad() ? conf.pad() : pad};
   };
-  return {.y = sweep(conf.kernel_y(), conf.stride_y(), conf.pad_y()),
-          .x = sweep(conf.kernel_x(), conf.stride_x(), conf.pad_x())};
+  ops::Window window{.y = sweep(conf.kernel_y(), conf.stride_y(), conf.pad_y()),
+                     .x = sweep(conf.kernel_x(), conf.stride_x(), conf.pad_x())};
+  if constexpr (requires { conf.dilation(); }) {
+    window.y.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_y();
+    window.x.dilation = conf.has_dilation() ? conf.dilation() : conf.dilation_x();
+  }
+  return window;
 }
 
 }  // namespace singa

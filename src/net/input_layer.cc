@@ -43,7 +43,7 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
   return values;
 }
 
-std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, const NetOptions& options) {
+std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, const NetSetup& options) {
   DataCatalog& catalog = *options.data;
   if (input.has_user_type() && catalog.Find(input) == nullptr) {
     catalog.Provide(input,
@@ -65,17 +65,10 @@ int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
   return vocabulary ? vocabulary->size() : 0;
 }
 
-/// The input at which the chain of first sources starts, or null.
-const InputLayer* OriginOf(const Layer& layer) {
-  const Layer* origin = &WholeOf(layer);
-  while (!origin->srclayers().empty()) origin = origin->srclayers().front();
-  return dynamic_cast<const InputLayer*>(origin);
-}
-
 }  // namespace
 
 void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
-  const NetOptions& options = node().context->options;
+  const NetSetup& options = node().context->options;
   const StoreProto& store = proto.store_conf();
   RequireField(store.batchsize_size() == 1, "store_conf.batchsize",
                "store_conf needs one batchsize, and has {}", store.batchsize_size());
@@ -112,6 +105,8 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
               .turns = share.groups,
               .rows = {{first_row, node().part.only_labels ? 0 : rows, batch_size_}},
               .threads = data::ThreadsOf(store)};
+  if (!store.has_threads() && !device()->asynchronous())
+    loading_.threads = std::min(loading_.threads, device()->threads());
   if (options.phase == NetPhase::kTrain && store.shuffle() && !proto.text_conf().contiguous()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");
@@ -140,6 +135,7 @@ MemoryUse InputLayer::Prepare() {
 
 void InputLayer::Load(const BatchPosition& position) {
   if (!loader_) Fail("a net that predicts has no data to load");
+  if (position.first_sample == 0) feeding_back_ = false;  // An evaluation starts from its data.
 
   if (step_ == nullptr || position.first_sample != resident_.first_sample) {
     step_ = nullptr;  // In case reading throws.
@@ -179,12 +175,13 @@ void InputLayer::Feed(std::span<const float> samples, std::span<const float> lab
 void InputLayer::FeedBack(const Tensor& values) {
   if (!fed_back_.defined()) fed_back_ = Tensor::Empty(shape(), device());
   ops::Copy(values, {fed_back_});
+  feeding_back_ = true;
 }
 
 void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
   Require(step_ != nullptr || fed_, "layer \"{}\" has no batch; call LoadBatch or Feed first",
           name());
-  if (fed_back_.defined()) {
+  if (feeding_back_) {
     ops::Copy(fed_back_, {output()});
   } else if (raw_.defined()) {
     ops::Standardize(raw_, mean_, deviation_, output());
@@ -196,13 +193,13 @@ int64_t RowsOverGroup(const Layer& layer) {
   const int64_t rows = layer.node().input(0).shape[0];
   if (layer.node().share().workers == 1) return rows;
   if (const Layer* whole = layer.node().part.whole) return whole->node().input(0).shape[0];
-  const InputLayer* const input = OriginOf(layer);
+  const auto* const input = dynamic_cast<const InputLayer*>(&OriginOf(layer));
   Require(input != nullptr, "its samples must come from an input layer for workers to share them");
   return rows * input->batch_size() / input->shape()[0];
 }
 
 int64_t VocabularySizeOf(const Layer& layer) {
-  const InputLayer* const input = OriginOf(layer);
+  const auto* const input = dynamic_cast<const InputLayer*>(&OriginOf(layer));
   return input != nullptr ? input->vocabulary_size() : 0;
 }
 
@@ -213,7 +210,7 @@ Tensor OwnRows(const Layer& layer, const Tensor& whole) {
 }
 
 void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole) {
-  const NetOptions& options = layer.node().context->options;
+  const NetSetup& options = layer.node().context->options;
   const bool shared = layer.node().share().workers > 1 && options.reducer != nullptr;
   if (shared) ops::Fill(whole, 0);
   ops::Copy(own, {OwnRows(layer, whole)});

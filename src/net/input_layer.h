@@ -70,6 +70,7 @@ class InputLayer final : public Layer {
   bool fed_ = false;
   std::vector<std::pair<int64_t, float>> class_rules_;
   Tensor mean_, deviation_, raw_, labels_, step_labels_, fed_back_;
+  bool feeding_back_ = false;
 };
 
 /// The input whose labels are the second source of a loss. Throws InputError if it has another.

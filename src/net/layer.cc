@@ -1,6 +1,9 @@
 #include "singa/net/layer.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "core/check.h"
@@ -142,6 +145,12 @@ size_t Layer::DeclareSubLayer(const std::string& description, const std::vector<
 
 size_t Layer::DeclareMetric(const std::string& name) {
   if (node_->context != nullptr) RequireSetup(*node_, "DeclareMetric");
+  // A line of metrics.jsonl has these keys of its own, or may gain them.
+  constexpr std::array kTaken = {"step",      "phase",   "samples", "lr",     "classes",
+                                 "confusion", "targets", "epoch",   "seconds"};
+  Require(!name.empty() && std::ranges::count(kTaken, name) == 0,
+          "a metric cannot be named \"{}\"; it needs a name other than {}", name,
+          fmt::join(kTaken, ", "));
   node_->metrics.push_back({name});
   return node_->metrics.size() - 1;
 }

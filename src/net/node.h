@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "net/net_setup.h"
 #include "singa/job.pb.h"
 #include "singa/net/layer.h"
-#include "singa/net/neural_net.h"
 
 namespace singa {
 
@@ -30,7 +30,7 @@ struct Fold {
 
 /// What the layers of one net share.
 struct NetContext {
-  NetOptions options;
+  NetSetup options;
   /// int64 [2, 2]: Node::clock for a layer that has this worker's rows, and for one with all.
   Tensor clocks;
   BatchPosition position;  ///< Of the resident batch.
@@ -165,6 +165,20 @@ bool HasUserLayers(const NeuralNet& net);
 
 /// The type of the layers that the net adds to copy a tensor into another layout or element type.
 inline constexpr std::string_view kConversionType = "conversion";
+
+/// The layer and the output that an input would come from without those copies.
+inline std::pair<const Layer*, size_t> OriginalOf(const Layer& layer, size_t input) {
+  const Layer* const source = layer.srclayers()[input];
+  if (source->type() == kConversionType) return OriginalOf(*source, 0);
+  return {source, layer.node().edges[input].output};
+}
+
+/// The layer of the whole net at which the chain of first sources starts.
+inline const Layer& OriginOf(const Layer& layer) {
+  const Layer* origin = &WholeOf(layer);
+  while (!origin->srclayers().empty()) origin = origin->srclayers().front();
+  return *origin;
+}
 
 /// The layers of a net, sources first.
 using Graph = std::vector<std::unique_ptr<Layer>>;

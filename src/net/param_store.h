@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,6 +52,9 @@ class ParamStore {
   bool folded() const { return folded_; }
   /// Gives an owner that has its memory its first values. Throws InputError.
   void Initialize(const Param& owner, uint64_t seed) const;
+  /// Notes that only a layer which shares that parameter has declared it, perhaps in another shape.
+  void MarkAdopted(const std::string& name) { adopted_.insert(name); }
+  bool IsAdopted(const std::string& name) const { return adopted_.contains(name); }
   /// Lets a later user of `owner` see its elements in another shape or layout.
   static void MakeRowMajor(Param& owner) { owner.spec_.layout = Layout::kRowMajor; }
 
@@ -121,6 +125,7 @@ class ParamStore {
   bool trains_ = false;
   bool draws_ = true;
   bool folded_ = false;
+  std::set<std::string> adopted_;
 };
 
 /// Whether every element is finite. It reads them on the host, so it is not for a training step.

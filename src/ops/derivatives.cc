@@ -100,7 +100,7 @@ Needs Need(const Power& /*op*/, int operand) {
 void Rule(const Power& /*op*/, const Derivation& at) {
   AddSlope(PowerSlope{}, at, at.da);
   // At a base of 0 the power stays 0, though the logarithm is infinite.
-  if (at.db) Pass(at, Select(at.a, at.dy * at.y * singa::Log(at.a), 0), at.db);
+  if (at.db) Pass(at, Where(at.a, at.dy * at.y * singa::Log(at.a), 0), at.db);
 }
 
 Needs Need(const Bound& /*op*/, int /*operand*/) { return kBoth; }

@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include "core/strides.h"
 #include "ops/checks.h"
 
 namespace singa::ops {

@@ -97,7 +97,7 @@ Tensor GreaterEqual(const TensorOrNumber& a, const TensorOrNumber& b) {
   return Combine(ops::Comparison{.equal = 1, .greater = 1}, a, b);
 }
 
-Tensor Select(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b) {
+Tensor Where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b) {
   const Tensor chosen = Combine(ops::Masked{.where = true}, condition, a);
   return chosen + Combine(ops::Masked{.where = false}, condition, b);
 }

@@ -5,9 +5,14 @@
 
 #include "core/check.h"
 #include "core/random.h"
+#include "job/job_origin.h"
+#include "job/open_device.h"
 #include "job/training.h"
+#include "job/try_passes.h"
+#include "net/layer_passes.h"
 #include "net/node.h"
 #include "net/param_store.h"
+#include "net/tallies.h"
 #include "singa/job/net_builder.h"
 #include "tools/layer_probe.h"
 
@@ -17,13 +22,13 @@ namespace {
 using Verdict = GradientFinding::Verdict;
 
 /// A step has two batches, so that a loss which divides by its own rows is found out.
-NetOptions Checkable(NetOptions net, const GradientCheckOptions& options) {
+NetSetup Checkable(NetSetup net, const GradientCheckOptions& options) {
   Require(options.batch_size > 0 && options.probes >= 0 && options.tolerance > 0,
           "a gradient check needs a batch size and a tolerance above 0");
   net.micro_batches = 2;
   net.batches_are_cut = false;
   net.fuse = false;
-  net.share_memory = false;
+  net.reuse_memory = false;
   return net;
 }
 
@@ -52,12 +57,13 @@ GradientReport Check(NeuralNet& net, const GradientCheckOptions& options) {
   net.LoadBatch({.micro_batch = 1});
   net.Forward(true);
   std::map<const Layer*, double> other_counts;
-  const std::span<const Tally> tallies = net.ReadTallies();
+  const std::span<const Tally> tallies = net.tallies().Read();
   for (size_t i = 0; i < tallies.size(); ++i) {
-    if (net.metrics()[i].IsObjective()) other_counts[net.metrics()[i].layer] = tallies[i].count;
+    if (net.tallies().metrics()[i].IsObjective())
+      other_counts[net.tallies().metrics()[i].layer] = tallies[i].count;
   }
   net.LoadBatch({});
-  if (const Layer* bad = net.FindNonFinite(true)) {
+  if (const Layer* bad = FindNonFiniteLayer(net, true)) {
     FailField(bad->node().origin, "layer \"{}\": its result is not finite", bad->name());
   }
   GradientReport report;
@@ -96,11 +102,11 @@ std::string GradientReport::ToString() const {
 }
 
 GradientReport CheckGradients(const Job& job, const GradientCheckOptions& options) {
-  NetOptions net =
-      Checkable(job.Locating([&] { return NetOptionsOf(job.proto(), NetPhase::kTrain); }), options);
+  NetSetup net =
+      Checkable(Locating(job, [&] { return NetSetupOf(job.proto(), NetPhase::kTrain); }), options);
   net.batch_size = options.batch_size;
   net.data = CatalogOf(job);
-  const std::shared_ptr<NeuralNet> built = job.Locating([&] {
+  const std::shared_ptr<NeuralNet> built = Locating(job, [&] {
     net.device = OpenDevice(job.proto(), InFloat32(options.device));
     return BuildNet(job.proto(), net);
   });
@@ -129,7 +135,8 @@ GradientReport CheckLayerGradients(const std::string& description,
     sources += fmt::format("srclayers: '{}' ", name);
   }
   builder.Add(sources + description);
-  const NetOptions net{.device = Device::Open(InFloat32(options.device)), .all_gradients = true};
+  NetSetup net{{.device = Device::Open(InFloat32(options.device))}};
+  net.all_gradients = true;
   return Check(*builder.Build(Checkable(net, options)), options);
 }
 

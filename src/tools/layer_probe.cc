@@ -13,6 +13,7 @@
 
 #include "core/check.h"
 #include "core/random.h"
+#include "net/layer_passes.h"
 #include "net/node.h"
 #include "net/param_store.h"
 #include "ops/elementwise.h"
@@ -41,7 +42,7 @@ class Prober {
       : layer_(layer),
         node_(layer.node()),
         options_(options),
-        statistics_(net.options().params->common_statistics()),
+        statistics_(net.setup().params->common_statistics()),
         first_statistics_(Clone(statistics_)) {
     FindResults(other_count);
     FindTargets();
@@ -101,7 +102,7 @@ class Prober {
   }
 
   Floats Evaluate() const {
-    NeuralNet::ForwardLayer(layer_, true);
+    ForwardLayer(layer_, true);
     ops::Copy(first_statistics_, {statistics_});
     Floats all;
     for (const Tensor& result : results_)
@@ -112,7 +113,7 @@ class Prober {
   /// What the backward pass leaves in gradients that hold `start`. With `forget`, whatever the
   /// layer says that it does not read is NaN meanwhile.
   std::vector<Floats> Gradients(float start, bool forget = false) const {
-    NeuralNet::ForwardLayer(layer_, true);
+    ForwardLayer(layer_, true);
     for (const auto& [grad, factors] : seeds_) grad.Assign(factors);
     for (const Target& target : targets_) ops::Fill(target.grad, start);
     std::vector<std::pair<Tensor, Tensor>> forgotten;
@@ -120,7 +121,7 @@ class Prober {
       forgotten.emplace_back(tensor, Clone(tensor));
       ops::Fill(tensor, NAN);
     }
-    NeuralNet::BackwardLayer(layer_);
+    BackwardLayer(layer_);
     for (const auto& [tensor, before] : std::views::reverse(forgotten)) ops::Copy(before, {tensor});
     ops::Copy(first_statistics_, {statistics_});
     std::vector<Floats> gradients;

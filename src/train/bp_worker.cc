@@ -1,3 +1,4 @@
+#include "net/layer_passes.h"
 #include "singa/train/worker.h"
 
 namespace singa {
@@ -16,13 +17,13 @@ void BPWorker::TestOneBatch(int64_t step, NeuralNet& net, Performance& performan
 void BPWorker::Forward(int64_t step, NeuralNet& net, bool training) {
   for (Layer* layer : net.layers()) {
     for (Param* param : layer->GetParams()) Collect(*param, step);
-    NeuralNet::ForwardLayer(*layer, training);
+    ForwardLayer(*layer, training);
   }
 }
 
 void BPWorker::Backward(int64_t step, NeuralNet& net, bool last) {
   for (size_t i = net.layers().size(); i-- > 0;) {
-    for (Param* finished : NeuralNet::BackwardLayer(*net.layers()[i])) {
+    for (Param* finished : BackwardLayer(*net.layers()[i])) {
       if (last) Update(*finished, step);
     }
   }

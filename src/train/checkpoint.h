@@ -7,6 +7,7 @@
 
 #include "io/safetensors.h"
 #include "singa/train/worker.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 

@@ -4,6 +4,9 @@
 
 #include "core/check.h"
 #include "net/passes/passes.h"
+#include "net/tallies.h"
+#include "singa/job.pb.h"
+#include "train/performance_totals.h"
 
 namespace singa {
 
@@ -12,7 +15,7 @@ Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_
       samples_(net_->num_samples()),
       alone_(std::ranges::any_of(WholeLayersOf(*net_), IsOutput, &Layer::ToProto)) {
   Require(samples_ > 0, "a net needs an input layer to be evaluated");
-  Require(!net_->metrics().empty() || alone_,
+  Require(!net_->tallies().metrics().empty() || alone_,
           "evaluation has nothing to report; put a loss or a kAccuracy in the {} phase",
           net_->options().phase == NetPhase::kValidation ? "kVal" : "kTest");
   const int64_t batch_size = net_->batch_size();
@@ -24,7 +27,7 @@ Evaluator::Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_
 }
 
 void Evaluator::Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const {
-  const BatchShare& share = net_->options().share;
+  const BatchShare& share = net_->setup().share;
   const int64_t batch_size = net_->batch_size();
   if (alone_ && share.group > 0) return;
   for (int64_t first = share.group * batch_size; first < samples_;
@@ -47,6 +50,14 @@ Report Evaluator::Run(int64_t step) const {
     measured.Update(net);
   });
   return ReportOf(step, performance);
+}
+
+Evaluator EvaluatorOf(const JobProto& job, NetPhase phase, std::shared_ptr<NeuralNet> net) {
+  std::optional<int64_t> max_batches;
+  if (phase == NetPhase::kTest && job.has_test_steps()) max_batches = job.test_steps();
+  if (phase == NetPhase::kValidation && job.has_validate_steps())
+    max_batches = job.validate_steps();
+  return WithinField("neuralnet", "", [&] { return Evaluator(std::move(net), max_batches); });
 }
 
 }  // namespace singa

@@ -8,6 +8,8 @@
 
 namespace singa {
 
+class JobProto;
+
 /// Takes a net through its data from the first sample on, each sample once. A second, smaller
 /// instance of the net takes those that do not fill a batch.
 class Evaluator {
@@ -19,7 +21,6 @@ class Evaluator {
   Evaluator(std::shared_ptr<NeuralNet> net, std::optional<int64_t> max_batches);
 
   NeuralNet& net() const { return *net_; }
-  int64_t samples() const { return samples_; }
 
   /// Runs this net's batches, which are all of them unless it takes turns with others.
   void Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const;
@@ -33,5 +34,8 @@ class Evaluator {
   int64_t samples_;
   bool alone_;  // With output layers, the first of the nets that take turns takes them all.
 };
+
+/// One that keeps to the job's test_steps or validate_steps. Throws FieldError within the job.
+Evaluator EvaluatorOf(const JobProto& job, NetPhase phase, std::shared_ptr<NeuralNet> net);
 
 }  // namespace singa

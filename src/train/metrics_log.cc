@@ -7,19 +7,6 @@
 namespace singa {
 namespace {
 
-io::Path Rewound(const io::Path& path, int64_t first_step) {
-  if (!io::Exists(path)) return path;
-  std::istringstream lines(io::InputFile(path).ReadAll());
-  std::string kept;
-  for (std::string line; std::getline(lines, line);) {
-    const auto report = nlohmann::json::parse(line, nullptr, false);
-    const auto step = report.find("step");
-    if (step != report.end() && *step < first_step) kept += line + "\n";
-  }
-  io::WriteDurably(path, kept);
-  return path;
-}
-
 std::optional<Report> ReportIn(const std::string& line) {
   using Json = nlohmann::ordered_json;
   // What is nested is dropped as it is read, as copying it would recurse without a limit.
@@ -42,6 +29,18 @@ std::optional<Report> ReportIn(const std::string& line) {
     }
   }
   return report.step >= 0 ? std::optional(report) : std::nullopt;
+}
+
+io::Path Rewound(const io::Path& path, int64_t first_step) {
+  if (!io::Exists(path)) return path;
+  std::istringstream lines(io::InputFile(path).ReadAll());
+  std::string kept;
+  for (std::string line; std::getline(lines, line);) {
+    const std::optional<Report> report = ReportIn(line);
+    if (report && report->step < first_step) kept += line + "\n";
+  }
+  io::WriteDurably(path, kept);
+  return path;
 }
 
 }  // namespace

@@ -6,7 +6,10 @@
 
 #include "core/check.h"
 #include "net/node.h"
+#include "net/tallies.h"
 #include "train/late_reader.h"
+#include "train/metric_text.h"
+#include "train/performance_totals.h"
 
 namespace singa {
 namespace {
@@ -30,16 +33,16 @@ double Contribution(const MetricInfo& metric, double mean) {
 
 struct Performance::State {
   NeuralNet& net;
-  Totals totals;
+  PerformanceTotals totals;
   double loss = 0;
   LateReader reader;
 
   explicit State(NeuralNet& measured)
       : net(measured),
-        reader(*net.options().device, net.tallies().bytes(),
+        reader(*net.options().device, net.tallies().tensor().bytes(),
                [this](std::span<const std::byte> bytes, const BatchPosition&) { Add(bytes); }) {
-    totals.sums.resize(net.metrics().size());
-    totals.counts.resize(net.metrics().size());
+    totals.sums.resize(net.tallies().metrics().size());
+    totals.counts.resize(net.tallies().metrics().size());
   }
 
   void Add(std::span<const std::byte> tallies) {
@@ -49,7 +52,7 @@ struct Performance::State {
       std::memcpy(&tally, &tallies[i * sizeof(Tally)], sizeof(Tally));
       totals.sums[i] += tally.sum;
       totals.counts[i] += tally.count;
-      loss += Contribution(net.metrics()[i], Mean(tally.sum, tally.count));
+      loss += Contribution(net.tallies().metrics()[i], Mean(tally.sum, tally.count));
     }
   }
 };
@@ -68,15 +71,15 @@ void Performance::Update() { Update(state_->net); }
 
 void Performance::Update(NeuralNet& net) {
   State& s = *state_;
-  Require(net.metrics().size() == s.totals.sums.size() &&
+  Require(net.tallies().metrics().size() == s.totals.sums.size() &&
               net.options().device == s.net.options().device,
           "this Performance belongs to another graph or device");
-  s.reader.Send(net.tallies(), {});
+  s.reader.Send(net.tallies().tensor(), {});
   s.totals.samples += net.batch_size();
 }
 
 void Performance::Reset() {
-  Totals& totals = Settled().totals;
+  PerformanceTotals& totals = Settled().totals;
   totals.samples = 0;
   std::ranges::fill(totals.sums, 0);
   std::ranges::fill(totals.counts, 0);
@@ -84,11 +87,11 @@ void Performance::Reset() {
 
 double Performance::last_loss() const { return Settled().loss; }
 double Performance::recent_loss() const { return state_->loss; }
-const Performance::Totals& Performance::totals() const { return Settled().totals; }
+const PerformanceTotals& Performance::totals() const { return Settled().totals; }
 
 std::vector<Metric> Performance::metrics() const {
-  const std::span<const MetricInfo> infos = state_->net.metrics();
-  const Totals& all = totals();
+  const std::span<const MetricInfo> infos = state_->net.tallies().metrics();
+  const PerformanceTotals& all = totals();
   std::vector<Reading> readings;
   for (size_t i = 0; i < infos.size(); ++i) {
     const Reading key{infos[i].layer->node().stem(), infos[i].name,
@@ -124,10 +127,12 @@ std::vector<Metric> Performance::metrics() const {
   return headline;
 }
 
-void Performance::Restore(const Totals& totals) {
-  Totals& own = Settled().totals;
+void Performance::Restore(const PerformanceTotals& totals) {
+  PerformanceTotals& own = Settled().totals;
   if (totals.sums.size() == own.sums.size() && totals.counts.size() == own.counts.size())
     own = totals;
 }
+
+std::string Performance::ToString() const { return FormatMetrics(metrics()); }
 
 }  // namespace singa

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 
+#include "net/net_setup.h"
 #include "net/partition/plan.h"
+#include "net/tallies.h"
 #include "ops/elementwise.h"
 
 namespace singa {
 
 Pipeline::Pipeline(NeuralNet& net)
     : net_(net),
-      further_(PlanOf(net)->DepthOf(net.options().share.worker) - 1),
-      tallies_(Tensor::Empty({net.options().micro_batches, net.tallies().size()},
+      further_(PlanOf(net)->DepthOf(net.setup().share.worker) - 1),
+      tallies_(Tensor::Empty({net.options().micro_batches, net.tallies().tensor().size()},
                              net.options().device)) {
   for (std::unique_ptr<NeuralNet>& instance : further_)
     instance = net.WithBatchSize(net.options().batch_size);
@@ -27,11 +29,11 @@ void Pipeline::Run(BatchPosition position, const Passes& passes) {
     for (; position.micro_batch < std::min(batch + depth, batches); ++position.micro_batch) {
       NeuralNet& net = net_of(position.micro_batch);
       net.LoadBatch(position);
-      ops::Fill(net.tallies(), 0);
+      ops::Fill(net.tallies().tensor(), 0);
       if (passes.forward) passes.forward(net);
     }
     passes.backward(net_of(batch), batch + 1 == batches);
-    ops::Copy(net_of(batch).tallies(), {tallies_.Select(0, batch)});
+    ops::Copy(net_of(batch).tallies().tensor(), {tallies_.Select(0, batch)});
   }
 }
 

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "train/metric_text.h"
+
 namespace singa {
 
 std::optional<double> Report::Find(std::string_view name) const {
@@ -33,7 +35,7 @@ std::string Report::ToJson() const {
   return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::string FormatMetrics(const std::vector<Metric>& metrics) {
+std::string FormatMetrics(std::span<const Metric> metrics) {
   std::string text;
   for (const auto& [name, value] : metrics) {
     text += fmt::format("{}{} = ", text.empty() ? "" : ", ", name);

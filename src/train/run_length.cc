@@ -3,12 +3,14 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "net/net_setup.h"
 #include "singa/job.pb.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 
 int64_t SamplesPerStepOf(const NeuralNet& train_net) {
-  const NetOptions& options = train_net.options();
+  const NetSetup& options = train_net.setup();
   return train_net.batch_size() * options.micro_batches * options.share.groups;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "singa/train/worker.h"
+#include "train/worker_observer.h"
 
 namespace singa {
 

@@ -25,7 +25,7 @@ class Server::State {
       watch_.Check();
       if (std::optional<Msg> msg = socket_.Receive(comm::Patience::kSlice)) {
         std::erase_if(waits_, [&](const Wait& wait) { return wait.party == msg->src(); });
-        if (!Handle(std::move(*msg))) ++refused_;
+        Handle(std::move(*msg));
       }
       if (!slice.Exhausted()) continue;
       slice.Renew();
@@ -37,22 +37,23 @@ class Server::State {
     }
   }
 
-  size_t refused() const { return refused_; }
-
  private:
   struct Wait {
     Address party;
     comm::Patience patience;
   };
 
-  bool Handle(Msg msg) {
-    if (msg.type() == static_cast<int>(Say::kGoodbye)) return std::erase(workers_, msg.src()) > 0;
-    if (msg.type() != static_cast<int>(Say::kWishes)) return shard_.Handle(std::move(msg));
-    if (msg.src_flag() != Entity::kWorker || topology_.ProcessOf(msg.src()) < 0 ||
-        !referee_.Expects(msg.step()))
-      return false;
-    const int granted = referee_.Decide(msg.step(), msg.target());
-    return socket_.Send(MakeMsg(self_, msg.src(), Say::kWishes, granted, msg.step()));
+  /// Ignores what is malformed, or from a stranger.
+  void Handle(Msg msg) {
+    if (msg.type() == static_cast<int>(Say::kGoodbye)) {
+      std::erase(workers_, msg.src());
+    } else if (msg.type() != static_cast<int>(Say::kWishes)) {
+      shard_.Handle(std::move(msg));
+    } else if (msg.src_flag() == Entity::kWorker && topology_.ProcessOf(msg.src()) >= 0 &&
+               referee_.Expects(msg.step())) {
+      const int granted = referee_.Decide(msg.step(), msg.target());
+      socket_.Send(MakeMsg(self_, msg.src(), Say::kWishes, granted, msg.step()));
+    }
   }
 
   /// Each has a deadline of its own, as one group may go on while another hangs.
@@ -78,7 +79,6 @@ class Server::State {
   Referee referee_;
   std::vector<Address> workers_;  // Those that have not finished.
   std::vector<Wait> waits_;
-  size_t refused_ = 0;
 };
 
 Server::Server(int group_id, int server_id) : address_{group_id, server_id, Entity::kServer} {}
@@ -92,7 +92,5 @@ void Server::Run() {
   Require(state_ != nullptr, "the server has not been set up");
   state_->Run();
 }
-
-size_t Server::refused() const { return state_ ? state_->refused() : 0; }
 
 }  // namespace singa

@@ -6,7 +6,9 @@
 
 #include "comm/worker_group.h"
 #include "core/check.h"
+#include "net/layer_passes.h"
 #include "net/node.h"
+#include "net/tallies.h"
 #include "ops/elementwise.h"
 #include "singa/ops/ops.h"
 
@@ -43,7 +45,7 @@ void StepRunner::RunPart(BatchPosition position, Performance& performance, const
   exchange_.group()->Sum(tallies);
   for (position.micro_batch = 0; position.micro_batch < tallies.shape()[0];
        ++position.micro_batch) {
-    ops::Copy(tallies.Select(0, position.micro_batch), {net_.tallies()});
+    ops::Copy(tallies.Select(0, position.micro_batch), {net_.tallies().tensor()});
     WatchLosses();
     performance.Update(net_);
     halt_reader_.Send(halt_, position);
@@ -61,7 +63,7 @@ void StepRunner::RunWhole(BatchPosition position, Performance& performance, cons
       if (passes.forward) passes.forward(net_);
       passes.backward(net_, last);
       // Every worker then reports, and halts, as one with the whole batch would.
-      if (exchange_.group() != nullptr) exchange_.group()->Sum(net_.tallies());
+      if (exchange_.group() != nullptr) exchange_.group()->Sum(net_.tallies().tensor());
       WatchLosses();
       if (last) exchange_.ApplyUpdates(halt_);
     };
@@ -113,17 +115,17 @@ std::unique_ptr<ops::RecordedWork> StepRunner::Record(const std::function<void()
 }
 
 void StepRunner::WatchLosses() const {
-  for (size_t i = 0; i < net_.metrics().size(); ++i) {
-    if (!net_.metrics()[i].IsObjective()) continue;
+  for (size_t i = 0; i < net_.tallies().metrics().size(); ++i) {
+    if (!net_.tallies().metrics()[i].IsObjective()) continue;
     const auto row = static_cast<int64_t>(i);
-    const Tensor sum = net_.tallies().Slice(0, 2 * row, 2 * row + 1);
+    const Tensor sum = net_.tallies().tensor().Slice(0, 2 * row, 2 * row + 1);
     // x - x is 0 for a finite x, and otherwise NaN, which then stays.
     ops::Binary(ops::ScaledDifference{}, sum, sum, {halt_, Write::kAdd});
   }
 }
 
 const Layer* StepRunner::FindCulprit() {
-  const Layer* const own = net_.FindNonFinite(true);
+  const Layer* const own = FindNonFiniteLayer(net_, true);
   if (exchange_.group() == nullptr) return own;
   // Nets on different devices differ in the copies that they insert, so names travel.
   const std::vector<std::string> names =

@@ -27,7 +27,9 @@ class StepRunner {
   /// `position` is that of the step's first batch.
   void Run(BatchPosition position, Performance& performance, const Passes& passes);
 
-  /// See Worker::RequireFiniteLoss.
+  /// Waits for the steps that are queued. Throws Error, naming the step and the first layer at
+  /// fault, if the loss of one was not finite. Neither that step nor a later one has made an
+  /// update.
   void RequireFiniteLoss();
 
   /// Whether the last batch was a replay.

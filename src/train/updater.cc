@@ -1,6 +1,7 @@
 #include "singa/train/updater.h"
 
 #include "core/check.h"
+#include "net/net_setup.h"
 #include "net/param_store.h"
 #include "ops/elementwise.h"
 #include "ops/reducer.h"
@@ -20,7 +21,7 @@ struct Updater::State final : UpdateParts {
   std::vector<Tensor> flat_slots;
   Tensor clock, squared_norm, zero;
 
-  State(const UpdaterProto& proto, const NetOptions& options, const StepRange& steps)
+  State(const UpdaterProto& proto, const NetSetup& options, const StepRange& steps)
       : recipe(proto, steps),
         params(options.params),
         reducer(options.reducer),
@@ -102,7 +103,7 @@ struct Updater::State final : UpdateParts {
 
 Updater::Updater(const UpdaterProto& proto, const NeuralNet& train_net, const StepRange& steps) {
   Require(train_net.options().phase == NetPhase::kTrain, "an updater needs a training net");
-  state_ = std::make_unique<State>(proto, train_net.options(), steps);
+  state_ = std::make_unique<State>(proto, train_net.setup(), steps);
 }
 
 Updater::~Updater() = default;

@@ -7,10 +7,8 @@
 #include "net/node.h"
 #include "net/param_store.h"
 #include "ops/elementwise.h"
-#include "singa/job.pb.h"
-#include "train/evaluator.h"
 #include "train/run_length.h"
-#include "train/step_runner.h"
+#include "train/worker_state.h"
 
 namespace singa {
 namespace {
@@ -22,16 +20,10 @@ bool Due(int64_t step, int64_t period, int64_t after) {
   return period > 0 && step >= after && (step - after) % period == 0;
 }
 
-Evaluator MakeEvaluator(std::shared_ptr<NeuralNet> net, bool capped, int64_t max_batches) {
-  return WithinField("neuralnet", "", [&] {
-    return Evaluator(std::move(net), capped ? std::optional(max_batches) : std::nullopt);
-  });
-}
-
 /// Gives every worker the first one's running statistics, which differ if batch norm is not
 /// synchronised.
 void ShareStatistics(comm::WorkerGroup& group, const NeuralNet& net) {
-  const Tensor statistics = net.options().params->common_statistics();
+  const Tensor statistics = net.setup().params->common_statistics();
   if (statistics.size() == 0) return;
   if (group.rank() > 0) ops::Fill(statistics, 0);
   group.Sum(statistics);
@@ -40,8 +32,8 @@ void ShareStatistics(comm::WorkerGroup& group, const NeuralNet& net) {
 /// Adds the other workers' parts of an evaluation. Returns whether any of them left it early.
 bool MergeTotals(comm::WorkerGroup& group, const NeuralNet& net, Performance& performance,
                  bool left_early) {
-  Performance::Totals totals = performance.totals();
-  if (net.options().share.worker > 0) totals.samples = 0;  // The first has counted the same ones.
+  PerformanceTotals totals = performance.totals();
+  if (net.setup().share.worker > 0) totals.samples = 0;  // The first has counted the same ones.
   std::array<double, 2> counts = {static_cast<double>(totals.samples), left_early ? 1.0 : 0.0};
   group.layers().Sum(counts);
   group.layers().Sum(totals.sums);
@@ -68,27 +60,10 @@ comm::Courier& CourierOf(const ParamExchange& exchange) {
 
 }  // namespace
 
-struct Worker::State {
-  JobProto job;
-  std::shared_ptr<NeuralNet> train_net;
-  StepRange steps;
-  RunPosition position;
-  std::unique_ptr<Updater> updater;
-  std::unique_ptr<ParamExchange> exchange;
-  std::unique_ptr<Pipeline> pipeline;  ///< Null unless the net is partitioned.
-  std::unique_ptr<StepRunner> runner;
-  std::optional<Evaluator> validation, test;
-  Wishes granted;
-  int64_t granted_step = -1;
-
-  WorkerObserver nobody;
-  WorkerObserver* observer = &nobody;
-};
-
 Worker::Worker(int group_id, int worker_id) : group_id_(group_id), worker_id_(worker_id) {}
 Worker::~Worker() = default;
 
-Worker::State& Worker::state() const {
+WorkerState& Worker::state() const {
   Require(state_ != nullptr, "the worker has not been set up");
   return *state_;
 }
@@ -98,8 +73,8 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   RequireField(train_net->options().micro_batches % job.updater().accumulate() == 0,
                "updater.accumulate", "the job accumulates {} batches, but its net was built for {}",
                job.updater().accumulate(), train_net->options().micro_batches);
-  state_ = std::make_unique<State>();
-  State& s = *state_;
+  state_ = std::make_unique<WorkerState>();
+  WorkerState& s = *state_;
   s.job = job;
   s.train_net = std::move(train_net);
   s.steps = {job.step(), EndOf(job, *s.train_net), job.warmup_steps()};
@@ -108,44 +83,19 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
   if (PlanOf(*s.train_net) != nullptr) s.pipeline = std::make_unique<Pipeline>(*s.train_net);
-  set_exchange(std::make_unique<LocalExchange>(s.updater->parts()));
-}
-
-ParamExchange& Worker::exchange() const { return *state().exchange; }
-
-void Worker::set_exchange(std::unique_ptr<ParamExchange> exchange) {
-  State& s = state();
-  s.runner.reset();
-  s.exchange = std::move(exchange);
-  s.runner = std::make_unique<StepRunner>(
-      *s.train_net, *s.exchange, s.pipeline.get(), s.job.optimize().replay(),
-      [&s](const std::string& notice) { s.observer->OnNotice(notice); });
+  s.SetExchange(std::make_unique<LocalExchange>(s.updater->parts()));
 }
 
 void Worker::set_test_net(std::shared_ptr<NeuralNet> net) {
-  const JobProto& job = state().job;
-  state().test = MakeEvaluator(std::move(net), job.has_test_steps(), job.test_steps());
+  state().test = EvaluatorOf(state().job, NetPhase::kTest, std::move(net));
 }
 
 void Worker::set_validation_net(std::shared_ptr<NeuralNet> net) {
-  const JobProto& job = state().job;
-  state().validation =
-      MakeEvaluator(std::move(net), job.has_validate_steps(), job.validate_steps());
-}
-
-void Worker::set_observer(WorkerObserver* observer) {
-  state().observer = observer != nullptr ? observer : &state().nobody;
-}
-
-void Worker::Restore(const RunPosition& position) {
-  State& s = state();
-  s.position = position;
-  s.steps.end = EndOf(s.job, train_net(), position);
-  s.updater->parts().Reschedule(s.steps);
+  state().validation = EvaluatorOf(state().job, NetPhase::kValidation, std::move(net));
 }
 
 bool Worker::Run() {
-  State& s = state();
+  WorkerState& s = state();
   Performance performance(train_net());
   performance.Restore(s.position.unreported);
   for (Param* param : train_net().params()) Put(*param, s.position.step);
@@ -180,24 +130,24 @@ bool Worker::Run() {
 }
 
 void Worker::Agree(int64_t step) {
-  State& s = state();
+  WorkerState& s = state();
   if (std::exchange(s.granted_step, step) == step) return;
   s.granted = s.exchange->Agree(
       step, {s.observer->WantsStop(), s.observer->WantsCheckpoint(), s.observer->WantsFinish()});
 }
 
 void Worker::RunOneBatch(int64_t step, Performance& performance) {
-  State& s = state();
+  WorkerState& s = state();
   s.position.step = step;
   Agree(step);
-  if (ValidateNow(step) || TestNow(step)) RequireFiniteLoss();
+  if (ValidateNow(step) || TestNow(step)) s.runner->RequireFiniteLoss();
   if (ValidateNow(step)) Test(step, NetPhase::kValidation);
   if (TestNow(step)) Test(step, NetPhase::kTest);
   if (CheckpointNow(step)) Checkpoint(performance);
   TrainOneBatch(step, performance);
   // These wait anyway. Doing so first lets the observer time steps that are done, and not just
   // queued.
-  if (DisplayNow(step) || step + 1 == s.steps.end) RequireFiniteLoss();
+  if (DisplayNow(step) || step + 1 == s.steps.end) s.runner->RequireFiniteLoss();
   s.position.step = step + 1;
   s.position.samples += samples_per_step();
   s.observer->OnStep(s.position, performance.recent_loss());
@@ -206,14 +156,14 @@ void Worker::RunOneBatch(int64_t step, Performance& performance) {
 }
 
 Report Worker::Test(int64_t step, NetPhase phase) {
-  State& s = state();
+  WorkerState& s = state();
   const std::optional<Evaluator>& evaluator =
       phase == NetPhase::kValidation ? s.validation : s.test;
   if (!evaluator) Fail("the worker has no net for that evaluation");
   comm::WorkerGroup* const group = s.exchange->group();
   if (group != nullptr) ShareStatistics(*group, train_net());
   // Other groups stop only at the step that they have agreed on.
-  const bool may_leave = train_net().options().share.groups == 1 || StopNow(step);
+  const bool may_leave = train_net().setup().share.groups == 1 || StopNow(step);
   bool left_early = false;
   Performance performance(evaluator->net());
   int64_t batch = 0;
@@ -240,8 +190,8 @@ Report Worker::Test(int64_t step, NetPhase phase) {
 }
 
 void Worker::Checkpoint(const Performance& performance) {
-  const State& s = state();
-  RequireFiniteLoss();
+  const WorkerState& s = state();
+  s.runner->RequireFiniteLoss();
   s.exchange->Gather(s.position.step);
   if (s.pipeline && group_id_ == 0) s.exchange->GatherParts(true);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
@@ -251,7 +201,7 @@ void Worker::Checkpoint(const Performance& performance) {
 void Worker::ReportTraining(int64_t step, Performance& performance) {
   if (performance.totals().samples == 0) return;
   Report report{step, "train", performance.totals().samples, performance.metrics()};
-  report.metrics.push_back({"lr", updater().learning_rate(position().step - 1)});
+  report.metrics.push_back({"lr", updater().learning_rate(state().position.step - 1)});
   performance.Reset();
   state().observer->OnReport(report);
 }
@@ -284,19 +234,17 @@ void Worker::Update(Param& param, int64_t step) { state().exchange->Update(param
 void Worker::Collect(Param& param, int64_t step) { state().exchange->Collect(param.owner(), step); }
 
 void Worker::SendBlob(const Blob& blob) const {
-  CourierOf(exchange()).SendBlob(blob, comm::Mailbox::Lane::kUser);
+  CourierOf(*state().exchange).SendBlob(blob, comm::Mailbox::Lane::kUser);
 }
 
 void Worker::ReceiveBlobs(std::span<const Blob> blobs) const {
   for (const Blob& blob : blobs)
-    CourierOf(exchange()).ReceiveBlob(blob, comm::Mailbox::Lane::kUser);
+    CourierOf(*state().exchange).ReceiveBlob(blob, comm::Mailbox::Lane::kUser);
 }
 
 NeuralNet& Worker::train_net() const { return *state().train_net; }
 Updater& Worker::updater() const { return *state().updater; }
 const StepRange& Worker::steps() const { return state().steps; }
-const RunPosition& Worker::position() const { return state().position; }
-bool Worker::replaying() const { return state().runner->replaying(); }
 
 int64_t Worker::samples_per_step() const { return SamplesPerStepOf(train_net()); }
 
@@ -308,11 +256,10 @@ void Worker::TrainStep(int64_t step, Performance& performance,
 void Worker::TrainStep(int64_t step, Performance& performance,
                        const std::function<void(NeuralNet&)>& forward,
                        const std::function<void(NeuralNet&, bool)>& backward) {
-  const BatchShare& share = train_net().options().share;
-  const int64_t first = position().samples + share.group * (samples_per_step() / share.groups);
+  const BatchShare& share = train_net().setup().share;
+  const int64_t first =
+      state().position.samples + share.group * (samples_per_step() / share.groups);
   state().runner->Run({.step = step, .first_sample = first}, performance, {forward, backward});
 }
-
-void Worker::RequireFiniteLoss() const { state().runner->RequireFiniteLoss(); }
 
 }  // namespace singa

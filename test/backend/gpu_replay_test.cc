@@ -4,6 +4,7 @@
 #include "singa/net/registry.h"
 #include "singa/ops/ops.h"
 #include "support/scripted_layer.h"
+#include "train/worker_state.h"
 
 namespace singa::test {
 namespace {
@@ -69,11 +70,11 @@ Names TrainBothWays(const std::shared_ptr<Device>& device, const std::string& la
   Trainer eager(Settings(accumulate, false), layers, device);
   Trainer replayed(Settings(accumulate, true), layers, device);
   Notices notices;
-  replayed.worker().set_observer(&notices);
+  replayed.worker().state().SetObserver(&notices);
   EXPECT_EQ(replayed.Train(6), eager.Train(6));
   EXPECT_EQ(ValuesOf(replayed.net()), ValuesOf(eager.net()));
-  EXPECT_EQ(replayed.worker().replaying(), replays);
-  EXPECT_FALSE(eager.worker().replaying());
+  EXPECT_EQ(replayed.worker().state().runner->replaying(), replays);
+  EXPECT_FALSE(eager.worker().state().runner->replaying());
   return notices.all;
 }
 
@@ -178,7 +179,7 @@ TEST_P(DivergenceTest, NamesTheStepAndLeavesTheParametersAsThatStepFoundThem) {
                              "step 5: the loss is not finite, first in layer \"b\""));
   EXPECT_EQ(ValuesOf(trainer.net()), ValuesOf(healthy.net()));
 
-  trainer.worker().Restore({.step = 6, .samples = 12});
+  trainer.worker().state().Restore({.step = 6, .samples = 12});
   EXPECT_TRUE(trainer.worker().Run());
   EXPECT_NE(ValuesOf(trainer.net()), ValuesOf(healthy.net())) << "it should update again";
 

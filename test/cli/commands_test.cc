@@ -148,7 +148,7 @@ TEST_F(Cli, TestPredictAndModelGiveTheSameScores) {
     EXPECT_EQ((std::vector{std::stof(cells[3]), std::stof(cells[4]), std::stof(cells[5])}),
               expected);
     EXPECT_EQ(json[row].at("probabilities").get<std::vector<float>>(), expected);
-    EXPECT_EQ(json[row].at("class").get<int>(), std::stoi(cells[2]));
+    EXPECT_EQ(json[row].at("class_index").get<int>(), std::stoi(cells[2]));
     loss -= std::log(expected[images.labels[row]]) / 30;
     right += static_cast<int>(std::stoi(cells[2]) == images.labels[row]);
   }

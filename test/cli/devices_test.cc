@@ -41,8 +41,9 @@ struct Verdicts {
         failed[name] = row;
       }
     }
-    EXPECT_EQ(json.at("passed"), passed.size());
-    EXPECT_EQ(json.at("failed"), failed.size());
+    EXPECT_EQ(json.at("passed"), failed.empty());
+    EXPECT_EQ(json.at("num_passed"), passed.size());
+    EXPECT_EQ(json.at("num_failed"), failed.size());
   }
 };
 
@@ -71,9 +72,9 @@ TEST(Devices, RefusesBadOptions) {
 }
 
 TEST(Devices, SelfTestCoversEveryBuiltInLayer) {
-  const SelfTest test({.device = "cuda:0", .quick = true, .only = "ops"});
+  const internal::SelfTest test({.device = "cuda:0", .quick = true, .only = "ops"});
   std::string names;
-  for (const SelfTestCheck& check : test.checks()) names += check.name + ",";
+  for (const internal::SelfTestCheck& check : test.checks()) names += check.name + ",";
   for (int type = LayerType_MIN; type <= LayerType_MAX; ++type) {
     if (!LayerType_IsValid(type) || !LayerRegistry().Contains(LayerType_Name(type))) continue;
     // These differ from kRandomInput only on the host.

@@ -188,7 +188,8 @@ TEST_F(FullDisk, OrACrashLeavesNoHalfOfACommandsFile) {
   for (int x = 0; x < 40; ++x) table += fmt::format("{},{}.5\n", x % 7, 3 * x);
   WriteFile("table.csv", table);
   ExpectWrittenWhole("init --data table.csv --target y -o new.conf", "new.conf", std::nullopt);
-  ExpectWrittenWhole("report whole -o page.html", "page.html", std::string(kRunReportOpening));
+  ExpectWrittenWhole("report whole -o page.html", "page.html",
+                     std::string(internal::kRunReportOpening));
   ExpectWrittenWhole("check job.conf --graph net.dot", "net.dot", "digraph old {}");
   ExpectWrittenWhole("export whole -o net.onnx", "net.onnx", std::nullopt);
 }

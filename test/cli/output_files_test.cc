@@ -55,6 +55,19 @@ TEST_P(OutputFiles, PermissionsAreKeptAndANameMayBeLong) {
   EXPECT_EQ(ReadFile(std::string(255, 'n')), content);
 }
 
+TEST_P(OutputFiles, ALimitOnFileSizeIsAnErrorThatLeavesNothing) {
+  const Strings before = NamesIn(".");
+  const Outcome outcome = Singa(GetParam() + " large", {.file_size_limit = 100});
+  EXPECT_EQ(outcome.status, 1) << outcome.err;
+  EXPECT_EQ(NamesIn("."), before);
+}
+
+TEST_P(OutputFiles, ResultsThatCannotBePrintedAreAFailure) {
+  const Outcome outcome = Singa(GetParam() + " other", InShell(R"("$@" >/dev/full)"));
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(Says(outcome.err, {"cannot write the output"}));
+}
+
 TEST_P(OutputFiles, APipeStaysAPipe) {
   Write("pipe", InShell(R"(mkfifo pipe; timeout 60 cat pipe >copy & "$@" && wait)"));
   EXPECT_TRUE(fs::is_fifo("pipe"));

@@ -79,7 +79,7 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
             "input,row,class,p_=mid,\"p_big, very\",p_small");
 
   const Json first = Json::parse(Split(Run("predict run other.csv --jsonl --keep note")).at(0));
-  EXPECT_EQ(first.at("name"), "big, very");
+  EXPECT_EQ(first.at("class"), "big, very");
   EXPECT_EQ(first.at("kept").at("note"), "+cmd");
   const Model model = Model::Load("run");
   const std::vector<TableRow> rows = {{{"size", "6.5"}, {"region", "north"}},
@@ -172,8 +172,9 @@ TEST_F(OwnData, PhotosGiveTheSameScoresInTestPredictAndTheLibrary) {
 
 TEST_F(OwnData, AugmentedRunsResumeAndSpreadToTheSameModel) {
   Edit("batchsize: 10 mean_value: 128 std_value: 64 }",
-       "batchsize: 10 mean_value: 128 std_value: 64 } augment_conf { crop_area: 0.5 flip: true "
-       "erase: 0.5 mixup: 0.4 }");
+       "batchsize: 10 mean_value: 128 std_value: 64 } augment_conf { min_crop_area: 0.5 mirror: "
+       "true "
+       "erase_ratio: 0.5 mixup: 0.4 }");
   Train({}, {.folder = "one"});
   TrainUntil(4);
   Resume();

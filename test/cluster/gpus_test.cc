@@ -41,7 +41,7 @@ TEST_P(SeveralGpus, ReplayStepsOverNcclAndTrainTheModelOfOneCpu) {
   fs::remove_all("one");
   Run({"updater.accumulate=3"});
   EXPECT_LE(Drift("run", {"updater.accumulate=3"}), 1e-3);
-  const BenchResult bench = BenchJob(Read(), {.name = device}, {.duration{}});
+  const BenchResult bench = BenchJob(Read(), {.name = device}, {}, {.duration{}});
   EXPECT_TRUE(bench.replayed);
   EXPECT_LT(bench.bytes_per_step, 16) << "no gradient goes through the host";
 }

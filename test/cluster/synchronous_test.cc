@@ -8,6 +8,7 @@
 #include "cluster/cluster_job.h"
 #include "job/crew.h"
 #include "singa/job/inspect.h"
+#include "train/worker_state.h"
 
 namespace singa::test {
 namespace {
@@ -192,7 +193,7 @@ TEST_F(Synchronous, CompressionSendsLessAndStaysClose) {
     SCOPED_TRACE(exchange);
     const auto bytes = [&](const char* compression) {
       return BenchJob(Read({exchange, compression, "cluster.sync_batch_norm=false"}),
-                      {.threads = 1}, {.duration{}}, {.workers = 2})
+                      {.threads = 1}, {.workers = 2}, {.duration{}})
           .bytes_per_step;
     };
     const double whole = bytes("cluster.compression=kNone");
@@ -243,7 +244,7 @@ TEST_F(Synchronous, ABucketIsSummedWhileBackwardGoesOn) {
   Crew crew(Orders::From(Read({"cluster.bucket_kib=1"}), {.threads = 1}, {.workers = 2}), "run",
             false, {});
   crew.Run(nullptr, nullptr, [](Training& training) {
-    ParamExchange& exchange = training.worker.exchange();
+    ParamExchange& exchange = *training.worker.state().exchange;
     const size_t before = exchange.bytes_sent();
     exchange.BeginStep(0);
     for (Param* param : training.train_net->layer("head").GetParams())

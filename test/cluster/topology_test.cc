@@ -146,12 +146,12 @@ TEST_F(Sharing, AHostThatHasNotOptedInGetsThreadsAndIgnoresItsLauncher) {
   const ScopedVariable task("SLURM_PROCID", "1");
   const RunResult result =
       Train({"cluster.nworkers_per_group=2"},
-            {.on_step = [](int64_t, double) { EXPECT_EQ(Leftovers().size(), 0); }});
+            {.on_step = [](const RunProgress&) { EXPECT_EQ(Leftovers().size(), 0); }});
   EXPECT_TRUE(result.finished && result.leader);
   EXPECT_TRUE(Says(notices, {"2 processes run as threads", "ClusterOptions::program"}));
   workers = 2;
   const RunOptions impatient{.existing = ExistingRun::kOverwrite,
-                             .on_step = [](int64_t, double) { throw Error("enough"); }};
+                             .on_step = [](const RunProgress&) { throw Error("enough"); }};
   EXPECT_TRUE(Fails([&] { Train({"cluster.exchange=kServers"}, impatient); }, {"enough"}));
 }
 

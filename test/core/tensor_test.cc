@@ -2,6 +2,7 @@
 #include <future>
 #include <numeric>
 
+#include "core/strides.h"
 #include "net/harness.h"
 
 namespace singa::test {
@@ -50,6 +51,7 @@ TEST_P(TensorTest, ViewsReadInRowMajorOrder) {
   EXPECT_EQ(Read(x.Carve(2 * sizeof(float), {1, 2, 1, 2}, DType::kFloat32, Layout::kChannelsLast)),
             (Values{2, 4, 3, 5}));
   EXPECT_FALSE(x.Transpose().IsDense());
+  EXPECT_EQ(x.Reshape({1, 2, 3}).Transpose().shape(), (Shape{1, 3, 2}));
   EXPECT_TRUE(x.Transpose().Transpose().IsSameView(x));
   EXPECT_FALSE(x.Reshape({3, 2}).IsSameView(x));
 }

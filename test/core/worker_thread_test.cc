@@ -16,7 +16,7 @@ TEST_P(WorkerThreadTest, RunsItsBodyOnAnotherThreadAndCanStartAgain) {
   std::thread::id id;
   WorkerThread thread(device(), [&](const WorkerThread& self) {
     id = std::this_thread::get_id();
-    if (!self.must_stop()) Store(Full({2}, 1, self.device()), {total, Write::kAdd});
+    if (!self.cancelled()) Store(Full({2}, 1, self.device()), {total, Write::kAdd});
   });
   thread.Join();
   for (int run = 0; run < 2; ++run) {
@@ -37,7 +37,7 @@ TEST_P(WorkerThreadTest, StoppingSetsTheFlagAndThenWakesTheBody) {
       WorkerThread thread(device(),
                           [&](const WorkerThread& self) {
                             wake.acquire();
-                            events.emplace_back(self.must_stop() ? "cancelled" : "not cancelled");
+                            events.emplace_back(self.cancelled() ? "cancelled" : "not cancelled");
                           },
                           {.before_start = [&] { events.emplace_back("start"); },
                            .before_stop =

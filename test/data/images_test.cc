@@ -195,7 +195,7 @@ class Augmentation : public ImageFiles {
 
 TEST_F(Augmentation, CropsAndFlipsMoveWholePixels) {
   WriteFile("set/a/1.png", Png({2, 2, 1, [](int y, int x, int) { return 1 + 2 * y + x; }}));
-  EXPECT_EQ(Kinds(Epochs("flip: true", 30, "[1, 2, 2]")),
+  EXPECT_EQ(Kinds(Epochs("mirror: true", 30, "[1, 2, 2]")),
             (std::set<Floats>{{1, 2, 3, 4}, {2, 1, 4, 3}}));
   const std::set<Floats> shifted = Kinds(Epochs("crop_padding: 1", 200, "[1, 2, 2]"));
   EXPECT_EQ(shifted.size(), 9U);
@@ -207,19 +207,20 @@ TEST_F(Augmentation, CropsAndFlipsMoveWholePixels) {
 TEST_F(Augmentation, EachKindKeepsToItsRange) {
   WriteFile("set/a/1.png", Png(ramp));
   const Floats plain = Epochs("", 1).front();
-  for (const Floats& cut : Epochs("crop_area: 0.25", 50)) {
+  for (const Floats& cut : Epochs("min_crop_area: 0.25", 50)) {
     EXPECT_TRUE(cut.front() >= 10 && cut.back() <= 160 && cut.back() - cut.front() > 50);
     EXPECT_TRUE(std::is_sorted(cut.begin(), cut.begin() + 4));
   }
-  EXPECT_GT(Kinds(Epochs("crop_area: 0.25", 50)).size(), 40U);
+  EXPECT_GT(Kinds(Epochs("min_crop_area: 0.25", 50)).size(), 40U);
   const std::set<Floats> lit = Kinds(Epochs("brightness: 0.5", 100));
   EXPECT_TRUE(lit.begin()->back() >= 80 && lit.begin()->back() < 90 && lit.rbegin()->back() > 230 &&
               lit.rbegin()->back() <= 240);
   for (const Floats& each : Epochs("contrast: 0.1", 20))
     EXPECT_NEAR(std::accumulate(each.begin(), each.end(), 0.0) / 16, 85, 0.5);
   EXPECT_GT(Kinds(Epochs("contrast: 0.1", 20)).size(), 5U);
-  EXPECT_NEAR(static_cast<double>(std::ranges::count(Epochs("erase: 0.25", 400), plain)), 300, 30);
-  for (const Floats& each : Epochs("erase: 1", 20))
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(Epochs("erase_ratio: 0.25", 400), plain)), 300,
+              30);
+  for (const Floats& each : Epochs("erase_ratio: 1", 20))
     EXPECT_TRUE(std::ranges::count(each, 85) >= 1 && std::ranges::count(each, 85) <= 8);
 
   WriteFile("set/a/1.png", Png(Drawing::Plain(1, 1, {150, 100, 50})));
@@ -244,7 +245,7 @@ TEST_F(Augmentation, MixupKeepsTheShareOfABetaDistribution) {
 
 TEST_F(Augmentation, OnlyTheSeedTheEpochAndTheSampleDecide) {
   for (int i = 0; i < 5; ++i) WriteFile(fmt::format("set/a/{}.png", i), Png(ramp));
-  const std::string input = At("set", "[1, 4, 4]", "augment_conf { crop_area: 0.3 mixup: 1 }");
+  const std::string input = At("set", "[1, 4, 4]", "augment_conf { min_crop_area: 0.3 mixup: 1 }");
   const Data data = Open(input, Purpose::kTraining);
   const auto batch = [&](int64_t position, int threads) {
     return data::Loader(data, {.batch_size = 5, .threads = threads}).Get(position).samples;

@@ -58,8 +58,8 @@ TEST_F(Tables, ItReadsTheSameHoweverItWasSaved) {
 }
 
 TEST_F(Tables, OneColumnMayHaveDecimalCommasAndALastOneNoName) {
-  EXPECT_EQ(Everything(Open(At("x\n1,5\n2,5\n", "feature { name: 'x' mean: 0 deviation: 1 }",
-                               "has_label: false"))),
+  EXPECT_EQ(Everything(Open(
+                At("x\n1,5\n2,5\n", "feature { name: 'x' mean: 0 std: 1 }", "has_label: false"))),
             (Floats{1.5, 2.5}));
   EXPECT_EQ(Everything(Open(At("x,kind,\n1,a,see below\n3,b,\n"))), (Floats{-1, 1, 0, 1}));
   EXPECT_TRUE(Refuses([&] { Open(At("x,kind,\n1,a,\n2,5,b,\n3,b,\n")); }, {"t.csv:3"}));
@@ -71,7 +71,7 @@ TEST_F(Tables, WhatLooksLikeASlipGetsANotice) {
   EXPECT_TRUE(Says(
       Open(At("x,kind\n2,a\n2.0,b\n", "target: 'kind' categorical: 'x'"))->info().notices.at(0),
       {"the column \"x\": \"2\" and \"2.0\""}));
-  const std::string fitted = "target: 'kind' feature { name: 'x' mean: 4200 deviation: 800 }";
+  const std::string fitted = "target: 'kind' feature { name: 'x' mean: 4200 std: 800 }";
   EXPECT_TRUE(Says(Open(At("x;kind\n3.750;a\n4.100;b\n", fitted))->info().notices.at(0),
                    {"far from training's 4200 +- 800", "\"3.750\""}));
   const std::string others = "x,kind\n3750,a\n4100,a\n4400,a\n";

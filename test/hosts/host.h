@@ -36,7 +36,7 @@ inline void ExpectToLearn(const singa::Job& job) {
   singa::Driver(job, {.name = "cpu", .threads = 1})
       .Train({.folder = "runs/host",
               .existing = singa::ExistingRun::kOverwrite,
-              .on_step = [&](int64_t, double loss) { losses.push_back(loss); }});
+              .on_step = [&](const singa::RunProgress& now) { losses.push_back(now.loss); }});
   Expect(losses.size() == 30 && losses.back() < losses.front() / 2, "30 steps halve the loss");
 }
 

@@ -297,7 +297,8 @@ TEST(TableFile, APipeIsReadOnce) {
   ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
   ASSERT_EQ(write(ends[1], text.data(), text.size()), std::ssize(text));
   close(ends[1]);
-  const io::Table table = io::Table::Read("/proc/self/fd/" + std::to_string(ends[0]));
+  const io::Table table =
+      io::Table::Read("/proc/self/fd/" + std::to_string(ends[0]), {}, Strings{"x"});
   close(ends[0]);
   EXPECT_EQ(table.columns, Strings{"x"});
   ASSERT_EQ(table.rows.size(), 2U);

@@ -47,7 +47,7 @@ TEST_F(InAProgram, DataFromMemoryTrainsTheBitsOfTheSameDataInFiles) {
   EXPECT_FALSE(driver
                    .Train({.folder = "fed",
                            .stop = &cancel,
-                           .on_step = [&](int64_t step, double) { cancel = step >= 7; }})
+                           .on_step = [&](const RunProgress& now) { cancel = now.step >= 7; }})
                    .finished);
   const RunResult fed = driver.Train({.folder = "fed", .existing = ExistingRun::kResume});
   EXPECT_EQ(WeightsOf(fed.model), WeightsOf(from_files.model));

@@ -15,7 +15,9 @@ Model Load(const fs::path& path = "run") { return Model::Load(path, {.device = {
 
 std::vector<float> PredictFile(const Model& model, const fs::path& path) {
   std::vector<float> rows;
-  model.PredictFile(path, [&](auto row) { rows.insert(rows.end(), row.begin(), row.end()); });
+  model.PredictFiles({&path, 1}, [&](const Prediction& row) {
+    rows.insert(rows.end(), row.values.begin(), row.values.end());
+  });
   return rows;
 }
 
@@ -98,6 +100,22 @@ TEST_F(SavedModel, OfANewerFormatOrWithoutANetSaysSo) {
   file.metadata.clear();
   WriteFile("bare", io::SerializeTensors(file));
   EXPECT_TRUE(Refuses([] { Load("bare"); }, {"bare: ", "--weights"}));
+}
+
+TEST_F(SavedModel, WithADamagedStepSaysSo) {
+  io::TensorFile file = io::ReadTensors(Train().model);
+  for (const char* step : {"", "20x", "-1", "99999999999999999999"}) {
+    file.metadata["singa.step"] = step;
+    WriteFile("damaged", io::SerializeTensors(file));
+    EXPECT_TRUE(Refuses([] { Load("damaged"); }, {"damaged: ", "singa.step"})) << step;
+  }
+}
+
+TEST_F(SavedModel, DoesNotReadItsWeightsInAnotherShape) {
+  Train();
+  EXPECT_TRUE(Refuses(
+      [] { Model::Load("run", {.overrides = {"layer.head.innerproduct_conf.transpose=true"}}); },
+      {"head.weight", "[3, 64]", "[64, 3]"}));
 }
 
 TEST_F(SavedModel, RefusesSamplesWhoseAxesAreInAnotherOrder) {
@@ -192,7 +210,7 @@ TEST_F(Embedding, MissingFileThenBadJobThenGoodOneInOneProcess) {
 }
 
 TEST_F(Embedding, CallbacksExceptionReachesTheHostAndFreesTheFolder) {
-  const auto give_up = [](int64_t /*step*/, double /*loss*/) { throw std::range_error("host"); };
+  const auto give_up = [](const RunProgress&) { throw std::range_error("host"); };
   EXPECT_THROW(Train({}, {.on_step = give_up}), std::range_error);
   EXPECT_TRUE(Resume().finished);
 }

@@ -41,7 +41,7 @@ std::string Behaviour(const JobProto& job) {
     const fs::path folder = result.model.parent_path();
     for (const auto& entry : io::ReadTensors(result.model).tensors)
       seen += entry.first + entry.second.bytes;
-    for (const auto& entry : Fingerprint(folder)) seen += entry.first;
+    for (const auto& entry : RepeatableFingerprint(folder)) seen += entry.first;
     fs::remove_all(folder);
   } catch (const Error& error) {
     const std::string message = error.what();

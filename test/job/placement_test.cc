@@ -42,7 +42,7 @@ class Placement : public TinyJob {
     Strings all = overrides;
     all.emplace_back("train_steps=1");
     Train(all, {.existing = ExistingRun::kOverwrite,
-                .on_start = [&](const RunStart& run) { description = run.device; }});
+                .on_start = [&](const RunStart& run) { description = run.device_description; }});
     return description;
   }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "io/safetensors.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {
@@ -30,9 +31,30 @@ TEST_F(RunFolder, ThatHoldsARunIsRefusedWithoutResumeOrOverwrite) {
   EXPECT_EQ(RepeatableFingerprint("run"), RepeatableFingerprint("fresh"));
 }
 
+TEST_F(RunFolder, DebugInfoGoesWithItsRun) {
+  Train({"debug=true", "train_steps=5"});
+  WriteFile("run/visualization/mine.json", "{}");
+  Train({"debug=true", "train_steps=1"}, {.existing = ExistingRun::kMoveAside});
+  EXPECT_EQ(NamesIn("run/earlier-1/visualization").size(), 4U);
+  EXPECT_EQ(NamesIn("run/visualization"),
+            (Strings{"bp-step0-loc0.json", "fp-step0-loc0.json", "mine.json"}));
+  Train({"train_steps=1"}, {.existing = ExistingRun::kOverwrite});
+  EXPECT_EQ(NamesIn("run/visualization"), Strings{"mine.json"});
+}
+
+TEST_F(RunFolder, ABestModelWithADamagedScoreIsReplaced) {
+  TrainUntil(10, {"validate_freq=5"});
+  io::TensorFile best = io::ReadTensors("run/best.safetensors");
+  best.metadata["singa.validation"] = R"({"samples": 20, "accuracy": null, "loss": "low"})";
+  WriteFile("run/best.safetensors", io::SerializeTensors(best));
+  EXPECT_TRUE(Resume({"validate_freq=5"}).finished);
+  EXPECT_FALSE(
+      Says(io::ReadTensors("run/best.safetensors").metadata["singa.validation"], {"null"}));
+}
+
 TEST_F(RunFolder, OfALiveRunIsRefused) {
   int tried = 0;
-  const auto intrude = [&](int64_t /*step*/, double /*loss*/) {
+  const auto intrude = [&](const RunProgress&) {
     for (const auto mode : {ExistingRun::kRefuse, ExistingRun::kResume, ExistingRun::kOverwrite}) {
       EXPECT_TRUE(Refused({}, {"run: another singa is running"}, mode));
       ++tried;
@@ -105,7 +127,7 @@ TEST_F(RunFolder, UnwritableIsRefusedBeforeStepOne) {
   {
     const Unprivileged user;
     if (geteuid() == 0) GTEST_SKIP() << "there is no user but root here";
-    const auto step = [](int64_t /*step*/, double /*loss*/) { ADD_FAILURE() << "it trained"; };
+    const auto step = [](const RunProgress&) { ADD_FAILURE() << "it trained"; };
     for (const char* folder :
          {"job.conf", "job.conf/run", "closed", "closed/run", "partly", "used"}) {
       EXPECT_TRUE(Refuses([&] { driver.Train({.folder = folder, .on_step = step}); },
@@ -130,7 +152,8 @@ TEST_F(Resuming, SevenStepsAndThirteenGiveTheBitsOfTwenty) {
     EXPECT_FALSE(fs::exists("run/model.safetensors"));
 
     int steps = 0;
-    Train(busy, {.existing = ExistingRun::kResume, .on_step = [&](int64_t, double) { ++steps; }});
+    Train(busy,
+          {.existing = ExistingRun::kResume, .on_step = [&](const RunProgress&) { ++steps; }});
     EXPECT_EQ(steps, 13);
     EXPECT_EQ(notices, "");
     EXPECT_TRUE(SameResults("run", "whole"));

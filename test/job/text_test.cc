@@ -137,8 +137,8 @@ TEST_F(Text, EachUnitHasItsVocabulary) {
 }
 
 TEST_F(Text, BadTextIsRefusedWithItsPlace) {
-  EXPECT_TRUE(Refused({"layer.data.text_conf.vocabulary=the caf"},
-                      {"text:1: \"é\" is not in the vocabulary"}));
+  EXPECT_TRUE(
+      Refused({"layer.data.text_conf.vocab=the caf"}, {"text:1: \"é\" is not in the vocabulary"}));
   EXPECT_TRUE(
       Refused({"layer.data.text_conf.unit=kNumbers"}, {"text:1: \"the\" is not a token id"}));
   EXPECT_TRUE(Refused({"layer.data.text_conf.unit=kInt32"}, {"1050 bytes are not a whole number"}));
@@ -270,7 +270,7 @@ TEST_F(Text, FineTuningKeepsTheVocabularyAndResumingChecksIt) {
   const Strings longer = {"train_steps=12", carrying[0], carrying[1],
                           "layer.data.store_conf.batchsize=3"};
   EXPECT_EQ(Resume(longer).step, 12);
-  EXPECT_TRUE(Refused({longer[0], "layer.data.text_conf.vocabulary=' the icsold.\\n'"},
+  EXPECT_TRUE(Refused({longer[0], "layer.data.text_conf.vocab=' the icsold.\\n'"},
                       {"another vocabulary"}, ExistingRun::kResume));
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "layers/layer_check.h"
+#include "net/tallies.h"
 
 namespace singa::test {
 namespace {
@@ -170,7 +171,7 @@ TEST_P(SequenceTest, ATiedLanguageModelHasTheRightGradientAndPerplexity) {
       layer { name: "loss" type: kSoftmaxLoss })");
   EXPECT_TRUE(MatchesFiniteDifferences(*net));
   EXPECT_EQ(net->layer("loss").shape(), (Shape{3, 4, 7}));
-  EXPECT_EQ(net->ReadTallies()[0].count, 12);
+  EXPECT_EQ(net->tallies().Read()[0].count, 12);
   Performance performance(*net);
   performance.Update();
   const Report report{.metrics = performance.metrics()};

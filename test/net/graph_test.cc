@@ -3,7 +3,9 @@
 #include <cmath>
 
 #include "layers/layer_check.h"
+#include "net/layer_passes.h"
 #include "singa/net/registry.h"
+#include "train/performance_totals.h"
 
 namespace singa::test {
 namespace {
@@ -59,7 +61,7 @@ TEST_P(GraphTest, PhasesHaveTheirOwnInputsAndShareParameters) {
       layer { name: "fc" type: kInnerProduct innerproduct_conf { num_output: 10 } }
       layer { type: kSoftmaxLoss })";
   const auto train = Build(text);
-  const auto test = Build(text, {.phase = NetPhase::kTest, .params = train->options().params});
+  const auto test = train->ForPhase(NetPhase::kTest);
   const auto smaller = test->WithBatchSize(2);
   EXPECT_EQ(train->batch_size(), 4);
   EXPECT_EQ(test->batch_size(), 7);
@@ -188,7 +190,7 @@ TEST_P(GraphTest, ASharedGradientIsFinishedByItsFirstLayer) {
   Names finished;
   for (size_t i = net->layers().size(); i-- > 0;) {
     Layer& layer = *net->layers()[i];
-    for (const Param* param : NeuralNet::BackwardLayer(layer)) {
+    for (const Param* param : BackwardLayer(layer)) {
       finished.push_back(layer.name() + " " + param->name());
     }
   }
@@ -229,11 +231,28 @@ TEST_P(GraphTest, PerformanceWeighsLossesAndCountsEachSampleOnce) {
   EXPECT_TRUE(Contains(performance.ToString(), "loss = 0.000000, accuracy = 0.000000"));
 }
 
+TEST_P(GraphTest, EachEvaluationWithFeedbackStartsFromItsData) {
+  const auto net = Build(RandomInput(2, {3}) + R"(
+      layer { name: "next" type: kTanh }
+      layer { type: kFeedback srclayers: "data" srclayers: "next" })",
+                         {.phase = NetPhase::kTest, .keep = {"next"}});
+  const auto run = [&](int64_t first_sample) {
+    net->LoadBatch({.first_sample = first_sample});
+    net->Forward(false);
+    return Read(net->layer("next").data());
+  };
+  const Values first = run(0);
+  EXPECT_NEAR(run(2)[0], std::tanh(first[0]), 1e-5);
+  EXPECT_EQ(run(0), first);
+}
+
 TEST_P(GraphTest, ANetOfShapesOnlyTakesNoMemoryAndRefusesToRun) {
-  const auto net = Build(RandomInput(4, {2, 8, 8}) + R"(
+  NetSetup outline;
+  outline.shapes_only = true;
+  const auto net = BuildAs(RandomInput(4, {2, 8, 8}) + R"(
       layer { name: "conv" type: kConvolution convolution_conf { num_filters: 5 } }
       layer { type: kSoftmaxLoss })",
-                         {.shapes_only = true});
+                           outline);
   EXPECT_EQ(net->layer("conv").shape(), (Shape{4, 5, 6, 6}));
   EXPECT_EQ(net->arena_bytes(), 0U);
   EXPECT_TRUE(Refuses([&] { net->LoadBatch({}); }, "shapes_only"));

@@ -12,10 +12,12 @@
 #include "core/random.h"
 #include "io/prototxt.h"
 #include "io/safetensors.h"
+#include "net/tallies.h"
 #include "singa/job.pb.h"
 #include "singa/net/registry.h"
 #include "singa/ops/ops.h"
 #include "support/files.h"
+#include "train/worker_state.h"
 
 namespace singa {
 
@@ -107,7 +109,7 @@ void Register(const std::string& type, const LayerTraits& traits) {
   singa::Register(described);
 }
 
-std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, NetOptions options) {
+std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, const NetSetup& setup) {
   [[maybe_unused]] static const bool registered = [] {
     const LayerTraits sourceless{.min_sources = 0, .max_sources = 0};
     Register<SourceLayer<Layout::kRowMajor>>("Source", sourceless);
@@ -118,7 +120,7 @@ std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, NetOptions option
   }();
   NetProto proto;
   io::ParsePrototxt(layers, "net", proto);
-  return std::make_unique<NeuralNet>(proto, std::move(options));
+  return std::make_unique<NeuralNet>(proto, setup);
 }
 
 double Peak(const Values& values) {
@@ -240,10 +242,10 @@ Names LayerNames(const NeuralNet& net) {
 }
 
 double Objective(NeuralNet& net) {
-  const std::span<const Tally> tallies = net.ReadTallies();
+  const std::span<const Tally> tallies = net.tallies().Read();
   double total = 0;
   for (size_t i = 0; i < tallies.size(); ++i) {
-    const auto& [layer, name] = net.metrics()[i];
+    const auto& [layer, name] = net.tallies().metrics()[i];
     if (name != "loss" || tallies[i].count == 0) continue;
     const auto* const dot = dynamic_cast<const DotLayer*>(layer);
     total +=
@@ -285,13 +287,13 @@ Trainer::Trainer(const std::string& settings, const std::string& layers,
                  const std::shared_ptr<Device>& device) {
   JobProto job;
   io::ParsePrototxt(settings + " disp_freq: 0", "job", job);
-  net_ = BuildNet(layers, {.device = device, .micro_batches = job.updater().accumulate()});
+  net_ = BuildNet(layers, {{.device = device, .micro_batches = job.updater().accumulate()}});
   worker_.Setup(job, net_);
   performance_ = std::make_unique<Performance>(*net_);
 }
 
 double Trainer::Step() {
-  worker_.RunOneBatch(worker_.position().step, *performance_);
+  worker_.RunOneBatch(worker_.state().position.step, *performance_);
   return performance_->last_loss();
 }
 
@@ -314,9 +316,9 @@ void DeviceTest::SetUp() {
   device_ = Device::Open(GetParam());
 }
 
-std::unique_ptr<NeuralNet> DeviceTest::Build(const std::string& layers, NetOptions options) const {
-  if (!options.device) options.device = device_;
-  return BuildNet(layers, std::move(options));
+std::unique_ptr<NeuralNet> DeviceTest::BuildAs(const std::string& layers, NetSetup setup) const {
+  if (!setup.device) setup.device = device_;
+  return BuildNet(layers, setup);
 }
 
 Tensor DeviceTest::ToTensor(const Array& array) const {

@@ -16,6 +16,7 @@
 #include <string>
 #include <vector>
 
+#include "net/net_setup.h"
 #include "singa/core/error.h"
 #include "singa/net/neural_net.h"
 #include "singa/train/worker.h"
@@ -142,7 +143,11 @@ class DeviceTest : public testing::TestWithParam<DeviceOptions> {
 
   const std::shared_ptr<Device>& device() const { return device_; }
   /// `layers` is the text of a NetProto.
-  std::unique_ptr<NeuralNet> Build(const std::string& layers, NetOptions options = {}) const;
+  std::unique_ptr<NeuralNet> BuildAs(const std::string& layers, NetSetup setup) const;
+  std::unique_ptr<NeuralNet> Build(const std::string& layers,
+                                   const NetOptions& options = {}) const {
+    return BuildAs(layers, {options});
+  }
   Tensor ToTensor(const Array& array) const;
 
  private:

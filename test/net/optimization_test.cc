@@ -182,9 +182,9 @@ TEST_P(OptimizationTest, RandomGraphsGiveTheResultsOfThePlainPath) {
   for (unsigned seed = 0; seed < kGraphs; ++seed) {
     const std::string text = RandomGraph(seed, false).text();
     SCOPED_TRACE(text);
-    const auto plain = Build(text, {.fuse = false, .share_memory = false});
+    const auto plain = Build(text, {.fuse = false, .reuse_memory = false});
     const auto shared = Build(text, {.fuse = false});
-    const auto fused = Build(text, {.share_memory = false});
+    const auto fused = Build(text, {.reuse_memory = false});
     const auto both = Build(text);
     const NamedValues expected = Results(*plain);
     const NamedValues after_fusion = Results(*fused);
@@ -195,7 +195,9 @@ TEST_P(OptimizationTest, RandomGraphsGiveTheResultsOfThePlainPath) {
     if (fused->layers().size() < plain->layers().size()) ++fused_graphs;
 
     // Without a backward pass, far more can be done in place.
-    const auto test = Build(text, {.phase = NetPhase::kTest, .params = plain->options().params});
+    NetSetup evaluation{{.phase = NetPhase::kTest}};
+    evaluation.params = plain->setup().params;
+    const auto test = BuildAs(text, evaluation);
     for (NeuralNet* net : {plain.get(), test.get()}) {
       net->LoadBatch({});
       net->Forward(false);
@@ -288,7 +290,7 @@ TEST_P(OptimizationTest, AdditionsAndRelusAreFolded) {
 }
 
 TEST_P(OptimizationTest, KeptLayersCanBeReadAfterAStep) {
-  const auto plain = Build(ResidualNet(), {.fuse = false, .share_memory = false});
+  const auto plain = Build(ResidualNet(), {.fuse = false, .reuse_memory = false});
   Propagate(*plain);
   for (const char* name : {"c", "c_relu", "bn", "sum", "sum_relu", "fc", "fc_relu"}) {
     const auto net = Build(ResidualNet(), {.keep = {name}});
@@ -317,7 +319,7 @@ TEST_P(OptimizationTest, EvaluatingAChainTakesNoMoreMemoryAsItGrows) {
         "}} "
         "layer {{ type: kTanh }} }}",
         length);
-    return Build(Source("x", {4, 64}) + chain, {.phase = NetPhase::kTest, .share_memory = share})
+    return Build(Source("x", {4, 64}) + chain, {.phase = NetPhase::kTest, .reuse_memory = share})
         ->arena_bytes();
   };
   constexpr size_t kTensorBytes = sizeof(float) * 4 * 64;

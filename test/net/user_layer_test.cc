@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layers/layer_check.h"
+#include "net/tallies.h"
 #include "singa/singa.h"
 #include "support/scripted_layer.h"
 
@@ -56,7 +57,7 @@ TEST_P(UserLayerTest, ArithmeticIsDerivedThroughBroadcasts) {
   for (const auto& [text, formula] :
        {FORMULA(a + b), FORMULA(a - b), FORMULA(a * b * a), FORMULA(a / (b + 2)),
         FORMULA(Pow(a + 2, b)), FORMULA(Maximum(a, b) - 2 * Minimum(a, b)),
-        FORMULA(Select(Less(a, b), a * a, b))}) {
+        FORMULA(Where(Less(a, b), a * a, b))}) {
     EXPECT_TRUE(IsRight(LayerOf(formula), {2, 1, 4}, {3, 1})) << text;
   }
 }
@@ -82,10 +83,10 @@ TEST_P(UserLayerTest, EveryOtherOperationIsDerived) {
 
 TEST_P(UserLayerTest, ABranchThatSelectLeavesOutGivesNoNan) {
   for (const auto& [text, formula] :
-       {FORMULA(Select(Greater(a, 0), Sqrt(a) + Log(a), b)),
-        FORMULA(Select(Greater(a, 0), b / (Relu(a) + Sign(Relu(a))), b)),
-        FORMULA(Select(Greater(a, 0), Pow(a, b + 2), b)),
-        FORMULA(Select(Greater(a, 0), Relu(a) * Log(Relu(a)) + Sigmoid(Log(a)), b))}) {
+       {FORMULA(Where(Greater(a, 0), Sqrt(a) + Log(a), b)),
+        FORMULA(Where(Greater(a, 0), b / (Relu(a) + Sign(Relu(a))), b)),
+        FORMULA(Where(Greater(a, 0), Pow(a, b + 2), b)),
+        FORMULA(Where(Greater(a, 0), Relu(a) * Log(Relu(a)) + Sigmoid(Log(a)), b))}) {
     EXPECT_TRUE(IsRight(LayerOf(formula))) << text;
   }
 }
@@ -256,8 +257,10 @@ TEST_P(UserLayerTest, LossesTrainAsTheBuiltInOnesWithWeightsAndAccumulation) {
     Trainer user = net(fmt::format("user_type: '{}'", theirs));
     EXPECT_TRUE(Near(user.Train(4), builtin.Train(4))) << theirs;
     EXPECT_TRUE(Near(ValuesOf(user.net()), ValuesOf(builtin.net()))) << theirs;
-    EXPECT_EQ(user.net().ReadTallies().back().count, builtin.net().ReadTallies().back().count);
-    EXPECT_NEAR(user.net().ReadTallies().back().sum, builtin.net().ReadTallies().back().sum, 1e-4);
+    EXPECT_EQ(user.net().tallies().Read().back().count,
+              builtin.net().tallies().Read().back().count);
+    EXPECT_NEAR(user.net().tallies().Read().back().sum, builtin.net().tallies().Read().back().sum,
+                1e-4);
   }
   EXPECT_TRUE(Refuses(
       [&] { Check("user_type: 'CrossEntropyLoss'", {{.shape = {2, 3}, .labels = {0, 3}}}); },
@@ -337,6 +340,15 @@ TEST_P(UserLayerTest, TheCheckerFindsALossThatDividesByItsOwnRows) {
   };
   EXPECT_TRUE(Check(loss(false)).passed());
   EXPECT_TRUE(Contains(Check(loss(true)).ToString(), "multiply by loss_scale()"));
+}
+
+TEST_P(UserLayerTest, AMetricCannotTakeAKeyOfTheMetricsLine) {
+  for (const std::string name : {"step", "phase", "samples", "lr", ""}) {
+    const std::string layer = ScriptedLayer::Describe(
+        {.forward = [](Self&) {}, .setup = [name](Self& self) { self.DeclareMetric(name); }});
+    EXPECT_TRUE(Refuses([&] { Build(Source("x", {2, 3}) + "layer {" + layer + "}"); },
+                        "a metric cannot be named \"" + name + "\""));
+  }
 }
 
 TEST_P(UserLayerTest, TheCheckerDoesNotBlameKinksTiesOrScale) {

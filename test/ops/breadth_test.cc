@@ -61,7 +61,7 @@ TEST_P(BreadthTest, ComparisonsAndSelectWithNan) {
   EXPECT_EQ(Read(NotEqual(x, 2)), (Values{1, 0, 1, 1}));
   EXPECT_EQ(Read(Greater(x, 2)), (Values{0, 0, 1, 0}));
   EXPECT_EQ(Read(GreaterEqual(x, 2)), (Values{0, 1, 1, 0}));
-  EXPECT_EQ(Read(Select(Greater(x, 1), x, -1)), (Values{-1, 2, 3, -1}));
+  EXPECT_EQ(Read(Where(Greater(x, 1), x, -1)), (Values{-1, 2, 3, -1}));
   for (const Tensor& y : {Maximum(x, 2), Maximum(2, x), Minimum(x, 2), Minimum(2, x)}) {
     EXPECT_TRUE(std::isnan(Read(y)[3]));
   }

@@ -6,11 +6,13 @@
 #include "cluster/cluster_job.h"
 #include "job/partitioning.h"
 #include "job/rehearsal.h"
+#include "net/net_setup.h"
 #include "net/partition/choose_splits.h"
 #include "partition/random_job.h"
 #include "singa/job/inspect.h"
 #include "singa/net/registry.h"
 #include "train/param_exchange.h"
+#include "train/worker_state.h"
 
 namespace singa::test {
 namespace {
@@ -48,8 +50,8 @@ class Meter final : public BPWorker {
   static inline std::array<size_t, 4> sent;
 
   void TrainOneBatch(int64_t step, Performance& performance) override {
-    if (step == 1) sent.at(worker_id()) = exchange().bytes_sent();
-    if (step == 2) sent.at(worker_id()) = exchange().bytes_sent() - sent.at(worker_id());
+    if (step == 1) sent.at(worker_id()) = state().exchange->bytes_sent();
+    if (step == 2) sent.at(worker_id()) = state().exchange->bytes_sent() - sent.at(worker_id());
     BPWorker::TrainOneBatch(step, performance);
   }
 };
@@ -125,7 +127,7 @@ TEST_F(PartitionCost, TheAutomaticPlanForAlexNetMovesAThirdOfTheBytesOrLess) {
   const Job job = Job::FromFile(SINGA_SOURCE_DIR "/examples/partitioning/alexnet.conf");
   const CostBasis basis = CostBasisOf(job.proto(), {.workers = 4});
   const auto outline = std::make_shared<const Outline>(
-      job.proto().neuralnet(), NetOptions{.device = Device::Open()}, nullptr);
+      job.proto().neuralnet(), NetSetup{{.device = Device::Open()}}, nullptr);
   ASSERT_EQ(outline->net().batch_size(), 128);
   const auto bytes = [&](bool automatic) {
     NetProto net = job.proto().neuralnet();
@@ -232,7 +234,8 @@ TEST_F(PartitionCost, TheAutomaticPlanFollowsTheHardwareAndKeepsWhatIsWritten) {
 TEST_F(PartitionCost, CheckPrintsThePlanAndLabelsItsPrediction) {
   WriteFile("job.conf", kWideMlp);
   const std::string command =
-      "check job.conf --set neuralnet.partition_dim=1 --bandwidth 25 --latency 5 --gflops 80 ";
+      "check job.conf --set neuralnet.partition_dim=1 --bandwidth-gbps 25 --latency-us 5 --gflops "
+      "80 ";
   EXPECT_TRUE(
       Says(Singa(command + "--workers 4").out,
            {"Split", "features", "Sends per step",
@@ -244,7 +247,7 @@ TEST_F(PartitionCost, CheckPrintsThePlanAndLabelsItsPrediction) {
   ASSERT_EQ(partition.at("predicted_scaling").size(), 11U);
   EXPECT_EQ(partition.at("predicted_scaling").back().at("workers"), 1024);
   EXPECT_GT(partition.at("predicted_scaling")[1].at("speedup"), 1.5);
-  EXPECT_TRUE(Ended(Singa("check job.conf --bandwidth 0"), 2, {"--bandwidth"}));
+  EXPECT_TRUE(Ended(Singa("check job.conf --bandwidth-gbps 0"), 2, {"--bandwidth-gbps"}));
 }
 
 TEST_F(PartitionCost, TheGraphShowsEachWorkersLayersAndBridges) {

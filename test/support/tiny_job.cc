@@ -99,7 +99,7 @@ RunResult TinyJob::TrainUntil(int64_t step, const Strings& overrides, ExistingRu
   std::atomic<bool> stop = false;
   return Train(overrides, {.existing = existing,
                            .stop = &stop,
-                           .on_step = [&](int64_t done, double) { stop = done >= step; }});
+                           .on_step = [&](const RunProgress& now) { stop = now.step >= step; }});
 }
 
 RunResult TinyJob::Resume(const Strings& overrides) {

@@ -75,13 +75,13 @@ TEST_F(OnnxExportTest, PredictsATablesTargetsInTheirOwnUnits) {
   file.metadata = {{"singa.format_version", "1"}, {"singa.step", "0"}, {"singa.job", R"(neuralnet {
     layer { type: kTableInput store_conf { batchsize: 4 shape: 1 }
             table_conf { target: ["a", "b"] feature { name: "x" }
-                         real_target { name: "a" mean: 10 deviation: 2 }
-                         real_target { name: "b" mean: -1 deviation: 3 } } }
+                         target_scale { name: "a" mean: 10 std: 2 }
+                         target_scale { name: "b" mean: -1 std: 3 } } }
     layer { name: "fit" type: kInnerProduct innerproduct_conf { num_output: 2 bias_term: false } }
     layer { type: kEuclideanLoss } })"}};
   file.tensors["fit.weight"] = io::StoredTensor::FromFloats(Ints{2, 1}, Floats{1, 2});
   WriteFile("table.safetensors", io::SerializeTensors(file));
-  EXPECT_TRUE(Says(Export("table.safetensors").metadata.at("singa.table_conf"), {"deviation: 3"}));
+  EXPECT_TRUE(Says(Export("table.safetensors").metadata.at("singa.table_conf"), {"std: 3"}));
   EXPECT_THAT(Predict(ReadFile("net.onnx"), {1}), IsNear({12, 5}));
 }
 

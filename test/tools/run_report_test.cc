@@ -168,8 +168,8 @@ TEST_F(SeeingARun, AReportComparesRunsByWhatDiffers) {
 TEST_F(SeeingARun, AReportWorksAtAnyMomentAndWithoutTheData) {
   Edit("seed: 7", "seed: 7 checkpoint_after: 10 checkpoint_freq: 10");
   std::map<int64_t, std::string> pages;
-  Train({}, {.on_step = [&](int64_t step, double) {
-          if (step == 1 || step == 6 || step == 15) pages[step] = Page({"run"});
+  Train({}, {.on_step = [&](const RunProgress& now) {
+          if (now.step == 1 || now.step == 6 || now.step == 15) pages[now.step] = Page({"run"});
         }});
   EXPECT_TRUE(Says(pages[1], {"Not finished", "There are no metrics yet", "kConvolution"}));
   EXPECT_TRUE(Says(pages[6], {"<polyline", "has not saved a checkpoint yet"}));

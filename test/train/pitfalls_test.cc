@@ -4,6 +4,7 @@
 
 #include "layers/layer_check.h"
 #include "net/input_layer.h"
+#include "train/performance_totals.h"
 
 namespace singa::test {
 namespace {
@@ -42,9 +43,7 @@ TEST_P(NumericsPitfallTest, OneRowThroughBatchNormIsAsThatRowInABatch) {
   Trainer trainer(kMomentum, layers, device());
   trainer.Train(3);
   const auto predict = [&](std::span<const float> rows) {
-    const auto net = Build(layers, {.phase = NetPhase::kPredict,
-                                    .batch_size = std::ssize(rows) / 5,
-                                    .params = trainer.net().options().params});
+    const auto net = trainer.net().ForPhase(NetPhase::kPredict, std::ssize(rows) / 5);
     dynamic_cast<InputLayer&>(net->layer("data")).Feed(rows);
     net->Forward(false);
     return Read(net->layer("out").data());
@@ -63,7 +62,7 @@ TEST_P(NumericsPitfallTest, AnActivationAfterALayerThatReadsItsOutputLeavesItsGr
           fmt::format("layer {{ type: {} }} layer {{ type: {} }} layer {{ user_type: 'Dot' }}",
                       first, second);
       const auto net = Build(text);
-      const auto plain = Build(text, {.fuse = false, .share_memory = false});
+      const auto plain = Build(text, {.fuse = false, .reuse_memory = false});
       Propagate(*net);
       Propagate(*plain);
       EXPECT_EQ(GradientsOf(*net), GradientsOf(*plain)) << text;

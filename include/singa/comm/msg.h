@@ -30,6 +30,7 @@ struct SINGA_API Address {
   bool operator==(const Address&) const = default;
 };
 
+namespace internal {
 /// What one stub writes on a message for the next, to have it arrive once and in order.
 struct Postmark {
   uint64_t job = 0;
@@ -37,6 +38,7 @@ struct Postmark {
   uint64_t acknowledged = 0;  ///< How many have arrived from the other stub.
   int32_t process = 0;        ///< The sender's.
 };
+}  // namespace internal
 
 /// A header, and frames of bytes that are read one after the other.
 class SINGA_API BaseMsg {
@@ -77,9 +79,6 @@ class SINGA_API BaseMsg {
   void set_step(int64_t step) { step_ = step; }
   int64_t step() const { return step_; }
 
-  Postmark& postmark() { return postmark_; }
-  const Postmark& postmark() const { return postmark_; }
-
   /// Appends a copy of the bytes.
   virtual void add_frame(const void* data, size_t size) = 0;
   /// The current frame, which at first is the first. It may lie at any address, so copy numbers
@@ -88,6 +87,10 @@ class SINGA_API BaseMsg {
   virtual size_t frame_size() const = 0;
   /// Moves on. False if there is no further frame.
   virtual bool next_frame() = 0;
+
+  // Internal.
+  internal::Postmark& postmark() { return postmark_; }
+  const internal::Postmark& postmark() const { return postmark_; }
 
  protected:
   BaseMsg() = default;
@@ -100,7 +103,7 @@ class SINGA_API BaseMsg {
   int32_t type_ = 0;
   int32_t target_ = 0;
   int64_t step_ = 0;
-  Postmark postmark_;
+  internal::Postmark postmark_;
 };
 
 /// A message whose frames go to a Socket without being copied. Copies of it share their frames. For

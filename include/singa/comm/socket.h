@@ -41,7 +41,8 @@ class SINGA_API Socket {
   /// Queues the message, and never waits. False if the queue is full or the peer is unknown. Throws
   /// InputError for a frame over the limit.
   bool Send(Msg msg);
-  /// Nothing once `timeout` has passed. Whatever is not a Msg of this version is dropped.
+  /// Nothing once `timeout` has passed, which may be the largest. Whatever is not a Msg of this
+  /// version is dropped.
   std::optional<Msg> Receive(std::chrono::milliseconds timeout = {});
   /// How many it has dropped.
   size_t refused() const;

@@ -54,7 +54,7 @@ struct DeviceOptions {
 };
 
 /// Where tensors live and their operations run. Threads may share a device. Tensors keep theirs
-/// alive.
+/// alive. Only singa derives from it.
 class SINGA_API Device {
  public:
   /// Throws InputError, saying what is missing, if there is no such device.
@@ -86,7 +86,7 @@ class SINGA_API Device {
   /// operations do not need that, and restore a device that the thread has been using.
   virtual void BindThread() {}
 
-  /// The device's kernels. Their interface is private to the library.
+  // Internal.
   virtual Backend& backend() = 0;
 
  protected:

@@ -59,9 +59,4 @@ enum class Layout : uint8_t {
   kChannelsLast,  ///< Batch, height, width, channels. Row-major unless there are four axes.
 };
 
-SINGA_API Strides DenseStrides(const Shape& shape, Layout layout);
-
-/// Whether both put every element of `shape` in the same place. Axes of size 1 do not matter.
-SINGA_API bool SameStrides(const Shape& shape, const Strides& a, const Strides& b);
-
 }  // namespace singa

@@ -98,7 +98,9 @@ class SINGA_API Tensor {
   /// A view of one position of an axis, without that axis.
   [[nodiscard]] Tensor Select(size_t axis, int64_t position) const;
   /// A view with two axes exchanged.
-  [[nodiscard]] Tensor Transpose(size_t a = 0, size_t b = 1) const;
+  [[nodiscard]] Tensor Transpose(size_t a, size_t b) const;
+  /// The same for the last two.
+  [[nodiscard]] Tensor Transpose() const;
   /// A view that repeats axes of size 1, and adds leading ones, to reach `shape`.
   [[nodiscard]] Tensor Broadcast(const Shape& shape) const;
   /// A dense tensor laid over this row-major tensor's bytes, from `byte_offset` on.
@@ -107,7 +109,7 @@ class SINGA_API Tensor {
 
   /// Copies float32 or bfloat16 elements to the host, in row-major order whatever the strides.
   std::vector<float> ToVector() const;
-  /// The reverse of ToVector.
+  /// The reverse of ToVector. On a GPU it also rewrites the gaps between strided elements.
   void Assign(std::span<const float> values) const;
   /// Fills a row-major tensor from exactly `bytes()` host bytes. Allocates nothing.
   void Upload(std::span<const std::byte> host) const;

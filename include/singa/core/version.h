@@ -4,8 +4,8 @@
 
 #include "singa/core/export.h"
 
-// The version of these headers, which the build reads too. Source code works with every later
-// version. Compiled code needs a library of the same major and minor version.
+// The version of these headers, which the build reads too. Compiled code needs a library of the
+// same major and minor version.
 #define SINGA_VERSION_MAJOR 1
 #define SINGA_VERSION_MINOR 0
 #define SINGA_VERSION_PATCH 0

@@ -14,7 +14,7 @@ namespace singa {
 /// The thread that drives one device. Only its owner calls Start, Join and Stop.
 class SINGA_API WorkerThread {
  public:
-  /// Long work should look at `must_stop()` now and then.
+  /// Long work should look at `cancelled()` now and then.
   using Body = std::function<void(const WorkerThread&)>;
 
   /// Both run on the owner's thread, and may be empty.
@@ -43,7 +43,7 @@ class SINGA_API WorkerThread {
 
   /// Any thread may set and read the flag. Start clears it.
   void Cancel() { cancelled_ = true; }
-  bool must_stop() const { return cancelled_; }
+  bool cancelled() const { return cancelled_; }
   const std::shared_ptr<Device>& device() const { return device_; }
 
  private:

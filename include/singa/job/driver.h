@@ -28,7 +28,8 @@ enum class ExistingRun : uint8_t {
 /// A run as it is about to begin or go on.
 struct RunStart {
   std::string name;
-  std::string device;  ///< The first worker's.
+  /// The first worker's, as Device::name and Device::description give it.
+  std::string device, device_description;
   std::filesystem::path folder;
   int64_t params = 0;  ///< Trainable ones.
   int64_t step = 0;
@@ -38,6 +39,12 @@ struct RunStart {
   bool resumed = false;
   /// As in "2 workers in 1 process, by all-reduce". Empty for a lone worker.
   std::string cluster;
+};
+
+/// A run after one more step.
+struct RunProgress {
+  int64_t step = 0;  ///< How many are done.
+  double loss = 0;   ///< That of the last batch. A GPU's lags by a few.
 };
 
 struct RunOptions {
@@ -50,8 +57,7 @@ struct RunOptions {
   // The library prints nothing. Each of these may be empty. They are called one at a time, and with
   // several workers not always on the calling thread. After a restart, on_start comes again.
   std::function<void(const RunStart&)> on_start = {};
-  /// Gets the number of steps that are done, and the last batch's loss. A GPU's lags by a few.
-  std::function<void(int64_t, double)> on_step = {};
+  std::function<void(const RunProgress&)> on_step = {};
   std::function<void(const Report&)> on_report = {};
   NoticeCallback on_notice = {};
 };
@@ -66,7 +72,7 @@ struct RunResult {
   std::optional<Report> validation, test;
   bool stopped_early = false;  ///< It finished before its last step, by early_stop_patience.
   /// The share of its training steps' time in which the first worker waited for data.
-  double data_wait = 0;
+  double data_wait_share = 0;
   /// How often the job went back to a checkpoint because a process had failed.
   int restarts = 0;
   /// False in all of a launcher's processes but the first. They only learn `finished` and `step`.

@@ -14,6 +14,8 @@
 
 namespace singa {
 
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
 struct LayerSummary {
   std::string name;
   std::string type;
@@ -41,7 +43,7 @@ struct WorkerSummary {
 /// What the cost model expects of a group of some size. Nothing is measured.
 struct ScalingPoint {
   int workers = 1;
-  double step_ms = 0;
+  Milliseconds step{};
   double speedup = 1;         ///< Over one worker.
   double bytes_per_step = 0;  ///< Of the worker that sends most.
 };
@@ -56,9 +58,7 @@ struct PartitionSummary {
 };
 
 struct JobSummary {
-  std::string device;
-  std::string device_name;  ///< For DeviceOptions.
-  std::string cluster;      ///< As in RunStart.
+  std::string device, device_description, cluster;  ///< As in RunStart.
   /// The training net as written, with its blocks unfolded.
   std::vector<LayerSummary> layers;
   int64_t micro_batches = 1;  ///< Of a step. The layers' shapes and FLOPs are those of one.
@@ -90,8 +90,6 @@ SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
 SINGA_API std::string DrawJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
 
-using Milliseconds = std::chrono::duration<double, std::milli>;
-
 struct BenchOptions {
   /// After three steps of warm-up, it times at least five steps and at least this long. A GPU is
   /// timed ten steps at a time, so that the host can run ahead as it does in training.
@@ -120,7 +118,7 @@ struct TimedSpan {
 
 /// As the first worker saw it. Every time is a median, except mean_step.
 struct BenchResult {
-  std::string device;
+  std::string device, device_description;  ///< As in RunStart.
   Milliseconds step;
   Milliseconds mean_step;
   int64_t steps_timed = 0;
@@ -134,8 +132,8 @@ struct BenchResult {
   std::vector<LayerTiming> layers;
   Milliseconds update{};
   Milliseconds data_wait{};  ///< The mean time that a step took to get its batch.
-  /// The FLOP/s of a CPU's float32 multiply-adds in registers, or of a large product on a GPU.
-  double peak_flops = 0;
+  /// That of a CPU's float32 multiply-adds in registers, or of a large product on a GPU.
+  double peak_flops_per_second = 0;
   std::vector<TimedSpan> trace;  ///< Of the first 20 steps.
 
   size_t peak_rss_bytes = 0;  ///< Of the worker's process.
@@ -147,7 +145,7 @@ struct BenchResult {
 
 /// Times the real training step on one batch that stays on the device.
 SINGA_API BenchResult BenchJob(const Job& job, const DeviceOptions& device = {},
-                               const BenchOptions& options = {},
-                               const ClusterOptions& cluster = {});
+                               const ClusterOptions& cluster = {},
+                               const BenchOptions& options = {});
 
 }  // namespace singa

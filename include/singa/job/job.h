@@ -4,7 +4,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "singa/core/error.h"
@@ -13,6 +12,8 @@
 
 namespace singa {
 
+struct JobFeed;
+struct JobOrigin;
 class JobProto;
 
 /// A job that has been read, overridden, brought to today's spelling and checked field by field.
@@ -20,22 +21,6 @@ class JobProto;
 /// that it names, and so runs their code. Register your own classes before.
 class SINGA_API Job {
  public:
-  /// What a job was made from.
-  struct Origin {
-    std::string text;
-    std::vector<std::string> overrides;
-    std::string source;          ///< What messages call the text.
-    std::filesystem::path file;  ///< Empty if there is none.
-    bool in_model = false;       ///< Then it loads no plug-in.
-  };
-
-  struct Feed {
-    int layer;  ///< Its index in the net.
-    std::shared_ptr<DataSource> data;
-  };
-
-  explicit Job(Origin origin);
-
   /// Each override is "path=value", as in "updater.momentum=0.9" or
   /// "layer.conv1.convolution_conf.num_filters=64". Throws InputError with the line and column.
   static Job FromFile(const std::filesystem::path& path,
@@ -48,8 +33,6 @@ class SINGA_API Job {
   /// one as in "data@train", "data@val" or "data@test". Throws InputError if there is not just one.
   [[nodiscard]] Job WithData(const std::string& input, std::shared_ptr<DataSource> data) const;
 
-  const Origin& origin() const;
-  std::span<const Feed> feeds() const { return feeds_; }
   /// Include "singa/job.pb.h" to look inside.
   const JobProto& proto() const;
   /// A job file that says the same.
@@ -57,25 +40,17 @@ class SINGA_API Job {
   /// One message for each field that was written and has no effect.
   const std::vector<std::string>& notices() const;
 
+  // Internal.
+  explicit Job(JobOrigin origin);
+  const JobOrigin& origin() const;
+  std::span<const JobFeed> feeds() const;
   /// Where a field such as "neuralnet.layer[2].type" was written, as in "job.conf:12:3".
   std::string Locate(const std::string& field) const;
-
-  /// Runs `work`, and turns a FieldError from it into an InputError that gives the line.
-  template <typename Work>
-  decltype(auto) Locating(Work&& work) const {
-    try {
-      return std::forward<Work>(work)();
-    } catch (const FieldError& error) {
-      const std::string place = Locate(error.field());
-      throw InputError(place + (place.empty() ? "" : ": ") + error.what());
-    }
-  }
 
  private:
   struct State;
 
   std::shared_ptr<const State> state_;
-  std::vector<Feed> feeds_;
 };
 
 }  // namespace singa

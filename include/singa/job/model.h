@@ -71,9 +71,10 @@ using TableRow = std::map<std::string, std::string>;
 /// A trained net with its preprocessing. It needs nothing but its file, and holds one copy of the
 /// weights, with batch norm folded in, and the activations of the batches that have run at once.
 ///
-/// Any number of threads may call it at once. A call's result does not depend on the others. A bad
-/// file or argument is an InputError, after which the model is as it was. Opening a model never
-/// loads code: one with layers of a user's names the plug-in that must be loaded first.
+/// Any number of threads may call it at once, but not from within a DataSource or a notice of one
+/// of its tests. A call's result does not depend on the others. A bad file or argument is an
+/// InputError, after which the model is as it was. Opening a model never loads code: one with
+/// layers of a user's names the plug-in that must be loaded first.
 class SINGA_API Model {
  public:
   /// `path` is a model, or a run folder or checkpoint that holds one.
@@ -111,9 +112,6 @@ class SINGA_API Model {
   void PredictFiles(std::span<const std::filesystem::path> files,
                     const std::function<void(const Prediction&)>& on_result,
                     std::span<const std::string> keep = {}) const;
-  /// The same for one file, with only the values.
-  void PredictFile(const std::filesystem::path& data,
-                   const std::function<void(std::span<const float>)>& on_row) const;
 
   /// For a language model, whose input is a kTextInput: what it writes after the prompt.
   std::string Generate(const GenerateOptions& options) const;

@@ -32,13 +32,15 @@ class SINGA_API NetBuilder {
   /// A layer or a block, such as "type: kInnerProduct innerproduct_conf { num_output: 10 }".
   NetBuilder& Add(const std::string& description);
 
-  /// Build the training net first. To evaluate it, change the phase in its options() and build
-  /// again.
-  std::unique_ptr<NeuralNet> Build(NetOptions options = {}) const;
+  /// A net with parameters of its own. To evaluate a training net, see NeuralNet::ForPhase.
+  std::unique_ptr<NeuralNet> Build(const NetOptions& options = {}) const;
 
   /// Writes a training net that this has built as a file for Model::Load, whole or not at all.
   /// Throws Error if that fails, or a parameter is not finite.
   void Save(const NeuralNet& net, const std::filesystem::path& path) const;
+
+  // Internal.
+  std::unique_ptr<NeuralNet> Build(const NetSetup& given) const;
 
  private:
   Job ToJob() const;

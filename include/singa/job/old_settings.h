@@ -1,12 +1,14 @@
 #pragma once
 
+// Internal: for the singa command.
+
 #include <filesystem>
 #include <string>
 #include <vector>
 
 #include "singa/core/export.h"
 
-namespace singa {
+namespace singa::internal {
 
 /// What the file that SINGA 0.3's `-singa_conf` names has to say. A plain value.
 struct OldSettings {
@@ -18,4 +20,4 @@ struct OldSettings {
 /// Any thread may call it. Throws InputError with the line and column.
 SINGA_API OldSettings ReadOldSettings(const std::filesystem::path& file);
 
-}  // namespace singa
+}  // namespace singa::internal

@@ -190,7 +190,7 @@ class SINGA_API Layer : public Configurable {
   Tensor mutable_grad(const Layer* reader = nullptr) { return grad(reader); }
   // NOLINTEND(readability-make-member-function-const)
 
-  /// The layer's place in its net, whose type is private to the library.
+  // Internal.
   Node& node() const { return *node_; }
 
  protected:
@@ -198,7 +198,8 @@ class SINGA_API Layer : public Configurable {
   void DeclareOutput(const Shape& shape);
   /// The job's `param` blocks apply in the order of these calls.
   Param* DeclareParam(const ParamSpec& spec);
-  /// A mean to report. That of a loss is named "loss". Returns its index for tally().
+  /// A mean to report. That of a loss is named "loss". Returns its index for tally(). The other
+  /// keys of a line of metrics.jsonl, such as "step", are refused.
   size_t DeclareMetric(const std::string& name);
   /// Puts another layer before this one, described as in a job, such as "type: kPooling". It reads
   /// these inputs of this layer, and its output becomes one more, whose index is returned.

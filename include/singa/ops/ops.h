@@ -85,7 +85,7 @@ SINGA_API Tensor Greater(const TensorOrNumber& a, const TensorOrNumber& b);
 SINGA_API Tensor GreaterEqual(const TensorOrNumber& a, const TensorOrNumber& b);
 /// `a` where the condition is not 0, and `b` elsewhere. A NaN or an infinity that is not chosen
 /// stays out of the result, and out of the gradients of the element-wise operations that made it.
-SINGA_API Tensor Select(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b);
+SINGA_API Tensor Where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b);
 
 // Reductions. The axis stays, with size 1. Without one, the result is a scalar.
 

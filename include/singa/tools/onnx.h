@@ -32,7 +32,7 @@ struct ImportSummary {
   int64_t output_size = 0;  ///< The values that the model predicts for each.
   bool classifies = false;
   int64_t layers = 0;
-  int64_t values = 0;  ///< Of all parameters and running statistics.
+  int64_t weights = 0;  ///< The values of all parameters and running statistics.
 };
 
 /// Writes a model that Model::Load opens, and whose job can be trained further. One error lists all

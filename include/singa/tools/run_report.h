@@ -17,8 +17,10 @@ struct RunReportOptions {
   bool test = true;
 };
 
+namespace internal {
 /// What every such page starts with.
 inline constexpr std::string_view kRunReportOpening = "<!--singa-report-->";
+}  // namespace internal
 
 /// One HTML page about some run folders, which needs no other file, no network and no script. The
 /// runs may be in progress, and are not changed. It never loads a plug-in. Throws InputError for a

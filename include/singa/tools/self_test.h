@@ -1,5 +1,7 @@
 #pragma once
 
+// Internal: for the singa command.
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -10,7 +12,7 @@
 #include "singa/core/device.h"
 #include "singa/core/export.h"
 
-namespace singa {
+namespace singa::internal {
 
 struct SelfTestOptions {
   /// One of AllocationMode::LocalDevices. The CPU is spared the checks that only a GPU needs.
@@ -61,4 +63,4 @@ class SINGA_API SelfTest {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace singa
+}  // namespace singa::internal

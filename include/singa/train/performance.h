@@ -11,6 +11,8 @@
 
 namespace singa {
 
+struct PerformanceTotals;
+
 /// Collects a net's loss and metrics over any number of batches, each sample counting once.
 ///
 /// A GPU's figures arrive a few batches late, so that it never has to wait for the host. A call
@@ -18,12 +20,6 @@ namespace singa {
 /// is an Error from the call that waits.
 class SINGA_API Performance {
  public:
-  /// All that has been collected, as a checkpoint stores it.
-  struct Totals {
-    int64_t samples = 0;
-    std::vector<double> sums, counts;  ///< One per metric of the net.
-  };
-
   /// The net must outlive this.
   explicit Performance(NeuralNet& net);
   Performance(Performance&&) noexcept;
@@ -41,15 +37,17 @@ class SINGA_API Performance {
   /// mean over nothing is 0. The copies of an unrolled layer are added up, and "perplexity" is e to
   /// the power of its mean.
   std::vector<Metric> metrics() const;
-  std::string ToString() const { return FormatMetrics(metrics()); }
+  /// As in "loss = 0.412000, accuracy = 0.850000".
+  std::string ToString() const;
   /// The weighted loss of the last Update alone.
   double last_loss() const;
-  /// The same for the last batch that has arrived. It does not wait.
-  double recent_loss() const;
 
-  const Totals& totals() const;
+  // Internal.
+  /// The same as last_loss, for the last batch that has arrived. It does not wait.
+  double recent_loss() const;
+  const PerformanceTotals& totals() const;
   /// Totals of a net with other metrics are dropped.
-  void Restore(const Totals& totals);
+  void Restore(const PerformanceTotals& totals);
 
  private:
   struct State;

@@ -62,7 +62,4 @@ struct SINGA_API Report {
   std::string ToJson() const;
 };
 
-/// As in "loss = 0.412000, accuracy = 0.850000".
-SINGA_API std::string FormatMetrics(const std::vector<Metric>& metrics);
-
 }  // namespace singa

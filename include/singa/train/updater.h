@@ -32,7 +32,7 @@ class SINGA_API Updater {
   /// "<parameter>/<what it holds>". Writing to them restores a saved updater.
   std::map<std::string, Tensor> state() const;
 
-  /// Update in parts, whose type is private to the library.
+  // Internal.
   UpdateParts& parts();
 
  private:

@@ -16,36 +16,7 @@
 namespace singa {
 
 class JobProto;
-class ParamExchange;
-
-/// How far a run has come. With the parameters and the updater's state, it fixes the rest of it.
-struct RunPosition {
-  int64_t step = 0;                ///< The next to be trained.
-  int64_t samples = 0;             ///< Those of the training stream that come before it.
-  Performance::Totals unreported;  ///< Training metrics since the last report.
-};
-
-/// What a worker tells, and asks of, whoever runs it. It calls from its own thread.
-class SINGA_API WorkerObserver {
- public:
-  virtual ~WorkerObserver() = default;
-
-  /// After each update, with Performance::recent_loss. `position.unreported` is not filled in.
-  virtual void OnStep(const RunPosition& /*position*/, double /*loss*/) {}
-  virtual void OnReport(const Report& /*report*/) {}
-  virtual void OnNotice(const std::string& /*notice*/) {}
-  /// The training net holds the values and gradients of that step, which the job wants to see.
-  virtual void OnDebugInfo(int64_t /*step*/) {}
-  /// The parameters and the updater are at `position`, and should be saved.
-  virtual void OnCheckpoint(const RunPosition& /*position*/) {}
-  /// Asked before each step, in addition to the job's checkpoint_freq. Among several workers, this
-  /// wish and the next are granted to all at one step, which may be a later one.
-  virtual bool WantsCheckpoint() { return false; }
-  /// Asked between batches.
-  virtual bool WantsStop() { return false; }
-  /// Asked before each step: whether the run should end there as if that were its last.
-  virtual bool WantsFinish() { return false; }
-};
+struct WorkerState;
 
 /// Runs a job's schedule of training, evaluation, reports and checkpoints. A subclass supplies the
 /// algorithm. For one thread. It shares the ownership of its nets.
@@ -64,21 +35,14 @@ class SINGA_API Worker : public Configurable {
   void Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net);
   void set_test_net(std::shared_ptr<NeuralNet> net);
   void set_validation_net(std::shared_ptr<NeuralNet> net);
-  /// How it works with other workers and servers, whose type is private to the library. Without one
-  /// it is alone.
-  void set_exchange(std::unique_ptr<ParamExchange> exchange);
-  ParamExchange& exchange() const;
-  /// The observer must outlive Run.
-  void set_observer(WorkerObserver* observer);
-  /// Continues from a checkpoint whose parameters and updater state are already in place.
-  void Restore(const RunPosition& position);
 
-  /// Trains to the last step, checkpoints, and evaluates. Returns false if the observer stopped it,
-  /// which it does after a checkpoint. Throws Error when the loss is not finite.
+  /// Trains to the last step, checkpoints, and evaluates. Returns false if its Driver stopped it,
+  /// which it does after a checkpoint. Throws Error when the loss is not finite, naming the step
+  /// and the first layer at fault.
   bool Run();
   /// Validates, tests and checkpoints where due, then trains and reports.
   void RunOneBatch(int64_t step, Performance& performance);
-  /// Makes one update from the samples at the current position.
+  /// Makes one update from the stream's next samples.
   virtual void TrainOneBatch(int64_t step, Performance& performance) = 0;
   /// Evaluates the batch that `net` holds.
   virtual void TestOneBatch(int64_t step, NeuralNet& net, Performance& performance) = 0;
@@ -110,21 +74,17 @@ class SINGA_API Worker : public Configurable {
   Updater& updater() const;
   /// With train_epochs turned into steps.
   const StepRange& steps() const;
-  const RunPosition& position() const;
   /// Of all the groups together.
   int64_t samples_per_step() const;
-  /// Whether the last step was the replay of a recorded one.
-  bool replaying() const;
 
-  /// Waits for the steps that are queued. Throws Error, naming the step and the first layer at
-  /// fault, if the loss of one was not finite. Neither that step nor a later one has made an
-  /// update.
-  void RequireFiniteLoss() const;
+  // Internal.
+  WorkerState& state() const;
 
  protected:
   /// Loads each batch of the step, calls `passes(whether it is the last)` to hand the gradients to
   /// Update, and has them applied. A GPU records `passes` and replays it, so it must keep the
-  /// promise of LayerTraits::replayable. It may throw as RequireFiniteLoss does, but does not wait.
+  /// promise of LayerTraits::replayable. It may throw for a loss that is not finite, but does not
+  /// wait.
   void TrainStep(int64_t step, Performance& performance, const std::function<void(bool)>& passes);
   /// The same with the passes apart, each for the net that holds the batch. Only then can a stage
   /// of a pipeline start one micro-batch before it has finished another.
@@ -133,16 +93,13 @@ class SINGA_API Worker : public Configurable {
                  const std::function<void(NeuralNet&, bool)>& backward);
 
  private:
-  struct State;
-
-  State& state() const;
   void Agree(int64_t step);
   void Checkpoint(const Performance& performance);
   void ReportTraining(int64_t step, Performance& performance);
 
   int group_id_;
   int worker_id_;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<WorkerState> state_;
 };
 
 /// Trains by back-propagation.

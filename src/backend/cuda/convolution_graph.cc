@@ -1,5 +1,7 @@
 #include "backend/cuda/convolution_graph.h"
 
+#include "core/strides.h"
+
 namespace singa::cuda {
 namespace {
 

@@ -4,6 +4,7 @@
 
 #include "comm/collective.h"
 #include "net/buckets.h"
+#include "net/tallies.h"
 
 namespace singa {
 namespace {
@@ -92,7 +93,7 @@ Cost CostModel::OfAllReduce(int64_t elements, int workers) const {
 Cost CostModel::OfMeeting(const PartitionPlan& plan) const {
   const int workers = plan.workers();
   // The metrics, and the wishes to save, stop or finish.
-  Cost cost = OfSum(BytesOf(2 * std::ssize(outline_.net().metrics())), workers);
+  Cost cost = OfSum(BytesOf(2 * std::ssize(outline_.net().tallies().metrics())), workers);
   cost += OfAllReduce(3, workers);
   cost.seconds = (workers - 1) * 4 * basis_.latency;
   std::vector<const Param*> common;

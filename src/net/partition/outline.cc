@@ -7,13 +7,6 @@
 namespace singa {
 namespace {
 
-/// What an input of a layer would be without the copies that the net inserts.
-std::pair<const Layer*, size_t> OriginalOf(const Layer& layer, size_t input) {
-  const Layer* const source = layer.srclayers()[input];
-  if (source->type() == kConversionType) return OriginalOf(*source, 0);
-  return {source, layer.node().edges[input].output};
-}
-
 void Connect(Outline::Unit& unit, const std::map<const Layer*, size_t>& numbers) {
   const Node& node = unit.layer->node();
   for (size_t i = 0; i < node.edges.size(); ++i) {
@@ -32,7 +25,7 @@ void Connect(Outline::Unit& unit, const std::map<const Layer*, size_t>& numbers)
 
 }  // namespace
 
-Outline::Outline(const NetProto& proto, NetOptions options, std::shared_ptr<ParamStore> params) {
+Outline::Outline(const NetProto& proto, NetSetup options, std::shared_ptr<ParamStore> params) {
   options.share.worker = 0;
   options.share.workers = 1;
   options.reducer = nullptr;

@@ -32,7 +32,7 @@ class Outline {
 
   /// `options` are those of one worker's net. `params` are those of the training net's outline, or
   /// null if this is that. Throws as NeuralNet does.
-  Outline(const NetProto& proto, NetOptions options, std::shared_ptr<ParamStore> params);
+  Outline(const NetProto& proto, NetSetup options, std::shared_ptr<ParamStore> params);
 
   const NeuralNet& net() const { return *net_; }
   /// In the order of the blueprint.

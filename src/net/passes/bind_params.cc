@@ -25,7 +25,7 @@ struct Use {
 
 class Binder {
  public:
-  Binder(const Graph& graph, const NetOptions& options)
+  Binder(const Graph& graph, const NetSetup& options)
       : options_(options), store_(*options.params), first_net_(!store_.allocated()) {
     for (const auto& layer : graph) Collect(layer->node());
   }
@@ -94,7 +94,10 @@ class Binder {
       if (Param* known = store_.Find(name)) return *known;
     }
     // A loaded model has no training net, and the owner may be a layer that only that net has.
-    if (first_net_ && !training()) return Own(use, wanted);
+    if (first_net_ && !training()) {
+      store_.MarkAdopted(wanted);
+      return Own(use, wanted);
+    }
     std::vector<std::string> names;
     names.reserve(by_name_.size());
     for (const auto& entry : by_name_) {
@@ -122,7 +125,7 @@ class Binder {
     use.owner = &owner;
   }
 
-  const NetOptions& options_;
+  const NetSetup& options_;
   ParamStore& store_;
   const bool first_net_;
   std::vector<Use> uses_;
@@ -148,6 +151,6 @@ void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint) {
   }
 }
 
-void BindParams(const Graph& graph, const NetOptions& options) { Binder(graph, options).Bind(); }
+void BindParams(const Graph& graph, const NetSetup& options) { Binder(graph, options).Bind(); }
 
 }  // namespace singa

@@ -4,11 +4,10 @@
 
 namespace singa {
 
-void BindShares(const Graph& graph, const PartitionPlan& plan, const NetOptions& options) {
+void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& options) {
   ParamStore& store = *options.params;
   if (!store.allocated()) {
-    store.DeclareShare(plan.outline().net().options().params, plan.holdings(),
-                       options.share.worker);
+    store.DeclareShare(plan.outline().net().setup().params, plan.holdings(), options.share.worker);
     store.Allocate(options.device, true);
     for (const Param* owner : store.params()) store.Initialize(*owner, options.seed);
   }

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <map>
 
+#include "core/strides.h"
 #include "core/text.h"
 #include "net/field_rules.h"
 #include "net/input_layer.h"

@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "core/text.h"
 #include "net/layer_registry.h"
 #include "net/passes/passes.h"
 
@@ -14,10 +15,7 @@ using Layers = google::protobuf::RepeatedPtrField<LayerProto>;
 std::string Stem(const LayerProto& layer) {
   std::string stem = TypeName(layer);
   if (!layer.has_user_type()) stem.erase(0, 1);
-  for (char& c : stem) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return stem;
+  return Lowered(stem);
 }
 
 /// Names the layers of the net or of one block, whose shortcut shares its names.

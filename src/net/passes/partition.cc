@@ -108,11 +108,11 @@ class Partitioner {
 
 }  // namespace
 
-std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetOptions& options) {
+std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetSetup& options) {
   Partitioning& shared = *options.partitioning;
   const PartitionPlan* const training = shared.training.get();
-  const NetOptions* const trained =
-      training != nullptr ? &training->outline().net().options() : nullptr;
+  const NetSetup* const trained =
+      training != nullptr ? &training->outline().net().setup() : nullptr;
   if (trained != nullptr && options.phase == NetPhase::kTrain &&
       options.batch_size == trained->batch_size)
     return shared.training;

@@ -3,11 +3,13 @@
 // The steps that turn a NetProto into a net that runs, in their order. Each has a file of its own,
 // and throws FieldError with a path within the NetProto.
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "core/check.h"
 #include "net/layer_registry.h"
+#include "net/net_setup.h"
 #include "net/node.h"
 
 namespace singa {
@@ -48,6 +50,10 @@ inline constexpr size_t kMaxLayers = 100000;
 
 /// Gives each unnamed layer its type and a count, such as "convolution2".
 void NameLayers(NetProto& net);
+
+inline constexpr std::array kInputTypes = {kIdxInput,   kRecordInput, kRandomInput,
+                                           kUserInput,  kTextInput,   kCSVInput,
+                                           kImageInput, kTableInput,  kArrayInput};
 
 /// Whether the layer reads a data set.
 bool IsInput(const LayerProto& layer);
@@ -111,7 +117,7 @@ void MarkResults(Blueprint& blueprint);
 
 /// Decides how the workers share each layer of a net whose options have a `partitioning`. Null if
 /// they only share the samples.
-std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetOptions& options);
+std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetSetup& options);
 
 /// Leaves that worker's layers, with bridges to those of the others.
 void Partition(Blueprint& blueprint, const PartitionPlan& plan, int worker);
@@ -120,10 +126,10 @@ void Partition(Blueprint& blueprint, const PartitionPlan& plan, int worker);
 Graph Instantiate(const Blueprint& blueprint, const NetContext& context);
 
 /// Connects each layer's parameters to their owners, which the first net creates.
-void BindParams(const Graph& graph, const NetOptions& options);
+void BindParams(const Graph& graph, const NetSetup& options);
 
 /// The same for a partitioned net, whose first gives the worker its share of the owners.
-void BindShares(const Graph& graph, const PartitionPlan& plan, const NetOptions& options);
+void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& options);
 
 /// Folds additions and ReLUs into the layers before them.
 void Fuse(Graph& graph);
@@ -136,7 +142,7 @@ void PlanGradients(const Graph& graph);
 void PlanRecomputation(const Graph& graph);
 
 /// Gives every tensor a place in one arena. Returns the arena's size.
-size_t PlanMemory(const Graph& graph, const NetOptions& options);
+size_t PlanMemory(const Graph& graph, const NetSetup& options);
 
 /// Runs `work`, blaming its errors on the layer.
 template <typename Work>

@@ -187,8 +187,8 @@ class Planner {
 
 }  // namespace
 
-size_t PlanMemory(const Graph& graph, const NetOptions& options) {
-  return Planner(graph, options.share_memory).Bind(options.device);
+size_t PlanMemory(const Graph& graph, const NetSetup& options) {
+  return Planner(graph, options.reuse_memory).Bind(options.device);
 }
 
 }  // namespace singa

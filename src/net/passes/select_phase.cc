@@ -29,12 +29,7 @@ bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>&
 
 }  // namespace
 
-bool IsInput(const LayerProto& layer) {
-  return layer.type() == kIdxInput || layer.type() == kRecordInput ||
-         layer.type() == kRandomInput || layer.type() == kUserInput || layer.type() == kTextInput ||
-         layer.type() == kCSVInput || layer.type() == kImageInput || layer.type() == kTableInput ||
-         layer.type() == kArrayInput;
-}
+bool IsInput(const LayerProto& layer) { return std::ranges::count(kInputTypes, layer.type()) > 0; }
 
 bool IsOutput(const LayerProto& layer) {
   return layer.type() == kCSVOutput || layer.type() == kRecordOutput ||

@@ -8,6 +8,7 @@
 #include "io/prototxt.h"
 #include "io/table_file.h"
 #include "job/model_file.h"
+#include "job/queries.h"
 #include "job/reading.h"
 #include "tools/init/recipe.h"
 
@@ -163,8 +164,8 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     recipe.summary += ", on values scaled by the data's own mean and deviation";
   }
   if (survey.classes && survey.images() && shape[0] == 3) {
-    recipe.augment.set_crop_area(0.6F);
-    recipe.augment.set_flip(true);
+    recipe.augment.set_min_crop_area(0.6F);
+    recipe.augment.set_mirror(true);
   }
   return recipe;
 }

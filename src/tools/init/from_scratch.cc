@@ -35,7 +35,7 @@ Recipe Convolutional(const Survey& survey) {
   // A shifted or mirrored image may have another real target, and grey ones are often letters.
   if (survey.classes && side >= 16)
     recipe.augment.set_crop_padding(static_cast<int32_t>(side / 12));
-  if (survey.classes && survey.shape[0] == 3) recipe.augment.set_flip(true);
+  if (survey.classes && survey.shape[0] == 3) recipe.augment.set_mirror(true);
 
   std::string layers;
   int stage = 1;
@@ -70,22 +70,6 @@ Recipe Dense(const Survey& survey) {
 }
 
 }  // namespace
-
-int64_t EpochsFor(const Survey& survey, int64_t samples, int64_t least, int64_t most) {
-  return std::clamp((samples + survey.samples - 1) / survey.samples, least, most);
-}
-
-void SetShape(LayerProto& input, const Shape& shape) {
-  input.mutable_store_conf()->clear_shape();
-  for (const int64_t size : shape)
-    input.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
-}
-
-void Standardize(LayerProto& input, const Survey& survey) {
-  StoreProto& store = *input.mutable_store_conf();
-  store.mutable_mean_value()->Assign(survey.mean.begin(), survey.mean.end());
-  store.mutable_std_value()->Assign(survey.deviation.begin(), survey.deviation.end());
-}
 
 Recipe FromScratch(const Survey& survey) {
   return survey.images() ? Convolutional(survey) : Dense(survey);

@@ -91,7 +91,8 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
     const bool trains = input.include().empty() || input.include(0) == kTrain;
     input.MergeFrom(recipe.input);
     if (trains && recipe.augment.ByteSizeLong() > 0) *input.mutable_augment_conf() = recipe.augment;
-    if (trains && recipe.augment.flip()) text += "  # Remove `flip` if left and right matter.\n";
+    if (trains && recipe.augment.mirror())
+      text += "  # Remove `mirror` if left and right matter.\n";
     text += PrintLayer("layer", input, "  ");
   }
   text += "\n";

@@ -259,7 +259,7 @@ void ScaleTargets(const data::Labels& labels, LayerProto& input) {
     const auto [mean, deviation] = MomentsOf(values);
     ColumnProto& scale = *input.mutable_store_conf()->add_target_scale();
     scale.set_mean(mean);
-    scale.set_deviation(deviation);
+    scale.set_std(deviation);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "io/durable.h"
 #include "job/model_file.h"
 #include "job/training.h"
+#include "net/net_setup.h"
 #include "net/param_store.h"
 
 namespace singa::onnx {
@@ -15,7 +16,7 @@ constexpr const char* kClassNamesKey = "singa.class_names";
 }  // namespace
 
 std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file) {
-  NetOptions options = NetOptionsOf(job.proto(), NetPhase::kPredict);
+  NetSetup options = NetSetupOf(job.proto(), NetPhase::kPredict);
   options.device = Device::Open({.name = "cpu", .threads = 1});
   options.shapes_only = true;
   options.fuse = false;

@@ -5,7 +5,9 @@
 #include "core/text.h"
 #include "data/columns.h"
 #include "io/prototxt.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
+#include "job/queries.h"
 #include "job/reading.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
@@ -85,7 +87,7 @@ std::string InTargetUnits(GraphWriter& out, const std::string& y, const LayerPro
   Floats deviations;
   for (const ColumnProto& target : data::TargetScalesOf(input)) {
     means.push_back(static_cast<float>(target.mean()));
-    deviations.push_back(static_cast<float>(target.deviation()));
+    deviations.push_back(static_cast<float>(target.std()));
   }
   const Shape sample = out.layer().shape().Sample();
   Require(sample.elements() == std::ssize(means), "it puts out {} values for {} targets",

@@ -20,10 +20,10 @@ Attributes AttributesOf(const ops::Window& window, int64_t extra_y = 0, int64_t 
 
 std::string Convolution(GraphWriter& out) {
   const ConvolutionProto& conf = out.proto().convolution_conf();
-  Attributes attributes = AttributesOf(WindowOf(conf));
+  const ops::Window window = WindowOf(conf);
+  Attributes attributes = AttributesOf(window);
   attributes["group"] = int64_t{conf.groups()};
-  attributes["dilations"] = conf.has_dilation() ? Ints{conf.dilation(), conf.dilation()}
-                                                : Ints{conf.dilation_y(), conf.dilation_x()};
+  attributes["dilations"] = Ints{window.y.dilation, window.x.dilation};
   Names inputs = {out.InputAs(AsImages(out.InputShape())), out.Param("weight")};
   if (out.HasParam("bias")) inputs.push_back(out.Param("bias"));
   return out.Add("Conv", inputs, attributes);

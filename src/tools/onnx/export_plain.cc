@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "layers/activation_fields.h"
 #include "net/node.h"
 #include "tools/onnx/graph_writer.h"
 
@@ -9,16 +10,14 @@ namespace singa::onnx {
 namespace {
 
 std::string Relu(GraphWriter& out) {
-  const ReLUProto& conf = out.proto().relu_conf();
-  const bool usual_leak = out.proto().type() == kLeakyReLU && !conf.has_negative_slope();
-  const float slope = usual_leak ? 0.01F : conf.negative_slope();
+  const float slope = NegativeSlopeOf(out.proto());
   return slope == 0 ? out.Add("Relu", {out.Input()})
                     : out.Add("LeakyRelu", {out.Input()}, {{"alpha", slope}});
 }
 
 std::string ScaledTanh(GraphWriter& out) {
-  const std::string inner = out.Add("Mul", {out.Input(), out.Real(0.66666667F)});
-  return out.Add("Mul", {out.Add("Tanh", {inner}), out.Real(1.7159047F)});
+  const std::string inner = out.Add("Mul", {out.Input(), out.Real(kSTanhInner)});
+  return out.Add("Mul", {out.Add("Tanh", {inner}), out.Real(kSTanhOuter)});
 }
 
 std::string Gelu(GraphWriter& out) {

@@ -102,7 +102,6 @@ class RecurrentWriter {
   int64_t directions() const { return conf_.bidirectional() ? 2 : 1; }
 
   std::string Pack(const std::string& x) {
-    constexpr int64_t kInt32Type = 6;
     real_ = RealPositions(out_);
     const std::string ones = out_.Cast(real_, kFloatType);
     counts_ = out_.Add("ReduceSum", {ones, out_.List({1})});

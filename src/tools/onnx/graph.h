@@ -19,6 +19,7 @@ using Names = std::vector<std::string>;
 
 /// ONNX's numbers for the two element types that singa writes.
 inline constexpr int64_t kFloatType = 1;
+inline constexpr int64_t kInt32Type = 6;
 inline constexpr int64_t kInt64Type = 7;
 bool IsRealType(int64_t type);
 

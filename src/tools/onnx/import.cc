@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "io/prototxt.h"
+#include "job/job_origin.h"
 #include "job/model_file.h"
 #include "singa/tools/onnx.h"
 #include "tools/onnx/conversion.h"
@@ -134,7 +135,7 @@ io::TensorFile ModelOf(Graph graph, const std::string& name, const ImportOptions
   const std::shared_ptr<NeuralNet> outline = OutlineOf(job, weights);
   summary.input_shape = outline->layers().front()->shape().Sample();
   summary.layers = proto.neuralnet().layer_size();
-  for (const auto& entry : weights.tensors) summary.values += Product(entry.second.shape);
+  for (const auto& entry : weights.tensors) summary.weights += Product(entry.second.shape);
   io::TensorFile file = StartModelFile(job.proto(), *outline);
   file.tensors.merge(weights.tensors);
   return file;

@@ -12,7 +12,6 @@ std::vector<Signal> Identity(const Step& step) { return {step.In()}; }
 
 /// Everything is computed in float32, in which ids are whole numbers.
 std::vector<Signal> Cast(const Step& step) {
-  constexpr int64_t kInt32Type = 6;
   const int64_t type = step.node.Int("to", kFloatType);
   Require(
       IsRealType(type) || ((type == kInt64Type || type == kInt32Type) && step.In().whole_numbers),

@@ -4,6 +4,8 @@
 #include <limits>
 #include <optional>
 
+#include "core/text.h"
+
 namespace singa::onnx {
 namespace {
 
@@ -69,8 +71,7 @@ std::string NetDraft::Claim(LayerType type, std::string wanted) {
       free = free && !names_.contains(name.substr(0, dot));
     return free;
   };
-  std::string stem = LayerType_Name(type).substr(1);
-  for (char& c : stem) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string stem = Lowered(LayerType_Name(type).substr(1));
   const bool usable = std::ranges::any_of(wanted, IsLetter) &&
                       std::ranges::all_of(wanted, IsNameCharacter) && !wanted.starts_with('.') &&
                       !wanted.ends_with('.');

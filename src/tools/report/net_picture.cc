@@ -18,12 +18,10 @@ constexpr int64_t kBarLength = 120;
 
 /// A model has the shapes of its inputs. Before there is one, they come from the data.
 std::shared_ptr<NeuralNet> OutlineOf(const Run& run) {
-  NetOptions options{.phase = NetPhase::kTrain,
-                     .device = Device::Open({.name = "cpu", .threads = 1}),
-                     .fuse = false,
-                     .shapes_only = true,
-                     .params = ParamStore::MakeHollow(),
-                     .data = std::make_shared<DataCatalog>()};
+  NetSetup options{{.device = Device::Open({.name = "cpu", .threads = 1}), .fuse = false}};
+  options.shapes_only = true;
+  options.params = ParamStore::MakeHollow();
+  options.data = std::make_shared<DataCatalog>();
   if (run.weights.empty()) return BuildNet(run.job, options);
   const io::TensorFile model = io::ReadTensors(run.weights);
   RequireUserLayers(model, run.weights.string());
@@ -31,11 +29,6 @@ std::shared_ptr<NeuralNet> OutlineOf(const Run& run) {
   ProvideStatistics(model, job, *options.data);
   options.phase = NetPhase::kPredict;
   return BuildNet(job, options);
-}
-
-/// What it reads, past the copies that the net has added.
-const Layer* Original(const Layer* layer) {
-  return layer->type() == kConversionType ? Original(layer->srclayers().front()) : layer;
 }
 
 std::string Shortened(const std::string& name) {
@@ -68,8 +61,8 @@ Html NetPicture(const Run& run) {
     if (layer->type() == kConversionType || places.size() == kMostLayers) continue;
     const int64_t y = kRowHeight * (std::ssize(places) + 1);
     places[layer] = y;
-    for (const Layer* source : layer->srclayers()) {
-      const int64_t from = places.at(Original(source));
+    for (size_t i = 0; i < layer->srclayers().size(); ++i) {
+      const int64_t from = places.at(OriginalOf(*layer, i).first);
       const int64_t reach = 70 - std::min<int64_t>(20 + (y - from) / 6, 88);
       from + kRowHeight == y
           ? edges.Add("M200 {}V{}", from + 22, y)

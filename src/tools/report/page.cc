@@ -123,7 +123,7 @@ std::string ReportRuns(std::span<const std::filesystem::path> folders,
   Require(!folders.empty(), "a report needs at least one run");
   std::vector<report::Run> runs;
   for (const io::Path& folder : folders) runs.push_back(report::Run::Read(folder));
-  return fmt::format("{}\n{}{}", kRunReportOpening, report::kHead,
+  return fmt::format("{}\n{}{}", internal::kRunReportOpening, report::kHead,
                      report::Body(runs, options).markup());
 }
 

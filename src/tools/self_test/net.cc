@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "io/prototxt.h"
+#include "net/tallies.h"
 #include "ops/elementwise.h"
 #include "singa/job.pb.h"
 #include "singa/net/registry.h"
@@ -123,10 +124,10 @@ void KeepOutputs(Trial& trial, const NeuralNet& net, const LayerCase& c) {
 }
 
 void KeepMetrics(Trial& trial, NeuralNet& net) {
-  const std::span<const Tally> tallies = net.ReadTallies();
+  const std::span<const Tally> tallies = net.tallies().Read();
   for (size_t i = 0; i < tallies.size(); ++i) {
-    trial.Keep("the sum of " + net.metrics()[i].name, {1}, {tallies[i].sum});
-    trial.Keep("the count of " + net.metrics()[i].name, {1}, {tallies[i].count});
+    trial.Keep("the sum of " + net.tallies().metrics()[i].name, {1}, {tallies[i].sum});
+    trial.Keep("the count of " + net.tallies().metrics()[i].name, {1}, {tallies[i].count});
   }
 }
 

@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "tools/self_test/catalog.h"
 
-namespace singa {
+namespace singa::internal {
 namespace {
 
 using self_test::Catalog;
@@ -85,4 +85,4 @@ bool SelfTest::DeviceWorks() {
   }
 }
 
-}  // namespace singa
+}  // namespace singa::internal

@@ -3,8 +3,10 @@
 #include <numeric>
 
 #include "job/training.h"
+#include "net/net_setup.h"
 #include "singa/job.pb.h"
 #include "tools/self_test/catalog.h"
+#include "train/worker_state.h"
 
 namespace singa::self_test {
 namespace {
@@ -58,7 +60,7 @@ struct Recipe {
   std::string settings = kMomentum;
   int64_t steps = 5;
   bool replay = true;
-  bool share_memory = true;
+  bool reuse_memory = true;
 };
 
 /// A recipe on a trial's device.
@@ -67,14 +69,14 @@ class Run final : private WorkerObserver {
   Run(Trial& trial, const Recipe& recipe) : trial_(trial), recipe_(recipe) {
     trial.Begin("building the net");
     const Job job = Job::FromString(
-        fmt::format("train_steps: {} disp_freq: 0 optimize {{ replay: {} share_memory: {} }} {} "
+        fmt::format("train_steps: {} disp_freq: 0 optimize {{ replay: {} reuse_memory: {} }} {} "
                     "neuralnet {{ {} {} {} }}",
-                    recipe.steps, recipe.replay, recipe.share_memory, recipe.settings, recipe.input,
+                    recipe.steps, recipe.replay, recipe.reuse_memory, recipe.settings, recipe.input,
                     recipe.layers, kHead));
-    NetOptions options = NetOptionsOf(job.proto(), NetPhase::kTrain);
+    NetSetup options = NetSetupOf(job.proto(), NetPhase::kTrain);
     options.device = trial.device();
     worker_.Setup(job.proto(), BuildNet(job.proto(), options));
-    worker_.set_observer(this);
+    worker_.state().SetObserver(this);
   }
 
   /// Waits for every step, and returns its loss.
@@ -94,7 +96,7 @@ class Run final : private WorkerObserver {
     Performance performance(worker_.train_net());
     trial_.Begin("{} steps", recipe_.steps);
     for (int64_t step = 0; step < recipe_.steps; ++step) worker_.RunOneBatch(step, performance);
-    worker_.RequireFiniteLoss();
+    worker_.state().runner->RequireFiniteLoss();
     for (const Metric& metric : performance.metrics()) {
       trial_.Keep("the mean " + metric.name, {1}, {static_cast<float>(metric.value)});
     }
@@ -104,8 +106,8 @@ class Run final : private WorkerObserver {
   }
 
   void RequireReplayAsAsked() const {
-    Require<Error>(worker_.replaying() == recipe_.replay, "the last step was {}replayed{}",
-                   recipe_.replay ? "not " : "", notices_);
+    Require<Error>(worker_.state().runner->replaying() == recipe_.replay,
+                   "the last step was {}replayed{}", recipe_.replay ? "not " : "", notices_);
   }
   size_t arena_bytes() const { return worker_.train_net().arena_bytes(); }
 
@@ -123,14 +125,14 @@ Difference SharedAgainstSeparate(Rig& rig, Precision precision) {
   std::vector<size_t> bytes;
   const auto train = [&](bool share) {
     return Trial::Run(device, precision, [&](Trial& trial) {
-      Run run(trial, {.steps = 2, .replay = false, .share_memory = share});
+      Run run(trial, {.steps = 2, .replay = false, .reuse_memory = share});
       run.KeepFinalState();
       bytes.push_back(run.arena_bytes());
     });
   };
   const Observations expected = train(false);
   const Observations actual = train(true);
-  Require<Error>(bytes[1] < bytes[0], "share_memory saved nothing of {} bytes", bytes[0]);
+  Require<Error>(bytes[1] < bytes[0], "reuse_memory saved nothing of {} bytes", bytes[0]);
   return Compare(actual, expected);
 }
 

@@ -1,6 +1,4 @@
-// The commands that look at a job without running it.
-
-#include "singa/job/inspect.h"
+// singa check.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -11,6 +9,7 @@
 #include "cli/format.h"
 #include "cli/partition.h"
 #include "cli/replace_file.h"
+#include "singa/job/inspect.h"
 #include "singa/tools/gradient_check.h"
 
 namespace singa::cli {
@@ -21,6 +20,8 @@ using Rows = std::vector<std::vector<std::string>>;
 Json ToJson(const JobSummary& job) {
   Json json = {
       {"params", job.params},
+      {"device", job.device},
+      {"device_description", job.device_description},
       {"cluster", job.cluster},
       {"flops_per_step", job.flops_per_step},
       {"micro_batches", job.micro_batches},
@@ -68,7 +69,7 @@ void Print(const JobSummary& job) {
   for (size_t i = 0; i < job.data.size(); ++i)
     fmt::print("{:12}{}\n", i == 0 ? "Data" : "", job.data[i]);
   fmt::print("Training    {} steps of {}FLOP on {}\n", FormatCount(job.train_steps),
-             FormatLarge(job.flops_per_step), job.device);
+             FormatLarge(job.flops_per_step), job.device_description);
   if (job.micro_batches > 1)
     fmt::print("Step        {} batches of the shapes above\n", job.micro_batches);
   if (!job.cluster.empty()) fmt::print("Cluster     {}\n", job.cluster);
@@ -98,13 +99,12 @@ Json ToJson(const GradientReport& report) {
 void Print(const GradientReport& report) { fmt::print("{}\n", report.ToString()); }
 
 template <typename Result>
-int Show(const Result& result, const Arguments& arguments) {
+void Show(const Result& result, const Arguments& arguments) {
   if (arguments.json) {
     fmt::print("{}\n", ToLine(ToJson(result)));
   } else {
     Print(result);
   }
-  return 0;
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ int Check(const Arguments& arguments) {
   }
 
   const GradientReport report = CheckGradients(
-      job, {.device = {.name = summary.device_name, .threads = arguments.device.threads}});
+      job, {.device = {.name = summary.device, .threads = arguments.device.threads}});
   Show(report, arguments);
   if (const GradientFinding* const failure = report.FindFailure()) {
     throw Error(fmt::format("the gradient of layer \"{}\" {}", failure->layer,

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "singa/core/device.h"
+#include "singa/job/job.h"
+
+namespace singa {
+
+/// The device for a job, whose fields fill in what `options` leave open. Throws InputError, or
+/// FieldError within the job.
+std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
+
+}  // namespace singa

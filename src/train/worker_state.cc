@@ -1,0 +1,21 @@
+#include "train/worker_state.h"
+
+#include "train/run_length.h"
+
+namespace singa {
+
+void WorkerState::SetExchange(std::unique_ptr<ParamExchange> other) {
+  runner.reset();
+  exchange = std::move(other);
+  runner = std::make_unique<StepRunner>(
+      *train_net, *exchange, pipeline.get(), job.optimize().replay(),
+      [this](const std::string& notice) { observer->OnNotice(notice); });
+}
+
+void WorkerState::Restore(const RunPosition& saved) {
+  position = saved;
+  steps.end = EndOf(job, *train_net, saved);
+  updater->parts().Reschedule(steps);
+}
+
+}  // namespace singa
