@@ -33,6 +33,11 @@ build_packages=(
 # In Ubuntu 22.04, libzmq3-dev has the C++ header too.
 grep -qs jammy /etc/os-release || build_packages+=(cppzmq-dev)
 
+# shellcheck disable=SC2034
+test_packages=(libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin libonnx-testdata)
+# shellcheck disable=SC2034
+sanitizer_packages=(clang-22 llvm-22 libomp-22-dev libclang-rt-22-dev)
+
 # Prints MAJOR, MINOR or PATCH of singa's version.
 version_part() {
   sed -n "s/^#define SINGA_VERSION_$1 //p" include/singa/core/version.h

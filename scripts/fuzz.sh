@@ -13,8 +13,7 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
   exit 2
 fi
 
-install_packages "${build_packages[@]}" libgtest-dev libgmock-dev clang-22 llvm-22 libomp-22-dev \
-  libclang-rt-22-dev
+install_packages "${build_packages[@]}" libgtest-dev libgmock-dev "${sanitizer_packages[@]}"
 cmake --preset fuzz --log-level=WARNING >&2
 cmake --build --preset fuzz --parallel "$(nproc)" >&2
 

@@ -4,8 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages "${build_packages[@]}" libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin \
-  libonnx-testdata
+install_packages "${build_packages[@]}" "${test_packages[@]}"
 if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
   install_packages libboost-context-dev # For the simulated GPU.
 fi
