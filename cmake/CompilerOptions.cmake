@@ -12,6 +12,11 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_CXX_FLAG
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O2>)
 endif()
 
+# A sanitizer's runtime is in the program, so a module leaves its symbols open.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize=)
+  set(singa_no_undefined LINKER:--no-undefined)
+endif()
+
 # What every hand-written C++ file is compiled with.
 add_library(singa_options INTERFACE)
 target_compile_options(singa_options INTERFACE $<$<COMPILE_LANGUAGE:CXX>:

@@ -14,4 +14,14 @@ fi
 install_packages "${build_packages[@]}" "${test_packages[@]}" "${sanitizer_packages[@]}"
 cmake --preset "$preset" --log-level=WARNING >&2
 cmake --build --preset "$preset" --parallel "$(nproc)" >&2
-ctest --preset "$preset" "${@:2}"
+
+# A test may expect a process to fail, or start it again, so findings also go to files.
+rm -f "build-$preset"/finding.*
+status=0
+ctest --preset "$preset" "${@:2}" || status=$?
+for finding in "build-$preset"/finding.*; do
+  [[ -s $finding ]] || continue
+  echo "$finding: $(grep --max-count=1 SUMMARY "$finding" || head -1 "$finding")"
+  status=1
+done
+exit "$status"

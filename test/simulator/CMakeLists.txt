@@ -57,7 +57,7 @@ function(singa_add_simulated_module name cudnn)
   add_library(${name} MODULE)
   target_link_libraries(${name} PRIVATE
     singa_cuda_host simulator_kernels simulator_nccl_library simulator_core ${cudnn})
-  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  target_link_options(${name} PRIVATE ${singa_no_undefined})
 endfunction()
 
 singa_add_simulated_module(simulated_cuda simulator_interpreted_cudnn)

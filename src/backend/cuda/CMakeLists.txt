@@ -23,7 +23,7 @@ target_compile_options(singa_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_opt
 
 target_link_libraries(singa_cuda PRIVATE
   singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn ${CMAKE_DL_LIBS})
-target_link_options(singa_cuda PRIVATE LINKER:--no-undefined)
+target_link_options(singa_cuda PRIVATE ${singa_no_undefined})
 
 # libsinga opens it by its path.
 add_dependencies(singa singa_cuda)
