@@ -122,7 +122,7 @@ def print_gpu_table(
         if printed == 0:
             if not found.singa:
                 continue
-            machine = f"{found.singa[0]['device']}, driver {driver_version(runner)}"
+            machine = f"{found.singa[0]['device_description']}, driver {driver_version(runner)}"
             print_head(machine, singa, rows, GPU_COLUMNS)
         for row in rows[printed:]:
             print_row(GPU_COLUMNS, gpu_cells(row))

@@ -23,6 +23,12 @@ foreach(item IN ITEMS docs examples)
     PATTERN build EXCLUDE PATTERN runs EXCLUDE)
 endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+# What the manual links to.
+foreach(item IN ITEMS bench/jobs/resnet20.conf include/singa/ops/ops.h proto/singa/job.proto
+    proto/singa/record.proto test/compatibility/names/json_keys.txt)
+  cmake_path(GET item PARENT_PATH folder)
+  install(FILES ${PROJECT_SOURCE_DIR}/${item} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
+endforeach()
 
 set(completion ${PROJECT_SOURCE_DIR}/packaging/completion)
 install(FILES ${completion}/singa.bash RENAME singa

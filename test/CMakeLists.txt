@@ -30,6 +30,18 @@ add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
 add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
 
+# For ThreadSanitizer, which is too slow for the tests with deadlines of under a second.
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize=thread)
+  set(threaded_parts CollectiveTest.* LinkTest.* MeetingPlaceTest.* SocketTest.* StubTest.* ShardTest.*
+    Loader.* Augmentation.* ImageFiles.* Catalog.* InAProgram.* Embedding.* SavedModel.* UserRun.*)
+  set(threaded_workers Synchronous.* Asynchronous* TopologyTest.* Partitioned.* PartitionRequest.*
+    Recovery.Lost* Recovery.ASignal* Recovery.*OfAllReduce)
+  foreach(set IN ITEMS threaded_parts threaded_workers)
+    list(JOIN ${set} : filter)
+    add_test(NAME ${set} COMMAND system_tests --gtest_brief=1 --gtest_filter=${filter})
+  endforeach()
+endif()
+
 # A program of a user's, which sees only the public headers and the shared library.
 add_executable(released_program compatibility/program/api_1_0.cc)
 target_compile_options(released_program PRIVATE -O0)

@@ -134,7 +134,7 @@ int Check(const Arguments& arguments) {
                                 ? "is wrong"
                                 : "could not be checked"));
   }
-  if (!report.passed()) throw Error("no gradient could be checked");
+  if (!report.passed()) throw Error("no gradient could be checked; those of RBMs never are");
   return 0;
 }
 

@@ -32,12 +32,23 @@ Choices OptionsOf(const CLI::App& command) {
 }
 
 /// Asking the machine for its GPUs would take too long for a key press.
-Choices Devices(const std::string& prefix = "") {
-  return {{prefix + "auto", "A GPU if there is one"},
-          {prefix + "cpu", "The CPU"},
-          {prefix + "cuda:0", "The first GPU"},
-          {prefix + "cuda:all", "Every GPU of this machine"},
-          {prefix + "cluster", "Every device of every machine"}};
+Choices Devices(const CLI::App& command, const std::string& prefix = "") {
+  Choices choices = {{prefix + "auto", "A GPU if there is one"},
+                     {prefix + "cpu", "The CPU"},
+                     {prefix + "cuda:0", "The first GPU"}};
+  if (command.get_option_no_throw("--workers") == nullptr) return choices;
+  choices[prefix + "cuda:all"] = "Every GPU of this machine";
+  choices[prefix + "cluster"] = "Every device of every machine";
+  return choices;
+}
+
+Choices ValuesOf(const CLI::App& command, const std::string& option) {
+  if (option == "--device") return Devices(command);
+  if (option != "--only") return {};
+  return {{"ops", "Each operation and layer"},
+          {"fusion", "Fused layers"},
+          {"replay", "Recorded steps"},
+          {"training", "Short runs"}};
 }
 
 Choices Types() {
@@ -53,12 +64,11 @@ Choices ChoicesFor(const CLI::App& program, std::span<char* const> words) {
       [&](const CLI::App* command) { return command->get_name() == words.front(); });
   if (named.empty()) return {};
   const CLI::App& command = *named.front();
-  if (std::string_view(words.back()).starts_with("--device=")) return Devices("--device=");
+  if (std::string_view(words.back()).starts_with("--device=")) return Devices(command, "--device=");
   const std::string before = words[words.size() - 2];
   const CLI::Option* option =
       before.starts_with('-') ? command.get_option_no_throw(before) : nullptr;
-  if (option != nullptr && option->get_items_expected_min() > 0)
-    return before == "--device" ? Devices() : Choices{};
+  if (option != nullptr && option->get_items_expected_min() > 0) return ValuesOf(command, before);
   if (dashed) return OptionsOf(command);
   return command.get_name() == "layers" ? Types() : Choices{};
 }

@@ -140,6 +140,8 @@ class Parser {
     app.add_option("MODEL", arguments_.file, "A model file, or a folder that holds one")
         ->required()
         ->type_name("");
+    app.get_option("--set")->description(
+        "Change a layer of the model, or its precision, deterministic or optimize");
     return app;
   }
 
@@ -191,10 +193,9 @@ class Parser {
     app.add_option("--top", arguments_.top, "Only the likeliest classes")
         ->check(CLI::Range(1, 1 << 24).description(""))
         ->type_name("K");
-    app.add_option("--keep", arguments_.keep, "Repeat these columns of a table in the output")
-        ->delimiter(',')
+    app.add_option("--keep", arguments_.keep, "Repeat this column of a table in the output")
         ->allow_extra_args(false)
-        ->type_name("COLUMNS");
+        ->type_name("COLUMN");
     app.add_flag("--jsonl", arguments_.jsonl,
                  "Print a JSON object for each sample, on a line of its own")
         ->excludes("--json");

@@ -37,8 +37,9 @@ void Progress::Start(const RunStart& run) {
   Say(fmt::format("Training \"{}\" on {} into {}", run.name, run.device_description,
                   run.folder.string()));
   if (!run.cluster.empty()) Say(run.cluster);
-  Say(fmt::format("{} parameters; {} steps of {} samples, {:.3g} epochs{}", FormatCount(run.params),
-                  FormatCount(run.train_steps), run.samples_per_step, epochs,
+  Say(fmt::format("{} parameters; {} step{} of {} samples, {:.3g} epochs{}",
+                  FormatCount(run.params), FormatCount(run.train_steps),
+                  run.train_steps == 1 ? "" : "s", run.samples_per_step, epochs,
                   run.resumed ? fmt::format("; resuming at step {}", run.step) : ""));
 }
 
@@ -88,7 +89,9 @@ void Progress::DrawBar() {
   const auto filled = static_cast<int>(cells * step_ / std::max<int64_t>(1, run_.train_steps));
   std::string line =
       cells > 0 ? fmt::format("[{:#<{}}{:-<{}}]", "", filled, "", cells - filled) : "";
-  line = (line + figures).substr(0, width);
+  line += figures;
+  if (std::ssize(line) > width)  // Without half a figure.
+    line.resize(std::min<size_t>(line.rfind("  ", width), width));
   std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
   bar_drawn_ = true;
   drawn_at_ = last_step_at_;

@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "data/dataset.h"
+#include "io/folder.h"
 #include "io/text_file.h"
 
 namespace singa::data {
@@ -73,10 +74,8 @@ class CifarDataset final : public Dataset {
   CifarDataset(const io::Path& path, bool hundred) : edition_(hundred ? kHundred : kTen) {
     info_.source = info_.labels.source = path.string();
     info_.shape = {3, 32, 32};
-    std::error_code ignored;
-    const std::vector<io::Path> batches = std::filesystem::is_directory(path, ignored)
-                                              ? TrainingBatchesIn(path, hundred)
-                                              : std::vector{path};
+    const std::vector<io::Path> batches =
+        io::IsFolder(path) ? TrainingBatchesIn(path, hundred) : std::vector{path};
     for (const io::Path& batch : batches) Add(files_.emplace_back(batch));
     info_.labels.class_names =
         ReadClassNames(batches.front().parent_path() / edition_.names_file, edition_.classes);

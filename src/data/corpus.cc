@@ -113,10 +113,9 @@ Unit UnitOf(const TextProto& conf) {
 std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
   const Unit unit = UnitOf(conf);
   const bool symbols = conf.has_vocab() || conf.has_vocab_path();
-  RequireField(
-      unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
-      "vocab_size is for token ids, and vocabulary and vocab_path are for text; the unit is {}",
-      TextProto::Unit_Name(conf.unit()));
+  RequireField(unit == Unit::kIds ? !symbols : !conf.has_vocab_size(), "text_conf",
+               "vocab_size is for token ids, and vocab and vocab_path are for text; the unit is {}",
+               TextProto::Unit_Name(conf.unit()));
   const bool merges = conf.has_merges() || conf.has_merges_path();
   RequireField(!merges || unit == Unit::kBytePairs, "text_conf",
                "merges and merges_path are for unit: kBytePairs; the unit is {}",

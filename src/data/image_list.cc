@@ -169,12 +169,11 @@ bool HasImageEnding(const io::Path& file) {
 }
 
 ImageList ListImages(const io::Path& path) {
-  std::error_code ignored;
-  const bool folder = fs::is_directory(path, ignored);
+  const bool folder = io::IsFolder(path);
   if (!folder && (HasImageEnding(path) || io::IsImage(io::StartOf(path)))) return {{{path}}};
   ImageList list = folder ? ListFolder(path) : ReadList(path);
-  Require(!list.images.empty(), "{}: this {} no JPEG or PNG files", path.string(),
-          folder ? "folder has" : "list names");
+  Require(!list.images.empty(), "{}: this {} no JPEG or PNG files{}", path.string(),
+          folder ? "folder has" : "list names", folder ? "; for other data, name its file" : "");
   return list;
 }
 

@@ -1,14 +1,12 @@
 #include "io/kvfile.h"
 
 #include "core/check.h"
+#include "io/folder.h"
 
 namespace singa::io {
 namespace {
 
-Path FileOf(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? path / "shard.dat" : path;
-}
+Path FileOf(const Path& path) { return IsFolder(path) ? path / "shard.dat" : path; }
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "io/folder.h"
 
 namespace singa::io {
 namespace {
@@ -12,8 +13,7 @@ namespace {
 class LmdbStore final : public Store {
  public:
   explicit LmdbStore(const Path& path) : path_(path) {
-    std::error_code ignored;
-    const Path file = std::filesystem::is_directory(path, ignored) ? path / "data.mdb" : path;
+    const Path file = IsFolder(path) ? path / "data.mdb" : path;
     const uint64_t bytes = InputFile(file).size();
     Require(bytes > 0, "{}: the file is empty", file.string());
 

@@ -6,6 +6,7 @@
 
 #include "comm/failure.h"
 #include "core/check.h"
+#include "core/thread_sanitizer.h"
 #include "job/job_origin.h"
 #include "job/open_device.h"
 #include "job/partition_notices.h"
@@ -114,9 +115,11 @@ void Crew::Build(Member& member, bool evaluate) {
   if (topology().shares_values) {
     const Member& lender = LenderTo(member);
     member.versions = &lender == &member ? std::make_shared<SharedVersions>() : lender.versions;
-    if (&lender != &member)
-      options.params = std::make_shared<ParamStore>(
-          lender.training->train_net->setup().params->trainable_values());
+    if (&lender != &member) {
+      const Tensor values = lender.training->train_net->setup().params->trainable_values();
+      thread_sanitizer::RacesOnPurpose(values.address(), values.bytes());
+      options.params = std::make_shared<ParamStore>(values);
+    }
   }
   try {
     member.training = std::make_unique<Training>(orders_.job, options, evaluate && group == 0);

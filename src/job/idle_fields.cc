@@ -47,7 +47,8 @@ class Finder {
     const char* no_test =
         "without a test, which needs an input with `include: kTest`, and test_steps not 0";
     const char* no_validation =
-        "without validation, which needs an input with `include: kVal`, and validate_steps not 0";
+        "without validation, which needs an input with `include: kVal` or a validation_fraction, "
+        "and validate_steps not 0";
     Note(!tests && job.test_steps() > 0, "", "test_steps", no_test);
     Note(!tests && job.test_freq() > 0, "", "test_freq", no_test);
     Note(!validates && job.validate_steps() > 0, "", "validate_steps", no_validation);

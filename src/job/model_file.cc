@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "data/open_input.h"
+#include "io/folder.h"
 #include "io/prototxt.h"
 #include "job/partitioning.h"
 #include "job/queries.h"
@@ -69,10 +70,9 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
 }  // namespace
 
 io::Path ModelPathIn(const io::Path& path) {
-  std::error_code ignored;
   Require(path.extension() != ".onnx", "{0}: make a model of it first, with `singa import {0}`",
           path.string());
-  if (!std::filesystem::is_directory(path, ignored)) return path;
+  if (!io::IsFolder(path)) return path;
   const CheckpointFolder checkpoints(path / "checkpoint");
   const std::vector<int64_t> steps = checkpoints.Steps();
   if (!io::Exists(path / kModelFileName) && !steps.empty()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/ceil_divide.h"
 #include "core/check.h"
 #include "job/job_origin.h"
 #include "singa/job.pb.h"
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int kMostWorkers = 4096;
 
-int Covering(int count, int each) { return (count + each - 1) / each; }
+int Covering(int count, int each) { return static_cast<int>(CeilDivide(count, each)); }
 
 /// The process of each of `count` parties, with `each` in all but the last.
 std::vector<int> Filling(int count, int each, int first = 0) {

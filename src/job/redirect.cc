@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "data/image_list.h"
+#include "io/folder.h"
 #include "io/idx.h"
 #include "io/image.h"
 #include "io/kvfile.h"
@@ -9,8 +10,7 @@
 namespace singa {
 
 DataKind KindOfData(const io::Path& data) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(data, ignored)) {
+  if (io::IsFolder(data)) {
     if (io::Exists(data / "shard.dat")) return {kRecordInput};
     if (io::Exists(data / "data.mdb")) return {kRecordInput, "lmdb"};
     if (io::Exists(data / "data_batch_1.bin")) return {kRecordInput, "cifar10"};

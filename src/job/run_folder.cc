@@ -25,7 +25,8 @@ constexpr const char* kDebugFolder = "visualization";
 
 /// The files that RunFolder::debug_info has named.
 std::vector<io::Path> DebugInfoIn(const io::Path& run) {
-  std::vector<io::Path> files = io::EntriesOf(run / kDebugFolder);
+  std::error_code ignored;  // A folder that cannot be listed is not ours.
+  std::vector<io::Path> files = io::EntriesOf(run / kDebugFolder, ignored);
   std::erase_if(files, [](const io::Path& file) {
     const std::string name = file.filename();
     return !(name.starts_with("fp-step") || name.starts_with("bp-step")) ||

@@ -170,6 +170,7 @@ void InputLayer::Feed(std::span<const float> samples, std::span<const float> lab
   if (has_labels()) labels_.Assign(labels);
   step_ = nullptr;
   fed_ = true;
+  feeding_back_ = false;
 }
 
 void InputLayer::FeedBack(const Tensor& values) {

@@ -133,11 +133,21 @@ std::unique_ptr<NeuralNet> NeuralNet::WithBatchSize(int64_t batch_size) const {
   return std::make_unique<NeuralNet>(state_->proto, resized);
 }
 
-std::unique_ptr<NeuralNet> NeuralNet::ForPhase(NetPhase phase, int64_t batch_size) const {
+std::unique_ptr<NeuralNet> NeuralNet::ForPhase(NetPhase phase, int64_t batch_size,
+                                               std::vector<std::string> keep) const {
   NetSetup other = setup();
   other.phase = phase;
   other.batch_size = batch_size;
-  if (phase != NetPhase::kTrain) other.micro_batches = 1;
+  other.keep = std::move(keep);
+  other.write_outputs = false;
+  if (phase != NetPhase::kTrain) {
+    other.micro_batches = 1;
+    other.batches_are_cut = false;
+    other.reducer = nullptr;
+    // A worker that has all the parameters evaluates whole batches by itself.
+    other.share =
+        other.partitioning ? BatchShare{other.share.worker, other.share.workers} : BatchShare();
+  }
   return std::make_unique<NeuralNet>(state_->proto, other);
 }
 

@@ -11,7 +11,7 @@ namespace singa::ops {
 namespace {
 
 /// Adds an element-wise gradient. Where none arrives none goes on, even if the slope is not finite,
-/// so a branch that Select leaves out does no harm.
+/// so a branch that Where leaves out does no harm.
 void Pass(const Derivation& at, const Tensor& gradient, const Sink& sink) {
   Binary(Masked{}, at.dy, gradient, sink);
 }

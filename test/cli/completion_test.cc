@@ -1,19 +1,12 @@
 // What a shell is offered for a half-typed command line.
 
+#include "support/completion.h"
+
 #include "support/assertions.h"
 #include "support/command.h"
 
 namespace singa::test {
 namespace {
-
-Strings Offers(Strings words) {
-  words.insert(words.begin(), "__complete");
-  const Outcome outcome = Command(words, {}).Finish();
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
-  Strings offers = Split(outcome.out);
-  for (std::string& offer : offers) offer.resize(offer.find('\t'));
-  return offers;
-}
 
 /// The replies of the script for bash, which replaces `word`, the end of `line`.
 Strings BashOffers(const std::string& line, const std::string& word) {
@@ -35,6 +28,8 @@ TEST(Completion, OffersCommandsAndTheirOwnOptions) {
 
 TEST(Completion, OffersDevicesAndTypes) {
   EXPECT_EQ(Offers({"train", "--device", "cu"}), (Strings{"cuda:0", "cuda:all"}));
+  EXPECT_EQ(Offers({"test", "--device", "cu"}), Strings{"cuda:0"});
+  EXPECT_EQ(Offers({"devices", "--only", "f"}), Strings{"fusion"});
   EXPECT_EQ(Offers({"train", "--device=cp"}), Strings{"--device=cpu"});
   EXPECT_EQ(Offers({"layers", "kLay"}), Strings{"kLayerNorm"});
 }

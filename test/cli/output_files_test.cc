@@ -10,6 +10,8 @@ namespace {
 class OutputFiles : public TinyJob, public testing::WithParamInterface<std::string> {
  protected:
   OutputFiles() {
+    Edit("layer { type: kReLU }",
+         "layer { repeat: 12 layer { type: kReLU } }");  // For larger files.
     Train({"train_steps=2"});
     Write("plain");
     content = ReadFile("plain");
@@ -57,7 +59,8 @@ TEST_P(OutputFiles, PermissionsAreKeptAndANameMayBeLong) {
 
 TEST_P(OutputFiles, ALimitOnFileSizeIsAnErrorThatLeavesNothing) {
   const Strings before = NamesIn(".");
-  const Outcome outcome = Singa(GetParam() + " large", {.file_size_limit = 100});
+  ASSERT_GT(content.size(), 1024U);
+  const Outcome outcome = Singa(GetParam() + " large", {.file_size_limit = 1024});
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   EXPECT_EQ(NamesIn("."), before);
 }

@@ -54,7 +54,8 @@ std::vector<Outcome> ClusterJob::Srun(int tasks, int started, const Strings& wor
 
 Launch ClusterJob::Mpirun(int ranks, const Strings& environment) {
   // Otherwise Open MPI looks for X displays as it starts, which can wait for a name server.
-  Strings variables = {"HWLOC_COMPONENTS=-gl"};
+  // It also leaks, from components that are unloaded before a sanitizer could name them.
+  Strings variables = {"HWLOC_COMPONENTS=-gl", "LSAN_OPTIONS=detect_leaks=0"};
   variables.insert(variables.end(), environment.begin(), environment.end());
   return {
       .environment = variables,

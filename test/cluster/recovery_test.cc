@@ -117,7 +117,8 @@ TEST_F(Recovery, TheBitsDifferIfTheUpdatersStateIsNotRestored) {
 TEST_F(Recovery, LostDoubledAndLateMessagesChangeNoBit) {
   for (const std::string& cluster : {all_reduce, servers}) {
     fs::remove_all("whole");
-    EXPECT_TRUE(Survives(cluster + " max_restarts=0", "drop=0.1 repeat=0.1 delay=0.1", {}));
+    EXPECT_TRUE(Survives(cluster + " max_restarts=0", "drop=0.1 repeat=0.1 delay=0.1",
+                         {"SINGA_FAULTS is set"}));
   }
 }
 

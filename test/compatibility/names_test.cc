@@ -10,6 +10,7 @@
 
 #include "singa/job.pb.h"
 #include "support/command.h"
+#include "support/completion.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {
@@ -31,6 +32,11 @@ void ExpectListed(const std::string& list, const Names& today) {
     EXPECT_TRUE(listed.contains(name)) << "add to " << list << ": " << name;
 }
 
+std::string TypeOf(const pb::FieldDescriptor& field) {
+  if (field.message_type() != nullptr) return std::string(field.message_type()->name());
+  return std::string(field.enum_type() != nullptr ? field.enum_type()->name() : field.type_name());
+}
+
 std::string DefaultOf(const pb::FieldDescriptor& field) {
   pb::FieldDescriptorProto described;
   field.CopyTo(&described);
@@ -46,7 +52,7 @@ void Describe(const pb::Descriptor& message, Names& names) {
     const std::string fallback = DefaultOf(field);
     const bool fresh = names
                            .insert(fmt::format("{}.{} {}{}{}", message.name(), field.name(),
-                                               field.type_name(), field.is_repeated() ? "[]" : "",
+                                               TypeOf(field), field.is_repeated() ? "[]" : "",
                                                fallback.empty() ? "" : " = " + fallback))
                            .second;
     if (fresh && field.message_type() != nullptr) Describe(*field.message_type(), names);
@@ -54,13 +60,6 @@ void Describe(const pb::Descriptor& message, Names& names) {
       names.insert(
           fmt::format("{} {}", field.enum_type()->name(), field.enum_type()->value(k)->name()));
   }
-}
-
-/// What a shell would complete.
-Strings Offers(const Strings& words) {
-  Strings offers = Split(Command(words, {}).Finish().out);
-  for (std::string& offer : offers) offer.resize(offer.find('\t'));
-  return offers;
 }
 
 TEST(PromisedNames, OfJobFields) {
@@ -71,23 +70,28 @@ TEST(PromisedNames, OfJobFields) {
 
 TEST(PromisedNames, OfCommandsAndOptions) {
   Names names;
-  for (const std::string& command : Offers({"__complete", ""})) {
-    for (const std::string& option : Offers({"__complete", command, "--"}))
+  for (const std::string& command : Offers({""})) {
+    for (const std::string& option : Offers({command, "--"}))
       names.insert(fmt::format("{} {}", command, option));
   }
+  for (const std::string& option : Offers({"--"})) names.insert(option);
   ExpectListed("options.txt", names);
 }
 
 using PromisedKeys = TinyJob;
 
 TEST_F(PromisedKeys, OfJsonOutput) {
+  fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1", "old", fs::copy_options::recursive);
   Names names;
   for (const std::string line :
-       {"train job.conf --out run", "test run", "predict run test-images",
+       {"train job.conf -o run", "test run", "predict run test-images",
         "predict run test-images --top 1", "check job.conf --workers 2",
         "check job.conf --gradients", "bench job.conf --seconds 0 --layers",
         "report run -o page.html", "export run -o net.onnx", "import net.onnx -o back.safetensors",
-        "init --data train-images -o new.conf", "layers kReLU",
+        "init --data train-images -o new.conf", "layers kReLU", "devices",
+        "generate old/text.safetensors --prompt a --length 1",
+        "test old/text.safetensors old/text.txt", "test old/table.safetensors old/table.csv",
+        "predict old/table.safetensors old/table.csv --keep side",
         "devices --self-test --device cpu --quick --only replay"}) {
     const Outcome outcome = Singa(line + " --json", {.environment = {"SINGA_DEVICE=cpu"}});
     ASSERT_EQ(outcome.status, 0) << line << outcome.err;
@@ -97,7 +101,8 @@ TEST_F(PromisedKeys, OfJsonOutput) {
       for (const std::string& key : Split(leaf.key().substr(1), '/')) {
         if (std::isdigit(key[0]) == 0) name += "." + key;
       }
-      names.insert(name);
+      // Those of a GPU depend on the machine.
+      names.insert(name.starts_with("devices .gpus") ? "devices .gpus" : name);
     }
   }
   ExpectListed("json_keys.txt", names);

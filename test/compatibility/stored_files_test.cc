@@ -77,22 +77,22 @@ TEST_F(Format1, TheCheckpointResumesToTheModelThatItDid) {
 
 TEST_F(Format1, ANewerModelOrCheckpointIsRefusedByNameAndKept) {
   io::TensorFile model = io::ReadTensors("images.safetensors");
-  model.metadata["singa.format_version"] = "2";
+  model.metadata["singa.format_version"] = "1000";
   WriteFile("newer.safetensors", io::SerializeTensors(model));
   const Outcome predicted = Singa("predict newer.safetensors images.csv");
   EXPECT_EQ(predicted.status, 2);
-  EXPECT_TRUE(Says(predicted.err, {"newer.safetensors: ", "format version 2", "newer singa"}));
+  EXPECT_TRUE(Says(predicted.err, {"newer.safetensors: ", "format version 1000", "newer singa"}));
 
   const std::string manifest = "stopped/checkpoint/step4/manifest.json";
   Json newer = Json::parse(ReadFile(manifest));
-  newer["format_version"] = 2;
+  newer["format_version"] = 1000;
   newer.erase("checksum");
   newer["checksum"] = io::Checksum().Add(newer.dump()).ToString();
   WriteFile(manifest, newer.dump());
   const auto before = Fingerprint("stopped/checkpoint");
   const Outcome resumed = Singa("train images.conf --out stopped --resume");
   EXPECT_EQ(resumed.status, 2);
-  EXPECT_TRUE(Says(resumed.err, {manifest, "format version 2", "newer singa"}));
+  EXPECT_TRUE(Says(resumed.err, {manifest, "format version 1000", "newer singa"}));
   EXPECT_EQ(Fingerprint("stopped/checkpoint"), before);
 }
 

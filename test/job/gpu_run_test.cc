@@ -7,6 +7,7 @@
 #include "singa/job/model.h"
 #include "support/command.h"
 #include "support/gpus.h"
+#include "support/reports.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {
@@ -32,16 +33,7 @@ TEST_P(GpuRun, ReportsWhatTheCpuReports) {
   EXPECT_EQ(notices, "");
   device = "cpu";
   Train(float32, {.folder = "cpu"});
-  const Strings lines = Split(ReadFile("run/metrics.jsonl"));
-  const Strings expected_lines = Split(ReadFile("cpu/metrics.jsonl"));
-  ASSERT_EQ(lines.size(), expected_lines.size());
-  for (size_t i = 0; i < lines.size(); ++i) {
-    auto line = nlohmann::json::parse(lines[i]);
-    const auto expected = nlohmann::json::parse(expected_lines[i]);
-    EXPECT_NEAR(line.at("loss"), expected.at("loss"), 1e-5);
-    line["loss"] = expected["loss"];
-    EXPECT_EQ(line, expected);
-  }
+  ExpectSameReports("run", "cpu");
 }
 
 TEST_P(GpuRun, LearnsAndResumesToTheSameBitsInEachPrecision) {

@@ -35,7 +35,7 @@ std::string Behaviour(const JobProto& job) {
         driver.Train({.existing = ExistingRun::kOverwrite,
                       .on_start =
                           [&](const RunStart& start) {
-                            seen += start.name + start.device + start.folder.string();
+                            seen += start.name + start.device_description + start.folder.string();
                           },
                       .on_report = [&](const Report& report) { seen += report.ToJson(); }});
     const fs::path folder = result.model.parent_path();

@@ -63,6 +63,10 @@ TEST_P(GraphTest, PhasesHaveTheirOwnInputsAndShareParameters) {
   const auto train = Build(text);
   const auto test = train->ForPhase(NetPhase::kTest);
   const auto smaller = test->WithBatchSize(2);
+  const auto kept =
+      Build(text, {.keep = {"softmaxloss1"}})->ForPhase(NetPhase::kPredict, 3, {"fc"});
+  EXPECT_EQ(kept->options().keep, std::vector<std::string>{"fc"});
+  EXPECT_EQ(kept->layer("fc").shape(), (Shape{3, 10}));
   EXPECT_EQ(train->batch_size(), 4);
   EXPECT_EQ(test->batch_size(), 7);
   EXPECT_EQ(smaller->layer("fc").shape(), (Shape{2, 10}));

@@ -16,6 +16,7 @@
 #include "singa/job.pb.h"
 #include "singa/net/registry.h"
 #include "singa/ops/ops.h"
+#include "support/assertions.h"
 #include "support/files.h"
 #include "train/worker_state.h"
 
@@ -191,7 +192,7 @@ testing::AssertionResult Near(const NamedValues& actual, const NamedValues& expe
 }
 
 testing::AssertionResult Contains(const std::string& text, const std::string& part) {
-  return testing::AssertionResult(text.find(part) != std::string::npos) << "the text is: " << text;
+  return test::Says(text, {part});
 }
 
 std::string Source(const std::string& name, const Shape& shape, Layout layout) {

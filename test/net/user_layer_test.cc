@@ -4,6 +4,7 @@
 
 #include "layers/layer_check.h"
 #include "net/tallies.h"
+#include "singa/job/net_builder.h"
 #include "singa/singa.h"
 #include "support/scripted_layer.h"
 
@@ -340,6 +341,20 @@ TEST_P(UserLayerTest, TheCheckerFindsALossThatDividesByItsOwnRows) {
   };
   EXPECT_TRUE(Check(loss(false)).passed());
   EXPECT_TRUE(Contains(Check(loss(true)).ToString(), "multiply by loss_scale()"));
+}
+
+TEST_P(UserLayerTest, AFedBatchReplacesWhatWasFedBack) {
+  const auto net =
+      NetBuilder()
+          .Input("x", {1, 1})
+          .Add("name: 'next' type: kTanh")
+          .Add("type: kFeedback srclayers: 'x' srclayers: 'next'")
+          .Build(NetOptions{.phase = NetPhase::kTest, .device = device(), .keep = {"next"}});
+  for (const float x : {1.0F, -2.0F}) {
+    net->Feed(0, {&x, 1});
+    net->Forward(false);
+    EXPECT_NEAR(Read(net->layer("next").data())[0], std::tanh(x), 1e-5);
+  }
 }
 
 TEST_P(UserLayerTest, AMetricCannotTakeAKeyOfTheMetricsLine) {

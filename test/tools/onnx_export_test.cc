@@ -123,7 +123,8 @@ TEST_F(OnnxExportTest, LosesNothing) {
   const auto before = Fingerprint(".");
   EXPECT_TRUE(Refuses([] { ExportOnnx("run", kModel); }, {"its own input"}));
   EXPECT_TRUE(Refuses([] { ExportOnnx(kModel, "run"); }, {"this is a folder"}));
-  EXPECT_EQ(Singa("export run -o net.onnx", {.file_size_limit = 100}).status, 1);
+  // No lower, as LLVM's OpenMP runtime writes a file of that size before main.
+  EXPECT_EQ(Singa("export run -o net.onnx", {.file_size_limit = 1024}).status, 1);
   EXPECT_EQ(Fingerprint("."), before);
   Damage(kModel);
   EXPECT_TRUE(Refuses([] { Export(); }, {kModel}));

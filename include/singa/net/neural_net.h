@@ -68,8 +68,9 @@ class SINGA_API NeuralNet {
   /// The same graph and parameters for another batch size.
   std::unique_ptr<NeuralNet> WithBatchSize(int64_t batch_size) const;
   /// The net of another phase, which shares this one's parameters and open files. A `batch_size` of
-  /// 0 means that of the phase's inputs.
-  std::unique_ptr<NeuralNet> ForPhase(NetPhase phase, int64_t batch_size = 0) const;
+  /// 0 means that of the phase's inputs, and `keep` is as in NetOptions.
+  std::unique_ptr<NeuralNet> ForPhase(NetPhase phase, int64_t batch_size = 0,
+                                      std::vector<std::string> keep = {}) const;
 
   /// As given, with the device filled in.
   const NetOptions& options() const;

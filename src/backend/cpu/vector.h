@@ -48,13 +48,15 @@ template <typename V = Vector>
 }
 
 [[gnu::always_inline]] inline void Store(const Vector& vector, float* to) {
-  using Unaligned = float __attribute__((vector_size(sizeof(Vector)), aligned(alignof(float))));
+  using Unaligned [[gnu::aligned(alignof(float))]] = Vector;
+  static_assert(alignof(Unaligned) == alignof(float));
   // Unlike memcpy, this tells the compiler that only floats change.
   *reinterpret_cast<Unaligned*>(to) = vector;
 }
 
 [[gnu::always_inline]] inline void Store(const LongVector& vector, float* to) {
-  using Unaligned = float __attribute__((vector_size(sizeof(LongVector)), aligned(alignof(float))));
+  using Unaligned [[gnu::aligned(alignof(float))]] = LongVector;
+  static_assert(alignof(Unaligned) == alignof(float));
   *reinterpret_cast<Unaligned*>(to) = vector;
 }
 

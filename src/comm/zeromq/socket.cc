@@ -3,6 +3,7 @@
 #include "comm/wire_header.h"
 #include "comm/zeromq/state.h"
 #include "core/check.h"
+#include "core/thread_sanitizer.h"
 
 namespace singa {
 namespace {
@@ -56,6 +57,8 @@ bool Socket::Send(Msg msg) {
             s.options.max_frame_bytes);
   }
   frames.emplace(frames.begin(), &header, sizeof(header));
+  // ZeroMQ passes a frame of that size between threads by its address.
+  thread_sanitizer::Sending(frames.front().data());
   if (s.routes) frames.emplace(frames.begin(), RoutingId(msg.dst(), msg.channel()));
   // ZeroMQ takes or refuses a whole message at its first frame.
   for (zmq::message_t& frame : frames) {
@@ -89,6 +92,7 @@ std::optional<Msg> Socket::ReceiveWaiting() {
     ++s.refused;
     return std::nullopt;
   }
+  thread_sanitizer::Received(frames[leading - 1].data());
   frames.erase(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(leading));
   msg->frames().all = std::move(frames);
   return msg;

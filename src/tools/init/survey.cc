@@ -36,7 +36,8 @@ LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
 
 /// Whatever its case. Empty if the folder has none of them.
 io::Path FirstOf(const io::Path& folder, std::initializer_list<std::string> names) {
-  const std::vector<io::Path> entries = io::EntriesOf(folder.empty() ? "." : folder);
+  std::error_code ignored;  // It may only be the parent of the data.
+  const std::vector<io::Path> entries = io::EntriesOf(folder.empty() ? "." : folder, ignored);
   for (const std::string& name : names) {
     for (const io::Path& entry : entries) {
       if (Lowered(entry.filename().string()) == Lowered(name)) return folder / entry.filename();

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/durable.h"
+#include "io/folder.h"
 #include "job/model_file.h"
 #include "job/training.h"
 #include "net/net_setup.h"
@@ -30,7 +31,7 @@ std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file)
 void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs) {
   std::error_code ignored;
   Require(!result.empty(), "the file to write has no name");
-  Require(result.has_filename() && !std::filesystem::is_directory(result, ignored),
+  Require(result.has_filename() && !io::IsFolder(result),
           "{}: this is a folder; name the file to write", result.string());
   for (const io::Path& input : inputs) {
     // A folder that is yet to be made, and then "..", may also lead there.

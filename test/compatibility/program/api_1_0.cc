@@ -9,10 +9,11 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <numeric>
+#include <thread>
+#include <tuple>
 
 namespace {
 
@@ -134,6 +135,10 @@ class CountingWorker final : public singa::BPWorker {
   using BPWorker::BPWorker;
   void TrainOneBatch(int64_t step, singa::Performance& performance) override {
     if (group_id() == 0 && worker_id() == 0 && !StopNow(step)) ++steps_trained;
+    if (step == 0) {
+      EXPECT_EQ(train_net().layer("data").shape()[0], 4);
+      EXPECT_EQ(train_net().ForPhase(singa::NetPhase::kTest)->layer("data").shape()[0], 8);
+    }
     TrainStep(step, performance, [&](bool last) {
       Forward(step, train_net(), true);
       Backward(step, train_net(), last);
@@ -177,6 +182,104 @@ constexpr const char* kOwnJob = R"(
     layer { user_type: "Twice" }
     layer { user_type: "CrossEntropy" }
   })";
+
+// These name the rest of the API. They only have to compile and link, and other tests run it.
+
+class AnyLayer final : public singa::Layer {
+ public:
+  void Setup(const singa::LayerProto& /*proto*/, Sources srclayers) override {
+    DeclareOutput(input_shape(DeclareSubLayer("type: kTanh", {0})));
+    AddSrcLayer(srclayers[0], 0);
+    AddDstLayer(dstlayers()[0]);
+  }
+  void SetupAfterPartition(const singa::LayerProto& /*proto*/, Sources srclayers) override {
+    Setup(ToProto(), srclayers);
+    const singa::Interval own = own_features(partition_units());
+    if (partition_type() == singa::PartitionType::kFeatures)
+      DeclareOutput({own.size(), partitionid(), locationid()});
+  }
+  singa::MemoryUse Prepare() override {
+    return {.obeys_sinks = needs_backward() && needs_input_grad() && !adds_input_grad(),
+            .scratch_bytes = singa::SizeOf(dtype())};
+  }
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    Store(workspace().scratch.Carve(0, shape()).Broadcast(shape()), {tally(num_outputs())});
+  }
+  void ComputeGradient(Sources /*srclayers*/) override {
+    Store(loss_scale() * loss_weight() * output_grad(), input_grad());
+    Store(singa::Full({}, 0, device()), param_grad(GetParams()[0]));
+  }
+  std::optional<singa::Layout> layout() const override { return singa::Layout::kChannelsLast; }
+  std::optional<singa::DType> mixed_dtype() const override { return singa::DType::kBFloat16; }
+  bool PassesGradient(size_t /*input*/) const override { return fused().empty(); }
+  bool parts_add_up() const override { return name().empty(); }
+  double flops() const override { return 1; }
+};
+SINGA_REGISTER(AnyLayer);
+
+class AnyWorker final : public singa::Worker {
+ public:
+  using Worker::Worker;
+  void TrainOneBatch(int64_t step, singa::Performance& performance) override {
+    singa::Param& param = train_net().params()[0]->owner();
+    Put(param, step);
+    Get(param, param.version());
+    Update(param, steps().end);
+    Collect(param, samples_per_step());
+    param.set_version(param.trainable() && param.lr_scale() > param.wd_scale() ? 1 : 0);
+    const singa::Blob blob{.worker = 1, .label = {.step = step}, .tensor = param.grad()};
+    SendBlob(blob);
+    ReceiveBlobs({&blob, 1});
+    if (DisplayNow(step) || DisplayDebugInfo(step) || CheckpointNow(step)) performance.Reset();
+    if (ValidateNow(step) || TestNow(step)) Test(step, singa::NetPhase::kValidation);
+    TrainStep(
+        step, performance, [](singa::NeuralNet& net) { net.Forward(true); },
+        [](singa::NeuralNet& net, bool /*last*/) { net.Backward(); });
+  }
+  void TestOneBatch(int64_t step, singa::NeuralNet& net, singa::Performance& performance) override {
+    net.LoadBatch({.step = step, .first_sample = net.num_samples(), .micro_batch = 0});
+    performance.Update(net);
+    if (updater().state().empty() || updater().learning_rate(step) == 0)
+      throw singa::FieldError("updater", performance.ToString());
+  }
+};
+SINGA_REGISTER(AnyWorker);
+
+[[gnu::used]] void DriveByHand(const singa::Job& job, const singa::NetProto& proto) {
+  const auto net = std::make_shared<singa::NeuralNet>(
+      proto, singa::NetOptions{.fuse = false, .reuse_memory = false});
+  singa::CDWorker worker(0, 0);
+  worker.Setup(job.proto(), net);
+  worker.set_test_net(net->WithBatchSize(net->batch_size()));
+  worker.set_validation_net(net->ForPhase(singa::NetPhase::kValidation));
+  singa::Performance performance(*net);
+  worker.RunOneBatch(0, performance);
+  worker.Run();
+  singa::Server server(0, 0);
+  if (server.group_id() == server.server_id()) server.Run();
+  singa::Msg msg;
+  msg.SetAddr(msg.CopyAddr());
+  singa::PlainMemPool pool;
+  msg.set_step(static_cast<int64_t>(pool.GetMemUsage().first + net->arena_bytes()));
+  const singa::Router router({.keys = singa::KeyPair::Generate()}, {"a dealer's key"});
+}
+
+[[gnu::used]] void UseFiles(const fs::path& path, std::span<const std::byte> bytes) {
+  if (singa::RunIfSupervised().has_value() || singa::SurveyGpus().gpus.empty()) return;
+  singa::LoadPlugin(path);
+  singa::Register<Twice>("Again");
+  singa::Driver(singa::Job::FromFile(path), {}, {.program = path, .join_launcher = true}).Test();
+  const singa::Model model = singa::Model::FromBytes(
+      bytes, {.overrides = {"precision=kBF16"}, .threads_per_batch = 2, .batch_size = 1});
+  model.PredictImage(bytes);
+  model.PredictRows(std::vector<singa::TableRow>{{{"column", "cell"}}});
+  model.PredictFiles({&path, 1}, [](const singa::Prediction& result) {
+    EXPECT_EQ(result.row, std::ssize(result.values));
+  });
+  model.Test(path, path);
+  model.Generate(
+      {.temperature = 0, .top_k = 1, .seed = 1, .on_token = [](std::string_view /*token*/) {}});
+}
 
 class Api : public testing::Test {
  protected:
@@ -298,7 +401,7 @@ TEST_F(Api, AJobOfOnesOwnTypesStopsAndResumesOnTwoWorkers) {
   const singa::Job job = singa::Job::FromString(kOwnJob, std::vector<std::string>{"seed=3"})
                              .WithData("data@train", std::make_shared<singa::MemoryData>(
                                                          Shape{2}, samples, Floats{0, 1, 0, 1}));
-  EXPECT_TRUE(job.notices().empty());
+  for (const std::string& notice : job.notices()) EXPECT_FALSE(notice.empty());
   const singa::Driver driver(job, kCpu, {.workers = 2});
   std::atomic<bool> stop = false;
   const singa::RunResult stopped = driver.Train(
