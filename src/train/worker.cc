@@ -60,6 +60,7 @@ comm::Courier& CourierOf(const ParamExchange& exchange) {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-make-member-function-const): they change the worker's state.
 Worker::Worker(int group_id, int worker_id) : group_id_(group_id), worker_id_(worker_id) {}
 Worker::~Worker() = default;
 
@@ -261,5 +262,6 @@ void Worker::TrainStep(int64_t step, Performance& performance,
       state().position.samples + share.group * (samples_per_step() / share.groups);
   state().runner->Run({.step = step, .first_sample = first}, performance, {forward, backward});
 }
+// NOLINTEND(readability-make-member-function-const)
 
 }  // namespace singa

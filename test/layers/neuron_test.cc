@@ -308,8 +308,9 @@ TEST_P(NeuronTest, DropoutIsTheIdentityOutsideTraining) {
 }
 
 TEST_P(NeuronTest, DropoutMasksDependOnSeedAndStepButNotOnDeviceOrLayout) {
-  const auto mask = [&](const Shape& shape, Layout layout, NetOptions options, int64_t step) {
-    const auto net = Build(Source("x", shape, layout) + kDropout, std::move(options));
+  const auto mask = [&](const Shape& shape, Layout layout, const NetOptions& options,
+                        int64_t step) {
+    const auto net = Build(Source("x", shape, layout) + kDropout, options);
     Propagate(*net, {.step = step});
     return MaskOf(*net);
   };

@@ -22,7 +22,7 @@ using Floats = std::vector<float>;
 using singa::Shape, singa::Tensor;
 using std::chrono::milliseconds;
 
-const singa::DeviceOptions kCpu = {.name = "cpu", .threads = 1};
+const singa::DeviceOptions one_cpu = {.name = "cpu", .threads = 1};
 
 // Types of a user's
 
@@ -287,7 +287,8 @@ class Api : public testing::Test {
   ~Api() override { fs::remove_all(folder); }
 
   singa::RunResult TrainPlain() const {
-    return singa::Driver(singa::Job::FromString(kPlainJob), kCpu).Train({.folder = folder / "run"});
+    return singa::Driver(singa::Job::FromString(kPlainJob), one_cpu)
+        .Train({.folder = folder / "run"});
   }
 
   const fs::path folder = fs::temp_directory_path() / ("singa-api-" + std::to_string(getpid()));
@@ -324,7 +325,7 @@ TEST_F(Api, DevicesAndThreads) {
   EXPECT_EQ(singa::AllocationMode::Cluster().kind(), singa::AllocationMode::Kind::kCluster);
   EXPECT_EQ(singa::AllocationMode::CPU().LocalDevices(), std::vector<std::string>{"cpu"});
   bool started = false;
-  singa::WorkerThread thread(singa::Device::Open(kCpu),
+  singa::WorkerThread thread(singa::Device::Open(one_cpu),
                              [](const singa::WorkerThread& self) {
                                while (!self.cancelled()) std::this_thread::yield();
                                throw singa::Error("ended");
@@ -368,7 +369,7 @@ TEST_F(Api, ALoopOfOnesOwn) {
       .Add("name: 'line' type: kInnerProduct innerproduct_conf { num_output: 1 }")
       .Add("user_type: 'Squared'");
   const auto net =
-      builder.Build({.device = singa::Device::Open(kCpu), .seed = 1, .keep = {"line"}});
+      builder.Build({.device = singa::Device::Open(one_cpu), .seed = 1, .keep = {"line"}});
   const auto updater = singa::MakeUpdater("learning_rate { base_lr: 0.1 }", *net, {.end = 200});
   const Floats x = {-1, 0, 1, 2}, y = {-1, 1, 3, 5};
   for (int64_t step = 0; step < 200; ++step) {
@@ -392,7 +393,7 @@ TEST_F(Api, ALoopOfOnesOwn) {
   EXPECT_NEAR(performance.last_loss(), 4, 0.01);
 
   builder.Save(*net, folder / "line.safetensors");
-  const auto model = singa::Model::Load(folder / "line.safetensors", {.device = kCpu});
+  const auto model = singa::Model::Load(folder / "line.safetensors", {.device = one_cpu});
   EXPECT_NEAR(model.Predict(Floats{3})[0], 7, 0.01);
 }
 
@@ -402,7 +403,7 @@ TEST_F(Api, AJobOfOnesOwnTypesStopsAndResumesOnTwoWorkers) {
                              .WithData("data@train", std::make_shared<singa::MemoryData>(
                                                          Shape{2}, samples, Floats{0, 1, 0, 1}));
   for (const std::string& notice : job.notices()) EXPECT_FALSE(notice.empty());
-  const singa::Driver driver(job, kCpu, {.workers = 2});
+  const singa::Driver driver(job, one_cpu, {.workers = 2});
   std::atomic<bool> stop = false;
   const singa::RunResult stopped = driver.Train(
       {.folder = folder / "run", .stop = &stop, .on_step = [&](const singa::RunProgress& now) {
@@ -428,7 +429,7 @@ TEST_F(Api, AJobOfOnesOwnTypesStopsAndResumesOnTwoWorkers) {
 }
 
 TEST_F(Api, AModelPredictsAndTests) {
-  const singa::Model model = singa::Model::Load(TrainPlain().model, {.device = kCpu});
+  const singa::Model model = singa::Model::Load(TrainPlain().model, {.device = one_cpu});
   EXPECT_EQ(model.input_shape(), Shape{2});
   EXPECT_TRUE(model.classifies());
   EXPECT_EQ(model.output_size(), std::ssize(model.output_names()));
@@ -436,9 +437,10 @@ TEST_F(Api, AModelPredictsAndTests) {
   EXPECT_NEAR(std::accumulate(right.begin(), right.end(), 0.0), 1, 1e-6);
   EXPECT_EQ(model.TopClasses(right).front().index, 1);
   EXPECT_EQ(model.PredictBytes(std::vector<uint8_t>{1, 0}), right);
-  EXPECT_EQ(model.PredictTensor(Tensor::FromValues({1, 2}, Floats{1, 0}, singa::Device::Open(kCpu)))
-                .ToVector(),
-            right);
+  EXPECT_EQ(
+      model.PredictTensor(Tensor::FromValues({1, 2}, Floats{1, 0}, singa::Device::Open(one_cpu)))
+          .ToVector(),
+      right);
   const singa::Report report = model.TestOn(std::make_shared<Points>());
   EXPECT_EQ(report.samples, 32);
   EXPECT_EQ(report.classes.at(1).taken_for, (std::vector<int64_t>{0, 16}));
@@ -448,21 +450,21 @@ TEST_F(Api, AModelPredictsAndTests) {
 
 TEST_F(Api, Tools) {
   const singa::Job job = singa::Job::FromString(kPlainJob);
-  const singa::JobSummary summary = singa::CheckJob(job, kCpu);
+  const singa::JobSummary summary = singa::CheckJob(job, one_cpu);
   EXPECT_EQ(std::tuple(summary.params, summary.train_samples), std::tuple(6, 32));
   EXPECT_EQ(summary.layers.at(1).outputs.at(0), (Shape{8, 2}));
-  EXPECT_TRUE(singa::DrawJob(job, kCpu).starts_with("digraph"));
-  EXPECT_GE(singa::BenchJob(job, kCpu, {}, {.duration = milliseconds(0)}).steps_timed, 5);
-  EXPECT_TRUE(singa::CheckGradients(job, {.device = kCpu}).passed());
+  EXPECT_TRUE(singa::DrawJob(job, one_cpu).starts_with("digraph"));
+  EXPECT_GE(singa::BenchJob(job, one_cpu, {}, {.duration = milliseconds(0)}).steps_timed, 5);
+  EXPECT_TRUE(singa::CheckGradients(job, {.device = one_cpu}).passed());
   EXPECT_TRUE(
-      singa::CheckLayerGradients("user_type: 'Twice'", {{.shape = {2, 3}}}, {.device = kCpu})
+      singa::CheckLayerGradients("user_type: 'Twice'", {{.shape = {2, 3}}}, {.device = one_cpu})
           .passed());
   EXPECT_EQ(std::ranges::count(singa::ListTypes(), "Scale", &singa::TypeInfo::name), 1);
 
   const fs::path model = TrainPlain().model;
   EXPECT_GT(singa::ExportOnnx(model, folder / "net.onnx").nodes, 0);
   EXPECT_EQ(singa::ImportOnnx(folder / "net.onnx", folder / "back.safetensors").weights, 6);
-  EXPECT_NE(singa::ReportRuns(std::vector{folder / "run"}, {.device = kCpu}).find("<svg"),
+  EXPECT_NE(singa::ReportRuns(std::vector{folder / "run"}, {.device = one_cpu}).find("<svg"),
             std::string::npos);
 
   std::ofstream table(folder / "table.csv");
