@@ -87,7 +87,14 @@ TEST_F(Synchronous, SrunsTasksMeetInTheRunFolder) {
       EXPECT_EQ(tasks[other].out + tasks[other].err, "");
     }
     EXPECT_LE(Drift("run"), kThousandth);
-    EXPECT_EQ(NamesIn("run").size(), NamesIn("one").size()) << "the meeting has left something";
+    const auto names = [](const char* folder) {
+      Strings found = NamesIn(folder);
+      for (std::string& name : found) {
+        if (name.starts_with("events.out.tfevents.")) name = "events";  // It has the time in it.
+      }
+      return found;
+    };
+    EXPECT_EQ(names("run"), names("one"));
   }
 }
 
