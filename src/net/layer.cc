@@ -35,6 +35,18 @@ Value& OutputFor(const Layer& layer, const Layer* reader) {
   return InputOf(*reader, std::ranges::find(sources, &layer) - sources.begin());
 }
 
+/// Throws InputError if the memory of one of the layer's tensors may hold another by now.
+void RequireLive(const Layer& layer, const Tensor& tensor, bool lasts, const char* what) {
+  const NetContext* const context = layer.node().context;
+  if (!tensor.defined() || lasts || layer.node().kept || !context->options.reuse_memory) return;
+  const Layer* const running = context->running;
+  if (running == &layer) return;
+  Require(
+      running != nullptr && std::ranges::count(running->srclayers(), &layer) > 0,
+      "the {} of layer \"{}\" is not kept, and its memory is reused; {}", what, layer.name(),
+      running != nullptr ? "name that layer in srclayers" : "list the layer in NetOptions::keep");
+}
+
 }  // namespace
 
 Layer::Layer() : node_(std::make_unique<Node>()) {}
@@ -120,8 +132,19 @@ void Layer::AddDstLayer(Layer* destination) { node_->destinations.push_back(dest
 
 size_t Layer::num_outputs() const { return node_->outputs.size(); }
 const Shape& Layer::shape(size_t output) const { return OutputOf(*this, output).shape; }
-const Tensor& Layer::data(const Layer* reader) const { return OutputFor(*this, reader).data; }
-const Tensor& Layer::grad(const Layer* reader) const { return OutputFor(*this, reader).grad; }
+
+const Tensor& Layer::data(const Layer* reader) const {
+  const Value& value = OutputFor(*this, reader);
+  RequireLive(*this, value.data, node_->destinations.empty(), "output");
+  return value.data;
+}
+
+const Tensor& Layer::grad(const Layer* reader) const {
+  Value& value = OutputFor(*this, reader);
+  RequireLive(*this, value.grad, false, "gradient");
+  value.grad_seen = true;
+  return value.grad;
+}
 
 void Layer::DeclareOutput(const Shape& shape) {
   RequireSetup(*node_, "DeclareOutput");
@@ -170,7 +193,8 @@ const Tensor& Layer::output(size_t index) const { return OutputOf(*this, index).
 const Tensor& Layer::output_grad(size_t index) const { return OutputOf(*this, index).grad; }
 
 Sink Layer::input_grad(size_t index) const {
-  const Value& value = InputOf(*this, index);
+  Value& value = InputOf(*this, index);
+  value.grad_seen = true;
   const Edge& edge = node_->edges[index];
   return edge.wants_grad ? Sink{value.grad, edge.write} : Sink{};
 }

@@ -12,10 +12,25 @@
 namespace singa {
 namespace {
 
+/// Tells the net, for a scope, whose pass is running.
+class ScopedPass {
+ public:
+  explicit ScopedPass(const Layer& layer) : context_(*layer.node().context) {
+    context_.running = &layer;
+  }
+  ScopedPass(const ScopedPass&) = delete;
+  ScopedPass& operator=(const ScopedPass&) = delete;
+  ~ScopedPass() { context_.running = nullptr; }
+
+ private:
+  const NetContext& context_;
+};
+
 /// Runs one pass of a layer.
 template <typename Pass>
 void Blaming(const Layer& layer, const Pass& pass) {
   RequireRunnable(layer.node().context->options);
+  const ScopedPass scope(layer);
   try {
     pass();
   } catch (const QueueError& error) {

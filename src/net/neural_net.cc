@@ -17,6 +17,20 @@
 #include "ops/temporaries.h"
 
 namespace singa {
+namespace {
+
+/// A net that predicts opens no data, from which its inputs could learn their shapes.
+void RequireStatedShapes(const NeuralNet& net) {
+  for (const Layer* layer : net.layers()) {
+    const LayerProto& proto = layer->ToProto();
+    Require(!IsInput(proto) || proto.type() == kTextInput || !proto.store_conf().shape().empty(),
+            "a net for kPredict cannot be made from this one, whose input \"{}\" takes its shape "
+            "from its data; feed a kTest net instead, or save the net and open it with Model::Load",
+            layer->name());
+  }
+}
+
+}  // namespace
 
 bool HasUserLayers(const NeuralNet& net) {
   return std::ranges::any_of(WholeLayersOf(net),
@@ -135,6 +149,7 @@ std::unique_ptr<NeuralNet> NeuralNet::WithBatchSize(int64_t batch_size) const {
 
 std::unique_ptr<NeuralNet> NeuralNet::ForPhase(NetPhase phase, int64_t batch_size,
                                                std::vector<std::string> keep) const {
+  if (phase == NetPhase::kPredict) RequireStatedShapes(*this);
   NetSetup other = setup();
   other.phase = phase;
   other.batch_size = batch_size;

@@ -41,6 +41,8 @@ struct NetContext {
   /// For the operations of users' layers.
   std::shared_ptr<ops::Temporaries> temporaries;
   std::vector<Fold> folds;
+  /// The layer whose pass is running, if any.
+  mutable const Layer* running = nullptr;
 };
 
 /// One output of a layer.
@@ -49,6 +51,7 @@ struct Value {
   DType dtype = DType::kFloat32;
   bool learnable = false;  ///< It depends on a trainable parameter.
   bool has_grad = false;   ///< A gradient from a loss reaches it.
+  bool grad_seen = false;  ///< A layer has asked for `grad` since this was cleared.
   Tensor data, grad;
 };
 

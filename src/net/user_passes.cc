@@ -93,13 +93,30 @@ void UserPasses::Forward(bool training) {
 void UserPasses::Backward() {
   const bool derived = std::exchange(derives_, false);
   try {
-    Run(nullptr, [&] { layer_.ComputeGradient(layer_.srclayers()); });
+    const Node& node = layer_.node();
+    for (size_t i = 0; i < node.edges.size(); ++i) node.input(i).grad_seen = false;
+    Run(nullptr, [&] {
+      layer_.ComputeGradient(layer_.srclayers());
+      // Only the first pass is judged, as a later one may have reason to skip a source.
+      if (derived && !derives_ && node.role == LayerRole::kLoss) RequireTargetGradients();
+    });
   } catch (...) {
     derives_ = derived;
     throw;
   }
   tape_.Clear();
   MergeStatistics();
+}
+
+void UserPasses::RequireTargetGradients() const {
+  const Node& node = layer_.node();
+  for (size_t i = 1; i < node.edges.size(); ++i) {
+    Require(
+        !node.edges[i].wants_grad || node.input(i).grad_seen,
+        "its ComputeGradient gives no gradient to \"{0}\", so the parameters behind that source "
+        "would never learn; add to input_grad({1}), or let PassesGradient({1}) return false",
+        OriginalOf(layer_, i).first->name(), i);
+  }
 }
 
 void UserPasses::DeriveGradient() {

@@ -35,6 +35,8 @@ class UserPasses {
   void StartTape();
   void NoteStatistics();
   void MergeStatistics();
+  /// Throws InputError if a loss's own ComputeGradient has left out a source after the first.
+  void RequireTargetGradients() const;
 
   Layer& layer_;
   HostMirror mirror_;

@@ -3,6 +3,7 @@
 
 #include "backend/gpu_test.h"
 #include "core/bfloat16.h"
+#include "net/node.h"
 #include "singa/ops/ops.h"
 
 namespace singa::test {
@@ -91,7 +92,7 @@ TEST_P(PrecisionTest, EveryLayerIsCloseToFloat32InBFloat16) {
       SCOPED_TRACE(text);
       const auto expected = Build(text, {.device = Cpu()});
       const auto actual = Build(text, {.device = Open({.precision = Precision::kBF16})});
-      ASSERT_EQ(actual->layer("narrow").data().dtype(), DType::kBFloat16);
+      ASSERT_EQ(actual->layer("narrow").node().dtype, DType::kBFloat16);
       // Inputs that bfloat16 holds exactly meet a ReLU or a maximum in the same way on both sides.
       Values x = RandomValues(shape.elements(), "x");
       for (double& value : x) value = FromBFloat16(ToBFloat16(static_cast<float>(value)));
@@ -211,7 +212,7 @@ TEST_P(PrecisionTest, Bf16DoesNotRoundAPredictedValue) {
   const auto net = Build(layers, {.device = Open({.precision = Precision::kBF16})});
   Propagate(*net);
   EXPECT_EQ(Objective(*net), 0);
-  EXPECT_EQ(net->layer("hidden").data().dtype(), DType::kBFloat16);
+  EXPECT_EQ(net->layer("hidden").node().dtype, DType::kBFloat16);
 }
 
 }  // namespace

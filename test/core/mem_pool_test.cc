@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "net/harness.h"
+#include "net/node.h"
 
 namespace singa::test {
 namespace {
@@ -141,7 +142,8 @@ TEST(MemPoolTest, AUsersPoolSuppliesAllOfATrainingRun) {
     trainer.Step();
     std::vector<Tensor> tensors;
     for (const Layer* layer : trainer.net().layers()) {
-      tensors.insert(tensors.end(), {layer->data(), layer->grad()});
+      for (const Value& output : layer->node().outputs)
+        tensors.insert(tensors.end(), {output.data, output.grad});
     }
     for (const Param* param : trainer.net().params()) {
       tensors.insert(tensors.end(), {param->data(), param->grad()});

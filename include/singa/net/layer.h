@@ -181,7 +181,9 @@ class SINGA_API Layer : public Configurable {
 
   size_t num_outputs() const;
   const Shape& shape(size_t output = 0) const;
-  /// The output that `reader` is connected to, or the first.
+  /// The output that `reader` is connected to, or the first, and its gradient. They are for the
+  /// passes of this layer and of its readers. At any other time their memory is another tensor's,
+  /// so these throw InputError unless NetOptions keeps the layer.
   const Tensor& data(const Layer* reader = nullptr) const;
   const Tensor& grad(const Layer* reader = nullptr) const;
   // NOLINTBEGIN(readability-make-member-function-const): a const layer is not for writing.

@@ -7,8 +7,10 @@
 
 namespace singa {
 
-/// Compares a prediction, input(0), with a target, input(1), which gets no gradient. A job that
-/// names no second source means the labels.
+/// Compares a prediction, input(0), with a target, input(1). A job that names no second source
+/// means the labels. Each source that has parameters behind it is trained, so a ComputeGradient of
+/// your own must write each gradient that needs_input_grad asks for. To hold a source constant, as
+/// a teacher is, override PassesGradient.
 class SINGA_API LossLayer : public Layer {
  public:
   static constexpr LayerTraits kTraits = {.role = LayerRole::kLoss,
@@ -20,7 +22,6 @@ class SINGA_API LossLayer : public Layer {
 
   /// Declares no output.
   void Setup(const LayerProto& proto, Sources srclayers) override;
-  bool PassesGradient(size_t input) const override { return input != 1; }
 
  protected:
   /// For ComputeFeature. `losses` has a row for each sample, whose sum is that sample's loss.
@@ -42,6 +43,7 @@ class SINGA_API ClassifierLoss : public LossLayer {
 
   /// An override must call this one.
   void Setup(const LayerProto& proto, Sources srclayers) override;
+  bool PassesGradient(size_t input) const override { return input != 1; }
 
  protected:
   void SetLoss(const Tensor& losses) override;

@@ -36,8 +36,8 @@ struct NetOptions {
   /// Off switches for folding layers together, and for reusing the memory of dead tensors.
   bool fuse = true;
   bool reuse_memory = true;
-  /// Layers whose outputs and gradients can be read after a step. Those that nothing reads always
-  /// can.
+  /// Layers whose outputs and gradients can be read after a step. An output that no layer reads
+  /// always can.
   std::vector<std::string> keep = {};
   /// Hears of a layer that is slow on this device.
   NoticeCallback on_notice = {};
@@ -68,7 +68,8 @@ class SINGA_API NeuralNet {
   /// The same graph and parameters for another batch size.
   std::unique_ptr<NeuralNet> WithBatchSize(int64_t batch_size) const;
   /// The net of another phase, which shares this one's parameters and open files. A `batch_size` of
-  /// 0 means that of the phase's inputs, and `keep` is as in NetOptions.
+  /// 0 means that of the phase's inputs, and `keep` is as in NetOptions. kPredict needs inputs that
+  /// state their shape, as those of a saved Model do.
   std::unique_ptr<NeuralNet> ForPhase(NetPhase phase, int64_t batch_size = 0,
                                       std::vector<std::string> keep = {}) const;
 
