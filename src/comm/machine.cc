@@ -9,11 +9,11 @@
 #include <array>
 #include <fstream>
 #include <sstream>
-#include <thread>
 #include <vector>
 
 #include "core/check.h"
 #include "core/module_path.h"
+#include "core/resource_limits.h"
 #include "core/text.h"
 #include "io/checksum.h"
 
@@ -54,10 +54,8 @@ std::string MachineId() {
 
 Cores Cores::OfThisProcess() {
   cpu_set_t set{};
-  if (sched_getaffinity(0, sizeof(set), &set) != 0) {
-    return {static_cast<int>(std::max(1U, std::thread::hardware_concurrency())), "all"};
-  }
-  return {CPU_COUNT(&set),
+  if (sched_getaffinity(0, sizeof(set), &set) != 0) return {AvailableCores(), "all"};
+  return {AvailableCores(),
           io::Checksum().Add({reinterpret_cast<const char*>(&set), sizeof(set)}).ToString()};
 }
 

@@ -1,5 +1,7 @@
 #include "data/loader.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "core/check.h"
@@ -52,8 +54,9 @@ const Loader::Batch& Loader::Fetch(int64_t position) {
     next_position_ = position + stride();
     return *(current_ = &ring_.front());
   }
-  if (position != next_position_) {
+  if (position != next_position_ || reader_process_ != getpid()) {
     Stop();
+    reader_process_ = getpid();
     filled_ = taken_ = 0;
     stopping_ = false;
     failure_ = nullptr;
@@ -131,6 +134,12 @@ void Loader::ReadAhead(int64_t position) {
 
 void Loader::Stop() {
   if (!reader_.joinable()) return;
+  if (reader_process_ != getpid()) {  // A child after fork lacks the reader, which may hold these.
+    std::construct_at(&reader_);
+    std::construct_at(&mutex_);
+    std::construct_at(&changed_);
+    return;
+  }
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;

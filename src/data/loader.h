@@ -68,6 +68,7 @@ class Loader {
   std::vector<int64_t> indices_;  // Of the batch that is being filled.
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;
+  int reader_process_ = 0;
   std::chrono::duration<double> waited_{};
   int64_t next_position_ = -1;
   const Batch* current_ = nullptr;  // The one that is a stride before that.

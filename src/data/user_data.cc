@@ -1,11 +1,10 @@
 #include "data/user_data.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <map>
 
 #include "core/check.h"
+#include "core/resource_limits.h"
 #include "core/text.h"
 #include "data/hold_out.h"
 #include "singa/job.pb.h"
@@ -41,9 +40,7 @@ Shape WrittenShape(const StoreProto& store) {
 
 int ThreadsOf(const StoreProto& store) {
   if (store.has_threads()) return store.threads();
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::clamp(CPU_COUNT(&cores) / 2, 1, 8)
-                                                          : 1;
+  return std::clamp(AvailableCores() / 2, 1, 8);
 }
 
 std::string ListFaults(std::span<const std::string> faults) {

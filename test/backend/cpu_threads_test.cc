@@ -11,7 +11,6 @@
 namespace singa::test {
 namespace {
 
-// OpenBLAS's own threading gets this case wrong.
 TEST(CpuThreadsTest, ConcurrentProductsWithDifferentThreadCountsAreRight) {
   // Small whole numbers make every sum exact. Factors that repeat every 7 rows and every 11 columns
   // leave only 77 sums to work out here.

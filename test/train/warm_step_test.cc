@@ -39,8 +39,7 @@ bool IsVendorsAllocation(void* caller) {
   void** const culprit = std::find_if(std::find(frames.data(), end, caller), end, [](void* frame) {
     return !IsIn(frame, {"/libstdc++.", "/libc."});
   });
-  return culprit != end &&
-         IsIn(*culprit, {"/libdnnl", "/libopenblas", "/libgomp", "/libcu", "/libsimulated_cuda"});
+  return culprit != end && IsIn(*culprit, {"/libdnnl", "/libgomp", "/libcu", "/libsimulated_cuda"});
 }
 
 void* Allocate(size_t size, size_t alignment, void* caller) {

@@ -59,6 +59,7 @@ class CpuBackend final : public Backend {
  private:
   Team team_;
   bool winograd_;
+  bool dry_run_;  // Its device has a DryRunPool.
 };
 
 }  // namespace singa::cpu

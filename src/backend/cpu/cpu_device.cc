@@ -1,13 +1,28 @@
 #include "backend/cpu/cpu_device.h"
 
+#include <omp.h>
+
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
+#include "core/dry_run_pool.h"
+#include "core/module_path.h"
+#include "core/resource_limits.h"
 
 namespace singa::cpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+
+/// OpenMP's settings are the usual way to limit a numerical library, so they count here too.
+int ThreadsFor(int wanted) {
+  if (wanted == 0) {
+    wanted = omp_get_max_threads();
+    const std::optional<int> quota = ContainerLimits::OfThisProcess().cpus;
+    if (quota && Environment("OMP_NUM_THREADS").empty()) wanted = std::min(wanted, *quota);
+  }
+  return std::min(wanted, omp_get_thread_limit());
+}
 
 class CpuDevice final : public Device {
  public:
@@ -38,9 +53,10 @@ class CpuDevice final : public Device {
 }  // namespace
 
 CpuBackend::CpuBackend(const DeviceOptions& options)
-    : team_(options.threads,
+    : team_(ThreadsFor(options.threads),
             options.wide_vectors ? BestInstructionSet() : InstructionSet::kBaseline),
-      winograd_(options.winograd) {}
+      winograd_(options.winograd),
+      dry_run_(dynamic_cast<DryRunPool*>(options.pool.get()) != nullptr) {}
 
 std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
   Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);

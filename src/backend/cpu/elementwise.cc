@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/loop_nest.h"
+#include "core/dry_run_pool.h"
 
 namespace singa::cpu {
 namespace {
@@ -110,6 +111,7 @@ void AddRows(const Team& team, const Axis& columns, const Axis& rows, const floa
 }  // namespace
 
 void CpuBackend::Fill(const Tensor& y, float value) {
+  if (dry_run_ && value == 0 && DryRunPool::Spares(y)) return;
   Map(team_, [value](float, float) { return value; }, y, y, {y});
 }
 

@@ -216,7 +216,16 @@ void MultiplySlab(InstructionSet set, const ProductSize& size, const Strided& a,
   }
 }
 
+/// The calling thread's. Null if there is no memory for them.
+Buffers* OwnBuffers() {
+  thread_local std::unique_ptr<Buffers> buffers;
+  if (!buffers) buffers.reset(new (std::nothrow) Buffers);
+  return buffers.get();
+}
+
 }  // namespace
+
+void ReservePackingBuffers() { OwnBuffers(); }
 
 Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
   RunAvx2([=] { FillPanels(b, k, n, room); });
@@ -240,9 +249,8 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 
 bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Strided& b,
               const Product& c) {
-  thread_local std::unique_ptr<Buffers> buffers;
-  if (!buffers) buffers.reset(new (std::nothrow) Buffers);
-  if (!buffers) return false;
+  Buffers* const buffers = OwnBuffers();
+  if (buffers == nullptr) return false;
 
   const int64_t tile = TileColumns(set);
   const int64_t room = kBlockDepth * kBlockWidth / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);

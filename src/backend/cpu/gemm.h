@@ -84,4 +84,7 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 [[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
                             const Strided& b, const Product& c);
 
+/// Gives the calling thread the memory that its first such product would otherwise allocate.
+void ReservePackingBuffers();
+
 }  // namespace singa::cpu

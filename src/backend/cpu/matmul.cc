@@ -1,12 +1,9 @@
-// Matrix products: a tile per thread, each by our own kernel, or by a single-threaded call of
-// oneDNN or OpenBLAS. The latter's own threading gives wrong results to concurrent callers with
-// different thread counts.
-
-#include <cblas.h>
-#include <dnnl.h>
+// Matrix products: a tile per thread, each by our own kernel or by a single-threaded call of
+// oneDNN.
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/gemm.h"
+#include "backend/cpu/onednn.h"
 #include "backend/operands.h"
 
 namespace singa::cpu {
@@ -17,9 +14,9 @@ Strided StridedOf(const Tensor& x) {
   return order.by_rows ? Strided{x.data(), order.pitch, 1} : Strided{x.data(), 1, order.pitch};
 }
 
-void MultiplyByLibrary(bool wide, const ProductSize& size, const Strided& a, const Strided& b,
-                       const Product& c) {
-  const ScopedThreadCount single(1);
+void MultiplyByOneDnn(const ProductSize& size, const Strided& a, const Strided& b,
+                      const Product& c) {
+  const ScopedSingleThread single;
   const auto [m, n, k] = size;
   if (k == 0) {  // The strides of an empty factor do not tell its order.
     for (int64_t i = 0; i < m && !c.adds; ++i) std::fill_n(c.From(i, 0).data, n, 0.0F);
@@ -30,17 +27,8 @@ void MultiplyByLibrary(bool wide, const ProductSize& size, const Strided& a, con
   const int64_t a_pitch = a_by_rows ? a.row : a.column;
   const int64_t b_pitch = b_by_rows ? b.row : b.column;
   const float beta = c.adds ? 1 : 0;
-  // oneDNN does not copy small factors, which makes it up to twice as fast. It also reads a long
-  // transposed `a` in place, which makes it up to half as fast.
-  constexpr int64_t kLongestTransposed = 256;
-  if (wide && (a_by_rows || k <= kLongestTransposed) &&
-      dnnl_sgemm(a_by_rows ? 'N' : 'T', b_by_rows ? 'N' : 'T', m, n, k, 1, a.data, a_pitch, b.data,
-                 b_pitch, beta, c.data, c.row) == dnnl_success)
-    return;
-  const auto narrow = [](int64_t value) { return static_cast<blasint>(value); };
-  cblas_sgemm(CblasRowMajor, a_by_rows ? CblasNoTrans : CblasTrans,
-              b_by_rows ? CblasNoTrans : CblasTrans, narrow(m), narrow(n), narrow(k), 1, a.data,
-              narrow(a_pitch), b.data, narrow(b_pitch), beta, c.data, narrow(c.row));
+  RequireSuccess(dnnl_sgemm(a_by_rows ? 'N' : 'T', b_by_rows ? 'N' : 'T', m, n, k, 1, a.data,
+                            a_pitch, b.data, b_pitch, beta, c.data, c.row));
 }
 
 void ApplyEpilogue(const ProductSize& size, const Product& c) {
@@ -62,7 +50,7 @@ void MultiplyTile(const Team& team, const ProductSize& size, const Strided& a, c
   // One row or column does not make up for packing, nor fill a panel.
   if (team.wide() && size.k > 0 && size.m > 1 && size.n > 1 && Multiply(team.set(), size, a, b, c))
     return;
-  MultiplyByLibrary(team.wide(), size, a, b, c);
+  MultiplyByOneDnn(size, a, b, c);
   ApplyEpilogue(size, c);
 }
 

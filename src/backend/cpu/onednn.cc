@@ -4,6 +4,11 @@
 
 namespace singa::cpu {
 
+void RequireSuccess(dnnl_status_t status) {
+  Require<OutOfMemoryError>(status != dnnl_out_of_memory, "out of memory within oneDNN");
+  Require<Error>(status == dnnl_success, "oneDNN failed with status {}", static_cast<int>(status));
+}
+
 const dnnl::engine& CpuEngine() {
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   return engine;
@@ -41,9 +46,8 @@ void Primitive::Run(std::initializer_list<void*> addresses, void* scratch) {
     memories_[i].set_data_handle(i < addresses.size() ? addresses.begin()[i] : scratch);
   }
   // The C++ wrapper would build its argument list on the heap at each call.
-  const dnnl_status_t status = dnnl_primitive_execute(
-      primitive_.get(), stream_.get(), static_cast<int>(arguments_.size()), arguments_.data());
-  Require<Error>(status == dnnl_success, "oneDNN failed with status {}", static_cast<int>(status));
+  RequireSuccess(dnnl_primitive_execute(primitive_.get(), stream_.get(),
+                                        static_cast<int>(arguments_.size()), arguments_.data()));
   stream_.wait();
 }
 

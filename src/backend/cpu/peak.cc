@@ -1,6 +1,8 @@
 // The rate of multiply-adds on values that never leave their registers.
 
 #include <array>
+#include <atomic>
+#include <chrono>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/vector.h"
@@ -51,11 +53,11 @@ std::optional<double> CpuBackend::MeasurePeak() {
   const InstructionSet set = BestInstructionSet();
   double best = 0;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const double start = omp_get_wtime();
-    double operations = 0;
-#pragma omp parallel num_threads(team_.threads()) reduction(+ : operations)
-    operations += SpinWidest(set);
-    best = std::max(best, operations / (omp_get_wtime() - start));
+    const auto start = std::chrono::steady_clock::now();
+    std::atomic<double> operations = 0;
+    ThreadPool::Run(team_.threads(), [&](int /*part*/) { operations += SpinWidest(set); });
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    best = std::max(best, operations / time.count());
   }
   return best;
 }

@@ -2,7 +2,6 @@
 
 // How the CPU back end's loops get their threads and their instruction set.
 
-#include <omp.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -11,6 +10,7 @@
 #include <cstdint>
 
 #include "backend/cpu/instruction_set.h"
+#include "backend/cpu/thread_pool.h"
 
 namespace singa::cpu {
 
@@ -38,13 +38,11 @@ class ScopedFlushToZero {
 #endif
 };
 
-/// Runs loops on a fixed number of OpenMP threads. How a loop is split depends only on its size and
-/// that number, never on timing or on how many threads OpenMP grants, so results repeat.
+/// Runs loops on a fixed number of threads. How a loop is split depends only on its size and that
+/// number, never on timing or on which thread does a part, so results repeat.
 class Team {
  public:
-  Team(int threads, InstructionSet set)
-      : threads_(std::min(threads > 0 ? threads : omp_get_max_threads(), omp_get_thread_limit())),
-        set_(set) {}
+  Team(int threads, InstructionSet set) : threads_(threads), set_(set) {}
 
   int threads() const { return threads_; }
   InstructionSet set() const { return set_; }
@@ -58,7 +56,7 @@ class Team {
   }
 
   /// Calls `body(Part)` for each part of [0, count). The body, with all that it calls inline, is
-  /// compiled once per instruction set. It must not throw.
+  /// compiled once per instruction set.
   template <typename Body>
   void For(int64_t count, int64_t cost, const Body& body) const {
     const int parts = Parts(count, cost);
@@ -66,11 +64,9 @@ class Team {
       Run(body, {0, count, 0});
       return;
     }
-    // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-#pragma omp parallel for num_threads(threads_) schedule(static, 1)
-    for (int index = 0; index < parts; ++index) {
+    ThreadPool::Run(parts, [&](int index) {
       Run(body, {count * index / parts, count * (index + 1) / parts, index});
-    }
+    });
   }
 
   /// Calls `body(index)` for each of so many parts, which are no more than the threads.
@@ -94,26 +90,6 @@ class Team {
 
   int threads_;
   InstructionSet set_;
-};
-
-/// oneDNN and OpenBLAS take their thread count from the calling thread's OpenMP setting. This sets
-/// it for a scope, and then gives the host its own back.
-class ScopedThreadCount {
- public:
-  explicit ScopedThreadCount(int threads) : before_(omp_get_max_threads()) {
-    omp_set_num_threads(threads);
-    omp_set_dynamic(0);  // oneDNN waits for every thread that it planned for.
-  }
-  ScopedThreadCount(const ScopedThreadCount&) = delete;
-  ScopedThreadCount& operator=(const ScopedThreadCount&) = delete;
-  ~ScopedThreadCount() {
-    omp_set_num_threads(before_);
-    omp_set_dynamic(was_dynamic_);
-  }
-
- private:
-  int before_;
-  int was_dynamic_ = omp_get_dynamic();
 };
 
 /// Calls `body` with std::true_type or std::false_type, so that a loop can be compiled for each.

@@ -1,5 +1,7 @@
 #include "comm/zeromq/context.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -18,7 +20,11 @@ constexpr size_t kKeyBytes = 32;
 std::shared_ptr<Context> Context::Get() {
   static std::mutex mutex;
   static std::weak_ptr<Context> current;
+  static pid_t owner = 0;
   const std::scoped_lock lock(mutex);
+  // A child after fork has none of the threads of its parent's context.
+  if (owner != getpid()) current.reset();
+  owner = getpid();
   std::shared_ptr<Context> context = current.lock();
   if (!context) current = context = std::make_shared<Context>();
   return context;
