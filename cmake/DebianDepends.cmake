@@ -16,8 +16,7 @@ if(NOT status EQUAL 0 OR NOT found MATCHES "^shlibs:Depends=(.+)")
   message(FATAL_ERROR "dpkg-shlibdeps, of the package dpkg-dev, failed (${status}): ${errors}")
 endif()
 
-# Any build of OpenBLAS provides libopenblas0. A package that is already installed is no dependency.
+# A package that is already installed is no dependency.
 string(REPLACE ", " ";" depends "${CMAKE_MATCH_1}")
-list(FILTER depends EXCLUDE REGEX "^(libopenblas|singa)")
-list(APPEND depends libopenblas0-openmp)
+list(FILTER depends EXCLUDE REGEX "^singa")
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)

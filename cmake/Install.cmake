@@ -1,8 +1,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# The libraries that were linked are also the ones that are loaded. For OpenBLAS that means its
-# OpenMP build, where the system's default is the pthread one.
+# The libraries that were linked are also the ones that are loaded.
 foreach(target IN ITEMS singa singa_cli singa_cuda singa_mpi)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

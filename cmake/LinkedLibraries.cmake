@@ -26,10 +26,8 @@ singa_find_library(png png.h png)
 singa_find_library(pcre2 pcre2.h pcre2-8)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
 singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
-# FindBLAS would pick the pthread build, whose own thread pool fights OpenMP's.
-singa_find_library(openblas cblas.h openblas openblas-openmp openblas)
 
 set(singa_linked_libraries
   protobuf::libprotobuf OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
-  singa_deps::xxhash singa_deps::zeromq singa_deps::lmdb singa_deps::dnnl singa_deps::openblas
+  singa_deps::xxhash singa_deps::zeromq singa_deps::lmdb singa_deps::dnnl
   singa_deps::jpeg singa_deps::png singa_deps::pcre2)

@@ -33,9 +33,7 @@ if [[ -e $tree$lib/libsinga_cuda.so ]]; then
   expect "the CUDA module is found" 0 "file=$lib/libsinga_cuda.so" env LD_DEBUG=files singa devices
 fi
 
-apt_install libopenblas0-pthread g++ cmake make
-expect "the system prefers OpenBLAS's pthread build" 0 openblas-pthread realpath "$lib/libopenblas.so.0"
-expect "singa still loads the OpenMP build" 0 openblas-openmp/libopenblas ldd /usr/bin/singa
+apt_install g++ cmake make
 expect "an example builds with no other development package, and runs" 0 '^0 mistakes' \
   sh -c "cmake -S $examples/embed -B embed && cmake --build embed --target embed && embed/embed"
 

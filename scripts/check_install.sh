@@ -37,7 +37,6 @@ loads() { LD_DEBUG=files "$@"; }
 
 check_installation() {
   expect "the command loads the moved library" 0 "$soname => $prefix/" ldd "$singa"
-  expect "it loads OpenBLAS's OpenMP build" 0 openblas-openmp/libopenblas ldd "$singa"
   expect "nothing leads back to the checkout" 1 '^$' \
     grep --recursive --binary-files=without-match --fixed-strings "$source_dir/" "$lib"
   local module
@@ -85,7 +84,6 @@ check_hosts() {
   expect "static: every built-in type is there" 0 '^layer kConvolution$' \
     sh -c 'hosts/plain_shared >types && hosts/plain_static | diff types - && cat types'
   expect "static: libsinga.so is not loaded" 1 '^0$' sh -c 'ldd hosts/plain_static | grep -c libsinga'
-  expect "static: OpenBLAS is the OpenMP build" 0 openblas-openmp/libopenblas ldd hosts/plain_static
   expect "shared: a plug-in is loaded" 0 '^layer Swish$' \
     hosts/plain_shared plugin custom_layer/libmy_layers.so
   expect "static: a plug-in is refused" 1 static hosts/plain_static plugin custom_layer/libmy_layers.so
@@ -107,7 +105,6 @@ check_pkg_config() {
   g++ plain.o "${static[@]}" -o pc_static
   expect "pkg-config links the shared library" 0 '^layer Twice$' env LD_LIBRARY_PATH="$lib" ./pc_shared
   expect "pkg-config links the static one" 0 '^layer Twice$' ./pc_static
-  expect "and OpenBLAS's OpenMP build" 0 openblas-openmp/libopenblas ldd pc_static
 }
 
 check_old_cpu() {

@@ -23,7 +23,7 @@ while read -r folder; do
   confined+=(-isystem "$folder")
 done < <(g++ -x c++ -E -v /dev/null 2>&1 | sed -n '/^#include </,/^End of search/s/^ //p')
 
-for other in google/protobuf/message.h fmt/core.h nlohmann/json.hpp zmq.h oneapi/dnnl/dnnl.h cblas.h; do
+for other in google/protobuf/message.h fmt/core.h nlohmann/json.hpp zmq.h oneapi/dnnl/dnnl.h; do
   expect "$other is out of reach" 1 "$other: No such file" "${confined[@]}" -include "$other" /dev/null
 done
 

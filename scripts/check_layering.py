@@ -27,7 +27,7 @@ ROWS = [
 # Headers that only one place may include. A back end is reached through its interface in ops, so
 # only the function that registers it may name it.
 CONFINED: dict[str, str | tuple[str, ...]] = {
-    r"oneapi/.*|dnnl.*|cblas\.h|omp\.h": "src/backend/cpu/",
+    r"oneapi/.*|dnnl.*|omp\.h": "src/backend/cpu/",
     r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
     r"zmq.*|comm/zeromq/.*": "src/comm/zeromq/",
     r"lmdb\.h": "src/io/lmdb_store.cc",
@@ -56,7 +56,9 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     public = (ROOT / "include" / header).exists()
     if file.startswith("include/") and not public and (ours or "." in header):
         return "a public header may include only public and standard headers"
-    compiled_in = header.startswith(("cli/", "comm/child_process.h", "io/durable.h"))
+    compiled_in = header.startswith(
+        ("cli/", "comm/child_process.h", "core/printable.h", "io/durable.h")
+    )
     if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"
     if file == "include/singa/singa.h":

@@ -27,7 +27,7 @@ install_packages() {
 # shellcheck disable=SC2034  # The scripts that source this use it.
 build_packages=(
   g++ cmake ninja-build ccache protobuf-compiler libprotobuf-dev libdnnl-dev
-  libopenblas-openmp-dev libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
+  libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
   libzmq3-dev liblmdb-dev libjpeg-dev libpng-dev libpcre2-dev libonnx-dev
 )
 # In Ubuntu 22.04, libzmq3-dev has the C++ header too.

@@ -16,7 +16,7 @@ set_target_properties(singa_base_objects singa_objects PROPERTIES
   VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
-  OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl singa_deps::openblas
+  OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl
   singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::pcre2)
 # `singa init` knows the nets of these jobs.
 foreach(net IN ITEMS resnet18 resnet50)
@@ -75,14 +75,16 @@ foreach(library IN ITEMS singa singa_static)
   target_compile_features(${library} INTERFACE cxx_std_20)
 endforeach()
 
-# The command line sees only the public API, and has its own copy of how to start a process and
-# how to replace a file.
+# The command line sees only the public API, and has its own copy of how to start a process, how to
+# replace a file and how to print any bytes.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-add_executable(singa_cli ${cli_sources} comm/child_process.cc io/durable.cc)
+add_library(singa_cli_objects OBJECT EXCLUDE_FROM_ALL ${cli_sources})
+target_include_directories(singa_cli_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(singa_cli_objects PUBLIC
+  singa_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+add_executable(singa_cli comm/child_process.cc core/printable.cc io/durable.cc)
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
-target_include_directories(singa_cli PRIVATE .)
-target_link_libraries(singa_cli PRIVATE
-  singa singa_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(singa_cli PRIVATE singa_cli_objects singa)
 
 if(SINGA_HAS_CUDA)
   add_subdirectory(backend/cuda)

@@ -28,6 +28,9 @@ add_test(NAME system_tests
   COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive}:${failing})
 add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${failing})
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
+# oneDNN has other kernels for each instruction set.
+add_test(NAME avx2_convolutions COMMAND compute_tests --gtest_brief=1 --gtest_filter=*ConvolutionSweep*)
+set_tests_properties(avx2_convolutions PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
 
 # For ThreadSanitizer, which is too slow for the tests with deadlines of under a second.
@@ -59,9 +62,21 @@ if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   target_link_options(singa_fuzz PRIVATE -fsanitize=fuzzer)
 endif()
 
-# Preloaded into the singa command, to kill it or fill its disk at a chosen moment.
+# The singa command with the faults of SINGA_FAULTS, which the library and the real command lack.
+add_executable(singa_with_faults faults/scripted_faults.cc faults/faulty_exchange.cc)
+target_include_directories(singa_with_faults PRIVATE .)
+target_link_libraries(singa_with_faults PRIVATE singa_cli_objects singa_objects)
+set_source_files_properties(support/command.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_COMMAND_WITH_FAULTS="$<TARGET_FILE:singa_with_faults>")
+
+# Preloaded into the singa command, to kill it or fill its disk at a chosen moment, or to measure it.
 add_library(fail_at_call MODULE cli/preload/fail_at_call.cc)
 target_link_libraries(fail_at_call PRIVATE singa_options ${CMAKE_DL_LIBS})
+add_library(print_peak MODULE cli/preload/print_peak.cc)
+target_link_libraries(print_peak PRIVATE singa_options)
+add_dependencies(system_tests print_peak)
+set_source_files_properties(cli/memory_test.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_PEAK_MODULE="$<TARGET_FILE:print_peak>")
 
 # A module and a library that it needs, for testing how NVIDIA's libraries are found.
 add_library(needed_by_module SHARED job/libraries/needed.cc)
@@ -88,7 +103,7 @@ singa_add_test_plugin(calls_register cli/plugins/faulty.cc CALLS_REGISTER)
 set_source_files_properties(cli/plugins_test.cc tools/onnx_export_test.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_PLUGIN_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 
-add_dependencies(system_tests singa_cli fail_at_call needy_module)
+add_dependencies(system_tests singa_cli singa_with_faults fail_at_call needy_module)
 target_compile_definitions(system_tests PRIVATE
   SINGA_COMMAND="$<TARGET_FILE:singa_cli>"
   SINGA_FAULT_MODULE="$<TARGET_FILE:fail_at_call>"

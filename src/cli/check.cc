@@ -9,6 +9,7 @@
 #include "cli/format.h"
 #include "cli/partition.h"
 #include "cli/replace_file.h"
+#include "core/printable.h"
 #include "singa/job/inspect.h"
 #include "singa/tools/gradient_check.h"
 
@@ -32,7 +33,9 @@ Json ToJson(const JobSummary& job) {
       {"memory_bytes",
        {{"params", job.param_bytes},
         {"activations", job.activation_bytes},
-        {"evaluation", job.evaluation_bytes}}}};
+        {"evaluation", job.evaluation_bytes},
+        {"peak", job.peak_bytes},
+        {"process_peak", job.process_peak_bytes}}}};
   for (const LayerSummary& layer : job.layers) {
     Json outputs = Json::array();
     for (const Shape& shape : layer.outputs)
@@ -73,14 +76,20 @@ void Print(const JobSummary& job) {
   if (job.micro_batches > 1)
     fmt::print("Step        {} batches of the shapes above\n", job.micro_batches);
   if (!job.cluster.empty()) fmt::print("Cluster     {}\n", job.cluster);
-  if (shared) {
-    cli::Print(job.partition);
-    return;
+  if (!shared) {
+    fmt::print(
+        "Tensors     {:.1f} MiB parameters and updater, {:.1f} MiB activations, {:.1f} MiB "
+        "evaluation\n",
+        Mebibytes(job.param_bytes), Mebibytes(job.activation_bytes),
+        Mebibytes(job.evaluation_bytes));
   }
   fmt::print(
-      "Memory      {:.1f} MiB parameters and updater, {:.1f} MiB activations, {:.1f} MiB "
-      "evaluation\n",
-      Mebibytes(job.param_bytes), Mebibytes(job.activation_bytes), Mebibytes(job.evaluation_bytes));
+      "Memory      {:.1f} MiB at the peak{}, with the program and its data{}\n",
+      Mebibytes(job.peak_bytes), job.device == "cpu" ? "" : " on the host",
+      job.process_peak_bytes == job.peak_bytes
+          ? ""
+          : fmt::format("; {:.1f} MiB in the largest process", Mebibytes(job.process_peak_bytes)));
+  if (shared) cli::Print(job.partition);
 }
 
 Json ToJson(const GradientReport& report) {
@@ -117,7 +126,7 @@ int Check(const Arguments& arguments) {
   quiet.on_notice = nullptr;
   if (!arguments.graph.empty())
     ReplacedFile{arguments.graph, "graph", "--graph", "digraph"}.Write(
-        DrawJob(job, quiet, arguments.cluster));
+        Printable(DrawJob(job, quiet, arguments.cluster)));
   if (!arguments.gradients) {
     Show(summary, arguments);
     std::fflush(stdout);

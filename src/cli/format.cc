@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/printable.h"
+
 namespace singa::cli {
 
 std::string FormatCount(int64_t count) {
@@ -27,10 +29,13 @@ std::string FormatLarge(double amount) {
   return fmt::format("{:.3g} T", amount);
 }
 
-void PrintTable(const std::vector<std::vector<std::string>>& rows, size_t first_number) {
+void PrintTable(std::vector<std::vector<std::string>> rows, size_t first_number) {
   std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  for (auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = Printable(row[i]);  // Escapes take room.
+      widths[i] = std::max(widths[i], row[i].size());
+    }
   }
   for (const auto& row : rows) {
     std::string line;

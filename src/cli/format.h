@@ -21,7 +21,7 @@ std::string FormatLarge(double amount);
 inline double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 /// Prints aligned columns. Those from `first_number` on are aligned to the right.
-void PrintTable(const std::vector<std::vector<std::string>>& rows, size_t first_number);
+void PrintTable(std::vector<std::vector<std::string>> rows, size_t first_number);
 /// JSON on one line, in which text that is not UTF-8 does no harm.
 std::string ToLine(const Json& json);
 void PrintNotice(const std::string& notice);

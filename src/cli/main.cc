@@ -1,13 +1,17 @@
+#include <malloc.h>
+#include <sys/resource.h>
+
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <system_error>
 #include <thread>
 
 #include "cli/format.h"
 #include "cli/parser.h"
-#include "cli/spinning.h"
+#include "cli/printable_streams.h"
 
 namespace singa::cli {
 namespace {
@@ -31,16 +35,16 @@ Arguments Defaults() {
 
 int main(int argc, char** argv) {
   namespace cli = singa::cli;
-  const std::string_view command = argc > 1 ? argv[1] : "";
-  if (command == "train" || command == "bench" || cli::IsOldSpelling({argv + 1, argv + argc}))
-    cli::RestartWithShortSpins(argv);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a child's exit status is thrown away.
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
+  // Each thread's own heap would reserve 64 MiB of what `ulimit -v` allows.
+  if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+    mallopt(M_ARENA_MAX, 1);
   try {
+    cli::MakeStreamsPrintable();
     if (const std::optional<int> status = singa::RunIfSupervised()) return *status;
     const int status = cli::RunCommandLine(argc, argv, cli::Defaults());
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-      return cli::Complain("cannot write the output", cli::kExitFailed);
+    if (!cli::FinishOutput()) return cli::Complain("cannot write the output", cli::kExitFailed);
     return status;
   } catch (const singa::InputError& error) {
     return cli::Complain(error.what(), cli::kExitBadInput);
@@ -50,6 +54,12 @@ int main(int argc, char** argv) {
     return error.bad_input() ? cli::kExitBadInput : cli::kExitFailed;
   } catch (const std::bad_alloc&) {
     return cli::Complain("out of memory", cli::kExitFailed);
+  } catch (const std::system_error& error) {
+    return cli::Complain(error.code() == std::errc::resource_unavailable_try_again
+                             ? "cannot start a thread, for lack of memory or by a limit on "
+                               "processes; see ulimit -v and ulimit -u, or lower --threads"
+                             : error.what(),
+                         cli::kExitFailed);
   } catch (const std::exception& error) {
     return cli::Complain(error.what(), cli::kExitFailed);
   } catch (...) {

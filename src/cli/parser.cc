@@ -132,6 +132,8 @@ class Parser {
     app.add_option("--weights", arguments_.weights,
                    "Start from the values in this safetensors file")
         ->type_name("FILE");
+    app.add_flag("--overcommit", arguments_.cluster.overcommit,
+                 "Go on even if the job needs more memory than the machine has");
     return app;
   }
 

@@ -92,13 +92,13 @@ void Progress::DrawBar() {
   line += figures;
   if (std::ssize(line) > width)  // Without half a figure.
     line.resize(std::min<size_t>(line.rfind("  ", width), width));
-  std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
+  dprintf(STDERR_FILENO, "\r%s\x1b[K", line.c_str());
   bar_drawn_ = true;
   drawn_at_ = last_step_at_;
 }
 
 void Progress::EraseBar() {
-  if (bar_drawn_) std::fputs("\r\x1b[K", stderr);
+  if (bar_drawn_) dprintf(STDERR_FILENO, "\r\x1b[K");
   bar_drawn_ = false;
   drawn_at_ = {};
 }

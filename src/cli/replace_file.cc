@@ -18,9 +18,9 @@ void ReplacedFile::RequireExpendable() const {
     throw InputError(fmt::format(
         "{}: cannot write the {}: this names no file in an existing folder", path.string(), kind));
   }
-  std::string first_word;
-  if (std::filesystem::is_regular_file(path, ignored) && std::ifstream(path) >> first_word &&
-      !first_word.starts_with(opening)) {
+  if (!io::WouldReplace(path)) return;
+  std::string start(opening.size(), '\0');
+  if (!std::ifstream(path).read(start.data(), std::ssize(start)) || start != opening) {
     throw InputError(fmt::format("{}: this file is no {}, and would be lost; give {} another name",
                                  path.string(), kind, option));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "comm/faults.h"
 #include "core/check.h"
 
 namespace singa::comm {

@@ -1,52 +1,29 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <memory>
 #include <string_view>
-#include <vector>
 
+#include "comm/link.h"
 #include "singa/comm/msg.h"
 
 namespace singa::comm {
 
-/// Failures on request, for rehearsing how a job survives them. docs/architecture.md has the words.
+/// The points at which a test can make a job fail. In the library they all do nothing: what strikes
+/// is in test/faults, which only the test programs link.
 class Faults {
  public:
-  /// The shares of the messages between processes that meet each fate.
-  struct Wire {
-    double drop = 0, repeat = 0, delay = 0;
+  /// Those of a job's `attempt`, from 0. This definition is weak, and test/faults replaces it.
+  static std::shared_ptr<const Faults> For(int attempt);
 
-    bool lossy() const { return drop + repeat + delay > 0; }
-  };
+  virtual ~Faults() = default;
 
-  /// None.
-  Faults() = default;
-  /// Those that SINGA_FAULTS asks for in a job's `attempt`, from 0. Throws InputError.
-  static Faults FromEnvironment(int attempt);
-
-  /// Kills or freezes this process, or hangs this thread, if that was asked for here.
-  void Reach(const Address& who, std::string_view point, int64_t step) const;
-  bool any() const { return !traps_.empty(); }
-
-  /// Whether any word was given, for this attempt or another.
-  bool asked() const { return asked_; }
-
-  const Wire& wire() const { return wire_; }
-  /// Whether that safeguard is to be left out.
-  bool Off(std::string_view safeguard) const;
-
- private:
-  struct Trap {
-    std::string action, who, point;
-    int64_t step = 0;  ///< It springs at this step or a later one.
-  };
-
-  void Add(const std::string& word, int& attempts);
-
-  std::vector<Trap> traps_;
-  std::vector<std::string> off_;
-  Wire wire_;
-  bool asked_ = false;
+  virtual void Reach(const Address& /*who*/, std::string_view /*point*/, int64_t /*step*/) const {}
+  /// May change how a link works, and put itself before the wire that the link sends on.
+  virtual void Disturb(Link::Options& /*options*/) const {}
+  virtual Link::Outlet Disturb(Link::Outlet wire, uint64_t /*seed*/) const { return wire; }
+  /// Whether a server lets a group go on before the others have come to a checkpoint.
+  virtual bool SkipsMeetings() const { return false; }
 };
 
 }  // namespace singa::comm

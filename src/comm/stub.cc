@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "comm/failure.h"
+#include "comm/faults.h"
 #include "core/check.h"
-#include "core/random.h"
 
 namespace singa::comm {
 namespace {
@@ -19,11 +19,10 @@ constexpr size_t kLongestAlarm = 4096;
 SocketOptions Unlimited() { return {.queue_length = 0}; }
 
 Link::Options LinkOptionsOf(const Watch& watch) {
-  Link::Options options{.resend = !watch.faults().Off("resend"),
-                        .deduplicate = !watch.faults().Off("deduplicate")};
+  Link::Options options;
   const auto timeout = std::chrono::duration_cast<Clock::duration>(watch.timeout());
   options.heartbeat = std::min(options.heartbeat, timeout / 10);
-  if (watch.faults().wire().lossy()) options.resend_after = milliseconds(10);
+  watch.faults().Disturb(options);
   return options;
 }
 
@@ -40,7 +39,6 @@ struct Stub::Line {
   Dealer dealer;
   Patience silence;
   std::unique_ptr<Link> link = {};
-  std::multimap<Clock::time_point, Msg> delayed = {};  ///< By a fault.
 };
 
 Stub::Stub(Watch& watch, Options options)
@@ -79,7 +77,9 @@ void Stub::Start(const std::vector<Peer>& peers) {
     auto line =
         std::make_unique<Line>(Line{peer.name, std::move(dealer), Patience(watch_.timeout())});
     line->link = std::make_unique<Link>(
-        link_options_, [this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
+        link_options_,
+        watch_.faults().Disturb([this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
+                                options_.job + options_.process * peers.size() + process),
         [this](Msg msg) {
           if (Locate(msg.dst()) != options_.process || !neighbours_.Send(std::move(msg)))
             ++misaddressed_;
@@ -139,29 +139,16 @@ void Stub::TakeFromWire(Msg msg) {
   }
 }
 
-void Stub::Transmit(Line& line, Msg msg) {
+void Stub::Transmit(Line& line, Msg msg) const {
   msg.postmark().job = options_.job;
   msg.postmark().process = options_.process;
-  const Faults::Wire& faults = watch_.faults().wire();
-  const auto meets = [&](double share) {
-    return share > 0 && RandomUniform(options_.job + options_.process, transmitted_++) < share;
-  };
-  if (meets(faults.drop)) return;
-  if (meets(faults.repeat)) line.dealer.Send(msg);
-  if (meets(faults.delay)) {
-    line.delayed.emplace(Clock::now() + 2 * link_options_.resend_after, std::move(msg));
-  } else {
-    line.dealer.Send(std::move(msg));
-  }
+  line.dealer.Send(std::move(msg));
 }
 
 void Stub::Tick() {
   ticked_at_ = Clock::now();
   refused_ = misaddressed_ + (listener_ ? listener_->refused() : 0);
   for (auto& [process, line] : lines_) {
-    while (!line->delayed.empty() && line->delayed.begin()->first <= ticked_at_) {
-      line->dealer.Send(std::move(line->delayed.extract(line->delayed.begin()).mapped()));
-    }
     line->link->Tick(ticked_at_);
     if (line->silence.Exhausted() && !closing_) {
       Fail<PeerError>("{} has been silent for {:g} s", line->name, watch_.timeout().count());

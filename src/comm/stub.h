@@ -60,7 +60,7 @@ class Stub {
   bool ServeOne(std::chrono::milliseconds timeout);
   void Route(Msg msg);
   void TakeFromWire(Msg msg);
-  void Transmit(Line& line, Msg msg);
+  void Transmit(Line& line, Msg msg) const;
   void Tick();
   void Drain();
   void SoundAlarm();
@@ -75,7 +75,6 @@ class Stub {
   Poller poller_;
   std::map<int, std::unique_ptr<Line>> lines_;  // By process.
   Clock::time_point ticked_at_;
-  uint64_t transmitted_ = 0;
   size_t misaddressed_ = 0;
 
   std::atomic<size_t> refused_ = 0;

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "comm/faults.h"
 #include "core/check.h"
 
 namespace singa::comm {
+
+Watch::Watch(Seconds timeout, std::shared_ptr<const Faults> faults)
+    : timeout_(timeout), faults_(faults ? std::move(faults) : std::make_shared<Faults>()) {}
 
 void Watch::Raise(const std::exception_ptr& failure) {
   std::call_once(once_, [&] {

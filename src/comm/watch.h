@@ -4,12 +4,15 @@
 #include <chrono>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
 
-#include "comm/faults.h"
+#include "singa/comm/msg.h"
 
 namespace singa::comm {
+
+class Faults;
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
@@ -18,8 +21,8 @@ using Seconds = std::chrono::duration<double>;
 /// peer, which ends them all. Any thread may use it.
 class Watch {
  public:
-  explicit Watch(Seconds timeout, Faults faults = {})
-      : timeout_(timeout), faults_(std::move(faults)) {}
+  /// Null means no faults.
+  explicit Watch(Seconds timeout, std::shared_ptr<const Faults> faults = {});
 
   /// How long a process may be silent.
   Seconds timeout() const { return timeout_; }
@@ -27,7 +30,7 @@ class Watch {
   Seconds stall() const { return 10 * timeout_; }
   /// How long those who have finished wait for the rest, who may yet validate, test and save.
   Seconds ending() const { return 2 * stall(); }
-  const Faults& faults() const { return faults_; }
+  const Faults& faults() const { return *faults_; }
 
   /// For messages, as in "worker 0.1 on node7".
   std::string NameOf(const Address& party) const { return party.ToString() + whereabouts_(party); }
@@ -47,7 +50,7 @@ class Watch {
 
  private:
   const Seconds timeout_;
-  const Faults faults_;
+  const std::shared_ptr<const Faults> faults_;
 
   std::function<std::string(const Address&)> whereabouts_ = [](const Address&) { return ""; };
   std::once_flag once_;

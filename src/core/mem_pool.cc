@@ -8,6 +8,8 @@
 #include <memory>
 
 #include "core/check.h"
+#include "core/peak_memory.h"
+#include "core/resource_limits.h"
 #include "core/text.h"
 
 namespace singa {
@@ -29,10 +31,14 @@ void AskForHugePages(void* block, size_t size) {
 }  // namespace
 
 void PlainMemPool::Malloc(void** ptr, size_t size) {
-  const auto [free, total] = GetMemUsage();
   // The kernel may promise more than the machine has, and kill the process when it is touched.
-  *ptr = size <= total ? std::aligned_alloc(kAlignment, BlockSize(size)) : nullptr;
+  *ptr = size <= PhysicalMemoryBytes() ? std::aligned_alloc(kAlignment, BlockSize(size)) : nullptr;
   if (*ptr == nullptr) {
+    if (const std::optional<size_t> limit = AddressSpaceLimit()) {
+      Fail<OutOfMemoryError>("out of memory: {} requested, and ulimit -v allows {} in all",
+                             FormatBytes(size), FormatBytes(*limit));
+    }
+    const auto [free, total] = GetMemUsage();
     Fail<OutOfMemoryError>("out of memory: {} requested, and the machine has {} unused of {}",
                            FormatBytes(size), FormatBytes(free), FormatBytes(total));
   }
@@ -42,8 +48,10 @@ void PlainMemPool::Malloc(void** ptr, size_t size) {
 void PlainMemPool::Free(void* ptr) { std::free(ptr); }
 
 std::pair<size_t, size_t> PlainMemPool::GetMemUsage() {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  return {page * sysconf(_SC_AVPHYS_PAGES), page * sysconf(_SC_PHYS_PAGES)};
+  const size_t free = static_cast<size_t>(sysconf(_SC_PAGESIZE)) * sysconf(_SC_AVPHYS_PAGES);
+  const size_t total = UsableMemoryBytes();
+  if (total == PhysicalMemoryBytes()) return {free, total};
+  return {std::min(free, total - std::min(total, OwnRssBytes())), total};
 }
 
 CachingMemPool::CachingMemPool(size_t limit, std::shared_ptr<DeviceMemPool> upstream)

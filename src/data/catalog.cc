@@ -12,6 +12,7 @@
 #include "data/hold_out.h"
 #include "data/open_input.h"
 #include "data/statistic.h"
+#include "io/prototxt.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -19,7 +20,7 @@ namespace {
 
 std::string KeyOf(const LayerProto& input) {
   if (input.type() == kImageInput || input.type() == kTableInput || input.type() == kArrayInput)
-    return input.SerializeAsString();
+    return io::PrintPrototxt(input);  // Its binary form logs an error for a name that is not UTF-8.
   const StoreProto& store = input.store_conf();
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
@@ -59,7 +60,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   if (!splits && !augments && !scales) return dataset;
 
   auto& part =
-      parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, input.SerializeAsString())];
+      parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, io::PrintPrototxt(input))];
   if (part != nullptr) return part;
   const Shape shape = SampleShape(input, dataset.get());
   if (splits) dataset = data::PartOf(dataset, hold_out, purpose == Purpose::kValidation);

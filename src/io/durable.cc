@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <utility>
 
 #include "core/check.h"
@@ -49,14 +50,73 @@ Path Followed(const Path& link) {
   Fail<Error>("{}: cannot write: its links go round in a circle", link.string());
 }
 
-/// Standard output or error, if it leads to that file.
-std::FILE* StreamInto(const struct stat& file) {
-  for (std::FILE* const stream : {stdout, stderr}) {
+void WriteAll(int descriptor, std::string_view content, const Path& path) {
+  while (!content.empty()) {
+    const ssize_t written = write(descriptor, content.data(), content.size());
+    if (written < 0 && errno == EINTR) continue;
+    Check(written >= 0, "write", path);
+    content.remove_prefix(written);
+  }
+}
+
+/// The descriptor of standard output or error, if it leads to that file.
+std::optional<int> StreamInto(const struct stat& file) {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
     struct stat own{};
-    if (fstat(fileno(stream), &own) == 0 && own.st_dev == file.st_dev && own.st_ino == file.st_ino)
+    if (fstat(stream, &own) == 0 && own.st_dev == file.st_dev && own.st_ino == file.st_ino)
       return stream;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+class StringOutput final : public Output {
+ public:
+  void Append(std::string_view bytes) override { content += bytes; }
+  void Overwrite(uint64_t offset, std::string_view bytes) override {
+    content.replace(offset, bytes.size(), bytes);
+  }
+
+  std::string content;
+};
+
+/// Gathers short pieces, so that a small file is one write.
+class BufferedOutput final : public Output {
+ public:
+  explicit BufferedOutput(OutputFile& file) : file_(file) {}
+
+  void Append(std::string_view bytes) override {
+    constexpr size_t kBufferBytes = size_t{1} << 20;
+    if (buffer_.size() + bytes.size() <= kBufferBytes) {
+      buffer_ += bytes;
+      return;
+    }
+    Flush();
+    file_.Append(bytes);
+    written_ += bytes.size();
+  }
+
+  void Overwrite(uint64_t offset, std::string_view bytes) override {
+    if (offset >= written_) {
+      buffer_.replace(offset - written_, bytes.size(), bytes);
+    } else {
+      file_.Overwrite(offset, bytes);
+    }
+  }
+
+  void Flush() {
+    file_.Append(buffer_);
+    written_ += buffer_.size();
+    buffer_.clear();
+  }
+
+ private:
+  OutputFile& file_;
+  std::string buffer_;
+  uint64_t written_ = 0;
+};
+
+Content Given(std::string_view bytes) {
+  return [bytes](Output& output) { output.Append(bytes); };
 }
 
 bool MayWrite(const Path& path) { return faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0; }
@@ -68,7 +128,17 @@ Path StagingPath(const Path& path) {
   return path.parent_path() / ("." + path.filename().string().substr(0, kLongestStem) + ".partial");
 }
 
+std::string BytesOf(const Content& content) {
+  StringOutput output;
+  content(output);
+  return std::move(output.content);
+}
+
 void WriteDurably(const Path& path, std::string_view content) {
+  WriteDurably(path, Given(content));
+}
+
+void WriteDurably(const Path& path, const Content& content) {
   const Path staged = StagingPath(path);
   RemoveAll(staged);
   try {
@@ -76,25 +146,31 @@ void WriteDurably(const Path& path, std::string_view content) {
     // A file system without permissions refuses this, and then there are none to keep.
     if (struct stat old{}; stat(path.c_str(), &old) == 0)
       chmod(staged.c_str(), old.st_mode & ACCESSPERMS);
-    file.Append(content);
+    BufferedOutput output(file);
+    content(output);
+    output.Flush();
     file.Sync();
     file.Close();
     Publish(staged, path);
-  } catch (const Error&) {
+  } catch (...) {
     unlink(staged.c_str());
     throw;
   }
 }
 
 void WriteUsersFile(const Path& path, std::string_view content) {
+  WriteUsersFile(path, Given(content));
+}
+
+void WriteUsersFile(const Path& path, const Content& content) {
   if (struct stat old{}; stat(path.c_str(), &old) == 0) {
-    if (std::FILE* const stream = StreamInto(old)) {
-      std::fwrite(content.data(), 1, content.size(), stream);
-      Check(std::fflush(stream) == 0 && std::ferror(stream) == 0, "write", path);
+    if (const std::optional<int> stream = StreamInto(old)) {
+      Check(std::fflush(*stream == STDOUT_FILENO ? stdout : stderr) == 0, "write", path);
+      WriteAll(*stream, BytesOf(content), path);
       return;
     }
     if (!S_ISREG(old.st_mode)) {
-      OutputFile(path).Append(content);
+      OutputFile(path).Append(BytesOf(content));
       return;
     }
     Check(MayWrite(path), "write", path);
@@ -102,6 +178,12 @@ void WriteUsersFile(const Path& path, std::string_view content) {
   const Path file = Followed(path);
   Check(MayWrite(file.parent_path() / "."), "write in its folder", path);
   WriteDurably(file, content);
+}
+
+bool WouldReplace(const Path& path) {
+  struct stat old{};
+  return stat(path.c_str(), &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0 &&
+         !StreamInto(old);
 }
 
 void MakeFolder(const Path& path) {
@@ -140,13 +222,15 @@ OutputFile::~OutputFile() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-void OutputFile::Append(std::string_view content) {
-  while (!content.empty()) {
-    const ssize_t written = write(descriptor_, content.data(), content.size());
-    if (written < 0 && errno == EINTR) continue;
-    Check(written >= 0, "write", path_);
-    content.remove_prefix(written);
-  }
+void OutputFile::Append(std::string_view content) { WriteAll(descriptor_, content, path_); }
+
+void OutputFile::Overwrite(uint64_t offset, std::string_view content) {
+  // With O_APPEND, every write would go to the end.
+  Check(fcntl(descriptor_, F_SETFL, 0) == 0 &&
+            lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) >= 0,
+        "write", path_);
+  WriteAll(descriptor_, content, path_);
+  Check(fcntl(descriptor_, F_SETFL, O_APPEND) == 0, "write", path_);
 }
 
 void OutputFile::Sync() { Check(fsync(descriptor_) == 0, "write", path_); }

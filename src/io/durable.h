@@ -3,6 +3,7 @@
 // Writes that survive a crash or a full disk: each either happens whole or leaves what was there.
 // Every failure is an Error that names the file.
 
+#include <functional>
 #include <string_view>
 
 #include "io/file.h"
@@ -12,11 +13,30 @@ namespace singa::io {
 /// Where `path` is prepared before it takes its name. A leftover there means nothing.
 Path StagingPath(const Path& path);
 
+/// Takes a file's bytes as they are made, so that they need not all be in memory.
+class Output {
+ public:
+  virtual ~Output() = default;
+
+  virtual void Append(std::string_view bytes) = 0;
+  /// Replaces bytes that one earlier call has appended.
+  virtual void Overwrite(uint64_t offset, std::string_view bytes) = 0;
+};
+
+using Content = std::function<void(Output&)>;
+
+/// All of it in memory.
+std::string BytesOf(const Content& content);
+
 /// Creates or replaces a file, which keeps its permissions.
 void WriteDurably(const Path& path, std::string_view content);
+void WriteDurably(const Path& path, const Content& content);
 /// The same for a file that a user has named. A link is followed, and a read-only file is refused.
 /// A pipe, a device and the process's own output stay what they are, and just get the bytes.
 void WriteUsersFile(const Path& path, std::string_view content);
+void WriteUsersFile(const Path& path, const Content& content);
+/// Whether WriteUsersFile would destroy bytes that are there.
+bool WouldReplace(const Path& path);
 /// Creates a folder and its missing parents.
 void MakeFolder(const Path& path);
 /// Gives a finished file or folder its name.
@@ -33,6 +53,8 @@ class OutputFile {
   ~OutputFile();
 
   void Append(std::string_view content);
+  /// Replaces bytes that the file has.
+  void Overwrite(uint64_t offset, std::string_view content);
   /// Returns once all that was appended is on the disk.
   void Sync();
   /// Reports a failure that only shows on closing.

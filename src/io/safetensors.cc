@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "core/bfloat16.h"
@@ -27,14 +28,14 @@ constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kChecksumKey = "singa.checksum";
 
 /// Covers the content and not the bytes, so it holds after another library saves the file again.
-std::string ChecksumOf(const TensorFile& file) {
+std::string ChecksumOf(const TensorFile& file, const LazyBytes::Visitor& visit = {}) {
   Checksum checksum;
   for (const auto& [key, value] : file.metadata) {
     if (key != kChecksumKey) checksum.Add(key).Add(value);
   }
   for (const auto& [name, tensor] : file.tensors) {
     checksum.Add(name).Add(tensor.dtype).Add(fmt::format("{}", fmt::join(tensor.shape, ",")));
-    checksum.Add(tensor.bytes);
+    tensor.bytes.AddTo(checksum, visit);
   }
   return checksum.ToString();
 }
@@ -49,17 +50,26 @@ uint64_t BitsOf(std::string_view dtype) {
 }
 
 template <typename Stored, typename Widen>
-std::vector<float> Convert(std::string_view bytes, Widen widen) {
-  std::vector<float> values(bytes.size() / sizeof(Stored));
-  for (size_t i = 0; i < values.size(); ++i) {
-    Stored value{};
-    std::memcpy(&value, &bytes[i * sizeof(Stored)], sizeof(Stored));
-    values[i] = widen(value);
-  }
+std::vector<float> Convert(const LazyBytes& bytes, int64_t first, int64_t count, Widen widen) {
+  std::vector<float> values;
+  values.reserve(count);
+  bytes.Slice(first * sizeof(Stored), count * sizeof(Stored))
+      .ForEachChunk([&](std::string_view chunk) {
+        for (size_t at = 0; at < chunk.size(); at += sizeof(Stored)) {
+          Stored value{};
+          std::memcpy(&value, &chunk[at], sizeof(Stored));
+          values.push_back(widen(value));
+        }
+      });
   return values;
 }
 
-StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string_view data) {
+int64_t CountElements(const StoredTensor& tensor) {
+  return static_cast<int64_t>(tensor.bytes.size() * 8 /
+                              std::max<uint64_t>(BitsOf(tensor.dtype), 1));
+}
+
+StoredTensor ParseTensor(const std::string& name, const Json& entry, const LazyBytes& data) {
   Require(!HasStrayReal(entry.at("shape")) && !HasStrayReal(entry.at("data_offsets")),
           "the shape or place of \"{}\" is not in whole numbers", name);
   StoredTensor tensor{entry.at("dtype"), entry.at("shape")};
@@ -73,7 +83,7 @@ StoredTensor ParseTensor(const std::string& name, const Json& entry, std::string
   }
   Require(bits == 8 * (end - begin), "the tensor \"{}\" has {} bytes, and its shape needs {}", name,
           end - begin, (bits + 7) / 8);
-  tensor.bytes = data.substr(begin, end - begin);
+  tensor.bytes = data.Slice(begin, end - begin);
   return tensor;
 }
 
@@ -89,13 +99,15 @@ uint64_t HeaderSizeOf(std::string_view start, uint64_t size) {
   return header_size;
 }
 
-TensorFile Parse(std::string_view bytes) {
-  const uint64_t header_size = HeaderSizeOf(bytes, bytes.size());
-  bytes.remove_prefix(sizeof(header_size));
-  const std::string_view header = bytes.substr(0, header_size);
-  const std::string_view data = bytes.substr(header_size);
+TensorFile Parse(const LazyBytes& bytes) {
+  constexpr uint64_t kLengthBytes = sizeof(uint64_t);
+  const uint64_t header_size = HeaderSizeOf(
+      bytes.Slice(0, std::min(bytes.size(), kLengthBytes + 1)).ToString(), bytes.size());
+  const std::string header = bytes.Slice(kLengthBytes, header_size).ToString();
+  const LazyBytes data =
+      bytes.Slice(kLengthBytes + header_size, bytes.size() - kLengthBytes - header_size);
   const size_t last = header.find_last_not_of(' ');
-  Require(last != std::string_view::npos && header[last] == '}', "its header is malformed");
+  Require(last != std::string::npos && header[last] == '}', "its header is malformed");
   Require(IsShallowJson(header), "its header is nested more than {} deep", kMaxJsonNesting);
 
   TensorFile file;
@@ -133,26 +145,10 @@ auto Blaming(std::string_view name, Read read) {
   }
 }
 
-}  // namespace
-
-StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
-                                      std::span<const float> values) {
-  return {"F32",
-          {shape.begin(), shape.end()},
-          {reinterpret_cast<const char*>(values.data()), values.size_bytes()}};
-}
-
-std::vector<float> StoredTensor::ToFloats() const {
-  if (dtype == "F16") return Convert<uint16_t>(bytes, FromFloat16);
-  if (dtype == "BF16") return Convert<uint16_t>(bytes, FromBFloat16);
-  if (dtype == "F64") return Convert<double>(bytes, [](double x) { return static_cast<float>(x); });
-  Require(dtype == "F32", "it is stored as {}, and F32, F16, BF16 or F64 is needed", dtype);
-  return Convert<float>(bytes, [](float x) { return x; });
-}
-
-std::string SerializeTensors(const TensorFile& file) {
+/// With its length before it. Every checksum gives a header of the same length.
+std::string HeaderOf(const TensorFile& file, const std::string& checksum) {
   Json entries = {{kMetadataKey, file.metadata}};
-  entries[kMetadataKey][kChecksumKey] = ChecksumOf(file);
+  entries[kMetadataKey][kChecksumKey] = checksum;
   size_t offset = 0;
   for (const auto& [name, tensor] : file.tensors) {
     entries[name] = {{"dtype", tensor.dtype},
@@ -170,24 +166,65 @@ std::string SerializeTensors(const TensorFile& file) {
   Require(header.size() <= kMaxTensorHeaderBytes,
           "the model's job, names and vocabulary take {} bytes, and safetensors allows {}",
           header.size(), kMaxTensorHeaderBytes);
-
-  const uint64_t header_size = header.size();
-  std::string bytes(reinterpret_cast<const char*>(&header_size), sizeof(header_size));
-  bytes.reserve(bytes.size() + header_size + offset);
-  bytes += header;
-  for (const auto& entry : file.tensors) bytes += entry.second.bytes;
-  return bytes;
+  const uint64_t size = header.size();
+  return header.insert(0, reinterpret_cast<const char*>(&size), sizeof(size));
 }
 
+}  // namespace
+
+StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
+                                      std::span<const float> values) {
+  return {"F32",
+          {shape.begin(), shape.end()},
+          std::string(reinterpret_cast<const char*>(values.data()), values.size_bytes())};
+}
+
+std::vector<float> StoredTensor::ToFloats() const { return ToFloats(0, CountElements(*this)); }
+
+std::vector<float> StoredTensor::ToFloats(int64_t first, int64_t count) const {
+  if (dtype == "F16") return Convert<uint16_t>(bytes, first, count, FromFloat16);
+  if (dtype == "BF16") return Convert<uint16_t>(bytes, first, count, FromBFloat16);
+  if (dtype == "F64")
+    return Convert<double>(bytes, first, count, [](double x) { return static_cast<float>(x); });
+  Require(dtype == "F32", "it is stored as {}, and F32, F16, BF16 or F64 is needed", dtype);
+  std::vector<float> values(count);
+  bytes.Read(first * sizeof(float), std::as_writable_bytes(std::span(values)));
+  return values;
+}
+
+bool StoredTensor::IsFinite() const {
+  constexpr int64_t kAtOnce = LazyBytes::kChunkBytes / sizeof(float);
+  const int64_t count = CountElements(*this);
+  for (int64_t first = 0; first < count; first += kAtOnce) {
+    if (!std::ranges::all_of(ToFloats(first, std::min(kAtOnce, count - first)),
+                             [](float value) { return std::isfinite(value); }))
+      return false;
+  }
+  return true;
+}
+
+Content StreamTensors(const TensorFile& file) {
+  return [&file](Output& output) {
+    // The checksum is of the very bytes that are written, even while Hogwild's workers change them.
+    output.Append(HeaderOf(file, Checksum().ToString()));
+    const std::string checksum =
+        ChecksumOf(file, [&](std::string_view chunk) { output.Append(chunk); });
+    output.Overwrite(0, HeaderOf(file, checksum));
+  };
+}
+
+std::string SerializeTensors(const TensorFile& file) { return BytesOf(StreamTensors(file)); }
+
 TensorFile ParseTensors(std::string_view bytes, std::string_view name) {
-  return Blaming(name, [&] { return Parse(bytes); });
+  return Blaming(name, [&] { return Parse(std::string(bytes)); });
 }
 
 TensorFile ReadTensors(const Path& path) {
-  const InputFile file(path);
-  if (const std::string start = file.Start(); !start.empty())
-    Blaming(path.string(), [&] { return HeaderSizeOf(start, file.size()); });
-  return ParseTensors(file.ReadAll(), path.string());
+  constexpr uint64_t kMostInMemory = uint64_t{2} << 20;
+  const auto file = std::make_shared<const InputFile>(path);
+  // A pipe has no size, and can be read only once.
+  const LazyBytes bytes = file->size() <= kMostInMemory ? file->ReadAll() : LazyBytes::Of(file);
+  return Blaming(path.string(), [&] { return Parse(bytes); });
 }
 
 }  // namespace singa::io

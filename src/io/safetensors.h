@@ -7,18 +7,24 @@
 #include <string_view>
 #include <vector>
 
+#include "io/durable.h"
 #include "io/file.h"
+#include "io/lazy_bytes.h"
 
 namespace singa::io {
 
 struct StoredTensor {
   std::string dtype;  ///< As safetensors spells it, such as "F32".
   std::vector<int64_t> shape;
-  std::string bytes;  ///< Row-major and little-endian.
+  LazyBytes bytes;  ///< Row-major and little-endian.
 
   static StoredTensor FromFloats(std::span<const int64_t> shape, std::span<const float> values);
   /// Throws InputError unless the type is F32, F16, BF16 or F64.
   std::vector<float> ToFloats() const;
+  /// The same for `count` elements from `first` on.
+  std::vector<float> ToFloats(int64_t first, int64_t count) const;
+  /// Whether no element is infinite or NaN. Throws as ToFloats does.
+  bool IsFinite() const;
 };
 
 /// The content of a safetensors file.
@@ -28,13 +34,16 @@ struct TensorFile {
 };
 
 /// The file's bytes, with a checksum of the content added to the metadata. Equal content gives
-/// equal bytes.
+/// equal bytes. Each tensor is read once, a chunk at a time. `file` must outlive the result.
+Content StreamTensors(const TensorFile& file);
+/// The same in memory.
 std::string SerializeTensors(const TensorFile& file);
 
 /// Reads a safetensors file from any writer. One with metadata of ours must match its checksum.
 /// Throws InputError, starting with `name`, if it is damaged.
 TensorFile ParseTensors(std::string_view bytes, std::string_view name);
 
+/// The same from a file. The tensors of a large one stay in it until they are read.
 TensorFile ReadTensors(const Path& path);
 
 }  // namespace singa::io

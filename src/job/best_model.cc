@@ -42,7 +42,7 @@ void BestModel::Offer(const Report& validation, const std::function<io::TensorFi
   if (!std::isfinite(score.first + score.second) || (score_ && score <= *score_)) return;
   io::TensorFile file = snapshot();
   file.metadata[kReportKey] = validation.ToJson();
-  io::WriteDurably(path_, io::SerializeTensors(file));
+  io::WriteDurably(path_, io::StreamTensors(file));
   score_ = score;
   step_ = validation.step;
   samples_ = validation.samples;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "core/peak_memory.h"
+#include "core/resource_limits.h"
 #include "core/text.h"
 #include "data/user_data.h"
 #include "job/job_origin.h"
+#include "job/memory_need.h"
 #include "job/model_file.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
@@ -61,29 +64,76 @@ void RequireInterface(const Job& job, const Topology& topology) {
   });
 }
 
-/// Makes the checks that need a worker, and returns what that takes.
-WorkerSummary CheckFirstWorker(const Job& job, const Rehearsal& rehearsal,
-                               const NoticeCallback& note) {
-  auto [training, memory] = rehearsal.Build(0, note);
-  NeuralNet& net = *training->train_net;
-  RequireFit(job, rehearsal.topology(), training->worker);
-  RequireLength(job, training->worker);
-  Locating(job, [&] { StartModelFile(job.proto(), net); });
-  std::ranges::for_each(training->notices, note);
-  LoadFirstWeights(job, net, note);
-  if (HasUserLayers(net) && PlanOf(net) == nullptr) {
-    TryPasses(job, net);
-    memory.activation_bytes += net.temporary_bytes();
-    memory.total_bytes += net.temporary_bytes();
-  } else if (HasUserLayers(net) && !TryPassesAlone(job, net)) {
-    note("there is no room on one device to try the job's own layers");
+/// What the first worker takes.
+struct Measured {
+  WorkerSummary worker;
+  size_t baseline = BaselineBytes();
+  size_t peak_so_far = PeakRssBytes();  ///< Reading the data may take more than keeping it.
+};
+
+/// Runs both passes of a job with layers of a user's, if there is room. Returns the memory that
+/// their operations take.
+size_t TryUserLayers(const Job& job, const Rehearsal& rehearsal, Rehearsal::Built built,
+                     const NoticeCallback& note) {
+  constexpr const char* kNoRoom = "there is no room on one device to try the job's own layers";
+  const bool partitioned = PlanOf(*built.training->train_net) != nullptr;
+  if (rehearsal.on_host()) {
+    const size_t workers = partitioned ? rehearsal.topology().workers : 1;
+    if (!ShortageOf(BaselineBytes() + workers * built.memory.total_bytes).empty()) {
+      note(kNoRoom);
+      return 0;
+    }
+    built = rehearsal.Build(0, note, true);
+    LoadFirstWeights(job, *built.training->train_net, [](const std::string&) {});
   }
-  return memory;
+  NeuralNet& net = *built.training->train_net;
+  if (!partitioned) {
+    TryPasses(job, net);
+  } else if (!TryPassesAlone(job, net)) {
+    note(kNoRoom);
+  }
+  return net.temporary_bytes();
+}
+
+/// Makes the checks that need a worker. Returns nothing if it is too large to be built.
+std::optional<Measured> CheckFirstWorker(const Job& job, const Rehearsal& rehearsal,
+                                         const NoticeCallback& note) {
+  if (rehearsal.too_large()) return std::nullopt;
+  Rehearsal::Built built;
+  try {
+    built = rehearsal.Build(0, note);
+  } catch (const OutOfMemoryError&) {
+    if (!rehearsal.on_host()) throw;
+    return std::nullopt;
+  }
+  const Training& training = *built.training;
+  const NeuralNet& net = *training.train_net;
+  RequireFit(job, rehearsal.topology(), training.worker);
+  RequireLength(job, training.worker);
+  Locating(job, [&] { StartModelFile(job.proto(), net); });
+  std::ranges::for_each(training.notices, note);
+  LoadFirstWeights(job, net, note);
+  Measured measured{built.memory};
+  if (HasUserLayers(net)) {
+    const size_t temporaries = TryUserLayers(job, rehearsal, std::move(built), note);
+    measured.worker.activation_bytes += temporaries;
+    measured.worker.total_bytes += temporaries;
+  }
+  return measured;
+}
+
+/// Why the job cannot run on this machine. Empty if it can.
+std::string ShortageOnMachine(const JobSummary& summary) {
+  const std::optional<size_t> limit = AddressSpaceLimit();
+  if (!limit || summary.process_peak_bytes <= *limit) return ShortageOf(summary.peak_bytes);
+  return fmt::format("the job needs {} of memory in one process, and ulimit -v allows {}",
+                     FormatBytes(summary.process_peak_bytes), FormatBytes(*limit));
 }
 
 }  // namespace
 
 JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster) {
+  const size_t peak_before = PeakRssBytes();
   const Rehearsal rehearsal(job, device, cluster);
   RequireInterface(job, rehearsal.topology());
   const NeuralNet& whole = rehearsal.plan().outline().net();
@@ -99,22 +149,39 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
                      .notices = job.notices()};
   const NoticeCallback note = [&](const std::string& notice) { summary.notices.push_back(notice); };
   std::ranges::for_each(rehearsal.placement().notices, note);
-  if (rehearsal.too_large())
-    note(
-        "a worker is too large to be built here, so its memory is a high estimate, and only shapes "
-        "and data are checked");
-  WorkerSummary most =
-      rehearsal.too_large() ? rehearsal.EstimateMemory(0) : CheckFirstWorker(job, rehearsal, note);
+  const std::optional<Measured> built = CheckFirstWorker(job, rehearsal, note);
+  const Measured first = built ? *built : Measured{rehearsal.EstimateMemory(0)};
+  WorkerSummary most = first.worker;
   summary.train_steps = Locating(job, [&] { return EndOf(job.proto(), whole); });
   summary.validation_samples = rehearsal.OutlineEvaluation(NetPhase::kValidation);
   summary.test_samples = rehearsal.OutlineEvaluation(NetPhase::kTest);
   if (rehearsal.topology().workers > 1) {
-    summary.partition = rehearsal.Predict(most);
+    summary.partition = rehearsal.Predict(most, built.has_value());
     most = std::ranges::max(summary.partition.workers, {}, &WorkerSummary::total_bytes);
   }
   summary.param_bytes = most.param_bytes;
   summary.activation_bytes = most.activation_bytes;
   summary.evaluation_bytes = most.evaluation_bytes;
+  const std::vector<size_t> peaks = rehearsal.PeaksOfProcesses(
+      summary.partition.workers.empty() ? std::vector{most} : summary.partition.workers,
+      first.baseline);
+  for (const size_t training : peaks) {
+    const size_t peak = std::max(training, first.peak_so_far > peak_before ? first.peak_so_far : 0);
+    summary.peak_bytes += peak;
+    summary.process_peak_bytes = std::max(summary.process_peak_bytes, peak);
+  }
+  if (const std::string shortage = ShortageOnMachine(summary); !shortage.empty()) {
+    // Several workers may be meant for other machines.
+    if (rehearsal.topology().lone() && !cluster.overcommit) {
+      summary.shortage = shortage;
+    } else {
+      note("if it all runs here, " + shortage);
+    }
+  }
+  if (!built)
+    note(
+        "a worker is too large to be built here, so its memory is a high estimate, and only shapes "
+        "and data are checked");
   if (const size_t limit = MemoryLimitOf(job.proto()); limit > 0 && most.total_bytes > limit) {
     summary.shortage =
         fmt::format("{}: worker {} needs {}, and the limit is {}; {}",

@@ -1,17 +1,21 @@
 #include "job/crew.h"
 
 #include <algorithm>
+#include <map>
 #include <semaphore>
 #include <thread>
 
 #include "comm/failure.h"
+#include "comm/faults.h"
 #include "core/check.h"
 #include "core/thread_sanitizer.h"
 #include "job/job_origin.h"
+#include "job/memory_need.h"
 #include "job/open_device.h"
 #include "job/partition_notices.h"
 #include "job/partitioning.h"
 #include "job/starting_point.h"
+#include "job/tensor_relay.h"
 #include "net/net_setup.h"
 #include "train/all_reduce.h"
 #include "train/server_setup.h"
@@ -48,12 +52,11 @@ std::optional<Topology> Orders::ToSupervise() const {
 
 Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback on_notice)
     : orders_(std::move(orders)),
+      run_folder_(evaluate ? folder : io::Path()),
       on_notice_(leads() && on_notice ? std::move(on_notice) : Ignore),
       watch_(comm::Seconds(orders_.job.proto().cluster().timeout_seconds()),
-             comm::Faults::FromEnvironment(orders_.launch.attempt)),
+             comm::Faults::For(orders_.launch.attempt)),
       network_(orders_.job, orders_.launch, folder, watch_, on_notice_, orders_.cluster.on_hang) {
-  if (watch_.faults().asked())
-    on_notice_("SINGA_FAULTS is set, so this job may fail, or go wrong, on purpose");
   std::optional<LocalDevices> devices;
   const std::vector<Seat> seats = network_.Introduce([&] {
     DeviceOptions options = orders_.device;
@@ -72,7 +75,13 @@ Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback 
   InThreads([this](Member& member) {
     member.group->Connect(*member.device, &member == &members_.front() ? on_notice_ : Ignore);
   });
+  const std::vector<std::string> needs = network_.Together([&] {
+    if (!members_.empty()) data_ = CatalogOf(orders_.job, orders_.checkpoints);
+    return fmt::format("{} {}", comm::MachineId(),
+                       orders_.cluster.overcommit ? 0 : DryRun(evaluate));
+  });
   network_.Together([&] {
+    RequireRoom(needs);
     for (Member& member : members_) Build(member, evaluate);
     return "";
   });
@@ -101,17 +110,65 @@ Crew::Member& Crew::LenderTo(const Member& member) {
   });
 }
 
+NetSetup Crew::SetupOf(const Member& member) const {
+  const auto [group, id, flag] = member.address;
+  NetSetup options;
+  options.share = {id, topology().workers, group, topology().groups,
+                   orders_.job.proto().cluster().sync_batch_norm()};
+  options.data = data_;
+  return options;
+}
+
+size_t Crew::DryRun(bool evaluate) const {
+  // A GPU refuses what does not fit when it is asked, whereas the host kills the process later.
+  const auto on_host = [](const Member& member) { return !member.device->asynchronous(); };
+  if (members_.empty() || !std::ranges::all_of(members_, on_host)) return 0;
+  DeviceOptions device = orders_.device;
+  const int threads = device.threads = members_.front().device->threads();
+  if (FitsEasily(orders_.job, topology(), OpenDryRunDevice(orders_.job.proto(), device), data_))
+    return 0;
+  std::map<int, WorkerSummary> workers;
+  std::optional<MemoryNeed> need;
+  size_t baseline = 0;
+  for (const Member& member : members_) {
+    const int id = member.address.id;
+    if (!workers.empty() && (workers.contains(id) || !AsksForPartitioning(orders_.job.proto()))) {
+      workers.emplace(id, workers.begin()->second);
+      continue;
+    }
+    NetSetup options = SetupOf(member);
+    options.device = OpenDryRunDevice(orders_.job.proto(), device);
+    options.partitioning = PartitioningOf(orders_.job, topology(), nullptr);
+    const Training training(orders_.job, options, evaluate && member.address.group == 0);
+    workers[id] = MeasureWorker(training);
+    need.emplace(orders_.job.proto(), topology(), *training.train_net,
+                 std::ssize(training.worker.updater().parts().slots()));
+    baseline = BaselineBytes();
+  }
+  const auto worker_of = [&](int id) { return workers.at(id); };
+  return baseline + need.value().OfProcess(orders_.launch.process, worker_of, true, threads);
+}
+
+void Crew::RequireRoom(const std::vector<std::string>& needs) const {
+  const std::string& own = needs[orders_.launch.process];
+  const std::string machine = own.substr(0, own.find(' ') + 1);
+  size_t bytes = 0;
+  for (const std::string& need : needs) {
+    if (need.starts_with(machine)) bytes += std::stoull(need.substr(machine.size()));
+  }
+  const std::string shortage = ShortageOf(bytes);
+  Require<OutOfMemoryError>(shortage.empty(), "{}", shortage);
+}
+
 void Crew::Build(Member& member, bool evaluate) {
   const ClusterProto& cluster = orders_.job.proto().cluster();
   const auto [group, id, flag] = member.address;
-  NetSetup options{
-      {.device = member.device, .on_notice = &member == &members_.front() ? on_notice_ : Ignore}};
-  options.share = {id, topology().workers, group, topology().groups, cluster.sync_batch_norm()};
+  NetSetup options = SetupOf(member);
+  options.device = member.device;
+  options.on_notice = &member == &members_.front() ? on_notice_ : Ignore;
   options.reducer = member.group.get();
   options.write_outputs = evaluate && group == 0 && id == 0;
   options.partitioning = PartitioningOf(orders_.job, topology(), &member.group->courier());
-  options.data = &member != &members_.front() ? members_.front().training->train_net->setup().data
-                                              : CatalogOf(orders_.job, orders_.checkpoints);
   if (topology().shares_values) {
     const Member& lender = LenderTo(member);
     member.versions = &lender == &member ? std::make_shared<SharedVersions>() : lender.versions;
@@ -134,13 +191,14 @@ void Crew::Build(Member& member, bool evaluate) {
 
   Worker& worker = member.training->worker;
   RequireFit(orders_.job, topology(), worker);
-  const GroupExchange::Context context{member.address, cluster, *worker.train_net().setup().params,
-                                       worker.updater().parts(), *member.group};
+  const GroupExchange::Context context{
+      member.address,           cluster,       *worker.train_net().setup().params,
+      worker.updater().parts(), *member.group, run_folder_};
   worker.state().SetExchange(WithFaults(
       member.socket
           ? MakeServerExchange(context, topology(), std::move(*member.socket), member.versions)
           : MakeAllReduce(context),
-      watch_.faults(), member.address));
+      watch_.faults(), member.address, worker.updater().parts()));
 }
 
 std::string Crew::AtLeader(const std::function<std::string(Training&)>& work) {
@@ -157,12 +215,17 @@ std::string Crew::Part(const std::function<std::string(Training&)>& work) {
 
 void Crew::Align(io::TensorFile values, io::TensorFile updater) {
   if (topology().lone()) return;
-  StartingPoint start = StartingPoint::Parse(AtLeader([&](Training& first) {
-    return StartingPoint::Of(first, std::move(values), std::move(updater)).Serialize();
-  }));
-  if (watch_.faults().Off("restore")) {
-    for (auto& entry : start.updater.tensors) std::ranges::fill(entry.second.bytes, 0);
-  }
+  // Within one process, the other workers read the leader's tensors where they are.
+  const bool alone = orders_.launch.processes == 1;
+  StartingPoint start;
+  std::optional<TensorRelay> relay;
+  const std::string message = AtLeader([&](Training& first) -> std::string {
+    start = StartingPoint::Of(first, std::move(values), std::move(updater));
+    if (alone) return "";
+    relay.emplace(first, start);
+    return start.Serialize();
+  });
+  if (!alone) start = StartingPoint::Parse(message);
   network_.Together([&] {
     for (const Member& member : members_) start.ApplyTo(*member.training);
     for (const Address& address : topology().In(orders_.launch.process, Entity::kServer)) {
@@ -175,6 +238,19 @@ void Crew::Align(io::TensorFile values, io::TensorFile updater) {
     }
     return "";
   });
+  if (start.relayed.empty()) return;
+  // A process applies each message in the round that brings the next, where all hear if it fails.
+  std::string part;
+  do {
+    part = network_
+               .Together([&]() -> std::string {
+                 for (const Member& member : members_) {
+                   if (!part.empty()) TensorRelay::Apply(part, *member.training);
+                 }
+                 return relay ? relay->Next() : "";
+               })
+               .front();
+  } while (!part.empty());
 }
 
 void Crew::Run(WorkerObserver* observer, const std::atomic<bool>* stop,

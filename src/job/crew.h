@@ -35,6 +35,7 @@ class Crew {
  public:
   /// Meets the other processes, if need be within `folder`, opens devices and builds nets. Without
   /// `evaluate`, those are only the training nets. Only the first process gives notices.
+  /// Throws OutOfMemoryError for a job that does not fit its machine.
   Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback on_notice);
 
   const Topology& topology() const { return network_.topology(); }
@@ -78,6 +79,14 @@ class Crew {
   void OpenDevices(const std::vector<DeviceOptions>& devices);
   /// The first member that could have that one's values, which may be itself.
   Member& LenderTo(const Member& member);
+  /// A member's share and data.
+  NetSetup SetupOf(const Member& member) const;
+  /// Builds the workers without memory for their tensors, and returns this process's peak. It
+  /// returns 0 at once where that does not matter.
+  size_t DryRun(bool evaluate) const;
+  /// Throws OutOfMemoryError unless the processes of this machine fit it. Each of `needs` has a
+  /// process's machine, a space and its peak.
+  void RequireRoom(const std::vector<std::string>& needs) const;
   void Build(Member& member, bool evaluate);
   /// Runs `work` for each worker on a thread of its own, and the servers on theirs.
   void InThreads(const std::function<void(Member&)>& work);
@@ -86,9 +95,11 @@ class Crew {
   void WatchDevices();
 
   const Orders orders_;
+  const io::Path run_folder_;  // Empty in a benchmark, which has none.
   const NoticeCallback on_notice_;
   comm::Watch watch_;
   Network network_;
+  std::shared_ptr<DataCatalog> data_;
   std::deque<Member> members_;
   std::deque<Server> servers_;
 };

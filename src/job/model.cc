@@ -94,6 +94,8 @@ class Model::State {
     std::erase_if(file.tensors,
                   [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
     other_weights_.tensors = std::move(file.tensors);
+    for (auto& entry : other_weights_.tensors)  // The model must not depend on its file.
+      entry.second.bytes = entry.second.bytes.ToString();
 
     names_ = OutputNamesOf(outline_->layers().front()->ToProto(), output_size(), classifies());
 

@@ -85,7 +85,7 @@ void NetBuilder::Save(const NeuralNet& net, const std::filesystem::path& path) c
           "save the training net, which has every parameter");
   const int64_t step = net.params().empty() ? 0 : net.params().front()->version();
   io::WriteUsersFile(
-      path, io::SerializeTensors(FinishModelFile(StartModelFile(ToJob().proto(), net), net, step)));
+      path, io::StreamTensors(FinishModelFile(StartModelFile(ToJob().proto(), net), net, step)));
 }
 
 std::unique_ptr<Updater> MakeUpdater(const std::string& description, const NeuralNet& train_net,

@@ -8,9 +8,11 @@
 #include <thread>
 
 #include "comm/failure.h"
+#include "comm/faults.h"
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"
+#include "io/prototxt.h"
 #include "job/job_origin.h"
 #include "job/partitioning.h"
 #include "net/passes/passes.h"
@@ -46,7 +48,7 @@ std::string Digest(JobProto job) {
   job.clear_gpu();
   job.mutable_cluster()->clear_workspace();
   job.mutable_cluster()->clear_interface();
-  return io::Checksum().Add(job.SerializeAsString()).ToString();
+  return io::Checksum().Add(io::PrintPrototxt(job)).ToString();
 }
 
 /// MPI waits for every rank without a deadline, in a call that nothing can interrupt.

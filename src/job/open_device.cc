@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/device_choice.h"
+#include "core/dry_run_pool.h"
 #include "job/partitioning.h"
 #include "net/user_types.h"
 #include "singa/core/allocation_mode.h"
@@ -53,6 +54,14 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
     });
   }
   return OpenWithPool(job, options);
+}
+
+std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options) {
+  options.name = "cpu";
+  options.pool = std::make_shared<DryRunPool>();
+  options.winograd = options.winograd && job.optimize().winograd();
+  options.on_notice = nullptr;
+  return Device::Open(options);
 }
 
 }  // namespace singa

@@ -11,4 +11,7 @@ namespace singa {
 /// FieldError within the job.
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 
+/// A CPU like that one, with a DryRunPool in place of the job's.
+std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options);
+
 }  // namespace singa

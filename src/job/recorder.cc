@@ -149,7 +149,7 @@ RunResult Recorder::Finish(bool finished) {
   // A run that was killed between its last save and the pruning has had no save since.
   Prune(step);
   if (finished) {
-    io::WriteDurably(folder_.model(), io::SerializeTensors(Snapshot(step)));
+    io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
     result_.model = folder_.model();
   } else {
     result_ = {};

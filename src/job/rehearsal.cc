@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "job/job_origin.h"
+#include "job/memory_need.h"
 #include "job/open_device.h"
 #include "job/partitioning.h"
 #include "job/queries.h"
@@ -13,14 +14,6 @@
 #include "net/partition/footprint.h"
 
 namespace singa {
-namespace {
-
-size_t BytesInUseOn(const Device& device) {
-  const auto* const pool = dynamic_cast<const CachingMemPool*>(&device.pool());
-  return pool != nullptr ? pool->stats().in_use : 0;
-}
-
-}  // namespace
 
 Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster)
     : job_(job), data_(CatalogOf(job)) {
@@ -38,12 +31,15 @@ Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterO
       plan_ = PlanFor(topology().workers);
     });
   });
-  // Only parameters are written to, so on the CPU only they take real memory.
   const auto room = static_cast<double>(PlainMemoryOf(device_->name())->GetMemUsage().second);
-  for (int worker = 0; topology().workers > 1 && room > 0 && worker < topology().workers;
-       ++worker) {
+  for (int worker = 0; room > 0 && worker < topology().workers; ++worker) {
     const Footprint footprint = Footprint::OfWorker(*plan_, worker, basis_);
-    too_large_ = too_large_ || footprint.params > room / 4 || footprint.Total(basis_) > room;
+    // A dry run takes no memory for tensors, but its plans still grow with the parameters.
+    constexpr double kMostForDryRun = 8;
+    too_large_ = too_large_ ||
+                 (on_host() ? footprint.params > kMostForDryRun * room
+                            : topology().workers > 1 &&
+                                  (footprint.params > room / 4 || footprint.Total(basis_) > room));
   }
 }
 
@@ -75,26 +71,29 @@ std::shared_ptr<const PartitionPlan> Rehearsal::PlanFor(int workers) const {
       outline_, std::vector(outline_->units().size(), by_samples), nullptr);
 }
 
-Rehearsal::Built Rehearsal::Build(int worker, const NoticeCallback& on_notice) const {
-  NetSetup seat{{.device = OpenWithoutLimit(), .on_notice = on_notice}};
+Rehearsal::Built Rehearsal::Build(int worker, const NoticeCallback& on_notice, bool to_run) const {
+  NetSetup seat{{.device = on_host() && !to_run ? OpenDryRunDevice(job_.proto(), device_options_)
+                                                : OpenWithoutLimit(),
+                 .on_notice = on_notice}};
   seat.share = ShareOf(worker);
   seat.data = data_;
   seat.partitioning = PartitioningOf(job_, topology(), nullptr);
   const size_t before = BytesInUseOn(*seat.device);
   Built built{std::make_unique<Training>(job_, seat, true)};
-  const Training& training = *built.training;
-  WorkerSummary& memory = built.memory;
-  memory.param_bytes = training.train_net->setup().params->bytes();
-  for (const auto& entry : training.worker.updater().state())
-    memory.param_bytes += entry.second.bytes();
-  memory.activation_bytes = training.train_net->arena_bytes() * plan_->DepthOf(worker);
-  for (const auto& evaluation : {training.validation_net, training.test_net}) {
-    if (evaluation) memory.evaluation_bytes += evaluation->arena_bytes();
-  }
-  memory.total_bytes =
-      std::max(BytesInUseOn(*seat.device) - before,
-               memory.param_bytes + memory.activation_bytes + memory.evaluation_bytes);
+  built.memory = MeasureWorker(*built.training, before);
   return built;
+}
+
+std::vector<size_t> Rehearsal::PeaksOfProcesses(std::span<const WorkerSummary> workers,
+                                                size_t baseline) const {
+  const MemoryNeed need(job_.proto(), topology(), outline_->net(), basis_.slots);
+  const auto worker_of = [&](int id) {
+    return *std::ranges::lower_bound(workers, id, {}, &WorkerSummary::last);
+  };
+  std::vector<size_t> peaks(topology().processes);
+  for (int process = 0; process < topology().processes; ++process)
+    peaks[process] = baseline + need.OfProcess(process, worker_of, on_host(), device_->threads());
+  return peaks;
 }
 
 int64_t Rehearsal::OutlineEvaluation(NetPhase phase) const {
@@ -118,7 +117,7 @@ WorkerSummary Rehearsal::EstimateMemory(int worker) const {
           .total_bytes = static_cast<size_t>(footprint.Total(basis_))};
 }
 
-PartitionSummary Rehearsal::Predict(const WorkerSummary& first) const {
+PartitionSummary Rehearsal::Predict(const WorkerSummary& first, bool build) const {
   const HardwareProto& hardware = job_.proto().cluster().hardware();
   PartitionSummary summary{.scaling = PredictScaling(),
                            .bandwidth_gbps = hardware.bandwidth_gbps(),
@@ -132,7 +131,7 @@ PartitionSummary Rehearsal::Predict(const WorkerSummary& first) const {
     const WorkerSummary estimate = EstimateMemory(worker);
     const Kind kind{costs[worker].flops, costs[worker].bytes_sent, estimate.total_bytes};
     if (worker == 0) known[kind] = first;
-    if (!known.contains(kind)) known[kind] = too_large_ ? estimate : Build(worker).memory;
+    if (!known.contains(kind)) known[kind] = build ? Build(worker).memory : estimate;
     if (std::exchange(before, kind) != kind || worker == 0) {
       WorkerSummary& next = summary.workers.emplace_back(known.at(kind));
       next.first = worker;

@@ -24,19 +24,26 @@ class Rehearsal {
   Rehearsal(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);
 
   const Device& device() const { return *device_; }
+  bool on_host() const { return !device_->asynchronous(); }
   const Placement& placement() const { return placement_; }
   const Topology& topology() const { return placement_.topology; }
   const PartitionPlan& plan() const { return *plan_; }
 
   /// Whether a worker would take so much of this device's memory that it should not be built.
   bool too_large() const { return too_large_; }
-  Built Build(int worker, const NoticeCallback& on_notice = {}) const;
+  /// On the CPU, its large tensors get no memory unless it is `to_run`.
+  Built Build(int worker, const NoticeCallback& on_notice = {}, bool to_run = false) const;
   /// Instead, checks the nets of that evaluation as shapes alone. Returns its number of samples.
   int64_t OutlineEvaluation(NetPhase phase) const;
   WorkerSummary EstimateMemory(int worker) const;
 
-  /// `first` is what worker 0 needs. Of workers that are alike, only one is built.
-  PartitionSummary Predict(const WorkerSummary& first) const;
+  /// `first` is what worker 0 needs. Of workers that are alike, only one is built, and without
+  /// `build` none is.
+  PartitionSummary Predict(const WorkerSummary& first, bool build) const;
+  /// The most host memory that each process takes, given the workers of a group in their order, and
+  /// BaselineBytes.
+  std::vector<size_t> PeaksOfProcesses(std::span<const WorkerSummary> workers,
+                                       size_t baseline) const;
 
  private:
   NetSetup OptionsOf(NetPhase phase) const;

@@ -54,8 +54,12 @@ std::string StartingPoint::Serialize() const {
   const std::string first = io::SerializeTensors(values);
   const std::string second = io::SerializeTensors(updater);
   std::string rest;
-  Json::to_cbor(
-      {{"position", position}, {"steps", steps}, {"params", params}, {"outline", outline}}, rest);
+  Json::to_cbor({{"position", position},
+                 {"steps", steps},
+                 {"params", params},
+                 {"outline", outline},
+                 {"relayed", relayed}},
+                rest);
   return fmt::format("{} {}\n", first.size(), second.size()) + first + second + rest;
 }
 
@@ -73,7 +77,8 @@ StartingPoint StartingPoint::Parse(const std::string& bytes) {
             rest.at("params"),
             rest.at("outline"),
             io::ParseTensors(body.substr(0, first), kSource),
-            io::ParseTensors(body.substr(first, second), kSource)};
+            io::ParseTensors(body.substr(first, second), kSource),
+            rest.at("relayed")};
   } catch (const std::logic_error&) {  // From the lengths.
     Fail("{} is damaged: its parts have wrong lengths", kSource);
   } catch (const Json::exception& error) {
@@ -87,8 +92,9 @@ void StartingPoint::ApplyTo(Training& training) const {
           worker.group_id(), worker.worker_id(), OutlineOf(training), outline);
   const ParamStore& own = *training.train_net->setup().params;
   LoadSummary summary = LoadTensors(values, kSource, ValuesOf(own));
-  std::erase_if(summary.missing,
-                [&](const std::string& name) { return !own.HoldingOf(name).common(); });
+  std::erase_if(summary.missing, [&](const std::string& name) {
+    return !own.HoldingOf(name).common() || std::ranges::binary_search(relayed, name);
+  });
   Require(summary.missing.empty() && summary.unused.empty(),
           "worker {}.{} has another net than worker 0.0", worker.group_id(), worker.worker_id());
   LoadTensors(updater, kSource, StateOf(worker.updater().parts(), own));

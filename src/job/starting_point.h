@@ -17,6 +17,7 @@ struct StartingPoint {
   std::vector<HeldSegment> params;
   std::string outline;  ///< Of the data and the net, which must be the same everywhere.
   io::TensorFile values, updater;
+  std::vector<std::string> relayed = {};  ///< Tensors that a TensorRelay brings instead.
 
   /// `values` has the whole tensors that were loaded, where the leader holds only a part; workers
   /// have drawn their parts of any other. `updater` is that of the checkpoint, and empty for a new

@@ -65,11 +65,12 @@ Json Obey(const Json& order, Supervisor& supervisor, int process, const io::Path
     supervisor.TellFailure(std::make_exception_ptr(PeerError(message)));
   };
   for (const Json& plugin : order.at("plugins")) LoadPlugin(plugin.get<io::Path>());
-  Orders orders{Job(order.at("job").get<JobOrigin>()),
-                order.at("device"),
-                {.workers = order.at("workers"), .on_hang = on_hang},
-                {comm::Launch::Kind::kSupervisor, process, order.at("processes"), "supervised",
-                 order.at("attempt"), folder}};
+  Orders orders{
+      Job(order.at("job").get<JobOrigin>()),
+      order.at("device"),
+      {.workers = order.at("workers"), .on_hang = on_hang, .overcommit = order.at("overcommit")},
+      {comm::Launch::Kind::kSupervisor, process, order.at("processes"), "supervised",
+       order.at("attempt"), folder}};
   orders.device.on_notice = [&](const std::string& notice) {
     supervisor.Tell(Event::kNotice, notice);
   };

@@ -37,6 +37,7 @@ class Attempt {
                   {"plugins", LoadedPlugins()},
                   {"device", orders.device},
                   {"workers", orders.cluster.workers},
+                  {"overcommit", orders.cluster.overcommit},
                   {"processes", topology.processes},
                   {"attempt", number}});
     io::OutputFile(folder_.path() / kOrderFile).Append(Pack(order));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/dry_run_pool.h"
 #include "core/random.h"
 #include "singa/job.pb.h"
 #include "singa/ops/ops.h"
@@ -96,7 +97,7 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
 
 void ParamStore::Initialize(const Param& owner, uint64_t seed) const {
   const std::optional<FirstValues>& first = entries_.at(owner.name()).first_values;
-  if (!first || hollow_) return;
+  if (!first || hollow_ || DryRunPool::Spares(owner.data())) return;
   owner.data().Assign(
       first->Draw(RandomKey(seed, "init", owner.name()), HoldingOf(owner.name()).spread, worker_));
 }

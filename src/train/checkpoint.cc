@@ -30,8 +30,11 @@ struct NewerFormat : InputError {
   using InputError::InputError;
 };
 
-Json Describe(std::string_view bytes) {
-  return {{"bytes", bytes.size()}, {"checksum", io::Checksum().Add(bytes).ToString()}};
+Json Describe(const io::Path& path) {
+  const io::LazyBytes bytes = io::LazyBytes::Of(std::make_shared<const io::InputFile>(path));
+  io::Checksum checksum;
+  bytes.AddTo(checksum);
+  return {{"bytes", bytes.size()}, {"checksum", checksum.ToString()}};
 }
 
 /// The N of each entry of `folder` that is named <prefix>N<suffix>, in ascending order.
@@ -81,10 +84,9 @@ Checkpoint Read(const io::Path& folder) {
 
   const auto read = [&](const char* file) {
     const std::string path = (folder / file).string();
-    const std::string bytes = io::InputFile(path).ReadAll();
-    Require(manifest.at("files").at(file) == Describe(bytes),
+    Require(manifest.at("files").at(file) == Describe(path),
             "{}: the file is damaged: its size or checksum does not match", path);
-    return io::ParseTensors(bytes, path);
+    return io::ReadTensors(path);
   };
   const Json& unreported = manifest.at("unreported");
   const auto numbers = [&](const char* key) {
@@ -151,9 +153,8 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
   try {
     io::MakeFolder(staged);
     const auto write = [&](const char* file, const io::TensorFile& content) {
-      const std::string bytes = io::SerializeTensors(content);
-      io::WriteDurably(staged / file, bytes);
-      manifest["files"][file] = Describe(bytes);
+      io::WriteDurably(staged / file, io::StreamTensors(content));
+      manifest["files"][file] = Describe(staged / file);
     };
     write(kModel, checkpoint.model);
     write(kUpdater, checkpoint.updater);

@@ -42,25 +42,29 @@ void GroupExchange::FinishStep(int64_t step) {
 }
 
 void GroupExchange::GatherParts(bool with_state) {
-  GatherTensors(context_.group.layers(), ValuesOf(context_.params), gathered_);
-  if (with_state)
-    GatherTensors(context_.group.layers(), StateOf(context_.updater, context_.params), gathered_);
+  NamedTensors tensors = ValuesOf(context_.params);
+  if (with_state) tensors.merge(StateOf(context_.updater, context_.params));
+  gathered_.tensors.clear();
+  GatherTensors(context_.group.layers(), tensors, context_.folder, gathered_);
 }
 
 /// The parts of a parameter have one residual between them, which counts as the first worker's.
 void GroupExchange::Gather(int64_t /*step*/) {
   if (!residual_.defined() || context_.worker.group != 0) return;
-  NamedTensors own = ViewsIn(residual_, context_.params, SuffixOf(context_.worker.id));
-  std::erase_if(own, [](const auto& entry) { return !entry.second.is_whole(); });
-  io::TensorFile file;
-  StoreTensors(own, file);
-  residuals_ = {};
-  for (const std::string& bytes : context_.group.layers().Share(io::SerializeTensors(file), 0)) {
-    if (!bytes.empty())
-      residuals_.tensors.merge(io::ParseTensors(bytes, "a worker's residuals").tensors);
+  NamedTensors all;
+  const int workers = context_.group.size();
+  for (const auto& [name, held] : ViewsIn(residual_, context_.params, "")) {
+    if (!held.is_whole()) all[name + SuffixOf(0)] = held;
+    for (int worker = 0; held.is_whole() && worker < workers; ++worker) {
+      all[name + SuffixOf(worker)] = {
+          worker == context_.worker.id ? held.tensor : Tensor(),
+          held.whole,
+          {.kind = Spread::Kind::kOne, .workers = workers, .location = worker},
+          context_.worker.id};
+    }
   }
-  GatherTensors(context_.group.layers(), ViewsIn(residual_, context_.params, SuffixOf(0)),
-                residuals_);
+  residuals_ = {};
+  GatherTensors(context_.group.layers(), all, context_.folder, residuals_);
 }
 
 void GroupExchange::Save(io::TensorFile& file) const {

@@ -20,6 +20,7 @@ class GroupExchange : public ParamExchange {
     const ParamStore& params;
     UpdateParts& updater;
     comm::WorkerGroup& group;
+    io::Path folder = {};  ///< Where worker 0.0 may keep what it has gathered.
   };
 
   void FinishStep(int64_t step) override;

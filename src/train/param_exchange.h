@@ -88,8 +88,9 @@ class LocalExchange final : public ParamExchange {
   UpdateParts& updater_;
 };
 
-/// The same exchange, with the named points at which `faults` can strike that worker.
+/// Returns the exchange as it is. test/faults replaces this, to add points at which to strike.
 std::unique_ptr<ParamExchange> WithFaults(std::unique_ptr<ParamExchange> exchange,
-                                          const comm::Faults& faults, const Address& worker);
+                                          const comm::Faults& faults, const Address& worker,
+                                          const UpdateParts& updater);
 
 }  // namespace singa

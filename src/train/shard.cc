@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "comm/faults.h"
 #include "singa/ops/ops.h"
 
 namespace singa {
@@ -180,7 +181,7 @@ void Shard::TakeRequest(Entry& entry, Msg msg) {
   } else if (what == Say::kMeet) {
     faults_.Reach(self_, "meeting", step);
     request.stage = Request::Stage::kMeeting;
-    if (faults_.Off("meeting")) Answer(entry, request);
+    if (faults_.SkipsMeetings()) Answer(entry, request);
     TryToMeet(entry);
   } else if (norms_.empty()) {
     Update(entry, request, 0);

@@ -5,10 +5,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <ranges>
 
 #include "comm/collective.h"
+#include "core/ceil_divide.h"
 #include "core/check.h"
+#include "core/dry_run_pool.h"
+#include "io/spool.h"
 #include "net/param_store.h"
 #include "train/update_parts.h"
 
@@ -27,10 +31,14 @@ void Load(const std::string& name, const io::StoredTensor& stored, const Held& h
         transposed ? "to load it, change its layer's `transpose`; " : "",
         dot == std::string::npos ? name : name.substr(0, dot) + ".*");
   }
-  const std::vector<float> values = stored.ToFloats();
-  Require(std::ranges::none_of(values, [](float value) { return std::isnan(value); }),
-          "it holds NaN");
-  held.Assign(values);
+  int64_t first = 0;
+  for (const Held& block : held.Blocks()) {
+    const std::vector<float> values = stored.ToFloats(first, block.whole.elements());
+    Require(std::ranges::none_of(values, [](float value) { return std::isnan(value); }),
+            "it holds NaN");
+    block.Assign(values);
+    first += block.whole.elements();
+  }
 }
 
 /// `tensor_of` is given the worker's own part of the parameter.
@@ -42,29 +50,85 @@ Held HeldOf(const Param& whole, const ParamStore& params, const TensorOf& tensor
 }
 
 /// From every worker's part, as the bytes of its floats.
-io::StoredTensor Assemble(const Held& held, std::span<const std::string> parts) {
-  io::StoredTensor whole = io::StoredTensor::FromFloats({held.whole.begin(), held.whole.end()}, {});
-  whole.bytes.resize(held.whole.elements() * sizeof(float));
+std::string Assemble(const Held& held, std::span<const std::string> parts) {
+  std::string whole(held.whole.elements() * sizeof(float), '\0');
   for (int worker = 0; worker < std::ssize(parts); ++worker) {
     Require<Error>(
         parts[worker].size() == held.spread.ElementsOf(held.whole, worker) * sizeof(float),
         "worker {} has another net than worker 0", worker);
     size_t taken = 0;
     for (const Interval& place : held.spread.PlacesOf(held.whole, worker))
-      taken += parts[worker].copy(&whole.bytes[place.begin * sizeof(float)],
-                                  place.size() * sizeof(float), taken);
+      taken += parts[worker].copy(&whole[place.begin * sizeof(float)], place.size() * sizeof(float),
+                                  taken);
   }
   return whole;
+}
+
+io::StoredTensor Floats(const Shape& shape, io::LazyBytes bytes) {
+  return {"F32", {shape.begin(), shape.end()}, std::move(bytes)};
+}
+
+/// The tensor's elements in row-major order, as they are when they are read.
+io::LazyBytes LiveBytesOf(const Tensor& tensor) {
+  return {tensor.bytes(), [tensor](uint64_t offset, std::span<std::byte> part) {
+            if (tensor.IsDense()) {
+              tensor.Carve(offset, {std::ssize(part)}, DType::kUInt8).Download(part);
+              return;
+            }
+            const auto row = static_cast<int64_t>(tensor.bytes()) / tensor.shape()[0];
+            const auto begin = static_cast<int64_t>(offset);
+            const std::vector<float> rows =
+                tensor.Slice(0, begin / row, CeilDivide(begin + std::ssize(part), row)).ToVector();
+            std::memcpy(part.data(), std::as_bytes(std::span(rows)).data() + begin % row,
+                        part.size());
+          }};
+}
+
+/// Cuts a tensor whose rows are all spread alike.
+void AddBlocks(const Held& held, std::vector<Held>& blocks) {
+  const int64_t rows = held.whole[0];
+  const int64_t row_bytes = held.whole.Sample().elements() * int64_t{sizeof(float)};
+  const int64_t step = std::max<int64_t>(1, int64_t{io::LazyBytes::kChunkBytes} / row_bytes);
+  for (int64_t begin = 0; begin < rows; begin += step) {
+    const int64_t end = std::min(begin + step, rows);
+    Held& block = blocks.emplace_back(held);
+    block.whole[0] = end - begin;
+    if (held.tensor.defined()) block.tensor = held.tensor.Slice(0, begin, end);
+  }
 }
 
 }  // namespace
 
 void Held::Assign(std::span<const float> values) const {
+  if (DryRunPool::Spares(tensor)) return;
   if (is_whole()) {
     tensor.Assign(values);
   } else if (tensor.defined()) {
     tensor.Assign(spread.Take(whole, values, worker));
   }
+}
+
+std::vector<Held> Held::Blocks() const {
+  if (whole.elements() * sizeof(float) <= io::LazyBytes::kChunkBytes) return {*this};
+  std::vector<Held> blocks;
+  if (spread.kind != Spread::Kind::kCut || spread.axis > 0) {
+    AddBlocks(*this, blocks);
+    return blocks;
+  }
+  // The workers have whole rows, and take turns in each of the runs.
+  const int64_t unit = whole[0] / spread.runs / spread.units;
+  for (int64_t run = 0; run < spread.runs; ++run) {
+    for (int owner = 0; owner < spread.workers; ++owner) {
+      const int64_t rows = spread.UnitsOf(owner).size() * unit;
+      AddBlocks(
+          {owner == worker && rows > 0 ? tensor.Slice(0, run * rows, (run + 1) * rows) : Tensor(),
+           whole.Sample().Batch(rows),
+           {.kind = Spread::Kind::kOne, .workers = spread.workers, .location = owner},
+           worker},
+          blocks);
+    }
+  }
+  return blocks;
 }
 
 NamedTensors ValuesOf(const ParamStore& params) {
@@ -98,14 +162,25 @@ NamedTensors StateOf(const UpdateParts& updater, const ParamStore& params) {
   return state;
 }
 
-void GatherTensors(comm::Collective& group, const NamedTensors& tensors, io::TensorFile& gathered) {
-  for (const auto& [name, held] : tensors) {
+void GatherTensors(comm::Collective& group, const NamedTensors& tensors, const io::Path& folder,
+                   io::TensorFile& gathered) {
+  io::Spool spool(folder);
+  for (const auto& entry : tensors) {
+    const Held& held = entry.second;
     if (held.is_whole()) continue;
-    const std::vector<float> own =
-        held.tensor.defined() ? held.tensor.ToVector() : std::vector<float>();
-    const std::vector<std::string> parts =
-        group.Share({reinterpret_cast<const char*>(own.data()), own.size() * sizeof(float)}, 0);
-    if (group.rank() == 0) gathered.tensors[name] = Assemble(held, parts);
+    const auto gather = [&](const io::LazyBytes::Visitor& keep) {
+      for (const Held& block : held.Blocks()) {
+        const std::vector<std::string> parts =
+            group.Share(block.tensor.defined() ? LiveBytesOf(block.tensor).ToString() : "", 0);
+        if (keep) keep(Assemble(block, parts));
+      }
+    };
+    if (group.rank() == 0) {
+      gathered.tensors[entry.first] =
+          Floats(held.whole, spool.Keep(held.whole.elements() * sizeof(float), gather));
+    } else {
+      gather({});
+    }
   }
 }
 
@@ -114,20 +189,15 @@ void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
   for (const auto& [name, held] : tensors) {
     Require<Error>(held.is_whole() || gathered.tensors.contains(name),
                    "\"{}\" lies on other workers, and has not been gathered", name);
-    file.tensors[name] = held.is_whole()
-                             ? io::StoredTensor::FromFloats({held.whole.begin(), held.whole.end()},
-                                                            held.tensor.ToVector())
-                             : gathered.tensors.at(name);
+    file.tensors[name] =
+        held.is_whole() ? Floats(held.whole, LiveBytesOf(held.tensor)) : gathered.tensors.at(name);
   }
 }
 
 const Param* FindNonFinite(const io::TensorFile& file, const ParamStore& params) {
   for (const Param* param : params.whole().params()) {
     const auto stored = file.tensors.find(param->name());
-    if (stored == file.tensors.end()) continue;
-    if (!std::ranges::all_of(stored->second.ToFloats(),
-                             [](float value) { return std::isfinite(value); }))
-      return param;
+    if (stored != file.tensors.end() && !stored->second.IsFinite()) return param;
   }
   return nullptr;
 }

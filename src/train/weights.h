@@ -27,6 +27,8 @@ struct Held {
   bool is_whole() const { return spread.kind == Spread::Kind::kCopies; }
   /// Takes its part of the whole tensor's values.
   void Assign(std::span<const float> values) const;
+  /// Cuts it into runs of rows of about 1 MiB, in their order. Every worker gets the same runs.
+  std::vector<Held> Blocks() const;
 };
 
 /// Every worker of a group has the same names.
@@ -41,10 +43,12 @@ NamedTensors ViewsIn(const Tensor& flat, const ParamStore& params, const std::st
 NamedTensors StateOf(const UpdateParts& updater, const ParamStore& params);
 
 /// Puts together those of which the workers have only parts. All of them call it, and the first
-/// gets the result.
-void GatherTensors(comm::Collective& group, const NamedTensors& tensors, io::TensorFile& gathered);
+/// gets the result, which but for a few MiB waits in a file without a name in `folder`.
+void GatherTensors(comm::Collective& group, const NamedTensors& tensors, const io::Path& folder,
+                   io::TensorFile& gathered);
 
 /// Adds the tensors to `file`, each in row-major order. Those in parts come from `gathered`.
+/// Nothing is copied: `file` gives the values that the tensors have when it is read.
 void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
                   const io::TensorFile& gathered = {});
 

@@ -220,21 +220,6 @@ TEST_F(Cli, BenchTracesEveryPassOfEveryLayerWithinItsStep) {
   EXPECT_EQ(ReadFile("job.conf"), job);
 }
 
-TEST_F(Cli, IdleThreadsSpinBrieflyUnlessTheUserHasChosen) {
-  for (const char* variable :
-       {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY", "LD_PRELOAD", "OMP_PROC_BIND", "OMP_PLACES"}) {
-    if (std::getenv(variable) != nullptr) GTEST_SKIP() << variable << " is set";
-  }
-  const auto runtime_says = [](Strings environment) {
-    environment.emplace_back("OMP_DISPLAY_ENV=verbose");
-    return Singa("bench job.conf --seconds 0", {.environment = environment}).err;
-  };
-  const std::string brief = "GOMP_SPINCOUNT = '3000'";
-  EXPECT_TRUE(Says(runtime_says({}), {brief}));
-  EXPECT_FALSE(Says(runtime_says({"OMP_WAIT_POLICY=active"}), {brief}));
-  EXPECT_FALSE(Says(runtime_says({"GOMP_SPINCOUNT=7"}), {brief}));
-}
-
 TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
   const std::string small_batch = "layer.data.store_conf.batchsize=2";  // Some are sized for a GPU.
   std::map<std::string, int> counts;

@@ -20,7 +20,8 @@ Strings BashOffers(const std::string& line, const std::string& word) {
 TEST(Completion, OffersCommandsAndTheirOwnOptions) {
   EXPECT_EQ(Offers({"t"}), (Strings{"test", "train"}));
   EXPECT_EQ(Offers({"--"}), (Strings{"--help", "--version"}));
-  EXPECT_EQ(Offers({"train", "job.conf", "--o"}), (Strings{"--out", "--overwrite"}));
+  EXPECT_EQ(Offers({"train", "job.conf", "--o"}),
+            (Strings{"--out", "--overcommit", "--overwrite"}));
   EXPECT_EQ(Offers({"train", "--resume", "--w"}), (Strings{"--weights", "--workers"}));
   EXPECT_EQ(Offers({"test", "--o"}), Strings{});
   EXPECT_EQ(Offers({"devices", "--re"}), Strings{});

@@ -35,6 +35,20 @@ INSTANTIATE_TEST_SUITE_P(Of, OutputFiles,
                                          "export run -o"),
                          [](const auto& test) { return Split(test.param, ' ').front(); });
 
+TEST_P(OutputFiles, OnlyAFileOfTheSameKindIsReplaced) {
+  WriteFile("table.csv", "a,y\n1,2\n");
+  WriteFile("blank.txt", "\n");
+  const auto before = Fingerprint(".");
+  for (const char* name : {"table.csv", "blank.txt", "job.conf", "train-images",
+                           "run/metrics.jsonl", "run/checkpoint/step2/updater.safetensors"}) {
+    const Outcome outcome = Singa(GetParam() + " " + name);
+    EXPECT_EQ(outcome.status, 2) << name;
+    EXPECT_TRUE(Says(outcome.err, {name, "would be lost"}));
+  }
+  EXPECT_EQ(Fingerprint("."), before);
+  Write("plain");
+}
+
 TEST_P(OutputFiles, LinksAreFollowed) {
   fs::create_directory("folder");
   fs::create_symlink("folder/inner", "outer");

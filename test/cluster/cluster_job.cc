@@ -72,7 +72,6 @@ bool ClusterJob::HasMpi() { return fs::exists(SINGA_MPIRUN); }
 double ClusterJob::Drift(const std::string& folder, const Strings& overrides) {
   Strings untrained = overrides;
   untrained.emplace_back("train_steps=0");
-  const ScopedVariable no_faults("SINGA_FAULTS", nullptr);
   if (!fs::exists("one"))
     Driver(Read(overrides), {.name = "cpu", .threads = 1}).Train({.folder = "one"});
   if (!fs::exists("first"))

@@ -114,11 +114,16 @@ TEST_F(Recovery, TheBitsDifferIfTheUpdatersStateIsNotRestored) {
   }
 }
 
+TEST_F(Recovery, TheRealCommandAndLibraryInjectNoFault) {
+  const Launch launch{.launcher = {"/usr/bin/env", "SINGA_FAULTS=kill=worker0.1:step:5"}};
+  EXPECT_TRUE(Ended(Cli("run", all_reduce + " max_restarts=0", "", launch), 0));
+}
+
 TEST_F(Recovery, LostDoubledAndLateMessagesChangeNoBit) {
   for (const std::string& cluster : {all_reduce, servers}) {
     fs::remove_all("whole");
     EXPECT_TRUE(Survives(cluster + " max_restarts=0", "drop=0.1 repeat=0.1 delay=0.1",
-                         {"SINGA_FAULTS is set"}));
+                         {"SINGA_FAULTS disturbs"}));
   }
 }
 

@@ -163,7 +163,7 @@ void ParseExif(const std::string& input) {
 
 io::TensorFile SomeTensors() {
   return {{{"singa.step", "3"}},
-          {{"w", {"F32", {1, 2}, Bytes<float>({1, 2})}}, {"b", {"BF16", {1}, "ab"}}}};
+          {{"w", {"F32", {1, 2}, Bytes<float>({1, 2})}}, {"b", {"BF16", {1}, std::string("ab")}}}};
 }
 
 Strings TensorSeeds() {

@@ -148,8 +148,9 @@ TEST_F(BytePairText, MisplacedAndMissingFilesAreLocated) {
 TEST_F(BytePairText, JsonStaysValidWithPartsOfCharacters) {
   Train({"train_steps=0"});
   const std::string options = "generate run --prompt a --length 200";
-  const std::string raw = Singa(options).out;
-  ASSERT_TRUE(Refuses([&] { Cut(raw); }, {"not UTF-8"}));
+  const std::string printed = Singa(options).out;
+  EXPECT_TRUE(Says(printed, {"\\x"})) << "a part of a character is escaped";
+  EXPECT_NO_THROW(std::ignore = nlohmann::json(printed).dump());
   const std::string text = nlohmann::json::parse(Singa(options + " --json").out).at("text");
   EXPECT_TRUE(Says(text, {"\uFFFD"}));
 }

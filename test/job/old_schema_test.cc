@@ -40,7 +40,7 @@ std::string Behaviour(const JobProto& job) {
                       .on_report = [&](const Report& report) { seen += report.ToJson(); }});
     const fs::path folder = result.model.parent_path();
     for (const auto& entry : io::ReadTensors(result.model).tensors)
-      seen += entry.first + entry.second.bytes;
+      seen += entry.first + entry.second.bytes.ToString();
     for (const auto& entry : RepeatableFingerprint(folder)) seen += entry.first;
     fs::remove_all(folder);
   } catch (const Error& error) {

@@ -20,7 +20,7 @@ template <typename Value>
 io::StoredTensor Stored(const std::string& dtype, const std::vector<Value>& values) {
   return {dtype,
           {std::ssize(values)},
-          {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value)}};
+          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value))};
 }
 
 /// As another library writes it, with no metadata of ours.
@@ -31,7 +31,7 @@ void WriteHubFile(const fs::path& path, const Tensors& tensors) {
     header[name] = {{"dtype", tensor.dtype},
                     {"shape", tensor.shape},
                     {"data_offsets", {data.size(), data.size() + tensor.bytes.size()}}};
-    data += tensor.bytes;
+    data += tensor.bytes.ToString();
   }
   WriteFile(path, WithLength(header.dump()) + data);
 }

@@ -49,7 +49,10 @@ Command::Command(const Strings& arguments, const Launch& launch)
   err_ = err[0];
 
   Strings words = arguments;
-  words.insert(words.begin(), SINGA_COMMAND);
+  const bool faulty = std::ranges::any_of(launch.environment, [](const std::string& entry) {
+    return entry.starts_with("SINGA_FAULTS=");
+  });
+  words.insert(words.begin(), faulty ? SINGA_COMMAND_WITH_FAULTS : SINGA_COMMAND);
   words.insert(words.begin(), launch.launcher.begin(), launch.launcher.end());
   Strings environment = launch.environment;
   for (char* const* entry = environ; *entry != nullptr; ++entry) {

@@ -113,7 +113,8 @@ testing::AssertionResult TinyJob::Refused(const Strings& overrides, const String
 
 std::map<std::string, std::string> TinyJob::WeightsOf(const fs::path& model) {
   std::map<std::string, std::string> weights;
-  for (const auto& [name, tensor] : io::ReadTensors(model).tensors) weights[name] = tensor.bytes;
+  for (const auto& [name, tensor] : io::ReadTensors(model).tensors)
+    weights[name] = tensor.bytes.ToString();
   return weights;
 }
 

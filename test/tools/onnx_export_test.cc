@@ -119,8 +119,11 @@ TEST_F(OnnxExportTest, RefusesAUsersLayerByName) {
 
 TEST_F(OnnxExportTest, LosesNothing) {
   Train(std::string(kImages) + kHead);
-  WriteFile("net.onnx", "an earlier export");
+  Export();
+  fs::copy("net.onnx", "other.onnx");
   const auto before = Fingerprint(".");
+  for (const char* other : {"job.conf", "other.onnx", "run/checkpoint/step2/updater.safetensors"})
+    EXPECT_TRUE(Refuses([&] { ImportOnnx("net.onnx", other); }, {other, "would be lost"}));
   EXPECT_TRUE(Refuses([] { ExportOnnx("run", kModel); }, {"its own input"}));
   EXPECT_TRUE(Refuses([] { ExportOnnx(kModel, "run"); }, {"this is a folder"}));
   // No lower, as LLVM's OpenMP runtime writes a file of that size before main.

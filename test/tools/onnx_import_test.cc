@@ -92,7 +92,8 @@ TEST_F(OnnxImportTest, FindsALayerNormThatIsSpelledOut) {
 }
 
 TEST_F(OnnxImportTest, ListsAllThatItLacksAtOnce) {
-  WriteFile("net.safetensors", "an earlier model");
+  Import(GraphBytes({2}, {{"Relu", "", {"x"}, {"y"}}}));
+  const std::string earlier = ReadFile("net.safetensors");
   const std::string graph =
       GraphBytes({2, 3}, {{"Elu", "first", {"x"}, {"a"}},
                           {"Relu", "fine", {"a"}, {"b"}},
@@ -102,7 +103,7 @@ TEST_F(OnnxImportTest, ListsAllThatItLacksAtOnce) {
   EXPECT_TRUE(IsRefused(graph, {"net.onnx: ", "Elu, at the nodes \"first\", \"second\"\n",
                                 "Einsum, at the node that makes \"y\"",
                                 "Transpose, at the node \"turn\": it reorders"}));
-  EXPECT_EQ(ReadFile("net.safetensors"), "an earlier model");
+  EXPECT_EQ(ReadFile("net.safetensors"), earlier);
 }
 
 TEST_F(OnnxImportTest, AsksForAShapeThatIsOpen) {

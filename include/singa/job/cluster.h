@@ -26,6 +26,9 @@ struct ClusterOptions {
   /// timeout_seconds, or under a launcher within a second, this hears of the failure, and may end
   /// the process. It may be empty.
   std::function<void(const std::string&)> on_hang = {};
+  /// Starts a job even if it needs more memory than its machine or container has, as where there is
+  /// swap space. Otherwise that is an OutOfMemoryError, before anything is written.
+  bool overcommit = false;
 };
 
 /// For the start of main, once any layers are registered. In a process that singa has started, it

@@ -74,14 +74,19 @@ struct JobSummary {
   size_t activation_bytes = 0;  ///< Of the training net.
   size_t evaluation_bytes = 0;  ///< The activations of the other nets.
   PartitionSummary partition;   ///< Without workers, unless a group has several.
-  /// Why the job cannot run within its memory_pool.limit_mib, and what would help. Empty if it can.
+  /// The most host memory that training takes, with the program and the data: in all the job's
+  /// processes together, and in the largest. What a GPU's libraries take on the host is left out.
+  size_t peak_bytes = 0, process_peak_bytes = 0;
+  /// Why the job cannot run within its memory_pool.limit_mib or, if it has one worker, within this
+  /// machine's memory, and what would help. Empty if it can.
   std::string shortage;
   std::vector<std::string> notices;
 };
 
-/// Builds every net of the job, and checks all its data and its first weights. With layers of a
-/// user's, it also runs both passes once. A group whose workers are too large for this machine is
-/// checked by its shapes alone, with a notice.
+/// Builds every net of the job, and checks all its data and its first weights. On the CPU, the
+/// nets' large tensors get no memory, unless there are layers of a user's: then it runs both passes
+/// once. A worker that is far too large for this machine is checked by its shapes alone, with a
+/// notice.
 SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
 

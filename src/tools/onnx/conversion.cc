@@ -28,7 +28,8 @@ std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file)
   return BuildNet(job.proto(), options);
 }
 
-void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs) {
+void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs,
+                        std::string_view kind, bool (*is_of_kind)(const io::Path&)) {
   std::error_code ignored;
   Require(!result.empty(), "the file to write has no name");
   Require(result.has_filename() && !io::IsFolder(result),
@@ -39,6 +40,11 @@ void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs
                       std::filesystem::equivalent(result.lexically_normal(), input, ignored);
     Require(!same, "{}: the result would replace its own input; choose another name",
             result.string());
+  }
+  for (const io::Path& old : {result, result.lexically_normal()}) {
+    Require(!io::WouldReplace(old) || is_of_kind(old),
+            "{}: this file is no {}, and would be lost; choose another name", result.string(),
+            kind);
   }
 }
 

@@ -19,8 +19,10 @@ inline constexpr const char* kProducer = "singa";
 /// statistics of its inputs. Throws InputError.
 std::shared_ptr<NeuralNet> OutlineOf(const Job& job, const io::TensorFile& file);
 
-/// Throws InputError if `result` has no name, is a folder, or is one of `inputs` by any name.
-void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs);
+/// Throws InputError if `result` has no name, is a folder, is one of `inputs` by any name, or is a
+/// file of another kind than `kind`, which `is_of_kind` recognises.
+void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs,
+                        std::string_view kind, bool (*is_of_kind)(const io::Path&));
 /// Durably, and with the folders that are missing.
 void WriteResult(const io::Path& result, std::string_view bytes);
 

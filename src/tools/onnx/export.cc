@@ -194,7 +194,7 @@ std::string Summarize(const Port& port) {
 ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesystem::path& onnx) {
   const io::Path path = ModelPathIn(model);
   const std::string source = path.string();
-  onnx::RequireFreshResult(onnx, {&path, 1});
+  onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);
   const io::TensorFile file = io::ReadTensors(path);
   onnx::RefuseUnknownLayers(file, source);
   const Job job({.text = ReadModelInfo(file, source).job, .source = source, .in_model = true});

@@ -287,6 +287,17 @@ Graph ReadGraph(const io::Path& path, std::vector<io::Path>& data_files) {
   }
 }
 
+bool IsOnnxFile(const io::Path& path) {
+  try {
+    const io::InputFile file(path);
+    ModelProto model;
+    return file.size() <= kMostBytes && model.ParseFromFileDescriptor(file.descriptor()) &&
+           model.has_ir_version() && model.has_graph();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 std::string SerializeGraph(const Graph& graph) {
   constexpr int64_t kFormatVersion = 8;
   ModelProto model;

@@ -14,6 +14,9 @@ namespace singa::onnx {
 /// `data_files`. Throws InputError, starting with the file's name.
 Graph ReadGraph(const io::Path& path, std::vector<io::Path>& data_files);
 
+/// Whether the file can be read, and holds an ONNX model, of any operators.
+bool IsOnnxFile(const io::Path& path);
+
 /// Throws InputError beyond Protobuf's limit of 2 GiB.
 std::string SerializeGraph(const Graph& graph);
 

@@ -148,7 +148,13 @@ ImportSummary ImportOnnx(const std::filesystem::path& onnx, const std::filesyste
                          const ImportOptions& options) {
   std::vector<io::Path> inputs = {onnx};
   onnx::Graph graph = onnx::ReadGraph(onnx, inputs);
-  onnx::RequireFreshResult(model, inputs);
+  onnx::RequireFreshResult(model, inputs, "model of singa's", [](const io::Path& path) {
+    try {
+      return HasJob(io::ReadTensors(path));
+    } catch (const InputError&) {
+      return false;
+    }
+  });
   ImportSummary summary;
   std::string bytes;
   try {

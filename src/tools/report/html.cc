@@ -2,12 +2,14 @@
 
 #include <cmath>
 
+#include "core/printable.h"
+
 namespace singa::report {
 
 std::string Html::Safe(std::string_view text) {
   constexpr std::string_view kSpecial = "&<>\"'";
   std::string escaped;
-  for (const char letter : text) {
+  for (const char letter : Printable(text)) {
     if (kSpecial.find(letter) == std::string_view::npos) {
       escaped += letter;
     } else {

@@ -8,7 +8,7 @@
 namespace singa::report {
 
 /// Markup. Text becomes a part of it only by being escaped, so no name in a user's file can be a
-/// tag.
+/// tag, a control character or anything but UTF-8.
 class Html {
  public:
   Html() = default;

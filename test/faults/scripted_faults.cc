@@ -1,4 +1,4 @@
-#include "comm/faults.h"
+#include "faults/scripted_faults.h"
 
 #include <unistd.h>
 
@@ -6,14 +6,23 @@
 #include <array>
 #include <charconv>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
+#include <deque>
 #include <sstream>
 
 #include "core/check.h"
+#include "core/random.h"
 #include "core/text.h"
 
-namespace singa::comm {
+std::shared_ptr<const singa::comm::Faults> singa::comm::Faults::For(int attempt) {
+  return std::make_shared<test::ScriptedFaults>(attempt);
+}
+
+namespace singa::test {
 namespace {
+
+constexpr std::chrono::milliseconds kResendAfter{10};
 
 template <typename Number>
 Number NumberIn(std::string_view text) {
@@ -31,24 +40,21 @@ void RequireAmong(const std::string& word, const char* kind, const std::vector<s
 
 }  // namespace
 
-Faults Faults::FromEnvironment(int attempt) {
-  Faults faults;
+ScriptedFaults::ScriptedFaults(int attempt) {
   const char* const text = std::getenv("SINGA_FAULTS");
   std::istringstream words(text != nullptr ? text : "");
   int attempts = 1;
   for (std::string word; words >> word;) {
     try {
-      faults.Add(word, attempts);
-      faults.asked_ = true;
+      Add(word, attempts);
     } catch (const InputError& error) {
       Fail("SINGA_FAULTS: {}: {}", word, error.what());
     }
   }
-  if (attempt >= attempts) faults.traps_.clear();
-  return faults;
+  if (attempt >= attempts) traps_.clear();
 }
 
-void Faults::Add(const std::string& word, int& attempts) {
+void ScriptedFaults::Add(const std::string& word, int& attempts) {
   std::istringstream parts(word);
   std::string key;
   std::array<std::string, 3> values;
@@ -62,7 +68,7 @@ void Faults::Add(const std::string& word, int& attempts) {
     RequireAmong(values[0], "safeguard", {"resend", "deduplicate", "meeting", "restore"});
     off_.push_back(values[0]);
   } else if (key == "drop" || key == "repeat" || key == "delay") {
-    double& share = key == "drop" ? wire_.drop : (key == "repeat" ? wire_.repeat : wire_.delay);
+    double& share = key == "drop" ? drop_ : (key == "repeat" ? repeat_ : delay_);
     share = NumberIn<double>(values[0]);
   } else {
     RequireAmong(values[1], "point",
@@ -73,7 +79,7 @@ void Faults::Add(const std::string& word, int& attempts) {
   }
 }
 
-void Faults::Reach(const Address& who, std::string_view point, int64_t step) const {
+void ScriptedFaults::Reach(const Address& who, std::string_view point, int64_t step) const {
   for (const Trap& trap : traps_) {
     if (trap.point != point || step < trap.step) continue;
     std::string name = who.ToString();
@@ -84,8 +90,34 @@ void Faults::Reach(const Address& who, std::string_view point, int64_t step) con
   }
 }
 
-bool Faults::Off(std::string_view safeguard) const {
+void ScriptedFaults::Disturb(comm::Link::Options& options) const {
+  options.resend = !Off("resend");
+  options.deduplicate = !Off("deduplicate");
+  if (lossy()) options.resend_after = kResendAfter;
+}
+
+/// A delayed message leaves with the first one after its time, which a resend soon provides.
+comm::Link::Outlet ScriptedFaults::Disturb(comm::Link::Outlet wire, uint64_t seed) const {
+  if (!lossy()) return wire;
+  std::fputs("SINGA_FAULTS disturbs the messages between processes\n", stderr);
+  using Clock = std::chrono::steady_clock;
+  return [this, wire = std::move(wire), seed, draws = uint64_t{0},
+          delayed = std::deque<std::pair<Clock::time_point, Msg>>()](Msg msg) mutable {
+    for (; !delayed.empty() && delayed.front().first <= Clock::now(); delayed.pop_front())
+      wire(std::move(delayed.front().second));
+    const auto meets = [&](double share) { return RandomUniform(seed, draws++) < share; };
+    if (meets(drop_)) return;
+    if (meets(repeat_)) wire(msg);
+    if (meets(delay_)) {
+      delayed.emplace_back(Clock::now() + 2 * kResendAfter, std::move(msg));
+    } else {
+      wire(std::move(msg));
+    }
+  };
+}
+
+bool ScriptedFaults::Off(std::string_view safeguard) const {
   return std::ranges::count(off_, safeguard) > 0;
 }
 
-}  // namespace singa::comm
+}  // namespace singa::test

@@ -1,4 +1,7 @@
-#include "comm/faults.h"
+// The points at which SINGA_FAULTS can strike a worker.
+
+#include "faults/scripted_faults.h"
+#include "ops/elementwise.h"
 #include "train/param_exchange.h"
 
 namespace singa {
@@ -6,9 +9,9 @@ namespace {
 
 class FaultyExchange final : public ParamExchange {
  public:
-  FaultyExchange(std::unique_ptr<ParamExchange> inner, const comm::Faults& faults,
-                 const Address& worker)
-      : inner_(std::move(inner)), faults_(faults), worker_(worker) {}
+  FaultyExchange(std::unique_ptr<ParamExchange> inner, const test::ScriptedFaults& faults,
+                 const Address& worker, const UpdateParts& updater)
+      : inner_(std::move(inner)), faults_(faults), worker_(worker), updater_(updater) {}
 
   void BeginStep(int64_t step) override {
     Reach("step", step_ = step);
@@ -38,6 +41,11 @@ class FaultyExchange final : public ParamExchange {
     inner_->Finish(step);
     Reach("end", step);
   }
+  void Restore(const io::TensorFile& file) override {
+    inner_->Restore(file);
+    if (!faults_.Off("restore")) return;
+    for (const Tensor& slot : updater_.slots()) ops::Fill(slot, 0);
+  }
 
   void Put(Param& param, int64_t step) override { inner_->Put(param, step); }
   void Get(Param& param, int64_t step) override { inner_->Get(param, step); }
@@ -46,7 +54,6 @@ class FaultyExchange final : public ParamExchange {
   void GatherParts(bool with_state) override { inner_->GatherParts(with_state); }
   const io::TensorFile& gathered() const override { return inner_->gathered(); }
   void Save(io::TensorFile& file) const override { inner_->Save(file); }
-  void Restore(const io::TensorFile& file) override { inner_->Restore(file); }
   comm::WorkerGroup* group() const override { return inner_->group(); }
   bool recordable() const override { return inner_->recordable(); }
   size_t bytes_sent() const override { return inner_->bytes_sent(); }
@@ -55,17 +62,20 @@ class FaultyExchange final : public ParamExchange {
   void Reach(const char* point, int64_t step) const { faults_.Reach(worker_, point, step); }
 
   std::unique_ptr<ParamExchange> inner_;
-  const comm::Faults& faults_;
+  const test::ScriptedFaults& faults_;
   Address worker_;
+  const UpdateParts& updater_;
   int64_t step_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<ParamExchange> WithFaults(std::unique_ptr<ParamExchange> exchange,
-                                          const comm::Faults& faults, const Address& worker) {
-  if (!faults.any()) return exchange;
-  return std::make_unique<FaultyExchange>(std::move(exchange), faults, worker);
+                                          const comm::Faults& faults, const Address& worker,
+                                          const UpdateParts& updater) {
+  const auto& script = dynamic_cast<const test::ScriptedFaults&>(faults);
+  if (!script.has_traps() && !script.Off("restore")) return exchange;
+  return std::make_unique<FaultyExchange>(std::move(exchange), script, worker, updater);
 }
 
 }  // namespace singa
