@@ -27,7 +27,7 @@ struct Arguments {
   std::vector<std::string> plugins;
   DeviceOptions device;
   ClusterOptions cluster{.program = "/proc/self/exe", .join_launcher = true};
-  std::string out, weights, labels, graph, trace;
+  std::string out, weights, labels, graph, trace, encoding;
   bool resume = false;
   bool overwrite = false;
   bool move_aside = false;

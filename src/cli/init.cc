@@ -19,6 +19,7 @@ int Init(const Arguments& arguments) {
   const ReplacedFile target{file, "job", "-o"};
   target.RequireExpendable();
   InitOptions options = arguments.init;
+  options.encoding = arguments.encoding;
   if (file.stem() != "job") options.name = file.stem().string();
   const NewJob job = InitJob(options);
   target.Write(job.text);

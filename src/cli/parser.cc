@@ -33,7 +33,9 @@ class Parser {
         ->type_name("DIR");
     auto* resume = train.add_flag("--resume", arguments_.resume,
                                   "Continue the run, or start it if there is none");
-    train.add_flag("--overwrite", arguments_.overwrite, "Replace the run that is in the folder")
+    train
+        .add_flag("--overwrite", arguments_.overwrite,
+                  "Replace the folder's run, once the new one finishes")
         ->excludes(resume);
 
     CLI::App& test = AddModelCommand("test", "Measure a model on every sample of a data set", Test);
@@ -43,6 +45,7 @@ class Parser {
         ->type_name("");
     test.add_option("--labels", arguments_.labels, "The IDX or .npy file with the labels of DATA")
         ->type_name("FILE");
+    AddEncodingOption(test);
 
     AddPredictCommand();
     AddGenerateCommand();
@@ -139,7 +142,7 @@ class Parser {
 
   CLI::App& AddModelCommand(const char* name, const char* summary, Command command) {
     CLI::App& app = AddCommand(name, summary, command);
-    app.add_option("MODEL", arguments_.file, "A model file, or a folder that holds one")
+    app.add_option("MODEL", arguments_.file, "A model file, or a run folder for its best model")
         ->required()
         ->type_name("");
     app.get_option("--set")->description(
@@ -152,6 +155,13 @@ class Parser {
                    "Load a shared library with layers or other types of your own")
         ->allow_extra_args(false)
         ->type_name("FILE");
+  }
+
+  void AddEncodingOption(CLI::App& app) {
+    app.add_option("--encoding", arguments_.encoding,
+                   "That of a text, table or list, such as windows-1252 (default: UTF-8)")
+        ->check(NotEmpty)
+        ->type_name("NAME");
   }
 
   void AddInitCommand() {
@@ -170,6 +180,7 @@ class Parser {
         ->type_name("COLUMNS");
     app.add_option("--from", options.from, "A model to fine-tune, or timm's weights for a ResNet")
         ->type_name("MODEL");
+    AddEncodingOption(app);
     app.add_option("-o,--out", arguments_.out, "The job file to write")
         ->required()
         ->type_name("JOB");
@@ -198,6 +209,7 @@ class Parser {
     app.add_option("--keep", arguments_.keep, "Repeat this column of a table in the output")
         ->allow_extra_args(false)
         ->type_name("COLUMN");
+    AddEncodingOption(app);
     app.add_flag("--jsonl", arguments_.jsonl,
                  "Print a JSON object for each sample, on a line of its own")
         ->excludes("--json");
@@ -268,7 +280,7 @@ class Parser {
         ->type_name("TENSOR");
 
     CLI::App& out = AddPlainCommand("export", "Write a model as an ONNX file", Export);
-    out.add_option("MODEL", arguments_.file, "A model file, or a folder that holds one")
+    out.add_option("MODEL", arguments_.file, "A model file, or a run folder for its best model")
         ->required()
         ->type_name("");
     out.add_option("-o,--out", arguments_.out, "The ONNX file to write")

@@ -109,7 +109,9 @@ class Printer {
 }  // namespace
 
 int Predict(const Arguments& arguments) {
-  const Model model = Model::Load(arguments.file, {arguments.device, arguments.overrides});
+  const Model model = Model::Load(arguments.file, {.device = arguments.device,
+                                                   .overrides = arguments.overrides,
+                                                   .encoding = arguments.encoding});
   if (arguments.top > 0 && !model.classifies())
     throw InputError(arguments.file + ": this model has no classes, so --top does not apply");
   Printer printer(model, arguments);

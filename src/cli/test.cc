@@ -53,7 +53,9 @@ void PrintTargets(const std::vector<TargetResult>& targets) {
 
 int Test(const Arguments& arguments) {
   const Report report =
-      Model::Load(arguments.file, {arguments.device, arguments.overrides})
+      Model::Load(arguments.file, {.device = arguments.device,
+                                   .overrides = arguments.overrides,
+                                   .encoding = arguments.encoding})
           .Test(arguments.inputs.empty() ? "" : arguments.inputs.front(), arguments.labels);
   fmt::print("{}\n", arguments.json ? report.ToJson() : report.ToString());
   if (arguments.json || (report.classes.empty() && report.targets.empty())) return 0;

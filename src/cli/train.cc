@@ -99,10 +99,8 @@ int Train(const Arguments& arguments) {
   if (result.stopped_early)
     progress.Say(
         fmt::format("Validation has stopped improving, so the run ends at step {}", result.step));
-  const std::filesystem::path best = result.model.parent_path() / "best.safetensors";
-  std::error_code ignored;
-  if (result.finished && std::filesystem::exists(best, ignored))
-    progress.Say("The model of the best validation is " + best.string());
+  if (result.validation && result.validation->step != result.step)
+    progress.Say(fmt::format("The best validation was at step {}", result.validation->step));
   if (result.finished) {
     progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
                              result.model.string()));

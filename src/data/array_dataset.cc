@@ -95,17 +95,19 @@ io::NpyArray OpenNpy(const std::shared_ptr<const io::InputFile>& file) {
   return {io::ByteRange(file, 0, file->size()), file->path().string()};
 }
 
-/// Whether a sample is an image [height, width, channels].
-bool HasChannelsLast(const Shape& shape) {
+/// Whether a sample is an image [height, width, channels]. The job's shape decides where it can.
+bool HasChannelsLast(const Shape& stored, const Shape& written) {
   const auto channels = [](int64_t size) { return size == 1 || size == 3 || size == 4; };
-  return shape.rank() == 3 && channels(shape[2]) && !channels(shape[0]);
+  if (stored.rank() != 3 || !channels(stored[2]) || stored == written) return false;
+  return !channels(stored[0]) || written == Shape{stored[2], stored[0], stored[1]};
 }
 
 class ArrayDataset final : public Dataset {
  public:
-  ArrayDataset(io::NpyArray samples, const std::optional<io::NpyArray>& labels)
+  ArrayDataset(io::NpyArray samples, const std::optional<io::NpyArray>& labels,
+               const Shape& written)
       : samples_(std::move(samples)) {
-    if (const Shape stored = samples_.row_shape(); HasChannelsLast(stored)) {
+    if (const Shape stored = samples_.row_shape(); HasChannelsLast(stored, written)) {
       samples_.MoveLastAxisFirst();
       info_.remarks.push_back(fmt::format("the samples {} are taken for images, and given as {}",
                                           stored, samples_.row_shape()));
@@ -140,7 +142,7 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
   if (source.with_labels && !source.label_path.empty())
     labels = OpenNpy(std::make_shared<const io::InputFile>(source.label_path));
   // The names are passed over here, as a model that was trained on an .npz may be given an .npy.
-  if (!io::IsZip(*file)) return std::make_shared<ArrayDataset>(OpenNpy(file), labels);
+  if (!io::IsZip(*file)) return std::make_shared<ArrayDataset>(OpenNpy(file), labels, source.shape);
 
   const Archive archive(file);
   const std::string name = source.samples.empty() ? archive.FindSamples() : source.samples;
@@ -150,7 +152,7 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
         source.labels.empty() ? archive.FindLabels(name, samples.rows()) : source.labels;
     if (!other.empty()) labels = archive.Open(other);
   }
-  return std::make_shared<ArrayDataset>(std::move(samples), labels);
+  return std::make_shared<ArrayDataset>(std::move(samples), labels, source.shape);
 }
 
 }  // namespace singa::data

@@ -80,6 +80,8 @@ class AugmentedDataset final : public Dataset {
   std::string Locate(int64_t index) const override { return plain_->Locate(index % info_.size); }
 
  private:
+  std::vector<uint64_t> HashContents() const override { return plain_->ContentHashes(); }
+
   Picture Draw(int64_t index, Dice& dice) const {
     const Canvas canvas = plain_->ReadCanvas(index, shape_);
     Picture picture =

@@ -11,6 +11,8 @@
 #include "data/augment.h"
 #include "data/hold_out.h"
 #include "data/open_input.h"
+#include "data/pixel_format.h"
+#include "data/scaling.h"
 #include "data/statistic.h"
 #include "io/prototxt.h"
 #include "singa/job.pb.h"
@@ -22,9 +24,10 @@ std::string KeyOf(const LayerProto& input) {
   if (input.type() == kImageInput || input.type() == kTableInput || input.type() == kArrayInput)
     return io::PrintPrototxt(input);  // Its binary form logs an error for a name that is not UTF-8.
   const StoreProto& store = input.store_conf();
-  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
                      store.has_backend() ? store.backend() : "", store.separator(),
+                     store.encoding(),
                      input.type() == kRandomInput
                          ? input.random_conf().SerializeAsString() + store.SerializeAsString()
                          : "");
@@ -41,6 +44,18 @@ std::string IdentityOf(const LayerProto& input) {
                      fmt::join(input.exclude(), ","));
 }
 
+bool Trains(const LayerProto& input) {
+  return input.include().empty() ? std::ranges::count(input.exclude(), kTrain) == 0
+                                 : std::ranges::count(input.include(), kTrain) > 0;
+}
+
+void TakeColumns(const TableProto& fitted, TableProto& table) {
+  if (table.target().empty()) *table.mutable_target() = fitted.target();
+  if (!std::ranges::equal(table.target(), fitted.target())) return;
+  if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
+  if (table.target_scale().empty()) *table.mutable_target_scale() = fitted.target_scale();
+}
+
 }  // namespace
 
 std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, Purpose purpose,
@@ -48,53 +63,80 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   const std::scoped_lock lock(mutex_);
   const auto provided = provided_.find(IdentityOf(input));
   if (provided == provided_.end() && input.type() == kTextInput) return OpenText(input, purpose);
-  std::shared_ptr<const data::Dataset> dataset =
-      provided != provided_.end() ? provided->second : OpenWhole(input, seed);
-  const data::HoldOut hold_out{input.store_conf().validation_fraction(), seed};
-  const bool splits =
-      hold_out.fraction > 0 && purpose != Purpose::kWhole && input.type() != kRandomInput;
-  const bool augments =
-      input.has_augment_conf() && purpose == Purpose::kTraining && IsAugmentable(input);
-  const StoreProto fit = WithFit(input).store_conf();
-  const bool scales = !fit.target_scale().empty() && input.type() != kTableInput;
-  if (!splits && !augments && !scales) return dataset;
-
   auto& part =
       parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, io::PrintPrototxt(input))];
   if (part != nullptr) return part;
-  const Shape shape = SampleShape(input, dataset.get());
-  if (splits) dataset = data::PartOf(dataset, hold_out, purpose == Purpose::kValidation);
-  if (scales) dataset = data::WithScaledTargets(dataset, fit);
-  if (augments)
-    dataset = data::Augmented(dataset, input.augment_conf(), shape,
+
+  LayerProto fit = WithFit(input);
+  StoreProto& store = *fit.mutable_store_conf();
+  if (!store.validation_split().has_seed()) store.mutable_validation_split()->set_seed(seed);
+  std::shared_ptr<const data::Dataset> dataset =
+      provided != provided_.end() ? provided->second : OpenWhole(input, fit);
+  const bool training = purpose == Purpose::kTraining;
+  if (training) data::FitPixelFormat(*dataset, fit);
+  for (const auto& trained : fits_) {
+    if (input.type() == kImageInput && !Trains(input) && trained->name() == input.name() &&
+        data::HaveSameScaling(trained->store_conf(), store) && store.pixel_range().empty())
+      data::ConversionOfImageFiles(*trained);  // Throws if training's range is not known.
+  }
+  dataset = data::InPixelFormat(dataset, fit);
+  // A model that holds nothing out still keeps the split, to show what it has been trained on.
+  const bool splits = store.validation_fraction() > 0
+                          ? purpose != Purpose::kWhole && input.type() != kRandomInput
+                          : training && !dataset->info().generated && input.type() != kTextInput;
+  if (splits) {
+    dataset = data::PartOf(dataset, store.validation_fraction(), *store.mutable_validation_split(),
+                           purpose == Purpose::kValidation);
+  } else if (!input.store_conf().has_validation_split()) {
+    store.clear_validation_split();
+  }
+  if (!store.target_scale().empty() && input.type() != kTableInput)
+    dataset = data::WithScaledTargets(dataset, store);
+  if (input.has_augment_conf() && training && IsAugmentable(input))
+    dataset = data::Augmented(dataset, input.augment_conf(), SampleShape(fit, dataset.get()),
                               RandomKey(seed, "augment", input.name()));
+  Remember(std::move(fit));
   return part = dataset;
 }
 
 std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& input,
-                                                            uint64_t seed) {
+                                                            LayerProto& fit) {
   auto& dataset = datasets_[KeyOf(input)];
-  if (dataset != nullptr) return dataset;
-  LayerProto fit = WithFit(input);
+  if (dataset == nullptr) dataset = OpenInput(fit);
   StoreProto& store = *fit.mutable_store_conf();
-  dataset = OpenInput(fit, seed);
   const std::vector<std::string>& names = dataset->info().labels.class_names;
   if (store.class_name().empty()) store.mutable_class_name()->Add(names.begin(), names.end());
-  fits_.push_back(std::make_shared<const LayerProto>(std::move(fit)));
   return dataset;
 }
 
-/// From the first input of its name, or else of its type. Training's are opened first.
+void DataCatalog::Remember(LayerProto fit) {
+  const auto known =
+      std::ranges::find_if(fits_, [&](const auto& other) { return other->name() == fit.name(); });
+  if (known == fits_.end()) {
+    fits_.push_back(std::make_shared<const LayerProto>(std::move(fit)));
+  } else if (Trains(fit)) {
+    *known = std::make_shared<const LayerProto>(std::move(fit));
+  }
+}
+
+/// From the input of its name, or else from the only one that trains, or else the first of its
+/// type. Training's are opened first.
 LayerProto DataCatalog::WithFit(LayerProto input) const {
-  const auto alike = [&](const auto& fit) { return fit->type() == input.type(); };
+  const auto trains = [](const auto& fit) { return Trains(*fit); };
   auto found =
       std::ranges::find_if(fits_, [&](const auto& fit) { return fit->name() == input.name(); });
-  const bool trains = input.include().empty() ? std::ranges::count(input.exclude(), kTrain) == 0
-                                              : std::ranges::count(input.include(), kTrain) > 0;
-  if (found == fits_.end() && !trains) found = std::ranges::find_if(fits_, alike);
+  if (found == fits_.end() && !Trains(input) && std::ranges::count_if(fits_, trains) == 1)
+    found = std::ranges::find_if(fits_, trains);
+  const bool counterpart = found != fits_.end();
+  if (!counterpart && !Trains(input))
+    found =
+        std::ranges::find_if(fits_, [&](const auto& fit) { return fit->type() == input.type(); });
   if (found == fits_.end()) return input;
   const LayerProto& fit = **found;
   StoreProto& store = *input.mutable_store_conf();
+  if (counterpart && data::HasScaling(input)) data::TakeScaling(fit.store_conf(), store);
+  if (Trains(input) && fit.store_conf().has_validation_split())
+    *store.mutable_validation_split() = fit.store_conf().validation_split();
   if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
   if (store.target_scale().empty()) *store.mutable_target_scale() = fit.store_conf().target_scale();
   if (input.type() == kImageInput && store.shape().empty())
@@ -104,13 +146,8 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
     conf.MergeFrom(input.image_conf());
     *input.mutable_image_conf() = std::move(conf);
   }
-  if (input.type() != kTableInput || fit.type() != kTableInput) return input;
-  TableProto& table = *input.mutable_table_conf();
-  const TableProto& fitted = fit.table_conf();
-  if (table.target().empty()) *table.mutable_target() = fitted.target();
-  if (!std::ranges::equal(table.target(), fitted.target())) return input;
-  if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
-  if (table.target_scale().empty()) *table.mutable_target_scale() = fitted.target_scale();
+  if (input.type() == kTableInput && fit.type() == kTableInput)
+    TakeColumns(fit.table_conf(), *input.mutable_table_conf());
   return input;
 }
 
@@ -121,7 +158,7 @@ LayerProto DataCatalog::Fitted(const LayerProto& input) const {
 
 void DataCatalog::InheritFit(const LayerProto& input) {
   const std::scoped_lock lock(mutex_);
-  fits_.push_back(std::make_shared<const LayerProto>(input));
+  Remember(input);
 }
 
 std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& input,
@@ -129,11 +166,12 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& inp
   const TextProto& conf = input.text_conf();
   const StoreProto& store = input.store_conf();
   const bool training = purpose == Purpose::kTraining;
-  auto& corpus =
-      corpora_[fmt::format("{}\n{}\n{}", input.name(), store.path(), conf.SerializeAsString())];
+  auto& corpus = corpora_[fmt::format("{}\n{}\n{}\n{}", input.name(), store.path(),
+                                      store.encoding(), conf.SerializeAsString())];
   if (corpus == nullptr) {
     RequireFile("store_conf.path", store.path());
-    corpus = data::ReadCorpus(store.path(), conf, FindVocabulary(input, !training));
+    corpus =
+        data::ReadCorpus(store.path(), conf, FindVocabulary(input, !training), store.encoding());
     vocabularies_.emplace_back(input.name(), corpus->vocabulary);
   }
   const int64_t size = std::ssize(corpus->tokens);

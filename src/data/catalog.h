@@ -27,9 +27,10 @@ class DataCatalog {
   std::shared_ptr<const data::Dataset> Find(const LayerProto& input) const;
 
   /// The input with what it leaves to the training data filled in, as far as that has been opened:
-  /// the shape of images, the names of classes, and the columns of a table.
+  /// the shape and the pixel format of images, the names of classes, the columns of a table, and
+  /// the validation split. It also has what it inherits.
   LayerProto Fitted(const LayerProto& input) const;
-  /// Has the inputs of that one's name take from it what they leave to their data.
+  /// Has the inputs of that one's name take from it what they leave open, such as the scaling.
   void InheritFit(const LayerProto& input);
 
   /// Makes Open give this for that input, whatever its type.
@@ -57,12 +58,15 @@ class DataCatalog {
   std::shared_ptr<const data::Vocabulary> FindVocabulary(const LayerProto& input,
                                                          bool any_name) const;
   LayerProto WithFit(LayerProto input) const;
-  std::shared_ptr<const data::Dataset> OpenWhole(const LayerProto& input, uint64_t seed);
+  /// Keeps what a training input has been completed with.
+  void Remember(LayerProto fit);
+  std::shared_ptr<const data::Dataset> OpenWhole(const LayerProto& input, LayerProto& fit);
   std::shared_ptr<const data::Dataset> OpenText(const LayerProto& input, Purpose purpose);
 
   mutable std::mutex mutex_;  // Guards what follows.
   std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_, parts_;
-  std::vector<std::shared_ptr<const LayerProto>> fits_;  // Inputs as their data has completed them.
+  // Training inputs, one of each name, as their data or an earlier model has completed them.
+  std::vector<std::shared_ptr<const LayerProto>> fits_;
   std::map<std::string, std::vector<float>> statistics_;
   std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
   Vocabularies vocabularies_;  // By their layers' names.

@@ -1,10 +1,10 @@
 #include "data/corpus.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/check.h"
 #include "data/byte_pairs.h"
+#include "data/token_file.h"
 #include "io/text_file.h"
 #include "ops/indexing.h"
 #include "singa/job.pb.h"
@@ -14,8 +14,14 @@ namespace {
 
 using Unit = Vocabulary::Unit;
 
-std::string ReadAs(Unit unit, const io::Path& path) {
+std::string ReadSymbols(Unit unit, const io::Path& path) {
   return unit == Unit::kBytes ? io::InputFile(path).ReadAll() : io::ReadText(path, UINT64_MAX);
+}
+
+std::string ReadCorpusText(Unit unit, const io::Path& path, const std::string& encoding) {
+  const io::InputFile file(path);
+  return unit == Unit::kBytes && encoding.empty() ? file.ReadAll()
+                                                  : io::ReadEncodedText(file, encoding);
 }
 
 constexpr const char* kBytePairFiles =
@@ -34,23 +40,6 @@ std::shared_ptr<const Vocabulary> ReadBytePairs(const TextProto& conf) {
     return std::make_shared<Vocabulary>(
         std::make_shared<const BytePairs>(std::move(tokens), std::move(merges)));
   });
-}
-
-template <typename Id>
-std::vector<int32_t> ReadIds(const io::Path& path, int64_t size) {
-  const std::string bytes = io::InputFile(path).ReadAll();
-  Require(bytes.size() % sizeof(Id) == 0,
-          "{}: its {} bytes are not a whole number of ids of {} bytes each", path.string(),
-          bytes.size(), sizeof(Id));
-  std::vector<int32_t> ids(bytes.size() / sizeof(Id));
-  for (size_t i = 0; i < ids.size(); ++i) {
-    Id id = 0;
-    std::memcpy(&id, &bytes[i * sizeof(Id)], sizeof(Id));
-    ids[i] = id;
-    if (ids[i] < 0 || ids[i] >= size)
-      Fail("{}: token {} is {}, and not an id from 0 to {}", path.string(), i + 1, id, size - 1);
-  }
-  return ids;
 }
 
 class WindowDataset final : public Dataset {
@@ -83,6 +72,10 @@ class WindowDataset final : public Dataset {
   }
   void ReadLabels(int64_t index, std::span<float> labels) const override {
     Fill(StartOf(index) + 1, -1, labels);
+  }
+  uint64_t Digest() const override {
+    return HashOf(std::as_bytes(
+        std::span(corpus_->tokens).subspan(windows_.begin, windows_.end - windows_.begin)));
   }
 
  private:
@@ -126,7 +119,7 @@ std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
   if (!symbols) return nullptr;
   return WithinField(conf.has_vocab() ? "text_conf.vocab" : "text_conf.vocab_path", "", [&] {
     return std::make_shared<Vocabulary>(
-        unit, conf.has_vocab() ? conf.vocab() : ReadAs(unit, conf.vocab_path()));
+        unit, conf.has_vocab() ? conf.vocab() : ReadSymbols(unit, conf.vocab_path()));
   });
 }
 
@@ -144,17 +137,17 @@ void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf) {
 }
 
 std::shared_ptr<const Corpus> ReadCorpus(const io::Path& path, const TextProto& conf,
-                                         std::shared_ptr<const Vocabulary> vocabulary) {
+                                         std::shared_ptr<const Vocabulary> vocabulary,
+                                         const std::string& encoding) {
   Corpus corpus{path.string(), std::move(vocabulary)};
   const Unit unit = UnitOf(conf);
   RequireField(unit != Unit::kBytePairs || corpus.vocabulary, "text_conf",
                "{}, or --weights with a model that has them", kBytePairFiles);
   const int64_t most = corpus.vocabulary ? corpus.vocabulary->size() : ops::kMaxPositions;
-  if (conf.unit() == TextProto::kUInt16) {
-    corpus.tokens = ReadIds<uint16_t>(path, most);
-  } else if (conf.unit() == TextProto::kInt32) {
-    corpus.tokens = ReadIds<int32_t>(path, most);
-  } else if (const std::string text = ReadAs(unit, path); unit == Unit::kIds) {
+  if (conf.unit() == TextProto::kUInt16 || conf.unit() == TextProto::kInt32) {
+    RequireField(encoding.empty(), "store_conf.encoding", "a file of binary ids has no encoding");
+    corpus.tokens = ReadTokenFile(path, conf.unit() == TextProto::kUInt16 ? 2 : 4, most);
+  } else if (const std::string text = ReadCorpusText(unit, path, encoding); unit == Unit::kIds) {
     corpus.tokens = Vocabulary(most).Encode(text, corpus.source);
   } else if (!text.empty()) {
     if (!corpus.vocabulary) {

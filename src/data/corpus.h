@@ -26,9 +26,10 @@ std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf);
 /// Makes `conf` spell it out.
 void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf);
 
-/// Without a vocabulary, it makes one for the file.
+/// Without a vocabulary, it makes one for the file. An empty `encoding` means UTF-8.
 std::shared_ptr<const Corpus> ReadCorpus(const io::Path& path, const TextProto& conf,
-                                         std::shared_ptr<const Vocabulary> vocabulary);
+                                         std::shared_ptr<const Vocabulary> vocabulary,
+                                         const std::string& encoding = {});
 
 struct Windows {
   int64_t length;

@@ -28,6 +28,7 @@ class SourceDataset final : public data::Dataset {
              .dtype = DType::kFloat32,
              .exact_shape = true,
              .lazy = dynamic_cast<const MemoryData*>(source_.get()) == nullptr};
+    info_.generated = info_.lazy;
     if (found.label) LoadLabels(*found.label);
     std::vector<float> sample(info_.lazy ? 0 : info_.shape.elements());
     for (int64_t index = 0; !info_.lazy && index < info_.size; ++index) ReadChecked(index, sample);
@@ -38,6 +39,21 @@ class SourceDataset final : public data::Dataset {
   }
 
  private:
+  /// A source that changes its samples at random would get another split in every run.
+  std::vector<uint64_t> HashContents() const override {
+    constexpr int64_t kReadTwice = 32;
+    std::vector<uint64_t> hashes = Dataset::HashContents();
+    std::vector<std::byte> sample(sample_bytes());
+    for (int64_t index = 0; index < std::min(info_.size, kReadTwice); ++index) {
+      Read(index, sample);
+      Require(data::HashOf(sample) == hashes[index],
+              "{}: row {} changes from one reading to the next, and validation samples are chosen "
+              "by their content; give validation an input of its own, with `include: kVal`",
+              info_.source, index + 1);
+    }
+    return hashes;
+  }
+
   void ReadChecked(int64_t index, std::span<float> values) const {
     source_->ReadSample(index, values);
     RequireFinite(values, index, "value");

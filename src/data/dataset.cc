@@ -1,6 +1,7 @@
 #include "data/dataset.h"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <algorithm>
 
@@ -18,6 +19,38 @@ std::string Dataset::Locate(int64_t index) const {
 Canvas Dataset::ReadCanvas(int64_t index, const Shape& shape) const {
   return {{shape[0], shape[1], shape[2], ReadFloats(*this, index)},
           {0, 0, static_cast<double>(shape[1]), static_cast<double>(shape[2])}};
+}
+
+const std::vector<uint64_t>& Dataset::ContentHashes() const {
+  const std::scoped_lock lock(hashes_mutex_);
+  if (hashes_.empty()) hashes_ = HashContents();
+  return hashes_;
+}
+
+std::vector<uint64_t> Dataset::HashContents() const {
+  std::vector<uint64_t> hashes(info_.size);
+  std::vector<std::byte> sample(sample_bytes());
+  for (int64_t index = 0; index < info_.size; ++index) {
+    Read(index, sample);
+    hashes[index] = HashOf(sample);
+  }
+  return hashes;
+}
+
+uint64_t Dataset::Digest() const {
+  const std::span<const float> labels = info_.labels.values;
+  const size_t width = labels.size() / info_.size;
+  const std::span<const uint64_t> hashes =
+      info_.generated ? std::span<const uint64_t>() : ContentHashes();
+  uint64_t sum = 0;
+  for (int64_t index = 0; index < info_.size; ++index)
+    sum += HashOf(std::as_bytes(labels.subspan(index * width, width)),
+                  hashes.empty() ? 0 : hashes[index]);
+  return sum;
+}
+
+uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed) {
+  return XXH64(bytes.data(), bytes.size(), seed);
 }
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {

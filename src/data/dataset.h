@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +48,8 @@ class Dataset {
     bool costly = false;
     /// Whether the variants are used even without shuffling.
     bool always_varies = false;
+    /// Whether code makes the samples, so that all of them are read only to hold some out.
+    bool generated = false;
     /// For people: what its columns are, what was left out, and so on.
     std::vector<std::string> remarks = {}, notices = {};
 
@@ -69,9 +72,26 @@ class Dataset {
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}
 
+  /// A hash of each sample's content, without its label. It depends neither on the sample's place
+  /// or name, nor on how a job scales or crops it. The first call may read all the samples.
+  const std::vector<uint64_t>& ContentHashes() const;
+  /// A hash of all the samples with their labels, whatever their order. For generated samples, it
+  /// covers only the labels.
+  virtual uint64_t Digest() const;
+
  protected:
+  /// The default hashes what Read gives.
+  virtual std::vector<uint64_t> HashContents() const;
+
   Info info_;
+
+ private:
+  mutable std::mutex hashes_mutex_;  // Guards the filling of hashes_.
+  mutable std::vector<uint64_t> hashes_;
 };
+
+/// The XXH64 of some bytes.
+uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed = 0);
 
 /// An IDX file, held in memory, with the labels in a second one unless `label_path` is empty.
 std::shared_ptr<Dataset> OpenIdx(const io::Path& path, const io::Path& label_path);
@@ -92,6 +112,7 @@ struct ArraySource {
   io::Path label_path;          ///< Of another .npy file, or empty.
   std::string samples, labels;  ///< As in ArrayProto.
   bool with_labels = true;
+  Shape shape = {};  ///< That of a sample, if the job writes it.
 };
 /// The samples stay on disk, unless they are compressed.
 std::shared_ptr<Dataset> OpenArrays(const ArraySource& source);
@@ -100,6 +121,9 @@ struct CsvFormat {
   std::string separators = ",";
   bool labelled = true;  ///< By the first number of a row.
   bool kvfile = false;   ///< Whether the rows are its values, instead of lines.
+  std::string encoding = {};
+  /// For prediction, where a row may or may not start with a label: the values that a sample has.
+  int64_t sample_size = 0;
 };
 /// Rows of numbers, held in memory.
 std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format);
@@ -107,10 +131,9 @@ std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format);
 /// It decodes every image once to check it.
 std::shared_ptr<Dataset> OpenImages(const LayerProto& input);
 
-struct HoldOut;
 /// Unless the input's table_conf has its features, they are fitted on the rows that are not held
 /// out, and written there.
-std::shared_ptr<Dataset> OpenTable(LayerProto& input, const HoldOut& hold_out);
+std::shared_ptr<Dataset> OpenTable(LayerProto& input);
 
 /// The same each time.
 std::shared_ptr<Dataset> MakeRandomDataset(const RandomInputProto& conf, const Shape& shape,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/check.h"
@@ -39,24 +40,31 @@ class Part final : public Dataset {
   void Anticipate(int64_t index) const override { whole_->Anticipate(indices_[index]); }
 
  private:
+  std::vector<uint64_t> HashContents() const override {
+    const std::vector<uint64_t>& all = whole_->ContentHashes();
+    std::vector<uint64_t> hashes(indices_.size());
+    std::ranges::transform(indices_, hashes.begin(), [&](int64_t index) { return all[index]; });
+    return hashes;
+  }
+
   std::shared_ptr<const Dataset> whole_;
   std::vector<int64_t> indices_;
 };
 
-}  // namespace
+constexpr const char* kFractionField = "store_conf.validation_fraction";
 
-std::span<const float> ClassesOf(const Dataset::Info& info) {
-  const Labels& labels = info.labels;
-  const bool whole = std::ranges::all_of(
-      labels.values, [](float label) { return label >= 0 && label == std::floor(label); });
-  return labels.shape.rank() == 0 && whole ? std::span(labels.values) : std::span<const float>();
-}
-
-/// The classes stand in a row, each in a random order, and one sample in every 1 / fraction is
-/// taken.
-std::vector<bool> HoldOut::Choose(int64_t size, std::span<const float> classes) const {
+/// The split of format 1. The classes stand in a row, each in a random order, and one sample in
+/// every 1 / fraction is taken.
+std::vector<bool> ChooseByPosition(std::span<const uint64_t> hashes, std::span<const float> classes,
+                                   double fraction, ValidationSplitProto& split) {
+  const int64_t size = std::ssize(hashes);
+  const uint64_t order = HashOf(std::as_bytes(classes), HashOf(std::as_bytes(hashes)));
+  RequireField(!split.has_order_hash() || split.order_hash() == order, "store_conf.path",
+               "the model's validation samples were chosen by their positions, and the data has "
+               "changed since; to choose anew, write validation_split {{}} in store_conf");
+  split.set_order_hash(order);
   std::map<float, std::vector<int64_t>> members;
-  const RandomPermutation shuffled(RandomKey(seed, "validation"), 0, size);
+  const RandomPermutation shuffled(RandomKey(split.seed(), "validation"), 0, size);
   for (int64_t place = 0; place < size; ++place)
     members[classes.empty() ? 0 : classes[shuffled(place)]].push_back(shuffled(place));
   std::vector<bool> held_out(size);
@@ -69,19 +77,180 @@ std::vector<bool> HoldOut::Choose(int64_t size, std::span<const float> classes) 
     for (int64_t i = 0; i < count; ++i) held_out[indices[i]] = true;
     taken += count;
   }
-  RequireField(fraction == 0 || taken > 0, "store_conf.validation_fraction",
-               "{} of {} samples leaves none for validation", fraction, size);
+  RequireField(taken > 0, kFractionField, "{} of {} samples leaves none for validation", fraction,
+               size);
   return held_out;
 }
 
-std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const HoldOut& hold_out,
-                                bool held) {
+class ContentSplit {
+ public:
+  ContentSplit(std::span<const uint64_t> hashes, std::span<const float> classes, double fraction,
+               const ValidationSplitProto& split)
+      : classes_(classes),
+        fraction_(fraction),
+        training_(split.training_key().begin(), split.training_key().end()),
+        validation_(split.validation_key().begin(), split.validation_key().end()),
+        witnesses_(split.witness_key().begin(), split.witness_key().end()) {
+    samples_.reserve(hashes.size());
+    for (const uint64_t& hash : hashes)
+      samples_.push_back(
+          {HashOf(std::as_bytes(std::span(&hash, 1)), split.seed()), std::ssize(samples_)});
+    std::ranges::sort(samples_, {}, &Sample::key);
+    for (auto first = samples_.cbegin(); first != samples_.cend();) {
+      const auto end = std::find_if(first, samples_.cend(),
+                                    [&](const Sample& other) { return other.key != first->key; });
+      groups_.push_back({{first, end}});
+      first = end;
+    }
+    for (const Sample& sample : samples_) ++trained_[ClassOf(sample)];
+    if (fraction > 0) Choose();
+  }
+
+  std::vector<bool> HeldOut() const {
+    std::vector<bool> held_out(samples_.size());
+    for (const Group& group : groups_) {
+      for (const Sample& sample : group.copies) held_out[sample.index] = group.held;
+    }
+    return held_out;
+  }
+
+  /// A larger fraction would take the trained samples with the lowest keys first, so a few of those
+  /// are enough to tell that a later run has data that was trained on.
+  void Store(ValidationSplitProto& split) {
+    constexpr int kWitnesses = 8;
+    int count = 0;
+    for (auto group = groups_.begin(); group != groups_.end() && count < kWitnesses; ++group) {
+      if (group->held || training_.contains(group->key())) continue;
+      witnesses_.insert(group->key());
+      validation_.erase(group->key());
+      ++count;
+    }
+    split.mutable_training_key()->Assign(training_.begin(), training_.end());
+    split.mutable_validation_key()->Assign(validation_.begin(), validation_.end());
+    split.mutable_witness_key()->Assign(witnesses_.begin(), witnesses_.end());
+  }
+
+ private:
+  struct Sample {
+    uint64_t key;
+    int64_t index;
+  };
+  /// The samples of one content.
+  struct Group {
+    std::span<const Sample> copies;
+    bool held = false;
+
+    uint64_t key() const { return copies.front().key; }
+  };
+
+  float ClassOf(const Sample& sample) const {
+    return classes_.empty() ? 0 : classes_[sample.index];
+  }
+
+  void Move(Group& group, bool held) {
+    group.held = held;
+    for (const Sample& sample : group.copies) trained_[ClassOf(sample)] += held ? -1 : 1;
+  }
+
+  bool StarvesAClass(const Group& group) const {
+    return std::ranges::any_of(
+        group.copies, [&](const Sample& sample) { return trained_.at(ClassOf(sample)) == 0; });
+  }
+
+  bool IsTooLarge(const Group& group) const {
+    return static_cast<double>(group.copies.size()) >
+           std::max(1.0, fraction_ * static_cast<double>(samples_.size()));
+  }
+
+  void RequireUntrained(const Group& group) const {
+    RequireField(!witnesses_.contains(group.key()), kFractionField,
+                 "{} would hold out samples that the model has been trained on; keep the fraction "
+                 "that it was trained with, or validate on other data, or accept scores that are "
+                 "too good by writing validation_split {{}} in store_conf",
+                 fraction_);
+  }
+
+  void Choose() {
+    const std::set<uint64_t> trained_before = training_;
+    for (Group& group : groups_) {
+      const bool low = std::ldexp(static_cast<double>(group.key() >> 11), -53) < fraction_;
+      const bool pinned = validation_.contains(group.key());
+      if (!pinned && (!low || training_.contains(group.key()))) continue;
+      RequireUntrained(group);
+      if (!pinned && IsTooLarge(group)) {
+        training_.insert(group.key());
+      } else {
+        Move(group, true);
+      }
+    }
+    for (Group& group : std::views::reverse(groups_)) {
+      if (!group.held || !StarvesAClass(group)) continue;
+      Move(group, false);
+      training_.insert(group.key());
+      validation_.erase(group.key());
+    }
+    if (std::ranges::none_of(groups_, &Group::held)) HoldOutOne(trained_before);
+  }
+
+  void HoldOutOne(const std::set<uint64_t>& trained_before) {
+    for (const Group& group : groups_) RequireUntrained(group);
+    for (const bool large : {false, true}) {
+      for (Group& group : groups_) {
+        if (IsTooLarge(group) != large || trained_before.contains(group.key())) continue;
+        Move(group, true);
+        if (!StarvesAClass(group)) {
+          training_.erase(group.key());
+          validation_.insert(group.key());
+          return;
+        }
+        Move(group, false);
+      }
+    }
+    FailField(kFractionField,
+              "{} of {} samples leaves none for validation, as each class needs one to train on, "
+              "and equal samples stay together",
+              fraction_, samples_.size());
+  }
+
+  const std::span<const float> classes_;
+  const double fraction_;
+  std::set<uint64_t> training_, validation_, witnesses_;  // As in ValidationSplitProto.
+  std::vector<Sample> samples_;                           // In the order of their keys.
+  std::vector<Group> groups_;                             // The same.
+  std::map<float, int64_t> trained_;                      // How many samples each class keeps.
+};
+
+}  // namespace
+
+std::span<const float> ClassesOf(const Dataset::Info& info) {
+  const Labels& labels = info.labels;
+  const bool whole = std::ranges::all_of(
+      labels.values, [](float label) { return label >= 0 && label == std::floor(label); });
+  return labels.shape.rank() == 0 && whole ? std::span(labels.values) : std::span<const float>();
+}
+
+std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
+                                std::span<const float> classes, double fraction,
+                                ValidationSplitProto& split) {
+  if (split.by_position() && fraction > 0)
+    return ChooseByPosition(content_hashes, classes, fraction, split);
+  split.clear_by_position();
+  split.clear_order_hash();
+  ContentSplit chosen(content_hashes, classes, fraction, split);
+  chosen.Store(split);
+  return chosen.HeldOut();
+}
+
+std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
+                                      ValidationSplitProto& split, bool held) {
   const Dataset::Info& info = whole->info();
   std::span<const float> classes = ClassesOf(info);
   if (info.labels.class_names.empty() &&
       AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
     classes = {};
-  const std::vector<bool> held_out = hold_out.Choose(info.size, classes);
+  const std::vector<bool> held_out =
+      ChooseHeldOut(whole->ContentHashes(), classes, fraction, split);
+  if (fraction == 0) return whole;
   return std::make_shared<Part>(std::move(whole), held_out, held);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Choosing the validation part of a data set.
+
 #include <memory>
 #include <span>
 #include <vector>
@@ -8,19 +10,21 @@
 
 namespace singa {
 class StoreProto;
-}
+class ValidationSplitProto;
+}  // namespace singa
 
 namespace singa::data {
 
-/// How the validation part of a data set is chosen.
-struct HoldOut {
-  double fraction = 0;
-  uint64_t seed = 0;
-
-  /// Whether each sample is held out. With `classes`, which may be empty, each has about that share
-  /// held out, and never its last sample.
-  std::vector<bool> Choose(int64_t size, std::span<const float> classes) const;
-};
+/// Returns whether each sample is held out, which is so if its key, a hash of its content and the
+/// split's seed, is in the lowest `fraction` of all possible keys.
+///
+/// The exceptions keep a training sample in every class, keep training from losing a sample with
+/// more copies than validation is meant to have, and keep validation from being empty. They are
+/// added to `split`, with which a later call repeats the choice. `classes` may be empty. Throws
+/// FieldError within the layer if a sample would be held out that `split` shows to be trained on.
+std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
+                                std::span<const float> classes, double fraction,
+                                ValidationSplitProto& split);
 
 /// The labels if they are classes, and otherwise nothing.
 std::span<const float> ClassesOf(const Dataset::Info& info);
@@ -28,9 +32,9 @@ std::span<const float> ClassesOf(const Dataset::Info& info);
 /// Whether labels that could be classes are rather quantities, as so few of them repeat.
 inline bool AreQuantities(int64_t distinct, int64_t samples) { return 2 * distinct > samples; }
 
-/// The part that is held out, or the rest.
-std::shared_ptr<Dataset> PartOf(std::shared_ptr<const Dataset> whole, const HoldOut& hold_out,
-                                bool held);
+/// The part that is held out, or the rest. It completes `split` as ChooseHeldOut does.
+std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
+                                      ValidationSplitProto& split, bool held);
 
 /// Its labels are scaled as `store.target_scale` says.
 std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,

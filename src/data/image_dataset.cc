@@ -17,7 +17,7 @@ namespace {
 class ImageDataset final : public Dataset {
  public:
   explicit ImageDataset(const LayerProto& input) : source_(input.store_conf().path()) {
-    ImageList list = ListImages(source_);
+    ImageList list = ListImages(source_, input.store_conf().encoding());
     images_ = std::move(list.images);
     info_ = {.source = source_,
              .shape = ShapeOf(input),
@@ -48,6 +48,8 @@ class ImageDataset final : public Dataset {
   }
 
  private:
+  std::vector<uint64_t> HashContents() const override { return file_hashes_; }
+
   Shape ShapeOf(const LayerProto& input) const {
     Shape shape = WrittenShape(input.store_conf());
     if (shape.rank() > 0) return shape;
@@ -62,10 +64,11 @@ class ImageDataset final : public Dataset {
     return {3, 1, 1};
   }
 
-  io::Image Decode(int64_t index) const {
+  io::Image Decode(int64_t index, uint64_t* file_hash = nullptr) const {
     const ListedImage& image = images_[index];
     Require(io::Exists(image.file), "{}: there is no such file", Locate(index));
     const std::string bytes = io::ReadImageFile(image.file);
+    if (file_hash != nullptr) *file_hash = HashOf(std::as_bytes(std::span(bytes)));
     try {
       return framing_->Decode(bytes);
     } catch (const InputError& error) {
@@ -85,9 +88,10 @@ class ImageDataset final : public Dataset {
     std::atomic<int64_t> room = int64_t{input.image_conf().cache_mib()} << 20;
     std::vector<std::string> faults(images_.size());
     cache_.resize(images_.size());
+    file_hashes_.resize(images_.size());
     ParallelFor(std::ssize(images_), ThreadsOf(input.store_conf()), [&](int64_t index) {
       try {
-        io::Image image = Decode(index);
+        io::Image image = Decode(index, &file_hashes_[index]);
         const int64_t left = room -= std::ssize(image.rgb);
         if (left >= 0) cache_[index] = std::move(image);
       } catch (const InputError& error) {
@@ -98,6 +102,7 @@ class ImageDataset final : public Dataset {
     for (size_t i = 0; i < images_.size(); ++i) {
       if (!faults[i].empty()) continue;
       std::swap(images_[kept], images_[i]);
+      file_hashes_[kept] = file_hashes_[i];
       std::swap(cache_[kept++], cache_[i]);
     }
     std::erase(faults, "");
@@ -110,6 +115,7 @@ class ImageDataset final : public Dataset {
     info_.notices.push_back(report + ", and are left out" + ListFaults(faults));
     images_.resize(kept);
     cache_.resize(kept);
+    file_hashes_.resize(kept);
   }
 
   void Label(const StoreProto& store, bool from_folders) {
@@ -159,6 +165,7 @@ class ImageDataset final : public Dataset {
   std::vector<ListedImage> images_;
   std::unique_ptr<const Framing> framing_;
   std::vector<io::Image> cache_;  // Empty ones are decoded each time.
+  std::vector<uint64_t> file_hashes_;
 };
 
 }  // namespace

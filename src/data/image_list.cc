@@ -140,8 +140,8 @@ std::optional<ImageList> ReadColumns(const std::string& text, const io::Path& fi
   return std::nullopt;
 }
 
-ImageList ReadList(const io::Path& file) {
-  const std::string text = io::ReadUsersText(io::InputFile(file));
+ImageList ReadList(const io::Path& file, const std::string& encoding) {
+  const std::string text = io::ReadEncodedText(io::InputFile(file), encoding);
   if (std::optional<ImageList> columns = ReadColumns(text, file)) return std::move(*columns);
   ImageList list;
   int64_t number = 1;
@@ -168,10 +168,10 @@ bool HasImageEnding(const io::Path& file) {
   return std::ranges::count(kEndings, Lowered(file.extension().string())) > 0;
 }
 
-ImageList ListImages(const io::Path& path) {
+ImageList ListImages(const io::Path& path, const std::string& encoding) {
   const bool folder = io::IsFolder(path);
   if (!folder && (HasImageEnding(path) || io::IsImage(io::StartOf(path)))) return {{{path}}};
-  ImageList list = folder ? ListFolder(path) : ReadList(path);
+  ImageList list = folder ? ListFolder(path) : ReadList(path, encoding);
   Require(!list.images.empty(), "{}: this {} no JPEG or PNG files{}", path.string(),
           folder ? "folder has" : "list names", folder ? "; for other data, name its file" : "");
   return list;

@@ -20,8 +20,9 @@ struct ImageList {
 };
 
 /// `path` is an image, a folder of them whose subfolders name their classes, or a file with a path
-/// and perhaps a label on each line. Throws InputError if that gives none.
-ImageList ListImages(const io::Path& path);
+/// and perhaps a label on each line. Throws InputError if that gives none. `encoding` is that of
+/// such a file, and may be empty.
+ImageList ListImages(const io::Path& path, const std::string& encoding = {});
 
 bool HasImageEnding(const io::Path& file);
 

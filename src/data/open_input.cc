@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "data/hold_out.h"
 #include "data/user_data.h"
 #include "singa/job.pb.h"
 
@@ -43,11 +42,10 @@ data::RecordFormat FormatOf(const StoreProto& store) {
   return data::RecordFormat::kKvFile;
 }
 
-std::shared_ptr<data::Dataset> OpenAndFit(LayerProto& input, uint64_t seed) {
+std::shared_ptr<data::Dataset> OpenAndFit(LayerProto& input) {
   StoreProto& store = *input.mutable_store_conf();
   std::shared_ptr<data::Dataset> dataset =
-      input.type() == kImageInput ? data::OpenImages(input)
-                                  : data::OpenTable(input, {store.validation_fraction(), seed});
+      input.type() == kImageInput ? data::OpenImages(input) : data::OpenTable(input);
   if (store.shape().empty()) {
     for (const int64_t size : dataset->info().shape) store.add_shape(static_cast<int32_t>(size));
   }
@@ -71,7 +69,7 @@ void RequireFile(std::string_view field, const io::Path& path) {
                path.is_relative() ? " in the working directory or beside the job" : "");
 }
 
-std::shared_ptr<data::Dataset> OpenInput(LayerProto& input, uint64_t seed) {
+std::shared_ptr<data::Dataset> OpenInput(LayerProto& input) {
   const StoreProto& store = input.store_conf();
   RequireField(
       input.type() != kUserInput, "",
@@ -81,23 +79,28 @@ std::shared_ptr<data::Dataset> OpenInput(LayerProto& input, uint64_t seed) {
                                    store.has_label());
   }
   RequireFile("store_conf.path", store.path());
-  if (input.type() == kImageInput || input.type() == kTableInput) return OpenAndFit(input, seed);
+  if (input.type() == kImageInput || input.type() == kTableInput) return OpenAndFit(input);
   if (input.type() == kIdxInput) return OpenIdx(store);
   if (input.type() == kArrayInput) {
     if (store.has_label_path()) RequireFile("store_conf.label_path", store.label_path());
     return data::OpenArrays({store.path(), store.label_path(), input.array_conf().samples(),
-                             input.array_conf().labels(), store.has_label()});
+                             input.array_conf().labels(), store.has_label(),
+                             data::WrittenShape(store)});
   }
   if (input.type() == kRecordInput &&
       (store.backend() == "cifar10" || store.backend() == "cifar100"))
     return data::OpenCifar(store.path(), store.backend() == "cifar100");
   if (input.type() == kRecordInput)
     return data::OpenRecords(store.path(), FormatOf(store), store.has_label());
+  return data::OpenCsv(store.path(), CsvFormatOf(store));
+}
+
+data::CsvFormat CsvFormatOf(const StoreProto& store) {
   const std::string backend = store.has_backend() ? store.backend() : "textfile";
   RequireField(backend == "textfile" || backend == "kvfile", "store_conf.backend",
                "CSV cannot be read from the backend \"{}\"; use \"textfile\" or \"kvfile\"",
                backend);
-  return data::OpenCsv(store.path(), {store.separator(), store.has_label(), backend == "kvfile"});
+  return {store.separator(), store.has_label(), backend == "kvfile", store.encoding()};
 }
 
 Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {

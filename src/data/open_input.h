@@ -9,12 +9,17 @@
 
 namespace singa {
 
+class StoreProto;
+
 /// Throws a FieldError for `field` unless `path` names something that exists.
 void RequireFile(std::string_view field, const io::Path& path);
 
 /// The whole data set of any input but a kTextInput. What images and tables leave to their data is
-/// written into `input`; `seed` chooses the rows that a table is fitted on. Throws InputError.
-std::shared_ptr<data::Dataset> OpenInput(LayerProto& input, uint64_t seed);
+/// written into `input`. Throws InputError.
+std::shared_ptr<data::Dataset> OpenInput(LayerProto& input);
+
+/// That of a kCSVInput. Throws FieldError within the layer.
+data::CsvFormat CsvFormatOf(const StoreProto& store);
 
 /// The shape of the samples that an input layer puts out: as written, or else from `dataset`, which
 /// may be null if it is written. Throws FieldError if the two disagree.

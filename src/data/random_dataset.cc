@@ -17,7 +17,8 @@ class RandomDataset final : public Dataset {
     info_ = {.source = "the random input",
              .size = conf.num_samples(),
              .shape = shape,
-             .dtype = conf.values() == RandomInputProto::kBytes ? DType::kUInt8 : DType::kFloat32};
+             .dtype = conf.values() == RandomInputProto::kBytes ? DType::kUInt8 : DType::kFloat32,
+             .generated = true};
     info_.labels.source = info_.source;
     if (conf.values() == RandomInputProto::kTokens) {
       info_.tokens = conf.num_classes();

@@ -12,8 +12,7 @@ namespace singa::data {
 namespace {
 
 bool IsText(std::string_view bytes) {
-  return bytes.starts_with("\xEF\xBB\xBF") || bytes.starts_with("\xFF\xFE") ||
-         bytes.starts_with("\xFE\xFF") || std::ranges::all_of(bytes, [](char c) {
+  return bytes.starts_with("\xEF\xBB\xBF") || std::ranges::all_of(bytes, [](char c) {
            return (c >= ' ' && c <= '~') || c == '\t' || c == '\n' || c == '\r';
          });
 }

@@ -26,7 +26,7 @@ class Reading {
         fitted_(!conf_.feature().empty()) {
     std::vector<std::string> expected(conf_.target().begin(), conf_.target().end());
     for (const ColumnProto& column : conf_.feature()) expected.push_back(column.name());
-    table_ = io::Table::Read(store_.path(), conf_.separator(), expected);
+    table_ = io::Table::Read(store_.path(), conf_.separator(), expected, store_.encoding());
     RequireField(!store_.has_label() || !conf_.target().empty(), "table_conf",
                  "it needs table_conf {{ target: COLUMN }}; {} has {}", table_.source,
                  ListSome(table_.columns));
@@ -75,26 +75,55 @@ class Reading {
                         [&](int64_t row) { return table_.Locate(table_.rows[row]); });
   }
 
-  /// The features go by their names, so that the order of the columns changes nothing. Returns
-  /// false if rows are held out, and an earlier fit is not that of the others.
-  bool Fit(const HoldOut& hold_out, const Labels& classes) {
-    const std::vector<bool> held_out = hold_out.Choose(std::ssize(table_.rows), classes.values);
+  /// The columns that the net reads. They go by their names, so that their order in the file
+  /// changes nothing.
+  std::vector<std::string> FeatureNames() const {
+    std::vector<std::string> names;
+    for (const ColumnProto& column : conf_.feature()) names.push_back(column.name());
+    for (const std::string& name : table_.columns) {
+      if (!fitted_ && !name.empty() && !Lists(conf_.target(), name) && !Lists(conf_.ignore(), name))
+        names.push_back(name);
+    }
+    Require(!names.empty(),
+            "{}: no column is left to predict from; each is a target, has no name, or is ignored, "
+            "as `singa init` does with one that only numbers or names the rows",
+            table_.source);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  /// A number counts by its value, so that saving the table in another way changes no hash.
+  std::vector<uint64_t> HashRows() const {
+    std::vector<uint64_t> hashes(table_.rows.size());
+    for (const std::string& name : FeatureNames()) {
+      const size_t column = table_.IndexOf(name);
+      for (size_t row = 0; row < hashes.size(); ++row) {
+        std::string_view cell = table_.rows[row].cells[column];
+        if (io::IsMissing(cell)) cell = {};
+        const std::optional<double> number = table_.NumberIn(cell);
+        const double value = number.value_or(0) + 0.0;  // The sum turns -0 into 0.
+        hashes[row] =
+            HashOf(number ? std::as_bytes(std::span(&value, 1)) : std::as_bytes(std::span(cell)),
+                   hashes[row]);
+      }
+    }
+    return hashes;
+  }
+
+  /// Returns false if rows are held out by their positions, and an earlier fit is not that of the
+  /// others.
+  bool Fit(std::span<const uint64_t> hashes, const Labels& classes) {
+    ValidationSplitProto split = store_.validation_split();
+    const std::vector<bool> held_out =
+        ChooseHeldOut(hashes, classes.values, store_.validation_fraction(), split);
     std::vector<const io::Record*> rows;
     for (size_t i = 0; i < held_out.size(); ++i) {
       if (!held_out[i]) rows.push_back(&table_.rows[i]);
     }
-    std::vector<std::string> names = table_.columns;
-    std::ranges::sort(names);
-    for (const std::string& name : names) {
-      if (fitted_ || name.empty() || Lists(conf_.target(), name) || Lists(conf_.ignore(), name))
-        continue;
+    for (const std::string& name : fitted_ ? std::vector<std::string>() : FeatureNames()) {
       *conf_.add_feature() =
           FitColumn(table_, table_.IndexOf(name), rows, IsCategorical(table_.IndexOf(name)));
     }
-    Require(!conf_.feature().empty(),
-            "{}: no column is left to predict from; each is a target, has no name, or is ignored, "
-            "as `singa init` does with one that only numbers or names the rows",
-            table_.source);
     if (!knows_targets() && classes.values.empty()) FitTargets(rows);
     const auto holds = [&](const ColumnProto& column) {
       constexpr double kRounding = 1e-5;
@@ -102,7 +131,7 @@ class Reading {
              std::fabs(FitColumn(table_, table_.IndexOf(column.name()), rows, false).mean() -
                        column.mean()) <= kRounding * column.std();
     };
-    return !fitted_ || hold_out.fraction == 0 || std::ranges::all_of(conf_.feature(), holds);
+    return !split.by_position() || std::ranges::all_of(conf_.feature(), holds);
   }
 
  private:
@@ -160,7 +189,7 @@ std::string Describe(const ColumnProto& column, const io::Table& table, const ch
 
 class TableDataset final : public Dataset {
  public:
-  TableDataset(LayerProto& input, const HoldOut& hold_out) {
+  explicit TableDataset(LayerProto& input) {
     Reading reading(input);
     const io::Table& table = reading.table();
     const TableProto& conf = input.table_conf();
@@ -170,7 +199,8 @@ class TableDataset final : public Dataset {
     info_.size = std::ssize(table.rows);
     info_.labels = reading.Classify();
     NoteLookalikes(info_.labels.class_names, table.source, info_.notices);
-    if (!reading.Fit(hold_out, info_.labels)) {
+    row_hashes_ = reading.HashRows();
+    if (!reading.Fit(row_hashes_, info_.labels)) {
       info_.notices.push_back(
           table.source +
           ": its training part is not the one that the columns were fitted on, so the "
@@ -194,6 +224,8 @@ class TableDataset final : public Dataset {
   }
 
  private:
+  std::vector<uint64_t> HashContents() const override { return row_hashes_; }
+
   std::vector<float> Encode(const RowEncoder::Columns& columns, const io::Table& table,
                             const char* role) {
     RowEncoder encoder(columns, table);
@@ -212,12 +244,13 @@ class TableDataset final : public Dataset {
 
   std::vector<float> values_;
   std::vector<int64_t> lines_;
+  std::vector<uint64_t> row_hashes_;
 };
 
 }  // namespace
 
-std::shared_ptr<Dataset> OpenTable(LayerProto& input, const HoldOut& hold_out) {
-  return std::make_shared<TableDataset>(input, hold_out);
+std::shared_ptr<Dataset> OpenTable(LayerProto& input) {
+  return std::make_shared<TableDataset>(input);
 }
 
 }  // namespace singa::data

@@ -10,11 +10,26 @@
 #include "singa/job.pb.h"
 
 namespace singa::data {
+namespace {
+
+int64_t CountRepeats(const Dataset& dataset) {
+  if (dataset.info().generated || dataset.info().tokens > 0) return 0;
+  std::vector<uint64_t> hashes = dataset.ContentHashes();
+  std::ranges::sort(hashes);
+  return std::ssize(std::ranges::unique(hashes));
+}
+
+}  // namespace
 
 std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& store) {
   constexpr size_t kMostListed = 20;
   const Dataset::Info& info = dataset.info();
   std::vector<std::string> lines = info.remarks;
+  if (const int64_t repeats = CountRepeats(dataset); repeats > 0) {
+    lines.push_back(fmt::format(
+        "{} of the {} samples are duplicates, which stay on one side of a validation split",
+        repeats, info.size));
+  }
   std::map<float, int64_t> counts;
   for (const float label : ClassesOf(info)) ++counts[label];
   std::vector<std::string> names = info.labels.class_names;

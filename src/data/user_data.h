@@ -14,7 +14,7 @@ class StoreProto;
 
 namespace singa::data {
 
-/// Lines for people: its remarks, and how many samples each class has.
+/// Lines for people: its remarks, its duplicates, and how many samples each class has.
 std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& store);
 
 /// That of one sample, as `store.shape` gives it. Its rank is 0 if that is left out.

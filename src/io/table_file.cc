@@ -106,13 +106,13 @@ Table ParseTable(const std::string& text, const std::string& source, std::string
 }  // namespace
 
 Table Table::Read(const Path& path, std::string_view separator,
-                  std::span<const std::string> expected) {
+                  std::span<const std::string> expected, const std::string& encoding) {
   Require(separator.size() <= 1, "{}: the separator \"{}\" is not one character", path.string(),
           separator);
   const InputFile file(path);  // Only once, as a pipe cannot be read again.
   Require(!file.Start().starts_with("PK\x03\x04"),
           "{}: this is a workbook or an archive; save the table as CSV", path.string());
-  return ParseTable(ReadUsersText(file), path.string(), separator, expected);
+  return ParseTable(ReadEncodedText(file, encoding), path.string(), separator, expected);
 }
 
 size_t Table::IndexOf(const std::string& column) const {

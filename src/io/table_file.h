@@ -20,10 +20,10 @@ struct Table {
   std::vector<Record> rows;          ///< Each has a cell for every column.
   bool decimal_comma = false;
 
-  /// `separator` may be empty. `expected` helps to tell the header from titles above it. Throws
-  /// InputError.
+  /// `separator` and `encoding` may be empty. `expected` helps to tell the header from titles above
+  /// it. Throws InputError.
   static Table Read(const Path& path, std::string_view separator = {},
-                    std::span<const std::string> expected = {});
+                    std::span<const std::string> expected = {}, const std::string& encoding = {});
 
   /// Throws InputError, with the nearest name, if there is none.
   size_t IndexOf(const std::string& column) const;

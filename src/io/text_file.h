@@ -1,5 +1,8 @@
 #pragma once
 
+// Text files as UTF-8 without a byte-order mark. A carriage return by itself becomes a newline.
+// What does not decode is an InputError with its line.
+
 #include <cstdint>
 #include <string>
 
@@ -7,11 +10,9 @@
 
 namespace singa::io {
 
-/// A text file as UTF-8 without a byte-order mark. One that is marked as UTF-16 is converted, and a
-/// carriage return by itself becomes a newline.
+/// Reads a file that must be UTF-8, such as a job.
 std::string ReadText(const Path& path, uint64_t limit);
-/// The same for a table or a list. What is not UTF-8 is taken for Windows-1252, in which Excel
-/// saves.
-std::string ReadUsersText(const InputFile& file);
+/// Reads a data file in an encoding that iconv knows. Empty means UTF-8.
+std::string ReadEncodedText(const InputFile& file, const std::string& encoding);
 
 }  // namespace singa::io

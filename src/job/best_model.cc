@@ -4,48 +4,99 @@
 
 #include <cmath>
 
+#include "core/check.h"
+#include "core/text.h"
+#include "io/checksum.h"
 #include "io/durable.h"
-#include "singa/core/error.h"
+#include "job/model_file.h"
+#include "job/training.h"
+#include "singa/job.pb.h"
+#include "singa/train/performance.h"
 
 namespace singa {
 namespace {
 
 constexpr const char* kReportKey = "singa.validation";
+constexpr const char* kDigestKey = "singa.validation_digest";
+
+/// Nothing for a metric of a user's, unless the job says.
+std::optional<JobProto::BestMode> ModeOf(const JobProto& job) {
+  if (job.has_best_mode()) return job.best_mode();
+  const std::string name = job.best_metric().substr(job.best_metric().rfind('.') + 1);
+  if (name == "loss" || name == "perplexity") return JobProto::kMin;
+  return name == "accuracy" ? std::optional(JobProto::kMax) : std::nullopt;
+}
+
+/// Nothing if it is damaged.
+std::optional<Report> ParseReport(const std::string& line) {
+  const auto json = nlohmann::ordered_json::parse(line, nullptr, false);
+  if (!json.is_object()) return std::nullopt;
+  for (const char* key : {"samples", "step"}) {
+    if (!json.contains(key) || !json[key].is_number_integer()) return std::nullopt;
+  }
+  Report report{json["step"], "val", json["samples"]};
+  for (const auto& entry : json.items()) {
+    if (entry.key() == "step" || entry.key() == "samples" || entry.key() == "phase") continue;
+    report.metrics.push_back(
+        {entry.key(), entry.value().is_number() ? entry.value().get<double>() : NAN});
+  }
+  return report;
+}
 
 }  // namespace
 
-BestModel::BestModel(io::Path path) : path_(std::move(path)) {
+void RequireBestMetric(const JobProto& job, NeuralNet& validation_net) {
+  if (!job.has_best_metric()) return;
+  std::vector<std::string> names;
+  for (const Metric& metric : Performance(validation_net).metrics()) names.push_back(metric.name);
+  RequireField(std::ranges::count(names, job.best_metric()) > 0, "best_metric",
+               "validation reports no metric \"{}\"; {}", job.best_metric(),
+               Suggest(job.best_metric(), names));
+  RequireField(ModeOf(job).has_value(), "best_metric",
+               "say whether more or less \"{}\" is better, with best_mode: kMax or kMin",
+               job.best_metric());
+}
+
+void StoreValidationDigest(const NeuralNet& validation_net, io::TensorFile& model) {
+  const JobProto job = JobOf(model, "the model");
+  model.metadata[kDigestKey] =
+      io::Checksum()
+          .Add(fmt::format("{} {}", DigestOfData(validation_net), job.validate_steps()))
+          .Add(job.neuralnet().SerializeAsString())
+          .ToString();
+}
+
+void BestModel::TakeUp(const io::TensorFile& model, const std::function<Report()>& rescore) {
+  std::map<std::string, std::string> metadata;
   try {
-    const auto report =
-        nlohmann::json::parse(io::ReadTensors(path_).metadata[kReportKey], nullptr, false);
-    if (!report.is_object()) return;
-    for (const char* key : {"samples", "step"}) {
-      if (report.contains(key) && !report[key].is_number_integer()) return;
-    }
-    for (const char* key : {"accuracy", "loss"}) {
-      if (report.contains(key) && !report[key].is_number()) return;
-    }
-    score_ = {report.contains("perplexity") ? 0 : report.value("accuracy", 0.0),
-              -report.value("loss", 0.0)};
-    samples_ = report.value("samples", int64_t{0});
-    step_ = report.value("step", int64_t{0});
+    metadata = io::ReadTensors(path_).metadata;
   } catch (const InputError&) {
-    score_.reset();  // Missing or damaged, so any model is better.
+    return;  // Missing or damaged, so any model is better.
   }
+  const auto digest = model.metadata.find(kDigestKey);
+  if (digest != model.metadata.end() && digest->second == metadata[kDigestKey])
+    validation_ = ParseReport(metadata[kReportKey]);
+  if (!validation_ || !ScoreOf(*validation_)) validation_ = rescore();
+}
+
+std::optional<std::pair<double, double>> BestModel::ScoreOf(const Report& validation) const {
+  const double loss = validation.Find("loss").value_or(0);
+  // By default, a language model is judged by its loss alone.
+  double metric = validation.Find("perplexity") ? 0 : validation.Find("accuracy").value_or(0);
+  if (job_.has_best_metric()) {
+    metric = validation.Find(job_.best_metric()).value_or(NAN);
+    if (ModeOf(job_) == JobProto::kMin) metric = -metric;
+  }
+  return std::isfinite(metric + loss) ? std::optional(std::pair(metric, -loss)) : std::nullopt;
 }
 
 void BestModel::Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot) {
-  if (validation.samples != samples_) score_.reset();  // Scores on other data do not compare.
-  // A language model is judged by its loss alone.
-  const Score score{validation.Find("perplexity") ? 0 : validation.Find("accuracy").value_or(0),
-                    -validation.Find("loss").value_or(0)};
-  if (!std::isfinite(score.first + score.second) || (score_ && score <= *score_)) return;
+  const auto score = ScoreOf(validation);
+  if (!score || (validation_ && score <= ScoreOf(*validation_))) return;
   io::TensorFile file = snapshot();
   file.metadata[kReportKey] = validation.ToJson();
   io::WriteDurably(path_, io::StreamTensors(file));
-  score_ = score;
-  step_ = validation.step;
-  samples_ = validation.samples;
+  validation_ = validation;
 }
 
 }  // namespace singa

@@ -9,26 +9,43 @@
 
 namespace singa {
 
-/// Keeps the model with the highest validation accuracy, and among equals the lowest loss. The file
-/// holds its own score, so that the two cannot disagree after a crash.
+class JobProto;
+class NeuralNet;
+
+/// Throws FieldError within the job unless validation reports its best_metric, and the better end
+/// of that is known.
+void RequireBestMetric(const JobProto& job, NeuralNet& validation_net);
+
+/// Adds to the start of a model file a hash of all but the weights that its validation scores
+/// depend on.
+void StoreValidationDigest(const NeuralNet& validation_net, io::TensorFile& model);
+
+/// Keeps the model that is best by the job's best_metric. The file holds its own score, so that the
+/// two cannot disagree after a crash.
 class BestModel {
  public:
-  /// Takes up the score of a sound file that is already there.
-  explicit BestModel(io::Path path);
+  /// The job must outlive this.
+  BestModel(io::Path path, const JobProto& job) : path_(std::move(path)), job_(job) {}
+
+  /// Takes up a sound file that is already there. If it was scored under other conditions than
+  /// those of `model`, which is the start of this run's files, `rescore()` gives its score. Throws
+  /// what that throws.
+  void TakeUp(const io::TensorFile& model, const std::function<Report()>& rescore);
 
   /// Saves `snapshot()` if `validation` is the best so far.
   void Offer(const Report& validation, const std::function<io::TensorFile()>& snapshot);
 
   /// That of the best so far, if there is one.
-  std::optional<int64_t> step() const { return score_ ? std::optional(step_) : std::nullopt; }
+  const std::optional<Report>& validation() const { return validation_; }
 
  private:
-  using Score = std::pair<double, double>;  ///< Accuracy, and the negated loss.
+  /// The metric and then the loss, with such signs that more is better. Nothing unless both are
+  /// finite.
+  std::optional<std::pair<double, double>> ScoreOf(const Report& validation) const;
 
   io::Path path_;
-  std::optional<Score> score_;
-  int64_t step_ = 0;
-  int64_t samples_ = 0;  // That it was measured on.
+  const JobProto& job_;
+  std::optional<Report> validation_;
 };
 
 }  // namespace singa

@@ -68,7 +68,7 @@ class Leadership {
     if (options_.existing == ExistingRun::kOverwrite) {
       // Whoever stops a run this early may just have noticed that it is the wrong folder.
       if (options_.stop != nullptr && *options_.stop) return false;
-      folder_.RemoveRun();
+      folder_.ReplaceRun();
     }
     if (options_.existing == ExistingRun::kMoveAside) {
       if (const auto aside = folder_.MoveRunAside())
@@ -93,6 +93,13 @@ class Leadership {
     return true;
   }
 
+  /// For a run that fails or is stopped.
+  void SayWhereOldRunIs() const {
+    if (const std::vector<io::Path> runs = ReplacedRunsIn(folder_.path()); !runs.empty())
+      options_.on_notice(fmt::format(
+          "the folder's earlier run stays in {} until a new one finishes", runs.back().string()));
+  }
+
   /// After Begin.
   Recorder* recorder() const { return recorder_.get(); }
 
@@ -100,7 +107,11 @@ class Leadership {
   io::TensorFile StartModel() const {
     RequireLength(job_, training_.worker);
     std::ranges::for_each(training_.notices, options_.on_notice);
-    return Locating(job_, [&] { return StartModelFile(job_.proto(), *training_.train_net); });
+    io::TensorFile model =
+        Locating(job_, [&] { return StartModelFile(job_.proto(), *training_.train_net); });
+    StoreTrainingDigest(*training_.train_net, model);
+    if (training_.validation_net) StoreValidationDigest(*training_.validation_net, model);
+    return model;
   }
 
   void TryUserLayers() const {
@@ -166,14 +177,20 @@ RunResult TrainHere(const Orders& orders, const RunOptions& options,
                           .empty();
 
   bool finished = false;
-  if (begun) {
-    crew.Run(leads ? leadership->recorder() : nullptr, options.stop, [&](Training& training) {
-      BlamingLayers(orders.job, [&] {
-        const bool done = training.worker.Run();
-        if (&training == crew.leader()) finished = done;
+  try {
+    if (begun) {
+      crew.Run(leads ? leadership->recorder() : nullptr, options.stop, [&](Training& training) {
+        BlamingLayers(orders.job, [&] {
+          const bool done = training.worker.Run();
+          if (&training == crew.leader()) finished = done;
+        });
       });
-    });
+    }
+  } catch (const Error&) {
+    if (leads) leadership->SayWhereOldRunIs();
+    throw;
   }
+  if (leads && !finished) leadership->SayWhereOldRunIs();
   RunResult result;
   const std::string outcome = crew.Part([&](Training& training) {
     result = begun ? leadership->recorder()->Finish(finished)

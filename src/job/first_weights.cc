@@ -30,12 +30,22 @@ class Loading {
     std::erase_if(wanted_, [&](const auto& entry) { return IsFresh(entry.first); });
   }
 
-  io::TensorFile Load(std::span<const io::Path> files) && {
+  /// A job of SINGA 0.3, which has no `fresh`, may leave out what it goes on to train.
+  io::TensorFile Load(std::span<const io::Path> files, bool old_job) && {
     if (files.empty()) return {};
     for (const io::Path& file : files) LoadFile(file);
     old_weights_.RequireWhole();
     if (rules_needed_) std::ranges::for_each(rules_.IdleForFiles(), on_notice_);
     if (trains_) std::ranges::for_each(rules_.IdleForNet(), on_notice_);
+    std::vector<std::string> missing = afresh_;
+    std::erase_if(missing, [&](const std::string& name) {
+      return !wanted_.contains(name) || (old_job && trains_ && !IsFrozen(name));
+    });
+    Require(missing.empty(),
+            "{}: no file of weights has {}; add the file that has them, or `rename` them in "
+            "weights_conf{}",
+            files.back().string(), ListSome(missing),
+            trains_ ? ", or list them under its `fresh` to start from new values" : "");
     if (!afresh_.empty())
       on_notice_("not among the loaded weights, and so initialised afresh: " + ListSome(afresh_));
     return std::move(for_others_);
@@ -43,6 +53,10 @@ class Loading {
 
  private:
   bool IsParam(const std::string& name) const { return params_.whole().Find(name) != nullptr; }
+  bool IsFrozen(const std::string& name) const {
+    const Param& param = *params_.whole().Find(name);
+    return !param.trainable() && !param.spec().statistic;
+  }
   bool IsFresh(const std::string& name) { return trains_ && IsParam(name) && rules_.IsFresh(name); }
 
   void LoadFile(const io::Path& file) {
@@ -123,7 +137,7 @@ std::vector<io::Path> FirstWeightFiles(const Job& job) {
 
 io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
                                const NoticeCallback& on_notice) {
-  return Loading(net, {}, on_notice).Load(files);
+  return Loading(net, {}, on_notice).Load(files, true);
 }
 
 io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
@@ -134,7 +148,27 @@ io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
     on_notice(job.Locate("weights_conf") +
               ": weights_conf has no effect without --weights or checkpoint_path");
   }
-  return Loading(net, std::move(rules), on_notice).Load(files);
+  const bool old = std::ranges::any_of(job.proto().checkpoint_path(), [](const std::string& path) {
+    return StepOfOldName(path).has_value();
+  });
+  return Loading(net, std::move(rules), on_notice).Load(files, old);
+}
+
+void LoadWeights(io::TensorFile& file, const std::string& source, const NeuralNet& net,
+                 const NeuralNet* lender) {
+  const NamedTensors values = ValuesOf(*net.setup().params);
+  for (const auto& [name, value] : values) {
+    const auto stored = file.tensors.find(name);
+    const bool adopted = net.setup().params->IsAdopted(name) ||
+                         (lender != nullptr && lender->setup().params->IsAdopted(name));
+    if (adopted && stored != file.tensors.end() &&
+        stored->second.bytes.size() == value.tensor.bytes()) {
+      stored->second.shape.assign(value.whole.begin(), value.whole.end());
+    }
+  }
+  const LoadSummary summary = LoadTensors(file, source, values);
+  Require(summary.missing.empty(), "{}: it has no values for {}", source,
+          ListSome(summary.missing));
 }
 
 }  // namespace singa

@@ -55,6 +55,8 @@ class Finder {
     Note(!validates && job.validate_freq() > 0, "", "validate_freq", no_validation);
     Note(job.early_stop_patience() > 0 && (!validates || job.validate_freq() == 0), "",
          "early_stop_patience", validates ? "without validate_freq" : no_validation);
+    Note(job.has_best_metric() && !validates, "", "best_metric", no_validation);
+    Note(job.has_best_mode() && !job.has_best_metric(), "", "best_mode", "without best_metric");
     Note(job.disp_after() > 0 && job.disp_freq() == 0, "", "disp_after", "without disp_freq");
     Note(job.test_after() > 0 && job.test_freq() == 0, "", "test_after", "without test_freq");
     Note(job.validate_after() > 0 && job.validate_freq() == 0, "", "validate_after",
@@ -124,6 +126,8 @@ class Finder {
     Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
          at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
          "with contiguous: true");
+    Note(store.has_lmdb_order() && store.backend() != "lmdb", at + ".store_conf", "lmdb_order",
+         "without the backend \"lmdb\"");
     Note(!trains && layer.has_augment_conf(), at, "augment_conf", "outside training");
     Note(!trains && store.validation_fraction() > 0, at + ".store_conf", "validation_fraction",
          "outside training");

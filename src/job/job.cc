@@ -74,11 +74,11 @@ Job::Job(JobOrigin origin) {
                  "the job has no layers; they go in neuralnet {{ layer {{ ... }} }}");
     if (job.name().empty()) job.set_name(file.empty() ? "job" : file.stem().string());
     Upgrade(job);
-    for (const auto& notices : {ApplyRules(job, file), FindIdleFields(job)}) {
-      for (const FieldNotice& notice : notices) {
-        state->notices.push_back(Locate(notice.field) + ": " + notice.message);
-      }
-    }
+    std::vector<FieldNotice> notices = ApplyRules(job, file);
+    if (!in_model) SettleDefaults(job);
+    std::ranges::move(FindIdleFields(job), std::back_inserter(notices));
+    for (const FieldNotice& notice : notices)
+      state->notices.push_back(Locate(notice.field) + ": " + notice.message);
   });
 }
 

@@ -7,6 +7,9 @@
 #include <set>
 
 #include "core/text.h"
+#include "data/pixel_format.h"
+#include "io/prototxt.h"
+#include "job/first_weights.h"
 #include "job/fold_weights.h"
 #include "job/generation.h"
 #include "job/job_origin.h"
@@ -17,6 +20,7 @@
 #include "job/redirect.h"
 #include "job/sample_reader.h"
 #include "job/scorer.h"
+#include "job/stored_paths.h"
 #include "job/training.h"
 #include "net/input_layer.h"
 #include "net/param_store.h"
@@ -46,6 +50,16 @@ Job JobIn(const ModelInfo& info, const std::string& source,
   return Job({.text = info.job, .overrides = overrides, .source = source, .in_model = true});
 }
 
+/// With the paths that its run folder knows, if `path` is not empty.
+ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path) {
+  ModelInfo info = ReadModelInfo(file, source);
+  if (path.empty()) return info;
+  JobProto job = JobOf(file, source);
+  RestorePaths(job, path);
+  info.job = io::PrintPrototxt(job);
+  return info;
+}
+
 /// Passes each notice on once, and one at a time, however many nets give it.
 NoticeCallback Once(const NoticeCallback& on_notice) {
   if (!on_notice) return {};
@@ -69,12 +83,19 @@ std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
 
 class Model::State {
  public:
-  State(io::TensorFile file, std::string source, const ModelOptions& options)
+  /// `path` is empty for a model in memory.
+  State(io::TensorFile file, const io::Path& path, std::string source, const ModelOptions& options)
       : source_(std::move(source)),
-        info_(ReadModelInfo(file, source_)),
+        info_(InfoOf(file, source_, path)),
         job_(JobIn(info_, source_, options.overrides)),
+        encoding_(options.encoding),
         device_(options.device) {
     RequireUserLayers(file, source_);
+    for (const std::string& assignment : options.overrides) {
+      constexpr std::string_view kField = ".store_conf.encoding=";
+      if (const size_t at = assignment.find(kField); at != std::string::npos && encoding_.empty())
+        encoding_ = assignment.substr(at + kField.size());
+    }
     device_.on_notice = Once(device_.on_notice);
     device_.threads = Device::Open({.name = "cpu", .threads = device_.threads})->threads();
     DeviceOptions lane = device_;
@@ -89,7 +110,7 @@ class Model::State {
     ProvideStatistics(file, JobIn(info_, source_).proto(), *net.data);
     outline_ = Naming([&] { return BuildNet(job_.proto(), net); });
     FoldWeights(output().node().context->folds, source_, file);
-    LoadWeights(file, *outline_);
+    LoadWeights(file, source_, *outline_);
     // Only a layer that is there for a second loss can have parameters that prediction lacks.
     std::erase_if(file.tensors,
                   [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
@@ -125,8 +146,14 @@ class Model::State {
   }
   const std::vector<std::string>& names() const { return names_; }
   SampleReader reader() const {
-    return {input().ToProto(), input().shape().Sample(), device_.threads, device_.on_notice};
+    const bool binary = std::ranges::count(job_.proto().neuralnet().layer(),
+                                           kBinaryCrossEntropyLoss, &LayerProto::type) > 0;
+    return {
+        input().ToProto(),
+        input().shape().Sample(),
+        {device_.threads, encoding_, classifies() ? output_size() : 0, binary, device_.on_notice}};
   }
+  const std::string& encoding() const { return encoding_; }
   Predictors& predictors() const { return *predictors_; }
 
   std::string Generate(const GenerateOptions& options) const {
@@ -150,6 +177,7 @@ class Model::State {
         options.phase = NetPhase::kValidation;
       Require(HasOwnData(job.neuralnet(), options.phase, true),
               "{}: its job has no test data; name a data file after the model", source_);
+      RequireOwnData(job, options.phase);
     } else {
       const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
       auto& layers = *job.mutable_neuralnet()->mutable_layer();
@@ -177,11 +205,24 @@ class Model::State {
     return Naming([&] { return BuildNet(job_.proto(), options); });
   }
 
+  void RequireOwnData(JobProto& job, NetPhase phase) const {
+    const PhaseFilter reads(job.neuralnet(), phase);
+    for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+      if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
+      const io::Path path = layer.store_conf().path();
+      Require(path.is_absolute() || io::Exists(path),
+              "{}: its data \"{}\" is not in the working directory, and only its run folder knows "
+              "where that is; name a data file after the model",
+              source_, path.string());
+      if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
+    }
+  }
+
   Report Evaluate(const JobProto& job, const NetSetup& options) const {
     const Evaluator evaluator(BuildNet(job, options), std::nullopt);
     io::TensorFile weights = other_weights_;
     StoreTensors(ValuesOf(*outline_->setup().params), weights);
-    LoadWeights(weights, evaluator.net());
+    LoadWeights(weights, source_, evaluator.net(), outline_.get());
     std::vector<std::string> notices;
     NoteData(evaluator.net(), notices);
     if (device_.on_notice) std::ranges::for_each(notices, device_.on_notice);
@@ -206,26 +247,10 @@ class Model::State {
     }
   }
 
-  void LoadWeights(io::TensorFile& file, const NeuralNet& net) const {
-    const NamedTensors values = ValuesOf(*net.setup().params);
-    // A layer whose parameter belongs to a training-only layer may read it in another shape.
-    for (const auto& [name, value] : values) {
-      const auto stored = file.tensors.find(name);
-      const bool adopted =
-          net.setup().params->IsAdopted(name) || outline_->setup().params->IsAdopted(name);
-      if (adopted && stored != file.tensors.end() &&
-          stored->second.bytes.size() == value.tensor.bytes()) {
-        stored->second.shape.assign(value.whole.begin(), value.whole.end());
-      }
-    }
-    const LoadSummary summary = LoadTensors(file, source_, values);
-    Require(summary.missing.empty(), "{}: it has no values for {}", source_,
-            ListSome(summary.missing));
-  }
-
   const std::string source_;
   const ModelInfo info_;
   const Job job_;
+  std::string encoding_;  // Of the files that it is given.
   DeviceOptions device_;  // With all the threads.
   io::TensorFile other_weights_;
   std::vector<std::string> names_;
@@ -241,14 +266,15 @@ Model::~Model() = default;
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   RequireOptions(options);
   const io::Path file = ModelPathIn(path);
-  return Model(std::make_unique<State>(io::ReadTensors(file), file.string(), options));
+  return Model(std::make_unique<State>(io::ReadTensors(file), file, file.string(), options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
   RequireOptions(options);
   constexpr const char* kSource = "the model in memory";
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return Model(std::make_unique<State>(io::ParseTensors(content, kSource), kSource, options));
+  return Model(
+      std::make_unique<State>(io::ParseTensors(content, kSource), io::Path(), kSource, options));
 }
 
 Shape Model::input_shape() const { return state_->input().shape().Sample(); }
@@ -290,7 +316,9 @@ std::vector<float> Model::Predict(std::span<const float> samples) const {
 }
 
 std::vector<float> Model::PredictBytes(std::span<const uint8_t> samples) const {
-  return Predict(std::vector<float>(samples.begin(), samples.end()));
+  std::vector<float> values(samples.begin(), samples.end());
+  data::ConversionOfValues(values, state_->input().ToProto()).Apply(values);
+  return Predict(values);
 }
 
 Tensor Model::PredictTensor(const Tensor& samples) const {
@@ -334,9 +362,10 @@ Report Model::Test(const std::filesystem::path& data, const std::filesystem::pat
           "labels were given without the samples that they belong to");
   if (data.empty()) return state_->Test({});
   return state_->Test([&](LayerProto& input, DataCatalog&) {
-    Redirect(input, data, labels);
+    const LayerProto own = input;
+    Redirect(input, data, labels, state_->encoding());
     if (input.type() != kImageInput) return;
-    state_->reader().NoteScale();
+    data::ConversionOfImageFiles(own);  // Throws if the model's range is not known.
     // Without them, the folders that happen to be there would be numbered.
     if (classifies() && input.store_conf().class_name().empty())
       input.mutable_store_conf()->mutable_class_name()->Add(output_names().begin(),

@@ -7,9 +7,12 @@
 #include "data/open_input.h"
 #include "io/folder.h"
 #include "io/prototxt.h"
+#include "job/model_migration.h"
 #include "job/partitioning.h"
 #include "job/queries.h"
 #include "job/reading.h"
+#include "job/run_folder.h"
+#include "job/stored_paths.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
@@ -20,7 +23,7 @@
 namespace singa {
 namespace {
 
-constexpr const char* kFormatVersion = "1";
+constexpr const char* kFormatVersion = "2";
 constexpr const char* kVersionKey = "singa.format_version";
 constexpr const char* kJobKey = "singa.job";
 constexpr const char* kStepKey = "singa.step";
@@ -67,18 +70,50 @@ void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
   }
 }
 
+/// Moves the mean and std files that prediction reads into the model, and gives them names that
+/// cannot clash once their folders are gone.
+void StoreStatistics(JobProto& job, DataCatalog& catalog, io::TensorFile& file) {
+  std::map<std::string, std::string> names;
+  ForEachStatistic(job,
+                   [&](const std::string& name, const std::string& path, const std::string& field) {
+                     const std::vector<float> values =
+                         WithinField(field, "", [&] { return catalog.Statistic(path); });
+                     const int64_t size = std::ssize(values);
+                     file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
+                     names.emplace(path, fmt::format("statistic{}", names.size() + 1));
+                   });
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    const StoreProto& store = layer.store_conf();
+    if (const auto name = names.find(store.mean_file()); name != names.end())
+      layer.mutable_store_conf()->set_mean_file(name->second);
+    if (const auto name = names.find(store.std_file()); name != names.end())
+      layer.mutable_store_conf()->set_std_file(name->second);
+  }
+}
+
 }  // namespace
 
 io::Path ModelPathIn(const io::Path& path) {
   Require(path.extension() != ".onnx", "{0}: make a model of it first, with `singa import {0}`",
           path.string());
+  const bool finished = io::Exists(path / kModelFileName);
+  Require(!path.string().ends_with(".index.json") &&
+              (finished || !io::Exists(path / "model.safetensors.index.json")),
+          "{}: these weights are in shards, and singa does not read their index; name each shard "
+          "in the job, as in checkpoint_path: [\"model-00001-of-00002.safetensors\", ...]",
+          path.string());
   if (!io::IsFolder(path)) return path;
+  const bool validates = io::Exists(path / kBestModelFileName);
+  if (finished) return path / (validates ? kBestModelFileName : kModelFileName);
   const CheckpointFolder checkpoints(path / "checkpoint");
-  const std::vector<int64_t> steps = checkpoints.Steps();
-  if (!io::Exists(path / kModelFileName) && !steps.empty()) {
-    Fail("{}: this run has not finished, and has no model yet; its last checkpoint is {}",
-         path.string(), checkpoints.PathOf(steps.back()).string());
-  }
+  std::string instead;
+  if (const std::vector<int64_t> steps = checkpoints.Steps(); !steps.empty())
+    instead += "; its last checkpoint is " + checkpoints.PathOf(steps.back()).string();
+  if (validates) instead += "; its best so far is " + (path / kBestModelFileName).string();
+  if (const std::vector<io::Path> replaced = ReplacedRunsIn(path); !replaced.empty())
+    instead += "; the run that it is to replace is in " + replaced.back().string();
+  Require(instead.empty(), "{}: this run has not finished, and has no model yet{}", path.string(),
+          instead);
   return path / kModelFileName;
 }
 
@@ -92,10 +127,13 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_plugin();
   stored.clear_memory_pool();
   stored.clear_num_openblas_threads();
+  stored.clear_resume_on_changed_data();
   ForgetPartitioning(stored);
   WriteInputShapes(stored, train_net);
 
   io::TensorFile file;
+  StoreStatistics(stored, *train_net.setup().data, file);
+  StripPaths(stored);
   file.metadata = {
       {kVersionKey, kFormatVersion}, {kStepKey, "0"}, {kJobKey, io::PrintPrototxt(stored)}};
   nlohmann::json plugins;
@@ -107,13 +145,6 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   if (!plugins.empty())
     file.metadata[kPluginsKey] =
         plugins.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  ForEachStatistic(
-      job, [&](const std::string& name, const std::string& path, const std::string& field) {
-        const std::vector<float> values =
-            WithinField(field, "", [&] { return train_net.setup().data->Statistic(path); });
-        const int64_t size = std::ssize(values);
-        file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
-      });
   // Names that cannot be stored are found now, and not by the first checkpoint.
   io::TensorFile names;
   for (const auto& entry : ValuesOf(*train_net.setup().params)) names.tensors[entry.first] = {};
@@ -146,8 +177,9 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
             "{}: this file has weights but no net; start a job from it with --weights", source);
     return file.metadata.at(key);
   };
-  Require(entry(kVersionKey) == kFormatVersion,
-          "{}: it has format version {}, and this singa reads {}; use a newer singa", source,
+  const bool first_format = entry(kVersionKey) == "1";
+  Require(first_format || entry(kVersionKey) == kFormatVersion,
+          "{}: it has format version {}, and this singa reads 1 to {}; use a newer singa", source,
           entry(kVersionKey), kFormatVersion);
   ModelInfo info{entry(kJobKey)};
   const std::string& step = entry(kStepKey);
@@ -155,6 +187,11 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
   const std::from_chars_result read = std::from_chars(step.data(), end, info.step);
   Require(read.ec == std::errc() && read.ptr == end && info.step >= 0,
           "{}: it is damaged: its {} is not a number of steps", source, kStepKey);
+  if (!first_format) return info;
+  JobProto job;
+  io::ParsePrototxt(info.job, source, job, io::StrayExtensions::kDrop);
+  MigrateFromFormat1(job);
+  info.job = io::PrintPrototxt(job);
   return info;
 }
 
@@ -182,6 +219,15 @@ void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
 
 bool IsStatisticName(const std::string& name) {
   return name.ends_with(":mean") || name.ends_with(":std");
+}
+
+std::vector<float> StatisticIn(const io::TensorFile& file, const JobProto& job,
+                               const std::string& path) {
+  std::vector<float> values;
+  ForEachStatistic(job, [&](const std::string& name, const std::string& own, const std::string&) {
+    if (own == path && file.tensors.contains(name)) values = file.tensors.at(name).ToFloats();
+  });
+  return values;
 }
 
 void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog) {

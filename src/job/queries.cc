@@ -9,6 +9,16 @@ bool Evaluates(const JobProto& job, NetPhase phase) {
   return (!written || steps > 0) && HasOwnData(job.neuralnet(), phase, written);
 }
 
+const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name) {
+  std::vector<const LayerProto*> inputs;
+  for (const LayerProto& layer : net.layer()) {
+    if (!IsInput(layer) || !InPhase(layer, kTrain)) continue;
+    if (layer.name() == name) return &layer;
+    inputs.push_back(&layer);
+  }
+  return inputs.size() == 1 ? inputs.front() : nullptr;
+}
+
 bool HasResidualBlocks(const NetProto& net) {
   bool found = false;
   ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {

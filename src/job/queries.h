@@ -12,6 +12,9 @@ namespace singa {
 /// Whether a run of the job has the kValidation or the kTest evaluation.
 bool Evaluates(const JobProto& job, NetPhase phase);
 
+/// The training input of that name, or else the only one. Null if there is neither.
+const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name);
+
 bool HasResidualBlocks(const NetProto& net);
 
 /// Calls `visit(layer, path)` for every layer and block, however deep.

@@ -27,6 +27,10 @@ void UpgradeInputs(JobProto& job);
 /// Makes the layer an empty block, whose name stands for `source`.
 void MakeAlias(LayerProto& layer, std::string source);
 
+/// Writes out the defaults that depend on other layers: whether attention is causal and a text
+/// contiguous, and what an evaluation input takes from the training input.
+void SettleDefaults(JobProto& job);
+
 /// The fields that have no effect because of others, in ways that the schema cannot say.
 std::vector<FieldNotice> FindIdleFields(const JobProto& job);
 

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "core/check.h"
+#include "job/evaluate_saved.h"
 #include "job/model_file.h"
 #include "job/resume.h"
 #include "net/input_layer.h"
@@ -38,8 +39,28 @@ Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFold
       model_(std::move(model)),
       metrics_(folder.metrics(), resumed ? worker.state().position.step : 0),
       events_(folder.path(), worker, resumed ? worker.state().position.step : 0),
-      best_(folder.best_model()),
-      saved_step_(resumed ? worker.state().position.step : -1) {}
+      best_(folder.best_model(), job),
+      saved_step_(resumed ? worker.state().position.step : -1) {
+  TakeUpBest();
+}
+
+void Recorder::TakeUpBest() {
+  if (!io::Exists(folder_.best_model())) return;
+  std::string reason = "the job no longer validates";
+  try {
+    if (worker_.state().validation) {
+      best_.TakeUp(model_, [&] {
+        return EvaluateSavedModel(folder_.best_model(), job_, worker_.train_net(),
+                                  NetPhase::kValidation, WeightsRoom::kOwn);
+      });
+      return;
+    }
+  } catch (const InputError& error) {
+    reason = error.what();
+  }
+  OnNotice(fmt::format("the best model so far is now {}, as it cannot be compared: {}",
+                       folder_.SetBestModelAside().string(), reason));
+}
 
 void Recorder::OnStep(const RunPosition& position, double loss) {
   if (step_start_) {
@@ -128,10 +149,10 @@ bool Recorder::WantsCheckpoint() {
 bool Recorder::WantsFinish() {
   const int64_t period = job_.validate_freq();
   const int64_t done = worker_.state().position.step - 1 - job_.validate_after();
-  const std::optional<int64_t> best = best_.step();
+  const std::optional<Report>& best = best_.validation();
   if (job_.early_stop_patience() == 0 || period == 0 || done < 0 || !best) return false;
   const int64_t last_validation = job_.validate_after() + done / period * period;
-  finishing_ = finishing_ || (last_validation - *best) / period >= job_.early_stop_patience();
+  finishing_ = finishing_ || (last_validation - best->step) / period >= job_.early_stop_patience();
   return finishing_;
 }
 
@@ -151,6 +172,14 @@ RunResult Recorder::Finish(bool finished) {
   if (finished) {
     io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
     result_.model = folder_.model();
+    if (const std::optional<Report>& best = best_.validation(); best && best->step != step) {
+      result_.model = folder_.best_model();
+      result_.validation = best;
+      if (result_.test && !result_.test->metrics.empty())
+        result_.test = EvaluateSavedModel(result_.model, job_, worker_.train_net(), NetPhase::kTest,
+                                          WeightsRoom::kTrainingNet);
+    }
+    folder_.RemoveReplacedRuns();
   } else {
     result_ = {};
   }

@@ -30,7 +30,7 @@ class Recorder final : public WorkerObserver {
   /// Asks for a checkpoint before the first step.
   void SaveFirst() { save_first_ = true; }
 
-  /// Writes the model of a run that has finished.
+  /// Writes the last model of a run that has finished. The result is about its best.
   RunResult Finish(bool finished);
 
  private:
@@ -40,6 +40,8 @@ class Recorder final : public WorkerObserver {
   io::TensorFile Snapshot(int64_t step) const;
   Seconds WaitedForData() const;
   bool keeps_all() const;
+  /// Scores the best model that the folder has, or sets it aside if this run cannot.
+  void TakeUpBest();
   void Prune(int64_t step) const;
 
   const JobProto& job_;

@@ -26,11 +26,13 @@ DataKind KindOfData(const io::Path& data) {
   return {io::IsKvFile(data) ? kRecordInput : kUserInput};
 }
 
-void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels) {
+void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels,
+              const std::string& encoding) {
   StoreProto& store = *input.mutable_store_conf();
   store.set_path(data);
   store.clear_label_path();
   store.clear_validation_fraction();
+  store.set_encoding(encoding);
   const LayerType own = input.type();
   if (own != kTextInput && own != kCSVInput && own != kTableInput) {
     DataKind kind = KindOfData(data);

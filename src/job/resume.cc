@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "io/prototxt.h"
 #include "job/model_file.h"
+#include "job/stored_paths.h"
 #include "net/net_setup.h"
 #include "singa/job.pb.h"
 #include "train/group_exchange.h"
@@ -16,6 +17,8 @@
 
 namespace singa {
 namespace {
+
+constexpr const char* kDigestKey = "singa.training_digest";
 
 using Differencer = google::protobuf::util::MessageDifferencer;
 
@@ -69,7 +72,35 @@ void Restore(const io::TensorFile& file, const std::string& source, const NamedT
                       ListSome(lacks ? summary.missing : summary.unused, 3)));
 }
 
+/// The model's job without what older formats store in another way, and the digest covers.
+JobProto ComparableJobOf(const io::TensorFile& model, const std::string& source) {
+  JobProto job = JobOf(model, source);
+  StripPaths(job);
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (!layer.has_store_conf()) continue;
+    StoreProto& store = *layer.mutable_store_conf();
+    store.clear_validation_split();
+    store.clear_pixel_range();
+    store.clear_channel_order();
+    store.clear_mean_file();
+    store.clear_std_file();
+  }
+  return job;
+}
+
+/// A checkpoint of format 1 knows only how many samples it had.
+bool HasSameData(const Checkpoint& checkpoint, const io::TensorFile& model, const NeuralNet& net) {
+  const auto digest = checkpoint.model.metadata.find(kDigestKey);
+  return digest != checkpoint.model.metadata.end()
+             ? digest->second == model.metadata.at(kDigestKey)
+             : checkpoint.conditions.starts_with(fmt::format("{} training", net.num_samples()));
+}
+
 }  // namespace
+
+void StoreTrainingDigest(const NeuralNet& train_net, io::TensorFile& model) {
+  model.metadata[kDigestKey] = fmt::format("{:016x}", DigestOfData(train_net));
+}
 
 std::string ConditionsOf(const NeuralNet& train_net) {
   const BatchShare& share = train_net.setup().share;
@@ -91,7 +122,7 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
   {
     Differencer differencer;
     differencer.ReportDifferencesTo(&differences);
-    differencer.Compare(JobOf(checkpoint.model, source), JobOf(model, source));
+    differencer.Compare(ComparableJobOf(checkpoint.model, source), ComparableJobOf(model, source));
   }
   for (const std::string& path : differences.paths) {
     Require(path.find("text_conf.vocab") == std::string::npos,
@@ -102,6 +133,14 @@ void Resume(const Checkpoint& checkpoint, const std::string& source, const io::T
   const ParamStore& params = *training.train_net->setup().params;
   Restore(checkpoint.model, source, ValuesOf(params), "other layers");
   Restore(checkpoint.updater, source, StateOf(worker.updater().parts(), params), "another updater");
+  if (!HasSameData(checkpoint, model, *training.train_net)) {
+    Require(worker.state().job.resume_on_changed_data(),
+            "{}: the training data has changed since it was saved; restore the data, or start a "
+            "new run from it with --weights and another --out, or go on with --set "
+            "resume_on_changed_data=true",
+            source);
+    on_notice(fmt::format("the training data has changed since {}", source));
+  }
   if (const std::string now = ConditionsOf(*training.train_net); now != checkpoint.conditions) {
     on_notice(fmt::format("{} was saved with {}, and the run goes on with {}", source,
                           checkpoint.conditions, now));

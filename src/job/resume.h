@@ -8,9 +8,12 @@ namespace singa {
 /// As in "60000 training samples on cpu (2 threads)".
 std::string ConditionsOf(const NeuralNet& train_net);
 
+/// Adds to the start of a model file a hash of the training data, which Resume compares.
+void StoreTrainingDigest(const NeuralNet& train_net, io::TensorFile& model);
+
 /// Puts the nets, the updater and the worker where the checkpoint left them. `model` is the start
 /// of this run's model file: a notice says where its job differs from the checkpoint's. Throws
-/// InputError, starting with `source`, if the checkpoint does not fit the job.
+/// InputError, starting with `source`, if the checkpoint does not fit the job or its training data.
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,
             Training& training, const NoticeCallback& on_notice);
 

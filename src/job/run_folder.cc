@@ -35,7 +35,81 @@ std::vector<io::Path> DebugInfoIn(const io::Path& run) {
   return files;
 }
 
+constexpr std::string_view kReplacedStem = "replaced-";
+
+std::vector<io::Path> ModelsIn(const io::Path& run) {
+  std::vector<io::Path> models = {run / kBestModelFileName, run / kModelFileName};
+  const CheckpointFolder checkpoints(run / "checkpoint");
+  for (const int64_t step : checkpoints.Steps())
+    models.push_back(checkpoints.PathOf(step) / kModelFileName);
+  std::erase_if(models, [](const io::Path& model) { return !io::Exists(model); });
+  return models;
+}
+
+/// Removes the models, checkpoints, events and debug_info.
+void RemoveResults(const io::Path& run) {
+  io::Remove(run / kBestModelFileName);
+  io::Remove(run / kModelFileName);
+  CheckpointFolder(run / "checkpoint").Prune(std::numeric_limits<int64_t>::max(), 0, false);
+  std::ranges::for_each(DebugInfoIn(run), io::Remove);
+  // Not by io::Remove, whose leftover would keep a name that TensorBoard reads and no run reuses.
+  for (const io::Path& events : io::EventFile::In(run))
+    Require<Error>(unlink(events.c_str()) == 0, "{}: cannot remove: {}", events.string(),
+                   io::LastError());
+}
+
+/// The first of <stem>1<ending>, <stem>2<ending>, ... that the folder lacks.
+io::Path FreeName(const io::Path& folder, std::string_view stem, std::string_view ending = {}) {
+  io::Path path;
+  for (int count = 1; path.empty() || io::Exists(path); ++count)
+    path = folder / fmt::format("{}{}{}", stem, count, ending);
+  return path;
+}
+
+/// In this order, --resume after a crash finds the old run or nothing of it that it would keep.
+/// With `only_ours`, a checkpoint that has files of the user's is taken apart.
+std::vector<io::Path> PartsOf(const io::Path& run, bool only_ours) {
+  std::vector<io::Path> parts = {run / kBestModelFileName, run / kModelFileName};
+  const CheckpointFolder checkpoints(run / "checkpoint");
+  for (const int64_t step : checkpoints.Steps()) {
+    std::vector<io::Path> files = io::EntriesOf(checkpoints.PathOf(step));
+    const size_t foreign = std::erase_if(files, [](const io::Path& file) {
+      const io::Path name = file.filename();
+      return name != kModelFileName && name != "updater.safetensors" && name != "manifest.json";
+    });
+    if (foreign == 0 || !only_ours) files = {checkpoints.PathOf(step)};
+    std::ranges::copy(files, std::back_inserter(parts));
+  }
+  parts.insert(parts.end(), {run / RunFolder::kMetricsName, run / RunFolder::kJobName});
+  std::ranges::copy(io::EventFile::In(run), std::back_inserter(parts));
+  std::ranges::copy(DebugInfoIn(run), std::back_inserter(parts));
+  std::erase_if(parts, [](const io::Path& part) { return !io::Exists(part); });
+  return parts;
+}
+
+void MoveParts(std::span<const io::Path> parts, const io::Path& run, const io::Path& aside) {
+  for (const io::Path& part : parts) {
+    const io::Path moved = aside / part.lexically_relative(run);
+    io::MakeFolder(moved.parent_path());
+    io::Publish(part, moved);
+  }
+}
+
 }  // namespace
+
+std::vector<io::Path> ReplacedRunsIn(const io::Path& folder) {
+  std::error_code ignored;
+  std::vector<io::Path> runs = io::EntriesOf(folder, ignored);
+  std::erase_if(runs, [](const io::Path& entry) {
+    const std::string name = entry.filename();
+    return !name.starts_with(kReplacedStem) || name.size() == kReplacedStem.size() ||
+           name.find_first_not_of("0123456789", kReplacedStem.size()) != std::string::npos ||
+           !io::IsFolder(entry);
+  });
+  std::ranges::sort(runs, {},
+                    [](const io::Path& run) { return std::pair(run.native().size(), run); });
+  return runs;
+}
 
 RunFolder::RunFolder(io::Path path, ExistingRun existing)
     : path_(std::move(path)), checkpoints_(path_ / "checkpoint") {
@@ -69,50 +143,50 @@ RunFolder::RunFolder(io::Path path, ExistingRun existing)
 }
 
 io::Path RunFolder::model() const { return path_ / kModelFileName; }
+io::Path RunFolder::best_model() const { return path_ / kBestModelFileName; }
 
 io::Path RunFolder::debug_info(bool forward, int64_t step) const {
   return path_ / kDebugFolder / fmt::format("{}-step{}-loc0.json", forward ? "fp" : "bp", step);
 }
 
 bool RunFolder::Owns(const io::Path& file) const {
-  std::vector<io::Path> models = {model(), best_model()};
-  for (const int64_t step : checkpoints_.Steps()) {
-    models.push_back(checkpoints_.PathOf(step) / kModelFileName);
-  }
+  std::vector<io::Path> models = ModelsIn(path_);
+  for (const io::Path& run : ReplacedRunsIn(path_))
+    std::ranges::copy(ModelsIn(run), std::back_inserter(models));
   return std::ranges::any_of(models, [&](const io::Path& ours) {
     std::error_code ignored;
     return std::filesystem::equivalent(ours, file, ignored);
   });
 }
 
-void RunFolder::RemoveRun() const {
-  // In this order, --resume after a crash finds the old run or nothing of it that it would keep.
-  io::Remove(best_model());
-  io::Remove(model());
-  checkpoints_.Prune(std::numeric_limits<int64_t>::max(), 0, false);
-  std::ranges::for_each(DebugInfoIn(path_), io::Remove);
-  // Not by io::Remove, whose leftover would keep a name that TensorBoard reads and no run reuses.
-  for (const io::Path& events : io::EventFile::In(path_))
-    Require<Error>(unlink(events.c_str()) == 0, "{}: cannot remove: {}", events.string(),
-                   io::LastError());
+void RunFolder::ReplaceRun() const {
+  if (!ModelsIn(path_).empty())
+    MoveParts(PartsOf(path_, true), path_, FreeName(path_, kReplacedStem));
+  RemoveResults(path_);
+}
+
+void RunFolder::RemoveReplacedRuns() const {
+  for (const io::Path& run : ReplacedRunsIn(path_)) {
+    RemoveResults(run);
+    io::Remove(run / kMetricsName);
+    io::Remove(run / kJobName);
+    // A folder that the user has put files into stays.
+    for (const io::Path& folder : {run / "checkpoint", run / kDebugFolder, run})
+      rmdir(folder.c_str());
+  }
 }
 
 std::optional<io::Path> RunFolder::MoveRunAside() const {
-  // In RemoveRun's order.
-  std::vector<io::Path> parts = {best_model(), model(), metrics(), job()};
-  for (const int64_t step : checkpoints_.Steps()) parts.push_back(checkpoints_.PathOf(step));
-  std::ranges::copy(io::EventFile::In(path_), std::back_inserter(parts));
-  std::ranges::copy(DebugInfoIn(path_), std::back_inserter(parts));
-  std::erase_if(parts, [](const io::Path& part) { return !io::Exists(part); });
+  const std::vector<io::Path> parts = PartsOf(path_, false);
   if (parts.empty()) return std::nullopt;
-  io::Path aside;
-  for (int count = 1; aside.empty() || io::Exists(aside); ++count)
-    aside = path_ / fmt::format("earlier-{}", count);
-  for (const io::Path& part : parts) {
-    const io::Path moved = aside / part.lexically_relative(path_);
-    io::MakeFolder(moved.parent_path());
-    io::Publish(part, moved);
-  }
+  io::Path aside = FreeName(path_, "earlier-");
+  MoveParts(parts, path_, aside);
+  return aside;
+}
+
+io::Path RunFolder::SetBestModelAside() const {
+  io::Path aside = FreeName(path_, "best-", ".safetensors");
+  io::Publish(best_model(), aside);
   return aside;
 }
 

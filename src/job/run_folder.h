@@ -8,6 +8,9 @@
 
 namespace singa {
 
+/// The runs that --overwrite has moved aside within a run folder, the latest last.
+std::vector<io::Path> ReplacedRunsIn(const io::Path& folder);
+
 /// The folder of one run, locked for as long as this lives. Files of other names are the user's,
 /// and are never touched.
 class RunFolder {
@@ -21,7 +24,7 @@ class RunFolder {
 
   const io::Path& path() const { return path_; }
   io::Path model() const;
-  io::Path best_model() const { return path_ / "best.safetensors"; }
+  io::Path best_model() const;
   io::Path metrics() const { return path_ / kMetricsName; }
   io::Path job() const { return path_ / kJobName; }
   /// Where `debug: true` writes about the forward or the backward pass of a step.
@@ -30,14 +33,16 @@ class RunFolder {
   /// Whether it held a run when it was opened.
   bool had_run() const { return had_run_; }
 
-  /// Whether RemoveRun would remove this model file.
+  /// Whether this model file belongs to the run, or to one that it replaces.
   bool Owns(const io::Path& file) const;
-  /// Removes the models, checkpoints, events and debug_info. A new run writes over the other files
-  /// as it starts.
-  void RemoveRun() const;
-  /// Instead, moves all of a run into a new folder within this one. Returns that, if there was a
-  /// run.
+  /// Makes room for a new run. One that has a model or a checkpoint moves into replaced-<N>/.
+  void ReplaceRun() const;
+  /// Removes those, once the new run has finished.
+  void RemoveReplacedRuns() const;
+  /// Instead, moves a run into earlier-<N>/ for good. Returns that, if there was a run.
   std::optional<io::Path> MoveRunAside() const;
+  /// Renames the best model to best-<N>.safetensors, and returns that.
+  io::Path SetBestModelAside() const;
 
  private:
   io::Path path_;

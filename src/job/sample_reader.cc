@@ -1,7 +1,7 @@
 #include "job/sample_reader.h"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -10,6 +10,7 @@
 #include "data/framing.h"
 #include "data/image_list.h"
 #include "data/open_input.h"
+#include "data/pixel_format.h"
 #include "job/redirect.h"
 
 namespace singa {
@@ -20,28 +21,18 @@ int64_t SampleReader::BatchSize() const {
 }
 
 void SampleReader::Say(std::span<const std::string> notices) const {
-  if (on_notice_) std::ranges::for_each(notices, on_notice_);
-}
-
-void SampleReader::NoteScale() const {
-  constexpr float kLeastForBytes = 8;
-  const StoreProto& store = input_.store_conf();
-  if (input_.type() == kImageInput || store.has_mean_file() || store.has_std_file() ||
-      std::ranges::any_of(store.std_value(), [](float value) { return value >= kLeastForBytes; }))
-    return;
-  Say(std::array{fmt::format(
-      "the model was not trained on image files, and gets their values from 0 to 255; if it takes "
-      "them from 0 to 1, --set layer.{}.store_conf.mean_value and std_value to 255 times the job's",
-      input_.name())});
+  if (options_.on_notice) std::ranges::for_each(notices, options_.on_notice);
 }
 
 std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
   Require(data::Framing::Suits(shape_), "the model takes samples {}, which are no images", shape_);
-  NoteScale();
+  const data::PixelConversion conversion = data::ConversionOfImageFiles(input_);
   const data::Framing framing(input_, shape_);
   std::vector<uint8_t> pixels(shape_.elements());
   framing.Frame(framing.Decode(encoded), std::as_writable_bytes(std::span(pixels)));
-  return {pixels.begin(), pixels.end()};
+  std::vector<float> sample(pixels.begin(), pixels.end());
+  conversion.Apply(sample);
+  return sample;
 }
 
 std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
@@ -73,9 +64,9 @@ void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
   std::vector<io::Path> images;  // Those of consecutive files share their batches.
   for (const io::Path& file : files) {
     LayerProto input = input_;
-    Redirect(input, file);
+    Redirect(input, file, {}, options_.encoding);
     if (input.type() == kImageInput) {
-      data::ImageList list = data::ListImages(file);
+      data::ImageList list = data::ListImages(file, options_.encoding);
       Say(list.notices);
       for (data::ListedImage& image : list.images) images.push_back(std::move(image.file));
       continue;
@@ -91,7 +82,7 @@ void SampleReader::ReadImages(std::span<const std::filesystem::path> images,
   for (; !images.empty(); images = images.subspan(std::min<size_t>(images.size(), BatchSize()))) {
     std::vector<Prediction> batch(std::min<size_t>(images.size(), BatchSize()));
     std::vector<float> samples(batch.size() * shape_.elements());
-    ParallelFor(std::ssize(batch), threads_, [&](int64_t i) {
+    ParallelFor(std::ssize(batch), options_.threads, [&](int64_t i) {
       batch[i].source = images[i].string();
       const std::string bytes = io::ReadImageFile(images[i]);
       try {
@@ -109,7 +100,7 @@ void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const 
   const TableProto& conf = input_.table_conf();
   std::vector<std::string> expected;
   for (const ColumnProto& column : conf.feature()) expected.push_back(column.name());
-  const io::Table table = io::Table::Read(file, conf.separator(), expected);
+  const io::Table table = io::Table::Read(file, conf.separator(), expected, options_.encoding);
   std::vector<size_t> kept(keep.size());
   std::ranges::transform(keep, kept.begin(),
                          [&](const std::string& name) { return table.IndexOf(name); });
@@ -126,12 +117,41 @@ void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const 
   on_batch(samples, all);
 }
 
+void SampleReader::RequireLabel(float label, const std::string& source, int64_t row) const {
+  const auto classes = static_cast<float>(options_.classes);
+  Require(!options_.binary || (label >= 0 && label <= 1),
+          "{}: row {} has one number more than the model takes, but its first, {}, is no label "
+          "from 0 to 1; a label must come first, or be left out",
+          source, row + 1, label);
+  Require(classes == 0 || (label >= 0 && label < classes && label == std::floor(label)),
+          "{}: row {} has one number more than the model takes, but its first, {}, is no class "
+          "from 0 to {}; a label must come first, or be left out",
+          source, row + 1, label, options_.classes - 1);
+}
+
 void SampleReader::ReadDataset(LayerProto input, const OnBatch& on_batch) const {
-  input.mutable_store_conf()->set_has_label(false);
-  const std::shared_ptr<const data::Dataset> dataset = DataCatalog().Open(input);
+  StoreProto& store = *input.mutable_store_conf();
+  const bool may_have_labels = input.type() == kCSVInput && store.has_label();
+  store.set_has_label(false);
+  std::shared_ptr<const data::Dataset> dataset;
+  if (input.type() == kTextInput) {
+    dataset = DataCatalog().Open(input);
+  } else if (input.type() == kCSVInput) {
+    RequireFile("store_conf.path", store.path());
+    data::CsvFormat format = CsvFormatOf(store);
+    if (may_have_labels) format.sample_size = shape_.elements();
+    dataset = data::OpenCsv(store.path(), format);
+  } else {
+    dataset = OpenInput(input);
+  }
+  const bool labelled = may_have_labels && dataset->info().shape == Shape{shape_.elements() + 1};
+  if (!labelled && input.type() != kTextInput &&
+      dataset->info().shape.elements() == shape_.elements())
+    dataset = data::InPixelFormat(dataset, input);
   const data::Dataset::Info& info = dataset->info();
-  // A row of CSV may start with a label.
-  const bool labelled = input.type() == kCSVInput && info.shape == Shape{shape_.elements() + 1};
+  Say(info.notices);
+  for (int64_t row = 0; labelled && row < info.size; ++row)
+    RequireLabel(data::ReadFloats(*dataset, row).front(), info.source, row);
   Require(labelled || info.shape.elements() == shape_.elements(),
           "{}: its samples are {}, but the model takes {}", info.source, info.shape, shape_);
   if (!labelled) SampleShape(input, dataset.get());  // Throws if the axes are in another order.

@@ -15,12 +15,18 @@ class SampleReader {
   /// Some samples, and a Prediction without values for each.
   using OnBatch = std::function<void(std::span<const float>, std::span<Prediction>)>;
 
-  /// `input` is the model's, and must outlive this. `on_notice` may be empty.
-  SampleReader(const LayerProto& input, const Shape& shape, int threads, NoticeCallback on_notice)
-      : input_(input), shape_(shape), threads_(threads), on_notice_(std::move(on_notice)) {}
+  struct Options {
+    int threads = 1;
+    std::string encoding = {};  ///< Of text files. Empty means UTF-8.
+    int64_t classes = 0;        ///< How many a label can name, or 0 if labels are real.
+    bool binary = false;        ///< Whether real labels are probabilities.
+    NoticeCallback on_notice = {};
+  };
 
-  /// Gives a notice if the model seems to expect other values than an image file has.
-  void NoteScale() const;
+  /// `input` is the model's, and must outlive this.
+  SampleReader(const LayerProto& input, const Shape& shape, Options options)
+      : input_(input), shape_(shape), options_(std::move(options)) {}
+
   std::vector<float> OfImage(std::string_view encoded) const;
   std::vector<float> OfRows(std::span<const TableRow> rows) const;
   /// `keep` names columns of a table.
@@ -34,11 +40,11 @@ class SampleReader {
   void ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
                  const OnBatch& on_batch) const;
   void ReadDataset(LayerProto input, const OnBatch& on_batch) const;
+  void RequireLabel(float label, const std::string& source, int64_t row) const;
 
   const LayerProto& input_;
   const Shape shape_;
-  const int threads_;
-  const NoticeCallback on_notice_;
+  const Options options_;
 };
 
 }  // namespace singa

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/check.h"
+#include "data/catalog.h"
 #include "io/json.h"
 #include "net/net_setup.h"
+#include "net/node.h"
 #include "net/param_store.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
@@ -23,10 +25,22 @@ using Json = nlohmann::json;
 
 constexpr const char* kSource = "the first worker's state";
 
+/// A process that lacks the run's checkpoint or first weights may split or scale in another way.
+uint64_t DigestOfInputs(const NeuralNet& net) {
+  uint64_t digest = DigestOfData(net);
+  for (const Layer* layer : WholeLayersOf(net)) {
+    if (layer->role() != LayerRole::kData) continue;
+    const StoreProto store = net.setup().data->Fitted(layer->ToProto()).store_conf();
+    for (const auto* values : {&store.mean_value(), &store.std_value(), &store.pixel_range()})
+      digest = data::HashOf(std::as_bytes(std::span(values->data(), values->size())), digest);
+  }
+  return digest;
+}
+
 std::string OutlineOf(const Training& training) {
-  return fmt::format("{} training samples in batches of {}, and {} parameters",
+  return fmt::format("{} training samples in batches of {}, and {} parameters (digest {:016x})",
                      training.train_net->num_samples(), training.train_net->batch_size(),
-                     training.CountTrainable());
+                     training.CountTrainable(), DigestOfInputs(*training.train_net));
 }
 
 }  // namespace

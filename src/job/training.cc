@@ -4,7 +4,8 @@
 
 #include "core/check.h"
 #include "data/catalog.h"
-#include "job/encodings.h"
+#include "job/best_model.h"
+#include "job/inherit_fit.h"
 #include "job/job_origin.h"
 #include "job/model_file.h"
 #include "job/net_notices.h"
@@ -12,6 +13,7 @@
 #include "job/partitioning.h"
 #include "job/queries.h"
 #include "job/reading.h"
+#include "net/input_layer.h"
 #include "net/node.h"
 #include "net/param_store.h"
 #include "net/user_types.h"
@@ -44,7 +46,7 @@ NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
 
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {
   auto catalog = std::make_shared<DataCatalog>();
-  InheritEncodings(job, checkpoints, *catalog);
+  InheritFit(job, checkpoints, *catalog);
   for (const auto& [index, source] : job.feeds()) {
     const LayerProto& input = job.proto().neuralnet().layer(index);
     catalog->Provide(input,
@@ -93,6 +95,7 @@ Training::Training(const Job& job, const NetSetup& seat, bool evaluate)
     worker.Setup(proto, train_net);
     if (evaluate && Evaluates(proto, NetPhase::kValidation)) {
       worker.set_validation_net(validation_net = build(NetPhase::kValidation));
+      RequireBestMetric(proto, *validation_net);
     }
     if (evaluate && Evaluates(proto, NetPhase::kTest)) {
       worker.set_test_net(test_net = build(NetPhase::kTest));
@@ -100,6 +103,15 @@ Training::Training(const Job& job, const NetSetup& seat, bool evaluate)
   });
   notices = NoticesOnPartitioning(job, *train_net);
   NoteNets(job, *train_net, {validation_net.get(), test_net.get()}, notices);
+}
+
+uint64_t DigestOfData(const NeuralNet& net) {
+  uint64_t sum = 0;
+  for (const Layer* layer : WholeLayersOf(net)) {
+    const auto* const input = dynamic_cast<const InputLayer*>(layer);
+    if (input != nullptr && input->dataset() != nullptr) sum += input->dataset()->Digest();
+  }
+  return sum;
 }
 
 int64_t CountTrainable(const NeuralNet& net) {

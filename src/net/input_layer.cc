@@ -89,10 +89,11 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
     DeclareOutput(dataset_->info().labels.shape.Batch(rows));
   }
 
+  const StoreProto fit = options.data->Fitted(proto).store_conf();
   const std::vector<float> mean =
-      PerElement("mean", store.mean_file(), store.mean_value(), 0, sample, *options.data);
+      PerElement("mean", fit.mean_file(), fit.mean_value(), 0, sample, *options.data);
   const std::vector<float> deviation =
-      PerElement("std", store.std_file(), store.std_value(), 1, sample, *options.data);
+      PerElement("std", fit.std_file(), fit.std_value(), 1, sample, *options.data);
   const auto zero = std::ranges::find(deviation, 0.0F);
   RequireField(zero == deviation.end(), "store_conf.std_file",
                "value {} of {} is 0, and samples cannot be divided by it; use 1 for a constant",

@@ -17,11 +17,11 @@ void RequireSettings(const LRGenProto& proto) {
   };
   const LinearProto& linear = proto.linear_conf();
   const FixedStepProto& fixed = proto.fixedstep_conf();
-  needs(kStep, proto.step_conf().has_change_freq(), "step_conf", "gamma: G change_freq: N");
+  needs(kStep, proto.step_conf().has_change_freq(), "step_conf", "change_freq: N");
   needs(kLinear, linear.has_change_freq(), "linear_conf", "change_freq: N final_lr: R");
   needs(kExponential, proto.exponential_conf().has_change_freq(), "exponential_conf",
         "change_freq: N");
-  needs(kInverse, proto.has_inverse_conf(), "inverse_conf", "gamma: G pow: P");
+  needs(kInverse, proto.inverse_conf().has_pow(), "inverse_conf", "gamma: G pow: P");
   needs(kInverseT, proto.inverset_conf().has_final_lr(), "inverset_conf", "final_lr: N");
   needs(kFixedStep,
         fixed.step_size() > 0 && fixed.step_size() == fixed.step_lr_size() &&

@@ -43,10 +43,19 @@ NamedRule RuleOf(const UpdaterProto& proto) {
   }
 }
 
+/// AdaDelta sizes its own steps, and the first of them by the root of delta, so it needs the
+/// published values of both.
+UpdaterProto WithDefaultsOfRule(UpdaterProto proto) {
+  if (proto.type() != kAdaDelta) return proto;
+  if (!proto.has_delta()) proto.set_delta(1e-6F);
+  if (!proto.learning_rate().has_base_lr()) proto.mutable_learning_rate()->set_base_lr(1);
+  return proto;
+}
+
 }  // namespace
 
 UpdateRecipe::UpdateRecipe(UpdaterProto proto, const StepRange& steps)
-    : proto_(std::move(proto)),
+    : proto_(WithDefaultsOfRule(std::move(proto))),
       steps_(steps),
       schedule_(WithinField("learning_rate", "",
                             [&] { return LearningRate(proto_.learning_rate(), steps); })),

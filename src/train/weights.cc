@@ -26,7 +26,7 @@ void Load(const std::string& name, const io::StoredTensor& stored, const Held& h
     const size_t dot = name.rfind('.');
     Fail(
         "it is [{}] in the file, but {} in the net; {}to start it afresh, write weights_conf {{ "
-        "fresh: \"{}\" }}, or give its layer another name",
+        "fresh: \"{}\" }}",
         fmt::join(stored.shape, ", "), held.whole,
         transposed ? "to load it, change its layer's `transpose`; " : "",
         dot == std::string::npos ? name : name.substr(0, dot) + ".*");

@@ -54,7 +54,7 @@ TEST_F(Cli, BadInputExitsWith2AndAFewLinesOnStderr) {
       {"train job.conf --set sede=1", "did you mean \"seed\"?"},
       {"train job.conf --weights absent", "absent: cannot open"},
       {"train absent.conf", "absent.conf: cannot open"},
-      {"check train-images", "train-images: this is a binary file"},
+      {"check train-images", "train-images:1: this is not UTF-8 text, as it has a zero byte"},
       {"bench job.conf --set layer.data.store_conf.path=job.conf", "not an IDX file"},
       {"test job.conf", "job.conf: the file is damaged, or is not in safetensors format"},
       {"predict absent test-images", "absent: cannot open"}};

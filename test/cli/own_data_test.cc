@@ -58,12 +58,12 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
   EXPECT_TRUE(Ended(Singa("init --data houses.csv --target kind -o kinds.conf"), 2,
                     {"kinds.conf: this file exists"}));
   EXPECT_TRUE(Says(Run("check kinds.conf"), {"120 training, 30 validation",
-                                             "column \"region\": 2 categories", "small (40)"}));
+                                             "column \"region\": 2 categories", "small (38)"}));
   const Json trained = Json::parse(Run("train kinds.conf --out run --json"));
   const Json tested = Json::parse(Run("test run --json"));
   EXPECT_EQ(tested.at("accuracy"), 1);
   EXPECT_NEAR(tested.at("loss"), trained.at("val").at("loss"), 1e-6);
-  EXPECT_EQ(tested.at("confusion"), Json::parse("[[10,0,0],[0,10,0],[0,0,10]]"));
+  EXPECT_EQ(tested.at("confusion"), Json::parse("[[11,0,0],[0,7,0],[0,0,12]]"));
 
   WriteFile("new.csv", "region,note,size\nnorth,+cmd,6.5\neast,-1.5,3.5\n");
   WriteFile("other.csv", "size;region;note\n6,5;north;+cmd\n3,5;east;-1.5\n");
@@ -213,7 +213,7 @@ TEST_F(OwnData, AModelWithoutClassNamesTakesFoldersByTheirNumbers) {
   Train({"layer.data.store_conf.std_value=1", "train_steps=1"});
   WriteFile("some/2/a.png", Png({6, 6, 1, [](int, int, int) { return 1; }}));
   const Outcome outcome = Singa("test run some --json");
-  EXPECT_TRUE(Ended(outcome, 0, {"gets their values from 0 to 255"}));
+  EXPECT_TRUE(Ended(outcome, 0));
   EXPECT_THAT(Json::parse(outcome.out).at("confusion").at(2).get<std::vector<int>>(),
               testing::Contains(1));
   fs::rename("some/2", "some/cat");
@@ -239,12 +239,20 @@ TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning
   WritePhotos("photos", {"blue", "red"}, 5);
   Run("init --data photos -o a.conf");
   Run("train a.conf --set train_epochs=1 --set layer.data.store_conf.std_value=0.3 --out run");
-  EXPECT_TRUE(Says(Run("init --data photos --from run -o b.conf"), {"scaled by the data's own"}));
+  Run("init --data photos --from run -o b.conf");
+  EXPECT_TRUE(Says(ReadFile("b.conf"), {"std_value: [0.3]"}));
+  Run("export run -o bare.onnx");
+  Run("import bare.onnx -o bare.safetensors");
+  EXPECT_TRUE(Ended(Singa("predict bare.safetensors photos"), 2, {"pixel_range"}));
+  EXPECT_TRUE(Says(Run("init --data photos --from bare.safetensors -o d.conf"),
+                   {"scaled by the data's own"}));
+  Run("check d.conf");
   EXPECT_TRUE(
       Ended(Singa("init --data photos --from net.onnx -o c.conf"), 2, {"singa import net.onnx"}));
   fs::rename("photos/blue", "photos/ultramarine");
   EXPECT_TRUE(
-      Ended(Singa("train a.conf --out run --resume"), 2, {"\"ultramarine\" is not one of"}));
+      Ended(Singa("train a.conf --out run --resume --set layer.data.store_conf.std_value=0.3"), 2,
+            {"\"ultramarine\" is not one of"}));
 }
 
 TEST_F(OwnData, FineTuningTakesLargerStepsForLargerWeights) {

@@ -1,5 +1,5 @@
-// The names that jobs and scripts rely on. The lists in names/ only ever grow: a name that is added
-// to singa is added there, and none leaves.
+// The names that jobs and scripts rely on. A name that is added to singa is added to the lists in
+// names/, and one changes or leaves only with an upgrade step in the changelog.
 
 #include <fmt/format.h>
 #include <google/protobuf/descriptor.h>

@@ -1,6 +1,6 @@
-// What users have stored must open, whole, in every later version. format1/ has three jobs with
-// their data, and what singa 1.0 made of them: the models, their predictions, and one checkpoint.
-// Those files never change, and a new format gets a folder of its own.
+// What users have stored must open, whole, in every later version. Each format has a folder of jobs
+// with their data, and what singa made of them at the time: the models, their predictions, and
+// checkpoints. Those files never change.
 
 #include <nlohmann/json.hpp>
 
@@ -21,10 +21,35 @@ void ExpectNear(double actual, double expected, const std::string& where) {
   EXPECT_NEAR(actual, expected, 1e-4 * std::max(1.0, std::fabs(expected))) << where;
 }
 
-class Format1 : public testing::Test {
+class StoredFiles : public testing::Test {
  protected:
-  Format1() {
-    fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1", ".", fs::copy_options::recursive);
+  explicit StoredFiles(const std::string& format) {
+    fs::copy(SINGA_SOURCE_DIR "/test/compatibility/" + format, ".", fs::copy_options::recursive);
+  }
+
+  /// Resumes the job's checkpoint of step 4, which is in `folder`.
+  static void ExpectToResume(const std::string& job, const std::string& folder) {
+    const Outcome outcome =
+        Singa("train " + job + ".conf --device cpu --threads 1 --resume --out " + folder);
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_TRUE(Says(outcome.err, {"resuming at step 4"}));
+    EXPECT_FALSE(Says(outcome.err, {"has changed"}));
+    const io::TensorFile resumed = io::ReadTensors(folder + "/model.safetensors");
+    for (const auto& [name, stored] : io::ReadTensors(job + ".safetensors").tensors) {
+      const std::vector<float> expected = stored.ToFloats();
+      const std::vector<float> actual = resumed.tensors.at(name).ToFloats();
+      ASSERT_EQ(actual.size(), expected.size()) << name;
+      for (size_t i = 0; i < expected.size(); ++i) ExpectNear(actual[i], expected[i], name);
+    }
+  }
+
+  /// Tests the model of split.conf on its validation part of split.csv.
+  static void ExpectValidation(const std::string& model, int samples, double loss) {
+    const Outcome outcome =
+        Singa("test " + model + " --device cpu --json --set layer.data.store_conf.path=split.csv");
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(Json::parse(outcome.out).at("samples"), samples);
+    ExpectNear(Json::parse(outcome.out).at("loss"), loss, model);
   }
 
   static void ExpectPredictions(const std::string& model, const std::string& data) {
@@ -47,8 +72,13 @@ class Format1 : public testing::Test {
   ScratchFolder folder_;
 };
 
+class Format1 : public StoredFiles {
+ protected:
+  Format1() : StoredFiles("format1") {}
+};
+
 TEST_F(Format1, ModelsPredictAsTheyDid) {
-  for (const fs::path data : {"images.csv", "table.csv", "text.txt"})
+  for (const fs::path data : {"images.csv", "table.csv", "text.txt", "split.csv", "acausal.txt"})
     ExpectPredictions(data.stem().string() + ".safetensors", data);
 }
 
@@ -61,18 +91,21 @@ TEST_F(Format1, JobsTrainTheModelsThatTheyDid) {
   }
 }
 
-TEST_F(Format1, TheCheckpointResumesToTheModelThatItDid) {
-  const Outcome outcome =
-      Singa("train images.conf --device cpu --threads 1 --out stopped --resume");
-  ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_TRUE(Says(outcome.err, {"resuming at step 4"}));
-  const io::TensorFile resumed = io::ReadTensors("stopped/model.safetensors");
-  for (const auto& [name, stored] : io::ReadTensors("images.safetensors").tensors) {
-    const std::vector<float> expected = stored.ToFloats();
-    const std::vector<float> actual = resumed.tensors.at(name).ToFloats();
-    ASSERT_EQ(actual.size(), expected.size()) << name;
-    for (size_t i = 0; i < expected.size(); ++i) ExpectNear(actual[i], expected[i], name);
-  }
+TEST_F(Format1, TheCheckpointResumesToTheModelThatItDid) { ExpectToResume("images", "stopped"); }
+
+TEST_F(Format1, ASplitByPositionLastsThroughTestsResumingAndFineTuning) {
+  constexpr double kLoss = 0.6747366;
+  ExpectValidation("split.safetensors", 6, kLoss);
+  ExpectToResume("split", "stopped_split");
+  ExpectValidation("stopped_split", 6, kLoss);
+  Singa("train split.conf --weights split.safetensors --set seed=9 --set train_steps=0");
+  ExpectValidation("runs/split", 6, kLoss);
+}
+
+TEST_F(Format1, ACheckpointRefusesAnotherNumberOfSamples) {
+  WriteFile("split.csv", ReadFile("split.csv") + "0,1,1\n1,2,2\n");
+  EXPECT_TRUE(Says(Singa("train split.conf --out stopped_split --resume").err,
+                   {"error: ", "the training data has changed"}));
 }
 
 TEST_F(Format1, ANewerModelOrCheckpointIsRefusedByNameAndKept) {
@@ -94,6 +127,22 @@ TEST_F(Format1, ANewerModelOrCheckpointIsRefusedByNameAndKept) {
   EXPECT_EQ(resumed.status, 2);
   EXPECT_TRUE(Says(resumed.err, {manifest, "format version 1000", "newer singa"}));
   EXPECT_EQ(Fingerprint("stopped/checkpoint"), before);
+}
+
+class Format2 : public StoredFiles {
+ protected:
+  Format2() : StoredFiles("format2") {}
+};
+
+TEST_F(Format2, ModelsPredictAndValidateAsTheyDid) {
+  ExpectPredictions("split.safetensors", "split.csv");
+  ExpectPredictions("table.safetensors", "table.csv");
+  ExpectValidation("split.safetensors", 8, 0.5820564);
+}
+
+TEST_F(Format2, CheckpointsKnowTheirDataAndResumeOnTheirSplits) {
+  ExpectToResume("split", "stopped_split");
+  ExpectToResume("table", "stopped_table");
 }
 
 }  // namespace

@@ -198,7 +198,7 @@ TEST_F(Arrays, InitTakesAnArchiveAsKerasKeepsIt) {
   const NewJob made = InitJob({.data = "all.npz"});
   EXPECT_TRUE(Says(made.text, {"kSoftmaxLoss", "samples: \"x_train\"", "labels: \"y_test\""}));
   EXPECT_TRUE(
-      Says(made.findings.front(), {"all.npz[x_train] has 50 samples", "40 are trained on"}));
+      Says(made.findings.front(), {"all.npz[x_train] has 50 samples", "42 are trained on"}));
 }
 
 TEST_F(Arrays, InitScalesRealTargetsAndTheModelAnswersInTheirUnits) {

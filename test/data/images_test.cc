@@ -131,10 +131,8 @@ TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
   const std::string clean = "my photos/a, b.png tabby cat\nc.jpg dog\n";
   const Floats expected = Everything(read(clean));
   EXPECT_EQ(read(clean)->info().labels.class_names, (Strings{"dog", "tabby cat"}));
-  std::string utf16 = "\xFF\xFE";
-  for (const char letter : clean) utf16 += {letter, '\0'};
   for (const std::string& list :
-       Strings{utf16, "\xEF\xBB\xBFmy photos/a, b.png tabby cat  \r\n\r\nc.jpg\tdog",
+       Strings{"\xEF\xBB\xBFmy photos/a, b.png tabby cat  \r\n\r\nc.jpg\tdog",
                "file,label\n\"my photos/a, b.png\",\"tabby cat\"\n# more\nc.jpg,dog\n,\n",
                "split;file;Label\nval;my photos/a, b.png;tabby cat\ntrain;c.jpg;dog\n",
                "kind\tfile\ntabby cat\tmy photos/a, b.png\ndog\tc.jpg\n",

@@ -132,9 +132,7 @@ Strings TableSeeds() {
     classes += fmt::format("{}.5,\"k\n{}\",c{}\n", row, row % 3, row % 2);
     reals += fmt::format("{},25;{};k{}\r\n", row, row == 3 ? "NA" : "1,5", row % 2);
   }
-  std::string wide = "\xFF\xFE";
-  for (const char letter : classes) wide += {letter == ',' ? '\t' : letter, '\0'};
-  return {classes, reals, wide};
+  return {classes, reals};
 }
 
 void ParseTable(const std::string& text) {

@@ -41,7 +41,7 @@ TEST_F(SavedModel, PredictsWithItsDataAndMeanFileDeleted) {
   double loss = 0;
   for (size_t row = 0; row < 30; ++row) loss -= std::log(scores[3 * row + images.labels[row]]) / 30;
   EXPECT_NEAR(loss, MetricOf(result.test, "loss"), 1e-6);
-  EXPECT_TRUE(Refuses([&] { model.Test(); }, {"alone: ", "no file", "test-images"}));
+  EXPECT_TRUE(Refuses([&] { model.Test(); }, {"alone: ", "test-images", "name a data file"}));
 }
 
 TEST_F(SavedModel, ReadsEitherFormatWhicheverItWasTrainedOn) {
@@ -94,9 +94,9 @@ TEST_F(SavedModel, CutInHalfOrWithOneByteChangedIsReportedAsDamaged) {
 
 TEST_F(SavedModel, OfANewerFormatOrWithoutANetSaysSo) {
   io::TensorFile file = io::ReadTensors(Train().model);
-  file.metadata["singa.format_version"] = "2";
+  file.metadata["singa.format_version"] = "3";
   WriteFile("newer", io::SerializeTensors(file));
-  EXPECT_TRUE(Refuses([] { Load("newer"); }, {"newer: ", "format version 2"}));
+  EXPECT_TRUE(Refuses([] { Load("newer"); }, {"newer: ", "format version 3"}));
   file.metadata.clear();
   WriteFile("bare", io::SerializeTensors(file));
   EXPECT_TRUE(Refuses([] { Load("bare"); }, {"bare: ", "--weights"}));
@@ -162,11 +162,12 @@ TEST_F(FineTuning, TenStepsFromWeightsOfStep500RunOnAFreshSchedule) {
 TEST_F(FineTuning, TenWayHeadIsNamedOrOnRequestReplacedAndListed) {
   const auto base =
       WeightsOf(Train({"layer.head.innerproduct_conf.num_output=10"}, {.folder = "base"}).model);
-  EXPECT_TRUE(Refused({"checkpoint_path=base"}, {"\"head.bias\"", "[10]", "[3]", "another name"}));
+  EXPECT_TRUE(Refused({"checkpoint_path=base"}, {"\"head.bias\"", "[10]", "[3]", "fresh"}));
 
   const Strings renamed = {"layer.head.name=top", "train_steps=0"};
   const auto fresh = WeightsOf(Train(renamed, {.folder = "fresh"}).model);
-  const auto tuned = WeightsOf(Train({renamed[0], renamed[1], "checkpoint_path=base"}).model);
+  const auto tuned = WeightsOf(
+      Train({renamed[0], renamed[1], "checkpoint_path=base", "weights_conf.fresh=top.*"}).model);
   EXPECT_TRUE(Says(notices, {"no use for head.bias, head.weight", "afresh: top.bias, top.weight"}));
   EXPECT_EQ(tuned.size(), 8U);
   for (const auto& [name, bytes] : tuned) {

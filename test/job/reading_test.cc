@@ -134,7 +134,7 @@ TEST_F(JobFile, RelativePathIsTriedInTheWorkingDirectoryThenBesideTheJob) {
   EXPECT_EQ(CheckJob(Job::FromFile("jobs/job.conf")).train_samples, 11);
 }
 
-TEST_F(JobFile, CrlfTrailingSpacesBomAndUtf16ReadAsTheCleanFile) {
+TEST_F(JobFile, CrlfTrailingSpacesAndBomReadAsTheCleanFileAndUtf16IsRefused) {
   const std::string expected = Read().ToString();
   std::string crlf;
   for (const std::string& line : Split(ReadFile("job.conf"))) crlf += line + " \t \r\n";
@@ -146,12 +146,14 @@ TEST_F(JobFile, CrlfTrailingSpacesBomAndUtf16ReadAsTheCleanFile) {
   }
   std::string cr = "# A comment must end with its line.\n" + ReadFile("job.conf");
   std::ranges::replace(cr, '\n', '\r');
-  for (const std::string& text : {crlf, cr, "\xEF\xBB\xBF" + crlf, little, big}) {
+  for (const std::string& text : {crlf, cr, "\xEF\xBB\xBF" + crlf}) {
     WriteFile("job.conf", text);
     EXPECT_EQ(Read().ToString(), expected);
   }
-  WriteFile("job.conf", little.substr(2));
-  EXPECT_TRUE(Refused({}, {"job.conf: ", "UTF-16"}));
+  for (const std::string& text : {little, big, little.substr(2)}) {
+    WriteFile("job.conf", text);
+    EXPECT_TRUE(Refused({}, {"job.conf:1: ", "save it as UTF-8"}));
+  }
 }
 
 TEST_F(JobFile, ANoBreakSpaceIsNamed) {
@@ -162,7 +164,7 @@ TEST_F(JobFile, ANoBreakSpaceIsNamed) {
 TEST_F(JobFile, LikelyMistakesInTheNetGetANotice) {
   Train({"train_steps=0"});
   EXPECT_EQ(notices, "");
-  Train({"train_steps=0", "layer.data@test.store_conf.std_value=", "layer.head.srclayers=relu1",
+  Train({"train_steps=0", "layer.data@test.store_conf.std_value=1", "layer.head.srclayers=relu1",
          "layer.relu1.frozen=true"},
         {.folder = "other"});
   EXPECT_TRUE(

@@ -266,14 +266,6 @@ TEST_F(RunFolder, ResumeSaysThatFirstWeightsAreNotLoaded) {
   EXPECT_TRUE(Says(notices, {"first weights are not loaded"}));
 }
 
-TEST_F(RunFolder, TheBestModelStartsOverOnOtherValidationData) {
-  Train();
-  WriteFile("other-labels", Idx(kIdxByte, {2}, std::string(2, '\0')));
-  WriteFile("other-images", Idx(kIdxByte, {2, 6, 6}, std::string(72, '\0')));
-  Resume({"layer.data@val.store_conf.path=other-images"});
-  EXPECT_TRUE(Says(ReadFile("run/best.safetensors"), {R"(\"samples\":2,)"}));
-}
-
 TEST_F(RunFolder, AStopBeforeTheFirstStepKeepsOverwriteFromRemovingTheRun) {
   Train();
   const auto before = Fingerprint("run");
@@ -302,7 +294,7 @@ TEST_F(RunFolder, ResumeNotesOtherDataAndAnotherThreadCount) {
   TrainUntil(5);
   Images("fewer", 40).WriteIdx("train");
   threads = 2;
-  Resume();
+  Resume({"resume_on_changed_data=true"});
   EXPECT_TRUE(
       Says(notices, {"50 training samples on cpu (1 thread)", "40 training samples on cpu (2"}));
 }

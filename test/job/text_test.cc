@@ -114,7 +114,7 @@ TEST_F(Text, TheHeldOutPartIsValidationDataAlsoBesideATest) {
   Edit("layer { type: kEmbedding",
        R"(layer { name: "data" type: kTextInput exclude: kTrain text_conf { length: 8 }
       store_conf { path: "text" batchsize: 5 } } layer { type: kEmbedding)");
-  const RunResult result = Train({carrying[0]});
+  const RunResult result = Train({carrying[0], "layer.data@train.text_conf.contiguous=false"});
   EXPECT_EQ(MetricOf(result.validation, "samples"), 13);
   EXPECT_EQ(MetricOf(result.test, "samples"), 125);
   EXPECT_TRUE(Says(notices, {"carry_state leads from one window to an unrelated one"}));
@@ -148,7 +148,7 @@ TEST_F(Text, BadTextIsRefusedWithItsPlace) {
   EXPECT_TRUE(
       Refused({"layer.data.text_conf.length=900"}, {"has 900 tokens, and needs at least 901"}));
   WriteFile("text", "one\ncaf\xE9\n");
-  EXPECT_TRUE(Refused({}, {"text:2: this is not UTF-8", "kBytes"}));
+  EXPECT_TRUE(Refused({}, {"text:2: this is not UTF-8", "store_conf.encoding"}));
   WriteFile("text", "");
   EXPECT_TRUE(Refused({}, {"the file is empty"}));
 }

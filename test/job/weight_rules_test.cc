@@ -42,9 +42,11 @@ class Weights : public TinyJob {
     Edit("seed: 7\n", "seed: 7\nweights_conf {\n" + rules + "\n}\n");
   }
 
-  /// The first values, given the file "hub" with these tensors.
+  /// The first values, given the file "hub" with these tensors. Only head.bias is not `fresh`.
   Tensors Start(const Tensors& tensors, Strings overrides = {}) {
     WriteHubFile("hub", tensors);
+    overrides.insert(overrides.begin(),
+                     "weights_conf.fresh=['batchnorm1.*', '*.weight', 'conv.bias']");
     overrides.insert(overrides.end(), {"train_steps=0", "checkpoint_path=hub"});
     return io::ReadTensors(Train(overrides, {.existing = ExistingRun::kOverwrite}).model).tensors;
   }
@@ -96,8 +98,12 @@ TEST_F(Weights, RulesApplyInOrderAndEveryTensorIsAccountedFor) {
 }
 
 TEST_F(Weights, APatternThatFitsNothingGetsALocatedNotice) {
-  AddRules("rename { from: 'head' to: 'x' }\nignore: 'bias'\nfresh: 'conv'");
-  EXPECT_EQ(Start({{"head.bias", three}}).at("head.bias").bytes, three.bytes);
+  AddRules(
+      "rename { from: 'head' to: 'x' }\nignore: 'bias'\nfresh: 'conv'\n"
+      "fresh: ['batchnorm1.*', '*.weight', 'conv.bias']");
+  WriteHubFile("hub", {{"head.bias", three}});
+  const RunResult result = Train({"train_steps=0", "checkpoint_path=hub"});
+  EXPECT_EQ(io::ReadTensors(result.model).tensors.at("head.bias").bytes, three.bytes);
   for (const std::string field : {"rename", "ignore", "fresh"})
     EXPECT_TRUE(Says(notices, {PlaceOf(field) + field + " has no effect"}));
   Train({"train_steps=0"}, {.folder = "none"});

@@ -5,6 +5,7 @@
 #include "io/prototxt.h"
 #include "net/harness.h"
 #include "train/learning_rate.h"
+#include "train/update_recipe.h"
 
 namespace singa::test {
 namespace {
@@ -114,6 +115,8 @@ TEST(ScheduleTest, EveryScheduleFollowsItsFormula) {
       {"type: kFixed", [](double) { return 0.5; }},
       {"type: kStep step_conf { gamma: 0.25 change_freq: 7 }",
        [](double s) { return 0.5 * std::pow(0.25, std::floor(s / 7)); }},
+      {"type: kStep step_conf { change_freq: 30 }",
+       [](double s) { return s < 30 ? 0.5 : 0.5 * 0.1F; }},
       {"type: kLinear linear_conf { change_freq: 36 final_lr: 0.125 }",
        [](double s) { return (1 - s / 36) * 0.5 + s / 36 * 0.125; }},
       {"type: kExponential exponential_conf { change_freq: 6 }",
@@ -141,7 +144,23 @@ TEST(ScheduleTest, WarmUpRisesLinearlyAndTheCosineStartsAfterIt) {
   for (const auto& [step, rate] : rates) EXPECT_NEAR(schedule.At(step), rate, 1e-12) << step;
 }
 
+TEST(UpdateRecipeTest, DefaultsAreThePublishedOnesAndWrittenValuesWin) {
+  const auto settled = [](const std::string& text) {
+    UpdaterProto proto;
+    io::ParsePrototxt(text, "updater", proto);
+    return UpdateRecipe(proto, {});
+  };
+  EXPECT_EQ(settled("type: kRMSProp").proto().rmsprop_conf().rho(), 0.99F);
+  EXPECT_EQ(settled("type: kAdaDelta").learning_rate(0), 1);
+  EXPECT_EQ(settled("type: kAdaDelta").proto().delta(), 1e-6F);
+  const UpdateRecipe written =
+      settled("type: kAdaDelta delta: 1e-8 learning_rate { base_lr: 0.5 }");
+  EXPECT_EQ(written.learning_rate(0), 0.5);
+  EXPECT_EQ(written.proto().delta(), 1e-8F);
+}
+
 TEST(ScheduleTest, MissingSettingsAreNamed) {
+  EXPECT_TRUE(Refuses([] { MakeSchedule("type: kInverse inverse_conf { gamma: 1 }"); }, "pow: P"));
   for (const std::string type :
        {"kStep", "kLinear", "kExponential", "kInverse", "kInverseT", "kFixedStep"}) {
     EXPECT_TRUE(Refuses([&] { MakeSchedule("type: " + type); }, "_conf: " + type + " needs"));

@@ -21,7 +21,7 @@ namespace singa {
 enum class ExistingRun : uint8_t {
   kRefuse,
   kResume,
-  kOverwrite,
+  kOverwrite,  ///< The old run waits in replaced-1/, replaced-2/, ... until the new one finishes.
   kMoveAside,  ///< Into earlier-1/, earlier-2/, ... within the folder.
 };
 
@@ -67,7 +67,8 @@ struct RunResult {
   int64_t step = 0;
   /// That of `step`. Empty if the run was stopped before it could overwrite another.
   std::filesystem::path checkpoint;
-  // These three are of a finished run.
+  // These three are of a finished run: its best model if it validates, and otherwise its last, with
+  // the scores of that model.
   std::filesystem::path model;
   std::optional<Report> validation, test;
   bool stopped_early = false;  ///< It finished before its last step, by early_stop_patience.

@@ -30,6 +30,9 @@ struct ModelOptions {
   int threads_per_batch = 1;
   /// The most samples in one batch. 0 means the job's batchsize, and on the CPU at most 32.
   int64_t batch_size = 0;
+  /// That of the texts, tables and lists that the model is given, by a name that iconv knows. Empty
+  /// means UTF-8, whatever the training data had.
+  std::string encoding = {};
 };
 
 struct GenerateOptions {
@@ -77,7 +80,8 @@ using TableRow = std::map<std::string, std::string>;
 /// layers of a user's names the plug-in that must be loaded first.
 class SINGA_API Model {
  public:
-  /// `path` is a model, or a run folder or checkpoint that holds one.
+  /// `path` is a model, a checkpoint or a run folder. A run that validates stands for its best
+  /// model, and any other for its last.
   static Model Load(const std::filesystem::path& path, const ModelOptions& options = {});
   /// The content of such a file, which it does not keep.
   static Model FromBytes(std::span<const std::byte> bytes, const ModelOptions& options = {});
@@ -99,7 +103,7 @@ class SINGA_API Model {
   /// `samples` are any number of samples, row-major and as a data file holds them: the model does
   /// its own standardising.
   std::vector<float> Predict(std::span<const float> samples) const;
-  /// The same for samples that are bytes, as pixels are.
+  /// The same for samples that are bytes. Pixels are converted to the model's range.
   std::vector<float> PredictBytes(std::span<const uint8_t> samples) const;
   /// From floats [samples, ...] on any device, to [samples, output_size()] on the same.
   Tensor PredictTensor(const Tensor& samples) const;
@@ -117,8 +121,8 @@ class SINGA_API Model {
   std::string Generate(const GenerateOptions& options) const;
 
   /// Evaluates every sample of `data` once, or without it, of the job's test data, or else its
-  /// validation data. `labels` is for an IDX or .npy file whose labels are apart. It takes all the
-  /// threads, and meanwhile a second copy of the weights.
+  /// validation data, which the model's run folder leads to. `labels` is for an IDX or .npy file
+  /// whose labels are apart. It takes all the threads, and meanwhile a second copy of the weights.
   Report Test(const std::filesystem::path& data = {},
               const std::filesystem::path& labels = {}) const;
   Report TestOn(std::shared_ptr<DataSource> data) const;

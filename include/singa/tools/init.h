@@ -19,6 +19,8 @@ struct InitOptions {
   std::filesystem::path from = {};
   /// That of the job. Empty means that of the data.
   std::string name = {};
+  /// That of a table or a list, by a name that iconv knows. Empty means UTF-8.
+  std::string encoding = {};
 };
 
 struct NewJob {

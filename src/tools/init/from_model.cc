@@ -141,7 +141,8 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
               source, column.name());
     }
     const std::vector<std::string> targets(own.target().begin(), own.target().end());
-    const io::Table table = io::Table::Read(survey.inputs.front().store_conf().path(), {}, targets);
+    const StoreProto& written = survey.inputs.front().store_conf();
+    const io::Table table = io::Table::Read(written.path(), {}, targets, written.encoding());
     for (const ColumnProto& column : old.table_conf().feature()) {
       Require(std::ranges::count(table.columns, column.name()) > 0,
               "{}: its net reads the column \"{}\", which {} lacks", source, column.name(),
@@ -159,8 +160,13 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     recipe.input.mutable_image_conf()->set_interpolation(old.image_conf().interpolation());
   *store.mutable_mean_value() = old.store_conf().mean_value();
   *store.mutable_std_value() = old.store_conf().std_value();
-  if (HasOtherRange(survey, store)) {
+  // Published weights take RGB, and a model of ours says what it takes.
+  if (!HasJob(file) && survey.inputs.front().store_conf().backend() == "lmdb")
+    store.set_channel_order(StoreProto::kRGB);
+  const bool converts = survey.image_files() && !old.store_conf().pixel_range().empty();
+  if (!converts && HasOtherRange(survey, store)) {
     Standardize(recipe.input, survey);
+    recipe.weights.set_allow_other_scaling(true);
     recipe.summary += ", on values scaled by the data's own mean and deviation";
   }
   if (survey.classes && survey.images() && shape[0] == 3) {

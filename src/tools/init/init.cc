@@ -71,7 +71,7 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
   return fmt::format(R"(train_epochs: {}
 warmup_steps: {}
 
-# The best model on the validation data is kept as best.safetensors.
+# The run folder stands for the model that is best on the validation data.
 validate_freq: {}
 validate_after: {}
 early_stop_patience: {}  # validations without a better one

@@ -117,6 +117,10 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
   if (inputs.empty()) inputs.push_back(InputOf(kind, train, kTrain));
   if (!validation.empty()) inputs.push_back(InputOf(kind, validation, kVal));
   if (!test.empty()) inputs.push_back(InputOf(kind, test, kTest));
+  if (options.encoding.empty()) return inputs;
+  Require(kind.type == kTableInput || (kind.type == kImageInput && !io::IsFolder(train)),
+          "{}: --encoding is for a table or a list of images", train.string());
+  for (LayerProto& input : inputs) input.mutable_store_conf()->set_encoding(options.encoding);
   return inputs;
 }
 
@@ -125,7 +129,8 @@ void SurveyTable(const InitOptions& options, Survey& survey) {
   constexpr size_t kMostClasses = 10;
   constexpr size_t kMostCategories = 1000;
   LayerProto& input = survey.inputs.front();
-  const io::Table table = io::Table::Read(input.store_conf().path(), {}, options.targets);
+  const io::Table table =
+      io::Table::Read(input.store_conf().path(), {}, options.targets, options.encoding);
   TableProto& conf = *input.mutable_table_conf();
   conf.mutable_target()->Add(options.targets.begin(), options.targets.end());
   conf.mutable_ignore()->Add(options.ignore.begin(), options.ignore.end());
@@ -163,10 +168,10 @@ void SurveyTable(const InitOptions& options, Survey& survey) {
 }
 
 /// The median of the shorter sides, in colour unless they are all grey.
-Shape TypicalShapeOf(const io::Path& path) {
+Shape TypicalShapeOf(const io::Path& path, const std::string& encoding) {
   data::ImageList list;
   try {
-    list = data::ListImages(path);
+    list = data::ListImages(path, encoding);
   } catch (const InputError& error) {
     if (io::IsFolder(path)) throw;
     Fail("{}; for a table, name the column to predict with --target", error.what());
@@ -290,7 +295,7 @@ Survey SurveyData(const InitOptions& options) {
   if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
   LayerProto probe = survey.inputs.front();
   if (survey.image_files()) {
-    survey.shape = TypicalShapeOf(probe.store_conf().path());
+    survey.shape = TypicalShapeOf(probe.store_conf().path(), options.encoding);
     for (const int64_t size : {survey.shape[0], kSmallSide, kSmallSide})
       probe.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
   }
@@ -312,7 +317,8 @@ Survey SurveyData(const InitOptions& options) {
       })) {
     const double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
     survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-    trained = data::PartOf(dataset, {fraction}, false);
+    ValidationSplitProto split;
+    trained = data::PartOf(dataset, fraction, split, false);
   }
   survey.samples = trained->info().size;
   if (probe.type() != kTableInput) Measure(*trained, survey);

@@ -51,7 +51,7 @@ Run Run::Read(const io::Path& folder) {
   if (!run.finished && !steps.empty()) {
     run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
   } else if (io::Exists(model)) {
-    run.weights = model;
+    run.weights = ModelPathIn(folder);
   }
   return run;
 }

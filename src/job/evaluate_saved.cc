@@ -1,0 +1,28 @@
+#include "job/evaluate_saved.h"
+
+#include "job/model_file.h"
+#include "job/training.h"
+#include "net/node.h"
+#include "train/evaluator.h"
+#include "train/weights.h"
+
+namespace singa {
+
+Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
+                          NetPhase phase, WeightsRoom room) {
+  const bool whole = PlanOf(train_net) == nullptr;
+  NetSetup options = NetSetupOf(job, phase);
+  options.device = whole ? train_net.options().device : Device::Open({.name = "cpu"});
+  options.data = train_net.setup().data;
+  if (whole && room == WeightsRoom::kTrainingNet) options.params = train_net.setup().params;
+  const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
+  io::TensorFile file = io::ReadTensors(model);
+  if (options.params) {
+    LoadTensors(file, model.string(), WeightsOf(*options.params));
+  } else {
+    LoadWeights(file, model.string(), evaluator.net());
+  }
+  return evaluator.Run(ReadModelInfo(file, model.string()).step);
+}
+
+}  // namespace singa
