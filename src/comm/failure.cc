@@ -1,6 +1,7 @@
 #include "comm/failure.h"
 
 #include <new>
+#include <system_error>
 
 #include "singa/core/error.h"
 
@@ -17,6 +18,11 @@ Failure Failure::Of(const std::exception_ptr& failure) {
     return {Kind::kRelayed, error.what()};
   } catch (const std::bad_alloc&) {
     return {Kind::kOther, "out of memory"};
+  } catch (const std::system_error& error) {
+    return {Kind::kOther,
+            error.code() == std::errc::resource_unavailable_try_again
+                ? "cannot start a thread, for lack of memory or by a limit on processes"
+                : error.what()};
   } catch (const std::exception& error) {
     return {Kind::kOther, error.what()};
   } catch (...) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <new>
 #include <set>
 #include <thread>
 
@@ -35,9 +36,8 @@ void MakePrivateFolder(const io::Path& folder) {
 }
 
 /// Listing a folder makes NFS look again, where asking for one name may not.
-std::set<io::Path> List(const io::Path& folder) {
-  std::error_code ignored;
-  const std::vector<io::Path> entries = io::EntriesOf(folder, ignored);
+std::set<io::Path> List(const io::Path& folder, std::error_code& error) {
+  const std::vector<io::Path> entries = io::EntriesOf(folder, error);
   return {entries.begin(), entries.end()};
 }
 
@@ -53,11 +53,11 @@ MeetingPlace::MeetingPlace(const Watch& watch, const io::Path& parent, Launch la
 MeetingPlace::~MeetingPlace() {
   constexpr int kLeaving = -1;
   std::ofstream(NoteOf(kLeaving, launch_.process)).close();
-  const std::set<io::Path> present = List(folder_);
+  std::error_code ignored;
+  const std::set<io::Path> present = List(folder_, ignored);
   for (int process = 0; process < launch_.processes; ++process) {
     if (!abandoned_ && !present.contains(NoteOf(kLeaving, process))) return;
   }
-  std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);
 }
 
@@ -71,7 +71,10 @@ std::vector<std::string> MeetingPlace::Share(const std::string& note) {
   std::vector<std::string> notes(launch_.processes);
   std::vector<bool> arrived(launch_.processes);
   for (Patience patience(watch_.timeout());;) {
-    const std::set<io::Path> present = List(folder_);
+    std::error_code error;
+    const std::set<io::Path> present = List(folder_, error);
+    // Waiting cures the passing errors of a shared file system, but not this one.
+    if (error == std::errc::not_enough_memory) throw std::bad_alloc();
     std::vector<std::string> missing;
     for (int process = 0; process < launch_.processes; ++process) {
       if (!arrived[process] && present.contains(NoteOf(round, process))) {
