@@ -1,7 +1,6 @@
 #include "job/crew.h"
 
 #include <algorithm>
-#include <map>
 #include <semaphore>
 #include <thread>
 
@@ -123,30 +122,12 @@ size_t Crew::DryRun(bool evaluate) const {
   // A GPU refuses what does not fit when it is asked, whereas the host kills the process later.
   const auto on_host = [](const Member& member) { return !member.device->asynchronous(); };
   if (members_.empty() || !std::ranges::all_of(members_, on_host)) return 0;
-  DeviceOptions device = orders_.device;
-  const int threads = device.threads = members_.front().device->threads();
-  if (FitsEasily(orders_.job, topology(), OpenDryRunDevice(orders_.job.proto(), device), data_))
-    return 0;
-  std::map<int, WorkerSummary> workers;
-  std::optional<MemoryNeed> need;
-  size_t baseline = 0;
-  for (const Member& member : members_) {
-    const int id = member.address.id;
-    if (!workers.empty() && (workers.contains(id) || !AsksForPartitioning(orders_.job.proto()))) {
-      workers.emplace(id, workers.begin()->second);
-      continue;
-    }
-    NetSetup options = SetupOf(member);
-    options.device = OpenDryRunDevice(orders_.job.proto(), device);
-    options.partitioning = PartitioningOf(orders_.job, topology(), nullptr);
-    const Training training(orders_.job, options, evaluate && member.address.group == 0);
-    workers[id] = MeasureWorker(training);
-    need.emplace(orders_.job.proto(), topology(), *training.train_net,
-                 std::ssize(training.worker.updater().parts().slots()));
-    baseline = BaselineBytes();
-  }
-  const auto worker_of = [&](int id) { return workers.at(id); };
-  return baseline + need.value().OfProcess(orders_.launch.process, worker_of, true, threads);
+  DeviceOptions options = orders_.device;
+  options.threads = members_.front().device->threads();
+  const std::shared_ptr<Device> device = OpenDryRunDevice(orders_.job.proto(), options);
+  std::vector<NetSetup> workers;
+  for (const Member& member : members_) workers.emplace_back(SetupOf(member)).device = device;
+  return PeakByDryRun(orders_.job, topology(), orders_.launch.process, workers, evaluate);
 }
 
 void Crew::RequireRoom(const std::vector<std::string>& needs) const {
@@ -241,15 +222,14 @@ void Crew::Align(io::TensorFile values, io::TensorFile updater) {
   if (start.relayed.empty()) return;
   // A process applies each message in the round that brings the next, where all hear if it fails.
   std::string part;
+  const auto relay_one = [&]() -> std::string {
+    for (const Member& member : members_) {
+      if (!part.empty()) TensorRelay::Apply(part, *member.training);
+    }
+    return relay ? relay->Next() : "";
+  };
   do {
-    part = network_
-               .Together([&]() -> std::string {
-                 for (const Member& member : members_) {
-                   if (!part.empty()) TensorRelay::Apply(part, *member.training);
-                 }
-                 return relay ? relay->Next() : "";
-               })
-               .front();
+    part = network_.Together(relay_one).front();
   } while (!part.empty());
 }
 

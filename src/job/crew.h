@@ -81,8 +81,7 @@ class Crew {
   Member& LenderTo(const Member& member);
   /// A member's share and data.
   NetSetup SetupOf(const Member& member) const;
-  /// Builds the workers without memory for their tensors, and returns this process's peak. It
-  /// returns 0 at once where that does not matter.
+  /// This process's PeakByDryRun. 0 unless its workers are all on the CPU.
   size_t DryRun(bool evaluate) const;
   /// Throws OutOfMemoryError unless the processes of this machine fit it. Each of `needs` has a
   /// process's machine, a space and its peak.

@@ -1,6 +1,7 @@
 #include "job/memory_need.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/check.h"
 #include "core/dry_run_pool.h"
@@ -14,6 +15,7 @@
 #include "net/partition/footprint.h"
 #include "net/partition/plan.h"
 #include "singa/job.pb.h"
+#include "train/update_parts.h"
 
 namespace singa {
 namespace {
@@ -25,6 +27,31 @@ constexpr size_t kProcessBytes = 2 * kMiB;
 constexpr size_t kThreadBytes = kMiB / 2;
 /// What one of several workers has beside its tensors: its loaders, and frames on their way.
 constexpr size_t kPeerBytes = 8 * kMiB;
+
+/// Whether the job fits this machine by a wide margin even if each party held the whole net.
+bool FitsEasily(const Job& job, const Topology& topology, const std::shared_ptr<Device>& device,
+                const std::shared_ptr<DataCatalog>& data) {
+  const double whole = Locating(job, [&] {
+    NetSetup options = NetSetupOf(job.proto(), NetPhase::kTrain);
+    options.device = device;
+    options.data = data;
+    const CostBasis basis = CostBasisOf(job.proto(), topology);
+    return WithinField("neuralnet", "", [&] {
+      const auto outline =
+          std::make_shared<const Outline>(job.proto().neuralnet(), options, nullptr);
+      const Split alone{.workers = 1, .units = outline->net().batch_size()};
+      const PartitionPlan plan(outline, std::vector(outline->units().size(), alone), nullptr);
+      return Footprint::OfWorker(plan, 0, basis).Total(basis) *
+             static_cast<double>(options.micro_batches);
+    });
+  });
+  const int parties =
+      topology.groups * topology.workers + topology.server_groups * topology.servers;
+  // The data for evaluation is yet to be read.
+  constexpr double kMargin = 4;
+  return kMargin * parties * (whole + static_cast<double>(BaselineBytes())) <=
+         static_cast<double>(UsableMemoryBytes());
+}
 
 }  // namespace
 
@@ -69,6 +96,20 @@ size_t MemoryNeed::InFlight(size_t values) const {
   return std::max(values, (1 + slots_) * values / 2);
 }
 
+/// A server has its share of the values and of the updater's state, and with several groups of
+/// servers the values that they last agreed on. Most of each remote worker's gradient waits there.
+size_t MemoryNeed::OfServer(const Address& server) const {
+  const size_t share = trainable_bytes_ / topology_.servers;
+  size_t bytes = (slots_ + (topology_.server_groups > 1 ? 2 : 1)) * share;
+  for (int group = 0; group < topology_.groups; ++group) {
+    if (topology_.ServerGroupOf(group) != server.group) continue;
+    for (const Address& worker : topology_.WorkersOf(group)) {
+      if (topology_.ProcessOf(worker) != topology_.ProcessOf(server)) bytes += share * 3 / 4;
+    }
+  }
+  return bytes;
+}
+
 size_t MemoryNeed::OfProcess(int process, const std::function<WorkerSummary(int)>& worker_of,
                              bool on_host, int threads) const {
   size_t bytes = kProcessBytes;
@@ -88,17 +129,7 @@ size_t MemoryNeed::OfProcess(int process, const std::function<WorkerSummary(int)
     if (keeps_residuals_) bytes += values;
     if (topology_.has_servers()) bytes += InFlight(values);
   }
-  // A server has its share of the values and of the updater's state, and with several groups of
-  // servers the values that they last agreed on. Most of each remote worker's gradient waits there.
-  for (const Address& server : topology_.In(process, Entity::kServer)) {
-    const size_t share = trainable_bytes_ / topology_.servers;
-    bytes += (slots_ + (topology_.server_groups > 1 ? 2 : 1)) * share;
-    for (int group = 0; group < topology_.groups; ++group) {
-      if (topology_.ServerGroupOf(group) != server.group) continue;
-      for (const Address& worker : topology_.WorkersOf(group))
-        bytes += topology_.ProcessOf(worker) != process ? share * 3 / 4 : 0;
-    }
-  }
+  for (const Address& server : topology_.In(process, Entity::kServer)) bytes += OfServer(server);
   return std::max(bytes, drawing);
 }
 
@@ -108,28 +139,31 @@ size_t BaselineBytes() {
   return OwnRssBytes() + std::min(MappedRssBytes(), kMostCodeBytes);
 }
 
-bool FitsEasily(const Job& job, const Topology& topology, const std::shared_ptr<Device>& device,
-                const std::shared_ptr<DataCatalog>& data) {
-  const double whole = Locating(job, [&] {
-    NetSetup options = NetSetupOf(job.proto(), NetPhase::kTrain);
-    options.device = device;
-    options.data = data;
-    const CostBasis basis = CostBasisOf(job.proto(), topology);
-    return WithinField("neuralnet", "", [&] {
-      const auto outline =
-          std::make_shared<const Outline>(job.proto().neuralnet(), options, nullptr);
-      const Split alone{.workers = 1, .units = outline->net().batch_size()};
-      const PartitionPlan plan(outline, std::vector(outline->units().size(), alone), nullptr);
-      return Footprint::OfWorker(plan, 0, basis).Total(basis) *
-             static_cast<double>(options.micro_batches);
-    });
-  });
-  const int parties =
-      topology.groups * topology.workers + topology.server_groups * topology.servers;
-  // The data for evaluation is yet to be read.
-  constexpr double kMargin = 4;
-  return kMargin * parties * (whole + static_cast<double>(BaselineBytes())) <=
-         static_cast<double>(UsableMemoryBytes());
+size_t PeakByDryRun(const Job& job, const Topology& topology, int process,
+                    std::span<const NetSetup> workers, bool evaluate) {
+  const NetSetup& first = workers.front();
+  if (FitsEasily(job, topology, first.device, first.data)) return 0;
+  std::map<int, WorkerSummary> by_id;
+  size_t baseline = 0;
+  const auto dry_run = [&](NetSetup options) {
+    options.partitioning = PartitioningOf(job, topology, nullptr);
+    const Training training(job, options, evaluate && options.share.group == 0);
+    by_id[options.share.worker] = MeasureWorker(training);
+    baseline = std::max(baseline, BaselineBytes());
+    return MemoryNeed(job.proto(), topology, *training.train_net,
+                      static_cast<int>(training.worker.updater().parts().slots().size()));
+  };
+  const MemoryNeed need = dry_run(first);
+  for (const NetSetup& other : workers) {
+    if (by_id.contains(other.share.worker)) continue;
+    if (AsksForPartitioning(job.proto())) {
+      dry_run(other);
+    } else {
+      by_id[other.share.worker] = by_id.at(first.share.worker);
+    }
+  }
+  const auto worker_of = [&](int id) { return by_id.at(id); };
+  return baseline + need.OfProcess(process, worker_of, true, first.device->threads());
 }
 
 std::string ShortageOf(size_t bytes) {

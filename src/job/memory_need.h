@@ -3,6 +3,7 @@
 // How much of a machine's memory the processes of a job take at their peak.
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "job/training.h"
@@ -31,6 +32,7 @@ class MemoryNeed {
  private:
   /// The messages between a worker and its servers about so many bytes of values.
   size_t InFlight(size_t values) const;
+  size_t OfServer(const Address& server) const;
 
   const Topology& topology_;
   bool keeps_residuals_;
@@ -43,10 +45,11 @@ class MemoryNeed {
 /// tensor of the nets that it has built on a DryRunPool.
 size_t BaselineBytes();
 
-/// Whether the job fits this machine by a wide margin even if every worker and server held the
-/// whole net. That takes only its shapes, whereas a dry run makes every plan.
-bool FitsEasily(const Job& job, const Topology& topology, const std::shared_ptr<Device>& device,
-                const std::shared_ptr<DataCatalog>& data);
+/// The peak of a process whose workers are on the CPU, from a dry run of each kind of them. Each of
+/// `workers` has a share, and all have one device with a DryRunPool and one catalog. It is 0 for a
+/// job that fits by a wide margin, which its shapes show sooner. Throws InputError for a bad job.
+size_t PeakByDryRun(const Job& job, const Topology& topology, int process,
+                    std::span<const NetSetup> workers, bool evaluate);
 
 /// Why processes that need `bytes` in all cannot run on this machine. Empty if they can.
 std::string ShortageOf(size_t bytes);
