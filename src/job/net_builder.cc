@@ -95,6 +95,8 @@ std::unique_ptr<Updater> MakeUpdater(const std::string& description, const Neura
   const LRGenProto& rate = proto.learning_rate();
   Require(rate.type() != kCosine || rate.cosine_conf().has_steps() || steps.end > 0,
           "`{}`: kCosine needs to know the last step; give it in the StepRange", description);
+  Require(rate.type() != kStep || rate.step_conf().has_gamma() || steps.end > 0,
+          "`{}`: kStep needs a gamma in step_conf, or the last step in the StepRange", description);
   Require(proto.accumulate() == train_net.options().micro_batches || !proto.has_accumulate(),
           "`{}`: to accumulate, build the net with NetOptions::micro_batches", description);
   return std::make_unique<Updater>(proto, train_net, steps);

@@ -29,6 +29,17 @@ void RequireSettings(const LRGenProto& proto) {
         "fixedstep_conf", "step: [ascending steps] step_lr: [as many rates]");
 }
 
+/// The default gamma suits a rate that falls a few times. More often, it would end the learning.
+void RequireGammaForManyChanges(const LRGenProto& proto, const StepRange& steps) {
+  constexpr int64_t kMostChanges = 3;
+  if (proto.type() != kStep || proto.step_conf().has_gamma()) return;
+  const int64_t changes = (steps.end - 1) / std::max<int64_t>(proto.step_conf().change_freq(), 1);
+  RequireField(changes <= kMostChanges, "step_conf",
+               "kStep needs a gamma in step_conf, as the rate changes {} times in {} steps, and "
+               "the default of {} would leave next to nothing of it",
+               changes, steps.end, proto.step_conf().gamma());
+}
+
 }  // namespace
 
 LearningRate::LearningRate(LRGenProto proto, const StepRange& steps)
@@ -36,6 +47,7 @@ LearningRate::LearningRate(LRGenProto proto, const StepRange& steps)
       steps_(steps),
       cosine_end_(proto_.cosine_conf().has_steps() ? proto_.cosine_conf().steps() : steps.end) {
   RequireSettings(proto_);
+  RequireGammaForManyChanges(proto_, steps);
   if (proto_.type() == kUserChange)
     user_ = Create<Schedule>(proto_.user_type(), proto_.user_conf());
 }

@@ -122,6 +122,8 @@ TEST_F(InAProgram, ALoopOfItsOwnTrainsAsTheDriverDoes) {
   EXPECT_TRUE(
       Refuses([&] { builder.Add("type: kRelu"); }, {"`type: kRelu`", "did you mean \"kReLU\""}));
   EXPECT_TRUE(Refuses([&] { MakeUpdater(updater, *net); }, {"kCosine needs"}));
+  const std::string stepped = "learning_rate { type: kStep step_conf { change_freq: 5 } }";
+  EXPECT_TRUE(Refuses([&] { MakeUpdater(stepped, *net); }, {"kStep needs a gamma"}));
 }
 
 TEST_F(InAProgram, AModelLoadsFromBytesAndTakesTensorsAndBytes) {

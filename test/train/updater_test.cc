@@ -159,6 +159,13 @@ TEST(UpdateRecipeTest, DefaultsAreThePublishedOnesAndWrittenValuesWin) {
   EXPECT_EQ(written.proto().delta(), 1e-8F);
 }
 
+TEST(ScheduleTest, TheDefaultGammaServesAtMostThreeChanges) {
+  EXPECT_NEAR(MakeSchedule("type: kStep step_conf { change_freq: 10 }").At(39), 5e-4, 1e-10);
+  EXPECT_TRUE(Refuses([] { MakeSchedule("type: kStep step_conf { change_freq: 9 }"); },
+                      "needs a gamma in step_conf, as the rate changes 4 times in 40 steps"));
+  EXPECT_EQ(MakeSchedule("type: kStep step_conf { gamma: 0.5 change_freq: 9 }").At(39), 0.03125);
+}
+
 TEST(ScheduleTest, MissingSettingsAreNamed) {
   EXPECT_TRUE(Refuses([] { MakeSchedule("type: kInverse inverse_conf { gamma: 1 }"); }, "pow: P"));
   for (const std::string type :
