@@ -50,6 +50,8 @@ void Recorder::TakeUpBest() {
   try {
     if (worker_.state().validation) {
       best_.TakeUp(model_, [&] {
+        // Without a checkpoint, nothing shows that it was not trained on the new validation data.
+        Require(saved_step_ >= 0, "the run starts anew, with other validation data or layers");
         return EvaluateSavedModel(folder_.best_model(), job_, worker_.train_net(),
                                   NetPhase::kValidation, WeightsRoom::kOwn);
       });
@@ -172,7 +174,9 @@ RunResult Recorder::Finish(bool finished) {
   if (finished) {
     io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
     result_.model = folder_.model();
-    if (const std::optional<Report>& best = best_.validation(); best && best->step != step) {
+    // A best of this very step may be from before the run went back to a checkpoint.
+    const std::optional<Report>& best = best_.validation();
+    if (best && (!result_.validation || best->ToJson() != result_.validation->ToJson())) {
       result_.model = folder_.best_model();
       result_.validation = best;
       if (result_.test && !result_.test->metrics.empty())

@@ -90,6 +90,28 @@ TEST_F(BestOfRun, IsSetAsideIfTheRunGoesOnWithoutValidation) {
   EXPECT_EQ(ReadFile("run/best-1.safetensors"), best);
 }
 
+TEST_F(BestOfRun, IsSetAsideIfTheRunStartsAnewWithOtherValidationData) {
+  Train();
+  const std::string best = ReadFile("run/best.safetensors");
+  fs::remove_all("run/checkpoint");  // As if it had been killed before its first.
+  fs::remove("run/model.safetensors");
+  Images("train", 50).WriteIdx("val");
+  Images("val", 20).WriteIdx("train");
+  EXPECT_EQ(Resume({"train_steps=1"}).validation.value_or(Report()).step, 1);
+  EXPECT_EQ(ReadFile("run/best-1.safetensors"), best);
+}
+
+TEST_F(BestOfRun, IsTheResultAlsoIfAWorseModelReachesItsStep) {
+  TrainUntil(1);
+  fs::copy("run/checkpoint", "early", fs::copy_options::recursive);
+  const RunResult good = Resume();
+  fs::remove_all("run/checkpoint");
+  fs::rename("early", "run/checkpoint");
+  const RunResult again = Resume({"updater.learning_rate.base_lr=0"});
+  EXPECT_EQ(again.model, "run/best.safetensors");
+  EXPECT_EQ(MetricOf(again.validation, "loss"), MetricOf(good.validation, "loss"));
+}
+
 TEST_F(BestOfRun, ResumeRefusesOtherSamplesLabelsOrScalingAndTakesAnotherOrder) {
   TrainUntil(10);
   const auto before = Fingerprint("run");
