@@ -4,15 +4,25 @@
 
 #include "io/durable.h"
 #include "io/folder.h"
+#include "io/prototxt.h"
 #include "job/model_file.h"
 #include "job/training.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
+#include "singa/job.pb.h"
 
 namespace singa::onnx {
 namespace {
 
 constexpr const char* kClassNamesKey = "singa.class_names";
+constexpr const char* kPixelFormatKey = "singa.store_conf";
+
+StoreProto PixelFormatIn(const StoreProto& store) {
+  StoreProto format;
+  *format.mutable_pixel_range() = store.pixel_range();
+  if (store.has_channel_order()) format.set_channel_order(store.channel_order());
+  return format;
+}
 
 }  // namespace
 
@@ -65,6 +75,18 @@ Names ClassNamesOf(const Graph& graph) {
   } catch (const nlohmann::json::exception&) {
     Fail("its metadata {} is not a JSON array of strings", kClassNamesKey);
   }
+}
+
+void SetPixelFormat(const LayerProto& input, Graph& graph) {
+  graph.metadata[kPixelFormatKey] = io::PrintPrototxt(PixelFormatIn(input.store_conf()));
+}
+
+void TakePixelFormat(const Graph& graph, LayerProto& input) {
+  if (!graph.metadata.contains(kPixelFormatKey)) return;
+  StoreProto store;
+  io::ParsePrototxt(graph.metadata.at(kPixelFormatKey),
+                    std::string("its metadata ") + kPixelFormatKey, store);
+  input.mutable_store_conf()->MergeFrom(PixelFormatIn(store));
 }
 
 }  // namespace singa::onnx

@@ -31,4 +31,9 @@ void SetClassNames(const Names& names, Graph& graph);
 /// Throws InputError if that is damaged.
 Names ClassNamesOf(const Graph& graph);
 
+/// The input's pixel_range and channel_order, which the metadata has as text.
+void SetPixelFormat(const LayerProto& input, Graph& graph);
+/// Throws InputError if that is damaged.
+void TakePixelFormat(const Graph& graph, LayerProto& input);
+
 }  // namespace singa::onnx

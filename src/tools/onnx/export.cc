@@ -126,6 +126,10 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
     graph.metadata["singa.text_conf"] = io::PrintPrototxt(input->text_conf());
   if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_image_conf)))
     graph.metadata["singa.image_conf"] = io::PrintPrototxt(input->image_conf());
+  const auto has_format = [](const LayerProto& layer) {
+    return !layer.store_conf().pixel_range().empty() || layer.store_conf().has_channel_order();
+  };
+  if (const LayerProto* input = FindInput(net, job, has_format)) SetPixelFormat(*input, graph);
 }
 
 /// Parts of a batch that have their sizes written down fit only that batch.

@@ -129,6 +129,7 @@ io::TensorFile ModelOf(Graph graph, const std::string& name, const ImportOptions
     for (const std::string& each : classes)
       net.layers().front().proto.mutable_store_conf()->add_class_name(each);
   }
+  TakePixelFormat(graph, net.layers().front().proto);
   io::TensorFile weights;
   const JobProto proto = JobOfDraft(net, name, weights);
   const Job job({.text = io::PrintPrototxt(proto), .source = "its job", .in_model = true});
