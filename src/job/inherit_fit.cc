@@ -10,6 +10,7 @@
 #include "job/model_file.h"
 #include "job/old_checkpoint.h"
 #include "job/queries.h"
+#include "job/resume.h"
 #include "job/weight_rules.h"
 #include "train/checkpoint.h"
 
@@ -124,6 +125,13 @@ class Inheritance {
     if (!known.has_validation_split() || (store.has_validation_split() && !continued) ||
         (split.by_position() && !resuming_ && name(known.path()) != name(store.path())))
       return;
+    const double fraction = store.validation_fraction();
+    RequireField(!split.by_position() || fraction == 0 || fraction == known.validation_fraction(),
+                 "store_conf.validation_fraction",
+                 "{} may hold out samples that {} has been trained on; keep its {}, or validate on "
+                 "other data, or accept scores that are too good by writing validation_split {{}} "
+                 "in store_conf",
+                 fraction, source_, known.validation_fraction());
     *store.mutable_validation_split() = split;
   }
 
@@ -233,23 +241,55 @@ auto IfReadable(const Read& read) -> std::optional<decltype(read())> {
   }
 }
 
+/// A text holds out its end, so a larger fraction of the same text reaches into what was trained
+/// on.
+void RequireUntrainedText(const JobProto& job, const io::TensorFile& model,
+                          const std::string& source, DataCatalog& catalog) {
+  const JobProto stored = JobOf(model, source);
+  if (ReadModelInfo(model, source).step == 0) return;
+  for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
+    LayerProto input = job.neuralnet().layer(i);
+    if (input.type() != kTextInput || !InPhase(input, kTrain)) continue;
+    const LayerProto* const known = TrainingInputFor(stored.neuralnet(), input.name());
+    if (known == nullptr || input.store_conf().batchsize().empty()) continue;
+    const double fraction = input.store_conf().validation_fraction();
+    const double before = known->store_conf().validation_fraction();
+    if (fraction <= before) continue;
+    input.mutable_store_conf()->set_validation_fraction(before);
+    const auto digest =
+        IfReadable([&] { return catalog.Open(input, DataCatalog::Purpose::kTraining)->Digest(); });
+    WithinLayer(fmt::format("neuralnet.layer[{}]", i), input.name(), [&] {
+      RequireField(!digest || !HasTrainingDigest(model, *digest), "store_conf.validation_fraction",
+                   "{} would hold out text that {} has been trained on; keep its {}, or validate "
+                   "on another text, with `include: kVal`",
+                   fraction, source, before);
+    });
+  }
+}
+
 }  // namespace
 
 void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {
-  const auto inherit = [&](const io::TensorFile& model, const io::Path& source, bool resuming) {
-    Locating(job, [&] { Inheritance(job, model, source.string(), resuming, catalog).Apply(); });
+  // A text is read only once the last model has had its say on the vocabulary.
+  const auto inherit = [&](const io::TensorFile& model, const io::Path& source, bool resuming,
+                           bool last_model) {
+    Locating(job, [&] {
+      Inheritance(job, model, source.string(), resuming, catalog).Apply();
+      if (last_model) RequireUntrainedText(job.proto(), model, source.string(), catalog);
+    });
   };
   const CheckpointFolder folder(checkpoints);
   const auto last = IfReadable([&] { return folder.LoadNewest([](const std::string&) {}); });
   if (!last) return;
   if (*last) {
-    inherit((*last)->model, folder.PathOf((*last)->position.step), true);
+    inherit((*last)->model, folder.PathOf((*last)->position.step), true, true);
     return;
   }
-  for (const io::Path& path : FirstWeightFiles(job)) {
+  const std::vector<io::Path> files = FirstWeightFiles(job);
+  for (const io::Path& path : files) {
     if (StepOfOldName(path)) continue;
     const auto file = IfReadable([&] { return io::ReadTensors(path); });
-    if (file && HasJob(*file)) inherit(*file, path, false);
+    if (file && HasJob(*file)) inherit(*file, path, false, &path == &files.back());
   }
 }
 

@@ -102,6 +102,14 @@ TEST_F(Format1, ASplitByPositionLastsThroughTestsResumingAndFineTuning) {
   ExpectValidation("runs/split", 6, kLoss);
 }
 
+TEST_F(Format1, FineTuningRefusesToHoldOutOtherPositions) {
+  const std::string command =
+      "train split.conf --weights split.safetensors --set "
+      "layer.data.store_conf.validation_fraction=";
+  EXPECT_TRUE(Says(Singa(command + "0.5").err, {"error: ", "trained on; keep its 0.25"}));
+  EXPECT_EQ(Singa(command + "0").status, 0);
+}
+
 TEST_F(Format1, ACheckpointRefusesAnotherNumberOfSamples) {
   WriteFile("split.csv", ReadFile("split.csv") + "0,1,1\n1,2,2\n");
   EXPECT_TRUE(Says(Singa("train split.conf --out stopped_split --resume").err,

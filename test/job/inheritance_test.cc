@@ -126,6 +126,18 @@ TEST_F(Inheritance, CaffesRecordsAreBgr) {
   EXPECT_LT(MetricOf(Model::Load("swapped").Test("all"), "accuracy"), 0.7);
 }
 
+TEST_F(Inheritance, ThePixelFormatLastsThroughOnnx) {
+  const Strings records = {"layer.data.type=kRecordInput", Store("backend=lmdb"),
+                           Store("path=lmdb")};
+  for (const Strings& overrides : {records, OnArrays("unit.npz")}) {
+    Train(overrides, {.existing = ExistingRun::kOverwrite});
+    ASSERT_EQ(Singa("export run -o net.onnx").status, 0);
+    ASSERT_EQ(Singa("import net.onnx -o back.safetensors").status, 0);
+    EXPECT_NEAR(MetricOf(Model::Load("back.safetensors").Test("all"), "loss"),
+                MetricOf(Model::Load("run").Test("all"), "loss"), 1e-5);
+  }
+}
+
 TEST_F(Inheritance, AModelThatDoesNotKnowItsRangeRefusesPhotosUntilItIsTold) {
   Train(OnArrays("standard.npz"));
   EXPECT_TRUE(Refuses([] { Model::Load("run").Test("all"); }, {"pixel_range=0,1"}));
@@ -194,6 +206,27 @@ TEST_F(Inheritance, ALaterRunValidatesOnTheSameSamplesWhateverItsSeed) {
               1e-6);
   EXPECT_TRUE(Refuses([&] { Continued({Store("validation_fraction=0.6")}, "all"); },
                       {"has been trained on"}));
+}
+
+TEST_F(Inheritance, ALaterRunDoesNotValidateOnTextThatWasTrainedOn) {
+  WriteFile("job.conf", R"(train_steps: 2 neuralnet {
+    layer { name: "data" type: kTextInput text_conf { length: 4 }
+            store_conf { path: "text" batchsize: 2 validation_fraction: 0.2 } }
+    layer { type: kEmbedding embedding_conf { feature_dim: 4 } }
+    layer { type: kDense } layer { type: kSoftmaxLoss } })");
+  std::string text;
+  for (int i = 0; i < 20; ++i) text += "abcde";
+  WriteFile("text", text);
+  fs::copy("text", "copy");
+  WriteFile("other", "e" + text);
+  Train({}, {.folder = "first"});
+  const auto from = [](const std::string& path, const std::string& fraction) {
+    return Strings{"checkpoint_path=first", "layer.data.store_conf.path=" + path,
+                   "layer.data.store_conf.validation_fraction=" + fraction};
+  };
+  EXPECT_TRUE(Refused(from("copy", "0.3"), {"has been trained on; keep its 0.2"}));
+  EXPECT_TRUE(Train(from("text", "0.1"), {.folder = "less"}).finished);
+  EXPECT_TRUE(Train(from("other", "0.3"), {.folder = "elsewhere"}).finished);
 }
 
 TEST_F(Inheritance, AParameterThatNoFileHasIsAnErrorUnlessItIsFresh) {
