@@ -9,6 +9,7 @@
 #include "io/safetensors.h"
 #include "singa/job/model.h"
 #include "support/pictures.h"
+#include "tools/onnx/file.h"
 
 namespace singa::test {
 namespace {
@@ -241,7 +242,11 @@ TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning
   Run("train a.conf --set train_epochs=1 --set layer.data.store_conf.std_value=0.3 --out run");
   Run("init --data photos --from run -o b.conf");
   EXPECT_TRUE(Says(ReadFile("b.conf"), {"std_value: [0.3]"}));
-  Run("export run -o bare.onnx");
+  Run("export run -o own.onnx");
+  std::vector<fs::path> others;
+  onnx::Graph graph = onnx::ReadGraph("own.onnx", others);
+  graph.metadata.erase("singa.store_conf");  // No other program writes it.
+  WriteFile("bare.onnx", onnx::SerializeGraph(graph));
   Run("import bare.onnx -o bare.safetensors");
   EXPECT_TRUE(Ended(Singa("predict bare.safetensors photos"), 2, {"pixel_range"}));
   EXPECT_TRUE(Says(Run("init --data photos --from bare.safetensors -o d.conf"),
