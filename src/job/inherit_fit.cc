@@ -258,11 +258,16 @@ void RequireUntrainedText(const JobProto& job, const io::TensorFile& model,
     input.mutable_store_conf()->set_validation_fraction(before);
     const auto digest =
         IfReadable([&] { return catalog.Open(input, DataCatalog::Purpose::kTraining)->Digest(); });
+    if (!digest) continue;
+    const std::optional<bool> same = HasTrainingDigest(model, *digest);
+    const bool namesake = io::Path(known->store_conf().path()).filename() ==
+                          io::Path(input.store_conf().path()).filename();
     WithinLayer(fmt::format("neuralnet.layer[{}]", i), input.name(), [&] {
-      RequireField(!digest || !HasTrainingDigest(model, *digest), "store_conf.validation_fraction",
+      RequireField(!same.value_or(namesake), "store_conf.validation_fraction",
                    "{} would hold out text that {} has been trained on; keep its {}, or validate "
-                   "on another text, with `include: kVal`",
-                   fraction, source, before);
+                   "on another text, with `include: kVal`{}",
+                   fraction, source, before,
+                   same.has_value() ? "" : "; if this is another text, give it another name");
     });
   }
 }

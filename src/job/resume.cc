@@ -102,9 +102,10 @@ void StoreTrainingDigest(const NeuralNet& train_net, io::TensorFile& model) {
   model.metadata[kDigestKey] = fmt::format("{:016x}", DigestOfData(train_net));
 }
 
-bool HasTrainingDigest(const io::TensorFile& model, uint64_t digest) {
+std::optional<bool> HasTrainingDigest(const io::TensorFile& model, uint64_t digest) {
   const auto stored = model.metadata.find(kDigestKey);
-  return stored != model.metadata.end() && stored->second == fmt::format("{:016x}", digest);
+  if (stored == model.metadata.end()) return std::nullopt;
+  return stored->second == fmt::format("{:016x}", digest);
 }
 
 std::string ConditionsOf(const NeuralNet& train_net) {

@@ -110,6 +110,15 @@ TEST_F(Format1, FineTuningRefusesToHoldOutOtherPositions) {
   EXPECT_EQ(Singa(command + "0").status, 0);
 }
 
+TEST_F(Format1, FineTuningRefusesToHoldOutTheTextThatWasTrainedOn) {
+  const std::string command =
+      "train text.conf --weights text.safetensors --set "
+      "layer.data.store_conf.validation_fraction=0.3";
+  EXPECT_TRUE(Says(Singa(command).err, {"error: ", "has been trained on", "another name"}));
+  fs::rename("text.txt", "other.txt");
+  EXPECT_EQ(Singa(command + " --set layer.data.store_conf.path=other.txt").status, 0);
+}
+
 TEST_F(Format1, ACheckpointRefusesAnotherNumberOfSamples) {
   WriteFile("split.csv", ReadFile("split.csv") + "0,1,1\n1,2,2\n");
   EXPECT_TRUE(Says(Singa("train split.conf --out stopped_split --resume").err,
