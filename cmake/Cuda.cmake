@@ -31,6 +31,12 @@ foreach(part IN ITEMS graph heuristic engines_precompiled engines_runtime_compil
 endforeach()
 target_link_options(singa_deps::cudnn INTERFACE LINKER:--no-as-needed)
 
+find_path(cudnn_frontend_INCLUDE_DIR cudnn_frontend/graph_interface.h)
+if(NOT cudnn_frontend_INCLUDE_DIR)
+  message(NOTICE "Building without cuDNN's fused attention: that needs the headers of "
+    "cudnn-frontend 1.35 or newer, in cudnn_frontend_INCLUDE_DIR")
+endif()
+
 # Machine code for Ampere and Hopper, and PTX, which the driver compiles for anything newer.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES "80-real;90")

@@ -43,10 +43,25 @@ version_part() {
   sed -n "s/^#define SINGA_VERSION_$1 //p" include/singa/core/version.h
 }
 
+has_cuda() { command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; }
+
+# Debian has no package of cudnn-frontend, so its headers come from NVIDIA's wheel.
+cudnn_frontend_version=1.35.1
+cudnn_frontend=${XDG_CACHE_HOME:-$HOME/.cache}/singa/cudnn-frontend-$cudnn_frontend_version
+install_cudnn_frontend() {
+  [[ ! -d $cudnn_frontend/include ]] || return 0
+  install_packages python3-pip
+  echo "Installing with pip into $cudnn_frontend: nvidia-cudnn-frontend" >&2
+  /usr/bin/python3 -m pip install --quiet --no-deps --no-compile --upgrade --only-binary=:all: \
+    --target "$cudnn_frontend" "nvidia-cudnn-frontend==$cudnn_frontend_version" >&2
+}
+
 # Builds a target in build/. Further arguments go to CMake's configure step.
 build_target() {
   local target=$1
   shift
-  cmake --preset release --log-level=WARNING "$@" >&2
+  ! has_cuda || install_cudnn_frontend
+  CMAKE_INCLUDE_PATH=$cudnn_frontend/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH} \
+    cmake --preset release --log-level=WARNING "$@" >&2
   cmake --build --preset release --parallel "$(nproc)" --target "$target" >&2
 }

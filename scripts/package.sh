@@ -110,6 +110,13 @@ copy_licences() {
     "${names[@]}" | sort --unique >"$folder/PACKAGES"
   $cpu_only || echo "CUDA runtime, within libsinga_cuda.so, under NVIDIA's CUDA Toolkit End User" \
     "License Agreement, whose Attachment A allows that" >>"$folder/PACKAGES"
+  # Its headers are compiled into the module, which then needs NVRTC.
+  if [[ -v 'left_to_host[libnvrtc.so.13]' ]]; then
+    install -D --mode=644 --target-directory="$folder/cudnn-frontend" \
+      "$cudnn_frontend"/*.dist-info/licenses/* ||
+      fail "the module was built with a cudnn-frontend whose licence is not in $cudnn_frontend"
+    echo "cudnn-frontend $cudnn_frontend_version, within libsinga_cuda.so" >>"$folder/PACKAGES"
+  fi
   # The copyright files point to these in place of quoting them.
   for text in /usr/share/common-licenses/*; do
     if grep --quiet --fixed-strings "$text" "$folder"/*.copyright; then

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_packages "${build_packages[@]}" "${test_packages[@]}"
-if command -v nvcc >/dev/null || [[ -x /usr/local/cuda/bin/nvcc ]]; then
+if has_cuda; then
   install_packages libboost-context-dev # For the simulated GPU.
 fi
 build_target all -DSINGA_BUILD_TESTS=ON "$@"

@@ -41,7 +41,8 @@ NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
            .micro_batches = phase == NetPhase::kTrain ? job.updater().accumulate() * cut.count : 1,
            .fuse = job.optimize().fuse() && !inspected,
            .reuse_memory = job.optimize().reuse_memory() && !inspected},
-          /*batches_are_cut=*/cut.count > 1};
+          /*batches_are_cut=*/cut.count > 1,
+          /*omits_results=*/!inspected && job.train_one_batch().alg() != kUserAlg};
 }
 
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "layers/sequences.h"
+#include "net/mixed_inputs.h"
 #include "ops/affine.h"
+#include "ops/carver.h"
 
 namespace singa {
 namespace {
@@ -11,7 +13,10 @@ namespace {
 /// Multi-head self-attention between two projections, with the parameters of PyTorch's.
 /// Workers that share its heads each have those rows of the first projection, and those columns of
 /// the second.
-class AttentionLayer final : public SequenceLayer {
+///
+/// In bf16 it uses the device's fused kernel where there is one. Otherwise only the projections
+/// work in bfloat16, and the attention between them in float32.
+class AttentionLayer final : public SequenceLayer, public MixedInputs {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     node().prepares_dry = true;
@@ -36,6 +41,11 @@ class AttentionLayer final : public SequenceLayer {
     DeclareOutput(input_shape());
   }
 
+  std::optional<DType> mixed_dtype() const override { return DType::kBFloat16; }
+  DType InputType(size_t input, DType /*offered*/) const override {
+    return input == 0 ? dtype() : DType::kFloat32;
+  }
+
   double flops() const override {
     return static_cast<double>(batch() * length() * width()) *
            static_cast<double>(8 * features() + 4 * length());
@@ -51,6 +61,11 @@ class AttentionLayer final : public SequenceLayer {
   MemoryUse Prepare() override {
     if (cached())
       cache_ = decoding()->Kept(name(), {1, decoding()->capacity, 2 * features()}, device());
+    if (MayFuse()) {
+      fused_ = ops::AttentionPlan::Make(
+          *device(), {batch(), length(), attention_.heads, width() / attention_.heads,
+                      attention_.causal, needs_backward()});
+    }
     ops::Carver saved;
     ops::Carver scratch;
     Divide(saved, scratch);
@@ -64,20 +79,17 @@ class AttentionLayer final : public SequenceLayer {
     ops::Carver saved(workspace().saved);
     ops::Carver scratch(workspace().scratch);
     Divide(saved, scratch);
-    attention_.dropout = training ? ToProto().attention_conf().dropout_ratio() : 0;
-    attention_.padding = padding();
-
-    AffineOf(in_).Forward(input(), projected_);
-    ops::Attention::Operands operands = Split(projected_);
-    if (cached()) {
-      const int64_t first = decoding()->position;
-      const Tensor known = cache_.Slice(1, 0, first + length());
-      ops::Copy(projected_.Slice(2, features(), 3 * features()),
-                {known.Slice(1, first, first + length())});
-      operands = {operands.queries, Part(known, 0), Part(known, 1)};
+    for (const Projection* projection : {&in_, &out_}) {
+      ops::Copy(projection->weight->data(), {projection->affine.weight});
+      ops::Copy(DataOf(projection->bias), {projection->affine.bias});
     }
-    attention_.Forward(operands, mixed_, pairs_);
-    ops::Affine out = AffineOf(out_);
+    in_.affine.Forward(input(), projected_);
+    if (fused_) {
+      fused_->Forward(projected_, mixed_, fused_workspace_);
+    } else {
+      Attend(training);
+    }
+    ops::Affine out = out_.affine;
     // Of the terms, each gets the bias of other features.
     const Tensor part_of_bias = width() < features() ? std::exchange(out.bias, {}) : Tensor();
     out.Forward(mixed_, output());
@@ -85,19 +97,53 @@ class AttentionLayer final : public SequenceLayer {
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    AffineOf(out_).Backward(mixed_, output_grad(), {param_grad(out_.weight)}, {dmixed_});
+    out_.affine.Backward(mixed_, output_grad(), {param_grad(out_.weight)}, {dmixed_});
     ops::Copy(Own(output_grad()), param_grad(out_.bias));
-    attention_.Backward(Split(projected_), dmixed_, Split(dprojected_), pairs_);
-    AffineOf(in_).Backward(input(), dprojected_, GradientsOf(in_), input_grad());
+    if (fused_) {
+      fused_->Backward(projected_, mixed_, dmixed_, dprojected_, fused_workspace_);
+    } else {
+      ops::Copy(projected_, {float_projected_});
+      attention_.Backward(Split(float_projected_), dmixed_, Split(float_dprojected_), pairs_);
+      ops::Copy(float_dprojected_, {dprojected_});
+    }
+    in_.affine.Backward(input(), dprojected_, {param_grad(in_.weight), param_grad(in_.bias)},
+                        input_grad());
   }
 
  private:
   struct Projection {
     Param* weight = nullptr;
     Param* bias = nullptr;
+    ops::Affine affine = {};  ///< With the parameters, or their saved copies in bfloat16.
   };
 
-  /// That of its own heads.
+  /// A fused kernel would draw other dropout masks than every other device does.
+  bool MayFuse() const {
+    const NetSetup& net = node().context->options;
+    const bool drops =
+        net.phase == NetPhase::kTrain && ToProto().attention_conf().dropout_ratio() > 0;
+    return dtype() == DType::kBFloat16 && net.fuse && !net.shapes_only && !drops && !cached() &&
+           srclayers().size() == 1;
+  }
+
+  /// From projected_ to mixed_, without a fused kernel.
+  void Attend(bool training) {
+    attention_.dropout = training ? ToProto().attention_conf().dropout_ratio() : 0;
+    attention_.padding = padding();
+    ops::Copy(projected_, {float_projected_});
+    ops::Attention::Operands operands = Split(float_projected_);
+    if (cached()) {
+      const int64_t first = decoding()->position;
+      const Tensor known = cache_.Slice(1, 0, first + length());
+      ops::Copy(projected_.Slice(2, features(), 3 * features()),
+                {known.Slice(1, first, first + length())});
+      operands = {operands.queries, Part(known, 0), Part(known, 1)};
+    }
+    attention_.Forward(operands, float_mixed_, pairs_);
+    ops::Copy(float_mixed_, {mixed_});
+  }
+
+  /// The number of features in its own heads.
   int64_t width() const { return own_.size(); }
   Tensor Own(const Tensor& y) const { return ops::AsRows(y).Slice(1, own_.begin, own_.end); }
 
@@ -116,13 +162,6 @@ class AttentionLayer final : public SequenceLayer {
                                              .feature_runs = runs})
                              : nullptr};
   }
-  ops::Affine AffineOf(const Projection& projection) const {
-    return {projection.weight->data(), DataOf(projection.bias),
-            ToProto().attention_conf().transpose()};
-  }
-  ops::Affine::Gradients GradientsOf(const Projection& projection) const {
-    return {param_grad(projection.weight), param_grad(projection.bias)};
-  }
 
   Tensor Part(const Tensor& x, int64_t index) const {
     return x.Slice(2, index * width(), (index + 1) * width());
@@ -132,23 +171,45 @@ class AttentionLayer final : public SequenceLayer {
   }
 
   void Divide(ops::Carver& saved, ops::Carver& scratch) {
+    const bool narrow = dtype() == DType::kBFloat16;
+    const auto operand = [&](const Param* param) {
+      return narrow && param != nullptr ? saved.Take(param->shape(), dtype()) : DataOf(param);
+    };
+    for (Projection* projection : {&in_, &out_}) {
+      projection->affine = {operand(projection->weight), operand(projection->bias),
+                            ToProto().attention_conf().transpose()};
+    }
     const Shape all{batch(), length(), 3 * width()};
     const Shape own{batch(), length(), width()};
-    projected_ = saved.Take(all);
-    mixed_ = saved.Take(own);
+    projected_ = saved.Take(all, dtype());
+    mixed_ = saved.Take(own, dtype());
+    if (needs_backward()) {
+      dprojected_ = scratch.Take(all, dtype());
+      dmixed_ = scratch.Take(own, fused_ ? dtype() : DType::kFloat32);
+    }
+    if (fused_) {
+      fused_workspace_ = {scratch.TakeBytes(fused_->scratch_bytes()),
+                          saved.TakeBytes(fused_->saved_bytes())};
+      return;
+    }
     const int64_t pairs =
         attention_.ScratchSize(batch(), length(), cached() ? decoding()->capacity : length());
     pairs_ = scratch.Take({needs_backward() ? 2 : 1, pairs});
-    if (!needs_backward()) return;
-    dprojected_ = scratch.Take(all);
-    dmixed_ = scratch.Take(own);
+    float_projected_ = narrow ? scratch.Take(all) : projected_;
+    float_mixed_ = narrow ? scratch.Take(own) : mixed_;
+    float_dprojected_ = narrow && needs_backward() ? scratch.Take(all) : dprojected_;
   }
 
   ops::Attention attention_;
+  std::unique_ptr<ops::AttentionPlan> fused_;
   Interval own_;  // The features of its heads.
   Projection in_, out_;
-  Tensor projected_, mixed_, pairs_, dprojected_, dmixed_;  // In the workspace.
-  Tensor cache_;                                            // The keys and values of a text so far.
+  Tensor cache_;  // The keys and values of a text so far.
+
+  // These are in the workspace. In a float32 layer, each `float_` tensor is its namesake.
+  Tensor projected_, mixed_, dprojected_, dmixed_;
+  Tensor float_projected_, float_mixed_, float_dprojected_, pairs_;
+  Workspace fused_workspace_;
 };
 
 }  // namespace

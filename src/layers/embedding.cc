@@ -2,6 +2,7 @@
 
 #include "layers/sequences.h"
 #include "net/input_layer.h"
+#include "net/mixed_inputs.h"
 #include "ops/affine.h"
 #include "ops/lookup.h"
 
@@ -96,8 +97,9 @@ class OneHotLayer final : public TokenLayer {
   }
 };
 
-/// y = x + W[position], for W [positions, features].
-class PositionEmbeddingLayer final : public SequenceLayer {
+/// y = x + W[position], for W [positions, features]. In bf16 a transformer's residual stream starts
+/// here, so x and W are rounded only once they are added.
+class PositionEmbeddingLayer final : public SequenceLayer, public MixedInputs {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     RequireSequences();
@@ -114,6 +116,8 @@ class PositionEmbeddingLayer final : public SequenceLayer {
     DeclareOutput(input_shape());
   }
   int partition_dimension() const override { return 2; }
+  std::optional<DType> mixed_dtype() const override { return DType::kBFloat16; }
+  DType InputType(size_t /*input*/, DType offered) const override { return offered; }
   MemoryUse Prepare() override {
     return {.backward_inputs = 0,
             .backward_outputs = false,

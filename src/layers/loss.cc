@@ -5,6 +5,7 @@
 #include "layers/layers.h"
 #include "layers/sequences.h"
 #include "net/input_layer.h"
+#include "net/mixed_inputs.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
 #include "ops/sampling.h"
@@ -15,7 +16,7 @@ namespace {
 
 /// Reads its first source as a row of scores per sample, or with three axes per position, and
 /// reports the top-k accuracy. Copy t of an unrolled one takes the labels of position t.
-class ClassifierLayer : public Layer {
+class ClassifierLayer : public Layer, public MixedInputs {
  public:
   MemoryUse Prepare() override {
     if (column_) {
@@ -25,6 +26,9 @@ class ClassifierLayer : public Layer {
     return {};
   }
   bool PassesGradient(size_t input) const override { return input == 0; }
+  DType InputType(size_t input, DType offered) const override {
+    return input == 0 ? offered : DType::kFloat32;
+  }
 
  protected:
   template <typename Conf>
@@ -57,13 +61,14 @@ class ClassifierLayer : public Layer {
   }
   const Tensor& step_labels() const { return column_ ? step_labels_ : labeller_->step_labels(); }
 
+  int64_t top_k() const { return top_k_; }
+  const Tensor& accuracy() const { return tally(accuracy_); }
+
   /// Comes first in the forward pass.
-  void TallyAccuracy() const {
-    if (column_) {
-      ops::Copy(input(1).Select(1, *column_), {labels_});
-      ops::Copy(labeller_->step_labels().Select(1, *column_), {step_labels_});
-    }
-    ops::TopKAccuracy(targets(), scores(), top_k_, tally(accuracy_));
+  void SelectLabels() const {
+    if (!column_) return;
+    ops::Copy(input(1).Select(1, *column_), {labels_});
+    ops::Copy(labeller_->step_labels().Select(1, *column_), {step_labels_});
   }
 
  private:
@@ -80,10 +85,14 @@ class AccuracyLayer final : public ClassifierLayer {
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     SetUpScores(proto.accuracy_conf(), "accuracy_conf");
   }
-  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override { TallyAccuracy(); }
+  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+    SelectLabels();
+    ops::TopKAccuracy(targets(), scores(), top_k(), accuracy());
+  }
 };
 
-/// The mean cross-entropy of the scores' softmax, which is also its output.
+/// The mean cross-entropy of the scores' softmax. That softmax is its output, which a job's
+/// training net computes only if another layer reads it.
 class SoftmaxLossLayer final : public ClassifierLayer {
  public:
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
@@ -108,23 +117,35 @@ class SoftmaxLossLayer final : public ClassifierLayer {
 
   MemoryUse Prepare() override {
     ClassifierLayer::Prepare();
-    return {.obeys_sinks = true, .scratch_bytes = scores_shape()[0] * sizeof(float)};
+    node().outputs[0].omitted = node().context->options.omits_results && needs_backward() &&
+                                !node().kept && dstlayers().empty();
+    const size_t column_bytes = scores_shape()[0] * sizeof(float);
+    return {.backward_outputs = false,
+            .obeys_sinks = true,
+            .scratch_bytes = column_bytes,
+            .saved_bytes = 2 * column_bytes};
   }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    const Tensor row_losses = workspace().scratch.Carve(0, {scores_shape()[0]});
-    TallyAccuracy();
-    ops::CrossEntropy(spec(), scores(), output().Reshape(scores_shape()), row_losses, tally(loss_));
+    SelectLabels();
+    ops::CrossEntropy(spec(), scores(),
+                      {.normalizers = normalizers(),
+                       .row_losses = workspace().scratch.Carve(0, {scores_shape()[0]}),
+                       .loss = tally(loss_),
+                       .accuracy = accuracy(),
+                       .top_k = top_k()});
     if (perplexity_) ops::Copy(tally(loss_), {tally(*perplexity_)});
+    if (!node().outputs[0].omitted) ops::Softmax(scores(), output().Reshape(scores_shape()));
   }
 
   void ComputeGradient(Sources /*srclayers*/) override {
-    ops::CrossEntropyBackward(spec(), output().Reshape(scores_shape()), step_labels(),
-                              loss_weight(), Reshaped(input_grad(), scores_shape()));
+    ops::CrossEntropyBackward(spec(), scores(), normalizers(), step_labels(), loss_weight(),
+                              Reshaped(input_grad(), scores_shape()));
   }
 
  private:
   ops::CrossEntropySpec spec() const { return {targets(), smoothing_, class_weights_}; }
+  Tensor normalizers() const { return workspace().saved.Carve(0, {scores_shape()[0], 2}); }
 
   Tensor class_weights_;
   float smoothing_ = 0;

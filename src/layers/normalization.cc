@@ -110,6 +110,8 @@ class LayerNormLayer final : public Layer {
     DeclareOutput(x);
   }
 
+  std::optional<DType> mixed_dtype() const override { return std::nullopt; }
+
   MemoryUse Prepare() override {
     return {.backward_outputs = false,
             .grad_in_place = 0,
@@ -123,8 +125,9 @@ class LayerNormLayer final : public Layer {
   }
   void ComputeGradient(Sources /*srclayers*/) override {
     const Tensor x = ops::AsRows(input());
-    norm().Backward(x, ops::AsRows(output_grad()), ops::AsRows(input_grad()), param_grad(weight_),
-                    param_grad(bias_), workspace().scratch.Carve(0, x.shape()));
+    norm().Backward(x, ops::AsRows(output_grad()),
+                    {ops::AsRows(input_grad()), param_grad(weight_), param_grad(bias_)},
+                    workspace().scratch.Carve(0, x.shape()));
   }
 
  private:

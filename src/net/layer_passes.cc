@@ -91,7 +91,9 @@ const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training) {
     ForwardLayer(*each, training);  // To the end, as other workers may wait in a later layer.
     const Node& node = each->node();
     const bool finite =
-        (node.part.only_labels || std::ranges::all_of(node.outputs, IsFinite, &Value::data)) &&
+        (node.part.only_labels ||
+         std::ranges::all_of(node.outputs,
+                             [](const Value& y) { return y.omitted || IsFinite(y.data); })) &&
         std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
         std::ranges::all_of(node.params, IsFinite, &Param::data);
     if (!finite && first == nullptr) first = each;

@@ -35,6 +35,9 @@ struct NetSetup : NetOptions {
   /// Whether the micro-batches are parts of the job's batch, which a layer that mixes samples
   /// cannot accept.
   bool batches_are_cut = false;
+  /// Whether no code of a user's can see the net, so that a loss need not compute an output that
+  /// no layer reads.
+  bool omits_results = false;
   BatchShare share = {};
   /// Adds up over the workers of the group. It must outlive the net.
   ops::Reducer* reducer = nullptr;

@@ -52,6 +52,7 @@ struct Value {
   bool learnable = false;  ///< It depends on a trainable parameter.
   bool has_grad = false;   ///< A gradient from a loss reaches it.
   bool grad_seen = false;  ///< A layer has asked for `grad` since this was cleared.
+  bool omitted = false;    ///< Nothing reads it, so it is not computed and has no memory.
   Tensor data, grad;
 };
 

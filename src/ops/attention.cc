@@ -105,4 +105,9 @@ void Attention::Backward(const Operands& x, const Tensor& dy, const Operands& dx
   }
 }
 
+std::unique_ptr<AttentionPlan> AttentionPlan::Make(Device& device, const AttentionSpec& spec) {
+  std::unique_ptr<AttentionPlan> plan = device.backend().PlanAttention(spec);
+  return plan ? Counted(std::move(plan)) : nullptr;
+}
+
 }  // namespace singa::ops

@@ -1,6 +1,9 @@
 #pragma once
 
-#include "ops/carver.h"
+#include <compare>
+#include <memory>
+
+#include "ops/plan.h"
 #include "ops/rows.h"
 
 namespace singa::ops {
@@ -30,6 +33,30 @@ struct Attention {
   /// Overwrites `dx`.
   void Backward(const Operands& x, const Tensor& dy, const Operands& dx,
                 const Tensor& scratch) const;
+};
+
+/// Self-attention on bfloat16 tensors, without dropout or padding.
+struct AttentionSpec {
+  int64_t batch, length, heads, head_size;
+  bool causal;
+  bool backward;  ///< Whether Backward will be called.
+
+  int64_t width() const { return heads * head_size; }
+  auto operator<=>(const AttentionSpec&) const = default;
+};
+
+/// The same function as Attention in one fused kernel each way, which never stores the weights.
+/// `packed` is row-major [batch, length, 3 * width], and holds each position's queries, keys and
+/// values. `y` is row-major [batch, length, width].
+class AttentionPlan : public Plan {
+ public:
+  /// Returns null if the device has no such kernel for the spec.
+  static std::unique_ptr<AttentionPlan> Make(Device& device, const AttentionSpec& spec);
+
+  virtual void Forward(const Tensor& packed, const Tensor& y, const Workspace& workspace) = 0;
+  /// Overwrites `dpacked`.
+  virtual void Backward(const Tensor& packed, const Tensor& y, const Tensor& dy,
+                        const Tensor& dpacked, const Workspace& workspace) = 0;
 };
 
 }  // namespace singa::ops

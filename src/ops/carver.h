@@ -6,16 +6,17 @@
 
 namespace singa::ops {
 
-/// Cuts consecutive float tensors from a workspace. Without one it only counts, so that the same
+/// Cuts consecutive tensors from a workspace. Without one it only counts, so that the same
 /// code finds the workspace's size and later divides it.
 class Carver {
  public:
   explicit Carver(Tensor memory = {}) : memory_(std::move(memory)) {}
 
-  Tensor Take(const Shape& shape) {
-    const size_t offset = std::exchange(bytes_, bytes_ + AlignUp(shape.elements() * sizeof(float)));
-    return memory_.defined() ? memory_.Carve(offset, shape) : Tensor();
+  Tensor Take(const Shape& shape, DType dtype = DType::kFloat32) {
+    const size_t offset = std::exchange(bytes_, bytes_ + AlignUp(shape.elements() * SizeOf(dtype)));
+    return memory_.defined() ? memory_.Carve(offset, shape, dtype) : Tensor();
   }
+  Tensor TakeBytes(size_t bytes) { return Take({static_cast<int64_t>(bytes)}, DType::kUInt8); }
   size_t bytes() const { return bytes_; }
 
  private:

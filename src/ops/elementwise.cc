@@ -55,7 +55,10 @@ void Copy(const Tensor& x, const Sink& y) {
   if (!y || (!y.adds() && x.IsSameView(y.tensor))) return;
   const Shape shape = LoopShape(x.shape(), y.tensor);
   const Tensor source = Operand(x, shape);
-  BackendOf(x, y.tensor).Copy(source, Spread(y, shape));
+  Backend& backend = BackendOf(x, y.tensor);
+  const bool sums = y.tensor.size() < shape.elements();
+  if (sums && backend.TrySum(source, {y.tensor.Broadcast(shape), y.write})) return;
+  backend.Copy(source, Spread(y, shape));
 }
 
 void Unary(const UnaryFormula& formula, const Tensor& x, const Tensor& y) {

@@ -50,7 +50,7 @@ struct Gelu {
   SINGA_HOST_DEVICE float operator()(float x) const { return x * NormalCdf(x); }
   SINGA_HOST_DEVICE static float Backward(float x, float dy) {
     constexpr float kPeak = std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
-    return dy * (NormalCdf(x) + x * kPeak * Exp(-0.5F * x * x));
+    return dy * (NormalCdf(x) + x * kPeak * QuickExp(-0.5F * x * x));
   }
 };
 

@@ -8,22 +8,25 @@ namespace singa::ops {
 void LayerNorm::Forward(const Tensor& x, const Tensor& y) const {
   RequireDense("what is normalised", x, {moments.shape()[0], weight.size()});
   RequireDense("the norm's output", y, x.shape());
-  BackendOf(x, y, weight, moments)
-      .RunRows({NormForwardRows{x.shape()[0], static_cast<int>(weight.size()), centred, epsilon,
-                                x.device_data(), weight.device_data(), FloatsOf(bias),
-                                y.device_data(), moments.device_data()}});
+  Backend& backend = BackendOf(x, y, weight, moments);
+  if (backend.TryLayerNorm(*this, x, y)) return;
+  backend.RunRows({NormForwardRows{x.shape()[0], static_cast<int>(weight.size()), centred, epsilon,
+                                   x.device_data(), weight.device_data(), FloatsOf(bias),
+                                   y.device_data(), moments.device_data()}});
 }
 
-void LayerNorm::Backward(const Tensor& x, const Tensor& dy, const Sink& dx, const Sink& dweight,
-                         const Sink& dbias, const Tensor& scratch) const {
+void LayerNorm::Backward(const Tensor& x, const Tensor& dy, const Gradients& gradients,
+                         const Tensor& scratch) const {
   RequireDense("the norm's output gradient", dy, x.shape());
   RequireDense("the norm's scratch", scratch, x.shape());
-  Copy(dy, dbias);
-  BackendOf(x, dy, scratch)
-      .RunRows({NormBackwardRows{x.shape()[0], static_cast<int>(weight.size()), centred, dx.adds(),
-                                 x.device_data(), weight.device_data(), moments.device_data(),
-                                 dy.device_data(), scratch.device_data(), FloatsOf(dx.tensor)}});
-  Copy(scratch, dweight);
+  Backend& backend = BackendOf(x, dy, scratch);
+  if (backend.TryLayerNormBackward(*this, x, dy, gradients)) return;
+  Copy(dy, gradients.bias);
+  backend.RunRows(
+      {NormBackwardRows{x.shape()[0], static_cast<int>(weight.size()), centred, gradients.x.adds(),
+                        x.device_data(), weight.device_data(), moments.device_data(),
+                        dy.device_data(), scratch.device_data(), FloatsOf(gradients.x.tensor)}});
+  Copy(scratch, gradients.weight);
 }
 
 }  // namespace singa::ops

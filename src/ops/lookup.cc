@@ -30,10 +30,11 @@ void LookUpBackward(const Tensor& ids, const Tensor& dy, const Sink& dtable) {
   const Shape& table = dtable.tensor.shape();
   RequireDense("the gradient of what was looked up", dy, {ids.size(), table[1]});
   if (!dtable.adds()) Fill(dtable.tensor, 0);
-  BackendOf(ids, dy, dtable.tensor)
-      .RunRows({LookUpBackwardRows{LookUpBackwardRows::kOwners, static_cast<int>(table[1]),
-                                   table[0], ids.size(), ids.strides()[0], ids.device_data(),
-                                   dy.device_data(), dtable.tensor.device_data()}});
+  Backend& backend = BackendOf(ids, dy, dtable.tensor);
+  if (backend.TryLookUpBackward(ids, dy, dtable.tensor)) return;
+  backend.RunRows({LookUpBackwardRows{LookUpBackwardRows::kOwners, static_cast<int>(table[1]),
+                                      table[0], ids.size(), ids.strides()[0], ids.device_data(),
+                                      dy.device_data(), dtable.tensor.device_data()}});
 }
 
 void RankLargest(const Tensor& x, const Tensor& indices) {

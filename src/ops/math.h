@@ -55,7 +55,26 @@ SINGA_HOST_DEVICE inline float Log(float x) {
   return x < INFINITY ? log : x;
 }
 
-SINGA_HOST_DEVICE inline float Logistic(float x) { return 1 / (1 + Exp(-x)); }
+/// Exp, which a GPU computes by its own instruction. The error there grows to |x| units of
+/// precision, so this is for terms that hardly count unless x is near 0, as in a softmax.
+SINGA_HOST_DEVICE inline float QuickExp(float x) {
+#ifdef __CUDA_ARCH__
+  return __expf(x);
+#else
+  return Exp(x);
+#endif
+}
+
+/// 1 / x for x >= 1. A GPU's own instruction is right to two units of precision.
+SINGA_HOST_DEVICE inline float QuickReciprocal(float x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(1, x);
+#else
+  return 1 / x;
+#endif
+}
+
+SINGA_HOST_DEVICE inline float Logistic(float x) { return QuickReciprocal(1 + QuickExp(-x)); }
 
 SINGA_HOST_DEVICE inline float HyperbolicTangent(float x) {
   // A minimax fit of the relative error up to 8. After that it passes 1, as tanh does in floats.
@@ -81,9 +100,9 @@ SINGA_HOST_DEVICE inline float SineOfTurns(double turns) {
 /// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
 SINGA_HOST_DEVICE inline float NormalCdf(float x) {
   const float z = std::fabs(x) * (std::numbers::sqrt2_v<float> / 2);
-  const float t = 1 / (1 + 0.3275911F * z);
+  const float t = QuickReciprocal(1 + 0.3275911F * z);
   const float tail =
-      0.5F * t * Exp(-z * z) *
+      0.5F * t * QuickExp(-z * z) *
       Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
   return x < 0 ? tail : 1 - tail;
 }

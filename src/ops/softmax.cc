@@ -36,24 +36,27 @@ void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) {
   BackendOf(y, dy, dx.tensor).SoftmaxBackward(y, dy, dx);
 }
 
-void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores, const Tensor& probabilities,
-                  const Tensor& row_losses, const Tensor& tally) {
+void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores,
+                  const CrossEntropyResults& results) {
   RequireSpec(spec, scores);
-  RequireDense("the probabilities", probabilities, scores.shape());
-  RequireDense("the row losses", row_losses, {scores.shape()[0]});
-  RequireDense("the tally", tally, {2});
-  BackendOf(scores, probabilities, row_losses, tally)
-      .CrossEntropy(spec, scores, probabilities, row_losses, tally);
+  RequireDense("the normalizers", results.normalizers, {scores.shape()[0], 2});
+  RequireDense("the row losses", results.row_losses, {scores.shape()[0]});
+  RequireDense("the loss's tally", results.loss, {2});
+  RequireDense("the accuracy's tally", results.accuracy, {2});
+  BackendOf(scores, results.normalizers, results.row_losses, results.loss, results.accuracy)
+      .CrossEntropy(spec, scores, results);
 }
 
-void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& probabilities,
-                          const Tensor& step_labels, float scale, const Sink& dscores) {
+void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& scores,
+                          const Tensor& normalizers, const Tensor& step_labels, float scale,
+                          const Sink& dscores) {
   if (!dscores) return;
-  RequireSpec(spec, probabilities);
+  RequireSpec(spec, scores);
+  RequireDense("the normalizers", normalizers, {scores.shape()[0], 2});
   RequireDense("the step's labels", step_labels, step_labels.shape());
-  RequireDense("the scores' gradient", dscores.tensor, probabilities.shape());
-  BackendOf(probabilities, step_labels, dscores.tensor)
-      .CrossEntropyBackward(spec, probabilities, step_labels, scale, dscores);
+  RequireDense("the scores' gradient", dscores.tensor, scores.shape());
+  BackendOf(scores, normalizers, step_labels, dscores.tensor)
+      .CrossEntropyBackward(spec, scores, normalizers, step_labels, scale, dscores);
 }
 
 void TopKAccuracy(const Targets& targets, const Tensor& scores, int64_t k, const Tensor& tally) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Softmax and the classification measures, on row-major scores [rows, classes].
+// Softmax and the classification measures, on row-major scores [rows, classes]. On a GPU the
+// scores and their gradient may be bfloat16, except in SoftmaxBackward.
 //
 // Labels are floats that hold class numbers, one per row. A row whose label is no class is left
 // out: callers check their data when they open it, so only an ignored label gets this far.
@@ -31,14 +32,26 @@ struct CrossEntropySpec {
   Tensor class_weights;  ///< [classes]
 };
 
-/// Writes the softmax of `scores` and tallies the loss. `row_losses` is scratch, float [rows].
-void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores, const Tensor& probabilities,
-                  const Tensor& row_losses, const Tensor& tally);
+struct CrossEntropyResults {
+  /// Float [rows, 2], for the backward pass: each row's largest score, and the sum of the
+  /// exponentials of its scores less that one.
+  Tensor normalizers;
+  Tensor row_losses;  ///< Scratch, float [rows].
+  Tensor loss;        ///< A tally.
+  Tensor accuracy;    ///< The tally of TopKAccuracy for `top_k`.
+  int64_t top_k = 1;
+};
+
+/// Tallies the loss and the accuracy. The probabilities are not stored, as with a large vocabulary
+/// they would be the largest tensor of the step.
+void CrossEntropy(const CrossEntropySpec& spec, const Tensor& scores,
+                  const CrossEntropyResults& results);
 
 /// The gradient of `scale` times the mean loss over all of `step_labels`, of which the spec's
 /// labels are a part. Summing it over the parts of a step therefore gives the step's gradient.
-void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& probabilities,
-                          const Tensor& step_labels, float scale, const Sink& dscores);
+void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& scores,
+                          const Tensor& normalizers, const Tensor& step_labels, float scale,
+                          const Sink& dscores);
 
 /// Tallies the rows whose label is among the `k` best scores. Ties favour the higher class.
 void TopKAccuracy(const Targets& targets, const Tensor& scores, int64_t k, const Tensor& tally);

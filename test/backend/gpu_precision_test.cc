@@ -119,7 +119,8 @@ TEST_P(PrecisionTest, ABf16NetHalvesItsActivationsAndKeepsTheRestInFloat32) {
   for (const Layer* layer : narrow->layers()) {
     if (layer->type() == "conversion") continue;
     const bool neuron = layer->role() == LayerRole::kNeuron;
-    EXPECT_EQ(layer->data().dtype(), neuron ? DType::kBFloat16 : DType::kFloat32) << layer->name();
+    EXPECT_EQ(layer->node().outputs[0].data.dtype(), neuron ? DType::kBFloat16 : DType::kFloat32)
+        << layer->name();
     EXPECT_TRUE(std::ranges::equal(layer->fused(), wide->layer(layer->name()).fused()));
   }
   for (const Param* param : narrow->params()) EXPECT_EQ(param->data().dtype(), DType::kFloat32);
@@ -137,6 +138,77 @@ TEST_P(PrecisionTest, Bf16KeepsLargeLabelsAndTinyUpdates) {
   const Values weights = ValuesOf(trainer.net()).at("head.weight");
   EXPECT_NEAR(weights[301], 1 + 4e-5, 1e-6);
   EXPECT_EQ(std::ranges::count_if(weights, [](double weight) { return weight > 1; }), 1);
+}
+
+/// A causal transformer of two blocks, with `rest` in the attention layer.
+std::string Transformer(int64_t batch, int64_t heads, const std::string& rest = "") {
+  return fmt::format(R"(
+      layer {{ name: "data" type: kRandomInput store_conf {{ batchsize: {} shape: 6 }}
+               random_conf {{ values: kTokens num_classes: 301 }} }}
+      layer {{ name: "token" type: kEmbedding embedding_conf {{ feature_dim: 32 }} }}
+      layer {{ type: kPositionEmbedding }}
+      layer {{ repeat: 2
+        layer {{ residual: true layer {{ type: kLayerNorm }}
+                 layer {{ type: kAttention attention_conf {{ num_heads: {} causal: true {} }} }} }}
+        layer {{ residual: true layer {{ type: kRMSNorm }} layer {{ type: kGELU }}
+                 layer {{ type: kDense innerproduct_conf {{ num_output: 32 }} }} }} }}
+      layer {{ name: "head" type: kDense }} layer {{ name: "loss" type: kSoftmaxLoss }})",
+                     batch, heads, rest);
+}
+
+TEST_P(PrecisionTest, ABf16TransformerConvertsNothingAndIsCloseToFloat32) {
+  // Only the first has a fused kernel: heads of 4 are too small, and dropout needs our own masks.
+  for (const std::string& layers :
+       {Transformer(3, 4), Transformer(3, 8), Transformer(3, 4, "dropout_ratio: 0.2")}) {
+    SCOPED_TRACE(layers);
+    const auto expected = Build(layers, {.device = Cpu()});
+    const auto actual = Build(layers, {.device = Open({.precision = Precision::kBF16})});
+    for (const Layer* layer : actual->layers()) EXPECT_NE(layer->type(), "conversion");
+    Propagate(*expected);
+    Propagate(*actual);
+    EXPECT_NEAR(Objective(*actual), Objective(*expected), kBf16Rounding * Objective(*expected));
+    // A gradient has passed through up to 36 roundings, whose errors add up like random numbers.
+    const NamedValues gradients = GradientsOf(*actual);
+    for (const auto& [name, gradient] : GradientsOf(*expected)) {
+      EXPECT_LT(Distance(gradients.at(name), gradient), 6 * kBf16Rounding) << name;
+    }
+    EXPECT_LT(Distance(Read(actual->layer("loss").data()), Read(expected->layer("loss").data())),
+              6 * kBf16Rounding);
+  }
+}
+
+TEST_P(PrecisionTest, Bf16DoesNotRoundTheLengthsOfPaddedSequences) {
+  // bfloat16 would make 257 into 256, and so hide the one position that is not 0.
+  constexpr int64_t kLength = 258;
+  const IdxData lengths({{1, 1}, {kLength - 1}}, {0});
+  const auto net = Build(lengths.Input(1) + Source("x", {1, kLength, 1}) + R"(
+      layer { type: kAttention srclayers: ["x", "data"]
+              attention_conf { num_heads: 1 bias_term: false }
+              param { init { type: kConstant value: 1 } } param { init { type: kConstant value: 1 } } }
+      layer { name: "dot" user_type: "Dot" })",
+                         {.device = Open({.precision = Precision::kBF16})});
+  Values x(kLength);
+  x[kLength - 2] = kLength - 1;
+  Assign(ParamOf(*net, "x.value").data(), x);
+  Propagate(*net);
+  // The first query is 0, and so takes the mean of the real positions.
+  EXPECT_NEAR(SeenBy(*net, "dot").values.front(), 1, 2 * kBf16Rounding);
+}
+
+TEST_P(SimulatedPrecisionTest, AttentionsLaunchesDoNotGrowWithTheBatchOrTheHeads) {
+  const auto step = [this](Precision precision, const std::string& layers) {
+    const auto net = Build(layers, {.device = Open({.precision = precision})});
+    const simulator::Counters before = SimulatorCounters();
+    Propagate(*net);
+    const simulator::Counters after = SimulatorCounters();
+    return std::pair(after.plain_gemms - before.plain_gemms,
+                     after.attention_passes - before.attention_passes);
+  };
+  // Seven layers of weights have two gradients each. Unfused, a block's attention has 7 products.
+  using Counts = std::pair<int64_t, int64_t>;
+  EXPECT_EQ(step(Precision::kBF16, Transformer(8, 4)), Counts(14, 4));
+  EXPECT_EQ(step(Precision::kTF32, Transformer(8, 4)), Counts(14 + 2 * 7, 0));
+  EXPECT_EQ(step(Precision::kTF32, Transformer(12, 8)), Counts(14 + 2 * 7, 0));
 }
 
 TEST_P(SimulatedPrecisionTest, OnlyDeterministicRunsRepeatWhereTheFastestKernelsRace) {

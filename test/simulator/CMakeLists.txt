@@ -50,13 +50,13 @@ get_property(kernels GLOBAL PROPERTY SINGA_CUDA_KERNELS)
 singa_add_simulated_kernels(simulator_kernels ${kernels})
 target_link_libraries(simulator_kernels PRIVATE singa_cuda_host)
 
-singa_add_simulator_part(simulator_nccl_library nccl_library.cc)
-target_link_libraries(simulator_nccl_library PRIVATE singa_cuda_host)
+singa_add_simulator_part(simulator_libraries attention_library.cc nccl_library.cc)
+target_link_libraries(simulator_libraries PRIVATE singa_cuda_host)
 
 function(singa_add_simulated_module name cudnn)
   add_library(${name} MODULE)
   target_link_libraries(${name} PRIVATE
-    singa_cuda_host simulator_kernels simulator_nccl_library simulator_core ${cudnn})
+    singa_cuda_host simulator_kernels simulator_libraries simulator_core ${cudnn})
   target_link_options(${name} PRIVATE ${singa_no_undefined})
 endfunction()
 

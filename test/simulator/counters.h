@@ -18,6 +18,7 @@ struct Counters {
   int64_t live_blocks;  ///< Device and pinned blocks that are not yet freed.
   int64_t lt_matmuls;
   int64_t plain_gemms;
+  int64_t attention_passes;
   int64_t convolution_plans;  ///< Execution plans that were finalized.
   int64_t all_reduces;        ///< Those that ran, replayed ones too, counted once for each rank.
   int64_t live_communicators;

@@ -27,6 +27,43 @@ Matrix Stored(const void* data, cudaDataType type, cublasOperation_t op, int row
   return {data, type, columns, rows, leading};
 }
 
+/// With a number of `listed` products, a, b and c are arrays of their addresses.
+cublasStatus_t Multiply(const char* call, int listed, cublasHandle_t handle, cublasOperation_t op_a,
+                        cublasOperation_t op_b, int m, int n, int k, const void* alpha,
+                        const void* a, cudaDataType a_type, int lda, const void* b,
+                        cudaDataType b_type, int ldb, const void* beta, const void* c,
+                        cudaDataType c_type, int ldc, cublasComputeType_t compute,
+                        cublasGemmAlgo_t algorithm) {
+  return ServeCublas(call, [&] {
+    const Context& context = FindContext(handle);
+    RequireCurrent(context.device, "handle");
+    Require(algorithm == CUBLAS_GEMM_DEFAULT, CUBLAS_STATUS_NOT_SUPPORTED,
+            "the algorithm {} is not modelled", int{algorithm});
+    const Matrix result{c, c_type, m, n, ldc};
+    Gemm gemm{.a = Stored(a, a_type, op_a, m, k, lda),
+              .b = Stored(b, b_type, op_b, k, n, ldb),
+              .c = result,
+              .d = result,
+              .op_a = op_a,
+              .op_b = op_b,
+              .compute = compute,
+              .alpha = ReadScalar("alpha", alpha),
+              .beta = ReadScalar("beta", beta)};
+    if (context.tf32 && compute == CUBLAS_COMPUTE_32F && a_type == CUDA_R_32F) {
+      gemm.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    }
+    CheckProblem(gemm);
+    if (context.workspace_bytes == 0) {
+      ForbidIn(UsableStream(context.stream).point, cudaErrorStreamCaptureUnsupported,
+               "with no workspace set after cublasSetStream, it would allocate in the capture");
+    }
+    const auto [device, stream, workspace, bytes, tf32] = context;
+    const bool queued = listed > 0 ? SubmitListedGemms(gemm, listed, workspace, bytes, stream)
+                                   : SubmitGemm(gemm, workspace, bytes, stream);
+    if (queued) ++Count().plain_gemms;
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -75,33 +112,20 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t op_a, cubla
                             cudaDataType a_type, int lda, const void* b, cudaDataType b_type,
                             int ldb, const void* beta, void* c, cudaDataType c_type, int ldc,
                             cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
-  return ServeCublas(__func__, [&] {
-    const Context& context = FindContext(handle);
-    RequireCurrent(context.device, "handle");
-    Require(algorithm == CUBLAS_GEMM_DEFAULT, CUBLAS_STATUS_NOT_SUPPORTED,
-            "the algorithm {} is not modelled", int{algorithm});
-    const Matrix result{c, c_type, m, n, ldc};
-    Gemm gemm{.a = Stored(a, a_type, op_a, m, k, lda),
-              .b = Stored(b, b_type, op_b, k, n, ldb),
-              .c = result,
-              .d = result,
-              .op_a = op_a,
-              .op_b = op_b,
-              .compute = compute,
-              .alpha = ReadScalar("alpha", alpha),
-              .beta = ReadScalar("beta", beta)};
-    if (context.tf32 && compute == CUBLAS_COMPUTE_32F && a_type == CUDA_R_32F) {
-      gemm.compute = CUBLAS_COMPUTE_32F_FAST_TF32;
-    }
-    CheckProblem(gemm);
-    if (context.workspace_bytes == 0) {
-      ForbidIn(UsableStream(context.stream).point, cudaErrorStreamCaptureUnsupported,
-               "with no workspace set after cublasSetStream, it would allocate in the capture");
-    }
-    if (SubmitGemm(gemm, context.workspace, context.workspace_bytes, context.stream)) {
-      ++Count().plain_gemms;
-    }
-  });
+  return Multiply(__func__, 0, handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb,
+                  beta, c, c_type, ldc, compute, algorithm);
+}
+
+cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t op_a,
+                                   cublasOperation_t op_b, int m, int n, int k, const void* alpha,
+                                   const void* const* a, cudaDataType a_type, int lda,
+                                   const void* const* b, cudaDataType b_type, int ldb,
+                                   const void* beta, void* const* c, cudaDataType c_type, int ldc,
+                                   int count, cublasComputeType_t compute,
+                                   cublasGemmAlgo_t algorithm) {
+  return Multiply(__func__, count, handle, op_a, op_b, m, n, k, alpha, static_cast<const void*>(a),
+                  a_type, lda, static_cast<const void*>(b), b_type, ldb, beta,
+                  static_cast<const void*>(c), c_type, ldc, compute, algorithm);
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t op_a,

@@ -15,6 +15,8 @@ namespace singa::simulator {
 namespace {
 
 constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
+/// It is enough to spoil the start of a workspace, which has many megabytes.
+constexpr size_t kSpoiltBytes = 4096;
 
 /// op(matrix), as an array of columns: dims[2] counts them, and dims[3] counts the rows.
 Array Columns(const Matrix& matrix, cublasOperation_t op = CUBLAS_OP_N) {
@@ -107,8 +109,7 @@ void CheckProblem(const Gemm& gemm) {
 }
 
 bool SubmitGemm(const Gemm& gemm, void* workspace, size_t workspace_bytes, cudaStream_t stream) {
-  // Its start is enough to spoil: a workspace has many megabytes, and products are many.
-  const size_t spoilt = std::min<size_t>(workspace_bytes, 4096);
+  const size_t spoilt = std::min(workspace_bytes, kSpoiltBytes);
   Work work{.name = "a matrix product", .run = [=] {
               if (spoilt != 0) std::memset(workspace, kPoison, spoilt);
               Compute(gemm);
@@ -129,6 +130,30 @@ bool SubmitGemm(const Gemm& gemm, void* workspace, size_t workspace_bytes, cudaS
   const bool in_place = gemm.c.data == gemm.d.data && gemm.c.leading == gemm.d.leading;
   if (gemm.beta != 0) use("C", Columns(gemm.c), in_place);
   if (gemm.bias != nullptr) use("the bias", Bias(gemm), false);
+  return SubmitForLibrary(stream, std::move(work));
+}
+
+bool SubmitListedGemms(const Gemm& gemm, int count, void* workspace, size_t workspace_bytes,
+                       cudaStream_t stream) {
+  const int device = UsableStream(stream).device();
+  const auto run = [=] {
+    std::memset(workspace, kPoison, std::min(workspace_bytes, kSpoiltBytes));
+    for (int i = 0; i < count; ++i) {
+      Gemm one = gemm;
+      for (Matrix* matrix : {&one.a, &one.b, &one.c, &one.d}) {
+        matrix->data = static_cast<const void* const*>(matrix->data)[i];
+        Require(IsAligned(matrix->data, 16), cudaErrorMisalignedAddress,
+                "a matrix of product {} is not aligned to 16 bytes", i);
+        CheckUse(Columns(*matrix).AsUse("a listed matrix"), device);
+      }
+      Compute(one);
+    }
+  };
+  Work work{.name = "listed matrix products", .run = run};
+  for (const Matrix& matrix : {gemm.a, gemm.b, gemm.d}) {
+    work.uses.push_back({"a list of matrices", matrix.data, count * sizeof(void*)});
+  }
+  work.uses.push_back({"the workspace", workspace, workspace_bytes});
   return SubmitForLibrary(stream, std::move(work));
 }
 

@@ -41,6 +41,11 @@ void CheckProblem(const Gemm& gemm);
 /// queued rather than captured.
 bool SubmitGemm(const Gemm& gemm, void* workspace, size_t workspace_bytes, cudaStream_t stream);
 
+/// The same for `count` products, for which the data of a, b and d are arrays of addresses on the
+/// device. The product reads those when it runs.
+bool SubmitListedGemms(const Gemm& gemm, int count, void* workspace, size_t workspace_bytes,
+                       cudaStream_t stream);
+
 template <typename Body>
 cublasStatus_t ServeCublas(const char* call, const Body& body) {
   return ServeLibrary(call, CUBLAS_STATUS_EXECUTION_FAILED, body);

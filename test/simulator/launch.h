@@ -23,7 +23,7 @@ template <typename T>
 Argument Inspect(const T& value) {
   static_assert(std::is_trivially_copyable_v<T>, "a kernel's arguments are copied as bytes");
   const void* pointer = nullptr;
-  if constexpr (std::is_pointer_v<T>) pointer = value;
+  if constexpr (std::is_pointer_v<T>) pointer = static_cast<const void*>(value);
   return {sizeof(T), alignof(T), pointer};  // NOLINT(bugprone-sizeof-expression)
 }
 

@@ -39,10 +39,10 @@ class CpuBackend final : public Backend {
   void Softmax(const Tensor& x, const Tensor& y) override;
   void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) override;
   void CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
-                    const Tensor& probabilities, const Tensor& row_losses,
-                    const Tensor& tally) override;
-  void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& probabilities,
-                            const Tensor& step_labels, float scale, const Sink& dscores) override;
+                    const ops::CrossEntropyResults& results) override;
+  void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                            const Tensor& normalizers, const Tensor& step_labels, float scale,
+                            const Sink& dscores) override;
   void TopKAccuracy(const ops::Targets& targets, const Tensor& scores, int64_t k,
                     const Tensor& tally) override;
 

@@ -8,26 +8,12 @@ namespace {
 
 constexpr int64_t kCostOfExp = 8;
 
-/// Writes the softmax of one row. The log of probability j is (x[j] - top) - log_sum.
-struct SoftmaxRow {
-  float top, log_sum;
-
-  SoftmaxRow(const float* x, float* y, int64_t size) {
-    float most = x[0];
+float Largest(const float* x, int64_t size) {
+  float most = x[0];
 #pragma omp simd reduction(max : most)
-    for (int64_t j = 0; j < size; ++j) most = x[j] > most ? x[j] : most;
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t j = 0; j < size; ++j) {
-      y[j] = ops::Exp(x[j] - most);
-      sum += y[j];
-    }
-#pragma omp simd
-    for (int64_t j = 0; j < size; ++j) y[j] /= sum;
-    top = most;
-    log_sum = std::log(sum);
-  }
-};
+  for (int64_t j = 0; j < size; ++j) most = x[j] > most ? x[j] : most;
+  return most;
+}
 
 double TotalWeight(const Classes& classes, int64_t rows, const float* weights) {
   double total = 0;
@@ -43,7 +29,17 @@ void CpuBackend::Softmax(const Tensor& x, const Tensor& y) {
   const int64_t size = x.shape()[1];
   team_.For(x.shape()[0], kCostOfExp * size, [size, in = x.data(), out = y.data()](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
-      [[maybe_unused]] const SoftmaxRow done(in + row * size, out + row * size, size);
+      const float* const scores = in + row * size;
+      float* const p = out + row * size;
+      const float top = Largest(scores, size);
+      float sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (int64_t j = 0; j < size; ++j) {
+        p[j] = ops::Exp(scores[j] - top);
+        sum += p[j];
+      }
+#pragma omp simd
+      for (int64_t j = 0; j < size; ++j) p[j] /= sum;
     }
   });
 }
@@ -66,23 +62,27 @@ void CpuBackend::SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& 
 }
 
 void CpuBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
-                              const Tensor& probabilities, const Tensor& row_losses,
-                              const Tensor& tally) {
+                              const ops::CrossEntropyResults& results) {
+  TopKAccuracy(spec.targets, scores, results.top_k, results.accuracy);
   const int64_t rows = scores.shape()[0];
   const int64_t size = scores.shape()[1];
   const Classes classes{spec.targets.labels.data(), spec.targets.ignored, size};
   const float* const weights = spec.class_weights.data();
   const float smoothing = spec.smoothing;
   const float* const in = scores.data();
-  float* const out = probabilities.data();
-  float* const losses = row_losses.data();
+  float* const normalizers = results.normalizers.data();
+  float* const losses = results.row_losses.data();
   team_.For(rows, kCostOfExp * size, [=](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
       const float* x = in + row * size;
-      const SoftmaxRow softmax(x, out + row * size, size);
-      const auto loss = [&](int64_t j) {
-        return weights[j] * (softmax.log_sum - (x[j] - softmax.top));
-      };
+      const float top = Largest(x, size);
+      float sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (int64_t j = 0; j < size; ++j) sum += ops::Exp(x[j] - top);
+      normalizers[2 * row] = top;
+      normalizers[2 * row + 1] = sum;
+      const float log_sum = std::log(sum);
+      const auto loss = [&](int64_t j) { return weights[j] * (log_sum - (x[j] - top)); };
       const int64_t label = classes[row];
       losses[row] = label < 0 ? 0 : (1 - smoothing) * loss(label);
       if (label < 0 || smoothing == 0) continue;
@@ -94,14 +94,14 @@ void CpuBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& s
   });
   double total = 0;
   for (int64_t row = 0; row < rows; ++row) total += losses[row];
-  tally.data()[0] = static_cast<float>(total);
-  tally.data()[1] = static_cast<float>(TotalWeight(classes, rows, weights));
+  results.loss.data()[0] = static_cast<float>(total);
+  results.loss.data()[1] = static_cast<float>(TotalWeight(classes, rows, weights));
 }
 
-void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
-                                      const Tensor& probabilities, const Tensor& step_labels,
+void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                                      const Tensor& normalizers, const Tensor& step_labels,
                                       float scale, const Sink& dscores) {
-  const int64_t size = probabilities.shape()[1];
+  const int64_t size = scores.shape()[1];
   const Classes classes{spec.targets.labels.data(), spec.targets.ignored, size};
   const float* const weights = spec.class_weights.data();
   const double total =
@@ -112,12 +112,13 @@ void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
   float spread_mass = 0;
   for (int64_t j = 0; j < size; ++j) spread_mass += spread * weights[j];
 
-  const float* const in = probabilities.data();
+  const float* const in = scores.data();
+  const float* const of_rows = normalizers.data();
   float* const out = dscores.tensor.data();
   const bool add = dscores.adds();
-  team_.For(probabilities.shape()[0], size, [=](Part part) {
+  team_.For(scores.shape()[0], kCostOfExp * size, [=](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
-      const float* p = in + row * size;
+      const float* x = in + row * size;
       float* dx = out + row * size;
       const int64_t label = classes[row];
       if (label < 0) {
@@ -127,9 +128,12 @@ void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec,
       // For a target t that sums to `mass`, the gradient is mass * p - t.
       const float peak = sharp * weights[label];
       const float mass = peak + spread_mass;
+      const float top = of_rows[2 * row];
+      const float sum = of_rows[2 * row + 1];
 #pragma omp simd
       for (int64_t j = 0; j < size; ++j) {
-        Put(add, dx[j], factor * (mass * p[j] - spread * weights[j] - (j == label ? peak : 0)));
+        const float p = ops::Exp(x[j] - top) / sum;
+        Put(add, dx[j], factor * (mass * p - spread * weights[j] - (j == label ? peak : 0)));
       }
     }
   });

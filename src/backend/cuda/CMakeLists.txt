@@ -1,6 +1,6 @@
 # libsinga_cuda.so. Its host code is an object library, which the tests link to a simulated GPU too.
 file(GLOB host_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER host_sources EXCLUDE REGEX "/nccl_library\\.cc$")  # A simulated GPU brings its own.
+list(FILTER host_sources EXCLUDE REGEX "_library\\.cc$")  # A simulated GPU brings its own.
 file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
 set_property(GLOBAL PROPERTY SINGA_CUDA_KERNELS ${kernel_sources})
 
@@ -10,7 +10,16 @@ target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR} ${
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
 
-add_library(singa_cuda MODULE ${kernel_sources} nccl_library.cc ../modules/nvidia_libraries.cc)
+add_library(singa_cuda MODULE
+  ${kernel_sources} attention_library.cc nccl_library.cc ../modules/nvidia_libraries.cc)
+if(cudnn_frontend_INCLUDE_DIR)
+  # It only describes graphs, and takes twice as long to compile with optimisation.
+  set_source_files_properties(attention_library.cc PROPERTIES
+    COMPILE_DEFINITIONS "SINGA_HAS_CUDNN_FRONTEND;CUDNN_FRONTEND_SKIP_JSON_LIB"
+    COMPILE_OPTIONS "-O1;-isystem;${cudnn_frontend_INCLUDE_DIR}")
+  # The target CUDA::nvrtc would link the driver too, and the module must load without one.
+  target_link_libraries(singa_cuda PRIVATE ${CUDA_nvrtc_LIBRARY})
+endif()
 set_target_properties(singa_cuda singa_cuda_host PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden

@@ -177,18 +177,6 @@ struct Corrections {
   float *offset, *slope;
 };
 
-/// A sink of floats, which may be empty.
-struct ParamSink {
-  float* values;
-  bool adds;
-
-  explicit ParamSink(const Sink& sink)
-      : values(sink ? sink.tensor.device_data() : nullptr), adds(sink.adds()) {}
-  __device__ void Put(int64_t at, double value) const {
-    if (values != nullptr) values[at] = (adds ? values[at] : 0) + static_cast<float>(value);
-  }
-};
-
 /// `share` is 1 / count, or 0 for fixed statistics.
 __global__ void FindCorrections(ChannelTiles tiles, const double* partials, int64_t bands,
                                 double share, Coefficients k, Corrections corrections,
@@ -284,7 +272,7 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
     if (batch_statistics && spec_.reducer != nullptr) {
       // The parameters' gradients stay this share's, but the corrections are the whole batch's.
       Launch(queue_, FindCorrections, tiles_.warp_grid(), tiles_, SumOverGroup(nullptr, workspace),
-             1, 1 / count(), k, corrections, ParamSink(Sink{}), ParamSink(Sink{}));
+             1, 1 / count(), k, corrections, ParamSink(), ParamSink());
     }
     Launch(queue_, FindInputGradient<T, N>, grid_, tiles_, k, corrections, remask, Elements(x),
            Elements(dy), dx.adds() ? Elements(dx.tensor) : nullptr, Elements(dx.tensor));
@@ -332,18 +320,14 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
   size_t line_bytes_;
 };
 
-template <typename T>
-std::unique_ptr<ops::BatchNormPlan> PlanFor(Queue& queue, const ops::BatchNormSpec& spec) {
-  constexpr int kPack = 16 / sizeof(T);
-  if (spec.input[1] % kPack == 0) return std::make_unique<CudaBatchNorm<T, kPack>>(queue, spec);
-  return std::make_unique<CudaBatchNorm<T, 1>>(queue, spec);
-}
-
 }  // namespace
 
 std::unique_ptr<ops::BatchNormPlan> CudaBackend::PlanBatchNorm(const ops::BatchNormSpec& spec) {
-  if (spec.dtype == DType::kBFloat16) return PlanFor<BFloat16>(queue(), spec);
-  return PlanFor<float>(queue(), spec);
+  return WithElementType(spec.dtype, [&]<typename T>() -> std::unique_ptr<ops::BatchNormPlan> {
+    if (spec.input[1] % kFullPack<T> != 0)
+      return std::make_unique<CudaBatchNorm<T, 1>>(queue(), spec);
+    return std::make_unique<CudaBatchNorm<T, kFullPack<T>>>(queue(), spec);
+  });
 }
 
 }  // namespace singa::cuda

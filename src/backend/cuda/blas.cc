@@ -14,6 +14,7 @@ void Check(cublasStatus_t status, const char* doing) {
   Fail<Error>("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
 }
 
+void CheckProduct(cublasStatus_t status) { Check(status, "multiplying matrices"); }
 void CheckDescription(cublasStatus_t status) { Check(status, "describing a matrix product"); }
 
 size_t ElementBytes(const Gemm::Matrix& matrix) { return matrix.type == CUDA_R_32F ? 4 : 2; }
@@ -55,23 +56,54 @@ cublasComputeType_t Blas::ComputeType(cudaDataType_t factors) const {
   return rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-void Blas::Multiply(const Gemm& gemm) {
-  const auto check = [](cublasStatus_t status) { Check(status, "multiplying matrices"); };
-  const auto& [m, n, k, a, b, c, adds, count] = gemm;
-  const Queue::Turn turn(*context_.queue);
+void Blas::Bind(size_t offset) {
   // Setting the stream drops the workspace, without which cuBLAS would allocate in a recording.
-  check(cublasSetStream(plain_.get(), turn.stream()));
-  check(cublasSetWorkspace(plain_.get(), context_.scratch.get(), Context::kScratchBytes));
-  if (count > 1) {
-    check(cublasGemmStridedBatchedEx(plain_.get(), a.op, b.op, m, n, k, &kOne, a.data, a.type,
-                                     a.pitch, a.stride, b.data, b.type, b.pitch, b.stride,
-                                     adds ? &kOne : &kZero, c.data, c.type, c.pitch, c.stride,
-                                     count, ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
+  CheckProduct(cublasSetStream(plain_.get(), Queue::Turn(*context_.queue).stream()));
+  CheckProduct(cublasSetWorkspace(plain_.get(),
+                                  static_cast<std::byte*>(context_.scratch.get()) + offset,
+                                  Context::kScratchBytes - offset));
+}
+
+void Blas::Multiply(const Gemm& gemm) {
+  const auto& [m, n, k, a, b, c, adds, count, groups] = gemm;
+  const Queue::Turn turn(*context_.queue);
+  if (groups > 2 && TryListed(gemm)) return;
+  Bind();
+  if (count == 1 && groups == 1) {
+    CheckProduct(cublasGemmEx(plain_.get(), a.op, b.op, m, n, k, &kOne, a.data, a.type, a.pitch,
+                              b.data, b.type, b.pitch, adds ? &kOne : &kZero, c.data, c.type,
+                              c.pitch, ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
     return;
   }
-  check(cublasGemmEx(plain_.get(), a.op, b.op, m, n, k, &kOne, a.data, a.type, a.pitch, b.data,
-                     b.type, b.pitch, adds ? &kOne : &kZero, c.data, c.type, c.pitch,
-                     ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
+  for (int group = 0; group < groups; ++group) {
+    const auto first = [&](const Gemm::Matrix& matrix) {
+      return static_cast<float*>(matrix.data) + group * matrix.group_stride;
+    };
+    CheckProduct(cublasGemmStridedBatchedEx(
+        plain_.get(), a.op, b.op, m, n, k, &kOne, first(a), a.type, a.pitch, a.stride, first(b),
+        b.type, b.pitch, b.stride, adds ? &kOne : &kZero, first(c), c.type, c.pitch, c.stride,
+        count, ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
+  }
+}
+
+bool Blas::TryListed(const Gemm& gemm) {
+  const auto& [m, n, k, a, b, c, adds, count, groups] = gemm;
+  const int64_t products = int64_t{groups} * count;
+  const size_t bytes = AlignUp(3 * products * sizeof(void*));
+  // cuBLAS cannot see the addresses, and may take each for a multiple of 16 bytes.
+  const auto aligned = [](const Gemm::Matrix& matrix) {
+    return reinterpret_cast<uintptr_t>(matrix.data) % 16 == 0 &&
+           (matrix.stride | matrix.group_stride) % 4 == 0;
+  };
+  if (bytes > Context::kScratchBytes / 8 || !aligned(a) || !aligned(b) || !aligned(c)) return false;
+  auto* const addresses = static_cast<void**>(context_.scratch.get());
+  ListMatrices(*context_.queue, gemm, addresses);
+  Bind(bytes);
+  CheckProduct(cublasGemmBatchedEx(
+      plain_.get(), a.op, b.op, m, n, k, &kOne, addresses, a.type, a.pitch, addresses + products,
+      b.type, b.pitch, adds ? &kOne : &kZero, addresses + 2 * products, c.type, c.pitch,
+      static_cast<int>(products), ComputeType(a.type), CUBLAS_GEMM_DEFAULT));
+  return true;
 }
 
 bool Blas::MultiplyFused(const Gemm& gemm, const void* bias, bool relu) {
@@ -111,7 +143,7 @@ bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const 
                      plan.c.get(), gemm.c.data, plan.c.get(), &plan.choice.algo,
                      context_.scratch.get(), plan.choice.workspaceSize, turn.stream());
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;  // The heuristics do not see it all.
-  Check(status, "multiplying matrices");
+  CheckProduct(status);
   return true;
 }
 

@@ -18,14 +18,20 @@ struct Gemm {
     cudaDataType_t type;
     int pitch;
     cublasOperation_t op = CUBLAS_OP_N;
-    int64_t stride = 0;  ///< From one of `count` matrices to the next.
+    int64_t stride = 0;        ///< From one of `count` matrices to the next.
+    int64_t group_stride = 0;  ///< From one of `groups` such runs to the next.
   };
 
   int m, n, k;
   Matrix a, b, c;
   bool adds;
-  int count = 1;  ///< Only Multiply takes more than one product.
+  // Only Multiply takes more than one product, and only in float32.
+  int count = 1;
+  int groups = 1;
 };
+
+/// Writes the address of each product's a, b and c to `addresses` [3, groups, count] on the device.
+void ListMatrices(Queue& queue, const Gemm& gemm, void** addresses);
 
 /// Matrix products, summed in float32. Any thread may call.
 class Blas {
@@ -63,6 +69,10 @@ class Blas {
     cublasLtMatmulHeuristicResult_t choice;
   };
 
+  /// Multiplies all the groups in one call, unless their matrices are too many or misaligned.
+  bool TryListed(const Gemm& gemm);
+  /// Gives the plain handle the current stream, and the scratch from `offset` on.
+  void Bind(size_t offset = 0);
   cublasComputeType_t ComputeType(cudaDataType_t factors) const;
   std::optional<FusedPlan> Plan(const Key& key, const void* bias) const;
   /// False if the kernel declines.

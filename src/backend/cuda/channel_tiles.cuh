@@ -33,6 +33,18 @@ struct ChannelTiles {
             {across, down}};
   }
 
+  /// The same with only one band, if narrower blocks leave each thread few enough rows. A sum then
+  /// needs no second kernel.
+  Grid short_grid(const Queue& queue, int pack) const {
+    const Grid usual = grid(queue, pack);
+    for (unsigned across = usual.threads.x; across >= std::min(usual.threads.x, 2U); across /= 2) {
+      const unsigned down = kBlockThreads / across;
+      if (rows > int64_t{4} * kRowsInFlight * down) continue;
+      return {static_cast<unsigned>(CeilDivide(channels, int64_t{pack} * across)), {across, down}};
+    }
+    return usual;
+  }
+
   /// The first of this thread's channels. It may be beyond the last.
   template <int N>
   __device__ static int64_t Channel() {
@@ -62,27 +74,40 @@ struct ChannelTiles {
     }
   }
 
-  /// Adds up the two sums per channel of all the threads of a block, into `partials`
-  /// [2, channels, bands]. Every thread must call it.
-  template <int N>
-  __device__ void LeaveSums(const float (&sums)[2][N], double* partials) const {
+  /// Adds up the K sums per channel of all the threads of a block, and calls `put(k, channel, sum)`
+  /// for each. Every thread must call it.
+  template <int K, int N, typename Put>
+  __device__ void ReduceSums(const float (&sums)[K][N], const Put& put) const {
     // With this pitch, the threads of a warp read from different banks below.
-    __shared__ float shared[2 * N * (kBlockThreads + kWarp)];
+    __shared__ float shared[K * N * (kBlockThreads + kWarp)];
     const unsigned pitch = kBlockThreads + blockDim.x;
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
 #pragma unroll
-    for (int i = 0; i < 2 * N; ++i) shared[i * pitch + thread] = sums[i / N][i % N];
+    for (int i = 0; i < K * N; ++i) shared[i * pitch + thread] = sums[i / N][i % N];
     __syncthreads();
-    for (unsigned item = thread; item < 2 * N * blockDim.x; item += kBlockThreads) {
+    for (unsigned item = thread; item < K * N * blockDim.x; item += kBlockThreads) {
       const unsigned i = item / blockDim.x;
       const unsigned column = item % blockDim.x;
       const int64_t channel = (int64_t{blockIdx.x} * blockDim.x + column) * N + i % N;
       if (channel >= channels) continue;
+      // A block has a multiple of 8 rows. Adding those as floats shortens the chain of doubles.
       double sum = 0;
-      for (unsigned row = 0; row < blockDim.y; ++row)
-        sum += shared[i * pitch + row * blockDim.x + column];
-      partials[(i / N * channels + channel) * gridDim.y + blockIdx.y] = sum;
+      for (unsigned row = 0; row < blockDim.y; row += 8) {
+        float part = 0;
+#pragma unroll
+        for (int k = 0; k < 8; ++k) part += shared[i * pitch + (row + k) * blockDim.x + column];
+        sum += part;
+      }
+      put(i / N, channel, sum);
     }
+  }
+
+  /// The same into `partials` [K, channels, bands].
+  template <int K, int N>
+  __device__ void LeaveSums(const float (&sums)[K][N], double* partials) const {
+    ReduceSums(sums, [&](unsigned k, int64_t channel, double sum) {
+      partials[(k * channels + channel) * gridDim.y + blockIdx.y] = sum;
+    });
   }
 
   // The kernels between two passes have a warp for each channel.

@@ -27,9 +27,7 @@ const char* NameOf(ConvolutionPass pass) {
 
 ConvolutionEngines::ConvolutionEngines(const Context& context) : context_(context) {
   const Queue::Turn turn(*context_.queue);
-  cudnnHandle_t handle = nullptr;
-  Check(cudnnCreate(&handle), "starting");
-  handle_.reset(handle);
+  handle_ = MakeCudnnHandle();
 }
 
 const ConvolutionEngines::Engine& ConvolutionEngines::For(const ConvolutionProblem& problem) {

@@ -33,7 +33,7 @@ class ConvolutionEngines {
 
   const Context& context_;
   // The queue's Turn guards what follows.
-  Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  CudnnHandle handle_;
   std::map<ConvolutionProblem, Engine> chosen_;
 };
 

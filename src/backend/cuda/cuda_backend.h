@@ -7,6 +7,7 @@
 
 namespace singa::cuda {
 
+class AttentionEngines;
 class Blas;
 class ConvolutionEngines;
 
@@ -29,6 +30,8 @@ class CudaBackend final : public Backend {
   /// y = relu(y + bias) in one pass, where both are optional. The bias runs along the second axis.
   void ApplyEpilogue(const Tensor& y, const Tensor& bias, bool relu);
 
+  bool TrySum(const Tensor& x, const Sink& y) override;
+
   void Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                    const Tensor& y) override;
   void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
@@ -38,6 +41,11 @@ class CudaBackend final : public Backend {
   void RunRows(const ops::RowKernel& kernel) override;
   void SquaredNorm(const Tensor& x, const Tensor& result) override;
 
+  bool TryLayerNorm(const ops::LayerNorm& norm, const Tensor& x, const Tensor& y) override;
+  bool TryLayerNormBackward(const ops::LayerNorm& norm, const Tensor& x, const Tensor& dy,
+                            const ops::LayerNorm::Gradients& gradients) override;
+  bool TryLookUpBackward(const Tensor& ids, const Tensor& dy, const Tensor& dtable) override;
+
   void FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) override;
   void Gather(const Tensor& x, const Tensor& indices, const Tensor& y) override;
   void ScatterAdd(const Tensor& y, const Tensor& indices, const Tensor& x) override;
@@ -45,10 +53,10 @@ class CudaBackend final : public Backend {
   void Softmax(const Tensor& x, const Tensor& y) override;
   void SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& dx) override;
   void CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& scores,
-                    const Tensor& probabilities, const Tensor& row_losses,
-                    const Tensor& tally) override;
-  void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& probabilities,
-                            const Tensor& step_labels, float scale, const Sink& dscores) override;
+                    const ops::CrossEntropyResults& results) override;
+  void CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& scores,
+                            const Tensor& normalizers, const Tensor& step_labels, float scale,
+                            const Sink& dscores) override;
   void TopKAccuracy(const ops::Targets& targets, const Tensor& scores, int64_t k,
                     const Tensor& tally) override;
 
@@ -56,6 +64,7 @@ class CudaBackend final : public Backend {
   std::unique_ptr<ops::PoolingPlan> PlanPooling(const ops::PoolingSpec& spec) override;
   std::unique_ptr<ops::BatchNormPlan> PlanBatchNorm(const ops::BatchNormSpec& spec) override;
   std::unique_ptr<ops::LrnPlan> PlanLrn(const ops::LrnSpec& spec) override;
+  std::unique_ptr<ops::AttentionPlan> PlanAttention(const ops::AttentionSpec& spec) override;
   std::unique_ptr<ops::UpdatePlan> PlanUpdate(const ops::UpdateSpec& spec) override;
 
   std::unique_ptr<ops::Readback> MakeReadback(size_t bytes) override;
@@ -71,6 +80,7 @@ class CudaBackend final : public Backend {
   const Context& context_;
   std::unique_ptr<Blas> blas_;
   std::unique_ptr<ConvolutionEngines> engines_;
+  std::unique_ptr<AttentionEngines> attention_;
   std::unique_ptr<ops::Interconnect> interconnect_;
 };
 

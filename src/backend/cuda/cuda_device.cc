@@ -3,6 +3,7 @@
 #include <string>
 #include <tuple>
 
+#include "backend/cuda/attention.h"
 #include "backend/cuda/blas.h"
 #include "backend/cuda/convolution_engines.h"
 #include "backend/cuda/cuda_backend.h"
@@ -63,15 +64,18 @@ CudaBackend::CudaBackend(const Context& context)
     : context_(context),
       blas_(std::make_unique<Blas>(context)),
       engines_(std::make_unique<ConvolutionEngines>(context)),
+      attention_(std::make_unique<AttentionEngines>(context)),
       interconnect_(MakeInterconnect(context.queue)) {}
 
 CudaBackend::~CudaBackend() {
   const DeviceScope scope(queue().index());
   if (queue().Drain() == cudaErrorCudartUnloading) {
     // A global object has outlived NVIDIA's libraries, which must not be called any more.
+    std::ignore = attention_.release();
     std::ignore = engines_.release();
     std::ignore = blas_.release();
   }
+  attention_.reset();
   engines_.reset();
   blas_.reset();
 }

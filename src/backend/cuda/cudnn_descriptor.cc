@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "backend/cuda/runtime.h"
 #include "core/check.h"
 
 namespace singa::cuda {
@@ -22,6 +21,12 @@ std::string Explain(cudnnStatus_t status) {
 void Check(cudnnStatus_t status, const char* doing) {
   if (status != CUDNN_STATUS_SUCCESS)
     Fail<Error>("cuDNN failed while {}: {}", doing, Explain(status));
+}
+
+CudnnHandle MakeCudnnHandle() {
+  cudnnHandle_t handle = nullptr;
+  Check(cudnnCreate(&handle), "starting");
+  return CudnnHandle(handle);
 }
 
 Descriptor::State::~State() {

@@ -10,10 +10,16 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/runtime.h"
+
 namespace singa::cuda {
 
 /// Throws Error, with cuDNN's own account, unless `status` is success.
 void Check(cudnnStatus_t status, const char* doing);
+
+using CudnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
+/// For the current device.
+CudnnHandle MakeCudnnHandle();
 
 /// A shared handle. It keeps the descriptors alive that it was given as attributes.
 class Descriptor {

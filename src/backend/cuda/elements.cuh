@@ -6,7 +6,9 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
+#include "singa/core/error.h"
 #include "singa/core/tensor.h"
 
 namespace singa::cuda {
@@ -68,6 +70,54 @@ __device__ void StorePack(T* first, const Function& value) {
 inline bool FitsPacks(const Tensor& tensor, int count) {
   return reinterpret_cast<uintptr_t>(tensor.address()) % (count * SizeOf(tensor.dtype())) == 0;
 }
+
+/// The elements of T in the widest load, of 16 bytes.
+template <typename T>
+inline constexpr int kFullPack = 16 / sizeof(T);
+
+/// Returns `function.template operator()<T>()` with BFloat16 or float for T.
+template <typename Function>
+auto WithElementType(DType dtype, const Function& function) {
+  if (dtype == DType::kBFloat16) return function.template operator()<BFloat16>();
+  return function.template operator()<float>();
+}
+
+/// Calls `function.template operator()<N>()` with the widest N for `dtype` for which `fits(N)`, or
+/// else with 1.
+template <typename Function, typename Fits>
+void WithWidestPack(DType dtype, const Function& function, const Fits& fits) {
+  if (dtype == DType::kBFloat16 && fits(kFullPack<BFloat16>)) {
+    function.template operator()<kFullPack<BFloat16>>();
+  } else if (fits(kFullPack<float>)) {
+    function.template operator()<kFullPack<float>>();
+  } else {
+    function.template operator()<1>();
+  }
+}
+
+/// Null for an undefined tensor. Throws InputError if it holds another type.
+template <typename T>
+T* ElementsOf(const Tensor& tensor) {
+  if (!tensor.defined()) return nullptr;
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    if (tensor.dtype() != DType::kBFloat16) throw InputError("a tensor must hold bfloat16 here");
+    return static_cast<T*>(tensor.address());
+  } else {
+    return tensor.device_data<T>();
+  }
+}
+
+/// A sink of floats, which may be empty.
+struct ParamSink {
+  float* values;
+  bool adds;
+
+  explicit ParamSink(const Sink& sink = {})
+      : values(ElementsOf<float>(sink.tensor)), adds(sink.adds()) {}
+  __device__ void Put(int64_t at, double value) const {
+    if (values != nullptr) values[at] = (adds ? values[at] : 0) + static_cast<float>(value);
+  }
+};
 
 /// The elements of a tensor of either type. All threads take the same branch, so one kernel serves
 /// every mix of types for next to nothing.

@@ -13,6 +13,7 @@
 
 #include "backend/cuda/queue.h"
 #include "core/ceil_divide.h"
+#include "singa/core/tensor.h"
 
 namespace singa::cuda {
 
@@ -102,7 +103,9 @@ __device__ T BlockReduce(T value, Combine combine = {}) {
   return value;
 }
 
-/// Finishes a sum over blocks: totals[i] = the sum of row i of `partials` [sums, blocks].
-void SumPartials(Queue& queue, const double* partials, int sums, int64_t blocks, float* totals);
+/// Finishes sums over blocks. `partials` has a row of `blocks` for each element of the dense float
+/// tensor `totals`, and then for each of `more`, which is optional.
+void SumPartials(Queue& queue, const double* partials, int64_t blocks, const Tensor& totals,
+                 const Tensor& more = {});
 
 }  // namespace singa::cuda

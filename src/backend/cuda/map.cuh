@@ -47,18 +47,20 @@ __global__ void MapPacks(Formula formula, LoopNest nest, int64_t packs, MapOpera
 /// its tensors twice.
 template <typename Formula>
 void Map(Queue& queue, Formula formula, const Tensor& a, const Tensor& b, const Sink& y) {
-  constexpr int kPack = 4;
   const MapOperands operands{Reals(y), Reals(a), Reals(b)};
   const LoopNest nest(y.tensor, a, b);
   const Axis& inner = nest.axes[0];
-  const bool packed = inner.size % kPack == 0 && inner.y == 1 && inner.a == 1 && inner.b == 1 &&
-                      FitsPacks(y.tensor, kPack) && FitsPacks(a, kPack) && FitsPacks(b, kPack) &&
-                      std::all_of(nest.axes.begin() + 1, nest.axes.end(), [](const Axis& axis) {
-                        return (axis.y | axis.a | axis.b) % kPack == 0;
-                      });
-  const int64_t packs = y.tensor.size() / (packed ? kPack : 1);
-  Launch(queue, packed ? MapPacks<kPack, Formula> : MapPacks<1, Formula>, GridFor(queue, packs),
-         formula, nest, packs, operands);
+  const auto fits = [&](int pack) {
+    return inner.size % pack == 0 && inner.y == 1 && inner.a == 1 && inner.b == 1 &&
+           FitsPacks(y.tensor, pack) && FitsPacks(a, pack) && FitsPacks(b, pack) &&
+           std::all_of(nest.axes.begin() + 1, nest.axes.end(),
+                       [&](const Axis& axis) { return (axis.y | axis.a | axis.b) % pack == 0; });
+  };
+  const auto launch = [&]<int N>() {
+    const int64_t packs = y.tensor.size() / N;
+    Launch(queue, MapPacks<N, Formula>, GridFor(queue, packs), formula, nest, packs, operands);
+  };
+  WithWidestPack(y.tensor.dtype(), launch, fits);
 }
 
 /// How a sum over some axes is spread over threads. A block works on several outputs, with `depth`

@@ -45,24 +45,24 @@ void CudaBackend::MatMul(const Tensor& a, const ops::Factor& factor, const Sink&
   ApplyEpilogue(c.tensor, epilogue.bias, epilogue.relu);
 }
 
-// cuBLAS takes one axis of matrices in a call, so it gets the longer of the two.
+// Where cuBLAS needs a call for each group, the groups are better the shorter axis.
 void CudaBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) {
-  const size_t looped = a.shape()[0] < a.shape()[1] ? 0 : 1;
-  for (int64_t i = 0; i < a.shape()[looped]; ++i) {
-    const auto matrices = [&](const Tensor& x) {
-      Gemm::Matrix first = TransposeOf(x.Select(looped, i).Select(0, 0));
-      first.stride = x.strides()[1 - looped];
-      return first;
-    };
-    blas_->Multiply({.m = static_cast<int>(b.shape()[3]),
-                     .n = static_cast<int>(a.shape()[2]),
-                     .k = static_cast<int>(a.shape()[3]),
-                     .a = matrices(b),
-                     .b = matrices(a),
-                     .c = matrices(c.tensor),
-                     .adds = c.adds(),
-                     .count = static_cast<int>(a.shape()[1 - looped])});
-  }
+  const size_t grouped = a.shape()[0] < a.shape()[1] ? 0 : 1;
+  const auto matrices = [&](const Tensor& x) {
+    Gemm::Matrix first = TransposeOf(x.Select(0, 0).Select(0, 0));
+    first.stride = x.strides()[1 - grouped];
+    first.group_stride = x.strides()[grouped];
+    return first;
+  };
+  blas_->Multiply({.m = static_cast<int>(b.shape()[3]),
+                   .n = static_cast<int>(a.shape()[2]),
+                   .k = static_cast<int>(a.shape()[3]),
+                   .a = matrices(b),
+                   .b = matrices(a),
+                   .c = matrices(c.tensor),
+                   .adds = c.adds(),
+                   .count = static_cast<int>(a.shape()[1 - grouped]),
+                   .groups = static_cast<int>(a.shape()[grouped])});
 }
 
 }  // namespace singa::cuda

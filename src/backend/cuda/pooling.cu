@@ -82,6 +82,7 @@ __global__ void PoolForward(Geometry g, Reals x, Reals y, void* saved) {
     auto result = Pack<float, N>::Of([&](int) { return maximum ? -INFINITY : 0.0F; });
     Winners<Index, N> winners{};
     for (int64_t row = patch.y.begin; row < patch.y.end; ++row) {
+#pragma unroll 4
       for (int64_t column = patch.x.begin; column < patch.x.end; ++column) {
         const auto cell = x.Load<N>(g.input.Offset(pixel, row, column));
 #pragma unroll
@@ -137,26 +138,26 @@ class CudaPooling final : public ops::PoolingPlan {
   size_t saved_bytes() const override { return saves_ ? geometry_.output.size * sizeof(Index) : 0; }
 
   void Forward(const Tensor& x, const Tensor& y, const Workspace& workspace) override {
-    const int pack = PackFor(x, y);
-    Launch(queue_, pack == 1 ? PoolForward<Index, 1> : PoolForward<Index, kPack>,
-           GridFor(queue_, y.size() / pack), geometry_, Reals(x), Reals(y),
-           saves_ ? workspace.saved.address() : nullptr);
+    WithPacks(x, y, [&]<int N>() {
+      Launch(queue_, PoolForward<Index, N>, GridFor(queue_, y.size() / N), geometry_, Reals(x),
+             Reals(y), saves_ ? workspace.saved.address() : nullptr);
+    });
   }
 
   void Backward(const Tensor& dy, const Sink& dx, const Workspace& workspace) override {
-    const int pack = PackFor(dy, dx.tensor);
-    Launch(queue_, pack == 1 ? PoolBackward<Index, 1> : PoolBackward<Index, kPack>,
-           GridFor(queue_, dx.tensor.size() / pack), geometry_, Reals(dy), Reals(dx),
-           workspace.saved.address());
+    WithPacks(dy, dx.tensor, [&]<int N>() {
+      Launch(queue_, PoolBackward<Index, N>, GridFor(queue_, dx.tensor.size() / N), geometry_,
+             Reals(dy), Reals(dx), workspace.saved.address());
+    });
   }
 
  private:
-  static constexpr int kPack = 4;
-
-  int PackFor(const Tensor& a, const Tensor& b) const {
-    const bool fits =
-        geometry_.input.channels % kPack == 0 && FitsPacks(a, kPack) && FitsPacks(b, kPack);
-    return fits ? kPack : 1;
+  /// Calls `launch.template operator()<N>()` with the widest packs that both tensors allow.
+  template <typename Function>
+  void WithPacks(const Tensor& a, const Tensor& b, const Function& launch) const {
+    WithWidestPack(a.dtype(), launch, [&](int pack) {
+      return geometry_.input.channels % pack == 0 && FitsPacks(a, pack) && FitsPacks(b, pack);
+    });
   }
 
   Queue& queue_;

@@ -98,7 +98,7 @@ void CudaBackend::SquaredNorm(const Tensor& x, const Tensor& result) {
   const Grid grid = GridFor(queue(), x.size());
   const Queue::Turn turn(queue());
   Launch(queue(), SumSquares, grid, x.device_data(), x.size(), partials());
-  SumPartials(queue(), partials(), 1, grid.blocks.x, result.device_data());
+  SumPartials(queue(), partials(), grid.blocks.x, result);
 }
 
 }  // namespace singa::cuda

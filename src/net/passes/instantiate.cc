@@ -7,6 +7,7 @@
 #include "net/field_rules.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
+#include "net/mixed_inputs.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
 #include "net/user_passes.h"
@@ -128,7 +129,11 @@ class Builder {
       node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
     }
     node.kept = std::ranges::count(context_.options.keep, spec.proto.name()) > 0;
-    for (Port& port : ports) port = Converted(port, node.layout, node.dtype);
+    const auto* const mixed = dynamic_cast<const MixedInputs*>(layer.get());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const DType dtype = mixed != nullptr ? mixed->InputType(i, ports[i].dtype()) : node.dtype;
+      ports[i] = Converted(ports[i], node.layout, dtype);
+    }
     Layer* const made = SetUp(std::move(layer), ports);
     RequirePart(*made, spec);
     return made;

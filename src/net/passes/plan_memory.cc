@@ -12,6 +12,10 @@ namespace {
 
 size_t BytesOf(const Value& value) { return value.shape.elements() * SizeOf(value.dtype); }
 
+bool HasMemory(const Node& node, const Value& output) {
+  return !output.omitted && (&output != node.outputs.data() || !node.part.only_labels);
+}
+
 class Planner {
  public:
   Planner(const Graph& graph, bool share) : graph_(graph), share_(share), end_(3 * graph.size()) {
@@ -48,7 +52,7 @@ class Planner {
           return arena.Carve(allocations_[allocation].offset, value.shape, value.dtype,
                              each.layout);
         };
-        if (&value == each.outputs.data() && each.part.only_labels) continue;
+        if (!HasMemory(each, value)) continue;
         const Usage& usage = usage_.at(&value);
         value.data = carve(usage.data);
         if (usage.grad) value.grad = carve(*usage.grad);
@@ -132,7 +136,7 @@ class Planner {
     const Node& each = node(i);
     for (const Value& output : each.outputs) {
       Usage& usage = usage_.at(&output);
-      if (&output == each.outputs.data() && each.part.only_labels) continue;
+      if (!HasMemory(each, output)) continue;
       usage.data = &output == each.outputs.data() && CanReuseInput(i)
                        ? usage_.at(&each.input(0)).data
                        : AllocateResult(BytesOf(output), i);

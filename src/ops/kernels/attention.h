@@ -62,7 +62,7 @@ struct AttentionRows {
       return p[j];
     });
     const float top = most == -INFINITY ? 0 : most;
-    const float sum = loop.Sum(live, [&](int j) { return p[j] = Exp(p[j] - top); });
+    const float sum = loop.Sum(live, [&](int j) { return p[j] = QuickExp(p[j] - top); });
     const float share = sum == 0 ? 0 : 1 / sum;
     loop.Each(width, [&](int j) {
       const float weight = p[j] * share;

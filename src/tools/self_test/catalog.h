@@ -68,6 +68,7 @@ void AddTransferChecks(Catalog& catalog);
 void AddElementwiseChecks(Catalog& catalog);
 void AddProductChecks(Catalog& catalog);
 void AddSoftmaxChecks(Catalog& catalog);
+void AddAttentionChecks(Catalog& catalog);
 void AddLayerChecks(Catalog& catalog);
 void AddUpdaterChecks(Catalog& catalog);
 void AddSumChecks(Catalog& catalog);

@@ -170,12 +170,13 @@ Cases OtherCases() {
   return cases;
 }
 
-/// The layer "y" reads "data", which has 3 sequences of 5 ids below 11.
-LayerCase OfTokens(const std::string& variant, const std::string& rest) {
-  LayerCase c = One(variant, {{3, 5, 4}}, rest, Precisions::kFloat32);
-  c.layers = Text("data",
-                  "kRandomInput store_conf { batchsize: 3 shape: 5 } random_conf { values: kTokens "
-                  "num_classes: 11 }") +
+/// The layer "y" reads "data", which has 3 sequences of ids.
+LayerCase OfTokens(const std::string& variant, const std::string& rest, int64_t length = 5,
+                   int64_t vocabulary = 11) {
+  LayerCase c = One(variant, {{3, length, 4}}, rest, Precisions::kFloat32);
+  c.layers = Text("data", fmt::format("kRandomInput store_conf {{ batchsize: 3 shape: {} }} "
+                                      "random_conf {{ values: kTokens num_classes: {} }}",
+                                      length, vocabulary)) +
              c.layers;
   return c;
 }
@@ -206,11 +207,17 @@ Cases SequenceCases() {
   return {
       One("", {sequences}, "kDense innerproduct_conf { num_output: 8 }", Precisions::kAll),
       One("", {{2, 3, 300}}, "kLayerNorm"),
+      One("multiples of 8", {{3, 7, 264}}, "kLayerNorm"),
+      One("many rows", {{7, 301, 24}}, "kLayerNorm"),
       One("", {sequences}, "kRMSNorm"),
       One("", {sequences}, "kPositionEmbedding embedding_conf { max_length: 9 }"),
       Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
+      Opaque(OfTokens("many ids", "kEmbedding embedding_conf { feature_dim: 260 }", 700, 41)),
       Opaque(OfTokens("", "kOneHot")),
       Chain(One("causal, two blocks", {{1, 130, 4}},
+                "kAttention attention_conf { num_heads: 2 causal: true }")),
+      Chain(One("heads of 8", {{3, 21, 24}}, "kAttention attention_conf { num_heads: 3 }")),
+      Chain(One("heads of 16, causal", {{2, 70, 32}},
                 "kAttention attention_conf { num_heads: 2 causal: true }")),
       Chain(OfTokens(
           "padded", "kAttention " + padded + "attention_conf { num_heads: 2 dropout_ratio: 0.2 }")),
@@ -266,6 +273,7 @@ Cases LargeCases() {
       One("large", {{8, 512, 768}}, "kLayerNorm"),
       Chain(
           One("large", {{4, 512, 256}}, "kAttention attention_conf { num_heads: 4 causal: true }")),
+      Opaque(OfTokens("large", "kEmbedding embedding_conf { feature_dim: 768 }", 4096, 5003)),
       Chain(One("large", {{32, 64, 64}}, "kLSTM recurrent_conf { hidden_size: 256 }"))};
 }
 

@@ -19,8 +19,8 @@ const std::vector<Group>& Groups() {
   static const std::vector<Group> groups = {
       {"ops",
        {self_test::AddTransferChecks, self_test::AddElementwiseChecks, self_test::AddProductChecks,
-        self_test::AddSoftmaxChecks, self_test::AddLayerChecks, self_test::AddUpdaterChecks,
-        self_test::AddSumChecks}},
+        self_test::AddSoftmaxChecks, self_test::AddAttentionChecks, self_test::AddLayerChecks,
+        self_test::AddUpdaterChecks, self_test::AddSumChecks}},
       {"fusion", {self_test::AddFusionChecks, self_test::AddSharedMemoryChecks}},
       {"replay", {self_test::AddReplayChecks}},
       {"training", {self_test::AddTrainingChecks}}};

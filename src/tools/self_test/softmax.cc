@@ -9,15 +9,21 @@ namespace {
 
 constexpr float kIgnored = 1;
 
+constexpr Form kWide = {.wide = true};
+
 Tensor WholeNumbers(Trial& trial, const std::string& name, const Shape& shape, int64_t below) {
   std::vector<float> values = trial.Values(name, shape.elements(), {0, 1000003});
   for (float& value : values) value = static_cast<float>(static_cast<int64_t>(value) % below);
-  return trial.Holding(name, shape, values);
+  return trial.Holding(name, shape, values, kWide);
 }
 
-void KeepTally(Trial& trial, const Tensor& tally) {
-  trial.Keep("the tally's sum", tally.Slice(0, 0, 1));
-  trial.Keep("the tally's count", tally.Slice(0, 1, 2));
+Tensor NewTally(Trial& trial, const std::string& name) {
+  return trial.Output(name, {2}, Write::kOverwrite, kWide).tensor;
+}
+
+void KeepTally(Trial& trial, const std::string& name, const Tensor& tally) {
+  trial.Keep("the sum of " + name, tally.Slice(0, 0, 1));
+  trial.Keep("the count of " + name, tally.Slice(0, 1, 2));
 }
 
 void Softmax(Trial& trial, const Shape& shape) {
@@ -49,20 +55,28 @@ void CrossEntropy(Trial& trial, const Shape& shape) {
         .targets = {step_labels.Slice(0, rows, 2 * rows), plain ? NAN : kIgnored},
         .smoothing = plain ? 0 : 0.2F,
         .class_weights =
-            trial.Input("weights", {shape[1]}, {}, plain ? Range{1, 1} : Range{0.5, 2})};
-    const Tensor probabilities = trial.Output("the probabilities", shape).tensor;
-    const Tensor tally = trial.Output("the tally", {2}).tensor;
-    ops::CrossEntropy(spec, trial.Input("scores", shape, {}, {-4, 4}), probabilities,
-                      trial.Output("the rows' losses", {rows}).tensor, tally);
-    trial.Keep("the probabilities", probabilities);
-    KeepTally(trial, tally);
+            trial.Input("weights", {shape[1]}, kWide, plain ? Range{1, 1} : Range{0.5, 2})};
+    const Tensor scores = trial.Input("scores", shape, {}, {-4, 4});
+    const ops::CrossEntropyResults results{
+        .normalizers = trial.Output("the normalizers", {rows, 2}, Write::kOverwrite, kWide).tensor,
+        .row_losses = trial.Output("the rows' losses", {rows}, Write::kOverwrite, kWide).tensor,
+        .loss = NewTally(trial, "the loss"),
+        .accuracy = NewTally(trial, "the accuracy"),
+        .top_k = shape[1] / 2};
+    ops::CrossEntropy(spec, scores, results);
+    KeepTally(trial, "the loss", results.loss);
+    KeepTally(trial, "the accuracy", results.accuracy);
     for (const Write write : kWrites) {
-      const Sink dscores = trial.Output("dscores", shape, write);
+      const Sink dscores = trial.Output("dscores", shape, write, {.misaligned = !plain});
       // This scale keeps the gradient as large as what it is added to.
-      ops::CrossEntropyBackward(spec, probabilities, step_labels, static_cast<float>(rows),
-                                dscores);
+      ops::CrossEntropyBackward(spec, scores, results.normalizers, step_labels,
+                                static_cast<float>(rows), dscores);
       trial.Keep(fmt::format("dscores, {}", NameOf(write)), dscores.tensor);
     }
+    const Tensor probabilities =
+        trial.Output("the probabilities", shape, Write::kOverwrite, kWide).tensor;
+    ops::Softmax(scores, probabilities);
+    trial.Keep("the probabilities", probabilities);
   }
 }
 
@@ -71,28 +85,30 @@ void TopKAccuracy(Trial& trial, const Shape& shape) {
     trial.Begin("{}, k = {}", shape, k);
     const Tensor scores = WholeNumbers(trial, "scores", shape, 4);  // Full of ties.
     scores.Slice(0, 0, 1).Assign(std::vector(shape[1], NAN));
-    const Tensor tally = trial.Output("the tally", {2}).tensor;
+    const Tensor tally = NewTally(trial, "the accuracy");
     ops::TopKAccuracy({WholeNumbers(trial, "labels", {shape[0]}, shape[1]), kIgnored}, scores, k,
                       tally);
-    KeepTally(trial, tally);
+    KeepTally(trial, "the accuracy", tally);
   }
 }
 
 }  // namespace
 
 void AddSoftmaxChecks(Catalog& catalog) {
-  const auto add = [&](const std::string& name, Limit limit, void (*work)(Trial&, const Shape&)) {
-    catalog.AgainstCpu(name, Precisions::kFloat32, limit, [work](Trial& trial) {
+  const auto add = [&](const std::string& name, Precisions precisions, Limit limit,
+                       void (*work)(Trial&, const Shape&)) {
+    catalog.AgainstCpu(name, precisions, limit, [work](Trial& trial) {
       // Rows for one warp, for several, and for several turns of a whole block.
-      for (const Shape& shape : {Shape{61, 3}, Shape{9, 72}, Shape{5, 1001}}) work(trial, shape);
+      for (const Shape& shape : {Shape{161, 3}, Shape{9, 392}, Shape{5, 5001}}) work(trial, shape);
     });
     if (!catalog.large()) return;
-    catalog.AgainstCpu(name + ", large", Precisions::kFloat32, limit,
-                       [work](Trial& trial) { work(trial, {2500, 1000}); });
+    catalog.AgainstCpu(name + ", large", precisions, limit, [work](Trial& trial) {
+      for (const Shape& shape : {Shape{2500, 1000}, Shape{24, 50257}}) work(trial, shape);
+    });
   };
-  add("Softmax", Rounding, Softmax);
-  add("CrossEntropy", Rounding, CrossEntropy);
-  add("TopKAccuracy", Exact, TopKAccuracy);
+  add("Softmax", Precisions::kFloat32, Rounding, Softmax);
+  add("CrossEntropy", Precisions::kStorage, Rounding, CrossEntropy);
+  add("TopKAccuracy", Precisions::kFloat32, Exact, TopKAccuracy);
 }
 
 }  // namespace singa::self_test

@@ -51,17 +51,42 @@ constexpr const char* kHead = R"(
   layer { type: kInnerProduct innerproduct_conf { num_output: 4 } }
   layer { type: kSoftmaxLoss })";
 
+constexpr const char* kTokens = R"(
+  layer { name: "data" type: kRandomInput store_conf { batchsize: 4 shape: 16 }
+          random_conf { values: kTokens num_classes: 13 num_samples: 8 } })";
+
+constexpr const char* kTransformerLayers = R"(
+  layer { type: kEmbedding embedding_conf { feature_dim: 48 } }
+  layer { type: kPositionEmbedding }
+  layer { residual: true
+          layer { type: kLayerNorm }
+          layer { type: kAttention attention_conf { num_heads: 3 causal: true } } }
+  layer { residual: true
+          layer { type: kLayerNorm }
+          layer { type: kDense innerproduct_conf { num_output: 64 } }
+          layer { type: kGELU }
+          layer { type: kDense innerproduct_conf { num_output: 48 } } }
+  layer { type: kRMSNorm })";
+
+constexpr const char* kTokenHead = "layer { type: kDense } layer { type: kSoftmaxLoss }";
+
 constexpr const char* kMomentum =
     "updater { momentum: 0.7 weight_decay: 0.001 learning_rate { type: kCosine base_lr: 0.05 } }";
 
 struct Recipe {
   const char* input = kInput;
   const char* layers = kResidualLayers;
+  const char* head = kHead;
   std::string settings = kMomentum;
   int64_t steps = 5;
   bool replay = true;
   bool reuse_memory = true;
 };
+
+Recipe Transformer() {
+  return {kTokens, kTransformerLayers, kTokenHead,
+          "updater { momentum: 0.7 learning_rate { type: kCosine base_lr: 0.3 } }"};
+}
 
 /// A recipe on a trial's device.
 class Run final : private WorkerObserver {
@@ -72,7 +97,7 @@ class Run final : private WorkerObserver {
         fmt::format("train_steps: {} disp_freq: 0 optimize {{ replay: {} reuse_memory: {} }} {} "
                     "neuralnet {{ {} {} {} }}",
                     recipe.steps, recipe.replay, recipe.reuse_memory, recipe.settings, recipe.input,
-                    recipe.layers, kHead));
+                    recipe.layers, recipe.head));
     NetSetup options = NetSetupOf(job.proto(), NetPhase::kTrain);
     options.device = trial.device();
     worker_.Setup(job.proto(), BuildNet(job.proto(), options));
@@ -173,9 +198,10 @@ Difference SecondRunAgainstFirst(Rig& rig, Precision precision) {
   return Compare(train(), expected);
 }
 
-void Learn(Trial& trial) {
+void Learn(Trial& trial, Recipe recipe) {
   constexpr int64_t kSteps = 24;
-  const std::vector<float> losses = Run(trial, {.steps = kSteps}).Losses();
+  recipe.steps = kSteps;
+  const std::vector<float> losses = Run(trial, recipe).Losses();
   trial.Begin("{} steps", kSteps);
   // An epoch is two steps.
   const float first = std::midpoint(losses[0], losses[1]);
@@ -203,6 +229,7 @@ void AddReplayChecks(Catalog& catalog) {
                             .settings = "warmup_steps: 3 updater { type: kAdam clip_norm: 0.5 }",
                             .steps = 8});
     add("residual net, momentum", {});
+    add("transformer", Transformer());
     // The first, a middle and the last batch of a step are each recorded by themselves.
     add("residual net, accumulation",
         {.settings = "updater { type: kAdamW weight_decay: 0.1 accumulate: 3 }", .steps = 3});
@@ -219,7 +246,10 @@ void AddTrainingChecks(Catalog& catalog) {
   catalog.AgainstCpu("residual net, first loss", Precisions::kAll, Rounding, [](Trial& trial) {
     trial.Keep("the loss", {1}, Run(trial, {.steps = 1}).Losses());
   });
-  catalog.AgainstCpu("residual net", Precisions::kAll, Drift, Learn);
+  catalog.AgainstCpu("residual net", Precisions::kAll, Drift,
+                     [](Trial& trial) { Learn(trial, {}); });
+  catalog.AgainstCpu("transformer", Precisions::kAll, Drift,
+                     [](Trial& trial) { Learn(trial, Transformer()); });
 }
 
 }  // namespace singa::self_test
