@@ -12,7 +12,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from programs import BENCH, PEER_OPTIONS, Case, ProgramError, Runner, default_bin
@@ -30,7 +31,8 @@ OTHER_SHAPES = [
     "depthwise",
     "resnet50@8",
 ]
-GPU_JOBS = ["cnn", "resnet20", "resnet50"]
+# The most telling come first, in case the time runs out.
+GPU_JOBS = ["resnet50", "gpt2", "resnet20", "gpt", "cnn", "lstm", "mlp"]
 MODES = ["eager", "channels_last", "compile"]
 
 
@@ -72,6 +74,12 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--seconds", type=at_least(0, float), default=3, help="per measurement")
     add("--timeout", type=at_least(1, float), help="the seconds after which a program has failed")
+    add(
+        "--limit",
+        type=at_least(1, float),
+        default=math.inf,
+        help="the seconds for everything; what there is no time for is named, and is no failure",
+    )
     add("--threads", type=at_least(1), default=len(os.sched_getaffinity(0)))
     add("--bin", type=Path, default=default_bin(), help="the folder that holds singa")
     args = parser.parse_args()
@@ -89,12 +97,22 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
+def measure_each(runner: Runner, cases: list[Case], plan: Plan) -> Iterator[Measurements]:
+    """A case may take half of the time that is left, so that a slow compile starves no other."""
+    end = runner.deadline
+    for number, case in enumerate(cases, 1):
+        runner.deadline = end if number == len(cases) else (time.monotonic() + end) / 2
+        found = measure(runner, case, plan)
+        runner.deadline = end
+        yield found
+
+
 def compare_on_cpu(runner: Runner, singa: str, cases: list[Case], plan: Plan) -> list[Measurements]:
     """The table comes last, as every row is set against the highest peak of the run."""
     peaks = []
     rows = []
-    for case in cases:
-        rows.append(measure(runner, case, plan))
+    for found in measure_each(runner, cases, plan):
+        rows.append(found)
         with rows[-1].attempt("peak"):
             probe = runner.singa("bench", Case("mlp"), "--layers", "--seconds", 0)
             peaks.append(probe["peak_flops_per_second"] / 1e9)
@@ -104,7 +122,10 @@ def compare_on_cpu(runner: Runner, singa: str, cases: list[Case], plan: Plan) ->
 
 def main() -> None:
     args = parse_arguments()
-    runner = Runner(args.bin.resolve(), args.device, args.threads, args.seconds, args.timeout)
+    deadline = time.monotonic() + args.limit
+    runner = Runner(
+        args.bin.resolve(), args.device, args.threads, args.seconds, args.timeout, deadline
+    )
     plan = Plan(args.modes, args.rounds, args.pairs)
     cases = [
         Case(name, precision, int(batch or 0))
@@ -119,9 +140,11 @@ def main() -> None:
     if args.device == "cpu":
         rows = compare_on_cpu(runner, singa, cases, plan)
     else:
-        rows = print_gpu_table(runner, singa, (measure(runner, case, plan) for case in cases))
+        rows = print_gpu_table(runner, singa, measure_each(runner, cases, plan))
     if failures := [f"{found.case}: {', '.join(found.failed)}" for found in rows if found.failed]:
         sys.exit("\n  ".join(["These failed:", *failures]))
+    if not any(found.singa for found in rows):
+        sys.exit(f"Nothing could be timed within --limit {args.limit:g}.")
 
 
 if __name__ == "__main__":

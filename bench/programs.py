@@ -5,12 +5,14 @@ Nothing here imports PyTorch, as child processes would inherit its peak memory.
 
 import argparse
 import json
+import math
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +27,10 @@ Result = dict[str, Any]
 
 class ProgramError(Exception):
     """A program did not deliver its result."""
+
+
+class OutOfTimeError(ProgramError):
+    """The time for the whole benchmark ran out before a program had delivered its result."""
 
 
 @dataclass(frozen=True)
@@ -74,12 +80,17 @@ class Runner:
     device: str  # "cpu" or "cuda:N"
     threads: int
     seconds: float
-    timeout: float | None
+    timeout: float | None  # For each program.
+    deadline: float = math.inf  # For all of them, by time.monotonic().
     notices: set[str] = field(default_factory=set)
 
     def run(self, command: Sequence[object], **variables: str) -> subprocess.CompletedProcess[str]:
         environment = os.environ | {"OMP_NUM_THREADS": str(self.threads)} | variables
         words = [str(word) for word in command]
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise OutOfTimeError("there was no time for it")
+        timeout = min(left, self.timeout or math.inf)
         try:
             done = subprocess.run(
                 words,
@@ -87,11 +98,13 @@ class Runner:
                 capture_output=True,
                 text=True,
                 errors="replace",
-                timeout=self.timeout,
+                timeout=timeout if timeout < math.inf else None,
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise ProgramError(f"{shlex.join(words)} ran past {self.timeout:g} s") from None
+            if timeout == left:
+                raise OutOfTimeError("the time ran out during it") from None
+            raise ProgramError(f"{shlex.join(words)} ran past {timeout:g} s") from None
         except OSError as error:
             raise ProgramError(f"{words[0]} did not start: {error.strerror}") from None
         if (status := done.returncode) != 0:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from programs import Case, ProgramError, Result, Runner
+from programs import Case, OutOfTimeError, ProgramError, Result, Runner
 from real_run import real_over_bench
 
 SINGA = "singa"
@@ -28,6 +28,7 @@ class Measurements:
     torch: list[Result] = field(default_factory=list)
     real_over_bench: list[float] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)  # SINGA, REAL_RUN or a mode of PyTorch.
+    skipped: list[str] = field(default_factory=list)  # Those of them that there was no time for.
 
     def say(self, message: str) -> None:
         print(f"{self.case}: {message}", file=sys.stderr)
@@ -37,6 +38,9 @@ class Measurements:
         """Reports and records a program's failure, and carries on."""
         try:
             yield
+        except OutOfTimeError as error:
+            self.skipped.append(part)
+            self.say(f"{part} was skipped: {error}")
         except ProgramError as error:
             self.failed.append(part)
             self.say(f"{part} FAILED: {error}")
@@ -67,7 +71,7 @@ def measure(runner: Runner, case: Case, plan: Plan) -> Measurements:
             with found.attempt(SINGA):
                 found.singa.append(runner.bench(case, runner.seconds))
                 found.say(f"singa {found.singa[-1]['ms_per_step']:.3f} ms")
-            if SINGA in found.failed:
+            if SINGA in found.failed + found.skipped:
                 break
             for mode in plan.modes:
                 if case.has_peer and mode not in found.failed:

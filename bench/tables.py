@@ -11,7 +11,8 @@ UNKNOWN = "-"
 TIMES = ["singa, ms", "PyTorch, ms", "Speed-up"]
 CPU_COLUMNS = ["Workload", *TIMES, "Share of peak", "Real step / bench"]
 CPU_COLUMNS += ["singa, MiB", "PyTorch, MiB"]
-GPU_COLUMNS = ["Workload", "Precision", *TIMES, "Real step / bench", "Replayed", "singa, GPU MiB"]
+GPU_COLUMNS = ["Workload", "Precision", *TIMES, "Real step / bench", "Replayed"]
+GPU_COLUMNS += ["singa, GPU MiB", "PyTorch, GPU MiB"]
 
 
 def best(results: list[Result]) -> Result:
@@ -29,9 +30,10 @@ def speed_up(found: Measurements) -> float:
 
 def shared_cells(found: Measurements) -> dict[str, str]:
     cells = {"Workload": f"`{found.case.name}`"}
-    if found.failed:
-        # In the row itself, as a speed-up means less if PyTorch's best mode may be missing.
-        cells["Workload"] += f" (failed: {', '.join(found.failed)})"
+    # In the row itself, as a speed-up means less if PyTorch's best mode may be missing.
+    for label, parts in (("failed", found.failed), ("no time for", found.skipped)):
+        if parts:
+            cells["Workload"] += f" ({label}: {', '.join(parts)})"
     if found.singa:
         cells["singa, ms"] = milliseconds(best(found.singa))
     if found.torch:
@@ -60,6 +62,8 @@ def gpu_cells(found: Measurements) -> dict[str, str]:
     if found.singa:
         cells["Replayed"] = "yes" if best(found.singa)["replayed"] else "no"
         cells["singa, GPU MiB"] = f"{max(result['peak_device_mb'] for result in found.singa):.0f}"
+    if found.torch:
+        cells["PyTorch, GPU MiB"] = f"{min(result['peak_device_mb'] for result in found.torch)}"
     return cells
 
 

@@ -277,6 +277,7 @@ def measure(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]
         "warm_up_s": round(warm_up, 1),
         "params": sum(p.numel() for p in net.parameters()),
         "process_peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        "peak_device_mb": torch.cuda.max_memory_reserved() >> 20 if device == "cuda" else 0,
         "processes": processes,
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
