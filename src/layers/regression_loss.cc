@@ -6,12 +6,13 @@
 #include "net/input_layer.h"
 #include "net/node.h"
 #include "ops/elementwise.h"
+#include "singa/ops/ops.h"
 
 namespace singa {
 namespace {
 
 /// The mean of an error over all values. Both sources are flattened, so their values are always
-/// compared pair by pair. The target gets no gradient.
+/// compared pair by pair. A target that has parameters behind it gets a gradient too.
 class PairLossLayer : public Layer {
  public:
   void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
@@ -21,7 +22,6 @@ class PairLossLayer : public Layer {
     loss_ = DeclareMetric("loss");
   }
 
-  bool PassesGradient(size_t input) const override { return input == 0; }
   MemoryUse Prepare() override { return {.obeys_sinks = true}; }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override { Tally(loss_, error()); }
@@ -30,6 +30,7 @@ class PairLossLayer : public Layer {
     const float scale = loss_scale() / static_cast<float>(terms());
     ops::Binary(slope(scale), Flattened(input(0)), Flattened(input(1)),
                 Reshaped(input_grad(), Flattened(input_shape())));
+    TargetGradient(scale, Reshaped(input_grad(1), Flattened(input_shape())));
   }
 
  protected:
@@ -37,6 +38,11 @@ class PairLossLayer : public Layer {
   virtual ops::BinaryFormula error() const = 0;
   /// Its derivative by the first, times `scale`.
   virtual ops::BinaryFormula slope(float scale) const = 0;
+  /// Stores its derivative by the target, times `scale`. The default suits an error that depends
+  /// only on the difference.
+  virtual void TargetGradient(float scale, const Sink& gradient) const {
+    ops::Binary(slope(-scale), Flattened(input(0)), Flattened(input(1)), gradient);
+  }
   /// How many terms of the mean a sample counts for.
   virtual int64_t terms() const { return input_shape().Sample().elements(); }
 
@@ -87,6 +93,7 @@ class BinaryCrossEntropyLossLayer final : public PairLossLayer {
   void Setup(const LayerProto& proto, Sources srclayers) override {
     PairLossLayer::Setup(proto, srclayers);
     accuracy_ = DeclareMetric("accuracy");
+    zero_ = Full({}, 0, device());
     const auto* const input = dynamic_cast<const InputLayer*>(srclayers[1]);
     if (input != nullptr && input->dataset() != nullptr &&
         node().edges[1].output == InputLayer::kLabels)
@@ -101,6 +108,9 @@ class BinaryCrossEntropyLossLayer final : public PairLossLayer {
  protected:
   ops::BinaryFormula error() const override { return ops::LogisticError{}; }
   ops::BinaryFormula slope(float scale) const override { return ops::LogisticSlope{scale}; }
+  void TargetGradient(float scale, const Sink& gradient) const override {
+    ops::Binary(ops::ScaledDifference{scale}, zero_, Flattened(input(0)), gradient);
+  }
 
  private:
   static void RequireProbabilities(const data::Dataset& dataset) {
@@ -118,6 +128,7 @@ class BinaryCrossEntropyLossLayer final : public PairLossLayer {
   }
 
   size_t accuracy_ = 0;
+  Tensor zero_;
 };
 
 }  // namespace

@@ -156,7 +156,8 @@ TEST_P(LossTest, EuclideanLossIsHalfTheSquaredDistancePerSample) {
     }
     EXPECT_TRUE(Near(Values{Objective(*net)}, {loss}));
     EXPECT_TRUE(Near(GradientsOf(*net).at("x.value"), gradient));
-    EXPECT_EQ(GradientsOf(*net).at("t.value"), Values(target.size(), 0));
+    for (double& value : gradient) value = -value;
+    EXPECT_TRUE(Near(GradientsOf(*net).at("t.value"), gradient));
   }
   EXPECT_TRUE(
       MatchesFiniteDifferences(*Build(RandomInput(4, {6}) + Source("x", {4, 6}) +

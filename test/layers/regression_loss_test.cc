@@ -62,8 +62,19 @@ TEST_P(RegressionLossTest, EachIsTheMeanOverAllElements) {
       if (x.size() > 1) x[1] = t[1];
       Assign(ParamOf(*net, "t.value").data(), t);
       ExpectAsDefined(*net, definition, x, t, 1.5);
-      EXPECT_EQ(GradientsOf(*net).at("t.value"), Values(t.size(), 0));
     }
+  }
+}
+
+TEST_P(RegressionLossTest, ATargetWithParametersBehindItLearnsToo) {
+  std::vector<std::string> losses = {"type: kEuclideanLoss"};
+  for (const Definition& definition : definitions) losses.push_back(definition.conf);
+  for (const std::string& loss : losses) {
+    const auto net = Build(Source("x", {5, 7}) + Source("t", {5, 7}) +
+                           fmt::format("layer {{ {} srclayers: ['x', 't'] }}", loss));
+    Assign(ParamOf(*net, "x.value").data(), RandomValues(35, "x", -2, 2));
+    Assign(ParamOf(*net, "t.value").data(), RandomValues(35, "t", 0, 1));
+    EXPECT_TRUE(MatchesFiniteDifferences(*net)) << loss;
   }
 }
 
