@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "io/checksum.h"
 #include "io/durable.h"
+#include "io/prototxt.h"
 #include "job/model_file.h"
 #include "job/training.h"
 #include "singa/job.pb.h"
@@ -62,7 +63,7 @@ void StoreValidationDigest(const NeuralNet& validation_net, io::TensorFile& mode
   model.metadata[kDigestKey] =
       io::Checksum()
           .Add(fmt::format("{} {}", DigestOfData(validation_net), job.validate_steps()))
-          .Add(job.neuralnet().SerializeAsString())
+          .Add(io::PrintPrototxt(job.neuralnet()))
           .ToString();
 }
 

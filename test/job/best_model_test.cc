@@ -39,6 +39,9 @@ TEST_F(BestOfRun, IsWhatTheFolderMeansInEveryCommand) {
   EXPECT_EQ(ReadFile("a.onnx"), ReadFile("b.onnx"));
   Singa("report run -o page.html");
   EXPECT_TRUE(Says(ReadFile("page.html"), {fmt::format("<p>Test @ step {} ", best.step)}));
+  EXPECT_TRUE(Says(ReadFile("page.html"),
+                   {fmt::format("{:.4g} <small>(best model, step {})</small>",
+                                MetricOf(result.validation, "accuracy"), best.step)}));
   Train({"checkpoint_path=run", "train_steps=0"}, {.folder = "next"});
   EXPECT_EQ(WeightsOf("next/model.safetensors"), WeightsOf("run/best.safetensors"));
 }

@@ -46,11 +46,15 @@ Html Summary(std::span<const Run> runs) {
              run.finished ? "Finished" : "Not finished",
              run.reports.empty() ? 0 : run.reports.back().step);
     for (const char* phase : {"train", "val", "test"}) {
-      const Report* const last = run.LastOf(phase);
+      const Report* const result = run.ResultOf(phase);
       rows.Add("<td>");
       for (const char* metric : {"loss", "accuracy"}) {
-        if (const auto value = last != nullptr ? last->Find(metric) : std::nullopt)
+        if (const auto value = result != nullptr ? result->Find(metric) : std::nullopt)
           rows.Add("<small>{}</small> {:.4g} ", metric, *value);
+      }
+      if (result != nullptr && run.best_step && phase != std::string_view("train")) {
+        rows.Add("<small>({} model, step {})</small>",
+                 result->step == run.best_step ? "best" : "last", result->step);
       }
       rows.Add("</td>");
     }

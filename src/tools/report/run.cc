@@ -27,6 +27,15 @@ bool IsResultOf(const io::Path& model, const JobProto& job, int64_t reached) {
   }
 }
 
+/// Nothing for a damaged file, which the parts of the page that need it will name.
+std::optional<int64_t> StepOf(const io::Path& model) {
+  try {
+    return ReadModelInfo(io::ReadTensors(model), model.string()).step;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Run Run::Read(const io::Path& folder) {
@@ -52,6 +61,7 @@ Run Run::Read(const io::Path& folder) {
     run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
   } else if (io::Exists(model)) {
     run.weights = ModelPathIn(folder);
+    if (run.finished && run.weights != model) run.best_step = StepOf(run.weights);
   }
   return run;
 }
@@ -61,6 +71,13 @@ const Report* Run::LastOf(std::string_view phase) const {
     if (report.phase == phase) return &report;
   }
   return nullptr;
+}
+
+const Report* Run::ResultOf(std::string_view phase) const {
+  const auto best = std::ranges::find_if(reports, [&](const Report& report) {
+    return phase != "train" && report.phase == phase && report.step == best_step;
+  });
+  return best != reports.end() ? &*best : LastOf(phase);
 }
 
 }  // namespace singa::report

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,17 @@ struct Run {
   JobProto job;
   std::vector<Report> reports;
   std::vector<int64_t> damaged_lines;  ///< Of the metrics.
-  io::Path weights;                    ///< The newest model. Empty before the first checkpoint.
+  io::Path weights;                    ///< The result, or else the newest checkpoint's, if any.
   bool finished = false;
+  std::optional<int64_t> best_step;  ///< Set if the run has finished and has a best model.
 
   /// Throws InputError if the folder holds no run.
   static Run Read(const io::Path& folder);
 
   /// Null if there is none.
   const Report* LastOf(std::string_view phase) const;
+  /// The report on the best model if that phase has one, and otherwise the last.
+  const Report* ResultOf(std::string_view phase) const;
 };
 
 }  // namespace singa::report
