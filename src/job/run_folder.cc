@@ -11,6 +11,7 @@
 #include "io/event_file.h"
 #include "io/folder.h"
 #include "job/model_file.h"
+#include "train/metrics_log.h"
 
 namespace singa {
 namespace {
@@ -95,6 +96,31 @@ void MoveParts(std::span<const io::Path> parts, const io::Path& run, const io::P
   }
 }
 
+/// Other programs give their files the names that a run's have. One that cannot be read counts as
+/// a damaged one of ours only beside a run's job or checkpoints.
+void RequireOwnFiles(const io::Path& run) {
+  const bool holds_run = io::Exists(run / RunFolder::kJobName) ||
+                         !CheckpointFolder(run / "checkpoint").Steps().empty();
+  const auto require = [&](const io::Path& file, const auto& is_ours) {
+    bool ours = holds_run;
+    try {
+      ours = !io::Exists(file) || is_ours(file);
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): `ours` has the answer.
+    }
+    Require(ours,
+            "{}: singa did not write this file, and a run would replace it; use another --out",
+            file.string());
+  };
+  for (const io::Path& model : {run / kModelFileName, run / kBestModelFileName}) {
+    require(model, [](const io::Path& file) { return HasJob(io::ReadTensors(file)); });
+  }
+  require(run / RunFolder::kMetricsName, [&](const io::Path& file) {
+    std::vector<int64_t> damaged_lines;
+    return holds_run || !MetricsLog::Read(file, damaged_lines).empty() ||
+           std::filesystem::is_empty(file);
+  });
+}
+
 }  // namespace
 
 std::vector<io::Path> ReplacedRunsIn(const io::Path& folder) {
@@ -114,6 +140,7 @@ std::vector<io::Path> ReplacedRunsIn(const io::Path& folder) {
 RunFolder::RunFolder(io::Path path, ExistingRun existing)
     : path_(std::move(path)), checkpoints_(path_ / "checkpoint") {
   const std::string name = path_.string();
+  if (existing != ExistingRun::kMoveAside && io::IsFolder(path_)) RequireOwnFiles(path_);
   bool locked = false;
   try {
     io::MakeFolder(path_);

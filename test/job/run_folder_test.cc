@@ -75,6 +75,24 @@ TEST_F(RunFolder, UsersFilesAreNeverTouched) {
   for (const std::string& path : mine) EXPECT_EQ(ReadFile(path), path);
 }
 
+TEST_F(RunFolder, OfAnotherProgramIsRefusedAndLeftAsItWas) {
+  Train({"train_steps=1"}, {.folder = "ours"});
+  io::TensorFile weights = io::ReadTensors("ours/model.safetensors");
+  weights.metadata = {{"format", "pt"}};
+  const std::map<std::string, std::string> theirs = {
+      {"model.safetensors", io::SerializeTensors(weights)},
+      {"best.safetensors", "a pointer to a large file"},
+      {"metrics.jsonl", "{\"epoch\": 1, \"f1\": 0.5}\n"}};
+  for (const auto& [name, content] : theirs) {
+    WriteFile("run/" + name, content);
+    for (const auto mode : {ExistingRun::kRefuse, ExistingRun::kResume, ExistingRun::kOverwrite})
+      EXPECT_TRUE(Refused({}, {name + ": singa did not write this file"}, mode));
+    EXPECT_EQ(NamesIn("run"), Strings{name});
+    EXPECT_EQ(ReadFile("run/" + name), content);
+    fs::remove_all("run");
+  }
+}
+
 TEST_F(RunFolder, BadInputNeverHarmsARunEvenWithOverwrite) {
   Train();
   const auto before = Fingerprint("run");
