@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/printable_streams.h"
 
 namespace singa::cli {
 namespace {
@@ -114,6 +115,7 @@ int Predict(const Arguments& arguments) {
                                                    .encoding = arguments.encoding});
   if (arguments.top > 0 && !model.classifies())
     throw InputError(arguments.file + ": this model has no classes, so --top does not apply");
+  if (!arguments.keep.empty()) PassDataUnchanged();
   Printer printer(model, arguments);
   const std::vector<std::filesystem::path> files(arguments.inputs.begin(), arguments.inputs.end());
   model.PredictFiles(

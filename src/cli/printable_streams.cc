@@ -16,11 +16,13 @@ namespace {
 struct Filter {
   std::FILE* target;
   std::string unfinished = {};
+  bool escapes = true;
 
   bool Write(std::string_view bytes, bool last) {
     unfinished += bytes;
     const size_t ready = unfinished.size() - (last ? 0 : UnfinishedBytes(unfinished));
-    const std::string text = Printable(std::string_view(unfinished).substr(0, ready));
+    std::string text = unfinished.substr(0, ready);
+    if (escapes) text = Printable(text);
     unfinished.erase(0, ready);
     return std::fwrite(text.data(), 1, text.size(), target) == text.size() &&
            std::fflush(target) == 0;
@@ -53,6 +55,8 @@ void MakeStreamsPrintable() {
   output_filter = PutFilterBefore(stdout, isatty(STDOUT_FILENO) == 1 ? _IOLBF : _IOFBF);
   PutFilterBefore(stderr, _IONBF);
 }
+
+void PassDataUnchanged() { output_filter->escapes = isatty(STDOUT_FILENO) == 1; }
 
 bool FinishOutput() {
   return std::fflush(stdout) == 0 && std::ferror(stdout) == 0 && output_filter->Write({}, true);

@@ -7,6 +7,10 @@ namespace singa::cli {
 /// arrive as it is, such as the progress bar, is written to the file descriptor instead.
 void MakeStreamsPrintable();
 
+/// Lets stdout pass unchanged from now on, unless it is a terminal. This is for cells of a user's
+/// table, which the next program must get as they were.
+void PassDataUnchanged();
+
 /// Writes out what stdout still holds. Returns false if any of the output has been lost.
 bool FinishOutput();
 

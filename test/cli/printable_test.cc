@@ -59,5 +59,19 @@ TEST_F(OddNames, ReachNoOutputAsTheyAre) {
   EXPECT_TRUE(Says(report.dump(), {"b\x7f\xc2\x9b"})) << "JSON still has the very name";
 }
 
+TEST_F(OddNames, InAKeptColumnReachAPipeUnchanged) {
+  std::string table = "id,x,y\n";
+  for (int i = 0; i < 40; ++i) {
+    table +=
+        "p\vq" + std::to_string(i) + "," + std::to_string(i % 7) + (i % 2 == 0 ? ",a\n" : ",b\n");
+  }
+  WriteFile("t.csv", table);
+  for (const char* line : {"init --data t.csv --target y --ignore id -o t.conf",
+                           "train t.conf --set train_steps=1 -o r --device cpu"}) {
+    ASSERT_EQ(Singa(line).status, 0) << line;
+  }
+  EXPECT_TRUE(Says(Singa("predict r t.csv --keep id --device cpu").out, {"p\vq39"}));
+}
+
 }  // namespace
 }  // namespace singa::test
