@@ -21,7 +21,8 @@ foreach(item IN ITEMS docs examples)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${item} TYPE DOC
     PATTERN build EXCLUDE PATTERN runs EXCLUDE)
 endforeach()
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+  ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 # What the manual links to.
 foreach(item IN ITEMS bench/jobs/resnet20.conf include/singa/ops/ops.h proto/singa/job.proto
     proto/singa/record.proto test/compatibility/names/json_keys.txt)
