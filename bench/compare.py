@@ -113,7 +113,7 @@ def compare_on_cpu(runner: Runner, singa: str, cases: list[Case], plan: Plan) ->
     rows = []
     for found in measure_each(runner, cases, plan):
         rows.append(found)
-        with rows[-1].attempt("peak"):
+        with found.attempt("peak"):
             probe = runner.singa("bench", Case("mlp"), "--layers", "--seconds", 0)
             peaks.append(probe["peak_flops_per_second"] / 1e9)
     print_cpu_table(runner, singa, rows, max(peaks, default=None))

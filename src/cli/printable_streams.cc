@@ -21,8 +21,8 @@ struct Filter {
   bool Write(std::string_view bytes, bool last) {
     unfinished += bytes;
     const size_t ready = unfinished.size() - (last ? 0 : UnfinishedBytes(unfinished));
-    std::string text = unfinished.substr(0, ready);
-    if (escapes) text = Printable(text);
+    const std::string_view whole(unfinished.data(), ready);
+    const std::string text = escapes ? Printable(whole) : std::string(whole);
     unfinished.erase(0, ready);
     return std::fwrite(text.data(), 1, text.size(), target) == text.size() &&
            std::fflush(target) == 0;

@@ -13,7 +13,7 @@ set_source_files_properties(module.cc PROPERTIES
 add_library(singa_cuda MODULE
   ${kernel_sources} attention_library.cc nccl_library.cc ../modules/nvidia_libraries.cc)
 if(cudnn_frontend_INCLUDE_DIR)
-  # It only describes graphs, and takes twice as long to compile with optimisation.
+  # It only describes graphs, so more optimisation would lengthen the build for nothing.
   set_source_files_properties(attention_library.cc PROPERTIES
     COMPILE_DEFINITIONS "SINGA_HAS_CUDNN_FRONTEND;CUDNN_FRONTEND_SKIP_JSON_LIB"
     COMPILE_OPTIONS "-O1;-isystem;${cudnn_frontend_INCLUDE_DIR}")

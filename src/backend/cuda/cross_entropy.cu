@@ -190,7 +190,7 @@ void CudaBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& 
 void CudaBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec, const Tensor& scores,
                                        const Tensor& normalizers, const Tensor& step_labels,
                                        float scale, const Sink& dscores) {
-  // Up to here, repeating the sums in every block takes less time than another launch.
+  // Up to here, every block repeats the sums, which saves a launch. The limit is not tuned.
   constexpr int64_t kFewTerms = 256;
   const int64_t classes = scores.shape()[1];
   const Target target(spec, classes);
