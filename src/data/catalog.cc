@@ -9,11 +9,14 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/augment.h"
+#include "data/class_names.h"
 #include "data/hold_out.h"
 #include "data/open_input.h"
+#include "data/phase.h"
 #include "data/pixel_format.h"
 #include "data/scaling.h"
 #include "data/statistic.h"
+#include "io/memory_budget.h"
 #include "io/prototxt.h"
 #include "singa/job.pb.h"
 
@@ -44,10 +47,7 @@ std::string IdentityOf(const LayerProto& input) {
                      fmt::join(input.exclude(), ","));
 }
 
-bool Trains(const LayerProto& input) {
-  return input.include().empty() ? std::ranges::count(input.exclude(), kTrain) == 0
-                                 : std::ranges::count(input.include(), kTrain) > 0;
-}
+bool Trains(const LayerProto& input) { return InPhase(input, kTrain); }
 
 void TakeColumns(const TableProto& fitted, TableProto& table) {
   if (table.target().empty()) *table.mutable_target() = fitted.target();
@@ -61,6 +61,8 @@ void TakeColumns(const TableProto& fitted, TableProto& table) {
 std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, Purpose purpose,
                                                        uint64_t seed) {
   const std::scoped_lock lock(mutex_);
+  std::optional<io::ScopedMemoryLimit> no_limit;
+  if (overcommit_) no_limit.emplace(SIZE_MAX);
   const auto provided = provided_.find(IdentityOf(input));
   if (provided == provided_.end() && input.type() == kTextInput) return OpenText(input, purpose);
   auto& part =
@@ -102,7 +104,13 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
 std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& input,
                                                             LayerProto& fit) {
   auto& dataset = datasets_[KeyOf(input)];
-  if (dataset == nullptr) dataset = OpenInput(fit);
+  try {
+    if (dataset == nullptr) dataset = OpenInput(fit);
+  } catch (const data::UnknownClassError& error) {
+    if (!Trains(input) || !input.store_conf().class_name().empty()) throw;
+    Fail("{}; to train on other classes, list the net's last layer under weights_conf.fresh",
+         error.what());
+  }
   StoreProto& store = *fit.mutable_store_conf();
   const std::vector<std::string>& names = dataset->info().labels.class_names;
   if (store.class_name().empty()) store.mutable_class_name()->Add(names.begin(), names.end());
@@ -214,6 +222,16 @@ void DataCatalog::InheritVocabulary(const LayerProto& input) {
 io::RowWriter& DataCatalog::Writer(const io::Path& path, io::RowWriter::Format format) {
   const std::scoped_lock lock(mutex_);
   return writers_.try_emplace(path, path, format).first->second;
+}
+
+void DataCatalog::MarkOutputs() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& entry : writers_) entry.second.Mark();
+}
+
+void DataCatalog::RewindOutputs() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& entry : writers_) entry.second.Rewind();
 }
 
 std::shared_ptr<const data::Dataset> DataCatalog::Find(const LayerProto& input) const {

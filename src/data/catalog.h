@@ -21,6 +21,9 @@ class DataCatalog {
   /// It decides which part of the data is read, and whether that is augmented.
   enum class Purpose : uint8_t { kTraining, kValidation, kWhole };
 
+  /// With `overcommit`, it also reads data that is too large for the machine's memory.
+  explicit DataCatalog(bool overcommit = false) : overcommit_(overcommit) {}
+
   std::shared_ptr<const data::Dataset> Open(const LayerProto& input,
                                             Purpose purpose = Purpose::kWhole, uint64_t seed = 0);
   /// What has been opened or provided for this input, or null, as for any text.
@@ -44,6 +47,9 @@ class DataCatalog {
 
   /// Empties the file on the first call for it.
   io::RowWriter& Writer(const io::Path& path, io::RowWriter::Format format);
+  /// These call RowWriter::Mark and RowWriter::Rewind for each of those files.
+  void MarkOutputs();
+  void RewindOutputs();
 
   /// The values of a mean_file or std_file.
   std::vector<float> Statistic(const std::string& path);
@@ -63,6 +69,7 @@ class DataCatalog {
   std::shared_ptr<const data::Dataset> OpenWhole(const LayerProto& input, LayerProto& fit);
   std::shared_ptr<const data::Dataset> OpenText(const LayerProto& input, Purpose purpose);
 
+  const bool overcommit_;
   mutable std::mutex mutex_;  // Guards what follows.
   std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_, parts_;
   // Training inputs, one of each name, as their data or an earlier model has completed them.

@@ -33,8 +33,8 @@ Labels LabelsByName(std::span<const std::string_view> written, const StoreProto&
   for (const std::string_view name : written) {
     const auto found = numbers.find(name);
     if (found == numbers.end())
-      Fail("{}: \"{}\" is not one of the model's classes; {}", locate(std::ssize(labels.values)),
-           name, Suggest(name, names));
+      Fail<UnknownClassError>("{}: \"{}\" is not one of the model's classes; {}",
+                              locate(std::ssize(labels.values)), name, Suggest(name, names));
     labels.values.push_back(static_cast<float>(found->second));
   }
   return labels;

@@ -7,12 +7,19 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "singa/core/error.h"
 
 namespace singa {
 class StoreProto;
 }
 
 namespace singa::data {
+
+/// A label is none of the classes that the input was given.
+class UnknownClassError : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// The numbers of classes by their names: those that `store` has, or else the sorted ones.
 Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,

@@ -2,6 +2,7 @@
 
 // How the cells of a table become numbers.
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -11,6 +12,12 @@
 #include "singa/job.pb.h"
 
 namespace singa::data {
+
+/// Returns whether a list of columns in a job has that name.
+inline bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names,
+                  const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 /// Whether most of the column's cells look like numbers, even ones that cannot be read.
 bool LooksNumeric(const io::Table& table, size_t column);

@@ -7,6 +7,7 @@
 #include "io/delimited_text.h"
 #include "io/kvfile.h"
 #include "io/limits.h"
+#include "io/memory_budget.h"
 #include "io/text_file.h"
 
 namespace singa::data {
@@ -96,6 +97,7 @@ class CsvDataset final : public Dataset {
     Require(count == info_.shape[0], "{}: row {} has {} numbers, but the first has {}",
             info_.source, row, cells.size(), info_.shape[0] + labels);
     if (format_.labelled) info_.labels.values.push_back(cells.front());
+    io::Reserve(info_.source, values_, values_.size() + count);
     values_.insert(values_.end(), cells.begin() + labels, cells.end());
   }
 

@@ -6,6 +6,26 @@
 #include <algorithm>
 
 namespace singa::data {
+namespace {
+
+/// Returns 0 if the samples change from one reading to the next, as augmented ones do.
+uint64_t HashOfSomeSamples(const Dataset& dataset) {
+  constexpr int64_t kLookedAt = 32;
+  const int64_t size = dataset.info().size;
+  std::vector<std::byte> sample(dataset.sample_bytes());
+  const auto hash_some = [&] {
+    uint64_t hash = 0;
+    for (int64_t index = 0; index < size; index += 1 + size / kLookedAt) {
+      dataset.Read(index, sample);
+      hash = HashOf(sample, hash);
+    }
+    return hash;
+  };
+  const uint64_t first = hash_some();
+  return hash_some() == first ? first : 0;
+}
+
+}  // namespace
 
 void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
   std::ranges::copy(std::span(info_.labels.values).subspan(index * labels.size(), labels.size()),
@@ -42,7 +62,7 @@ uint64_t Dataset::Digest() const {
   const size_t width = labels.size() / info_.size;
   const std::span<const uint64_t> hashes =
       info_.generated ? std::span<const uint64_t>() : ContentHashes();
-  uint64_t sum = 0;
+  uint64_t sum = info_.generated ? HashOfSomeSamples(*this) : 0;
   for (int64_t index = 0; index < info_.size; ++index)
     sum += HashOf(std::as_bytes(labels.subspan(index * width, width)),
                   hashes.empty() ? 0 : hashes[index]);

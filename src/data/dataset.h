@@ -76,7 +76,7 @@ class Dataset {
   /// or name, nor on how a job scales or crops it. The first call may read all the samples.
   const std::vector<uint64_t>& ContentHashes() const;
   /// A hash of all the samples with their labels, whatever their order. For generated samples, it
-  /// covers only the labels.
+  /// covers the labels and a few dozen of the samples, in their order.
   virtual uint64_t Digest() const;
 
  protected:

@@ -59,9 +59,8 @@ std::vector<bool> ChooseByPosition(std::span<const uint64_t> hashes, std::span<c
                                    double fraction, ValidationSplitProto& split) {
   const int64_t size = std::ssize(hashes);
   const uint64_t order = HashOf(std::as_bytes(classes), HashOf(std::as_bytes(hashes)));
-  RequireField(!split.has_order_hash() || split.order_hash() == order, "store_conf.path",
-               "the model's validation samples were chosen by their positions, and the data has "
-               "changed since; to choose anew, write validation_split {{}} in store_conf");
+  RequireField(!split.has_order_hash() || split.order_hash() == order, "store_conf.path", "{}",
+               kPositionsHaveChanged);
   split.set_order_hash(order);
   std::map<float, std::vector<int64_t>> members;
   const RandomPermutation shuffled(RandomKey(split.seed(), "validation"), 0, size);
@@ -82,6 +81,23 @@ std::vector<bool> ChooseByPosition(std::span<const uint64_t> hashes, std::span<c
   return held_out;
 }
 
+uint64_t KeyOf(uint64_t content_hash, const ValidationSplitProto& split) {
+  return HashOf(std::as_bytes(std::span(&content_hash, 1)), split.seed());
+}
+
+bool IsLow(uint64_t key, double fraction) {
+  return std::ldexp(static_cast<double>(key >> 11), -53) < fraction;
+}
+
+std::vector<bool> HeldOutOf(const Dataset& whole, double fraction, ValidationSplitProto& split) {
+  const Dataset::Info& info = whole.info();
+  std::span<const float> classes = ClassesOf(info);
+  if (info.labels.class_names.empty() &&
+      AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
+    classes = {};
+  return ChooseHeldOut(whole.ContentHashes(), classes, fraction, split);
+}
+
 class ContentSplit {
  public:
   ContentSplit(std::span<const uint64_t> hashes, std::span<const float> classes, double fraction,
@@ -92,9 +108,8 @@ class ContentSplit {
         validation_(split.validation_key().begin(), split.validation_key().end()),
         witnesses_(split.witness_key().begin(), split.witness_key().end()) {
     samples_.reserve(hashes.size());
-    for (const uint64_t& hash : hashes)
-      samples_.push_back(
-          {HashOf(std::as_bytes(std::span(&hash, 1)), split.seed()), std::ssize(samples_)});
+    for (const uint64_t hash : hashes)
+      samples_.push_back({KeyOf(hash, split), std::ssize(samples_)});
     std::ranges::sort(samples_, {}, &Sample::key);
     for (auto first = samples_.cbegin(); first != samples_.cend();) {
       const auto end = std::find_if(first, samples_.cend(),
@@ -173,7 +188,7 @@ class ContentSplit {
   void Choose() {
     const std::set<uint64_t> trained_before = training_;
     for (Group& group : groups_) {
-      const bool low = std::ldexp(static_cast<double>(group.key() >> 11), -53) < fraction_;
+      const bool low = IsLow(group.key(), fraction_);
       const bool pinned = validation_.contains(group.key());
       if (!pinned && (!low || training_.contains(group.key()))) continue;
       RequireUntrained(group);
@@ -243,15 +258,24 @@ std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
 
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held) {
-  const Dataset::Info& info = whole->info();
-  std::span<const float> classes = ClassesOf(info);
-  if (info.labels.class_names.empty() &&
-      AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
-    classes = {};
-  const std::vector<bool> held_out =
-      ChooseHeldOut(whole->ContentHashes(), classes, fraction, split);
+  const std::vector<bool> held_out = HeldOutOf(*whole, fraction, split);
   if (fraction == 0) return whole;
   return std::make_shared<Part>(std::move(whole), held_out, held);
+}
+
+ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
+                                    ValidationSplitProto& by_position) {
+  const std::vector<bool> held_out = HeldOutOf(whole, fraction, by_position);
+  std::map<uint64_t, bool> trained;
+  for (size_t i = 0; i < held_out.size(); ++i)
+    trained[KeyOf(whole.ContentHashes()[i], by_position)] |= !held_out[i];
+  ValidationSplitProto split;
+  split.set_seed(by_position.seed());
+  for (const auto& [key, was_trained] : trained) {
+    if (was_trained && IsLow(key, fraction)) split.add_training_key(key);
+    if (!was_trained && !IsLow(key, fraction)) split.add_validation_key(key);
+  }
+  return split;
 }
 
 std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,

@@ -36,7 +36,17 @@ inline bool AreQuantities(int64_t distinct, int64_t samples) { return 2 * distin
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held);
 
-/// Its labels are scaled as `store.target_scale` says.
+/// Returns a split by content that keeps each sample of `whole` on the side that a split by
+/// position gives it. A sample with copies on both sides is trained on.
+ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
+                                    ValidationSplitProto& by_position);
+
+/// The error for data that a split by position no longer fits.
+inline constexpr const char* kPositionsHaveChanged =
+    "the model's validation samples were chosen by their positions, and the data has changed "
+    "since; to choose anew, write validation_split {} in store_conf";
+
+/// Returns the data with its labels scaled as `store.target_scale` says.
 std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
                                            const StoreProto& store);
 

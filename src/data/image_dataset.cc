@@ -9,6 +9,7 @@
 #include "data/image_list.h"
 #include "data/user_data.h"
 #include "io/delimited_text.h"
+#include "io/memory_budget.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
@@ -85,7 +86,8 @@ class ImageDataset final : public Dataset {
   /// Finds the broken ones before training starts, and keeps as many of the others as there is room
   /// for.
   void DecodeAll(const LayerProto& input) {
-    std::atomic<int64_t> room = int64_t{input.image_conf().cache_mib()} << 20;
+    std::atomic<int64_t> room = static_cast<int64_t>(
+        std::min(size_t{1 << 20} * input.image_conf().cache_mib(), io::MemoryLeft() / 4));
     std::vector<std::string> faults(images_.size());
     cache_.resize(images_.size());
     file_hashes_.resize(images_.size());

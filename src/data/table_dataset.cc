@@ -7,15 +7,12 @@
 #include "data/class_names.h"
 #include "data/columns.h"
 #include "data/hold_out.h"
+#include "io/memory_budget.h"
 
 namespace singa::data {
 namespace {
 
 using Names = google::protobuf::RepeatedPtrField<std::string>;
-
-bool Lists(const Names& names, const std::string& name) {
-  return std::ranges::count(names, name) > 0;
-}
 
 /// A table with what a kTableInput says of it.
 class Reading {
@@ -110,9 +107,8 @@ class Reading {
     return hashes;
   }
 
-  /// Returns false if rows are held out by their positions, and an earlier fit is not that of the
-  /// others.
-  bool Fit(std::span<const uint64_t> hashes, const Labels& classes) {
+  /// Fits what the input leaves open on the rows that are not held out.
+  void Fit(std::span<const uint64_t> hashes, const Labels& classes) {
     ValidationSplitProto split = store_.validation_split();
     const std::vector<bool> held_out =
         ChooseHeldOut(hashes, classes.values, store_.validation_fraction(), split);
@@ -131,7 +127,9 @@ class Reading {
              std::fabs(FitColumn(table_, table_.IndexOf(column.name()), rows, false).mean() -
                        column.mean()) <= kRounding * column.std();
     };
-    return !split.by_position() || std::ranges::all_of(conf_.feature(), holds);
+    // A model of format 1 has no hash of its rows, but its means show whether they are the same.
+    RequireField(!split.by_position() || std::ranges::all_of(conf_.feature(), holds),
+                 "store_conf.path", "{}", kPositionsHaveChanged);
   }
 
  private:
@@ -197,15 +195,12 @@ class TableDataset final : public Dataset {
     if (std::string notice = reading.DropUnlabelled(); !notice.empty())
       info_.notices.push_back(std::move(notice));
     info_.size = std::ssize(table.rows);
+    constexpr size_t kBytesToFitARow = 96;  // Its label, hash, line and place in the split.
+    io::RequireMemory(table.source, table.rows.size() * kBytesToFitARow);
     info_.labels = reading.Classify();
     NoteLookalikes(info_.labels.class_names, table.source, info_.notices);
     row_hashes_ = reading.HashRows();
-    if (!reading.Fit(row_hashes_, info_.labels)) {
-      info_.notices.push_back(
-          table.source +
-          ": its training part is not the one that the columns were fitted on, so the "
-          "validation part may have rows that have been trained on");
-    }
+    reading.Fit(row_hashes_, info_.labels);
     info_.shape = {RowEncoder::WidthOf(conf.feature())};
     values_ = Encode(conf.feature(), table, "column");
     if (input.store_conf().has_label() && !conf.target_scale().empty()) {
@@ -230,6 +225,7 @@ class TableDataset final : public Dataset {
                             const char* role) {
     RowEncoder encoder(columns, table);
     std::vector<float> values;
+    io::Reserve(table.source, values, table.rows.size() * RowEncoder::WidthOf(columns));
     for (const io::Record& row : table.rows) encoder.Encode(row, values);
     encoder.RequireNumbers();
     std::ranges::move(encoder.Notices(), std::back_inserter(info_.notices));

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "io/memory_budget.h"
 #include "io/npy.h"
 
 namespace singa::data {
@@ -62,6 +63,7 @@ std::string_view AfterHeader(std::string_view bytes, size_t width, const std::st
 std::vector<int32_t> ReadTokenFile(const io::Path& path, size_t width, int64_t most) {
   const std::string source = path.string();
   std::string bytes = io::InputFile(path).ReadAll();
+  io::RequireMemory(source, bytes.size() / width * sizeof(int32_t));
   if (bytes.starts_with("\x93NUMPY")) return ArrayIds(std::move(bytes), most, source);
   Require(!bytes.starts_with("PK\x03\x04") && !bytes.starts_with("\x1F\x8B\x08"),
           "{}: this is an archive, such as an .npz, a .pt or a .gz; write the ids with numpy.save",

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "data/byte_pairs.h"
+#include "io/memory_budget.h"
 
 namespace singa::data {
 namespace {
@@ -93,6 +94,7 @@ Vocabulary Vocabulary::OfText(std::string_view text, std::string_view source) {
 }
 
 std::vector<int32_t> Vocabulary::Encode(std::string_view text, std::string_view source) const {
+  io::RequireMemory(source, text.size() * sizeof(int32_t));
   if (unit_ == Unit::kIds) return ParseIds(text, source, size_);
   if (byte_pairs_) return byte_pairs_->Encode(text, source);
   std::vector<int32_t> ids;

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/limits.h"
+#include "io/memory_budget.h"
 
 namespace singa::io {
 namespace {
@@ -28,6 +29,11 @@ class RecordParser {
     Record record{line_};
     first_line_ = line_;
     start_ = at_;
+    if (at_ >= budgeted_) {
+      constexpr size_t kStride = size_t{1} << 17;
+      RequireMemory(source_, kStride * 2 * sizeof(std::string));  // If every cell is empty.
+      budgeted_ = at_ + kStride;
+    }
     for (bool more = true; more; ++at_) {
       Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells", source_,
               first_line_, kMaxColumns);
@@ -81,6 +87,7 @@ class RecordParser {
   int64_t line_ = 1;
   size_t start_ = 0;  // Of the record that is being read, like the next.
   int64_t first_line_ = 1;
+  size_t budgeted_ = size_t{1} << 12;  // The cells of the text up to here fit in memory.
 };
 
 /// The number of cells that most of them have, and how many do.
@@ -130,8 +137,10 @@ std::vector<Record> ParseRecords(std::string_view text, char separator, std::str
                                  size_t most) {
   std::vector<Record> records;
   for (RecordParser parser(text, separator, source); !parser.done() && records.size() < most;) {
-    if (Record record = parser.Next(); CountFilled(record) > 0)
-      records.push_back(std::move(record));
+    Record record = parser.Next();
+    if (CountFilled(record) == 0) continue;
+    Reserve(source, records, records.size() + 1);
+    records.push_back(std::move(record));
   }
   return records;
 }
@@ -141,7 +150,7 @@ std::optional<char> GuessSeparator(std::string_view text) {
   size_t most = 0;
   for (const char separator : {'\t', ';', '|', ','}) {
     try {
-      const auto [width, count] = UsualWidthOf(ParseRecords(text, separator, "", kSample));
+      const auto [width, count] = UsualWidthOf(ParseRecords(text, separator, "the table", kSample));
       if (width < 2 || count <= most) continue;
       best = separator;
       most = count;

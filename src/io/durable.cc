@@ -233,6 +233,14 @@ void OutputFile::Overwrite(uint64_t offset, std::string_view content) {
   Check(fcntl(descriptor_, F_SETFL, O_APPEND) == 0, "write", path_);
 }
 
+bool OutputFile::Shorten(uint64_t bytes) {
+  struct stat status{};
+  Check(fstat(descriptor_, &status) == 0, "write", path_);
+  if (!S_ISREG(status.st_mode)) return false;
+  Check(ftruncate(descriptor_, status.st_size - static_cast<off_t>(bytes)) == 0, "write", path_);
+  return true;
+}
+
 void OutputFile::Sync() { Check(fsync(descriptor_) == 0, "write", path_); }
 
 void OutputFile::Close() { Check(close(std::exchange(descriptor_, -1)) == 0, "write", path_); }

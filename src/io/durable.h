@@ -55,6 +55,8 @@ class OutputFile {
   void Append(std::string_view content);
   /// Replaces bytes that the file has.
   void Overwrite(uint64_t offset, std::string_view content);
+  /// Cuts so many bytes off its end. Returns false for a pipe or a device.
+  bool Shorten(uint64_t bytes);
   /// Returns once all that was appended is on the disk.
   void Sync();
   /// Reports a failure that only shows on closing.

@@ -10,7 +10,9 @@
 #include <system_error>
 
 #include "core/check.h"
+#include "core/resource_limits.h"
 #include "core/text.h"
+#include "io/memory_budget.h"
 
 namespace singa::io {
 
@@ -56,21 +58,22 @@ std::string InputFile::Start() const {
 }
 
 std::string InputFile::ReadAll(uint64_t limit) const {
-  const uint64_t memory = sysconf(_SC_PAGESIZE) * sysconf(_SC_PHYS_PAGES);
-  const auto require_room = [&](uint64_t bytes) {
-    if (bytes <= std::min(limit, memory)) return;
-    Fail("{}: the file is over {}, which is too large for {}; is it the right one?", path_.string(),
-         FormatBytes(std::min(limit, memory)),
-         limit <= memory ? "its purpose" : "this machine's memory");
-  };
-  require_room(size_);
+  const uint64_t memory = PhysicalMemoryBytes();
   std::string content;
-  content.reserve(size_);
+  const auto make_room = [&](uint64_t bytes) {
+    if (bytes > std::min(limit, memory)) {
+      Fail("{}: the file is over {}, which is too large for {}; is it the right one?",
+           path_.string(), FormatBytes(std::min(limit, memory)),
+           limit <= memory ? "its purpose" : "this machine's memory");
+    }
+    Reserve(path_.native(), content, bytes);
+  };
+  make_room(size_);
   std::array<char, 1 << 16> chunk{};
   while (const ssize_t got = read(descriptor_, chunk.data(), chunk.size())) {
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) Fail("{}: cannot read: {}", path_.string(), LastError());
-    require_room(content.size() + got);
+    make_room(content.size() + got);
     content.append(chunk.data(), got);
   }
   return content;

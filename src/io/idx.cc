@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "core/check.h"
+#include "io/memory_budget.h"
 
 namespace singa::io {
 namespace {
@@ -41,7 +42,9 @@ class Inflater {
     constexpr size_t kChunk = size_t{1} << 26;
     std::vector<std::byte> bytes;
     for (size_t done = 0; done < count && done == bytes.size();) {
-      bytes.resize(done + std::min(kChunk, count - done));
+      const size_t size = done + std::min(kChunk, count - done);
+      Reserve(name_, bytes, size);
+      bytes.resize(size);
       const int got = gzread(stream_.get(), &bytes[done], bytes.size() - done);
       Require(got >= 0, "{}: the gzip data is damaged", name_);
       int status = Z_OK;
@@ -135,6 +138,7 @@ IdxArray ReadIdx(const Path& path) {
   if (type == kElementTypes.begin()) return {shape, DType::kUInt8, std::move(raw)};
 
   const int64_t count = shape.elements();
+  RequireMemory(name, count * sizeof(float));
   std::vector<std::byte> floats(count * sizeof(float));
   for (int64_t i = 0; i < count; ++i) {
     const float value = type->read(&raw[i * type->size]);

@@ -24,13 +24,18 @@ void RowWriter::Append(std::span<const std::string> rows) {
   std::string bytes;
   for (const std::string& row : rows) {
     if (format_ == Format::kKvFile) {
-      AddWithLength(std::to_string(count_++), bytes);
+      AddWithLength(std::to_string(end_.rows++), bytes);
       AddWithLength(row, bytes);
     } else {
       bytes.append(row).append(format_ == Format::kLines ? "\n" : "");
     }
   }
   file_.Append(bytes);
+  end_.bytes += bytes.size();
+}
+
+void RowWriter::Rewind() {
+  if (file_.Shorten(end_.bytes - mark_.bytes)) end_ = mark_;
 }
 
 }  // namespace singa::io

@@ -21,10 +21,20 @@ class RowWriter {
 
   void Append(std::span<const std::string> rows);
 
+  /// Remembers where the file ends.
+  void Mark() { mark_ = end_; }
+  /// Takes back the rows since the last Mark. A pipe or a device keeps them.
+  void Rewind();
+
  private:
+  struct Position {
+    int64_t rows = 0;
+    uint64_t bytes = 0;
+  };
+
   Format format_;
   OutputFile file_;
-  int64_t count_ = 0;
+  Position end_, mark_;
 };
 
 }  // namespace singa::io

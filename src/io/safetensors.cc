@@ -122,7 +122,10 @@ TensorFile Parse(const LazyBytes& bytes) {
     Require(used <= data.size(), "its tensors overlap");
   }
   Require(used == data.size(), "it has {} bytes that belong to no tensor", data.size() - used);
+  return file;
+}
 
+TensorFile Verified(TensorFile file) {
   const auto ours = [](const auto& entry) { return entry.first.starts_with("singa."); };
   if (std::ranges::any_of(file.metadata, ours)) {
     const auto stored = file.metadata.find(kChecksumKey);
@@ -143,6 +146,13 @@ auto Blaming(std::string_view name, Read read) {
   } catch (const Json::exception&) {
     Fail("{}: {}: its header is malformed", name, kVerdict);
   }
+}
+
+LazyBytes Open(const Path& path) {
+  constexpr uint64_t kMostInMemory = uint64_t{2} << 20;
+  const auto file = std::make_shared<const InputFile>(path);
+  // A pipe has no size, and can be read only once.
+  return file->size() <= kMostInMemory ? file->ReadAll() : LazyBytes::Of(file);
 }
 
 /// With its length before it. Every checksum gives a header of the same length.
@@ -216,15 +226,17 @@ Content StreamTensors(const TensorFile& file) {
 std::string SerializeTensors(const TensorFile& file) { return BytesOf(StreamTensors(file)); }
 
 TensorFile ParseTensors(std::string_view bytes, std::string_view name) {
-  return Blaming(name, [&] { return Parse(std::string(bytes)); });
+  return Blaming(name, [&] { return Verified(Parse(std::string(bytes))); });
 }
 
 TensorFile ReadTensors(const Path& path) {
-  constexpr uint64_t kMostInMemory = uint64_t{2} << 20;
-  const auto file = std::make_shared<const InputFile>(path);
-  // A pipe has no size, and can be read only once.
-  const LazyBytes bytes = file->size() <= kMostInMemory ? file->ReadAll() : LazyBytes::Of(file);
-  return Blaming(path.string(), [&] { return Parse(bytes); });
+  const LazyBytes bytes = Open(path);
+  return Blaming(path.string(), [&] { return Verified(Parse(bytes)); });
+}
+
+TensorFile ReadMetadata(const Path& path) {
+  const LazyBytes bytes = Open(path);
+  return {Blaming(path.string(), [&] { return Parse(bytes); }).metadata};
 }
 
 }  // namespace singa::io

@@ -45,5 +45,7 @@ TensorFile ParseTensors(std::string_view bytes, std::string_view name);
 
 /// The same from a file. The tensors of a large one stay in it until they are read.
 TensorFile ReadTensors(const Path& path);
+/// Reads only the header, and so does not compare the checksum. The result has no tensors.
+TensorFile ReadMetadata(const Path& path);
 
 }  // namespace singa::io

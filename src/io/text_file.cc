@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/check.h"
+#include "io/memory_budget.h"
 
 namespace singa::io {
 namespace {
@@ -20,7 +21,7 @@ std::string Decode(const InputFile& file, uint64_t limit, const std::string& enc
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   std::string raw = file.ReadAll(limit);
   std::string text;
-  text.reserve(raw.size());
+  Reserve(file.path().native(), text, raw.size());
   char* in = raw.data();
   size_t left = raw.size();
   std::array<char, 1 << 16> chunk{};

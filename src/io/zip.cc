@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/check.h"
+#include "io/memory_budget.h"
 
 namespace singa::io {
 namespace {
@@ -144,7 +145,10 @@ ByteRange ZipFile::Packed(const Member& member) const {
 
 ByteRange ZipFile::Open(const Member& member) const {
   ByteRange range = Packed(member);
-  if (member.method == kDeflated) range = ByteRange(Inflate(range, member.size));
+  if (member.method == kDeflated) {
+    RequireMemory(file_->path().native(), member.size);
+    range = ByteRange(Inflate(range, member.size));
+  }
   RequireSound(range.size() == member.size && CrcOf(range) == member.crc,
                member.name + " does not match its checksum");
   return range;

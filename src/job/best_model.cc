@@ -1,7 +1,5 @@
 #include "job/best_model.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
 #include "core/check.h"
@@ -9,10 +7,11 @@
 #include "io/checksum.h"
 #include "io/durable.h"
 #include "io/prototxt.h"
+#include "job/data_digest.h"
 #include "job/model_file.h"
-#include "job/training.h"
 #include "singa/job.pb.h"
 #include "singa/train/performance.h"
+#include "train/metrics_log.h"
 
 namespace singa {
 namespace {
@@ -26,22 +25,6 @@ std::optional<JobProto::BestMode> ModeOf(const JobProto& job) {
   const std::string name = job.best_metric().substr(job.best_metric().rfind('.') + 1);
   if (name == "loss" || name == "perplexity") return JobProto::kMin;
   return name == "accuracy" ? std::optional(JobProto::kMax) : std::nullopt;
-}
-
-/// Nothing if it is damaged.
-std::optional<Report> ParseReport(const std::string& line) {
-  const auto json = nlohmann::ordered_json::parse(line, nullptr, false);
-  if (!json.is_object()) return std::nullopt;
-  for (const char* key : {"samples", "step"}) {
-    if (!json.contains(key) || !json[key].is_number_integer()) return std::nullopt;
-  }
-  Report report{json["step"], "val", json["samples"]};
-  for (const auto& entry : json.items()) {
-    if (entry.key() == "step" || entry.key() == "samples" || entry.key() == "phase") continue;
-    report.metrics.push_back(
-        {entry.key(), entry.value().is_number() ? entry.value().get<double>() : NAN});
-  }
-  return report;
 }
 
 }  // namespace
@@ -58,13 +41,14 @@ void RequireBestMetric(const JobProto& job, NeuralNet& validation_net) {
                job.best_metric());
 }
 
-void StoreValidationDigest(const NeuralNet& validation_net, io::TensorFile& model) {
+void StoreValidationDigest(io::TensorFile& model) {
+  const std::optional<uint64_t> data = DataDigestIn(model, NetPhase::kValidation);
+  if (!data) return;
   const JobProto job = JobOf(model, "the model");
-  model.metadata[kDigestKey] =
-      io::Checksum()
-          .Add(fmt::format("{} {}", DigestOfData(validation_net), job.validate_steps()))
-          .Add(io::PrintPrototxt(job.neuralnet()))
-          .ToString();
+  model.metadata[kDigestKey] = io::Checksum()
+                                   .Add(fmt::format("{} {}", *data, job.validate_steps()))
+                                   .Add(io::PrintPrototxt(job.neuralnet()))
+                                   .ToString();
 }
 
 void BestModel::TakeUp(const io::TensorFile& model, const std::function<Report()>& rescore) {

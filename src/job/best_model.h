@@ -17,8 +17,8 @@ class NeuralNet;
 void RequireBestMetric(const JobProto& job, NeuralNet& validation_net);
 
 /// Adds to the start of a model file a hash of all but the weights that its validation scores
-/// depend on.
-void StoreValidationDigest(const NeuralNet& validation_net, io::TensorFile& model);
+/// depend on, if it has the digest of some validation data.
+void StoreValidationDigest(io::TensorFile& model);
 
 /// Keeps the model that is best by the job's best_metric. The file holds its own score, so that the
 /// two cannot disagree after a crash.

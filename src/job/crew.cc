@@ -75,7 +75,8 @@ Crew::Crew(Orders orders, const io::Path& folder, bool evaluate, NoticeCallback 
     member.group->Connect(*member.device, &member == &members_.front() ? on_notice_ : Ignore);
   });
   const std::vector<std::string> needs = network_.Together([&] {
-    if (!members_.empty()) data_ = CatalogOf(orders_.job, orders_.checkpoints);
+    if (!members_.empty())
+      data_ = CatalogOf(orders_.job, orders_.checkpoints, orders_.cluster.overcommit);
     return fmt::format("{} {}", comm::MachineId(),
                        orders_.cluster.overcommit ? 0 : DryRun(evaluate));
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "job/data_digest.h"
 #include "job/job_origin.h"
 #include "job/model_file.h"
 #include "job/old_checkpoint.h"
@@ -109,8 +110,10 @@ class Leadership {
     std::ranges::for_each(training_.notices, options_.on_notice);
     io::TensorFile model =
         Locating(job_, [&] { return StartModelFile(job_.proto(), *training_.train_net); });
-    StoreTrainingDigest(*training_.train_net, model);
-    if (training_.validation_net) StoreValidationDigest(*training_.validation_net, model);
+    for (const auto& net : {training_.train_net, training_.validation_net, training_.test_net}) {
+      if (net) StoreDataDigest(*net, model);
+    }
+    StoreValidationDigest(model);
     return model;
   }
 

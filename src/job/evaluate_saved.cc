@@ -9,12 +9,13 @@
 namespace singa {
 
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
-                          NetPhase phase, WeightsRoom room) {
+                          NetPhase phase, SavedModelUse use) {
   const bool whole = PlanOf(train_net) == nullptr;
   NetSetup options = NetSetupOf(job, phase);
   options.device = whole ? train_net.options().device : Device::Open({.name = "cpu"});
   options.data = train_net.setup().data;
-  if (whole && room == WeightsRoom::kTrainingNet) options.params = train_net.setup().params;
+  options.write_outputs = use == SavedModelUse::kResult;
+  if (whole && use == SavedModelUse::kResult) options.params = train_net.setup().params;
   const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
   io::TensorFile file = io::ReadTensors(model);
   if (options.params) {

@@ -8,16 +8,16 @@ namespace singa {
 
 class JobProto;
 
-/// Where the weights of a saved model go while it is evaluated.
-enum class WeightsRoom : uint8_t {
-  kOwn,          ///< In a second copy.
-  kTrainingNet,  ///< In the place of the training net's, which are no longer needed.
+/// Why a saved model is evaluated.
+enum class SavedModelUse : uint8_t {
+  kComparison,  ///< Training goes on, so the weights need a second copy.
+  kResult,      ///< The weights replace the training net's, and output layers write their rows.
 };
 
 /// Runs the job's validation or test on the weights of a model file, with the data and on the
 /// device of `train_net`. A net that is partitioned is evaluated as a whole copy on the CPU. Throws
 /// InputError if the weights do not fit the job.
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
-                          NetPhase phase, WeightsRoom room);
+                          NetPhase phase, SavedModelUse use);
 
 }  // namespace singa

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/columns.h"
 #include "data/pixel_format.h"
 #include "data/scaling.h"
 #include "job/first_weights.h"
+#include "job/inherit_split.h"
 #include "job/job_origin.h"
 #include "job/model_file.h"
 #include "job/old_checkpoint.h"
 #include "job/queries.h"
-#include "job/resume.h"
 #include "job/weight_rules.h"
 #include "train/checkpoint.h"
 
@@ -27,10 +28,6 @@ bool AreEqual(const Floats& a, const Floats& b) {
     if (std::fabs(own - b[i * b.size() / size]) > 1e-5F * std::fabs(own)) return false;
   }
   return true;
-}
-
-bool Lists(const google::protobuf::RepeatedPtrField<std::string>& names, const std::string& name) {
-  return std::ranges::count(names, name) > 0;
 }
 
 void InheritVocabularies(const JobProto& job, const JobProto& stored, DataCatalog& catalog) {
@@ -77,7 +74,7 @@ class Inheritance {
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
       WithinLayer(fmt::format("neuralnet.layer[{}]", i), heir.name(), [&] {
-        TakeSplit(known->store_conf(), *heir.mutable_store_conf());
+        InheritSplit({model_, source_, resuming_, keeps_head_}, *known, heir);
         if (keeps_head_) TakeLabels(*known, heir);
         if (keeps_stem_) TakeColumns(known->table_conf(), heir);
         if (keeps_stem_ && data::HasScaling(heir) && data::HasScaling(*known))
@@ -116,25 +113,6 @@ class Inheritance {
                  resuming_ ? "resume_on_changed_data" : "weights_conf.allow_other_scaling");
   }
 
-  /// Positions mean nothing in another file.
-  void TakeSplit(const StoreProto& known, StoreProto& store) const {
-    const ValidationSplitProto& split = known.validation_split();
-    const bool continued = resuming_ && store.validation_split().has_seed() &&
-                           store.validation_split().seed() == split.seed();
-    const auto name = [](const io::Path& path) { return (path / "").parent_path().filename(); };
-    if (!known.has_validation_split() || (store.has_validation_split() && !continued) ||
-        (split.by_position() && !resuming_ && name(known.path()) != name(store.path())))
-      return;
-    const double fraction = store.validation_fraction();
-    RequireField(!split.by_position() || fraction == 0 || fraction == known.validation_fraction(),
-                 "store_conf.validation_fraction",
-                 "{} may hold out samples that {} has been trained on; keep its {}, or validate on "
-                 "other data, or accept scores that are too good by writing validation_split {{}} "
-                 "in store_conf",
-                 fraction, source_, known.validation_fraction());
-    *store.mutable_validation_split() = split;
-  }
-
   void TakeLabels(const LayerProto& known, LayerProto& heir) const {
     if (!std::ranges::equal(known.table_conf().target(), heir.table_conf().target())) return;
     const StoreProto& fit = known.store_conf();
@@ -161,8 +139,9 @@ class Inheritance {
   static void TakeColumns(const TableProto& known, LayerProto& heir) {
     const TableProto& own = heir.table_conf();
     const auto reads_alike = [&](const ColumnProto& column) {
-      return !Lists(own.target(), column.name()) && !Lists(own.ignore(), column.name()) &&
-             (!column.category().empty() || !Lists(own.categorical(), column.name()));
+      return !data::Lists(own.target(), column.name()) &&
+             !data::Lists(own.ignore(), column.name()) &&
+             (!column.category().empty() || !data::Lists(own.categorical(), column.name()));
     };
     if (heir.type() == kTableInput && own.feature().empty() &&
         std::ranges::all_of(known.feature(), reads_alike))
@@ -230,48 +209,6 @@ class Inheritance {
   bool keeps_head_ = true;
 };
 
-/// Nothing if it cannot be read. The process that loads the values says why, and another process
-/// need not have the file.
-template <typename Read>
-auto IfReadable(const Read& read) -> std::optional<decltype(read())> {
-  try {
-    return read();
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-}
-
-/// A text holds out its end, so a larger fraction of the same text reaches into what was trained
-/// on.
-void RequireUntrainedText(const JobProto& job, const io::TensorFile& model,
-                          const std::string& source, DataCatalog& catalog) {
-  const JobProto stored = JobOf(model, source);
-  if (ReadModelInfo(model, source).step == 0) return;
-  for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
-    LayerProto input = job.neuralnet().layer(i);
-    if (input.type() != kTextInput || !InPhase(input, kTrain)) continue;
-    const LayerProto* const known = TrainingInputFor(stored.neuralnet(), input.name());
-    if (known == nullptr || input.store_conf().batchsize().empty()) continue;
-    const double fraction = input.store_conf().validation_fraction();
-    const double before = known->store_conf().validation_fraction();
-    if (fraction <= before) continue;
-    input.mutable_store_conf()->set_validation_fraction(before);
-    const auto digest =
-        IfReadable([&] { return catalog.Open(input, DataCatalog::Purpose::kTraining)->Digest(); });
-    if (!digest) continue;
-    const std::optional<bool> same = HasTrainingDigest(model, *digest);
-    const bool namesake = io::Path(known->store_conf().path()).filename() ==
-                          io::Path(input.store_conf().path()).filename();
-    WithinLayer(fmt::format("neuralnet.layer[{}]", i), input.name(), [&] {
-      RequireField(!same.value_or(namesake), "store_conf.validation_fraction",
-                   "{} would hold out text that {} has been trained on; keep its {}, or validate "
-                   "on another text, with `include: kVal`{}",
-                   fraction, source, before,
-                   same.has_value() ? "" : "; if this is another text, give it another name");
-    });
-  }
-}
-
 }  // namespace
 
 void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalog) {
@@ -280,7 +217,7 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
                            bool last_model) {
     Locating(job, [&] {
       Inheritance(job, model, source.string(), resuming, catalog).Apply();
-      if (last_model) RequireUntrainedText(job.proto(), model, source.string(), catalog);
+      if (last_model) RequireUntrainedText(job.proto(), {model, source.string()}, catalog);
     });
   };
   const CheckpointFolder folder(checkpoints);

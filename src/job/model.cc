@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "data/pixel_format.h"
 #include "io/prototxt.h"
+#include "job/data_digest.h"
 #include "job/first_weights.h"
 #include "job/fold_weights.h"
 #include "job/generation.h"
@@ -91,10 +92,10 @@ class Model::State {
         encoding_(options.encoding),
         device_(options.device) {
     RequireUserLayers(file, source_);
-    for (const std::string& assignment : options.overrides) {
-      constexpr std::string_view kField = ".store_conf.encoding=";
-      if (const size_t at = assignment.find(kField); at != std::string::npos && encoding_.empty())
-        encoding_ = assignment.substr(at + kField.size());
+    header_.metadata = file.metadata;
+    for (int i = 0; i < job_.proto().neuralnet().layer_size() && encoding_.empty(); ++i) {
+      if (IsOverridden(i, "encoding"))
+        encoding_ = job_.proto().neuralnet().layer(i).store_conf().encoding();
     }
     device_.on_notice = Once(device_.on_notice);
     device_.threads = Device::Open({.name = "cpu", .threads = device_.threads})->threads();
@@ -172,12 +173,13 @@ class Model::State {
     NetSetup options = outline_->setup();
     options.data = options.data->WithStatisticsOnly();
     options.phase = NetPhase::kTest;
+    std::string namesake;
     if (!redirect) {
       if (!HasOwnData(job.neuralnet(), NetPhase::kTest, true))
         options.phase = NetPhase::kValidation;
       Require(HasOwnData(job.neuralnet(), options.phase, true),
               "{}: its job has no test data; name a data file after the model", source_);
-      RequireOwnData(job, options.phase);
+      namesake = FindOwnData(job, options.phase);
     } else {
       const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
       auto& layers = *job.mutable_neuralnet()->mutable_layer();
@@ -192,7 +194,7 @@ class Model::State {
     options.params = StoreToLoad(options.fuse);
     if (!options.device->asynchronous()) options.device = OpenDevice(job, device_);
     Report report;
-    predictors_->Alone([&] { report = Naming([&] { return Evaluate(job, options); }); });
+    predictors_->Alone([&] { report = Naming([&] { return Evaluate(job, options, namesake); }); });
     return report;
   }
 
@@ -205,21 +207,45 @@ class Model::State {
     return Naming([&] { return BuildNet(job_.proto(), options); });
   }
 
-  void RequireOwnData(JobProto& job, NetPhase phase) const {
-    const PhaseFilter reads(job.neuralnet(), phase);
-    for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
-      if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
-      const io::Path path = layer.store_conf().path();
-      Require(path.is_absolute() || io::Exists(path),
-              "{}: its data \"{}\" is not in the working directory, and only its run folder knows "
-              "where that is; name a data file after the model",
-              source_, path.string());
-      if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
-    }
+  /// Returns whether the model's options have set that field of a layer's store_conf.
+  bool IsOverridden(int layer, std::string_view field) const {
+    return job_.Locate(fmt::format("neuralnet.layer[{}].store_conf.{}", layer, field))
+        .starts_with("--set ");
   }
 
-  Report Evaluate(const JobProto& job, const NetSetup& options) const {
+  /// Returns the name of a file that is taken from the working directory, if there is one.
+  std::string FindOwnData(JobProto& job, NetPhase phase) const {
+    JobProto stored;
+    io::ParsePrototxt(info_.job, source_, stored, io::StrayExtensions::kDrop);
+    std::string namesake;
+    const PhaseFilter reads(job.neuralnet(), phase);
+    for (int i = 0; i < std::min(stored.neuralnet().layer_size(), job.neuralnet().layer_size());
+         ++i) {
+      LayerProto& layer = *job.mutable_neuralnet()->mutable_layer(i);
+      if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
+      const io::Path path = stored.neuralnet().layer(i).store_conf().path();
+      if (path.is_relative() && !IsOverridden(i, "path")) {
+        namesake = path;
+        RequireOwnData(io::Exists(path), namesake);
+      }
+      if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
+    }
+    return namesake;
+  }
+
+  void RequireOwnData(bool found, const std::string& name) const {
+    Require(found,
+            "{}: its data \"{}\" is not in the working directory{}, and only its run folder knows "
+            "where that is; name a data file after the model",
+            source_, name, io::Exists(name) ? ", where that name has other samples" : "");
+  }
+
+  /// `namesake` is what FindOwnData returns.
+  Report Evaluate(const JobProto& job, const NetSetup& options, const std::string& namesake) const {
     const Evaluator evaluator(BuildNet(job, options), std::nullopt);
+    if (!namesake.empty())
+      RequireOwnData(DataDigestIn(header_, options.phase) == DigestOfData(evaluator.net()),
+                     namesake);
     io::TensorFile weights = other_weights_;
     StoreTensors(ValuesOf(*outline_->setup().params), weights);
     LoadWeights(weights, source_, evaluator.net(), outline_.get());
@@ -252,7 +278,7 @@ class Model::State {
   const Job job_;
   std::string encoding_;  // Of the files that it is given.
   DeviceOptions device_;  // With all the threads.
-  io::TensorFile other_weights_;
+  io::TensorFile header_, other_weights_;
   std::vector<std::string> names_;
   std::shared_ptr<NeuralNet> outline_;  // It holds the weights, and never runs.
   std::unique_ptr<Predictors> predictors_;

@@ -30,12 +30,14 @@ void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::stri
     const LayerType type = proto.type();
     if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
     const Layer* const origin = &OriginOf(*layer);
-    const bool looks_ahead = type == kAttention ? !proto.attention_conf().causal()
-                                                : proto.recurrent_conf().bidirectional();
-    if (looks_ahead && is_text(origin) && origin->num_outputs() > 1) {
-      notices.push_back(Notice(job, *layer,
-                               "it sees later tokens, which are the labels; attention on a text "
-                               "should be causal, and a recurrent layer not bidirectional"));
+    const bool labelled = is_text(origin) && origin->num_outputs() > 1;
+    Require(!labelled || !proto.recurrent_conf().bidirectional(),
+            "{}: it would see the later tokens of the text, which are its labels; remove "
+            "`bidirectional`",
+            About(job, *layer));
+    if (labelled && type == kAttention && !proto.attention_conf().causal()) {
+      notices.push_back(
+          Notice(job, *layer, "with `causal: false` it sees later tokens, which are the labels"));
     }
     if (layer->srclayers().size() > 1 && is_text(layer->srclayers()[1])) {
       notices.push_back(Notice(job, *layer,

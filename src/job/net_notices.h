@@ -16,6 +16,7 @@ std::string About(const Job& job, const Layer& layer);
 void NoteData(const NeuralNet& net, std::vector<std::string>& notices);
 
 /// Adds that, and what the nets show to be a likely mistake. Those of `evaluations` may be null.
+/// Throws InputError for a mistake that is certain.
 void NoteNets(const Job& job, const NeuralNet& train_net,
               std::initializer_list<const NeuralNet*> evaluations,
               std::vector<std::string>& notices);

@@ -12,6 +12,7 @@
 #include "job/resume.h"
 #include "net/input_layer.h"
 #include "net/net_setup.h"
+#include "net/passes/passes.h"
 #include "singa/job.pb.h"
 #include "train/param_exchange.h"
 #include "train/weights.h"
@@ -53,7 +54,7 @@ void Recorder::TakeUpBest() {
         // Without a checkpoint, nothing shows that it was not trained on the new validation data.
         Require(saved_step_ >= 0, "the run starts anew, with other validation data or layers");
         return EvaluateSavedModel(folder_.best_model(), job_, worker_.train_net(),
-                                  NetPhase::kValidation, WeightsRoom::kOwn);
+                                  NetPhase::kValidation, SavedModelUse::kComparison);
       });
       return;
     }
@@ -111,6 +112,7 @@ void Recorder::OnDebugInfo(int64_t step) {
 }
 
 void Recorder::OnCheckpoint(const RunPosition& position) {
+  worker_.train_net().setup().data->MarkOutputs();  // The last evaluations follow the last save.
   if (position.step == saved_step_) return;
   const Clock::time_point start = Clock::now();
   Checkpoint checkpoint{.position = position,
@@ -166,6 +168,17 @@ Recorder::Seconds Recorder::WaitedForData() const {
   return waited;
 }
 
+void Recorder::EvaluateBest() {
+  const auto evaluate = [&](NetPhase phase) {
+    return EvaluateSavedModel(folder_.best_model(), job_, worker_.train_net(), phase,
+                              SavedModelUse::kResult);
+  };
+  const bool writes = std::ranges::any_of(job_.neuralnet().layer(), IsOutput);
+  worker_.train_net().setup().data->RewindOutputs();
+  if (writes) evaluate(NetPhase::kValidation);
+  if (result_.test) result_.test = evaluate(NetPhase::kTest);
+}
+
 RunResult Recorder::Finish(bool finished) {
   const int64_t step = worker_.state().position.step;
   metrics_.Sync();
@@ -179,9 +192,7 @@ RunResult Recorder::Finish(bool finished) {
     if (best && (!result_.validation || best->ToJson() != result_.validation->ToJson())) {
       result_.model = folder_.best_model();
       result_.validation = best;
-      if (result_.test && !result_.test->metrics.empty())
-        result_.test = EvaluateSavedModel(result_.model, job_, worker_.train_net(), NetPhase::kTest,
-                                          WeightsRoom::kTrainingNet);
+      EvaluateBest();
     }
     folder_.RemoveReplacedRuns();
   } else {

@@ -42,6 +42,9 @@ class Recorder final : public WorkerObserver {
   bool keeps_all() const;
   /// Scores the best model that the folder has, or sets it aside if this run cannot.
   void TakeUpBest();
+  /// Puts the best model in the place of the last, in the test's result and in the output layers'
+  /// files.
+  void EvaluateBest();
   void Prune(int64_t step) const;
 
   const JobProto& job_;

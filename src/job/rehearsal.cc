@@ -16,7 +16,7 @@
 namespace singa {
 
 Rehearsal::Rehearsal(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster)
-    : job_(job), data_(CatalogOf(job)) {
+    : job_(job), data_(CatalogOf(job, {}, cluster.overcommit)) {
   const LocalDevices devices(job, device);
   const Seat seat = devices.seat();
   placement_ = Place(job, cluster, {}, {&seat, 1});

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/prototxt.h"
+#include "job/data_digest.h"
 #include "job/model_file.h"
 #include "job/stored_paths.h"
 #include "net/net_setup.h"
@@ -17,8 +18,6 @@
 
 namespace singa {
 namespace {
-
-constexpr const char* kDigestKey = "singa.training_digest";
 
 using Differencer = google::protobuf::util::MessageDifferencer;
 
@@ -90,23 +89,12 @@ JobProto ComparableJobOf(const io::TensorFile& model, const std::string& source)
 
 /// A checkpoint of format 1 knows only how many samples it had.
 bool HasSameData(const Checkpoint& checkpoint, const io::TensorFile& model, const NeuralNet& net) {
-  const auto digest = checkpoint.model.metadata.find(kDigestKey);
-  return digest != checkpoint.model.metadata.end()
-             ? digest->second == model.metadata.at(kDigestKey)
-             : checkpoint.conditions.starts_with(fmt::format("{} training", net.num_samples()));
+  const std::optional<uint64_t> digest = DataDigestIn(checkpoint.model, NetPhase::kTrain);
+  return digest ? digest == DataDigestIn(model, NetPhase::kTrain)
+                : checkpoint.conditions.starts_with(fmt::format("{} training", net.num_samples()));
 }
 
 }  // namespace
-
-void StoreTrainingDigest(const NeuralNet& train_net, io::TensorFile& model) {
-  model.metadata[kDigestKey] = fmt::format("{:016x}", DigestOfData(train_net));
-}
-
-std::optional<bool> HasTrainingDigest(const io::TensorFile& model, uint64_t digest) {
-  const auto stored = model.metadata.find(kDigestKey);
-  if (stored == model.metadata.end()) return std::nullopt;
-  return stored->second == fmt::format("{:016x}", digest);
-}
 
 std::string ConditionsOf(const NeuralNet& train_net) {
   const BatchShare& share = train_net.setup().share;

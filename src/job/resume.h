@@ -8,11 +8,6 @@ namespace singa {
 /// As in "60000 training samples on cpu (2 threads)".
 std::string ConditionsOf(const NeuralNet& train_net);
 
-/// Adds to the start of a model file a hash of the training data, which Resume compares.
-void StoreTrainingDigest(const NeuralNet& train_net, io::TensorFile& model);
-/// Whether that hash is `digest`. Nothing for a model of format 1, which has none.
-std::optional<bool> HasTrainingDigest(const io::TensorFile& model, uint64_t digest);
-
 /// Puts the nets, the updater and the worker where the checkpoint left them. `model` is the start
 /// of this run's model file: a notice says where its job differs from the checkpoint's. Throws
 /// InputError, starting with `source`, if the checkpoint does not fit the job or its training data.

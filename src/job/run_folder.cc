@@ -112,7 +112,7 @@ void RequireOwnFiles(const io::Path& run) {
             file.string());
   };
   for (const io::Path& model : {run / kModelFileName, run / kBestModelFileName}) {
-    require(model, [](const io::Path& file) { return HasJob(io::ReadTensors(file)); });
+    require(model, [](const io::Path& file) { return HasJob(io::ReadMetadata(file)); });
   }
   require(run / RunFolder::kMetricsName, [&](const io::Path& file) {
     std::vector<int64_t> damaged_lines;

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "data/catalog.h"
 #include "io/json.h"
+#include "job/data_digest.h"
 #include "net/net_setup.h"
 #include "net/node.h"
 #include "net/param_store.h"

@@ -89,14 +89,20 @@ void StripPaths(JobProto& job) {
   });
 }
 
-void RestorePaths(JobProto& job, const io::Path& model) {
+JobProto ReadResolvedJob(const io::Path& file) {
   constexpr uint64_t kLargestJob = uint64_t{64} << 20;
+  JobProto job;
+  io::ParsePrototxt(io::ReadText(file, kLargestJob), file.string(), job,
+                    io::StrayExtensions::kDrop);
+  return job;
+}
+
+void RestorePaths(JobProto& job, const io::Path& model) {
   const io::Path file = ResolvedJobOf(model);
   if (file.empty()) return;
   JobProto resolved;
   try {
-    io::ParsePrototxt(io::ReadText(file, kLargestJob), file.string(), resolved,
-                      io::StrayExtensions::kDrop);
+    resolved = ReadResolvedJob(file);
   } catch (const InputError&) {
     return;  // The model predicts without it, and a test says which file it lacks.
   }

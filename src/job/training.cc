@@ -45,8 +45,9 @@ NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
           /*omits_results=*/!inspected && job.train_one_batch().alg() != kUserAlg};
 }
 
-std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints) {
-  auto catalog = std::make_shared<DataCatalog>();
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints,
+                                       bool overcommit) {
+  auto catalog = std::make_shared<DataCatalog>(overcommit);
   InheritFit(job, checkpoints, *catalog);
   for (const auto& [index, source] : job.feeds()) {
     const LayerProto& input = job.proto().neuralnet().layer(index);
@@ -104,15 +105,6 @@ Training::Training(const Job& job, const NetSetup& seat, bool evaluate)
   });
   notices = NoticesOnPartitioning(job, *train_net);
   NoteNets(job, *train_net, {validation_net.get(), test_net.get()}, notices);
-}
-
-uint64_t DigestOfData(const NeuralNet& net) {
-  uint64_t sum = 0;
-  for (const Layer* layer : WholeLayersOf(net)) {
-    const auto* const input = dynamic_cast<const InputLayer*>(layer);
-    if (input != nullptr && input->dataset() != nullptr) sum += input->dataset()->Digest();
-  }
-  return sum;
 }
 
 int64_t CountTrainable(const NeuralNet& net) {

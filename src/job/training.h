@@ -15,13 +15,11 @@ NetSetup NetSetupOf(const JobProto& job, NetPhase phase);
 
 /// A new one, with the data that a program has given the job, and what InheritFit finds.
 /// Throws InputError.
-std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints = {});
+std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints = {},
+                                       bool overcommit = false);
 
 /// Builds a net. Errors are FieldErrors within the job.
 std::shared_ptr<NeuralNet> BuildNet(const JobProto& job, const NetSetup& options);
-
-/// A hash of the samples and labels of all the net's inputs, whatever their order.
-uint64_t DigestOfData(const NeuralNet& net);
 
 /// In the whole model.
 int64_t CountTrainable(const NeuralNet& net);

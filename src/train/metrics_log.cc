@@ -7,7 +7,21 @@
 namespace singa {
 namespace {
 
-std::optional<Report> ReportIn(const std::string& line) {
+io::Path Rewound(const io::Path& path, int64_t first_step) {
+  if (!io::Exists(path)) return path;
+  std::istringstream lines(io::InputFile(path).ReadAll());
+  std::string kept;
+  for (std::string line; std::getline(lines, line);) {
+    const std::optional<Report> report = ParseReport(line);
+    if (report && report->step < first_step) kept += line + "\n";
+  }
+  io::WriteDurably(path, kept);
+  return path;
+}
+
+}  // namespace
+
+std::optional<Report> ParseReport(const std::string& line) {
   using Json = nlohmann::ordered_json;
   // What is nested is dropped as it is read, as copying it would recurse without a limit.
   const auto flat = [](int depth, Json::parse_event_t event, const Json&) {
@@ -31,27 +45,13 @@ std::optional<Report> ReportIn(const std::string& line) {
   return report.step >= 0 ? std::optional(report) : std::nullopt;
 }
 
-io::Path Rewound(const io::Path& path, int64_t first_step) {
-  if (!io::Exists(path)) return path;
-  std::istringstream lines(io::InputFile(path).ReadAll());
-  std::string kept;
-  for (std::string line; std::getline(lines, line);) {
-    const std::optional<Report> report = ReportIn(line);
-    if (report && report->step < first_step) kept += line + "\n";
-  }
-  io::WriteDurably(path, kept);
-  return path;
-}
-
-}  // namespace
-
 std::vector<Report> MetricsLog::Read(const io::Path& path, std::vector<int64_t>& damaged) {
   std::vector<Report> reports;
   std::istringstream lines(io::Exists(path) ? io::InputFile(path).ReadAll() : "");
   int64_t number = 0;
   for (std::string line; std::getline(lines, line);) {
     ++number;
-    if (std::optional<Report> report = ReportIn(line)) {
+    if (std::optional<Report> report = ParseReport(line)) {
       reports.push_back(std::move(*report));
     } else if (!lines.eof()) {
       damaged.push_back(number);

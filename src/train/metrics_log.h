@@ -5,6 +5,10 @@
 
 namespace singa {
 
+/// Reads what Report::ToJson wrote, without the metrics that are not finite. Returns nothing if the
+/// line is damaged.
+std::optional<Report> ParseReport(const std::string& line);
+
 /// metrics.jsonl: a line per report, in the order of their steps.
 class MetricsLog {
  public:

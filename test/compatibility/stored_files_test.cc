@@ -2,6 +2,8 @@
 // with their data, and what singa made of them at the time: the models, their predictions, and
 // checkpoints. Those files never change.
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
@@ -100,6 +102,29 @@ TEST_F(Format1, ASplitByPositionLastsThroughTestsResumingAndFineTuning) {
   ExpectValidation("stopped_split", 6, kLoss);
   Singa("train split.conf --weights split.safetensors --set seed=9 --set train_steps=0");
   ExpectValidation("runs/split", 6, kLoss);
+}
+
+TEST_F(Format1, ACopyUnderAnotherNameIsSplitAsTheOriginalWas) {
+  const std::string command =
+      "train split.conf --weights split.safetensors --overwrite --set train_steps=0 --set "
+      "layer.data.store_conf.path=copy.csv";
+  fs::copy("split.csv", "copy.csv");
+  EXPECT_EQ(Singa(command).status, 0);
+  ExpectValidation("runs/split", 6, 0.6747366);
+
+  // Only the original shows where the rows of a sorted copy were.
+  Strings rows = Split(ReadFile("split.csv"));
+  std::ranges::sort(rows);
+  WriteFile("copy.csv", fmt::format("{}\n", fmt::join(rows, "\n")));
+  io::TensorFile model = io::ReadTensors("split.safetensors");
+  std::string& job = model.metadata["singa.job"];
+  const size_t path = job.find("path: \"") + 7;
+  job.replace(path, job.find('"', path) - path, fs::absolute("split.csv").string());
+  WriteFile("split.safetensors", io::SerializeTensors(model));
+  EXPECT_EQ(Singa(command).status, 0);
+  ExpectValidation("runs/split", 6, 0.6747366);
+  EXPECT_TRUE(Says(Singa(command + " --set layer.data.store_conf.validation_fraction=0.5").err,
+                   {"error: ", "trained on; keep its 0.25"}));
 }
 
 TEST_F(Format1, FineTuningRefusesToHoldOutOtherPositions) {

@@ -77,12 +77,9 @@ TEST_F(Tables, WhatLooksLikeASlipGetsANotice) {
                    {"far from training's 4200 +- 800", "\"3.750\""}));
   const std::string others = "x,kind\n3750,a\n4100,a\n4400,a\n";
   EXPECT_EQ(Open(At(others, fitted))->info().notices, Strings{});
-  EXPECT_TRUE(Says(
-      Open(At(others, fitted, "validation_fraction: 0.3 validation_split { by_position: true }"),
-           Purpose::kValidation)
-          ->info()
-          .notices.at(0),
-      {"may have rows that have been trained on"}));
+  const std::string by_position = "validation_fraction: 0.3 validation_split { by_position: true }";
+  EXPECT_TRUE(Refuses([&] { Open(At(others, fitted, by_position), Purpose::kValidation); },
+                      {"chosen by their positions"}));
 }
 
 TEST_F(Tables, NoClassLosesItsLastSampleHoweverManyThereAre) {

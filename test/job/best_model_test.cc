@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "io/safetensors.h"
 #include "singa/job/model.h"
 #include "support/command.h"
 #include "support/tiny_job.h"
@@ -44,6 +45,27 @@ TEST_F(BestOfRun, IsWhatTheFolderMeansInEveryCommand) {
                                 MetricOf(result.validation, "accuracy"), best.step)}));
   Train({"checkpoint_path=run", "train_steps=0"}, {.folder = "next"});
   EXPECT_EQ(WeightsOf("next/model.safetensors"), WeightsOf("run/best.safetensors"));
+}
+
+TEST_F(BestOfRun, WritesTheRowsOfOutputLayers) {
+  WriteWrongLabels("val", 20);
+  Edit("layer { name: \"loss\"", R"(layer { name: "out" type: kCSVOutput include: kTest
+      store_conf { path: "scores.csv" } } layer { name: "loss")");
+  const int64_t best = Train(often).validation.value_or(Report()).step;
+  ASSERT_LT(best, 20);
+  const std::string scores = ReadFile("scores.csv");
+  EXPECT_EQ(Split(scores).size(), 30);
+  Train({"checkpoint_path=run", "train_steps=0"}, {.folder = "next"});
+  EXPECT_EQ(ReadFile("scores.csv"), scores);
+}
+
+TEST_F(BestOfRun, WithADamagedScoreIsScoredAgain) {
+  const RunResult first = Train();
+  io::TensorFile best = io::ReadTensors("run/best.safetensors");
+  best.metadata["singa.validation"] =
+      "{\"a\":" + std::string(200000, '[') + std::string(200000, ']') + ",\"b\":1}";
+  WriteFile("run/best.safetensors", io::SerializeTensors(best));
+  EXPECT_NEAR(MetricOf(Resume().validation, "loss"), MetricOf(first.validation, "loss"), 1e-6);
 }
 
 TEST_F(BestOfRun, IsReportedBySeveralWorkersToo) {

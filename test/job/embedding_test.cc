@@ -56,6 +56,34 @@ TEST_F(InAProgram, DataFromMemoryTrainsTheBitsOfTheSameDataInFiles) {
               MetricOf(fed.test, "loss"), 1e-5);
 }
 
+/// Its samples are all `value`, plus `drift` more in each reading.
+class ConstantSource final : public DataSource {
+ public:
+  explicit ConstantSource(float value, float drift = 0) : value_(value), drift_(drift) {}
+
+  Info Open() override { return {.size = 16, .sample = {1, 6, 6}, .label = Shape()}; }
+  void ReadSample(int64_t /*index*/, std::span<float> values) const override {
+    std::ranges::fill(values, value_ += drift_);
+  }
+  void ReadLabel(int64_t /*index*/, std::span<float> values) const override { values[0] = 0; }
+
+ private:
+  mutable std::atomic<float> value_;
+  float drift_;
+};
+
+TEST_F(InAProgram, ResumingNoticesOtherSamplesOfASourceUnlessItAugmentsThem) {
+  const auto train = [](const char* folder, float value, float drift) {
+    const Job job = Read().WithData("data@train", std::make_shared<ConstantSource>(value, drift));
+    return Driver(job, {.threads = 1}).Train({.folder = folder, .existing = ExistingRun::kResume});
+  };
+  train("plain", 1, 0);
+  EXPECT_TRUE(train("plain", 1, 0).finished);
+  EXPECT_TRUE(Refuses([&] { train("plain", 2, 0); }, {"training data has changed"}));
+  train("augmented", 1, 0.25);
+  EXPECT_TRUE(train("augmented", 2, 0.25).finished);
+}
+
 TEST_F(InAProgram, BadDataFromMemoryIsNamed) {
   const auto train = [](const Floats& samples, const Floats& labels) {
     Driver(Read().WithData("data@train",

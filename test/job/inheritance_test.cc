@@ -180,6 +180,13 @@ TEST_F(Inheritance, ClassesKeepTheirNumbersUnlessTheHeadIsFresh) {
   EXPECT_EQ(Model::Load("next").output_names(), (Strings{"1", "2"}));
 }
 
+TEST_F(Inheritance, AClassThatTheHeadLacksIsRefusedWithTheWayToLearnIt) {
+  Train();
+  fs::rename("some/2", "some/other");
+  EXPECT_TRUE(Refuses([&] { Continued({Store("path=some")}, "some"); },
+                      {"\"other\" is not one of the model's classes", "weights_conf.fresh"}));
+}
+
 TEST_F(Inheritance, ScalingIsTakenOverAndAnotherIsRefusedUnlessItIsAskedFor) {
   WriteFile("mean", "128 128 128 128 128 128 128 128 128 128 128 128");
   Train({Store("mean_value="), Store("mean_file=mean")});
@@ -261,6 +268,16 @@ TEST_F(Inheritance, AModelHasNoPathAndItsRunFolderFindsItsData) {
   fs::copy("run/model.safetensors", "alone.safetensors");
   EXPECT_TRUE(Refuses([] { Model::Load("alone.safetensors").Test(); }, {"name a data file"}));
   EXPECT_EQ(MetricOf(Model::Load("alone.safetensors").Test("secret/all"), "accuracy"), 1);
+}
+
+TEST_F(Inheritance, ACopiedModelTakesAFileOfItsDatasNameOnlyIfTheSamplesAreTheSame) {
+  const RunResult result = Train({Store("validation_fraction=0.3")});
+  fs::copy("run/best.safetensors", "alone.safetensors");
+  const auto test = [] { return Model::Load("alone.safetensors").Test(); };
+  EXPECT_NEAR(MetricOf(test(), "loss"), MetricOf(result.validation, "loss"), 1e-6);
+  fs::remove_all("all");
+  fs::rename("some", "all");
+  EXPECT_TRUE(Refuses(test, {"that name has other samples", "name a data file"}));
 }
 
 TEST_F(Inheritance, AStateIsCarriedThroughContiguousTextUnlessTheJobSaysOtherwise) {

@@ -153,11 +153,11 @@ TEST_F(Text, BadTextIsRefusedWithItsPlace) {
   EXPECT_TRUE(Refused({}, {"the file is empty"}));
 }
 
-TEST_F(Text, LookingAheadAndMaskingGetNotices) {
+TEST_F(Text, LookingAheadIsRefusedAndMaskingGetsANotice) {
   Train();
   EXPECT_EQ(notices, "");
-  Train({"layer.rnn.recurrent_conf.bidirectional=true"}, {.folder = "ahead"});
-  EXPECT_TRUE(Says(notices, {"layer \"rnn\": it sees later tokens"}));
+  EXPECT_TRUE(Refused({"layer.rnn.recurrent_conf.bidirectional=true"},
+                      {"layer \"rnn\": it would see the later tokens", "`bidirectional`"}));
   Train({"layer.rnn.srclayers=['embedding1', 'data']"}, {.folder = "masked"});
   EXPECT_TRUE(Says(notices, {"layer \"rnn\": it takes token 0 of the text for padding"}));
 }
@@ -253,9 +253,9 @@ TEST_F(Text, TokensAreDrawnByTheirTemperedProbabilities) {
 }
 
 TEST_F(Text, ANetThatSeesAheadCannotGenerate) {
-  Train({"layer.rnn.recurrent_conf.bidirectional=true"});
-  EXPECT_TRUE(
-      Refuses([] { Model::Load("run").Generate({}); }, {"\"rnn\": it sees later positions"}));
+  fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1/acausal.safetensors", ".");
+  EXPECT_TRUE(Refuses([] { Model::Load("acausal.safetensors").Generate({}); },
+                      {"it sees later positions"}));
 }
 
 TEST_F(Text, FineTuningKeepsTheVocabularyAndResumingChecksIt) {

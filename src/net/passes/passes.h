@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "data/phase.h"
 #include "net/layer_registry.h"
 #include "net/net_setup.h"
 #include "net/node.h"
@@ -63,9 +64,6 @@ bool IsOutput(const LayerProto& layer);
 bool IsResidual(const LayerProto& layer);
 /// Whether the net has inputs, but none for training.
 bool IsOnlyEvaluated(const NetProto& net);
-
-/// Whether the layer's own `include` and `exclude` admit it to the phase.
-bool InPhase(const LayerProto& layer, Phase phase);
 
 /// Whether the job has data of its own for validation or testing. `asked` says that the job asks
 /// for that evaluation in so many words.

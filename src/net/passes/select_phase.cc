@@ -41,11 +41,6 @@ bool IsOnlyEvaluated(const NetProto& net) {
          !AnyInput(net, [](const LayerProto& input) { return InPhase(input, kTrain); });
 }
 
-bool InPhase(const LayerProto& layer, Phase phase) {
-  return (layer.include().empty() || std::ranges::count(layer.include(), phase) > 0) &&
-         std::ranges::count(layer.exclude(), phase) == 0;
-}
-
 bool HasOwnData(const NetProto& net, NetPhase phase, bool asked) {
   const Phase wanted = ToPhase(phase);
   return AnyInput(net, [&](const LayerProto& input) {

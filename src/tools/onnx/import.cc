@@ -151,7 +151,7 @@ ImportSummary ImportOnnx(const std::filesystem::path& onnx, const std::filesyste
   onnx::Graph graph = onnx::ReadGraph(onnx, inputs);
   onnx::RequireFreshResult(model, inputs, "model of singa's", [](const io::Path& path) {
     try {
-      return HasJob(io::ReadTensors(path));
+      return HasJob(io::ReadMetadata(path));
     } catch (const InputError&) {
       return false;
     }

@@ -4,10 +4,9 @@
 #include <ranges>
 
 #include "core/check.h"
-#include "io/prototxt.h"
-#include "io/text_file.h"
 #include "job/model_file.h"
 #include "job/run_folder.h"
+#include "job/stored_paths.h"
 #include "train/metrics_log.h"
 
 namespace singa::report {
@@ -30,7 +29,7 @@ bool IsResultOf(const io::Path& model, const JobProto& job, int64_t reached) {
 /// Nothing for a damaged file, which the parts of the page that need it will name.
 std::optional<int64_t> StepOf(const io::Path& model) {
   try {
-    return ReadModelInfo(io::ReadTensors(model), model.string()).step;
+    return ReadModelInfo(io::ReadMetadata(model), model.string()).step;
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -39,16 +38,13 @@ std::optional<int64_t> StepOf(const io::Path& model) {
 }  // namespace
 
 Run Run::Read(const io::Path& folder) {
-  constexpr uint64_t kLargestJob = uint64_t{64} << 20;
   const io::Path job = folder / RunFolder::kJobName;
   Require(io::Exists(job),
           "{}: this is no run folder, as it has no {}; name what `singa train` wrote",
           folder.string(), RunFolder::kJobName);
   Run run{.name = folder.string()};
   run.reports = MetricsLog::Read(folder / RunFolder::kMetricsName, run.damaged_lines);
-  io::ParsePrototxt(io::ReadText(job, kLargestJob), job.string(), run.job,
-                    io::StrayExtensions::kDrop);
-
+  run.job = ReadResolvedJob(job);
   Require(run.job.neuralnet().layer_size() > 0, "{}: the job has no layers", job.string());
 
   const CheckpointFolder checkpoints(folder / "checkpoint");
