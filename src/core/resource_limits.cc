@@ -1,6 +1,7 @@
 #include "core/resource_limits.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "core/ceil_divide.h"
+#include "core/check.h"
 
 namespace singa {
 namespace {
@@ -125,6 +127,14 @@ std::optional<size_t> AddressSpaceLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   return limit.rlim_cur;
+}
+
+void RequireAddressSpace(size_t bytes, const char* user) {
+  if (!AddressSpaceLimit()) return;
+  void* const probe = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  Require<OutOfMemoryError>(probe != MAP_FAILED, "out of memory: ulimit -v leaves no room for {}",
+                            user);
+  munmap(probe, bytes);
 }
 
 }  // namespace singa

@@ -29,5 +29,8 @@ size_t UsableMemoryBytes();
 
 /// The limit of `ulimit -v`, if there is one.
 std::optional<size_t> AddressSpaceLimit();
+/// Throws OutOfMemoryError unless that limit leaves room for `bytes`. Call it before a library that
+/// crashes when it cannot map memory, which `user` names.
+void RequireAddressSpace(size_t bytes, const char* user);
 
 }  // namespace singa

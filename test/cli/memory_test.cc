@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
+#include <sys/resource.h>
 
 #include "cluster/cluster_job.h"
 #include "core/resource_limits.h"
@@ -106,6 +107,18 @@ TEST_F(Memory, UnderAnyLimitOnAddressSpaceTrainingEndsOrSaysWhy) {
   }
   EXPECT_NE(statuses.front(), 0);
   EXPECT_EQ(statuses.back(), 0);
+}
+
+TEST_F(Memory, ALibraryIsNotCalledWithoutTheAddressSpaceThatItNeeds) {
+  const auto limited = [] {
+    const rlimit limit{size_t{1} << 44, RLIM_INFINITY};
+    setrlimit(RLIMIT_AS, &limit);
+    RequireAddressSpace(size_t{1} << 20, "a small one");
+    std::_Exit(Fails([] { RequireAddressSpace(size_t{1} << 45, "a large one"); }, {"a large one"})
+                   ? 0
+                   : 1);
+  };
+  EXPECT_EXIT(limited(), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

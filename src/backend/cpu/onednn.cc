@@ -1,8 +1,18 @@
 #include "backend/cpu/onednn.h"
 
 #include "core/check.h"
+#include "core/resource_limits.h"
 
 namespace singa::cpu {
+namespace {
+
+dnnl::primitive Generate(const dnnl::primitive_desc_base& descriptor) {
+  constexpr size_t kMostCodeBytes = size_t{16} << 20;
+  RequireAddressSpace(kMostCodeBytes, "the code that oneDNN generates");
+  return {descriptor.get()};
+}
+
+}  // namespace
 
 void RequireSuccess(dnnl_status_t status) {
   Require<OutOfMemoryError>(status != dnnl_out_of_memory, "out of memory within oneDNN");
@@ -21,7 +31,7 @@ dnnl::primitive_attr BorrowedScratch() {
 }
 
 Primitive::Primitive(const dnnl::primitive_desc_base& descriptor, std::initializer_list<int> roles)
-    : primitive_(descriptor.get()),
+    : primitive_(Generate(descriptor)),
       stream_(CpuEngine()),
       scratch_bytes_(descriptor.scratchpad_desc().get_size()) {
   const auto add = [&](int role) {

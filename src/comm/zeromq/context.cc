@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/check.h"
+#include "core/resource_limits.h"
 
 namespace singa::comm {
 namespace {
@@ -34,6 +35,8 @@ Context::Context() {
   Require<Error>(zmq::version() >= std::tuple(4, 3, 3),
                  "singa needs ZeroMQ 4.3.3 or later, as earlier ones can be attacked before a peer "
                  "is authenticated");
+  constexpr size_t kThreadStackBytes = size_t{32} << 20;
+  RequireAddressSpace(kThreadStackBytes, "ZeroMQ's threads");
   context_.set(zmq::ctxopt::max_sockets, std::min(16384, context_.get(zmq::ctxopt::socket_limit)));
 }
 
