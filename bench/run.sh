@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
-# after a first argument of --scaling, --pipeline, --growth or --predict, to the script of that name.
+# after a first argument of --scaling, --pipeline, --growth, --predict or --baseline, to that script.
 # With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch, or for --predict, ONNX Runtime. Without it,
 # micromamba makes a CPU-only one, which does not serve for `--device cuda`.
@@ -10,7 +10,7 @@ source "$(dirname "$0")/../scripts/common.sh"
 
 program=compare.py extra_target=singa_cli
 peer_name=peer peer_packages=(pytorch-cpu numpy)
-if [[ ${1:-} == --pipeline || ${1:-} == --growth ]]; then
+if [[ ${1:-} == --pipeline || ${1:-} == --growth || ${1:-} == --baseline ]]; then
   program=${1#--}.py PEER_PYTHON=${PEER_PYTHON:-python3}
   shift
 elif [[ ${1:-} == --predict ]]; then
