@@ -3,6 +3,7 @@ project(singa LANGUAGES CXX DESCRIPTION "A C++ deep learning training library")
 
 option(SINGA_BUILD_TESTS "Build the test suite" OFF)
 option(SINGA_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(SINGA_UNITY_BUILD "Compile the files of each folder as one, which is faster" ON)
 option(SINGA_INSTALL "Add singa to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)

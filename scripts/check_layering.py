@@ -3,26 +3,33 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# From the bottom up. A folder may include itself and those before it.
+# From the bottom up. A folder may include those of its own row and of the rows before it.
 ROWS = [
-    "core",
-    "ops",
-    "backend",
-    "io",
-    "comm",
-    "data",
-    "net",
-    "layers",
-    "train",
-    "job",
-    "tools",
-    "cli",
+    {"core"},
+    {"ops"},
+    {"backend"},
+    {"io"},
+    {"comm"},
+    {"data"},
+    {"graph"},
+    {"net"},
+    {"layers"},
+    {"train"},
+    {"compat", "config", "weights"},
+    {"cluster", "predict", "run"},
+    {"onnx"},
+    {"tools"},
+    {"cli"},
 ]
+# The public headers of these folders are implemented in several rows. They count as of the lowest.
+PUBLIC_ROWS = {"job": "config", "tools": "onnx"}
+MOST_FILES_IN_A_FOLDER = 30
 
 # Headers that only one place may include. A back end is reached through its interface in ops, so
 # only the function that registers it may name it.
@@ -30,15 +37,15 @@ CONFINED: dict[str, str | tuple[str, ...]] = {
     r"oneapi/.*|dnnl.*|omp\.h": "src/backend/cpu/",
     r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
     r"zmq.*|comm/zeromq/.*": "src/comm/zeromq/",
-    r"lmdb\.h": "src/io/lmdb_store.cc",
-    r"jpeglib\.h|jerror\.h": "src/io/jpeg.cc",
-    r"png\.h": "src/io/png.cc",
-    r"pcre2\.h": "src/data/byte_pairs.cc",
-    r"singa/onnx\.pb\.h": "src/tools/onnx/file.cc",
+    r"lmdb\.h": "src/io/formats/lmdb_store.cc",
+    r"jpeglib\.h|jerror\.h": "src/io/formats/jpeg.cc",
+    r"png\.h": "src/io/formats/png.cc",
+    r"pcre2\.h": "src/data/text/byte_pairs.cc",
+    r"singa/onnx\.pb\.h": "src/onnx/file.cc",
     r"mpi\.h": "src/comm/mpi/",
     r"backend/cuda/.*": "src/backend/cuda/",
-    r"backend/.*": ("src/backend/", "src/job/builtins.cc"),
-    r"ops/(backend|checks)\.h": ("src/backend/", "src/ops/"),
+    r"backend/.*": ("src/backend/", "src/run/builtins.cc"),
+    r"ops/runtime/(backend|checks)\.h": ("src/backend/", "src/ops/"),
 }
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
@@ -46,7 +53,9 @@ INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
 
 def row_of(path: str) -> int | None:
     folder = re.sub(r"^(src/|include/)?(singa/)?", "", path).split("/")[0]
-    return ROWS.index(folder) if folder in ROWS else None
+    if "singa/" in path:
+        folder = PUBLIC_ROWS.get(folder, folder)
+    return next((number for number, row in enumerate(ROWS) if folder in row), None)
 
 
 def fault_in(file: str, header: str, ours: bool) -> str | None:
@@ -57,7 +66,7 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     if file.startswith("include/") and not public and (ours or "." in header):
         return "a public header may include only public and standard headers"
     compiled_in = header.startswith(
-        ("cli/", "comm/child_process.h", "core/printable.h", "io/durable.h")
+        ("cli/", "comm/process/child_process.h", "core/printable.h", "io/durable.h")
     )
     if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"
@@ -67,7 +76,7 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     if own is None:
         return "this file's folder has no row"
     if ours and other is not None and other > own:
-        return f"{ROWS[own]} lies below {ROWS[other]}"
+        return "its folder lies above this one"
     return None
 
 
@@ -80,10 +89,18 @@ def find_faults(files: list[Path]) -> Iterator[str]:
                 yield f"{file}:{number}: {include['header']}: {fault}"
 
 
+def find_crowded_folders() -> Iterator[str]:
+    sources = (path for top in ("include", "src", "test") for path in (ROOT / top).rglob("*"))
+    counts = Counter(path.parent for path in sources if path.suffix in (".h", ".cc", ".cu", ".cuh"))
+    for folder, count in sorted(counts.items()):
+        if count > MOST_FILES_IN_A_FOLDER:
+            yield f"{folder.relative_to(ROOT)}: it has {count} source files; split it"
+
+
 def main() -> int:
     patterns = ["include/**/*.h", "src/**/*.h", "src/**/*.cc", "src/**/*.cuh", "src/**/*.cu"]
     files = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
-    faults = list(find_faults(files))
+    faults = [*find_faults(files), *find_crowded_folders()]
     print(*faults, f"layering: {len(files)} files, {len(faults)} faults", sep="\n")
     return 1 if faults else 0
 

@@ -71,9 +71,12 @@ def main() -> int:
     stamps = {}
     for entry in entries:
         source = Path(entry["file"])
-        if any(source.is_relative_to(prefix) for prefix in wanted):
+        files = dependencies.get(source, [source])
+        # A unity build's own file is in the build folder, and includes those of one of ours.
+        own = [file for file in files if file.suffix != ".h"]
+        if any(file.is_relative_to(prefix) for file in own for prefix in wanted):
             parts = [setup, entry["command"].replace(str(ROOT), "")]
-            parts += [digest(file) for file in dependencies.get(source, [source])]
+            parts += [digest(file) for file in files if not file.match("Unity/*")]
             stamps[source] = CACHE / hashlib.sha256("\n".join(parts).encode()).hexdigest()
     if not stamps:
         sys.exit("tidy.py: no source file matches")

@@ -1,16 +1,22 @@
 # The rows that a module needs a copy of. The linker takes only what it uses from the archive.
-file(GLOB base_sources CONFIGURE_DEPENDS core/*.cc ops/*.cc)
+file(GLOB_RECURSE base_sources CONFIGURE_DEPENDS core/*.cc ops/kernels/*.cc ops/runtime/*.cc)
 add_library(singa_base_objects OBJECT ${base_sources})
 target_include_directories(singa_base_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(singa_base_objects PUBLIC
   singa_options Threads::Threads fmt::fmt singa_deps::xxhash ${CMAKE_DL_LIBS})
+# These reach the registries, which a module lacks.
+set_source_files_properties(core/allocation_mode.cc core/device.cc core/worker_thread.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
+singa_unite_folders(singa_base_objects)
 add_library(singa_base STATIC)
 target_link_libraries(singa_base PUBLIC singa_base_objects)
 
 # The whole library as objects. Tests link these, and so reach the symbols that libsinga hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.cc)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|core|ops|backend/cuda|comm/mpi)/[^/]*$")
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS cli/*.cc backend/cuda/*.cc comm/mpi/*.cc)
+list(REMOVE_ITEM library_sources ${base_sources} ${other_sources})
 add_library(singa_objects OBJECT ${library_sources})
+singa_unite_folders(singa_objects)
 set_target_properties(singa_base_objects singa_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
@@ -29,7 +35,8 @@ set_source_files_properties(tools/init/from_model.cc PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/init)
 # libsinga and a module exchange C++ objects, so they must agree on these headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS
-  ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/*.h backend/modules/*_module.h)
+  ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/kernels/*.h ops/rows/*.h ops/runtime/*.h
+  backend/modules/*_module.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 foreach(header IN LISTS shared_headers)
   file(SHA256 ${header} digest)
@@ -46,7 +53,7 @@ set_source_files_properties(comm/mpi_mesh.cc PROPERTIES
 # Kernels read neither errno nor the floating-point flags, and keeping those exact would stop their
 # loops from vectorising. Unlike -ffast-math, this keeps NaN, infinity and the order of sums.
 # Functions that take whole vectors are always inlined, so how they would be called is no concern.
-file(GLOB kernel_sources CONFIGURE_DEPENDS backend/cpu/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS backend/cpu/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-Wno-psabi")
 
@@ -79,10 +86,11 @@ endforeach()
 # replace a file and how to print any bytes.
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_library(singa_cli_objects OBJECT EXCLUDE_FROM_ALL ${cli_sources})
+singa_unite_folders(singa_cli_objects)
 target_include_directories(singa_cli_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(singa_cli_objects PUBLIC
   singa_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-add_executable(singa_cli comm/child_process.cc core/printable.cc io/durable.cc)
+add_executable(singa_cli comm/process/child_process.cc core/printable.cc io/durable.cc)
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_link_libraries(singa_cli PRIVATE singa_cli_objects singa)
 

@@ -5,6 +5,7 @@ function(singa_add_tests name)
   list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_executable(${name} ${sources})
+  singa_unite_folders(${name})
   target_include_directories(${name} PRIVATE .)
   target_compile_options(${name} PRIVATE -O0)
   target_compile_definitions(${name} PRIVATE SINGA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -35,7 +36,7 @@ add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filt
 
 # For ThreadSanitizer, which is too slow for the tests with deadlines of under a second.
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize=thread)
-  set(threaded_parts CollectiveTest.* LinkTest.* MeetingPlaceTest.* SocketTest.* StubTest.* ShardTest.*
+  set(threaded_parts CollectiveTest.* LinkTest.* FileRendezvousTest.* SocketTest.* StubTest.* ShardTest.*
     Loader.* Augmentation.* ImageFiles.* Catalog.* InAProgram.* Embedding.* SavedModel.* UserRun.*)
   set(threaded_workers Synchronous.* Asynchronous* TopologyTest.* Partitioned.* PartitionRequest.*
     Recovery.Lost* Recovery.ASignal* Recovery.*OfAllReduce)

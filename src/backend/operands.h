@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "core/host_device.h"
-#include "ops/window.h"
+#include "ops/kernels/window.h"
 #include "singa/core/error.h"
 #include "singa/core/tensor.h"
 

@@ -32,7 +32,7 @@ Choices OptionsOf(const CLI::App& command) {
 }
 
 /// Asking the machine for its GPUs would take too long for a key press.
-Choices Devices(const CLI::App& command, const std::string& prefix = "") {
+Choices DeviceChoices(const CLI::App& command, const std::string& prefix = "") {
   Choices choices = {{prefix + "auto", "A GPU if there is one"},
                      {prefix + "cpu", "The CPU"},
                      {prefix + "cuda:0", "The first GPU"}};
@@ -43,7 +43,7 @@ Choices Devices(const CLI::App& command, const std::string& prefix = "") {
 }
 
 Choices ValuesOf(const CLI::App& command, const std::string& option) {
-  if (option == "--device") return Devices(command);
+  if (option == "--device") return DeviceChoices(command);
   if (option != "--only") return {};
   return {{"ops", "Each operation and layer"},
           {"fusion", "Fused layers"},
@@ -64,7 +64,7 @@ Choices ChoicesFor(const CLI::App& program, std::span<char* const> words) {
       [&](const CLI::App* command) { return command->get_name() == words.front(); });
   if (named.empty()) return {};
   const CLI::App& command = *named.front();
-  if (std::string_view(words.back()).starts_with("--device=")) return Devices(command, "--device=");
+  if (std::string_view(words.back()).starts_with("--device=")) return DeviceChoices(command, "--device=");
   const std::string before = words[words.size() - 2];
   const CLI::Option* option =
       before.starts_with('-') ? command.get_option_no_throw(before) : nullptr;

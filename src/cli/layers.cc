@@ -22,7 +22,7 @@ Json ToJson(const TypeInfo& type) {
   return json;
 }
 
-void Print(const TypeInfo& type) {
+void PrintType(const TypeInfo& type) {
   fmt::print("{} ({}{})\n", type.name, type.kind,
              type.plugin.empty() ? "" : ", from " + type.plugin.filename().string());
   for (const OptionInfo& option : type.options) {
@@ -47,7 +47,7 @@ int Layers(const Arguments& arguments) {
     return !arguments.inputs.empty() && std::ranges::count(arguments.inputs, type.name) == 0;
   });
   if (!arguments.json) {
-    std::ranges::for_each(types, Print);
+    std::ranges::for_each(types, PrintType);
     return 0;
   }
   Json json;

@@ -12,7 +12,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
-#include "comm/child_process.h"
+#include "comm/process/child_process.h"
 #include "singa/core/allocation_mode.h"
 
 namespace singa::cli {
@@ -119,7 +119,7 @@ int ReportChecks(const SelfTestOptions& options, size_t first) {
 }
 
 /// Runs the checks of one group, in as many children as it takes.
-void RunGroup(const SelfTestOptions& options, Seconds patience, Scoreboard& board) {
+void RunGroup(const SelfTestOptions& options, Seconds deadline, Scoreboard& board) {
   const SelfTest test(options);
   const std::span<const SelfTestCheck> checks = test.checks();
   for (size_t next = 0; next < checks.size();) {
@@ -129,14 +129,14 @@ void RunGroup(const SelfTestOptions& options, Seconds patience, Scoreboard& boar
         "--only",  options.only,  "--report-from", std::to_string(first)};
     if (options.quick) words.emplace_back("--quick");
     comm::ChildProcess child({.arguments = std::move(words)});
-    const auto wait = std::chrono::ceil<std::chrono::milliseconds>(patience);
+    const auto wait = std::chrono::ceil<std::chrono::milliseconds>(deadline);
     while (const std::optional<std::string> report = child.conversation().Receive(wait)) {
       if (next < checks.size()) board.Add(checks[next++], ResultFrom(Json::parse(*report)));
     }
     const std::string failure =
         child.conversation().ended()
             ? child.Reap()
-            : fmt::format("was killed after {} s without an answer", patience.count());
+            : fmt::format("was killed after {} s without an answer", deadline.count());
     if (failure.empty() && next > first) continue;
     const std::string fault =
         "the process " + (failure.empty() ? "ended without a report" : failure);

@@ -58,7 +58,7 @@ double Collective::BytesToSum(double bytes, int members) {
 }
 
 Collective::Collective(std::unique_ptr<Mesh> mesh)
-    : mesh_(std::move(mesh)), parcels_(size()), patience_(watch().stall()) {}
+    : mesh_(std::move(mesh)), parcels_(size()), deadline_(monitor().stall()) {}
 
 void Collective::Sum(std::span<float> values) { SumAll(values); }
 void Collective::Sum(std::span<double> values) { SumAll(values); }
@@ -130,9 +130,9 @@ std::vector<std::string> Collective::Share(std::string_view own, std::optional<i
 }
 
 void Collective::Exchange() {
-  watch().Check();
-  Patience patience(patience_);
-  if (size() > 1) mesh_->Exchange(parcels_, patience);
+  monitor().Check();
+  Deadline deadline(deadline_);
+  if (size() > 1) mesh_->Exchange(parcels_, deadline);
   parcels_[rank()].in = parcels_[rank()].out;
   for (int i = 0; i < size(); ++i) {
     if (i == rank()) continue;

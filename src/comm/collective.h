@@ -17,7 +17,7 @@ class Collective {
   int size() const { return mesh_->roster().size(); }
   std::string name() const { return mesh_->roster().members[rank()].ToString(); }
   Mesh& mesh() const { return *mesh_; }
-  const Watch& watch() const { return mesh_->watch(); }
+  const FailureMonitor& monitor() const { return mesh_->monitor(); }
   /// By this member, so far. Any thread may ask.
   size_t bytes_sent() const { return bytes_sent_; }
 
@@ -34,8 +34,8 @@ class Collective {
   /// Every member's bytes, of any length. With `only_to`, other members get empty ones.
   std::vector<std::string> Share(std::string_view own, std::optional<int> only_to = {});
 
-  /// How long a member may keep the others waiting. At first it is the watch's stall().
-  void set_patience(Seconds limit) { patience_ = limit; }
+  /// How long a member may keep the others waiting. At first it is the monitor's stall().
+  void set_deadline(Seconds limit) { deadline_ = limit; }
 
  private:
   template <typename Element>
@@ -48,7 +48,7 @@ class Collective {
 
   std::unique_ptr<Mesh> mesh_;
   std::vector<Mesh::Parcel> parcels_;
-  Seconds patience_;
+  Seconds deadline_;
   std::atomic<size_t> bytes_sent_ = 0;
 };
 

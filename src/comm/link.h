@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "comm/watch.h"
+#include "comm/failure_monitor.h"
 #include "singa/comm/msg.h"
 
 namespace singa::comm {

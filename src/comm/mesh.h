@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "comm/watch.h"
+#include "comm/failure_monitor.h"
 #include "singa/comm/blob.h"
 #include "singa/comm/socket.h"
 
@@ -39,7 +39,7 @@ class Mailbox {
   /// Copies a row-major tensor of at most Mesh::kMaxBytes, and does not wait.
   virtual void Post(int to, Lane lane, const BlobLabel& label, const Tensor& bytes) = 0;
   /// Throws PeerError, naming the member, if no letter comes in time.
-  virtual Letter Fetch(int from, Lane lane, Patience& patience) = 0;
+  virtual Letter Fetch(int from, Lane lane, Deadline& deadline) = 0;
 };
 
 /// One member's end of the one thing that a transport must offer for Collective: a round in which
@@ -56,37 +56,38 @@ class Mesh {
   /// No parcel is larger.
   static constexpr size_t kMaxBytes = size_t{1} << 20;
 
-  /// The watch must outlive this.
-  Mesh(const Watch& watch, Roster roster) : watch_(watch), roster_(std::move(roster)) {}
+  /// The monitor must outlive this.
+  Mesh(const FailureMonitor& monitor, Roster roster)
+      : monitor_(monitor), roster_(std::move(roster)) {}
   Mesh(const Mesh&) = delete;
   Mesh& operator=(const Mesh&) = delete;
   virtual ~Mesh() = default;
 
-  const Watch& watch() const { return watch_; }
+  const FailureMonitor& monitor() const { return monitor_; }
   const Roster& roster() const { return roster_; }
 
   /// Takes a parcel per member, and leaves this member's own alone. Throws PeerError, naming the
   /// member, if one does not come in time.
-  virtual void Exchange(std::span<Parcel> parcels, Patience& patience) = 0;
+  virtual void Exchange(std::span<Parcel> parcels, Deadline& deadline) = 0;
   /// Null for a transport that only works while the sender polls it.
   virtual Mailbox* mailbox() { return nullptr; }
 
  protected:
-  void WaitedFor(int member, Patience& patience) const {
-    patience.Endure(watch_, [&] { return watch_.NameOf(roster_.members[member]); });
+  void WaitedFor(int member, Deadline& deadline) const {
+    deadline.Endure(monitor_, [&] { return monitor_.NameOf(roster_.members[member]); });
   }
 
  private:
-  const Watch& watch_;
+  const FailureMonitor& monitor_;
   const Roster roster_;
 };
 
 /// All the ends of a mesh between threads.
-std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const Watch& watch,
+std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const FailureMonitor& monitor,
                                                   const std::vector<Address>& members);
 
 /// One end of a mesh through the stubs. `socket` is this member's for that channel.
-std::unique_ptr<Mesh> MakeSocketMesh(const Watch& watch, Roster roster, Dealer socket,
+std::unique_ptr<Mesh> MakeSocketMesh(const FailureMonitor& monitor, Roster roster, Dealer socket,
                                      Channel channel);
 
 }  // namespace singa::comm

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "core/check.h"
-#include "core/module_path.h"
+#include "core/system/module_path.h"
 
 namespace singa::comm {
 namespace {
@@ -17,19 +17,20 @@ constexpr int kLanes = 4;
 /// and leave the order of a sum to us.
 class MpiMesh final : public Mesh {
  public:
-  MpiMesh(const Watch& watch, Roster roster, MpiWorld& world, std::vector<MpiSeat> seats, int lane)
-      : Mesh(watch, std::move(roster)),
+  MpiMesh(const FailureMonitor& monitor, Roster roster, MpiWorld& world, std::vector<MpiRank> hosts,
+          int lane)
+      : Mesh(monitor, std::move(roster)),
         world_(world),
-        seats_(std::move(seats)),
-        threads_(std::ranges::max(seats_, {}, &MpiSeat::thread).thread + 1),
+        hosts_(std::move(hosts)),
+        threads_(std::ranges::max(hosts_, {}, &MpiRank::thread).thread + 1),
         lane_(lane),
-        buffers_(seats_.size()) {}
+        buffers_(hosts_.size()) {}
 
-  void Exchange(std::span<Parcel> parcels, Patience& patience) override {
+  void Exchange(std::span<Parcel> parcels, Deadline& deadline) override {
     std::unique_ptr<MpiTransfers> transfers = world_.Begin();
     try {
       Post(parcels, *transfers);
-      Await(*transfers, patience);
+      Await(*transfers, deadline);
     } catch (const Error&) {
       // This comes first, or another thread would only find that MPI was given up.
       abandoned_ = std::move(transfers);
@@ -41,7 +42,7 @@ class MpiMesh final : public Mesh {
 
  private:
   int Tag(int from, int to) const {
-    return (seats_[from].thread * threads_ + seats_[to].thread) * kLanes + lane_;
+    return (hosts_[from].thread * threads_ + hosts_[to].thread) * kLanes + lane_;
   }
 
   void Post(std::span<Parcel> parcels, MpiTransfers& transfers) {
@@ -50,17 +51,17 @@ class MpiMesh final : public Mesh {
       if (i == rank) continue;
       if (buffers_[i].size() < parcels[i].expected) buffers_[i].resize(parcels[i].expected);
       const std::span<std::byte> room = std::span(buffers_[i]).first(parcels[i].expected);
-      transfers.Receive(room, seats_[i].process, Tag(i, rank), i);
+      transfers.Receive(room, hosts_[i].process, Tag(i, rank), i);
       parcels[i].in = room;
     }
     for (int distance = 1; distance < roster().size(); ++distance) {
       const int to = (rank + distance) % roster().size();
-      transfers.Send(parcels[to].out, seats_[to].process, Tag(rank, to), to);
+      transfers.Send(parcels[to].out, hosts_[to].process, Tag(rank, to), to);
     }
   }
 
   /// MPI only works while it is polled, but a core that polls for long is missed by the step.
-  void Await(MpiTransfers& transfers, Patience& patience) const {
+  void Await(MpiTransfers& transfers, Deadline& deadline) const {
     using std::chrono::microseconds;
     const Clock::time_point start = Clock::now();
     for (int late = 0; (late = transfers.FirstPending()) >= 0;) {
@@ -69,13 +70,13 @@ class MpiMesh final : public Mesh {
         std::this_thread::yield();
       } else {
         std::this_thread::sleep_for(std::min<Clock::duration>(waited / 16, microseconds(1000)));
-        WaitedFor(late, patience);
+        WaitedFor(late, deadline);
       }
     }
   }
 
   MpiWorld& world_;
-  const std::vector<MpiSeat> seats_;
+  const std::vector<MpiRank> hosts_;
   const int threads_;
   const int lane_;
   std::vector<std::vector<std::byte>> buffers_;
@@ -98,9 +99,9 @@ std::unique_ptr<MpiWorld> JoinMpi() {
   }
 }
 
-std::unique_ptr<Mesh> MakeMpiMesh(const Watch& watch, Roster roster, MpiWorld& world,
-                                  std::vector<MpiSeat> seats, int lane) {
-  return std::make_unique<MpiMesh>(watch, std::move(roster), world, std::move(seats), lane);
+std::unique_ptr<Mesh> MakeMpiMesh(const FailureMonitor& monitor, Roster roster, MpiWorld& world,
+                                  std::vector<MpiRank> hosts, int lane) {
+  return std::make_unique<MpiMesh>(monitor, std::move(roster), world, std::move(hosts), lane);
 }
 
 }  // namespace singa::comm

@@ -10,14 +10,14 @@ namespace singa::comm {
 std::unique_ptr<MpiWorld> JoinMpi();
 
 /// Where a member of a mesh runs.
-struct MpiSeat {
+struct MpiRank {
   int process = 0;
   int thread = 0;  ///< Tells the members of one process apart.
 };
 
 /// One end of a mesh over MPI. Meshes that are in use at one time differ in `lane`, from 0 to 3.
 /// The world must outlive it.
-std::unique_ptr<Mesh> MakeMpiMesh(const Watch& watch, Roster roster, MpiWorld& world,
-                                  std::vector<MpiSeat> seats, int lane);
+std::unique_ptr<Mesh> MakeMpiMesh(const FailureMonitor& monitor, Roster roster, MpiWorld& world,
+                                  std::vector<MpiRank> hosts, int lane);
 
 }  // namespace singa::comm

@@ -14,15 +14,15 @@ constexpr int kLetter = 1;
 
 class SocketMesh final : public Mesh, public Mailbox {
  public:
-  SocketMesh(const Watch& watch, Roster roster, Dealer socket, Channel channel)
-      : Mesh(watch, std::move(roster)),
+  SocketMesh(const FailureMonitor& monitor, Roster roster, Dealer socket, Channel channel)
+      : Mesh(monitor, std::move(roster)),
         socket_(std::move(socket)),
         channel_(channel),
         inboxes_(this->roster().size()),
         letters_(inboxes_.size()),
         held_(inboxes_.size()) {}
 
-  void Exchange(std::span<Parcel> parcels, Patience& patience) override {
+  void Exchange(std::span<Parcel> parcels, Deadline& deadline) override {
     const int rank = roster().rank;
     // Each starts with the next member, so that they do not all send to one at once.
     for (int distance = 1; distance < roster().size(); ++distance) {
@@ -33,7 +33,7 @@ class SocketMesh final : public Mesh, public Mailbox {
     }
     for (int from = 0; from < roster().size(); ++from) {
       if (from == rank) continue;
-      held_[from] = Await(inboxes_[from], from, patience);
+      held_[from] = Await(inboxes_[from], from, deadline);
       parcels[from].in = held_[from].frame();
     }
   }
@@ -48,8 +48,8 @@ class SocketMesh final : public Mesh, public Mailbox {
     socket_.Send(std::move(msg));
   }
 
-  Letter Fetch(int from, Lane lane, Patience& patience) override {
-    letter_ = Await(letters_[from].at(static_cast<size_t>(lane)), from, patience);
+  Letter Fetch(int from, Lane lane, Deadline& deadline) override {
+    letter_ = Await(letters_[from].at(static_cast<size_t>(lane)), from, deadline);
     Letter letter;
     if (letter_.frame_size() != sizeof(letter.label)) return letter;
     std::memcpy(&letter.label, letter_.frame_data(), sizeof(letter.label));
@@ -67,9 +67,9 @@ class SocketMesh final : public Mesh, public Mailbox {
     return msg;
   }
 
-  Msg Await(std::deque<Msg>& queue, int from, Patience& patience) {
+  Msg Await(std::deque<Msg>& queue, int from, Deadline& deadline) {
     while (queue.empty()) {
-      if (!ReceiveOne()) WaitedFor(from, patience);
+      if (!ReceiveOne()) WaitedFor(from, deadline);
     }
     Msg msg = std::move(queue.front());
     queue.pop_front();
@@ -77,7 +77,7 @@ class SocketMesh final : public Mesh, public Mailbox {
   }
 
   bool ReceiveOne() {
-    std::optional<Msg> msg = socket_.Receive(Patience::kSlice);
+    std::optional<Msg> msg = socket_.Receive(Deadline::kSlice);
     if (!msg) return false;
     const size_t from = std::ranges::find(roster().members, msg->src()) - roster().members.begin();
     if (from == inboxes_.size()) return true;
@@ -97,9 +97,9 @@ class SocketMesh final : public Mesh, public Mailbox {
 
 }  // namespace
 
-std::unique_ptr<Mesh> MakeSocketMesh(const Watch& watch, Roster roster, Dealer socket,
+std::unique_ptr<Mesh> MakeSocketMesh(const FailureMonitor& monitor, Roster roster, Dealer socket,
                                      Channel channel) {
-  return std::make_unique<SocketMesh>(watch, std::move(roster), std::move(socket), channel);
+  return std::make_unique<SocketMesh>(monitor, std::move(roster), std::move(socket), channel);
 }
 
 }  // namespace singa::comm

@@ -18,11 +18,11 @@ constexpr size_t kLongestAlarm = 4096;
 /// A Link bounds what is on the wire, and a party never has more than one step's messages out.
 SocketOptions Unlimited() { return {.queue_length = 0}; }
 
-Link::Options LinkOptionsOf(const Watch& watch) {
+Link::Options LinkOptionsOf(const FailureMonitor& monitor) {
   Link::Options options;
-  const auto timeout = std::chrono::duration_cast<Clock::duration>(watch.timeout());
+  const auto timeout = std::chrono::duration_cast<Clock::duration>(monitor.timeout());
   options.heartbeat = std::min(options.heartbeat, timeout / 10);
-  watch.faults().Disturb(options);
+  monitor.faults().Disturb(options);
   return options;
 }
 
@@ -37,14 +37,14 @@ milliseconds TickOf(const Link::Options& options) {
 struct Stub::Line {
   std::string name;
   Dealer dealer;
-  Patience silence;
+  Deadline silence;
   std::unique_ptr<Link> link = {};
 };
 
-Stub::Stub(Watch& watch, Options options)
-    : watch_(watch),
+Stub::Stub(FailureMonitor& monitor, Options options)
+    : monitor_(monitor),
       options_(std::move(options)),
-      link_options_(LinkOptionsOf(watch)),
+      link_options_(LinkOptionsOf(monitor)),
       neighbours_(Unlimited()) {
   static std::atomic<uint64_t> made = 0;
   neighbours_endpoint_ = neighbours_.Bind(fmt::format("inproc://singa.stub.{}", made++));
@@ -75,11 +75,11 @@ void Stub::Start(const std::vector<Peer>& peers) {
     Dealer dealer({.queue_length = 0, .keys = options_.keys});
     dealer.Connect(peer.endpoint, peer.public_key);
     auto line =
-        std::make_unique<Line>(Line{peer.name, std::move(dealer), Patience(watch_.timeout())});
+        std::make_unique<Line>(Line{peer.name, std::move(dealer), Deadline(monitor_.timeout())});
     line->link = std::make_unique<Link>(
         link_options_,
-        watch_.faults().Disturb([this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
-                                options_.job + options_.process * peers.size() + process),
+        monitor_.faults().Disturb([this, &to = *line](Msg msg) { Transmit(to, std::move(msg)); },
+                                  options_.job + options_.process * peers.size() + process),
         [this](Msg msg) {
           if (Locate(msg.dst()) != options_.process || !neighbours_.Send(std::move(msg)))
             ++misaddressed_;
@@ -90,11 +90,11 @@ void Stub::Start(const std::vector<Peer>& peers) {
 }
 
 void Stub::Run() {
-  watch_.Guard([this] {
-    while (!closing_ && !watch_.failure()) ServeOne(TickOf(link_options_));
-    if (!watch_.failure()) Drain();
+  monitor_.Guard([this] {
+    while (!closing_ && !monitor_.failure()) ServeOne(TickOf(link_options_));
+    if (!monitor_.failure()) Drain();
   });
-  if (watch_.failure()) watch_.Guard([this] { SoundAlarm(); });
+  if (monitor_.failure()) monitor_.Guard([this] { SoundAlarm(); });
 }
 
 bool Stub::ServeOne(milliseconds timeout) {
@@ -133,7 +133,7 @@ void Stub::TakeFromWire(Msg msg) {
   line.silence.Renew();
   if (msg.postmark().sequence == 0 && msg.type() == kAlarm) {
     const std::string_view bytes(static_cast<const char*>(msg.frame_data()), msg.frame_size());
-    watch_.Raise(Failure::Parse(bytes).Relayed());
+    monitor_.Raise(Failure::Parse(bytes).Relayed());
   } else {
     line.link->Receive(std::move(msg));
   }
@@ -151,7 +151,7 @@ void Stub::Tick() {
   for (auto& [process, line] : lines_) {
     line->link->Tick(ticked_at_);
     if (line->silence.Exhausted() && !closing_) {
-      Fail<PeerError>("{} has been silent for {:g} s", line->name, watch_.timeout().count());
+      Fail<PeerError>("{} has been silent for {:g} s", line->name, monitor_.timeout().count());
     }
   }
 }
@@ -169,7 +169,7 @@ void Stub::Drain() {
 }
 
 void Stub::SoundAlarm() {
-  const Failure failure = Failure::Of(watch_.failure());
+  const Failure failure = Failure::Of(monitor_.failure());
   if (failure.kind == Failure::Kind::kRelayed) return;
   const std::string bytes = failure.Serialize().substr(0, kLongestAlarm);
   for (auto& [process, line] : lines_) {

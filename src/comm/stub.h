@@ -16,7 +16,8 @@ namespace singa::comm {
 
 /// The post office of a process, on a thread of its own. Workers and servers send everything to it.
 /// It hands a message to its neighbour at once, or over a Link to the stub of another process. It
-/// raises the watch when a process falls silent or fails, and tells the others when this one does.
+/// reports to the monitor when a process falls silent or fails, and tells the others when this one
+/// does.
 class Stub {
  public:
   struct Peer {
@@ -34,11 +35,12 @@ class Stub {
     std::optional<KeyPair> keys = {};
   };
 
-  /// The watch must outlive this.
-  Stub(Watch& watch, Options options);
+  /// The monitor must outlive this.
+  Stub(FailureMonitor& monitor, Options options);
   Stub(const Stub&) = delete;
   Stub& operator=(const Stub&) = delete;
-  /// Unless the watch is raised, it first lets what was sent arrive, for a few seconds at most.
+  /// Unless the monitor has a failure, it first lets what was sent arrive, for a few seconds at
+  /// most.
   ~Stub();
 
   // These come in this order. A process that is alone needs no Listen, and has no peers.
@@ -66,7 +68,7 @@ class Stub {
   void SoundAlarm();
   int Locate(const Address& address) const;
 
-  Watch& watch_;
+  FailureMonitor& monitor_;
   const Options options_;
   Link::Options link_options_;
   Router neighbours_;

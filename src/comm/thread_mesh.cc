@@ -28,10 +28,11 @@ struct Outbox {
 
 class ThreadMesh final : public Mesh, public Mailbox {
  public:
-  ThreadMesh(const Watch& watch, Roster roster, std::shared_ptr<std::vector<Outbox>> outboxes)
-      : Mesh(watch, std::move(roster)), outboxes_(std::move(outboxes)) {}
+  ThreadMesh(const FailureMonitor& monitor, Roster roster,
+             std::shared_ptr<std::vector<Outbox>> outboxes)
+      : Mesh(monitor, std::move(roster)), outboxes_(std::move(outboxes)) {}
 
-  void Exchange(std::span<Parcel> parcels, Patience& patience) override {
+  void Exchange(std::span<Parcel> parcels, Deadline& deadline) override {
     const int rank = roster().rank;
     Outbox& own = (*outboxes_)[rank];
     const uint64_t round = own.rounds + 1;
@@ -46,7 +47,7 @@ class ThreadMesh final : public Mesh, public Mailbox {
     own.posted.notify_all();
     for (int from = 0; from < roster().size(); ++from) {
       if (from == rank) continue;
-      Await(from, round, patience);
+      Await(from, round, deadline);
       parcels[from].in = (*outboxes_)[from].buffers[rank][round % 2];
     }
   }
@@ -70,7 +71,7 @@ class ThreadMesh final : public Mesh, public Mailbox {
     own.posted.notify_all();
   }
 
-  Letter Fetch(int from, Lane lane, Patience& patience) override {
+  Letter Fetch(int from, Lane lane, Deadline& deadline) override {
     if (!read_.empty()) {
       Outbox& lender = (*outboxes_)[read_from_];
       const std::scoped_lock lock(lender.mutex);
@@ -79,21 +80,21 @@ class ThreadMesh final : public Mesh, public Mailbox {
     Outbox& outbox = (*outboxes_)[read_from_ = from];
     std::unique_lock lock(outbox.mutex);
     std::list<Envelope>& letters = outbox.letters[{roster().rank, lane}];
-    while (!outbox.posted.wait_for(lock, Patience::kSlice, [&] { return !letters.empty(); }))
-      WaitedFor(from, patience);
+    while (!outbox.posted.wait_for(lock, Deadline::kSlice, [&] { return !letters.empty(); }))
+      WaitedFor(from, deadline);
     read_.splice(read_.end(), letters, letters.begin());
     return {read_.front().label, read_.front().bytes};
   }
 
  private:
-  void Await(int member, uint64_t round, Patience& patience) const {
+  void Await(int member, uint64_t round, Deadline& deadline) const {
     Outbox& outbox = (*outboxes_)[member];
     const auto arrived = [&] { return outbox.rounds >= round; };
     // Most waits are shorter than it takes to sleep and wake.
     const Clock::time_point bedtime = Clock::now() + std::chrono::microseconds(50);
     while (!arrived() && Clock::now() < bedtime) std::this_thread::yield();
     std::unique_lock lock(outbox.mutex);
-    while (!outbox.posted.wait_for(lock, Patience::kSlice, arrived)) WaitedFor(member, patience);
+    while (!outbox.posted.wait_for(lock, Deadline::kSlice, arrived)) WaitedFor(member, deadline);
   }
 
   std::shared_ptr<std::vector<Outbox>> outboxes_;
@@ -103,13 +104,13 @@ class ThreadMesh final : public Mesh, public Mailbox {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const Watch& watch,
+std::vector<std::unique_ptr<Mesh>> MakeThreadMesh(const FailureMonitor& monitor,
                                                   const std::vector<Address>& members) {
   const auto outboxes = std::make_shared<std::vector<Outbox>>(members.size());
   std::vector<std::unique_ptr<Mesh>> ends;
   for (int rank = 0; rank < std::ssize(members); ++rank) {
     (*outboxes)[rank].buffers.resize(members.size());
-    ends.push_back(std::make_unique<ThreadMesh>(watch, Roster{members, rank}, outboxes));
+    ends.push_back(std::make_unique<ThreadMesh>(monitor, Roster{members, rank}, outboxes));
   }
   return ends;
 }

@@ -9,10 +9,10 @@ namespace singa::comm {
 
 WorkerGroup::WorkerGroup(std::unique_ptr<Mesh> layers, std::unique_ptr<Mesh> gradients)
     : layers_(std::move(layers)),
-      courier_(layers_.mesh()),
+      blob_channel_(layers_.mesh()),
       gradients_(gradients ? std::make_unique<Collective>(std::move(gradients)) : nullptr),
       // Those that wait on the host can say for whom, so they go first.
-      stuck_(1.25 * layers_.watch().stall()) {}
+      stuck_(1.25 * layers_.monitor().stall()) {}
 
 void WorkerGroup::Connect(Device& device, const NoticeCallback& on_notice) {
   if (size() == 1) return;
@@ -33,7 +33,7 @@ void WorkerGroup::Connect(Device& device, const NoticeCallback& on_notice) {
     return;
   }
   const std::string group = layers_.Share(rank() == 0 ? interconnect->NewGroup() : "").front();
-  device_reducer_ = interconnect->Join(group, rank(), size(), layers_.watch().stall().count());
+  device_reducer_ = interconnect->Join(group, rank(), size(), layers_.monitor().stall().count());
   connected_ = true;
 }
 
@@ -56,7 +56,7 @@ void WorkerGroup::Sum(const Tensor& tensor) {
 
 void WorkerGroup::RequireSound() {
   ++signs_of_life_;
-  layers_.watch().Check();
+  layers_.monitor().Check();
   if (device_reducer_) device_reducer_->Check();
 }
 
@@ -65,13 +65,14 @@ void WorkerGroup::Patrol() {
   if (reducer == nullptr) return;
   const size_t signs = signs_of_life_ + bytes_sent();
   if (std::exchange(patrolled_, signs) != signs || !busy_) stuck_.Renew();
-  if (layers_.watch().failure()) reducer->Abort();
-  stuck_.Endure(layers_.watch(), [&] { return "a GPU in the group of " + layers_.name(); });
+  if (layers_.monitor().failure()) reducer->Abort();
+  stuck_.Endure(layers_.monitor(), [&] { return "a GPU in the group of " + layers_.name(); });
   reducer->Check();
 }
 
 size_t WorkerGroup::bytes_sent() const {
-  return layers_.bytes_sent() + courier_.bytes_sent() + (gradients_ ? gradients_->bytes_sent() : 0);
+  return layers_.bytes_sent() + blob_channel_.bytes_sent() +
+         (gradients_ ? gradients_->bytes_sent() : 0);
 }
 
 std::span<std::byte> OnHost(const Tensor& tensor, std::vector<std::byte>& staging) {

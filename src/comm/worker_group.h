@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "comm/blob_channel.h"
 #include "comm/collective.h"
-#include "comm/courier.h"
-#include "ops/reducer.h"
+#include "ops/runtime/reducer.h"
 #include "singa/core/device.h"
 
 namespace singa::comm {
@@ -25,9 +25,9 @@ class WorkerGroup final : public ops::Reducer {
   /// For the worker, after it has waited for its device, and before it trusts what that computed.
   /// Throws if the sums were given up. It also counts as a sign of life.
   void RequireSound();
-  /// For one other thread, about once per Patience::kSlice. Throws if the interconnect has failed
-  /// or the worker has been stuck for too long, and gives up the device's sums once the watch is
-  /// raised.
+  /// For one other thread, about once per Deadline::kSlice. Throws if the interconnect has failed
+  /// or the worker has been stuck for too long, and gives up the device's sums once the monitor has
+  /// a failure.
   void Patrol();
   /// Whether the worker is at work, and so can be stuck.
   void set_busy(bool busy) { busy_ = busy; }
@@ -36,7 +36,7 @@ class WorkerGroup final : public ops::Reducer {
   int size() const { return layers_.size(); }
   /// For the worker's own thread.
   Collective& layers() { return layers_; }
-  Courier& courier() { return courier_; }
+  BlobChannel& blob_channel() { return blob_channel_; }
   /// For a thread that works beside it.
   Collective& gradients() { return *gradients_; }
   /// Null if sums go through the host. Any thread may ask.
@@ -48,14 +48,14 @@ class WorkerGroup final : public ops::Reducer {
 
  private:
   Collective layers_;
-  Courier courier_;
+  BlobChannel blob_channel_;
   std::unique_ptr<Collective> gradients_;
   std::unique_ptr<ops::DeviceReducer> device_reducer_;
   std::atomic<bool> connected_ = false;
   std::atomic<bool> busy_ = false;
   std::atomic<size_t> signs_of_life_ = 0;
   size_t patrolled_ = 0;  // The signs of life and bytes sent, as Patrol last saw them.
-  Patience stuck_;
+  Deadline stuck_;
   std::vector<std::byte> staging_;
 };
 

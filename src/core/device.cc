@@ -1,8 +1,8 @@
 #include "singa/core/device.h"
 
 #include "core/device_choice.h"
-#include "core/module_path.h"
 #include "core/registry.h"
+#include "core/system/module_path.h"
 
 namespace singa {
 namespace {

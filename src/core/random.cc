@@ -50,8 +50,8 @@ int64_t RandomPermutation::operator()(int64_t index) const {
     uint64_t left = value >> half_bits_;
     uint64_t right = value - (left << half_bits_);
     for (const uint64_t round_key : round_keys_) {
-      const uint64_t spread = (right + round_key) * kGoldenRatio;
-      left ^= ((spread ^ (spread >> 32)) * kGoldenRatio) >> (64 - half_bits_);
+      const uint64_t sharding = (right + round_key) * kGoldenRatio;
+      left ^= ((sharding ^ (sharding >> 32)) * kGoldenRatio) >> (64 - half_bits_);
       std::swap(left, right);
     }
     value = (left << half_bits_) | right;

@@ -8,16 +8,16 @@
 
 #include "core/check.h"
 #include "core/random.h"
-#include "data/augment.h"
 #include "data/class_names.h"
 #include "data/hold_out.h"
+#include "data/image/augment.h"
+#include "data/image/pixel_format.h"
 #include "data/open_input.h"
 #include "data/phase.h"
-#include "data/pixel_format.h"
 #include "data/scaling.h"
 #include "data/statistic.h"
 #include "io/memory_budget.h"
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
 
 namespace singa {

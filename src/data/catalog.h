@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "data/corpus.h"
 #include "data/dataset.h"
+#include "data/text/corpus.h"
 #include "io/row_writer.h"
 
 namespace singa {

@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
-#include "io/delimited_text.h"
+#include "io/formats/delimited_text.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {

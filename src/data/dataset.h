@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "data/picture.h"
+#include "data/image/picture.h"
 #include "io/file.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"

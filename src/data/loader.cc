@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "core/parallel.h"
 #include "core/random.h"
+#include "core/system/parallel.h"
 #include "core/text.h"
 
 namespace singa::data {

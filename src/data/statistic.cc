@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "data/dataset.h"
-#include "io/kvfile.h"
+#include "io/formats/kvfile.h"
 #include "singa/record.pb.h"
 
 namespace singa::data {

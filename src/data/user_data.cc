@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/check.h"
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 #include "core/text.h"
 #include "data/hold_out.h"
 #include "singa/job.pb.h"

@@ -10,7 +10,7 @@
 #include <system_error>
 
 #include "core/check.h"
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 #include "core/text.h"
 #include "io/memory_budget.h"
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/check.h"
-#include "core/peak_memory.h"
-#include "core/resource_limits.h"
+#include "core/system/peak_memory.h"
+#include "core/system/resource_limits.h"
 #include "core/text.h"
 
 namespace singa::io {

@@ -5,9 +5,9 @@
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/node.h"
-#include "ops/affine.h"
-#include "ops/elementwise.h"
-#include "ops/softmax.h"
+#include "ops/kernels/affine.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/kernels/softmax.h"
 
 namespace singa {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "layers/layers.h"
 #include "net/fusable.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {

@@ -1,11 +1,11 @@
-#include "ops/attention.h"
+#include "ops/kernels/attention.h"
 
 #include <utility>
 
 #include "layers/sequences.h"
 #include "net/mixed_inputs.h"
-#include "ops/affine.h"
-#include "ops/carver.h"
+#include "ops/kernels/affine.h"
+#include "ops/runtime/workspace_allocator.h"
 
 namespace singa {
 namespace {
@@ -31,10 +31,10 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
                   .heads_before = heads.begin,
                   .heads_after = conf.num_heads() - heads.end};
     own_ = own_features(features());
-    if (decoding() != nullptr) {
+    if (decode_state() != nullptr) {
       Require(conf.causal(),
               "it sees later positions, so it cannot generate; train with causal: true");
-      decoding()->capacity = decoding()->trained_length;
+      decode_state()->capacity = decode_state()->trained_length;
     }
     in_ = Declare("in_proj_", {3 * width(), features()}, 0, 3);
     out_ = Declare("out_proj.", {features(), width()}, 1, 1);
@@ -60,14 +60,15 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
 
   MemoryUse Prepare() override {
     if (cached())
-      cache_ = decoding()->Kept(name(), {1, decoding()->capacity, 2 * features()}, device());
+      cache_ =
+          decode_state()->Kept(name(), {1, decode_state()->capacity, 2 * features()}, device());
     if (MayFuse()) {
       fused_ = ops::AttentionPlan::Make(
           *device(), {batch(), length(), attention_.heads, width() / attention_.heads,
                       attention_.causal, needs_backward()});
     }
-    ops::Carver saved;
-    ops::Carver scratch;
+    ops::WorkspaceAllocator saved;
+    ops::WorkspaceAllocator scratch;
     Divide(saved, scratch);
     return {.backward_outputs = false,
             .obeys_sinks = true,
@@ -76,8 +77,8 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
   }
 
   void ComputeFeature(bool training, Sources /*srclayers*/) override {
-    ops::Carver saved(workspace().saved);
-    ops::Carver scratch(workspace().scratch);
+    ops::WorkspaceAllocator saved(workspace().saved);
+    ops::WorkspaceAllocator scratch(workspace().scratch);
     Divide(saved, scratch);
     for (const Projection* projection : {&in_, &out_}) {
       ops::Copy(projection->weight->data(), {projection->affine.weight});
@@ -133,7 +134,7 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
     ops::Copy(projected_, {float_projected_});
     ops::Attention::Operands operands = Split(float_projected_);
     if (cached()) {
-      const int64_t first = decoding()->position;
+      const int64_t first = decode_state()->position;
       const Tensor known = cache_.Slice(1, 0, first + length());
       ops::Copy(projected_.Slice(2, features(), 3 * features()),
                 {known.Slice(1, first, first + length())});
@@ -170,7 +171,7 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
     return {Part(x, 0), Part(x, 1), Part(x, 2)};
   }
 
-  void Divide(ops::Carver& saved, ops::Carver& scratch) {
+  void Divide(ops::WorkspaceAllocator& saved, ops::WorkspaceAllocator& scratch) {
     const bool narrow = dtype() == DType::kBFloat16;
     const auto operand = [&](const Param* param) {
       return narrow && param != nullptr ? saved.Take(param->shape(), dtype()) : DataOf(param);
@@ -193,7 +194,7 @@ class AttentionLayer final : public SequenceLayer, public MixedInputs {
       return;
     }
     const int64_t pairs =
-        attention_.ScratchSize(batch(), length(), cached() ? decoding()->capacity : length());
+        attention_.ScratchSize(batch(), length(), cached() ? decode_state()->capacity : length());
     pairs_ = scratch.Take({needs_backward() ? 2 : 1, pairs});
     float_projected_ = narrow ? scratch.Take(all) : projected_;
     float_mixed_ = narrow ? scratch.Take(own) : mixed_;

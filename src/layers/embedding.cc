@@ -3,8 +3,8 @@
 #include "layers/sequences.h"
 #include "net/input_layer.h"
 #include "net/mixed_inputs.h"
-#include "ops/affine.h"
-#include "ops/lookup.h"
+#include "ops/kernels/affine.h"
+#include "ops/kernels/lookup.h"
 
 namespace singa {
 namespace {
@@ -104,11 +104,11 @@ class PositionEmbeddingLayer final : public SequenceLayer, public MixedInputs {
   void Setup(const LayerProto& proto, Sources /*srclayers*/) override {
     RequireSequences();
     const EmbeddingProto& conf = proto.embedding_conf();
-    const int64_t needed = decoding() != nullptr ? decoding()->trained_length : length();
+    const int64_t needed = decode_state() != nullptr ? decode_state()->trained_length : length();
     const int64_t positions = conf.has_max_length() ? conf.max_length() : needed;
     RequireField(positions >= needed, "embedding_conf.max_length",
                  "max_length is {}, but its input has {} positions", positions, needed);
-    if (decoding() != nullptr) decoding()->capacity = needed;
+    if (decode_state() != nullptr) decode_state()->capacity = needed;
     table_ = DeclareParam({.role = "weight",
                            .shape = {positions, features()},
                            .fan_in = features(),
@@ -127,7 +127,7 @@ class PositionEmbeddingLayer final : public SequenceLayer, public MixedInputs {
   }
 
   void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    const int64_t first = cached() ? decoding()->position : 0;
+    const int64_t first = cached() ? decode_state()->position : 0;
     ops::Binary(ops::Plus{}, input(), table_->data().Slice(0, first, first + length()), {output()});
   }
   void ComputeGradient(Sources /*srclayers*/) override {

@@ -5,7 +5,7 @@
 #include "net/fusable.h"
 #include "net/input_layer.h"
 #include "net/node.h"
-#include "ops/affine.h"
+#include "ops/kernels/affine.h"
 
 namespace singa {
 namespace {

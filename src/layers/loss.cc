@@ -7,9 +7,9 @@
 #include "net/input_layer.h"
 #include "net/mixed_inputs.h"
 #include "net/node.h"
-#include "ops/elementwise.h"
-#include "ops/sampling.h"
-#include "ops/softmax.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/kernels/sampling.h"
+#include "ops/kernels/softmax.h"
 
 namespace singa {
 namespace {

@@ -1,13 +1,13 @@
-#include "ops/normalization.h"
+#include "ops/kernels/normalization.h"
 
 #include <utility>
 
 #include "layers/layers.h"
 #include "net/fusable.h"
 #include "net/node.h"
-#include "ops/affine.h"
-#include "ops/elementwise.h"
-#include "ops/layer_norm.h"
+#include "ops/kernels/affine.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/kernels/layer_norm.h"
 
 namespace singa {
 namespace {

@@ -7,7 +7,7 @@
 #include "layers/layers.h"
 #include "net/input_layer.h"
 #include "net/node.h"
-#include "ops/lookup.h"
+#include "ops/kernels/lookup.h"
 #include "singa/record.pb.h"
 
 namespace singa {

@@ -1,8 +1,8 @@
 // The two layers of a restricted Boltzmann machine, as PairRbms leaves them.
 
 #include "layers/sequences.h"
-#include "ops/affine.h"
-#include "ops/sampling.h"
+#include "ops/kernels/affine.h"
+#include "ops/kernels/sampling.h"
 
 namespace singa {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "layers/sequences.h"
 #include "net/input_layer.h"
-#include "ops/recurrence.h"
-#include "ops/sampling.h"
+#include "ops/kernels/recurrence.h"
+#include "ops/kernels/sampling.h"
 
 namespace singa {
 namespace {
@@ -29,7 +29,7 @@ class RecurrentLayer final : public SequenceLayer {
                  "it needs recurrent_conf {{ hidden_size: N }}");
     RequireField(!conf().bidirectional() || !conf().carry_state(), "recurrent_conf.carry_state",
                  "a bidirectional layer cannot carry its state");
-    Require(!conf().bidirectional() || decoding() == nullptr,
+    Require(!conf().bidirectional() || decode_state() == nullptr,
             "it sees later positions, so it cannot generate");
     cell_ = CellOf(proto);
     noise_ = NoiseOf(*this);
@@ -56,8 +56,9 @@ class RecurrentLayer final : public SequenceLayer {
   }
 
   MemoryUse Prepare() override {
-    if (cached()) kept_ = decoding()->Kept(name(), {2, conf().num_layers(), 1, hidden()}, device());
-    ops::Carver saved;
+    if (cached())
+      kept_ = decode_state()->Kept(name(), {2, conf().num_layers(), 1, hidden()}, device());
+    ops::WorkspaceAllocator saved;
     const size_t scratch_bytes = Divide(saved, {});
     return {.backward_outputs = false,
             .obeys_sinks = true,
@@ -66,7 +67,7 @@ class RecurrentLayer final : public SequenceLayer {
   }
 
   void ComputeFeature(bool training, Sources /*srclayers*/) override {
-    ops::Carver saved(workspace().saved);
+    ops::WorkspaceAllocator saved(workspace().saved);
     Divide(saved, workspace().scratch);
     training_ = training;
     ops::Copy(input().Transpose(0, 1), {inputs_.front()});
@@ -139,10 +140,10 @@ class RecurrentLayer final : public SequenceLayer {
   }
 
   /// Returns the bytes of scratch.
-  size_t Divide(ops::Carver& saved, const Tensor& scratch_memory) {
+  size_t Divide(ops::WorkspaceAllocator& saved, const Tensor& scratch_memory) {
     inputs_.clear();
     recurrences_.clear();
-    ops::Carver common(scratch_memory);
+    ops::WorkspaceAllocator common(scratch_memory);
     for (Tensor& gradient : gradients_) {
       gradient =
           common.Take({needs_backward() ? length() : 0, batch(), std::max(features(), width())});
@@ -151,7 +152,7 @@ class RecurrentLayer final : public SequenceLayer {
     for (int level = 0; level < conf().num_layers(); ++level) {
       inputs_.push_back(saved.Take({length(), batch(), level == 0 ? features() : width()}));
       for (int direction = 0; direction < directions(); ++direction) {
-        ops::Carver scratch = common;
+        ops::WorkspaceAllocator scratch = common;
         recurrences_.emplace_back(
             Recurrence::Spec{cell_, length(), batch(), hidden(), direction == 1}, saved, scratch);
         bytes = scratch.bytes();
@@ -184,7 +185,7 @@ class RecurrentLayer final : public SequenceLayer {
       if (!first.defined()) continue;
       if (training_ && carried_[part] != nullptr) {
         ops::Copy(OwnRows(*this, carried_[part]->data().Select(0, level)), {first});
-      } else if (cached() && decoding()->position > 0) {
+      } else if (cached() && decode_state()->position > 0) {
         ops::Copy(kept_.Select(0, part).Select(0, level), {first});
       } else {
         ops::Fill(first, 0);

@@ -5,7 +5,7 @@
 #include "layers/layers.h"
 #include "net/input_layer.h"
 #include "net/node.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
 namespace singa {

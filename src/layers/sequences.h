@@ -3,10 +3,10 @@
 
 #include "core/check.h"
 #include "layers/layers.h"
-#include "net/decoding.h"
+#include "net/decode_state.h"
 #include "net/input_layer.h"
 #include "net/node.h"
-#include "ops/rows.h"
+#include "ops/rows/rows.h"
 
 namespace singa {
 
@@ -37,11 +37,11 @@ class SequenceLayer : public Layer {
   int64_t features() const { return input_shape()[2]; }
 
   /// Null unless the net generates text, which has no padding.
-  Decoding* decoding() const { return node().context->options.decoding.get(); }
-  bool cached() const { return decoding() != nullptr && decoding()->cached; }
+  DecodeState* decode_state() const { return node().context->options.decode_state.get(); }
+  bool cached() const { return decode_state() != nullptr && decode_state()->cached; }
   ops::Padding padding() const {
-    return srclayers().size() > 1 && decoding() == nullptr ? ops::Padding(input(1))
-                                                           : ops::Padding();
+    return srclayers().size() > 1 && decode_state() == nullptr ? ops::Padding(input(1))
+                                                               : ops::Padding();
   }
 };
 

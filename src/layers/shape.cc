@@ -6,8 +6,8 @@
 #include "layers/layers.h"
 #include "layers/sequences.h"
 #include "net/node.h"
-#include "ops/elementwise.h"
-#include "ops/sampling.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/kernels/sampling.h"
 
 namespace singa {
 namespace {

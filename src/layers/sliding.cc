@@ -1,6 +1,6 @@
 // Layers that slide a window over images.
 
-#include "ops/sliding.h"
+#include "ops/kernels/sliding.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,7 +8,7 @@
 #include "layers/layers.h"
 #include "layers/windows.h"
 #include "net/fusable.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {

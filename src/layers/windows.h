@@ -1,7 +1,7 @@
 // How the layers that slide a window over images read their source and their fields.
 #pragma once
 
-#include "ops/window.h"
+#include "ops/kernels/window.h"
 #include "singa/core/shape.h"
 
 namespace singa {

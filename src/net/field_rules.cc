@@ -10,10 +10,10 @@
 #include <sstream>
 
 #include "core/check.h"
-#include "io/prototxt.h"
-#include "io/user_conf.h"
+#include "io/prototxt/prototxt.h"
+#include "io/prototxt/user_conf.h"
 #include "net/layer_registry.h"
-#include "net/user_types.h"
+#include "net/user/user_types.h"
 #include "singa/rule.pb.h"
 
 namespace singa {

@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "core/random.h"
-#include "net/user_types.h"
+#include "net/user/user_types.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -80,19 +80,19 @@ FirstValues::FirstValues(const ParamProto& proto, const ParamSpec& spec) : spec_
   }
 }
 
-std::vector<float> FirstValues::Draw(uint64_t key, const Spread& spread, int worker) const {
+std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int worker) const {
   if (user_) {
     std::vector<float> values(spec_.shape.elements());
     user_->Fill(spec_, RandomNumbers(key), values);
     for (float& value : values) value *= static_cast<float>(scale_);
     Require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
             "the initialiser gives its {} a value that is not finite", spec_.role);
-    return spread.Take(spec_.shape, values, worker);
+    return sharding.Take(spec_.shape, values, worker);
   }
-  std::vector<float> values(spread.ElementsOf(spec_.shape, worker), static_cast<float>(offset_));
+  std::vector<float> values(sharding.ElementsOf(spec_.shape, worker), static_cast<float>(offset_));
   if (scale_ == 0) return values;
   auto value = values.begin();
-  for (const auto& [begin, end] : spread.PlacesOf(spec_.shape, worker)) {
+  for (const auto& [begin, end] : sharding.PlacesOf(spec_.shape, worker)) {
     for (int64_t i = begin; i < end; ++i) {
       const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
       *value++ = static_cast<float>(offset_ + scale_ * draw);

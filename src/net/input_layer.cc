@@ -8,13 +8,13 @@
 #include "data/catalog.h"
 #include "data/open_input.h"
 #include "data/user_data.h"
-#include "net/decoding.h"
+#include "net/decode_state.h"
 #include "net/node.h"
 #include "net/partition/partitioning.h"
 #include "net/passes/passes.h"
-#include "net/user_types.h"
-#include "ops/elementwise.h"
-#include "ops/reducer.h"
+#include "net/user/user_types.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/runtime/reducer.h"
 
 namespace singa {
 namespace {
@@ -82,8 +82,8 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   const int64_t rows = share.FirstRow(batch_size_, share.worker + 1) - first_row;
   if (options.phase != NetPhase::kPredict) dataset_ = OpenData(proto, options);
   vocabulary_size_ = CountTokens(proto, *options.data);
-  const Shape sample =
-      options.decoding ? Shape{options.decoding->length} : SampleShape(proto, dataset_.get());
+  const Shape sample = options.decode_state ? Shape{options.decode_state->length}
+                                            : SampleShape(proto, dataset_.get());
   DeclareOutput(sample.Batch(rows));
   if (dataset_ && store.has_label() && dataset_->info().labelled()) {
     DeclareOutput(dataset_->info().labels.shape.Batch(rows));

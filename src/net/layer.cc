@@ -9,7 +9,7 @@
 #include "core/check.h"
 #include "net/node.h"
 #include "net/tied_params.h"
-#include "net/user_passes.h"
+#include "net/user/user_passes.h"
 #include "singa/ops/ops.h"
 
 namespace singa {

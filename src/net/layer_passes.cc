@@ -6,8 +6,8 @@
 #include "net/node.h"
 #include "net/param_store.h"
 #include "net/tied_params.h"
-#include "net/user_passes.h"
-#include "ops/elementwise.h"
+#include "net/user/user_passes.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {

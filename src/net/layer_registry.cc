@@ -1,6 +1,6 @@
 #include "net/layer_registry.h"
 
-#include "net/user_types.h"
+#include "net/user/user_types.h"
 #include "singa/job.pb.h"
 
 namespace singa {

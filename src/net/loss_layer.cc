@@ -3,7 +3,7 @@
 #include "core/check.h"
 #include "core/host_mirror.h"
 #include "net/input_layer.h"
-#include "ops/softmax.h"
+#include "ops/kernels/softmax.h"
 
 namespace singa {
 namespace {

@@ -8,7 +8,7 @@
 namespace singa {
 
 class DataCatalog;
-struct Decoding;
+struct DecodeState;
 class ParamStore;
 struct Partitioning;
 namespace ops {
@@ -55,7 +55,7 @@ struct NetSetup : NetOptions {
   std::shared_ptr<ParamStore> params = {};
   std::shared_ptr<DataCatalog> data = {};
   /// What the nets that generate one text share.
-  std::shared_ptr<Decoding> decoding = {};
+  std::shared_ptr<DecodeState> decode_state = {};
   /// The same for the nets of a worker that has only a part of the model. Without it, a net ignores
   /// `partition_dim` and `location`, and workers share its samples.
   std::shared_ptr<Partitioning> partitioning = {};

@@ -13,8 +13,8 @@
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
 #include "net/tallies.h"
-#include "net/user_passes.h"
-#include "ops/temporaries.h"
+#include "net/user/user_passes.h"
+#include "ops/eager/temporaries.h"
 
 namespace singa {
 namespace {
@@ -42,7 +42,7 @@ const PartitionPlan* PlanOf(const NeuralNet& net) {
 }
 
 std::span<Layer* const> WholeLayersOf(const NeuralNet& net) {
-  return PlanOf(net) != nullptr ? PlanOf(net)->outline().net().layers() : net.layers();
+  return PlanOf(net) != nullptr ? PlanOf(net)->shapes().net().layers() : net.layers();
 }
 
 struct NeuralNet::State {
@@ -76,7 +76,7 @@ struct NeuralNet::State {
       if (auto* input = dynamic_cast<InputLayer*>(layer.get())) inputs.push_back(input);
     }
     tallies =
-        std::make_unique<Tallies>(context.plan ? context.plan->outline().net().layers() : layers,
+        std::make_unique<Tallies>(context.plan ? context.plan->shapes().net().layers() : layers,
                                   layers, context.options.device);
   }
 };
@@ -110,20 +110,20 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
   const NetSetup& chosen = state.context.options;
 
   NameLayers(state.proto);
-  Blueprint blueprint = ExpandBlocks(state.proto, chosen.phase);
+  LayerSpecs specs = ExpandBlocks(state.proto, chosen.phase);
   if (chosen.phase != NetPhase::kTrain && !IsOnlyEvaluated(state.proto)) {
-    InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), blueprint);
+    InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), specs);
   }
-  PairRbms(blueprint);
-  Unroll(blueprint, state.proto.unroll_len());
-  SortLayers(blueprint);
-  DealSlices(blueprint);
-  if (chosen.params->folded()) state.context.folds = FoldBatchNorms(blueprint);
-  if (chosen.phase == NetPhase::kPredict) PruneForPrediction(blueprint);
-  if (chosen.device->precision() == Precision::kBF16) MarkResults(blueprint);
-  if (plan != nullptr) Partition(blueprint, *plan, chosen.share.worker);
+  PairRbms(specs);
+  Unroll(specs, state.proto.unroll_len());
+  SortLayers(specs);
+  DealSlices(specs);
+  if (chosen.params->folded()) state.context.folds = FoldBatchNorms(specs);
+  if (chosen.phase == NetPhase::kPredict) PruneForPrediction(specs);
+  if (chosen.device->precision() == Precision::kBF16) MarkResults(specs);
+  if (plan != nullptr) Partition(specs, *plan, chosen.share.worker);
 
-  state.graph = Instantiate(blueprint, state.context);
+  state.graph = Instantiate(specs, state.context);
   plan != nullptr ? BindShares(state.graph, *plan, chosen) : BindParams(state.graph, chosen);
   if (chosen.fuse) Fuse(state.graph);
   if (chosen.phase == NetPhase::kTrain) PlanGradients(state.graph);

@@ -31,19 +31,19 @@ Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const
 }
 
 void ParamStore::DeclareShare(std::shared_ptr<const ParamStore> whole,
-                              std::map<std::string, Holding> holdings, int worker) {
+                              std::map<std::string, ParamSharding> param_shardings, int worker) {
   whole_ = std::move(whole);
-  holdings_ = std::move(holdings);
+  param_shardings_ = std::move(param_shardings);
   worker_ = worker;
   for (const bool common : {true, false}) {
     for (const Param* owner : whole_->params()) {
-      const Holding& holding = holdings_.at(owner->name());
-      if (holding.common() != common || !holding.spread.Has(worker)) continue;
+      const ParamSharding& param_sharding = param_shardings_.at(owner->name());
+      if (param_sharding.common() != common || !param_sharding.sharding.Has(worker)) continue;
       Entry& entry = entries_[owner->name()];
       entry.first_values = whole_->entries_.at(owner->name()).first_values;
       entry.param = std::make_unique<Param>(owner->spec());
       Param& part = *order_.emplace_back(entry.param.get());
-      part.spec_.shape = holding.spread.ShapeOf(owner->shape(), worker);
+      part.spec_.shape = param_sharding.sharding.ShapeOf(owner->shape(), worker);
       part.name_ = owner->name_;
       part.frozen_ = owner->frozen_;
       part.lr_scale_ = owner->lr_scale_;
@@ -55,7 +55,7 @@ void ParamStore::DeclareShare(std::shared_ptr<const ParamStore> whole,
 int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
   int64_t size = 0;
   for (const Param* param : order_) {
-    if (belongs(*param) && HoldingOf(param->name()).common())
+    if (belongs(*param) && ShardingOf(param->name()).common())
       size += Padded(param->shape().elements());
   }
   return size;
@@ -98,8 +98,8 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
 void ParamStore::Initialize(const Param& owner, uint64_t seed) const {
   const std::optional<FirstValues>& first = entries_.at(owner.name()).first_values;
   if (!first || hollow_ || DryRunPool::Spares(owner.data())) return;
-  owner.data().Assign(
-      first->Draw(RandomKey(seed, "init", owner.name()), HoldingOf(owner.name()).spread, worker_));
+  owner.data().Assign(first->Draw(RandomKey(seed, "init", owner.name()),
+                                  ShardingOf(owner.name()).sharding, worker_));
 }
 
 void ParamStore::Bind(Param& use, Param& owner) {

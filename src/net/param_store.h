@@ -14,12 +14,12 @@
 namespace singa {
 
 /// Where a parameter lies in a group.
-struct Holding {
-  Spread spread = {};
+struct ParamSharding {
+  Sharding sharding = {};
   /// Every worker has a copy, as layers in different places share it. Some may never use theirs.
   bool scattered = false;
 
-  bool common() const { return spread.kind == Spread::Kind::kCopies; }
+  bool common() const { return sharding.kind == Sharding::Kind::kCopies; }
 };
 
 /// Owns the parameters of a job, which its nets borrow. The first net declares them and has them
@@ -42,7 +42,7 @@ class ParamStore {
                  bool frozen);
   /// Instead, adds what that worker holds of the owners in a hollow store.
   void DeclareShare(std::shared_ptr<const ParamStore> whole,
-                    std::map<std::string, Holding> holdings, int worker);
+                    std::map<std::string, ParamSharding> param_shardings, int worker);
   /// For a model's store, whose values start as zeros. With `folded`, its nets leave out the batch
   /// norms of FoldBatchNorms.
   void ExpectLoading(bool folded) {
@@ -76,8 +76,8 @@ class ParamStore {
   bool is_share() const { return whole_ != nullptr; }
   int worker() const { return worker_; }
   /// For any parameter of whole().
-  Holding HoldingOf(const std::string& name) const {
-    return whole_ ? holdings_.at(name) : Holding();
+  ParamSharding ShardingOf(const std::string& name) const {
+    return whole_ ? param_shardings_.at(name) : ParamSharding();
   }
 
   /// How many elements of the flat buffers a parameter of that size takes.
@@ -110,7 +110,7 @@ class ParamStore {
   int64_t CommonSizeOf(bool (*belongs)(const Param&)) const;
 
   std::shared_ptr<const ParamStore> whole_;
-  std::map<std::string, Holding> holdings_;
+  std::map<std::string, ParamSharding> param_shardings_;
   int worker_ = 0;
 
   std::map<std::string, Entry> entries_;

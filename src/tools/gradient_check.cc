@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <map>
 
+#include "config/job_origin.h"
+#include "config/open_device.h"
 #include "core/check.h"
 #include "core/random.h"
-#include "job/job_origin.h"
-#include "job/open_device.h"
-#include "job/training.h"
-#include "job/try_passes.h"
 #include "net/layer_passes.h"
 #include "net/node.h"
 #include "net/param_store.h"
 #include "net/tallies.h"
+#include "run/training.h"
+#include "run/try_passes.h"
 #include "singa/job/net_builder.h"
 #include "tools/layer_probe.h"
 

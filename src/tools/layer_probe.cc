@@ -16,7 +16,7 @@
 #include "net/layer_passes.h"
 #include "net/node.h"
 #include "net/param_store.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
 namespace singa {

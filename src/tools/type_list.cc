@@ -5,7 +5,7 @@
 #include <google/protobuf/text_format.h>
 
 #include "net/layer_registry.h"
-#include "net/user_types.h"
+#include "net/user/user_types.h"
 #include "singa/rule.pb.h"
 
 namespace singa {

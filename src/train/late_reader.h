@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "ops/queue.h"
+#include "ops/runtime/queue.h"
 #include "singa/net/neural_net.h"
 
 namespace singa {

@@ -5,7 +5,7 @@
 #include "net/net_setup.h"
 #include "net/partition/plan.h"
 #include "net/tallies.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 

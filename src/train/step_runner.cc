@@ -9,7 +9,7 @@
 #include "net/layer_passes.h"
 #include "net/node.h"
 #include "net/tallies.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
 namespace singa {

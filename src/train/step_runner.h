@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "singa/train/performance.h"
+#include "train/exchange/param_exchange.h"
 #include "train/late_reader.h"
-#include "train/param_exchange.h"
 #include "train/pipeline.h"
 
 namespace singa {

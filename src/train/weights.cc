@@ -14,7 +14,7 @@
 #include "core/dry_run_pool.h"
 #include "io/spool.h"
 #include "net/param_store.h"
-#include "train/update_parts.h"
+#include "train/update/update_parts.h"
 
 namespace singa {
 namespace {
@@ -46,7 +46,7 @@ template <typename TensorOf>
 Held HeldOf(const Param& whole, const ParamStore& params, const TensorOf& tensor_of) {
   const Param* const own = params.Find(whole.name());
   return {own != nullptr ? tensor_of(*own) : Tensor(), whole.shape(),
-          params.HoldingOf(whole.name()).spread, params.worker()};
+          params.ShardingOf(whole.name()).sharding, params.worker()};
 }
 
 /// From every worker's part, as the bytes of its floats.
@@ -54,10 +54,10 @@ std::string Assemble(const Held& held, std::span<const std::string> parts) {
   std::string whole(held.whole.elements() * sizeof(float), '\0');
   for (int worker = 0; worker < std::ssize(parts); ++worker) {
     Require<Error>(
-        parts[worker].size() == held.spread.ElementsOf(held.whole, worker) * sizeof(float),
+        parts[worker].size() == held.sharding.ElementsOf(held.whole, worker) * sizeof(float),
         "worker {} has another net than worker 0", worker);
     size_t taken = 0;
-    for (const Interval& place : held.spread.PlacesOf(held.whole, worker))
+    for (const Interval& place : held.sharding.PlacesOf(held.whole, worker))
       taken += parts[worker].copy(&whole[place.begin * sizeof(float)], place.size() * sizeof(float),
                                   taken);
   }
@@ -104,26 +104,26 @@ void Held::Assign(std::span<const float> values) const {
   if (is_whole()) {
     tensor.Assign(values);
   } else if (tensor.defined()) {
-    tensor.Assign(spread.Take(whole, values, worker));
+    tensor.Assign(sharding.Take(whole, values, worker));
   }
 }
 
 std::vector<Held> Held::Blocks() const {
   if (whole.elements() * sizeof(float) <= io::LazyBytes::kChunkBytes) return {*this};
   std::vector<Held> blocks;
-  if (spread.kind != Spread::Kind::kCut || spread.axis > 0) {
+  if (sharding.kind != Sharding::Kind::kCut || sharding.axis > 0) {
     AddBlocks(*this, blocks);
     return blocks;
   }
   // The workers have whole rows, and take turns in each of the runs.
-  const int64_t unit = whole[0] / spread.runs / spread.units;
-  for (int64_t run = 0; run < spread.runs; ++run) {
-    for (int owner = 0; owner < spread.workers; ++owner) {
-      const int64_t rows = spread.UnitsOf(owner).size() * unit;
+  const int64_t unit = whole[0] / sharding.runs / sharding.units;
+  for (int64_t run = 0; run < sharding.runs; ++run) {
+    for (int owner = 0; owner < sharding.workers; ++owner) {
+      const int64_t rows = sharding.UnitsOf(owner).size() * unit;
       AddBlocks(
           {owner == worker && rows > 0 ? tensor.Slice(0, run * rows, (run + 1) * rows) : Tensor(),
            whole.Sample().Batch(rows),
-           {.kind = Spread::Kind::kOne, .workers = spread.workers, .location = owner},
+           {.kind = Sharding::Kind::kOne, .workers = sharding.workers, .location = owner},
            worker},
           blocks);
     }

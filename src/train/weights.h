@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "io/safetensors.h"
-#include "net/partition/spread.h"
+#include "io/formats/safetensors.h"
+#include "net/partition/sharding.h"
 
 namespace singa {
 
@@ -21,10 +21,10 @@ class Collective;
 struct Held {
   Tensor tensor;  ///< Undefined if it has nothing.
   Shape whole;
-  Spread spread = {};
+  Sharding sharding = {};
   int worker = 0;
 
-  bool is_whole() const { return spread.kind == Spread::Kind::kCopies; }
+  bool is_whole() const { return sharding.kind == Sharding::Kind::kCopies; }
   /// Takes its part of the whole tensor's values.
   void Assign(std::span<const float> values) const;
   /// Cuts it into runs of rows of about 1 MiB, in their order. Every worker gets the same runs.

@@ -6,7 +6,7 @@
 #include "core/check.h"
 #include "net/node.h"
 #include "net/param_store.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "train/run_length.h"
 #include "train/worker_state.h"
 
@@ -53,9 +53,9 @@ bool AgreeToLeave(comm::WorkerGroup& group, int64_t batch, bool wish) {
   return votes[0] > 0;
 }
 
-comm::Courier& CourierOf(const ParamExchange& exchange) {
+comm::BlobChannel& BlobChannelOf(const ParamExchange& exchange) {
   Require(exchange.group() != nullptr, "a worker that is alone in its group cannot pass blobs");
-  return exchange.group()->courier();
+  return exchange.group()->blob_channel();
 }
 
 }  // namespace
@@ -235,12 +235,12 @@ void Worker::Update(Param& param, int64_t step) { state().exchange->Update(param
 void Worker::Collect(Param& param, int64_t step) { state().exchange->Collect(param.owner(), step); }
 
 void Worker::SendBlob(const Blob& blob) const {
-  CourierOf(*state().exchange).SendBlob(blob, comm::Mailbox::Lane::kUser);
+  BlobChannelOf(*state().exchange).SendBlob(blob, comm::Mailbox::Lane::kUser);
 }
 
 void Worker::ReceiveBlobs(std::span<const Blob> blobs) const {
   for (const Blob& blob : blobs)
-    CourierOf(*state().exchange).ReceiveBlob(blob, comm::Mailbox::Lane::kUser);
+    BlobChannelOf(*state().exchange).ReceiveBlob(blob, comm::Mailbox::Lane::kUser);
 }
 
 NeuralNet& Worker::train_net() const { return *state().train_net; }

@@ -3,10 +3,10 @@
 #include <array>
 #include <cmath>
 
-#include "backend/cpu/convolution_kernel.h"
+#include "backend/cpu/convolution/kernel.h"
 #include "backend/cpu/cpu_backend.h"
 #include "layers/layer_check.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
 namespace singa::test {
@@ -137,25 +137,26 @@ class ConvolutionSweep : public LayerTest {
     spec.input_grad = spec.param_grads = true;
     const Reference reference(spec);
     cpu::CpuBackend backend({.threads = threads, .wide_vectors = Draw(0, 3) > 0});
-    const InstructionSet set = backend.team().set();
-    const cpu::Team team(threads, Draw(0, 1) == 0 ? set : std::min(set, InstructionSet::kAvx2));
+    const InstructionSet set = backend.loops().set();
+    const cpu::ParallelLoops loops(threads,
+                                   Draw(0, 1) == 0 ? set : std::min(set, InstructionSet::kAvx2));
     for (const Pass pass : kPasses) {
       const auto expect = [&](const char* path, const cpu::KernelPointer& kernel) {
         SCOPED_TRACE(fmt::format("{}, pass {}, {} threads, set {}: {}", path,
-                                 static_cast<int>(pass), threads, static_cast<int>(team.set()),
+                                 static_cast<int>(pass), threads, static_cast<int>(loops.set()),
                                  Describe(spec)));
         ExpectPass(*kernel, reference, pass);
         ++runs[path];
       };
       expect("chosen", std::make_unique<Planned>(backend.PlanConvolution(spec), pass));
-      expect("oneDNN", ByOneDnn(team, spec, pass));
+      expect("oneDNN", ByOneDnn(loops, spec, pass));
       if (spec.groups == 1 && spec.filter_layout == Layout::kChannelsLast)
         expect("unfolding", ByUnfolding(backend, spec, pass));
-      if (!team.wide()) continue;
-      if (cpu::IsDepthwise(spec)) expect("depthwise", ByChannels(team, spec, pass));
-      if (cpu::FitsWinograd(spec)) expect("Winograd", ByWinograd(team, spec, pass));
-      if (pass == Pass::kFilterGradient && HasSmallFilters(team, spec))
-        expect("small filters", GradientOfSmallFilters(team, spec));
+      if (!loops.wide()) continue;
+      if (cpu::IsDepthwise(spec)) expect("depthwise", ByChannels(loops, spec, pass));
+      if (cpu::FitsWinograd(spec)) expect("Winograd", ByWinograd(loops, spec, pass));
+      if (pass == Pass::kFilterGradient && HasSmallFilters(loops, spec))
+        expect("small filters", GradientOfSmallFilters(loops, spec));
     }
   }
 

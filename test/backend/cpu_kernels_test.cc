@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/convolution_kernel.h"
+#include "backend/cpu/convolution/kernel.h"
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/onednn.h"
@@ -21,18 +21,18 @@ class CpuKernelsTest : public LayerTest {
  protected:
   void SetUp() override {
     LayerTest::SetUp();
-    if (!team().wide()) GTEST_SKIP() << "this CPU has no AVX2";
+    if (!loops().wide()) GTEST_SKIP() << "this CPU has no AVX2";
   }
 
   cpu::CpuBackend& backend() const { return dynamic_cast<cpu::CpuBackend&>(device()->backend()); }
-  const cpu::Team& team() const { return backend().team(); }
+  const cpu::ParallelLoops& loops() const { return backend().loops(); }
 
   /// One for each instruction set that both this CPU and the kernels have.
-  std::vector<cpu::Team> Teams() const {
-    std::vector<cpu::Team> teams = {team()};
-    if (team().set() == InstructionSet::kAvx512)
-      teams.emplace_back(team().threads(), InstructionSet::kAvx2);
-    return teams;
+  std::vector<cpu::ParallelLoops> AllLoops() const {
+    std::vector<cpu::ParallelLoops> all_loops = {loops()};
+    if (loops().set() == InstructionSet::kAvx512)
+      all_loops.emplace_back(loops().threads(), InstructionSet::kAvx2);
+    return all_loops;
   }
 
   /// Small whole numbers, whose sums are exact in any order.
@@ -64,7 +64,7 @@ class CpuKernelsTest : public LayerTest {
     }
     std::vector<float> room(k * cpu::RoundUp(n, cpu::kPanel));
     const std::vector<float> before = actual;
-    for (const cpu::Team& each : Teams()) {
+    for (const cpu::ParallelLoops& each : AllLoops()) {
       std::ranges::copy(before, actual.begin());
       if (has(5)) {
         Multiply(each.set(), size, a, Pack(b, k, n, room.data()), c);
@@ -101,8 +101,8 @@ class CpuKernelsTest : public LayerTest {
 
   template <typename Method>
   void ExpectOneDnnsResult(const ConvolutionSpec& spec, Pass pass, const Method& method) const {
-    const Values expected = Run(*ByOneDnn(team(), spec, pass), spec, pass);
-    for (const cpu::Team& each : Teams()) {
+    const Values expected = Run(*ByOneDnn(loops(), spec, pass), spec, pass);
+    for (const cpu::ParallelLoops& each : AllLoops()) {
       EXPECT_TRUE(Near(Run(*method(each, spec, pass), spec, pass), expected))
           << "pass " << static_cast<int>(pass) << " on " << testing::PrintToString(spec.input)
           << " with " << testing::PrintToString(spec.FilterShape()) << " and set "
@@ -230,8 +230,8 @@ TEST_P(CpuKernelsTest, WinogradsErrorIsAFewTimesTheDirectOne) {
     const std::array<Values, 3> exact = ExactPasses(spec);
     for (int i = 0; i < 3; ++i) {
       const auto pass = static_cast<Pass>(i);
-      const double fast = error(Run(*ByWinograd(team(), spec, pass), spec, pass), exact[i]);
-      const double direct = error(Run(*ByOneDnn(team(), spec, pass), spec, pass), exact[i]);
+      const double fast = error(Run(*ByWinograd(loops(), spec, pass), spec, pass), exact[i]);
+      const double direct = error(Run(*ByOneDnn(loops(), spec, pass), spec, pass), exact[i]);
       RecordProperty(fmt::format("taps{}_pass{}", taps, i),
                      fmt::format("{:.1e} for {:.1e}", fast, direct));
       EXPECT_LT(fast, 2e-6);
@@ -265,7 +265,7 @@ TEST_P(CpuKernelsTest, UnfoldingGivesTheDirectResults) {
   }
   for (ConvolutionSpec& spec : specs) {
     spec = Varied(spec);
-    ExpectOneDnnsResults(spec, [&](const cpu::Team&, const ConvolutionSpec&, Pass pass) {
+    ExpectOneDnnsResults(spec, [&](const cpu::ParallelLoops&, const ConvolutionSpec&, Pass pass) {
       return ByUnfolding(backend(), spec, pass);
     });
   }
@@ -295,9 +295,9 @@ TEST_P(CpuKernelsTest, SmallFiltersGetTheDirectGradient) {
         Varied({.input = {Draw(3, 5), Draw(1, 5), Draw(5, 16), Draw(5, 16)},
                 .filters = Draw(1, 4) * cpu::kPanel,
                 .window = {AnySweep(), {Draw(1, 5), Draw(1, 3), Draw(0, 2)}}});
-    ASSERT_TRUE(HasSmallFilters(team(), spec));
+    ASSERT_TRUE(HasSmallFilters(loops(), spec));
     ExpectOneDnnsResult(spec, Pass::kFilterGradient,
-                        [&](const cpu::Team& each, const ConvolutionSpec&, Pass) {
+                        [&](const cpu::ParallelLoops& each, const ConvolutionSpec&, Pass) {
                           return GradientOfSmallFilters(each, spec);
                         });
   }
@@ -306,7 +306,7 @@ TEST_P(CpuKernelsTest, SmallFiltersGetTheDirectGradient) {
 TEST_P(CpuKernelsTest, WinogradKeepsANanThroughItsRelu) {
   const ConvolutionSpec spec{
       .input = {1, 16, 6, 6}, .filters = 16, .window = {{3}, {3}}, .relu = true};
-  const auto kernel = ByWinograd(team(), spec, Pass::kForward);
+  const auto kernel = ByWinograd(loops(), spec, Pass::kForward);
   const Tensor x = Images(spec.input, "x");
   const Tensor y = Images(spec.OutputShape(), "y");
   *x.data() = NAN;

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "backend/worker_group.h"
-#include "ops/elementwise.h"
-#include "ops/queue.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/runtime/queue.h"
 
 namespace singa::test {
 namespace {
@@ -300,11 +300,11 @@ TEST_P(SimulatedReducerTest, CheckReportsANetworkError) {
   for (const int worker : {0, 1}) group().reducer(worker).Sum(tensors[worker]);
   reducer.Check();
   const auto wait = std::async(std::launch::async, [&] { group().device(0)->Synchronize(); });
-  const Work watch = [&] {
+  const Work monitor = [&] {
     while (wait.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready)
       reducer.Check();
   };
-  EXPECT_TRUE(Refuses<PeerError>(watch, "NCCL failed while summing: a peer has gone"));
+  EXPECT_TRUE(Refuses<PeerError>(monitor, "NCCL failed while summing: a peer has gone"));
   EXPECT_TRUE(Refuses<PeerError>([&] { group().reducer(1).Sum(tensors[1]); }, "a peer has gone"));
   reducer.Abort();
 }

@@ -5,8 +5,8 @@
 
 #include "backend/worker_group.h"
 #include "core/bfloat16.h"
-#include "ops/normalization.h"
-#include "ops/queue.h"
+#include "ops/kernels/normalization.h"
+#include "ops/runtime/queue.h"
 
 namespace singa::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <future>
 
 #include "net/harness.h"
-#include "ops/reducer.h"
+#include "ops/runtime/reducer.h"
 
 namespace singa::test {
 

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 
 #include "cluster/cluster_job.h"
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 
 namespace singa::test {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "cluster/cluster_job.h"
 #include "core/random.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
+#include "onnx/file.h"
 #include "singa/job/model.h"
 #include "support/pictures.h"
-#include "tools/onnx/file.h"
 
 namespace singa::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "cluster/cluster_job.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 
 namespace singa::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <deque>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 
 namespace singa::test {
 

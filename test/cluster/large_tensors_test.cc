@@ -1,7 +1,7 @@
 // Tensors of several MiB, which are saved, gathered, loaded and passed on a block at a time.
 
 #include "cluster/cluster_job.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 
 namespace singa::test {
 namespace {

@@ -12,7 +12,7 @@ namespace singa::test {
 namespace {
 
 const std::string all_reduce = "nworkers_per_group=2";
-const std::string servers = "nworkers_per_group=2 nservers_per_group=2 server_worker_separate=true";
+const std::string with_servers = "nworkers_per_group=2 nservers_per_group=2 server_worker_separate=true";
 
 class Recovery : public ClusterJob {
  protected:
@@ -52,8 +52,8 @@ TEST_F(Recovery, SigkillOfAnyWorkerAtAnyPointOfAllReduce) {
 }
 
 TEST_F(Recovery, SigkillOfAnyWorkerOrServerAtAnyPoint) {
-  KillAt(servers, {"worker 0.0", "worker 0.1"}, worker_points);
-  KillAt(servers, {"server 0.0", "server 0.1"}, {"received", "applied", "meeting"});
+  KillAt(with_servers, {"worker 0.0", "worker 0.1"}, worker_points);
+  KillAt(with_servers, {"server 0.0", "server 0.1"}, {"received", "applied", "meeting"});
 }
 
 TEST_F(Recovery, SigkillInTheMiddleOfABridgeTransfer) {
@@ -68,7 +68,7 @@ TEST_F(Recovery, SigkillInTheMiddleOfABridgeTransfer) {
   Edit("location: 0", "partition_dim: 0");
   Edit("location: 1", "partition_dim: 1");
   Edit("micro_batches: 2", "");
-  KillAt(servers + " compression=kTopK top_k_ratio=0.1", {"worker 0.1"}, {"send"});
+  KillAt(with_servers + " compression=kTopK top_k_ratio=0.1", {"worker 0.1"}, {"send"});
 }
 
 TEST_F(Recovery, BridgesOutlastABadWireAndNameAWorkerThatHangs) {
@@ -80,13 +80,13 @@ TEST_F(Recovery, BridgesOutlastABadWireAndNameAWorkerThatHangs) {
 }
 
 TEST_F(Recovery, SigkillBeforeTheFirstCheckpointAndOneAfterAnother) {
-  EXPECT_TRUE(Survives(servers, "kill=process2:start", {"process 2 (server 0.0) died"}));
-  EXPECT_TRUE(Survives(servers, "kill=worker0.0:checkpoint", {"restart 1"}));
-  EXPECT_TRUE(Survives(servers, "kill=worker0.1:step:5 attempts=3", {"restart 3 of 3"}));
-  EXPECT_TRUE(Ended(Cli("run", servers + " max_restarts=1", "--overwrite",
+  EXPECT_TRUE(Survives(with_servers, "kill=process2:start", {"process 2 (server 0.0) died"}));
+  EXPECT_TRUE(Survives(with_servers, "kill=worker0.0:checkpoint", {"restart 1"}));
+  EXPECT_TRUE(Survives(with_servers, "kill=worker0.1:step:5 attempts=3", {"restart 3 of 3"}));
+  EXPECT_TRUE(Ended(Cli("run", with_servers + " max_restarts=1", "--overwrite",
                         WithFaults("kill=worker0.1:step:5 attempts=2")),
                     1, {"(worker 0.1) died", "its 1 restart", "--resume"}));
-  EXPECT_TRUE(Ended(Cli("run", servers, "--resume"), 0, {"resuming at step 3"}));
+  EXPECT_TRUE(Ended(Cli("run", with_servers, "--resume"), 0, {"resuming at step 3"}));
   EXPECT_TRUE(SameResults("run", "whole"));
 }
 
@@ -98,7 +98,7 @@ TEST_F(Recovery, ARestartDoesNotReadTheFirstWeightsAgain) {
 }
 
 TEST_F(Recovery, WhatTopKHasNotSentSurvivesToo) {
-  for (const std::string& cluster : {all_reduce, servers}) {
+  for (const std::string& cluster : {all_reduce, with_servers}) {
     fs::remove_all("whole");
     EXPECT_TRUE(Survives(cluster + " compression=kTopK top_k_ratio=0.1", "kill=worker0.1:step:5",
                          {"restart 1"}));
@@ -106,7 +106,7 @@ TEST_F(Recovery, WhatTopKHasNotSentSurvivesToo) {
 }
 
 TEST_F(Recovery, TheBitsDifferIfTheUpdatersStateIsNotRestored) {
-  for (const std::string& cluster : {all_reduce, servers}) {
+  for (const std::string& cluster : {all_reduce, with_servers}) {
     fs::remove_all("whole");
     const testing::AssertionResult result =
         Survives(cluster, "kill=worker0.1:step:5 off=restore", {"restart 1"});
@@ -120,7 +120,7 @@ TEST_F(Recovery, TheRealCommandAndLibraryInjectNoFault) {
 }
 
 TEST_F(Recovery, LostDoubledAndLateMessagesChangeNoBit) {
-  for (const std::string& cluster : {all_reduce, servers}) {
+  for (const std::string& cluster : {all_reduce, with_servers}) {
     fs::remove_all("whole");
     EXPECT_TRUE(Survives(cluster + " max_restarts=0", "drop=0.1 repeat=0.1 delay=0.1",
                          {"SINGA_FAULTS disturbs"}));
@@ -128,7 +128,7 @@ TEST_F(Recovery, LostDoubledAndLateMessagesChangeNoBit) {
 }
 
 TEST_F(Recovery, AProcessThatStallsOrNeverStartsIsNamedAndReplaced) {
-  const std::string hasty = servers + " timeout_seconds=1";
+  const std::string hasty = with_servers + " timeout_seconds=1";
   EXPECT_TRUE(Survives(hasty, "freeze=server0.1:applied:5",
                        {"process 3 (server 0.1) has been silent for 1 s"}));
   EXPECT_TRUE(
@@ -192,7 +192,7 @@ TEST_F(Recovery, UnderMpirunResumeDoesTheSame) {
 TEST_F(Recovery, ASignalStopsThemAllAtOneStepWithACheckpoint) {
   Edit("checkpoint_freq: 3", "checkpoint_seconds: 0.005");
   std::vector<std::tuple<std::string, Launch, int, int>> cases = {{all_reduce, {}, SIGINT, 130},
-                                                                  {servers, {}, SIGTERM, 75}};
+                                                                  {with_servers, {}, SIGTERM, 75}};
   if (HasMpi()) cases.emplace_back(all_reduce, Mpirun(2), SIGUSR1, 75);
   for (const auto& [cluster, launch, signal, status] : cases) {
     Command train(Words("run", cluster, "--overwrite --set train_steps=1000000000"), launch);
@@ -210,7 +210,7 @@ TEST_F(Recovery, ASignalStopsThemAllAtOneStepWithACheckpoint) {
 
 TEST_F(Recovery, NoProcessOutlivesAKilledSupervisor) {
   {
-    Command train(Words("run", servers, "--set train_steps=1000000000"), {});
+    Command train(Words("run", with_servers, "--set train_steps=1000000000"), {});
     ASSERT_TRUE(train.WaitFor("Train @ step 8 "));
     EXPECT_EQ(Leftovers().size(), 5);
   }
@@ -220,7 +220,7 @@ TEST_F(Recovery, NoProcessOutlivesAKilledSupervisor) {
 }
 
 TEST_F(Recovery, ACheckpointResumesOnOtherNumbersOfWorkersAndServers) {
-  const Strings clusters = {"nworkers_per_group=3", servers, "nworkers_per_group=1",
+  const Strings clusters = {"nworkers_per_group=3", with_servers, "nworkers_per_group=1",
                             "nservers_per_group=3", all_reduce};
   for (size_t i = 0; i < clusters.size(); ++i) {
     EXPECT_TRUE(
@@ -243,7 +243,7 @@ TEST_F(Recovery, TopKsResidualsAreKeptWhenTheWorkersChange) {
 
 TEST_F(Recovery, BadInputIsReportedOnceWithItsLineAndNotRetried) {
   Edit("kernel: 3", "kernel: 30");
-  const Outcome supervised = Cli("run", servers);
+  const Outcome supervised = Cli("run", with_servers);
   EXPECT_TRUE(Ended(supervised, 2, {"job.conf:16:"}));
   EXPECT_EQ(Split(supervised.err).size(), 1);
   const std::vector<Outcome> tasks = Srun(2, 2, Words("run", ""));
@@ -271,7 +271,7 @@ TEST_F(Recovery, ATakenPortIsAOneLineError) {
 }
 
 TEST_F(Recovery, TwoJobsThatStartAtOnceBothFinish) {
-  for (const std::string& cluster : {servers, servers + " tcp=true"}) {
+  for (const std::string& cluster : {with_servers, with_servers + " tcp=true"}) {
     Command first(Words("a", cluster, "--overwrite"), {});
     Command second(Words("b", cluster, "--overwrite"), {});
     EXPECT_TRUE(Ended(first.Finish(), 0));

@@ -1,12 +1,12 @@
 // A server's decisions, message by message.
 
-#include "train/shard.h"
+#include "train/exchange/shard.h"
 
 #include <cstring>
 
 #include "singa/job/job.h"
 #include "support/assertions.h"
-#include "train/referee.h"
+#include "train/exchange/step_consensus.h"
 
 namespace singa::test {
 namespace {
@@ -33,15 +33,15 @@ TEST(SliceParamsTest, CoversEveryElementOnceAndDealsThemEvenly) {
   EXPECT_EQ(SliceParams(std::span(params).first(1), 5).back().server, 2);
 }
 
-TEST(RefereeTest, GrantsAWishOnceAtAStepThatNobodyHasPassed) {
-  Referee referee;
-  for (int step = 0; step <= 5; ++step) EXPECT_EQ(referee.Decide(step, 0), 0);  // The fast group.
-  EXPECT_EQ(referee.Decide(2, 2), 0);
-  EXPECT_EQ(referee.Decide(6, 0), 2);
-  for (int step = 3; step <= 5; ++step) EXPECT_EQ(referee.Decide(step, 2), 0);
-  EXPECT_EQ(referee.Decide(6, 2), 2);
-  EXPECT_EQ(referee.Decide(7, 0), 0) << "the slow group only repeated its wish";
-  EXPECT_EQ(referee.Decide(8, 1), 1);
+TEST(StepConsensusTest, GrantsAWishOnceAtAStepThatNobodyHasPassed) {
+  StepConsensus consensus;
+  for (int step = 0; step <= 5; ++step) EXPECT_EQ(consensus.Decide(step, 0), 0);  // The fast group.
+  EXPECT_EQ(consensus.Decide(2, 2), 0);
+  EXPECT_EQ(consensus.Decide(6, 0), 2);
+  for (int step = 3; step <= 5; ++step) EXPECT_EQ(consensus.Decide(step, 2), 0);
+  EXPECT_EQ(consensus.Decide(6, 2), 2);
+  EXPECT_EQ(consensus.Decide(7, 0), 0) << "the slow group only repeated its wish";
+  EXPECT_EQ(consensus.Decide(8, 1), 1);
 }
 
 TEST(GradientCodecTest, TopKSendsTheLargestAndLosesNothing) {
@@ -72,7 +72,7 @@ class ShardTest : public testing::Test {
                                  "} neuralnet { layer { type: kReLU } }"));
     topology_ = {groups, workers, 1, 1, 1, std::vector(groups * workers, 0), {0}};
     shard_ = std::make_unique<Shard>(
-        Address(), ServerSetup{job_->proto(), topology_, watch_, {0, 100}, 0, {{{{0, 1}}}}},
+        Address(), ServerSetup{job_->proto(), topology_, monitor_, {0, 100}, 0, {{{{0, 1}}}}},
         [this](const Msg& msg) {
           float value = 0;
           std::memcpy(&value, msg.frame_data(), sizeof(value));
@@ -95,7 +95,7 @@ class ShardTest : public testing::Test {
  private:
   std::optional<Job> job_;
   Topology topology_;
-  comm::Watch watch_{comm::Seconds(1)};
+  comm::FailureMonitor monitor_{comm::Seconds(1)};
   std::unique_ptr<Shard> shard_;
   std::string answers_;
 };

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "cluster/cluster_job.h"
-#include "job/crew.h"
+#include "cluster/process_runtime.h"
 #include "singa/job/inspect.h"
 #include "support/reports.h"
 #include "train/worker_state.h"
@@ -236,16 +236,17 @@ TEST_F(Synchronous, AGradientLeavesBeforeBackwardEndsAndALayerWaitsOnlyForItsOwn
 
 TEST_F(Synchronous, ABucketIsSummedWhileBackwardGoesOn) {
   Edit("num_filters: 4", "num_filters: 8");
-  Crew crew(Orders::From(Read({"cluster.bucket_kib=1"}), {.threads = 1}, {.workers = 2}), "run",
-            false, {});
-  crew.Run(nullptr, nullptr, [](Training& training) {
+  ProcessRuntime runtime(
+      ProcessConfig::From(Read({"cluster.bucket_kib=1"}), {.threads = 1}, {.workers = 2}), "run",
+      false, {});
+  runtime.Run(nullptr, nullptr, [](Training& training) {
     ParamExchange& exchange = *training.worker.state().exchange;
     const size_t before = exchange.bytes_sent();
     exchange.BeginStep(0);
     for (Param* param : training.train_net->layer("head").GetParams())
       training.worker.Update(*param, 0);
-    for (comm::Patience patience(comm::Seconds(10));
-         exchange.bytes_sent() == before && !patience.Exhausted();)
+    for (comm::Deadline deadline(comm::Seconds(10));
+         exchange.bytes_sent() == before && !deadline.Exhausted();)
       std::this_thread::yield();
     EXPECT_EQ(exchange.bytes_sent() - before, (3 * 8 * 4 * 4 + 3) * sizeof(float));
   });

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "cluster/cluster_job.h"
-#include "job/placement.h"
+#include "cluster/placement.h"
 
 namespace singa::test {
 namespace {
@@ -13,14 +13,14 @@ Job JobWith(const std::string& cluster) {
   return Job::FromString("cluster { " + cluster + " }\nneuralnet { layer { type: kReLU } }");
 }
 
-Seat On(const std::string& host, int devices = 1) { return {host, {8, "all"}, devices}; }
+HostInfo On(const std::string& host, int devices = 1) { return {host, {8, "all"}, devices}; }
 
 Placement Placed(const std::string& cluster, int workers = 0,
-                 const std::vector<Seat>& seats = {On("a")}) {
-  const auto count = static_cast<int>(seats.size());
+                 const std::vector<HostInfo>& hosts = {On("a")}) {
+  const auto count = static_cast<int>(hosts.size());
   return Place(JobWith(cluster), {.workers = workers, .program = "singa"},
                count > 1 ? comm::Launch{comm::Launch::Kind::kSrun, 0, count} : comm::Launch(),
-               seats);
+               hosts);
 }
 
 /// The processes of the workers, and then of the servers.
@@ -54,7 +54,7 @@ TEST(TopologyTest, OnlyGroupsOfOneProcessAndServerGroupShareValues) {
 }
 
 TEST(TopologyTest, FitsTheLaunchersProcessesAndTheirDevices) {
-  const std::vector<Seat> cpus = {On("a"), On("a"), On("b")};
+  const std::vector<HostInfo> cpus = {On("a"), On("a"), On("b")};
   EXPECT_EQ(Map(Placed("", 0, cpus)), "012|");
   EXPECT_EQ(Map(Placed("nservers_per_group: 4", 5, cpus)), "00112|0012");
   EXPECT_EQ(Map(Placed("server_worker_separate: true nworker_groups: 2", 0, cpus)), "01|2");
@@ -69,9 +69,9 @@ TEST(TopologyTest, FitsTheLaunchersProcessesAndTheirDevices) {
 
 TEST(TopologyTest, WorkersDivideTheCoresThatTheyShare) {
   const ScopedVariable no_limit("OMP_NUM_THREADS", nullptr);
-  const auto threads = [](const std::vector<Seat>& seats, int workers, int asked = 0) {
+  const auto threads = [](const std::vector<HostInfo>& hosts, int workers, int asked = 0) {
     return LocalDevices(JobWith(""), {.name = "cpu", .threads = asked})
-        .For(Placed("", workers, seats).topology, seats, 0)
+        .For(Placed("", workers, hosts).topology, hosts, 0)
         .front()
         .threads;
   };

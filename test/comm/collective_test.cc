@@ -5,7 +5,7 @@
 #include "comm/stub.h"
 #include "core/bfloat16.h"
 #include "support/assertions.h"
-#include "train/topology.h"
+#include "train/exchange/topology.h"
 
 namespace singa::test {
 namespace {
@@ -19,13 +19,13 @@ class CollectiveTest : public testing::TestWithParam<bool> {
   /// Runs `work` for each member on a thread, and throws the first failure.
   static void Among(int size, const std::function<void(Collective&)>& work,
                     comm::Seconds timeout = 5s) {
-    comm::Watch watch(timeout);
-    comm::Stub stub(watch, {});
+    comm::FailureMonitor monitor(timeout);
+    comm::Stub stub(monitor, {});
     const std::vector<Address> members = Topology{.workers = size}.WorkersOf(0);
-    std::vector<std::unique_ptr<comm::Mesh>> meshes = comm::MakeThreadMesh(watch, members);
+    std::vector<std::unique_ptr<comm::Mesh>> meshes = comm::MakeThreadMesh(monitor, members);
     for (int rank = 0; GetParam() && rank < size; ++rank) {
       meshes[rank] = comm::MakeSocketMesh(
-          watch, {members, rank}, stub.Open(members[rank], Channel::kLayer), Channel::kLayer);
+          monitor, {members, rank}, stub.Open(members[rank], Channel::kLayer), Channel::kLayer);
     }
     stub.Start({});
     std::vector<std::jthread> threads;
@@ -33,11 +33,11 @@ class CollectiveTest : public testing::TestWithParam<bool> {
     for (auto& mesh : meshes) {
       threads.emplace_back([&] {
         Collective collective(std::move(mesh));
-        watch.Guard([&] { work(collective); });
+        monitor.Guard([&] { work(collective); });
       });
     }
     threads.clear();
-    watch.Check();
+    monitor.Check();
   }
 };
 INSTANTIATE_TEST_SUITE_P(Over, CollectiveTest, testing::Bool(),

@@ -78,8 +78,8 @@ TEST(LinkTest, PutsNoMoreThanItsWindowOnTheWire) {
 /// A process with one worker, whose id is that of the process.
 struct Process {
   Process(int number, uint64_t job, comm::Seconds timeout = 30s)
-      : watch(timeout),
-        stub(watch,
+      : monitor(timeout),
+        stub(monitor,
              {number, job, [](const Address& party) { return party.id < 2 ? party.id : -1; }}),
         endpoint(stub.Listen("tcp://127.0.0.1:*", {})),
         socket(stub.Open({0, number, Entity::kWorker}, Channel::kParam)) {}
@@ -93,11 +93,11 @@ struct Process {
   int Receive() { return socket.Receive(10s).value_or(Numbered(-1)).target(); }
 
   void AwaitFailure() const {
-    for (comm::Patience patience(10s); !patience.Exhausted(); std::this_thread::sleep_for(1ms))
-      watch.Check();
+    for (comm::Deadline deadline(10s); !deadline.Exhausted(); std::this_thread::sleep_for(1ms))
+      monitor.Check();
   }
 
-  comm::Watch watch;
+  comm::FailureMonitor monitor;
   comm::Stub stub;
   std::string endpoint;
   Dealer socket;
@@ -114,10 +114,10 @@ TEST(StubTest, AWorkerOfAnEarlierJobIsTurnedAway) {
   first.stub.Start(Peers(first, second));
   ghost.stub.Start(Peers(first, ghost));
   for (int i = 0; i < 3; ++i) ghost.Send(0, 666);
-  for (comm::Patience patience(10s); first.stub.refused() < 3;) ASSERT_FALSE(patience.Exhausted());
+  for (comm::Deadline deadline(10s); first.stub.refused() < 3;) ASSERT_FALSE(deadline.Exhausted());
 
   // Neither its messages nor its failure reach the job.
-  ghost.watch.Raise(std::make_exception_ptr(Error("boo")));
+  ghost.monitor.Raise(std::make_exception_ptr(Error("boo")));
   second.stub.Start(Peers(first, second));
   second.Send(5, 666);
   for (int i = 0; i < 3; ++i) second.Send(0, i);
@@ -126,7 +126,7 @@ TEST(StubTest, AWorkerOfAnEarlierJobIsTurnedAway) {
   first.Send(1, 11);
   EXPECT_EQ(first.Receive(), 10);
   EXPECT_EQ(second.Receive(), 11);
-  EXPECT_EQ(first.watch.failure(), nullptr);
+  EXPECT_EQ(first.monitor.failure(), nullptr);
 }
 
 TEST(StubTest, ASilentProcessIsNamedAndAnIdleOneIsNot) {
@@ -136,7 +136,7 @@ TEST(StubTest, ASilentProcessIsNamedAndAnIdleOneIsNot) {
     first.stub.Start(Peers(first, second));
     second.stub.Start(Peers(first, second));
     std::this_thread::sleep_for(1s);
-    EXPECT_EQ(first.watch.failure(), nullptr);
+    EXPECT_EQ(first.monitor.failure(), nullptr);
   }
   EXPECT_TRUE(Fails([&] { first.AwaitFailure(); }, {"the second has been silent for 0.5 s"}));
 }
@@ -148,7 +148,7 @@ TEST(StubTest, AFailureReachesTheOtherProcesses) {
   second.stub.Start(Peers(first, second));
   second.Send(0, 1);
   ASSERT_EQ(first.Receive(), 1);
-  second.watch.Raise(std::make_exception_ptr(InputError("row 7 is bad")));
+  second.monitor.Raise(std::make_exception_ptr(InputError("row 7 is bad")));
   try {
     first.AwaitFailure();
     ADD_FAILURE();

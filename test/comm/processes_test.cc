@@ -5,8 +5,8 @@
 
 #include <future>
 
-#include "comm/child_process.h"
-#include "comm/meeting_place.h"
+#include "comm/process/child_process.h"
+#include "comm/process/file_rendezvous.h"
 #include "support/assertions.h"
 
 namespace singa::test {
@@ -34,12 +34,12 @@ TEST(ChildProcessTest, IsReapedOnlyOnce) {
   EXPECT_EQ(status, 0);
 }
 
-TEST(MeetingPlaceTest, AnEmptyNoteIsANote) {
+TEST(FileRendezvousTest, AnEmptyNoteIsANote) {
   const ScratchFolder folder;
-  const comm::Watch watch(comm::Seconds(10));
+  const comm::FailureMonitor monitor(comm::Seconds(10));
   {
-    comm::MeetingPlace first(watch, "run", {.process = 0, .processes = 2, .id = "test"});
-    comm::MeetingPlace second(watch, "run", {.process = 1, .processes = 2, .id = "test"});
+    comm::FileRendezvous first(monitor, "run", {.process = 0, .processes = 2, .id = "test"});
+    comm::FileRendezvous second(monitor, "run", {.process = 1, .processes = 2, .id = "test"});
     std::future<Strings> theirs = std::async(std::launch::async, [&] { return second.Share(""); });
     EXPECT_EQ(first.Share("here"), (Strings{"here", ""}));
     EXPECT_EQ(theirs.get(), (Strings{"here", ""}));

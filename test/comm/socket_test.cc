@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "comm/machine.h"
+#include "comm/process/machine.h"
 #include "support/assertions.h"
 
 namespace singa::test {

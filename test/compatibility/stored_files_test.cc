@@ -9,7 +9,7 @@
 #include <cmath>
 
 #include "io/checksum.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "support/assertions.h"
 #include "support/command.h"
 

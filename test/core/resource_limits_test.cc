@@ -1,4 +1,4 @@
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 
 #include <gtest/gtest.h>
 

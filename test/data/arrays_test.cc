@@ -9,7 +9,7 @@
 
 #include "data/catalog.h"
 #include "data/open_input.h"
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"
 #include "singa/tools/init.h"

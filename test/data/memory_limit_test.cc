@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "core/peak_memory.h"
+#include "core/system/peak_memory.h"
 #include "data/opening.h"
 #include "io/memory_budget.h"
 

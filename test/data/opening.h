@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/catalog.h"
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
 #include "support/assertions.h"
 

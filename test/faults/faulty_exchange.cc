@@ -1,8 +1,8 @@
 // The points at which SINGA_FAULTS can strike a worker.
 
 #include "faults/scripted_faults.h"
-#include "ops/elementwise.h"
-#include "train/param_exchange.h"
+#include "ops/kernels/elementwise.h"
+#include "train/exchange/param_exchange.h"
 
 namespace singa {
 namespace {

@@ -5,17 +5,17 @@
 #include <array>
 #include <stdexcept>
 
+#include "cluster/starting_point.h"
 #include "comm/link.h"
 #include "comm/wire_header.h"
-#include "data/byte_pairs.h"
 #include "data/dataset.h"
-#include "data/image_list.h"
+#include "data/image/image_list.h"
 #include "data/statistic.h"
+#include "data/text/byte_pairs.h"
 #include "io/checksum.h"
-#include "io/image.h"
+#include "io/formats/image.h"
+#include "io/formats/safetensors.h"
 #include "io/limits.h"
-#include "io/safetensors.h"
-#include "job/starting_point.h"
 #include "singa/job/job.h"
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
@@ -23,7 +23,7 @@
 #include "support/onnx_graph.h"
 #include "support/pictures.h"
 #include "train/checkpoint.h"
-#include "train/gradient_codec.h"
+#include "train/exchange/gradient_codec.h"
 
 namespace singa::test {
 namespace {
@@ -282,7 +282,7 @@ void ParseMessages(const std::string& input) {
 }
 
 Strings StartSeeds() {
-  return {StartingPoint{.position = {3, 24, {8, {1.5}, {8}}}, .params = {{}}, .outline = "a net"}
+  return {StartingPoint{.position = {3, 24, {8, {1.5}, {8}}}, .params = {{}}, .shapes = "a net"}
               .Serialize()};
 }
 

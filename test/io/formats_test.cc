@@ -11,10 +11,10 @@
 
 #include "io/durable.h"
 #include "io/folder.h"
-#include "io/idx.h"
-#include "io/kvfile.h"
-#include "io/safetensors.h"
-#include "io/table_file.h"
+#include "io/formats/idx.h"
+#include "io/formats/kvfile.h"
+#include "io/formats/safetensors.h"
+#include "io/formats/table_file.h"
 #include "support/assertions.h"
 
 namespace singa::test {

@@ -6,9 +6,9 @@
 
 #include "data/dataset.h"
 #include "io/checksum.h"
-#include "io/image.h"
-#include "io/safetensors.h"
-#include "io/table_file.h"
+#include "io/formats/image.h"
+#include "io/formats/safetensors.h"
+#include "io/formats/table_file.h"
 #include "support/tiny_job.h"
 #include "train/checkpoint.h"
 

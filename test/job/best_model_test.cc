@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/job/model.h"
 #include "support/command.h"
 #include "support/tiny_job.h"

@@ -1,6 +1,6 @@
 // GPT-2's tokenizer, from its two files to what a model writes.
 
-#include "data/byte_pairs.h"
+#include "data/text/byte_pairs.h"
 
 #include <nlohmann/json.hpp>
 

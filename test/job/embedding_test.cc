@@ -6,7 +6,7 @@
 #include <latch>
 #include <thread>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/singa.h"
 #include "support/gpus.h"
 #include "support/scripted_layer.h"

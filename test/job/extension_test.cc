@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "cluster/cluster_job.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/singa.h"
 
 namespace singa::test {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"
 #include "singa/record.pb.h"

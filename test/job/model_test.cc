@@ -5,7 +5,7 @@
 #include <cmath>
 #include <locale>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {

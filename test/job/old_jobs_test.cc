@@ -6,8 +6,8 @@
 
 #include <cmath>
 
-#include "io/kvfile.h"
-#include "io/safetensors.h"
+#include "io/formats/kvfile.h"
+#include "io/formats/safetensors.h"
 #include "singa/job/model.h"
 #include "singa/record.pb.h"
 #include "support/command.h"

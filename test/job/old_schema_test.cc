@@ -8,8 +8,8 @@
 #include <set>
 
 #include "core/check.h"
-#include "io/prototxt.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
+#include "io/prototxt/prototxt.h"
 #include "job/old_jobs.h"
 #include "singa/job.pb.h"
 #include "singa/rule.pb.h"

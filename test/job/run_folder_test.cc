@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "support/tiny_job.h"
 
 namespace singa::test {

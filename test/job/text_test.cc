@@ -7,7 +7,7 @@
 #include <cmath>
 #include <set>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/job.pb.h"
 #include "singa/job/inspect.h"
 #include "singa/job/model.h"

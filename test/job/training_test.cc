@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "io/event_file.h"
+#include "io/formats/event_file.h"
 #include "singa/job.pb.h"
 #include "singa/job/inspect.h"
 #include "support/tiny_job.h"

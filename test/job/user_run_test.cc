@@ -1,6 +1,6 @@
 // What a run does around a user's layer.
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/ops/ops.h"
 #include "support/scripted_layer.h"
 #include "support/tiny_job.h"

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "singa/job/inspect.h"
 #include "singa/job/model.h"
 #include "support/tiny_job.h"

@@ -252,12 +252,12 @@ TEST_P(GraphTest, EachEvaluationWithFeedbackStartsFromItsData) {
 }
 
 TEST_P(GraphTest, ANetOfShapesOnlyTakesNoMemoryAndRefusesToRun) {
-  NetSetup outline;
-  outline.shapes_only = true;
+  NetSetup shapes;
+  shapes.shapes_only = true;
   const auto net = BuildAs(RandomInput(4, {2, 8, 8}) + R"(
       layer { name: "conv" type: kConvolution convolution_conf { num_filters: 5 } }
       layer { type: kSoftmaxLoss })",
-                           outline);
+                           shapes);
   EXPECT_EQ(net->layer("conv").shape(), (Shape{4, 5, 6, 6}));
   EXPECT_EQ(net->arena_bytes(), 0U);
   EXPECT_TRUE(Refuses([&] { net->LoadBatch({}); }, "shapes_only"));

@@ -10,8 +10,8 @@
 
 #include "core/check.h"
 #include "core/random.h"
-#include "io/prototxt.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
+#include "io/prototxt/prototxt.h"
 #include "net/tallies.h"
 #include "singa/job.pb.h"
 #include "singa/net/registry.h"
@@ -104,7 +104,7 @@ class SquareLayer final : public Layer {
 };
 
 template <typename Class>
-void Register(const std::string& type, const LayerTraits& traits) {
+void RegisterWithTraits(const std::string& type, const LayerTraits& traits) {
   UserType described = UserType::Of<Class>(type);
   described.traits = traits;
   singa::Register(described);
@@ -113,10 +113,10 @@ void Register(const std::string& type, const LayerTraits& traits) {
 std::unique_ptr<NeuralNet> BuildNet(const std::string& layers, const NetSetup& setup) {
   [[maybe_unused]] static const bool registered = [] {
     const LayerTraits sourceless{.min_sources = 0, .max_sources = 0};
-    Register<SourceLayer<Layout::kRowMajor>>("Source", sourceless);
-    Register<SourceLayer<Layout::kChannelsLast>>("ChannelsLastSource", sourceless);
-    Register<DotLayer>("Dot", {.role = LayerRole::kLoss, .reads_scores = true});
-    Register<SquareLayer>("Square", {});
+    RegisterWithTraits<SourceLayer<Layout::kRowMajor>>("Source", sourceless);
+    RegisterWithTraits<SourceLayer<Layout::kChannelsLast>>("ChannelsLastSource", sourceless);
+    RegisterWithTraits<DotLayer>("Dot", {.role = LayerRole::kLoss, .reads_scores = true});
+    RegisterWithTraits<SquareLayer>("Square", {});
     return true;
   }();
   NetProto proto;

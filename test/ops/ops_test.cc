@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "net/harness.h"
-#include "ops/dispatch.h"
-#include "ops/math.h"
-#include "ops/temporaries.h"
+#include "ops/eager/dispatch.h"
+#include "ops/eager/temporaries.h"
+#include "ops/kernels/math.h"
 
 namespace singa::test {
 namespace {

@@ -4,14 +4,14 @@
 #include <nlohmann/json.hpp>
 
 #include "cluster/cluster_job.h"
-#include "job/partitioning.h"
-#include "job/rehearsal.h"
+#include "config/partitioning.h"
 #include "net/net_setup.h"
 #include "net/partition/choose_splits.h"
 #include "partition/random_job.h"
 #include "singa/job/inspect.h"
 #include "singa/net/registry.h"
-#include "train/param_exchange.h"
+#include "tools/dry_run.h"
+#include "train/exchange/param_exchange.h"
 #include "train/worker_state.h"
 
 namespace singa::test {
@@ -126,15 +126,15 @@ TEST_F(PartitionCost, PredictedBytesAreThoseThatAreSent) {
 TEST_F(PartitionCost, TheAutomaticPlanForAlexNetMovesAThirdOfTheBytesOrLess) {
   const Job job = Job::FromFile(SINGA_SOURCE_DIR "/examples/partitioning/alexnet.conf");
   const CostBasis basis = CostBasisOf(job.proto(), {.workers = 4});
-  const auto outline = std::make_shared<const Outline>(
+  const auto shapes = std::make_shared<const ShapeOnlyNet>(
       job.proto().neuralnet(), NetSetup{{.device = Device::Open()}}, nullptr);
-  ASSERT_EQ(outline->net().batch_size(), 128);
+  ASSERT_EQ(shapes->net().batch_size(), 128);
   const auto bytes = [&](bool automatic) {
     NetProto net = job.proto().neuralnet();
     net.set_auto_partition(automatic);
     double sum = 0;
     for (const Cost& worker :
-         CostModel(basis, *outline).OfStep(*ChooseSplits(net, outline, 4, basis)).workers)
+         CostModel(basis, *shapes).OfStep(*ChooseSplits(net, shapes, 4, basis)).workers)
       sum += worker.bytes_sent;
     return sum;
   };
@@ -170,10 +170,10 @@ TEST_F(PartitionCost, TheEstimateOfMemoryIsNeverTooLow) {
                                     Strings{"layer.data@train.store_conf.batchsize=240",
                                             "layer.data@test.store_conf.batchsize=300",
                                             "layer.data.random_conf.num_samples=590"});
-    const Rehearsal rehearsal(job, {.name = "cpu", .threads = 1}, {.workers = count});
+    const DryRun dry_run(job, {.name = "cpu", .threads = 1}, {.workers = count});
     for (int worker = 0; worker < count; ++worker)
-      EXPECT_GE(rehearsal.EstimateMemory(worker).total_bytes,
-                rehearsal.Build(worker).memory.total_bytes)
+      EXPECT_GE(dry_run.EstimateMemory(worker).total_bytes,
+                dry_run.Build(worker).memory.total_bytes)
           << worker << job.ToString();
   }
 }

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "cluster/cluster_job.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "partition/random_job.h"
 #include "singa/job/inspect.h"
 

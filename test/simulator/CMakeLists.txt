@@ -21,16 +21,17 @@ function(singa_add_simulator_part name)
 endfunction()
 
 singa_add_simulator_part(simulator_core
-  address_space.cc api.cc arithmetic.cc blocks.cc cublas.cc cublas_lt.cc cudnn_handle.cc device.cc
-  event.cc gemm.cc graph.cc grid.cc knobs.cc launch.cc memory.cc nccl.cc nccl_group.cc queue.cc
-  stream.cc)
+  address_space.cc api.cc blocks.cc device.cc event.cc graph.cc grid.cc knobs.cc launch.cc
+  memory.cc queue.cc stream.cc libraries/arithmetic.cc libraries/cublas.cc libraries/cublas_lt.cc
+  libraries/cudnn_handle.cc libraries/gemm.cc libraries/nccl.cc libraries/nccl_group.cc)
 target_link_libraries(simulator_core PUBLIC Boost::context CUDA::cublas CUDA::cublasLt)
-set_source_files_properties(arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(libraries/arithmetic.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 singa_add_simulator_part(simulator_interpreted_cudnn
-  convolution.cc cudnn_descriptor.cc cudnn_engines.cc cudnn_interpreted.cc cudnn_operation.cc)
+  libraries/convolution.cc libraries/cudnn_descriptor.cc libraries/cudnn_engines.cc
+  libraries/cudnn_interpreted.cc libraries/cudnn_operation.cc)
 
-singa_add_simulator_part(simulator_described_cudnn cudnn_described.cc)
+singa_add_simulator_part(simulator_described_cudnn libraries/cudnn_described.cc)
 target_link_libraries(simulator_described_cudnn PUBLIC singa_deps::cudnn)
 target_link_options(simulator_described_cudnn INTERFACE
   LINKER:--wrap=cudnnBackendSetAttribute
@@ -50,7 +51,7 @@ get_property(kernels GLOBAL PROPERTY SINGA_CUDA_KERNELS)
 singa_add_simulated_kernels(simulator_kernels ${kernels})
 target_link_libraries(simulator_kernels PRIVATE singa_cuda_host)
 
-singa_add_simulator_part(simulator_libraries attention_library.cc nccl_library.cc)
+singa_add_simulator_part(simulator_libraries libraries/attention_library.cc libraries/nccl_library.cc)
 target_link_libraries(simulator_libraries PRIVATE singa_cuda_host)
 
 function(singa_add_simulated_module name cudnn)

@@ -17,7 +17,7 @@ struct Graph {
   int device;
   std::vector<Capture::Node> nodes;
   /// Two legal orders, which take parallel branches opposite ways round. Launches alternate.
-  std::array<std::vector<size_t>, 2> orders;
+  std::array<std::vector<size_t>, 2> config;
   double microseconds = 0;
   bool collective = false;  ///< Whether any node may stall.
 };
@@ -58,7 +58,7 @@ std::vector<size_t> Order(const std::vector<Capture::Node>& nodes, const std::ve
 /// Runs the nodes after the first `done`, and returns false at one that stalls.
 bool Replay(const Graph& graph, size_t launch, size_t& done) {
   for (; done < graph.nodes.size(); ++done) {
-    const Work& work = graph.nodes[graph.orders[launch % 2][done]].work;
+    const Work& work = graph.nodes[graph.config[launch % 2][done]].work;
     for (const Use& use : work.uses) {
       const Block* block = FindBlock(use.begin);
       Require(block != nullptr && block->serial == use.serial, cudaErrorIllegalAddress,
@@ -100,9 +100,9 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* result) {
     capture.ended = true;
     Graph graph{stream.device(), std::exchange(capture.nodes, {})};
     if (capture.invalidated) Fail(cudaErrorStreamCaptureInvalidated);
-    graph.orders = {Order(graph.nodes, stream.point.tails, false),
+    graph.config = {Order(graph.nodes, stream.point.tails, false),
                     Order(graph.nodes, stream.point.tails, true)};
-    Require(graph.orders[0].size() == graph.nodes.size(), cudaErrorStreamCaptureUnjoined,
+    Require(graph.config[0].size() == graph.nodes.size(), cudaErrorStreamCaptureUnjoined,
             "a stream that was forked in the capture has not rejoined it");
     for (const auto& node : graph.nodes) {
       graph.microseconds += node.work.microseconds;

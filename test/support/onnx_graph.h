@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/onnx/file.h"
+#include "onnx/file.h"
 
 namespace singa::test {
 

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/random.h"
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 
 namespace singa::test {
 namespace {

@@ -1,6 +1,6 @@
 // scripts/check_onnx.py runs the graphs in ONNX Runtime. These tests need nothing but singa.
 
-#include "io/safetensors.h"
+#include "io/formats/safetensors.h"
 #include "support/command.h"
 #include "tools/onnx_files.h"
 

@@ -9,9 +9,9 @@
 #include <cstring>
 
 #include "cluster/cluster_job.h"
-#include "io/event_file.h"
-#include "io/image.h"
-#include "io/safetensors.h"
+#include "io/formats/event_file.h"
+#include "io/formats/image.h"
+#include "io/formats/safetensors.h"
 #include "singa/job/model.h"
 #include "support/command.h"
 #include "support/tiny_job.h"

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <numbers>
 
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "net/harness.h"
-#include "train/learning_rate.h"
-#include "train/update_recipe.h"
+#include "train/update/learning_rate.h"
+#include "train/update/update_recipe.h"
 
 namespace singa::test {
 namespace {

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "net/harness.h"
-#include "ops/plan.h"
+#include "ops/runtime/plan.h"
 #include "singa/ops/ops.h"
 #include "singa/record.pb.h"
 #include "support/files.h"

@@ -27,8 +27,8 @@ int64_t LineWidth(int64_t channels) {
 
 class CpuBatchNorm final : public ops::BatchNormPlan {
  public:
-  CpuBatchNorm(Team team, const ops::BatchNormSpec& spec)
-      : team_(team),
+  CpuBatchNorm(ParallelLoops loops, const ops::BatchNormSpec& spec)
+      : loops_(loops),
         spec_(spec),
         channels_(spec.input[1]),
         size_(spec.input.elements()),
@@ -38,7 +38,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
 
   size_t saved_bytes() const override { return 4 * pitch_ * sizeof(float); }
   size_t scratch_bytes() const override {
-    return (kSharedLines + kLinesPerThread * team_.threads()) * pitch_ * sizeof(float);
+    return (kSharedLines + kLinesPerThread * loops_.threads()) * pitch_ * sizeof(float);
   }
 
   void Forward(bool batch_statistics, const Tensor& x, const Tensor& residual,
@@ -154,7 +154,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
 
   template <typename Visit>
   void ForEachElement(const Visit& visit) const {
-    team_.For(lines_, width_, [this, visit](Part part) {
+    loops_.For(lines_, width_, [this, visit](Part part) {
       for (int64_t line = part.begin; line < part.end; ++line) VisitLine(line, visit);
     });
   }
@@ -162,7 +162,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
   /// The sums per channel of `terms(offset in the tensor, offset in a line)`.
   template <typename Function>
   Sums SumPerChannel(const Workspace& workspace, const Function& terms) const {
-    team_.For(lines_, width_, [this, &workspace, terms](Part part) {
+    loops_.For(lines_, width_, [this, &workspace, terms](Part part) {
       float* const first = Line(workspace, kSharedLines + kLinesPerThread * part.index);
       float* const second = first + pitch_;
       const Sums sums = SumsOf(workspace, part.index);
@@ -180,7 +180,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
       }
     });
     const Sums total = SumsOf(workspace, 0);
-    for (int part = 0; part < team_.Parts(lines_, width_); ++part) {
+    for (int part = 0; part < loops_.Parts(lines_, width_); ++part) {
       const Sums sums = SumsOf(workspace, part);
       for (int64_t j = part == 0 ? channels_ : 0; j < width_; ++j) {
         total.first[j % channels_] += sums.first[j];
@@ -261,7 +261,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
     });
   }
 
-  Team team_;
+  ParallelLoops loops_;
   ops::BatchNormSpec spec_;
   int64_t channels_, size_;
   int64_t width_;
@@ -272,7 +272,7 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
 }  // namespace
 
 std::unique_ptr<ops::BatchNormPlan> CpuBackend::PlanBatchNorm(const ops::BatchNormSpec& spec) {
-  return std::make_unique<CpuBatchNorm>(team_, spec);
+  return std::make_unique<CpuBatchNorm>(loops_, spec);
 }
 
 }  // namespace singa::cpu

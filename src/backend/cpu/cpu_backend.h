@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backend/cpu/team.h"
+#include "backend/cpu/parallel_loops.h"
 #include "core/check.h"
-#include "ops/backend.h"
+#include "ops/runtime/backend.h"
 
 namespace singa::cpu {
 
@@ -11,7 +11,7 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const DeviceOptions& options);
 
-  const Team& team() const { return team_; }
+  const ParallelLoops& loops() const { return loops_; }
 
   void Fill(const Tensor& y, float value) override;
   void Copy(const Tensor& x, const Sink& y) override;
@@ -57,7 +57,7 @@ class CpuBackend final : public Backend {
   std::optional<double> MeasurePeak() override;
 
  private:
-  Team team_;
+  ParallelLoops loops_;
   bool winograd_;
   bool dry_run_;  // Its device has a DryRunPool.
 };

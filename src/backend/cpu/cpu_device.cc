@@ -6,8 +6,8 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "core/dry_run_pool.h"
-#include "core/module_path.h"
-#include "core/resource_limits.h"
+#include "core/system/module_path.h"
+#include "core/system/resource_limits.h"
 
 namespace singa::cpu {
 namespace {
@@ -34,7 +34,7 @@ class CpuDevice final : public Device {
   std::string description() const override {
     return fmt::format("cpu ({} thread{})", threads(), threads() == 1 ? "" : "s");
   }
-  int threads() const override { return backend_.team().threads(); }
+  int threads() const override { return backend_.loops().threads(); }
 
   void Upload(void* memory, const void* host, size_t bytes) override {
     if (bytes > 0) std::memcpy(memory, host, bytes);
@@ -53,8 +53,8 @@ class CpuDevice final : public Device {
 }  // namespace
 
 CpuBackend::CpuBackend(const DeviceOptions& options)
-    : team_(ThreadsFor(options.threads),
-            options.wide_vectors ? BestInstructionSet() : InstructionSet::kBaseline),
+    : loops_(ThreadsFor(options.threads),
+             options.wide_vectors ? BestInstructionSet() : InstructionSet::kBaseline),
       winograd_(options.winograd),
       dry_run_(dynamic_cast<DryRunPool*>(options.pool.get()) != nullptr) {}
 

@@ -38,7 +38,8 @@ void MapRun(Formula formula, bool add, Axis run, float* y, const float* a, const
 
 /// y = formula(a, b). A formula of fewer operands is given one of its tensors twice.
 template <typename Formula>
-void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, const Sink& y) {
+void Map(const ParallelLoops& loops, Formula formula, const Tensor& a, const Tensor& b,
+         const Sink& y) {
   const LoopNest nest(y.tensor, a, b);
   float* const out = y.tensor.data();
   const float* const first = a.data();
@@ -65,12 +66,12 @@ void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, co
   const int64_t size = y.tensor.size();
   if (!nest.sums || nest.axes[0].y == 0 || size == 0) {
     // Each sum stays on one thread, which fixes its order.
-    team.For(size, nest.sums ? 0 : 1, [=](Part part) { walk(part.begin, part.end); });
+    loops.For(size, nest.sums ? 0 : 1, [=](Part part) { walk(part.begin, part.end); });
     return;
   }
   constexpr int64_t kStrip = 32;
   const int64_t columns = nest.axes[0].size;
-  team.For((columns + kStrip - 1) / kStrip, size / columns * kStrip, [=](Part part) {
+  loops.For((columns + kStrip - 1) / kStrip, size / columns * kStrip, [=](Part part) {
     for (int64_t row = 0; row < size; row += columns)
       walk(row + part.begin * kStrip, row + std::min(part.end * kStrip, columns));
   });
@@ -78,13 +79,14 @@ void Map(const Team& team, Formula formula, const Tensor& a, const Tensor& b, co
 
 /// Adds the rows of x to y, as the gradient of a bias does. A fixed number of runs of rows makes
 /// the order of the sums independent of the threads.
-void AddRows(const Team& team, const Axis& columns, const Axis& rows, const float* x, float* y) {
+void AddRows(const ParallelLoops& loops, const Axis& columns, const Axis& rows, const float* x,
+             float* y) {
   constexpr int64_t kRuns = 8;
   constexpr int64_t kStrip = 1024;
   for (int64_t first = 0; first < columns.size; first += kStrip) {
     const int64_t width = std::min(kStrip, columns.size - first);
     alignas(64) std::array<std::array<float, kStrip>, kRuns> sums;
-    team.For(kRuns, rows.size / kRuns * width / 2, [=, &sums](Part part) {
+    loops.For(kRuns, rows.size / kRuns * width / 2, [=, &sums](Part part) {
       const int64_t pitch = rows.a;
       for (int64_t run = part.begin; run < part.end; ++run) {
         float* const sum = sums[run].data();
@@ -112,7 +114,7 @@ void AddRows(const Team& team, const Axis& columns, const Axis& rows, const floa
 
 void CpuBackend::Fill(const Tensor& y, float value) {
   if (dry_run_ && value == 0 && DryRunPool::Spares(y)) return;
-  Map(team_, [value](float, float) { return value; }, y, y, {y});
+  Map(loops_, [value](float, float) { return value; }, y, y, {y});
 }
 
 void CpuBackend::Copy(const Tensor& x, const Sink& y) {
@@ -120,14 +122,14 @@ void CpuBackend::Copy(const Tensor& x, const Sink& y) {
   const Axis& columns = nest.axes[0];
   const Axis& rows = nest.axes[1];
   if (nest.rank == 2 && columns.y == 1 && columns.a == 1 && rows.y == 0 && rows.size > 1) {
-    AddRows(team_, columns, rows, x.data(), y.tensor.data());
+    AddRows(loops_, columns, rows, x.data(), y.tensor.data());
     return;
   }
-  Map(team_, [](float value, float) { return value; }, x, x, y);
+  Map(loops_, [](float value, float) { return value; }, x, x, y);
 }
 
 void CpuBackend::Unary(const ops::UnaryFormula& formula, const Tensor& x, const Tensor& y) {
-  std::visit([&](auto f) { Map(team_, [f](float value, float) { return f(value); }, x, x, {y}); },
+  std::visit([&](auto f) { Map(loops_, [f](float value, float) { return f(value); }, x, x, {y}); },
              formula);
 }
 
@@ -135,14 +137,14 @@ void CpuBackend::UnaryBackward(const ops::UnaryFormula& formula, const Tensor& v
                                const Tensor& dy, const Sink& dx) {
   std::visit(
       [&](auto f) {
-        Map(team_, [f](float v, float grad) { return f.Backward(v, grad); }, value, dy, dx);
+        Map(loops_, [f](float v, float grad) { return f.Backward(v, grad); }, value, dy, dx);
       },
       formula);
 }
 
 void CpuBackend::Binary(const ops::BinaryFormula& formula, const Tensor& a, const Tensor& b,
                         const Sink& y) {
-  std::visit([&](auto f) { Map(team_, f, a, b, y); }, formula);
+  std::visit([&](auto f) { Map(loops_, f, a, b, y); }, formula);
 }
 
 }  // namespace singa::cpu

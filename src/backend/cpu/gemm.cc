@@ -8,7 +8,7 @@
 #include <memory>
 #include <new>
 
-#include "ops/formulas.h"
+#include "ops/kernels/formulas.h"
 
 namespace singa::cpu {
 namespace {

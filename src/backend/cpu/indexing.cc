@@ -4,7 +4,7 @@ namespace singa::cpu {
 
 void CpuBackend::FindExtremes(ops::Extreme extreme, const Tensor& x, const Tensor& indices) {
   const ops::Lanes lanes(x, indices);
-  team_.For(lanes.count, lanes.positions, [=](Part part) {
+  loops_.For(lanes.count, lanes.positions, [=](Part part) {
     for (int64_t lane = part.begin; lane < part.end; ++lane) lanes.FindExtreme(lane, extreme);
   });
 }
@@ -20,7 +20,7 @@ void CpuBackend::Gather(const Tensor& x, const Tensor& indices, const Tensor& y)
     }
   }
   float* const out = y.data();
-  team_.For(y.size(), 8, [=](Part part) {
+  loops_.For(y.size(), 8, [=](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) out[i] = lanes.Gathered(i);
   });
 }
@@ -28,7 +28,7 @@ void CpuBackend::Gather(const Tensor& x, const Tensor& indices, const Tensor& y)
 void CpuBackend::ScatterAdd(const Tensor& y, const Tensor& indices, const Tensor& x) {
   const ops::Lanes lanes(x, indices);
   const float* const terms = y.data();
-  team_.For(lanes.count, 8 * lanes.picks, [=](Part part) {
+  loops_.For(lanes.count, 8 * lanes.picks, [=](Part part) {
     for (int64_t lane = part.begin; lane < part.end; ++lane) lanes.ScatterAdd(lane, terms);
   });
 }

@@ -11,8 +11,8 @@ namespace {
 
 class CpuLrn final : public ops::LrnPlan {
  public:
-  CpuLrn(Team team, const ops::LrnSpec& spec)
-      : team_(team),
+  CpuLrn(ParallelLoops loops, const ops::LrnSpec& spec)
+      : loops_(loops),
         spec_(spec),
         channels_(spec.input[1]),
         pixels_(spec.input.elements() / channels_),
@@ -22,7 +22,7 @@ class CpuLrn final : public ops::LrnPlan {
         buffer_floats_(static_cast<int64_t>(AlignUp(block_ * pitch_ + 2 * reach_))) {}
 
   size_t scratch_bytes() const override {
-    return team_.threads() * kBuffers * buffer_floats_ * sizeof(float);
+    return loops_.threads() * kBuffers * buffer_floats_ * sizeof(float);
   }
 
   void Forward(const Tensor& x, const Tensor& y, const Workspace& workspace) override {
@@ -64,7 +64,7 @@ class CpuLrn final : public ops::LrnPlan {
   template <typename Kernel>
   void ForEachBlock(const Workspace& workspace, const Kernel& kernel) const {
     auto* const scratch = static_cast<float*>(workspace.scratch.address());
-    team_.For(pixels_, 8 * channels_, [this, scratch, kernel](Part part) {
+    loops_.For(pixels_, 8 * channels_, [this, scratch, kernel](Part part) {
       float* terms = scratch + part.index * kBuffers * buffer_floats_;
       std::fill_n(terms, buffer_floats_, 0.0F);
       for (int64_t first = part.begin; first < part.end; first += block_) {
@@ -112,7 +112,7 @@ class CpuLrn final : public ops::LrnPlan {
     });
   }
 
-  Team team_;
+  ParallelLoops loops_;
   ops::LrnSpec spec_;
   int64_t channels_, pixels_, reach_, pitch_, block_, buffer_floats_;
 };
@@ -120,7 +120,7 @@ class CpuLrn final : public ops::LrnPlan {
 }  // namespace
 
 std::unique_ptr<ops::LrnPlan> CpuBackend::PlanLrn(const ops::LrnSpec& spec) {
-  return std::make_unique<CpuLrn>(team_, spec);
+  return std::make_unique<CpuLrn>(loops_, spec);
 }
 
 }  // namespace singa::cpu

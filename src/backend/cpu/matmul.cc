@@ -45,10 +45,11 @@ void ApplyEpilogue(const ProductSize& size, const Product& c) {
 }
 
 /// On the calling thread.
-void MultiplyTile(const Team& team, const ProductSize& size, const Strided& a, const Strided& b,
-                  const Product& c) {
+void MultiplyTile(const ParallelLoops& loops, const ProductSize& size, const Strided& a,
+                  const Strided& b, const Product& c) {
   // One row or column does not make up for packing, nor fill a panel.
-  if (team.wide() && size.k > 0 && size.m > 1 && size.n > 1 && Multiply(team.set(), size, a, b, c))
+  if (loops.wide() && size.k > 0 && size.m > 1 && size.n > 1 &&
+      Multiply(loops.set(), size, a, b, c))
     return;
   MultiplyByOneDnn(size, a, b, c);
   ApplyEpilogue(size, c);
@@ -74,12 +75,12 @@ bool CpuBackend::PackFactor(const Tensor& b, const Tensor& room) {
   static_assert(ops::Factor::kRowUnit % kPanel == 0);
   const int64_t k = b.shape()[0];
   const int64_t n = b.shape()[1];
-  if (!team_.wide() || k == 0) return false;
-  team_.For(CeilDivide(n, kPanel), k * kPanel,
-            [=, from = StridedOf(b), to = room.data()](Part part) {
-              const int64_t first = part.begin * kPanel;
-              Pack(from.From(0, first), k, std::min(part.end * kPanel, n) - first, to + first * k);
-            });
+  if (!loops_.wide() || k == 0) return false;
+  loops_.For(CeilDivide(n, kPanel), k * kPanel,
+             [=, from = StridedOf(b), to = room.data()](Part part) {
+               const int64_t first = part.begin * kPanel;
+               Pack(from.From(0, first), k, std::min(part.end * kPanel, n) - first, to + first * k);
+             });
   return true;
 }
 
@@ -94,9 +95,9 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                         epilogue.bias.defined() ? epilogue.bias.data() : nullptr, epilogue.relu};
 
   const int64_t panels = CeilDivide(size.n, kPanel);
-  const int64_t parts = team_.Parts(size.m * panels, 2 * size.k);
+  const int64_t parts = loops_.Parts(size.m * panels, 2 * size.k);
   const int64_t cuts = ColumnCuts(size, parts);
-  team_.Each(parts, [=, this](int64_t part) {
+  loops_.Each(parts, [=, this](int64_t part) {
     const int64_t row = size.m * (part / cuts) / (parts / cuts);
     const int64_t column = panels * (part % cuts) / cuts * kPanel;
     const ProductSize tile{size.m * (part / cuts + 1) / (parts / cuts) - row,
@@ -104,10 +105,10 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                            size.k};
     if (tile.m == 0) return;
     if (packed.data != nullptr) {
-      Multiply(team_.set(), tile, left.From(row, 0), packed.From(0, column),
+      Multiply(loops_.set(), tile, left.From(row, 0), packed.From(0, column),
                product.From(row, column));
     } else {
-      MultiplyTile(team_, tile, left.From(row, 0), right.From(0, column),
+      MultiplyTile(loops_, tile, left.From(row, 0), right.From(0, column),
                    product.From(row, column));
     }
   });
@@ -120,13 +121,13 @@ void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) 
   const Product product{c.tensor.data(), first(c.tensor).row, c.adds()};
   const int64_t inner = a.shape()[1];
   const ProductSize size{a.shape()[2], b.shape()[3], a.shape()[3]};
-  team_.For(a.shape()[0] * inner, size.m * size.k * size.n / kLanes + 1, [&](Part part) {
+  loops_.For(a.shape()[0] * inner, size.m * size.k * size.n / kLanes + 1, [&](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) {
       const auto at = [&](auto matrix, const Tensor& x) {
         matrix.data += i / inner * x.strides()[0] + i % inner * x.strides()[1];
         return matrix;
       };
-      MultiplyTile(team_, size, at(left, a), at(right, b), at(product, c.tensor));
+      MultiplyTile(loops_, size, at(left, a), at(right, b), at(product, c.tensor));
     }
   });
 }

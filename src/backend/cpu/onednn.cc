@@ -1,7 +1,7 @@
 #include "backend/cpu/onednn.h"
 
 #include "core/check.h"
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 
 namespace singa::cpu {
 namespace {

@@ -55,7 +55,7 @@ std::optional<double> CpuBackend::MeasurePeak() {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
     std::atomic<double> operations = 0;
-    ThreadPool::Run(team_.threads(), [&](int /*part*/) { operations += SpinWidest(set); });
+    ThreadPool::Run(loops_.threads(), [&](int /*part*/) { operations += SpinWidest(set); });
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     best = std::max(best, operations / time.count());
   }

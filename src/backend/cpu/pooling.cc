@@ -69,16 +69,16 @@ struct Geometry {
 
 class CpuPooling : public ops::PoolingPlan {
  protected:
-  CpuPooling(Team team, const ops::PoolingSpec& spec)
-      : team_(team), geometry_{spec.window, spec.input, spec.OutputShape()} {}
+  CpuPooling(ParallelLoops loops, const ops::PoolingSpec& spec)
+      : loops_(loops), geometry_{spec.window, spec.input, spec.OutputShape()} {}
 
   int64_t outputs() const { return geometry_.output.elements(); }
 
   template <typename Kernel>
   void Gather(const Kernel& kernel) const {
     const Geometry g = geometry_;
-    team_.For(g.output[0] * g.output[2], g.row_cost(),
-              [g, kernel](Part part) { g.ForEachPatch(part.begin, part.end, kernel); });
+    loops_.For(g.output[0] * g.output[2], g.row_cost(),
+               [g, kernel](Part part) { g.ForEachPatch(part.begin, part.end, kernel); });
   }
 
   /// For a kernel that adds into `dx`. Windows may overlap, so a thread takes whole images.
@@ -87,7 +87,7 @@ class CpuPooling : public ops::PoolingPlan {
     const Geometry g = geometry_;
     const int64_t size = g.input.Sample().elements();
     float* const cleared = dx.adds() ? nullptr : dx.tensor.data();
-    team_.For(g.output[0], g.output[2] * g.row_cost(), [=](Part part) {
+    loops_.For(g.output[0], g.output[2] * g.row_cost(), [=](Part part) {
       for (int64_t image = part.begin; image < part.end; ++image) {
         if (cleared != nullptr) std::fill_n(cleared + image * size, size, 0.0F);
         g.ForEachPatch(image * g.output[2], (image + 1) * g.output[2], kernel);
@@ -96,7 +96,7 @@ class CpuPooling : public ops::PoolingPlan {
   }
 
  private:
-  Team team_;
+  ParallelLoops loops_;
   Geometry geometry_;
 };
 
@@ -104,8 +104,8 @@ class CpuPooling : public ops::PoolingPlan {
 template <typename Index>
 class MaxPooling final : public CpuPooling {
  public:
-  MaxPooling(Team team, const ops::PoolingSpec& spec)
-      : CpuPooling(team, spec), backward_(spec.backward) {}
+  MaxPooling(ParallelLoops loops, const ops::PoolingSpec& spec)
+      : CpuPooling(loops, spec), backward_(spec.backward) {}
 
   size_t saved_bytes() const override { return backward_ ? outputs() * sizeof(Index) : 0; }
 
@@ -154,8 +154,8 @@ class MaxPooling final : public CpuPooling {
 
 class AveragePooling final : public CpuPooling {
  public:
-  AveragePooling(Team team, const ops::PoolingSpec& spec)
-      : CpuPooling(team, spec), share_{spec.method == Method::kAverage} {}
+  AveragePooling(ParallelLoops loops, const ops::PoolingSpec& spec)
+      : CpuPooling(loops, spec), share_{spec.method == Method::kAverage} {}
 
   void Forward(const Tensor& x, const Tensor& y, const Workspace& /*workspace*/) override {
     Gather([in = x.data(), out = y.data(), share = share_](const Patch& patch, auto width) {
@@ -197,11 +197,11 @@ class AveragePooling final : public CpuPooling {
 }  // namespace
 
 std::unique_ptr<ops::PoolingPlan> CpuBackend::PlanPooling(const ops::PoolingSpec& spec) {
-  if (spec.method != Method::kMax) return std::make_unique<AveragePooling>(team_, spec);
+  if (spec.method != Method::kMax) return std::make_unique<AveragePooling>(loops_, spec);
   if (spec.window.y.kernel * spec.window.x.kernel <= 256) {
-    return std::make_unique<MaxPooling<uint8_t>>(team_, spec);
+    return std::make_unique<MaxPooling<uint8_t>>(loops_, spec);
   }
-  return std::make_unique<MaxPooling<int32_t>>(team_, spec);
+  return std::make_unique<MaxPooling<int32_t>>(loops_, spec);
 }
 
 }  // namespace singa::cpu

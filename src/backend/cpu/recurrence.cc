@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/vector_loop.h"
-#include "ops/recurrent_pass.h"
+#include "ops/rows/recurrent_pass.h"
 
 namespace singa::cpu {
 namespace {
@@ -107,12 +107,12 @@ bool CpuBackend::RunRecurrence(const ops::RecurrentPass& pass) {
   // Each thread reads all the weights in every step. For a few rows that takes longer than their
   // arithmetic, unless the weights stay in its cache.
   constexpr int64_t kCachedFloats = 1 << 16;
-  if (team_.threads() > 1 && rows < 2 * kTileRows * team_.threads() && floats > kCachedFloats)
+  if (loops_.threads() > 1 && rows < 2 * kTileRows * loops_.threads() && floats > kCachedFloats)
     return false;
   std::visit(
       [&, weights = packed.data()](const auto& first) {
-        team_.For(rows, cost,
-                  [&](Part part) { Sweep(team_.set(), pass, weights, part).Run(first); });
+        loops_.For(rows, cost,
+                   [&](Part part) { Sweep(loops_.set(), pass, weights, part).Run(first); });
       },
       pass.first);
   return true;

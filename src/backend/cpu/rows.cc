@@ -2,14 +2,14 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cpu/vector_loop.h"
-#include "ops/row_kernel.h"
+#include "ops/rows/row_kernel.h"
 
 namespace singa::cpu {
 
 void CpuBackend::RunRows(const ops::RowKernel& kernel) {
   std::visit(
       [this]<typename Kernel>(const Kernel& rows) {
-        team_.For(rows.rows, Kernel::kCost * rows.width, [rows](Part part) {
+        loops_.For(rows.rows, Kernel::kCost * rows.width, [rows](Part part) {
           for (int64_t row = part.begin; row < part.end; ++row) rows(row, VectorLoop());
         });
       },

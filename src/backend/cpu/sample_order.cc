@@ -11,11 +11,11 @@ namespace singa::cpu {
 namespace {
 
 template <typename Raw>
-void StandardizeAs(const Team& team, const Raw* x, const float* mean, const float* deviation,
-                   const Tensor& output) {
+void StandardizeAs(const ParallelLoops& loops, const Raw* x, const float* mean,
+                   const float* deviation, const Tensor& output) {
   const Planes batch(output);
   float* const y = output.data();
-  team.For(batch.samples, batch.sample_size(), [=](Part part) {
+  loops.For(batch.samples, batch.sample_size(), [=](Part part) {
     WithConstant(batch.planes == 1, [&](auto contiguous) {
       const int64_t step = contiguous ? 1 : batch.planes;
       for (int64_t n = part.begin; n < part.end; ++n) {
@@ -60,9 +60,9 @@ class RandomRun {
 void CpuBackend::Standardize(const Tensor& x, const Tensor& mean, const Tensor& deviation,
                              const Tensor& y) {
   if (x.dtype() == DType::kUInt8) {
-    StandardizeAs(team_, x.data<uint8_t>(), mean.data(), deviation.data(), y);
+    StandardizeAs(loops_, x.data<uint8_t>(), mean.data(), deviation.data(), y);
   } else {
-    StandardizeAs(team_, x.data<float>(), mean.data(), deviation.data(), y);
+    StandardizeAs(loops_, x.data<float>(), mean.data(), deviation.data(), y);
   }
 }
 
@@ -77,7 +77,7 @@ void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Si
   const uint32_t threshold = spec.threshold();
   const float scale = spec.scale();
   const ops::Stripe stripe = spec.stripe;
-  team_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
+  loops_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
     RandomRun random;
     for (int64_t row = part.begin * batch.planes; row < part.end * batch.planes; ++row) {
       const int64_t origin = row / batch.planes * batch.sample_size() + row % batch.planes;

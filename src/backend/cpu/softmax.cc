@@ -27,7 +27,7 @@ double TotalWeight(const Classes& classes, int64_t rows, const float* weights) {
 
 void CpuBackend::Softmax(const Tensor& x, const Tensor& y) {
   const int64_t size = x.shape()[1];
-  team_.For(x.shape()[0], kCostOfExp * size, [size, in = x.data(), out = y.data()](Part part) {
+  loops_.For(x.shape()[0], kCostOfExp * size, [size, in = x.data(), out = y.data()](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
       const float* const scores = in + row * size;
       float* const p = out + row * size;
@@ -50,7 +50,7 @@ void CpuBackend::SoftmaxBackward(const Tensor& y, const Tensor& dy, const Sink& 
   const float* const grad = dy.data();
   float* const out = dx.tensor.data();
   const bool add = dx.adds();
-  team_.For(y.shape()[0], 2 * size, [=](Part part) {
+  loops_.For(y.shape()[0], 2 * size, [=](Part part) {
     for (int64_t begin = part.begin * size; begin < part.end * size; begin += size) {
       float mean = 0;
 #pragma omp simd reduction(+ : mean)
@@ -72,7 +72,7 @@ void CpuBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& s
   const float* const in = scores.data();
   float* const normalizers = results.normalizers.data();
   float* const losses = results.row_losses.data();
-  team_.For(rows, kCostOfExp * size, [=](Part part) {
+  loops_.For(rows, kCostOfExp * size, [=](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
       const float* x = in + row * size;
       const float top = Largest(x, size);
@@ -116,7 +116,7 @@ void CpuBackend::CrossEntropyBackward(const ops::CrossEntropySpec& spec, const T
   const float* const of_rows = normalizers.data();
   float* const out = dscores.tensor.data();
   const bool add = dscores.adds();
-  team_.For(scores.shape()[0], kCostOfExp * size, [=](Part part) {
+  loops_.For(scores.shape()[0], kCostOfExp * size, [=](Part part) {
     for (int64_t row = part.begin; row < part.end; ++row) {
       const float* x = in + row * size;
       float* dx = out + row * size;

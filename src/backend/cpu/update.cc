@@ -8,14 +8,14 @@ namespace {
 
 class CpuUpdate final : public ops::UpdatePlan {
  public:
-  CpuUpdate(Team team, ops::UpdateSpec spec) : team_(team), spec_(std::move(spec)) {}
+  CpuUpdate(ParallelLoops loops, ops::UpdateSpec spec) : loops_(loops), spec_(std::move(spec)) {}
 
   void Run(const ops::UpdateTensors& tensors) override {
     const ops::UpdateBuffers buffers = tensors.addresses();
     if (buffers.halted()) return;
     std::visit(
         [&](auto rule) {
-          team_.For(tensors.values.size(), 2, [=, this](Part part) {
+          loops_.For(tensors.values.size(), 2, [=, this](Part part) {
             for (ops::UpdateSegment segment : spec_.segments) {
               segment.begin = std::max(segment.begin, part.begin);
               segment.end = std::min(segment.end, part.end);
@@ -38,14 +38,14 @@ class CpuUpdate final : public ops::UpdatePlan {
     }
   }
 
-  Team team_;
+  ParallelLoops loops_;
   ops::UpdateSpec spec_;
 };
 
 }  // namespace
 
 std::unique_ptr<ops::UpdatePlan> CpuBackend::PlanUpdate(const ops::UpdateSpec& spec) {
-  return std::make_unique<CpuUpdate>(team_, spec);
+  return std::make_unique<CpuUpdate>(loops_, spec);
 }
 
 void CpuBackend::SquaredNorm(const Tensor& x, const Tensor& result) {
@@ -53,7 +53,7 @@ void CpuBackend::SquaredNorm(const Tensor& x, const Tensor& result) {
   constexpr int64_t kChunks = 64;
   std::array<double, kChunks> sums{};
   const int64_t size = x.size();
-  team_.For(kChunks, size / kChunks, [size, in = x.data(), out = sums.data()](Part part) {
+  loops_.For(kChunks, size / kChunks, [size, in = x.data(), out = sums.data()](Part part) {
     for (int64_t chunk = part.begin; chunk < part.end; ++chunk) {
       double sum = 0;
 #pragma omp simd reduction(+ : sum)

@@ -1,7 +1,7 @@
 #pragma once
 
 // For the few kernels that are written in whole vectors, as a compiler would not keep their state
-// in registers. They need AVX2 at least, and run only where Team::wide says so.
+// in registers. They need AVX2 at least, and run only where ParallelLoops::wide says so.
 
 #include <cstdint>
 #include <cstring>

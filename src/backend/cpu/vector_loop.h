@@ -4,7 +4,7 @@
 
 namespace singa::cpu {
 
-/// The `loop` of ops/rows.h, over vector lanes.
+/// The `loop` of ops/rows/rows.h, over vector lanes.
 struct VectorLoop {
   static bool first() { return true; }
 

@@ -1,20 +1,22 @@
 # libsinga_cuda.so. Its host code is an object library, which the tests link to a simulated GPU too.
-file(GLOB host_sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cc)
 list(FILTER host_sources EXCLUDE REGEX "_library\\.cc$")  # A simulated GPU brings its own.
-file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
 set_property(GLOBAL PROPERTY SINGA_CUDA_KERNELS ${kernel_sources})
 
 add_library(singa_cuda_host OBJECT ${host_sources})
+singa_unite_folders(singa_cuda_host)
 target_link_libraries(singa_cuda_host PUBLIC singa_base CUDA::toolkit)
 target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR} ${nccl_INCLUDE_DIR})
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
 
 add_library(singa_cuda MODULE
-  ${kernel_sources} attention_library.cc nccl_library.cc ../modules/nvidia_libraries.cc)
+  ${kernel_sources} libraries/attention_library.cc libraries/nccl_library.cc
+  ../modules/nvidia_libraries.cc)
 if(cudnn_frontend_INCLUDE_DIR)
   # It only describes graphs, so more optimisation would lengthen the build for nothing.
-  set_source_files_properties(attention_library.cc PROPERTIES
+  set_source_files_properties(libraries/attention_library.cc PROPERTIES
     COMPILE_DEFINITIONS "SINGA_HAS_CUDNN_FRONTEND;CUDNN_FRONTEND_SKIP_JSON_LIB"
     COMPILE_OPTIONS "-O1;-isystem;${cudnn_frontend_INCLUDE_DIR}")
   # The target CUDA::nvrtc would link the driver too, and the module must load without one.

@@ -46,7 +46,7 @@ std::string Communicator::NewGroup() {
 Communicator::Communicator(int device, const std::string& group, int worker, int workers,
                            double seconds)
     : device_(device),
-      patience_(std::min<Seconds>(Seconds(seconds), Teardown::kPatience)),
+      deadline_(std::min<Seconds>(Seconds(seconds), Teardown::kDeadline)),
       teardown_(Teardown::Share()) {
   ncclUniqueId id{};
   Require(group.size() == sizeof id.internal, "the name of an NCCL group has {} bytes, not {}",
@@ -75,7 +75,7 @@ Communicator::~Communicator() {
   if (aborted_) return;
   // An abort at once could drop what this worker has yet to send for a slower one's last sum.
   const DeviceScope scope(device_);
-  if (Poll() == ncclSuccess && Await(nccl_.finalize(comm_), patience_) == ncclSuccess) {
+  if (Poll() == ncclSuccess && Await(nccl_.finalize(comm_), deadline_) == ncclSuccess) {
     teardown_->Start(device_, nccl_.destroy, comm_);
   } else {
     Abort();
@@ -113,7 +113,7 @@ ncclResult_t Communicator::Poll() const {
   return status == ncclSuccess ? state : status;
 }
 
-ncclResult_t Communicator::Await(ncclResult_t status, Seconds patience) const {
+ncclResult_t Communicator::Await(ncclResult_t status, Seconds deadline) const {
   // A launch takes microseconds. Anything longer is a wait for a peer, and not worth a core.
   constexpr std::chrono::milliseconds kNap{1};
   const Clock::time_point start = Clock::now();
@@ -125,7 +125,7 @@ ncclResult_t Communicator::Await(ncclResult_t status, Seconds patience) const {
       std::this_thread::sleep_for(kNap);
     }
     status = Poll();
-    if (waited >= patience) break;
+    if (waited >= deadline) break;
   }
   return status;
 }

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "backend/cuda/nccl_library.h"
+#include "backend/cuda/libraries/nccl_library.h"
 #include "singa/core/tensor.h"
 
 namespace singa::cuda {
@@ -42,14 +42,14 @@ class Communicator {
 
   /// The communicator's state. Only the holder of `mutex_` may ask, or the destructor.
   ncclResult_t Poll() const;
-  /// Polls until a call that returned `status` is over. It is ncclInProgress still if `patience`
+  /// Polls until a call that returned `status` is over. It is ncclInProgress still if `deadline`
   /// ran out, or if Abort is waiting.
-  ncclResult_t Await(ncclResult_t status, Seconds patience = Seconds::max()) const;
+  ncclResult_t Await(ncclResult_t status, Seconds deadline = Seconds::max()) const;
   void RequireNotAborted() const;
 
   const NcclLibrary& nccl_ = OpenNccl();
   const int device_;
-  const Seconds patience_;  ///< Of the destructor.
+  const Seconds deadline_;  ///< Of the destructor.
   const std::shared_ptr<Teardown> teardown_;
 
   std::atomic<bool> aborted_ = false;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backend/cuda/context.h"
-#include "ops/backend.h"
+#include "ops/runtime/backend.h"
 
 namespace singa::cuda {
 

@@ -3,11 +3,11 @@
 #include <string>
 #include <tuple>
 
-#include "backend/cuda/attention.h"
-#include "backend/cuda/blas.h"
-#include "backend/cuda/convolution_engines.h"
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/interconnect.h"
+#include "backend/cuda/libraries/attention.h"
+#include "backend/cuda/libraries/blas.h"
+#include "backend/cuda/libraries/convolution_engines.h"
 #include "backend/cuda/uploader.h"
 #include "core/check.h"
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backend/cuda/queue.h"
-#include "ops/reducer.h"
+#include "ops/runtime/reducer.h"
 
 namespace singa::cuda {
 

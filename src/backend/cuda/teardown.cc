@@ -16,7 +16,7 @@ std::shared_ptr<Teardown> Teardown::Share() {
 }
 
 Teardown::~Teardown() {
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kDeadline;
   for (const std::future<void>& end : ends_) end.wait_until(deadline);
 }
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "backend/cuda/nccl_library.h"
+#include "backend/cuda/libraries/nccl_library.h"
 #include "backend/cuda/runtime.h"
 
 namespace singa::cuda {
@@ -18,7 +18,7 @@ namespace singa::cuda {
 class Teardown {
  public:
   /// After this long, the destructor leaves a thread behind.
-  static constexpr std::chrono::seconds kPatience{10};
+  static constexpr std::chrono::seconds kDeadline{10};
 
   static std::shared_ptr<Teardown> Share();
 

@@ -32,7 +32,7 @@ class Uploader {
 
   const Context& context_;
   // The queue's Turn guards what follows.
-  Stream courier_;
+  Stream side_stream_;
   std::array<Slot, 4> slots_;
   size_t slot_bytes_ = 0;
   size_t next_ = 0;

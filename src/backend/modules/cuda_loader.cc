@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "backend/modules/nvidia_libraries.h"
-#include "core/module_path.h"
+#include "core/system/module_path.h"
 
 namespace singa {
 namespace {

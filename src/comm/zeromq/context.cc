@@ -6,7 +6,7 @@
 #include <array>
 
 #include "core/check.h"
-#include "core/resource_limits.h"
+#include "core/system/resource_limits.h"
 
 namespace singa::comm {
 namespace {

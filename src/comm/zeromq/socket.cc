@@ -3,7 +3,7 @@
 #include "comm/wire_header.h"
 #include "comm/zeromq/state.h"
 #include "core/check.h"
-#include "core/thread_sanitizer.h"
+#include "core/system/thread_sanitizer.h"
 
 namespace singa {
 namespace {

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "comm/courier.h"
+#include "comm/blob_channel.h"
 #include "core/check.h"
 #include "core/tensor_access.h"
 #include "net/partition/partitioning.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {
 
-using Kind = Spread::Kind;
+using Kind = Sharding::Kind;
 using Piece = BridgeEnd::Piece;
 
 /// Tensors travel as float32, in the order in which their source lays them out. Where no gradient
@@ -43,13 +43,13 @@ class BridgeLayer : public Layer {
     const Tensor view = piece.box.ViewOf(tensor);
     const Tensor packed = view.IsDense(end_.layout) ? view : Staging(piece);
     ops::Copy(view, {packed});
-    courier().SendBlob(BlobOf(cargo, piece, packed));
+    blob_channel().SendBlob(BlobOf(cargo, piece, packed));
   }
 
   void Receive(Cargo cargo, const Piece& piece, const Sink& sink) const {
     const Tensor view = piece.box.ViewOf(sink.tensor);
     const Tensor packed = view.IsDense(end_.layout) && !sink.adds() ? view : Staging(piece);
-    courier().ReceiveBlob(BlobOf(cargo, piece, packed));
+    blob_channel().ReceiveBlob(BlobOf(cargo, piece, packed));
     ops::Copy(packed, {view, sink.write});
   }
 
@@ -57,10 +57,10 @@ class BridgeLayer : public Layer {
     return BlobOf(Cargo::kGradient, piece, workspace().scratch.Carve(0, {1}));
   }
 
-  comm::Courier& courier() const {
-    comm::Courier* const courier = node().context->options.partitioning->courier;
-    Require(courier != nullptr, "a part of a net cannot run without the other workers");
-    return *courier;
+  comm::BlobChannel& blob_channel() const {
+    comm::BlobChannel* const blob_channel = node().context->options.partitioning->blob_channel;
+    Require(blob_channel != nullptr, "a part of a net cannot run without the other workers");
+    return *blob_channel;
   }
 
  private:
@@ -94,7 +94,7 @@ class BridgeSource final : public BridgeLayer {
       if (end().transfer.gradient) {
         Receive(Cargo::kGradient, piece, {input_grad().tensor, Write::kAdd});
       } else {
-        courier().ReceiveBlob(Receipt(piece));
+        blob_channel().ReceiveBlob(Receipt(piece));
       }
     }
   }
@@ -125,7 +125,7 @@ class BridgeDestination final : public BridgeLayer {
     const std::optional<Box>& own = end().own;
     for (const Piece& piece : end().pieces) {
       if (!end().transfer.gradient) {
-        if (piece.worker != locationid()) courier().SendBlob(Receipt(piece));
+        if (piece.worker != locationid()) blob_channel().SendBlob(Receipt(piece));
       } else if (own && piece.worker == locationid()) {
         ops::Copy(piece.box.ViewOf(output_grad()), {own->ViewOf(input_grad().tensor), Write::kAdd});
       } else {
@@ -139,7 +139,7 @@ class BridgeDestination final : public BridgeLayer {
 BridgeEnd Begin(LayerRole role, const PartitionPlan& plan, size_t number) {
   const Transfer& transfer = plan.transfers()[number];
   return {role, static_cast<int>(number), transfer,
-          plan.outline().units()[transfer.unit].layer->node().layout};
+          plan.shapes().units()[transfer.unit].layer->node().layout};
 }
 
 /// What goes from one worker to another, or to itself, as a box in the whole tensor.
@@ -163,7 +163,7 @@ std::string_view BridgeEnd::Work() const {
 
 std::optional<BridgeEnd> SourceEndOf(const PartitionPlan& plan, size_t transfer, int worker) {
   BridgeEnd end = Begin(LayerRole::kBridgeSource, plan, transfer);
-  const Shape& whole = plan.outline().ShapeOf({end.transfer.unit, end.transfer.output});
+  const Shape& whole = plan.shapes().ShapeOf({end.transfer.unit, end.transfer.output});
   for (int to = 0; to < plan.workers(); ++to) {
     const std::optional<Box> box = Passing(end.transfer, whole, worker, to);
     if (box && to != worker)
@@ -175,7 +175,7 @@ std::optional<BridgeEnd> SourceEndOf(const PartitionPlan& plan, size_t transfer,
 std::optional<BridgeEnd> DestinationEndOf(const PartitionPlan& plan, size_t transfer, int worker) {
   BridgeEnd end = Begin(LayerRole::kBridgeDestination, plan, transfer);
   if (!end.transfer.to.Has(worker)) return std::nullopt;
-  const Shape& whole = plan.outline().ShapeOf({end.transfer.unit, end.transfer.output});
+  const Shape& whole = plan.shapes().ShapeOf({end.transfer.unit, end.transfer.output});
   const Box needed = end.transfer.to.BoxOf(whole, worker);
   const Box made = end.transfer.from.BoxOf(whole, worker);
   end.shape = needed.shape;

@@ -8,7 +8,7 @@
 namespace singa {
 namespace {
 
-using Unit = Outline::Unit;
+using Unit = ShapeOnlyNet::Unit;
 
 /// For each layer, the first that it must be split like: its first copy in time, or the first with
 /// which it shares a parameter.
@@ -36,18 +36,18 @@ Split Like(PartitionType type, const std::vector<Split>& options) {
 /// That is exact unless more than kWidth such states are open at once.
 class Search {
  public:
-  Search(const SplitRules& rules, const Outline& outline, const CostBasis& basis, int workers)
+  Search(const SplitRules& rules, const ShapeOnlyNet& shapes, const CostBasis& basis, int workers)
       : rules_(rules),
-        outline_(outline),
-        units_(outline.units()),
+        shapes_(shapes),
+        units_(shapes.units()),
         basis_(basis),
-        model_(basis, outline),
+        model_(basis, shapes),
         workers_(workers),
         leaders_(FindLeaders(units_)),
         last_use_(units_.size()) {
     for (size_t i = 0; i < units_.size(); ++i) {
       last_use_[leaders_[i]] = i;
-      for (const Outline::Input& input : units_[i].inputs) last_use_[leaders_[input.unit]] = i;
+      for (const ShapeOnlyNet::Input& input : units_[i].inputs) last_use_[leaders_[input.unit]] = i;
     }
   }
 
@@ -109,13 +109,13 @@ class Search {
     const Unit& unit = units_[number];
     const int busiest = split.type == PartitionType::kWhole ? split.location : workers_ - 1;
     double seconds = model_.OfLayer(unit, split, busiest).seconds;
-    Footprint footprint = Footprint::OfLayer(outline_, unit, split, busiest);
+    Footprint footprint = Footprint::OfLayer(shapes_, unit, split, busiest);
     for (const Param* param : unit.params) {
       if (leaders_[number] != number) break;
-      const Spread spread = split.OfParam(*param);
-      seconds += model_.OfParam(param->owner(), spread, busiest).seconds;
-      footprint += Footprint::OfParam(param->owner(), spread, busiest, basis_);
-      if (param->trainable() && spread.kind == Spread::Kind::kCopies)
+      const Sharding sharding = split.OfParam(*param);
+      seconds += model_.OfParam(param->owner(), sharding, busiest).seconds;
+      footprint += Footprint::OfParam(param->owner(), sharding, busiest, basis_);
+      if (param->trainable() && sharding.kind == Sharding::Kind::kCopies)
         seconds += model_.OfAllReduce(param->shape().elements(), workers_).seconds;
     }
     for (size_t k = 0; k < unit.inputs.size(); ++k) {
@@ -125,7 +125,7 @@ class Search {
       if (transfer.from == transfer.to || units_[source].is_input()) continue;
       seconds += std::max(model_.OfTransfer(transfer, busiest).seconds,
                           model_.OfTransfer(transfer, transfer.from.location).seconds);
-      footprint += Footprint::OfTransfer(outline_, transfer, busiest);
+      footprint += Footprint::OfTransfer(shapes_, transfer, busiest);
     }
     // Only the largest `passing` counts, which a sum cannot tell, so each counts for a part.
     footprint.passing /= std::max(1.0, static_cast<double>(units_.size()) / 4);
@@ -133,7 +133,7 @@ class Search {
   }
 
   const SplitRules& rules_;
-  const Outline& outline_;
+  const ShapeOnlyNet& shapes_;
   const std::span<const Unit> units_;
   const CostBasis& basis_;
   const CostModel model_;
@@ -152,28 +152,28 @@ double MostMemoryOf(const PartitionPlan& plan, const CostBasis& basis) {
 }  // namespace
 
 std::shared_ptr<const PartitionPlan> ChooseSplits(const NetProto& net,
-                                                  const std::shared_ptr<const Outline>& outline,
+                                                  const std::shared_ptr<const ShapeOnlyNet>& shapes,
                                                   int workers, const CostBasis& basis,
                                                   const PartitionPlan* training) {
-  const SplitRules rules(net, *outline, workers, training);
+  const SplitRules rules(net, *shapes, workers, training);
   const auto plan_of = [&](const std::vector<PartitionType>& types) {
     std::vector<Split> splits;
     splits.reserve(types.size());
     for (const PartitionType type : types)
       splits.push_back(
           Like(type, rules.OptionsFor(splits.size(), [&](size_t unit) { return splits[unit]; })));
-    return std::make_shared<const PartitionPlan>(outline, std::move(splits), training);
+    return std::make_shared<const PartitionPlan>(shapes, std::move(splits), training);
   };
   if (!rules.automatic())
-    return plan_of(std::vector(outline->units().size(), PartitionType::kSamples));
+    return plan_of(std::vector(shapes->units().size(), PartitionType::kSamples));
 
-  const Search search(rules, *outline, basis, workers);
+  const Search search(rules, *shapes, basis, workers);
   std::shared_ptr<const PartitionPlan> smallest = plan_of(search.Cheapest(0));
   if (basis.memory_limit == 0) return smallest;
   double least = MostMemoryOf(*smallest, basis);
   // Memory gets dearer until a plan fits. At first, all of it costs a 64th of the step.
   constexpr int kRaises = 24;
-  double price = CostModel(basis, *outline).OfStep(*smallest).seconds / least / 64;
+  double price = CostModel(basis, *shapes).OfStep(*smallest).seconds / least / 64;
   for (int raises = 0; raises < kRaises && least > basis.memory_limit; ++raises, price *= 2) {
     std::shared_ptr<const PartitionPlan> plan = plan_of(search.Cheapest(price));
     if (const double most = MostMemoryOf(*plan, basis); most < least) {

@@ -8,7 +8,7 @@ namespace singa {
 /// model finds within the memory limit, or else the smallest. `training` is as for PartitionPlan.
 /// Throws FieldError within `net`.
 std::shared_ptr<const PartitionPlan> ChooseSplits(const NetProto& net,
-                                                  const std::shared_ptr<const Outline>& outline,
+                                                  const std::shared_ptr<const ShapeOnlyNet>& shapes,
                                                   int workers, const CostBasis& basis,
                                                   const PartitionPlan* training = nullptr);
 

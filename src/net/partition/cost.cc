@@ -9,7 +9,7 @@
 namespace singa {
 namespace {
 
-using Kind = Spread::Kind;
+using Kind = Sharding::Kind;
 
 /// A pass over an element waits for memory, which takes about as long as this many operations.
 constexpr double kFlopsPerElement = 20;
@@ -26,7 +26,7 @@ Cost& Cost::operator+=(const Cost& other) {
 }
 
 double CostModel::micro_batches() const {
-  return static_cast<double>(outline_.net().options().micro_batches);
+  return static_cast<double>(shapes_.net().options().micro_batches);
 }
 
 /// One for each micro-batch.
@@ -37,7 +37,7 @@ Cost CostModel::OfSum(double bytes, int workers) const {
               micro_batches() * (sent / basis_.bytes_per_second + (workers - 1) * basis_.latency)};
 }
 
-Cost CostModel::OfLayer(const Outline::Unit& unit, const Split& split, int worker) const {
+Cost CostModel::OfLayer(const ShapeOnlyNet::Unit& unit, const Split& split, int worker) const {
   if (unit.is_input() || !split.Runs(worker)) return {};
   const double share = split.ShareOf(worker);
   double flops = TrainingFlopsOf(*unit.layer);
@@ -65,17 +65,17 @@ Cost CostModel::OfLayer(const Outline::Unit& unit, const Split& split, int worke
   return cost;
 }
 
-Cost CostModel::OfParam(const Param& owner, const Spread& spread, int worker) const {
-  const int64_t elements = spread.ElementsOf(owner.shape(), worker);
+Cost CostModel::OfParam(const Param& owner, const Sharding& sharding, int worker) const {
+  const int64_t elements = sharding.ElementsOf(owner.shape(), worker);
   const double bytes = BytesOf(elements);
   if (!owner.trainable()) return {};
   Cost cost{.seconds = kFlopsPerElement * static_cast<double>(elements) / basis_.flops_per_second};
-  const bool common = spread.kind == Kind::kCopies;
+  const bool common = sharding.kind == Kind::kCopies;
   if (basis_.servers > 0) {
     cost.bytes_sent = basis_.code_ratio * bytes;
     // The busier end sets the pace, and the new values come back after the gradients have gone.
     const double served =
-        BytesOf(owner.shape().elements()) * (common ? spread.workers : 1) / basis_.servers;
+        BytesOf(owner.shape().elements()) * (common ? sharding.workers : 1) / basis_.servers;
     cost.seconds += (1 + basis_.code_ratio) * std::max(bytes, served) / basis_.bytes_per_second;
   }
   return cost;
@@ -93,12 +93,13 @@ Cost CostModel::OfAllReduce(int64_t elements, int workers) const {
 Cost CostModel::OfMeeting(const PartitionPlan& plan) const {
   const int workers = plan.workers();
   // The metrics, and the wishes to save, stop or finish.
-  Cost cost = OfSum(BytesOf(2 * std::ssize(outline_.net().tallies().metrics())), workers);
+  Cost cost = OfSum(BytesOf(2 * std::ssize(shapes_.net().tallies().metrics())), workers);
   cost += OfAllReduce(3, workers);
   cost.seconds = (workers - 1) * 4 * basis_.latency;
   std::vector<const Param*> common;
-  for (const Param* owner : outline_.net().params()) {
-    if (owner->trainable() && plan.holdings().at(owner->name()).common()) common.push_back(owner);
+  for (const Param* owner : shapes_.net().params()) {
+    if (owner->trainable() && plan.param_shardings().at(owner->name()).common())
+      common.push_back(owner);
   }
   for (const Bucket& bucket : CutBuckets(common, basis_.bucket_elements))
     cost += OfAllReduce(bucket.end - bucket.begin, workers);
@@ -107,7 +108,7 @@ Cost CostModel::OfMeeting(const PartitionPlan& plan) const {
 
 Cost CostModel::OfTransfer(const Transfer& transfer, int worker) const {
   const auto& [unit, output, from, to, gradient, first_reader] = transfer;
-  const Shape& shape = outline_.ShapeOf({unit, output});
+  const Shape& shape = shapes_.ShapeOf({unit, output});
   const double had = BytesOf(from.ElementsOf(shape, worker));
   const double needed = BytesOf(to.ElementsOf(shape, worker));
   if (from.kind == Kind::kCopies) return {};
@@ -140,8 +141,8 @@ CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
     }
     in_turn += slowest;
   };
-  for (size_t i = 0; i < outline_.units().size(); ++i)
-    add([&](int worker) { return OfLayer(outline_.units()[i], plan.split(i), worker); });
+  for (size_t i = 0; i < shapes_.units().size(); ++i)
+    add([&](int worker) { return OfLayer(shapes_.units()[i], plan.split(i), worker); });
   for (const Transfer& transfer : plan.transfers())
     add([&](int worker) { return OfTransfer(transfer, worker); });
 
@@ -151,8 +152,8 @@ CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
   bool pipelined = false;
   for (int worker = 0; worker < workers; ++worker) {
     Cost rest = meeting;
-    for (const Param* owner : outline_.net().params())
-      rest += OfParam(*owner, plan.holdings().at(owner->name()).spread, worker);
+    for (const Param* owner : shapes_.net().params())
+      rest += OfParam(*owner, plan.param_shardings().at(owner->name()).sharding, worker);
     update = std::max(update, rest.seconds);
     pipelined = pipelined || plan.LeadOf(worker) > 1;
     step.workers[worker] += rest;

@@ -35,12 +35,12 @@ struct Cost {
 class CostModel {
  public:
   /// Both must outlive this.
-  CostModel(const CostBasis& basis, const Outline& outline) : basis_(basis), outline_(outline) {}
+  CostModel(const CostBasis& basis, const ShapeOnlyNet& shapes) : basis_(basis), shapes_(shapes) {}
 
   /// The passes of a layer, without its parameters.
-  Cost OfLayer(const Outline::Unit& unit, const Split& split, int worker) const;
+  Cost OfLayer(const ShapeOnlyNet::Unit& unit, const Split& split, int worker) const;
   /// Updating a parameter, and its way to any servers.
-  Cost OfParam(const Param& owner, const Spread& spread, int worker) const;
+  Cost OfParam(const Param& owner, const Sharding& sharding, int worker) const;
   /// Summing so much of the gradient that all workers hold, unless servers do.
   Cost OfAllReduce(int64_t elements, int workers) const;
   Cost OfTransfer(const Transfer& transfer, int worker) const;
@@ -57,7 +57,7 @@ class CostModel {
   double micro_batches() const;
 
   const CostBasis& basis_;
-  const Outline& outline_;
+  const ShapeOnlyNet& shapes_;
 };
 
 }  // namespace singa

@@ -27,7 +27,7 @@ class Drawing {
  public:
   explicit Drawing(const PartitionPlan& plan)
       : plan_(plan),
-        units_(plan.outline().units()),
+        units_(plan.shapes().units()),
         shown_(std::min(plan.workers(), kMostWorkers)) {}
 
   std::string Draw() && {
@@ -57,7 +57,7 @@ class Drawing {
 
   /// Comes after all its readers.
   void AddLayer(size_t number, int worker, const std::vector<bool>& received) {
-    const Outline::Unit& unit = units_[number];
+    const ShapeOnlyNet::Unit& unit = units_[number];
     const Split& split = plan_.split(number);
     if (unit.is_input() ? !read_.contains({number, worker}) : !split.Runs(worker)) return;
     const std::string node = fmt::format("l{}_{}", number, worker);
@@ -97,7 +97,7 @@ class Drawing {
   }
 
   const PartitionPlan& plan_;
-  const std::span<const Outline::Unit> units_;
+  const std::span<const ShapeOnlyNet::Unit> units_;
   const int shown_;
   std::set<std::pair<size_t, int>> read_;  // Layers, each on a worker.
   std::string nodes_, edges_;

@@ -5,7 +5,7 @@
 namespace singa {
 namespace {
 
-double BytesOf(int64_t elements) {
+double PaddedBytesOf(int64_t elements) {
   return static_cast<double>(ParamStore::Padded(elements)) * sizeof(float);
 }
 
@@ -19,32 +19,32 @@ Footprint& Footprint::operator+=(const Footprint& other) {
   return *this;
 }
 
-Footprint Footprint::OfParam(const Param& owner, const Spread& spread, int worker,
+Footprint Footprint::OfParam(const Param& owner, const Sharding& sharding, int worker,
                              const CostBasis& basis) {
   const int copies = owner.spec().statistic ? 1 : 2 + (owner.trainable() ? basis.slots : 0);
-  return {.params = copies * BytesOf(spread.ElementsOf(owner.shape(), worker))};
+  return {.params = copies * PaddedBytesOf(sharding.ElementsOf(owner.shape(), worker))};
 }
 
-Footprint Footprint::OfLayer(const Outline& outline, const Outline::Unit& unit, const Split& split,
-                             int worker) {
+Footprint Footprint::OfLayer(const ShapeOnlyNet& shapes, const ShapeOnlyNet::Unit& unit,
+                             const Split& split, int worker) {
   if (unit.is_input()) {  // Its mean and deviation, and the labels of a whole step.
     const int64_t labels = unit.layer->num_outputs() > 1 ? unit.layer->shape(1).elements() : 0;
-    return {.loaded = 4 * BytesOf(unit.layer->shape().Sample().elements()) +
-                      6 * BytesOf(labels * outline.net().options().micro_batches)};
+    return {.loaded = 4 * PaddedBytesOf(unit.layer->shape().Sample().elements()) +
+                      6 * PaddedBytesOf(labels * shapes.net().options().micro_batches)};
   }
   if (!split.Runs(worker)) return {};
   Footprint footprint;
   double read = 0;
   for (size_t k = 0; k < unit.inputs.size(); ++k) {
-    const Spread needed = split.OfInput(unit, k);
-    const Shape& shape = outline.ShapeOf(unit.inputs[k]);
-    read += BytesOf(needed.ElementsOf(shape, worker));
-    const Layer& source = *outline.units()[unit.inputs[k].unit].layer;
+    const Sharding needed = split.OfInput(unit, k);
+    const Shape& shape = shapes.ShapeOf(unit.inputs[k]);
+    read += PaddedBytesOf(needed.ElementsOf(shape, worker));
+    const Layer& source = *shapes.units()[unit.inputs[k].unit].layer;
     const bool rows = split.type == PartitionType::kSamples;
     if (source.role() == LayerRole::kData)  // As stored, and as put out.
-      footprint.loaded += 2 * BytesOf(rows ? needed.ElementsOf(shape, worker) : shape.elements());
+      footprint.loaded += 2 * PaddedBytesOf(rows ? needed.ElementsOf(shape, worker) : shape.elements());
     if (source.node().layout != unit.layer->node().layout && shape.rank() == 4)
-      footprint.kept += BytesOf(needed.ElementsOf(shape, worker));
+      footprint.kept += PaddedBytesOf(needed.ElementsOf(shape, worker));
   }
   double scratch = 0;
   std::vector<const Layer*> family = unit.sublayers;
@@ -52,37 +52,37 @@ Footprint Footprint::OfLayer(const Outline& outline, const Outline::Unit& unit, 
   for (const Layer* layer : family) {
     const MemoryUse& memory = layer->node().memory;
     for (size_t i = 0; i < layer->num_outputs(); ++i)
-      footprint.kept += BytesOf(split.OfOutputs(unit).ElementsOf(layer->shape(i), worker));
-    footprint.kept += split.ShareOf(worker) * static_cast<double>(memory.saved_bytes) + BytesOf(1);
+      footprint.kept += PaddedBytesOf(split.OfOutputs(unit).ElementsOf(layer->shape(i), worker));
+    footprint.kept += split.ShareOf(worker) * static_cast<double>(memory.saved_bytes) + PaddedBytesOf(1);
     scratch += split.ShareOf(worker) * static_cast<double>(memory.scratch_bytes);
     if (layer->ToProto().type() != kConvolution) continue;
     // A back end's plan may copy its filters into another order, sum their gradients apart, and
     // unfold a band of its input.
     constexpr double kLargestBand = 10 << 20;
     const Shape& filter = layer->GetParams()[0]->shape();
-    scratch += 4 * BytesOf(split.OfParam(*unit.params.front()).ElementsOf(filter, worker)) +
+    scratch += 4 * PaddedBytesOf(split.OfParam(*unit.params.front()).ElementsOf(filter, worker)) +
                std::min(kLargestBand, static_cast<double>(filter[2] * filter[3]) * read);
   }
   footprint.passing = 2 * (read + footprint.kept) + scratch;
   return footprint;
 }
 
-Footprint Footprint::OfTransfer(const Outline& outline, const Transfer& transfer, int worker) {
-  const Shape& shape = outline.ShapeOf({transfer.unit, transfer.output});
-  const double needed = BytesOf(transfer.to.ElementsOf(shape, worker));
+Footprint Footprint::OfTransfer(const ShapeOnlyNet& shapes, const Transfer& transfer, int worker) {
+  const Shape& shape = shapes.ShapeOf({transfer.unit, transfer.output});
+  const double needed = PaddedBytesOf(transfer.to.ElementsOf(shape, worker));
   return {.kept = needed,
-          .passing = 3 * (needed + BytesOf(transfer.from.ElementsOf(shape, worker)))};
+          .passing = 3 * (needed + PaddedBytesOf(transfer.from.ElementsOf(shape, worker)))};
 }
 
 Footprint Footprint::OfWorker(const PartitionPlan& plan, int worker, const CostBasis& basis) {
-  const Outline& outline = plan.outline();
+  const ShapeOnlyNet& shapes = plan.shapes();
   Footprint footprint{.depth = plan.DepthOf(worker)};
-  for (size_t i = 0; i < outline.units().size(); ++i)
-    footprint += OfLayer(outline, outline.units()[i], plan.split(i), worker);
+  for (size_t i = 0; i < shapes.units().size(); ++i)
+    footprint += OfLayer(shapes, shapes.units()[i], plan.split(i), worker);
   for (const Transfer& transfer : plan.transfers())
-    footprint += OfTransfer(outline, transfer, worker);
-  for (const Param* owner : outline.net().params())
-    footprint += OfParam(*owner, plan.holdings().at(owner->name()).spread, worker, basis);
+    footprint += OfTransfer(shapes, transfer, worker);
+  for (const Param* owner : shapes.net().params())
+    footprint += OfParam(*owner, plan.param_shardings().at(owner->name()).sharding, worker, basis);
   return footprint;
 }
 

@@ -13,11 +13,11 @@ struct Footprint {
   double kept = 0;     ///< Activations, as if the backward pass read them all.
   double passing = 0;  ///< The most that one layer needs while it runs, with its gradients.
 
-  static Footprint OfParam(const Param& owner, const Spread& spread, int worker,
+  static Footprint OfParam(const Param& owner, const Sharding& sharding, int worker,
                            const CostBasis& basis);
-  static Footprint OfLayer(const Outline& outline, const Outline::Unit& unit, const Split& split,
-                           int worker);
-  static Footprint OfTransfer(const Outline& outline, const Transfer& transfer, int worker);
+  static Footprint OfLayer(const ShapeOnlyNet& shapes, const ShapeOnlyNet::Unit& unit,
+                           const Split& split, int worker);
+  static Footprint OfTransfer(const ShapeOnlyNet& shapes, const Transfer& transfer, int worker);
   /// Its activations are those of all the micro-batches in flight.
   static Footprint OfWorker(const PartitionPlan& plan, int worker, const CostBasis& basis);
 

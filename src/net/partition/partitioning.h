@@ -9,7 +9,7 @@
 namespace singa {
 
 namespace comm {
-class Courier;
+class BlobChannel;
 }
 namespace data {
 class Loader;
@@ -19,7 +19,7 @@ class Loader;
 struct Partitioning {
   CostBasis basis;
   /// Null for nets that are only to be looked at. It must outlive them.
-  comm::Courier* courier = nullptr;
+  comm::BlobChannel* blob_channel = nullptr;
   /// The plan of the first net, which is a training net and places the parameters.
   std::shared_ptr<const PartitionPlan> training = {};
   /// The nets of that plan hold the micro-batches of one step, so they load it together.

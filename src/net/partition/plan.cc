@@ -8,8 +8,8 @@
 namespace singa {
 namespace {
 
-using Kind = Spread::Kind;
-using Unit = Outline::Unit;
+using Kind = Sharding::Kind;
+using Unit = ShapeOnlyNet::Unit;
 
 std::set<int> Reachable(const std::map<int, std::set<int>>& next, int start) {
   std::set<int> seen = {start};
@@ -24,15 +24,15 @@ std::set<int> Reachable(const std::map<int, std::set<int>>& next, int start) {
   return seen;
 }
 
-bool SeesItsOwnShape(const Param& use, const Spread& spread) {
-  return spread.kind != Kind::kCut || use.shape() == use.owner().shape();
+bool SeesItsOwnShape(const Param& use, const Sharding& sharding) {
+  return sharding.kind != Kind::kCut || use.shape() == use.owner().shape();
 }
 
 }  // namespace
 
-PartitionPlan::PartitionPlan(std::shared_ptr<const Outline> outline, std::vector<Split> splits,
+PartitionPlan::PartitionPlan(std::shared_ptr<const ShapeOnlyNet> shapes, std::vector<Split> splits,
                              const PartitionPlan* training)
-    : outline_(std::move(outline)), splits_(std::move(splits)), leads_(workers(), 1) {
+    : shapes_(std::move(shapes)), splits_(std::move(splits)), leads_(workers(), 1) {
   FindTransfers();
   if (training != nullptr) {
     RequireParamsOf(*training);
@@ -44,22 +44,21 @@ PartitionPlan::PartitionPlan(std::shared_ptr<const Outline> outline, std::vector
 
 bool PartitionPlan::by_samples() const {
   for (size_t i = 0; i < splits_.size(); ++i) {
-    if (!outline_->units()[i].is_input() && splits_[i].type != PartitionType::kSamples)
-      return false;
+    if (!shapes_->units()[i].is_input() && splits_[i].type != PartitionType::kSamples) return false;
   }
   return true;
 }
 
 void PartitionPlan::FindTransfers() {
-  const std::span<const Unit> units = outline_->units();
+  const std::span<const Unit> units = shapes_->units();
   std::vector<std::vector<size_t>> of_source(units.size());
   feeds_.resize(units.size());
   for (size_t reader = 0; reader < units.size(); ++reader) {
     feeds_[reader].resize(units[reader].inputs.size());
     for (size_t k = 0; k < feeds_[reader].size(); ++k) {
-      const Outline::Input& input = units[reader].inputs[k];
-      const Spread from = splits_[input.unit].OfOutputs(units[input.unit]);
-      const Spread to = splits_[reader].OfInput(units[reader], k);
+      const ShapeOnlyNet::Input& input = units[reader].inputs[k];
+      const Sharding from = splits_[input.unit].OfOutputs(units[input.unit]);
+      const Sharding to = splits_[reader].OfInput(units[reader], k);
       // An input layer reads its worker's rows or all of them, but never some of the features.
       const bool loaded = from.kind == Kind::kCopies && (to.kind != Kind::kCut || to.axis == 0);
       if (from == to || loaded) continue;
@@ -78,17 +77,18 @@ void PartitionPlan::FindTransfers() {
 }
 
 void PartitionPlan::PlaceParams() {
-  const std::span<const Unit> units = outline_->units();
+  const std::span<const Unit> units = shapes_->units();
   std::map<std::string, const Unit*> first_users;
   for (size_t i = 0; i < units.size(); ++i) {
     for (const Param* use : units[i].params) {
-      const Spread spread = splits_[i].OfParam(*use);
+      const Sharding sharding = splits_[i].OfParam(*use);
       const Unit& first = *first_users.try_emplace(use->name(), &units[i]).first->second;
-      Holding& holding = holdings_.try_emplace(use->name(), Holding{spread}).first->second;
-      if (holding.spread == spread && SeesItsOwnShape(*use, spread)) continue;
+      ParamSharding& param_sharding =
+          param_shardings_.try_emplace(use->name(), ParamSharding{sharding}).first->second;
+      if (param_sharding.sharding == sharding && SeesItsOwnShape(*use, sharding)) continue;
       const std::string& origin = units[i].layer->node().origin;
       RequireField(
-          spread.kind != Kind::kCut && holding.spread.kind != Kind::kCut, origin,
+          sharding.kind != Kind::kCut && param_sharding.sharding.kind != Kind::kCut, origin,
           "layer \"{}\": it shares \"{}\" with \"{}\", and they would hold different parts "
           "of it; split both by samples, or keep them whole",
           units[i].name(), use->name(), first.name());
@@ -96,17 +96,17 @@ void PartitionPlan::PlaceParams() {
                    "layer \"{}\": it shares the statistic \"{}\" with \"{}\"; give both the same "
                    "partition_dim and location",
                    units[i].name(), use->name(), first.name());
-      holding = {.spread = {.workers = workers()}, .scattered = true};
+      param_sharding = {.sharding = {.workers = workers()}, .scattered = true};
     }
   }
 }
 
 void PartitionPlan::RequireParamsOf(const PartitionPlan& training) const {
-  const std::span<const Unit> units = outline_->units();
+  const std::span<const Unit> units = shapes_->units();
   for (size_t i = 0; i < units.size(); ++i) {
     for (const Param* use : units[i].params) {
-      const Spread& held = training.holdings_.at(use->name()).spread;
-      const Spread needed = splits_[i].OfParam(*use);
+      const Sharding& held = training.param_shardings_.at(use->name()).sharding;
+      const Sharding needed = splits_[i].OfParam(*use);
       RequireField((needed == held && SeesItsOwnShape(*use, needed)) ||
                        (held.kind == Kind::kCopies && needed.kind != Kind::kCut),
                    units[i].layer->node().origin,
@@ -121,7 +121,7 @@ void PartitionPlan::RequireParamsOf(const PartitionPlan& training) const {
 /// in a circle lead alike, and a layer that all of them share makes a circle of them all.
 void PartitionPlan::FindLeads() {
   for (size_t i = 0; i < splits_.size(); ++i) {
-    if (!outline_->units()[i].is_input() && splits_[i].type != PartitionType::kWhole) return;
+    if (!shapes_->units()[i].is_input() && splits_[i].type != PartitionType::kWhole) return;
   }
   std::map<int, std::set<int>> next;
   for (const Transfer& transfer : transfers_)

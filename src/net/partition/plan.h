@@ -16,7 +16,7 @@ namespace singa {
 struct Transfer {
   size_t unit = 0;
   size_t output = 0;
-  Spread from, to;
+  Sharding from, to;
   bool gradient = false;  ///< Whether one comes back.
   size_t first_reader = 0;
 };
@@ -27,10 +27,10 @@ class PartitionPlan {
  public:
   /// `training` is the plan that has placed the parameters, or null if this is that. Throws
   /// FieldError if layers that share a parameter do not agree on where it is.
-  PartitionPlan(std::shared_ptr<const Outline> outline, std::vector<Split> splits,
+  PartitionPlan(std::shared_ptr<const ShapeOnlyNet> shapes, std::vector<Split> splits,
                 const PartitionPlan* training);
 
-  const Outline& outline() const { return *outline_; }
+  const ShapeOnlyNet& shapes() const { return *shapes_; }
   int workers() const { return splits_.front().workers; }
   const Split& split(size_t unit) const { return splits_[unit]; }
   /// Whether the workers only share the samples, which needs no plan.
@@ -42,14 +42,14 @@ class PartitionPlan {
   std::optional<size_t> TransferInto(size_t unit, size_t input) const {
     return feeds_[unit][input];
   }
-  const std::map<std::string, Holding>& holdings() const { return holdings_; }
+  const std::map<std::string, ParamSharding>& param_shardings() const { return param_shardings_; }
 
   /// How many micro-batches the worker starts before it finishes the first: one more than there are
   /// stages after it.
   int LeadOf(int worker) const { return leads_[worker]; }
   /// How many of them it has in flight, of those that a step has.
   int64_t DepthOf(int worker) const {
-    return std::min<int64_t>(LeadOf(worker), outline_->net().options().micro_batches);
+    return std::min<int64_t>(LeadOf(worker), shapes_->net().options().micro_batches);
   }
 
  private:
@@ -58,11 +58,11 @@ class PartitionPlan {
   void RequireParamsOf(const PartitionPlan& training) const;
   void FindLeads();
 
-  std::shared_ptr<const Outline> outline_;
+  std::shared_ptr<const ShapeOnlyNet> shapes_;
   std::vector<Split> splits_;
   std::vector<Transfer> transfers_;
   std::vector<std::vector<std::optional<size_t>>> feeds_;
-  std::map<std::string, Holding> holdings_;
+  std::map<std::string, ParamSharding> param_shardings_;
   std::vector<int> leads_;
 };
 

@@ -7,30 +7,30 @@
 namespace singa {
 namespace {
 
-using Kind = Spread::Kind;
-using Unit = Outline::Unit;
+using Kind = Sharding::Kind;
+using Unit = ShapeOnlyNet::Unit;
 
-std::string ObstacleToSamples(const Split& split, const Outline& outline, const Unit& unit) {
+std::string ObstacleToSamples(const Split& split, const ShapeOnlyNet& shapes, const Unit& unit) {
   const auto mixes = [](const Layer* layer) { return layer->partition_dimension() < 0; };
   if (mixes(unit.layer) || std::ranges::any_of(unit.sublayers, mixes))
     return "it needs all the samples of a batch at once";
   if (split.units < split.workers) {
     return fmt::format("{} workers cannot share a {} of {}", split.workers,
-                       outline.net().options().micro_batches > 1 ? "micro-batch" : "batch",
+                       shapes.net().options().micro_batches > 1 ? "micro-batch" : "batch",
                        split.units);
   }
-  std::vector<Shape> shapes;
-  shapes.reserve(unit.inputs.size() + unit.layer->num_outputs());
-  for (const Outline::Input& input : unit.inputs) shapes.push_back(outline.ShapeOf(input));
-  for (size_t i = 0; i < unit.layer->num_outputs(); ++i) shapes.push_back(unit.layer->shape(i));
-  for (const Shape& shape : shapes) {
+  std::vector<Shape> tensors;
+  tensors.reserve(unit.inputs.size() + unit.layer->num_outputs());
+  for (const ShapeOnlyNet::Input& input : unit.inputs) tensors.push_back(shapes.ShapeOf(input));
+  for (size_t i = 0; i < unit.layer->num_outputs(); ++i) tensors.push_back(unit.layer->shape(i));
+  for (const Shape& shape : tensors) {
     if (shape[0] != split.units)
       return fmt::format("its tensor {} has no row for each sample of the batch", shape);
   }
   return "";
 }
 
-std::string ObstacleToFeatures(const Split& split, const Outline& outline, const Unit& unit) {
+std::string ObstacleToFeatures(const Split& split, const ShapeOnlyNet& shapes, const Unit& unit) {
   const Layer& layer = *unit.layer;
   if (layer.partition_dimension() <= 0 || layer.num_outputs() == 0)
     return fmt::format("this {} cannot be split by features", layer.type());
@@ -40,10 +40,10 @@ std::string ObstacleToFeatures(const Split& split, const Outline& outline, const
     return fmt::format("its features come in {} part{}, too few for {} workers", split.units,
                        split.units == 1 ? "" : "s", split.workers);
   }
-  std::vector<std::pair<Shape, Spread>> tensors;
+  std::vector<std::pair<Shape, Sharding>> tensors;
   tensors.reserve(unit.inputs.size() + layer.num_outputs() + unit.params.size());
   for (size_t i = 0; i < unit.inputs.size(); ++i)
-    tensors.emplace_back(outline.ShapeOf(unit.inputs[i]), split.OfInput(unit, i));
+    tensors.emplace_back(shapes.ShapeOf(unit.inputs[i]), split.OfInput(unit, i));
   for (size_t i = 0; i < layer.num_outputs(); ++i)
     tensors.emplace_back(layer.shape(i), split.OfOutputs(unit));
   for (const Param* param : unit.params) {
@@ -51,11 +51,11 @@ std::string ObstacleToFeatures(const Split& split, const Outline& outline, const
       return fmt::format("its statistic \"{}\" has no feature_axis", param->name());
     tensors.emplace_back(param->shape(), split.OfParam(*param));
   }
-  for (const auto& [shape, spread] : tensors) {
-    if (spread.kind != Kind::kCut) continue;
-    const int64_t parts = spread.units * spread.runs;
-    if (spread.axis >= shape.rank() || parts < 1 || shape[spread.axis] % parts != 0)
-      return fmt::format("axis {} of its tensor {} does not have {} equal parts", spread.axis,
+  for (const auto& [shape, sharding] : tensors) {
+    if (sharding.kind != Kind::kCut) continue;
+    const int64_t parts = sharding.units * sharding.runs;
+    if (sharding.axis >= shape.rank() || parts < 1 || shape[sharding.axis] % parts != 0)
+      return fmt::format("axis {} of its tensor {} does not have {} equal parts", sharding.axis,
                          shape, parts);
   }
   return "";
@@ -63,11 +63,11 @@ std::string ObstacleToFeatures(const Split& split, const Outline& outline, const
 
 }  // namespace
 
-Spread Split::Along(size_t axis, int64_t runs) const {
+Sharding Split::Along(size_t axis, int64_t runs) const {
   return {.kind = Kind::kCut, .workers = workers, .axis = axis, .units = units, .runs = runs};
 }
 
-Spread Split::Undivided() const {
+Sharding Split::Undivided() const {
   if (type != PartitionType::kWhole) return {.workers = workers};
   return {.kind = Kind::kOne, .workers = workers, .location = location};
 }
@@ -77,7 +77,7 @@ double Split::ShareOf(int worker) const {
   return static_cast<double>(UnitsOf(worker).size()) / static_cast<double>(units);
 }
 
-Spread Split::OfOutputs(const Unit& unit) const {
+Sharding Split::OfOutputs(const Unit& unit) const {
   if (unit.is_input()) return {.workers = workers};
   if (type == PartitionType::kWhole) return Undivided();
   if (type == PartitionType::kSamples) return Along(0);
@@ -85,14 +85,14 @@ Spread Split::OfOutputs(const Unit& unit) const {
   return Along(unit.layer->partition_dimension());
 }
 
-Spread Split::OfInput(const Unit& unit, size_t input) const {
+Sharding Split::OfInput(const Unit& unit, size_t input) const {
   if (type == PartitionType::kSamples) return Along(0);
   const bool cut = type == PartitionType::kFeatures &&
                    unit.layer->connection_type(input) == ConnectionType::kOneToOne;
   return cut ? Along(unit.layer->partition_dimension()) : Undivided();
 }
 
-Spread Split::OfParam(const Param& param) const {
+Sharding Split::OfParam(const Param& param) const {
   const ParamSpec& spec = param.spec();
   if (type != PartitionType::kFeatures || !spec.feature_axis) return Undivided();
   return Along(*spec.feature_axis, spec.feature_runs);
@@ -103,10 +103,10 @@ std::string Split::ToString() const {
   return type == PartitionType::kSamples ? "samples" : "features";
 }
 
-std::string ObstacleTo(const Split& split, const Outline& outline, const Unit& unit) {
+std::string ObstacleTo(const Split& split, const ShapeOnlyNet& shapes, const Unit& unit) {
   if (split.type == PartitionType::kWhole) return "";
-  return split.type == PartitionType::kSamples ? ObstacleToSamples(split, outline, unit)
-                                               : ObstacleToFeatures(split, outline, unit);
+  return split.type == PartitionType::kSamples ? ObstacleToSamples(split, shapes, unit)
+                                               : ObstacleToFeatures(split, shapes, unit);
 }
 
 }  // namespace singa

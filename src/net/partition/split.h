@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "net/partition/outline.h"
-#include "net/partition/spread.h"
+#include "net/partition/shape_only_net.h"
+#include "net/partition/sharding.h"
 
 namespace singa {
 
@@ -26,9 +26,9 @@ struct Split {
   double ShareOf(int worker) const;
 
   /// An input layer has copies, as each worker can read the data itself.
-  Spread OfOutputs(const Outline::Unit& unit) const;
-  Spread OfInput(const Outline::Unit& unit, size_t input) const;
-  Spread OfParam(const Param& param) const;
+  Sharding OfOutputs(const ShapeOnlyNet::Unit& unit) const;
+  Sharding OfInput(const ShapeOnlyNet::Unit& unit, size_t input) const;
+  Sharding OfParam(const Param& param) const;
 
   /// As LayerSummary::split has it.
   std::string ToString() const;
@@ -36,11 +36,12 @@ struct Split {
   auto operator<=>(const Split&) const = default;
 
  private:
-  Spread Along(size_t axis, int64_t runs = 1) const;
-  Spread Undivided() const;
+  Sharding Along(size_t axis, int64_t runs = 1) const;
+  Sharding Undivided() const;
 };
 
 /// Why the layer cannot be shared in that way, or nothing if it can.
-std::string ObstacleTo(const Split& split, const Outline& outline, const Outline::Unit& unit);
+std::string ObstacleTo(const Split& split, const ShapeOnlyNet& shapes,
+                       const ShapeOnlyNet::Unit& unit);
 
 }  // namespace singa

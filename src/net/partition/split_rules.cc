@@ -6,18 +6,18 @@
 
 namespace singa {
 
-SplitRules::SplitRules(const NetProto& net, const Outline& outline, int workers,
+SplitRules::SplitRules(const NetProto& net, const ShapeOnlyNet& shapes, int workers,
                        const PartitionPlan* training)
-    : net_(net), outline_(outline), workers_(workers), training_(training) {
-  for (const Unit& unit : outline.units()) {
+    : net_(net), shapes_(shapes), workers_(workers), training_(training) {
+  for (const Unit& unit : shapes.units()) {
     for (const Param* param : unit.params) ++uses_[&param->owner()];
   }
-  for (size_t i = 0; training != nullptr && i < training->outline().units().size(); ++i)
-    trained_[training->outline().units()[i].name()] = training->split(i);
+  for (size_t i = 0; training != nullptr && i < training->shapes().units().size(); ++i)
+    trained_[training->shapes().units()[i].name()] = training->split(i);
 }
 
 Split SplitRules::BySamples() const {
-  return {.workers = workers_, .units = outline_.net().batch_size()};
+  return {.workers = workers_, .units = shapes_.net().batch_size()};
 }
 
 /// A layer that can keeps to its source's units, so that nothing travels between them.
@@ -35,7 +35,7 @@ Split SplitRules::ByFeatures(const Unit& unit, const Split& source) const {
 /// Layers that share a parameter could cut it in different ways, so they have to ask for that.
 bool SplitRules::Allows(const Split& split, const Unit& unit) const {
   const auto shared = [&](const Param* param) { return uses_.at(&param->owner()) > 1; };
-  return ObstacleTo(split, outline_, unit).empty() &&
+  return ObstacleTo(split, shapes_, unit).empty() &&
          (split.type != PartitionType::kFeatures || std::ranges::none_of(unit.params, shared));
 }
 
@@ -45,16 +45,16 @@ std::optional<Split> SplitRules::AsInTraining(const Unit& unit) const {
   const auto twin = trained_.find(unit.name());
   const bool pinned = twin != trained_.end() && twin->second.pinned;
   for (const Param* param : unit.params) {
-    const Spread& held = training_->holdings().at(param->name()).spread;
-    if (held.kind == Spread::Kind::kOne) return Split::Whole(workers_, held.location, pinned);
+    const Sharding& held = training_->param_shardings().at(param->name()).sharding;
+    if (held.kind == Sharding::Kind::kOne) return Split::Whole(workers_, held.location, pinned);
     const Split cut{.type = PartitionType::kFeatures, .workers = workers_, .units = held.units};
-    if (held.kind == Spread::Kind::kCut && ObstacleTo(cut, outline_, unit).empty()) return cut;
+    if (held.kind == Sharding::Kind::kCut && ObstacleTo(cut, shapes_, unit).empty()) return cut;
   }
   if (twin == trained_.end()) {
     return unit.params.empty() ? std::nullopt : std::optional(Nearest(0, unit, {}));
   }
   const Split split = twin->second.type == PartitionType::kSamples ? BySamples() : twin->second;
-  return ObstacleTo(split, outline_, unit).empty() ? split : Split::Whole(workers_);
+  return ObstacleTo(split, shapes_, unit).empty() ? split : Split::Whole(workers_);
 }
 
 Split SplitRules::Demanded(const Unit& unit, const Split& source) const {
@@ -71,12 +71,12 @@ Split SplitRules::Demanded(const Unit& unit, const Split& source) const {
   const Split samples = BySamples();
   const Split features = ByFeatures(unit, source);
   const bool by_features = proto.partition_dim() == 1;
-  const std::string obstacle = ObstacleTo(by_features ? features : samples, outline_, unit);
+  const std::string obstacle = ObstacleTo(by_features ? features : samples, shapes_, unit);
   if (obstacle.empty()) return by_features ? features : samples;
   const int64_t units = by_features ? features.units : samples.units;
   const std::string fewer =
       units > 1 && units < workers_ ? fmt::format("use at most {} workers, or ", units) : "";
-  const bool other = ObstacleTo(by_features ? samples : features, outline_, unit).empty();
+  const bool other = ObstacleTo(by_features ? samples : features, shapes_, unit).empty();
   FailField(
       origin + ".partition_dim", "layer \"{}\": {}; {}write partition_dim: {}-1 to keep it whole",
       unit.name(), obstacle, fewer,
@@ -92,7 +92,7 @@ Split SplitRules::Nearest(int dimension, const Unit& unit, const Split& source) 
 }
 
 std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier) const {
-  const Unit& unit = outline_.units()[number];
+  const Unit& unit = shapes_.units()[number];
   const LayerProto& proto = unit.layer->ToProto();
   const Node& node = unit.layer->node();
   if (workers_ == 1) return {Split::Whole(1)};
@@ -106,7 +106,7 @@ std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier)
   if (const std::optional<Split> split = AsInTraining(unit)) return {*split};
 
   const size_t latest =
-      unit.inputs.empty() ? 0 : std::ranges::max(unit.inputs, {}, &Outline::Input::unit).unit;
+      unit.inputs.empty() ? 0 : std::ranges::max(unit.inputs, {}, &ShapeOnlyNet::Input::unit).unit;
   const Split source = unit.inputs.empty() ? Split() : earlier(latest);
   if (trains && (proto.has_location() || proto.has_partition_dim()))
     return {Demanded(unit, source)};
@@ -120,9 +120,9 @@ std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier)
     return options;
   }
   const size_t input =
-      std::ranges::find(unit.inputs, latest, &Outline::Input::unit) - unit.inputs.begin();
+      std::ranges::find(unit.inputs, latest, &ShapeOnlyNet::Input::unit) - unit.inputs.begin();
   const bool at_hand = source.type == PartitionType::kFeatures && Allows(features, unit) &&
-                       features.OfInput(unit, input) == source.OfOutputs(outline_.units()[latest]);
+                       features.OfInput(unit, input) == source.OfOutputs(shapes_.units()[latest]);
   return {at_hand ? features : Nearest(net_.partition_dim(), unit, source)};
 }
 

@@ -14,7 +14,7 @@ class SplitRules {
   using Earlier = std::function<Split(size_t unit)>;
 
   /// `training` is as for PartitionPlan. All must outlive this.
-  SplitRules(const NetProto& net, const Outline& outline, int workers,
+  SplitRules(const NetProto& net, const ShapeOnlyNet& shapes, int workers,
              const PartitionPlan* training);
 
   /// Whether the job leaves choices to the cost model.
@@ -24,7 +24,7 @@ class SplitRules {
   std::vector<Split> OptionsFor(size_t number, const Earlier& earlier) const;
 
  private:
-  using Unit = Outline::Unit;
+  using Unit = ShapeOnlyNet::Unit;
 
   Split BySamples() const;
   Split ByFeatures(const Unit& unit, const Split& source) const;
@@ -34,7 +34,7 @@ class SplitRules {
   Split Nearest(int dimension, const Unit& unit, const Split& source) const;
 
   const NetProto& net_;
-  const Outline& outline_;
+  const ShapeOnlyNet& shapes_;
   const int workers_;
   const PartitionPlan* const training_;
   std::map<std::string, Split> trained_;  // By the layer's name.

@@ -140,10 +140,10 @@ std::string ParamNameOf(const LayerProto& layer, int index, std::string_view rol
   return named ? layer.param(index).name() : JoinPath(layer.name(), role);
 }
 
-void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint) {
+void InheritParamBlocks(const LayerSpecs& training, LayerSpecs& specs) {
   std::map<std::string, const LayerProto*> by_name;
   for (const LayerSpec& spec : training) by_name[spec.proto.name()] = &spec.proto;
-  for (LayerSpec& spec : blueprint) {
+  for (LayerSpec& spec : specs) {
     const auto twin = by_name.find(spec.proto.name());
     if (twin != by_name.end() && twin->second->type() == spec.proto.type()) {
       *spec.proto.mutable_param() = twin->second->param();

@@ -7,7 +7,8 @@ namespace singa {
 void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& options) {
   ParamStore& store = *options.params;
   if (!store.allocated()) {
-    store.DeclareShare(plan.outline().net().setup().params, plan.holdings(), options.share.worker);
+    store.DeclareShare(plan.shapes().net().setup().params, plan.param_shardings(),
+                       options.share.worker);
     store.Allocate(options.device, true);
     for (const Param* owner : store.params()) store.Initialize(*owner, options.seed);
   }
@@ -19,8 +20,8 @@ void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& o
               "it declares {} parameters after partitioning, and {} before", own.size(),
               whole.size());
       for (size_t i = 0; i < own.size(); ++i) {
-        const Spread& spread = store.HoldingOf(whole[i]->name()).spread;
-        const Shape due = spread.ShapeOf(whole[i]->shape(), options.share.worker);
+        const Sharding& sharding = store.ShardingOf(whole[i]->name()).sharding;
+        const Shape due = sharding.ShapeOf(whole[i]->shape(), options.share.worker);
         Require(own[i]->shape() == due,
                 "its {} is {} after partitioning, but this worker's part of {} is {}; size it by "
                 "own_features(), and give it that feature_axis",

@@ -4,10 +4,10 @@
 
 namespace singa {
 
-void DealSlices(Blueprint& blueprint) {
+void DealSlices(LayerSpecs& specs) {
   // For each slice, the part of each reference. A residual block reads its one reference twice.
   std::map<std::string, std::map<std::string, size_t>> parts;
-  for (LayerSpec& spec : blueprint) {
+  for (LayerSpec& spec : specs) {
     for (SourceName& source : spec.sources) {
       const auto slice = parts.find(source.layer);
       if (slice == parts.end() || !source.output.empty()) continue;

@@ -51,16 +51,16 @@ class Expander {
   Expander(const NetProto& net, NetPhase phase)
       : in_phase_(net, phase), recompute_(net.recompute()) {
     Chain(net.layer(), "layer", {}, std::nullopt);
-    RequireField(!blueprint_.empty(), "", "the net has no layers");
+    RequireField(!specs_.empty(), "", "the net has no layers");
   }
 
-  Blueprint Resolve() && {
-    for (size_t i = 0; i < blueprint_.size(); ++i) {
+  LayerSpecs Resolve() && {
+    for (size_t i = 0; i < specs_.size(); ++i) {
       for (const Reference& reference : references_[i]) {
-        blueprint_[i].sources.push_back(Find(reference, blueprint_[i].proto.name(), 0));
+        specs_[i].sources.push_back(Find(reference, specs_[i].proto.name(), 0));
       }
     }
-    return std::move(blueprint_);
+    return std::move(specs_);
   }
 
  private:
@@ -169,7 +169,7 @@ class Expander {
 
   void Emit(LayerSpec spec, std::vector<Reference> sources) {
     Claim(spec.proto.name(), spec.origin, std::nullopt);
-    blueprint_.push_back(std::move(spec));
+    specs_.push_back(std::move(spec));
     references_.push_back(std::move(sources));
   }
 
@@ -215,7 +215,7 @@ class Expander {
 
   PhaseFilter in_phase_;
   bool recompute_;
-  Blueprint blueprint_;
+  LayerSpecs specs_;
   std::vector<std::vector<Reference>> references_;  // The sources of each layer.
   std::map<std::string, std::optional<Reference>> names_;
 };
@@ -224,7 +224,7 @@ class Expander {
 
 bool IsResidual(const LayerProto& layer) { return layer.residual() || !layer.shortcut().empty(); }
 
-Blueprint ExpandBlocks(const NetProto& net, NetPhase phase) {
+LayerSpecs ExpandBlocks(const NetProto& net, NetPhase phase) {
   return Expander(net, phase).Resolve();
 }
 

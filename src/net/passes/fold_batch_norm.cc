@@ -34,11 +34,11 @@ bool Lends(const Fold& fold, const std::vector<std::string>& borrowed) {
 
 }  // namespace
 
-std::vector<Fold> FoldBatchNorms(Blueprint& blueprint) {
+std::vector<Fold> FoldBatchNorms(LayerSpecs& specs) {
   std::map<std::string, LayerSpec*> by_name;
   std::map<std::string, int> readers;
   std::vector<std::string> borrowed;
-  for (LayerSpec& spec : blueprint) {
+  for (LayerSpec& spec : specs) {
     by_name[spec.proto.name()] = &spec;
     for (const SourceName& source : spec.sources) ++readers[source.layer];
     for (const ParamProto& param : spec.proto.param()) {
@@ -48,7 +48,7 @@ std::vector<Fold> FoldBatchNorms(Blueprint& blueprint) {
 
   std::vector<Fold> folds;
   std::map<std::string, std::string> heads;  // By the batch norm that each replaces.
-  for (const LayerSpec& spec : blueprint) {
+  for (const LayerSpec& spec : specs) {
     if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1 || spec.time) continue;
     LayerProto& head = by_name.at(spec.sources.front().layer)->proto;
     const Fold fold = FoldOf(head, spec.proto);
@@ -64,9 +64,8 @@ std::vector<Fold> FoldBatchNorms(Blueprint& blueprint) {
     folds.push_back(fold);
   }
 
-  std::erase_if(blueprint,
-                [&](const LayerSpec& spec) { return heads.contains(spec.proto.name()); });
-  for (LayerSpec& spec : blueprint) {
+  std::erase_if(specs, [&](const LayerSpec& spec) { return heads.contains(spec.proto.name()); });
+  for (LayerSpec& spec : specs) {
     for (SourceName& source : spec.sources) {
       if (heads.contains(source.layer)) source.layer = heads.at(source.layer);
     }

@@ -10,8 +10,8 @@
 #include "net/mixed_inputs.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
-#include "net/user_passes.h"
-#include "ops/elementwise.h"
+#include "net/user/user_passes.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {
@@ -56,10 +56,10 @@ void RequireSourceCount(const LayerTraits& traits, size_t count, const std::stri
                count > traits.max_sources && traits.max_sources == 1 ? "" : "s", count);
 }
 
-void RequireKeptLayers(const Blueprint& blueprint, const std::vector<std::string>& keep) {
+void RequireKeptLayers(const LayerSpecs& specs, const std::vector<std::string>& keep) {
   std::vector<std::string> names;
-  names.reserve(blueprint.size());
-  for (const LayerSpec& spec : blueprint) names.push_back(spec.proto.name());
+  names.reserve(specs.size());
+  for (const LayerSpec& spec : specs) names.push_back(spec.proto.name());
   for (const std::string& name : keep) {
     if (std::ranges::count(names, name) > 0) continue;
     Fail("the net has no layer \"{}\" to keep; {}", name, Suggest(name, names));
@@ -122,7 +122,7 @@ class Builder {
     node.block_partition_dim = spec.block_partition_dim;
     node.segment = spec.segment;
     node.part = spec.part;
-    if (context_.plan) node.part.whole = context_.plan->outline().Find(spec.proto.name());
+    if (context_.plan) node.part.whole = context_.plan->shapes().Find(spec.proto.name());
     if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
     node.layout = layer->layout().value_or(LayoutOf(ports));
     if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
@@ -283,10 +283,10 @@ class Builder {
 
 }  // namespace
 
-Graph Instantiate(const Blueprint& blueprint, const NetContext& context) {
-  RequireKeptLayers(blueprint, context.options.keep);
+Graph Instantiate(const LayerSpecs& specs, const NetContext& context) {
+  RequireKeptLayers(specs, context.options.keep);
   Builder builder(context);
-  for (const LayerSpec& spec : blueprint) builder.Add(spec);
+  for (const LayerSpec& spec : specs) builder.Add(spec);
   return std::move(builder).Finish();
 }
 

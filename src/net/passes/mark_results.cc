@@ -6,10 +6,10 @@
 
 namespace singa {
 
-void MarkResults(Blueprint& blueprint) {
+void MarkResults(LayerSpecs& specs) {
   std::set<std::string> read;
   std::set<std::string> read_exactly;
-  for (LayerSpec& spec : std::views::reverse(blueprint)) {
+  for (LayerSpec& spec : std::views::reverse(specs)) {
     const std::string& name = spec.proto.name();
     const LayerKind kind = KindOf(spec.proto);
     const std::optional<DType> dtype = WithinLayer(spec.origin, name, kind.create)->mixed_dtype();

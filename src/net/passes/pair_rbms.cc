@@ -38,17 +38,17 @@ void Pair(LayerSpec& visible, LayerSpec& hidden) {
 
 }  // namespace
 
-void PairRbms(Blueprint& blueprint) {
-  if (std::ranges::none_of(blueprint, IsRbm)) return;
-  for (LayerSpec& spec : blueprint) {
+void PairRbms(LayerSpecs& specs) {
+  if (std::ranges::none_of(specs, IsRbm)) return;
+  for (LayerSpec& spec : specs) {
     if (!IsRbm(spec)) spec.proto.set_frozen(true);
     if (spec.proto.type() != kRBMHid) continue;
     WithinLayer(spec.origin, spec.proto.name(), [&] {
-      const auto visible = std::ranges::find_if(blueprint, [&](const LayerSpec& other) {
+      const auto visible = std::ranges::find_if(specs, [&](const LayerSpec& other) {
         return other.proto.type() == kRBMVis && spec.sources.size() == 1 &&
                other.proto.name() == spec.sources.front().layer;
       });
-      RequireField(visible != blueprint.end(), "srclayers", "its one source must be a kRBMVis");
+      RequireField(visible != specs.end(), "srclayers", "its one source must be a kRBMVis");
       Pair(*visible, spec);
     });
   }

@@ -11,10 +11,10 @@ namespace {
 
 class Partitioner {
  public:
-  Partitioner(const Blueprint& whole, const PartitionPlan& plan, int worker)
-      : whole_(whole), plan_(plan), units_(plan.outline().units()), worker_(worker) {}
+  Partitioner(const LayerSpecs& whole, const PartitionPlan& plan, int worker)
+      : whole_(whole), plan_(plan), units_(plan.shapes().units()), worker_(worker) {}
 
-  Blueprint Run() && {
+  LayerSpecs Run() && {
     size_t transfer = 0;
     for (size_t i = 0; i < units_.size(); ++i) {
       // Every worker sends before it receives, and comes to the transfers in one order, both ways.
@@ -25,7 +25,7 @@ class Partitioner {
     }
     // A net knows its batch and its data by an input.
     if (inputs_.empty()) InputFor(0, false);
-    Blueprint part;
+    LayerSpecs part;
     for (LayerSpec& input : std::views::values(inputs_)) part.push_back(std::move(input));
     std::ranges::move(layers_, std::back_inserter(part));
     return part;
@@ -43,7 +43,7 @@ class Partitioner {
     return input;
   }
 
-  SourceName Read(const Outline::Input& input, bool own_rows, const std::string& origin) {
+  SourceName Read(const ShapeOnlyNet::Input& input, bool own_rows, const std::string& origin) {
     SourceName source{units_[input.unit].name(), std::to_string(input.output), origin};
     if (!units_[input.unit].is_input()) return source;
     LayerSpec& instance = InputFor(input.unit, own_rows);
@@ -74,7 +74,7 @@ class Partitioner {
   }
 
   void AddLayer(size_t number) {
-    const Outline::Unit& unit = units_[number];
+    const ShapeOnlyNet::Unit& unit = units_[number];
     const Split& split = plan_.split(number);
     LayerSpec spec = whole_[number];
     spec.part.type = split.type;
@@ -97,12 +97,12 @@ class Partitioner {
     layers_.push_back(std::move(spec));
   }
 
-  const Blueprint& whole_;
+  const LayerSpecs& whole_;
   const PartitionPlan& plan_;
-  const std::span<const Outline::Unit> units_;
+  const std::span<const ShapeOnlyNet::Unit> units_;
   const int worker_;
   std::map<std::pair<size_t, bool>, LayerSpec> inputs_;
-  Blueprint layers_;
+  LayerSpecs layers_;
   std::map<size_t, std::string> arrivals_;  // The destination of each transfer that has one here.
 };
 
@@ -111,20 +111,19 @@ class Partitioner {
 std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetSetup& options) {
   Partitioning& shared = *options.partitioning;
   const PartitionPlan* const training = shared.training.get();
-  const NetSetup* const trained =
-      training != nullptr ? &training->outline().net().setup() : nullptr;
+  const NetSetup* const trained = training != nullptr ? &training->shapes().net().setup() : nullptr;
   if (trained != nullptr && options.phase == NetPhase::kTrain &&
       options.batch_size == trained->batch_size)
     return shared.training;
-  const auto outline =
-      std::make_shared<const Outline>(net, options, trained != nullptr ? trained->params : nullptr);
-  auto plan = ChooseSplits(net, outline, options.share.workers, shared.basis, training);
+  const auto shapes = std::make_shared<const ShapeOnlyNet>(
+      net, options, trained != nullptr ? trained->params : nullptr);
+  auto plan = ChooseSplits(net, shapes, options.share.workers, shared.basis, training);
   if (training != nullptr) return plan;
   return plan->by_samples() ? nullptr : shared.training = std::move(plan);
 }
 
-void Partition(Blueprint& blueprint, const PartitionPlan& plan, int worker) {
-  blueprint = Partitioner(blueprint, plan, worker).Run();
+void Partition(LayerSpecs& specs, const PartitionPlan& plan, int worker) {
+  specs = Partitioner(specs, plan, worker).Run();
 }
 
 }  // namespace singa

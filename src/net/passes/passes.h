@@ -45,7 +45,7 @@ struct LayerSpec {
   const std::string& key() const { return alias.empty() ? proto.name() : alias; }
 };
 
-using Blueprint = std::vector<LayerSpec>;
+using LayerSpecs = std::vector<LayerSpec>;
 
 inline constexpr size_t kMaxLayers = 100000;
 
@@ -80,48 +80,48 @@ class PhaseFilter {
 };
 
 /// Selects the phase's layers, unfolds blocks, and finds what each layer reads.
-Blueprint ExpandBlocks(const NetProto& net, NetPhase phase);
+LayerSpecs ExpandBlocks(const NetProto& net, NetPhase phase);
 
 /// The name of the layer's parameter of that place and role.
 std::string ParamNameOf(const LayerProto& layer, int index, std::string_view role);
 
 /// Gives layers the `param` blocks of the training layers of their names.
-void InheritParamBlocks(const Blueprint& training, Blueprint& blueprint);
+void InheritParamBlocks(const LayerSpecs& training, LayerSpecs& specs);
 
 /// Leaves each RBM as a visible layer that declares the parameters, and a hidden one that reads it
 /// and trains them. All other layers of a net with RBMs are frozen.
-void PairRbms(Blueprint& blueprint);
+void PairRbms(LayerSpecs& specs);
 
 /// Replaces layers by their copies in time. `length` is that of a layer that gives none.
-void Unroll(Blueprint& blueprint, int64_t length);
+void Unroll(LayerSpecs& specs, int64_t length);
 
 /// Puts inputs first and every layer after its sources, and otherwise keeps the job's order.
-void SortLayers(Blueprint& blueprint);
+void SortLayers(LayerSpecs& specs);
 
 /// Hands the parts of each slice, in order, to the references that do not name one.
-void DealSlices(Blueprint& blueprint);
+void DealSlices(LayerSpecs& specs);
 
 /// Takes out each batch norm that alone reads a convolution or an inner product, which gets a bias.
 /// Whoever loads the weights must then fold them.
-std::vector<Fold> FoldBatchNorms(Blueprint& blueprint);
+std::vector<Fold> FoldBatchNorms(LayerSpecs& specs);
 
 /// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
 /// probabilities.
-void PruneForPrediction(Blueprint& blueprint);
+void PruneForPrediction(LayerSpecs& specs);
 
 /// For bf16, whose three digits are too few for a predicted value. Marks the layers that nothing
 /// reads, and those that a loss compares with a target, back to the last that multiplies.
-void MarkResults(Blueprint& blueprint);
+void MarkResults(LayerSpecs& specs);
 
 /// Decides how the workers share each layer of a net whose options have a `partitioning`. Null if
 /// they only share the samples.
 std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetSetup& options);
 
 /// Leaves that worker's layers, with bridges to those of the others.
-void Partition(Blueprint& blueprint, const PartitionPlan& plan, int worker);
+void Partition(LayerSpecs& specs, const PartitionPlan& plan, int worker);
 
 /// Creates, connects and sets up the layers, converting between layouts and element types.
-Graph Instantiate(const Blueprint& blueprint, const NetContext& context);
+Graph Instantiate(const LayerSpecs& specs, const NetContext& context);
 
 /// Connects each layer's parameters to their owners, which the first net creates.
 void BindParams(const Graph& graph, const NetSetup& options);

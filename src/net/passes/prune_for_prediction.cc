@@ -9,11 +9,11 @@ namespace singa {
 namespace {
 
 /// The weightiest loss, and the last of equals. Without a loss, the last layer that computes.
-size_t FindMainLayer(const Blueprint& blueprint) {
+size_t FindMainLayer(const LayerSpecs& specs) {
   size_t main = 0;
   float heaviest = -1;
-  for (size_t i = 0; i < blueprint.size(); ++i) {
-    const LayerProto& layer = blueprint[i].proto;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const LayerProto& layer = specs[i].proto;
     const LayerRole role = KindOf(layer).traits.role;
     const float weight = role == LayerRole::kLoss
                              ? std::fabs(layer.loss_weight() * layer.softmaxloss_conf().scale())
@@ -27,21 +27,21 @@ size_t FindMainLayer(const Blueprint& blueprint) {
 }
 
 /// The new layer takes the name of the last, which it reads.
-void AppendSigmoid(Blueprint& blueprint) {
-  LayerSpec sigmoid = blueprint.back();
+void AppendSigmoid(LayerSpecs& specs) {
+  LayerSpec sigmoid = specs.back();
   sigmoid.proto.set_type(kSigmoid);
   const std::string scores = sigmoid.proto.name() + "#scores";
-  blueprint.back().proto.set_name(scores);
+  specs.back().proto.set_name(scores);
   sigmoid.sources = {{.layer = scores, .origin = sigmoid.origin}};
-  blueprint.push_back(std::move(sigmoid));
+  specs.push_back(std::move(sigmoid));
 }
 
 }  // namespace
 
-void PruneForPrediction(Blueprint& blueprint) {
-  blueprint.resize(FindMainLayer(blueprint) + 1);
-  const LayerType type = blueprint.back().proto.type();
-  if (LayerSpec& main = blueprint.back();
+void PruneForPrediction(LayerSpecs& specs) {
+  specs.resize(FindMainLayer(specs) + 1);
+  const LayerType type = specs.back().proto.type();
+  if (LayerSpec& main = specs.back();
       KindOf(main.proto).traits.role == LayerRole::kLoss && type != kRBMHid) {
     RequireField(!main.sources.empty(), main.origin, "layer \"{}\" has no source",
                  main.proto.name());
@@ -52,15 +52,14 @@ void PruneForPrediction(Blueprint& blueprint) {
     main.proto = output;
     main.sources.resize(1);
   }
-  if (type == kBinaryCrossEntropyLoss) AppendSigmoid(blueprint);
+  if (type == kBinaryCrossEntropyLoss) AppendSigmoid(specs);
 
-  std::set<std::string> needed = {blueprint.back().proto.name()};
-  for (const LayerSpec& spec : std::views::reverse(blueprint)) {
+  std::set<std::string> needed = {specs.back().proto.name()};
+  for (const LayerSpec& spec : std::views::reverse(specs)) {
     if (!needed.contains(spec.proto.name())) continue;
     for (const SourceName& source : spec.sources) needed.insert(source.layer);
   }
-  std::erase_if(blueprint,
-                [&](const LayerSpec& spec) { return !needed.contains(spec.proto.name()); });
+  std::erase_if(specs, [&](const LayerSpec& spec) { return !needed.contains(spec.proto.name()); });
 }
 
 }  // namespace singa

@@ -7,9 +7,9 @@ namespace {
 
 class Unroller {
  public:
-  Unroller(const Blueprint& blueprint, int64_t length) {
+  Unroller(const LayerSpecs& specs, int64_t length) {
     size_t total = 0;
-    for (const LayerSpec& spec : blueprint) {
+    for (const LayerSpec& spec : specs) {
       const LayerProto& layer = spec.proto;
       RequireField(!IsInput(layer) || layer.unroll_len() == 1, spec.origin + ".unroll_len",
                    "layer \"{}\": an input has one copy, and puts out the whole sequence",
@@ -27,7 +27,7 @@ class Unroller {
   }
 
   /// A copy that is left without a source has nothing to compute, and is left out.
-  void AddCopies(const LayerSpec& spec, Blueprint& copies) {
+  void AddCopies(const LayerSpec& spec, LayerSpecs& copies) {
     const std::string& name = spec.proto.name();
     for (int64_t time = 0; time < lengths_.at(name); ++time) {
       LayerSpec copy = spec;
@@ -80,10 +80,10 @@ class Unroller {
 
 }  // namespace
 
-void Unroll(Blueprint& blueprint, int64_t length) {
-  Unroller unroller(blueprint, length);
-  Blueprint copies;
-  for (const LayerSpec& spec : blueprint) unroller.AddCopies(spec, copies);
+void Unroll(LayerSpecs& specs, int64_t length) {
+  Unroller unroller(specs, length);
+  LayerSpecs copies;
+  for (const LayerSpec& spec : specs) unroller.AddCopies(spec, copies);
 
   std::map<std::string, bool> exists;
   for (const LayerSpec& copy : copies) exists[copy.proto.name()] = true;
@@ -95,7 +95,7 @@ void Unroll(Blueprint& blueprint, int64_t length) {
                    copy.proto.name(), source.layer);
     }
   }
-  blueprint = std::move(copies);
+  specs = std::move(copies);
 }
 
 }  // namespace singa

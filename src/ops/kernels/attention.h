@@ -1,74 +1,62 @@
 #pragma once
 
-#include <algorithm>
+#include <compare>
+#include <memory>
 
-#include "ops/math.h"
-#include "ops/rows.h"
+#include "ops/rows/rows.h"
+#include "ops/runtime/plan.h"
 
 namespace singa::ops {
 
-/// Turns the scores [batch, heads, queries, keys] of a block of queries into attention weights.
-/// With `slopes`, it also turns the weights' gradient there into that of the scores.
-struct AttentionRows {
-  static constexpr int64_t kCost = 12;
-  int64_t rows;
-  int width;
-  int heads, queries;
-  int heads_before, all_heads;  ///< With those of other workers.
-  int64_t first_query;          ///< Its position among the keys.
-  int64_t length;               ///< Of the whole sequence.
+/// softmax(q k^T / sqrt(size)) v for each head, a block of queries at a time. The backward pass
+/// computes a block's weights again, so memory grows only with the length, and not with its square.
+struct Attention {
+  /// Each is [batch, positions, heads * size], and contiguous along its last axis. With fewer
+  /// queries than keys, the queries are at the last positions.
+  struct Operands {
+    Tensor queries, keys, values;
+  };
+
+  int64_t heads = 1;
+  bool causal = false;
+  float dropout = 0;
+  Noise noise = {};
+  Padding padding = {};  ///< Of the keys.
+  /// The heads that other workers have before and after these, which count for random numbers.
+  int64_t heads_before = 0;
+  int64_t heads_after = 0;
+
+  /// The floats that Forward needs. Backward needs twice as many.
+  int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;
+
+  void Forward(const Operands& x, const Tensor& y, const Tensor& scratch) const;
+  /// Overwrites `dx`.
+  void Backward(const Operands& x, const Tensor& dy, const Operands& dx,
+                const Tensor& scratch) const;
+};
+
+/// Self-attention on bfloat16 tensors, without dropout or padding.
+struct AttentionSpec {
+  int64_t batch, length, heads, head_size;
   bool causal;
-  float scale, dropout;
-  Padding padding;
-  Noise noise;
-  float *scores, *slopes;
+  bool backward;  ///< Whether Backward will be called.
 
-  template <typename Loop>
-  SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
-    // A block has far fewer than 2^31 rows, and dividing 32 bits is several times as fast.
-    const int matrix = static_cast<int>(row) / queries;
-    const int64_t sample = matrix / heads;
-    const int64_t query = first_query + static_cast<int>(row) % queries;
-    float* const p = scores + row * width;
-    Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
+  int64_t width() const { return heads * head_size; }
+  auto operator<=>(const AttentionSpec&) const = default;
+};
 
-    const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
-    const auto kept = [&](int j) {
-      const float unit = Noise::Unit(noise.At(sample, all_heads * length * length, first + j).a);
-      return unit < dropout ? 0 : 1 / (1 - dropout);
-    };
-    if (slopes != nullptr) {
-      float* const g = slopes + row * width;
-      if (dropout > 0) loop.Each(width, [&](int j) { g[j] *= kept(j); });
-      const float mean = loop.Sum(width, [&](int j) { return p[j] * g[j]; });
-      const float factor = scale;
-      loop.Each(width, [&](int j) { g[j] = factor * p[j] * (g[j] - mean); });
-    }
-    if (dropout > 0) loop.Each(width, [&](int j) { p[j] *= kept(j); });
-  }
+/// The same function as Attention in one fused kernel each way, which never stores the weights.
+/// `packed` is row-major [batch, length, 3 * width], and holds each position's queries, keys and
+/// values. `y` is row-major [batch, length, width].
+class AttentionPlan : public Plan {
+ public:
+  /// Returns null if the device has no such kernel for the spec.
+  static std::unique_ptr<AttentionPlan> Make(Device& device, const AttentionSpec& spec);
 
-  /// A query that sees no key gets zeros.
-  template <typename Loop>
-  SINGA_HOST_DEVICE void Softmax(int64_t sample, int visible, float* p, Loop loop) const {
-    if (padding.values != nullptr) {
-      loop.Each(width, [&](int j) { p[j] = padding.IsReal(sample, j) ? p[j] : -INFINITY; });
-    }
-    constexpr int kVector = 8;
-    const int live = std::min(width, (visible + kVector - 1) / kVector * kVector);
-    const float factor = scale;
-    const float most = loop.Max(live, [&](int j) {
-      const float score = factor * p[j];
-      p[j] = j < visible ? score : -INFINITY;
-      return p[j];
-    });
-    const float top = most == -INFINITY ? 0 : most;
-    const float sum = loop.Sum(live, [&](int j) { return p[j] = QuickExp(p[j] - top); });
-    const float share = sum == 0 ? 0 : 1 / sum;
-    loop.Each(width, [&](int j) {
-      const float weight = p[j] * share;
-      p[j] = j < live ? weight : 0;
-    });
-  }
+  virtual void Forward(const Tensor& packed, const Tensor& y, const Workspace& workspace) = 0;
+  /// Overwrites `dpacked`.
+  virtual void Backward(const Tensor& packed, const Tensor& y, const Tensor& dy,
+                        const Tensor& dpacked, const Workspace& workspace) = 0;
 };
 
 }  // namespace singa::ops

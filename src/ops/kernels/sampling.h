@@ -1,71 +1,29 @@
+// Random operations on float batches. No result depends on how workers share the batch.
 #pragma once
 
-#include "ops/math.h"
-#include "ops/sampling.h"
+#include "ops/rows/rows.h"
 
 namespace singa::ops {
 
-struct DrawRows {
-  static constexpr int64_t kCost = 32;
-  int64_t rows;
-  int width;
-  int64_t positions;
-  Distribution distribution;
-  float amount;
-  Noise noise;
-  Lines x, y;
-
-  SINGA_HOST_DEVICE float Drawn(float value, const RandomBlock& random) const {
-    const float unit = Noise::Unit(random.a);
-    switch (distribution) {
-      case Distribution::kDropout:
-        return unit < amount ? 0 : value / (1 - amount);
-      case Distribution::kBernoulli:
-        return unit < value ? 1 : 0;
-      case Distribution::kNormal:  // By Box and Muller's method.
-        return value + std::sqrt(-2 * Log(unit)) * SineOfTurns(Noise::Unit(random.b));
-      default:
-        return unit;
-    }
-  }
-
-  template <typename Loop>
-  SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
-    const int64_t sample = row / positions;
-    const int64_t position = row % positions;
-    const float* const in = x.At(sample, position);
-    float* const out = y.At(sample, position);
-    loop.Each(width, [&](int j) {
-      out[j] = Drawn(in[j], noise.At(sample, positions * width, position * width + j));
-    });
-  }
+enum class Distribution : uint8_t {
+  kUniform,    ///< In (0, 1), whatever x is.
+  kBernoulli,  ///< 1 with the probability x, and otherwise 0.
+  kNormal,     ///< With the mean x and the variance 1.
+  kDropout,    ///< 0 with the probability `ratio`, and otherwise x / (1 - ratio).
 };
 
-struct CropRows {
-  static constexpr int64_t kCost = 4;
-  int64_t rows;
-  int width;
-  int64_t channels, height, image_height, image_width;
-  CropSpec spec;
-  const float* x;
-  float* y;
+/// For [batch, width] or [batch, positions, width], contiguous along the last axis. `y` may be `x`.
+void Draw(Distribution distribution, const Noise& noise, const Tensor& x, const Tensor& y,
+          float ratio = 0);
 
-  template <typename Loop>
-  SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
-    const int64_t plane = row / height;
-    int64_t top = (image_height - height) / 2;
-    int64_t left = (image_width - width) / 2;
-    bool flipped = false;
-    if (spec.random) {
-      const RandomBlock random = spec.noise.At(plane / channels, 1, 0);
-      top = random.a % (image_height - height + 1);
-      left = random.b % (image_width - width + 1);
-      flipped = spec.mirror && random.c % 2 == 1;
-    }
-    const float* const in = x + (plane * image_height + top + row % height) * image_width + left;
-    loop.Each(width,
-              [&](int j) { y[row * width + j] = spec.scale * in[flipped ? width - 1 - j : j]; });
-  }
+struct CropSpec {
+  float scale = 1;
+  bool random = false;  ///< Otherwise it takes the centre, and flips nothing.
+  bool mirror = false;
+  Noise noise = {};
 };
+
+/// Cuts a window the size of y from each row-major image.
+void Crop(const CropSpec& spec, const Tensor& x, const Tensor& y);
 
 }  // namespace singa::ops

@@ -1,16 +1,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "config/queries.h"
+#include "config/reading.h"
 #include "core/check.h"
-#include "data/framing.h"
+#include "data/image/framing.h"
 #include "data/user_data.h"
 #include "hub_jobs.h"
-#include "io/prototxt.h"
-#include "io/table_file.h"
-#include "job/model_file.h"
-#include "job/queries.h"
-#include "job/reading.h"
+#include "io/formats/table_file.h"
+#include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
+#include "weights/model_file.h"
 
 namespace singa::init {
 namespace {

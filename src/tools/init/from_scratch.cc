@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
 
 namespace singa::init {

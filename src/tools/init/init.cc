@@ -4,10 +4,10 @@
 #include <sstream>
 
 #include "core/check.h"
-#include "io/delimited_text.h"
-#include "io/prototxt.h"
-#include "job/model_file.h"
+#include "io/formats/delimited_text.h"
+#include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
+#include "weights/model_file.h"
 
 namespace singa {
 namespace {

@@ -7,14 +7,14 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
-#include "data/columns.h"
 #include "data/hold_out.h"
-#include "data/image_list.h"
+#include "data/image/image_list.h"
 #include "data/open_input.h"
+#include "data/table/columns.h"
 #include "data/user_data.h"
 #include "io/folder.h"
-#include "io/zip.h"
-#include "job/redirect.h"
+#include "io/formats/zip.h"
+#include "predict/redirect.h"
 
 namespace singa::init {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
-#include "job/model_file.h"
-#include "job/training.h"
 #include "net/node.h"
 #include "net/param_store.h"
+#include "run/training.h"
 #include "tools/report/sections.h"
+#include "weights/model_file.h"
 
 namespace singa::report {
 namespace {
@@ -17,7 +17,7 @@ constexpr int64_t kRowHeight = 30;
 constexpr int64_t kBarLength = 120;
 
 /// A model has the shapes of its inputs. Before there is one, they come from the data.
-std::shared_ptr<NeuralNet> OutlineOf(const Run& run) {
+std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Run& run) {
   NetSetup options{{.device = Device::Open({.name = "cpu", .threads = 1}), .fuse = false}};
   options.shapes_only = true;
   options.params = ParamStore::MakeHollow();
@@ -42,7 +42,7 @@ std::string Shortened(const std::string& name) {
 }  // namespace
 
 Html NetPicture(const Run& run) {
-  const std::shared_ptr<NeuralNet> net = OutlineOf(run);
+  const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(run);
   const auto batch = static_cast<double>(std::max<int64_t>(net->batch_size(), 1));
   double most = 1;
   double total = 0;

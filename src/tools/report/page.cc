@@ -1,5 +1,5 @@
+#include "config/reading.h"
 #include "core/check.h"
-#include "job/reading.h"
 #include "singa/core/version.h"
 #include "singa/tools/run_report.h"
 #include "tools/report/sections.h"

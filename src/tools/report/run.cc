@@ -4,10 +4,10 @@
 #include <ranges>
 
 #include "core/check.h"
-#include "job/model_file.h"
-#include "job/run_folder.h"
-#include "job/stored_paths.h"
+#include "run/run_folder.h"
 #include "train/metrics_log.h"
+#include "weights/model_file.h"
+#include "weights/stored_paths.h"
 
 namespace singa::report {
 
@@ -38,10 +38,10 @@ std::optional<int64_t> StepOf(const io::Path& model) {
 }  // namespace
 
 Run Run::Read(const io::Path& folder) {
-  const io::Path job = folder / RunFolder::kJobName;
+  const io::Path job = folder / kResolvedJobName;
   Require(io::Exists(job),
           "{}: this is no run folder, as it has no {}; name what `singa train` wrote",
-          folder.string(), RunFolder::kJobName);
+          folder.string(), kResolvedJobName);
   Run run{.name = folder.string()};
   run.reports = MetricsLog::Read(folder / RunFolder::kMetricsName, run.damaged_lines);
   run.job = ReadResolvedJob(job);

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/image.h"
+#include "io/formats/image.h"
 #include "singa/job/model.h"
 #include "tools/report/sections.h"
 

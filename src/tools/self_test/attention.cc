@@ -1,7 +1,7 @@
 // Checks of the fused attention kernel. The layer would do without one in silence, so here a GPU
 // that has none fails.
 
-#include "ops/attention.h"
+#include "ops/kernels/attention.h"
 
 #include "tools/self_test/catalog.h"
 

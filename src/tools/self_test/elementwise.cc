@@ -1,11 +1,11 @@
 // Checks of the element-wise operations, and of the sums that broadcast sinks collect.
 
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 
 #include <cmath>
 
-#include "ops/indexing.h"
-#include "ops/update.h"
+#include "ops/kernels/indexing.h"
+#include "ops/runtime/update.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
@@ -30,7 +30,7 @@ void Copy(Trial& trial, const Shape& shape) {
       const Write write = from == Layout::kRowMajor ? Write::kOverwrite : Write::kAdd;
       trial.Begin("{} to {}, {}", NameOf(from), NameOf(to), NameOf(write));
       const Sink y = trial.Output("y", shape, write, {to});
-      ops::Copy(trial.Holding("x", shape, values, {.layout = from, .wide = true}), y);
+      ops::Copy(trial.ParamSharding("x", shape, values, {.layout = from, .wide = true}), y);
       trial.Keep("y", y.tensor);
     }
   }
@@ -89,7 +89,7 @@ void Unary(Trial& trial, const Shape& shape, const ops::UnaryFormula& formula) {
 void Binary(Trial& trial, const Shape& shape, const ops::BinaryFormula& formula) {
   const Shape channels{1, shape[1], 1, 1};
   const Form form{Layout::kChannelsLast};
-  const bool positive = std::holds_alternative<ops::Quotient>(formula) ||
+  const bool positive = std::holds_alternative<ops::Div>(formula) ||
                         std::holds_alternative<ops::Power>(formula) ||
                         std::holds_alternative<ops::PowerSlope>(formula);
   const float low = positive ? 0.5F : -0.5F;
@@ -114,7 +114,7 @@ void Standardize(Trial& trial, const Shape& shape) {
     bytes.Upload(std::as_bytes(std::span(host)));
     const Tensor mean = trial.Input("mean", shape.Sample(), {.wide = true}, {100, 150});
     const Tensor deviation = trial.Input("deviation", shape.Sample(), {.wide = true}, {50, 70});
-    for (const Tensor& x : {bytes, trial.Holding("x", shape, values, {.wide = true})}) {
+    for (const Tensor& x : {bytes, trial.ParamSharding("x", shape, values, {.wide = true})}) {
       const Tensor y = trial.Output("y", shape, Write::kOverwrite, {layout}).tensor;
       ops::Standardize(x, mean, deviation, y);
       trial.Keep(x.dtype() == DType::kUInt8 ? "y from bytes" : "y from floats", y);
@@ -196,7 +196,7 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"TanhGelu", ops::TanhGelu{}},
            {"Silu", ops::Silu{}},
            {"Softplus", ops::Softplus{}},
-           {"Magnitude", ops::Magnitude{}},
+           {"Magnitude", ops::Abs{}},
            {"RoundedDown", ops::RoundedDown{}},
            {"SquareRoot", ops::SquareRoot{}},
            {"Exponential", ops::Exponential{}},
@@ -216,7 +216,7 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"LogisticError", ops::LogisticError{}},
            {"LogisticSlope", ops::LogisticSlope{2}},
            {"LogisticHit", ops::LogisticHit{}},
-           {"Quotient", ops::Quotient{}},
+           {"Quotient", ops::Div{}},
            {"Power", ops::Power{}},
            {"PowerSlope", ops::PowerSlope{}},
            {"Bound", ops::Bound{true}},

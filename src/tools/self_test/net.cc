@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <mutex>
 
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "net/tallies.h"
-#include "ops/elementwise.h"
+#include "ops/kernels/elementwise.h"
 #include "singa/job.pb.h"
 #include "singa/net/registry.h"
 

@@ -1,6 +1,6 @@
 // Checks of matrix products.
 
-#include "ops/matmul.h"
+#include "ops/kernels/matmul.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {

@@ -1,6 +1,6 @@
 // Checks of softmax and the classification measures.
 
-#include "ops/softmax.h"
+#include "ops/kernels/softmax.h"
 
 #include "tools/self_test/catalog.h"
 
@@ -14,7 +14,7 @@ constexpr Form kWide = {.wide = true};
 Tensor WholeNumbers(Trial& trial, const std::string& name, const Shape& shape, int64_t below) {
   std::vector<float> values = trial.Values(name, shape.elements(), {0, 1000003});
   for (float& value : values) value = static_cast<float>(static_cast<int64_t>(value) % below);
-  return trial.Holding(name, shape, values, kWide);
+  return trial.ParamSharding(name, shape, values, kWide);
 }
 
 Tensor NewTally(Trial& trial, const std::string& name) {

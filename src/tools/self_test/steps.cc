@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "job/training.h"
 #include "net/net_setup.h"
+#include "run/training.h"
 #include "singa/job.pb.h"
 #include "tools/self_test/catalog.h"
 #include "train/worker_state.h"

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "ops/elementwise.h"
-#include "ops/normalization.h"
-#include "ops/queue.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/kernels/normalization.h"
+#include "ops/runtime/queue.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {

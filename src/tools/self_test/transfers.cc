@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "core/random.h"
-#include "ops/elementwise.h"
-#include "ops/queue.h"
+#include "ops/kernels/elementwise.h"
+#include "ops/runtime/queue.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {

@@ -1,10 +1,10 @@
 // Every updater against the CPU, on the same gradients.
 
-#include "io/prototxt.h"
+#include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
 #include "singa/train/updater.h"
 #include "tools/self_test/net.h"
-#include "train/update_parts.h"
+#include "train/update/update_parts.h"
 
 namespace singa::self_test {
 namespace {
@@ -34,7 +34,7 @@ void Update(Trial& trial, const std::string& settings, int64_t size) {
           trial.Values(param->name() + std::to_string(step), param->grad().size()));
     }
     updater.parts().BeginStep(step);
-    updater.parts().Apply(trial.Holding("halt", {1}, {step == 2 ? NAN : 0}));
+    updater.parts().Apply(trial.ParamSharding("halt", {1}, {step == 2 ? NAN : 0}));
     updater.parts().FinishStep(step);
   }
   for (const Param* param : net->params()) trial.Keep(param->name(), param->data());

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "simulator/cudnn_descriptor.h"
+#include "simulator/libraries/cudnn_descriptor.h"
 #include "simulator/tests/fixture.h"
 
 namespace singa::simulator {

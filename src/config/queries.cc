@@ -1,0 +1,30 @@
+#include "config/queries.h"
+
+namespace singa {
+
+bool Evaluates(const JobProto& job, NetPhase phase) {
+  const bool test = phase == NetPhase::kTest;
+  const bool written = test ? job.has_test_steps() : job.has_validate_steps();
+  const int64_t steps = test ? job.test_steps() : job.validate_steps();
+  return (!written || steps > 0) && HasOwnData(job.neuralnet(), phase, written);
+}
+
+const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name) {
+  std::vector<const LayerProto*> inputs;
+  for (const LayerProto& layer : net.layer()) {
+    if (!IsInput(layer) || !InPhase(layer, kTrain)) continue;
+    if (layer.name() == name) return &layer;
+    inputs.push_back(&layer);
+  }
+  return inputs.size() == 1 ? inputs.front() : nullptr;
+}
+
+bool HasResidualBlocks(const NetProto& net) {
+  bool found = false;
+  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    found = found || IsResidual(layer);
+  });
+  return found;
+}
+
+}  // namespace singa

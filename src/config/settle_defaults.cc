@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <set>
+
+#include "config/queries.h"
+#include "config/reading.h"
+#include "data/scaling.h"
+
+namespace singa {
+namespace {
+
+/// The origins of the layers that a text with labels flows into. Those labels are its next tokens.
+std::set<std::string> ReadersOfLabelledText(const NetProto& net, NetPhase phase) {
+  LayerSpecs specs;
+  try {
+    specs = ExpandBlocks(net, phase);
+  } catch (const InputError&) {
+    return {};  // Building that net says what is wrong with it.
+  }
+  std::set<std::string> names;
+  std::set<std::string> origins;
+  const auto reached = [&](const SourceName& source) { return names.contains(source.layer); };
+  for (size_t before = SIZE_MAX; before != names.size();) {
+    before = names.size();
+    for (const LayerSpec& spec : specs) {
+      const bool text = spec.proto.type() == kTextInput && spec.proto.store_conf().has_label();
+      if (!text && std::ranges::none_of(spec.sources, reached)) continue;
+      names.insert(spec.proto.name());
+      origins.insert("." + spec.origin);
+    }
+  }
+  return origins;
+}
+
+void SettleCausal(NetProto& net) {
+  if (std::ranges::count(net.layer(), kTextInput, &LayerProto::type) == 0) return;
+  std::set<std::string> readers;
+  for (const NetPhase phase : {NetPhase::kTrain, NetPhase::kValidation, NetPhase::kTest})
+    readers.merge(ReadersOfLabelledText(net, phase));
+  ForEachLayer(net, "", [&](LayerProto& layer, const std::string& path) {
+    if (layer.type() == kAttention && !layer.attention_conf().has_causal() &&
+        readers.contains(path))
+      layer.mutable_attention_conf()->set_causal(true);
+  });
+}
+
+/// A state that is carried into a shuffled window would come from an unrelated one.
+void SettleContiguous(NetProto& net) {
+  bool carries = false;
+  ForEachTrainingLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    carries = carries || layer.recurrent_conf().carry_state();
+  });
+  for (LayerProto& layer : *net.mutable_layer()) {
+    if (carries && layer.type() == kTextInput && InPhase(layer, kTrain) &&
+        !layer.text_conf().has_contiguous())
+      layer.mutable_text_conf()->set_contiguous(true);
+  }
+}
+
+void FollowTrainingInput(const LayerProto& trained, LayerProto& input) {
+  if (!data::HasScaling(trained) || !data::HasScaling(input)) return;
+  data::TakeScaling(trained.store_conf(), *input.mutable_store_conf());
+  if (input.type() == kArrayInput && trained.type() == kArrayInput &&
+      input.store_conf().shape().empty())
+    *input.mutable_store_conf()->mutable_shape() = trained.store_conf().shape();
+}
+
+}  // namespace
+
+void SettleDefaults(JobProto& job) {
+  NetProto& net = *job.mutable_neuralnet();
+  SettleCausal(net);
+  SettleContiguous(net);
+  for (LayerProto& input : *net.mutable_layer()) {
+    if (!IsInput(input) || InPhase(input, kTrain)) continue;
+    if (const LayerProto* trained = TrainingInputFor(net, input.name()))
+      FollowTrainingInput(*trained, input);
+  }
+}
+
+}  // namespace singa

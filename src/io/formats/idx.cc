@@ -1,0 +1,154 @@
+#include "io/formats/idx.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include "core/check.h"
+#include "io/memory_budget.h"
+
+namespace singa::io {
+namespace {
+
+/// The stream owns a descriptor of its own, which no child process inherits.
+gzFile OpenStream(const Path& path) {
+  const InputFile file(path);
+  const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) Fail<Error>("{}: cannot open: {}", path.string(), LastError());
+  gzFile stream = gzdopen(descriptor, "rb");
+  if (stream == nullptr) {
+    close(descriptor);
+    Fail<Error>("{}: cannot open: out of memory", path.string());
+  }
+  return stream;
+}
+
+/// Reads a file through zlib, which passes one that is not gzipped through as it is.
+class Inflater {
+ public:
+  explicit Inflater(const Path& path) : name_(path.string()), stream_(OpenStream(path), gzclose) {
+    gzbuffer(stream_.get(), 1 << 17);
+  }
+
+  /// Returns fewer than `count` bytes only at the end. Memory grows with what is really there, so a
+  /// header that claims terabytes costs nothing.
+  std::vector<std::byte> Read(size_t count) {
+    constexpr size_t kChunk = size_t{1} << 26;
+    std::vector<std::byte> bytes;
+    for (size_t done = 0; done < count && done == bytes.size();) {
+      const size_t size = done + std::min(kChunk, count - done);
+      Reserve(name_, bytes, size);
+      bytes.resize(size);
+      const int got = gzread(stream_.get(), &bytes[done], bytes.size() - done);
+      Require(got >= 0, "{}: the gzip data is damaged", name_);
+      int status = Z_OK;
+      gzerror(stream_.get(), &status);
+      cut_off_ = cut_off_ || status == Z_BUF_ERROR;  // zlib 1.3.2 forgets it in the next read.
+      done += got;
+      if (done < bytes.size()) {
+        bytes.resize(done);
+        break;
+      }
+    }
+    return bytes;
+  }
+
+  bool cut_off() const { return cut_off_; }
+
+ private:
+  std::string name_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
+  bool cut_off_ = false;
+};
+
+template <typename T>
+T BigEndian(const std::byte* bytes) {
+  T value{};
+  std::reverse_copy(bytes, bytes + sizeof(T), reinterpret_cast<std::byte*>(&value));
+  return value;
+}
+
+struct ElementType {
+  std::byte code;
+  size_t size;
+  float (*read)(const std::byte*);
+};
+
+template <typename T>
+constexpr ElementType Element(uint8_t code) {
+  return {std::byte{code}, sizeof(T),
+          [](const std::byte* bytes) { return static_cast<float>(BigEndian<T>(bytes)); }};
+}
+
+constexpr std::array kElementTypes = {Element<uint8_t>(0x08), Element<int8_t>(0x09),
+                                      Element<int16_t>(0x0B), Element<int32_t>(0x0C),
+                                      Element<float>(0x0D),   Element<double>(0x0E)};
+
+/// Null unless `magic` is the first four bytes of an IDX file.
+const ElementType* TypeOf(std::span<const std::byte> magic) {
+  constexpr std::byte kZero{};
+  if (magic.size() != 4 || magic[0] != kZero || magic[1] != kZero || magic[3] == kZero) {
+    return nullptr;
+  }
+  const auto* type = std::ranges::find(kElementTypes, magic[2], &ElementType::code);
+  return type == kElementTypes.end() ? nullptr : type;
+}
+
+Shape ReadShape(Inflater& stream, size_t rank, const std::string& name) {
+  const std::vector<std::byte> sizes = stream.Read(4 * rank);
+  Require(sizes.size() == 4 * rank, "{}: the file is cut off in its header", name);
+  try {
+    Shape shape;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      shape.push_back(BigEndian<uint32_t>(&sizes[4 * axis]));
+    }
+    Require(shape.elements() > 0, "its shape {} holds no values", shape);
+    return shape;
+  } catch (const InputError& error) {
+    Fail("{}: {}", name, error.what());
+  }
+}
+
+}  // namespace
+
+IdxArray ReadIdx(const Path& path) {
+  const std::string name = path.string();
+  Inflater stream(path);
+  const std::vector<std::byte> magic = stream.Read(4);
+  Require(magic.size() == 4 || !stream.cut_off(), "{}: the file is cut off in its header", name);
+  const ElementType* type = TypeOf(magic);
+  Require(type != nullptr,
+          "{}: this is not an IDX file, which starts with two zero bytes, a type and a rank", name);
+  const Shape shape = ReadShape(stream, std::to_integer<size_t>(magic[3]), name);
+
+  const int64_t row_size = shape.Sample().elements();
+  const size_t wanted = shape.elements() * type->size;
+  std::vector<std::byte> raw = stream.Read(wanted);
+  Require(raw.size() == wanted, "{}: the file is cut off in row {}; its header promises {} rows",
+          name, raw.size() / type->size / row_size + 1, shape[0]);
+  Require(stream.Read(1).empty(), "{}: the file goes on after the {} rows that its header promises",
+          name, shape[0]);
+  Require(!stream.cut_off(), "{}: the file is cut off in its gzip checksum", name);
+  if (type == kElementTypes.begin()) return {shape, DType::kUInt8, std::move(raw)};
+
+  const int64_t count = shape.elements();
+  RequireMemory(name, count * sizeof(float));
+  std::vector<std::byte> floats(count * sizeof(float));
+  for (int64_t i = 0; i < count; ++i) {
+    const float value = type->read(&raw[i * type->size]);
+    Require(std::isfinite(value), "{}: row {} holds {}, and every value must be a finite float",
+            name, i / row_size + 1, value);
+    std::memcpy(&floats[i * sizeof(float)], &value, sizeof(float));
+  }
+  return {shape, DType::kFloat32, std::move(floats)};
+}
+
+bool IsIdx(const Path& path) { return TypeOf(Inflater(path).Read(4)) != nullptr; }
+
+}  // namespace singa::io

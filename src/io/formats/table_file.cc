@@ -1,0 +1,137 @@
+#include "io/formats/table_file.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "io/text_file.h"
+
+namespace singa::io {
+namespace {
+
+/// How many lines are looked at to tell the header.
+constexpr size_t kHeaderLines = 200;
+
+/// The first that has an expected name, or else about as many filled cells as any.
+size_t FindHeader(std::span<const Record> records, std::span<const std::string> expected) {
+  records = records.first(std::min(records.size(), kHeaderLines));
+  const size_t fullest = CountFilled(std::ranges::max(records, {}, CountFilled));
+  const auto names = [&](const Record& record) {
+    return 2 * CountFilled(record) >= fullest &&
+           std::ranges::find_first_of(record.cells, expected) != record.cells.end();
+  };
+  auto header = std::ranges::find_if(records, names);
+  // R and pandas give the column of row names no name.
+  if (header == records.end())
+    header = std::ranges::find_if(records, [&](const Record& record) {
+      return CountFilled(record) + (fullest > 2 ? 1 : 0) >= fullest;
+    });
+  return header - records.begin();
+}
+
+/// "1,234" may be a thousand, unless the separator shows that the comma is in use for decimals.
+bool HasDecimalCommas(std::span<const Record> rows, char separator) {
+  int64_t lead = 0;
+  for (const Record& row : rows) {
+    for (std::string cell : row.cells) {
+      const size_t mark = cell.find_first_of(".,");
+      if (mark == std::string::npos) continue;
+      const bool comma = std::exchange(cell[mark], '.') == ',';
+      const bool may_be_thousands = cell.size() - mark == 4 && (!comma || separator != ';');
+      if (ParseNumber(cell) && !may_be_thousands) lead += comma ? 1 : -1;
+    }
+  }
+  return lead > 0;
+}
+
+void RequireNames(const Table& table, const Record& header) {
+  Require(
+      !std::ranges::all_of(
+          table.columns, [](const std::string& name) { return name.empty() || ParseNumber(name); }),
+      "{}: a table starts with the names of its columns, and this has numbers; add a header, or "
+      "use a kCSVInput",
+      table.Locate(header));
+  std::set<std::string> seen;
+  for (const std::string& name : table.columns)
+    Require(name.empty() || seen.insert(name).second, "{}: two columns are named \"{}\"",
+            table.Locate(header), name);
+}
+
+Table ParseTable(const std::string& text, const std::string& source, std::string_view separator,
+                 std::span<const std::string> expected) {
+  Table table{source};
+  const bool announced = text.starts_with("sep=") && text.size() > 4;  // As Excel takes it.
+  const char between = !separator.empty()
+                           ? separator.front()
+                           : (announced ? text[4] : GuessSeparator(text).value_or(','));
+  table.rows = ParseRecords(text, between, table.source);
+  if (announced) table.rows.erase(table.rows.begin());
+  Require(!table.rows.empty(), "{}: the file is empty", table.source);
+
+  const auto header_at =
+      table.rows.begin() + static_cast<ptrdiff_t>(FindHeader(table.rows, expected));
+  const Record header = std::move(*header_at);
+  table.rows.erase(table.rows.begin(), header_at + 1);
+  Require(!table.rows.empty(), "{}: the table has a header, and no rows", table.source);
+  const auto two = [](const Record& row) { return row.cells.size() == 2; };
+  if (between == ',' && header.cells.size() == 1 && separator.empty() &&
+      std::ranges::any_of(table.rows, two))
+    return ParseTable(text, source, ";", expected);  // One column, with decimal commas.
+  table.columns = header.cells;
+  // R's write.table has no cell for its row names in the header.
+  const auto one_more = [&](const Record& row) {
+    return row.cells.size() == header.cells.size() + 1 && !row.cells.back().empty();
+  };
+  if (std::ranges::all_of(table.rows, one_more)) table.columns.insert(table.columns.begin(), "");
+  const size_t written = table.columns.size();
+  while (table.columns.back().empty()) table.columns.pop_back();
+  RequireNames(table, header);
+  for (Record& row : table.rows) {
+    const bool fits = row.cells.size() <= written;
+    while (row.cells.size() > table.columns.size() && (fits || row.cells.back().empty()))
+      row.cells.pop_back();
+    if (row.cells.size() == table.columns.size()) continue;
+    Fail(
+        "{}: this row has {} cells, but the header on line {} has {}; a cell with a \"{}\" in it "
+        "needs quotes",
+        table.Locate(row), row.cells.size(), header.line, table.columns.size(),
+        between == '\t' ? "\\t" : std::string(1, between));
+  }
+  table.decimal_comma = HasDecimalCommas(table.rows, between);
+  return table;
+}
+
+}  // namespace
+
+Table Table::Read(const Path& path, std::string_view separator,
+                  std::span<const std::string> expected, const std::string& encoding) {
+  Require(separator.size() <= 1, "{}: the separator \"{}\" is not one character", path.string(),
+          separator);
+  const InputFile file(path);  // Only once, as a pipe cannot be read again.
+  Require(!file.Start().starts_with("PK\x03\x04"),
+          "{}: this is a workbook or an archive; save the table as CSV", path.string());
+  return ParseTable(ReadEncodedText(file, encoding), path.string(), separator, expected);
+}
+
+size_t Table::IndexOf(const std::string& column) const {
+  const auto found = std::ranges::find(columns, column);
+  if (found == columns.end() || column.empty())
+    Fail("{}: there is no column \"{}\"; {}", source, column, Suggest(column, columns));
+  return found - columns.begin();
+}
+
+std::string Table::Locate(const Record& row) const {
+  return fmt::format("{}:{}", source, row.line);
+}
+
+std::optional<double> Table::NumberIn(std::string_view cell) const {
+  if (!decimal_comma) return ParseNumber(cell);
+  if (cell.find('.') != std::string_view::npos) return std::nullopt;
+  std::string pointed(cell);
+  std::ranges::replace(pointed, ',', '.');
+  return ParseNumber(pointed);
+}
+
+}  // namespace singa::io

@@ -1,0 +1,221 @@
+// Exporting: the inputs, the output and the metadata around the graphs of a model's layers.
+
+#include <algorithm>
+
+#include "config/job_origin.h"
+#include "config/queries.h"
+#include "config/reading.h"
+#include "core/text.h"
+#include "data/table/columns.h"
+#include "io/prototxt/prototxt.h"
+#include "net/input_layer.h"
+#include "net/layer_registry.h"
+#include "net/node.h"
+#include "net/passes/passes.h"
+#include "onnx/conversion.h"
+#include "onnx/file.h"
+#include "onnx/graph_writer.h"
+#include "singa/tools/onnx.h"
+#include "weights/model_file.h"
+
+namespace singa {
+namespace onnx {
+namespace {
+
+/// Looks at the job and not the net, which could not be built without their classes. A user's loss
+/// or metric is no part of prediction, but only its class says that it is one.
+void RefuseUnknownLayers(const io::TensorFile& file, const std::string& source) {
+  Names names;
+  const JobProto job = JobOf(file, source);
+  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    if (IsUserLayer(layer))
+      names.push_back(fmt::format("\"{}\" ({})", layer.name(), layer.user_type()));
+  });
+  try {
+    RequireUserLayers(file, source);
+  } catch (const InputError&) {
+    Fail(
+        "{}: ONNX has no operator for a user's layer: {}; if those are only losses or metrics, "
+        "load their plug-in",
+        source, ListSome(names));
+  }
+}
+
+/// x minus the mean, or over the deviation, as `type` says.
+std::string Standardize(GraphWriter& out, const std::string& type, const std::string& x,
+                        const std::string& file,
+                        const google::protobuf::RepeatedField<float>& written) {
+  const Shape sample = out.layer().shape().Sample();
+  Ints shape(sample.begin(), sample.end());
+  Floats values(written.begin(), written.end());
+  if (!file.empty()) {
+    values = out.layer().node().context->options.data->Statistic(file);
+  } else {
+    std::ranges::fill(shape, 1);
+    shape.front() = std::ssize(values);
+  }
+  const float neutral = type == "Sub" ? 0 : 1;
+  if (std::ranges::count(values, neutral) == std::ssize(values)) return x;
+  return out.Add(type, {x, out.Hold(Constant::Of(shape, values), type == "Sub" ? "mean" : "std")});
+}
+
+std::string WriteInput(GraphWriter& out, const InputLayer& input, const std::string& name,
+                       int64_t batch) {
+  Port port{name, {input.shape().begin(), input.shape().end()}, input.vocabulary_size() > 0};
+  port.shape.front() = batch;
+  out.graph().inputs.push_back(port);
+  const StoreProto& store = out.proto().store_conf();
+  std::string x = port.integer ? out.Cast(name, kFloatType) : name;
+  x = Standardize(out, "Sub", x, store.mean_file(), store.mean_value());
+  return Standardize(out, "Div", x, store.std_file(), store.std_value());
+}
+
+/// None if ONNX cannot express it.
+Names WriteLayer(GraphWriter& out) {
+  if (out.layer().type() == kConversionType) return {out.Input()};
+  if (IsUserLayer(out.proto())) return {};
+  for (const auto family : {WritePlainLayer, WriteImageLayer, WriteSequenceLayer}) {
+    Names outputs = family(out);
+    if (!outputs.empty()) return outputs;
+  }
+  return {};
+}
+
+/// The net predicts real targets as they were standardised for training.
+std::string InTargetUnits(GraphWriter& out, const std::string& y, const LayerProto& input) {
+  Floats means;
+  Floats deviations;
+  for (const ColumnProto& target : data::TargetScalesOf(input)) {
+    means.push_back(static_cast<float>(target.mean()));
+    deviations.push_back(static_cast<float>(target.std()));
+  }
+  const Shape sample = out.layer().shape().Sample();
+  Require(sample.elements() == std::ssize(means), "it puts out {} values for {} targets",
+          sample.elements(), means.size());
+  const Ints shape(sample.begin(), sample.end());
+  const std::string scaled =
+      out.Add("Mul", {y, out.Hold(Constant::Of(shape, deviations), "deviation")});
+  return out.Add("Add", {scaled, out.Hold(Constant::Of(shape, means), "mean")});
+}
+
+/// The first input with something that `has` asks for: of the net that predicts, or else of the
+/// job.
+template <typename Has>
+const LayerProto* FindInput(const NeuralNet& net, const JobProto& job, const Has& has) {
+  for (const Layer* layer : net.layers()) {
+    if (layer->role() == LayerRole::kData && has(layer->ToProto())) return &layer->ToProto();
+  }
+  for (const LayerProto& layer : job.neuralnet().layer()) {
+    if (IsInput(layer) && has(layer)) return &layer;
+  }
+  return nullptr;
+}
+
+/// What a program needs to prepare samples, and to name the results.
+void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
+  const auto names_classes = [](const LayerProto& layer) {
+    return !layer.store_conf().class_name().empty();
+  };
+  if (const LayerProto* input = FindInput(net, job, names_classes)) {
+    const auto& names = input->store_conf().class_name();
+    SetClassNames({names.begin(), names.end()}, graph);
+  }
+  if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_table_conf)))
+    graph.metadata["singa.table_conf"] = io::PrintPrototxt(input->table_conf());
+  if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_text_conf)))
+    graph.metadata["singa.text_conf"] = io::PrintPrototxt(input->text_conf());
+  if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_image_conf)))
+    graph.metadata["singa.image_conf"] = io::PrintPrototxt(input->image_conf());
+  const auto has_format = [](const LayerProto& layer) {
+    return !layer.store_conf().pixel_range().empty() || layer.store_conf().has_channel_order();
+  };
+  if (const LayerProto* input = FindInput(net, job, has_format)) SetPixelFormat(*input, graph);
+}
+
+/// Parts of a batch that have their sizes written down fit only that batch.
+bool FixesBatch(const Layer* layer) {
+  const LayerProto& proto = layer->ToProto();
+  return proto.type() == kSlice && proto.slice_conf().slice_dim() == 0 &&
+         !proto.slice_conf().size().empty();
+}
+
+Graph GraphOf(const Job& job, const io::TensorFile& file) {
+  const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(job, file);
+  const int64_t batch =
+      std::ranges::any_of(net->layers(), FixesBatch) ? net->batch_size() : Port::kFree;
+  GraphWriter out(file);
+  std::map<const Layer*, std::string> input_names;
+  for (const Layer* layer : net->layers()) {
+    if (layer->role() == LayerRole::kData) input_names[layer] = out.Claim(layer->name());
+  }
+  const std::string output_name = out.Claim("output");
+
+  Names refused;
+  Names outputs;
+  for (const Layer* layer : net->layers()) {
+    out.Begin(*layer);
+    const auto* const input = dynamic_cast<const InputLayer*>(layer);
+    outputs = input != nullptr ? Names{WriteInput(out, *input, input_names.at(layer), batch)}
+                               : WriteLayer(out);
+    if (outputs.empty()) {
+      refused.push_back(fmt::format("\"{}\" ({})", layer->name(), layer->type()));
+      outputs.resize(layer->num_outputs());
+    }
+    out.End(outputs);
+  }
+  Require(refused.empty(), "ONNX has no operator for the layer{} {}", refused.size() > 1 ? "s" : "",
+          ListSome(refused, refused.size()));
+
+  std::string y = outputs.front();
+  const auto has_targets = [](const LayerProto& layer) {
+    return !data::TargetScalesOf(layer).empty();
+  };
+  if (const LayerProto* input = FindInput(*net, job.proto(), has_targets))
+    y = InTargetUnits(out, y, *input);
+  Graph& graph = out.graph();
+  if (graph.operations.empty() || graph.operations.back().outputs.front() != y)
+    out.Add("Identity", {y});
+  graph.operations.back().outputs.front() = output_name;
+  const Shape& shape = out.layer().shape();
+  Port output{output_name, {shape.begin(), shape.end()}};
+  if (batch == Port::kFree)
+    output.shape.front() = shape[0] == net->batch_size() ? batch : Port::kOther;
+  graph.outputs = {output};
+  graph.name = job.proto().name();
+  graph.producer = kProducer;
+  WriteMetadata(*net, job.proto(), graph);
+  return std::move(graph);
+}
+
+std::string Summarize(const Port& port) {
+  return fmt::format("{}: {} {}", port.name, port.integer ? "int64" : "float",
+                     Describe(port.shape, port.shape.front() < 0));
+}
+
+}  // namespace
+}  // namespace onnx
+
+ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesystem::path& onnx) {
+  const io::Path path = ModelPathIn(model);
+  const std::string source = path.string();
+  onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);
+  const io::TensorFile file = io::ReadTensors(path);
+  onnx::RefuseUnknownLayers(file, source);
+  const Job job({.text = ReadModelInfo(file, source).job, .source = source, .in_model = true});
+
+  ExportSummary summary;
+  std::string bytes;
+  try {
+    const onnx::Graph graph = onnx::GraphOf(job, file);
+    for (const onnx::Port& input : graph.inputs) summary.inputs.push_back(onnx::Summarize(input));
+    summary.output = onnx::Summarize(graph.outputs.front());
+    summary.nodes = std::ssize(graph.operations);
+    bytes = onnx::SerializeGraph(graph);
+  } catch (const InputError& error) {
+    Fail("{}: {}", source, error.what());
+  }
+  onnx::WriteResult(onnx, bytes);
+  return summary;
+}
+
+}  // namespace singa

@@ -1,0 +1,23 @@
+#pragma once
+
+// The bytes of an ONNX file.
+
+#include <string>
+#include <vector>
+
+#include "io/file.h"
+#include "onnx/graph.h"
+
+namespace singa::onnx {
+
+/// Also reads weights that are in other files of the same folder or below, and adds those to
+/// `data_files`. Throws InputError, starting with the file's name.
+Graph ReadGraph(const io::Path& path, std::vector<io::Path>& data_files);
+
+/// Whether the file can be read, and holds an ONNX model, of any operators.
+bool IsOnnxFile(const io::Path& path);
+
+/// Throws InputError beyond Protobuf's limit of 2 GiB.
+std::string SerializeGraph(const Graph& graph);
+
+}  // namespace singa::onnx

@@ -1,0 +1,113 @@
+#include "ops/kernels/attention.h"
+
+#include <algorithm>
+
+#include "core/tensor_access.h"
+#include "ops/rows/row_kernel.h"
+#include "ops/runtime/checks.h"
+
+namespace singa::ops {
+namespace {
+
+constexpr int64_t kQueriesAtOnce = 128;
+
+Tensor Transposed(const Tensor& matrices) { return matrices.Transpose(2, 3); }
+
+/// Some consecutive queries, and the keys that they can see.
+class Block {
+ public:
+  Block(const Attention& attention, const Attention::Operands& x, int64_t begin)
+      : attention_(attention),
+        x_(x),
+        begin_(begin),
+        end_(std::min(begin + kQueriesAtOnce, x.queries.shape()[1])),
+        length_(x.keys.shape()[1]),
+        earlier_(length_ - x.queries.shape()[1]),
+        keys_(attention.causal ? earlier_ + end_ : length_) {}
+
+  /// Its part of a tensor like the queries or like the keys, as [batch, heads, positions, size].
+  Tensor Queries(const Tensor& x) const { return Heads(x.Slice(1, begin_, end_)); }
+  Tensor Keys(const Tensor& x) const { return Heads(x.Slice(1, 0, keys_)); }
+
+  /// Room for a value per query and key. `index` is 0 or 1.
+  Tensor Pairs(const Tensor& scratch, int64_t index) const {
+    const Shape shape{x_.queries.shape()[0], attention_.heads, end_ - begin_, keys_};
+    return scratch.Carve(index * shape.elements() * sizeof(float), shape);
+  }
+
+  /// See AttentionRows.
+  void Weigh(const Tensor& weights, const Tensor& slopes) const {
+    const Tensor queries = Queries(x_.queries);
+    BatchedMatMul(queries, Transposed(Keys(x_.keys)), {weights});
+    BackendOf(weights).RunRows({AttentionRows{
+        .rows = weights.size() / keys_,
+        .width = static_cast<int>(keys_),
+        .heads = static_cast<int>(attention_.heads),
+        .queries = static_cast<int>(end_ - begin_),
+        .heads_before = static_cast<int>(attention_.heads_before),
+        .all_heads =
+            static_cast<int>(attention_.heads_before + attention_.heads + attention_.heads_after),
+        .first_query = earlier_ + begin_,
+        .length = length_,
+        .causal = attention_.causal,
+        .scale = 1 / std::sqrt(static_cast<float>(queries.shape()[3])),
+        .dropout = attention_.dropout,
+        .padding = attention_.padding,
+        .noise = attention_.noise,
+        .scores = weights.device_data(),
+        .slopes = FloatsOf(slopes)}});
+  }
+
+ private:
+  Tensor Heads(const Tensor& x) const {
+    const int64_t size = x.shape()[2] / attention_.heads;
+    return TensorAccess::View(x, {x.shape()[0], attention_.heads, x.shape()[1], size},
+                              {x.strides()[0], size, x.strides()[1], 1}, 0);
+  }
+
+  const Attention& attention_;
+  const Attention::Operands& x_;
+  int64_t begin_, end_, length_, earlier_, keys_;
+};
+
+}  // namespace
+
+int64_t Attention::ScratchSize(int64_t batch, int64_t queries, int64_t keys) const {
+  return Shape{batch, heads, std::min(queries, kQueriesAtOnce), keys}.elements();
+}
+
+void Attention::Forward(const Operands& x, const Tensor& y, const Tensor& scratch) const {
+  RequireShape("attention's output", y, x.queries.shape());
+  for (int64_t begin = 0; begin < y.shape()[1]; begin += kQueriesAtOnce) {
+    const Block block(*this, x, begin);
+    const Tensor weights = block.Pairs(scratch, 0);
+    block.Weigh(weights, {});
+    BatchedMatMul(weights, block.Keys(x.values), {block.Queries(y)});
+  }
+}
+
+void Attention::Backward(const Operands& x, const Tensor& dy, const Operands& dx,
+                         const Tensor& scratch) const {
+  RequireShape("attention's output gradient", dy, x.queries.shape());
+  // The last block sees all the keys, so it can overwrite their gradients.
+  Write write = Write::kOverwrite;
+  for (int64_t begin = (dy.shape()[1] - 1) / kQueriesAtOnce * kQueriesAtOnce; begin >= 0;
+       begin -= kQueriesAtOnce) {
+    const Block block(*this, x, begin);
+    const Tensor weights = block.Pairs(scratch, 0);
+    const Tensor slopes = block.Pairs(scratch, 1);
+    BatchedMatMul(block.Queries(dy), Transposed(block.Keys(x.values)), {slopes});
+    block.Weigh(weights, slopes);
+    BatchedMatMul(Transposed(weights), block.Queries(dy), {block.Keys(dx.values), write});
+    BatchedMatMul(Transposed(slopes), block.Queries(x.queries), {block.Keys(dx.keys), write});
+    BatchedMatMul(slopes, block.Keys(x.keys), {block.Queries(dx.queries)});
+    write = Write::kAdd;
+  }
+}
+
+std::unique_ptr<AttentionPlan> AttentionPlan::Make(Device& device, const AttentionSpec& spec) {
+  std::unique_ptr<AttentionPlan> plan = device.backend().PlanAttention(spec);
+  return plan ? Counted(std::move(plan)) : nullptr;
+}
+
+}  // namespace singa::ops

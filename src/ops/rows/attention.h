@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ops/kernels/math.h"
+#include "ops/rows/rows.h"
+
+namespace singa::ops {
+
+/// Turns the scores [batch, heads, queries, keys] of a block of queries into attention weights.
+/// With `slopes`, it also turns the weights' gradient there into that of the scores.
+struct AttentionRows {
+  static constexpr int64_t kCost = 12;
+  int64_t rows;
+  int width;
+  int heads, queries;
+  int heads_before, all_heads;  ///< With those of other workers.
+  int64_t first_query;          ///< Its position among the keys.
+  int64_t length;               ///< Of the whole sequence.
+  bool causal;
+  float scale, dropout;
+  Padding padding;
+  Noise noise;
+  float *scores, *slopes;
+
+  template <typename Loop>
+  SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
+    // A block has far fewer than 2^31 rows, and dividing 32 bits is several times as fast.
+    const int matrix = static_cast<int>(row) / queries;
+    const int64_t sample = matrix / heads;
+    const int64_t query = first_query + static_cast<int>(row) % queries;
+    float* const p = scores + row * width;
+    Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
+
+    const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
+    const auto kept = [&](int j) {
+      const float unit = Noise::Unit(noise.At(sample, all_heads * length * length, first + j).a);
+      return unit < dropout ? 0 : 1 / (1 - dropout);
+    };
+    if (slopes != nullptr) {
+      float* const g = slopes + row * width;
+      if (dropout > 0) loop.Each(width, [&](int j) { g[j] *= kept(j); });
+      const float mean = loop.Sum(width, [&](int j) { return p[j] * g[j]; });
+      const float factor = scale;
+      loop.Each(width, [&](int j) { g[j] = factor * p[j] * (g[j] - mean); });
+    }
+    if (dropout > 0) loop.Each(width, [&](int j) { p[j] *= kept(j); });
+  }
+
+  /// A query that sees no key gets zeros.
+  template <typename Loop>
+  SINGA_HOST_DEVICE void Softmax(int64_t sample, int visible, float* p, Loop loop) const {
+    if (padding.values != nullptr) {
+      loop.Each(width, [&](int j) { p[j] = padding.IsReal(sample, j) ? p[j] : -INFINITY; });
+    }
+    constexpr int kVector = 8;
+    const int live = std::min(width, (visible + kVector - 1) / kVector * kVector);
+    const float factor = scale;
+    const float most = loop.Max(live, [&](int j) {
+      const float score = factor * p[j];
+      p[j] = j < visible ? score : -INFINITY;
+      return p[j];
+    });
+    const float top = most == -INFINITY ? 0 : most;
+    const float sum = loop.Sum(live, [&](int j) { return p[j] = QuickExp(p[j] - top); });
+    const float share = sum == 0 ? 0 : 1 / sum;
+    loop.Each(width, [&](int j) {
+      const float weight = p[j] * share;
+      p[j] = j < live ? weight : 0;
+    });
+  }
+};
+
+}  // namespace singa::ops

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <variant>
+
+#include "ops/rows/attention.h"
+#include "ops/rows/cell.h"
+#include "ops/rows/layer_norm.h"
+#include "ops/rows/lookup.h"
+#include "ops/rows/sampling.h"
+
+namespace singa::ops {
+
+/// Any of the kernels that ops/rows/rows.h describes.
+struct RowKernel {
+  std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
+               LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows>
+      kernel;
+};
+
+}  // namespace singa::ops

@@ -1,0 +1,410 @@
+#include "singa/job/model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <numeric>
+#include <set>
+
+#include "config/job_origin.h"
+#include "config/open_device.h"
+#include "core/text.h"
+#include "data/image/pixel_format.h"
+#include "io/prototxt/prototxt.h"
+#include "net/input_layer.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+#include "predict/generation.h"
+#include "predict/predictors.h"
+#include "predict/redirect.h"
+#include "predict/sample_reader.h"
+#include "predict/scorer.h"
+#include "run/net_notices.h"
+#include "run/training.h"
+#include "train/evaluator.h"
+#include "train/weights.h"
+#include "weights/data_digest.h"
+#include "weights/first_weights.h"
+#include "weights/fold_weights.h"
+#include "weights/model_file.h"
+#include "weights/stored_paths.h"
+
+namespace singa {
+namespace {
+
+void RequireOptions(const ModelOptions& options) {
+  for (const std::string& assignment : options.overrides) {
+    const auto sets = [&](const char* field) { return assignment.starts_with(field); };
+    Require(sets("layer.") || sets("neuralnet.") || sets("optimize") || sets("precision") ||
+                sets("deterministic"),
+            "--set {}: only layers, `precision`, `deterministic` and `optimize` can be changed in "
+            "a trained model",
+            assignment);
+  }
+  Require(options.threads_per_batch >= 1 && options.batch_size >= 0,
+          "a model cannot have {} threads for each batch of {}", options.threads_per_batch,
+          options.batch_size);
+}
+
+Job JobIn(const ModelInfo& info, const std::string& source,
+          const std::vector<std::string>& overrides = {}) {
+  return Job({.text = info.job, .overrides = overrides, .source = source, .in_model = true});
+}
+
+/// With the paths that its run folder knows, if `path` is not empty.
+ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path) {
+  ModelInfo info = ReadModelInfo(file, source);
+  if (path.empty()) return info;
+  JobProto job = JobOf(file, source);
+  RestorePaths(job, path);
+  info.job = io::PrintPrototxt(job);
+  return info;
+}
+
+/// Passes each notice on once, and one at a time, however many nets give it.
+NoticeCallback Once(const NoticeCallback& on_notice) {
+  if (!on_notice) return {};
+  struct Said {
+    std::mutex mutex;
+    std::set<std::string> notices;
+  };
+  return [on_notice, said = std::make_shared<Said>()](const std::string& notice) {
+    const std::scoped_lock lock(said->mutex);
+    if (said->notices.insert(notice).second) on_notice(notice);
+  };
+}
+
+std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
+  auto store = std::make_shared<ParamStore>();
+  store->ExpectLoading(folded);
+  return store;
+}
+
+}  // namespace
+
+class Model::State {
+ public:
+  /// `path` is empty for a model in memory.
+  State(io::TensorFile file, const io::Path& path, std::string source, const ModelOptions& options)
+      : source_(std::move(source)),
+        info_(InfoOf(file, source_, path)),
+        job_(JobIn(info_, source_, options.overrides)),
+        encoding_(options.encoding),
+        device_(options.device) {
+    RequireUserLayers(file, source_);
+    header_.metadata = file.metadata;
+    for (int i = 0; i < job_.proto().neuralnet().layer_size() && encoding_.empty(); ++i) {
+      if (IsOverridden(i, "encoding"))
+        encoding_ = job_.proto().neuralnet().layer(i).store_conf().encoding();
+    }
+    device_.on_notice = Once(device_.on_notice);
+    device_.threads = Device::Open({.name = "cpu", .threads = device_.threads})->threads();
+    DeviceOptions lane = device_;
+    lane.threads = std::min(options.threads_per_batch, device_.threads);
+
+    NetSetup net = NetSetupOf(job_.proto(), NetPhase::kPredict);
+    net.device = OpenDevice(job_.proto(), lane);
+    net.on_notice = device_.on_notice;
+    net.shapes_only = true;
+    net.params = StoreToLoad(net.fuse);
+    net.data = std::make_shared<DataCatalog>();
+    ProvideStatistics(file, JobIn(info_, source_).proto(), *net.data);
+    shapes_ = Naming([&] { return BuildNet(job_.proto(), net); });
+    FoldWeights(output().node().context->folds, source_, file);
+    LoadWeights(file, source_, *shapes_);
+    // Only a layer that is there for a second loss can have parameters that prediction lacks.
+    std::erase_if(file.tensors,
+                  [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
+    other_weights_.tensors = std::move(file.tensors);
+    for (auto& entry : other_weights_.tensors)  // The model must not depend on its file.
+      entry.second.bytes = entry.second.bytes.ToString();
+
+    names_ = OutputNamesOf(shapes_->layers().front()->ToProto(), output_size(), classifies());
+
+    constexpr int64_t kCpuBatch = 32;  // More gains nothing there, and leaves other lanes idle.
+    const bool gpu = net.device->asynchronous();
+    const int64_t batch = gpu ? shapes_->batch_size() : std::min(shapes_->batch_size(), kCpuBatch);
+    // A GPU has one queue, which a second lane keeps filled.
+    const int lanes = gpu ? std::min(2, device_.threads) : device_.threads / lane.threads;
+    predictors_ = std::make_unique<Predictors>(
+        [this](int64_t rows) { return Build(rows); },
+        Predictors::Options{lanes, options.batch_size > 0 ? options.batch_size : batch, !gpu});
+  }
+
+  const InputLayer& input() const {
+    const auto inputs = std::ranges::count(shapes_->layers(), LayerRole::kData, &Layer::role);
+    const auto* const first = dynamic_cast<const InputLayer*>(shapes_->layers().front());
+    if (inputs != 1 || first == nullptr) {
+      Fail("{}: its output depends on {} inputs, and prediction takes one", source_, inputs);
+    }
+    return *first;
+  }
+  const Layer& output() const { return *shapes_->layers().back(); }
+  int64_t output_size() const { return output().shape().elements() / shapes_->batch_size(); }
+  bool classifies() const {
+    return output().ToProto().type() == kSoftmax && output().shape().rank() == 2;
+  }
+  const std::vector<std::string>& names() const { return names_; }
+  SampleReader reader() const {
+    const bool binary = std::ranges::count(job_.proto().neuralnet().layer(),
+                                           kBinaryCrossEntropyLoss, &LayerProto::type) > 0;
+    return {
+        input().ToProto(),
+        input().shape().Sample(),
+        {device_.threads, encoding_, classifies() ? output_size() : 0, binary, device_.on_notice}};
+  }
+  const std::string& encoding() const { return encoding_; }
+  Predictors& predictors() const { return *predictors_; }
+
+  std::string Generate(const GenerateOptions& options) const {
+    input();
+    const auto build = [this](const std::shared_ptr<DecodeState>& decode_state) {
+      return Build(1, decode_state);
+    };
+    std::string text;
+    predictors_->InLane([&] { text = GenerateText(*shapes_, build, source_, options); });
+    return text;
+  }
+
+  /// `redirect` may be empty, or change the one input that the test net reads.
+  Report Test(const std::function<void(LayerProto&, DataCatalog&)>& redirect) const {
+    JobProto job = job_.proto();
+    NetSetup options = shapes_->setup();
+    options.data = options.data->WithStatisticsOnly();
+    options.phase = NetPhase::kTest;
+    std::string namesake;
+    if (!redirect) {
+      if (!HasOwnData(job.neuralnet(), NetPhase::kTest, true))
+        options.phase = NetPhase::kValidation;
+      Require(HasOwnData(job.neuralnet(), options.phase, true),
+              "{}: its job has no test data; name a data file after the model", source_);
+      namesake = FindOwnData(job, options.phase);
+    } else {
+      const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
+      auto& layers = *job.mutable_neuralnet()->mutable_layer();
+      const auto reads = [&](const LayerProto& layer) { return IsInput(layer) && tests(layer); };
+      Require(std::ranges::count_if(layers, reads) == 1,
+              "{}: its net has several inputs; name their files with --set "
+              "layer.NAME.store_conf.path=FILE",
+              source_);
+      redirect(*std::ranges::find_if(layers, reads), *options.data);
+    }
+    options.shapes_only = false;
+    options.params = StoreToLoad(options.fuse);
+    if (!options.device->asynchronous()) options.device = OpenDevice(job, device_);
+    Report report;
+    predictors_->Alone([&] { report = Naming([&] { return Evaluate(job, options, namesake); }); });
+    return report;
+  }
+
+ private:
+  std::shared_ptr<NeuralNet> Build(int64_t rows,
+                                   std::shared_ptr<DecodeState> decode_state = {}) const {
+    NetSetup options = shapes_->setup();
+    options.shapes_only = false;
+    options.batch_size = rows;
+    options.decode_state = std::move(decode_state);
+    return Naming([&] { return BuildNet(job_.proto(), options); });
+  }
+
+  /// Returns whether the model's options have set that field of a layer's store_conf.
+  bool IsOverridden(int layer, std::string_view field) const {
+    return job_.Locate(fmt::format("neuralnet.layer[{}].store_conf.{}", layer, field))
+        .starts_with("--set ");
+  }
+
+  /// Returns the name of a file that is taken from the working directory, if there is one.
+  std::string FindOwnData(JobProto& job, NetPhase phase) const {
+    JobProto stored;
+    io::ParsePrototxt(info_.job, source_, stored, io::StrayExtensions::kDrop);
+    std::string namesake;
+    const PhaseFilter reads(job.neuralnet(), phase);
+    for (int i = 0; i < std::min(stored.neuralnet().layer_size(), job.neuralnet().layer_size());
+         ++i) {
+      LayerProto& layer = *job.mutable_neuralnet()->mutable_layer(i);
+      if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
+      const io::Path path = stored.neuralnet().layer(i).store_conf().path();
+      if (path.is_relative() && !IsOverridden(i, "path")) {
+        namesake = path;
+        RequireOwnData(io::Exists(path), namesake);
+      }
+      if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
+    }
+    return namesake;
+  }
+
+  void RequireOwnData(bool found, const std::string& name) const {
+    Require(found,
+            "{}: its data \"{}\" is not in the working directory{}, and only its run folder knows "
+            "where that is; name a data file after the model",
+            source_, name, io::Exists(name) ? ", where that name has other samples" : "");
+  }
+
+  /// `namesake` is what FindOwnData returns.
+  Report Evaluate(const JobProto& job, const NetSetup& options, const std::string& namesake) const {
+    const Evaluator evaluator(BuildNet(job, options), std::nullopt);
+    if (!namesake.empty())
+      RequireOwnData(DataDigestIn(header_, options.phase) == DigestOfData(evaluator.net()),
+                     namesake);
+    io::TensorFile weights = other_weights_;
+    StoreTensors(ValuesOf(*shapes_->setup().params), weights);
+    LoadWeights(weights, source_, evaluator.net(), shapes_.get());
+    std::vector<std::string> notices;
+    NoteData(evaluator.net(), notices);
+    if (device_.on_notice) std::ranges::for_each(notices, device_.on_notice);
+    Performance performance(evaluator.net());
+    Scorer scorer;
+    evaluator.Measure(info_.step, performance, [&](NeuralNet& net, Performance& measured) {
+      scorer.Forward(net);
+      measured.Update(net);
+    });
+    Report report = evaluator.ReportOf(info_.step, performance);
+    scorer.AddTo(report);
+    return report;
+  }
+
+  /// Nobody can look up a line of the job inside a model, so errors name just the file.
+  template <typename Work>
+  std::invoke_result_t<Work> Naming(const Work& work) const {
+    try {
+      return work();
+    } catch (const FieldError& error) {
+      Fail("{}: {}", source_, error.what());
+    }
+  }
+
+  const std::string source_;
+  const ModelInfo info_;
+  const Job job_;
+  std::string encoding_;  // Of the files that it is given.
+  DeviceOptions device_;  // With all the threads.
+  io::TensorFile header_, other_weights_;
+  std::vector<std::string> names_;
+  std::shared_ptr<NeuralNet> shapes_;  // It holds the weights, and never runs.
+  std::unique_ptr<Predictors> predictors_;
+};
+
+Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Model::Model(Model&&) noexcept = default;
+Model& Model::operator=(Model&&) noexcept = default;
+Model::~Model() = default;
+
+Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
+  RequireOptions(options);
+  const io::Path file = ModelPathIn(path);
+  return Model(std::make_unique<State>(io::ReadTensors(file), file, file.string(), options));
+}
+
+Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
+  RequireOptions(options);
+  constexpr const char* kSource = "the model in memory";
+  const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return Model(
+      std::make_unique<State>(io::ParseTensors(content, kSource), io::Path(), kSource, options));
+}
+
+Shape Model::input_shape() const { return state_->input().shape().Sample(); }
+int64_t Model::output_size() const { return state_->output_size(); }
+bool Model::classifies() const { return state_->classifies(); }
+const std::vector<std::string>& Model::output_names() const { return state_->names(); }
+
+std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64_t count) const {
+  Require(classifies(), "the model has no classes");
+  Require(std::ssize(probabilities) == output_size() && count >= 0,
+          "cannot take {} classes from {} values; a sample has {}", count, probabilities.size(),
+          output_size());
+  std::vector<int64_t> order(probabilities.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto last = order.begin() + std::min(count, output_size());
+  const auto rank = [&](int64_t i) {
+    return std::pair(std::isnan(probabilities[i]) ? -1 : probabilities[i], i);
+  };
+  std::ranges::partial_sort(order, last, std::greater(), rank);
+  std::vector<Guess> guesses;
+  for (auto at = order.begin(); at != last; ++at)
+    guesses.push_back({*at, output_names()[*at], probabilities[*at]});
+  return guesses;
+}
+
+std::string Model::Generate(const GenerateOptions& options) const {
+  return state_->Generate(options);
+}
+
+std::vector<float> Model::Predict(std::span<const float> samples) const {
+  const int64_t size = input_shape().elements();
+  Require(samples.size() % size == 0, "{} values are not a whole number of samples {}",
+          samples.size(), input_shape());
+  const int64_t rows = std::ssize(samples) / size;
+  std::vector<float> results(rows * output_size());
+  state_->predictors().Run(rows, samples, results);
+  ToUsersUnits(state_->input().ToProto(), output_size(), results);
+  return results;
+}
+
+std::vector<float> Model::PredictBytes(std::span<const uint8_t> samples) const {
+  std::vector<float> values(samples.begin(), samples.end());
+  data::ConversionOfValues(values, state_->input().ToProto()).Apply(values);
+  return Predict(values);
+}
+
+Tensor Model::PredictTensor(const Tensor& samples) const {
+  const Shape& shape = samples.shape();
+  const Shape wanted = input_shape();
+  Require(
+      shape.rank() > 0 && (shape.Sample() == wanted || shape.Sample() == Shape{wanted.elements()} ||
+                           shape.Sample().Batch(1) == wanted),
+      "the tensor is {}, but the model takes a batch of samples {}", shape, wanted);
+  return Tensor::FromValues({shape[0], output_size()}, Predict(samples.ToVector()),
+                            samples.device());
+}
+
+std::vector<float> Model::PredictImage(std::span<const std::byte> encoded) const {
+  return Predict(
+      state_->reader().OfImage({reinterpret_cast<const char*>(encoded.data()), encoded.size()}));
+}
+
+std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {
+  return Predict(state_->reader().OfRows(rows));
+}
+
+void Model::PredictFiles(std::span<const std::filesystem::path> files,
+                         const std::function<void(const Prediction&)>& on_result,
+                         std::span<const std::string> keep) const {
+  state_->reader().ReadFiles(
+      files, keep, [&](std::span<const float> samples, std::span<Prediction> batch) {
+        const std::vector<float> results = Predict(samples);
+        Require(results.size() == batch.size() * output_size(),
+                "{}: its samples do not fit the model, which takes {}", batch.front().source,
+                input_shape());
+        for (size_t i = 0; i < batch.size(); ++i) {
+          batch[i].values = std::span(results).subspan(i * output_size(), output_size());
+          on_result(batch[i]);
+        }
+      });
+}
+
+Report Model::Test(const std::filesystem::path& data, const std::filesystem::path& labels) const {
+  Require(!data.empty() || labels.empty(),
+          "labels were given without the samples that they belong to");
+  if (data.empty()) return state_->Test({});
+  return state_->Test([&](LayerProto& input, DataCatalog&) {
+    const LayerProto own = input;
+    Redirect(input, data, labels, state_->encoding());
+    if (input.type() != kImageInput) return;
+    data::ConversionOfImageFiles(own);  // Throws if the model's range is not known.
+    // Without them, the folders that happen to be there would be numbered.
+    if (classifies() && input.store_conf().class_name().empty())
+      input.mutable_store_conf()->mutable_class_name()->Add(output_names().begin(),
+                                                            output_names().end());
+  });
+}
+
+Report Model::TestOn(std::shared_ptr<DataSource> data) const {
+  Require(data != nullptr, "the test data is null");
+  return state_->Test([&](LayerProto& input, DataCatalog& catalog) {
+    input.mutable_store_conf()->clear_validation_fraction();
+    catalog.Provide(input, data::OpenSource(std::move(data), "the test data"));
+  });
+}
+
+}  // namespace singa

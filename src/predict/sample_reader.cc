@@ -1,0 +1,170 @@
+#include "predict/sample_reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/system/parallel.h"
+#include "data/catalog.h"
+#include "data/image/framing.h"
+#include "data/image/image_list.h"
+#include "data/image/pixel_format.h"
+#include "data/open_input.h"
+#include "data/table/columns.h"
+#include "predict/redirect.h"
+
+namespace singa {
+
+int64_t SampleReader::BatchSize() const {
+  constexpr int64_t kValuesAtOnce = int64_t{1} << 24;
+  return std::clamp<int64_t>(kValuesAtOnce / shape_.elements() / 32 * 32, 1, 1024);
+}
+
+void SampleReader::Say(std::span<const std::string> notices) const {
+  if (options_.on_notice) std::ranges::for_each(notices, options_.on_notice);
+}
+
+std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
+  Require(data::Framing::Suits(shape_), "the model takes samples {}, which are no images", shape_);
+  const data::PixelConversion conversion = data::ConversionOfImageFiles(input_);
+  const data::Framing framing(input_, shape_);
+  std::vector<uint8_t> pixels(shape_.elements());
+  framing.Frame(framing.Decode(encoded), std::as_writable_bytes(std::span(pixels)));
+  std::vector<float> sample(pixels.begin(), pixels.end());
+  conversion.Apply(sample);
+  return sample;
+}
+
+std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
+  Require(input_.type() == kTableInput, "the model was not trained on a table");
+  const auto& features = input_.table_conf().feature();
+  io::Table table{"the rows"};
+  for (const ColumnProto& column : features) table.columns.push_back(column.name());
+  data::RowEncoder encoder(features, table);
+  std::vector<float> samples;
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    io::Record record{i + 1};
+    for (const std::string& name : table.columns) {
+      const auto cell = rows[i].find(name);
+      Require(cell != rows[i].end(), "row {} has no \"{}\"; give an empty text for a missing value",
+              i + 1, name);
+      record.cells.emplace_back(io::Trimmed(cell->second));
+    }
+    encoder.Encode(record, samples);
+  }
+  encoder.RequireNumbers();
+  Say(encoder.Notices());
+  return samples;
+}
+
+void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
+                             std::span<const std::string> keep, const OnBatch& on_batch) const {
+  Require(keep.empty() || input_.type() == kTableInput,
+          "only the columns of a table can be kept, and the model was not trained on one");
+  std::vector<io::Path> images;  // Those of consecutive files share their batches.
+  for (const io::Path& file : files) {
+    LayerProto input = input_;
+    Redirect(input, file, {}, options_.encoding);
+    if (input.type() == kImageInput) {
+      data::ImageList list = data::ListImages(file, options_.encoding);
+      Say(list.notices);
+      for (data::ListedImage& image : list.images) images.push_back(std::move(image.file));
+      continue;
+    }
+    ReadImages(std::exchange(images, {}), on_batch);
+    input.type() == kTableInput ? ReadTable(file, keep, on_batch) : ReadDataset(input, on_batch);
+  }
+  ReadImages(images, on_batch);
+}
+
+void SampleReader::ReadImages(std::span<const std::filesystem::path> images,
+                              const OnBatch& on_batch) const {
+  for (; !images.empty(); images = images.subspan(std::min<size_t>(images.size(), BatchSize()))) {
+    std::vector<Prediction> batch(std::min<size_t>(images.size(), BatchSize()));
+    std::vector<float> samples(batch.size() * shape_.elements());
+    ParallelFor(std::ssize(batch), options_.threads, [&](int64_t i) {
+      batch[i].source = images[i].string();
+      const std::string bytes = io::ReadImageFile(images[i]);
+      try {
+        std::ranges::copy(OfImage(bytes), samples.begin() + i * shape_.elements());
+      } catch (const InputError& error) {
+        Fail("{}: {}", batch[i].source, error.what());
+      }
+    });
+    on_batch(samples, batch);
+  }
+}
+
+void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
+                             const OnBatch& on_batch) const {
+  const TableProto& conf = input_.table_conf();
+  std::vector<std::string> expected;
+  for (const ColumnProto& column : conf.feature()) expected.push_back(column.name());
+  const io::Table table = io::Table::Read(file, conf.separator(), expected, options_.encoding);
+  std::vector<size_t> kept(keep.size());
+  std::ranges::transform(keep, kept.begin(),
+                         [&](const std::string& name) { return table.IndexOf(name); });
+  data::RowEncoder encoder(conf.feature(), table);
+  std::vector<float> samples;
+  std::vector<Prediction> all;
+  for (const io::Record& row : table.rows) {
+    encoder.Encode(row, samples);
+    all.push_back({table.source, std::ssize(all) + 1});
+    for (const size_t column : kept) all.back().kept.push_back(row.cells[column]);
+  }
+  encoder.RequireNumbers();
+  Say(encoder.Notices());
+  on_batch(samples, all);
+}
+
+void SampleReader::RequireLabel(float label, const std::string& source, int64_t row) const {
+  const auto classes = static_cast<float>(options_.classes);
+  Require(!options_.binary || (label >= 0 && label <= 1),
+          "{}: row {} has one number more than the model takes, but its first, {}, is no label "
+          "from 0 to 1; a label must come first, or be left out",
+          source, row + 1, label);
+  Require(classes == 0 || (label >= 0 && label < classes && label == std::floor(label)),
+          "{}: row {} has one number more than the model takes, but its first, {}, is no class "
+          "from 0 to {}; a label must come first, or be left out",
+          source, row + 1, label, options_.classes - 1);
+}
+
+void SampleReader::ReadDataset(LayerProto input, const OnBatch& on_batch) const {
+  StoreProto& store = *input.mutable_store_conf();
+  const bool may_have_labels = input.type() == kCSVInput && store.has_label();
+  store.set_has_label(false);
+  std::shared_ptr<const data::Dataset> dataset;
+  if (input.type() == kTextInput) {
+    dataset = DataCatalog().Open(input);
+  } else if (input.type() == kCSVInput) {
+    RequireFile("store_conf.path", store.path());
+    data::CsvFormat format = CsvFormatOf(store);
+    if (may_have_labels) format.sample_size = shape_.elements();
+    dataset = data::OpenCsv(store.path(), format);
+  } else {
+    dataset = OpenInput(input);
+  }
+  const bool labelled = may_have_labels && dataset->info().shape == Shape{shape_.elements() + 1};
+  if (!labelled && input.type() != kTextInput &&
+      dataset->info().shape.elements() == shape_.elements())
+    dataset = data::InPixelFormat(dataset, input);
+  const data::Dataset::Info& info = dataset->info();
+  Say(info.notices);
+  for (int64_t row = 0; labelled && row < info.size; ++row)
+    RequireLabel(data::ReadFloats(*dataset, row).front(), info.source, row);
+  Require(labelled || info.shape.elements() == shape_.elements(),
+          "{}: its samples are {}, but the model takes {}", info.source, info.shape, shape_);
+  if (!labelled) SampleShape(input, dataset.get());  // Throws if the axes are in another order.
+  for (int64_t first = 0; first < info.size; first += BatchSize()) {
+    std::vector<float> samples;
+    std::vector<Prediction> batch;
+    for (int64_t row = first; row < std::min(info.size, first + BatchSize()); ++row) {
+      const std::vector<float> sample = data::ReadFloats(*dataset, row);
+      samples.insert(samples.end(), sample.begin() + (labelled ? 1 : 0), sample.end());
+      batch.push_back({input.store_conf().path(), row + 1});
+    }
+    on_batch(samples, batch);
+  }
+}
+
+}  // namespace singa

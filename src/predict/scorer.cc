@@ -1,0 +1,165 @@
+#include "predict/scorer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "data/table/columns.h"
+#include "net/input_layer.h"
+#include "net/layer_passes.h"
+#include "net/layer_registry.h"
+#include "net/node.h"
+
+namespace singa {
+namespace {
+
+constexpr int64_t kMostResults = 4096;
+constexpr size_t kMostMistakes = 16;
+
+/// The last of equals, as in prediction. Null if there is none.
+const Layer* MainLossOf(const NeuralNet& net) {
+  const Layer* main = nullptr;
+  for (const Layer* layer : net.layers()) {
+    if (layer->role() != LayerRole::kLoss) continue;
+    if (main == nullptr || std::fabs(layer->loss_weight()) >= std::fabs(main->loss_weight()))
+      main = layer;
+  }
+  return main;
+}
+
+double Share(int64_t part, int64_t all) {
+  return all == 0 ? 0 : static_cast<double>(part) / static_cast<double>(all);
+}
+
+}  // namespace
+
+std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, bool classifies) {
+  std::vector<std::string> names;
+  if (classifies) {
+    names.assign(input.store_conf().class_name().begin(), input.store_conf().class_name().end());
+  } else if (count == 1 && input.store_conf().class_name_size() == 2) {
+    names.push_back("p_" + input.store_conf().class_name(1));
+  } else if (input.table_conf().target_size() == count) {
+    names.assign(input.table_conf().target().begin(), input.table_conf().target().end());
+  }
+  while (std::ssize(names) < count) names.push_back(std::to_string(names.size()));
+  names.resize(count);
+  return names;
+}
+
+void ToUsersUnits(const LayerProto& input, int64_t width, std::span<float> values) {
+  const auto& targets = data::TargetScalesOf(input);
+  for (int64_t i = 0; targets.size() == width && i < std::ssize(values); ++i) {
+    const ColumnProto& target = targets[static_cast<int>(i % width)];
+    values[i] = static_cast<float>(values[i] * target.std() + target.mean());
+  }
+}
+
+void Scorer::Forward(NeuralNet& net) {
+  const Layer* const main = MainLossOf(net);
+  for (Layer* layer : net.layers()) {
+    if (layer == main) Observe(*layer);
+    ForwardLayer(*layer, false);
+  }
+}
+
+void Scorer::Observe(const Layer& loss) {
+  const Node& node = loss.node();
+  const auto* const input =
+      node.edges.size() == 2 ? dynamic_cast<const InputLayer*>(loss.srclayers()[1]) : nullptr;
+  if (input == nullptr || node.edges[1].output != InputLayer::kLabels || node.time ||
+      input->vocabulary_size() > 0)
+    return;
+  const int64_t rows = node.input(0).shape[0];
+  const int64_t width = node.input(0).shape.Sample().elements();
+  if (width > kMostResults) return;
+  std::vector<float> predicted = node.input(0).data.ToVector();
+  std::vector<float> labels = node.input(1).data.ToVector();
+  const bool binary = node.proto.type() == kBinaryCrossEntropyLoss;
+  if ((KindOf(node.proto).traits.reads_scores && !binary) || (binary && width == 1)) {
+    if (std::ssize(labels) != rows) return;
+    names_ = OutputNamesOf(input->ToProto(), binary ? 2 : width, true);
+    CountClasses(loss, predicted, labels);
+  } else if (!binary && labels.size() == predicted.size()) {
+    names_ = OutputNamesOf(input->ToProto(), width, false);
+    ToUsersUnits(input->ToProto(), width, predicted);
+    ToUsersUnits(input->ToProto(), width, labels);
+    AddErrors(predicted, labels);
+  }
+}
+
+void Scorer::CountClasses(const Layer& loss, std::span<const float> scores,
+                          std::span<const float> labels) {
+  const SoftmaxLossProto& conf = loss.ToProto().softmaxloss_conf();
+  const size_t width = scores.size() / labels.size();
+  confusion_.resize(names_.size(), std::vector<int64_t>(names_.size()));
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const int64_t label = std::llround(labels[i]);
+    if (label < 0 || label >= std::ssize(names_) ||
+        (conf.has_ignore_label() && label == conf.ignore_label()))
+      continue;
+    const std::span<const float> row = scores.subspan(i * width, width);
+    const int64_t best = row.rend() - std::max_element(row.rbegin(), row.rend()) - 1;
+    const bool binary = width < names_.size();  // Its score is that of class 1 over class 0.
+    const int64_t chosen = binary ? static_cast<int64_t>(row.front() > 0) : best;
+    ++confusion_[label][chosen];
+    if (chosen == label) continue;
+    const double gap = binary ? std::fabs(row.front()) : row[best] - row[label];
+    double odds = binary ? std::exp(-gap) : 0;
+    for (const float score : row) odds += std::exp(score - row[best]);
+    Consider(loss, static_cast<int64_t>(i), gap,
+             {.label = label, .taken_for = chosen, .probability = 1 / odds});
+  }
+}
+
+void Scorer::Consider(const Layer& loss, int64_t row, double gap, Mistake mistake) {
+  if (std::isnan(gap) || (mistakes_.size() == kMostMistakes && gap <= mistakes_.rbegin()->first))
+    return;
+  const auto& input = dynamic_cast<const InputLayer&>(*loss.srclayers()[1]);
+  const data::Dataset& dataset = *input.dataset();
+  const int64_t index = loss.node().context->position.first_sample + row;
+  mistake.source = dataset.Locate(index);
+  mistake.sample = data::ReadFloats(dataset, index);
+  // A net may take flattened images, and a file may hold them so.
+  const Shape& seen = input.shape().Sample();
+  const Shape& stored = dataset.info().shape;
+  mistake.shape =
+      seen.rank() > stored.rank() && seen.elements() == stored.elements() ? seen : stored;
+  mistakes_.emplace(gap, std::move(mistake));
+  if (mistakes_.size() > kMostMistakes) mistakes_.erase(std::prev(mistakes_.end()));
+}
+
+/// Welford's update keeps the labels' spread exact where their mean is large.
+void Scorer::AddErrors(std::span<const float> predicted, std::span<const float> labels) {
+  errors_.resize(names_.size());
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (i % errors_.size() == 0) ++rows_;
+    Errors& errors = errors_[i % errors_.size()];
+    const double miss = static_cast<double>(predicted[i]) - labels[i];
+    errors.absolute += std::fabs(miss);
+    errors.squared += miss * miss;
+    const double distance = labels[i] - errors.mean;
+    errors.mean += distance / rows_;
+    errors.spread += distance * (labels[i] - errors.mean);
+  }
+}
+
+void Scorer::AddTo(Report& report) const {
+  std::vector<int64_t> guesses(confusion_.size());
+  for (const std::vector<int64_t>& row : confusion_)
+    std::ranges::transform(row, guesses, guesses.begin(), std::plus());
+  for (size_t i = 0; i < confusion_.size(); ++i) {
+    const std::vector<int64_t>& row = confusion_[i];
+    const int64_t samples = std::accumulate(row.begin(), row.end(), int64_t{0});
+    report.classes.push_back(
+        {names_[i], samples, Share(row[i], guesses[i]), Share(row[i], samples), row});
+  }
+  for (const auto& entry : mistakes_) report.mistakes.push_back(entry.second);
+  for (size_t i = 0; i < errors_.size(); ++i) {
+    const Errors& errors = errors_[i];
+    report.targets.push_back({names_[i], errors.absolute / rows_, std::sqrt(errors.squared / rows_),
+                              errors.spread > 0 ? 1 - errors.squared / errors.spread : NAN});
+  }
+}
+
+}  // namespace singa

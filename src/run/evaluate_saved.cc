@@ -1,0 +1,29 @@
+#include "run/evaluate_saved.h"
+
+#include "net/node.h"
+#include "run/training.h"
+#include "train/evaluator.h"
+#include "train/weights.h"
+#include "weights/model_file.h"
+
+namespace singa {
+
+Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
+                          NetPhase phase, SavedModelUse use) {
+  const bool whole = PlanOf(train_net) == nullptr;
+  NetSetup options = NetSetupOf(job, phase);
+  options.device = whole ? train_net.options().device : Device::Open({.name = "cpu"});
+  options.data = train_net.setup().data;
+  options.write_outputs = use == SavedModelUse::kResult;
+  if (whole && use == SavedModelUse::kResult) options.params = train_net.setup().params;
+  const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
+  io::TensorFile file = io::ReadTensors(model);
+  if (options.params) {
+    LoadTensors(file, model.string(), WeightsOf(*options.params));
+  } else {
+    LoadWeights(file, model.string(), evaluator.net());
+  }
+  return evaluator.Run(ReadModelInfo(file, model.string()).step);
+}
+
+}  // namespace singa

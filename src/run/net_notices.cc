@@ -1,0 +1,104 @@
+#include "run/net_notices.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "net/input_layer.h"
+#include "net/node.h"
+
+namespace singa {
+namespace {
+
+std::string Notice(const Job& job, const Layer& layer, const std::string& message) {
+  return About(job, layer) + ": " + message;
+}
+
+void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
+  for (const Layer* layer : WholeLayersOf(net)) {
+    if (layer->role() == LayerRole::kNeuron && layer->dstlayers().empty()) {
+      notices.push_back(
+          Notice(job, *layer, "nothing reads its output, so it has no effect on training"));
+    }
+  }
+}
+
+/// A text's labels are its next tokens, and it has no padding.
+void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
+  const auto is_text = [](const Layer* layer) { return layer->ToProto().type() == kTextInput; };
+  for (const Layer* layer : WholeLayersOf(net)) {
+    const LayerProto& proto = layer->ToProto();
+    const LayerType type = proto.type();
+    if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
+    const Layer* const origin = &OriginOf(*layer);
+    const bool labelled = is_text(origin) && origin->num_outputs() > 1;
+    Require(!labelled || !proto.recurrent_conf().bidirectional(),
+            "{}: it would see the later tokens of the text, which are its labels; remove "
+            "`bidirectional`",
+            About(job, *layer));
+    if (labelled && type == kAttention && !proto.attention_conf().causal()) {
+      notices.push_back(
+          Notice(job, *layer, "with `causal: false` it sees later tokens, which are the labels"));
+    }
+    if (layer->srclayers().size() > 1 && is_text(layer->srclayers()[1])) {
+      notices.push_back(Notice(job, *layer,
+                               "it takes token 0 of the text for padding; a kTextInput needs no "
+                               "second source"));
+    }
+  }
+}
+
+/// Compares the inputs of two nets in their order.
+void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNet& net,
+                      std::vector<std::string>& notices) {
+  const auto scaling = [](const Layer& input) {
+    const StoreProto& store = input.ToProto().store_conf();
+    return std::tuple(std::vector(store.mean_value().begin(), store.mean_value().end()),
+                      std::vector(store.std_value().begin(), store.std_value().end()),
+                      store.mean_file(), store.std_file());
+  };
+  for (size_t i = 0; i < std::min(WholeLayersOf(train_net).size(), WholeLayersOf(net).size());
+       ++i) {
+    const Layer& trained = *WholeLayersOf(train_net)[i];
+    const Layer& input = *WholeLayersOf(net)[i];
+    if (trained.role() == LayerRole::kData && input.role() == LayerRole::kData &&
+        scaling(trained) != scaling(input)) {
+      notices.push_back(
+          Notice(job, input,
+                 "its mean and std are not those of the training input, so the net will be "
+                 "evaluated, and may predict, on other values than it learns from"));
+    }
+  }
+}
+
+}  // namespace
+
+std::string About(const Job& job, const Layer& layer) {
+  return fmt::format("{}: layer \"{}\"", job.Locate(JoinPath("neuralnet", layer.node().origin)),
+                     layer.name());
+}
+
+void NoteData(const NeuralNet& net, std::vector<std::string>& notices) {
+  for (const Layer* layer : WholeLayersOf(net)) {
+    const auto* const input = dynamic_cast<const InputLayer*>(layer);
+    if (input == nullptr || input->dataset() == nullptr) continue;
+    for (const std::string& notice : input->dataset()->info().notices) {
+      if (std::ranges::count(notices, notice) == 0) notices.push_back(notice);
+    }
+  }
+}
+
+void NoteNets(const Job& job, const NeuralNet& train_net,
+              std::initializer_list<const NeuralNet*> evaluations,
+              std::vector<std::string>& notices) {
+  NoteUnreadLayers(job, train_net, notices);
+  NoteMisreadText(job, train_net, notices);
+  NoteData(train_net, notices);
+  for (const NeuralNet* net : evaluations) {
+    if (net != nullptr) NoteData(*net, notices);
+  }
+  for (const NeuralNet* net : evaluations) {
+    if (net != nullptr) NoteOtherScaling(job, train_net, *net, notices);
+  }
+}
+
+}  // namespace singa

@@ -1,0 +1,239 @@
+#include "weights/model_file.h"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+
+#include "config/partitioning.h"
+#include "config/queries.h"
+#include "config/reading.h"
+#include "data/open_input.h"
+#include "io/folder.h"
+#include "io/prototxt/prototxt.h"
+#include "net/layer_registry.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+#include "net/user/user_types.h"
+#include "train/checkpoint.h"
+#include "train/weights.h"
+#include "weights/model_migration.h"
+#include "weights/stored_paths.h"
+
+namespace singa {
+namespace {
+
+constexpr const char* kFormatVersion = "2";
+constexpr const char* kVersionKey = "singa.format_version";
+constexpr const char* kJobKey = "singa.job";
+constexpr const char* kStepKey = "singa.step";
+constexpr const char* kPluginsKey = "singa.plugins";
+
+/// Calls `visit(tensor name, file, field)` for each mean and std file that prediction reads.
+template <typename Visit>
+void ForEachStatistic(const JobProto& job, const Visit& visit) {
+  const PhaseFilter predicts(job.neuralnet(), NetPhase::kPredict);
+  for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
+    const LayerProto& layer = job.neuralnet().layer(i);
+    if (!IsInput(layer) || !predicts(layer)) continue;
+    const StoreProto& store = layer.store_conf();
+    for (const auto& [kind, file] :
+         {std::pair("mean", store.mean_file()), {"std", store.std_file()}}) {
+      if (file.empty()) continue;
+      visit(fmt::format("{}:{}", layer.name(), kind), file,
+            fmt::format("neuralnet.layer[{}].store_conf.{}_file", i, kind));
+    }
+  }
+}
+
+/// An input whose data was never opened takes the shape of the training input of its name, or else
+/// of the first.
+void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (layer.type() == kTextInput) {
+      const auto vocabulary = train_net.setup().data->VocabularyOf(layer);
+      if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
+      continue;
+    }
+    if (!IsInput(layer)) continue;
+    const auto dataset = train_net.setup().data->Find(layer);
+    layer = train_net.setup().data->Fitted(layer);
+    if (!layer.store_conf().shape().empty()) continue;
+    Shape shape = WholeLayersOf(train_net).front()->shape().Sample();
+    for (const Layer* twin : WholeLayersOf(train_net)) {
+      if (twin->role() == LayerRole::kData && twin->name() == layer.name())
+        shape = twin->shape().Sample();
+    }
+    if (dataset) shape = SampleShape(layer, dataset.get());
+    for (const int64_t size : shape)
+      layer.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
+  }
+}
+
+/// Moves the mean and std files that prediction reads into the model, and gives them names that
+/// cannot clash once their folders are gone.
+void StoreStatistics(JobProto& job, DataCatalog& catalog, io::TensorFile& file) {
+  std::map<std::string, std::string> names;
+  ForEachStatistic(job,
+                   [&](const std::string& name, const std::string& path, const std::string& field) {
+                     const std::vector<float> values =
+                         WithinField(field, "", [&] { return catalog.Statistic(path); });
+                     const int64_t size = std::ssize(values);
+                     file.tensors[name] = io::StoredTensor::FromFloats({&size, 1}, values);
+                     names.emplace(path, fmt::format("statistic{}", names.size() + 1));
+                   });
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    const StoreProto& store = layer.store_conf();
+    if (const auto name = names.find(store.mean_file()); name != names.end())
+      layer.mutable_store_conf()->set_mean_file(name->second);
+    if (const auto name = names.find(store.std_file()); name != names.end())
+      layer.mutable_store_conf()->set_std_file(name->second);
+  }
+}
+
+}  // namespace
+
+io::Path ModelPathIn(const io::Path& path) {
+  Require(path.extension() != ".onnx", "{0}: make a model of it first, with `singa import {0}`",
+          path.string());
+  const bool finished = io::Exists(path / kModelFileName);
+  Require(!path.string().ends_with(".index.json") &&
+              (finished || !io::Exists(path / "model.safetensors.index.json")),
+          "{}: these weights are in shards, and singa does not read their index; name each shard "
+          "in the job, as in checkpoint_path: [\"model-00001-of-00002.safetensors\", ...]",
+          path.string());
+  if (!io::IsFolder(path)) return path;
+  const bool validates = io::Exists(path / kBestModelFileName);
+  if (finished) return path / (validates ? kBestModelFileName : kModelFileName);
+  const CheckpointFolder checkpoints(path / "checkpoint");
+  std::string instead;
+  if (const std::vector<int64_t> steps = checkpoints.Steps(); !steps.empty())
+    instead += "; its last checkpoint is " + checkpoints.PathOf(steps.back()).string();
+  if (validates) instead += "; its best so far is " + (path / kBestModelFileName).string();
+  if (const std::vector<io::Path> replaced = ReplacedRunsIn(path); !replaced.empty())
+    instead += "; the run that it is to replace is in " + replaced.back().string();
+  Require(instead.empty(), "{}: this run has not finished, and has no model yet{}", path.string(),
+          instead);
+  return path / kModelFileName;
+}
+
+io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
+  JobProto stored = job;
+  // Where and from what it was trained is no part of a model.
+  stored.clear_cluster();
+  stored.clear_gpu();
+  stored.clear_checkpoint_path();
+  stored.clear_weights_conf();
+  stored.clear_plugin();
+  stored.clear_memory_pool();
+  stored.clear_num_openblas_threads();
+  stored.clear_resume_on_changed_data();
+  ForgetPartitioning(stored);
+  WriteInputShapes(stored, train_net);
+
+  io::TensorFile file;
+  StoreStatistics(stored, *train_net.setup().data, file);
+  StripPaths(stored);
+  file.metadata = {
+      {kVersionKey, kFormatVersion}, {kStepKey, "0"}, {kJobKey, io::PrintPrototxt(stored)}};
+  nlohmann::json plugins;
+  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    const RegisteredType* const type =
+        IsUserLayer(layer) ? FindUserType(layer.user_type()) : nullptr;
+    if (type != nullptr) plugins[type->name] = type->plugin.filename().string();
+  });
+  if (!plugins.empty())
+    file.metadata[kPluginsKey] =
+        plugins.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  // Names that cannot be stored are found now, and not by the first checkpoint.
+  io::TensorFile names;
+  for (const auto& entry : ValuesOf(*train_net.setup().params)) names.tensors[entry.first] = {};
+  for (const auto& entry : file.tensors) names.tensors[entry.first] = {};
+  WithinField("neuralnet", "", [&] { io::SerializeTensors(names); });
+  return file;
+}
+
+void RequireFiniteParams(const io::TensorFile& file, const ParamStore& params, int64_t step) {
+  if (const Param* bad = FindNonFinite(file, params)) {
+    Fail<Error>(
+        "step {}: the parameter \"{}\" is not finite; lower the learning rate, or set "
+        "updater.clip_norm",
+        step, bad->name());
+  }
+}
+
+io::TensorFile FinishModelFile(io::TensorFile file, const NeuralNet& train_net, int64_t step,
+                               const io::TensorFile& gathered) {
+  const ParamStore& params = *train_net.setup().params;
+  StoreTensors(WeightsOf(params), file, gathered);
+  RequireFiniteParams(file, params, step);
+  file.metadata[kStepKey] = std::to_string(step);
+  return file;
+}
+
+ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source) {
+  const auto entry = [&](const char* key) -> const std::string& {
+    Require(file.metadata.contains(key),
+            "{}: this file has weights but no net; start a job from it with --weights", source);
+    return file.metadata.at(key);
+  };
+  const bool first_format = entry(kVersionKey) == "1";
+  Require(first_format || entry(kVersionKey) == kFormatVersion,
+          "{}: it has format version {}, and this singa reads 1 to {}; use a newer singa", source,
+          entry(kVersionKey), kFormatVersion);
+  ModelInfo info{entry(kJobKey)};
+  const std::string& step = entry(kStepKey);
+  const char* const end = step.data() + step.size();
+  const std::from_chars_result read = std::from_chars(step.data(), end, info.step);
+  Require(read.ec == std::errc() && read.ptr == end && info.step >= 0,
+          "{}: it is damaged: its {} is not a number of steps", source, kStepKey);
+  if (!first_format) return info;
+  JobProto job;
+  io::ParsePrototxt(info.job, source, job, io::StrayExtensions::kDrop);
+  MigrateFromFormat1(job);
+  info.job = io::PrintPrototxt(job);
+  return info;
+}
+
+JobProto JobOf(const io::TensorFile& file, const std::string& source) {
+  JobProto job;
+  io::ParsePrototxt(ReadModelInfo(file, source).job, source, job, io::StrayExtensions::kDrop);
+  return job;
+}
+
+bool HasJob(const io::TensorFile& file) { return file.metadata.contains(kJobKey); }
+
+void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
+  if (!file.metadata.contains(kPluginsKey)) return;
+  const auto plugins = nlohmann::json::parse(file.metadata.at(kPluginsKey), nullptr, false);
+  Require(plugins.is_object(), "{}: its {} is damaged", source, kPluginsKey);
+  for (const auto& entry : plugins.items()) {
+    if (FindUserType(entry.key()) != nullptr) continue;
+    const std::string plugin = entry.value().is_string() ? entry.value() : "";
+    Fail("{}: it needs the layer type \"{}\", from {}; {}", source, entry.key(),
+         plugin.empty() ? "the program that trained it" : "the plug-in " + plugin,
+         CanLoadPlugins() ? "load a plug-in that has it, with --plugin or singa::LoadPlugin"
+                          : "compile its class into this program");
+  }
+}
+
+bool IsStatisticName(const std::string& name) {
+  return name.ends_with(":mean") || name.ends_with(":std");
+}
+
+std::vector<float> StatisticIn(const io::TensorFile& file, const JobProto& job,
+                               const std::string& path) {
+  std::vector<float> values;
+  ForEachStatistic(job, [&](const std::string& name, const std::string& own, const std::string&) {
+    if (own == path && file.tensors.contains(name)) values = file.tensors.at(name).ToFloats();
+  });
+  return values;
+}
+
+void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog) {
+  ForEachStatistic(job, [&](const std::string& name, const std::string& path, const std::string&) {
+    if (file.tensors.contains(name))
+      catalog.ProvideStatistic(path, file.tensors.at(name).ToFloats());
+  });
+}
+
+}  // namespace singa
