@@ -16,6 +16,7 @@
 #include "data/phase.h"
 #include "data/scaling.h"
 #include "data/statistic.h"
+#include "data/text/overlap.h"
 #include "io/memory_budget.h"
 #include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
@@ -108,8 +109,10 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& in
     if (dataset == nullptr) dataset = OpenInput(fit);
   } catch (const data::UnknownClassError& error) {
     if (!Trains(input) || !input.store_conf().class_name().empty()) throw;
-    Fail("{}; to train on other classes, list the net's last layer under weights_conf.fresh",
-         error.what());
+    Fail(
+        "{}; for other classes, start a new run with --weights, and renew the last layer, as in "
+        "weights_conf {{ fresh: \"head.*\" }}",
+        error.what());
   }
   StoreProto& store = *fit.mutable_store_conf();
   const std::vector<std::string>& names = dataset->info().labels.class_names;
@@ -186,6 +189,20 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& inp
   const int64_t split =
       size - std::llround(store.validation_fraction() * static_cast<double>(size));
   const bool held_out = purpose == Purpose::kValidation && store.validation_fraction() > 0;
+  LayerProto fit = WithFit(input);
+  const std::span<const int32_t> tokens = corpus->tokens;
+  RequireField(
+      !held_out || !data::IsWitnessed(tokens.subspan(split), fit.store_conf().validation_split()),
+      "store_conf.validation_fraction",
+      "{} of {} holds out text that the model has been trained on; validate on another "
+      "text, with `include: kVal`, or accept scores that are too good by writing "
+      "validation_split {{}} in store_conf",
+      store.validation_fraction(), corpus->source);
+  if (training) {
+    data::AddWitnesses(tokens.first(split), tokens.subspan(split),
+                       *fit.mutable_store_conf()->mutable_validation_split());
+    Remember(std::move(fit));
+  }
   return data::CutWindows(corpus,
                           {.length = conf.length(),
                            .begin = held_out ? split : 0,

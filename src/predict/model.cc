@@ -224,28 +224,44 @@ class Model::State {
       LayerProto& layer = *job.mutable_neuralnet()->mutable_layer(i);
       if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
       const io::Path path = stored.neuralnet().layer(i).store_conf().path();
-      if (path.is_relative() && !IsOverridden(i, "path")) {
-        namesake = path;
-        RequireOwnData(io::Exists(path), namesake);
+      if (!IsOverridden(i, "path")) {
+        if (path.is_relative()) namesake = path;
+        RequireOwnData(path.is_absolute() || io::Exists(path), path,
+                       "is not in the working directory");
       }
+      RequireKnownFraction(stored.neuralnet().layer(i).store_conf(), layer.store_conf(), phase);
       if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
     }
     return namesake;
   }
 
-  void RequireOwnData(bool found, const std::string& name) const {
+  void RequireOwnData(bool found, const std::string& name, const char* problem) const {
     Require(found,
-            "{}: its data \"{}\" is not in the working directory{}, and only its run folder knows "
-            "where that is; name a data file after the model",
-            source_, name, io::Exists(name) ? ", where that name has other samples" : "");
+            "{}: its data \"{}\" {}, and only its run folder knows where that is; name a data file "
+            "after the model",
+            source_, name, problem);
+  }
+
+  /// A model of format 1 has no witnesses that would show a larger fraction to leak.
+  void RequireKnownFraction(const StoreProto& stored, const StoreProto& store,
+                            NetPhase phase) const {
+    const bool witnessed = !stored.validation_split().witness_key().empty();
+    Require(witnessed || info_.step == 0 || phase != NetPhase::kValidation ||
+                store.validation_fraction() <= stored.validation_fraction(),
+            "{}: a validation_fraction over its {} would hold out samples that it has been trained "
+            "on; to test on other data, name that after the model",
+            source_, stored.validation_fraction());
   }
 
   /// `namesake` is what FindOwnData returns.
   Report Evaluate(const JobProto& job, const NetSetup& options, const std::string& namesake) const {
     const Evaluator evaluator(BuildNet(job, options), std::nullopt);
-    if (!namesake.empty())
-      RequireOwnData(DataDigestIn(header_, options.phase) == DigestOfData(evaluator.net()),
-                     namesake);
+    if (!namesake.empty()) {
+      const std::optional<uint64_t> digest = DataDigestIn(header_, options.phase);
+      RequireOwnData(digest == DigestOfData(evaluator.net()), namesake,
+                     digest ? "is not in the working directory, where that name has other samples"
+                            : "was never read, so a file of that name need not be it");
+    }
     io::TensorFile weights = other_weights_;
     StoreTensors(ValuesOf(*shapes_->setup().params), weights);
     LoadWeights(weights, source_, evaluator.net(), shapes_.get());

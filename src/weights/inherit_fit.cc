@@ -67,10 +67,9 @@ class Inheritance {
       LayerProto heir = net.layer(i);
       if (!IsInput(heir) || (!InPhase(heir, kTrain) && !IsOnlyEvaluated(net))) continue;
       const LayerProto* const known = TrainingInputFor(stored_.neuralnet(), heir.name());
-      const auto fits_nothing = [](const LayerProto& input) {
-        return input.type() == kTextInput || input.type() == kRandomInput;
-      };
-      if (known == nullptr || fits_nothing(heir) || fits_nothing(*known)) continue;
+      if (known == nullptr || heir.type() == kRandomInput || known->type() == kRandomInput ||
+          (heir.type() == kTextInput) != (known->type() == kTextInput))
+        continue;
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
       WithinLayer(fmt::format("neuralnet.layer[{}]", i), heir.name(), [&] {
@@ -217,7 +216,7 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
                            bool last_model) {
     Locating(job, [&] {
       Inheritance(job, model, source.string(), resuming, catalog).Apply();
-      if (last_model) RequireUntrainedText(job.proto(), {model, source.string()}, catalog);
+      if (last_model) RequireUntrainedText(job.proto(), {model, source.string()});
     });
   };
   const CheckpointFolder folder(checkpoints);

@@ -26,7 +26,7 @@ void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& he
 
 /// A text holds out its end, so a larger fraction of the same text reaches into what was trained
 /// on. Throws FieldError within the job for that.
-void RequireUntrainedText(const JobProto& job, const BaseModel& base, DataCatalog& catalog);
+void RequireUntrainedText(const JobProto& job, const BaseModel& base);
 
 /// Returns what `read` does, or nothing if it throws InputError. The process that loads the values
 /// says why, and another process need not have the file.

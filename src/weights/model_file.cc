@@ -50,6 +50,7 @@ void ForEachStatistic(const JobProto& job, const Visit& visit) {
 void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
   for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
     if (layer.type() == kTextInput) {
+      layer = train_net.setup().data->Fitted(layer);
       const auto vocabulary = train_net.setup().data->VocabularyOf(layer);
       if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
       continue;

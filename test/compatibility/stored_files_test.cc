@@ -123,6 +123,10 @@ TEST_F(Format1, ACopyUnderAnotherNameIsSplitAsTheOriginalWas) {
   WriteFile("split.safetensors", io::SerializeTensors(model));
   EXPECT_EQ(Singa(command).status, 0);
   ExpectValidation("runs/split", 6, 0.6747366);
+  fs::create_directory("other");
+  fs::copy("copy.csv", "other/split.csv");
+  EXPECT_EQ(Singa(command + " --set layer.data.store_conf.path=other/split.csv").status, 0);
+  ExpectValidation("runs/split", 6, 0.6747366);
   EXPECT_TRUE(Says(Singa(command + " --set layer.data.store_conf.validation_fraction=0.5").err,
                    {"error: ", "trained on; keep its 0.25"}));
 }
@@ -139,9 +143,16 @@ TEST_F(Format1, FineTuningRefusesToHoldOutTheTextThatWasTrainedOn) {
   const std::string command =
       "train text.conf --weights text.safetensors --set "
       "layer.data.store_conf.validation_fraction=0.3";
-  EXPECT_TRUE(Says(Singa(command).err, {"error: ", "has been trained on", "another name"}));
+  EXPECT_TRUE(Says(Singa(command).err, {"error: ", "has been trained on", "is new to it"}));
   fs::rename("text.txt", "other.txt");
   EXPECT_EQ(Singa(command + " --set layer.data.store_conf.path=other.txt").status, 0);
+}
+
+TEST_F(Format1, ATestRefusesALargerFraction) {
+  EXPECT_TRUE(Says(Singa("test split.safetensors --set layer.data.store_conf.path=split.csv --set "
+                         "layer.data.store_conf.validation_fraction=0.5")
+                       .err,
+                   {"error: ", "over its 0.25"}));
 }
 
 TEST_F(Format1, ACheckpointRefusesAnotherNumberOfSamples) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/random.h"
 #include "io/formats/safetensors.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"
@@ -184,7 +185,7 @@ TEST_F(Inheritance, AClassThatTheHeadLacksIsRefusedWithTheWayToLearnIt) {
   Train();
   fs::rename("some/2", "some/other");
   EXPECT_TRUE(Refuses([&] { Continued({Store("path=some")}, "some"); },
-                      {"\"other\" is not one of the model's classes", "weights_conf.fresh"}));
+                      {"\"other\" is not one of the model's classes", "fresh: \"head.*\""}));
 }
 
 TEST_F(Inheritance, ScalingIsTakenOverAndAnotherIsRefusedUnlessItIsAskedFor) {
@@ -234,6 +235,22 @@ TEST_F(Inheritance, ALaterRunDoesNotValidateOnTextThatWasTrainedOn) {
   EXPECT_TRUE(Refused(from("copy", "0.3"), {"has been trained on; keep its 0.2"}));
   EXPECT_TRUE(Train(from("text", "0.1"), {.folder = "less"}).finished);
   EXPECT_TRUE(Train(from("other", "0.3"), {.folder = "elsewhere"}).finished);
+
+  const auto noise = [](uint64_t key) {
+    std::string letters;
+    for (int i = 0; i < 2000; ++i) letters += "abcde"[Philox(key, 0, i).a % 5];
+    return letters;
+  };
+  WriteFile("text", noise(1));
+  Train({}, {.folder = "first", .existing = ExistingRun::kOverwrite});
+  const Strings leak = {"holds out text that the model has been trained on"};
+  WriteFile("other", "e" + noise(1));
+  EXPECT_TRUE(Refused(from("other", "0.8"), leak));
+  WriteFile("other", noise(2));
+  EXPECT_TRUE(Train(from("other", "0.8"), {.folder = "new"}).finished);
+  WriteFile("text", noise(1).substr(0, 1600));
+  EXPECT_TRUE(Refused(from("text", "0.2"), leak));
+  EXPECT_TRUE(Refuses([] { Model::Load("first").Test(); }, leak));
 }
 
 TEST_F(Inheritance, AParameterThatNoFileHasIsAnErrorUnlessItIsFresh) {

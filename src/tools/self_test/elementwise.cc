@@ -30,7 +30,7 @@ void Copy(Trial& trial, const Shape& shape) {
       const Write write = from == Layout::kRowMajor ? Write::kOverwrite : Write::kAdd;
       trial.Begin("{} to {}, {}", NameOf(from), NameOf(to), NameOf(write));
       const Sink y = trial.Output("y", shape, write, {to});
-      ops::Copy(trial.ParamSharding("x", shape, values, {.layout = from, .wide = true}), y);
+      ops::Copy(trial.Upload("x", shape, values, {.layout = from, .wide = true}), y);
       trial.Keep("y", y.tensor);
     }
   }
@@ -114,7 +114,7 @@ void Standardize(Trial& trial, const Shape& shape) {
     bytes.Upload(std::as_bytes(std::span(host)));
     const Tensor mean = trial.Input("mean", shape.Sample(), {.wide = true}, {100, 150});
     const Tensor deviation = trial.Input("deviation", shape.Sample(), {.wide = true}, {50, 70});
-    for (const Tensor& x : {bytes, trial.ParamSharding("x", shape, values, {.wide = true})}) {
+    for (const Tensor& x : {bytes, trial.Upload("x", shape, values, {.wide = true})}) {
       const Tensor y = trial.Output("y", shape, Write::kOverwrite, {layout}).tensor;
       ops::Standardize(x, mean, deviation, y);
       trial.Keep(x.dtype() == DType::kUInt8 ? "y from bytes" : "y from floats", y);
@@ -196,7 +196,7 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"TanhGelu", ops::TanhGelu{}},
            {"Silu", ops::Silu{}},
            {"Softplus", ops::Softplus{}},
-           {"Magnitude", ops::Abs{}},
+           {"Abs", ops::Abs{}},
            {"RoundedDown", ops::RoundedDown{}},
            {"SquareRoot", ops::SquareRoot{}},
            {"Exponential", ops::Exponential{}},

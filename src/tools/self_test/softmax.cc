@@ -14,7 +14,7 @@ constexpr Form kWide = {.wide = true};
 Tensor WholeNumbers(Trial& trial, const std::string& name, const Shape& shape, int64_t below) {
   std::vector<float> values = trial.Values(name, shape.elements(), {0, 1000003});
   for (float& value : values) value = static_cast<float>(static_cast<int64_t>(value) % below);
-  return trial.ParamSharding(name, shape, values, kWide);
+  return trial.Upload(name, shape, values, kWide);
 }
 
 Tensor NewTally(Trial& trial, const std::string& name) {

@@ -94,8 +94,8 @@ std::vector<float> Trial::Values(const std::string& name, int64_t count, Range r
   return values;
 }
 
-Tensor Trial::ParamSharding(const std::string& name, const Shape& shape,
-                            const std::vector<float>& values, Form form) {
+Tensor Trial::Upload(const std::string& name, const Shape& shape, const std::vector<float>& values,
+                     Form form) {
   const bool narrow = device_->precision() == Precision::kBF16 && !form.wide;
   const DType dtype = narrow ? DType::kBFloat16 : DType::kFloat32;
   const int64_t begin = kGuardElements + (form.misaligned ? 1 : 0);
@@ -112,12 +112,12 @@ Tensor Trial::ParamSharding(const std::string& name, const Shape& shape,
 }
 
 Tensor Trial::Input(const std::string& name, const Shape& shape, Form form, Range range) {
-  return ParamSharding(name, shape, Values(name, shape.elements(), range), form);
+  return Upload(name, shape, Values(name, shape.elements(), range), form);
 }
 
 Sink Trial::Output(const std::string& name, const Shape& shape, Write write, Form form) {
   if (write == Write::kAdd) return {Input(name, shape, form), write};
-  return {ParamSharding(name, shape, std::vector(shape.elements(), NAN), form), write};
+  return {Upload(name, shape, std::vector(shape.elements(), NAN), form), write};
 }
 
 void Trial::Keep(const std::string& name, const Tensor& tensor) {

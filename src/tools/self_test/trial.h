@@ -61,8 +61,8 @@ class Trial {
   /// Uniform values that `name` fixes. In bf16 they are exact in that type.
   std::vector<float> Values(const std::string& name, int64_t count, Range range = {}) const;
   /// A tensor between two guards, which are looked at when the part ends.
-  Tensor ParamSharding(const std::string& name, const Shape& shape,
-                       const std::vector<float>& values, Form form = {});
+  Tensor Upload(const std::string& name, const Shape& shape, const std::vector<float>& values,
+                Form form = {});
   Tensor Input(const std::string& name, const Shape& shape, Form form = {}, Range range = {});
   /// It holds NaN if it is to be overwritten.
   Sink Output(const std::string& name, const Shape& shape, Write write = Write::kOverwrite,

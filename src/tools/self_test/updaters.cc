@@ -34,7 +34,7 @@ void Update(Trial& trial, const std::string& settings, int64_t size) {
           trial.Values(param->name() + std::to_string(step), param->grad().size()));
     }
     updater.parts().BeginStep(step);
-    updater.parts().Apply(trial.ParamSharding("halt", {1}, {step == 2 ? NAN : 0}));
+    updater.parts().Apply(trial.Upload("halt", {1}, {step == 2 ? NAN : 0}));
     updater.parts().FinishStep(step);
   }
   for (const Param* param : net->params()) trial.Keep(param->name(), param->data());

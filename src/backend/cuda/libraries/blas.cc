@@ -10,7 +10,7 @@ constexpr float kZero = 0;
 
 void CheckBlas(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  cuda::CheckBlas(cudaGetLastError(), doing);  // It says more, if it is the cause.
+  Check(cudaGetLastError(), doing);  // It says more, if it is the cause.
   Fail<Error>("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
 }
 
@@ -150,7 +150,7 @@ bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const 
 // A ReLU that turns NaN into 0 would hide that a run has diverged, and cuBLASLt does not say what
 // its own does. So each kernel is tried once, adding its product to a matrix of NaN.
 bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const {
-  const auto check = [](cudaError_t status) { cuda::CheckBlas(status, "trying a matrix product"); };
+  const auto check = [](cudaError_t status) { Check(status, "trying a matrix product"); };
   const Queue::Turn turn(*context_.queue);
   cudaStream_t stream = turn.LiveStream("making a plan");
   const size_t bytes = PitchBytes(gemm.c) * gemm.n;
