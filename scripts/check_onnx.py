@@ -7,6 +7,7 @@ It needs torch, onnx, onnxscript, onnxruntime and safetensors, and Debian's data
 
 import argparse
 import json
+import os
 import re
 import struct
 import subprocess
@@ -32,6 +33,7 @@ BATCH_SIZES = (1, 5)
 TOO_LARGE = {"gpt2"}
 IN_SMALL_BATCHES = {"alexnet", "resnet50"}
 NEEDS_PLUGIN = {"custom_layer"}
+RANDOM_OPS = ("UniformLike", "NormalLike")
 
 Array = Any
 random = np.random.default_rng(1)
@@ -71,12 +73,17 @@ class Checks:
     def __init__(self, program: Path, folder: Path) -> None:
         self.program = program
         self.folder = folder
+        self.options: list[str | Path] = []  # For every command.
         (folder / "input.txt").write_text((ROOT / "LICENSE").read_text())
         (folder / "four.txt").write_text("0.5,1,2,3\n")
 
     def singa(self, *words: str | Path) -> str:
         done = subprocess.run(
-            [self.program, *words], cwd=self.folder, capture_output=True, text=True, check=False
+            [self.program, *words, *self.options],
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         require(done.returncode == 0, f"singa {words[0]}: {done.stderr.strip()}")
         return done.stdout
@@ -148,6 +155,38 @@ class Checks:
     def layers(self, name: str) -> float:
         return self.compare(self.train_text(name, LAYER_JOBS[name]), random.standard_normal)
 
+    def export_ops(self) -> list[Path]:
+        """The tests beside the program export each example of the catalog of ops."""
+        subprocess.run(
+            [self.program.parent / "system_tests", "--gtest_filter=OpExportTest.*"],
+            env={**os.environ, "SINGA_OP_EXPORTS": str(self.folder)},
+            capture_output=True,
+            check=True,
+        )
+        return sorted(self.folder.glob("*_*.onnx"))
+
+    def op(self, path: Path) -> float:
+        onnx.checker.check_model(path, full_check=True)
+        session = onnxruntime.InferenceSession(path)
+        example = safetensors.numpy.load_file(path.with_suffix(".safetensors"))
+        gaps = []
+        for rows in (4, 3):
+            (found,) = session.run(None, {"data": example["input"][:rows]})
+            wanted = example["output"][:rows]
+            require(found.shape == wanted.shape, f"the shape is {found.shape}")
+            gaps.append(0 if path.name.startswith(RANDOM_OPS) else difference(found, wanted))
+        return max(gaps)
+
+    def users_layers(self) -> float:
+        """The example's Swish and SwiGLU, from the plug-in that the tests build."""
+        plugin = self.program.parent.parent / "test/libmy_layers.so"
+        job = (ROOT / "examples/custom_layer/job.conf").read_text()
+        self.options = ["--plugin", plugin]
+        try:
+            return self.compare(self.train_text("own", job.replace('"Softsign"', '"Swish"')))
+        finally:
+            self.options = []
+
     def padded(self, name: str) -> float:
         """`singa predict` takes one input, so a twin with the same weights slices both from one."""
         paired = PAIRED_JOBS[name]
@@ -215,6 +254,9 @@ class Checks:
                 yield f"export {job.relative_to(ROOT)}", partial(self.example, job)
         for name in LAYER_JOBS:
             yield f"export layers {name}", partial(self.layers, name)
+        for path in self.export_ops():
+            yield f"export op {path.stem}", partial(self.op, path)
+        yield "export a user's layers", self.users_layers
         for name in PAIRED_JOBS:
             yield f"export padded {name}", partial(self.padded, name)
         for name in TORCH_NETS:

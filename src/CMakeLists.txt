@@ -24,6 +24,23 @@ target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl
   singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::pcre2)
+# A file layers/**/some_name_layer.cc defines RegisterSomeNameLayer().
+file(GLOB_RECURSE layer_sources CONFIGURE_DEPENDS layers/*_layer.cc)
+foreach(source IN LISTS layer_sources)
+  cmake_path(GET source STEM stem)
+  string(REPLACE "_" ";" words ${stem})
+  set(function Register)
+  foreach(word IN LISTS words)
+    string(SUBSTRING ${word} 0 1 initial)
+    string(SUBSTRING ${word} 1 -1 rest)
+    string(TOUPPER ${initial} initial)
+    string(APPEND function ${initial}${rest})
+  endforeach()
+  string(APPEND layer_declarations "void ${function}();\n")
+  string(APPEND layer_calls "  ${function}();\n")
+endforeach()
+configure_file(layers/registered.h.in generated/layers/registered.h @ONLY)
+target_include_directories(singa_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # `singa init` knows the nets of these jobs.
 foreach(net IN ITEMS resnet18 resnet50)
   set(job ${PROJECT_SOURCE_DIR}/examples/pretrained/${net}.conf)

@@ -18,6 +18,8 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize=)
   # It has an operator new of its own, which the sanitizer's must not be mixed with.
   target_link_options(compute_tests PRIVATE -fno-sanitize-link-c++-runtime)
 endif()
+# SINGA_REGISTER names its variables by their lines.
+set_source_files_properties(net/define_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 singa_add_tests(system_tests io comm data job cluster partition tools cli compatibility fuzz support)
 
@@ -31,7 +33,8 @@ add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
 # oneDNN has other kernels for each instruction set.
 add_test(NAME avx2_convolutions COMMAND compute_tests --gtest_brief=1 --gtest_filter=*ConvolutionSweep*)
-set_tests_properties(avx2_convolutions PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+add_test(NAME avx2_bench_graphs COMMAND system_tests --gtest_brief=1 --gtest_filter=BenchGraphs.*)
+set_tests_properties(avx2_convolutions avx2_bench_graphs PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
 
 # For ThreadSanitizer, which is too slow for the tests with deadlines of under a second.

@@ -19,6 +19,7 @@
 #include "singa/job/inspect.h"
 #include "singa/job/model.h"
 #include "singa/job/net_builder.h"
+#include "singa/net/graph.h"
 #include "singa/net/initializer.h"
 #include "singa/net/loss_layer.h"
 #include "singa/net/registry.h"

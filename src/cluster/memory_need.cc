@@ -10,7 +10,7 @@
 #include "core/system/peak_memory.h"
 #include "core/system/resource_limits.h"
 #include "core/text.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
 #include "net/partition/footprint.h"
 #include "net/partition/plan.h"

@@ -70,7 +70,7 @@ void NoteIdleRequests(const Job& job, const PartitionPlan* plan, Notices& notice
   const auto note = [&](const std::string& path) {
     const auto within = [&](const Unit& unit, const Split& split) {
       return split.type == PartitionType::kFeatures &&
-             JoinPath("neuralnet", unit.layer->node().origin).starts_with(path + ".");
+             JoinPath("neuralnet", unit.layer->state().place.origin).starts_with(path + ".");
     };
     if (plan != nullptr && AnyLayer(*plan, within)) return;
     notices.push_back(

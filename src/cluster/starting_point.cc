@@ -5,8 +5,8 @@
 #include "core/check.h"
 #include "data/catalog.h"
 #include "io/json.h"
+#include "net/layer_state.h"
 #include "net/net_setup.h"
-#include "net/node.h"
 #include "net/param_store.h"
 #include "train/exchange/param_exchange.h"
 #include "train/weights.h"
@@ -23,7 +23,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeldSegment, begin, end, rate_scale, decay, h
 namespace {
 
 using Json = nlohmann::json;
-
 
 /// A process that lacks the run's checkpoint or first weights may split or scale in another way.
 uint64_t DigestOfInputs(const NeuralNet& net) {

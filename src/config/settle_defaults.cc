@@ -25,7 +25,7 @@ std::set<std::string> ReadersOfLabelledText(const NetProto& net, NetPhase phase)
       const bool text = spec.proto.type() == kTextInput && spec.proto.store_conf().has_label();
       if (!text && std::ranges::none_of(spec.sources, reached)) continue;
       names.insert(spec.proto.name());
-      origins.insert("." + spec.origin);
+      origins.insert("." + spec.place.origin);
     }
   }
   return origins;

@@ -25,10 +25,11 @@ class Registry {
   explicit Registry(std::string kind) : kind_(std::move(kind)) {}
 
   /// Throws InputError if the name is taken.
-  void Add(const std::string& name, Entry entry) {
+  Entry& Add(const std::string& name, Entry entry) {
     const std::scoped_lock lock(mutex_);
-    Require(entries_.emplace(name, std::move(entry)).second, "the {} \"{}\" is already registered",
-            kind_, name);
+    const auto [place, fresh] = entries_.emplace(name, std::move(entry));
+    Require(fresh, "the {} \"{}\" is already registered", kind_, name);
+    return place->second;
   }
 
   bool Contains(const std::string& name) const {

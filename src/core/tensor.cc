@@ -45,11 +45,19 @@ void ForEachOffset(const Tensor& tensor, Visit visit) {
   }
 }
 
+void RequireValues(const Tensor& tensor) {
+  Require(
+      !TensorAccess::IsSymbolic(tensor),
+      "a tensor of Layer::Define has no values; a layer that needs them overrides ComputeFeature");
+}
+
 void Fetch(const Tensor& tensor, void* host, size_t bytes) {
+  RequireValues(tensor);
   HostMirror::OnDevice([&] { tensor.device()->Download(host, tensor.address(), bytes); });
 }
 
 void Send(const Tensor& tensor, const void* host, size_t bytes) {
+  RequireValues(tensor);
   HostMirror::OnDevice([&] { tensor.device()->Upload(tensor.address(), host, bytes); });
   if (HostWatcher* const watcher = HostWatcher::Current()) watcher->Assigned(tensor);
 }
@@ -112,19 +120,36 @@ class Tensor::Storage {
     device_->BeforeAllocation();
     device_->pool().Malloc(&memory_, bytes);
   }
+  /// For a symbolic tensor.
+  explicit Storage(std::shared_ptr<Device> device) : device_(std::move(device)), symbolic_(true) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() { device_->pool().Free(memory_); }
+  ~Storage() {
+    if (!symbolic_) device_->pool().Free(memory_);
+  }
 
   const std::shared_ptr<Device>& device() const { return device_; }
   void* memory() const { return memory_; }
   size_t bytes() const { return bytes_; }
+  bool symbolic() const { return symbolic_; }
 
  private:
   std::shared_ptr<Device> device_;
-  size_t bytes_;
+  size_t bytes_ = 0;
   void* memory_ = nullptr;
+  bool symbolic_ = false;
 };
+
+Tensor TensorAccess::Symbolic(const Shape& shape, std::shared_ptr<Device> device) {
+  Tensor tensor;
+  tensor.shape_ = shape;
+  tensor.size_ = shape.elements();
+  tensor.strides_ = DenseStrides(shape, Layout::kRowMajor);
+  tensor.storage_ = std::make_shared<Tensor::Storage>(std::move(device));
+  return tensor;
+}
+
+bool TensorAccess::IsSymbolic(const Tensor& x) { return x.defined() && x.storage_->symbolic(); }
 
 Tensor TensorAccess::Whole(const Tensor& x) {
   Tensor whole = x.View({static_cast<int64_t>(x.storage_->bytes() / SizeOf(x.dtype()))}, {1}, 0);
@@ -177,6 +202,7 @@ bool Tensor::IsSameView(const Tensor& other) const {
 
 void Tensor::RequireType(DType dtype) const {
   Require(defined(), "the tensor is undefined");
+  RequireValues(*this);
   Require(dtype == dtype_, "the tensor holds {}, not {}", NameOf(dtype_), NameOf(dtype));
 }
 
@@ -190,6 +216,9 @@ void* Tensor::HostAddress() const {
 
 Tensor Tensor::View(const Shape& shape, const Strides& strides, size_t byte_offset) const {
   Require(defined(), "the tensor is undefined");
+  Require(!storage_->symbolic(),
+          "a tensor of Layer::Define has no views; write Reshape(x, ...), Slice(x, ...) or "
+          "Transpose(x, ...), which are in singa/ops/ops.h");
   Tensor view = *this;
   view.address_ += byte_offset;
   view.shape_ = shape;

@@ -17,6 +17,10 @@ struct TensorAccess {
   /// All the storage that `x` lies in, as a vector of its type.
   static Tensor Whole(const Tensor& x);
 
+  /// Makes a tensor for Layer::Define, which has a shape and no memory.
+  static Tensor Symbolic(const Shape& shape, std::shared_ptr<Device> device);
+  static bool IsSymbolic(const Tensor& x);
+
   /// Whether no other handle refers to the storage.
   static bool IsSoleOwner(const Tensor& x) { return x.storage_.use_count() == 1; }
   static std::weak_ptr<const void> StorageOf(const Tensor& x) { return x.storage_; }

@@ -8,13 +8,13 @@
 #include "data/catalog.h"
 #include "data/open_input.h"
 #include "data/user_data.h"
-#include "net/decode_state.h"
-#include "net/node.h"
+#include "net/layer_tracer.h"
 #include "net/partition/partitioning.h"
 #include "net/passes/passes.h"
 #include "net/user/user_types.h"
+#include "ops/callbacks.h"
 #include "ops/kernels/elementwise.h"
-#include "ops/runtime/reducer.h"
+#include "ops/sequence/decode_state.h"
 
 namespace singa {
 namespace {
@@ -67,13 +67,26 @@ int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
 
 }  // namespace
 
-void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
-  const NetSetup& options = node().context->options;
+void InputLayer::Define(Graph& graph) {
+  const Shape samples = Open();
+  const auto add_output = [&](size_t output, const Shape& shape) {
+    graph.AddOutput(
+        ops::Produce(shape, [this, output](const Tensor& y) { WriteOutput(output, y); }));
+  };
+  add_output(0, samples);
+  if (dataset_ && ToProto().store_conf().has_label() && dataset_->info().labelled())
+    add_output(kLabels, dataset_->info().labels.shape.Batch(samples[0]));
+  if (!state().context->options.shapes_only) AllocateBatch();
+}
+
+Shape InputLayer::Open() {
+  const LayerProto& proto = ToProto();
+  const NetSetup& options = state().context->options;
   const StoreProto& store = proto.store_conf();
   RequireField(store.batchsize_size() == 1, "store_conf.batchsize",
                "store_conf needs one batchsize, and has {}", store.batchsize_size());
   batch_size_ = options.batch_size > 0 ? options.batch_size : store.batchsize(0);
-  const BatchShare share = node().share();
+  const BatchShare share = state().share();
   RequireField(batch_size_ >= share.workers, "store_conf.batchsize",
                "{} workers cannot share a batch of {}; raise batchsize, which is that of the whole "
                "group, or use fewer workers",
@@ -84,10 +97,6 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   vocabulary_size_ = CountTokens(proto, *options.data);
   const Shape sample = options.decode_state ? Shape{options.decode_state->length}
                                             : SampleShape(proto, dataset_.get());
-  DeclareOutput(sample.Batch(rows));
-  if (dataset_ && store.has_label() && dataset_->info().labelled()) {
-    DeclareOutput(dataset_->info().labels.shape.Batch(rows));
-  }
 
   const StoreProto fit = options.data->Fitted(proto).store_conf();
   const std::vector<float> mean =
@@ -104,7 +113,7 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
   loading_ = {.batch_size = batch_size_ * options.micro_batches,
               .prefetch = store.prefetching(),
               .turns = share.groups,
-              .rows = {{first_row, node().part.only_labels ? 0 : rows, batch_size_}},
+              .rows = {{first_row, state().part.only_labels ? 0 : rows, batch_size_}},
               .threads = data::ThreadsOf(store)};
   if (!store.has_threads() && !device()->asynchronous())
     loading_.threads = std::min(loading_.threads, device()->threads());
@@ -114,24 +123,24 @@ void InputLayer::Setup(const LayerProto& proto, Sources /*srclayers*/) {
     skip_ = static_cast<int64_t>(RandomUniform(RandomKey(options.seed, "skip"), 0) *
                                  (store.random_skip() + 1.0));
   }
+  return sample.Batch(rows);
 }
 
-MemoryUse InputLayer::Prepare() {
-  if (!node().part.only_labels)
+void InputLayer::AllocateBatch() {
+  if (!state().part.only_labels)
     raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
   if (has_labels()) {
     step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
     labels_ = whole_step() ? step_labels_ : Tensor::Empty(shape(kLabels), device());
   }
-  if (!dataset_) return {};
-  const NetContext& context = *node().context;
+  if (!dataset_) return;
+  const NetContext& context = *state().context;
   const bool together = context.plan && context.plan == context.options.partitioning->training;
   std::shared_ptr<data::Loader>& loader =
       together ? context.options.partitioning->loaders[fmt::format("{} {}", shape()[0], name())]
                : loader_;
   if (!loader) loader = std::make_shared<data::Loader>(dataset_, loading_);
   loader_ = loader;
-  return {};
 }
 
 void InputLayer::Load(const BatchPosition& position) {
@@ -150,7 +159,7 @@ void InputLayer::Load(const BatchPosition& position) {
     raw_.Upload(
         std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
   if (!has_labels() || whole_step()) return;
-  const BatchShare share = node().share();
+  const BatchShare share = state().share();
   const int64_t row =
       position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
   labels_.Upload(std::as_bytes(
@@ -180,24 +189,20 @@ void InputLayer::FeedBack(const Tensor& values) {
   feeding_back_ = true;
 }
 
-void InputLayer::ComputeFeature(bool /*training*/, Sources /*srclayers*/) {
-  Require(step_ != nullptr || fed_, "layer \"{}\" has no batch; call LoadBatch or Feed first",
-          name());
-  if (feeding_back_) {
-    ops::Copy(fed_back_, {output()});
-  } else if (raw_.defined()) {
-    ops::Standardize(raw_, mean_, deviation_, output());
+void InputLayer::WriteOutput(size_t output, const Tensor& y) const {
+  Require(step_ != nullptr || fed_, "it has no batch; call LoadBatch or Feed first");
+  if (output == kLabels) {
+    ops::Copy(labels_, {y});
+  } else if (feeding_back_) {
+    ops::Copy(fed_back_, {y});
+  } else {
+    ops::Standardize(raw_, mean_, deviation_, y);
   }
-  if (has_labels()) ops::Copy(labels_, {output(kLabels)});
 }
 
-int64_t RowsOverGroup(const Layer& layer) {
-  const int64_t rows = layer.node().input(0).shape[0];
-  if (layer.node().share().workers == 1) return rows;
-  if (const Layer* whole = layer.node().part.whole) return whole->node().input(0).shape[0];
-  const auto* const input = dynamic_cast<const InputLayer*>(&OriginOf(layer));
-  Require(input != nullptr, "its samples must come from an input layer for workers to share them");
-  return rows * input->batch_size() / input->shape()[0];
+Tensor InputLayer::StepLabelsFor(const Layer& reader) const {
+  return LayerTracer::Of(reader, "StepLabelsFor")
+      .AddFixed(shape(kLabels).Sample().Batch(loading_.batch_size), step_labels_);
 }
 
 int64_t VocabularySizeOf(const Layer& layer) {
@@ -205,23 +210,9 @@ int64_t VocabularySizeOf(const Layer& layer) {
   return input != nullptr ? input->vocabulary_size() : 0;
 }
 
-Tensor OwnRows(const Layer& layer, const Tensor& whole) {
-  const BatchShare share = layer.node().share();
-  const int64_t rows = whole.shape()[0];
-  return whole.Slice(0, share.FirstRow(rows, share.worker), share.FirstRow(rows, share.worker + 1));
-}
-
-void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole) {
-  const NetSetup& options = layer.node().context->options;
-  const bool shared = layer.node().share().workers > 1 && options.reducer != nullptr;
-  if (shared) ops::Fill(whole, 0);
-  ops::Copy(own, {OwnRows(layer, whole)});
-  if (shared) options.reducer->Sum(whole);
-}
-
 InputLayer& LabellerOf(const Layer& loss) {
   auto* const labeller = dynamic_cast<InputLayer*>(loss.srclayers()[1]);
-  Require(labeller != nullptr && loss.node().edges[1].output == InputLayer::kLabels,
+  Require(labeller != nullptr && loss.state().source_outputs[1] == InputLayer::kLabels,
           "its second source must be the labels of an input layer");
   return *labeller;
 }
@@ -281,7 +272,7 @@ void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_vi
 void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
                              std::string_view noun) {
   if (const auto* input = dynamic_cast<const InputLayer*>(layer.srclayers()[source]))
-    input->RequireWholeNumbers(layer.node().edges[source].output, most, noun);
+    input->RequireWholeNumbers(layer.state().source_outputs[source], most, noun);
 }
 
 void InputLayer::RequireInStepWith(const InputLayer& other) const {

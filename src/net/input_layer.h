@@ -15,10 +15,7 @@ class InputLayer final : public Layer {
  public:
   static constexpr size_t kLabels = 1;  ///< The number of that output.
 
-  void Setup(const LayerProto& proto, Sources srclayers) override;
-  MemoryUse Prepare() override;
-  void ComputeFeature(bool training, Sources srclayers) override;
-  std::optional<Layout> layout() const override { return Layout::kChannelsLast; }
+  void Define(Graph& graph) override;
 
   /// Makes that batch the resident one, unless it already is.
   void Load(const BatchPosition& position);
@@ -40,8 +37,9 @@ class InputLayer final : public Layer {
   /// How many tokens there are, if it puts out ids. Otherwise 0.
   int64_t vocabulary_size() const { return vocabulary_size_; }
   const Tensor& batch_labels() const { return labels_; }
-  /// The labels of all the batches of the current step, over the whole group.
-  const Tensor& step_labels() const { return step_labels_; }
+  /// For the Define of `reader`. Returns the labels of all the batches of the current step, over
+  /// the whole group.
+  Tensor StepLabelsFor(const Layer& reader) const;
 
   /// Throws InputError, with the file and row, unless every label is a class or is `ignored`. So
   /// will Feed.
@@ -53,6 +51,10 @@ class InputLayer final : public Layer {
   void RequireInStepWith(const InputLayer& other) const;
 
  private:
+  /// Opens the data, and returns the shape of this worker's samples.
+  Shape Open();
+  void AllocateBatch();
+  void WriteOutput(size_t output, const Tensor& y) const;
   /// `source` is null for a batch that is fed.
   void RequireClassesIn(std::span<const float> labels, const data::Dataset* source, int64_t classes,
                         float ignored) const;
@@ -82,10 +84,5 @@ void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
 
 /// That of the input at which the layer's chain of first sources starts, or 0.
 int64_t VocabularySizeOf(const Layer& layer);
-
-/// This worker's rows of a tensor that has a row for each sample of the group's batch.
-Tensor OwnRows(const Layer& layer, const Tensor& whole);
-/// Fills such a row-major tensor with every worker's rows. All the group's workers must call it.
-void GatherRows(const Layer& layer, const Tensor& own, const Tensor& whole);
 
 }  // namespace singa

@@ -1,13 +1,13 @@
 #include "net/layer_passes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/check.h"
-#include "net/node.h"
+#include "graph/executor.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
-#include "net/tied_params.h"
-#include "net/user/user_passes.h"
-#include "ops/kernels/elementwise.h"
+#include "net/passes/passes.h"
 
 namespace singa {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 /// Tells the net, for a scope, whose pass is running.
 class ScopedPass {
  public:
-  explicit ScopedPass(const Layer& layer) : context_(*layer.node().context) {
+  explicit ScopedPass(const Layer& layer) : context_(*layer.state().context) {
     context_.running = &layer;
   }
   ScopedPass(const ScopedPass&) = delete;
@@ -26,32 +26,17 @@ class ScopedPass {
   const NetContext& context_;
 };
 
-/// Runs one pass of a layer.
+/// Runs one pass of a layer, and names that in its errors.
 template <typename Pass>
-void Blaming(const Layer& layer, const Pass& pass) {
-  RequireRunnable(layer.node().context->options);
+void RunPass(const Layer& layer, const Pass& pass) {
+  RequireRunnable(layer.state().context->options);
   const ScopedPass scope(layer);
   try {
     pass();
   } catch (const QueueError& error) {
     Fail<Error>("layer \"{}\": {}", layer.name(), error.what());
-  }
-}
-
-/// Zeroes what a layer's backward pass will read or add to, and nobody has written.
-void ClearUnwrittenGradients(const Node& node) {
-  for (const Value& output : node.outputs) {
-    if (!output.has_grad && output.grad.defined()) ops::Fill(output.grad, 0);
-  }
-  const bool only_adds = !node.memory.obeys_sinks;
-  for (size_t i = 0; only_adds && i < node.edges.size(); ++i) {
-    if (node.edges[i].write == Write::kOverwrite) ops::Fill(node.input(i).grad, 0);
-  }
-  if (node.context->accumulating) return;
-  for (const ParamUse& use : node.param_uses) {
-    if (use.write == Write::kOverwrite && (only_adds || IsTiedWithin(node.params, *use.param))) {
-      ops::Fill(use.param->grad(), 0);
-    }
+  } catch (const InputError& error) {
+    FailField(layer.state().place.origin, "layer \"{}\": {}", layer.name(), error.what());
   }
 }
 
@@ -62,40 +47,33 @@ void RequireRunnable(const NetSetup& net) {
 }
 
 void ForwardLayer(Layer& layer, bool training) {
-  UserPasses* const user = layer.node().user.get();
-  layer.node().training = training;
-  layer.node().repeating = false;
-  Blaming(layer, [&] {
-    user != nullptr ? user->Forward(training) : layer.ComputeFeature(training, layer.srclayers());
+  RunPass(layer, [&] {
+    for (const auto& node : layer.state().subgraph->nodes) graph::Forward(*node, training);
   });
 }
 
-std::span<Param* const> BackwardLayer(Layer& layer) {
-  const Node& node = layer.node();
-  if (!node.runs_backward) return {};
-  for (Layer* dropped : node.recomputes) {
-    dropped->node().repeating = true;
-    Blaming(*dropped,
-            [&] { dropped->ComputeFeature(dropped->node().training, dropped->srclayers()); });
-  }
-  Blaming(layer, [&] {
-    ClearUnwrittenGradients(node);
-    node.user ? node.user->Backward() : layer.ComputeGradient(layer.srclayers());
+std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers) {
+  const LayerState& state = layer.state();
+  const bool accumulating = state.context->position.micro_batch > 0;
+  RunPass(layer, [&] {
+    for (const auto& node : std::views::reverse(state.subgraph->nodes)) {
+      if (from_readers || !node->for_readers) graph::Backward(*node, accumulating);
+    }
   });
-  return node.finishes;
+  return state.finishes;
 }
 
 const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training) {
+  const auto is_finite = [](const graph::Value* value) {
+    return !value->data.defined() || IsFinite(value->data);
+  };
   const Layer* first = nullptr;
   for (Layer* each : net.layers()) {
     ForwardLayer(*each, training);  // To the end, as other workers may wait in a later layer.
-    const Node& node = each->node();
-    const bool finite =
-        (node.part.only_labels ||
-         std::ranges::all_of(node.outputs,
-                             [](const Value& y) { return y.omitted || IsFinite(y.data); })) &&
-        std::ranges::all_of(node.metrics, IsFinite, &MetricSlot::tally) &&
-        std::ranges::all_of(node.params, IsFinite, &Param::data);
+    const LayerState& state = each->state();
+    const bool finite = std::ranges::all_of(state.subgraph->outputs, is_finite) &&
+                        std::ranges::all_of(state.metrics, is_finite, &MetricSlot::tally) &&
+                        std::ranges::all_of(state.params, IsFinite, &Param::data);
     if (!finite && first == nullptr) first = each;
   }
   return first;

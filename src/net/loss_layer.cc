@@ -3,12 +3,14 @@
 #include "core/check.h"
 #include "core/host_mirror.h"
 #include "net/input_layer.h"
+#include "net/layer_tracer.h"
 #include "ops/kernels/softmax.h"
+#include "ops/loss/tallies.h"
 
 namespace singa {
 namespace {
 
-// In the order in which the constructors declare them.
+// They are in the order in which the constructors declare them.
 constexpr size_t kLossMetric = 0;
 constexpr size_t kAccuracyMetric = 1;
 
@@ -31,7 +33,15 @@ void ClassifierLoss::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
 
 void ClassifierLoss::SetLoss(const Tensor& losses) {
   LossLayer::SetLoss(losses);
-  HostMirror::OnDevice([&] { ops::TopKAccuracy({input(1)}, input(), 1, tally(kAccuracyMetric)); });
+  if (state().opaque) {
+    HostMirror::OnDevice(
+        [&] { ops::TopKAccuracy({input(1)}, input(), 1, tally(kAccuracyMetric)); });
+    return;
+  }
+  ClassifierLoss::Setup(ToProto(), srclayers());
+  LayerTracer& tracer = LayerTracer::Of(*this, "SetLoss");
+  ops::TallyAccuracy({tracer.Input(0), tracer.Input(1), input_shape()[1]},
+                     tracer.AddTally("accuracy"));
 }
 
 }  // namespace singa

@@ -13,7 +13,6 @@
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
 #include "net/tallies.h"
-#include "net/user/user_passes.h"
 #include "ops/eager/temporaries.h"
 
 namespace singa {
@@ -32,13 +31,13 @@ void RequireStatedShapes(const NeuralNet& net) {
 
 }  // namespace
 
-bool HasUserLayers(const NeuralNet& net) {
+bool HasOpaqueLayers(const NeuralNet& net) {
   return std::ranges::any_of(WholeLayersOf(net),
-                             [](const Layer* layer) { return layer->node().user != nullptr; });
+                             [](const Layer* layer) { return layer->state().opaque != nullptr; });
 }
 
 const PartitionPlan* PlanOf(const NeuralNet& net) {
-  return net.layers().front()->node().context->plan.get();
+  return net.layers().front()->state().context->plan.get();
 }
 
 std::span<Layer* const> WholeLayersOf(const NeuralNet& net) {
@@ -48,7 +47,9 @@ std::span<Layer* const> WholeLayersOf(const NeuralNet& net) {
 struct NeuralNet::State {
   NetProto proto;
   NetContext context;
-  Graph graph;
+  // The graph's eager ops may lie in the context's temporaries, so it comes after that.
+  graph::OpGraph graph;
+  OwnedLayers owned;
   std::vector<Layer*> layers;
   std::vector<InputLayer*> inputs;
   size_t arena_bytes = 0;
@@ -67,11 +68,10 @@ struct NeuralNet::State {
                                            position.step, rows_before};
     context.clocks.Upload(std::as_bytes(std::span(clocks)));
     context.position = position;
-    context.accumulating = position.micro_batch > 0;
   }
 
   void IndexLayers() {
-    for (const auto& layer : graph) {
+    for (const auto& layer : owned) {
       layers.push_back(layer.get());
       if (auto* input = dynamic_cast<InputLayer*>(layer.get())) inputs.push_back(input);
     }
@@ -120,23 +120,13 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
   DealSlices(specs);
   if (chosen.params->folded()) state.context.folds = FoldBatchNorms(specs);
   if (chosen.phase == NetPhase::kPredict) PruneForPrediction(specs);
-  if (chosen.device->precision() == Precision::kBF16) MarkResults(specs);
   if (plan != nullptr) Partition(specs, *plan, chosen.share.worker);
 
-  state.graph = Instantiate(specs, state.context);
-  plan != nullptr ? BindShares(state.graph, *plan, chosen) : BindParams(state.graph, chosen);
-  if (chosen.fuse) Fuse(state.graph);
-  if (chosen.phase == NetPhase::kTrain) PlanGradients(state.graph);
+  state.owned = Instantiate(specs, state.context, state.graph);
+  plan != nullptr ? BindShares(state.owned, *plan, chosen) : BindParams(state.owned, chosen);
+  CompleteGraph(state.owned, state.graph, chosen);
   state.IndexLayers();
-  if (chosen.shapes_only) return;
-  for (const auto& layer : state.graph) {
-    Node& node = layer->node();
-    const auto prepare = [&] { node.memory = layer->Prepare(); };
-    WithinLayer(node.origin, layer->name(),
-                [&] { node.user ? node.user->Outside(prepare) : prepare(); });
-  }
-  if (chosen.reuse_memory) PlanRecomputation(state.graph);
-  state.arena_bytes = PlanMemory(state.graph, chosen);
+  state.arena_bytes = PrepareGraph(state.owned, state.graph, chosen);
 }
 
 NeuralNet::~NeuralNet() = default;

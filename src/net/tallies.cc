@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "singa/ops/ops.h"
 
 namespace singa {
@@ -11,14 +11,14 @@ Tallies::Tallies(Layer::Sources whole, Layer::Sources own, const std::shared_ptr
   std::map<const Layer*, int64_t> first_metrics;
   for (const Layer* layer : whole) {
     first_metrics[layer] = std::ssize(metrics_);
-    for (const MetricSlot& slot : layer->node().metrics) metrics_.push_back({layer, slot.name});
+    for (const MetricSlot& slot : layer->state().metrics) metrics_.push_back({layer, slot.name});
   }
   host_.resize(metrics_.size());
   tensor_ = Full({2 * std::ssize(metrics_)}, 0, device);
   for (const Layer* layer : own) {
     int64_t next = 2 * first_metrics[&WholeOf(*layer)];
-    for (MetricSlot& slot : layer->node().metrics) {
-      slot.tally = tensor_.Slice(0, next, next + 2);
+    for (const MetricSlot& slot : layer->state().metrics) {
+      slot.tally->data = tensor_.Slice(0, next, next + 2);
       next += 2;
     }
   }

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "io/formats/safetensors.h"
-#include "onnx/graph.h"
+#include "ops/onnx/graph.h"
 #include "singa/job/job.h"
 #include "singa/net/neural_net.h"
 

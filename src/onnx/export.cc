@@ -10,11 +10,11 @@
 #include "io/prototxt/prototxt.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/passes/passes.h"
 #include "onnx/conversion.h"
 #include "onnx/file.h"
-#include "onnx/graph_writer.h"
+#include "onnx/net_exporter.h"
 #include "singa/tools/onnx.h"
 #include "weights/model_file.h"
 
@@ -22,8 +22,7 @@ namespace singa {
 namespace onnx {
 namespace {
 
-/// Looks at the job and not the net, which could not be built without their classes. A user's loss
-/// or metric is no part of prediction, but only its class says that it is one.
+/// Looks at the job and not the net, which could not be built without their classes.
 void RefuseUnknownLayers(const io::TensorFile& file, const std::string& source) {
   Names names;
   const JobProto job = JobOf(file, source);
@@ -34,22 +33,20 @@ void RefuseUnknownLayers(const io::TensorFile& file, const std::string& source) 
   try {
     RequireUserLayers(file, source);
   } catch (const InputError&) {
-    Fail(
-        "{}: ONNX has no operator for a user's layer: {}; if those are only losses or metrics, "
-        "load their plug-in",
-        source, ListSome(names));
+    Fail("{}: it has layers of a user's, whose plug-in must be loaded to export it: {}", source,
+         ListSome(names));
   }
 }
 
 /// x minus the mean, or over the deviation, as `type` says.
-std::string Standardize(GraphWriter& out, const std::string& type, const std::string& x,
-                        const std::string& file,
+std::string Standardize(NetExporter& out, const Layer& input, const std::string& type,
+                        const std::string& x, const std::string& file,
                         const google::protobuf::RepeatedField<float>& written) {
-  const Shape sample = out.layer().shape().Sample();
+  const Shape sample = input.shape().Sample();
   Ints shape(sample.begin(), sample.end());
   Floats values(written.begin(), written.end());
   if (!file.empty()) {
-    values = out.layer().node().context->options.data->Statistic(file);
+    values = input.state().context->options.data->Statistic(file);
   } else {
     std::ranges::fill(shape, 1);
     shape.front() = std::ssize(values);
@@ -59,37 +56,24 @@ std::string Standardize(GraphWriter& out, const std::string& type, const std::st
   return out.Add(type, {x, out.Hold(Constant::Of(shape, values), type == "Sub" ? "mean" : "std")});
 }
 
-std::string WriteInput(GraphWriter& out, const InputLayer& input, const std::string& name,
-                       int64_t batch) {
+std::string WriteInput(NetExporter& out, const InputLayer& input, const std::string& name) {
   Port port{name, {input.shape().begin(), input.shape().end()}, input.vocabulary_size() > 0};
-  port.shape.front() = batch;
   out.graph().inputs.push_back(port);
-  const StoreProto& store = out.proto().store_conf();
+  const StoreProto& store = input.ToProto().store_conf();
   std::string x = port.integer ? out.Cast(name, kFloatType) : name;
-  x = Standardize(out, "Sub", x, store.mean_file(), store.mean_value());
-  return Standardize(out, "Div", x, store.std_file(), store.std_value());
-}
-
-/// None if ONNX cannot express it.
-Names WriteLayer(GraphWriter& out) {
-  if (out.layer().type() == kConversionType) return {out.Input()};
-  if (IsUserLayer(out.proto())) return {};
-  for (const auto family : {WritePlainLayer, WriteImageLayer, WriteSequenceLayer}) {
-    Names outputs = family(out);
-    if (!outputs.empty()) return outputs;
-  }
-  return {};
+  x = Standardize(out, input, "Sub", x, store.mean_file(), store.mean_value());
+  return Standardize(out, input, "Div", x, store.std_file(), store.std_value());
 }
 
 /// The net predicts real targets as they were standardised for training.
-std::string InTargetUnits(GraphWriter& out, const std::string& y, const LayerProto& input) {
+std::string InTargetUnits(NetExporter& out, const std::string& y, const Shape& sample,
+                          const LayerProto& input) {
   Floats means;
   Floats deviations;
   for (const ColumnProto& target : data::TargetScalesOf(input)) {
     means.push_back(static_cast<float>(target.mean()));
     deviations.push_back(static_cast<float>(target.std()));
   }
-  const Shape sample = out.layer().shape().Sample();
   Require(sample.elements() == std::ssize(means), "it puts out {} values for {} targets",
           sample.elements(), means.size());
   const Ints shape(sample.begin(), sample.end());
@@ -132,54 +116,33 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
   if (const LayerProto* input = FindInput(net, job, has_format)) SetPixelFormat(*input, graph);
 }
 
-/// Parts of a batch that have their sizes written down fit only that batch.
-bool FixesBatch(const Layer* layer) {
-  const LayerProto& proto = layer->ToProto();
-  return proto.type() == kSlice && proto.slice_conf().slice_dim() == 0 &&
-         !proto.slice_conf().size().empty();
-}
-
 Graph GraphOf(const Job& job, const io::TensorFile& file) {
   const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(job, file);
-  const int64_t batch =
-      std::ranges::any_of(net->layers(), FixesBatch) ? net->batch_size() : Port::kFree;
-  GraphWriter out(file);
+  NetExporter out(file);
   std::map<const Layer*, std::string> input_names;
   for (const Layer* layer : net->layers()) {
     if (layer->role() == LayerRole::kData) input_names[layer] = out.Claim(layer->name());
   }
   const std::string output_name = out.Claim("output");
-
-  Names refused;
-  Names outputs;
-  for (const Layer* layer : net->layers()) {
-    out.Begin(*layer);
-    const auto* const input = dynamic_cast<const InputLayer*>(layer);
-    outputs = input != nullptr ? Names{WriteInput(out, *input, input_names.at(layer), batch)}
-                               : WriteLayer(out);
-    if (outputs.empty()) {
-      refused.push_back(fmt::format("\"{}\" ({})", layer->name(), layer->type()));
-      outputs.resize(layer->num_outputs());
-    }
-    out.End(outputs);
-  }
-  Require(refused.empty(), "ONNX has no operator for the layer{} {}", refused.size() > 1 ? "s" : "",
-          ListSome(refused, refused.size()));
-
-  std::string y = outputs.front();
+  const Layer& last = *net->layers().back();
+  std::string y = out.Export(*net, last, [&](const Layer& input) {
+    return WriteInput(out, dynamic_cast<const InputLayer&>(input), input_names.at(&input));
+  });
   const auto has_targets = [](const LayerProto& layer) {
     return !data::TargetScalesOf(layer).empty();
   };
   if (const LayerProto* input = FindInput(*net, job.proto(), has_targets))
-    y = InTargetUnits(out, y, *input);
+    y = InTargetUnits(out, y, last.shape().Sample(), *input);
   Graph& graph = out.graph();
   if (graph.operations.empty() || graph.operations.back().outputs.front() != y)
     out.Add("Identity", {y});
   graph.operations.back().outputs.front() = output_name;
-  const Shape& shape = out.layer().shape();
+  const Shape& shape = last.shape();
   Port output{output_name, {shape.begin(), shape.end()}};
-  if (batch == Port::kFree)
-    output.shape.front() = shape[0] == net->batch_size() ? batch : Port::kOther;
+  if (!out.fixes_batch()) {
+    for (Port& input : graph.inputs) input.shape.front() = Port::kFree;
+    output.shape.front() = shape[0] == net->batch_size() ? Port::kFree : Port::kOther;
+  }
   graph.outputs = {output};
   graph.name = job.proto().name();
   graph.producer = kProducer;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "io/file.h"
-#include "onnx/graph.h"
+#include "ops/onnx/graph.h"
 
 namespace singa::onnx {
 

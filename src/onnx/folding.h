@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "onnx/graph.h"
+#include "ops/onnx/graph.h"
 
 namespace singa::onnx {
 

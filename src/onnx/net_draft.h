@@ -8,7 +8,7 @@
 #include <string>
 
 #include "onnx/folding.h"
-#include "onnx/graph.h"
+#include "ops/onnx/graph.h"
 #include "singa/job.pb.h"
 
 namespace singa::onnx {

@@ -2,7 +2,7 @@
 
 // Rewriting a graph before its nodes become layers.
 
-#include "onnx/graph.h"
+#include "ops/onnx/graph.h"
 
 namespace singa::onnx {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "onnx/graph.h"
 #include "onnx/net_draft.h"
+#include "ops/onnx/graph.h"
 
 namespace singa::onnx {
 

@@ -9,9 +9,9 @@
 #include "core/random.h"
 #include "data/catalog.h"
 #include "data/text/byte_pairs.h"
-#include "net/decode_state.h"
 #include "net/layer_registry.h"
-#include "net/node.h"
+#include "net/layer_state.h"
+#include "ops/sequence/decode_state.h"
 
 namespace singa {
 namespace {
@@ -19,8 +19,7 @@ namespace {
 constexpr int64_t kMostTokens = 1'000'000'000;
 
 bool IsPerPosition(const Layer* layer) {
-  return layer->type() == kConversionType || layer->role() == LayerRole::kData ||
-         layer->ToProto().softmax_conf().per_position() ||
+  return layer->role() == LayerRole::kData || layer->ToProto().softmax_conf().per_position() ||
          KindOf(layer->ToProto()).traits.per_position;
 }
 

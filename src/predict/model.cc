@@ -110,7 +110,7 @@ class Model::State {
     net.data = std::make_shared<DataCatalog>();
     ProvideStatistics(file, JobIn(info_, source_).proto(), *net.data);
     shapes_ = Naming([&] { return BuildNet(job_.proto(), net); });
-    FoldWeights(output().node().context->folds, source_, file);
+    FoldWeights(output().state().context->folds, source_, file);
     LoadWeights(file, source_, *shapes_);
     // Only a layer that is there for a second loss can have parameters that prediction lacks.
     std::erase_if(file.tensors,

@@ -8,7 +8,7 @@
 #include "net/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/layer_registry.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa {
 namespace {
@@ -64,19 +64,22 @@ void Scorer::Forward(NeuralNet& net) {
 }
 
 void Scorer::Observe(const Layer& loss) {
-  const Node& node = loss.node();
+  const LayerState& state = loss.state();
   const auto* const input =
-      node.edges.size() == 2 ? dynamic_cast<const InputLayer*>(loss.srclayers()[1]) : nullptr;
-  if (input == nullptr || node.edges[1].output != InputLayer::kLabels || node.time ||
+      state.sources.size() == 2 ? dynamic_cast<const InputLayer*>(state.sources[1]) : nullptr;
+  if (input == nullptr || state.source_outputs[1] != InputLayer::kLabels || state.place.time ||
       input->vocabulary_size() > 0)
     return;
-  const int64_t rows = node.input(0).shape[0];
-  const int64_t width = node.input(0).shape.Sample().elements();
-  if (width > kMostResults) return;
-  std::vector<float> predicted = node.input(0).data.ToVector();
-  std::vector<float> labels = node.input(1).data.ToVector();
-  const bool binary = node.proto.type() == kBinaryCrossEntropyLoss;
-  if ((KindOf(node.proto).traits.reads_scores && !binary) || (binary && width == 1)) {
+  const int64_t rows = state.input(0).shape[0];
+  const int64_t width = state.input(0).shape.Sample().elements();
+  // Only what the loss reads is sure to be still in memory.
+  const std::vector<graph::Edge> predictions = state.EdgesOf(0);
+  const std::vector<graph::Edge> targets = state.EdgesOf(1);
+  if (width > kMostResults || predictions.empty() || targets.empty()) return;
+  std::vector<float> predicted = predictions.front().value->data.ToVector();
+  std::vector<float> labels = targets.front().value->data.ToVector();
+  const bool binary = state.proto.type() == kBinaryCrossEntropyLoss;
+  if ((KindOf(state.proto).traits.reads_scores && !binary) || (binary && width == 1)) {
     if (std::ssize(labels) != rows) return;
     names_ = OutputNamesOf(input->ToProto(), binary ? 2 : width, true);
     CountClasses(loss, predicted, labels);
@@ -117,7 +120,7 @@ void Scorer::Consider(const Layer& loss, int64_t row, double gap, Mistake mistak
     return;
   const auto& input = dynamic_cast<const InputLayer&>(*loss.srclayers()[1]);
   const data::Dataset& dataset = *input.dataset();
-  const int64_t index = loss.node().context->position.first_sample + row;
+  const int64_t index = loss.state().context->position.first_sample + row;
   mistake.source = dataset.Locate(index);
   mistake.sample = data::ReadFloats(dataset, index);
   // A net may take flattened images, and a file may hold them so.

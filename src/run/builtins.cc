@@ -21,19 +21,7 @@ void RegisterBuiltins() {
       RegisterBuiltin<InputLayer>(type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }
-    RegisterActivationLayers();
-    RegisterArithmeticLayers();
-    RegisterAttentionLayer();
-    RegisterEmbeddingLayers();
-    RegisterInnerProductLayer();
-    RegisterLossLayers();
-    RegisterNormalizationLayers();
-    RegisterOutputLayers();
-    RegisterRbmLayers();
-    RegisterRecurrentLayers();
-    RegisterRegressionLossLayers();
-    RegisterShapeLayers();
-    RegisterSlidingLayers();
+    RegisterBuiltinLayers();
   });
 }
 

@@ -8,7 +8,7 @@
 #include "config/job_origin.h"
 #include "config/open_device.h"
 #include "core/check.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "run/recorder.h"
 #include "run/resume.h"
 #include "run/try_passes.h"
@@ -118,7 +118,7 @@ class RunCoordinator {
   }
 
   void TryUserLayers() const {
-    if (HasUserLayers(*training_.train_net) && !TryPassesAlone(job_, *training_.train_net))
+    if (HasOpaqueLayers(*training_.train_net) && !TryPassesAlone(job_, *training_.train_net))
       options_.on_notice("there is no room to try the job's layers before the old run is replaced");
   }
 

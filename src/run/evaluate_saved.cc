@@ -1,6 +1,6 @@
 #include "run/evaluate_saved.h"
 
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "run/training.h"
 #include "train/evaluator.h"
 #include "train/weights.h"

@@ -4,7 +4,7 @@
 
 #include "core/check.h"
 #include "net/input_layer.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa {
 namespace {
@@ -73,8 +73,8 @@ void NoteOtherScaling(const Job& job, const NeuralNet& train_net, const NeuralNe
 }  // namespace
 
 std::string About(const Job& job, const Layer& layer) {
-  return fmt::format("{}: layer \"{}\"", job.Locate(JoinPath("neuralnet", layer.node().origin)),
-                     layer.name());
+  return fmt::format("{}: layer \"{}\"",
+                     job.Locate(JoinPath("neuralnet", layer.state().place.origin)), layer.name());
 }
 
 void NoteData(const NeuralNet& net, std::vector<std::string>& notices) {

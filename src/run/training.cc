@@ -10,7 +10,7 @@
 #include "core/check.h"
 #include "data/catalog.h"
 #include "net/input_layer.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
 #include "net/user/user_types.h"
 #include "run/best_model.h"
@@ -90,7 +90,7 @@ Training::Training(const Job& job, const NetSetup& setup, bool evaluate)
     train_net = build(NetPhase::kTrain);
     RequireField(
         std::ranges::any_of(WholeLayersOf(*train_net),
-                            [](const Layer* layer) { return layer->node().runs_backward; }),
+                            [](const Layer* layer) { return layer->state().runs_backward(); }),
         "neuralnet",
         "there is nothing to train; the training net needs a loss, such as kSoftmaxLoss, "
         "that depends on a parameter which is not frozen");

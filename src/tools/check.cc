@@ -23,7 +23,7 @@ namespace {
 LayerSummary Summarize(const Layer& layer) {
   LayerSummary summary{.name = layer.name(), .type = layer.type(), .flops = layer.flops()};
   for (size_t i = 0; i < layer.srclayers().size(); ++i)
-    summary.sources.push_back(OriginalOf(layer, i).first->name());
+    summary.sources.push_back(layer.srclayers()[i]->name());
   for (size_t i = 0; i < layer.num_outputs(); ++i) summary.outputs.push_back(layer.shape(i));
   for (const Param* param : layer.GetParams()) {
     if (!param->spec().statistic) summary.params += param->shape().elements();
@@ -114,7 +114,7 @@ std::optional<Measured> CheckFirstWorker(const Job& job, const DryRun& dry_run,
   std::ranges::for_each(training.notices, note);
   LoadFirstWeights(job, net, note);
   Measured measured{built.memory};
-  if (HasUserLayers(net)) {
+  if (HasOpaqueLayers(net)) {
     const size_t temporaries = TryUserLayers(job, dry_run, std::move(built), note);
     measured.worker.activation_bytes += temporaries;
     measured.worker.total_bytes += temporaries;

@@ -8,7 +8,7 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "net/layer_passes.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
 #include "net/tallies.h"
 #include "run/training.h"
@@ -64,12 +64,15 @@ GradientReport Check(NeuralNet& net, const GradientCheckOptions& options) {
   }
   net.LoadBatch({});
   if (const Layer* bad = FindNonFiniteLayer(net, true)) {
-    FailField(bad->node().origin, "layer \"{}\": its result is not finite", bad->name());
+    FailField(bad->state().place.origin, "layer \"{}\": its result is not finite", bad->name());
   }
   GradientReport report;
   for (Layer* layer : net.layers()) {
-    if (!layer->node().runs_backward || layer->type() == kConversionType) continue;
-    if (layer->ToProto().type() == kRBMHid) continue;  // Contrastive divergence is no gradient.
+    const auto estimates = [](const auto& node) {
+      return node->op->traits().gradient == ops::OpTraits::Gradient::kEstimated;
+    };
+    const LayerState& state = layer->state();
+    if (!state.runs_backward() || std::ranges::any_of(state.subgraph->nodes, estimates)) continue;
     std::ranges::move(ProbeLayer(net, *layer, other_counts[layer], options),
                       std::back_inserter(report.findings));
   }

@@ -10,12 +10,14 @@
 #include <limits>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "core/check.h"
 #include "core/random.h"
 #include "net/layer_passes.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
+#include "net/user/opaque_op.h"
 #include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
@@ -40,7 +42,7 @@ class Prober {
   Prober(const NeuralNet& net, Layer& layer, double other_count,
          const GradientCheckOptions& options)
       : layer_(layer),
-        node_(layer.node()),
+        state_(layer.state()),
         options_(options),
         statistics_(net.setup().params->common_statistics()),
         first_statistics_(Clone(statistics_)) {
@@ -71,34 +73,50 @@ class Prober {
 
  private:
   void FindResults(double other_count) {
-    for (const Value& output : node_.outputs) {
-      if (!output.has_grad) continue;
-      const Floats factors = RandomFactors(output.data.size(), RandomKey(results_.size(), "probe"));
+    for (const graph::Value* output : state_.subgraph->outputs) {
+      if (!output->has_grad || !output->grad.defined() || layer_.role() != LayerRole::kNeuron)
+        continue;
+      const Floats factors =
+          RandomFactors(output->data.size(), RandomKey(results_.size(), "probe"));
       weights_.insert(weights_.end(), factors.begin(), factors.end());
-      results_.push_back(output.data);
-      seeds_.emplace_back(output.grad, factors);
+      results_.push_back(output->data);
+      seeds_.emplace_back(output->grad, factors);
     }
-    for (const MetricSlot& metric : node_.metrics) {
+    for (const MetricSlot& metric : state_.metrics) {
       if (metric.name != "loss" || layer_.loss_weight() == 0) continue;
-      const double count = metric.tally.ToVector()[1] + other_count;
+      const double count = metric.tally->data.ToVector()[1] + other_count;
       weights_.push_back(count > 0 ? layer_.loss_weight() / count : 0);
-      results_.push_back(metric.tally.Slice(0, 0, 1));
+      results_.push_back(metric.tally->data.Slice(0, 0, 1));
     }
   }
 
+  /// A tensor that the layer also reads without a gradient is left out, as moving it moves that
+  /// too.
   void FindTargets() {
-    for (size_t i = 0; i < node_.edges.size(); ++i) {
-      const Value& input = node_.input(i);
-      bool wanted = true;
-      for (size_t k = 0; k < node_.edges.size(); ++k) {
-        if (&node_.input(k) == &input) wanted = wanted && node_.edges[k].wants_grad && k >= i;
+    std::set<const graph::Value*> seen;
+    const auto add = [&](const graph::Value& value, std::string name) {
+      if (!value.has_grad || !seen.insert(&value).second) return;
+      bool read = false;
+      for (const auto& node : state_.subgraph->nodes) {
+        for (const graph::Edge& edge : node->inputs) {
+          if (edge.value != &value) continue;
+          if (!edge.wants_grad() && Matters(*node)) return;
+          read = read || edge.wants_grad();
+        }
       }
-      if (wanted) targets_.push_back({fmt::format("input {}", i), input.data, input.grad});
+      if (read) targets_.push_back({std::move(name), value.data, value.grad});
+    };
+    for (size_t i = 0; i < state_.sources.size(); ++i) {
+      for (const graph::Edge& edge : state_.EdgesOf(i))
+        add(*edge.value, fmt::format("input {}", i));
     }
-    for (const Param* param : node_.params) {
-      if (param->trainable())
-        targets_.push_back({param->spec().role, param->data(), param->grad()});
-    }
+    for (const auto& [param, value] : state_.param_uses) add(*value, param->spec().role);
+  }
+
+  /// Returns whether a node that passes no gradient to an input would still change a result by a
+  /// small change of that.
+  static bool Matters(const graph::Node& node) {
+    return node.op->traits().name == "Opaque" || node.op->traits().name == "Copy";
   }
 
   Floats Evaluate() const {
@@ -121,7 +139,7 @@ class Prober {
       forgotten.emplace_back(tensor, Clone(tensor));
       ops::Fill(tensor, NAN);
     }
-    BackwardLayer(layer_);
+    BackwardLayer(layer_, false);
     for (const auto& [tensor, before] : std::views::reverse(forgotten)) ops::Copy(before, {tensor});
     ops::Copy(first_statistics_, {statistics_});
     std::vector<Floats> gradients;
@@ -131,27 +149,33 @@ class Prober {
   }
 
   std::vector<Tensor> Unread() const {
-    const Tensor& scratch = node_.workspace.scratch;
+    const graph::Node& node = state_.opaque->node();
+    const Tensor& scratch = node.context.workspace.scratch;
     std::vector<Tensor> unread = {scratch.Carve(0, {scratch.size() / int64_t{sizeof(float)}})};
-    for (size_t i = node_.memory.backward_inputs; i < node_.edges.size(); ++i)
-      unread.push_back(node_.input(i).data);
-    for (const Value& output : node_.outputs) {
-      if (!node_.memory.backward_outputs) unread.push_back(output.data);
+    for (size_t i = 0; i < state_.sources.size(); ++i) {
+      if (!node.memory.ReadsInput(i)) unread.push_back(node.context.input(i));
+    }
+    for (const graph::Value* output : node.outputs) {
+      if (!node.memory.reads_outputs) unread.push_back(output->data);
     }
     return unread;
   }
 
-  /// For each gradient of a user's layer, how it would go wrong beside other layers, if it would.
+  /// For each gradient of an opaque layer, how it would go wrong beside other layers, if it would.
   std::vector<std::string> FindBreaches(const std::vector<Floats>& gradients) const {
     std::vector<std::string> breaches(targets_.size());
-    if (!node_.user) return breaches;
+    if (!state_.opaque) return breaches;
+    graph::Node& node = state_.opaque->node();
     float start = 1;
     for (const Floats& gradient : gradients) {
       for (const float value : gradient) start = std::max(start, std::fabs(value));
     }
     const auto expect = [&](Write write, bool forget, const char* breach) {
-      for (Edge& edge : node_.edges) edge.write = edge.wants_grad ? write : Write::kAdd;
-      for (ParamUse& use : node_.param_uses) use.write = write;
+      using Gradient = graph::Edge::Gradient;
+      for (graph::Edge& edge : node.inputs) {
+        if (edge.wants_grad())
+          edge.gradient = write == Write::kAdd ? Gradient::kAdds : Gradient::kOverwrites;
+      }
       const float kept = write == Write::kAdd ? start : 0;
       const auto near = [&](float sum, float alone) {
         return std::fabs(sum - alone - kept) < start / 2;
@@ -162,7 +186,7 @@ class Prober {
           breaches[i] = breach;
       }
     };
-    if (node_.memory.obeys_sinks) {
+    if (!node.memory.only_adds) {
       expect(Write::kOverwrite, false,
              "it says obeys_sinks, but adds where it is told to overwrite");
     }
@@ -254,7 +278,7 @@ class Prober {
   }
 
   Layer& layer_;
-  Node& node_;
+  const LayerState& state_;
   const GradientCheckOptions& options_;
   const Tensor statistics_, first_statistics_;
   std::vector<Tensor> results_;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "net/layer_passes.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "ops/runtime/peak.h"
 #include "train/worker_state.h"
 
@@ -49,8 +49,7 @@ class Timeline {
 };
 
 std::string LabelOf(const Layer& layer) {
-  const bool copy = layer.type() == kConversionType;
-  std::string label = copy ? "(copy of " + layer.srclayers().front()->name() + ")" : layer.name();
+  std::string label = layer.name();
   for (const std::string& fused : layer.fused()) label += "+" + fused.substr(fused.rfind('.') + 1);
   return label;
 }

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/check.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/tallies.h"
 #include "train/late_reader.h"
 #include "train/metric_text.h"
@@ -94,7 +94,7 @@ std::vector<Metric> Performance::metrics() const {
   const PerformanceTotals& all = totals();
   std::vector<Reading> readings;
   for (size_t i = 0; i < infos.size(); ++i) {
-    const Reading key{infos[i].layer->node().stem(), infos[i].name,
+    const Reading key{infos[i].layer->state().stem(), infos[i].name,
                       std::fabs(infos[i].layer->loss_weight())};
     auto reading = std::ranges::find_if(readings, [&](const Reading& other) {
       return other.layer == key.layer && other.name == key.name;

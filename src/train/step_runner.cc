@@ -7,7 +7,7 @@
 #include "comm/worker_group.h"
 #include "core/check.h"
 #include "net/layer_passes.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/tallies.h"
 #include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
@@ -20,7 +20,7 @@ StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeli
       exchange_(exchange),
       pipeline_(pipeline),
       may_record_(replay && net.options().device->asynchronous()),
-      warm_runs_(HasUserLayers(net) ? 3 : 1),
+      warm_runs_(HasOpaqueLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
       halt_(Full({1}, 0, net.options().device)),
       halt_reader_(*net.options().device, halt_.bytes(),
@@ -102,8 +102,9 @@ std::unique_ptr<ops::RecordedWork> StepRunner::Record(const std::function<void()
   try {
     Require(exchange_.recordable(), "the gradients travel through the host");
     for (const Layer* layer : net_.layers()) {
-      Require(layer->node().replayable, "layer \"{}\" is a {}, which is not marked replayable",
-              layer->name(), layer->type());
+      const auto replayable = [](const auto& node) { return node->op->traits().replayable; };
+      Require(std::ranges::all_of(layer->state().subgraph->nodes, replayable),
+              "layer \"{}\" is a {}, which is not marked replayable", layer->name(), layer->type());
     }
     return ops::RecordedWork::Make(*net_.options().device, work);
   } catch (const Error& error) {
@@ -127,7 +128,7 @@ void StepRunner::WatchLosses() const {
 const Layer* StepRunner::FindCulprit() {
   const Layer* const own = FindNonFiniteLayer(net_, true);
   if (exchange_.group() == nullptr) return own;
-  // Nets on different devices differ in the copies that they insert, so names travel.
+  // The workers of a partitioned net have different layers, so names travel.
   const std::vector<std::string> names =
       exchange_.group()->layers().Share(own != nullptr ? own->name() : "");
   const std::span<Layer* const> layers = WholeLayersOf(net_);

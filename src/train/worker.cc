@@ -4,7 +4,7 @@
 
 #include "comm/worker_group.h"
 #include "core/check.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
 #include "ops/kernels/elementwise.h"
 #include "train/run_length.h"

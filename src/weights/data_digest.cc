@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "net/input_layer.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa {
 namespace {

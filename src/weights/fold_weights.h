@@ -3,7 +3,7 @@
 #include <span>
 
 #include "io/formats/safetensors.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa {
 

@@ -3,7 +3,7 @@
 
 #include "backend/gpu_test.h"
 #include "core/bfloat16.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "singa/ops/ops.h"
 
 namespace singa::test {
@@ -92,7 +92,7 @@ TEST_P(PrecisionTest, EveryLayerIsCloseToFloat32InBFloat16) {
       SCOPED_TRACE(text);
       const auto expected = Build(text, {.device = Cpu()});
       const auto actual = Build(text, {.device = Open({.precision = Precision::kBF16})});
-      ASSERT_EQ(actual->layer("narrow").node().dtype, DType::kBFloat16);
+      ASSERT_EQ(actual->layer("narrow").state().output(0).format.dtype, DType::kBFloat16);
       // Inputs that bfloat16 holds exactly meet a ReLU or a maximum in the same way on both sides.
       Values x = RandomValues(shape.elements(), "x");
       for (double& value : x) value = FromBFloat16(ToBFloat16(static_cast<float>(value)));
@@ -117,9 +117,8 @@ TEST_P(PrecisionTest, ABf16NetHalvesItsActivationsAndKeepsTheRestInFloat32) {
   const auto narrow = Build(layers, {.device = Open({.precision = Precision::kBF16})});
   EXPECT_LT(narrow->arena_bytes(), wide->arena_bytes() * 2 / 3);
   for (const Layer* layer : narrow->layers()) {
-    if (layer->type() == "conversion") continue;
     const bool neuron = layer->role() == LayerRole::kNeuron;
-    EXPECT_EQ(layer->node().outputs[0].data.dtype(), neuron ? DType::kBFloat16 : DType::kFloat32)
+    EXPECT_EQ(layer->state().output(0).data.dtype(), neuron ? DType::kBFloat16 : DType::kFloat32)
         << layer->name();
     EXPECT_TRUE(std::ranges::equal(layer->fused(), wide->layer(layer->name()).fused()));
   }
@@ -163,7 +162,10 @@ TEST_P(PrecisionTest, ABf16TransformerConvertsNothingAndIsCloseToFloat32) {
     SCOPED_TRACE(layers);
     const auto expected = Build(layers, {.device = Cpu()});
     const auto actual = Build(layers, {.device = Open({.precision = Precision::kBF16})});
-    for (const Layer* layer : actual->layers()) EXPECT_NE(layer->type(), "conversion");
+    for (const Layer* layer : actual->layers()) {
+      for (const auto& node : layer->state().subgraph->nodes)
+        EXPECT_NE(node->op->traits().name, "Copy") << layer->name();
+    }
     Propagate(*expected);
     Propagate(*actual);
     EXPECT_NEAR(Objective(*actual), Objective(*expected), kBf16Rounding * Objective(*expected));
@@ -284,7 +286,7 @@ TEST_P(PrecisionTest, Bf16DoesNotRoundAPredictedValue) {
   const auto net = Build(layers, {.device = Open({.precision = Precision::kBF16})});
   Propagate(*net);
   EXPECT_EQ(Objective(*net), 0);
-  EXPECT_EQ(net->layer("hidden").node().dtype, DType::kBFloat16);
+  EXPECT_EQ(net->layer("hidden").state().output(0).format.dtype, DType::kBFloat16);
 }
 
 }  // namespace

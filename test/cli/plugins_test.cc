@@ -24,6 +24,15 @@ class Plugins : public ClusterJob {
   }
 };
 
+TEST_F(Plugins, WorkersSplitAUsersDefineByItsFeatures) {
+  Edit("layer { name: 'mine' user_type: 'Softsign' }",
+       "layer { type: kFlatten } layer { name: 'mine' user_type: 'SwiGLU' partition_dim: 1 }");
+  ASSERT_TRUE(Ended(Cli("one", "", with_example), 0));
+  ASSERT_TRUE(Ended(Cli("first", "", "--set train_steps=0" + with_example), 0));
+  ASSERT_TRUE(Ended(Cli("split", "nworkers_per_group=3", with_example), 0));
+  EXPECT_LE(Drift("split"), 1e-3);
+}
+
 TEST_F(Plugins, OneThatTheJobOrTheCommandNamesReachesEveryProcess) {
   EXPECT_TRUE(Ended(Cli("one", ""), 2, {"job.conf:18:", "no layer type \"Swish\"", "--plugin"}));
   ASSERT_TRUE(Ended(Cli("one", "", with_example), 0));

@@ -1,7 +1,7 @@
 #include <thread>
 
 #include "net/harness.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa::test {
 namespace {
@@ -142,8 +142,8 @@ TEST(MemPoolTest, AUsersPoolSuppliesAllOfATrainingRun) {
     trainer.Step();
     std::vector<Tensor> tensors;
     for (const Layer* layer : trainer.net().layers()) {
-      for (const Value& output : layer->node().outputs)
-        tensors.insert(tensors.end(), {output.data, output.grad});
+      for (const graph::Value* output : layer->state().subgraph->outputs)
+        tensors.insert(tensors.end(), {output->data, output->grad});
     }
     for (const Param* param : trainer.net().params()) {
       tensors.insert(tensors.end(), {param->data(), param->grad()});

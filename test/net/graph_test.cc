@@ -4,7 +4,7 @@
 
 #include "layers/layer_check.h"
 #include "net/layer_passes.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "singa/net/registry.h"
 #include "train/performance_totals.h"
 
@@ -179,7 +179,7 @@ TEST_P(GraphTest, GradientsThatNobodyNeedsAreSkipped) {
   const auto net = build(true);
   EXPECT_TRUE(MatchesFiniteDifferences(*net));
   EXPECT_FALSE(net->layer("early").grad().defined());
-  EXPECT_TRUE(net->layer("fc").node().outputs[0].grad.defined());
+  EXPECT_TRUE(net->layer("fc").state().output(0).grad.defined());
   EXPECT_TRUE(
       Refuses<Error>([&] { Propagate(*build(false)); }, "layer \"early\": ForwardOnly has no"));
 }

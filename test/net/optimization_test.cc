@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/arena.h"
 #include "layers/layer_check.h"
-#include "net/arena.h"
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa::test {
 namespace {
@@ -222,8 +222,10 @@ TEST_P(OptimizationTest, RecomputingRandomBlocksChangesNoBit) {
     const NetOptions options{.fuse = seed % 3 > 0};
     const auto net = Build(text, options);
     ExpectSameBits(*net, *Build(RandomGraph(seed, false, "recompute: false").text(), options));
-    recomputing += std::ranges::any_of(
-        net->layers(), [](Layer* layer) { return !layer->node().recomputes.empty(); });
+    recomputing += std::ranges::any_of(net->layers(), [](Layer* layer) {
+      return std::ranges::any_of(layer->state().subgraph->nodes,
+                                 [](const auto& node) { return !node->recomputes.empty(); });
+    });
   }
   EXPECT_GT(recomputing, kGraphs / 2);
 }
@@ -329,25 +331,25 @@ TEST_P(OptimizationTest, EvaluatingAChainTakesNoMoreMemoryAsItGrows) {
 
 TEST_P(OptimizationTest, PackedAllocationsNeverCollide) {
   for (int trial = 0; trial < 50; ++trial) {
-    std::vector<Allocation> allocations(Draw(0, 30));
-    for (Allocation& each : allocations) {
+    std::vector<graph::Allocation> allocations(Draw(0, 30));
+    for (graph::Allocation& each : allocations) {
       each.bytes = Draw(0, 4) == 0 ? 0 : Draw(1, 3000);
       each.life.first = Draw(0, 20);
       each.life.last = each.life.first + Draw(0, 6);
       const size_t again = each.life.last + Draw(1, 6);
       if (Draw(0, 2) == 0) each.second_life = {again, again + Draw(0, 3)};
     }
-    const auto moments = [](const Allocation& each) {
+    const auto moments = [](const graph::Allocation& each) {
       uint64_t bits = 0;
-      for (const Lifetime& life : {each.life, each.second_life.value_or(each.life)})
+      for (const graph::Lifetime& life : {each.life, each.second_life.value_or(each.life)})
         bits |= (uint64_t{2} << life.last) - (uint64_t{1} << life.first);
       return bits;
     };
-    const size_t size = PackArena(allocations);
-    for (const Allocation& a : allocations) {
+    const size_t size = graph::PackArena(allocations);
+    for (const graph::Allocation& a : allocations) {
       ASSERT_EQ(a.offset % DeviceMemPool::kAlignment, 0U);
       ASSERT_LE(a.offset + a.bytes, size);
-      for (const Allocation& b : allocations) {
+      for (const graph::Allocation& b : allocations) {
         const bool meet = (moments(a) & moments(b)) != 0;
         const bool overlap =
             std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
@@ -358,9 +360,9 @@ TEST_P(OptimizationTest, PackedAllocationsNeverCollide) {
 }
 
 TEST(PackArenaTest, FillsTheGapThatADeadAllocationLeaves) {
-  std::vector<Allocation> allocations = {
+  std::vector<graph::Allocation> allocations = {
       {1024, {0, 1}}, {1024, {1, 3}}, {500, {2, 3}}, {512, {3, 3}}};
-  EXPECT_EQ(PackArena(allocations), 2048U);
+  EXPECT_EQ(graph::PackArena(allocations), 2048U);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "net/harness.h"
-#include "ops/eager/dispatch.h"
+#include "ops/apply.h"
 #include "ops/eager/temporaries.h"
 #include "ops/kernels/math.h"
 
@@ -144,7 +144,7 @@ TEST_P(OpsTest, StoringAColumnInARowIsRefusedAndLeavesTheRow) {
 
 TEST_P(OpsTest, ATemporaryIsLentAgainOnlyOnceNoViewOfItIsLeft) {
   ops::Temporaries temporaries(device());
-  const ops::DispatchScope scope(&temporaries, nullptr);
+  const ops::DispatchScope scope({&temporaries});
   const Tensor row = Full({2, 3}, 1, device()).Slice(0, 1, 2);
   const void* const second = Full({2, 3}, 2, device()).address();
   EXPECT_EQ(Full({2, 3}, 3, device()).address(), second);

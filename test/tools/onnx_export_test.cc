@@ -106,15 +106,28 @@ TEST_F(OnnxExportTest, AnImportedNetTrainsFurther) {
   }
 }
 
-TEST_F(OnnxExportTest, RefusesAUsersLayerByName) {
-  Train(std::string(kImages) + R"(layer { name: "mine" user_type: "Softsign" })" + kHead,
-        "plugin: \"" SINGA_PLUGIN_DIR "/libmy_layers.so\"");
-  for (const std::string more : {"", " --plugin " SINGA_PLUGIN_DIR "/libmy_layers.so"}) {
-    const Outcome outcome = Singa("export run -o net.onnx" + more);
-    EXPECT_EQ(outcome.status, 2);
-    EXPECT_TRUE(Says(outcome.err, {"ONNX has no operator", "\"mine\" (Softsign)"}));
-  }
+TEST_F(OnnxExportTest, ExportsAUsersDefineAndRefusesAComputeFeatureByName) {
+  const std::string plugin = SINGA_PLUGIN_DIR "/libmy_layers.so";
+  const auto train = [&](const std::string& layers) {
+    Train(kImages + layers + kHead, "plugin: \"" + plugin + "\"");
+  };
+  train(R"(layer { name: "mine" user_type: "Softsign" })");
+  EXPECT_TRUE(
+      Says(Singa("export run -o net.onnx").err, {"plug-in must be loaded", "\"mine\" (Softsign)"}));
+  const Outcome outcome = Singa("export run -o net.onnx --plugin " + plugin);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_TRUE(
+      Says(outcome.err, {"ONNX has no operator", "\"mine\" (Softsign)", "overrides Define"}));
   EXPECT_FALSE(fs::exists("net.onnx"));
+
+  train(R"(layer { user_type: "Swish" } layer { type: kFlatten } layer { user_type: "SwiGLU" })");
+  ASSERT_EQ(Singa("export run -o net.onnx --plugin " + plugin).status, 0);
+  std::vector<fs::path> others;
+  Strings types;
+  for (const onnx::Operation& each : onnx::ReadGraph("net.onnx", others).operations)
+    types.push_back(each.type);
+  EXPECT_EQ(types, (Strings{"Sub", "Div", "Mul", "Sigmoid", "Mul", "Flatten", "Gemm", "Sigmoid",
+                            "Mul", "Gemm", "Mul", "Gemm", "Gemm", "Softmax"}));
 }
 
 TEST_F(OnnxExportTest, LosesNothing) {

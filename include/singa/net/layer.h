@@ -12,12 +12,13 @@
 #include "singa/core/configurable.h"
 #include "singa/core/export.h"
 #include "singa/core/tensor.h"
+#include "singa/net/graph.h"
 #include "singa/net/param.h"
 
 namespace singa {
 
 class LayerProto;
-struct Node;
+struct LayerState;
 
 enum class LayerRole : uint8_t {
   kData,    ///< Has no sources, and puts out samples and labels.
@@ -50,7 +51,8 @@ struct Interval {
   int64_t size() const { return end - begin; }
 };
 
-/// How a layer uses memory. The defaults are safe for any layer, and each change saves some.
+/// How a layer with a ComputeFeature uses memory. The defaults are safe for any layer, and each
+/// change saves some.
 struct MemoryUse {
   static constexpr size_t kAll = std::numeric_limits<size_t>::max();
 
@@ -89,8 +91,9 @@ struct LayerTraits {
   size_t min_sources = 1;
   size_t max_sources = 1;
   Labels labels = Labels::kNone;
-  /// A promise that both passes only call tensor operations, and the same ones in every step. A GPU
-  /// can then record a step and replay it, without calling the layer again.
+  /// A promise that ComputeFeature and ComputeGradient only call tensor operations, and the same
+  /// ones in every step. A GPU can then record a step and replay it, without calling the layer
+  /// again.
   bool replayable = false;
   /// For a loss or metric: its source holds class scores, which may be rounded to bfloat16.
   /// Otherwise the layer that computes that source works in float32.
@@ -100,11 +103,14 @@ struct LayerTraits {
   bool per_position = false;
 };
 
-/// One node of a NeuralNet. A subclass declares its outputs and parameters in Setup, and computes
-/// in ComputeFeature. The net owns the layer and all its tensors, and calls it from one thread at a
-/// time. Each net has an instance of its own, so those of a job's workers, or of a Model, run at
-/// once. A tensor holds its value only during the calls that need it, unless NetOptions keeps it.
-/// An InputError from any call reaches the user with the layer's name.
+/// One named part of a NeuralNet. A subclass overrides Define, which describes it once as
+/// operations on symbolic tensors. One that must branch in each step, or loop over values,
+/// overrides Setup and ComputeFeature instead, and is then a single opaque node of the net's graph.
+///
+/// The net owns the layer and all its tensors, and calls it from one thread at a time. Each net has
+/// an instance of its own, so those of a job's workers, or of a Model, run at once. A tensor holds
+/// its value only during the calls that need it, unless NetOptions keeps it. An InputError from any
+/// call reaches the user with the layer's name.
 class SINGA_API Layer : public Configurable {
  public:
   static constexpr Extension kExtends = Extension::kLayer;
@@ -117,35 +123,21 @@ class SINGA_API Layer : public Configurable {
   Layer& operator=(const Layer&) = delete;
   ~Layer() override;
 
-  /// Checks the sources' shapes and declares outputs, parameters and metrics. Their tensors do not
-  /// exist yet. The default declares one output, in the shape of the first input.
-  virtual void Setup(const LayerProto& proto, Sources srclayers);
-  /// Called once the graph is final and the parameters exist: the place to make plans.
-  virtual MemoryUse Prepare() { return {}; }
-  /// Writes the outputs.
-  virtual void ComputeFeature(bool training, Sources srclayers) = 0;
-  /// Adds to the gradients of the sources and parameters, given those of the outputs. It is not
-  /// called where nobody needs them. The default derives them from the operations of
-  /// singa/ops/ops.h that ComputeFeature called on its own thread, and takes all else for constant.
-  virtual void ComputeGradient(Sources srclayers);
+  /// Called once while the net is built. It adds the layer's parameters, outputs and metrics. The
+  /// default calls Setup, and adds a node that calls ComputeFeature and ComputeGradient.
+  virtual void Define(Graph& graph);
 
-  /// How this layer's 4-D inputs and outputs lie in memory. Nothing means as its sources do.
-  virtual std::optional<Layout> layout() const { return Layout::kRowMajor; }
-  /// The type of its inputs, outputs and their gradients on a device whose precision is kBF16.
-  /// Nothing means bfloat16 if all its sources are. On any other device they are float32.
-  virtual std::optional<DType> mixed_dtype() const { return DType::kFloat32; }
-  /// Whether a gradient goes to that input.
-  virtual bool PassesGradient(size_t /*input*/) const { return true; }
   /// A loss's factor in the training objective, which its ComputeGradient applies. Otherwise 0.
   virtual float loss_weight() const;
-  /// The multiplications and additions of one forward pass, if they are worth counting.
-  virtual double flops() const { return 0; }
+  /// The multiplications and additions of one forward pass. The default counts those of Define.
+  virtual double flops() const;
 
-  // Partitioning. The net asks these four of an instance that was set up with the whole shapes.
+  // Partitioning. The net asks these four of an instance that was defined with the whole shapes.
 
   /// The axis of its outputs whose features workers can share. 0 if they can share only its
-  /// samples, and -1 if not even those, as it mixes them.
-  virtual int partition_dimension() const { return 0; }
+  /// samples, and -1 if not even those, as it mixes them. The default is 0, or -1 if Define works
+  /// along the first axis of something that comes from its inputs.
+  virtual int partition_dimension() const;
   virtual ConnectionType connection_type(size_t /*input*/) const {
     return ConnectionType::kOneToOne;
   }
@@ -154,9 +146,6 @@ class SINGA_API Layer : public Configurable {
   virtual int64_t partition_units() const;
   /// Whether a worker's features make a term of all the output, instead of a part of it.
   virtual bool parts_add_up() const { return false; }
-  /// Takes the place of Setup for one worker's instance in a partitioned net. Its inputs have that
-  /// worker's shapes, and so must what it declares. The default calls Setup.
-  virtual void SetupAfterPartition(const LayerProto& proto, Sources srclayers);
 
   PartitionType partition_type() const;
   /// Which part of the layer this instance is. 0 for a whole one.
@@ -175,7 +164,7 @@ class SINGA_API Layer : public Configurable {
 
   Sources srclayers() const;
   Sources dstlayers() const;
-  /// These connect the graph while it is built.
+  /// These connect the layers while the net is built.
   void AddSrcLayer(Layer* source, size_t output = 0);
   void AddDstLayer(Layer* destination);
 
@@ -192,17 +181,35 @@ class SINGA_API Layer : public Configurable {
   Tensor mutable_grad(const Layer* reader = nullptr) { return grad(reader); }
   // NOLINTEND(readability-make-member-function-const)
 
+  // The net calls these only if the layer does not override Define.
+
+  /// Checks the sources' shapes and declares outputs, parameters and metrics. Their tensors do not
+  /// exist yet. The default declares one output, in the shape of the first input.
+  virtual void Setup(const LayerProto& proto, Sources srclayers);
+  /// Takes the place of Setup for one worker's instance in a partitioned net. Its inputs have that
+  /// worker's shapes, and so must what it declares. The default calls Setup.
+  virtual void SetupAfterPartition(const LayerProto& proto, Sources srclayers);
+  /// Called once the graph is final and the parameters exist: the place to make plans.
+  virtual MemoryUse Prepare() { return {}; }
+  /// Writes the outputs.
+  virtual void ComputeFeature(bool training, Sources srclayers);
+  /// Adds to the gradients of the sources and parameters, given those of the outputs. It is not
+  /// called where nobody needs them. The default derives them from the operations of
+  /// singa/ops/ops.h that ComputeFeature called on its own thread, and takes all else for constant.
+  virtual void ComputeGradient(Sources srclayers);
+  /// How this layer's 4-D inputs and outputs lie in memory. Nothing means as its sources do.
+  virtual std::optional<Layout> layout() const { return Layout::kRowMajor; }
+  /// The type of its inputs, outputs and their gradients on a device whose precision is kBF16.
+  /// Nothing means bfloat16 if all its sources are. On any other device they are float32.
+  virtual std::optional<DType> mixed_dtype() const { return DType::kFloat32; }
+  /// Whether a gradient goes to that input.
+  virtual bool PassesGradient(size_t /*input*/) const { return true; }
+
   // Internal.
-  Node& node() const { return *node_; }
+  LayerState& state() const { return *state_; }
 
  protected:
-  // For Setup.
-  void DeclareOutput(const Shape& shape);
-  /// The job's `param` blocks apply in the order of these calls.
-  Param* DeclareParam(const ParamSpec& spec);
-  /// A mean to report. That of a loss is named "loss". Returns its index for tally(). The other
-  /// keys of a line of metrics.jsonl, such as "step", are refused.
-  size_t DeclareMetric(const std::string& name);
+  // For Define and Setup.
   /// Puts another layer before this one, described as in a job, such as "type: kPooling". It reads
   /// these inputs of this layer, and its output becomes one more, whose index is returned.
   size_t DeclareSubLayer(const std::string& description, const std::vector<size_t>& inputs = {0});
@@ -210,6 +217,14 @@ class SINGA_API Layer : public Configurable {
   /// Those of `count` features that this instance computes: all, unless workers share them.
   Interval own_features(int64_t count) const;
   const std::shared_ptr<Device>& device() const;
+
+  // For Setup.
+  void DeclareOutput(const Shape& shape);
+  /// The job's `param` blocks apply in the order of these calls.
+  Param* DeclareParam(const ParamSpec& spec);
+  /// A mean to report. That of a loss is named "loss". Returns its index for tally(). The other
+  /// keys of a line of metrics.jsonl, such as "step", are refused.
+  size_t DeclareMetric(const std::string& name);
   /// What the net made of mixed_dtype().
   DType dtype() const;
 
@@ -218,7 +233,7 @@ class SINGA_API Layer : public Configurable {
   bool needs_input_grad(size_t input = 0) const;
   bool adds_input_grad(size_t input = 0) const;
 
-  // For the passes.
+  // For ComputeFeature and ComputeGradient.
   const Tensor& input(size_t index = 0) const;
   const Tensor& output(size_t index = 0) const;
   const Tensor& output_grad(size_t index = 0) const;
@@ -236,9 +251,10 @@ class SINGA_API Layer : public Configurable {
   const Workspace& workspace() const;
 
  private:
-  friend class UserPasses;
+  friend class Graph;
+  friend class OpaqueOp;
 
-  std::unique_ptr<Node> node_;
+  std::unique_ptr<LayerState> state_;
 };
 
 }  // namespace singa

@@ -7,10 +7,10 @@
 
 namespace singa {
 
-/// Compares a prediction, input(0), with a target, input(1). A job that names no second source
-/// means the labels. Each source that has parameters behind it is trained, so a ComputeGradient of
-/// your own must write each gradient that needs_input_grad asks for. To hold a source constant, as
-/// a teacher is, override PassesGradient.
+/// Compares a prediction, its first input, with a target, its second. A job that names no second
+/// source means the labels. Each source that has parameters behind it is trained, so a
+/// ComputeGradient of your own must write each gradient that needs_input_grad asks for. To hold a
+/// source constant, as a teacher is, Detach it in Define, or else override PassesGradient.
 class SINGA_API LossLayer : public Layer {
  public:
   static constexpr LayerTraits kTraits = {.role = LayerRole::kLoss,
@@ -24,8 +24,8 @@ class SINGA_API LossLayer : public Layer {
   void Setup(const LayerProto& proto, Sources srclayers) override;
 
  protected:
-  /// For ComputeFeature. `losses` has a row for each sample, whose sum is that sample's loss.
-  /// Training minimises their mean over the step, however workers and micro-batches share it.
+  /// For Define or ComputeFeature. `losses` has a row for each sample, whose sum is that sample's
+  /// loss. Training minimises their mean over the step, however workers and micro-batches share it.
   virtual void SetLoss(const Tensor& losses);
 };
 

@@ -1,12 +1,14 @@
 #pragma once
 
-// Operations on float tensors, on any device. singa derives the gradients of those that a layer's
-// ComputeFeature calls on its own thread.
+// Operations on float tensors, on any device. In a layer's Define they add nodes to the net's
+// graph, and anywhere else they compute at once. singa derives the gradients of both those, and of
+// those that a layer's ComputeFeature calls on its own thread.
 //
 // Each returns a new row-major tensor, unless it says that it returns a view. Operands must be on
 // one device, and may have any strides. A negative axis counts from the end. Any thread may call.
 // A misfit throws InputError with the shapes, and a full pool OutOfMemoryError.
 
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -108,12 +110,14 @@ SINGA_API Tensor LogSoftmax(const Tensor& x, int axis = -1);
 /// [..., m, k] times [..., k, n]. The leading axes broadcast.
 SINGA_API Tensor MatMul(const Tensor& a, const Tensor& b);
 
-// Shapes
+// Shapes. In Define, a view is whatever the net's planner makes of it.
 
 /// One size may be -1, for whatever is left. A view if `x` is row-major, and otherwise a copy.
 SINGA_API Tensor Reshape(const Tensor& x, Shape shape);
 /// A view with two axes exchanged.
 SINGA_API Tensor Transpose(const Tensor& x, int a = -2, int b = -1);
+/// A view whose axis i is the axis order[i] of `x`.
+SINGA_API Tensor Permute(const Tensor& x, const Shape& order);
 /// A view of the positions [begin, end) of one axis.
 SINGA_API Tensor Slice(const Tensor& x, int axis, int64_t begin, int64_t end);
 SINGA_API Tensor Concat(const std::vector<Tensor>& parts, int axis);
@@ -128,5 +132,84 @@ SINGA_API Tensor Gather(const Tensor& x, int axis, const Tensor& indices);
 SINGA_API Tensor Take(const Tensor& x, int axis, const Tensor& indices);
 /// Adds a last axis of `classes`, which is all 0 for an index out of range.
 SINGA_API Tensor OneHot(const Tensor& indices, int64_t classes);
+/// The rows of `table` [entries, features], along a new last axis of `ids`.
+SINGA_API Tensor Embedding(const Tensor& ids, const Tensor& table);
+
+// The operations of neural nets, with PyTorch's shapes. A bias may be left undefined.
+
+/// x W^T + b along the last axis, for `weight` [outputs, inputs].
+SINGA_API Tensor Linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// Each pair is for the height and the width.
+struct ConvolutionOptions {
+  std::array<int64_t, 2> stride = {1, 1}, padding = {0, 0}, dilation = {1, 1};
+  int64_t groups = 1;
+  /// The most bytes of workspace for a GPU's kernel. Below 0, singa chooses.
+  int64_t workspace_limit = -1;
+};
+
+/// For images [batch, channels, height, width] and `weight` [filters, channels / groups, height,
+/// width]. It is fastest if the weight's ParamSpec has the layout kChannelsLast.
+SINGA_API Tensor Convolution(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                             const ConvolutionOptions& options = {});
+
+struct PoolingOptions {
+  std::array<int64_t, 2> kernel = {2, 2}, stride = {2, 2}, padding = {0, 0};
+  bool ceil_mode = false;     ///< Whether a last, partial window is kept.
+  bool count_padding = true;  ///< Whether padding counts in the divisor of an average.
+};
+
+SINGA_API Tensor MaxPool(const Tensor& x, const PoolingOptions& options = {});
+SINGA_API Tensor AveragePool(const Tensor& x, const PoolingOptions& options = {});
+
+/// These two work along the last axis.
+SINGA_API Tensor LayerNorm(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                           float epsilon = 1e-5F);
+SINGA_API Tensor RmsNorm(const Tensor& x, const Tensor& weight, float epsilon = 1e-5F);
+/// x (k + alpha / size * the sum of x^2 over `size` neighbouring channels)^-beta, for an odd size.
+SINGA_API Tensor LocalResponseNorm(const Tensor& x, int64_t size, float alpha = 1e-4F,
+                                   float beta = 0.75F, float k = 1);
+
+struct AttentionOptions {
+  int64_t heads = 1;
+  /// Whether a query sees only the keys up to its own position. With fewer queries than keys, the
+  /// queries are at the last positions.
+  bool causal = false;
+  float dropout = 0;  ///< Of the weights, as with Dropout.
+  /// Optional: the number of real keys of each sample, or for each key a value that is 0 if it is
+  /// padding.
+  Tensor padding = {};
+};
+
+/// softmax(q k^T / sqrt(size)) v for each head. All are [batch, positions, heads * size]. The
+/// weights are never stored, so memory grows only with the length.
+SINGA_API Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                           const AttentionOptions& options = {});
+
+/// The loss of each row of `scores` [..., classes] against its class in `labels` [...]. A negative
+/// label gives 0.
+SINGA_API Tensor CrossEntropy(const Tensor& scores, const Tensor& labels);
+
+// These depend on the step, so only a layer's Define or ComputeFeature may call them. The first
+// axis of `x` is the batch. Random numbers are keyed by the seed, the layer's name, the order of
+// its calls and the sample's place in the step, so they are the same for any number of workers.
+
+/// In training, zeroes that share of the elements and scales the rest up. Otherwise it gives `x`.
+SINGA_API Tensor Dropout(const Tensor& x, float ratio);
+/// Random numbers in the shape of `x`: uniform in (0, 1), or standard normal.
+SINGA_API Tensor UniformLike(const Tensor& x);
+SINGA_API Tensor NormalLike(const Tensor& x);
+
+struct BatchNormOptions {
+  float epsilon = 1e-5F;
+  float momentum = 0.1F;
+};
+
+/// Normalises each channel of [batch, channels] or of images. In training it uses the batch's
+/// statistics, and moves the running ones, which are parameters that are a `statistic`. Otherwise,
+/// and in a frozen layer, it uses those.
+SINGA_API Tensor BatchNorm(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                           const Tensor& running_mean, const Tensor& running_variance,
+                           const BatchNormOptions& options = {});
 
 }  // namespace singa

@@ -135,11 +135,7 @@ void CpuBackend::Unary(const ops::UnaryFormula& formula, const Tensor& x, const 
 
 void CpuBackend::UnaryBackward(const ops::UnaryFormula& formula, const Tensor& value,
                                const Tensor& dy, const Sink& dx) {
-  std::visit(
-      [&](auto f) {
-        Map(loops_, [f](float v, float grad) { return f.Backward(v, grad); }, value, dy, dx);
-      },
-      formula);
+  std::visit([&](auto f) { Map(loops_, ops::BackwardOf<decltype(f)>{f}, value, dy, dx); }, formula);
 }
 
 void CpuBackend::Binary(const ops::BinaryFormula& formula, const Tensor& a, const Tensor& b,

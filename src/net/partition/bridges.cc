@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/tensor_access.h"
 #include "net/partition/partitioning.h"
+#include "ops/apply.h"
 #include "ops/kernels/elementwise.h"
 
 namespace singa {
@@ -16,130 +17,159 @@ using Piece = BridgeEnd::Piece;
 
 /// Tensors travel as float32, in the order in which their source lays them out. Where no gradient
 /// goes back, a receipt does, so that a frozen stage cannot send a whole step ahead.
-class BridgeLayer : public Layer {
+class BridgeOp : public ops::Op {
  public:
-  explicit BridgeLayer(BridgeEnd end) : end_(std::move(end)) {}
+  BridgeOp(BridgeEnd end, const NetContext& net) : end_(std::move(end)), net_(net) {}
 
-  std::optional<Layout> layout() const override { return end_.layout; }
-  bool PassesGradient(size_t /*input*/) const override { return end_.transfer.gradient; }
+  ops::OpTraits traits() const final {
+    return {.name = end_.role == LayerRole::kBridgeSource ? "Send" : "Receive",
+            .layout = end_.layout,
+            .effect = ops::OpTraits::Effect::kWrites,
+            .gradient = ops::OpTraits::Gradient::kExchanged,
+            .replayable = false};
+  }
+  bool PassesGradient(size_t /*input*/) const final { return end_.transfer.gradient; }
+  onnx::Names Export(onnx::Writer& /*out*/) const final { return {}; }
 
-  MemoryUse Prepare() override {
+  ops::OpMemory Prepare(const ops::OpContext& /*context*/) final {
     int64_t longest = 0;
     for (const Piece& piece : end_.pieces) {
-      if (piece.worker != locationid()) longest = std::max(longest, piece.box.shape.elements());
+      if (!IsOwn(piece)) longest = std::max(longest, piece.box.shape.elements());
     }
-    return {.backward_inputs = 0,
-            .backward_outputs = false,
-            .obeys_sinks = !end_.transfer.gradient,
-            .scratch_bytes = longest * sizeof(float)};
+    return {.reads_inputs = 0,
+            .reads_outputs = false,
+            .scratch_bytes = longest * sizeof(float),
+            .only_adds = end_.transfer.gradient,
+            .reads_output_grads = end_.transfer.gradient};
   }
 
  protected:
   enum class Cargo : uint8_t { kFeatures, kGradient };
 
   const BridgeEnd& end() const { return end_; }
+  bool IsOwn(const Piece& piece) const { return piece.worker == net_.options.share.worker; }
 
-  void Send(Cargo cargo, const Piece& piece, const Tensor& tensor) const {
+  void Send(const ops::OpContext& context, Cargo cargo, const Piece& piece,
+            const Tensor& tensor) const {
     const Tensor view = piece.box.ViewOf(tensor);
-    const Tensor packed = view.IsDense(end_.layout) ? view : Staging(piece);
+    const Tensor packed = view.IsDense(end_.layout) ? view : Staging(context, piece);
     ops::Copy(view, {packed});
-    blob_channel().SendBlob(BlobOf(cargo, piece, packed));
+    channel().SendBlob(BlobOf(cargo, piece, packed));
   }
 
-  void Receive(Cargo cargo, const Piece& piece, const Sink& sink) const {
+  void Receive(const ops::OpContext& context, Cargo cargo, const Piece& piece,
+               const Sink& sink) const {
     const Tensor view = piece.box.ViewOf(sink.tensor);
-    const Tensor packed = view.IsDense(end_.layout) && !sink.adds() ? view : Staging(piece);
-    blob_channel().ReceiveBlob(BlobOf(cargo, piece, packed));
+    const Tensor packed =
+        view.IsDense(end_.layout) && !sink.adds() ? view : Staging(context, piece);
+    channel().ReceiveBlob(BlobOf(cargo, piece, packed));
     ops::Copy(packed, {view, sink.write});
   }
 
-  Blob Receipt(const Piece& piece) const {
-    return BlobOf(Cargo::kGradient, piece, workspace().scratch.Carve(0, {1}));
+  Blob Receipt(const ops::OpContext& context, const Piece& piece) const {
+    return BlobOf(Cargo::kGradient, piece, context.workspace.scratch.Carve(0, {1}));
   }
 
-  comm::BlobChannel& blob_channel() const {
-    comm::BlobChannel* const blob_channel = node().context->options.partitioning->blob_channel;
-    Require(blob_channel != nullptr, "a part of a net cannot run without the other workers");
-    return *blob_channel;
+  comm::BlobChannel& channel() const {
+    comm::BlobChannel* const channel = net_.options.partitioning->blob_channel;
+    Require(channel != nullptr, "a part of a net cannot run without the other workers");
+    return *channel;
   }
 
  private:
-  Tensor Staging(const Piece& piece) const {
-    return workspace().scratch.Carve(0, piece.box.shape, DType::kFloat32, end_.layout);
+  Tensor Staging(const ops::OpContext& context, const Piece& piece) const {
+    return context.workspace.scratch.Carve(0, piece.box.shape, DType::kFloat32, end_.layout);
   }
 
   Blob BlobOf(Cargo cargo, const Piece& piece, const Tensor& packed) const {
-    const BatchPosition& position = node().context->position;
     return {piece.worker,
-            {position.step, static_cast<int32_t>(position.micro_batch),
+            {net_.position.step, static_cast<int32_t>(net_.position.micro_batch),
              2 * end_.number + static_cast<int>(cargo)},
             TensorAccess::View(packed, {packed.size()}, {1}, 0)};
   }
 
   BridgeEnd end_;
+  const NetContext& net_;
 };
 
-class BridgeSource final : public BridgeLayer {
+class SendOp final : public BridgeOp {
  public:
-  using BridgeLayer::BridgeLayer;
+  using BridgeOp::BridgeOp;
 
-  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {}
-
-  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    for (const Piece& piece : end().pieces) Send(Cargo::kFeatures, piece, input());
+  void Forward(const ops::OpContext& context) override {
+    for (const Piece& piece : end().pieces) Send(context, Cargo::kFeatures, piece, context.input());
   }
 
-  void ComputeGradient(Sources /*srclayers*/) override {
+  void Backward(const ops::OpContext& context) override {
     for (const Piece& piece : end().pieces) {
       if (end().transfer.gradient) {
-        Receive(Cargo::kGradient, piece, {input_grad().tensor, Write::kAdd});
+        Receive(context, Cargo::kGradient, piece, {context.inputs[0].grad, Write::kAdd});
       } else {
-        blob_channel().ReceiveBlob(Receipt(piece));
+        channel().ReceiveBlob(Receipt(context, piece));
       }
     }
   }
 };
 
-class BridgeDestination final : public BridgeLayer {
+/// Its input, if it has one, holds this worker's own piece.
+class ReceiveOp final : public BridgeOp {
  public:
-  using BridgeLayer::BridgeLayer;
+  using BridgeOp::BridgeOp;
 
-  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
-    DeclareOutput(end().shape);
-  }
-
-  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
+  void Forward(const ops::OpContext& context) override {
     const std::optional<Box>& own = end().own;
     Write write = Write::kOverwrite;
     for (const Piece& piece : end().pieces) {
-      if (own && piece.worker == locationid()) {
-        ops::Copy(own->ViewOf(input()), {piece.box.ViewOf(output()), write});
+      if (own && IsOwn(piece)) {
+        ops::Copy(own->ViewOf(context.input()), {piece.box.ViewOf(context.output()), write});
       } else {
-        Receive(Cargo::kFeatures, piece, {output(), write});
+        Receive(context, Cargo::kFeatures, piece, {context.output(), write});
       }
       if (end().transfer.from.kind == Kind::kTerms) write = Write::kAdd;
     }
   }
 
-  void ComputeGradient(Sources /*srclayers*/) override {
+  void Backward(const ops::OpContext& context) override {
     const std::optional<Box>& own = end().own;
     for (const Piece& piece : end().pieces) {
       if (!end().transfer.gradient) {
-        if (piece.worker != locationid()) blob_channel().SendBlob(Receipt(piece));
-      } else if (own && piece.worker == locationid()) {
-        ops::Copy(piece.box.ViewOf(output_grad()), {own->ViewOf(input_grad().tensor), Write::kAdd});
+        if (!IsOwn(piece)) channel().SendBlob(Receipt(context, piece));
+      } else if (own && IsOwn(piece)) {
+        ops::Copy(piece.box.ViewOf(context.output_grad()),
+                  {own->ViewOf(context.inputs[0].grad), Write::kAdd});
       } else {
-        Send(Cargo::kGradient, piece, output_grad());
+        Send(context, Cargo::kGradient, piece, context.output_grad());
       }
     }
   }
 };
 
+class BridgeLayer final : public Layer {
+ public:
+  explicit BridgeLayer(BridgeEnd end) : end_(std::move(end)) {}
+
+  void Define(Graph& graph) override {
+    std::vector<Tensor> inputs;
+    if (graph.num_inputs() > 0) inputs.push_back(graph.input());
+    const NetContext& net = *state().context;
+    if (end_.role == LayerRole::kBridgeSource) {
+      ops::Emit(ops::MakeOp<SendOp>(end_, net), inputs);
+      return;
+    }
+    graph.AddOutput(ops::Emit(ops::MakeOp<ReceiveOp>(end_, net), inputs, {&end_.shape, 1}).front());
+    state().output(0).learnable = end_.transfer.gradient;
+  }
+
+ private:
+  BridgeEnd end_;
+};
+
 /// The end without its pieces.
 BridgeEnd Begin(LayerRole role, const PartitionPlan& plan, size_t number) {
   const Transfer& transfer = plan.transfers()[number];
-  return {role, static_cast<int>(number), transfer,
-          plan.shapes().units()[transfer.unit].layer->node().layout};
+  return {
+      role, static_cast<int>(number), transfer,
+      plan.shapes().units()[transfer.unit].layer->state().output(transfer.output).format.layout};
 }
 
 /// What goes from one worker to another, or to itself, as a box in the whole tensor.
@@ -190,11 +220,8 @@ std::optional<BridgeEnd> DestinationEndOf(const PartitionPlan& plan, size_t tran
 }
 
 LayerKind KindOf(const BridgeEnd& end) {
-  const bool sends = end.role == LayerRole::kBridgeSource;
-  return {{.role = end.role, .min_sources = 0}, [end, sends]() -> std::unique_ptr<Layer> {
-            if (sends) return std::make_unique<BridgeSource>(end);
-            return std::make_unique<BridgeDestination>(end);
-          }};
+  return {{.role = end.role, .min_sources = 0},
+          [end] { return std::make_unique<BridgeLayer>(end); }};
 }
 
 }  // namespace singa

@@ -17,7 +17,7 @@ std::vector<size_t> FindLeaders(std::span<const Unit> units) {
   std::map<std::string, size_t> by_stem;
   std::map<const Param*, size_t> by_param;
   for (size_t i = 0; i < units.size(); ++i) {
-    size_t first = by_stem.try_emplace(units[i].layer->node().stem(), i).first->second;
+    size_t first = by_stem.try_emplace(units[i].layer->state().stem(), i).first->second;
     for (const Param* param : units[i].params)
       first = std::min(first, by_param.try_emplace(&param->owner(), i).first->second);
     leaders[i] = first == i ? i : leaders[first];

@@ -50,15 +50,16 @@ Cost CostModel::OfLayer(const ShapeOnlyNet::Unit& unit, const Split& split, int 
       (cost.flops + micro_batches() * 2 * kFlopsPerElement * elements) / basis_.flops_per_second;
   if (split.type != PartitionType::kSamples || split.workers == 1) return cost;
 
-  const Node& node = unit.layer->node();
-  if (node.proto.type() == kBatchNorm) {
-    if (node.proto.frozen() || !node.context->options.share.synchronized) return cost;
-    const Cost moments =
-        OfSum(2.0 * sizeof(double) * static_cast<double>(unit.layer->shape()[1]), split.workers);
+  bool sums_statistics = false;
+  for (const auto& node : unit.layer->state().subgraph->nodes) {
+    const std::optional<size_t> bytes = node->op->summed_bytes();
+    sums_statistics = sums_statistics || bytes;
+    if (!bytes || *bytes == 0) continue;
+    const Cost moments = OfSum(static_cast<double>(*bytes), split.workers);
     cost += moments;
-    if (unit.inputs.front().gradient) cost += moments;
-    return cost;
+    if (node->inputs[0].wants_grad()) cost += moments;
   }
+  if (sums_statistics) return cost;
   for (const Param* param : unit.params) {
     if (param->spec().statistic) cost += OfSum(BytesOf(param->shape().elements()), split.workers);
   }

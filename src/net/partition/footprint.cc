@@ -9,6 +9,15 @@ double PaddedBytesOf(int64_t elements) {
   return static_cast<double>(ParamStore::Padded(elements)) * sizeof(float);
 }
 
+/// Returns what a node keeps besides its layer's outputs.
+size_t InnerBytesOf(const graph::Node& node) {
+  size_t bytes = node.memory.saved_bytes;
+  for (const graph::Value* output : node.outputs) {
+    if (output->visibility == graph::Value::Visibility::kInner) bytes += AlignUp(output->bytes());
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Footprint& Footprint::operator+=(const Footprint& other) {
@@ -42,26 +51,28 @@ Footprint Footprint::OfLayer(const ShapeOnlyNet& shapes, const ShapeOnlyNet::Uni
     const Layer& source = *shapes.units()[unit.inputs[k].unit].layer;
     const bool rows = split.type == PartitionType::kSamples;
     if (source.role() == LayerRole::kData)  // As stored, and as put out.
-      footprint.loaded += 2 * PaddedBytesOf(rows ? needed.ElementsOf(shape, worker) : shape.elements());
-    if (source.node().layout != unit.layer->node().layout && shape.rank() == 4)
+      footprint.loaded +=
+          2 * PaddedBytesOf(rows ? needed.ElementsOf(shape, worker) : shape.elements());
+    const auto is_copy = [](const graph::Edge& edge) { return edge.value->original != nullptr; };
+    if (std::ranges::any_of(unit.layer->state().EdgesOf(k), is_copy))
       footprint.kept += PaddedBytesOf(needed.ElementsOf(shape, worker));
   }
   double scratch = 0;
   std::vector<const Layer*> family = unit.sublayers;
   family.push_back(unit.layer);
   for (const Layer* layer : family) {
-    const MemoryUse& memory = layer->node().memory;
     for (size_t i = 0; i < layer->num_outputs(); ++i)
       footprint.kept += PaddedBytesOf(split.OfOutputs(unit).ElementsOf(layer->shape(i), worker));
-    footprint.kept += split.ShareOf(worker) * static_cast<double>(memory.saved_bytes) + PaddedBytesOf(1);
-    scratch += split.ShareOf(worker) * static_cast<double>(memory.scratch_bytes);
-    if (layer->ToProto().type() != kConvolution) continue;
-    // A back end's plan may copy its filters into another order, sum their gradients apart, and
-    // unfold a band of its input.
-    constexpr double kLargestBand = 10 << 20;
-    const Shape& filter = layer->GetParams()[0]->shape();
-    scratch += 4 * PaddedBytesOf(split.OfParam(*unit.params.front()).ElementsOf(filter, worker)) +
-               std::min(kLargestBand, static_cast<double>(filter[2] * filter[3]) * read);
+    for (const auto& node : layer->state().subgraph->nodes) {
+      if (node->for_readers) continue;
+      const double share = split.ShareOf(worker);
+      footprint.kept += share * static_cast<double>(InnerBytesOf(*node)) + PaddedBytesOf(1);
+      scratch += share * static_cast<double>(node->memory.scratch_bytes);
+      if (node->inputs.size() < 2) continue;
+      const double weights = PaddedBytesOf(node->inputs[1].value->shape.elements());
+      scratch += node->op->EstimatePlanBytes(
+          read, split.type == PartitionType::kFeatures ? share * weights : weights);
+    }
   }
   footprint.passing = 2 * (read + footprint.kept) + scratch;
   return footprint;

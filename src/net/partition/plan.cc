@@ -86,7 +86,7 @@ void PartitionPlan::PlaceParams() {
       ParamSharding& param_sharding =
           param_shardings_.try_emplace(use->name(), ParamSharding{sharding}).first->second;
       if (param_sharding.sharding == sharding && SeesItsOwnShape(*use, sharding)) continue;
-      const std::string& origin = units[i].layer->node().origin;
+      const std::string& origin = units[i].layer->state().place.origin;
       RequireField(
           sharding.kind != Kind::kCut && param_sharding.sharding.kind != Kind::kCut, origin,
           "layer \"{}\": it shares \"{}\" with \"{}\", and they would hold different parts "
@@ -109,7 +109,7 @@ void PartitionPlan::RequireParamsOf(const PartitionPlan& training) const {
       const Sharding needed = splits_[i].OfParam(*use);
       RequireField((needed == held && SeesItsOwnShape(*use, needed)) ||
                        (held.kind == Kind::kCopies && needed.kind != Kind::kCut),
-                   units[i].layer->node().origin,
+                   units[i].layer->state().place.origin,
                    "layer \"{}\": it cannot use \"{}\" where training keeps it; split the training "
                    "layer by samples",
                    units[i].name(), use->name());

@@ -8,17 +8,18 @@ namespace singa {
 namespace {
 
 void Connect(ShapeOnlyNet::Unit& unit, const std::map<const Layer*, size_t>& numbers) {
-  const Node& node = unit.layer->node();
-  for (size_t i = 0; i < node.edges.size(); ++i) {
-    const auto [source, output] = OriginalOf(*unit.layer, i);
-    if (source->node().sublayer) continue;
-    ShapeOnlyNet::Input& input = unit.inputs.emplace_back(numbers.at(source), output);
-    input.gradient = node.edges[i].wants_grad;
+  const LayerState& state = unit.layer->state();
+  for (size_t i = 0; i < state.sources.size(); ++i) {
+    const Layer* const source = state.sources[i];
+    if (source->state().place.sublayer) continue;
+    ShapeOnlyNet::Input& input =
+        unit.inputs.emplace_back(numbers.at(source), state.source_outputs[i]);
+    input.gradient = state.WantsGradient(i);
     for (const Layer* sublayer : unit.sublayers) {
-      for (size_t k = 0; k < sublayer->srclayers().size(); ++k) {
-        input.gradient = input.gradient || (sublayer->node().edges[k].wants_grad &&
-                                            OriginalOf(*sublayer, k) == std::pair(source, output));
-      }
+      const LayerState& sub = sublayer->state();
+      for (size_t k = 0; k < sub.sources.size(); ++k)
+        input.gradient =
+            input.gradient || (&sub.input(k) == &state.input(i) && sub.WantsGradient(k));
     }
   }
 }
@@ -41,11 +42,9 @@ ShapeOnlyNet::ShapeOnlyNet(const NetProto& proto, NetSetup options,
   std::map<const Layer*, size_t> numbers;
   Unit unit;
   for (Layer* layer : net_->layers()) {
-    if (layer->type() == kConversionType) continue;
     by_name_[layer->name()] = layer;
-    if (layer->node().prepares_dry) layer->node().memory = layer->Prepare();
     std::ranges::copy(layer->GetParams(), std::back_inserter(unit.params));
-    if (layer->node().sublayer) {  // They come before the layer that has declared them.
+    if (layer->state().place.sublayer) {  // They come before the layer that has declared them.
       unit.sublayers.push_back(layer);
       continue;
     }

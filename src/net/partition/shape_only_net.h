@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "net/node.h"
+#include "net/layer_state.h"
 
 namespace singa {
 

@@ -34,7 +34,7 @@ std::string ObstacleToFeatures(const Split& split, const ShapeOnlyNet& shapes, c
   const Layer& layer = *unit.layer;
   if (layer.partition_dimension() <= 0 || layer.num_outputs() == 0)
     return fmt::format("this {} cannot be split by features", layer.type());
-  if (!unit.sublayers.empty() || !layer.node().metrics.empty())
+  if (!unit.sublayers.empty() || !layer.state().metrics.empty())
     return "a layer with sub-layers or metrics cannot be split by features";
   if (split.units < split.workers) {
     return fmt::format("its features come in {} part{}, too few for {} workers", split.units,

@@ -59,7 +59,7 @@ std::optional<Split> SplitRules::AsInTraining(const Unit& unit) const {
 
 Split SplitRules::Demanded(const Unit& unit, const Split& source) const {
   const LayerProto& proto = unit.layer->ToProto();
-  const std::string& origin = unit.layer->node().origin;
+  const std::string& origin = unit.layer->state().place.origin;
   if (proto.has_location()) {
     RequireField(proto.location() < workers_, origin + ".location",
                  "layer \"{}\": its location is {}, but a group has {} workers; give one from 0 to "
@@ -94,11 +94,11 @@ Split SplitRules::Nearest(int dimension, const Unit& unit, const Split& source) 
 std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier) const {
   const Unit& unit = shapes_.units()[number];
   const LayerProto& proto = unit.layer->ToProto();
-  const Node& node = unit.layer->node();
+  const LayerPlace& place = unit.layer->state().place;
   if (workers_ == 1) return {Split::Whole(1)};
   const bool trains = training_ == nullptr;
   if (unit.is_input()) return {trains && proto.has_location() ? Demanded(unit, {}) : BySamples()};
-  RequireField(proto.type() != kFeedback, node.origin,
+  RequireField(proto.type() != kFeedback, place.origin,
                "layer \"{}\": a partitioned net cannot feed its results back; leave this layer out "
                "of training jobs, and run it with one worker",
                unit.name());
@@ -110,7 +110,8 @@ std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier)
   const Split source = unit.inputs.empty() ? Split() : earlier(latest);
   if (trains && (proto.has_location() || proto.has_partition_dim()))
     return {Demanded(unit, source)};
-  if (trains && node.block_partition_dim) return {Nearest(*node.block_partition_dim, unit, source)};
+  if (trains && place.block_partition_dim)
+    return {Nearest(*place.block_partition_dim, unit, source)};
   if (source.pinned) return {source};
 
   const Split features = ByFeatures(unit, source);

@@ -10,7 +10,7 @@ namespace {
 
 /// One parameter of one layer.
 struct Use {
-  const Node* node;
+  const LayerState* state;
   Param* param;
   const ParamProto* proto;
   std::string origin;
@@ -19,15 +19,15 @@ struct Use {
 
   template <typename Work>
   void Blame(Work work) const {
-    WithinLayer(origin, node->proto.name(), work);
+    WithinLayer(origin, state->proto.name(), work);
   }
 };
 
 class Binder {
  public:
-  Binder(const Graph& graph, const NetSetup& options)
+  Binder(const OwnedLayers& layers, const NetSetup& options)
       : options_(options), store_(*options.params), first_net_(!store_.allocated()) {
-    for (const auto& layer : graph) Collect(layer->node());
+    for (const auto& layer : layers) Collect(layer->state());
   }
 
   void Bind() {
@@ -45,23 +45,24 @@ class Binder {
  private:
   bool training() const { return options_.phase == NetPhase::kTrain; }
 
-  void Collect(const Node& node) {
-    const LayerProto& layer = node.proto;
-    const int count = static_cast<int>(node.params.size());
-    RequireField(layer.param_size() <= count, fmt::format("{}.param[{}]", node.origin, count),
+  void Collect(const LayerState& state) {
+    const LayerProto& layer = state.proto;
+    const int count = static_cast<int>(state.params.size());
+    RequireField(layer.param_size() <= count,
+                 fmt::format("{}.param[{}]", state.place.origin, count),
                  "layer \"{}\" has {} parameters, but {} param blocks", layer.name(), count,
                  layer.param_size());
     for (int i = 0; i < count; ++i) {
       const ParamProto& proto =
           i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
-      Use use{&node, node.params[i], &proto, fmt::format("{}.param[{}]", node.origin, i),
+      Use use{&state, state.params[i], &proto, fmt::format("{}.param[{}]", state.place.origin, i),
               proto.name()};
-      if (use.name.empty()) use.name = JoinPath(node.stem(), use.param->spec().role);
+      if (use.name.empty()) use.name = JoinPath(state.stem(), use.param->spec().role);
       const auto [known, fresh] = by_name_.emplace(use.name, uses_.size());
       // The copies of an unrolled layer all come to the same owner.
-      const Node* const holder = fresh ? &node : uses_[known->second].node;
+      const LayerState* const holder = fresh ? &state : uses_[known->second].state;
       RequireField(
-          fresh || (holder != &node && node.time && holder->stem() == node.stem()),
+          fresh || (holder != &state && state.place.time && holder->stem() == state.stem()),
           use.origin + ".name",
           "layer \"{}\": another parameter is already named \"{}\"; to use that one, write "
           "share_from",
@@ -76,7 +77,7 @@ class Binder {
             "nothing trains its parameter \"{}\"; put the layer in the training net too, or write "
             "share_from",
             name);
-    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.node->proto.frozen());
+    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.state->proto.frozen());
     declared_.emplace_back(&use, &owner);
     return owner;
   }
@@ -85,7 +86,7 @@ class Binder {
     if (use.owner != nullptr) return *use.owner;
     RequireField(depth <= uses_.size(), "share_from", "its share_from leads back to itself");
     const std::string& wanted = use.proto->share_from();
-    for (const std::string& scope : use.node->scopes) {
+    for (const std::string& scope : use.state->place.scopes) {
       const std::string name = JoinPath(scope, wanted);
       const auto found = by_name_.find(name);
       if (found != by_name_.end() && &uses_[found->second] != &use) {
@@ -115,7 +116,7 @@ class Binder {
     Require(spec.statistic == owner.spec().statistic,
             "its {} cannot be \"{}\": only one of them is a running statistic", spec.role,
             owner.name());
-    Require(!training() || spec.statistic || use.node->proto.frozen() != owner.trainable(),
+    Require(!training() || spec.statistic || use.state->proto.frozen() != owner.trainable(),
             "it shares \"{}\" with another layer, so both must be frozen or neither", owner.name());
     Require(!training() || first_net_ || spec.statistic || store_.trains(),
             "its parameters were made for evaluation; build the training net first");
@@ -151,6 +152,8 @@ void InheritParamBlocks(const LayerSpecs& training, LayerSpecs& specs) {
   }
 }
 
-void BindParams(const Graph& graph, const NetSetup& options) { Binder(graph, options).Bind(); }
+void BindParams(const OwnedLayers& layers, const NetSetup& options) {
+  Binder(layers, options).Bind();
+}
 
 }  // namespace singa

@@ -4,7 +4,7 @@
 
 namespace singa {
 
-void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& options) {
+void BindShares(const OwnedLayers& layers, const PartitionPlan& plan, const NetSetup& options) {
   ParamStore& store = *options.params;
   if (!store.allocated()) {
     store.DeclareShare(plan.shapes().net().setup().params, plan.param_shardings(),
@@ -12,10 +12,10 @@ void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& o
     store.Allocate(options.device, true);
     for (const Param* owner : store.params()) store.Initialize(*owner, options.seed);
   }
-  for (const auto& layer : graph) {
+  for (const auto& layer : layers) {
     const std::span<Param* const> own = layer->GetParams();
     const std::span<Param* const> whole = WholeOf(*layer).GetParams();
-    WithinLayer(layer->node().origin, layer->name(), [&] {
+    WithinLayer(layer->state().place.origin, layer->name(), [&] {
       Require(own.size() == whole.size(),
               "it declares {} parameters after partitioning, and {} before", own.size(),
               whole.size());

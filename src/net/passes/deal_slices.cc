@@ -11,7 +11,7 @@ void DealSlices(LayerSpecs& specs) {
     for (SourceName& source : spec.sources) {
       const auto slice = parts.find(source.layer);
       if (slice == parts.end() || !source.output.empty()) continue;
-      RequireField(!spec.phased, spec.origin + ".srclayers",
+      RequireField(!spec.phased, spec.place.origin + ".srclayers",
                    "layer \"{}\" is only in some phases, so taking the next part of a slice would "
                    "shift the others; name the part of each reader, as in \"{}:0\"",
                    spec.proto.name(), source.layer);

@@ -40,7 +40,7 @@ void InheritPlace(const Scope& scope, LayerSpec& spec) {
   if (scope.placer->has_location()) {
     spec.proto.set_location(scope.placer->location());
   } else {
-    spec.block_partition_dim = scope.placer->partition_dim();
+    spec.place.block_partition_dim = scope.placer->partition_dim();
   }
 }
 
@@ -100,7 +100,7 @@ class Expander {
     const LayerTraits traits = WithinLayer(origin, name, [&] { return KindOf(layer).traits; });
     RequireField(traits.role != LayerRole::kData || scope.paths.size() == 1, origin,
                  "layer \"{}\": an input cannot be inside a block", name);
-    LayerSpec spec{layer, origin, scope.paths, {}, scope.phased || IsPhased(layer)};
+    LayerSpec spec{layer, {origin, scope.paths}, {}, scope.phased || IsPhased(layer)};
     spec.proto.set_name(name);
     spec.segment = scope.segment;
     if (scope.frozen) spec.proto.set_frozen(true);
@@ -146,7 +146,7 @@ class Expander {
       flow = Chain(block.layer(), origin + ".layer", scope, input).value_or(input);
       if (IsResidual(block)) {
         const Previous shortcut = Chain(block.shortcut(), origin + ".shortcut", scope, input);
-        LayerSpec sum{.origin = origin, .scopes = scope.paths, .segment = scope.segment};
+        LayerSpec sum{.place = {origin, scope.paths}, .segment = scope.segment};
         sum.proto.set_name(path + ".residual");
         sum.proto.set_type(kAdd);
         InheritPlace(scope, sum);
@@ -168,7 +168,7 @@ class Expander {
   }
 
   void Emit(LayerSpec spec, std::vector<Reference> sources) {
-    Claim(spec.proto.name(), spec.origin, std::nullopt);
+    Claim(spec.proto.name(), spec.place.origin, std::nullopt);
     specs_.push_back(std::move(spec));
     references_.push_back(std::move(sources));
   }

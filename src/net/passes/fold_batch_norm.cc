@@ -49,11 +49,11 @@ std::vector<Fold> FoldBatchNorms(LayerSpecs& specs) {
   std::vector<Fold> folds;
   std::map<std::string, std::string> heads;  // By the batch norm that each replaces.
   for (const LayerSpec& spec : specs) {
-    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1 || spec.time) continue;
+    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1 || spec.place.time) continue;
     LayerProto& head = by_name.at(spec.sources.front().layer)->proto;
     const Fold fold = FoldOf(head, spec.proto);
     if ((head.type() != kConvolution && head.type() != kInnerProduct) ||
-        readers[head.name()] != 1 || by_name.at(head.name())->time ||
+        readers[head.name()] != 1 || by_name.at(head.name())->place.time ||
         readers[spec.proto.name()] == 0 || Borrows(head) || Borrows(spec.proto) ||
         Lends(fold, borrowed)) {
       continue;

@@ -2,16 +2,13 @@
 #include <charconv>
 #include <map>
 
-#include "core/strides.h"
 #include "core/text.h"
 #include "net/field_rules.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
-#include "net/mixed_inputs.h"
+#include "net/layer_tracer.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
-#include "net/user/user_passes.h"
-#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {
@@ -20,30 +17,6 @@ namespace {
 struct Port {
   Layer* layer;
   size_t output;
-
-  const Shape& shape() const { return layer->shape(output); }
-  Layout layout() const { return layer->node().layout; }
-  DType dtype() const { return layer->node().dtype; }
-  /// False if both layouts put the elements in the same places.
-  bool layout_matters() const {
-    return !SameStrides(shape(), DenseStrides(shape(), Layout::kRowMajor),
-                        DenseStrides(shape(), Layout::kChannelsLast));
-  }
-};
-
-/// Copies a tensor into the other layout, the other element type, or both.
-class ConversionLayer final : public Layer {
- public:
-  void Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) override {
-    DeclareOutput(input_shape());
-  }
-  MemoryUse Prepare() override {
-    return {.backward_inputs = 0, .backward_outputs = false, .obeys_sinks = true};
-  }
-  void ComputeFeature(bool /*training*/, Sources /*srclayers*/) override {
-    ops::Copy(input(), {output()});
-  }
-  void ComputeGradient(Sources /*srclayers*/) override { ops::Copy(output_grad(), input_grad()); }
 };
 
 void RequireSourceCount(const LayerTraits& traits, size_t count, const std::string& type) {
@@ -86,7 +59,7 @@ void RequirePart(const Layer& layer, const LayerSpec& spec) {
 
 class Builder {
  public:
-  explicit Builder(const NetContext& context) : context_(context) {}
+  Builder(const NetContext& context, graph::OpGraph& graph) : context_(context), graph_(graph) {}
 
   void Add(const LayerSpec& spec) {
     const std::string& name = spec.proto.name();
@@ -97,10 +70,10 @@ class Builder {
           ports.size() == 1 && traits.labels == LayerTraits::Labels::kSecondSource;
       ports.push_back(WithinLayer(source.origin, name, [&] { return Find(source, means_labels); }));
     }
-    WithinLayer(spec.origin, name, [&] { by_name_[spec.key()] = Create(spec, ports); });
+    WithinLayer(spec.place.origin, name, [&] { by_name_[spec.key()] = Create(spec, ports); });
   }
 
-  Graph Finish() && { return std::move(graph_); }
+  OwnedLayers Finish() && { return std::move(layers_); }
 
  private:
   Layer* Create(const LayerSpec& spec, std::vector<Port> ports) {
@@ -110,33 +83,38 @@ class Builder {
     }
     RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
     std::unique_ptr<Layer> layer = kind.create();
-    Node& node = layer->node();
-    node.proto = spec.proto;
-    node.origin = spec.origin;
-    node.scopes = spec.scopes;
-    node.type = TypeName(spec.proto);
-    node.role = kind.traits.role;
-    node.replayable = kind.traits.replayable;
-    node.time = spec.time;
-    node.sublayer = depth_ > 0;
-    node.block_partition_dim = spec.block_partition_dim;
-    node.segment = spec.segment;
-    node.part = spec.part;
-    if (context_.plan) node.part.whole = context_.plan->shapes().Find(spec.proto.name());
-    if (IsUserLayer(spec.proto)) node.user = std::make_shared<UserPasses>(*layer);
-    node.layout = layer->layout().value_or(LayoutOf(ports));
-    if (context_.options.device->precision() == Precision::kBF16 && !spec.result) {
-      node.dtype = layer->mixed_dtype().value_or(DTypeOf(ports));
+    LayerState& state = layer->state();
+    state.proto = spec.proto;
+    state.type = TypeName(spec.proto);
+    state.traits = kind.traits;
+    state.place = spec.place;
+    state.part = spec.part;
+    if (context_.plan) state.part.whole = context_.plan->shapes().Find(spec.proto.name());
+    state.context = &context_;
+    state.subgraph = &graph_.NewSubgraph();
+    for (const Port& port : ports) Connect(port, *layer);
+    LayerTracer::Define(
+        *layer, graph_,
+        std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer), spec.segment));
+    Describe(*layer, spec.segment, *state.subgraph);
+    graph_.Append(*state.subgraph);
+    if (auto* input = dynamic_cast<InputLayer*>(layer.get())) {
+      if (!inputs_.empty()) input->RequireInStepWith(*inputs_.front());
+      inputs_.push_back(input);
     }
-    node.kept = std::ranges::count(context_.options.keep, spec.proto.name()) > 0;
-    const auto* const mixed = dynamic_cast<const MixedInputs*>(layer.get());
-    for (size_t i = 0; i < ports.size(); ++i) {
-      const DType dtype = mixed != nullptr ? mixed->InputType(i, ports[i].dtype()) : node.dtype;
-      ports[i] = Converted(ports[i], node.layout, dtype);
-    }
-    Layer* const made = SetUp(std::move(layer), ports);
-    RequirePart(*made, spec);
-    return made;
+    RequirePart(*layer, spec);
+    return layers_.emplace_back(std::move(layer)).get();
+  }
+
+  void Describe(const Layer& layer, const std::string& segment, graph::Subgraph& subgraph) {
+    const LayerState& state = layer.state();
+    const bool measures = layer.role() == LayerRole::kLoss || layer.role() == LayerRole::kMetric;
+    subgraph.neuron = layer.role() == LayerRole::kNeuron;
+    subgraph.needs_exact_inputs =
+        measures && !state.traits.reads_scores && layer.mixed_dtype() == DType::kFloat32;
+    if (!segment.empty())
+      subgraph.segment =
+          segments_.try_emplace({segment, state.place.time}, segments_.size()).first->second;
   }
 
   static void Connect(const Port& port, Layer& reader) {
@@ -144,13 +122,13 @@ class Builder {
     port.layer->AddDstLayer(&reader);
   }
 
-  void AddSubLayer(Layer& parent, const std::string& description,
+  void AddSubLayer(Layer& parent, const std::string& segment, const std::string& description,
                    const std::vector<size_t>& inputs) {
     constexpr int kMaxDepth = 32;
-    const Node& node = parent.node();
-    LayerSpec spec{
-        .origin = node.origin, .scopes = node.scopes, .time = node.time, .segment = node.segment};
-    spec.part.type = node.part.type;
+    const LayerState& state = parent.state();
+    LayerSpec spec{.place = state.place, .segment = segment};
+    spec.place.sublayer = true;
+    spec.part.type = state.part.type;
     ParsePart(description, spec.proto);
     Require(!spec.proto.has_location() && !spec.proto.has_partition_dim(),
             "`{}`: a sub-layer goes where its layer does, so it has no location or partition_dim",
@@ -159,40 +137,19 @@ class Builder {
             "`{}`: a sub-layer is no block and no input, and names no sources", description);
     Require(depth_ < kMaxDepth, "its sub-layers are nested more than {} deep", kMaxDepth);
     const std::string own =
-        spec.proto.has_name() ? spec.proto.name() : std::to_string(node.sources.size());
+        spec.proto.has_name() ? spec.proto.name() : std::to_string(state.sources.size());
     spec.proto.set_name(JoinPath(parent.name(), own));
     Require(!by_name_.contains(spec.proto.name()), "two layers are named \"{}\"",
             spec.proto.name());
-    if (node.proto.frozen()) spec.proto.set_frozen(true);
+    if (state.proto.frozen()) spec.proto.set_frozen(true);
     std::vector<Port> ports;
     ports.reserve(inputs.size());
-    for (const size_t i : inputs) ports.push_back({node.sources[i], node.edges[i].output});
+    for (const size_t i : inputs) ports.push_back({state.sources[i], state.source_outputs[i]});
     ++depth_;
     Layer* const layer = WithinLayer("", spec.proto.name(), [&] { return Create(spec, ports); });
     --depth_;
     by_name_[layer->name()] = layer;
-    Connect(Converted({layer, 0}, node.layout, node.dtype), parent);
-  }
-
-  Layer* SetUp(std::unique_ptr<Layer> owned, const std::vector<Port>& ports) {
-    Layer* const layer = owned.get();
-    Node& node = layer->node();
-    node.context = &context_;
-    for (const Port& port : ports) Connect(port, *layer);
-    node.add_sublayer = std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer));
-    // A copy, as each sub-layer adds a source.
-    const auto setup = [&, sources = node.sources] {
-      node.part.whole != nullptr ? layer->SetupAfterPartition(node.proto, sources)
-                                 : layer->Setup(node.proto, sources);
-    };
-    node.user ? node.user->Outside(setup) : setup();
-    node.add_sublayer = nullptr;
-    graph_.push_back(std::move(owned));
-    if (auto* input = dynamic_cast<InputLayer*>(layer)) {
-      if (!inputs_.empty()) input->RequireInStepWith(*inputs_.front());
-      inputs_.push_back(input);
-    }
-    return layer;
+    Connect({layer, 0}, parent);
   }
 
   Port Find(const SourceName& source, bool means_labels) const {
@@ -227,38 +184,6 @@ class Builder {
     return {by_name_.at(names.front()), InputLayer::kLabels};
   }
 
-  static Layout LayoutOf(const std::vector<Port>& ports) {
-    const auto decisive = std::ranges::find_if(ports, &Port::layout_matters);
-    if (decisive != ports.end()) return decisive->layout();
-    return ports.empty() ? Layout::kRowMajor : ports.front().layout();
-  }
-
-  static DType DTypeOf(const std::vector<Port>& ports) {
-    const auto narrow = std::ranges::count(ports, DType::kBFloat16, &Port::dtype);
-    return narrow > 0 && narrow == std::ssize(ports) ? DType::kBFloat16 : DType::kFloat32;
-  }
-
-  Port Converted(const Port& port, Layout layout, DType dtype) {
-    const bool moves = port.layout() != layout && port.layout_matters();
-    const bool casts = port.dtype() != dtype;
-    if (!moves && !casts) return port;
-    std::string name = fmt::format("{}#{}", port.layer->name(), port.output);
-    if (casts) name += moves ? "#both" : "#type";
-    Layer*& converted = conversions_[{port.layer, name}];
-    if (converted == nullptr) {
-      auto layer = std::make_unique<ConversionLayer>();
-      Node& node = layer->node();
-      node.proto.set_name(name);
-      node.origin = port.layer->node().origin;
-      node.type = kConversionType;
-      node.replayable = true;
-      node.layout = layout;
-      node.dtype = dtype;
-      converted = SetUp(std::move(layer), {port});
-    }
-    return {converted, 0};
-  }
-
   static std::string LabelHint(const InputLayer& input) {
     const LayerProto& proto = input.ToProto();
     if (!proto.store_conf().has_label()) return "remove has_label: false";
@@ -274,18 +199,19 @@ class Builder {
   }
 
   const NetContext& context_;
-  Graph graph_;
+  graph::OpGraph& graph_;
+  OwnedLayers layers_;
   std::map<std::string, Layer*> by_name_;
-  std::map<std::pair<const Layer*, std::string>, Layer*> conversions_;
+  std::map<std::pair<std::string, std::optional<int64_t>>, size_t> segments_;
   std::vector<const InputLayer*> inputs_;
   int depth_ = 0;  // Of sub-layers.
 };
 
 }  // namespace
 
-Graph Instantiate(const LayerSpecs& specs, const NetContext& context) {
+OwnedLayers Instantiate(const LayerSpecs& specs, const NetContext& context, graph::OpGraph& graph) {
   RequireKeptLayers(specs, context.options.keep);
-  Builder builder(context);
+  Builder builder(context, graph);
   for (const LayerSpec& spec : specs) builder.Add(spec);
   return std::move(builder).Finish();
 }

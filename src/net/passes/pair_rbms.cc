@@ -43,7 +43,7 @@ void PairRbms(LayerSpecs& specs) {
   for (LayerSpec& spec : specs) {
     if (!IsRbm(spec)) spec.proto.set_frozen(true);
     if (spec.proto.type() != kRBMHid) continue;
-    WithinLayer(spec.origin, spec.proto.name(), [&] {
+    WithinLayer(spec.place.origin, spec.proto.name(), [&] {
       const auto visible = std::ranges::find_if(specs, [&](const LayerSpec& other) {
         return other.proto.type() == kRBMVis && spec.sources.size() == 1 &&
                other.proto.name() == spec.sources.front().layer;

@@ -55,14 +55,14 @@ class Partitioner {
   void AddBridge(const BridgeEnd& end) {
     const bool sends = end.role == LayerRole::kBridgeSource;
     const LayerSpec& source = whole_[end.transfer.unit];
-    LayerSpec bridge{.origin = whole_[end.transfer.first_reader].origin,
-                     .time = source.time,
+    LayerSpec bridge{.place = {.origin = whole_[end.transfer.first_reader].place.origin,
+                               .time = source.place.time},
                      .kind = KindOf(end)};
     bridge.proto.set_type(sends ? kBridgeSrc : kBridgeDst);
     bridge.proto.set_name(
         fmt::format("{}#{}{}", source.proto.name(), sends ? "send" : "receive", end.number));
     if (sends || end.own)
-      bridge.sources = {Read({end.transfer.unit, end.transfer.output}, false, bridge.origin)};
+      bridge.sources = {Read({end.transfer.unit, end.transfer.output}, false, bridge.place.origin)};
     if (!sends) arrivals_[end.number] = bridge.proto.name();
     layers_.push_back(std::move(bridge));
   }
@@ -88,8 +88,8 @@ class Partitioner {
       const auto arrival = transfer ? arrivals_.find(*transfer) : arrivals_.end();
       spec.sources.push_back(
           arrival != arrivals_.end()
-              ? SourceName{arrival->second, "0", spec.origin}
-              : Read(unit.inputs[k], split.type == PartitionType::kSamples, spec.origin));
+              ? SourceName{arrival->second, "0", spec.place.origin}
+              : Read(unit.inputs[k], split.type == PartitionType::kSamples, spec.place.origin));
     }
     spec.due_outputs.emplace();
     for (size_t i = 0; i < unit.layer->num_outputs(); ++i)

@@ -10,8 +10,8 @@
 #include "core/check.h"
 #include "data/phase.h"
 #include "net/layer_registry.h"
+#include "net/layer_state.h"
 #include "net/net_setup.h"
-#include "net/node.h"
 
 namespace singa {
 
@@ -24,16 +24,12 @@ struct SourceName {
 
 /// A layer outside any block, with its full name in `proto`.
 struct LayerSpec {
-  LayerProto proto;
-  std::string origin;
-  /// The paths of the blocks around it, innermost first and ending with "".
-  std::vector<std::string> scopes;
-  std::vector<SourceName> sources;
-  bool phased = false;               ///< It, or a block around it, is only in some phases.
-  bool result = false;               ///< It works in float32 whatever the precision.
-  std::optional<int64_t> time = {};  ///< Which copy of an unrolled layer it is.
-  std::optional<int> block_partition_dim = {};
-  std::string segment = {};  ///< As in Node.
+  LayerProto proto = {};
+  LayerPlace place;
+  std::vector<SourceName> sources = {};
+  bool phased = false;  ///< It, or a block around it, is only in some phases.
+  /// Names the copy of a block with `recompute` that it is in. Otherwise it is empty.
+  std::string segment = {};
 
   // Partition fills these in.
   LayerPart part = {};
@@ -109,10 +105,6 @@ std::vector<Fold> FoldBatchNorms(LayerSpecs& specs);
 /// probabilities.
 void PruneForPrediction(LayerSpecs& specs);
 
-/// For bf16, whose three digits are too few for a predicted value. Marks the layers that nothing
-/// reads, and those that a loss compares with a target, back to the last that multiplies.
-void MarkResults(LayerSpecs& specs);
-
 /// Decides how the workers share each layer of a net whose options have a `partitioning`. Null if
 /// they only share the samples.
 std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const NetSetup& options);
@@ -120,27 +112,21 @@ std::shared_ptr<const PartitionPlan> PlanPartition(const NetProto& net, const Ne
 /// Leaves that worker's layers, with bridges to those of the others.
 void Partition(LayerSpecs& specs, const PartitionPlan& plan, int worker);
 
-/// Creates, connects and sets up the layers, converting between layouts and element types.
-Graph Instantiate(const LayerSpecs& specs, const NetContext& context);
+/// Creates and connects the layers, each of which adds its nodes to the graph.
+OwnedLayers Instantiate(const LayerSpecs& specs, const NetContext& context, graph::OpGraph& graph);
 
 /// Connects each layer's parameters to their owners, which the first net creates.
-void BindParams(const Graph& graph, const NetSetup& options);
+void BindParams(const OwnedLayers& layers, const NetSetup& options);
 
 /// The same for a partitioned net, whose first gives the worker its share of the owners.
-void BindShares(const Graph& graph, const PartitionPlan& plan, const NetSetup& options);
+void BindShares(const OwnedLayers& layers, const PartitionPlan& plan, const NetSetup& options);
 
-/// Folds additions and ReLUs into the layers before them.
-void Fuse(Graph& graph);
+/// Runs the passes of graph/passes.h that need no plans. A layer that is fused is taken out.
+void CompleteGraph(OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& options);
 
-/// Decides which gradients are needed, and which writer of each comes first.
-void PlanGradients(const Graph& graph);
-
-/// In blocks with `recompute`, chooses the layers whose results are dropped after the forward pass.
-/// It needs to know how each layer uses memory.
-void PlanRecomputation(const Graph& graph);
-
-/// Gives every tensor a place in one arena. Returns the arena's size.
-size_t PlanMemory(const Graph& graph, const NetSetup& options);
+/// Makes the ops' plans, and gives every tensor a place in one arena. Returns the arena's size. For
+/// a net that has only shapes, it only estimates each node's memory.
+size_t PrepareGraph(const OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& options);
 
 /// Runs `work`, blaming its errors on the layer.
 template <typename Work>

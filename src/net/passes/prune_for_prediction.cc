@@ -32,7 +32,7 @@ void AppendSigmoid(LayerSpecs& specs) {
   sigmoid.proto.set_type(kSigmoid);
   const std::string scores = sigmoid.proto.name() + "#scores";
   specs.back().proto.set_name(scores);
-  sigmoid.sources = {{.layer = scores, .origin = sigmoid.origin}};
+  sigmoid.sources = {{.layer = scores, .origin = sigmoid.place.origin}};
   specs.push_back(std::move(sigmoid));
 }
 
@@ -43,7 +43,7 @@ void PruneForPrediction(LayerSpecs& specs) {
   const LayerType type = specs.back().proto.type();
   if (LayerSpec& main = specs.back();
       KindOf(main.proto).traits.role == LayerRole::kLoss && type != kRBMHid) {
-    RequireField(!main.sources.empty(), main.origin, "layer \"{}\" has no source",
+    RequireField(!main.sources.empty(), main.place.origin, "layer \"{}\" has no source",
                  main.proto.name());
     LayerProto output;
     output.set_name(main.proto.name());

@@ -27,7 +27,7 @@ using Index = std::map<std::string, size_t>;
     cycle += fmt::format("{} reads \"{}\"", layer == start ? "" : ", which", name);
     layer = index.at(name);
   } while (layer != start);
-  FailField(specs[start].origin + ".srclayers",
+  FailField(specs[start].place.origin + ".srclayers",
             "the net has a cycle: {}; no layer may depend on its own output", cycle);
 }
 

@@ -11,16 +11,16 @@ class Unroller {
     size_t total = 0;
     for (const LayerSpec& spec : specs) {
       const LayerProto& layer = spec.proto;
-      RequireField(!IsInput(layer) || layer.unroll_len() == 1, spec.origin + ".unroll_len",
+      RequireField(!IsInput(layer) || layer.unroll_len() == 1, spec.place.origin + ".unroll_len",
                    "layer \"{}\": an input has one copy, and puts out the whole sequence",
                    layer.name());
       total += lengths_[layer.name()] =
           IsInput(layer) || layer.has_unroll_len() ? layer.unroll_len() : length;
-      RequireField(total <= kMaxLayers, spec.origin, "unrolled, the net has more than {} layers",
-                   kMaxLayers);
+      RequireField(total <= kMaxLayers, spec.place.origin,
+                   "unrolled, the net has more than {} layers", kMaxLayers);
       RequireField(
           std::max(layer.unroll_conn_type_size(), layer.shift_size()) <= std::ssize(spec.sources),
-          spec.origin,
+          spec.place.origin,
           "layer \"{}\": unroll_conn_type and shift go with the sources, of which it has {}",
           layer.name(), spec.sources.size());
     }
@@ -32,12 +32,12 @@ class Unroller {
     for (int64_t time = 0; time < lengths_.at(name); ++time) {
       LayerSpec copy = spec;
       copy.proto.set_name(NameOf(name, time));
-      if (lengths_.at(name) > 1) copy.time = time;
+      if (lengths_.at(name) > 1) copy.place.time = time;
       copy.sources.clear();
       for (int i = 0; i < std::ssize(spec.sources); ++i) Connect(spec, i, time, copy.sources);
       if (copy.sources.empty() && !spec.sources.empty()) continue;
       if (spec.proto.type() == kGRUCell && time > 0)
-        copy.sources.push_back({NameOf(name, time - 1), "", spec.origin});
+        copy.sources.push_back({NameOf(name, time - 1), "", spec.place.origin});
       copies.push_back(std::move(copy));
     }
   }

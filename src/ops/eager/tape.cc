@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/tensor_access.h"
-#include "ops/eager/derivatives.h"
+#include "ops/apply.h"
 #include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
 
@@ -14,11 +14,18 @@ bool Overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
 }
 
+/// Returns whether the call's backward pass reads the value of that operand.
+bool IsReadBack(const EagerCall& call, size_t operand) {
+  return operand + 1 < call.operands.size() ? call.memory.ReadsInput(operand)
+                                            : call.memory.reads_outputs;
+}
+
 }  // namespace
 
 void Tape::Clear() {
   buffers_.clear();
   entries_.clear();
+  places_.clear();
   spoiled_ = false;
 }
 
@@ -44,37 +51,39 @@ std::optional<Tape::Place> Tape::Find(const Tensor& tensor) const {
   return std::nullopt;
 }
 
+bool Tape::WantsGradient(const Tensor& tensor) const {
+  const std::optional<Place> place = Find(tensor);
+  return place && buffers_[place->buffer].wants_grad;
+}
+
 void Tape::NoteOverwriting(const Tensor& target) {
-  const auto hit = [&](const Tensor& saved) { return Overlap(MemoryOf(saved), MemoryOf(target)); };
-  spoiled_ = spoiled_ || std::ranges::any_of(entries_, [&](const Entry& entry) {
-               return hit(entry.a) || hit(entry.b) || hit(entry.y);
-             });
-}
-
-bool Tape::TakeOperands(const Call& call, Entry& entry) const {
-  bool connected = false;
-  for (const int operand : {0, 1}) {
-    const std::optional<Place> place = Find(operand == 0 ? call.a : call.b);
-    if (!place) continue;
-    connected = connected || buffers_[place->buffer].connected;
-    const Needs needs = NeedsOf(call.op, operand);
-    if (!needs.passes || !buffers_[place->buffer].wants_grad) continue;
-    (operand == 0 ? entry.da : entry.db) = place;
-    if (needs.a) entry.a = call.a;
-    if (needs.b) entry.b = call.b;
-    if (needs.y) entry.y = call.result.tensor;
+  for (const Entry& entry : entries_) {
+    const EagerCall& call = entry.call;
+    for (size_t i = 0; i < call.operands.size(); ++i) {
+      spoiled_ = spoiled_ || (IsReadBack(call, i) &&
+                              Overlap(MemoryOf(call.operands[i].data), MemoryOf(target)));
+    }
   }
-  return connected;
 }
 
-void Tape::Record(const Call& call) {
-  const Tensor& y = call.result.tensor;
-  const bool replaces = !call.fresh && !call.result.adds();
-  if (y.size() == 0 || (replaces && call.a.IsSameView(y))) return;
-  if (!call.fresh) NoteOverwriting(y);
+void Tape::Record(EagerCall call, bool fresh) {
+  const Tensor y = call.operands.back().data;
+  const bool replaces = !fresh && call.operands.back().write == Write::kOverwrite;
+  if (y.size() == 0 || (replaces && call.operands.front().data.IsSameView(y))) return;
+  if (!fresh) NoteOverwriting(y);
+  const bool connected = std::ranges::any_of(call.Context().inputs, [&](const Operand& x) {
+    const std::optional<Place> place = Find(x.data);
+    return place && buffers_[place->buffer].connected;
+  });
+  AddEntry(call.Context().backward ? std::move(call) : EagerCall(), y, replaces, connected);
+}
 
-  Entry entry{.op = call.op, .replaces = replaces};
-  const bool connected = TakeOperands(call, entry);
+void Tape::Assigned(const Tensor& tensor) {
+  NoteOverwriting(tensor);
+  AddEntry({}, tensor, true, false);
+}
+
+void Tape::AddEntry(EagerCall call, const Tensor& y, bool replaces, bool connected) {
   if (connected && !Find(y)) {
     const Tensor whole = TensorAccess::Whole(y);
     AddTemporary(whole);
@@ -85,16 +94,18 @@ void Tape::Record(const Call& call) {
   Buffer& buffer = buffers_[result->buffer];
   spoiled_ = spoiled_ || buffer.role == Role::kSource;
   buffer.connected = buffer.connected || connected;
-  if (buffer.role == Role::kState) return;
-  if (!entry.da && !entry.db && !(replaces && buffer.wants_grad)) return;
-  entry.dy = *result;
+  if (buffer.role == Role::kState || (!call.op && !(replaces && buffer.wants_grad))) return;
   buffer.wants_grad = true;
   if (!buffer.first_entry) buffer.first_entry = entries_.size();
-  entries_.push_back(std::move(entry));
-}
 
-void Tape::Assigned(const Tensor& tensor) {
-  Record({.op = FillOp{}, .result = {tensor}, .fresh = false});
+  const size_t first_place = places_.size();
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    Operand& operand = call.operands[i];
+    if (operand.wants_grad) places_.push_back(Find(operand.data).value_or(Place()));
+    // Other kernels look at the shape of a tensor whose value they do not read.
+    if (call.op->traits().strided && !IsReadBack(call, i)) operand.data = {};
+  }
+  entries_.push_back({std::move(call), first_place, *result, replaces});
 }
 
 void Tape::Exposed(const Tensor& tensor) {
@@ -119,16 +130,18 @@ Tensor Tape::GradientAt(const Place& place, const std::shared_ptr<Device>& devic
 
 void Tape::Backward() {
   for (; !entries_.empty(); entries_.pop_back()) {
-    const Entry& entry = entries_.back();
-    Buffer& result = buffers_[entry.dy.buffer];
+    Entry& entry = entries_.back();
+    Buffer& result = buffers_[entry.output.buffer];
     if (!result.grad.defined()) continue;
     const std::shared_ptr<Device> device = result.grad.device();
-    const auto sink = [&](const std::optional<Place>& place) {
-      return place ? Sink{GradientAt(*place, device), Write::kAdd} : Sink{};
-    };
-    const Tensor dy = GradientAt(entry.dy, device);
-    if (entry.da || entry.db) {
-      Derive(entry.op, {entry.a, entry.b, entry.y, dy, sink(entry.da), sink(entry.db)});
+    const Tensor dy = GradientAt(entry.output, device);
+    if (entry.call.op) {
+      size_t place = entry.first_place;
+      for (Operand& operand : entry.call.operands) {
+        if (operand.wants_grad) operand.grad = GradientAt(places_[place++], device);
+      }
+      entry.call.operands.back().grad = dy;
+      entry.call.Backward();
     }
     if (result.first_entry == entries_.size() - 1) {
       result.grad = {};

@@ -1,20 +1,34 @@
 #pragma once
 
+#include <memory_resource>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "core/host_watcher.h"
-#include "ops/eager/dispatch.h"
+#include "ops/op.h"
 
 namespace singa::ops {
+
+/// An op that has been computed at once, with what its backward pass needs.
+struct EagerCall {
+  std::shared_ptr<Op> op;
+  std::pmr::vector<Operand> operands;  ///< The inputs, and then the one output.
+  std::shared_ptr<Device> device = {};
+  OpMemory memory = {};
+  Tensor saved = {};
+  bool training = false;
+
+  OpContext Context() const;
+  void Backward() const;
+};
 
 /// Records the calls of a forward pass, and runs their gradients in reverse.
 ///
 /// It follows memory, not handles. Each tensor is a view of a buffer, and its gradient is the same
 /// view of that buffer's gradient, so reshaping, slicing, transposing and broadcasting need no
-/// record. It keeps alive only the values that a gradient reads. Once it has seen a pass, the same
-/// again allocates nothing on the host. For one thread.
+/// record. Of an element-wise call, it keeps alive only the values that a gradient reads. Once it
+/// has seen a pass, the same again allocates nothing on the host. For one thread.
 class Tape final : public HostWatcher {
  public:
   /// Forgets everything.
@@ -28,9 +42,12 @@ class Tape final : public HostWatcher {
   /// No gradient goes through what is, or will be, stored here.
   void AddState(const Tensor& value);
 
-  /// Memory that holds nothing yet, and may have been another temporary's.
+  /// Adds memory that holds nothing yet, and may have been another temporary's.
   void AddTemporary(const Tensor& value);
-  void Record(const Call& call);
+  /// Returns whether a gradient of that tensor would lead to a source.
+  bool WantsGradient(const Tensor& tensor) const;
+  /// `fresh` is false where the output may take the place of something that has been read.
+  void Record(EagerCall call, bool fresh);
   void Assigned(const Tensor& tensor) override;
   void Exposed(const Tensor& tensor) override;
   /// Says that something will write there before Backward.
@@ -42,7 +59,7 @@ class Tape final : public HostWatcher {
   /// behind its back.
   bool spoiled() const { return spoiled_; }
 
-  /// Once. The thread must have no tape meanwhile.
+  /// Runs once after each forward pass. The thread must have no tape meanwhile.
   void Backward();
 
  private:
@@ -68,22 +85,21 @@ class Tape final : public HostWatcher {
   };
 
   struct Entry {
-    Op op;
-    std::optional<Place> da, db;
-    Place dy;
-    bool replaces;  ///< What was in the result's place before gets no gradient from later calls.
-    Tensor a, b, y;
+    EagerCall call;      ///< It has no op if the host has written the output.
+    size_t first_place;  ///< In places_, which has one for each input that wants a gradient.
+    Place output;
+    bool replaces;  ///< What was in the output's place before gets no gradient from later calls.
   };
 
   void Add(const Tensor& value, Role role, const Tensor& grad = {});
   std::optional<Place> Find(const Tensor& tensor) const;
-  /// Notes which gradients the call gives, and what they read. Returns whether an operand is
-  /// connected.
-  bool TakeOperands(const Call& call, Entry& entry) const;
+  /// Notes that `y` has been written by that call, from something `connected` or not.
+  void AddEntry(EagerCall call, const Tensor& y, bool replaces, bool connected);
   Tensor GradientAt(const Place& place, const std::shared_ptr<Device>& device);
 
   std::vector<Buffer> buffers_;
   std::vector<Entry> entries_;
+  std::vector<Place> places_;
   bool spoiled_ = false;
 };
 

@@ -8,7 +8,8 @@
 namespace singa::ops {
 namespace {
 
-/// Eight sizes to an octave, so that shapes which keep changing need a bounded number of blocks.
+/// Blocks come in eight sizes to an octave, so that shapes which keep changing need a bounded
+/// number of them.
 size_t BlockSize(size_t bytes) {
   const size_t step = std::max(std::bit_floor(bytes) / 8, DeviceMemPool::kAlignment);
   return std::max<size_t>(1, (bytes + step - 1) / step) * step;
@@ -16,14 +17,15 @@ size_t BlockSize(size_t bytes) {
 
 }  // namespace
 
-Tensor Temporaries::Take(const Shape& shape) {
-  const size_t size = BlockSize(shape.elements() * sizeof(float));
+Tensor Temporaries::Take(const Shape& shape, Format format) {
+  const size_t size = BlockSize(shape.elements() * SizeOf(format.dtype));
   std::vector<Tensor>& blocks = blocks_[size];
-  const auto idle = std::ranges::find_if(blocks, TensorAccess::IsSoleOwner);
-  if (idle != blocks.end()) return idle->Carve(0, shape);
-  blocks.push_back(Tensor::Empty({static_cast<int64_t>(size)}, device_, DType::kUInt8));
-  bytes_ += size;
-  return blocks.back().Carve(0, shape);
+  auto idle = std::ranges::find_if(blocks, TensorAccess::IsSoleOwner);
+  if (idle == blocks.end()) {
+    idle = blocks.insert(idle, Tensor::Empty({static_cast<int64_t>(size)}, device_, DType::kUInt8));
+    bytes_ += size;
+  }
+  return idle->Carve(0, shape, format.dtype, format.layout);
 }
 
 }  // namespace singa::ops

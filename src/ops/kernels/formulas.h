@@ -134,6 +134,16 @@ struct Sinusoid {
   }
 };
 
+/// A formula's Backward. Where no gradient arrives none goes on, even if the slope is not finite.
+template <typename Formula>
+struct BackwardOf {
+  Formula formula;
+  SINGA_HOST_DEVICE float operator()(float value, float dy) const {
+    const float dx = formula.Backward(value, dy);
+    return dy == 0 ? 0 : dx;
+  }
+};
+
 using UnaryFormula =
     std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu, Softplus, Abs,
                  RoundedDown, SquareRoot, Exponential, Logarithm, Sinusoid>;
@@ -144,6 +154,13 @@ struct Plus {
 
 struct Times {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return a * b; }
+};
+
+/// A gradient times a slope. Where no gradient arrives none goes on, even if the slope is not
+/// finite.
+struct ChainRule {
+  float scale = 1;
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return a == 0 ? 0 : scale * a * b; }
 };
 
 struct ScaledDifference {
@@ -243,7 +260,7 @@ struct Masked {
 };
 
 using BinaryFormula =
-    std::variant<Plus, Times, ScaledDifference, HalfSquaredDifference, SquaredDifference,
+    std::variant<Plus, Times, ChainRule, ScaledDifference, HalfSquaredDifference, SquaredDifference,
                  AbsoluteDifference, HuberError, HuberSlope, LogisticError, LogisticSlope,
                  LogisticHit, Div, Power, PowerSlope, Bound, Comparison, Masked>;
 

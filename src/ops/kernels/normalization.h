@@ -33,6 +33,8 @@ struct BatchNormSpec {
   }
   /// Whether Backward needs y. Otherwise it finds the ReLU's mask again from x.
   bool BackwardReadsOutput() const { return relu && residual; }
+
+  bool operator==(const BatchNormSpec&) const = default;
 };
 
 struct BatchNormParams {
@@ -63,6 +65,8 @@ struct LrnSpec {
   float alpha = 1;
   float beta = 0.75F;
   float k = 1;
+
+  bool operator==(const LrnSpec&) const = default;
 };
 
 class LrnPlan : public Plan {

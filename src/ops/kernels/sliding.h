@@ -31,6 +31,8 @@ struct ConvolutionSpec {
   Shape FilterShape() const {
     return {filters, input[1] / groups, window.y.kernel, window.x.kernel};
   }
+
+  bool operator==(const ConvolutionSpec&) const = default;
 };
 
 class ConvolutionPlan : public Plan {
@@ -61,6 +63,8 @@ struct PoolingSpec {
 
   /// Throws InputError if the window does not fit the input.
   Shape OutputShape() const;
+
+  bool operator==(const PoolingSpec&) const = default;
 };
 
 class PoolingPlan : public Plan {

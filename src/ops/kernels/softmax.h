@@ -36,7 +36,7 @@ struct CrossEntropyResults {
   /// Float [rows, 2], for the backward pass: each row's largest score, and the sum of the
   /// exponentials of its scores less that one.
   Tensor normalizers;
-  Tensor row_losses;  ///< Scratch, float [rows].
+  Tensor row_losses;  ///< Float [rows].
   Tensor loss;        ///< A tally.
   Tensor accuracy;    ///< The tally of TopKAccuracy for `top_k`.
   int64_t top_k = 1;

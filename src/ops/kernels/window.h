@@ -20,11 +20,15 @@ struct Sweep {
     const int64_t count = (size + 2 * pad - span() + (round_up ? stride - 1 : 0)) / stride + 1;
     return round_up && (count - 1) * stride >= size + pad ? count - 1 : count;
   }
+
+  bool operator==(const Sweep&) const = default;
 };
 
 struct Window {
   Sweep y;
   Sweep x;
+
+  bool operator==(const Window&) const = default;
 };
 
 }  // namespace singa::ops

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "singa/core/tensor.h"
 
@@ -19,6 +20,8 @@ class Plan {
 
   virtual size_t scratch_bytes() const { return 0; }
   virtual size_t saved_bytes() const { return 0; }
+  /// Names the kernels that the back end has chosen by rule, if it had a choice.
+  virtual std::string kernels() const { return {}; }
 
   /// How many plans this process has made.
   static size_t made() { return total_made; }

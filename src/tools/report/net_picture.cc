@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "net/node.h"
+#include "net/layer_state.h"
 #include "net/param_store.h"
 #include "run/training.h"
 #include "tools/report/sections.h"
@@ -58,11 +58,11 @@ Html NetPicture(const Run& run) {
   Html edges;
   Html boxes;
   for (const Layer* layer : net->layers()) {
-    if (layer->type() == kConversionType || places.size() == kMostLayers) continue;
+    if (places.size() == kMostLayers) continue;
     const int64_t y = kRowHeight * (std::ssize(places) + 1);
     places[layer] = y;
     for (size_t i = 0; i < layer->srclayers().size(); ++i) {
-      const int64_t from = places.at(OriginalOf(*layer, i).first);
+      const int64_t from = places.at(layer->srclayers()[i]);
       const int64_t reach = 70 - std::min<int64_t>(20 + (y - from) / 6, 88);
       from + kRowHeight == y
           ? edges.Add("M200 {}V{}", from + 22, y)

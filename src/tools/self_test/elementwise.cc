@@ -207,6 +207,7 @@ void AddElementwiseChecks(Catalog& catalog) {
   add("Binary Times", kStorage, Rounding, Binary, ops::Times{});
   for (const auto& [name, formula] : std::vector<std::pair<std::string, ops::BinaryFormula>>{
            {"Plus", ops::Plus{}},
+           {"ChainRule", ops::ChainRule{-1}},
            {"ScaledDifference", ops::ScaledDifference{0.3F}},
            {"HalfSquaredDifference", ops::HalfSquaredDifference{}},
            {"SquaredDifference", ops::SquaredDifference{}},
@@ -216,7 +217,7 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"LogisticError", ops::LogisticError{}},
            {"LogisticSlope", ops::LogisticSlope{2}},
            {"LogisticHit", ops::LogisticHit{}},
-           {"Quotient", ops::Div{}},
+           {"Div", ops::Div{}},
            {"Power", ops::Power{}},
            {"PowerSlope", ops::PowerSlope{}},
            {"Bound", ops::Bound{true}},

@@ -64,6 +64,7 @@ void CrossEntropy(Trial& trial, const Shape& shape) {
         .accuracy = NewTally(trial, "the accuracy"),
         .top_k = shape[1] / 2};
     ops::CrossEntropy(spec, scores, results);
+    trial.Keep("the rows' losses", results.row_losses);
     KeepTally(trial, "the loss", results.loss);
     KeepTally(trial, "the accuracy", results.accuracy);
     for (const Write write : kWrites) {

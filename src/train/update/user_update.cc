@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "core/host_mirror.h"
-#include "ops/eager/dispatch.h"
+#include "ops/apply.h"
 #include "ops/eager/temporaries.h"
 #include "singa/ops/ops.h"
 
@@ -35,7 +35,7 @@ class UserUpdatePlan final : public ops::UpdatePlan {
     const auto now = ValueIn<ops::UpdateClock>(tensors.clock);
     const ops::UpdateLimits& limits = spec_.limits;
     const float clip = limits.clip_norm > 0 ? limits.Fit(ValueIn<float>(tensors.squared_norm)) : 1;
-    const ops::DispatchScope scope(&temporaries_, nullptr);
+    const ops::DispatchScope scope({&temporaries_});
     for (size_t i = 0; i < spec_.segments.size(); ++i) {
       const ops::UpdateSegment& segment = spec_.segments[i];
       const auto part = [&](const Tensor& flat) {

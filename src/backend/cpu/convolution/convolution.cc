@@ -11,8 +11,14 @@ namespace {
 
 class CpuConvolution final : public ops::ConvolutionPlan {
  public:
-  CpuConvolution(KernelPointer forward, KernelPointer input, KernelPointer filter)
-      : forward_(std::move(forward)), input_(std::move(input)), filter_(std::move(filter)) {}
+  CpuConvolution(KernelPointer forward, KernelPointer input, KernelPointer filter,
+                 std::string names)
+      : forward_(std::move(forward)),
+        input_(std::move(input)),
+        filter_(std::move(filter)),
+        names_(std::move(names)) {}
+
+  std::string kernels() const override { return names_; }
 
   size_t scratch_bytes() const override {
     return std::max({forward_->scratch_bytes(), input_ ? input_->scratch_bytes() : 0,
@@ -37,6 +43,7 @@ class CpuConvolution final : public ops::ConvolutionPlan {
 
  private:
   KernelPointer forward_, input_, filter_;
+  std::string names_;
 };
 
 /// oneDNN has to bring large filters into its own order in each pass, which costs more than a copy
@@ -56,21 +63,29 @@ bool UnfoldingPays(const ops::ConvolutionSpec& spec, Pass pass) {
 
 std::unique_ptr<ops::ConvolutionPlan> CpuBackend::PlanConvolution(
     const ops::ConvolutionSpec& spec) {
+  std::string names;
+  const auto named = [&](const char* name, KernelPointer kernel) {
+    (names += names.empty() ? "" : " ") += name;
+    return kernel;
+  };
   const auto choose = [&](Pass pass) {
     if (loops_.wide()) {
       // With AVX-512, oneDNN's depthwise kernels are the faster ones.
       if (IsDepthwise(spec) && loops_.set() == InstructionSet::kAvx2)
-        return ByChannels(loops_, spec, pass);
-      if (winograd_ && WinogradPays(loops_, spec, pass)) return ByWinograd(loops_, spec, pass);
-      if (UnfoldingPays(spec, pass)) return ByUnfolding(*this, spec, pass);
+        return named("depthwise", ByChannels(loops_, spec, pass));
+      if (winograd_ && WinogradPays(loops_, spec, pass))
+        return named("winograd", ByWinograd(loops_, spec, pass));
+      if (UnfoldingPays(spec, pass)) return named("gemm", ByUnfolding(*this, spec, pass));
       if (pass == Pass::kFilterGradient && HasSmallFilters(loops_, spec))
-        return GradientOfSmallFilters(loops_, spec);
+        return named("direct", GradientOfSmallFilters(loops_, spec));
     }
-    return ByOneDnn(loops_, spec, pass);
+    return named("onednn", ByOneDnn(loops_, spec, pass));
   };
-  return std::make_unique<CpuConvolution>(
-      choose(Pass::kForward), spec.input_grad ? choose(Pass::kInputGradient) : nullptr,
-      spec.param_grads ? choose(Pass::kFilterGradient) : nullptr);
+  KernelPointer forward = choose(Pass::kForward);
+  KernelPointer input = spec.input_grad ? choose(Pass::kInputGradient) : nullptr;
+  KernelPointer filter = spec.param_grads ? choose(Pass::kFilterGradient) : nullptr;
+  return std::make_unique<CpuConvolution>(std::move(forward), std::move(input), std::move(filter),
+                                          names);
 }
 
 }  // namespace singa::cpu

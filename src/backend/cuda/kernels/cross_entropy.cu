@@ -68,12 +68,15 @@ struct Target {
 /// A row that is left out gets no normalizer, as its gradient needs none.
 template <typename T>
 __global__ void CrossEntropyRows(Target target, Scores<T> x, int64_t k, float* normalizers,
-                                 double* partials) {
+                                 float* losses, double* partials) {
   Tally loss;
   Tally accuracy;
   for (const int64_t row : RangeOfBlocks(x.rows)) {
     const int64_t label = target.classes[row];
-    if (label < 0) continue;
+    if (label < 0) {
+      if (threadIdx.x == 0) losses[row] = 0;
+      continue;
+    }
     Normalizer normalizer;
     Rank rank{label, x.At(row, label)};
     x.ForEachPack(row, [&](int64_t j, const auto& scores) {
@@ -90,11 +93,14 @@ __global__ void CrossEntropyRows(Target target, Scores<T> x, int64_t k, float* n
     const auto loss_of = [&](int64_t j) {
       return target.weights[j] * (log_sum - (x.At(row, j) - normalizer.top));
     };
-    loss.Add(target.sharp * loss_of(label), target.weights[label]);
-    if (target.spread == 0) continue;
-    float all = 0;
-    for (const int64_t j : BlockRange(x.size)) all += loss_of(j);
-    loss.Add(target.spread * BlockReduce(all), 0);
+    float row_loss = target.sharp * loss_of(label);
+    if (target.spread != 0) {
+      float all = 0;
+      for (const int64_t j : BlockRange(x.size)) all += loss_of(j);
+      row_loss += target.spread * BlockReduce(all);
+    }
+    loss.Add(row_loss, target.weights[label]);
+    if (threadIdx.x == 0) losses[row] = row_loss;
   }
   loss.Leave(0, partials);
   accuracy.Leave(1, partials);
@@ -182,7 +188,7 @@ void CudaBackend::CrossEntropy(const ops::CrossEntropySpec& spec, const Tensor& 
     const Grid grid = x.grid(queue());
     const Queue::Turn turn(queue());
     Launch(queue(), CrossEntropyRows<T>, grid, Target(spec, x.size), x, results.top_k,
-           results.normalizers.device_data(), partials());
+           results.normalizers.device_data(), results.row_losses.device_data(), partials());
     SumPartials(queue(), partials(), grid.blocks.x, results.loss, results.accuracy);
   });
 }

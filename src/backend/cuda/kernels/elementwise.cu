@@ -23,12 +23,6 @@ struct ForwardOf {
   __device__ float operator()(float x, float /*b*/) const { return formula(x); }
 };
 
-template <typename Formula>
-struct BackwardOf {
-  Formula formula;
-  __device__ float operator()(float value, float dy) const { return formula.Backward(value, dy); }
-};
-
 __global__ void AddSlices(SumPlan plan, const double* partials, Reals y) {
   for (const int64_t output : GridRange(plan.outputs)) {
     double sum = 0;
@@ -57,7 +51,8 @@ void CudaBackend::Unary(const ops::UnaryFormula& formula, const Tensor& x, const
 
 void CudaBackend::UnaryBackward(const ops::UnaryFormula& formula, const Tensor& value,
                                 const Tensor& dy, const Sink& dx) {
-  std::visit([&](auto f) { Map(queue(), BackwardOf<decltype(f)>{f}, value, dy, dx); }, formula);
+  std::visit([&](auto f) { Map(queue(), ops::BackwardOf<decltype(f)>{f}, value, dy, dx); },
+             formula);
 }
 
 void CudaBackend::Binary(const ops::BinaryFormula& formula, const Tensor& a, const Tensor& b,

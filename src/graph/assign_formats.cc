@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+#include <tuple>
+
+#include "graph/passes.h"
+#include "ops/elementwise/copy.h"
+
+namespace singa::graph {
+namespace {
+
+bool IsComputed(const Edge& edge) { return edge.value->kind == Value::Kind::kComputed; }
+
+/// Finds the nodes that work in float32 because a result, or what a loss compares with a target,
+/// depends on them. That goes back to the last node that multiplies.
+std::set<const Node*> FindExactNodes(const OpGraph& graph) {
+  std::set<const Node*> exact;
+  std::set<const Value*> read_exactly;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (const Node* node : std::views::reverse(nodes)) {
+    const Subgraph& subgraph = *node->subgraph;
+    const bool follows_inputs = !node->op->traits().mixed_dtype;
+    const bool needed = std::ranges::any_of(node->outputs, [&](const Value* output) {
+      const bool result =
+          output->visibility > Value::Visibility::kOutput && output->readers.empty();
+      return result || read_exactly.contains(output);
+    });
+    if (needed || subgraph.needs_exact_inputs || (!subgraph.neuron && follows_inputs))
+      exact.insert(node);
+    if (subgraph.needs_exact_inputs || (needed && follows_inputs)) {
+      for (const Edge& edge : node->inputs) read_exactly.insert(edge.value);
+    }
+  }
+  return exact;
+}
+
+Layout LayoutOfInputs(const Node& node) {
+  std::optional<Layout> first;
+  for (const Edge& edge : node.inputs | std::views::filter(IsComputed)) {
+    if (ops::LayoutMatters(edge.value->shape)) return edge.value->format.layout;
+    if (!first) first = edge.value->format.layout;
+  }
+  return first.value_or(Layout::kRowMajor);
+}
+
+/// Padding, labels and the like do not count, as the op takes them in float32 whatever its own
+/// type.
+DType DTypeOfInputs(const Node& node) {
+  bool narrow = false;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const ops::Format offered = node.inputs[i].value->format;
+    const ops::Format own{offered.layout, DType::kBFloat16};
+    if (!IsComputed(node.inputs[i]) || node.op->InputFormat(i, own, own) != own) continue;
+    if (offered.dtype != DType::kBFloat16) return DType::kFloat32;
+    narrow = true;
+  }
+  return narrow ? DType::kBFloat16 : DType::kFloat32;
+}
+
+class FormatAssigner {
+ public:
+  FormatAssigner(OpGraph& graph, bool bfloat16)
+      : graph_(graph),
+        bfloat16_(bfloat16),
+        exact_(bfloat16 ? FindExactNodes(graph) : std::set<const Node*>()) {}
+
+  void Run() {
+    for (Subgraph* subgraph : graph_.order()) {
+      for (std::unique_ptr<Node>& node : std::exchange(subgraph->nodes, {})) {
+        Assign(*node);
+        subgraph->nodes.push_back(std::move(node));
+      }
+    }
+  }
+
+ private:
+  void Assign(Node& node) {
+    const ops::OpTraits traits = node.op->traits();
+    ops::Format own{traits.layout.value_or(LayoutOfInputs(node))};
+    if (bfloat16_ && (traits.pins_dtype || !exact_.contains(&node)))
+      own.dtype = traits.mixed_dtype.value_or(DTypeOfInputs(node));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Value& input = *node.inputs[i].value;
+      if (traits.strided && !IsComputed(node.inputs[i])) continue;
+      const ops::Format wanted = node.op->InputFormat(i, input.format, own);
+      const bool moves = wanted.layout != input.format.layout && ops::LayoutMatters(input.shape);
+      if (moves || wanted.dtype != input.format.dtype)
+        Connect(node, Converted(input, wanted, *node.subgraph), i);
+    }
+    for (Value* output : node.outputs) output->format = own;
+    node.RefreshOperands();
+  }
+
+  /// The copy of an earlier subgraph's output is made at the end of that, for all its readers.
+  Value& Converted(Value& value, ops::Format format, Subgraph& reader) {
+    Subgraph& home = value.producer != nullptr ? *value.producer->subgraph : reader;
+    const bool for_readers = &home != &reader;
+    if (!ops::LayoutMatters(value.shape)) format.layout = value.format.layout;
+    Value*& copy = copies_[{&value, &home, for_readers, format.layout, format.dtype}];
+    if (copy != nullptr) return *copy;
+    copy = &graph_.NewValue(value.shape);
+    copy->format = format;
+    copy->original = &value;
+    AddNode(home, ops::MakeCopyOp(), std::array{&value}, std::array{copy}).for_readers =
+        for_readers;
+    return *copy;
+  }
+
+  OpGraph& graph_;
+  const bool bfloat16_;
+  const std::set<const Node*> exact_;
+  std::map<std::tuple<const Value*, const Subgraph*, bool, Layout, DType>, Value*> copies_;
+};
+
+}  // namespace
+
+void AssignFormats(OpGraph& graph, bool bfloat16) { FormatAssigner(graph, bfloat16).Run(); }
+
+}  // namespace singa::graph

@@ -1,0 +1,42 @@
+#include "graph/executor.h"
+
+#include "ops/kernels/elementwise.h"
+
+namespace singa::graph {
+namespace {
+
+/// Zeroes what the node will read or add to, and nobody has written.
+void ClearUnwrittenGradients(Node& node, bool accumulating) {
+  for (const Value* output : node.outputs) {
+    if (!output->has_grad && output->grad.defined()) ops::Fill(output->grad, 0);
+  }
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const auto& [value, gradient] = node.inputs[i];
+    if (gradient == Edge::Gradient::kNone) continue;
+    const bool first = gradient != Edge::Gradient::kAdds &&
+                       !(accumulating && value->kind == Value::Kind::kParameter);
+    const bool overwrites = first && gradient == Edge::Gradient::kOverwrites;
+    node.operands[i].write = overwrites ? Write::kOverwrite : Write::kAdd;
+    if (first && (!overwrites || node.memory.only_adds)) ops::Fill(value->grad, 0);
+  }
+}
+
+}  // namespace
+
+void Forward(Node& node, bool training) {
+  node.context.training = training;
+  node.context.repeating = false;
+  node.op->Forward(node.context);
+}
+
+void Backward(Node& node, bool accumulating) {
+  if (!node.runs_backward()) return;
+  for (Node* dropped : node.recomputes) {
+    dropped->context.repeating = true;
+    dropped->op->Forward(dropped->context);
+  }
+  ClearUnwrittenGradients(node, accumulating);
+  node.op->Backward(node.context);
+}
+
+}  // namespace singa::graph

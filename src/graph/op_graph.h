@@ -1,0 +1,126 @@
+#pragma once
+
+// A static graph of ops. A net's layers add its nodes, and the passes of graph/passes.h complete
+// it.
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ops/op.h"
+
+namespace singa::graph {
+
+struct Node;
+struct Subgraph;
+
+/// A tensor of the graph, with its gradient.
+struct Value {
+  enum class Kind : uint8_t {
+    kComputed,   ///< A node writes it in each pass, and it lies in the arena.
+    kParameter,  ///< Its gradient adds up over the batches of a step.
+    kFixed,      ///< A constant, or other memory that the net owns.
+  };
+  enum class Visibility : uint8_t {
+    kInner,   ///< Only nodes read it, so it may be dropped or fused away.
+    kOutput,  ///< Of its subgraph.
+    kResult,  ///< An output whose data outlasts the step.
+    kKept,    ///< An output whose data and gradient outlast the step.
+  };
+
+  Shape shape;
+  Kind kind = Kind::kComputed;
+  Visibility visibility = Visibility::kInner;
+  ops::Format format = {};
+  Node* producer = nullptr;
+  std::vector<Node*> readers = {};  ///< A node is here once for each input that it is.
+  /// What it is a copy of in another format. For a parameter, the first that shares its memory.
+  const Value* original = nullptr;
+  bool learnable = false;  ///< It depends on something whose gradient is wanted.
+  bool has_grad = false;   ///< A gradient from a loss reaches it.
+  Tensor data = {}, grad = {};
+
+  size_t bytes() const { return shape.elements() * SizeOf(format.dtype); }
+  /// Returns whether it is `other`, or a copy of that in another format.
+  bool StandsFor(const Value& other) const { return this == &other || original == &other; }
+};
+
+/// One input of a node.
+struct Edge {
+  /// What the node does to the input's gradient.
+  enum class Gradient : uint8_t {
+    kNone,
+    kAdds,
+    kOverwrites,
+    kClearsAndAdds,  ///< It is the first to write it, but cannot be told to overwrite.
+  };
+
+  Value* value = nullptr;
+  Gradient gradient = Gradient::kNone;
+
+  bool wants_grad() const { return gradient != Gradient::kNone; }
+};
+
+struct Node {
+  std::shared_ptr<ops::Op> op;
+  Subgraph* subgraph = nullptr;
+  std::vector<Edge> inputs = {};
+  std::vector<Value*> outputs = {};
+  /// It copies one of its subgraph's outputs into the format that a later subgraph needs.
+  bool for_readers = false;
+  /// The nodes whose forward passes run again before its backward pass.
+  std::vector<Node*> recomputes = {};
+  ops::OpMemory memory = {};
+  std::vector<ops::Operand> operands = {};  ///< What `context` shows of the inputs and outputs.
+  ops::OpContext context = {};
+
+  bool runs_backward() const { return context.backward; }
+  /// Brings the operands up to date with the values and the edges.
+  void RefreshOperands();
+};
+
+/// The consecutive nodes of one layer.
+struct Subgraph {
+  std::vector<std::unique_ptr<Node>> nodes = {};
+  std::vector<Value*> outputs = {};
+  std::vector<const Subgraph*> fused = {};  ///< Those that it has taken over, in order.
+  /// False for data, losses, metrics and bridges, which are neither rounded nor recomputed.
+  bool neuron = true;
+  /// Whether it compares its inputs with targets, for which bfloat16 has too few digits.
+  bool needs_exact_inputs = false;
+  /// Subgraphs with one number drop their inner results, and compute them again for the backward
+  /// pass.
+  std::optional<size_t> segment = {};
+};
+
+class OpGraph {
+ public:
+  /// It belongs to the graph, but runs only once it is appended.
+  Subgraph& NewSubgraph() { return subgraphs_.emplace_back(); }
+  void Append(Subgraph& subgraph) { order_.push_back(&subgraph); }
+  Value& NewValue(const Shape& shape, Value::Kind kind = Value::Kind::kComputed) {
+    return values_.emplace_back(Value{shape, kind});
+  }
+
+  /// In the order in which they run.
+  std::vector<Subgraph*>& order() { return order_; }
+  std::vector<Node*> nodes() const;
+
+ private:
+  std::deque<Value> values_;
+  std::deque<Subgraph> subgraphs_;
+  std::vector<Subgraph*> order_;
+};
+
+/// Adds a node to the end of a subgraph, and connects it.
+Node& AddNode(Subgraph& subgraph, std::shared_ptr<ops::Op> op, std::span<Value* const> inputs,
+              std::span<Value* const> outputs);
+
+/// Makes a node read `value` as one more input, or in the place of that one.
+void Connect(Node& node, Value& value, std::optional<size_t> input = {});
+/// Takes the node off the readers of its inputs.
+void Disconnect(Node& node);
+
+}  // namespace singa::graph

@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "graph/passes.h"
+
+namespace singa::graph {
+namespace {
+
+/// Returns whether a second forward pass would give the same results and change nothing else, and
+/// only the node's own segment would miss the first ones.
+bool CanRepeat(const Node& node) {
+  const auto inside = [&](const Node* reader) {
+    return reader->subgraph->segment == node.subgraph->segment;
+  };
+  return node.subgraph->neuron && node.op->traits().effect != ops::OpTraits::Effect::kWrites &&
+         std::ranges::all_of(node.outputs, [&](const Value* output) {
+           return output->visibility <= Value::Visibility::kOutput &&
+                  std::ranges::all_of(output->readers, inside);
+         });
+}
+
+bool IsReadBackBy(const Node& reader, const Value* value) {
+  for (size_t i = 0; reader.runs_backward() && i < reader.inputs.size(); ++i) {
+    if (reader.inputs[i].value == value && reader.memory.ReadsInput(i)) return true;
+  }
+  return false;
+}
+
+/// Returns whether the backward pass, or a node in `repeated`, needs results of the node that are
+/// worth dropping.
+bool IsMissed(const Node& node, const std::set<const Node*>& repeated) {
+  return std::ranges::any_of(node.outputs, [&](const Value* output) {
+    if (node.runs_backward() &&
+        (node.memory.reads_outputs || node.memory.saved_bytes >= output->bytes()))
+      return true;
+    return std::ranges::any_of(output->readers, [&](const Node* reader) {
+      return repeated.contains(reader) || IsReadBackBy(*reader, output);
+    });
+  });
+}
+
+}  // namespace
+
+void PlanRecomputation(OpGraph& graph) {
+  std::map<size_t, Node*> openers;  // The node of each segment whose backward pass comes first.
+  std::set<const Node*> repeated;
+  const std::vector<Node*> nodes = graph.nodes();
+  for (Node* node : std::views::reverse(nodes)) {
+    const std::optional<size_t> segment = node->subgraph->segment;
+    if (!segment) continue;
+    Node*& opener = openers[*segment];
+    if (opener == nullptr && node->runs_backward()) opener = node;
+    if (opener == nullptr || !CanRepeat(*node) || !IsMissed(*node, repeated)) continue;
+    repeated.insert(node);
+    opener->recomputes.insert(opener->recomputes.begin(), node);
+  }
+}
+
+}  // namespace singa::graph

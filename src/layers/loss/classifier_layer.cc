@@ -1,0 +1,98 @@
+// Layers that compare class scores, their first source, with labels, their second.
+
+#include "layers/layers.h"
+#include "net/input_layer.h"
+#include "ops/loss/tallies.h"
+#include "ops/reduce/softmax.h"
+
+namespace singa {
+namespace {
+
+/// Reads its first source as a row of scores for each sample, or with three axes for each position.
+class ClassifierLayer : public Layer {
+ protected:
+  template <typename Conf>
+  ops::Classification TaskOf(const Graph& graph, const Conf& conf, std::string_view field) const {
+    InputLayer& labeller = LabellerOf(*this);
+    const Shape& labels = input_shape(1);
+    const std::optional<int64_t> time = column();
+    Require(
+        labels[0] == input_shape()[0] &&
+            (time ? *time < labels[1] : labels.elements() * classes() == input_shape().elements()),
+        "the scores {} need one label for each {}, and the labels are {}{}", input_shape(),
+        sequences() ? "position" : "sample", labels,
+        sequences() ? "; for one per sample, put a kFlatten before it" : "");
+    RequireField(conf.topk() <= classes(), JoinPath(field, "topk"),
+                 "topk is {}, but there are {} scores", conf.topk(), classes());
+    const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;
+    labeller.RequireClasses(classes(), ignored);
+    return {graph.input(), OwnColumn(graph.input(1)), classes(), conf.topk(), ignored};
+  }
+
+  bool sequences() const { return input_shape().rank() == 3; }
+  int64_t classes() const {
+    return sequences() ? input_shape()[2] : input_shape().Sample().elements();
+  }
+
+  /// Copy t of an unrolled layer takes the labels of position t.
+  Tensor OwnColumn(const Tensor& labels) const {
+    const std::optional<int64_t> time = column();
+    return time ? Slice(labels, 1, *time, *time + 1) : labels;
+  }
+
+ private:
+  std::optional<int64_t> column() const {
+    const Shape& labels = input_shape(1);
+    return labels.rank() == 2 && labels[1] > 1 && !sequences() ? state().place.time : std::nullopt;
+  }
+};
+
+class AccuracyLayer final : public ClassifierLayer {
+ public:
+  void Define(Graph& graph) override {
+    const ops::Classification task = TaskOf(graph, ToProto().accuracy_conf(), "accuracy_conf");
+    ops::TallyAccuracy(task, AddTally(*this, "accuracy"));
+  }
+};
+
+/// The mean cross-entropy of the scores' softmax. That softmax is its output, which a job's
+/// training net computes only if another layer reads it.
+class SoftmaxLossLayer final : public ClassifierLayer {
+ public:
+  void Define(Graph& graph) override {
+    const SoftmaxLossProto& conf = ToProto().softmaxloss_conf();
+    const ops::Classification task = TaskOf(graph, conf, "softmaxloss_conf");
+    RequireField(conf.class_weight().empty() || conf.class_weight_size() == classes(),
+                 "softmaxloss_conf.class_weight", "there are {} class weights, but {} scores",
+                 conf.class_weight_size(), classes());
+    std::vector<float> weights(conf.class_weight().begin(), conf.class_weight().end());
+    weights.resize(classes(), 1);
+    ops::CrossEntropyLoss loss{.step_labels = OwnColumn(LabellerOf(*this).StepLabelsFor(*this)),
+                               .class_weights = Tensor::FromValues({classes()}, weights, device()),
+                               .smoothing = conf.label_smoothing(),
+                               .weight = loss_weight(),
+                               .loss = AddTally(*this, "loss"),
+                               .accuracy = AddTally(*this, "accuracy")};
+    if (sequences() && loss.smoothing == 0 && conf.class_weight().empty())
+      loss.perplexity = AddTally(*this, "perplexity");
+    ops::TallyCrossEntropy(task, loss);
+    graph.AddOutput(ops::Probabilities(
+        task.scores, sequences() ? input_shape() : ops::Flattened(input_shape())));
+  }
+
+  float loss_weight() const override {
+    return Layer::loss_weight() * ToProto().softmaxloss_conf().scale();
+  }
+};
+
+}  // namespace
+
+void RegisterClassifierLayer() {
+  LayerTraits traits{LayerRole::kLoss, 2, 2, LayerTraits::Labels::kSecondSource};
+  traits.reads_scores = true;
+  RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, traits);
+  traits.role = LayerRole::kMetric;
+  RegisterBuiltin<AccuracyLayer>(kAccuracy, traits);
+}
+
+}  // namespace singa

@@ -1,0 +1,35 @@
+#include "layers/sequence/sequences.h"
+#include "ops/index/positions.h"
+
+namespace singa {
+namespace {
+
+/// y = x + W[position], for W [positions, features].
+class PositionEmbeddingLayer final : public SequenceLayer {
+ public:
+  void Define(Graph& graph) override {
+    RequireSequences();
+    const EmbeddingProto& conf = ToProto().embedding_conf();
+    DecodeState* const text = decode_state();
+    const int64_t needed = text != nullptr ? text->trained_length : length();
+    const int64_t positions = conf.has_max_length() ? conf.max_length() : needed;
+    RequireField(positions >= needed, "embedding_conf.max_length",
+                 "max_length is {}, but its input has {} positions", positions, needed);
+    if (text != nullptr) text->capacity = needed;
+    const Tensor table = graph.AddParam({.role = "weight",
+                                         .shape = {positions, features()},
+                                         .fan_in = features(),
+                                         .feature_axis = 1});
+    graph.AddOutput(ops::AddPositions(graph.input(), table,
+                                      text != nullptr && text->cached ? &text->position : nullptr));
+  }
+  int partition_dimension() const override { return 2; }
+};
+
+}  // namespace
+
+void RegisterPositionEmbeddingLayer() {
+  RegisterBuiltin<PositionEmbeddingLayer>(kPositionEmbedding, {.per_position = true});
+}
+
+}  // namespace singa

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "graph/op_graph.h"
+#include "io/formats/safetensors.h"
+#include "ops/onnx/writer.h"
+#include "singa/net/neural_net.h"
+
+namespace singa::onnx {
+
+/// Writes the ONNX form of each op that a net's result depends on.
+class NetExporter final : public Writer {
+ public:
+  /// `weights` must outlive it.
+  explicit NetExporter(const io::TensorFile& weights) : weights_(weights) {}
+
+  using Writer::Claim;
+  using Writer::graph;
+
+  /// Returns the first output of `result`. The net must not be fused, and `write_input` returns the
+  /// samples of an input layer. Throws InputError, which names the layers that have no ONNX form.
+  std::string Export(const NeuralNet& net, const Layer& result,
+                     const std::function<std::string(const Layer&)>& write_input);
+  /// Whether the graph fits only the batch size of the net.
+  bool fixes_batch() const { return fixes_batch_; }
+
+  const ops::OpContext& op() const override { return node_->context; }
+  std::string Input(size_t index) override;
+  Constant ValuesOf(size_t index) const override;
+  void FixFirstAxis() override;
+
+ private:
+  /// Returns false if the node has no ONNX form.
+  bool ExportNode(const graph::Node& node);
+
+  const io::TensorFile& weights_;
+  const graph::Node* node_ = nullptr;
+  std::map<const graph::Value*, std::string> names_;
+  std::map<const graph::Value*, const Param*> params_;
+  std::map<std::string, std::string> initializers_;  // By their parameters' names in the model.
+  std::set<const graph::Value*> batched_;            // What depends on an input.
+  bool fixes_batch_ = false;
+};
+
+}  // namespace singa::onnx

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "singa/ops/ops.h"
+
+namespace singa::ops {
+
+/// As singa::Attention, for [batch, positions, 3 * width] that holds each position's query, key and
+/// value.
+Tensor PackedAttention(const Tensor& packed, const AttentionOptions& options);
+
+}  // namespace singa::ops

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "singa/core/tensor.h"
+
+namespace singa {
+
+/// What the nets that generate one text share. Each takes a single sequence, of its own length.
+struct DecodeState {
+  int64_t length = 1;          ///< Of the net that is being built.
+  int64_t trained_length = 1;  ///< Of the job's windows.
+  /// Whether a pass goes on from the ones before it. Otherwise it gets the text from its start.
+  bool cached = true;
+  /// The most tokens that the layers can take in all, or 0 if there is no limit. They set it.
+  int64_t capacity = 0;
+  /// How many tokens came before this pass. At 0, what the caches hold does not count.
+  int64_t position = 0;
+  /// The keys and values of attention, and the states of recurrences.
+  std::map<std::string, Tensor> caches = {};
+};
+
+}  // namespace singa
