@@ -58,6 +58,7 @@ check_examples() {
   done
   expect "embed" 0 '^0 mistakes' embed/embed
   expect "own_loop" 0 'squared is about 0\.2' embed/own_loop
+  expect "gan" 0 'lie around [23]' embed/gan
   expect "layers_test" 0 FocalLoss custom_layer/layers_test
   expect "the plug-in trains" 0 '"finished": ?true' \
     "$singa" train "$job" --plugin custom_layer/libmy_layers.so --json

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check that each folder includes only what lies below it. docs/architecture.md has the reasons."""
+"""Check what each folder includes and names. docs/architecture.md has the reasons."""
 
 import re
 import sys
@@ -48,6 +48,16 @@ CONFINED: dict[str, str | tuple[str, ...]] = {
     r"ops/runtime/(backend|checks)\.h": ("src/backend/", "src/ops/"),
 }
 
+# Only these may name a type of layer. All other code asks a LayerKind or a DataFormat.
+NAMERS_OF_LAYER_TYPES = re.compile(
+    r"src/(layers|models|compat|tools/init)/.*"
+    # Where formats, users' classes, blocks and bridges are registered.
+    r"|src/data/formats/\w+_format\.cc|src/net/layer_registry\.cc|src/net/partition/bridges\.cc"
+    # What writes jobs, as `init` does.
+    r"|src/onnx/(import\w*|net_draft|translate)\.(h|cc)"
+)
+COMMENT_OR_STRING = re.compile(r'''//.*|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'''')
+
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
 
 
@@ -89,6 +99,23 @@ def find_faults(files: list[Path]) -> Iterator[str]:
                 yield f"{file}:{number}: {include['header']}: {fault}"
 
 
+def find_named_layer_types(files: list[Path]) -> Iterator[str]:
+    schema = (ROOT / "proto/singa/job.proto").read_text()
+    types = re.findall(r"(k\w+) =", schema.split("enum LayerType {")[1].split("}")[0])
+    # Other enums have some of these names, but are scoped.
+    named = re.compile(rf"(?:(?<![\w:])|singa::|LayerType::)({'|'.join(types)})\b")
+    for path in files:
+        file = path.relative_to(ROOT).as_posix()
+        row = row_of(file)
+        if NAMERS_OF_LAYER_TYPES.fullmatch(file) or row is None or "data" in set().union(*ROWS[row + 1 :]):
+            continue  # The rows below `data` cannot see the schema.
+        code = COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), path.read_text())
+        code = re.sub(r"enum class[^}]*", lambda found: "\n" * found[0].count("\n"), code)
+        for number, line in enumerate(code.splitlines(), 1):
+            if found := named.search(line):
+                yield f"{file}:{number}: {found[1]}: ask its LayerKind or DataFormat instead"
+
+
 def find_crowded_folders() -> Iterator[str]:
     sources = (path for top in ("include", "src", "test") for path in (ROOT / top).rglob("*"))
     counts = Counter(path.parent for path in sources if path.suffix in (".h", ".cc", ".cu", ".cuh"))
@@ -100,7 +127,7 @@ def find_crowded_folders() -> Iterator[str]:
 def main() -> int:
     patterns = ["include/**/*.h", "src/**/*.h", "src/**/*.cc", "src/**/*.cuh", "src/**/*.cu"]
     files = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
-    faults = [*find_faults(files), *find_crowded_folders()]
+    faults = [*find_faults(files), *find_named_layer_types(files), *find_crowded_folders()]
     print(*faults, f"layering: {len(files)} files, {len(faults)} faults", sep="\n")
     return 1 if faults else 0
 

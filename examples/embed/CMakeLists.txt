@@ -8,3 +8,6 @@ target_link_libraries(embed PRIVATE singa::singa)
 
 add_executable(own_loop own_loop.cc)
 target_link_libraries(own_loop PRIVATE singa::singa)
+
+add_executable(gan gan.cc)
+target_link_libraries(gan PRIVATE singa::singa)

@@ -37,7 +37,7 @@ struct Arguments {
   bool json = false;
   bool jsonl = false;
   int64_t top = 0;
-  std::vector<std::string> keep;
+  std::vector<std::string> keep, outputs, named_inputs;
   bool no_test = false;
   bool layers = false;
   bool gradients = false;

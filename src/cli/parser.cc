@@ -201,14 +201,22 @@ class Parser {
     CLI::App& app =
         AddModelCommand("predict", "Print a model's result for each sample, as CSV", Predict);
     app.add_option("INPUT", arguments_.inputs, "Data files, images, or folders or lists of images")
-        ->required()
         ->type_name("");
+    CLI::Option* const named = app.add_option("--input", arguments_.named_inputs,
+                                              "Instead, the data of one of several input layers")
+                                   ->allow_extra_args(false)
+                                   ->type_name("NAME=FILE");
+    app.add_option("--output", arguments_.outputs,
+                   "Print this layer's output, or what this loss judges")
+        ->allow_extra_args(false)
+        ->type_name("LAYER");
     app.add_option("--top", arguments_.top, "Only the likeliest classes")
         ->check(CLI::Range(1, 1 << 24).description(""))
         ->type_name("K");
     app.add_option("--keep", arguments_.keep, "Repeat this column of a table in the output")
         ->allow_extra_args(false)
-        ->type_name("COLUMN");
+        ->type_name("COLUMN")
+        ->excludes(named);
     AddEncodingOption(app);
     app.add_flag("--jsonl", arguments_.jsonl,
                  "Print a JSON object for each sample, on a line of its own")

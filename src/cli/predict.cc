@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "cli/commands.h"
 #include "cli/format.h"
@@ -77,7 +78,14 @@ class Printer {
     }
     if (model_.classifies())
       cells.push_back(CsvCell(model_.TopClasses(result.values).front().name));
-    cells.push_back(fmt::format("{}", fmt::join(result.values, ",")));
+    const int64_t missing = model_.output_size() - std::ssize(result.values);
+    if (missing < 0) {
+      throw InputError(
+          fmt::format("{}: row {} is longer than any in training, so its results do not fit "
+                      "the columns; use --jsonl",
+                      result.source, result.row));
+    }
+    cells.push_back(fmt::format("{}{}", fmt::join(result.values, ","), std::string(missing, ',')));
     return cells;
   }
 
@@ -107,19 +115,35 @@ class Printer {
   std::string pending_;
 };
 
+std::map<std::string, std::filesystem::path> NamedFilesOf(const Arguments& arguments) {
+  if (arguments.inputs.empty() == arguments.named_inputs.empty())
+    throw InputError("name the data after the model, or else each input's with --input NAME=FILE");
+  std::map<std::string, std::filesystem::path> files;
+  for (const std::string& each : arguments.named_inputs) {
+    const size_t equals = each.find('=');
+    if (equals == std::string::npos ||
+        !files.emplace(each.substr(0, equals), each.substr(equals + 1)).second)
+      throw InputError(fmt::format("--input {}: write NAME=FILE, once for each input layer", each));
+  }
+  return files;
+}
+
 }  // namespace
 
 int Predict(const Arguments& arguments) {
+  const auto named_files = NamedFilesOf(arguments);
   const Model model = Model::Load(arguments.file, {.device = arguments.device,
                                                    .overrides = arguments.overrides,
-                                                   .encoding = arguments.encoding});
+                                                   .encoding = arguments.encoding,
+                                                   .outputs = arguments.outputs});
   if (arguments.top > 0 && !model.classifies())
     throw InputError(arguments.file + ": this model has no classes, so --top does not apply");
   if (!arguments.keep.empty()) PassDataUnchanged();
   Printer printer(model, arguments);
   const std::vector<std::filesystem::path> files(arguments.inputs.begin(), arguments.inputs.end());
-  model.PredictFiles(
-      files, [&](const Prediction& result) { printer.Print(result); }, arguments.keep);
+  const auto print = [&](const Prediction& result) { printer.Print(result); };
+  named_files.empty() ? model.PredictFiles(files, print, arguments.keep)
+                      : model.PredictInputFiles(named_files, print);
   if (arguments.json) fmt::print("]}}\n");
   return 0;
 }

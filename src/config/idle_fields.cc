@@ -2,6 +2,7 @@
 
 #include "config/queries.h"
 #include "config/reading.h"
+#include "data/format.h"
 #include "net/passes/passes.h"
 #include "net/user/user_types.h"
 
@@ -25,7 +26,7 @@ class Finder {
              updater.clip_high() <= updater.clip_low(),
          "updater", "clip_high", "unless it is above clip_low");
     ForEachTrainingLayer(job.neuralnet(), "", [this](const LayerProto& layer, const std::string&) {
-      if (layer.type() == kTextInput && !layer.text_conf().contiguous()) shuffles_text_ = true;
+      if (data::IsText(layer) && !layer.text_conf().contiguous()) shuffles_text_ = true;
     });
     ForEachLayer(job.neuralnet(), "neuralnet",
                  [this](const LayerProto& layer, const std::string& at) { CheckLayer(layer, at); });

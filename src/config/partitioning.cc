@@ -6,6 +6,7 @@
 #include "config/job_origin.h"
 #include "config/queries.h"
 #include "net/buckets.h"
+#include "net/layer_registry.h"
 #include "net/passes/passes.h"
 #include "train/exchange/gradient_codec.h"
 #include "train/update/update_recipe.h"
@@ -72,7 +73,7 @@ bool AsksForPartitioning(const JobProto& job) {
 }
 
 bool NormalizesBatches(const LayerProto& layer) {
-  return layer.type() == kBatchNorm && !layer.frozen();
+  return BuiltinKindOf(layer).normalizes_batches && !layer.frozen();
 }
 
 size_t MemoryLimitOf(const JobProto& job) {

@@ -1,28 +1,69 @@
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "config/queries.h"
 #include "config/reading.h"
+#include "data/fields.h"
+#include "data/format.h"
 #include "data/scaling.h"
 
 namespace singa {
 namespace {
 
+constexpr std::array kPhases = {NetPhase::kTrain, NetPhase::kValidation, NetPhase::kTest};
+
+/// Returns nothing for a net with a mistake. Building that net says what is wrong with it.
+LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase) {
+  try {
+    return ExpandBlocks(net, phase);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// Lists that output of the input among its fields, if it is one.
+void ListField(const std::string& output, bool as_ids, StoreProto& store) {
+  const std::string name = data::FieldNamedBy(output);
+  if (name.empty()) return;
+  const auto listed = std::ranges::find(*store.mutable_field(), name, &FieldProto::name);
+  FieldProto& field = listed != store.mutable_field()->end() ? *listed : *store.add_field();
+  field.set_name(name);
+  if (name != output && !field.has_varies()) field.set_varies(true);
+  if (name == output && as_ids && !field.has_integer()) field.set_integer(true);
+}
+
+/// Has the inputs of each phase read the fields that its layers name.
+void SettleFields(NetProto& net) {
+  bool names_outputs = false;
+  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    for (const std::string& source : layer.srclayers())
+      names_outputs = names_outputs || source.find(':') != std::string::npos;
+  });
+  if (!names_outputs) return;
+  for (const NetPhase phase : kPhases) {
+    for (const LayerSpec& spec : ExpandIfSound(net, phase)) {
+      for (const SourceName& source : spec.sources) {
+        const bool as_ids = BuiltinKindOf(spec.proto).reads_ids;
+        for (LayerProto& input : *net.mutable_layer()) {
+          if (IsInput(input) && input.name() == source.layer && PhaseFilter(net, phase)(input))
+            ListField(source.output, as_ids, *input.mutable_store_conf());
+        }
+      }
+    }
+  }
+}
+
 /// The origins of the layers that a text with labels flows into. Those labels are its next tokens.
 std::set<std::string> ReadersOfLabelledText(const NetProto& net, NetPhase phase) {
-  LayerSpecs specs;
-  try {
-    specs = ExpandBlocks(net, phase);
-  } catch (const InputError&) {
-    return {};  // Building that net says what is wrong with it.
-  }
+  const LayerSpecs specs = ExpandIfSound(net, phase);
   std::set<std::string> names;
   std::set<std::string> origins;
   const auto reached = [&](const SourceName& source) { return names.contains(source.layer); };
   for (size_t before = SIZE_MAX; before != names.size();) {
     before = names.size();
     for (const LayerSpec& spec : specs) {
-      const bool text = spec.proto.type() == kTextInput && spec.proto.store_conf().has_label();
+      const bool text = data::IsText(spec.proto) && spec.proto.store_conf().has_label();
       if (!text && std::ranges::none_of(spec.sources, reached)) continue;
       names.insert(spec.proto.name());
       origins.insert("." + spec.place.origin);
@@ -32,12 +73,11 @@ std::set<std::string> ReadersOfLabelledText(const NetProto& net, NetPhase phase)
 }
 
 void SettleCausal(NetProto& net) {
-  if (std::ranges::count(net.layer(), kTextInput, &LayerProto::type) == 0) return;
+  if (std::ranges::none_of(net.layer(), data::IsText)) return;
   std::set<std::string> readers;
-  for (const NetPhase phase : {NetPhase::kTrain, NetPhase::kValidation, NetPhase::kTest})
-    readers.merge(ReadersOfLabelledText(net, phase));
+  for (const NetPhase phase : kPhases) readers.merge(ReadersOfLabelledText(net, phase));
   ForEachLayer(net, "", [&](LayerProto& layer, const std::string& path) {
-    if (layer.type() == kAttention && !layer.attention_conf().has_causal() &&
+    if (BuiltinKindOf(layer).attends && !layer.attention_conf().has_causal() &&
         readers.contains(path))
       layer.mutable_attention_conf()->set_causal(true);
   });
@@ -50,7 +90,7 @@ void SettleContiguous(NetProto& net) {
     carries = carries || layer.recurrent_conf().carry_state();
   });
   for (LayerProto& layer : *net.mutable_layer()) {
-    if (carries && layer.type() == kTextInput && InPhase(layer, kTrain) &&
+    if (carries && data::IsText(layer) && InPhase(layer, kTrain) &&
         !layer.text_conf().has_contiguous())
       layer.mutable_text_conf()->set_contiguous(true);
   }
@@ -59,7 +99,7 @@ void SettleContiguous(NetProto& net) {
 void FollowTrainingInput(const LayerProto& trained, LayerProto& input) {
   if (!data::HasScaling(trained) || !data::HasScaling(input)) return;
   data::TakeScaling(trained.store_conf(), *input.mutable_store_conf());
-  if (input.type() == kArrayInput && trained.type() == kArrayInput &&
+  if (input.type() == trained.type() && data::FormatIs(input, &data::DataFormat::guesses_axes) &&
       input.store_conf().shape().empty())
     *input.mutable_store_conf()->mutable_shape() = trained.store_conf().shape();
 }
@@ -68,6 +108,7 @@ void FollowTrainingInput(const LayerProto& trained, LayerProto& input) {
 
 void SettleDefaults(JobProto& job) {
   NetProto& net = *job.mutable_neuralnet();
+  SettleFields(net);
   SettleCausal(net);
   SettleContiguous(net);
   for (LayerProto& input : *net.mutable_layer()) {

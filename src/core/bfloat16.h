@@ -6,9 +6,13 @@
 #include <cmath>
 #include <cstdint>
 
+#include "core/host_device.h"
+
 namespace singa {
 
-inline float FromBFloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+SINGA_HOST_DEVICE inline float FromBFloat16(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
 
 /// Rounds to the nearest, and ties to even.
 inline uint16_t ToBFloat16(float value) {

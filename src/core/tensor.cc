@@ -122,21 +122,28 @@ class Tensor::Storage {
   }
   /// For a symbolic tensor.
   explicit Storage(std::shared_ptr<Device> device) : device_(std::move(device)), symbolic_(true) {}
+  Storage(std::shared_ptr<Device> device, size_t bytes, std::shared_ptr<std::byte> borrowed)
+      : device_(std::move(device)),
+        bytes_(bytes),
+        memory_(borrowed.get()),
+        borrowed_(std::move(borrowed)) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage() {
-    if (!symbolic_) device_->pool().Free(memory_);
+    if (!symbolic_ && !borrowed_) device_->pool().Free(memory_);
   }
 
   const std::shared_ptr<Device>& device() const { return device_; }
   void* memory() const { return memory_; }
   size_t bytes() const { return bytes_; }
   bool symbolic() const { return symbolic_; }
+  bool borrowed() const { return borrowed_ != nullptr; }
 
  private:
   std::shared_ptr<Device> device_;
   size_t bytes_ = 0;
   void* memory_ = nullptr;
+  std::shared_ptr<std::byte> borrowed_;
   bool symbolic_ = false;
 };
 
@@ -148,6 +155,18 @@ Tensor TensorAccess::Symbolic(const Shape& shape, std::shared_ptr<Device> device
   tensor.storage_ = std::make_shared<Tensor::Storage>(std::move(device));
   return tensor;
 }
+
+Tensor TensorAccess::Borrow(const Shape& shape, DType dtype, std::shared_ptr<Device> device,
+                            std::shared_ptr<std::byte> memory) {
+  Tensor tensor = Symbolic(shape, device);
+  tensor.dtype_ = dtype;
+  tensor.address_ = memory.get();
+  tensor.storage_ =
+      std::make_shared<Tensor::Storage>(std::move(device), tensor.bytes(), std::move(memory));
+  return tensor;
+}
+
+bool TensorAccess::IsBorrowed(const Tensor& x) { return x.defined() && x.storage_->borrowed(); }
 
 bool TensorAccess::IsSymbolic(const Tensor& x) { return x.defined() && x.storage_->symbolic(); }
 

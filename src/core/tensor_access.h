@@ -19,6 +19,10 @@ struct TensorAccess {
 
   /// Makes a tensor for Layer::Define, which has a shape and no memory.
   static Tensor Symbolic(const Shape& shape, std::shared_ptr<Device> device);
+  /// Makes a row-major tensor over host memory that is not from the device's pool.
+  static Tensor Borrow(const Shape& shape, DType dtype, std::shared_ptr<Device> device,
+                       std::shared_ptr<std::byte> memory);
+  static bool IsBorrowed(const Tensor& x);
   static bool IsSymbolic(const Tensor& x);
 
   /// Whether no other handle refers to the storage.

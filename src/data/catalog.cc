@@ -9,6 +9,8 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/class_names.h"
+#include "data/fields.h"
+#include "data/format.h"
 #include "data/hold_out.h"
 #include "data/image/augment.h"
 #include "data/image/pixel_format.h"
@@ -25,21 +27,13 @@ namespace singa {
 namespace {
 
 std::string KeyOf(const LayerProto& input) {
-  if (input.type() == kImageInput || input.type() == kTableInput || input.type() == kArrayInput)
-    return io::PrintPrototxt(input);  // Its binary form logs an error for a name that is not UTF-8.
+  // The binary form would log an error for a name that is not UTF-8.
+  if (data::FormatIs(input, &data::DataFormat::depends_on_layer)) return io::PrintPrototxt(input);
   const StoreProto& store = input.store_conf();
-  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
                      store.has_backend() ? store.backend() : "", store.separator(),
-                     store.encoding(),
-                     input.type() == kRandomInput
-                         ? input.random_conf().SerializeAsString() + store.SerializeAsString()
-                         : "");
-}
-
-bool IsAugmentable(const LayerProto& input) {
-  const LayerType type = input.type();
-  return type == kImageInput || type == kIdxInput || type == kRecordInput || type == kArrayInput;
+                     store.encoding());
 }
 
 /// Tells the inputs of one job apart.
@@ -65,7 +59,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   std::optional<io::ScopedMemoryLimit> no_limit;
   if (overcommit_) no_limit.emplace(SIZE_MAX);
   const auto provided = provided_.find(IdentityOf(input));
-  if (provided == provided_.end() && input.type() == kTextInput) return OpenText(input, purpose);
+  if (provided == provided_.end() && data::IsText(input)) return OpenText(input, purpose);
   auto& part =
       parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, io::PrintPrototxt(input))];
   if (part != nullptr) return part;
@@ -75,27 +69,28 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   if (!store.validation_split().has_seed()) store.mutable_validation_split()->set_seed(seed);
   std::shared_ptr<const data::Dataset> dataset =
       provided != provided_.end() ? provided->second : OpenWhole(input, fit);
+  data::FitFields(dataset->info().fields, dataset->info().source, store);
   const bool training = purpose == Purpose::kTraining;
   if (training) data::FitPixelFormat(*dataset, fit);
   for (const auto& trained : fits_) {
-    if (input.type() == kImageInput && !Trains(input) && trained->name() == input.name() &&
+    if (data::ReadsImageFiles(input) && !Trains(input) && trained->name() == input.name() &&
         data::HaveSameScaling(trained->store_conf(), store) && store.pixel_range().empty())
       data::ConversionOfImageFiles(*trained);  // Throws if training's range is not known.
   }
   dataset = data::InPixelFormat(dataset, fit);
   // A model that holds nothing out still keeps the split, to show what it has been trained on.
   const bool splits = store.validation_fraction() > 0
-                          ? purpose != Purpose::kWhole && input.type() != kRandomInput
-                          : training && !dataset->info().generated && input.type() != kTextInput;
+                          ? purpose != Purpose::kWhole && !data::IsRandom(input)
+                          : training && !dataset->info().generated && !data::IsText(input);
   if (splits) {
     dataset = data::PartOf(dataset, store.validation_fraction(), *store.mutable_validation_split(),
                            purpose == Purpose::kValidation);
   } else if (!input.store_conf().has_validation_split()) {
     store.clear_validation_split();
   }
-  if (!store.target_scale().empty() && input.type() != kTableInput)
+  if (!store.target_scale().empty() && !data::IsTable(input))
     dataset = data::WithScaledTargets(dataset, store);
-  if (input.has_augment_conf() && training && IsAugmentable(input))
+  if (input.has_augment_conf() && training && data::FormatIs(input, &data::DataFormat::augmentable))
     dataset = data::Augmented(dataset, input.augment_conf(), SampleShape(fit, dataset.get()),
                               RandomKey(seed, "augment", input.name()));
   Remember(std::move(fit));
@@ -148,16 +143,20 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
   if (counterpart && data::HasScaling(input)) data::TakeScaling(fit.store_conf(), store);
   if (Trains(input) && fit.store_conf().has_validation_split())
     *store.mutable_validation_split() = fit.store_conf().validation_split();
+  if (counterpart) data::TakeFields(fit.store_conf(), store);
+  if (counterpart && input.type() == fit.type() && fit.has_json_conf() &&
+      !input.json_conf().has_label())
+    *input.mutable_json_conf() = fit.json_conf();
   if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
   if (store.target_scale().empty()) *store.mutable_target_scale() = fit.store_conf().target_scale();
-  if (input.type() == kImageInput && store.shape().empty())
+  if (data::ReadsImageFiles(input) && store.shape().empty())
     *store.mutable_shape() = fit.store_conf().shape();
-  if (input.type() == kImageInput && fit.has_image_conf()) {
+  if (data::ReadsImageFiles(input) && fit.has_image_conf()) {
     ImageProto conf = fit.image_conf();
     conf.MergeFrom(input.image_conf());
     *input.mutable_image_conf() = std::move(conf);
   }
-  if (input.type() == kTableInput && fit.type() == kTableInput)
+  if (data::IsTable(input) && data::IsTable(fit))
     TakeColumns(fit.table_conf(), *input.mutable_table_conf());
   return input;
 }
@@ -277,6 +276,16 @@ std::vector<float> DataCatalog::Statistic(const std::string& path) {
 void DataCatalog::ProvideStatistic(const std::string& path, std::vector<float> values) {
   const std::scoped_lock lock(mutex_);
   statistics_[path] = std::move(values);
+}
+
+io::TensorFile DataCatalog::Weights() const {
+  const std::scoped_lock lock(mutex_);
+  return weights_;
+}
+
+void DataCatalog::ProvideWeights(io::TensorFile weights) {
+  const std::scoped_lock lock(mutex_);
+  weights_ = std::move(weights);
 }
 
 std::shared_ptr<DataCatalog> DataCatalog::WithStatisticsOnly() const {

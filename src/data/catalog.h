@@ -8,6 +8,7 @@
 
 #include "data/dataset.h"
 #include "data/text/corpus.h"
+#include "io/formats/safetensors.h"
 #include "io/row_writer.h"
 
 namespace singa {
@@ -30,8 +31,8 @@ class DataCatalog {
   std::shared_ptr<const data::Dataset> Find(const LayerProto& input) const;
 
   /// The input with what it leaves to the training data filled in, as far as that has been opened:
-  /// the shape and the pixel format of images, the names of classes, the columns of a table, and
-  /// the validation split. It also has what it inherits.
+  /// the shape and the pixel format of images, the names of classes, the columns of a table, the
+  /// fields and the validation split. It also has what it inherits.
   LayerProto Fitted(const LayerProto& input) const;
   /// Has the inputs of that one's name take from it what they leave open, such as the scaling.
   void InheritFit(const LayerProto& input);
@@ -55,6 +56,11 @@ class DataCatalog {
   std::vector<float> Statistic(const std::string& path);
   /// Makes Statistic(path) give `values` without reading the file.
   void ProvideStatistic(const std::string& path, std::vector<float> values);
+  /// The values that parameters will be loaded with, by their names in the net. The first net keeps
+  /// those that never change as they are stored, and maps them if it can.
+  io::TensorFile Weights() const;
+  void ProvideWeights(io::TensorFile weights);
+
   /// Another catalog, which has opened no data yet.
   std::shared_ptr<DataCatalog> WithStatisticsOnly() const;
 
@@ -78,6 +84,7 @@ class DataCatalog {
   std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
   Vocabularies vocabularies_;  // By their layers' names.
   std::map<io::Path, io::RowWriter> writers_;
+  io::TensorFile weights_;
 };
 
 }  // namespace singa

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "data/dataset.h"
+#include "data/fields.h"
 
 namespace singa {
 namespace {
@@ -29,6 +30,8 @@ class SourceDataset final : public data::Dataset {
              .exact_shape = true,
              .lazy = dynamic_cast<const MemoryData*>(source_.get()) == nullptr};
     info_.generated = info_.lazy;
+    info_.fields = found.fields;
+    data::RequireFieldSpecs(info_.fields, name);
     if (found.label) LoadLabels(*found.label);
     std::vector<float> sample(info_.lazy ? 0 : info_.shape.elements());
     for (int64_t index = 0; !info_.lazy && index < info_.size; ++index) ReadChecked(index, sample);
@@ -38,15 +41,28 @@ class SourceDataset final : public data::Dataset {
     ReadChecked(index, {reinterpret_cast<float*>(sample.data()), sample.size() / sizeof(float)});
   }
 
+  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> bytes) const override {
+    const FieldSpec& spec = info_.fields[field];
+    std::ranges::fill(bytes, std::byte{0});
+    const int64_t length = spec.integer
+                               ? source_->ReadIntegers(index, field, data::As<int64_t>(bytes))
+                               : source_->ReadReals(index, field, data::As<float>(bytes));
+    if (!spec.integer) RequireFinite(data::As<float>(bytes), index, "value");
+    if (!spec.varies) return 0;
+    Require(length >= 1 && length <= spec.shape[0],
+            "{}: row {} gives \"{}\" the length {}, which must be from 1 to {}", info_.source,
+            index + 1, spec.name, length, spec.shape[0]);
+    return length;
+  }
+
  private:
   /// A source that changes its samples at random would get another split in every run.
   std::vector<uint64_t> HashContents() const override {
     constexpr int64_t kReadTwice = 32;
     std::vector<uint64_t> hashes = Dataset::HashContents();
-    std::vector<std::byte> sample(sample_bytes());
+    std::vector<std::byte> room;
     for (int64_t index = 0; index < std::min(info_.size, kReadTwice); ++index) {
-      Read(index, sample);
-      Require(data::HashOf(sample) == hashes[index],
+      Require(data::HashOfSample(*this, index, 0, room) == hashes[index],
               "{}: row {} changes from one reading to the next, and validation samples are chosen "
               "by their content; give validation an input of its own, with `include: kVal`",
               info_.source, index + 1);
@@ -81,6 +97,16 @@ class SourceDataset final : public data::Dataset {
 
 void DataSource::ReadLabel(int64_t /*index*/, std::span<float> /*values*/) const {
   Fail("a data source that says it has labels must override ReadLabel");
+}
+
+int64_t DataSource::ReadReals(int64_t /*index*/, size_t /*field*/,
+                              std::span<float> /*values*/) const {
+  Fail("a data source that says it has a field of reals must override ReadReals");
+}
+
+int64_t DataSource::ReadIntegers(int64_t /*index*/, size_t /*field*/,
+                                 std::span<int64_t> /*values*/) const {
+  Fail("a data source that says it has a field of integers must override ReadIntegers");
 }
 
 MemoryData::MemoryData(const Shape& sample, std::vector<float> samples, std::vector<float> labels)

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "core/check.h"
+#include "data/fields.h"
+
 namespace singa::data {
 namespace {
 
@@ -12,13 +15,11 @@ namespace {
 uint64_t HashOfSomeSamples(const Dataset& dataset) {
   constexpr int64_t kLookedAt = 32;
   const int64_t size = dataset.info().size;
-  std::vector<std::byte> sample(dataset.sample_bytes());
+  std::vector<std::byte> room;
   const auto hash_some = [&] {
     uint64_t hash = 0;
-    for (int64_t index = 0; index < size; index += 1 + size / kLookedAt) {
-      dataset.Read(index, sample);
-      hash = HashOf(sample, hash);
-    }
+    for (int64_t index = 0; index < size; index += 1 + size / kLookedAt)
+      hash = HashOfSample(dataset, index, hash, room);
     return hash;
   };
   const uint64_t first = hash_some();
@@ -30,6 +31,10 @@ uint64_t HashOfSomeSamples(const Dataset& dataset) {
 void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
   std::ranges::copy(std::span(info_.labels.values).subspan(index * labels.size(), labels.size()),
                     labels.begin());
+}
+
+int64_t Dataset::ReadField(int64_t /*index*/, size_t field, std::span<std::byte> /*values*/) const {
+  Fail<Error>("{} has no field {}", info_.source, field);
 }
 
 std::string Dataset::Locate(int64_t index) const {
@@ -49,11 +54,9 @@ const std::vector<uint64_t>& Dataset::ContentHashes() const {
 
 std::vector<uint64_t> Dataset::HashContents() const {
   std::vector<uint64_t> hashes(info_.size);
-  std::vector<std::byte> sample(sample_bytes());
-  for (int64_t index = 0; index < info_.size; ++index) {
-    Read(index, sample);
-    hashes[index] = HashOf(sample);
-  }
+  std::vector<std::byte> room;
+  for (int64_t index = 0; index < info_.size; ++index)
+    hashes[index] = HashOfSample(*this, index, 0, room);
   return hashes;
 }
 
@@ -71,6 +74,21 @@ uint64_t Dataset::Digest() const {
 
 uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH64(bytes.data(), bytes.size(), seed);
+}
+
+uint64_t HashOfSample(const Dataset& dataset, int64_t index, uint64_t seed,
+                      std::vector<std::byte>& room) {
+  room.resize(dataset.sample_bytes());
+  dataset.Read(index, room);
+  uint64_t hash = HashOf(room, seed);
+  const std::vector<FieldSpec>& fields = dataset.info().fields;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    room.resize(BytesOf(fields[i]));
+    const int64_t length = dataset.ReadField(index, i, room);
+    hash += HashOf(std::span(room).first(BytesOf(fields[i], length)),
+                   HashOf(std::as_bytes(std::span(fields[i].name)), seed));
+  }
+  return hash;
 }
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {

@@ -14,7 +14,6 @@
 
 namespace singa {
 class LayerProto;
-class RandomInputProto;
 }  // namespace singa
 
 namespace singa::data {
@@ -25,6 +24,10 @@ struct Labels {
   Shape shape;                                ///< Of one sample's: a scalar, for a class.
   std::string source;                         ///< The file that they came from, for messages.
   std::vector<std::string> class_names = {};  ///< If the data has them.
+  /// Whether there is one for each position of a field that varies, and kPadding after those.
+  bool padded = false;
+
+  static constexpr float kPadding = -1;
 };
 
 /// Samples of one shape that can be read in any order, by any thread. Opening a file checks all of
@@ -53,6 +56,10 @@ class Dataset {
     /// For people: what its columns are, what was left out, and so on.
     std::vector<std::string> remarks = {}, notices = {};
 
+    std::vector<FieldSpec> fields = {};
+    /// Whether the fields are all that a sample has. What Read gives is then one zero.
+    bool only_fields = false;
+
     bool labelled() const { return tokens > 0 || !labels.values.empty(); }
   };
 
@@ -65,6 +72,8 @@ class Dataset {
   virtual void Read(int64_t index, std::span<std::byte> sample) const = 0;
   /// The same for its labels, if it has any.
   virtual void ReadLabels(int64_t index, std::span<float> labels) const;
+  /// The same for one of its fields, with zeros after its end. Returns its length if that varies.
+  virtual int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const;
   /// The image that a sample of that shape is cut from, which by default is the sample itself.
   virtual Canvas ReadCanvas(int64_t index, const Shape& shape) const;
   /// Where a sample's label is, for messages, as in "data.csv: row 12".
@@ -80,7 +89,7 @@ class Dataset {
   virtual uint64_t Digest() const;
 
  protected:
-  /// The default hashes what Read gives.
+  /// The default hashes what Read and ReadField give.
   virtual std::vector<uint64_t> HashContents() const;
 
   Info info_;
@@ -93,16 +102,22 @@ class Dataset {
 /// The XXH64 of some bytes.
 uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed = 0);
 
+/// That of a sample with its fields, which depends neither on their order nor on their padding. It
+/// reads them into `room`.
+uint64_t HashOfSample(const Dataset& dataset, int64_t index, uint64_t seed,
+                      std::vector<std::byte>& room);
+
 /// An IDX file, held in memory, with the labels in a second one unless `label_path` is empty.
 std::shared_ptr<Dataset> OpenIdx(const io::Path& path, const io::Path& label_path);
 
-enum class RecordFormat : uint8_t {
+enum class RecordContainer : uint8_t {
   kKvFile,  ///< Of RecordProto.
   kShard,   ///< A kvfile of ShardRecord.
   kLmdb,    ///< Of CaffeDatum.
 };
 /// The records stay on disk.
-std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordFormat format, bool with_labels);
+std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordContainer format,
+                                     bool with_labels);
 
 /// One of CIFAR's binary batches, or a folder's training batches, which stay on disk.
 std::shared_ptr<Dataset> OpenCifar(const io::Path& path, bool hundred);
@@ -112,12 +127,13 @@ struct ArraySource {
   io::Path label_path;          ///< Of another .npy file, or empty.
   std::string samples, labels;  ///< As in ArrayProto.
   bool with_labels = true;
-  Shape shape = {};  ///< That of a sample, if the job writes it.
+  Shape shape = {};                    ///< That of a sample, if the job writes it.
+  std::vector<FieldSpec> fields = {};  ///< More arrays of an .npz, whose shapes do not count.
 };
 /// The samples stay on disk, unless they are compressed.
 std::shared_ptr<Dataset> OpenArrays(const ArraySource& source);
 
-struct CsvFormat {
+struct CsvDialect {
   std::string separators = ",";
   bool labelled = true;  ///< By the first number of a row.
   bool kvfile = false;   ///< Whether the rows are its values, instead of lines.
@@ -126,18 +142,7 @@ struct CsvFormat {
   int64_t sample_size = 0;
 };
 /// Rows of numbers, held in memory.
-std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format);
-
-/// It decodes every image once to check it.
-std::shared_ptr<Dataset> OpenImages(const LayerProto& input);
-
-/// Unless the input's table_conf has its features, they are fitted on the rows that are not held
-/// out, and written there.
-std::shared_ptr<Dataset> OpenTable(LayerProto& input);
-
-/// The same each time.
-std::shared_ptr<Dataset> MakeRandomDataset(const RandomInputProto& conf, const Shape& shape,
-                                           bool labelled);
+std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvDialect& format);
 
 /// Messages call it `name`.
 std::shared_ptr<Dataset> OpenSource(std::shared_ptr<DataSource> source, const std::string& name);

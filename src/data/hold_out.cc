@@ -33,6 +33,9 @@ class Part final : public Dataset {
   void Read(int64_t index, std::span<std::byte> sample) const override {
     whole_->Read(indices_[index], sample);
   }
+  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
+    return whole_->ReadField(indices_[index], field, values);
+  }
   Canvas ReadCanvas(int64_t index, const Shape& shape) const override {
     return whole_->ReadCanvas(indices_[index], shape);
   }
@@ -284,7 +287,7 @@ std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
   auto scaled = std::make_shared<Part>(std::move(plain), all, true);
   Labels& labels = scaled->labels();
   const int width = store.target_scale_size();
-  RequireField(labels.class_names.empty(), "store_conf.target_scale",
+  RequireField(labels.class_names.empty() && !labels.padded, "store_conf.target_scale",
                "{} has classes, which cannot be scaled", labels.source);
   RequireField(labels.values.empty() || labels.shape.elements() == width, "store_conf.target_scale",
                "it needs one for each of the {} targets of {}, and has {}", labels.shape.elements(),

@@ -8,6 +8,7 @@
 #include "core/random.h"
 #include "core/system/parallel.h"
 #include "core/text.h"
+#include "data/fields.h"
 
 namespace singa::data {
 
@@ -18,12 +19,18 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
   const Labels& labels = dataset_->info().labels;
   const Rows rows = options.rows.value_or(Rows{0, options.batch_size, options.batch_size});
   const size_t count = options.batch_size / rows.period * rows.count;
-  const size_t bytes = count * dataset_->sample_bytes();
+  const std::vector<FieldSpec>& fields = dataset_->info().fields;
+  size_t bytes = count * dataset_->sample_bytes();
+  for (const FieldSpec& field : fields) bytes += options.batch_size * BytesOf(field);
   ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / std::max<size_t>(bytes, 1), 2, 64)
                                 : 1);
   try {
     for (Batch& batch : ring_) {
-      batch.samples.resize(bytes);
+      batch.samples.resize(count * dataset_->sample_bytes());
+      for (const FieldSpec& field : fields) {
+        batch.fields.push_back({std::vector<std::byte>(options.batch_size * BytesOf(field)),
+                                std::vector<float>(options.batch_size)});
+      }
       batch.labels.resize(dataset_->info().labelled() ? options.batch_size * labels.shape.elements()
                                                       : 0);
     }
@@ -95,6 +102,14 @@ void Loader::Fill(int64_t position, Batch& batch) {
   for (size_t i = 0; labels_each > 0 && i < indices_.size(); ++i) {
     dataset_->ReadLabels(indices_[i],
                          std::span(batch.labels).subspan(i * labels_each, labels_each));
+  }
+  for (size_t field = 0; field < batch.fields.size(); ++field) {
+    auto& [values, lengths] = batch.fields[field];
+    const size_t each = values.size() / indices_.size();
+    for (size_t i = 0; i < indices_.size(); ++i) {
+      lengths[i] = static_cast<float>(
+          dataset_->ReadField(indices_[i], field, std::span(values).subspan(i * each, each)));
+    }
   }
   const size_t sample_bytes = dataset_->sample_bytes();
   const auto read = [&](size_t i) {

@@ -29,16 +29,22 @@ class Loader {
     bool prefetch = true;
     /// How many loaders take turns at the stream, so how many batches apart this one's are.
     int64_t turns = 1;
-    /// The rows of a batch whose samples are wanted, if not all; there may be none. Labels always
-    /// come whole.
+    /// The rows of a batch whose samples are wanted, if not all; there may be none. Labels and
+    /// fields always come whole.
     std::optional<Rows> rows = {};
     /// How many read the samples of a batch, if that is costly.
     int threads = 1;
   };
 
+  struct FieldBatch {
+    std::vector<std::byte> values;
+    std::vector<float> lengths;
+  };
+
   struct Batch {
     std::vector<std::byte> samples;
     std::vector<float> labels;
+    std::vector<FieldBatch> fields;
   };
 
   Loader(std::shared_ptr<const Dataset> dataset, const Options& options);

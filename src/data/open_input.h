@@ -18,8 +18,11 @@ void RequireFile(std::string_view field, const io::Path& path);
 /// written into `input`. Throws InputError.
 std::shared_ptr<data::Dataset> OpenInput(LayerProto& input);
 
-/// That of a kCSVInput. Throws FieldError within the layer.
-data::CsvFormat CsvFormatOf(const StoreProto& store);
+/// For a format's `open`. Returns the data set, whose shape it writes into an input that has none.
+std::shared_ptr<data::Dataset> WithShapeWritten(std::shared_ptr<data::Dataset> dataset,
+                                                LayerProto& input);
+/// The label_hint of a format that holds arrays.
+std::string HintAtLabelFile(const LayerProto& input);
 
 /// The shape of the samples that an input layer puts out: as written, or else from `dataset`, which
 /// may be null if it is written. Throws FieldError if the two disagree.

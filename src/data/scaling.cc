@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "data/format.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
 
 bool HasScaling(const LayerProto& input) {
-  return input.type() != kTextInput && input.type() != kTableInput;
+  return !IsText(input) && !IsTable(input) && !Holds(input, Content::kFields);
 }
 
 bool HaveSameScaling(const StoreProto& a, const StoreProto& b) {

@@ -27,7 +27,7 @@ std::vector<float> DataOf(const std::string& bytes) {
 }  // namespace
 
 std::vector<float> ReadStatistic(const io::Path& path) {
-  CsvFormat line{.separators = ",;:| \t", .labelled = false};
+  CsvDialect line{.separators = ",;:| \t", .labelled = false};
   if (io::IsKvFile(path)) {
     std::string first;
     io::KvFile(path).Read(0, first);
@@ -35,7 +35,7 @@ std::vector<float> ReadStatistic(const io::Path& path) {
     // A record starts with a tag below 0x2B, and a number with none.
     const bool numbers = IsText(first) && first.front() >= '+';
     return ReadFloats(
-        *(numbers ? OpenCsv(path, line) : OpenRecords(path, RecordFormat::kKvFile, false)), 0);
+        *(numbers ? OpenCsv(path, line) : OpenRecords(path, RecordContainer::kKvFile, false)), 0);
   }
   const std::string bytes = io::InputFile(path).ReadAll();
   if (IsText(bytes)) return ReadFloats(*OpenCsv(path, line), 0);

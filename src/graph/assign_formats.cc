@@ -6,6 +6,7 @@
 
 #include "graph/passes.h"
 #include "ops/elementwise/copy.h"
+#include "ops/elementwise/widen.h"
 
 namespace singa::graph {
 namespace {
@@ -60,10 +61,11 @@ DType DTypeOfInputs(const Node& node) {
 
 class FormatAssigner {
  public:
-  FormatAssigner(OpGraph& graph, bool bfloat16)
+  FormatAssigner(OpGraph& graph, const Device& device)
       : graph_(graph),
-        bfloat16_(bfloat16),
-        exact_(bfloat16 ? FindExactNodes(graph) : std::set<const Node*>()) {}
+        device_(device),
+        bfloat16_(device.precision() == Precision::kBF16),
+        exact_(bfloat16_ ? FindExactNodes(graph) : std::set<const Node*>()) {}
 
   void Run() {
     for (Subgraph* subgraph : graph_.order()) {
@@ -81,8 +83,15 @@ class FormatAssigner {
     if (bfloat16_ && (traits.pins_dtype || !exact_.contains(&node)))
       own.dtype = traits.mixed_dtype.value_or(DTypeOfInputs(node));
     for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool as_it_is = traits.strided && !IsComputed(node.inputs[i]);
+      if (Value& stored = *node.inputs[i].value; stored.is_compact()) {
+        const bool in_order =
+            stored.format.layout == Layout::kRowMajor || !ops::LayoutMatters(stored.shape);
+        if (in_order && node.op->TakesAsStored(i, stored.format.dtype, own, device_)) continue;
+        Connect(node, Widened(stored, *node.subgraph), i);
+      }
+      if (as_it_is) continue;
       Value& input = *node.inputs[i].value;
-      if (traits.strided && !IsComputed(node.inputs[i])) continue;
       const ops::Format wanted = node.op->InputFormat(i, input.format, own);
       const bool moves = wanted.layout != input.format.layout && ops::LayoutMatters(input.shape);
       if (moves || wanted.dtype != input.format.dtype)
@@ -90,6 +99,15 @@ class FormatAssigner {
     }
     for (Value* output : node.outputs) output->format = own;
     node.RefreshOperands();
+  }
+
+  /// Each reader gets floats of its own, so that they need to last only while it runs.
+  Value& Widened(Value& stored, Subgraph& reader) {
+    Value& floats = graph_.NewValue(stored.shape);
+    floats.format.layout = stored.format.layout;
+    floats.original = &stored;
+    AddNode(reader, ops::MakeWidenOp(), std::array{&stored}, std::array{&floats});
+    return floats;
   }
 
   /// The copy of an earlier subgraph's output is made at the end of that, for all its readers.
@@ -101,13 +119,15 @@ class FormatAssigner {
     if (copy != nullptr) return *copy;
     copy = &graph_.NewValue(value.shape);
     copy->format = format;
-    copy->original = &value;
+    copy->original =
+        value.producer != nullptr && value.producer->widens() ? value.original : &value;
     AddNode(home, ops::MakeCopyOp(), std::array{&value}, std::array{copy}).for_readers =
         for_readers;
     return *copy;
   }
 
   OpGraph& graph_;
+  const Device& device_;
   const bool bfloat16_;
   const std::set<const Node*> exact_;
   std::map<std::tuple<const Value*, const Subgraph*, bool, Layout, DType>, Value*> copies_;
@@ -115,6 +135,6 @@ class FormatAssigner {
 
 }  // namespace
 
-void AssignFormats(OpGraph& graph, bool bfloat16) { FormatAssigner(graph, bfloat16).Run(); }
+void AssignFormats(OpGraph& graph, const Device& device) { FormatAssigner(graph, device).Run(); }
 
 }  // namespace singa::graph

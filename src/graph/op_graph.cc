@@ -10,7 +10,11 @@ void RemoveReader(Value& value, const Node& node) {
 }
 
 ops::Operand OperandOf(const Value& value) {
-  return {value.shape, value.format, value.data, value.grad};
+  return {.shape = value.shape,
+          .format = value.format,
+          .data = value.data,
+          .grad = value.grad,
+          .used_rows = value.used_rows};
 }
 
 }  // namespace

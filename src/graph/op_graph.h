@@ -40,9 +40,13 @@ struct Value {
   const Value* original = nullptr;
   bool learnable = false;  ///< It depends on something whose gradient is wanted.
   bool has_grad = false;   ///< A gradient from a loss reaches it.
+  bool seeded = false;  ///< Its gradient is first written from outside, before the backward pass.
   Tensor data = {}, grad = {};
+  ops::UsedRows* used_rows = nullptr;  ///< As in ops::Operand.
 
   size_t bytes() const { return shape.elements() * SizeOf(format.dtype); }
+  /// Returns whether it lies outside the arena in another type than float32.
+  bool is_compact() const { return kind != Kind::kComputed && format.dtype != DType::kFloat32; }
   /// Returns whether it is `other`, or a copy of that in another format.
   bool StandsFor(const Value& other) const { return this == &other || original == &other; }
 };
@@ -77,6 +81,11 @@ struct Node {
   ops::OpContext context = {};
 
   bool runs_backward() const { return context.backward; }
+  /// Returns whether it makes floats of a compact value, for one reader.
+  bool widens() const {
+    return !outputs.empty() && inputs.size() == 1 && inputs[0].value->is_compact() &&
+           outputs[0]->original == inputs[0].value;
+  }
   /// Brings the operands up to date with the values and the edges.
   void RefreshOperands();
 };

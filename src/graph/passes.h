@@ -11,7 +11,7 @@ void DropDeadNodes(OpGraph& graph);
 
 /// Chooses each value's layout and element type, and adds copies where a reader needs others. The
 /// parameters must have their formats.
-void AssignFormats(OpGraph& graph, bool bfloat16);
+void AssignFormats(OpGraph& graph, const Device& device);
 
 /// Folds additions and ReLUs into the ops before them. A subgraph that is left empty is taken out.
 void FuseEpilogues(OpGraph& graph);
@@ -20,8 +20,8 @@ void FuseEpilogues(OpGraph& graph);
 /// it plans as if a gradient came to every output of a neuron's subgraph.
 void PlanGradients(OpGraph& graph, bool seeds_outputs);
 
-/// Chooses the nodes of each segment whose results are dropped after the forward pass. The ops must
-/// be prepared.
+/// Chooses the nodes of each segment whose results are dropped after the forward pass, as are all
+/// widened parameters. The ops must be prepared.
 void PlanRecomputation(OpGraph& graph);
 
 /// Gives every computed value and workspace a place in one arena, which dead tensors hand on if

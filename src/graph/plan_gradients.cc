@@ -62,13 +62,18 @@ void PlanGradients(OpGraph& graph, bool seeds_outputs) {
     for (Value* output : node->outputs) output->learnable = true;
   }
   std::set<const Value*> written;
-  for (Node* node : std::views::reverse(nodes)) {
-    if (seeds_outputs && node->subgraph->neuron && !node->for_readers) {
-      for (Value* output : node->subgraph->outputs) {
-        output->has_grad = true;
-        written.insert(output);
-      }
+  const auto seed = [&](Value* value) {
+    value->has_grad = true;
+    written.insert(value);
+  };
+  for (const Node* node : nodes) {
+    for (Value* output : node->outputs) {
+      if (output->seeded) seed(output);
     }
+  }
+  for (Node* node : std::views::reverse(nodes)) {
+    if (seeds_outputs && node->subgraph->neuron && !node->for_readers)
+      std::ranges::for_each(node->subgraph->outputs, seed);
     PlanNode(*node, written);
   }
 }

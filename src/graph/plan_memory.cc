@@ -146,6 +146,7 @@ class MemoryPlanner {
                        ? UsageOf(node.inputs[0])->data
                        : AllocateResult(output->bytes(), i);
       Extend(Extend(usage.data, usage.last_forward_read), usage.last_read);
+      if (output->seeded) usage.grad = Allocate(output->bytes(), nodes_.size(), end_);
     }
   }
 

@@ -56,6 +56,11 @@ void PlanRecomputation(OpGraph& graph) {
     repeated.insert(node);
     opener->recomputes.insert(opener->recomputes.begin(), node);
   }
+  for (Node* node : nodes) {
+    if (!node->widens() || repeated.contains(node)) continue;
+    Node& reader = *node->outputs[0]->readers.front();
+    if (IsReadBackBy(reader, node->outputs[0])) reader.recomputes.push_back(node);
+  }
 }
 
 }  // namespace singa::graph

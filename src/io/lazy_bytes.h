@@ -35,6 +35,11 @@ class LazyBytes {
   LazyBytes Slice(uint64_t offset, uint64_t size) const;
 
   void Read(uint64_t offset, std::span<std::byte> bytes) const;
+  /// Returns them in a MappedFile that the pointer keeps alive, or null unless they are a part of a
+  /// file that can be mapped. Copies and slices share one mapping, and what is written to it.
+  std::shared_ptr<std::byte> Map() const { return mapper_ ? mapper_(true) : nullptr; }
+  /// Returns whether Map has given that address, and its mapping still lives.
+  bool IsMappedAt(const void* address) const { return mapper_ && mapper_(false).get() == address; }
   void ForEachChunk(const Visitor& visit) const;
   std::string ToString() const;
   /// Adds them to `checksum` as one part, and shows them to `visit` in the same pass.
@@ -45,6 +50,7 @@ class LazyBytes {
  private:
   uint64_t size_ = 0;
   Reader reader_;
+  std::function<std::shared_ptr<std::byte>(bool create)> mapper_;
 };
 
 }  // namespace singa::io

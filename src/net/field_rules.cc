@@ -83,7 +83,7 @@ void RequireInRange(double value, const FieldRule& limits, const Field& field,
 /// type is needed and missing.
 std::string TypeOf(const pb::Message& message, const std::string& outer) {
   if (const auto* layer = dynamic_cast<const LayerProto*>(&message)) {
-    return LayerType_Name(IsBlock(*layer) ? kBlock : layer->type());
+    return IsBlock(*layer) ? TypeName(*layer) : LayerType_Name(layer->type());
   }
   const Field* type = message.GetDescriptor()->FindFieldByName("type");
   if (type == nullptr) return outer;
@@ -218,13 +218,7 @@ class RuleWalker {
 }  // namespace
 
 void SettleUserTypes(pb::Message& part) {
-  if (auto* layer = dynamic_cast<LayerProto*>(&part); layer != nullptr && layer->has_user_type()) {
-    const RegisteredType* const type = FindUserType(layer->user_type());
-    const bool input =
-        type != nullptr ? type->extends == Extension::kDataSource : layer->type() == kUserInput;
-    layer->clear_type();
-    if (input) layer->set_type(kUserInput);
-  }
+  if (auto* layer = dynamic_cast<LayerProto*>(&part)) SettleUserType(*layer);
   const auto settle = [](auto* proto, auto type) {
     if (proto != nullptr && proto->has_user_type()) proto->set_type(type);
   };

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "core/check.h"
 #include "core/random.h"
+#include "core/text.h"
 #include "data/catalog.h"
+#include "data/fields.h"
+#include "data/format.h"
 #include "data/open_input.h"
 #include "data/user_data.h"
 #include "net/layer_tracer.h"
@@ -14,6 +18,7 @@
 #include "net/user/user_types.h"
 #include "ops/callbacks.h"
 #include "ops/kernels/elementwise.h"
+#include "ops/kernels/entry.h"
 #include "ops/sequence/decode_state.h"
 
 namespace singa {
@@ -58,10 +63,10 @@ std::shared_ptr<const data::Dataset> OpenData(const LayerProto& input, const Net
 }
 
 int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
-  if (input.type() == kRandomInput && input.random_conf().values() == RandomInputProto::kTokens) {
+  if (data::IsRandom(input) && input.random_conf().values() == RandomInputProto::kTokens) {
     return input.random_conf().num_classes();
   }
-  const auto vocabulary = input.type() == kTextInput ? catalog.VocabularyOf(input) : nullptr;
+  const auto vocabulary = data::IsText(input) ? catalog.VocabularyOf(input) : nullptr;
   return vocabulary ? vocabulary->size() : 0;
 }
 
@@ -74,9 +79,54 @@ void InputLayer::Define(Graph& graph) {
         ops::Produce(shape, [this, output](const Tensor& y) { WriteOutput(output, y); }));
   };
   add_output(0, samples);
-  if (dataset_ && ToProto().store_conf().has_label() && dataset_->info().labelled())
-    add_output(kLabels, dataset_->info().labels.shape.Batch(samples[0]));
+  has_labels_ = dataset_ && ToProto().store_conf().has_label() && dataset_->info().labelled();
+  if (has_labels_) add_output(kLabels, dataset_->info().labels.shape.Batch(samples[0]));
+  AddFields(graph);
   if (!state().context->options.shapes_only) AllocateBatch();
+}
+
+void InputLayer::AddFields(Graph& graph) {
+  const NetSetup& options = state().context->options;
+  const StoreProto fit = options.data->Fitted(ToProto()).store_conf();
+  std::vector<FieldSpec> specs;
+  if (dataset_) {
+    specs = dataset_->info().fields;
+  } else {
+    std::ranges::transform(fit.field(), std::back_inserter(specs), data::SpecOf);
+    data::RequireFieldSpecs(specs, "store_conf");
+  }
+  for (FieldSpec& spec : specs) {
+    const auto fitted = std::ranges::find(fit.field(), spec.name, &FieldProto::name);
+    const bool known = fitted != fit.field().end() && !fitted->shape().empty();
+    const auto asked = options.lengths.find(name() + ":" + spec.name);
+    if (asked != options.lengths.end()) spec.shape[0] = std::max(spec.shape[0], asked->second);
+    fields_.emplace_back(*this, spec, fields_.size(), known ? fitted->shape(0) : INT64_MAX)
+        .Define(graph, shape()[0]);
+  }
+}
+
+const InputField* InputLayer::FieldAt(size_t output) const {
+  const auto found = std::ranges::find(fields_, output, &InputField::output);
+  return found != fields_.end() ? &*found : nullptr;
+}
+
+size_t InputLayer::FindOutput(std::string_view wanted) const {
+  std::vector<std::string> names;
+  for (const InputField& field : fields_) {
+    if (wanted == names.emplace_back(field.spec().name)) return field.output();
+    if (!field.spec().varies) continue;
+    if (wanted == names.emplace_back(field.spec().name + std::string(data::kLengthSuffix)))
+      return field.lengths_output();
+  }
+  if (!wanted.empty())
+    Fail("the input \"{}\" has no field \"{}\"; {}", name(), wanted,
+         names.empty() ? "it has none" : Suggest(wanted, names));
+  const bool only_fields = data::Holds(ToProto(), data::Content::kFields);
+  if (only_fields && fields_.size() == 1) return fields_.front().output();
+  Require(!only_fields && !(dataset_ && dataset_->info().only_fields),
+          "the input \"{}\" has only the fields {}; name one, as in srclayers: \"{}\"", name(),
+          ListSome(names), fields_.empty() ? "" : fields_.front().name());
+  return 0;
 }
 
 Shape InputLayer::Open() {
@@ -129,6 +179,7 @@ Shape InputLayer::Open() {
 void InputLayer::AllocateBatch() {
   if (!state().part.only_labels)
     raw_ = Tensor::Empty(shape(), device(), dataset_ ? dataset_->info().dtype : DType::kFloat32);
+  if (!dataset_ && !fields_.empty()) ops::Fill(raw_, 0);  // It may never be fed.
   if (has_labels()) {
     step_labels_ = Tensor::Empty(shape(kLabels).Sample().Batch(loading_.batch_size), device());
     labels_ = whole_step() ? step_labels_ : Tensor::Empty(shape(kLabels), device());
@@ -151,6 +202,7 @@ void InputLayer::Load(const BatchPosition& position) {
     step_ = nullptr;  // In case reading throws.
     step_ = &loader_->Get(position.first_sample + skip_);
     if (has_labels()) step_labels_.Upload(std::as_bytes(std::span(step_->labels)));
+    for (const InputField& field : fields_) field.LoadStep(step_->fields[field.number()]);
   } else if (position.micro_batch == resident_.micro_batch) {
     return;
   }
@@ -158,15 +210,29 @@ void InputLayer::Load(const BatchPosition& position) {
   if (raw_.defined())
     raw_.Upload(
         std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
-  if (!has_labels() || whole_step()) return;
   const BatchShare share = state().share();
   const int64_t row =
       position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
+  for (const InputField& field : fields_) field.LoadRows(step_->fields[field.number()], row);
+  if (!has_labels() || whole_step()) return;
   labels_.Upload(std::as_bytes(
       std::span(step_->labels).subspan(row * shape(kLabels).Sample().elements(), labels_.size())));
 }
 
+void InputLayer::DropBatch() {
+  step_ = nullptr;
+  fed_ = false;
+}
+
+void InputLayer::FeedOutput(size_t output, std::span<const std::byte> values,
+                            std::span<const float> lengths) {
+  const InputField* const field = FieldAt(output);
+  field != nullptr ? field->Feed(values, lengths) : raw_.Upload(values);
+  fed_ = true;
+}
+
 void InputLayer::Feed(std::span<const float> samples, std::span<const float> labels) {
+  Require(fields_.empty(), "layer \"{}\" cannot be fed, as it has fields; use LoadBatch", name());
   const size_t wanted = has_labels() ? labels_.size() : 0;
   Require(std::ssize(samples) == raw_.size() && labels.size() == wanted,
           "layer \"{}\" takes {} values for its batch {} and {} for labels, not {} and {}", name(),
@@ -200,9 +266,18 @@ void InputLayer::WriteOutput(size_t output, const Tensor& y) const {
   }
 }
 
-Tensor InputLayer::StepLabelsFor(const Layer& reader) const {
+Tensor InputLayer::StepLabelsFor(const Layer& reader, size_t output) {
+  if (const InputField* field = FieldAt(output))
+    return fields_[field->number()].StepValuesFor(reader, loading_.batch_size);
   return LayerTracer::Of(reader, "StepLabelsFor")
       .AddFixed(shape(kLabels).Sample().Batch(loading_.batch_size), step_labels_);
+}
+
+const InputField* PaddedFieldOf(const Layer& layer, size_t output) {
+  const auto* const input = dynamic_cast<const InputLayer*>(&layer);
+  if (input == nullptr) return layer.state().padded_field;
+  const InputField* const field = input->FieldAt(output);
+  return field != nullptr && field->spec().varies ? field : nullptr;
 }
 
 int64_t VocabularySizeOf(const Layer& layer) {
@@ -212,14 +287,24 @@ int64_t VocabularySizeOf(const Layer& layer) {
 
 InputLayer& LabellerOf(const Layer& loss) {
   auto* const labeller = dynamic_cast<InputLayer*>(loss.srclayers()[1]);
-  Require(labeller != nullptr && loss.state().source_outputs[1] == InputLayer::kLabels,
-          "its second source must be the labels of an input layer");
+  const size_t output = loss.state().source_outputs[1];
+  Require(
+      labeller != nullptr && (labeller->IsLabels(output) || labeller->FieldAt(output) != nullptr),
+      "its second source must be the labels of an input layer, or one of its fields");
   return *labeller;
 }
 
-void InputLayer::RequireClasses(int64_t classes, float ignored) {
+void InputLayer::RequireClasses(size_t output, int64_t classes, float ignored) {
+  if (const InputField* field = FieldAt(output)) {
+    Require(
+        !field->spec().varies,
+        "it would take the padding of \"{}\" for classes; name that key in json_conf.label instead",
+        field->name());
+    RequireWholeNumbersIn(*field, classes - 1, "class", ignored);
+    return;
+  }
   const data::Labels& labels = dataset_->info().labels;
-  Require(ToProto().type() != kTableInput || !labels.class_names.empty(),
+  Require(!data::IsTable(ToProto()) || !labels.class_names.empty(),
           "the target of \"{}\" is a real number; to take its values for classes, list it under "
           "table_conf.categorical, or else use a kMSELoss",
           name());
@@ -234,8 +319,9 @@ void InputLayer::RequireClasses(int64_t classes, float ignored) {
 
 void InputLayer::RequireClassesIn(std::span<const float> labels, const data::Dataset* source,
                                   int64_t classes, float ignored) const {
+  const bool padded = source != nullptr && source->info().labels.padded;
   const auto bad = std::ranges::find_if(labels, [&](float label) {
-    return label != ignored &&
+    return label != ignored && !(padded && label == data::Labels::kPadding) &&
            (label < 0 || label >= static_cast<float>(classes) || label != std::floor(label));
   });
   if (bad == labels.end()) return;
@@ -245,13 +331,40 @@ void InputLayer::RequireClassesIn(std::span<const float> labels, const data::Dat
        classes, classes - 1);
 }
 
+void InputLayer::RequireWholeNumbersIn(const InputField& field, int64_t most, std::string_view noun,
+                                       float ignored) const {
+  const auto require = [&]<typename Value>(std::vector<Value> values) {
+    for (int64_t row = 0; row < dataset_->info().size; ++row) {
+      dataset_->ReadField(row, field.number(), std::as_writable_bytes(std::span(values)));
+      for (const Value value : values) {
+        const auto real = static_cast<double>(value);
+        if (real == ignored ||
+            (real >= 0 && real <= static_cast<double>(most) && real == std::floor(real)))
+          continue;
+        Fail("{}: \"{}\" has the {} {}, which must be a whole number from 0 to {}",
+             dataset_->Locate(row), field.spec().name, noun, value, most);
+      }
+    }
+  };
+  const int64_t size = field.spec().shape.elements();
+  field.spec().integer ? require(std::vector<int64_t>(size)) : require(std::vector<float>(size));
+}
+
 void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const {
   if (dataset_ == nullptr) return;
+  const InputField* const field = FieldAt(output);
+  // On a GPU nothing else would find an id that has been rounded.
+  if (field == nullptr || !field->spec().integer) most = std::min(most, ops::kExactFloats - 1);
+  if (field != nullptr && !dataset_->info().generated) RequireWholeNumbersIn(*field, most, noun);
+  if (output > 0 && !IsLabels(output)) return;
   const data::Dataset::Info& info = dataset_->info();
   const auto require = [&](float value, const std::string& source, int64_t row) {
     Require(value >= 0 && value <= static_cast<float>(most) && value == std::floor(value),
-            "{}: row {} has the {} {}, which must be a whole number from 0 to {}", source, row + 1,
-            noun, value, most);
+            "{}: row {} has the {} {}, which must be a whole number from 0 to {}{}", source,
+            row + 1, noun, value, most,
+            most + 1 == ops::kExactFloats
+                ? "; read larger ones from a field, as in srclayers: \"data:x\""
+                : "");
   };
   if (output == kLabels) {
     const int64_t width = info.labels.shape.elements();
@@ -259,7 +372,7 @@ void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_vi
       require(info.labels.values[i], info.labels.source, i / width);
     return;
   }
-  if (info.lazy || info.tokens > 0 || ToProto().type() == kRandomInput) return;
+  if (info.lazy || info.tokens > 0 || data::IsRandom(ToProto())) return;
   const std::vector<float> mean = mean_.ToVector();
   const std::vector<float> deviation = deviation_.ToVector();
   for (int64_t row = 0; row < info.size; ++row) {
@@ -282,8 +395,7 @@ void InputLayer::RequireInStepWith(const InputLayer& other) const {
   // A worker of a partitioned net may read one input in two ways.
   if (dataset_ == nullptr || name() == other.name()) return;
   const auto holds_out = [](const InputLayer& input) {
-    return input.ToProto().type() != kTextInput &&
-           input.ToProto().store_conf().validation_fraction() > 0;
+    return !data::IsText(input.ToProto()) && input.ToProto().store_conf().validation_fraction() > 0;
   };
   RequireField(!holds_out(*this) && !holds_out(other), "store_conf",
                "with several inputs, a validation_fraction would not keep their rows paired; give "

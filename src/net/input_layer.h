@@ -1,16 +1,20 @@
 #pragma once
 
+#include <cmath>
+#include <deque>
 #include <memory>
 #include <optional>
 
 #include "data/loader.h"
+#include "net/input_field.h"
 #include "singa/net/layer.h"
 #include "singa/net/neural_net.h"
 
 namespace singa {
 
-/// Every type of input. It keeps one raw batch on the device, and puts it out standardised, with
-/// its labels as a second output if the data has any. A net that predicts opens no data.
+/// Every type of input. It keeps one raw batch on the device, and puts it out standardised. Its
+/// further outputs are the labels, if the data has any, and then the fields. A net that predicts
+/// opens no data.
 class InputLayer final : public Layer {
  public:
   static constexpr size_t kLabels = 1;  ///< The number of that output.
@@ -21,7 +25,11 @@ class InputLayer final : public Layer {
   void Load(const BatchPosition& position);
   /// Makes these samples, as stored and in row-major order, the resident batch.
   void Feed(std::span<const float> samples, std::span<const float> labels = {});
-
+  /// The same for one output of a net that predicts, padded to its shape. The caller must feed all
+  /// that are read.
+  void FeedOutput(size_t output, std::span<const std::byte> values, std::span<const float> lengths);
+  /// Leaves it without a resident batch.
+  void DropBatch();
   /// Makes these values its output from the next pass on, whatever batch is resident.
   void FeedBack(const Tensor& values);
 
@@ -33,17 +41,25 @@ class InputLayer final : public Layer {
   std::chrono::duration<double> waited() const {
     return loader_ ? loader_->waited() : std::chrono::duration<double>();
   }
-  bool has_labels() const { return num_outputs() > kLabels; }
+  bool has_labels() const { return has_labels_; }
+  bool IsLabels(size_t output) const { return has_labels_ && output == kLabels; }
+  const std::deque<InputField>& fields() const { return fields_; }
+  /// Returns the field whose values are that output, or null.
+  const InputField* FieldAt(size_t output) const;
+  /// Returns the output that a source names after its colon: a field, its lengths, or for no name
+  /// the samples. Throws InputError.
+  size_t FindOutput(std::string_view name) const;
+  /// Whether a step has one batch, and this net all of it.
+  bool whole_step() const { return loading_.batch_size == shape()[0]; }
   /// How many tokens there are, if it puts out ids. Otherwise 0.
   int64_t vocabulary_size() const { return vocabulary_size_; }
   const Tensor& batch_labels() const { return labels_; }
-  /// For the Define of `reader`. Returns the labels of all the batches of the current step, over
-  /// the whole group.
-  Tensor StepLabelsFor(const Layer& reader) const;
-
-  /// Throws InputError, with the file and row, unless every label is a class or is `ignored`. So
-  /// will Feed.
-  void RequireClasses(int64_t classes, float ignored);
+  /// For the Define of `reader`. Returns the labels, or a field that serves as such, of all the
+  /// batches of the current step, over the whole group.
+  Tensor StepLabelsFor(const Layer& reader, size_t output);
+  /// Throws InputError, with the file and row, unless every label in that output is a class or is
+  /// `ignored`. So will Feed.
+  void RequireClasses(size_t output, int64_t classes, float ignored);
   /// Throws InputError, with the file and row, unless that output will only ever have whole numbers
   /// from 0 to `most`. `noun` is what they are to their reader.
   void RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const;
@@ -58,8 +74,11 @@ class InputLayer final : public Layer {
   /// `source` is null for a batch that is fed.
   void RequireClassesIn(std::span<const float> labels, const data::Dataset* source, int64_t classes,
                         float ignored) const;
-  /// Whether a step has one batch, and this net all of it.
-  bool whole_step() const { return loading_.batch_size == shape()[0]; }
+  void AddFields(Graph& graph);
+  /// Throws InputError, with the file and row, unless all of a field's values are whole numbers
+  /// from 0 to `most`, or `ignored`.
+  void RequireWholeNumbersIn(const InputField& field, int64_t most, std::string_view noun,
+                             float ignored = NAN) const;
 
   std::shared_ptr<const data::Dataset> dataset_;
   data::Loader::Options loading_;
@@ -70,17 +89,23 @@ class InputLayer final : public Layer {
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.
   BatchPosition resident_;
   bool fed_ = false;
+  bool has_labels_ = false;
+  std::deque<InputField> fields_;
   std::vector<std::pair<int64_t, float>> class_rules_;
   Tensor mean_, deviation_, raw_, labels_, step_labels_, fed_back_;
   bool feeding_back_ = false;
 };
 
-/// The input whose labels are the second source of a loss. Throws InputError if it has another.
+/// The input whose labels or field are the second source of a loss. Throws InputError if it has
+/// another.
 InputLayer& LabellerOf(const Layer& loss);
 
 /// InputLayer::RequireWholeNumbers, if that source of the layer is an input.
 void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
                              std::string_view noun);
+
+/// Returns the field that varies, if that output of the layer has its positions. Otherwise null.
+const InputField* PaddedFieldOf(const Layer& layer, size_t output);
 
 /// That of the input at which the layer's chain of first sources starts, or 0.
 int64_t VocabularySizeOf(const Layer& layer);

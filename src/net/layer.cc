@@ -43,6 +43,9 @@ graph::Value& OutputFor(const Layer& layer, const Layer* reader) {
 /// Throws InputError if the memory of one of the layer's tensors may hold another by now.
 void RequireLive(const Layer& layer, const Tensor& tensor, bool lasts, const char* what) {
   const NetContext& context = *layer.state().context;
+  Require(!context.idle,
+          "layer \"{}\" is one of a batch of another size; ask the net for it again after Feed",
+          layer.name());
   if (!tensor.defined() || lasts || !context.options.reuse_memory) return;
   const Layer* const running = context.running;
   if (running == &layer) return;

@@ -52,9 +52,9 @@ void ForwardLayer(Layer& layer, bool training) {
   });
 }
 
-std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers) {
+std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers, Write write) {
   const LayerState& state = layer.state();
-  const bool accumulating = state.context->position.micro_batch > 0;
+  const bool accumulating = write == Write::kAdd || state.context->position.micro_batch > 0;
   RunPass(layer, [&] {
     for (const auto& node : std::views::reverse(state.subgraph->nodes)) {
       if (from_readers || !node->for_readers) graph::Backward(*node, accumulating);
@@ -65,7 +65,7 @@ std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers) {
 
 const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training) {
   const auto is_finite = [](const graph::Value* value) {
-    return !value->data.defined() || IsFinite(value->data);
+    return !value->data.defined() || value->format.dtype == DType::kInt64 || IsFinite(value->data);
   };
   const Layer* first = nullptr;
   for (Layer* each : net.layers()) {

@@ -15,7 +15,8 @@ void ForwardLayer(Layer& layer, bool training);
 /// Returns the parameters to which no later layer of this pass adds. Without `from_readers`, the
 /// outputs' gradients are taken as they are, with nothing from the copies that readers have of
 /// them.
-std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers = true);
+std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers = true,
+                                      Write write = Write::kOverwrite);
 
 /// Runs a whole forward pass, with a check after each layer. Returns the first layer whose
 /// parameters, outputs or metrics are not finite, or null.

@@ -15,7 +15,7 @@ bool IsUserLayer(const LayerProto& proto) {
 }
 
 bool IsBlock(const LayerProto& proto) {
-  return proto.has_type() ? proto.type() == kBlock : proto.layer_size() > 0;
+  return proto.has_type() ? proto.type() == kBlock : proto.layer_size() > 0 || proto.has_same_as();
 }
 
 std::string TypeName(const LayerProto& proto) {
@@ -32,9 +32,37 @@ LayerKind KindOf(const LayerProto& proto) {
     return WithinField("type", "",
                        [&] { return LayerRegistry().Find(LayerType_Name(proto.type())); });
   }
-  return {
+  LayerKind kind{
       WithinField("user_type", "", [&] { return RequireUserType(type, Extension::kLayer).traits; }),
       [&proto] { return Create<Layer>(proto.user_type(), proto.user_conf()); }};
+  if (kind.traits.reads_scores && kind.traits.role == LayerRole::kLoss)
+    kind.probabilities = Probabilities::kSoftmax;
+  return kind;
+}
+
+const LayerKind& BuiltinKindOf(const LayerProto& proto) {
+  static const LayerKind other;
+  const std::string& name = LayerType_Name(proto.type());
+  return !IsUserLayer(proto) && LayerRegistry().Contains(name) ? LayerRegistry().Find(name) : other;
+}
+
+LayerType TypeThat(bool LayerKind::* property) {
+  LayerProto proto;
+  for (int type = LayerType_MIN; type <= LayerType_MAX; ++type) {
+    if (!LayerType_IsValid(type)) continue;
+    proto.set_type(static_cast<LayerType>(type));
+    if (BuiltinKindOf(proto).*property) return proto.type();
+  }
+  Fail<Error>("no built-in layer has that property");
+}
+
+void SettleUserType(LayerProto& layer) {
+  if (!layer.has_user_type()) return;
+  const RegisteredType* const type = FindUserType(layer.user_type());
+  const bool input =
+      type != nullptr ? type->extends == Extension::kDataSource : layer.type() == kUserInput;
+  layer.clear_type();
+  if (input) layer.set_type(kUserInput);
 }
 
 }  // namespace singa

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/op_graph.h"
+#include "net/layer_registry.h"
 #include "net/net_setup.h"
 #include "ops/layer_scope.h"
 #include "singa/job.pb.h"
@@ -14,6 +15,7 @@
 
 namespace singa {
 
+class InputField;
 class LayerTracer;
 class OpaqueOp;
 class PartitionPlan;
@@ -41,6 +43,8 @@ struct NetContext {
   /// For the eager operations of opaque layers.
   std::shared_ptr<ops::Temporaries> temporaries;
   std::vector<Fold> folds;
+  /// Whether its net has switched to the layers of another batch size.
+  bool idle = false;
   /// The layer whose pass is running, if any.
   mutable const Layer* running = nullptr;
 };
@@ -64,12 +68,13 @@ struct LayerPart {
 /// Where a layer stands in its job.
 struct LayerPlace {
   std::string origin;  ///< The path of the layer in the NetProto as written.
-  /// The paths of the blocks around it, innermost first and ending with "". The names that it
-  /// writes are looked up in them.
+  /// The paths of the blocks around it, or around its original, innermost first and ending with "".
+  /// The names of parameters that it writes are looked up in them.
   std::vector<std::string> scopes = {};
   std::optional<int64_t> time = {};             ///< Which copy of an unrolled layer it is.
   std::optional<int> block_partition_dim = {};  ///< That of a block around it.
-  bool sublayer = false;                        ///< Another layer has declared it.
+  std::string original = {};  ///< The layer whose parameters it has through `same_as`, if any.
+  bool sublayer = false;      ///< Another layer has declared it.
 };
 
 struct ParamUse {
@@ -86,6 +91,9 @@ struct LayerState {
   LayerProto proto;
   std::string type;
   LayerTraits traits;
+  Probabilities probabilities = Probabilities::kNone;  ///< As in LayerKind.
+  /// If the second axis of its output is the positions of a field that varies, that field.
+  const InputField* padded_field = nullptr;
   LayerPlace place;
   LayerPart part;
   const NetContext* context = nullptr;

@@ -98,10 +98,15 @@ Tensor LayerTracer::Input(size_t index) {
   return SymbolOf(value);
 }
 
-Tensor LayerTracer::AddFixed(const Shape& shape, const Tensor& memory) {
+Tensor LayerTracer::AddFixed(const Shape& shape, const Tensor& memory, DType dtype) {
   graph::Value& value = graph_.NewValue(shape, graph::Value::Kind::kFixed);
   value.data = memory;
+  value.format.dtype = dtype;
   return SymbolOf(value);
+}
+
+void LayerTracer::AddIntegerOutput(const Shape& shape, const Tensor& memory) {
+  layer_.state().subgraph->outputs.push_back(&ValueOf(AddFixed(shape, memory, DType::kInt64)));
 }
 
 Tensor LayerTracer::AddTally(const std::string& name) {

@@ -31,9 +31,11 @@ class LayerTracer final : public ops::Tracer {
   /// Returns a new symbolic tensor that stands for the value.
   Tensor SymbolOf(graph::Value& value);
   Tensor Input(size_t index);
-  /// Returns a symbol for row-major floats that the net owns, and that may change between passes.
+  /// Returns a symbol for row-major values that the net owns, and that may change between passes.
   /// `memory` is undefined in a net that has only shapes.
-  Tensor AddFixed(const Shape& shape, const Tensor& memory);
+  Tensor AddFixed(const Shape& shape, const Tensor& memory, DType dtype = DType::kFloat32);
+  /// Makes such values of int64 the layer's next output.
+  void AddIntegerOutput(const Shape& shape, const Tensor& memory);
   /// Returns the tally of the layer's metric of that name, which it declares if there is none.
   Tensor AddTally(const std::string& name);
   void AddOutput(const Tensor& value);

@@ -28,7 +28,7 @@ void ClassifierLoss::Setup(const LayerProto& /*proto*/, Sources /*srclayers*/) {
   Require(input_shape().rank() == 2 && input_shape(1) == Shape{input_shape()[0]},
           "it takes scores [samples, classes] and labels [samples], not {} and {}", input_shape(),
           input_shape(1));
-  LabellerOf(*this).RequireClasses(input_shape()[1], NAN);
+  LabellerOf(*this).RequireClasses(state().source_outputs[1], input_shape()[1], NAN);
 }
 
 void ClassifierLoss::SetLoss(const Tensor& losses) {

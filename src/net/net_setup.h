@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "singa/net/neural_net.h"
 
@@ -47,6 +50,12 @@ struct NetSetup : NetOptions {
   bool all_gradients = false;
   /// Lets output layers write their files. Of a group's workers, only the first does.
   bool write_outputs = false;
+  /// For a model: the layers or blocks to compute, instead of its main layer. The net sets `keep`
+  /// to the layer that stands for each.
+  std::vector<std::string> outputs = {};
+  /// For kPredict: pads a field that varies to this length, by the name "input:field", where its
+  /// fitted one is shorter.
+  std::map<std::string, int64_t> lengths = {};
   /// Makes no plans and no activations, for a net that is only to be looked at.
   bool shapes_only = false;
 

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
+#include "net/complete_inputs.h"
 #include "net/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/param_store.h"
@@ -14,18 +15,19 @@
 #include "net/passes/passes.h"
 #include "net/tallies.h"
 #include "ops/eager/temporaries.h"
+#include "ops/kernels/elementwise.h"
 
 namespace singa {
 namespace {
 
-/// A net that predicts opens no data, from which its inputs could learn their shapes.
-void RequireStatedShapes(const NeuralNet& net) {
-  for (const Layer* layer : net.layers()) {
-    const LayerProto& proto = layer->ToProto();
-    Require(!IsInput(proto) || proto.type() == kTextInput || !proto.store_conf().shape().empty(),
-            "a net for kPredict cannot be made from this one, whose input \"{}\" takes its shape "
-            "from its data; feed a kTest net instead, or save the net and open it with Model::Load",
-            layer->name());
+/// Has the net keep the layers whose gradients a loop of one's own gives or takes.
+void KeepGradientLayers(NetSetup& options) {
+  for (const auto* names : {&options.input_gradients, &options.output_gradients}) {
+    Require(names->empty() || options.phase == NetPhase::kTrain,
+            "only a training net has input_gradients and output_gradients");
+    for (const std::string& name : *names) {
+      if (std::ranges::count(options.keep, name) == 0) options.keep.push_back(name);
+    }
   }
 }
 
@@ -52,8 +54,11 @@ struct NeuralNet::State {
   OwnedLayers owned;
   std::vector<Layer*> layers;
   std::vector<InputLayer*> inputs;
+  std::vector<const Layer*> seeded;  // Those of output_gradients.
   size_t arena_bytes = 0;
   std::unique_ptr<Tallies> tallies;
+
+  int64_t rows() const { return inputs.empty() ? 0 : inputs.front()->batch_size(); }
 
   void MoveTo(const BatchPosition& position, int64_t batch_size) {
     const BatchShare& share = context.options.share;
@@ -68,6 +73,16 @@ struct NeuralNet::State {
                                            position.step, rows_before};
     context.clocks.Upload(std::as_bytes(std::span(clocks)));
     context.position = position;
+  }
+
+  /// `gradients` is empty for zeros.
+  void Backward(std::span<const Tensor> gradients, Write write) {
+    Require(context.options.phase == NetPhase::kTrain, "only a training net has a backward pass");
+    for (size_t i = 0; i < seeded.size(); ++i) {
+      const Tensor& seed = seeded[i]->state().output(0).grad;
+      gradients.empty() ? ops::Fill(seed, 0) : ops::Copy(gradients[i], {seed});
+    }
+    for (Layer* each : std::views::reverse(layers)) BackwardLayer(*each, true, write);
   }
 
   void IndexLayers() {
@@ -95,6 +110,7 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
               share.group < share.groups,
           "there is no worker {} of {} in group {} of {}", share.worker, share.workers, share.group,
           share.groups);
+  KeepGradientLayers(options);
   if (!options.device) options.device = Device::Open();
   if (!options.params) options.params = std::make_shared<ParamStore>();
   if (!options.data) options.data = std::make_shared<DataCatalog>();
@@ -111,21 +127,28 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
 
   NameLayers(state.proto);
   LayerSpecs specs = ExpandBlocks(state.proto, chosen.phase);
+  if (!chosen.outputs.empty())
+    state.context.options.keep = ResolveLayerNames(state.proto, chosen.phase, chosen.outputs);
+  const std::span<const std::string> results = std::span(chosen.keep).first(chosen.outputs.size());
   if (chosen.phase != NetPhase::kTrain && !IsOnlyEvaluated(state.proto)) {
     InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), specs);
   }
-  PairRbms(specs);
+  RewriteByLayers(specs);
   Unroll(specs, state.proto.unroll_len());
   SortLayers(specs);
   DealSlices(specs);
-  if (chosen.params->folded()) state.context.folds = FoldBatchNorms(specs);
-  if (chosen.phase == NetPhase::kPredict) PruneForPrediction(specs);
+  if (chosen.params->folded()) state.context.folds = FoldBatchNorms(specs, results);
+  for (const Fold& fold : state.context.folds) {
+    for (const std::string& name : {fold.weight, fold.bias}) chosen.params->KeepAsFloats(name);
+  }
+  if (chosen.phase == NetPhase::kPredict) PruneForPrediction(specs, results);
   if (plan != nullptr) Partition(specs, *plan, chosen.share.worker);
 
   state.owned = Instantiate(specs, state.context, state.graph);
   plan != nullptr ? BindShares(state.owned, *plan, chosen) : BindParams(state.owned, chosen);
   CompleteGraph(state.owned, state.graph, chosen);
   state.IndexLayers();
+  for (const std::string& name : chosen.output_gradients) state.seeded.push_back(&layer(name));
   state.arena_bytes = PrepareGraph(state.owned, state.graph, chosen);
 }
 
@@ -139,13 +162,15 @@ std::unique_ptr<NeuralNet> NeuralNet::WithBatchSize(int64_t batch_size) const {
 
 std::unique_ptr<NeuralNet> NeuralNet::ForPhase(NetPhase phase, int64_t batch_size,
                                                std::vector<std::string> keep) const {
-  if (phase == NetPhase::kPredict) RequireStatedShapes(*this);
+  NetProto proto = state_->proto;
+  if (phase == NetPhase::kPredict) CompleteInputs(proto, *this);
   NetSetup other = setup();
   other.phase = phase;
   other.batch_size = batch_size;
   other.keep = std::move(keep);
   other.write_outputs = false;
   if (phase != NetPhase::kTrain) {
+    other.input_gradients = other.output_gradients = {};
     other.micro_batches = 1;
     other.batches_are_cut = false;
     other.reducer = nullptr;
@@ -153,7 +178,7 @@ std::unique_ptr<NeuralNet> NeuralNet::ForPhase(NetPhase phase, int64_t batch_siz
     other.share =
         other.partitioning ? BatchShare{other.share.worker, other.share.workers} : BatchShare();
   }
-  return std::make_unique<NeuralNet>(state_->proto, other);
+  return std::make_unique<NeuralNet>(proto, other);
 }
 
 const NetOptions& NeuralNet::options() const { return state_->context.options; }
@@ -176,9 +201,7 @@ Layer& NeuralNet::layer(std::string_view name) const {
   Fail("the net has no layer \"{}\"; {}", name, Suggest(name, names));
 }
 
-int64_t NeuralNet::batch_size() const {
-  return state_->inputs.empty() ? 0 : state_->inputs.front()->batch_size();
-}
+int64_t NeuralNet::batch_size() const { return state_->rows(); }
 
 int64_t NeuralNet::num_samples() const {
   const data::Dataset* data = state_->inputs.empty() ? nullptr : state_->inputs.front()->dataset();
@@ -190,16 +213,37 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
   Require(position.first_sample >= 0 && position.micro_batch >= 0 &&
               position.micro_batch < options().micro_batches,
           "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
+  if (idle_ && idle_->rows() > batch_size()) Resize(idle_->rows());
   for (InputLayer* input : state_->inputs) input->Load(position);
   state_->MoveTo(position, batch_size());
+}
+
+void NeuralNet::Resize(int64_t rows) {
+  if (idle_ && idle_->rows() > batch_size()) std::swap(state_, idle_);
+  if (rows != batch_size()) {
+    if (!idle_ || idle_->rows() != rows) idle_ = std::move(WithBatchSize(rows)->state_);
+    std::swap(state_, idle_);
+  }
+  state_->context.idle = false;
+  idle_->context.idle = true;
+  for (InputLayer* input : idle_->inputs) input->DropBatch();
 }
 
 void NeuralNet::Feed(int64_t step, std::span<const float> samples, std::span<const float> labels,
                      std::string_view input) {
   RequireRunnable(setup());
-  auto* const fed = dynamic_cast<InputLayer*>(input.empty() ? layers().front() : &layer(input));
-  Require(fed != nullptr, "only an input layer can be fed");
-  fed->Feed(samples, labels);
+  const auto find = [&]() -> InputLayer& {
+    auto* const fed = dynamic_cast<InputLayer*>(input.empty() ? layers().front() : &layer(input));
+    Require(fed != nullptr, "only an input layer can be fed");
+    return *fed;
+  };
+  const int64_t each = find().shape().Sample().elements();
+  const int64_t rows = std::ssize(samples) / each;
+  const int64_t full = std::max(batch_size(), idle_ ? idle_->rows() : 0);
+  if (rows != batch_size() && rows > 0 && rows <= full && rows * each == std::ssize(samples) &&
+      find().whole_step())
+    Resize(rows);
+  find().Feed(samples, labels);
   state_->MoveTo({.step = step}, batch_size());
 }
 
@@ -207,9 +251,20 @@ void NeuralNet::Forward(bool training) {
   for (Layer* each : state_->layers) ForwardLayer(*each, training);
 }
 
-void NeuralNet::Backward() {
-  Require(options().phase == NetPhase::kTrain, "only a training net has a backward pass");
-  for (Layer* each : std::views::reverse(state_->layers)) BackwardLayer(*each);
+void NeuralNet::Backward(Write write) { state_->Backward({}, write); }
+
+void NeuralNet::BackwardFrom(const std::vector<Tensor>& gradients, Write write) {
+  const std::vector<const Layer*>& seeded = state_->seeded;
+  Require(gradients.size() == seeded.size(),
+          "it got {} gradients, and NetOptions::output_gradients names {} layers", gradients.size(),
+          seeded.size());
+  for (size_t i = 0; i < seeded.size(); ++i) {
+    Require(gradients[i].defined() && gradients[i].shape() == seeded[i]->shape() &&
+                gradients[i].device() == options().device,
+            "the gradient of layer \"{}\" must be {} and on the net's device, and is {}",
+            seeded[i]->name(), seeded[i]->shape(), gradients[i].shape());
+  }
+  state_->Backward(gradients, write);
 }
 
 }  // namespace singa

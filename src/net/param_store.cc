@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "core/dry_run_pool.h"
 #include "core/random.h"
+#include "core/tensor_access.h"
+#include "ops/op.h"
 #include "singa/job.pb.h"
 #include "singa/ops/ops.h"
 
@@ -20,6 +24,7 @@ Param& ParamStore::Declare(const std::string& name, const ParamSpec& spec, const
                            bool frozen) {
   Entry entry{std::make_unique<Param>(spec)};
   if (draws_) entry.first_values.emplace(proto, spec);
+  entry.frozen_alone = proto.frozen();
   Param& param = *entry.param;
   param.name_ = name;
   param.frozen_ = frozen;
@@ -35,6 +40,7 @@ void ParamStore::DeclareShare(std::shared_ptr<const ParamStore> whole,
   whole_ = std::move(whole);
   param_shardings_ = std::move(param_shardings);
   worker_ = worker;
+  floats_ = whole_->floats_;
   for (const bool common : {true, false}) {
     for (const Param* owner : whole_->params()) {
       const ParamSharding& param_sharding = param_shardings_.at(owner->name());
@@ -61,45 +67,85 @@ int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
   return size;
 }
 
-void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads) {
+const io::StoredTensor* ParamStore::FindStored(const Param& param,
+                                               const io::TensorFile& stored) const {
+  constexpr int64_t kFewestElements = 4096;  // Fewer are not worth widening in each pass.
+  const auto found = stored.tensors.find(param.name());
+  const bool constant = !draws_ || !param.trainable();
+  if (found == stored.tensors.end() || !constant || param.spec_.statistic ||
+      floats_.contains(param.name()) || !ShardingOf(param.name()).common() ||
+      param.shape().rank() < 2 || param.shape().elements() < kFewestElements)
+    return nullptr;
+  const io::StoredTensor& tensor = found->second;
+  const bool fits = std::ranges::equal(tensor.shape, param.shape());
+  return fits && (tensor.dtype == "F32" || tensor.dtype == "BF16") ? &tensor : nullptr;
+}
+
+void ParamStore::AllocateAlone(Entry& entry, const io::StoredTensor* stored,
+                               const std::shared_ptr<Device>& device) {
+  Param& param = *entry.param;
+  const Layout layout = param.spec_.layout;
+  const DType dtype =
+      stored != nullptr && stored->dtype == "BF16" ? DType::kBFloat16 : DType::kFloat32;
+  const bool mappable = stored != nullptr && device->maps_files() &&
+                        (layout == Layout::kRowMajor || !ops::LayoutMatters(param.shape()));
+  std::shared_ptr<std::byte> mapped = mappable ? stored->bytes.Map() : nullptr;
+  if (mapped && reinterpret_cast<uintptr_t>(mapped.get()) % SizeOf(dtype) == 0) {
+    param.data_ = TensorAccess::Borrow(param.shape(), dtype, device, std::move(mapped));
+  } else {
+    param.data_ = Tensor::Empty(param.shape(), device, dtype, layout);
+    if (stored != nullptr && draws_) entry.stored = *stored;
+  }
+  if (stored != nullptr) entry.first_values.reset();
+  if (trains_ && floats_.contains(param.name())) {
+    param.grad_ = Full({param.shape().elements()}, 0, device)
+                      .Carve(0, param.shape(), DType::kFloat32, layout);
+  }
+  bytes_ += AlignUp(param.data_.bytes()) + AlignUp(param.grad_.bytes());
+}
+
+void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads,
+                          const io::TensorFile& stored) {
   allocated_ = true;
   trains_ = with_grads;
   if (hollow_) return;
   common_size_ = CommonSizeOf([](const Param& p) { return p.trainable(); });
   common_statistics_ = CommonSizeOf([](const Param& p) { return p.spec_.statistic; });
-  int64_t size = 0;
-  const auto place = [&](auto belongs) {
-    for (const Param* param : order_) {
-      if (!belongs(*param)) continue;
-      entries_.at(param->name()).offset = size;
-      size += Padded(param->shape().elements());
+  int64_t trainable_size = 0;
+  int64_t statistics_size = 0;
+  for (const Param* param : order_) {
+    Entry& entry = entries_.at(param->name());
+    const io::StoredTensor* const kept = FindStored(*param, stored);
+    if (kept != nullptr || (param->frozen_ && !param->spec_.statistic)) {
+      AllocateAlone(entry, kept, device);
+      continue;
     }
-    return size;
-  };
-  const int64_t trainable_size = place([](const Param& p) { return p.trainable(); });
-  // A user's layer adds to the gradient of a frozen parameter all the same.
-  const int64_t grads_size = place([](const Param& p) { return p.frozen_ && !p.spec_.statistic; });
-  place([](const Param& p) { return p.spec_.statistic; });
-
-  if (with_grads) grads_ = Full({grads_size}, 0, device);
+    int64_t& size = param->trainable() ? trainable_size : statistics_size;
+    entry.offset = std::exchange(size, size + Padded(param->shape().elements()));
+  }
+  if (with_grads) grads_ = Full({trainable_size}, 0, device);
   if (!values_.defined()) values_ = Full({trainable_size}, 0, device);
-  fixed_ = Full({size - trainable_size}, 0, device);
-  frozen_size_ = grads_size - trainable_size;
-  for (auto& [name, entry] : entries_) {
-    Param& param = *entry.param;
-    param.data_ = param.trainable()
-                      ? ViewIn(values_, param)
-                      : fixed_.Carve((entry.offset - trainable_size) * sizeof(float), param.shape(),
-                                     DType::kFloat32, param.spec_.layout);
-    if (with_grads && !param.spec_.statistic) param.grad_ = ViewIn(grads_, param);
+  statistics_ = Full({statistics_size}, 0, device);
+  bytes_ += values_.bytes() + statistics_.bytes() + grads_.bytes();
+  for (Param* param : order_) {
+    if (param->data_.defined()) continue;
+    param->data_ = ViewIn(param->trainable() ? values_ : statistics_, *param);
+    if (with_grads && param->trainable()) param->grad_ = ViewIn(grads_, *param);
   }
 }
 
-void ParamStore::Initialize(const Param& owner, uint64_t seed) const {
-  const std::optional<FirstValues>& first = entries_.at(owner.name()).first_values;
-  if (!first || hollow_ || DryRunPool::Spares(owner.data())) return;
-  owner.data().Assign(first->Draw(RandomKey(seed, "init", owner.name()),
-                                  ShardingOf(owner.name()).sharding, worker_));
+void ParamStore::Initialize(const Param& owner, uint64_t seed) {
+  Entry& entry = entries_.at(owner.name());
+  const std::optional<io::StoredTensor> stored = std::exchange(entry.stored, {});
+  if (hollow_ || DryRunPool::Spares(owner.data())) return;
+  if (stored && owner.data().IsDense()) {
+    CopyBytes(stored->bytes, owner.data());
+  } else if (stored) {
+    owner.data().Assign(stored->ToFloats());
+  } else if (entry.first_values) {
+    owner.data().Assign(entry.first_values->Draw(RandomKey(seed, "init", owner.name()),
+                                                 ShardingOf(owner.name()).sharding, worker_));
+  }
 }
 
 void ParamStore::Bind(Param& use, Param& owner) {
@@ -111,6 +157,12 @@ void ParamStore::Bind(Param& use, Param& owner) {
   use.grad_ = view(owner.grad_);
 }
 
+ops::UsedRows& ParamStore::TrackRows(const Param& table) {
+  std::unique_ptr<ops::UsedRows>& used = entries_.at(table.name()).used_rows;
+  if (!used) used = std::make_unique<ops::UsedRows>(table.shape()[0], table.shape()[1]);
+  return *used;
+}
+
 Param* ParamStore::Find(const std::string& name) const {
   const auto found = entries_.find(name);
   return found == entries_.end() ? nullptr : found->second.param.get();
@@ -119,6 +171,18 @@ Param* ParamStore::Find(const std::string& name) const {
 Tensor ParamStore::ViewIn(const Tensor& flat, const Param& param) const {
   return flat.Carve(OffsetOf(param) * sizeof(float), param.shape(), DType::kFloat32,
                     param.spec_.layout);
+}
+
+void CopyBytes(const io::LazyBytes& bytes, const Tensor& tensor) {
+  const bool mapped = TensorAccess::IsBorrowed(tensor);
+  size_t offset = 0;
+  bytes.ForEachChunk([&](std::string_view chunk) {
+    const Tensor part = tensor.Carve(offset, {std::ssize(chunk)}, DType::kUInt8);
+    offset += chunk.size();
+    // Writing even the same bytes would give the pages of a mapped file memory of their own.
+    if (!mapped || std::memcmp(part.address(), chunk.data(), chunk.size()) != 0)
+      part.Upload(std::as_bytes(std::span(chunk)));
+  });
 }
 
 bool IsFinite(const Tensor& tensor) {

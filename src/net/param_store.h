@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "io/formats/safetensors.h"
 #include "net/first_values.h"
+#include "ops/runtime/used_rows.h"
 #include "singa/net/param.h"
 
 namespace singa {
@@ -26,8 +28,9 @@ struct ParamSharding {
 /// allocated. From then on the set is fixed, and any thread may look them up.
 ///
 /// Trainable values lie in one flat buffer and their gradients in another, at equal offsets, so
-/// that one pass can update them and a few messages can carry them. The other values have a third.
-/// A worker of a partitioned net has only its share, with what all have in common coming first.
+/// that one pass can update them and a few messages can carry them. The statistics have a third.
+/// A frozen parameter has a tensor of its own, in the type of its file and if possible mapped from
+/// it. A worker of a partitioned net has only its share, with what all have in common coming first.
 class ParamStore {
  public:
   ParamStore() = default;
@@ -43,7 +46,7 @@ class ParamStore {
   /// Instead, adds what that worker holds of the owners in a hollow store.
   void DeclareShare(std::shared_ptr<const ParamStore> whole,
                     std::map<std::string, ParamSharding> param_shardings, int worker);
-  /// For a model's store, whose values start as zeros. With `folded`, its nets leave out the batch
+  /// For a model's store, whose values are all loaded. With `folded`, its nets leave out the batch
   /// norms of FoldBatchNorms.
   void ExpectLoading(bool folded) {
     draws_ = false;
@@ -51,20 +54,36 @@ class ParamStore {
   }
   bool folded() const { return folded_; }
   /// Gives an owner that has its memory its first values. Throws InputError.
-  void Initialize(const Param& owner, uint64_t seed) const;
+  void Initialize(const Param& owner, uint64_t seed);
   /// Notes that only a layer which shares that parameter has declared it, perhaps in another shape.
   void MarkAdopted(const std::string& name) { adopted_.insert(name); }
   bool IsAdopted(const std::string& name) const { return adopted_.contains(name); }
   /// Lets a later user of `owner` see its elements in another shape or layout.
   static void MakeRowMajor(Param& owner) { owner.spec_.layout = Layout::kRowMajor; }
 
-  /// Gives every parameter its memory.
-  void Allocate(const std::shared_ptr<Device>& device, bool with_grads);
+  /// Before Allocate: has that parameter be float32 in the pool's memory, with a gradient to add to
+  /// even if it is frozen.
+  void KeepAsFloats(const std::string& name) {
+    if (!allocated_) floats_.insert(name);
+  }
+  /// Whether the owner's own `param` block has frozen it.
+  bool IsFrozenAlone(const Param& owner) const { return entries_.at(owner.name()).frozen_alone; }
+  /// Gives every parameter its memory. `stored` has the values that will be loaded, of which those
+  /// that never change are kept as they are stored.
+  void Allocate(const std::shared_ptr<Device>& device, bool with_grads,
+                const io::TensorFile& stored);
   bool allocated() const { return allocated_; }
   bool trains() const { return trains_; }
 
   /// Makes `use` a view of `owner`, which has its memory and as many elements.
   static void Bind(Param& use, Param& owner);
+
+  /// Has a training net keep a list of the table's rows that have a gradient, and returns that.
+  ops::UsedRows& TrackRows(const Param& table);
+  /// Returns null unless that has been called.
+  const ops::UsedRows* UsedRowsOf(const Param& param) const {
+    return entries_.at(param.name()).used_rows.get();
+  }
 
   /// Null if there is none.
   Param* Find(const std::string& name) const;
@@ -86,25 +105,32 @@ class ParamStore {
   }
   /// The trainable part of the flat buffers. The gaps between parameters hold zeros.
   Tensor trainable_values() const { return values_; }
-  Tensor trainable_grads() const { return grads_.Slice(0, 0, values_.size()); }
+  Tensor trainable_grads() const { return grads_; }
   /// How many of their elements every worker has.
   int64_t common_size() const { return common_size_; }
   /// What the layers of every worker keep up themselves, such as running means.
-  Tensor common_statistics() const {
-    return fixed_.Slice(0, frozen_size_, frozen_size_ + common_statistics_);
-  }
+  Tensor common_statistics() const { return statistics_.Slice(0, 0, common_statistics_); }
   /// Where a parameter starts in the flat buffers, in elements.
   int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
   /// The part that belongs to `param` of a buffer laid out like the flat ones.
   Tensor ViewIn(const Tensor& flat, const Param& param) const;
-  size_t bytes() const { return values_.bytes() + fixed_.bytes() + grads_.bytes(); }
+  /// Of all the values and gradients, mapped ones included.
+  size_t bytes() const { return bytes_; }
 
  private:
   struct Entry {
     std::unique_ptr<Param> param;
     std::optional<FirstValues> first_values;
     int64_t offset = 0;
+    bool frozen_alone = false;
+    std::unique_ptr<ops::UsedRows> used_rows = {};
+    std::optional<io::StoredTensor> stored = {};  ///< What Initialize is to copy into it.
   };
+
+  /// Returns what the parameter can be kept as, or null.
+  const io::StoredTensor* FindStored(const Param& param, const io::TensorFile& stored) const;
+  void AllocateAlone(Entry& entry, const io::StoredTensor* stored,
+                     const std::shared_ptr<Device>& device);
 
   /// The room that those take which `belongs`, and that all workers have.
   int64_t CommonSizeOf(bool (*belongs)(const Param&)) const;
@@ -116,8 +142,8 @@ class ParamStore {
   std::map<std::string, Entry> entries_;
   std::vector<Param*> order_;
   Tensor values_, grads_;
-  Tensor fixed_;  // The frozen values, and then the statistics.
-  int64_t frozen_size_ = 0;
+  Tensor statistics_;
+  size_t bytes_ = 0;
   int64_t common_size_ = 0;
   int64_t common_statistics_ = 0;
   bool hollow_ = false;
@@ -125,8 +151,11 @@ class ParamStore {
   bool trains_ = false;
   bool draws_ = true;
   bool folded_ = false;
-  std::set<std::string> adopted_;
+  std::set<std::string> adopted_, floats_;
 };
+
+/// Fills a row-major tensor with as many bytes as it has.
+void CopyBytes(const io::LazyBytes& bytes, const Tensor& tensor);
 
 /// Whether every element is finite. It reads them on the host, so it is not for a training step.
 bool IsFinite(const Tensor& tensor);

@@ -6,6 +6,7 @@
 #include "config/queries.h"
 #include "config/reading.h"
 #include "core/text.h"
+#include "data/fields.h"
 #include "data/table/columns.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input_layer.h"
@@ -15,7 +16,9 @@
 #include "onnx/conversion.h"
 #include "onnx/file.h"
 #include "onnx/net_exporter.h"
+#include "predict/ports.h"
 #include "singa/tools/onnx.h"
+#include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 
 namespace singa {
@@ -63,6 +66,18 @@ std::string WriteInput(NetExporter& out, const InputLayer& input, const std::str
   std::string x = port.integer ? out.Cast(name, kFloatType) : name;
   x = Standardize(out, input, "Sub", x, store.mean_file(), store.mean_value());
   return Standardize(out, input, "Div", x, store.std_file(), store.std_value());
+}
+
+/// A field is an input of its own name. One that varies is padded, and has its lengths in another.
+std::string WriteField(NetExporter& out, const InputLayer& input, size_t output) {
+  const InputField* const values = input.FieldAt(output);
+  const FieldSpec& spec = (values != nullptr ? values : input.FieldAt(output - 1))->spec();
+  const std::string name =
+      out.Claim(values != nullptr ? spec.name : spec.name + std::string(data::kLengthSuffix));
+  const Shape& shape = input.shape(output);
+  out.graph().inputs.push_back(
+      {name, {shape.begin(), shape.end()}, values == nullptr || spec.integer});
+  return values != nullptr ? name : out.Cast(name, kFloatType);
 }
 
 /// The net predicts real targets as they were standardised for training.
@@ -125,14 +140,15 @@ Graph GraphOf(const Job& job, const io::TensorFile& file) {
   }
   const std::string output_name = out.Claim("output");
   const Layer& last = *net->layers().back();
-  std::string y = out.Export(*net, last, [&](const Layer& input) {
-    return WriteInput(out, dynamic_cast<const InputLayer&>(input), input_names.at(&input));
+  std::string y = out.Export(*net, last, [&](const Layer& layer, size_t output) {
+    const auto& input = dynamic_cast<const InputLayer&>(layer);
+    return output == 0 ? WriteInput(out, input, input_names.at(&layer))
+                       : WriteField(out, input, output);
   });
-  const auto has_targets = [](const LayerProto& layer) {
-    return !data::TargetScalesOf(layer).empty();
-  };
-  if (const LayerProto* input = FindInput(*net, job.proto(), has_targets))
-    y = InTargetUnits(out, y, last.shape().Sample(), *input);
+  const LayerProto labeller = Ports(job.proto().neuralnet(), *net).outputs.front().labeller;
+  if (!data::TargetScalesOf(labeller).empty())
+    y = InTargetUnits(out, y, last.shape().Sample(), labeller);
+
   Graph& graph = out.graph();
   if (graph.operations.empty() || graph.operations.back().outputs.front() != y)
     out.Add("Identity", {y});
@@ -162,7 +178,7 @@ ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesyst
   const io::Path path = ModelPathIn(model);
   const std::string source = path.string();
   onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);
-  const io::TensorFile file = io::ReadTensors(path);
+  const io::TensorFile file = ReadWeights(path);
   onnx::RefuseUnknownLayers(file, source);
   const Job job({.text = ReadModelInfo(file, source).job, .source = source, .in_model = true});
 

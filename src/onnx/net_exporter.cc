@@ -25,16 +25,19 @@ Ints SizesOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
 }  // namespace
 
 std::string NetExporter::Export(const NeuralNet& net, const Layer& result,
-                                const std::function<std::string(const Layer&)>& write_input) {
+                                const WriteInput& write_input) {
   const std::set<const graph::Node*> needed = FindNeededNodes(result.state().output(0));
   Names refused;
   for (const Layer* layer : net.layers()) {
     const LayerState& state = layer->state();
     BeginLayer(layer->name());
     for (const auto& [param, value] : state.param_uses) params_[value] = param.get();
-    if (layer->role() == LayerRole::kData) {
-      names_[&state.output(0)] = write_input(*layer);
-      batched_.insert(&state.output(0));
+    for (size_t i = 0; layer->role() == LayerRole::kData && i < layer->num_outputs(); ++i) {
+      const graph::Value& value = state.output(i);
+      const auto is_needed = [&](const graph::Node* reader) { return needed.contains(reader); };
+      if (layer != &result && std::ranges::none_of(value.readers, is_needed)) continue;
+      names_[&value] = write_input(*layer, i);
+      batched_.insert(&value);
     }
     bool whole = true;
     for (const auto& node : state.subgraph->nodes) {

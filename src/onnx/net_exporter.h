@@ -14,16 +14,18 @@ namespace singa::onnx {
 /// Writes the ONNX form of each op that a net's result depends on.
 class NetExporter final : public Writer {
  public:
+  /// Adds that output of an input layer to the graph, and returns it.
+  using WriteInput = std::function<std::string(const Layer&, size_t)>;
+
   /// `weights` must outlive it.
   explicit NetExporter(const io::TensorFile& weights) : weights_(weights) {}
 
   using Writer::Claim;
   using Writer::graph;
 
-  /// Returns the first output of `result`. The net must not be fused, and `write_input` returns the
-  /// samples of an input layer. Throws InputError, which names the layers that have no ONNX form.
-  std::string Export(const NeuralNet& net, const Layer& result,
-                     const std::function<std::string(const Layer&)>& write_input);
+  /// Returns the first output of `result`. The net must not be fused. Throws InputError, which
+  /// names the layers that have no ONNX form.
+  std::string Export(const NeuralNet& net, const Layer& result, const WriteInput& write_input);
   /// Whether the graph fits only the batch size of the net.
   bool fixes_batch() const { return fixes_batch_; }
 

@@ -14,6 +14,7 @@
 
 #include "ops/onnx/graph.h"
 #include "ops/runtime/plan.h"
+#include "ops/runtime/used_rows.h"
 #include "singa/core/tensor.h"
 
 namespace singa::onnx {
@@ -41,6 +42,8 @@ struct Operand {
   bool wants_grad = false;
   /// How an input's gradient is written, or an output's value.
   Write write = Write::kOverwrite;
+  /// Null unless the op gathers this input's rows, and is all that ever writes its gradient.
+  UsedRows* used_rows = nullptr;
 };
 
 /// Keeps the plans of ops that are made anew in every step. For one thread.
@@ -181,7 +184,15 @@ class Op {
   virtual OpTraits traits() const = 0;
   /// Returns the format in which it takes an input that comes as `offered`. `own` is its outputs'.
   virtual Format InputFormat(size_t /*input*/, Format /*offered*/, Format own) const { return own; }
+  /// Returns whether it takes that row-major input in the type that it is stored in: a frozen
+  /// parameter as bfloat16, or a field as int64. Otherwise it gets a copy as float32.
+  virtual bool TakesAsStored(size_t /*input*/, DType /*stored*/, Format /*own*/,
+                             const Device& /*device*/) const {
+    return false;
+  }
   virtual bool PassesGradient(size_t /*input*/) const { return true; }
+  /// Returns whether it reads only some rows of that input, and keeps up its Operand::used_rows.
+  virtual bool GathersRows(size_t /*input*/) const { return false; }
 
   /// Makes any plan, once the formats and the wanted gradients are known.
   virtual OpMemory Prepare(const OpContext& context) = 0;

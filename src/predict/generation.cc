@@ -8,8 +8,8 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "data/catalog.h"
+#include "data/format.h"
 #include "data/text/byte_pairs.h"
-#include "net/layer_registry.h"
 #include "net/layer_state.h"
 #include "ops/sequence/decode_state.h"
 
@@ -20,7 +20,7 @@ constexpr int64_t kMostTokens = 1'000'000'000;
 
 bool IsPerPosition(const Layer* layer) {
   return layer->role() == LayerRole::kData || layer->ToProto().softmax_conf().per_position() ||
-         KindOf(layer->ToProto()).traits.per_position;
+         layer->state().traits.per_position;
 }
 
 /// Gives the probabilities of the next token for a text that only grows.
@@ -136,11 +136,11 @@ std::string GenerateText(const NeuralNet& shapes, const BuildDecoder& build,
           "the temperature is {}, and must be finite and at least 0", options.temperature);
   const Layer& input = *shapes.layers().front();
   const Layer& output = *shapes.layers().back();
-  const auto vocabulary = input.ToProto().type() == kTextInput
-                              ? shapes.setup().data->VocabularyOf(input.ToProto())
-                              : nullptr;
-  Require(vocabulary && output.ToProto().type() == kSoftmax && output.shape().rank() == 3 &&
-              output.shape()[1] == input.shape()[1] && output.shape()[2] >= vocabulary->size(),
+  const auto vocabulary =
+      data::IsText(input.ToProto()) ? shapes.setup().data->VocabularyOf(input.ToProto()) : nullptr;
+  Require(vocabulary && output.state().probabilities == Probabilities::kSoftmax &&
+              output.shape().rank() == 3 && output.shape()[1] == input.shape()[1] &&
+              output.shape()[2] >= vocabulary->size(),
           "{}: this model cannot generate; that takes a kTextInput, and a kSoftmaxLoss on scores "
           "for each position, in a net that is not unrolled",
           source);

@@ -1,7 +1,10 @@
 #include "singa/job/model.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <mutex>
 #include <numeric>
 #include <set>
@@ -9,18 +12,21 @@
 #include "config/job_origin.h"
 #include "config/open_device.h"
 #include "core/text.h"
+#include "data/format.h"
 #include "data/image/pixel_format.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "predict/generation.h"
+#include "predict/port_reader.h"
 #include "predict/predictors.h"
 #include "predict/redirect.h"
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
 #include "run/net_notices.h"
 #include "run/training.h"
+#include "train/checkpoint_base.h"
 #include "train/evaluator.h"
 #include "train/weights.h"
 #include "weights/data_digest.h"
@@ -91,6 +97,9 @@ class Model::State {
         job_(JobIn(info_, source_, options.overrides)),
         encoding_(options.encoding),
         device_(options.device) {
+    Require(BaseNameIn(file).empty(),
+            "{}: it is a checkpoint whose frozen parameters are in {}; open it with Model::Load",
+            source_, BaseNameIn(file));
     RequireUserLayers(file, source_);
     header_.metadata = file.metadata;
     for (int i = 0; i < job_.proto().neuralnet().layer_size() && encoding_.empty(); ++i) {
@@ -106,11 +115,14 @@ class Model::State {
     net.device = OpenDevice(job_.proto(), lane);
     net.on_notice = device_.on_notice;
     net.shapes_only = true;
+    net.outputs = options.outputs;
     net.params = StoreToLoad(net.fuse);
     net.data = std::make_shared<DataCatalog>();
     ProvideStatistics(file, JobIn(info_, source_).proto(), *net.data);
+    net.data->ProvideWeights(file);
     shapes_ = Naming([&] { return BuildNet(job_.proto(), net); });
-    FoldWeights(output().state().context->folds, source_, file);
+    net.data->ProvideWeights({});
+    FoldWeights(shapes_->layers().front()->state().context->folds, source_, file);
     LoadWeights(file, source_, *shapes_);
     // Only a layer that is there for a second loss can have parameters that prediction lacks.
     std::erase_if(file.tensors,
@@ -119,7 +131,7 @@ class Model::State {
     for (auto& entry : other_weights_.tensors)  // The model must not depend on its file.
       entry.second.bytes = entry.second.bytes.ToString();
 
-    names_ = OutputNamesOf(shapes_->layers().front()->ToProto(), output_size(), classifies());
+    DescribePorts();
 
     constexpr int64_t kCpuBatch = 32;  // More gains nothing there, and leaves other lanes idle.
     const bool gpu = net.device->asynchronous();
@@ -127,39 +139,121 @@ class Model::State {
     // A GPU has one queue, which a second lane keeps filled.
     const int lanes = gpu ? std::min(2, device_.threads) : device_.threads / lane.threads;
     predictors_ = std::make_unique<Predictors>(
-        [this](int64_t rows) { return Build(rows); },
+        [this](const Predictors::NetSize& size) { return Build(size); }, *ports_,
         Predictors::Options{lanes, options.batch_size > 0 ? options.batch_size : batch, !gpu});
   }
 
-  const InputLayer& input() const {
-    const auto inputs = std::ranges::count(shapes_->layers(), LayerRole::kData, &Layer::role);
-    const auto* const first = dynamic_cast<const InputLayer*>(shapes_->layers().front());
-    if (inputs != 1 || first == nullptr) {
-      Fail("{}: its output depends on {} inputs, and prediction takes one", source_, inputs);
+  const Ports& ports() const { return *ports_; }
+  const std::vector<FieldSpec>& inputs() const { return inputs_; }
+  const std::vector<FieldSpec>& outputs() const { return outputs_; }
+  int64_t output_size() const { return std::ssize(names_); }
+  bool classifies() const { return outputs_.size() == 1 && ports_->outputs.front().classifies; }
+
+  /// The one input port, which must have reals of one length.
+  const FieldSpec& plain_input() const {
+    if (inputs_.size() != 1 || inputs_.front().integer || inputs_.front().varies) {
+      std::vector<std::string> names;
+      std::ranges::transform(inputs_, std::back_inserter(names), &FieldSpec::name);
+      Fail("{}: it takes {}, and not one array of reals; use PredictFields", source_,
+           ListSome(names));
     }
-    return *first;
+    return inputs_.front();
   }
-  const Layer& output() const { return *shapes_->layers().back(); }
-  int64_t output_size() const { return output().shape().elements() / shapes_->batch_size(); }
-  bool classifies() const {
-    return output().ToProto().type() == kSoftmax && output().shape().rank() == 2;
+
+  /// The layer of that port.
+  const Layer& input() const {
+    plain_input();
+    return *shapes_->layers()[ports_->inputs.front().layer];
   }
+
+  /// Takes a column for each input port, and returns the outputs in the user's units.
+  std::vector<FieldValues> Predict(int64_t rows,
+                                   std::span<const Predictors::Column> columns) const {
+    std::vector<FieldValues> results = predictors_->Run(rows, columns);
+    for (size_t i = 0; i < results.size(); ++i)
+      ToUsersUnits(ports_->outputs[i].labeller, outputs_[i].shape.elements(), results[i].reals);
+    return results;
+  }
+
+  std::vector<FieldValues> Predict(std::span<const FieldValues* const> values) const {
+    const int64_t rows = ports_->CountRows(values);
+    std::vector<Predictors::Column> columns;
+    for (const FieldValues* each : values) {
+      columns.push_back({each->integers.empty() ? std::as_bytes(std::span(each->reals))
+                                                : std::as_bytes(std::span(each->integers)),
+                         each->lengths});
+    }
+    return Predict(rows, columns);
+  }
+
+  /// Returns the values of all outputs, sample by sample.
+  std::vector<float> Join(std::vector<FieldValues> results) const {
+    if (results.size() == 1) return std::move(results.front().reals);
+    Require(std::ranges::none_of(outputs_, &FieldSpec::varies),
+            "{}: an output that varies in length cannot share its rows with another; ask for one "
+            "at a time",
+            source_);
+    std::vector<float> joined;
+    const int64_t rows = std::ssize(results.front().reals) / outputs_.front().shape.elements();
+    for (int64_t row = 0; row < rows; ++row) {
+      for (size_t i = 0; i < results.size(); ++i) {
+        const int64_t width = outputs_[i].shape.elements();
+        std::copy_n(results[i].reals.begin() + row * width, width, std::back_inserter(joined));
+      }
+    }
+    return joined;
+  }
+
+  void PredictInputFiles(const std::map<std::string, io::Path>& files,
+                         const std::function<void(const Prediction&)>& on_result) const {
+    Require(!inputs_.empty(), "{}: its output depends on no input", source_);
+    ReadPorts(*shapes_, *ports_, files, reading(),
+              [&](std::span<const FieldValues> values, std::span<Prediction> batch) {
+                std::vector<const FieldValues*> pointers;
+                for (const FieldValues& each : values) pointers.push_back(&each);
+                std::vector<FieldValues> results = Predict(pointers);
+                const std::vector<int64_t> lengths = results.front().lengths;
+                const std::vector<float> joined = Join(std::move(results));
+                std::span<const float> left = joined;
+                for (size_t i = 0; i < batch.size(); ++i) {
+                  batch[i].values = left.first(
+                      lengths.empty() ? output_size()
+                                      : lengths[i] * outputs_.front().shape.Sample().elements());
+                  left = left.subspan(batch[i].values.size());
+                  on_result(batch[i]);
+                }
+              });
+  }
+
+  /// Returns the name of the one input layer that the ports are of.
+  const std::string& InputLayerName() const {
+    std::vector<std::string> names;
+    for (const Layer* layer : shapes_->layers()) {
+      if (layer->role() == LayerRole::kData) names.push_back(layer->name());
+    }
+    Require(names.size() == 1,
+            "{}: its output depends on {} inputs; name a file for each, as in --input {}=FILE",
+            source_, names.size(), fmt::join(names, "=FILE --input "));
+    return shapes_->layers().front()->name();
+  }
+
   const std::vector<std::string>& names() const { return names_; }
-  SampleReader reader() const {
-    const bool binary = std::ranges::count(job_.proto().neuralnet().layer(),
-                                           kBinaryCrossEntropyLoss, &LayerProto::type) > 0;
-    return {
-        input().ToProto(),
-        input().shape().Sample(),
-        {device_.threads, encoding_, classifies() ? output_size() : 0, binary, device_.on_notice}};
+  SampleReader::Options reading() const {
+    const bool binary =
+        std::ranges::any_of(job_.proto().neuralnet().layer(), [](const LayerProto& layer) {
+          return BuiltinKindOf(layer).probabilities == Probabilities::kSigmoid;
+        });
+    return {device_.threads, encoding_, classifies() ? output_size() : 0, binary,
+            device_.on_notice};
   }
+  SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
   const std::string& encoding() const { return encoding_; }
-  Predictors& predictors() const { return *predictors_; }
 
   std::string Generate(const GenerateOptions& options) const {
-    input();
+    Require(inputs_.size() == 1 && shapes_->setup().outputs.empty(),
+            "{}: only a model with one input generates, and from its main output", source_);
     const auto build = [this](const std::shared_ptr<DecodeState>& decode_state) {
-      return Build(1, decode_state);
+      return Build({1, {}}, decode_state);
     };
     std::string text;
     predictors_->InLane([&] { text = GenerateText(*shapes_, build, source_, options); });
@@ -198,11 +292,25 @@ class Model::State {
   }
 
  private:
-  std::shared_ptr<NeuralNet> Build(int64_t rows,
+  void DescribePorts() {
+    ports_ = std::make_unique<const Ports>(job_.proto().neuralnet(), *shapes_);
+    const Ports& ports = *ports_;
+    for (const InputPort& port : ports.inputs) inputs_.push_back(port.spec);
+    for (const OutputPort& port : ports.outputs) {
+      Require(std::ranges::count(outputs_, port.spec.name, &FieldSpec::name) == 0,
+              "{}: the output \"{}\" is asked for twice", source_, port.spec.name);
+      outputs_.push_back(port.spec);
+      for (const std::string& name :
+           OutputNamesOf(port.labeller, port.spec.shape.elements(), port.classifies))
+        names_.push_back(ports.outputs.size() > 1 ? JoinPath(port.spec.name, name) : name);
+    }
+  }
+
+  std::shared_ptr<NeuralNet> Build(const Predictors::NetSize& size,
                                    std::shared_ptr<DecodeState> decode_state = {}) const {
     NetSetup options = shapes_->setup();
     options.shapes_only = false;
-    options.batch_size = rows;
+    std::tie(options.batch_size, options.lengths) = size;
     options.decode_state = std::move(decode_state);
     return Naming([&] { return BuildNet(job_.proto(), options); });
   }
@@ -297,6 +405,8 @@ class Model::State {
   io::TensorFile header_, other_weights_;
   std::vector<std::string> names_;
   std::shared_ptr<NeuralNet> shapes_;  // It holds the weights, and never runs.
+  std::unique_ptr<const Ports> ports_;
+  std::vector<FieldSpec> inputs_, outputs_;
   std::unique_ptr<Predictors> predictors_;
 };
 
@@ -308,7 +418,7 @@ Model::~Model() = default;
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   RequireOptions(options);
   const io::Path file = ModelPathIn(path);
-  return Model(std::make_unique<State>(io::ReadTensors(file), file, file.string(), options));
+  return Model(std::make_unique<State>(ReadWeights(file), file, file.string(), options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
@@ -319,7 +429,9 @@ Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& opt
       std::make_unique<State>(io::ParseTensors(content, kSource), io::Path(), kSource, options));
 }
 
-Shape Model::input_shape() const { return state_->input().shape().Sample(); }
+const std::vector<FieldSpec>& Model::inputs() const { return state_->inputs(); }
+const std::vector<FieldSpec>& Model::outputs() const { return state_->outputs(); }
+Shape Model::input_shape() const { return state_->plain_input().shape; }
 int64_t Model::output_size() const { return state_->output_size(); }
 bool Model::classifies() const { return state_->classifies(); }
 const std::vector<std::string>& Model::output_names() const { return state_->names(); }
@@ -350,11 +462,27 @@ std::vector<float> Model::Predict(std::span<const float> samples) const {
   const int64_t size = input_shape().elements();
   Require(samples.size() % size == 0, "{} values are not a whole number of samples {}",
           samples.size(), input_shape());
-  const int64_t rows = std::ssize(samples) / size;
-  std::vector<float> results(rows * output_size());
-  state_->predictors().Run(rows, samples, results);
-  ToUsersUnits(state_->input().ToProto(), output_size(), results);
-  return results;
+  const Predictors::Column column{std::as_bytes(samples)};
+  return state_->Join(state_->Predict(std::ssize(samples) / size, {&column, 1}));
+}
+
+std::map<std::string, FieldValues> Model::PredictFields(
+    const std::map<std::string, FieldValues>& inputs) const {
+  std::vector<std::string> names;
+  std::ranges::transform(this->inputs(), std::back_inserter(names), &FieldSpec::name);
+  for (const auto& entry : inputs) {
+    Require(std::ranges::count(names, entry.first) > 0, "the model has no input \"{}\"; {}",
+            entry.first, Suggest(entry.first, names));
+  }
+  std::vector<const FieldValues*> values;
+  for (const std::string& name : names) {
+    Require(inputs.contains(name), "the model also needs \"{}\"", name);
+    values.push_back(&inputs.at(name));
+  }
+  std::map<std::string, FieldValues> named;
+  std::vector<FieldValues> results = state_->Predict(values);
+  for (size_t i = 0; i < results.size(); ++i) named[outputs()[i].name] = std::move(results[i]);
+  return named;
 }
 
 std::vector<float> Model::PredictBytes(std::span<const uint8_t> samples) const {
@@ -386,6 +514,13 @@ std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {
 void Model::PredictFiles(std::span<const std::filesystem::path> files,
                          const std::function<void(const Prediction&)>& on_result,
                          std::span<const std::string> keep) const {
+  const std::string& input = state_->InputLayerName();
+  if (inputs().size() != 1 || inputs().front().name != input) {
+    Require(keep.empty(),
+            "only the columns of a table can be kept, and the model was not trained on one");
+    for (const io::Path& file : files) PredictInputFiles({{input, file}}, on_result);
+    return;
+  }
   state_->reader().ReadFiles(
       files, keep, [&](std::span<const float> samples, std::span<Prediction> batch) {
         const std::vector<float> results = Predict(samples);
@@ -399,6 +534,11 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
       });
 }
 
+void Model::PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
+                              const std::function<void(const Prediction&)>& on_result) const {
+  state_->PredictInputFiles(files, on_result);
+}
+
 Report Model::Test(const std::filesystem::path& data, const std::filesystem::path& labels) const {
   Require(!data.empty() || labels.empty(),
           "labels were given without the samples that they belong to");
@@ -406,7 +546,7 @@ Report Model::Test(const std::filesystem::path& data, const std::filesystem::pat
   return state_->Test([&](LayerProto& input, DataCatalog&) {
     const LayerProto own = input;
     Redirect(input, data, labels, state_->encoding());
-    if (input.type() != kImageInput) return;
+    if (!data::ReadsImageFiles(input)) return;
     data::ConversionOfImageFiles(own);  // Throws if the model's range is not known.
     // Without them, the folders that happen to be there would be numbered.
     if (classifies() && input.store_conf().class_name().empty())

@@ -5,11 +5,44 @@
 #include <bit>
 #include <deque>
 #include <future>
+#include <numeric>
+#include <utility>
 
 #include "core/check.h"
+#include "data/fields.h"
 #include "net/input_layer.h"
 
 namespace singa {
+
+namespace {
+
+void Feed(const InputPort& port, const Predictors::Column& column, const NeuralNet& net) {
+  auto& input = dynamic_cast<InputLayer&>(*net.layers()[port.layer]);
+  if (!port.spec.varies) {
+    input.FeedOutput(port.output, column.values, {});
+    return;
+  }
+  const FieldSpec& spec = input.FieldAt(port.output)->spec();
+  std::vector<std::byte> padded(column.lengths.size() * data::BytesOf(spec));
+  std::vector<float> lengths;
+  std::span<const std::byte> left = column.values;
+  for (const int64_t length : column.lengths) {
+    const size_t bytes = data::BytesOf(spec, length);
+    std::ranges::copy(left.first(bytes), &padded[lengths.size() * data::BytesOf(spec)]);
+    left = left.subspan(bytes);
+    lengths.push_back(static_cast<float>(length));
+  }
+  input.FeedOutput(port.output, padded, lengths);
+}
+
+/// Returns how many values of that field so many rows have. `lengths` are theirs, if it varies.
+int64_t CountValues(const FieldSpec& spec, int64_t rows, std::span<const int64_t> lengths) {
+  if (!spec.varies) return rows * spec.shape.elements();
+  return std::accumulate(lengths.begin(), lengths.end(), int64_t{0}) *
+         spec.shape.Sample().elements();
+}
+
+}  // namespace
 
 /// Holds a lane. Callers get theirs in the order in which they came.
 class Predictors::Lease {
@@ -38,8 +71,8 @@ class Predictors::Lease {
   Lane* lane_;
 };
 
-Predictors::Predictors(Build build, const Options& options)
-    : build_(std::move(build)), options_(options), lanes_(options.lanes) {
+Predictors::Predictors(Build build, const Ports& ports, const Options& options)
+    : build_(std::move(build)), ports_(ports), options_(options), lanes_(options.lanes) {
   for (Lane& lane : lanes_) idle_.push_back(&lane);
 }
 
@@ -48,34 +81,84 @@ size_t Predictors::CountIdle() {
   return idle_.size();
 }
 
-void Predictors::RunBatch(int64_t rows, std::span<const float> samples, std::span<float> results) {
+void Predictors::RunBatch(int64_t rows, std::span<const Column> columns,
+                          std::span<const std::span<float>> results) {
+  NetSize size{rows, {}};
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const FieldSpec& spec = ports_.inputs[i].spec;
+    const int64_t longest = spec.varies ? std::ranges::max(columns[i].lengths) : 0;
+    if (spec.varies && longest > spec.shape[0]) size.second[spec.name] = longest;
+  }
   const Lease lease(*this);
-  std::shared_ptr<NeuralNet>& net = lease.lane()[rows];
-  if (!net) net = build_(rows);
-  dynamic_cast<InputLayer&>(*net->layers().front()).Feed(samples);
+  // Rows longer than in training are rare and of any length, so a lane keeps one net for those.
+  std::erase_if(lease.lane(), [&](const auto& entry) {
+    return !size.second.empty() && !entry.first.second.empty() && entry.first != size;
+  });
+  std::shared_ptr<NeuralNet>& net = lease.lane()[size];
+  if (!net) net = build_(size);
+  for (size_t i = 0; i < columns.size(); ++i) Feed(ports_.inputs[i], columns[i], *net);
   net->Forward(false);
-  const std::vector<float> values = net->layers().back()->data().ToVector();
-  Require(values.size() == results.size(), "the net's output does not have a row for each sample");
-  std::ranges::copy(values, results.begin());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const OutputPort& port = ports_.outputs[i];
+    const std::vector<float> values = net->layers()[port.layer]->data().ToVector();
+    if (!port.spec.varies) {
+      Require(values.size() == results[i].size(),
+              "the net's output does not have a row for each sample");
+      std::ranges::copy(values, results[i].begin());
+      continue;
+    }
+    auto next = results[i].begin();
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t count =
+          CountValues(port.spec, 1, columns[port.lengths_from].lengths.subspan(row, 1));
+      next = std::copy_n(values.begin() + row * (std::ssize(values) / rows), count, next);
+    }
+  }
 }
 
-void Predictors::Run(int64_t rows, std::span<const float> samples, std::span<float> results) {
-  if (rows == 0) return;
-  std::vector<int64_t> bounds = {0};
-  for (int64_t left = rows; left > 0; left = rows - bounds.back()) {
-    const auto part = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(left)));
-    bounds.push_back(bounds.back() + (left >= options_.batch_size ? options_.batch_size : part));
+std::vector<FieldValues> Predictors::Run(int64_t rows, std::span<const Column> columns) {
+  struct Batch {
+    int64_t rows;
+    std::vector<Column> columns = {};
+    std::vector<std::span<float>> results = {};
+  };
+  std::vector<FieldValues> results(ports_.outputs.size());
+  // What the batches so far have left of the columns and of the results.
+  Batch left{rows, {columns.begin(), columns.end()}};
+  for (size_t i = 0; i < results.size(); ++i) {
+    const OutputPort& port = ports_.outputs[i];
+    const std::span<const int64_t> lengths = columns[port.lengths_from].lengths;
+    if (port.spec.varies) results[i].lengths.assign(lengths.begin(), lengths.end());
+    results[i].reals.resize(CountValues(port.spec, rows, lengths));
+    left.results.emplace_back(results[i].reals);
   }
-
+  const auto take = [](auto& all, size_t count) {
+    return std::exchange(all, all.subspan(count)).first(count);
+  };
+  std::vector<Batch> batches;
+  while (left.rows > 0) {
+    const auto part = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(left.rows)));
+    Batch& batch =
+        batches.emplace_back(Batch{left.rows >= options_.batch_size ? options_.batch_size : part});
+    left.rows -= batch.rows;
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const FieldSpec& spec = ports_.inputs[i].spec;
+      const std::span<const int64_t> lengths =
+          take(left.columns[i].lengths, spec.varies ? batch.rows : 0);
+      const size_t bytes = CountValues(spec, batch.rows, lengths) * SizeOf(data::DTypeOf(spec));
+      batch.columns.push_back({take(left.columns[i].values, bytes), lengths});
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const OutputPort& port = ports_.outputs[i];
+      batch.results.push_back(
+          take(left.results[i],
+               CountValues(port.spec, batch.rows, batch.columns[port.lengths_from].lengths)));
+    }
+  }
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = 0; (i = next++) + 1 < bounds.size();) {
-      const int64_t count = bounds[i + 1] - bounds[i];
-      const auto part = [&](auto all) {
-        return all.subspan(all.size() / rows * bounds[i], all.size() / rows * count);
-      };
-      RunBatch(count, part(samples), part(results));
-    }
+    for (size_t i = 0; (i = next++) < batches.size();)
+      RunBatch(batches[i].rows, batches[i].columns, batches[i].results);
   };
   const size_t full_batches = options_.spread ? rows / options_.batch_size : 0;
   std::vector<std::future<void>> helpers;  // Each waits for its thread when it is destroyed.
@@ -84,6 +167,7 @@ void Predictors::Run(int64_t rows, std::span<const float> samples, std::span<flo
   }
   work();
   for (std::future<void>& helper : helpers) helper.get();
+  return results;
 }
 
 void Predictors::InLane(const std::function<void()>& work) {

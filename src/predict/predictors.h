@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "predict/ports.h"
 #include "singa/net/neural_net.h"
 
 namespace singa {
@@ -17,8 +18,15 @@ namespace singa {
 /// nets, and how a sample is computed depends only on its place in the call. Any thread may use it.
 class Predictors {
  public:
-  /// Builds a net of that batch size, whose first layer is its input and whose last its output.
-  using Build = std::function<std::shared_ptr<NeuralNet>(int64_t)>;
+  /// What tells a lane's nets apart: their batch size, and their NetSetup::lengths.
+  using NetSize = std::pair<int64_t, std::map<std::string, int64_t>>;
+  using Build = std::function<std::shared_ptr<NeuralNet>(const NetSize&)>;
+
+  /// The values of one input port for all the samples of a call, without padding.
+  struct Column {
+    std::span<const std::byte> values;
+    std::span<const int64_t> lengths = {};
+  };
 
   struct Options {
     int lanes = 1;
@@ -27,23 +35,28 @@ class Predictors {
     bool spread = true;
   };
 
-  Predictors(Build build, const Options& options);
+  /// `ports` must outlive it.
+  Predictors(Build build, const Ports& ports, const Options& options);
 
-  /// `results` has room for as many rows.
-  void Run(int64_t rows, std::span<const float> samples, std::span<float> results);
+  /// Takes a column of so many rows for each input port, and returns the values of each output
+  /// port.
+  std::vector<FieldValues> Run(int64_t rows, std::span<const Column> columns);
   /// Runs `work` in the place of a batch.
   void InLane(const std::function<void()>& work);
   /// Runs `work` while no lane computes.
   void Alone(const std::function<void()>& work);
 
  private:
-  using Lane = std::map<int64_t, std::shared_ptr<NeuralNet>>;  ///< By batch size.
+  using Lane = std::map<NetSize, std::shared_ptr<NeuralNet>>;
   class Lease;
 
-  void RunBatch(int64_t rows, std::span<const float> samples, std::span<float> results);
+  /// `results` has the room for each output port.
+  void RunBatch(int64_t rows, std::span<const Column> columns,
+                std::span<const std::span<float>> results);
   size_t CountIdle();
 
   const Build build_;
+  const Ports& ports_;
   const Options options_;
   std::vector<Lane> lanes_;
   std::mutex alone_;  // Keeps two callers of Alone from each holding some of the lanes.

@@ -10,12 +10,4 @@ namespace singa {
 void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels,
               const std::string& encoding);
 
-/// The type of input that reads it, as its content shows, with any backend. kUserInput if nothing
-/// shows.
-struct DataKind {
-  LayerType type = kUserInput;
-  std::string backend = {};
-};
-DataKind KindOfData(const io::Path& data);
-
 }  // namespace singa

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/system/parallel.h"
 #include "data/catalog.h"
+#include "data/format.h"
 #include "data/image/framing.h"
 #include "data/image/image_list.h"
 #include "data/image/pixel_format.h"
@@ -15,9 +16,9 @@
 
 namespace singa {
 
-int64_t SampleReader::BatchSize() const {
+int64_t SampleReader::BatchSizeFor(int64_t values) {
   constexpr int64_t kValuesAtOnce = int64_t{1} << 24;
-  return std::clamp<int64_t>(kValuesAtOnce / shape_.elements() / 32 * 32, 1, 1024);
+  return std::clamp<int64_t>(kValuesAtOnce / values / 32 * 32, 1, 1024);
 }
 
 void SampleReader::Say(std::span<const std::string> notices) const {
@@ -36,7 +37,7 @@ std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
 }
 
 std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
-  Require(input_.type() == kTableInput, "the model was not trained on a table");
+  Require(data::IsTable(input_), "the model was not trained on a table");
   const auto& features = input_.table_conf().feature();
   io::Table table{"the rows"};
   for (const ColumnProto& column : features) table.columns.push_back(column.name());
@@ -59,20 +60,20 @@ std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
 
 void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
                              std::span<const std::string> keep, const OnBatch& on_batch) const {
-  Require(keep.empty() || input_.type() == kTableInput,
+  Require(keep.empty() || data::IsTable(input_),
           "only the columns of a table can be kept, and the model was not trained on one");
   std::vector<io::Path> images;  // Those of consecutive files share their batches.
   for (const io::Path& file : files) {
     LayerProto input = input_;
     Redirect(input, file, {}, options_.encoding);
-    if (input.type() == kImageInput) {
+    if (data::ReadsImageFiles(input)) {
       data::ImageList list = data::ListImages(file, options_.encoding);
       Say(list.notices);
       for (data::ListedImage& image : list.images) images.push_back(std::move(image.file));
       continue;
     }
     ReadImages(std::exchange(images, {}), on_batch);
-    input.type() == kTableInput ? ReadTable(file, keep, on_batch) : ReadDataset(input, on_batch);
+    data::IsTable(input) ? ReadTable(file, keep, on_batch) : ReadDataset(input, on_batch);
   }
   ReadImages(images, on_batch);
 }
@@ -106,15 +107,21 @@ void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const 
                          [&](const std::string& name) { return table.IndexOf(name); });
   data::RowEncoder encoder(conf.feature(), table);
   std::vector<float> samples;
-  std::vector<Prediction> all;
-  for (const io::Record& row : table.rows) {
-    encoder.Encode(row, samples);
-    all.push_back({table.source, std::ssize(all) + 1});
-    for (const size_t column : kept) all.back().kept.push_back(row.cells[column]);
-  }
+  for (const io::Record& row : table.rows) encoder.Encode(row, samples);
   encoder.RequireNumbers();
   Say(encoder.Notices());
-  on_batch(samples, all);
+  const int64_t size = std::ssize(table.rows);
+  const int64_t width = shape_.elements();
+  Require(std::ssize(samples) == size * width,
+          "{}: its samples do not fit the model, which takes {}", table.source, shape_);
+  for (int64_t first = 0; first < size; first += BatchSize()) {
+    std::vector<Prediction> batch;
+    for (int64_t row = first; row < std::min(size, first + BatchSize()); ++row) {
+      batch.push_back({table.source, row + 1});
+      for (const size_t column : kept) batch.back().kept.push_back(table.rows[row].cells[column]);
+    }
+    on_batch(std::span(samples).subspan(first * width, batch.size() * width), batch);
+  }
 }
 
 void SampleReader::RequireLabel(float label, const std::string& source, int64_t row) const {
@@ -129,24 +136,21 @@ void SampleReader::RequireLabel(float label, const std::string& source, int64_t 
           source, row + 1, label, options_.classes - 1);
 }
 
-void SampleReader::ReadDataset(LayerProto input, const OnBatch& on_batch) const {
+SampleReader::Opened SampleReader::Open(LayerProto input) const {
   StoreProto& store = *input.mutable_store_conf();
-  const bool may_have_labels = input.type() == kCSVInput && store.has_label();
+  const auto open_bare_rows = data::FindFormat(input)->open_bare_rows;
+  const bool may_have_labels = open_bare_rows != nullptr && store.has_label();
   store.set_has_label(false);
   std::shared_ptr<const data::Dataset> dataset;
-  if (input.type() == kTextInput) {
+  if (data::IsText(input)) {
     dataset = DataCatalog().Open(input);
-  } else if (input.type() == kCSVInput) {
-    RequireFile("store_conf.path", store.path());
-    data::CsvFormat format = CsvFormatOf(store);
-    if (may_have_labels) format.sample_size = shape_.elements();
-    dataset = data::OpenCsv(store.path(), format);
+  } else if (may_have_labels) {
+    dataset = open_bare_rows(input, shape_.elements());
   } else {
     dataset = OpenInput(input);
   }
   const bool labelled = may_have_labels && dataset->info().shape == Shape{shape_.elements() + 1};
-  if (!labelled && input.type() != kTextInput &&
-      dataset->info().shape.elements() == shape_.elements())
+  if (!labelled && !data::IsText(input) && dataset->info().shape.elements() == shape_.elements())
     dataset = data::InPixelFormat(dataset, input);
   const data::Dataset::Info& info = dataset->info();
   Say(info.notices);
@@ -155,12 +159,22 @@ void SampleReader::ReadDataset(LayerProto input, const OnBatch& on_batch) const 
   Require(labelled || info.shape.elements() == shape_.elements(),
           "{}: its samples are {}, but the model takes {}", info.source, info.shape, shape_);
   if (!labelled) SampleShape(input, dataset.get());  // Throws if the axes are in another order.
-  for (int64_t first = 0; first < info.size; first += BatchSize()) {
+  return {dataset, labelled};
+}
+
+void SampleReader::Opened::Append(int64_t row, std::vector<float>& samples) const {
+  const std::vector<float> sample = data::ReadFloats(*dataset, row);
+  samples.insert(samples.end(), sample.begin() + (starts_with_label ? 1 : 0), sample.end());
+}
+
+void SampleReader::ReadDataset(const LayerProto& input, const OnBatch& on_batch) const {
+  const Opened opened = Open(input);
+  const int64_t size = opened.dataset->info().size;
+  for (int64_t first = 0; first < size; first += BatchSize()) {
     std::vector<float> samples;
     std::vector<Prediction> batch;
-    for (int64_t row = first; row < std::min(info.size, first + BatchSize()); ++row) {
-      const std::vector<float> sample = data::ReadFloats(*dataset, row);
-      samples.insert(samples.end(), sample.begin() + (labelled ? 1 : 0), sample.end());
+    for (int64_t row = first; row < std::min(size, first + BatchSize()); ++row) {
+      opened.Append(row, samples);
       batch.push_back({input.store_conf().path(), row + 1});
     }
     on_batch(samples, batch);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "data/dataset.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"
 
@@ -23,6 +24,17 @@ class SampleReader {
     NoticeCallback on_notice = {};
   };
 
+  /// A data set whose samples fit the model.
+  struct Opened {
+    std::shared_ptr<const data::Dataset> dataset;
+    bool starts_with_label = false;
+
+    void Append(int64_t row, std::vector<float>& samples) const;
+  };
+
+  /// Returns how many samples of so many values are read at once.
+  static int64_t BatchSizeFor(int64_t values);
+
   /// `input` is the model's, and must outlive this.
   SampleReader(const LayerProto& input, const Shape& shape, Options options)
       : input_(input), shape_(shape), options_(std::move(options)) {}
@@ -33,13 +45,16 @@ class SampleReader {
   void ReadFiles(std::span<const std::filesystem::path> files, std::span<const std::string> keep,
                  const OnBatch& on_batch) const;
 
+  /// `input` is the model's, after Redirect.
+  Opened Open(LayerProto input) const;
+
  private:
-  int64_t BatchSize() const;
+  int64_t BatchSize() const { return BatchSizeFor(shape_.elements()); }
   void Say(std::span<const std::string> notices) const;
   void ReadImages(std::span<const std::filesystem::path> images, const OnBatch& on_batch) const;
   void ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
                  const OnBatch& on_batch) const;
-  void ReadDataset(LayerProto input, const OnBatch& on_batch) const;
+  void ReadDataset(const LayerProto& input, const OnBatch& on_batch) const;
   void RequireLabel(float label, const std::string& source, int64_t row) const;
 
   const LayerProto& input_;

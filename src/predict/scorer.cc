@@ -67,7 +67,7 @@ void Scorer::Observe(const Layer& loss) {
   const LayerState& state = loss.state();
   const auto* const input =
       state.sources.size() == 2 ? dynamic_cast<const InputLayer*>(state.sources[1]) : nullptr;
-  if (input == nullptr || state.source_outputs[1] != InputLayer::kLabels || state.place.time ||
+  if (input == nullptr || !input->IsLabels(state.source_outputs[1]) || state.place.time ||
       input->vocabulary_size() > 0)
     return;
   const int64_t rows = state.input(0).shape[0];
@@ -78,8 +78,8 @@ void Scorer::Observe(const Layer& loss) {
   if (width > kMostResults || predictions.empty() || targets.empty()) return;
   std::vector<float> predicted = predictions.front().value->data.ToVector();
   std::vector<float> labels = targets.front().value->data.ToVector();
-  const bool binary = state.proto.type() == kBinaryCrossEntropyLoss;
-  if ((KindOf(state.proto).traits.reads_scores && !binary) || (binary && width == 1)) {
+  const bool binary = state.probabilities == Probabilities::kSigmoid;
+  if ((state.traits.reads_scores && !binary) || (binary && width == 1)) {
     if (std::ssize(labels) != rows) return;
     names_ = OutputNamesOf(input->ToProto(), binary ? 2 : width, true);
     CountClasses(loss, predicted, labels);

@@ -3,9 +3,9 @@
 #include "backend/cpu/cpu_device.h"
 #include "backend/modules/cuda_loader.h"
 #include "core/registry.h"
+#include "data/format.h"
 #include "layers/layers.h"
 #include "net/input_layer.h"
-#include "net/passes/passes.h"
 
 namespace singa {
 
@@ -17,8 +17,8 @@ void RegisterBuiltins() {
                                  }});
     DeviceRegistry().Add("cuda", {OpenCudaDevice, CudaMemory, SurveyCudaDevices});
 
-    for (const LayerType type : kInputTypes) {
-      RegisterBuiltin<InputLayer>(type,
+    for (const data::DataFormat& format : data::Formats()) {
+      RegisterBuiltin<InputLayer>(format.type,
                                   {.role = LayerRole::kData, .min_sources = 0, .max_sources = 0});
     }
     RegisterBuiltinLayers();

@@ -2,6 +2,7 @@
 
 #include "net/layer_state.h"
 #include "run/training.h"
+#include "train/checkpoint_base.h"
 #include "train/evaluator.h"
 #include "train/weights.h"
 #include "weights/model_file.h"
@@ -17,7 +18,7 @@ Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const Neur
   options.write_outputs = use == SavedModelUse::kResult;
   if (whole && use == SavedModelUse::kResult) options.params = train_net.setup().params;
   const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
-  io::TensorFile file = io::ReadTensors(model);
+  io::TensorFile file = ReadWeights(model);
   if (options.params) {
     LoadTensors(file, model.string(), WeightsOf(*options.params));
   } else {

@@ -63,8 +63,19 @@ NetBuilder& NetBuilder::Add(const std::string& description) {
   return *this;
 }
 
+NetBuilder& NetBuilder::Weights(const std::filesystem::path& path, const std::string& rules) {
+  WeightsProto conf;
+  ParsePart(rules, conf);
+  weight_files_ += fmt::format("checkpoint_path: {}\n", io::Quoted(path.string()));
+  weight_rules_ += io::PrintPrototxt(conf);
+  return *this;
+}
+
 Job NetBuilder::ToJob() const {
-  Job job = Job::FromString(fmt::format("neuralnet {{ {} }}", layers_), {}, "");
+  const std::string rules =
+      weight_rules_.empty() ? "" : fmt::format("weights_conf {{ {} }}", weight_rules_);
+  Job job = Job::FromString(fmt::format("neuralnet {{ {} }}\n{}{}", layers_, weight_files_, rules),
+                            {}, "");
   for (const auto& [name, data] : data_) job = job.WithData(name, data);
   return job;
 }
@@ -77,13 +88,16 @@ std::unique_ptr<NeuralNet> NetBuilder::Build(const NetSetup& given) const {
   const Job job = ToJob();
   NetSetup setup = given;
   setup.data = CatalogOf(job);
-  return std::make_unique<NeuralNet>(job.proto().neuralnet(), setup);
+  auto net = std::make_unique<NeuralNet>(job.proto().neuralnet(), setup);
+  LoadFirstWeights(job, *net, given.on_notice ? given.on_notice : [](const std::string&) {});
+  return net;
 }
 
 void NetBuilder::Save(const NeuralNet& net, const std::filesystem::path& path) const {
   Require(net.options().phase == NetPhase::kTrain,
           "save the training net, which has every parameter");
-  const int64_t step = net.params().empty() ? 0 : net.params().front()->version();
+  int64_t step = 0;
+  for (const Param* param : net.params()) step = std::max(step, param->version());
   io::WriteUsersFile(
       path, io::StreamTensors(FinishModelFile(StartModelFile(ToJob().proto(), net), net, step)));
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "data/format.h"
 #include "net/input_layer.h"
+#include "net/layer_registry.h"
 #include "net/layer_state.h"
 
 namespace singa {
@@ -24,18 +26,17 @@ void NoteUnreadLayers(const Job& job, const NeuralNet& net, std::vector<std::str
 
 /// A text's labels are its next tokens, and it has no padding.
 void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::string>& notices) {
-  const auto is_text = [](const Layer* layer) { return layer->ToProto().type() == kTextInput; };
+  const auto is_text = [](const Layer* layer) { return data::IsText(layer->ToProto()); };
   for (const Layer* layer : WholeLayersOf(net)) {
     const LayerProto& proto = layer->ToProto();
-    const LayerType type = proto.type();
-    if (type != kAttention && type != kLSTM && type != kGRU && type != kRNN) continue;
+    if (!BuiltinKindOf(proto).takes_padding) continue;
     const Layer* const origin = &OriginOf(*layer);
-    const bool labelled = is_text(origin) && origin->num_outputs() > 1;
+    const bool labelled = is_text(origin) && dynamic_cast<const InputLayer&>(*origin).has_labels();
     Require(!labelled || !proto.recurrent_conf().bidirectional(),
             "{}: it would see the later tokens of the text, which are its labels; remove "
             "`bidirectional`",
             About(job, *layer));
-    if (labelled && type == kAttention && !proto.attention_conf().causal()) {
+    if (labelled && BuiltinKindOf(proto).attends && !proto.attention_conf().causal()) {
       notices.push_back(
           Notice(job, *layer, "with `causal: false` it sees later tokens, which are the labels"));
     }

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "net/input_layer.h"
 #include "net/net_setup.h"
+#include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "run/evaluate_saved.h"
 #include "run/resume.h"
@@ -23,10 +24,26 @@ namespace singa {
 namespace {
 
 nlohmann::ordered_json MeanMagnitude(const Tensor& tensor) {
-  if (!tensor.defined()) return nullptr;
+  if (!tensor.defined() || tensor.dtype() == DType::kInt64) return nullptr;
   double sum = 0;
   for (const float value : tensor.ToVector()) sum += std::fabs(value);
   return sum / static_cast<double>(tensor.size());
+}
+
+/// Returns the model's frozen parameters, or none if they are not worth a file. A resumed run takes
+/// from that file which of them are bfloat16.
+io::TensorFile BaseOf(const io::TensorFile& model, const ParamStore& params) {
+  constexpr uint64_t kFewestBytes = uint64_t{1} << 20;
+  io::TensorFile base;
+  uint64_t bytes = 0;
+  bool narrow = false;
+  for (const Param* param : params.whole().params()) {
+    if (param->trainable() || param->spec().statistic) continue;
+    const io::StoredTensor& tensor = base.tensors[param->name()] = model.tensors.at(param->name());
+    bytes += tensor.bytes.size();
+    narrow = narrow || tensor.dtype != "F32";
+  }
+  return narrow || bytes >= kFewestBytes ? base : io::TensorFile();
 }
 
 }  // namespace
@@ -128,6 +145,7 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   StoreTensors(carried, state, gathered);
   RequireFiniteParams(state, params, position.step);
   checkpoint.model.tensors.merge(state.tensors);
+  checkpoint.base = BaseOf(checkpoint.model, params);
   StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
   worker_.state().exchange->Save(checkpoint.updater);
   metrics_.Sync();

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "io/folder.h"
 #include "io/formats/event_file.h"
+#include "train/checkpoint_base.h"
 #include "train/metrics_log.h"
 #include "weights/model_file.h"
 
@@ -79,6 +80,7 @@ std::vector<io::Path> PartsOf(const io::Path& run, bool only_ours) {
     if (foreign == 0 || !only_ours) files = {checkpoints.PathOf(step)};
     std::ranges::copy(files, std::back_inserter(parts));
   }
+  std::ranges::copy(BasesIn(run / "checkpoint"), std::back_inserter(parts));
   parts.insert(parts.end(), {run / RunFolder::kMetricsName, run / kResolvedJobName});
   std::ranges::copy(io::EventFile::In(run), std::back_inserter(parts));
   std::ranges::copy(DebugInfoIn(run), std::back_inserter(parts));

@@ -9,6 +9,7 @@
 #include "core/system/peak_memory.h"
 #include "core/system/resource_limits.h"
 #include "core/text.h"
+#include "data/format.h"
 #include "data/user_data.h"
 #include "net/input_layer.h"
 #include "net/partition/drawing.h"
@@ -49,7 +50,7 @@ std::vector<std::string> DescribeData(const NeuralNet& net) {
   std::vector<std::string> lines;
   for (const Layer* layer : net.layers()) {
     if (const auto* input = dynamic_cast<const InputLayer*>(layer);
-        input != nullptr && layer->ToProto().type() != kRandomInput)
+        input != nullptr && !data::IsRandom(layer->ToProto()))
       std::ranges::move(data::Describe(*input->dataset(), layer->ToProto().store_conf()),
                         std::back_inserter(lines));
   }

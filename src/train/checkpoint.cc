@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <ranges>
 
 #include "core/check.h"
 #include "io/checksum.h"
@@ -12,13 +13,15 @@
 #include "io/folder.h"
 #include "io/json.h"
 #include "io/limits.h"
+#include "train/checkpoint_base.h"
 
 namespace singa {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kFormatVersion = 1;
+constexpr int kWholeFormat = 1;
+constexpr int kFormatWithBase = 2;
 constexpr const char* kManifest = "manifest.json";
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kUpdater = "updater.safetensors";
@@ -76,9 +79,11 @@ Checkpoint Read(const io::Path& folder) {
   manifest.erase("checksum");
   Require(checksum == io::Checksum().Add(manifest.dump()).ToString(),
           "{}: the file is damaged: its checksum does not match", name);
-  Require<NewerFormat>(manifest.at("format_version") == kFormatVersion,
-                       "{}: it has format version {}, and this singa reads {}; use a newer singa",
-                       name, manifest.at("format_version").dump(), kFormatVersion);
+  const Json& version = manifest.at("format_version");
+  Require<NewerFormat>(
+      version == kWholeFormat || version == kFormatWithBase,
+      "{}: it has format version {}, and this singa reads 1 to {}; use a newer singa", name,
+      version.dump(), kFormatWithBase);
   Require(!io::HasStrayReal(manifest, {"sums", "counts"}),
           "{}: the file is damaged: a count is not a whole number", name);
 
@@ -95,13 +100,15 @@ Checkpoint Read(const io::Path& folder) {
       values.push_back(value.is_null() ? NAN : value.get<double>());
     return values;
   };
-  return {{manifest.at("step"),
-           manifest.at("samples"),
-           {unreported.at("samples"), numbers("sums"), numbers("counts")}},
-          read(kModel),
-          read(kUpdater),
-          manifest.at("permanent"),
-          manifest.at("conditions")};
+  Checkpoint checkpoint{{manifest.at("step"),
+                         manifest.at("samples"),
+                         {unreported.at("samples"), numbers("sums"), numbers("counts")}},
+                        read(kModel),
+                        read(kUpdater),
+                        manifest.at("permanent"),
+                        manifest.at("conditions")};
+  checkpoint.base = JoinBase(checkpoint.model, folder / kModel);
+  return checkpoint;
 }
 
 }  // namespace
@@ -139,7 +146,11 @@ void CheckpointFolder::Discard(int64_t step) const {
 
 void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
   const auto& [step, samples, unreported] = checkpoint.position;
-  Json manifest = {{"format_version", kFormatVersion},
+  const bool based = !checkpoint.base.tensors.empty();
+  io::TensorFile model = checkpoint.model;
+  for (const auto& entry : checkpoint.base.tensors) model.tensors.erase(entry.first);
+  if (based) SaveBase({.tensors = checkpoint.base.tensors}, path_, model);
+  Json manifest = {{"format_version", based ? kFormatWithBase : kWholeFormat},
                    {"step", step},
                    {"samples", samples},
                    {"permanent", checkpoint.permanent},
@@ -156,7 +167,7 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
       io::WriteDurably(staged / file, io::StreamTensors(content));
       manifest["files"][file] = Describe(staged / file);
     };
-    write(kModel, checkpoint.model);
+    write(kModel, model);
     write(kUpdater, checkpoint.updater);
     const std::string checksum = io::Checksum().Add(manifest.dump()).ToString();
     manifest["checksum"] = checksum;
@@ -210,7 +221,7 @@ void CheckpointFolder::Prune(int64_t step, size_t count, bool spare_permanent) c
   }
   std::vector<int64_t> steps = Steps();
   std::erase_if(steps, [step](int64_t other) { return other > step; });
-  if (steps.size() <= count) return;
+  if (steps.size() <= count) steps.clear();
   // A damaged one must not take the place of a sound one. That of `step` is known to be sound.
   for (size_t kept = 0; kept < count && !steps.empty(); steps.pop_back()) {
     if (steps.back() == step || IsSound(steps.back())) ++kept;
@@ -218,6 +229,21 @@ void CheckpointFolder::Prune(int64_t step, size_t count, bool spare_permanent) c
   for (const int64_t old : steps) {
     if (!spare_permanent || !IsPermanent(PathOf(old))) Discard(old);
   }
+  DiscardUnusedBases();
+}
+
+void CheckpointFolder::DiscardUnusedBases() const {
+  std::vector<io::Path> unused = BasesIn(path_);
+  const std::vector<int64_t> steps = Steps();
+  for (const int64_t step : std::views::reverse(steps)) {
+    if (unused.empty()) return;
+    try {
+      std::erase(unused, path_ / BaseNameIn(io::ReadMetadata(PathOf(step) / kModel)));
+    } catch (const InputError&) {
+      return;  // A damaged checkpoint may yet be restored, and need any of them.
+    }
+  }
+  std::ranges::for_each(unused, io::Remove);
 }
 
 }  // namespace singa

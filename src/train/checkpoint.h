@@ -20,6 +20,8 @@ struct Checkpoint {
   bool permanent = false;
   /// What the bits depend on besides the job, for people to read.
   std::string conditions;
+  /// Those of the model's tensors that go into a base file, as train/checkpoint_base.h describes.
+  io::TensorFile base = {};
 };
 
 /// A folder of checkpoints, step<N>/ each. One is written under another name and then renamed, so
@@ -42,13 +44,14 @@ class CheckpointFolder {
   std::optional<Checkpoint> LoadNewest(
       const std::function<void(const std::string&)>& on_damaged) const;
 
-  /// Keeps the `count` newest sound ones up to `step`, and removes older ones and the remains of
-  /// crashes.
+  /// Keeps the `count` newest sound ones up to `step`, and removes older ones, the remains of
+  /// crashes, and the base files that none needs.
   void Prune(int64_t step, size_t count, bool spare_permanent) const;
 
  private:
   bool IsSound(int64_t step) const;
   void Discard(int64_t step) const;
+  void DiscardUnusedBases() const;
 
   io::Path path_;
 };

@@ -9,15 +9,21 @@
 #include <ranges>
 
 #include "comm/collective.h"
+#include "core/bfloat16.h"
 #include "core/ceil_divide.h"
 #include "core/check.h"
 #include "core/dry_run_pool.h"
+#include "core/tensor_access.h"
 #include "io/spool.h"
 #include "net/param_store.h"
 #include "train/update/update_parts.h"
 
 namespace singa {
 namespace {
+
+const char* StoredTypeOf(const Tensor& tensor) {
+  return tensor.dtype() == DType::kBFloat16 ? "BF16" : "F32";
+}
 
 void Load(const std::string& name, const io::StoredTensor& stored, const Held& held) {
   if (!std::ranges::equal(stored.shape, held.whole)) {
@@ -31,11 +37,23 @@ void Load(const std::string& name, const io::StoredTensor& stored, const Held& h
         transposed ? "to load it, change its layer's `transpose`; " : "",
         dot == std::string::npos ? name : name.substr(0, dot) + ".*");
   }
+  const Tensor& tensor = held.tensor;
+  if (held.is_whole() && tensor.IsDense() && stored.dtype == StoredTypeOf(tensor) &&
+      stored.IsFinite()) {
+    const bool mapped = TensorAccess::IsBorrowed(tensor);
+    if (!DryRunPool::Spares(tensor) && !(mapped && stored.bytes.IsMappedAt(tensor.address())))
+      CopyBytes(stored.bytes, tensor);
+    return;
+  }
   int64_t first = 0;
   for (const Held& block : held.Blocks()) {
     const std::vector<float> values = stored.ToFloats(first, block.whole.elements());
     Require(std::ranges::none_of(values, [](float value) { return std::isnan(value); }),
             "it holds NaN");
+    const auto fits = [](float value) { return FromBFloat16(ToBFloat16(value)) == value; };
+    Require(tensor.dtype() != DType::kBFloat16 || std::ranges::all_of(values, fits),
+            "the net keeps it as bfloat16, like the file that it was built for, and these values "
+            "have more digits");
     block.Assign(values);
     first += block.whole.elements();
   }
@@ -64,8 +82,8 @@ std::string Assemble(const Held& held, std::span<const std::string> parts) {
   return whole;
 }
 
-io::StoredTensor Floats(const Shape& shape, io::LazyBytes bytes) {
-  return {"F32", {shape.begin(), shape.end()}, std::move(bytes)};
+io::StoredTensor Stored(const char* dtype, const Shape& shape, io::LazyBytes bytes) {
+  return {dtype, {shape.begin(), shape.end()}, std::move(bytes)};
 }
 
 /// The tensor's elements in row-major order, as they are when they are read.
@@ -79,8 +97,12 @@ io::LazyBytes LiveBytesOf(const Tensor& tensor) {
             const auto begin = static_cast<int64_t>(offset);
             const std::vector<float> rows =
                 tensor.Slice(0, begin / row, CeilDivide(begin + std::ssize(part), row)).ToVector();
-            std::memcpy(part.data(), std::as_bytes(std::span(rows)).data() + begin % row,
-                        part.size());
+            const bool narrow = tensor.dtype() == DType::kBFloat16;
+            std::vector<uint16_t> halves(narrow ? rows.size() : 0);
+            if (narrow) std::ranges::transform(rows, halves.begin(), ToBFloat16);
+            const std::span<const std::byte> bytes =
+                narrow ? std::as_bytes(std::span(halves)) : std::as_bytes(std::span(rows));
+            std::memcpy(part.data(), bytes.data() + begin % row, part.size());
           }};
 }
 
@@ -177,7 +199,7 @@ void GatherTensors(comm::Collective& group, const NamedTensors& tensors, const i
     };
     if (group.rank() == 0) {
       gathered.tensors[entry.first] =
-          Floats(held.whole, spool.Keep(held.whole.elements() * sizeof(float), gather));
+          Stored("F32", held.whole, spool.Keep(held.whole.elements() * sizeof(float), gather));
     } else {
       gather({});
     }
@@ -190,7 +212,8 @@ void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
     Require<Error>(held.is_whole() || gathered.tensors.contains(name),
                    "\"{}\" lies on other workers, and has not been gathered", name);
     file.tensors[name] =
-        held.is_whole() ? Floats(held.whole, LiveBytesOf(held.tensor)) : gathered.tensors.at(name);
+        held.is_whole() ? Stored(StoredTypeOf(held.tensor), held.whole, LiveBytesOf(held.tensor))
+                        : gathered.tensors.at(name);
   }
 }
 

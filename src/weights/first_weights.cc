@@ -9,6 +9,7 @@
 #include "net/field_rules.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
+#include "train/checkpoint_base.h"
 #include "train/weights.h"
 #include "weights/model_file.h"
 #include "weights/weight_rules.h"
@@ -62,7 +63,7 @@ class Loading {
   void LoadFile(const io::Path& file) {
     const std::string path = file.string();
     const bool old = StepOfOldName(file).has_value();
-    io::TensorFile stored = old ? old_weights_.Read(file) : io::ReadTensors(file);
+    io::TensorFile stored = old ? old_weights_.Read(file) : ReadWeights(file);
     const size_t count = stored.tensors.size();
     // A model of ours may come from this very job, and so have been renamed before.
     const bool ours = HasJob(stored);

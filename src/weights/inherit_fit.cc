@@ -6,10 +6,13 @@
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
 #include "config/queries.h"
+#include "data/fields.h"
+#include "data/format.h"
 #include "data/image/pixel_format.h"
 #include "data/scaling.h"
 #include "data/table/columns.h"
 #include "train/checkpoint.h"
+#include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
@@ -34,11 +37,11 @@ void InheritVocabularies(const JobProto& job, const JobProto& stored, DataCatalo
   for (const LayerProto& input : job.neuralnet().layer()) {
     const LayerProto* source = nullptr;
     for (const LayerProto& known : stored.neuralnet().layer()) {
-      if (known.type() != kTextInput) continue;
+      if (!data::IsText(known)) continue;
       if (source == nullptr || (known.name() == input.name() && source->name() != input.name()))
         source = &known;
     }
-    if (input.type() != kTextInput || source == nullptr) continue;
+    if (!data::IsText(input) || source == nullptr) continue;
     LayerProto heir = *source;
     heir.set_name(input.name());
     catalog.InheritVocabulary(heir);
@@ -67,14 +70,16 @@ class Inheritance {
       LayerProto heir = net.layer(i);
       if (!IsInput(heir) || (!InPhase(heir, kTrain) && !IsOnlyEvaluated(net))) continue;
       const LayerProto* const known = TrainingInputFor(stored_.neuralnet(), heir.name());
-      if (known == nullptr || heir.type() == kRandomInput || known->type() == kRandomInput ||
-          (heir.type() == kTextInput) != (known->type() == kTextInput))
+      if (known == nullptr || data::IsRandom(heir) || data::IsRandom(*known) ||
+          (data::IsText(heir)) != (data::IsText(*known)))
         continue;
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
       WithinLayer(fmt::format("neuralnet.layer[{}]", i), heir.name(), [&] {
         InheritSplit({model_, source_, resuming_, keeps_head_}, *known, heir);
         if (keeps_head_) TakeLabels(*known, heir);
+        if (keeps_stem_ && known->type() == heir.type())
+          data::TakeFields(known->store_conf(), *heir.mutable_store_conf());
         if (keeps_stem_) TakeColumns(known->table_conf(), heir);
         if (keeps_stem_ && data::HasScaling(heir) && data::HasScaling(*known))
           TakeScaling(*known, heir);
@@ -90,10 +95,8 @@ class Inheritance {
     WeightRules rules(job_);
     LayerSpecs specs =
         WithinField("neuralnet", "", [&] { return ExpandBlocks(net, NetPhase::kTrain); });
-    std::erase_if(specs, [](const LayerSpec& spec) {
-      const LayerType type = spec.proto.type();
-      return type != kInnerProduct && type != kDense && type != kConvolution;
-    });
+    std::erase_if(specs,
+                  [](const LayerSpec& spec) { return !BuiltinKindOf(spec.proto).multiplies; });
     if (specs.empty()) return;
     keeps_stem_ = !rules.IsFresh(ParamNameOf(specs.front().proto, 0, "weight"));
     keeps_head_ = !rules.IsFresh(ParamNameOf(specs.back().proto, 0, "weight"));
@@ -125,7 +128,7 @@ class Inheritance {
                    "model's, or list its head under weights_conf.fresh",
                    store.class_name(i), i, place - fit.class_name().begin(), source_);
     }
-    if (heir.type() == kTableInput && heir.table_conf().target_scale().empty())
+    if (data::IsTable(heir) && heir.table_conf().target_scale().empty())
       *heir.mutable_table_conf()->mutable_target_scale() = known.table_conf().target_scale();
     if (store.target_scale().empty()) *store.mutable_target_scale() = fit.target_scale();
     const auto same = [](const ColumnProto& a, const ColumnProto& b) {
@@ -142,7 +145,7 @@ class Inheritance {
              !data::Lists(own.ignore(), column.name()) &&
              (!column.category().empty() || !data::Lists(own.categorical(), column.name()));
     };
-    if (heir.type() == kTableInput && own.feature().empty() &&
+    if (data::IsTable(heir) && own.feature().empty() &&
         std::ranges::all_of(known.feature(), reads_alike))
       *heir.mutable_table_conf()->mutable_feature() = known.feature();
   }
@@ -170,12 +173,12 @@ class Inheritance {
     StoreProto& store = *heir.mutable_store_conf();
     if (!store.has_channel_order() && fit.has_channel_order())
       store.set_channel_order(fit.channel_order());
-    if (heir.type() == kImageInput && store.shape().empty() && fit.shape_size() == 3)
+    if (data::ReadsImageFiles(heir) && store.shape().empty() && fit.shape_size() == 3)
       *store.mutable_shape() = fit.shape();
-    if (heir.type() == kImageInput && known.has_image_conf() && !heir.image_conf().has_resize() &&
+    if (data::ReadsImageFiles(heir) && known.has_image_conf() && !heir.image_conf().has_resize() &&
         known.image_conf().has_resize() && std::ranges::equal(store.shape(), fit.shape()))
       heir.mutable_image_conf()->set_resize(known.image_conf().resize());
-    if (heir.type() == kImageInput && known.image_conf().has_interpolation() &&
+    if (data::ReadsImageFiles(heir) && known.image_conf().has_interpolation() &&
         !heir.image_conf().has_interpolation())
       heir.mutable_image_conf()->set_interpolation(known.image_conf().interpolation());
     if (!resuming_ && AllowsOtherScaling()) return;
@@ -185,14 +188,15 @@ class Inheritance {
     const bool deviation =
         Agrees("std", store.std_file(), store.std_value(), fit.std_file(), fit.std_value(), 1);
     // An imported model has seen no data, and does not know what was done to that outside its net.
-    const bool imported = !fit.has_path() && known.type() == kArrayInput &&
+    const bool imported = !fit.has_path() &&
+                          data::FormatIs(known, &data::DataFormat::holds_arrays) &&
                           ReadModelInfo(model_, source_).step == 0 && !resuming_;
     if (!imported) {
       RequireSame(mean, store.has_mean_file() ? "mean_file" : "mean_value");
       RequireSame(deviation, store.has_std_file() ? "std_file" : "std_value");
     }
     if (!mean || !deviation) return;
-    if (heir.type() == kImageInput && store.pixel_range().empty())
+    if (data::ReadsImageFiles(heir) && store.pixel_range().empty())
       data::ConversionOfImageFiles(known);  // Throws if the model's range is not known.
     data::TakeScaling(fit, store);
     if (store.pixel_range().empty()) *store.mutable_pixel_range() = fit.pixel_range();
@@ -207,6 +211,26 @@ class Inheritance {
   bool keeps_stem_ = true;
   bool keeps_head_ = true;
 };
+
+bool FreezesAny(const NetProto& net) {
+  bool found = false;
+  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    found = found || layer.frozen() || std::ranges::any_of(layer.param(), &ParamProto::frozen);
+  });
+  return found;
+}
+
+/// Adds a file's tensors under the names that the job's rules give them. Whether a name in a model
+/// of ours is renamed depends on the net, so those keep their names.
+void AddRenamed(const Job& job, const io::TensorFile& file, const io::Path& path,
+                io::TensorFile& weights) {
+  WeightRules rules(job);
+  io::TensorFile renamed = file;
+  rules.Apply(renamed, path.string(), [ours = HasJob(file)](const std::string&) { return ours; });
+  for (auto& [name, tensor] : renamed.tensors) {
+    if (!rules.IsFresh(name)) weights.tensors[name] = std::move(tensor);
+  }
+}
 
 }  // namespace
 
@@ -224,14 +248,21 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
   if (!last) return;
   if (*last) {
     inherit((*last)->model, folder.PathOf((*last)->position.step), true, true);
+    catalog.ProvideWeights((*last)->base);
     return;
   }
   const std::vector<io::Path> files = FirstWeightFiles(job);
+  io::TensorFile weights;
   for (const io::Path& path : files) {
-    if (StepOfOldName(path)) continue;
-    const auto file = IfReadable([&] { return io::ReadTensors(path); });
+    if (StepOfOldName(path)) {
+      weights = {};  // It may replace any of them.
+      continue;
+    }
+    const auto file = IfReadable([&] { return ReadWeights(path); });
     if (file && HasJob(*file)) inherit(*file, path, false, &path == &files.back());
+    if (file && FreezesAny(job.proto().neuralnet())) AddRenamed(job, *file, path, weights);
   }
+  catalog.ProvideWeights(std::move(weights));
 }
 
 }  // namespace singa

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "config/queries.h"
+#include "data/format.h"
 #include "data/hold_out.h"
 #include "weights/data_digest.h"
 #include "weights/model_file.h"
@@ -88,8 +89,7 @@ void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& he
     if (split.by_position()) RequireSameFraction(base, before, store);
     *store.mutable_validation_split() = split;
   } else if (!base.resuming && ReadModelInfo(base.file, base.source).step > 0) {
-    heir.type() == kTextInput ? WitnessFormat1Text(known, heir)
-                              : PinFormat1Split(base, known, heir);
+    data::IsText(heir) ? WitnessFormat1Text(known, heir) : PinFormat1Split(base, known, heir);
   }
 }
 
@@ -98,7 +98,7 @@ void RequireUntrainedText(const JobProto& job, const BaseModel& base) {
   if (ReadModelInfo(base.file, base.source).step == 0) return;
   for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
     LayerProto input = job.neuralnet().layer(i);
-    if (input.type() != kTextInput || !InPhase(input, kTrain)) continue;
+    if (!data::IsText(input) || !InPhase(input, kTrain)) continue;
     const LayerProto* const known = TrainingInputFor(stored.neuralnet(), input.name());
     if (known == nullptr || input.store_conf().batchsize().empty() ||
         input.store_conf().has_validation_split())

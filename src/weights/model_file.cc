@@ -4,19 +4,19 @@
 
 #include <charconv>
 
+#include "compat/model_migration.h"
 #include "config/partitioning.h"
 #include "config/queries.h"
 #include "config/reading.h"
-#include "data/open_input.h"
 #include "io/folder.h"
 #include "io/prototxt/prototxt.h"
+#include "net/complete_inputs.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "net/user/user_types.h"
 #include "train/checkpoint.h"
 #include "train/weights.h"
-#include "weights/model_migration.h"
 #include "weights/stored_paths.h"
 
 namespace singa {
@@ -42,31 +42,6 @@ void ForEachStatistic(const JobProto& job, const Visit& visit) {
       visit(fmt::format("{}:{}", layer.name(), kind), file,
             fmt::format("neuralnet.layer[{}].store_conf.{}_file", i, kind));
     }
-  }
-}
-
-/// An input whose data was never opened takes the shape of the training input of its name, or else
-/// of the first.
-void WriteInputShapes(JobProto& job, const NeuralNet& train_net) {
-  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
-    if (layer.type() == kTextInput) {
-      layer = train_net.setup().data->Fitted(layer);
-      const auto vocabulary = train_net.setup().data->VocabularyOf(layer);
-      if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
-      continue;
-    }
-    if (!IsInput(layer)) continue;
-    const auto dataset = train_net.setup().data->Find(layer);
-    layer = train_net.setup().data->Fitted(layer);
-    if (!layer.store_conf().shape().empty()) continue;
-    Shape shape = WholeLayersOf(train_net).front()->shape().Sample();
-    for (const Layer* twin : WholeLayersOf(train_net)) {
-      if (twin->role() == LayerRole::kData && twin->name() == layer.name())
-        shape = twin->shape().Sample();
-    }
-    if (dataset) shape = SampleShape(layer, dataset.get());
-    for (const int64_t size : shape)
-      layer.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
   }
 }
 
@@ -129,7 +104,7 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   stored.clear_num_openblas_threads();
   stored.clear_resume_on_changed_data();
   ForgetPartitioning(stored);
-  WriteInputShapes(stored, train_net);
+  CompleteInputs(*stored.mutable_neuralnet(), train_net);
 
   io::TensorFile file;
   StoreStatistics(stored, *train_net.setup().data, file);

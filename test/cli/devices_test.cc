@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "data/format.h"
 #include "net/layer_registry.h"
 #include "singa/job.pb.h"
 #include "singa/tools/self_test.h"
@@ -78,8 +79,8 @@ TEST(Devices, SelfTestCoversEveryBuiltInLayer) {
   for (int type = LayerType_MIN; type <= LayerType_MAX; ++type) {
     if (!LayerType_IsValid(type) || !LayerRegistry().Contains(LayerType_Name(type))) continue;
     // These differ from kRandomInput only on the host.
-    if (type == kIdxInput || type == kRecordInput || type == kUserInput || type == kTextInput ||
-        type == kCSVInput || type == kImageInput || type == kTableInput || type == kArrayInput)
+    if (type != kRandomInput &&
+        std::ranges::count(data::Formats(), type, &data::DataFormat::type) > 0)
       continue;
     // These only copy.
     if (type == kCSVOutput || type == kRecordOutput || type == kCharRNNOutput || type == kFeedback)

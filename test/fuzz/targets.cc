@@ -10,6 +10,7 @@
 #include "comm/wire_header.h"
 #include "data/dataset.h"
 #include "data/image/image_list.h"
+#include "data/open_input.h"
 #include "data/statistic.h"
 #include "data/text/byte_pairs.h"
 #include "io/checksum.h"
@@ -77,7 +78,7 @@ Strings KvFileSeeds() {
 }
 
 void ParseKvFile(const std::string& bytes) {
-  ReadEnds(data::OpenRecords(Saved(bytes), data::RecordFormat::kKvFile, false));
+  ReadEnds(data::OpenRecords(Saved(bytes), data::RecordContainer::kKvFile, false));
 }
 
 Strings StatisticSeeds() { return {Kv({DataRecord({1, 2})}), DataRecord({1, 2}), "0.5, 1 2\n"}; }
@@ -137,6 +138,24 @@ Strings TableSeeds() {
 
 void ParseTable(const std::string& text) {
   ParseJob(InitJob({.data = Saved(text, "input.csv"), .targets = {"y"}}).text);
+}
+
+Strings JsonSeeds() {
+  return {
+      R"({"ids": [1, 2], "x": [[0.5, 1], [2, 3]], "label": ["a", "b"]}
+             {"ids": [3], "x": [[1, true]], "label": ["b"], "note": "}"})",
+      R"([{"ids": 7, "x": 1e3, "y": [1, 0]}, {"ids": 9007199254740993, "x": -2, "y": [0, 1]}])"};
+}
+
+void ParseJsonRows(const std::string& text) {
+  LayerProto input;
+  input.set_type(kJsonInput);
+  StoreProto& store = *input.mutable_store_conf();
+  store.set_path(Saved(text, "input.jsonl"));
+  store.add_field()->set_name("x");
+  store.add_field()->set_name("ids");
+  store.mutable_field(1)->set_integer(true);
+  OpenInput(input)->Digest();
 }
 
 Drawing Oblong() { return Drawing::Plain(2, 3, {10, 20, 30}); }
@@ -297,6 +316,7 @@ constexpr std::array kTargets = {FuzzTarget{"job", JobSeeds, ParseJob},
                                  FuzzTarget{"npy", ArraySeeds, ParseArrays},
                                  FuzzTarget{"csv", NumberSeeds, ParseNumbers},
                                  FuzzTarget{"table", TableSeeds, ParseTable},
+                                 FuzzTarget{"json", JsonSeeds, ParseJsonRows},
                                  FuzzTarget{"exif", ExifSeeds, ParseExif},
                                  FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
                                  FuzzTarget{"manifest", ManifestSeeds, ParseManifest},

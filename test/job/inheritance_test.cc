@@ -6,6 +6,7 @@
 #include "io/formats/safetensors.h"
 #include "singa/job.pb.h"
 #include "singa/job/model.h"
+#include "singa/job/net_builder.h"
 #include "singa/record.pb.h"
 #include "support/arrays.h"
 #include "support/command.h"
@@ -322,6 +323,31 @@ TEST_F(Inheritance, AttentionOnNextTokensIsCausalUnlessTheJobSaysOtherwise) {
   EXPECT_FALSE(causal({"layer.block.mix.attention_conf.causal=false"}));
   EXPECT_FALSE(causal({Store("has_label=false")}));
   EXPECT_FALSE(causal({"layer.data.type=kArrayInput"}));
+}
+
+using OwnWeights = TinyJob;
+
+TEST_F(OwnWeights, BringTheirScalingIntoALoopOfOnesOwn) {
+  Train();
+  NetBuilder builder;
+  builder.Input("data", {2, 1, 6, 6}, Shape{2})
+      .Add("name: 'conv' type: kConvolution convolution_conf { num_filters: 4 kernel: 3 }")
+      .Add("type: kBatchNorm")
+      .Add("type: kReLU")
+      .Add("name: 'head' type: kInnerProduct innerproduct_conf { num_output: 3 }")
+      .Add("type: kSoftmaxLoss");
+  const auto net = NetBuilder(builder).Weights("run").Build()->ForPhase(NetPhase::kPredict);
+  const std::vector<float> images = Images("test", 2).ToFloats();
+  net->Feed(0, images);
+  net->Forward(false);
+  const std::vector<float> expected = Model::Load("run").Predict(images);
+  const std::vector<float> actual = net->layers().back()->data().ToVector();
+  for (size_t i = 0; i < expected.size(); ++i) EXPECT_NEAR(actual.at(i), expected[i], 1e-5);
+
+  builder.Add("name: 'more' type: kInnerProduct innerproduct_conf { num_output: 2 }");
+  EXPECT_TRUE(
+      Refuses([&] { NetBuilder(builder).Weights("run").Build(); }, {"more.weight", "fresh"}));
+  EXPECT_EQ(builder.Weights("run", "fresh: 'more.*'").Build()->params().size(), 10);
 }
 
 }  // namespace

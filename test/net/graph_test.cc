@@ -82,7 +82,8 @@ TEST_P(GraphTest, APredictingNetKeepsWhatItsWeightiestLossNeeds) {
       layer { type: kAccuracy }
       layer { type: kSigmoid } layer { type: kSoftmaxLoss loss_weight: 0.3 })";
   EXPECT_EQ(Wiring(text, NetPhase::kPredict), (Names{"data", "main(data)", "loss(main)"}));
-  EXPECT_EQ(Build(text, {.phase = NetPhase::kPredict})->layer("loss").type(), "kSoftmax");
+  EXPECT_EQ(Build(text, {.phase = NetPhase::kPredict})->layer("loss").state().probabilities,
+            Probabilities::kSoftmax);
 }
 
 TEST_P(GraphTest, RepeatedResidualBlocksChain) {

@@ -1,5 +1,7 @@
 // What a program meets that builds a net, and runs it in a loop of its own.
 
+#include <cmath>
+
 #include "net/harness.h"
 #include "singa/singa.h"
 
@@ -61,7 +63,9 @@ class OwnLoop : public DeviceTest {
     net->Forward(true);
     net->Backward();
     NamedValues gradients;
-    for (const Param* param : net->params()) gradients[param->name()] = Read(param->grad());
+    for (const Param* param : net->params()) {
+      if (param->grad().defined()) gradients[param->name()] = Read(param->grad());
+    }
     return gradients;
   }
 
@@ -91,7 +95,8 @@ TEST_P(OwnLoop, AWrittenGradientMayLeaveOutOnlyASourceThatIsNotToLearn) {
   EXPECT_TRUE(Refuses([&] { GradientsOfTowers("PullOneWay"); }, "no gradient to \"right\""));
   const NamedValues first = {{"left.weight", {16}}, {"right.weight", {0}}};
   EXPECT_TRUE(Near(GradientsOfTowers("PullToTeacher"), first));
-  EXPECT_TRUE(Near(GradientsOfTowers("PullOneWay", "frozen: true"), first));
+  EXPECT_TRUE(
+      Near(GradientsOfTowers("PullOneWay", "frozen: true"), NamedValues{{"left.weight", {16}}}));
 }
 
 TEST_P(OwnLoop, OnlyALayerThatIsKeptCanBeReadAfterAPass) {
@@ -108,8 +113,86 @@ TEST_P(OwnLoop, ALayerCannotReadOneThatIsNotItsSource) {
   EXPECT_TRUE(Refuses([&] { Chain({}, "user_type: 'Peek'"); }, "name that layer in srclayers"));
 }
 
-TEST_P(OwnLoop, ANetForPredictionIsRefusedWithWhatToDoInstead) {
-  EXPECT_TRUE(Refuses([&] { Chain({})->ForPhase(NetPhase::kPredict, 1); }, "Model::Load"));
+TEST_P(OwnLoop, ANetForPredictionNeedsNoLabels) {
+  const auto net = Chain({})->ForPhase(NetPhase::kPredict, 1);
+  net->Feed(0, std::vector{2.0F});
+  net->Forward(false);
+  EXPECT_NEAR(net->layers().back()->data().ToVector().at(0), std::tanh(1 / (1 + std::exp(-2.0))),
+              1e-6);
+}
+
+TEST_P(OwnLoop, AShorterBatchIsAveragedOverItsOwnRows) {
+  NetBuilder builder;
+  builder.Input("x", {3, 1}, Shape{3, 1}).Add(Times("y", 2)).Add("type: kMSELoss");
+  const auto net = builder.Build(NetOptions{.device = device(), .keep = {"y"}});
+  const Layer& full = net->layer("y");
+  const auto gradient = [&](const std::vector<float>& x) {
+    net->Feed(0, x, std::vector<float>(x.size()));
+    net->Forward(true);
+    net->Backward();
+    EXPECT_EQ(net->layer("y").shape()[0], std::ssize(x));
+    return net->params()[0]->grad().ToVector()[0];  // The mean of 4 x^2.
+  };
+  EXPECT_FLOAT_EQ(gradient({1, 2}), 10);
+  EXPECT_TRUE(Refuses([&] { full.data(); }, "ask the net for it again"));
+  EXPECT_FLOAT_EQ(gradient({3}), 36);
+  EXPECT_FLOAT_EQ(gradient({1, 1, 4}), 24);
+  EXPECT_EQ(full.data().ToVector(), (std::vector<float>{2, 2, 8}));
+  EXPECT_TRUE(Refuses([&] { gradient({1, 2, 3, 4}); }, "takes 3 values"));
+}
+
+TEST_P(OwnLoop, TwoNetsPassAGradientAsAGanDoes) {
+  const auto generator = NetBuilder()
+                             .Input("z", {1, 1})
+                             .Add(Times("fake", 3))
+                             .Build(NetOptions{.device = device(), .output_gradients = {"fake"}});
+  const auto critic = NetBuilder()
+                          .Input("x", {1, 1}, Shape{1, 1})
+                          .Add(Times("score", 5))
+                          .Add("type: kMSELoss")
+                          .Build(NetOptions{.device = device(), .input_gradients = {"x"}});
+  const auto judge = [&](const std::vector<float>& x, Write write) {
+    critic->Feed(0, x, std::vector{1.0F});
+    critic->Forward(true);
+    critic->Backward(write);
+  };
+  generator->Feed(0, std::vector{2.0F});
+  generator->Forward(true);
+  judge({1}, Write::kOverwrite);
+  judge(generator->layer("fake").data().ToVector(), Write::kAdd);
+  generator->BackwardFrom({critic->layer("x").grad()});
+  // The loss is (5 x - 1)^2, at x = 1 and at x = 3 z = 6.
+  EXPECT_FLOAT_EQ(critic->params()[0]->grad().ToVector()[0], 2 * 4 * 1 + 2 * 29 * 6);
+  EXPECT_FLOAT_EQ(generator->params()[0]->grad().ToVector()[0], 2 * 29 * 5 * 2);
+  EXPECT_TRUE(
+      Refuses([&] { generator->BackwardFrom({Full({2}, 0, device())}); }, "must be [1, 1]"));
+}
+
+TEST_P(OwnLoop, ABlockThatIsUsedTwiceHasOneSetOfParameters) {
+  NetBuilder builder;
+  builder.Input("a", {1, 1}).Input("b", {1, 1});
+  builder.Add("name: 'again' same_as: 'tower' srclayers: 'b'");
+  builder.Add(
+      fmt::format("name: 'tower' srclayers: 'a' repeat: 2 layer {{ {} }}", Times("times", 2)));
+  builder.Add("type: kMSELoss srclayers: ['tower', 'again']");
+  const auto net = builder.Build(NetOptions{.device = device()});
+  net->Feed(0, std::vector{3.0F}, {}, "a");
+  net->Feed(0, std::vector{1.0F}, {}, "b");
+  net->Forward(true);
+  net->Backward();
+  // The loss is (v w (a - b))^2, at v = w = 2.
+  ASSERT_EQ(net->params().size(), 2);
+  for (const Param* param : net->params()) {
+    EXPECT_TRUE(param->name().starts_with("tower.")) << param->name();
+    EXPECT_FLOAT_EQ(param->grad().ToVector()[0], 2 * 8 * 4);
+  }
+  const auto with = [&](const std::string& layer) {
+    NetBuilder(builder).Add(layer).Build(NetOptions{.device = device()});
+  };
+  EXPECT_TRUE(Refuses([&] { with("same_as: 'towr'"); }, "did you mean \"tower\""));
+  EXPECT_TRUE(Refuses([&] { with("same_as: 'tower' frozen: true"); }, "only a name"));
+  EXPECT_TRUE(
+      Refuses([&] { with("name: 'loop' layer { same_as: 'loop' }"); }, "leads back to itself"));
 }
 
 }  // namespace

@@ -88,6 +88,8 @@ class SINGA_API Device {
 
   // Internal.
   virtual Backend& backend() = 0;
+  /// Whether its tensors may lie in a mapped file, and so outside its pool.
+  virtual bool maps_files() const { return false; }
 
  protected:
   explicit Device(std::shared_ptr<DeviceMemPool> pool) : pool_(std::move(pool)) {}

@@ -13,7 +13,8 @@
 
 namespace singa {
 
-/// Only a GPU computes with kBFloat16. kFloat64 only carries sums between workers.
+/// Only a GPU computes with kBFloat16, in which the CPU keeps frozen parameters. kFloat64 only
+/// carries sums between workers.
 enum class DType : uint8_t { kFloat32, kUInt8, kInt64, kBFloat16, kFloat64 };
 
 constexpr size_t SizeOf(DType dtype) {

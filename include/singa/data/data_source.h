@@ -8,6 +8,7 @@
 #include "singa/core/configurable.h"
 #include "singa/core/export.h"
 #include "singa/core/shape.h"
+#include "singa/data/field.h"
 
 namespace singa {
 
@@ -24,6 +25,8 @@ class SINGA_API DataSource : public Configurable {
     Shape sample = {};
     /// That of one sample's label: `Shape()` for a class. Nothing if there are no labels.
     std::optional<Shape> label = {};
+    /// More parts of each sample, which layers read as "input:name". They are not standardised.
+    std::vector<FieldSpec> fields = {};
   };
 
   /// Comes first, once for each run and input layer that uses the source.
@@ -33,6 +36,10 @@ class SINGA_API DataSource : public Configurable {
   virtual void ReadSample(int64_t index, std::span<float> values) const = 0;
   /// The same for a label. All are read, and checked, before the first step. The default throws.
   virtual void ReadLabel(int64_t index, std::span<float> values) const;
+  /// The same for the field of that number, into zeros. If the field varies, it returns how many
+  /// positions it has filled, and otherwise anything. The defaults throw.
+  virtual int64_t ReadReals(int64_t index, size_t field, std::span<float> values) const;
+  virtual int64_t ReadIntegers(int64_t index, size_t field, std::span<int64_t> values) const;
 };
 
 /// Samples that it holds in memory. It never changes, so threads and runs may share it.

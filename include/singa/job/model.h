@@ -33,6 +33,9 @@ struct ModelOptions {
   /// That of the texts, tables and lists that the model is given, by a name that iconv knows. Empty
   /// means UTF-8, whatever the training data had.
   std::string encoding = {};
+  /// The layers or blocks whose outputs it predicts, one after another for each sample. A loss
+  /// stands for what it judges. Empty means the loss of the largest weight.
+  std::vector<std::string> outputs = {};
 };
 
 struct GenerateOptions {
@@ -89,9 +92,14 @@ class SINGA_API Model {
   Model& operator=(Model&&) noexcept;
   ~Model();
 
-  /// Of one sample. Like the Predict functions, it is for a net whose output needs one input.
+  /// What its outputs depend on: samples by their input's name, and fields as "input:field".
+  const std::vector<FieldSpec>& inputs() const;
+  /// What it predicts, by the names in ModelOptions::outputs, or else that of its main layer.
+  const std::vector<FieldSpec>& outputs() const;
+  /// Of one sample. Like most Predict functions, it is for a model that has one of inputs(), of
+  /// reals and of one length.
   Shape input_shape() const;
-  /// The values per sample that Predict returns: the input of the weightiest loss.
+  /// The values per sample that Predict returns. An output that varies counts as in training.
   int64_t output_size() const;
   /// Whether those values are the probabilities of classes.
   bool classifies() const;
@@ -109,6 +117,10 @@ class SINGA_API Model {
   Tensor PredictTensor(const Tensor& samples) const;
   /// For a model of images: one that is encoded as JPEG or PNG, which it scales and crops.
   std::vector<float> PredictImage(std::span<const std::byte> encoded) const;
+  /// Takes each of inputs() by its name, and returns each of outputs() so. A field that varies may
+  /// be longer than in training if every layer that reads it leaves padding out.
+  std::map<std::string, FieldValues> PredictFields(
+      const std::map<std::string, FieldValues>& inputs) const;
   /// For a model of a table. Numbers have a decimal point, and other columns are passed over.
   std::vector<float> PredictRows(std::span<const TableRow> rows) const;
   /// Calls `on_result` for each sample of some data files, in order. A model of images also takes
@@ -116,6 +128,10 @@ class SINGA_API Model {
   void PredictFiles(std::span<const std::filesystem::path> files,
                     const std::function<void(const Prediction&)>& on_result,
                     std::span<const std::string> keep = {}) const;
+
+  /// The same for a net with several input layers: a file for each by its name, read row for row.
+  void PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
+                         const std::function<void(const Prediction&)>& on_result) const;
 
   /// For a language model, whose input is a kTextInput: what it writes after the prompt.
   std::string Generate(const GenerateOptions& options) const;

@@ -32,6 +32,10 @@ class SINGA_API NetBuilder {
   /// A layer or a block, such as "type: kInnerProduct innerproduct_conf { num_output: 10 }".
   NetBuilder& Add(const std::string& description);
 
+  /// Has Build load the parameters from a model, a run folder or any safetensors file, as a job's
+  /// checkpoint_path does. `rules` is the inside of a weights_conf, such as "fresh: 'head.*'".
+  NetBuilder& Weights(const std::filesystem::path& path, const std::string& rules = {});
+
   /// A net with parameters of its own. To evaluate a training net, see NeuralNet::ForPhase.
   std::unique_ptr<NeuralNet> Build(const NetOptions& options = {}) const;
 
@@ -46,6 +50,7 @@ class SINGA_API NetBuilder {
   Job ToJob() const;
 
   std::string layers_;
+  std::string weight_files_, weight_rules_;
   std::vector<std::pair<std::string, std::shared_ptr<DataSource>>> data_;
 };
 

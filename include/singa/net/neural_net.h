@@ -41,6 +41,11 @@ struct NetOptions {
   std::vector<std::string> keep = {};
   /// Hears of a layer that is slow on this device.
   NoticeCallback on_notice = {};
+  /// Layers of a training net whose grad() is wanted although no parameter lies before them, such
+  /// as inputs. They are kept. An input's gradient is by its values after standardising.
+  std::vector<std::string> input_gradients = {};
+  /// Layers of a training net whose gradients come from BackwardFrom. They are kept.
+  std::vector<std::string> output_gradients = {};
 };
 
 /// Which batch a net works on.
@@ -68,8 +73,7 @@ class SINGA_API NeuralNet {
   /// The same graph and parameters for another batch size.
   std::unique_ptr<NeuralNet> WithBatchSize(int64_t batch_size) const;
   /// The net of another phase, which shares this one's parameters and open files. A `batch_size` of
-  /// 0 means that of the phase's inputs, and `keep` is as in NetOptions. kPredict needs inputs that
-  /// state their shape, as those of a saved Model do.
+  /// 0 means that of the phase's inputs, and `keep` is as in NetOptions.
   std::unique_ptr<NeuralNet> ForPhase(NetPhase phase, int64_t batch_size = 0,
                                       std::vector<std::string> keep = {}) const;
 
@@ -91,14 +95,20 @@ class SINGA_API NeuralNet {
 
   /// Makes a batch of the inputs' data the resident one, for any number of passes.
   void LoadBatch(const BatchPosition& position);
-  /// Instead, copies a whole batch, in row-major order, to the input of that name or else the
-  /// first. `step` keys the random numbers.
+  /// Instead, copies a batch, in row-major order, to the input of that name or else the first.
+  /// `step` keys the random numbers.
+  ///
+  /// The batch may have fewer rows than the net was built for, as the last of an epoch has. The net
+  /// then switches to other layers of that size, so ask for a layer or its data after each Feed.
   void Feed(int64_t step, std::span<const float> samples, std::span<const float> labels = {},
             std::string_view input = {});
   void Forward(bool training);
   /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
-  /// micro-batch.
-  void Backward();
+  /// micro-batch or with Write::kAdd.
+  void Backward(Write write = Write::kOverwrite);
+  /// The same, with a gradient for each of NetOptions::output_gradients, in its layer's shape and
+  /// on the net's device. Any losses of the net add their own.
+  void BackwardFrom(const std::vector<Tensor>& gradients, Write write = Write::kOverwrite);
 
   // Internal.
   NeuralNet(const NetProto& proto, const NetSetup& given);
@@ -107,7 +117,12 @@ class SINGA_API NeuralNet {
 
  private:
   struct State;
+
+  /// Makes the layers for so many rows the resident ones.
+  void Resize(int64_t rows);
+
   std::unique_ptr<State> state_;
+  std::unique_ptr<State> idle_;  // The other of the full size and the last shorter one, or null.
 };
 
 }  // namespace singa

@@ -48,8 +48,11 @@ class SINGA_API Param {
 
   const ParamSpec& spec() const { return spec_; }
   const Shape& shape() const { return spec_.shape; }
+  /// It is float32, except that a frozen matrix which is loaded from bfloat16 stays so, unless a
+  /// layer with a ComputeFeature uses it.
   const Tensor& data() const { return data_; }
-  /// Undefined for a statistic, and where no net trains.
+  /// Undefined for a statistic, and where no net trains. A frozen parameter has one only for a
+  /// layer with a ComputeFeature to add to.
   const Tensor& grad() const { return grad_; }
 
   const Param& owner() const { return *owner_; }

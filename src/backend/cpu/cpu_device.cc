@@ -28,7 +28,8 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
       : Device(options.pool ? options.pool : std::make_shared<CachingMemPool>()),
-        backend_(options) {}
+        backend_(options),
+        default_pool_(!options.pool) {}
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
@@ -45,9 +46,11 @@ class CpuDevice final : public Device {
   void Synchronize() override {}  // Every kernel has finished when it returns.
 
   Backend& backend() override { return backend_; }
+  bool maps_files() const override { return default_pool_; }
 
  private:
   CpuBackend backend_;
+  bool default_pool_;
 };
 
 }  // namespace

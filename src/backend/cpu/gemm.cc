@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <new>
 
+#include "core/bfloat16.h"
 #include "ops/kernels/formulas.h"
 
 namespace singa::cpu {
@@ -137,13 +139,27 @@ void MultiplyBlock(InstructionSet set, const ProductSize& size, const Strided& a
     kByHeight[height - 2](set, {in_low, size.n, size.k}, a.From(in_high, 0), b, c.From(in_high, 0));
 }
 
-/// Makes the rows of 8 x 8 floats the columns of half a panel.
-void Transpose(const float* from, int64_t pitch, float* to) {
+[[gnu::always_inline]] inline Vector LoadAsFloats(const float* from) { return Load(from); }
+
+[[gnu::always_inline]] inline Vector LoadAsFloats(const uint16_t* from) {
+  using Words = uint32_t __attribute__((vector_size(sizeof(Vector))));
+  const Words words = Generate<Words>([from](int lane) { return uint32_t{from[lane]}; }) << 16;
+  Vector floats;
+  std::memcpy(&floats, &words, sizeof(floats));
+  return floats;
+}
+
+float AsFloat(float value) { return value; }
+float AsFloat(uint16_t bits) { return FromBFloat16(bits); }
+
+/// Makes the rows of 8 x 8 elements the columns of half a panel.
+template <typename Element>
+void Transpose(const Element* from, int64_t pitch, float* to) {
   std::array<Vector, kLanes> pairs;
 #pragma GCC unroll 4
   for (int i = 0; i < kLanes; i += 2) {
-    const Vector upper = Load(from + i * pitch);
-    const Vector lower = Load(from + (i + 1) * pitch);
+    const Vector upper = LoadAsFloats(from + i * pitch);
+    const Vector lower = LoadAsFloats(from + (i + 1) * pitch);
     pairs[i] = Shuffle<0, 8, 1, 9, 4, 12, 5, 13>(upper, lower);
     pairs[i + 1] = Shuffle<2, 10, 3, 11, 6, 14, 7, 15>(upper, lower);
   }
@@ -160,7 +176,8 @@ void Transpose(const float* from, int64_t pitch, float* to) {
   }
 }
 
-void FillPanels(const Strided& from, int64_t k, int64_t n, float* room) {
+template <typename Element>
+void FillPanels(const StridedMatrix<Element>& from, int64_t k, int64_t n, float* room) {
   const auto to = [=](int64_t p, int64_t j) {
     return room + j / kPanel * kPanel * k + p * kPanel + j % kPanel;
   };
@@ -171,8 +188,8 @@ void FillPanels(const Strided& from, int64_t k, int64_t n, float* room) {
     for (int64_t first = 0; first < rows; first += kLanes) {
       for (int64_t j = 0; j < columns; j += kPanel) {
         for (int64_t p = first; p < std::min(first + kLanes, rows); ++p) {
-          Store(Load(from.From(p, j).data), to(p, j));
-          Store(Load(from.From(p, j).data + kLanes), to(p, j) + kLanes);
+          Store(LoadAsFloats(from.From(p, j).data), to(p, j));
+          Store(LoadAsFloats(from.From(p, j).data + kLanes), to(p, j) + kLanes);
         }
       }
     }
@@ -184,7 +201,7 @@ void FillPanels(const Strided& from, int64_t k, int64_t n, float* room) {
   }
   for (int64_t j = rows < k ? 0 : columns; j < RoundUp(n, kPanel); ++j) {
     for (int64_t p = j < columns ? rows : 0; p < k; ++p)
-      *to(p, j) = j < n ? *from.From(p, j).data : 0;
+      *to(p, j) = j < n ? AsFloat(*from.From(p, j).data) : 0;
   }
 }
 
@@ -223,6 +240,34 @@ Buffers* OwnBuffers() {
   return buffers.get();
 }
 
+template <typename Element>
+bool PackAndMultiply(InstructionSet set, const ProductSize& size, const Strided& a,
+                     const StridedMatrix<Element>& b, const Product& c) {
+  Buffers* const buffers = OwnBuffers();
+  if (buffers == nullptr) return false;
+
+  const int64_t tile = TileColumns(set);
+  const int64_t room = kBlockDepth * kBlockWidth / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);
+  const int64_t width = EvenPart(size.n, room / tile * tile, tile);
+  for (int64_t j = 0; j < size.n; j += width) {
+    const int64_t columns = std::min(width, size.n - j);
+    ForEachDepth(size.k, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
+      const Panels block{buffers->block.data(), kPanel, kPanel * terms};
+      RunAvx2(
+          [=, from = b.From(p, j)] { FillPanels(from, terms, columns, buffers->block.data()); });
+      if (terms * a.column <= kReadInPlace) {
+        MultiplyBlock(set, {size.m, columns, terms}, a.From(0, p), block, part);
+        return;
+      }
+      for (int64_t i = 0; i < size.m; i += kSlabRows) {
+        MultiplySlab(set, {std::min(kSlabRows, size.m - i), columns, terms}, a.From(i, p), block,
+                     part.From(i, 0), buffers->slab.data());
+      }
+    });
+  }
+  return true;
+}
+
 }  // namespace
 
 void ReservePackingBuffers() { OwnBuffers(); }
@@ -249,27 +294,12 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 
 bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Strided& b,
               const Product& c) {
-  Buffers* const buffers = OwnBuffers();
-  if (buffers == nullptr) return false;
+  return PackAndMultiply(set, size, a, b, c);
+}
 
-  const int64_t tile = TileColumns(set);
-  const int64_t room = kBlockDepth * kBlockWidth / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);
-  const int64_t width = EvenPart(size.n, room / tile * tile, tile);
-  for (int64_t j = 0; j < size.n; j += width) {
-    const int64_t columns = std::min(width, size.n - j);
-    ForEachDepth(size.k, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
-      const Panels block = Pack(b.From(p, j), terms, columns, buffers->block.data());
-      if (terms * a.column <= kReadInPlace) {
-        MultiplyBlock(set, {size.m, columns, terms}, a.From(0, p), block, part);
-        return;
-      }
-      for (int64_t i = 0; i < size.m; i += kSlabRows) {
-        MultiplySlab(set, {std::min(kSlabRows, size.m - i), columns, terms}, a.From(i, p), block,
-                     part.From(i, 0), buffers->slab.data());
-      }
-    });
-  }
-  return true;
+bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const StridedHalves& b,
+              const Product& c) {
+  return PackAndMultiply(set, size, a, b, c);
 }
 
 }  // namespace singa::cpu

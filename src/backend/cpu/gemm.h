@@ -30,12 +30,17 @@ struct ProductSize {
 };
 
 /// Element (i, j) is at data + i * row + j * column.
-struct Strided {
-  const float* data;
+template <typename Element>
+struct StridedMatrix {
+  const Element* data;
   int64_t row, column;
 
-  Strided From(int64_t i, int64_t j) const { return {data + i * row + j * column, row, column}; }
+  StridedMatrix From(int64_t i, int64_t j) const {
+    return {data + i * row + j * column, row, column};
+  }
 };
+using Strided = StridedMatrix<float>;
+using StridedHalves = StridedMatrix<uint16_t>;  ///< Of bfloat16.
 
 /// A right factor whose columns lie in panels. The last one can be read in its full width.
 struct Panels {
@@ -83,6 +88,9 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 /// does nothing, if it cannot get them. Each factor is contiguous along one axis.
 [[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
                             const Strided& b, const Product& c);
+/// The same for a factor that it widens while it packs.
+[[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
+                            const StridedHalves& b, const Product& c);
 
 /// Gives the calling thread the memory that its first such product would otherwise allocate.
 void ReservePackingBuffers();

@@ -5,13 +5,17 @@
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/onednn.h"
 #include "backend/operands.h"
+#include "core/bfloat16.h"
 
 namespace singa::cpu {
 namespace {
 
-Strided StridedOf(const Tensor& x) {
+template <typename Element = float>
+StridedMatrix<Element> StridedOf(const Tensor& x) {
   const MatrixOrder order(x);
-  return order.by_rows ? Strided{x.data(), order.pitch, 1} : Strided{x.data(), 1, order.pitch};
+  const auto* const data = static_cast<const Element*>(x.address());
+  if constexpr (std::is_same_v<Element, float>) x.device_data();  // Throws for another type.
+  return {data, order.by_rows ? order.pitch : 1, order.by_rows ? 1 : order.pitch};
 }
 
 void MultiplyByOneDnn(const ProductSize& size, const Strided& a, const Strided& b,
@@ -55,6 +59,39 @@ void MultiplyTile(const ParallelLoops& loops, const ProductSize& size, const Str
   ApplyEpilogue(size, c);
 }
 
+/// Reads `b` once for each row of `a`, whose elements are neighbours.
+void MultiplyByRows(const ProductSize& size, const Strided& a, const StridedHalves& b,
+                    const Product& c) {
+  for (int64_t i = 0; i < size.m; ++i) {
+    const float* const left = a.From(i, 0).data;
+    float* const out = c.From(i, 0).data;
+    if (!c.adds) std::fill_n(out, size.n, 0.0F);
+    for (int64_t p = 0; b.column == 1 && p < size.k; ++p) {
+      const uint16_t* const right = b.From(p, 0).data;
+#pragma omp simd
+      for (int64_t j = 0; j < size.n; ++j) out[j] += left[p] * FromBFloat16(right[j]);
+    }
+    for (int64_t j = 0; b.column != 1 && j < size.n; ++j) {
+      const uint16_t* const right = b.From(0, j).data;
+      float sum = 0;
+#pragma omp simd reduction(+ : sum)
+      for (int64_t p = 0; p < size.k; ++p) sum += left[p] * FromBFloat16(right[p]);
+      out[j] += sum;
+    }
+  }
+}
+
+void MultiplyTile(const ParallelLoops& loops, const ProductSize& size, const Strided& a,
+                  const StridedHalves& b, const Product& c) {
+  if (loops.wide() && size.m > 1 && size.n > 1 && Multiply(loops.set(), size, a, b, c)) return;
+  if (loops.wide()) {
+    RunAvx2([=] { MultiplyByRows(size, a, b, c); });
+  } else {
+    MultiplyByRows(size, a, b, c);
+  }
+  ApplyEpilogue(size, c);
+}
+
 /// Into how many runs `parts` threads cut the columns, so that each reads and packs the least.
 int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
   constexpr int64_t kPackingCost = 2;
@@ -89,7 +126,9 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
   if (c.tensor.size() == 0) return;
   const ProductSize size{a.shape()[0], b.matrix().shape()[1], a.shape()[1]};
   const Strided left = StridedOf(a);
-  const Strided right = StridedOf(b.matrix());
+  const bool narrow = b.matrix().dtype() == DType::kBFloat16;
+  const Strided right = narrow ? Strided() : StridedOf(b.matrix());
+  const StridedHalves halves = StridedOf<uint16_t>(b.matrix());
   const Panels packed{b.packed().defined() ? b.packed().data() : nullptr, kPanel, size.k * kPanel};
   const Product product{c.tensor.data(), size.n, c.adds(),
                         epilogue.bias.defined() ? epilogue.bias.data() : nullptr, epilogue.relu};
@@ -107,6 +146,9 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
     if (packed.data != nullptr) {
       Multiply(loops_.set(), tile, left.From(row, 0), packed.From(0, column),
                product.From(row, column));
+    } else if (narrow) {
+      MultiplyTile(loops_, tile, left.From(row, 0), halves.From(0, column),
+                   product.From(row, column));
     } else {
       MultiplyTile(loops_, tile, left.From(row, 0), right.From(0, column),
                    product.From(row, column));

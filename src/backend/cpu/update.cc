@@ -8,25 +8,64 @@ namespace {
 
 class CpuUpdate final : public ops::UpdatePlan {
  public:
-  CpuUpdate(ParallelLoops loops, ops::UpdateSpec spec) : loops_(loops), spec_(std::move(spec)) {}
+  CpuUpdate(ParallelLoops loops, ops::UpdateSpec spec) : loops_(loops), spec_(std::move(spec)) {
+    // The others also move an element whose gradient is zero, or change what they remember of it.
+    const bool rests = (std::holds_alternative<ops::Sgd>(spec_.rule) ||
+                        std::holds_alternative<ops::AdaGrad>(spec_.rule)) &&
+                       spec_.limits.clamp_low <= 0 && spec_.limits.clamp_high >= 0;
+    for (size_t i = 0; i < spec_.segments.size(); ++i) {
+      const ops::UpdateSegment& segment = spec_.segments[i];
+      const ops::UsedRows* const used = spec_.used_rows.empty() ? nullptr : spec_.used_rows[i];
+      if (used != nullptr && rests && segment.decay == 0) {
+        tables_.emplace_back(segment, used);
+      } else {
+        dense_.push_back(segment);
+        dense_size_ += segment.end - segment.begin;
+      }
+    }
+  }
 
   void Run(const ops::UpdateTensors& tensors) override {
     const ops::UpdateBuffers buffers = tensors.addresses();
     if (buffers.halted()) return;
     std::visit(
         [&](auto rule) {
-          loops_.For(tensors.values.size(), 2, [=, this](Part part) {
-            for (ops::UpdateSegment segment : spec_.segments) {
-              segment.begin = std::max(segment.begin, part.begin);
-              segment.end = std::min(segment.end, part.end);
-              Update(rule, segment, buffers);
-            }
-          });
+          UpdateDense(rule, buffers);
+          for (const auto& [segment, used] : tables_) UpdateRows(rule, segment, *used, buffers);
         },
         spec_.rule);
   }
 
  private:
+  /// The threads share the elements of the segments, without the gaps between those.
+  template <typename Rule>
+  void UpdateDense(Rule rule, ops::UpdateBuffers buffers) const {
+    loops_.For(dense_size_, 2, [=, this](Part part) {
+      int64_t before = 0;
+      for (const ops::UpdateSegment& whole : dense_) {
+        ops::UpdateSegment own = whole;
+        own.begin = std::max(whole.begin, whole.begin + part.begin - before);
+        own.end = std::min(whole.end, whole.begin + part.end - before);
+        Update(rule, own, buffers);
+        before += whole.end - whole.begin;
+      }
+    });
+  }
+
+  template <typename Rule>
+  void UpdateRows(Rule rule, ops::UpdateSegment table, const ops::UsedRows& used,
+                  ops::UpdateBuffers buffers) const {
+    const std::span<const int64_t> rows = used.rows();
+    loops_.For(std::ssize(rows), 2 * used.width(), [=, this, width = used.width()](Part part) {
+      for (int64_t i = part.begin; i < part.end; ++i) {
+        ops::UpdateSegment row = table;
+        row.begin += rows[i] * width;
+        row.end = row.begin + width;
+        Update(rule, row, buffers);
+      }
+    });
+  }
+
   template <typename Rule>
   void Update(Rule rule, ops::UpdateSegment segment, ops::UpdateBuffers at) const {
     const ops::SegmentUpdate update(rule, spec_.limits, segment, at);
@@ -40,6 +79,9 @@ class CpuUpdate final : public ops::UpdatePlan {
 
   ParallelLoops loops_;
   ops::UpdateSpec spec_;
+  std::vector<ops::UpdateSegment> dense_;
+  int64_t dense_size_ = 0;
+  std::vector<std::pair<ops::UpdateSegment, const ops::UsedRows*>> tables_;
 };
 
 }  // namespace

@@ -63,6 +63,13 @@ class AugmentedDataset final : public Dataset {
     RequireField(conf_.saturation() == 0 || shape[0] == 3, "augment_conf.saturation",
                  "saturation needs 3 channels, and the samples are {}", shape);
     info_ = plain_->info();
+    for (const FieldSpec& field : info_.fields) {
+      RequireField(field.shape.rank() < 2 || field.shape[field.shape.rank() - 1] != shape[2],
+                   "augment_conf",
+                   "it changes only the samples, and the field \"{}\" {} would no longer lie on "
+                   "them; remove augment_conf",
+                   field.name, field.shape);
+    }
     info_.variants = int64_t{1} << 22;
     info_.lazy = info_.costly = info_.always_varies = true;
   }
@@ -76,6 +83,9 @@ class AugmentedDataset final : public Dataset {
 
   void ReadLabels(int64_t index, std::span<float> labels) const override {
     plain_->ReadLabels(index % info_.size, labels);
+  }
+  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
+    return plain_->ReadField(index % info_.size, field, values);
   }
   std::string Locate(int64_t index) const override { return plain_->Locate(index % info_.size); }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "data/format.h"
 #include "data/image/framing.h"
 #include "data/open_input.h"
 #include "singa/job.pb.h"
@@ -77,17 +78,14 @@ std::optional<PixelRange> WrittenRange(const StoreProto& store) {
 
 /// Nothing for the formats that leave it open.
 std::optional<ChannelOrder> OrderOfData(const LayerProto& input) {
-  const StoreProto& store = input.store_conf();
-  const bool records = input.type() == kRecordInput;
-  if (records && store.backend() == "lmdb") return store.lmdb_order();
-  if (input.type() == kImageInput || (records && store.backend().starts_with("cifar")))
-    return StoreProto::kRGB;
-  return std::nullopt;
+  const DataFormat* const format = FindFormat(input);
+  if (format == nullptr || format->channel_order == nullptr) return std::nullopt;
+  return format->channel_order(input.store_conf());
 }
 
 /// The shape of its samples as images, or nothing if they are none.
 std::optional<Shape> ImageShapeOf(const Dataset& dataset, const LayerProto& input) {
-  if (input.type() == kTableInput || dataset.info().generated) return std::nullopt;
+  if (IsTable(input) || dataset.info().generated) return std::nullopt;
   for (const Shape& shape : {SampleShape(input, &dataset), SampleShape(LayerProto(), &dataset)}) {
     if (Framing::Suits(shape)) return shape;
   }
@@ -123,6 +121,10 @@ class ConvertedDataset final : public Dataset {
     conversion_.Apply(values);
   }
 
+  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
+    return plain_->ReadField(index, field, values);
+  }
+
   Canvas ReadCanvas(int64_t index, const Shape& shape) const override {
     Canvas canvas = plain_->ReadCanvas(index, shape);
     conversion_.Apply(canvas.picture.values);
@@ -155,7 +157,7 @@ void FitPixelFormat(const Dataset& dataset, LayerProto& input) {
   if (order && (*shape)[0] == 3 && !store.has_channel_order()) store.set_channel_order(*order);
   if (!store.pixel_range().empty()) return;
   const std::optional<PixelRange> range =
-      input.type() == kImageInput ? kBytes : RangeOfTrainingData(Summarize(dataset));
+      ReadsImageFiles(input) ? kBytes : RangeOfTrainingData(Summarize(dataset));
   if (!range) return;
   store.add_pixel_range(range->black);
   store.add_pixel_range(range->white);
@@ -165,7 +167,7 @@ PixelConversion ConversionOfImageFiles(const LayerProto& input) {
   const StoreProto& store = input.store_conf();
   const auto suits_bytes = [](float deviation) { return deviation >= 8 && deviation <= 256; };
   const std::optional<PixelRange> range = WrittenRange(store);
-  Require(range || input.type() == kImageInput || store.has_mean_file() || store.has_std_file() ||
+  Require(range || ReadsImageFiles(input) || store.has_mean_file() || store.has_std_file() ||
               std::ranges::any_of(store.std_value(), suits_bytes),
           "the model does not say which values of pixels it takes, so it cannot be given image "
           "files; name those of black and of white, as in --set "
@@ -191,7 +193,7 @@ std::shared_ptr<const Dataset> InPixelFormat(std::shared_ptr<const Dataset> data
   const std::optional<Shape> shape = ImageShapeOf(*dataset, input);
   if (!shape) return dataset;
   const std::optional<ChannelOrder> order = OrderOfData(input);
-  const bool files = input.type() == kImageInput;
+  const bool files = ReadsImageFiles(input);
   PixelConversion conversion{.swaps_colours = (*shape)[0] == 3 && order &&
                                               store.has_channel_order() &&
                                               order != store.channel_order()};

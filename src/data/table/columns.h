@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "data/format.h"
 #include "io/formats/table_file.h"
 #include "singa/job.pb.h"
 
@@ -63,8 +64,7 @@ class RowEncoder {
 
 /// How the input's real targets are scaled for training. Empty if they are not.
 inline const RowEncoder::Columns& TargetScalesOf(const LayerProto& input) {
-  return input.type() == kTableInput ? input.table_conf().target_scale()
-                                     : input.store_conf().target_scale();
+  return IsTable(input) ? input.table_conf().target_scale() : input.store_conf().target_scale();
 }
 
 }  // namespace singa::data

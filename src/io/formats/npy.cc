@@ -6,6 +6,8 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <limits>
+#include <utility>
 
 #include "core/check.h"
 #include "io/formats/float16.h"
@@ -52,6 +54,26 @@ void Convert(const std::byte* stored, size_t count, bool swapped, float* values)
     if (swapped) std::reverse(item.begin(), item.end());
     values[i] = static_cast<float>(std::bit_cast<Stored>(item));
   }
+}
+
+template <typename Stored>
+size_t ConvertIntegers(const std::byte* stored, size_t count, bool swapped, int64_t* values) {
+  std::array<std::byte, sizeof(Stored)> item{};
+  for (size_t i = 0; i < count; ++i) {
+    std::memcpy(item.data(), stored + i * item.size(), item.size());
+    if (swapped) std::reverse(item.begin(), item.end());
+    const auto value = std::bit_cast<Stored>(item);
+    if constexpr (std::is_integral_v<Stored>) {
+      if (!std::in_range<int64_t>(value)) return i;
+    } else {
+      // Beyond this, neighbouring integers would have been stored as one.
+      const Stored limit = std::ldexp(Stored{1}, std::numeric_limits<Stored>::digits);
+      if (value != std::floor(value) || std::fabs(value) >= limit) return i;
+    }
+    values[i] =
+        static_cast<int64_t>(value);  // NOLINT(bugprone-signed-char-misuse): it is a number.
+  }
+  return count;
 }
 
 const char* Describe(std::string_view code) {
@@ -130,20 +152,21 @@ void NpyArray::SetType(const std::string& type) {
     std::string_view code;
     size_t size;
     Converter convert;
+    IntegerConverter convert_integers = nullptr;
   };
   static constexpr std::array<Kind, 13> kKinds = {{
-      {"b1", 1, Convert<uint8_t>},
-      {"u1", 1, Convert<uint8_t>},
-      {"u2", 2, Convert<uint16_t>},
-      {"u4", 4, Convert<uint32_t>},
-      {"u8", 8, Convert<uint64_t>},
-      {"i1", 1, Convert<int8_t>},
-      {"i2", 2, Convert<int16_t>},
-      {"i4", 4, Convert<int32_t>},
-      {"i8", 8, Convert<int64_t>},
+      {"b1", 1, Convert<uint8_t>, ConvertIntegers<uint8_t>},
+      {"u1", 1, Convert<uint8_t>, ConvertIntegers<uint8_t>},
+      {"u2", 2, Convert<uint16_t>, ConvertIntegers<uint16_t>},
+      {"u4", 4, Convert<uint32_t>, ConvertIntegers<uint32_t>},
+      {"u8", 8, Convert<uint64_t>, ConvertIntegers<uint64_t>},
+      {"i1", 1, Convert<int8_t>, ConvertIntegers<int8_t>},
+      {"i2", 2, Convert<int16_t>, ConvertIntegers<int16_t>},
+      {"i4", 4, Convert<int32_t>, ConvertIntegers<int32_t>},
+      {"i8", 8, Convert<int64_t>, ConvertIntegers<int64_t>},
       {"f2", 2, Convert<Half>},
-      {"f4", 4, Convert<float>},
-      {"f8", 8, Convert<double>},
+      {"f4", 4, Convert<float>, ConvertIntegers<float>},
+      {"f8", 8, Convert<double>, ConvertIntegers<double>},
       {sizeof(long double) == 16 ? "f16" : "f8", sizeof(long double), Convert<long double>},
   }};
   const std::string_view code =
@@ -155,6 +178,7 @@ void NpyArray::SetType(const std::string& type) {
           source_, Describe(code));
   item_size_ = kind->size;
   convert_ = kind->convert;
+  convert_integers_ = kind->convert_integers;
   real_ = code[0] == 'f';
   swapped_ = type[0] == '>';
   dtype_ = code == "u1" || code == "b1" ? DType::kUInt8 : DType::kFloat32;
@@ -235,20 +259,38 @@ void NpyArray::ReadRow(int64_t row, std::span<std::byte> values) const {
   }
 }
 
-std::vector<float> NpyArray::ToFloats() const {
-  const std::string stored = bytes_.Read(start_, UINT64_MAX);
-  std::vector<float> values(stored.size() / item_size_);
-  convert_(reinterpret_cast<const std::byte*>(stored.data()), values.size(), swapped_,
-           values.data());
+template <typename Value>
+std::vector<Value> NpyArray::Ordered(std::vector<Value> values) const {
   if (order_.empty()) return values;
   const size_t width = order_.size();
-  std::vector<float> ordered(values.size());
+  std::vector<Value> ordered(values.size());
   for (size_t i = 0; i < ordered.size(); ++i) {
     const size_t row = i / width;
     const size_t place = order_[i % width];
     ordered[i] = values[by_columns_ ? place * rows_ + row : row * width + place];
   }
   return ordered;
+}
+
+std::vector<float> NpyArray::ToFloats() const {
+  const std::string stored = bytes_.Read(start_, UINT64_MAX);
+  std::vector<float> values(stored.size() / item_size_);
+  convert_(reinterpret_cast<const std::byte*>(stored.data()), values.size(), swapped_,
+           values.data());
+  return Ordered(std::move(values));
+}
+
+std::vector<int64_t> NpyArray::ToIntegers() const {
+  Require(convert_integers_ != nullptr,
+          "{}: its type cannot hold ids; save it with astype(\"int64\")", source_);
+  const std::string stored = bytes_.Read(start_, UINT64_MAX);
+  std::vector<int64_t> values(stored.size() / item_size_);
+  const auto fit = static_cast<int64_t>(convert_integers_(
+      reinterpret_cast<const std::byte*>(stored.data()), values.size(), swapped_, values.data()));
+  Require(fit == std::ssize(values),
+          "{}: row {} has a value that is no exact integer; save ids with astype(\"int64\")",
+          source_, (by_columns_ ? fit % rows_ : fit / row_shape_.elements()) + 1);
+  return Ordered(std::move(values));
 }
 
 }  // namespace singa::io

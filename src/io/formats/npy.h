@@ -45,11 +45,20 @@ class NpyArray {
   void ReadRow(int64_t row, std::span<std::byte> values) const;
   /// All rows.
   std::vector<float> ToFloats() const;
+  /// The same without rounding. Throws InputError for a value that is no int64.
+  std::vector<int64_t> ToIntegers() const;
 
  private:
   /// Turns `count` stored values into floats.
   using Converter = void (*)(const std::byte* stored, size_t count, bool swapped, float* values);
 
+  /// The same for integers. Returns how many fit.
+  using IntegerConverter = size_t (*)(const std::byte* stored, size_t count, bool swapped,
+                                      int64_t* values);
+
+  /// Puts all the values, as they are stored, into row-major order.
+  template <typename Value>
+  std::vector<Value> Ordered(std::vector<Value> values) const;
   void SetType(const std::string& type);
   void SetShape(const std::vector<int64_t>& shape);
   void RequireFinite() const;
@@ -65,6 +74,7 @@ class NpyArray {
   bool swapped_ = false;
   bool by_columns_ = false;  // Whether the values of a row lie `rows_` apart.
   Converter convert_ = nullptr;
+  IntegerConverter convert_integers_ = nullptr;
   std::vector<int64_t> order_;  // Which of a row's stored values each is. Empty if that is itself.
 };
 

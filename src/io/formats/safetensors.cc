@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "core/bfloat16.h"
+#include "core/ceil_divide.h"
 #include "core/check.h"
 #include "io/checksum.h"
 #include "io/formats/float16.h"
@@ -28,7 +29,7 @@ constexpr const char* kMetadataKey = "__metadata__";
 constexpr const char* kChecksumKey = "singa.checksum";
 
 /// Covers the content and not the bytes, so it holds after another library saves the file again.
-std::string ChecksumOf(const TensorFile& file, const LazyBytes::Visitor& visit = {}) {
+std::string ChecksumOf(const TensorFile& file, const LazyBytes::Visitor& visit) {
   Checksum checksum;
   for (const auto& [key, value] : file.metadata) {
     if (key != kChecksumKey) checksum.Add(key).Add(value);
@@ -62,6 +63,24 @@ std::vector<float> Convert(const LazyBytes& bytes, int64_t first, int64_t count,
         }
       });
   return values;
+}
+
+/// `Bits` holds a float32, or its upper half.
+template <typename Bits>
+bool AreFinite(const LazyBytes& bytes) {
+  constexpr auto kExponent = static_cast<Bits>(Bits{0x7F80} << (8 * sizeof(Bits) - 16));
+  Bits infinite = 0;
+  bytes.ForEachChunk([&infinite](std::string_view chunk) {
+    Bits found = 0;
+#pragma omp simd reduction(| : found)
+    for (size_t i = 0; i < chunk.size() / sizeof(Bits); ++i) {
+      Bits value = 0;
+      std::memcpy(&value, chunk.data() + i * sizeof(Bits), sizeof(Bits));
+      found |= static_cast<Bits>((value & kExponent) == kExponent);
+    }
+    infinite |= found;
+  });
+  return infinite == 0;
 }
 
 int64_t CountElements(const StoredTensor& tensor) {
@@ -129,7 +148,7 @@ TensorFile Verified(TensorFile file) {
   const auto ours = [](const auto& entry) { return entry.first.starts_with("singa."); };
   if (std::ranges::any_of(file.metadata, ours)) {
     const auto stored = file.metadata.find(kChecksumKey);
-    Require(stored != file.metadata.end() && stored->second == ChecksumOf(file),
+    Require(stored != file.metadata.end() && stored->second == ChecksumOf(file, {}),
             "its checksum does not match");
   }
   return file;
@@ -172,7 +191,9 @@ std::string HeaderOf(const TensorFile& file, const std::string& checksum) {
   } catch (const Json::exception& error) {
     Fail("the names in a model must be UTF-8 text: {}", error.what());
   }
-  header.resize((header.size() + 7) / 8 * 8, ' ');
+  // The first tensor then starts a cache line of a mapped file.
+  constexpr int64_t kLineBytes = 64;
+  header.resize(CeilDivide(std::ssize(header) + 8, kLineBytes) * kLineBytes - 8, ' ');
   Require(header.size() <= kMaxTensorHeaderBytes,
           "the model's job, names and vocabulary take {} bytes, and safetensors allows {}",
           header.size(), kMaxTensorHeaderBytes);
@@ -203,6 +224,8 @@ std::vector<float> StoredTensor::ToFloats(int64_t first, int64_t count) const {
 }
 
 bool StoredTensor::IsFinite() const {
+  if (dtype == "F32") return AreFinite<uint32_t>(bytes);
+  if (dtype == "BF16") return AreFinite<uint16_t>(bytes);
   constexpr int64_t kAtOnce = LazyBytes::kChunkBytes / sizeof(float);
   const int64_t count = CountElements(*this);
   for (int64_t first = 0; first < count; first += kAtOnce) {
@@ -211,6 +234,13 @@ bool StoredTensor::IsFinite() const {
       return false;
   }
   return true;
+}
+
+std::string DigestOf(const TensorFile& file) { return ChecksumOf(file, {}); }
+
+std::string StatedDigestOf(const TensorFile& file) {
+  const auto stated = file.metadata.find(kChecksumKey);
+  return stated != file.metadata.end() ? stated->second : "";
 }
 
 Content StreamTensors(const TensorFile& file) {

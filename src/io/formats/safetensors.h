@@ -33,6 +33,11 @@ struct TensorFile {
   std::map<std::string, StoredTensor> tensors;
 };
 
+/// Returns the checksum that the file gets when it is written, for which it reads every tensor.
+std::string DigestOf(const TensorFile& file);
+/// Returns the checksum of a file that has been read, and so checked. Empty if it has none.
+std::string StatedDigestOf(const TensorFile& file);
+
 /// The file's bytes, with a checksum of the content added to the metadata. Equal content gives
 /// equal bytes. Each tensor is read once, a chunk at a time. `file` must outlive the result.
 Content StreamTensors(const TensorFile& file);

@@ -28,6 +28,8 @@ class BatchNormLayer final : public Layer {
 
 }  // namespace
 
-void RegisterBatchNormLayer() { RegisterBuiltin<BatchNormLayer>(kBatchNorm); }
+void RegisterBatchNormLayer() {
+  RegisterBuiltin<BatchNormLayer>(kBatchNorm).normalizes_batches = true;
+}
 
 }  // namespace singa

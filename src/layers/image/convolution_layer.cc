@@ -53,6 +53,14 @@ class ConvolutionLayer final : public Layer {
 
 }  // namespace
 
-void RegisterConvolutionLayer() { RegisterBuiltin<ConvolutionLayer>(kConvolution); }
+void RegisterConvolutionLayer() {
+  LayerKind& kind = RegisterBuiltin<ConvolutionLayer>(kConvolution);
+  kind.multiplies = true;
+  kind.add_bias = [](LayerProto& layer) {
+    const bool had = layer.convolution_conf().bias_term();
+    layer.mutable_convolution_conf()->set_bias_term(true);
+    return had;
+  };
+}
 
 }  // namespace singa

@@ -22,10 +22,16 @@ class ClassifierLayer : public Layer {
         "the scores {} need one label for each {}, and the labels are {}{}", input_shape(),
         sequences() ? "position" : "sample", labels,
         sequences() ? "; for one per sample, put a kFlatten before it" : "");
+    const data::Dataset* const dataset = labeller.dataset();
+    const bool masked = labeller.IsLabels(state().source_outputs[1]) && dataset != nullptr &&
+                        dataset->info().labels.padded;
+    Require(WholeOf(*this).srclayers()[0]->state().padded_field == nullptr || masked,
+            "its scores are for positions that vary in number, so its labels need one for each of "
+            "those");
     RequireField(conf.topk() <= classes(), JoinPath(field, "topk"),
                  "topk is {}, but there are {} scores", conf.topk(), classes());
     const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;
-    labeller.RequireClasses(classes(), ignored);
+    labeller.RequireClasses(state().source_outputs[1], classes(), ignored);
     return {graph.input(), OwnColumn(graph.input(1)), classes(), conf.topk(), ignored};
   }
 
@@ -67,12 +73,13 @@ class SoftmaxLossLayer final : public ClassifierLayer {
                  conf.class_weight_size(), classes());
     std::vector<float> weights(conf.class_weight().begin(), conf.class_weight().end());
     weights.resize(classes(), 1);
-    ops::CrossEntropyLoss loss{.step_labels = OwnColumn(LabellerOf(*this).StepLabelsFor(*this)),
-                               .class_weights = Tensor::FromValues({classes()}, weights, device()),
-                               .smoothing = conf.label_smoothing(),
-                               .weight = loss_weight(),
-                               .loss = AddTally(*this, "loss"),
-                               .accuracy = AddTally(*this, "accuracy")};
+    ops::CrossEntropyLoss loss{
+        .step_labels = OwnColumn(LabellerOf(*this).StepLabelsFor(*this, state().source_outputs[1])),
+        .class_weights = Tensor::FromValues({classes()}, weights, device()),
+        .smoothing = conf.label_smoothing(),
+        .weight = loss_weight(),
+        .loss = AddTally(*this, "loss"),
+        .accuracy = AddTally(*this, "accuracy")};
     if (sequences() && loss.smoothing == 0 && conf.class_weight().empty())
       loss.perplexity = AddTally(*this, "perplexity");
     ops::TallyCrossEntropy(task, loss);
@@ -90,7 +97,7 @@ class SoftmaxLossLayer final : public ClassifierLayer {
 void RegisterClassifierLayer() {
   LayerTraits traits{LayerRole::kLoss, 2, 2, LayerTraits::Labels::kSecondSource};
   traits.reads_scores = true;
-  RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, traits);
+  RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, traits).probabilities = Probabilities::kSoftmax;
   traits.role = LayerRole::kMetric;
   RegisterBuiltin<AccuracyLayer>(kAccuracy, traits);
 }

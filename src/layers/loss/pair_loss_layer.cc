@@ -44,12 +44,41 @@ void RequireProbabilities(const data::Dataset& dataset) {
        *bad, kRule);
 }
 
+void RequireProbabilities(const data::Dataset& dataset, const InputField& field) {
+  Require(!field.spec().integer,
+          "\"{}\" holds ids, and binary cross-entropy takes reals from 0 to 1", field.name());
+  std::vector<float> values(field.spec().shape.elements());
+  for (int64_t row = 0; row < dataset.info().size; ++row) {
+    dataset.ReadField(row, field.number(), std::as_writable_bytes(std::span(values)));
+    const auto [least, most] = std::ranges::minmax(values);
+    if (least >= 0 && most <= 1) continue;
+    Fail("{}: \"{}\" has {}, but binary cross-entropy takes labels from 0 to 1",
+         dataset.Locate(row), field.spec().name, least < 0 ? least : most);
+  }
+}
+
+/// The mean would count the padding as if it were data.
+void RequireNoPadding(const Layer& loss) {
+  const LayerState& state = WholeOf(loss).state();
+  for (size_t i = 0; i < state.sources.size(); ++i) {
+    const auto* const input = dynamic_cast<const InputLayer*>(state.sources[i]);
+    const bool padded_labels = input != nullptr && input->IsLabels(state.source_outputs[i]) &&
+                               input->dataset()->info().labels.padded;
+    Require(
+        !padded_labels && PaddedFieldOf(*state.sources[i], state.source_outputs[i]) == nullptr,
+        "its source \"{}\" has positions that vary in number, and of the losses only kSoftmaxLoss "
+        "leaves padding out; for one result in each sample, set last_state in a recurrent layer",
+        state.sources[i]->name());
+  }
+}
+
 /// The mean of an error over all values, or for kEuclideanLoss over the samples. In a
 /// kBinaryCrossEntropyLoss each score, through a sigmoid, is the probability of a class of its own.
 /// A target that has parameters behind it gets a gradient too.
 class PairLossLayer final : public Layer {
  public:
   void Define(Graph& graph) override {
+    RequireNoPadding(*this);
     const LayerType type = ToProto().type();
     const int64_t terms = type == kEuclideanLoss ? 1 : input_shape().Sample().elements();
     const auto count = static_cast<float>(input_shape()[0] * terms);
@@ -59,18 +88,21 @@ class PairLossLayer final : public Layer {
     ops::TallyPairs({ops::LogisticHit{}}, graph.input(0), graph.input(1), count,
                     AddTally(*this, "accuracy"));
     const auto* const input = dynamic_cast<const InputLayer*>(srclayers()[1]);
-    if (input != nullptr && input->dataset() != nullptr &&
-        state().source_outputs[1] == InputLayer::kLabels)
-      RequireProbabilities(*input->dataset());
+    if (input == nullptr || input->dataset() == nullptr) return;
+    if (input->IsLabels(state().source_outputs[1])) RequireProbabilities(*input->dataset());
+    if (const InputField* field = input->FieldAt(state().source_outputs[1]))
+      RequireProbabilities(*input->dataset(), *field);
   }
 };
 
 }  // namespace
 
 void RegisterPairLossLayer() {
-  for (const LayerType type :
-       {kEuclideanLoss, kMSELoss, kMAELoss, kHuberLoss, kBinaryCrossEntropyLoss})
-    RegisterBuiltin<PairLossLayer>(type, {LayerRole::kLoss, 2, 2, LayerTraits::Labels::kByDefault});
+  const LayerTraits traits{LayerRole::kLoss, 2, 2, LayerTraits::Labels::kByDefault};
+  for (const LayerType type : {kEuclideanLoss, kMSELoss, kMAELoss, kHuberLoss})
+    RegisterBuiltin<PairLossLayer>(type, traits);
+  RegisterBuiltin<PairLossLayer>(kBinaryCrossEntropyLoss, traits).probabilities =
+      Probabilities::kSigmoid;
 }
 
 }  // namespace singa

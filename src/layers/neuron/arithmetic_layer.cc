@@ -48,7 +48,8 @@ class ArithmeticLayer final : public Layer {
 
 void RegisterArithmeticLayer() {
   RegisterBuiltin<ArithmeticLayer>(
-      kAdd, {.min_sources = 2, .max_sources = LayerTraits::kAny, .per_position = true});
+      kAdd, {.min_sources = 2, .max_sources = LayerTraits::kAny, .per_position = true})
+      .joins_residuals = true;
   RegisterBuiltin<ArithmeticLayer>(kMultiply,
                                    {.min_sources = 2, .max_sources = 2, .per_position = true});
 }

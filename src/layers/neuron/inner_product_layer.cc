@@ -41,8 +41,14 @@ class InnerProductLayer final : public Layer {
 }  // namespace
 
 void RegisterInnerProductLayer() {
-  RegisterBuiltin<InnerProductLayer>(kInnerProduct);
-  RegisterBuiltin<InnerProductLayer>(kDense, {.per_position = true});
+  LayerKind& kind = RegisterBuiltin<InnerProductLayer>(kInnerProduct);
+  kind.multiplies = true;
+  kind.add_bias = [](LayerProto& layer) {
+    const bool had = layer.innerproduct_conf().bias_term();
+    layer.mutable_innerproduct_conf()->set_bias_term(true);
+    return had;
+  };
+  RegisterBuiltin<InnerProductLayer>(kDense, {.per_position = true}).multiplies = true;
 }
 
 }  // namespace singa

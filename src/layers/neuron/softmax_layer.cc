@@ -14,6 +14,8 @@ class SoftmaxLayer final : public Layer {
 
 }  // namespace
 
-void RegisterSoftmaxLayer() { RegisterBuiltin<SoftmaxLayer>(kSoftmax); }
+void RegisterSoftmaxLayer() {
+  RegisterBuiltin<SoftmaxLayer>(kSoftmax).probabilities = Probabilities::kSoftmax;
+}
 
 }  // namespace singa

@@ -23,7 +23,7 @@ class FeedbackLayer final : public Layer {
 }  // namespace
 
 void RegisterFeedbackLayer() {
-  RegisterBuiltin<FeedbackLayer>(kFeedback, {LayerRole::kMetric, 2, 2});
+  RegisterBuiltin<FeedbackLayer>(kFeedback, {LayerRole::kMetric, 2, 2}).feeds_back = true;
 }
 
 }  // namespace singa

@@ -139,9 +139,9 @@ class TextOutputLayer final : public OutputLayer {
 }  // namespace
 
 void RegisterRowOutputLayer() {
-  RegisterBuiltin<CsvOutputLayer>(kCSVOutput, {LayerRole::kMetric});
-  RegisterBuiltin<RecordOutputLayer>(kRecordOutput, {LayerRole::kMetric});
-  RegisterBuiltin<TextOutputLayer>(kCharRNNOutput, {LayerRole::kMetric});
+  RegisterBuiltin<CsvOutputLayer>(kCSVOutput, {LayerRole::kMetric}).writes_results = true;
+  RegisterBuiltin<RecordOutputLayer>(kRecordOutput, {LayerRole::kMetric}).writes_results = true;
+  RegisterBuiltin<TextOutputLayer>(kCharRNNOutput, {LayerRole::kMetric}).writes_results = true;
 }
 
 }  // namespace singa

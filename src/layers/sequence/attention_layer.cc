@@ -69,7 +69,9 @@ class AttentionLayer final : public SequenceLayer {
 }  // namespace
 
 void RegisterAttentionLayer() {
-  RegisterBuiltin<AttentionLayer>(kAttention, {.max_sources = 2, .per_position = true});
+  LayerKind& kind =
+      RegisterBuiltin<AttentionLayer>(kAttention, {.max_sources = 2, .per_position = true});
+  kind.takes_padding = kind.attends = true;
 }
 
 }  // namespace singa

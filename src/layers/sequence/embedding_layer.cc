@@ -58,8 +58,8 @@ class OneHotLayer final : public TokenLayer {
 }  // namespace
 
 void RegisterEmbeddingLayer() {
-  RegisterBuiltin<EmbeddingLayer>(kEmbedding, {.per_position = true});
-  RegisterBuiltin<OneHotLayer>(kOneHot, {.per_position = true});
+  RegisterBuiltin<EmbeddingLayer>(kEmbedding, {.per_position = true}).reads_ids = true;
+  RegisterBuiltin<OneHotLayer>(kOneHot, {.per_position = true}).reads_ids = true;
 }
 
 }  // namespace singa

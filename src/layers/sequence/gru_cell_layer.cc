@@ -33,6 +33,8 @@ class GruCellLayer final : public Layer {
 
 }  // namespace
 
-void RegisterGruCellLayer() { RegisterBuiltin<GruCellLayer>(kGRUCell, {.max_sources = 2}); }
+void RegisterGruCellLayer() {
+  RegisterBuiltin<GruCellLayer>(kGRUCell, {.max_sources = 2}).reads_earlier_copy = true;
+}
 
 }  // namespace singa

@@ -67,7 +67,8 @@ class RecurrentLayer final : public SequenceLayer {
 
 void RegisterRecurrentLayer() {
   for (const LayerType type : {kLSTM, kGRU, kRNN})
-    RegisterBuiltin<RecurrentLayer>(type, {.max_sources = 2, .per_position = true});
+    RegisterBuiltin<RecurrentLayer>(type, {.max_sources = 2, .per_position = true}).takes_padding =
+        true;
 }
 
 }  // namespace singa

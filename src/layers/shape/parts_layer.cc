@@ -64,7 +64,7 @@ class SliceLayer final : public Layer {
 
 void RegisterPartsLayer() {
   RegisterBuiltin<ConcatLayer>(kConcate, {.min_sources = 2, .max_sources = LayerTraits::kAny});
-  RegisterBuiltin<SliceLayer>(kSlice);
+  RegisterBuiltin<SliceLayer>(kSlice).deals_outputs = true;
 }
 
 }  // namespace singa

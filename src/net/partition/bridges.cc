@@ -219,6 +219,10 @@ std::optional<BridgeEnd> DestinationEndOf(const PartitionPlan& plan, size_t tran
   return end;
 }
 
+LayerType TypeOf(const BridgeEnd& end) {
+  return end.role == LayerRole::kBridgeSource ? kBridgeSrc : kBridgeDst;
+}
+
 LayerKind KindOf(const BridgeEnd& end) {
   return {{.role = end.role, .min_sources = 0},
           [end] { return std::make_unique<BridgeLayer>(end); }};

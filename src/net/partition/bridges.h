@@ -38,5 +38,6 @@ std::optional<BridgeEnd> SourceEndOf(const PartitionPlan& plan, size_t transfer,
 std::optional<BridgeEnd> DestinationEndOf(const PartitionPlan& plan, size_t transfer, int worker);
 
 LayerKind KindOf(const BridgeEnd& end);
+LayerType TypeOf(const BridgeEnd& end);
 
 }  // namespace singa

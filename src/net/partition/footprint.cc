@@ -30,14 +30,16 @@ Footprint& Footprint::operator+=(const Footprint& other) {
 
 Footprint Footprint::OfParam(const Param& owner, const Sharding& sharding, int worker,
                              const CostBasis& basis) {
-  const int copies = owner.spec().statistic ? 1 : 2 + (owner.trainable() ? basis.slots : 0);
+  const int copies = owner.trainable() ? 2 + basis.slots : 1;
   return {.params = copies * PaddedBytesOf(sharding.ElementsOf(owner.shape(), worker))};
 }
 
 Footprint Footprint::OfLayer(const ShapeOnlyNet& shapes, const ShapeOnlyNet::Unit& unit,
                              const Split& split, int worker) {
-  if (unit.is_input()) {  // Its mean and deviation, and the labels of a whole step.
-    const int64_t labels = unit.layer->num_outputs() > 1 ? unit.layer->shape(1).elements() : 0;
+  if (unit.is_input()) {  // Its mean and deviation, and the labels and fields of a step.
+    int64_t labels = 0;
+    for (size_t i = 1; i < unit.layer->num_outputs(); ++i)
+      labels += unit.layer->shape(i).elements();
     return {.loaded = 4 * PaddedBytesOf(unit.layer->shape().Sample().elements()) +
                       6 * PaddedBytesOf(labels * shapes.net().options().micro_batches)};
   }

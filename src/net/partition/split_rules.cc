@@ -98,7 +98,7 @@ std::vector<Split> SplitRules::OptionsFor(size_t number, const Earlier& earlier)
   if (workers_ == 1) return {Split::Whole(1)};
   const bool trains = training_ == nullptr;
   if (unit.is_input()) return {trains && proto.has_location() ? Demanded(unit, {}) : BySamples()};
-  RequireField(proto.type() != kFeedback, place.origin,
+  RequireField(!BuiltinKindOf(proto).feeds_back, place.origin,
                "layer \"{}\": a partitioned net cannot feed its results back; leave this layer out "
                "of training jobs, and run it with one worker",
                unit.name());

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "data/catalog.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 
@@ -16,6 +17,9 @@ struct Use {
   std::string origin;
   std::string name;
   Param* owner = nullptr;
+
+  bool twin() const { return !state->place.original.empty(); }
+  bool frozen() const { return state->proto.frozen() || proto->frozen(); }
 
   template <typename Work>
   void Blame(Work work) const {
@@ -35,7 +39,7 @@ class Binder {
       if (!use.proto->has_share_from()) use.Blame([&] { use.owner = &Own(use, use.name); });
     }
     for (Use& use : uses_) use.Blame([&] { Adopt(use, OwnerOf(use, 0)); });
-    if (first_net_) store_.Allocate(options_.device, training());
+    if (first_net_) store_.Allocate(options_.device, training(), options_.data->Weights());
     for (const auto& entry : declared_) {
       entry.first->Blame([&] { store_.Initialize(*entry.second, options_.seed); });
     }
@@ -57,12 +61,19 @@ class Binder {
           i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
       Use use{&state, state.params[i], &proto, fmt::format("{}.param[{}]", state.place.origin, i),
               proto.name()};
-      if (use.name.empty()) use.name = JoinPath(state.stem(), use.param->spec().role);
+      if (use.name.empty())
+        use.name =
+            JoinPath(use.twin() ? state.place.original : state.stem(), use.param->spec().role);
+      RequireField(!use.twin() || !use.param->spec().carried, state.place.origin,
+                   "layer \"{}\": it cannot be the same as \"{}\", which carries its state from "
+                   "batch to batch",
+                   layer.name(), state.place.original);
       const auto [known, fresh] = by_name_.emplace(use.name, uses_.size());
-      // The copies of an unrolled layer all come to the same owner.
+      // The copies of an unrolled layer, and those that are the same as another, have one owner.
       const LayerState* const holder = fresh ? &state : uses_[known->second].state;
       RequireField(
-          fresh || (holder != &state && state.place.time && holder->stem() == state.stem()),
+          fresh || (holder != &state && (use.twin() || !holder->place.original.empty() ||
+                                         (state.place.time && holder->stem() == state.stem()))),
           use.origin + ".name",
           "layer \"{}\": another parameter is already named \"{}\"; to use that one, write "
           "share_from",
@@ -77,7 +88,7 @@ class Binder {
             "nothing trains its parameter \"{}\"; put the layer in the training net too, or write "
             "share_from",
             name);
-    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.state->proto.frozen());
+    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.frozen());
     declared_.emplace_back(&use, &owner);
     return owner;
   }
@@ -116,13 +127,22 @@ class Binder {
     Require(spec.statistic == owner.spec().statistic,
             "its {} cannot be \"{}\": only one of them is a running statistic", spec.role,
             owner.name());
-    Require(!training() || spec.statistic || use.state->proto.frozen() != owner.trainable(),
+    // One that shares a parameter which is frozen by itself need not say so again.
+    const bool follows =
+        use.proto->has_share_from() && !use.frozen() && store_.IsFrozenAlone(owner);
+    Require(!training() || spec.statistic || follows || use.frozen() != owner.trainable(),
             "it shares \"{}\" with another layer, so both must be frozen or neither", owner.name());
     Require(!training() || first_net_ || spec.statistic || store_.trains(),
             "its parameters were made for evaluation; build the training net first");
     if (first_net_ && (spec.shape != owner.shape() || spec.layout != owner.spec().layout)) {
       ParamStore::MakeRowMajor(owner);
     }
+    if (first_net_ && use.state->opaque) store_.KeepAsFloats(owner.name());
+    Require(
+        first_net_ || !use.state->opaque || !owner.data().defined() ||
+            owner.data().dtype() == DType::kFloat32,
+        "it needs \"{}\" as float32, and that is kept as bfloat16; override Define in its class",
+        owner.name());
     use.owner = &owner;
   }
 

@@ -1,3 +1,4 @@
+#include "data/catalog.h"
 #include "net/param_store.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
@@ -9,7 +10,7 @@ void BindShares(const OwnedLayers& layers, const PartitionPlan& plan, const NetS
   if (!store.allocated()) {
     store.DeclareShare(plan.shapes().net().setup().params, plan.param_shardings(),
                        options.share.worker);
-    store.Allocate(options.device, true);
+    store.Allocate(options.device, true, options.data->Weights());
     for (const Param* owner : store.params()) store.Initialize(*owner, options.seed);
   }
   for (const auto& layer : layers) {

@@ -18,7 +18,7 @@ void DealSlices(LayerSpecs& specs) {
       auto& dealt = slice->second;
       source.output = std::to_string(dealt.try_emplace(source.origin, dealt.size()).first->second);
     }
-    if (spec.proto.type() == kSlice) parts.try_emplace(spec.proto.name());
+    if (BuiltinKindOf(spec.proto).deals_outputs) parts.try_emplace(spec.proto.name());
   }
 }
 

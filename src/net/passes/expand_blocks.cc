@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -24,9 +25,35 @@ struct Scope {
   bool repeated = false;
   bool phased = false;
   const LayerProto* placer = nullptr;  ///< The innermost block that says how workers share it.
-  std::string segment = {};            ///< As in Node.
+  std::string segment = {};            ///< As in LayerSpec.
   bool decides_recomputing = false;    ///< Whether one of them gives `recompute`.
+  /// The paths under which its parameters are named. They differ from `paths` within a `same_as`.
+  std::vector<std::string> owners = {""};
+  const Scope* outer = nullptr;  ///< That in which the block around it is written.
+  /// The lists that its layers are written in, with their fields.
+  std::vector<std::pair<const Layers*, std::string>> lists = {};
+  int twin_depth = 0;  ///< How many `same_as` it is within.
 };
+
+/// One application of a layer or block.
+struct Application {
+  const LayerProto& layer;  ///< What is applied.
+  std::string origin;
+  const LayerProto& user;  ///< Gives it a name, sources and phases: itself, or a `same_as`.
+  std::string user_origin;
+};
+
+void RequireBareTwin(LayerProto twin, const std::string& origin) {
+  const std::string name = twin.name();
+  for (const auto clear :
+       {&LayerProto::clear_name, &LayerProto::clear_same_as, &LayerProto::clear_srclayers,
+        &LayerProto::clear_include, &LayerProto::clear_exclude})
+    (twin.*clear)();
+  RequireField(twin.ByteSizeLong() == 0, origin + ".same_as",
+               "layer \"{}\": beside same_as it can have only a name, srclayers and phases, as all "
+               "else is its original's",
+               name);
+}
 
 /// Staying whole within a stage is no wish of its own.
 bool IsPlacedWithin(const Scope& scope, const LayerProto& layer) {
@@ -50,7 +77,7 @@ class Expander {
  public:
   Expander(const NetProto& net, NetPhase phase)
       : in_phase_(net, phase), recompute_(net.recompute()) {
-    Chain(net.layer(), "layer", {}, std::nullopt);
+    Chain(net.layer(), "layer", {.lists = {{&net.layer(), "layer"}}}, std::nullopt);
     RequireField(!specs_.empty(), "", "the net has no layers");
   }
 
@@ -61,6 +88,13 @@ class Expander {
       }
     }
     return std::move(specs_);
+  }
+
+  std::string LayerFor(const std::string& name) const {
+    if (name.find('#') != std::string::npos) return name;  // One copy of an unrolled layer.
+    Require(names_.contains(name), "the net has no layer \"{}\"; {}", name,
+            Suggest(name, VisibleNames({""})));
+    return Find({.text = name}, name, 0).layer;
   }
 
  private:
@@ -76,10 +110,44 @@ class Expander {
                    "layer \"{}\": a location keeps it whole on one worker, and partition_dim: {} "
                    "would split it over all; remove one of the two",
                    layers[i].name(), layers[i].partition_dim());
-      previous = IsBlock(layers[i]) ? AddBlock(layers[i], origin, scope, previous)
-                                    : AddLayer(layers[i], origin, scope, previous);
+      previous = Add({layers[i], origin, layers[i], origin}, scope, previous);
     }
     return previous;
+  }
+
+  Previous Add(const Application& use, const Scope& scope, const Previous& previous) {
+    if (use.layer.has_same_as()) return AddTwin(use, scope, previous);
+    return IsBlock(use.layer) ? AddBlock(use, scope, previous) : AddLayer(use, scope, previous);
+  }
+
+  Previous AddTwin(const Application& use, const Scope& scope, const Previous& previous) {
+    constexpr int kMostTwinDepth = 32;
+    RequireBareTwin(use.layer, use.origin);
+    const std::string field = use.origin + ".same_as";
+    RequireField(scope.twin_depth < kMostTwinDepth, field,
+                 "layer \"{}\": its same_as leads back to itself", use.layer.name());
+    std::vector<std::string> names;
+    for (const Scope* home = &scope; home != nullptr; home = home->outer) {
+      for (const auto& [layers, list] : home->lists) {
+        for (int i = 0; i < layers->size(); ++i) {
+          const LayerProto& original = (*layers)[i];
+          if (&original == &use.layer || IsInput(original)) continue;
+          names.push_back(original.name());
+          if (original.name() != use.layer.same_as()) continue;
+          Scope twin = scope;
+          twin.frozen = scope.frozen || home->frozen;
+          twin.repeated = home->repeated;
+          twin.owners = home->owners;
+          twin.outer = home->outer;
+          twin.lists = home->lists;
+          ++twin.twin_depth;
+          return Add({original, fmt::format("{}[{}]", list, i), use.user, use.user_origin}, twin,
+                     previous);
+        }
+      }
+    }
+    FailField(field, "layer \"{}\": there is no layer or block \"{}\" to apply again; {}",
+              use.layer.name(), use.layer.same_as(), Suggest(use.layer.same_as(), names));
   }
 
   static std::vector<Reference> SourcesOf(const LayerProto& layer, const std::string& origin,
@@ -94,34 +162,38 @@ class Expander {
     return sources;
   }
 
-  Previous AddLayer(const LayerProto& layer, const std::string& origin, const Scope& scope,
-                    const Previous& previous) {
-    const std::string name = JoinPath(scope.paths.front(), layer.name());
-    const LayerTraits traits = WithinLayer(origin, name, [&] { return KindOf(layer).traits; });
+  Previous AddLayer(const Application& use, const Scope& scope, const Previous& previous) {
+    const LayerProto& layer = use.layer;
+    const std::string& origin = use.origin;
+    const std::string name = JoinPath(scope.paths.front(), use.user.name());
+    const LayerKind kind = WithinLayer(origin, name, [&] { return KindOf(layer); });
+    const LayerTraits& traits = kind.traits;
     RequireField(traits.role != LayerRole::kData || scope.paths.size() == 1, origin,
                  "layer \"{}\": an input cannot be inside a block", name);
-    LayerSpec spec{layer, {origin, scope.paths}, {}, scope.phased || IsPhased(layer)};
+    LayerSpec spec{layer, {origin, scope.owners}, {}, scope.phased || IsPhased(use.user)};
+    if (scope.twin_depth > 0) spec.place.original = JoinPath(scope.owners.front(), layer.name());
     spec.proto.set_name(name);
     spec.segment = scope.segment;
     if (scope.frozen) spec.proto.set_frozen(true);
     InheritPlace(scope, spec);
     for (ParamProto& param : *spec.proto.mutable_param()) {
       if (scope.repeated && !param.name().empty()) {
-        param.set_name(JoinPath(scope.paths.front(), param.name()));
+        param.set_name(JoinPath(scope.owners.front(), param.name()));
       }
     }
-    Emit(std::move(spec),
-         SourcesOf(layer, origin, scope, traits.min_sources > 0 ? previous : std::nullopt));
+    Emit(std::move(spec), SourcesOf(use.user, use.user_origin, scope,
+                                    traits.min_sources > 0 ? previous : std::nullopt));
     // Adding a loss or a metric must not change what the layers after it read.
-    const bool reports = (traits.role == LayerRole::kLoss && layer.type() != kRBMHid) ||
+    const bool reports = (traits.role == LayerRole::kLoss && !kind.puts_out_features) ||
                          traits.role == LayerRole::kMetric;
     return reports ? previous : Reference{.text = name, .origin = origin};
   }
 
-  Previous AddBlock(const LayerProto& block, const std::string& origin, const Scope& outer,
-                    const Previous& previous) {
-    const std::string name = JoinPath(outer.paths.front(), block.name());
-    const std::vector<Reference> sources = SourcesOf(block, origin, outer, previous);
+  Previous AddBlock(const Application& use, const Scope& outer, const Previous& previous) {
+    const LayerProto& block = use.layer;
+    const std::string& origin = use.origin;
+    const std::string name = JoinPath(outer.paths.front(), use.user.name());
+    const std::vector<Reference> sources = SourcesOf(use.user, use.user_origin, outer, previous);
     RequireField(sources.size() == 1, origin, "block \"{}\" needs one source, and has {}", name,
                  sources.size());
     RequireField(block.param().empty(), origin + ".param",
@@ -136,19 +208,27 @@ class Expander {
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
       Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),
-                  outer.phased || IsPhased(block),
+                  outer.phased || IsPhased(use.user),
                   IsPlacedWithin(outer, block) ? &block : outer.placer};
-      const std::string path = block.has_repeat() ? fmt::format("{}.{}", name, copy) : name;
+      const std::string number = block.has_repeat() ? fmt::format(".{}", copy) : "";
+      const std::string path = name + number;
       scope.paths.insert(scope.paths.begin(), path);
+      scope.owners = outer.owners;
+      scope.owners.insert(scope.owners.begin(),
+                          JoinPath(outer.owners.front(), block.name()) + number);
+      scope.outer = &outer;
+      scope.lists = {{&block.layer(), origin + ".layer"},
+                     {&block.shortcut(), origin + ".shortcut"}};
+      scope.twin_depth = outer.twin_depth;
       scope.segment = SegmentOf(block, path, outer);
       scope.decides_recomputing = outer.decides_recomputing || block.has_recompute();
       const Reference input = flow;
       flow = Chain(block.layer(), origin + ".layer", scope, input).value_or(input);
       if (IsResidual(block)) {
         const Previous shortcut = Chain(block.shortcut(), origin + ".shortcut", scope, input);
-        LayerSpec sum{.place = {origin, scope.paths}, .segment = scope.segment};
+        LayerSpec sum{.place = {origin, scope.owners}, .segment = scope.segment};
         sum.proto.set_name(path + ".residual");
-        sum.proto.set_type(kAdd);
+        sum.proto.set_type(TypeThat(&LayerKind::joins_residuals));
         InheritPlace(scope, sum);
         const Reference result{.text = sum.proto.name(), .origin = origin};
         Emit(std::move(sum), {flow, shortcut.value_or(input)});
@@ -156,7 +236,7 @@ class Expander {
       }
       if (block.has_repeat()) Claim(path, origin, flow);
     }
-    Claim(name, origin, flow);
+    Claim(name, use.user_origin, flow);
     return flow;
   }
 
@@ -223,6 +303,25 @@ class Expander {
 }  // namespace
 
 bool IsResidual(const LayerProto& layer) { return layer.residual() || !layer.shortcut().empty(); }
+
+void RewriteByLayers(LayerSpecs& specs) {
+  std::vector<decltype(LayerKind::rewrite_net)> rewrites;
+  for (const LayerSpec& spec : specs) {
+    const auto rewrite = BuiltinKindOf(spec.proto).rewrite_net;
+    if (rewrite != nullptr && std::ranges::count(rewrites, rewrite) == 0)
+      rewrites.push_back(rewrite);
+  }
+  for (const auto rewrite : rewrites) rewrite(specs);
+}
+
+std::vector<std::string> ResolveLayerNames(const NetProto& net, NetPhase phase,
+                                           std::span<const std::string> names) {
+  std::vector<std::string> layers;
+  if (names.empty()) return layers;
+  const Expander expander(net, phase);
+  for (const std::string& name : names) layers.push_back(expander.LayerFor(name));
+  return layers;
+}
 
 LayerSpecs ExpandBlocks(const NetProto& net, NetPhase phase) {
   return Expander(net, phase).Resolve();

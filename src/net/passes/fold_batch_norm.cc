@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "net/passes/passes.h"
 
@@ -9,9 +10,7 @@ namespace {
 Fold FoldOf(const LayerProto& head, const LayerProto& norm) {
   return {.weight = ParamNameOf(head, 0, "weight"),
           .bias = ParamNameOf(head, 1, "bias"),
-          .had_bias = head.type() == kConvolution ? head.convolution_conf().bias_term()
-                                                  : head.innerproduct_conf().bias_term(),
-          .transposed = head.type() == kInnerProduct && head.innerproduct_conf().transpose(),
+          .transposed = head.innerproduct_conf().transpose(),
           .scale = ParamNameOf(norm, 0, "weight"),
           .shift = ParamNameOf(norm, 1, "bias"),
           .mean = ParamNameOf(norm, 2, "running_mean"),
@@ -34,11 +33,13 @@ bool Lends(const Fold& fold, const std::vector<std::string>& borrowed) {
 
 }  // namespace
 
-std::vector<Fold> FoldBatchNorms(LayerSpecs& specs) {
+std::vector<Fold> FoldBatchNorms(LayerSpecs& specs, std::span<const std::string> results) {
   std::map<std::string, LayerSpec*> by_name;
   std::map<std::string, int> readers;
   std::vector<std::string> borrowed;
+  std::set<std::string> spared(results.begin(), results.end());
   for (LayerSpec& spec : specs) {
+    if (!spec.place.original.empty()) spared.insert({spec.place.original, spec.proto.name()});
     by_name[spec.proto.name()] = &spec;
     for (const SourceName& source : spec.sources) ++readers[source.layer];
     for (const ParamProto& param : spec.proto.param()) {
@@ -49,17 +50,19 @@ std::vector<Fold> FoldBatchNorms(LayerSpecs& specs) {
   std::vector<Fold> folds;
   std::map<std::string, std::string> heads;  // By the batch norm that each replaces.
   for (const LayerSpec& spec : specs) {
-    if (spec.proto.type() != kBatchNorm || spec.sources.size() != 1 || spec.place.time) continue;
+    if (!BuiltinKindOf(spec.proto).normalizes_batches || spec.sources.size() != 1 ||
+        spec.place.time)
+      continue;
     LayerProto& head = by_name.at(spec.sources.front().layer)->proto;
-    const Fold fold = FoldOf(head, spec.proto);
-    if ((head.type() != kConvolution && head.type() != kInnerProduct) ||
-        readers[head.name()] != 1 || by_name.at(head.name())->place.time ||
+    const auto add_bias = BuiltinKindOf(head).add_bias;
+    Fold fold = FoldOf(head, spec.proto);
+    if (add_bias == nullptr || readers[head.name()] != 1 || by_name.at(head.name())->place.time ||
         readers[spec.proto.name()] == 0 || Borrows(head) || Borrows(spec.proto) ||
-        Lends(fold, borrowed)) {
+        Lends(fold, borrowed) || spared.contains(head.name()) ||
+        spared.contains(spec.proto.name())) {
       continue;
     }
-    if (head.type() == kConvolution) head.mutable_convolution_conf()->set_bias_term(true);
-    if (head.type() == kInnerProduct) head.mutable_innerproduct_conf()->set_bias_term(true);
+    fold.had_bias = add_bias(head);
     heads[spec.proto.name()] = head.name();
     folds.push_back(fold);
   }

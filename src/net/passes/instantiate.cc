@@ -3,6 +3,8 @@
 #include <map>
 
 #include "core/text.h"
+#include "data/fields.h"
+#include "data/format.h"
 #include "net/field_rules.h"
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
@@ -57,6 +59,30 @@ void RequirePart(const Layer& layer, const LayerSpec& spec) {
   }
 }
 
+/// Returns the field that varies whose positions a source has, or null.
+const InputField* FindPaddedField(std::span<const Port> ports) {
+  for (const Port& port : ports) {
+    if (const InputField* field = PaddedFieldOf(*port.layer, port.output)) return field;
+  }
+  return nullptr;
+}
+
+/// A layer that reads the padding too gives other results with more of it.
+void RequireAnyLength(const Layer& layer, const InputField& field) {
+  const LayerTraits& traits = layer.state().traits;
+  Require(
+      !field.is_stretched() || traits.per_position || traits.reads_scores,
+      "it works on the {} positions that \"{}\" has in training, and a sample here has {}; train "
+      "with field {{ name: \"{}\" shape: {} varies: true }} in store_conf",
+      field.fitted_length(), field.name(), field.spec().shape[0], field.spec().name,
+      field.spec().shape[0]);
+}
+
+bool HasPositionsOf(const InputField& field, const Layer& layer) {
+  return layer.num_outputs() > 0 && layer.shape().rank() >= 3 &&
+         layer.shape()[1] == field.spec().shape[0];
+}
+
 class Builder {
  public:
   Builder(const NetContext& context, graph::OpGraph& graph) : context_(context), graph_(graph) {}
@@ -81,21 +107,27 @@ class Builder {
     if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
       ports.push_back(FindLabels());
     }
+    const InputField* const padded = FindPaddedField(ports);
+    if (ports.size() == 1 && kind.takes_padding && padded != nullptr)
+      ports.push_back({&padded->input(), padded->lengths_output()});
     RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
     std::unique_ptr<Layer> layer = kind.create();
     LayerState& state = layer->state();
     state.proto = spec.proto;
     state.type = TypeName(spec.proto);
     state.traits = kind.traits;
+    state.probabilities = kind.probabilities;
     state.place = spec.place;
     state.part = spec.part;
     if (context_.plan) state.part.whole = context_.plan->shapes().Find(spec.proto.name());
     state.context = &context_;
     state.subgraph = &graph_.NewSubgraph();
     for (const Port& port : ports) Connect(port, *layer);
+    if (padded != nullptr) RequireAnyLength(*layer, *padded);
     LayerTracer::Define(
         *layer, graph_,
         std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer), spec.segment));
+    if (padded != nullptr && HasPositionsOf(*padded, *layer)) state.padded_field = padded;
     Describe(*layer, spec.segment, *state.subgraph);
     graph_.Append(*state.subgraph);
     if (auto* input = dynamic_cast<InputLayer*>(layer.get())) {
@@ -139,6 +171,7 @@ class Builder {
     const std::string own =
         spec.proto.has_name() ? spec.proto.name() : std::to_string(state.sources.size());
     spec.proto.set_name(JoinPath(parent.name(), own));
+    if (!state.place.original.empty()) spec.place.original = JoinPath(state.place.original, own);
     Require(!by_name_.contains(spec.proto.name()), "two layers are named \"{}\"",
             spec.proto.name());
     if (state.proto.frozen()) spec.proto.set_frozen(true);
@@ -154,14 +187,16 @@ class Builder {
 
   Port Find(const SourceName& source, bool means_labels) const {
     Layer* layer = by_name_.at(source.layer);
+    const auto* const input = dynamic_cast<InputLayer*>(layer);
     if (source.output == "labels" || (means_labels && source.output.empty())) {
-      const auto* input = dynamic_cast<InputLayer*>(layer);
       Require(input != nullptr, "labels come from an input layer, and \"{}\" is a {}",
               layer->name(), layer->type());
       Require(input->has_labels(), "the input \"{}\" has no labels; {}", layer->name(),
               LabelHint(*input));
       return {layer, InputLayer::kLabels};
     }
+    if (input != nullptr && (source.output.empty() || !data::FieldNamedBy(source.output).empty()))
+      return {layer, input->FindOutput(source.output)};
     size_t output = 0;
     const char* const end = source.output.data() + source.output.size();
     const auto [stop, error] = std::from_chars(source.output.data(), end, output);
@@ -187,15 +222,9 @@ class Builder {
   static std::string LabelHint(const InputLayer& input) {
     const LayerProto& proto = input.ToProto();
     if (!proto.store_conf().has_label()) return "remove has_label: false";
-    if (proto.type() == kUserInput) return "give its data source some";
-    if (proto.type() == kTableInput) return "name its column in table_conf.target";
-    if (proto.type() == kImageInput)
-      return "put its images in a folder for each class, or list them with labels";
-    return fmt::format(
-        fmt::runtime(proto.type() == kIdxInput || proto.type() == kArrayInput
-                         ? "name those of {} with store_conf.label_path, or with --labels"
-                         : "the records of {} hold none"),
-        proto.store_conf().path());
+    const auto hint = data::FindFormat(proto)->label_hint;
+    return hint != nullptr ? hint(proto)
+                           : fmt::format("the records of {} hold none", proto.store_conf().path());
   }
 
   const NetContext& context_;

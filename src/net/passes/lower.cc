@@ -6,6 +6,7 @@
 #include <set>
 
 #include "graph/passes.h"
+#include "net/param_store.h"
 #include "net/passes/passes.h"
 
 namespace singa {
@@ -33,6 +34,7 @@ void BindValues(const Layer& layer, std::map<const Param*, const graph::Value*>&
     value->data = param->data();
     value->grad = param->grad();
     value->format.layout = param->owner().spec().layout;
+    if (value->data.defined()) value->format.dtype = value->data.dtype();
     value->learnable = param->trainable();
     const auto [first, fresh] = firsts.emplace(&param->owner(), value);
     if (!fresh) value->original = first->second;
@@ -65,15 +67,52 @@ void FuseLayers(OwnedLayers& layers, graph::OpGraph& graph) {
   }
 }
 
-void PlanLayerGradients(const OwnedLayers& layers, graph::OpGraph& graph, bool all_gradients) {
+/// A table's gradient is zero outside the rows that were looked up, as long as nothing else writes
+/// it: no other layer, no other worker, and no code of a user's.
+void TrackUsedRows(const OwnedLayers& layers, const NetSetup& options) {
+  if (!options.omits_results || options.shapes_only || options.device->asynchronous() ||
+      options.share.workers * options.share.groups > 1)
+    return;
+  std::map<const Param*, int> uses;
   for (const auto& layer : layers) {
-    if (layer->role() == LayerRole::kData && all_gradients)
-      layer->state().output(0).learnable = true;
+    for (const Param* param : layer->GetParams()) ++uses[&param->owner()];
   }
-  graph::PlanGradients(graph, all_gradients);
+  for (const auto& layer : layers) {
+    for (const auto& [param, value] : layer->state().param_uses) {
+      if (!param->trainable() || uses.at(&param->owner()) > 1 || value->readers.size() != 1)
+        continue;
+      const graph::Node& reader = *value->readers.front();
+      if (reader.op->GathersRows(std::ranges::find(reader.inputs, value, &graph::Edge::value) -
+                                 reader.inputs.begin()))
+        value->used_rows = &options.params->TrackRows(*param);
+    }
+  }
+}
+
+void PlanLayerGradients(const OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& options) {
+  const auto lists = [](const std::vector<std::string>& names, const Layer& layer) {
+    return std::ranges::count(names, layer.name()) > 0;
+  };
+  for (const auto& layer : layers) {
+    const bool wanted = lists(options.input_gradients, *layer);
+    const bool given = lists(options.output_gradients, *layer);
+    Require(!given || layer->role() == LayerRole::kNeuron,
+            "layer \"{}\" is an input, a loss or a metric, so it takes no gradient", layer->name());
+    if (given) layer->state().output(0).seeded = true;
+    if (!wanted && (layer->role() != LayerRole::kData || !options.all_gradients)) continue;
+    for (graph::Value* output : layer->state().subgraph->outputs) {
+      output->learnable = !output->is_compact();
+      if (!wanted || layer->role() == LayerRole::kData) break;  // Labels take no gradient.
+    }
+  }
+  graph::PlanGradients(graph, options.all_gradients);
   std::set<const Param*> finished;
   for (const auto& layer : layers) {
     LayerState& state = layer->state();
+    Require(!lists(options.input_gradients, *layer) ||
+                (layer->num_outputs() > 0 && state.output(0).has_grad),
+            "no gradient reaches layer \"{}\"; that takes a loss or output_gradients after it",
+            layer->name());
     const bool measures = layer->role() == LayerRole::kLoss || layer->role() == LayerRole::kMetric;
     const auto passed_on = [&](const graph::Node* reader) {
       return reader->runs_backward() && (reader->subgraph != state.subgraph || reader->for_readers);
@@ -103,9 +142,11 @@ void CompleteGraph(OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& o
     BindValues(*layer, firsts);
   }
   graph::DropDeadNodes(graph);
-  graph::AssignFormats(graph, options.device->precision() == Precision::kBF16);
+  graph::AssignFormats(graph, *options.device);
   if (options.fuse) FuseLayers(layers, graph);
-  if (options.phase == NetPhase::kTrain) PlanLayerGradients(layers, graph, options.all_gradients);
+  if (options.phase != NetPhase::kTrain) return;
+  TrackUsedRows(layers, options);
+  PlanLayerGradients(layers, graph, options);
 }
 
 size_t PrepareGraph(const OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& options) {

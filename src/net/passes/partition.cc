@@ -58,7 +58,7 @@ class Partitioner {
     LayerSpec bridge{.place = {.origin = whole_[end.transfer.first_reader].place.origin,
                                .time = source.place.time},
                      .kind = KindOf(end)};
-    bridge.proto.set_type(sends ? kBridgeSrc : kBridgeDst);
+    bridge.proto.set_type(TypeOf(end));
     bridge.proto.set_name(
         fmt::format("{}#{}{}", source.proto.name(), sends ? "send" : "receive", end.number));
     if (sends || end.own)

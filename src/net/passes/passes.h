@@ -35,7 +35,7 @@ struct LayerSpec {
   LayerPart part = {};
   std::optional<std::vector<Shape>> due_outputs = {};
   std::string alias = {};              ///< Tells two instances of an input apart.
-  std::optional<LayerKind> kind = {};  ///< Of a bridge, which no job can name.
+  std::optional<LayerKind> kind = {};  ///< Of a bridge or a prediction, which no job can name.
 
   /// What its readers call it.
   const std::string& key() const { return alias.empty() ? proto.name() : alias; }
@@ -47,10 +47,6 @@ inline constexpr size_t kMaxLayers = 100000;
 
 /// Gives each unnamed layer its type and a count, such as "convolution2".
 void NameLayers(NetProto& net);
-
-inline constexpr std::array kInputTypes = {kIdxInput,   kRecordInput, kRandomInput,
-                                           kUserInput,  kTextInput,   kCSVInput,
-                                           kImageInput, kTableInput,  kArrayInput};
 
 /// Whether the layer reads a data set.
 bool IsInput(const LayerProto& layer);
@@ -78,15 +74,17 @@ class PhaseFilter {
 /// Selects the phase's layers, unfolds blocks, and finds what each layer reads.
 LayerSpecs ExpandBlocks(const NetProto& net, NetPhase phase);
 
+/// Returns the layer that each name stands for, which for a block is the one with its result.
+std::vector<std::string> ResolveLayerNames(const NetProto& net, NetPhase phase,
+                                           std::span<const std::string> names);
 /// The name of the layer's parameter of that place and role.
 std::string ParamNameOf(const LayerProto& layer, int index, std::string_view role);
 
 /// Gives layers the `param` blocks of the training layers of their names.
 void InheritParamBlocks(const LayerSpecs& training, LayerSpecs& specs);
 
-/// Leaves each RBM as a visible layer that declares the parameters, and a hidden one that reads it
-/// and trains them. All other layers of a net with RBMs are frozen.
-void PairRbms(LayerSpecs& specs);
+/// Calls each LayerKind::rewrite_net that a layer has, once.
+void RewriteByLayers(LayerSpecs& specs);
 
 /// Replaces layers by their copies in time. `length` is that of a layer that gives none.
 void Unroll(LayerSpecs& specs, int64_t length);
@@ -98,12 +96,16 @@ void SortLayers(LayerSpecs& specs);
 void DealSlices(LayerSpecs& specs);
 
 /// Takes out each batch norm that alone reads a convolution or an inner product, which gets a bias.
-/// Whoever loads the weights must then fold them.
-std::vector<Fold> FoldBatchNorms(LayerSpecs& specs);
+/// Whoever loads the weights must then fold them. The layers in `results` are left as they are.
+std::vector<Fold> FoldBatchNorms(LayerSpecs& specs, std::span<const std::string> results);
 
-/// Keeps what is needed for the input of the weightiest loss, which then comes last. Scores become
-/// probabilities.
-void PruneForPrediction(LayerSpecs& specs);
+/// Returns the weightiest loss, and the last of equals. Without a loss, it is the last layer that
+/// computes.
+size_t FindMainLayer(const LayerSpecs& specs);
+
+/// Keeps what the layers in `results` need, or if there are none the main layer, which then comes
+/// last. A loss among them puts out its first source instead, with scores as probabilities.
+void PruneForPrediction(LayerSpecs& specs, std::span<const std::string> results);
 
 /// Decides how the workers share each layer of a net whose options have a `partitioning`. Null if
 /// they only share the samples.

@@ -1,14 +1,44 @@
+#include <algorithm>
 #include <cmath>
 #include <ranges>
 #include <set>
 
 #include "net/layer_registry.h"
 #include "net/passes/passes.h"
+#include "ops/shapes.h"
+#include "singa/ops/ops.h"
 
 namespace singa {
 namespace {
 
-/// The weightiest loss, and the last of equals. Without a loss, the last layer that computes.
+/// Takes the place of a loss in a net that predicts.
+class PredictionLayer final : public Layer {
+ public:
+  void Define(Graph& graph) override {
+    const Probabilities probabilities = state().probabilities;
+    Tensor y = graph.input();
+    if (probabilities != Probabilities::kSoftmax || y.shape().rank() != 3)
+      y = Reshape(y, ops::Flattened(y.shape()));
+    if (probabilities == Probabilities::kSoftmax) y = Softmax(y);
+    if (probabilities == Probabilities::kSigmoid) y = Sigmoid(y);
+    graph.AddOutput(y);
+  }
+};
+
+void ReplaceLoss(LayerSpec& spec) {
+  const LayerKind loss = KindOf(spec.proto);
+  if (loss.traits.role != LayerRole::kLoss || loss.puts_out_features) return;
+  RequireField(!spec.sources.empty(), spec.place.origin, "layer \"{}\" has no source",
+               spec.proto.name());
+  spec.sources.resize(1);
+  spec.proto.clear_param();
+  spec.kind = {.traits = {.per_position = loss.probabilities == Probabilities::kSoftmax},
+               .create = [] { return std::make_unique<PredictionLayer>(); },
+               .probabilities = loss.probabilities};
+}
+
+}  // namespace
+
 size_t FindMainLayer(const LayerSpecs& specs) {
   size_t main = 0;
   float heaviest = -1;
@@ -26,37 +56,17 @@ size_t FindMainLayer(const LayerSpecs& specs) {
   return main;
 }
 
-/// The new layer takes the name of the last, which it reads.
-void AppendSigmoid(LayerSpecs& specs) {
-  LayerSpec sigmoid = specs.back();
-  sigmoid.proto.set_type(kSigmoid);
-  const std::string scores = sigmoid.proto.name() + "#scores";
-  specs.back().proto.set_name(scores);
-  sigmoid.sources = {{.layer = scores, .origin = sigmoid.place.origin}};
-  specs.push_back(std::move(sigmoid));
-}
-
-}  // namespace
-
-void PruneForPrediction(LayerSpecs& specs) {
-  specs.resize(FindMainLayer(specs) + 1);
-  const LayerType type = specs.back().proto.type();
-  if (LayerSpec& main = specs.back();
-      KindOf(main.proto).traits.role == LayerRole::kLoss && type != kRBMHid) {
-    RequireField(!main.sources.empty(), main.place.origin, "layer \"{}\" has no source",
-                 main.proto.name());
-    LayerProto output;
-    output.set_name(main.proto.name());
-    output.set_type(KindOf(main.proto).traits.reads_scores ? kSoftmax : kFlatten);
-    if (output.type() == kSoftmax) output.mutable_softmax_conf()->set_per_position(true);
-    main.proto = output;
-    main.sources.resize(1);
-  }
-  if (type == kBinaryCrossEntropyLoss) AppendSigmoid(specs);
-
-  std::set<std::string> needed = {specs.back().proto.name()};
-  for (const LayerSpec& spec : std::views::reverse(specs)) {
+void PruneForPrediction(LayerSpecs& specs, std::span<const std::string> results) {
+  std::set<std::string> wanted(results.begin(), results.end());
+  if (wanted.empty()) wanted = {specs[FindMainLayer(specs)].proto.name()};
+  std::set<std::string> needed = wanted;
+  for (LayerSpec& spec : std::views::reverse(specs)) {
     if (!needed.contains(spec.proto.name())) continue;
+    RequireField(KindOf(spec.proto).traits.role != LayerRole::kMetric || results.empty(),
+                 spec.place.origin, "layer \"{}\" only reports, and has no output",
+                 spec.proto.name());
+    if (wanted.contains(spec.proto.name()) || BuiltinKindOf(spec.proto).traits.reads_scores)
+      ReplaceLoss(spec);
     for (const SourceName& source : spec.sources) needed.insert(source.layer);
   }
   std::erase_if(specs, [&](const LayerSpec& spec) { return !needed.contains(spec.proto.name()); });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "data/format.h"
 #include "net/passes/passes.h"
 
 namespace singa {
@@ -12,7 +13,7 @@ Phase ToPhase(NetPhase phase) {
 }
 
 bool HoldsOut(const LayerProto& input) {
-  return input.type() != kRandomInput && input.store_conf().validation_fraction() > 0 &&
+  return !data::IsRandom(input) && input.store_conf().validation_fraction() > 0 &&
          InPhase(input, kTrain);
 }
 
@@ -29,11 +30,11 @@ bool AnyInput(const NetProto& net, const std::function<bool(const LayerProto&)>&
 
 }  // namespace
 
-bool IsInput(const LayerProto& layer) { return std::ranges::count(kInputTypes, layer.type()) > 0; }
+bool IsInput(const LayerProto& layer) { return data::FindFormat(layer) != nullptr; }
 
 bool IsOutput(const LayerProto& layer) {
-  return layer.type() == kCSVOutput || layer.type() == kRecordOutput ||
-         layer.type() == kCharRNNOutput || layer.type() == kFeedback;
+  const LayerKind& kind = BuiltinKindOf(layer);
+  return kind.writes_results || kind.feeds_back;
 }
 
 bool IsOnlyEvaluated(const NetProto& net) {

@@ -36,7 +36,7 @@ class Unroller {
       copy.sources.clear();
       for (int i = 0; i < std::ssize(spec.sources); ++i) Connect(spec, i, time, copy.sources);
       if (copy.sources.empty() && !spec.sources.empty()) continue;
-      if (spec.proto.type() == kGRUCell && time > 0)
+      if (BuiltinKindOf(spec.proto).reads_earlier_copy && time > 0)
         copy.sources.push_back({NameOf(name, time - 1), "", spec.place.origin});
       copies.push_back(std::move(copy));
     }

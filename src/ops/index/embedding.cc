@@ -13,7 +13,12 @@ namespace {
 class EmbeddingOp final : public Op {
  public:
   OpTraits traits() const override { return {.name = "Embedding"}; }
+  bool TakesAsStored(size_t input, DType stored, Format /*own*/,
+                     const Device& /*device*/) const override {
+    return stored == (input == 0 ? DType::kInt64 : DType::kBFloat16);
+  }
   bool PassesGradient(size_t input) const override { return input == 1; }
+  bool GathersRows(size_t input) const override { return input == 1; }
 
   OpMemory Prepare(const OpContext& /*context*/) override {
     return {.reads_inputs = InputBit(0), .reads_outputs = false};
@@ -23,7 +28,12 @@ class EmbeddingOp final : public Op {
     LookUp(context.input(1), IdsOf(context), AsRows(context.output()));
   }
   void Backward(const OpContext& context) override {
-    LookUpBackward(IdsOf(context), AsRows(context.output_grad()), context.input_grad(1));
+    Sink table = context.input_grad(1);
+    if (UsedRows* const used = context.inputs[1].used_rows) {
+      NoteUsedRows(IdsOf(context), table, *used);
+      table.write = Write::kAdd;
+    }
+    LookUpBackward(IdsOf(context), AsRows(context.output_grad()), table);
   }
   onnx::Names Export(onnx::Writer& out) const override {
     return {out.Add("Gather", {out.Input(1), out.Cast(out.Input(0), onnx::kInt64Type)})};

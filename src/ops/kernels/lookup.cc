@@ -1,5 +1,10 @@
 #include "ops/kernels/lookup.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/ceil_divide.h"
 #include "ops/rows/row_kernel.h"
 #include "ops/runtime/checks.h"
 
@@ -8,13 +13,27 @@ namespace singa::ops {
 void RequireIds(const Tensor& ids, int64_t entries) {
   RequireShape("the ids", ids, {ids.size()});
   if (ids.device()->asynchronous()) return;
-  const float* const values = ids.device_data();
+  const StoredElements values(ids);
   for (int64_t i = 0; i < ids.size(); ++i) {
-    const float id = values[i * ids.strides()[0]];
-    Require(EntryOf(id, entries) >= 0,
-            "it got the id {}, and with a vocab_size of {} an id is a whole number from 0 to {}",
-            id, entries, entries - 1);
+    const int64_t place = i * ids.strides()[0];
+    if (values.EntryAt(place, entries) >= 0) continue;
+    Require(
+        values.integers != nullptr || entries <= kExactFloats ||
+            !(values.floats[place] >= kExactFloats),
+        "it got an id of {} or more as a float32, which may have rounded it; read such ids from a "
+        "field, as in srclayers: \"data:ids\"",
+        kExactFloats);
+    Fail("it got the id {}, and with a vocab_size of {} an id is a whole number from 0 to {}",
+         values.integers != nullptr ? fmt::to_string(values.integers[place])
+                                    : fmt::to_string(values.floats[place]),
+         entries, entries - 1);
   }
+}
+
+void Widen(const Tensor& x, const Tensor& y) {
+  constexpr int kWidth = 4096;
+  BackendOf(x, y).RunRows({WidenRows{CeilDivide(x.size(), kWidth), kWidth, x.size(),
+                                     StoredElements(x), y.device_data()}});
 }
 
 void LookUp(const Tensor& table, const Tensor& ids, const Tensor& y) {
@@ -22,7 +41,7 @@ void LookUp(const Tensor& table, const Tensor& ids, const Tensor& y) {
   RequireDense("what is looked up", y, {ids.size(), width});
   BackendOf(ids, y).RunRows(
       {LookUpRows{ids.size(), static_cast<int>(width), table.defined() ? table.shape()[0] : width,
-                  ids.strides()[0], FloatsOf(table), ids.device_data(), y.device_data()}});
+                  ids.strides()[0], StoredElements(table), StoredElements(ids), y.device_data()}});
 }
 
 void LookUpBackward(const Tensor& ids, const Tensor& dy, const Sink& dtable) {
@@ -33,8 +52,20 @@ void LookUpBackward(const Tensor& ids, const Tensor& dy, const Sink& dtable) {
   Backend& backend = BackendOf(ids, dy, dtable.tensor);
   if (backend.TryLookUpBackward(ids, dy, dtable.tensor)) return;
   backend.RunRows({LookUpBackwardRows{LookUpBackwardRows::kOwners, static_cast<int>(table[1]),
-                                      table[0], ids.size(), ids.strides()[0], ids.device_data(),
+                                      table[0], ids.size(), ids.strides()[0], StoredElements(ids),
                                       dy.device_data(), dtable.tensor.device_data()}});
+}
+
+void NoteUsedRows(const Tensor& ids, const Sink& dtable, UsedRows& used) {
+  if (!dtable.adds()) {
+    float* const table = dtable.tensor.device_data();
+    for (const int64_t row : used.rows())
+      std::fill_n(table + row * used.width(), used.width(), 0.0F);
+    used.Clear();
+  }
+  const StoredElements values(ids);
+  for (int64_t i = 0; i < ids.size(); ++i)
+    used.Add(values.EntryAt(i * ids.strides()[0], dtable.tensor.shape()[0]));
 }
 
 void RankLargest(const Tensor& x, const Tensor& indices) {

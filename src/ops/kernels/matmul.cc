@@ -37,7 +37,10 @@ void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogu
   RequireDense("a matrix product", c.tensor, shape);
   if (epilogue.bias.defined()) RequireDense("a product's bias", epilogue.bias, {shape[1]});
   const DType result = c.tensor.dtype();
-  Require(a.dtype() == right.dtype() && (result == a.dtype() || result == DType::kFloat32) &&
+  const bool widened = a.dtype() == DType::kFloat32 && right.dtype() == DType::kBFloat16 &&
+                       a.IsDense() && !a.device()->asynchronous();
+  Require((a.dtype() == right.dtype() || widened) &&
+              (result == a.dtype() || result == DType::kFloat32) &&
               (!epilogue.bias.defined() || epilogue.bias.dtype() == result),
           "cannot multiply {} by {}: their elements are of different types", a.shape(),
           right.shape());

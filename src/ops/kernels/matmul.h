@@ -43,6 +43,7 @@ class Factor {
 /// its axes, so a Transpose costs nothing. Does nothing if the sink is empty.
 ///
 /// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c.
+/// On the CPU b alone may be bfloat16, if a is row-major.
 void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
 
 /// The same for each matrix of float32 [outer, inner, m, k] and [outer, inner, k, n]. The first two

@@ -13,7 +13,7 @@ namespace ops {
 namespace {
 
 /// y = x W^T + b. Its inputs are x, W and optionally b. In bfloat16 it multiplies by copies of the
-/// last two, which it saves.
+/// last two, which it saves, unless they are stored so.
 class LinearOp final : public Op {
  public:
   explicit LinearOp(bool transposed) : transposed_(transposed) {}
@@ -21,6 +21,10 @@ class LinearOp final : public Op {
   OpTraits traits() const override { return {.name = "Linear", .mixed_dtype = DType::kBFloat16}; }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
+  }
+  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const override {
+    return input == 1 && stored == DType::kBFloat16 &&
+           (own.dtype == stored || !device.asynchronous());
   }
   bool TryFuse(Epilogue epilogue) override {
     return epilogue == Epilogue::kRelu && !std::exchange(relu_, true);
@@ -38,8 +42,8 @@ class LinearOp final : public Op {
 
   void Forward(const OpContext& context) override {
     const Affine affine = AffineOf(context);
-    Copy(context.input(1), {affine.weight});
-    Copy(context.optional_input(2), {affine.bias});
+    if (CopyBytes(context, 1) > 0) Copy(context.input(1), {affine.weight});
+    if (CopyBytes(context, 2) > 0) Copy(context.input(2), {affine.bias});
     affine.Forward(context.input().Reshape(RowsOf(context)), context.output(), relu_);
   }
 
@@ -67,7 +71,9 @@ class LinearOp final : public Op {
   }
 
   static size_t CopyBytes(const OpContext& context, size_t input) {
-    if (input >= context.inputs.size() || context.dtype() == DType::kFloat32) return 0;
+    if (input >= context.inputs.size() || context.dtype() == DType::kFloat32 ||
+        context.inputs[input].format.dtype == context.dtype())
+      return 0;
     return AlignUp(context.input_shape(input).elements() * SizeOf(context.dtype()));
   }
 

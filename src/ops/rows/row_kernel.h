@@ -13,7 +13,7 @@ namespace singa::ops {
 /// Any of the kernels that ops/rows/rows.h describes.
 struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
-               LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows>
+               WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows>
       kernel;
 };
 

@@ -6,6 +6,7 @@
 
 #include "ops/runtime/plan.h"
 #include "ops/runtime/update_rules.h"
+#include "ops/runtime/used_rows.h"
 
 namespace singa::ops {
 
@@ -14,6 +15,8 @@ struct UpdateSpec {
   UpdateRule rule;
   UpdateLimits limits;
   std::vector<UpdateSegment> segments;  ///< In ascending order.
+  /// Empty, or for each segment null or the only rows whose gradient is not zero.
+  std::vector<const UsedRows*> used_rows = {};
 };
 
 struct UpdateTensors {

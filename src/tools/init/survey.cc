@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
+#include "data/format.h"
 #include "data/hold_out.h"
 #include "data/image/image_list.h"
 #include "data/open_input.h"
@@ -18,6 +19,13 @@
 
 namespace singa::init {
 namespace {
+
+using data::DataKind;
+
+/// Returns a kUserInput for data that shows no format.
+DataKind KindOfData(const io::Path& path) {
+  return data::KindOfData(path).value_or(DataKind{kUserInput});
+}
 
 namespace fs = std::filesystem;
 

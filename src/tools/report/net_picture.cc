@@ -7,6 +7,7 @@
 #include "net/param_store.h"
 #include "run/training.h"
 #include "tools/report/sections.h"
+#include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 
 namespace singa::report {
@@ -23,7 +24,7 @@ std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Run& run) {
   options.params = ParamStore::MakeHollow();
   options.data = std::make_shared<DataCatalog>();
   if (run.weights.empty()) return BuildNet(run.job, options);
-  const io::TensorFile model = io::ReadTensors(run.weights);
+  const io::TensorFile model = ReadWeights(run.weights);
   RequireUserLayers(model, run.weights.string());
   const JobProto job = JobOf(model, run.weights.string());
   ProvideStatistics(model, job, *options.data);

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "run/run_folder.h"
+#include "train/checkpoint_base.h"
 #include "train/metrics_log.h"
 #include "weights/model_file.h"
 #include "weights/stored_paths.h"
@@ -16,7 +17,7 @@ namespace {
 /// A run that is resumed to train for longer keeps its earlier model until it ends.
 bool IsResultOf(const io::Path& model, const JobProto& job, int64_t reached) {
   try {
-    const io::TensorFile file = io::ReadTensors(model);
+    const io::TensorFile file = ReadWeights(model);
     const JobProto trained = JobOf(file, model.string());
     return ReadModelInfo(file, model.string()).step >= reached &&
            trained.train_steps() == job.train_steps() &&

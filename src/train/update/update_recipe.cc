@@ -68,13 +68,14 @@ UpdateRecipe::UpdateRecipe(UpdaterProto proto, const StepRange& steps)
                "user_type", "the state_names of {} must differ", proto_.user_type());
 }
 
-std::unique_ptr<ops::UpdatePlan> UpdateRecipe::Plan(const std::shared_ptr<Device>& device,
-                                                    std::vector<ops::UpdateSegment> segments,
-                                                    std::vector<const Param*> params) const {
+std::unique_ptr<ops::UpdatePlan> UpdateRecipe::Plan(
+    const std::shared_ptr<Device>& device, std::vector<ops::UpdateSegment> segments,
+    std::vector<const Param*> params, std::vector<const ops::UsedRows*> used_rows) const {
   ops::UpdateSpec spec{
       .rule = RuleOf(proto_).rule,
       .limits = {.clip_norm = proto_.clip_norm(), .decoupled_decay = proto_.type() == kAdamW},
-      .segments = std::move(segments)};
+      .segments = std::move(segments),
+      .used_rows = std::move(used_rows)};
   if (proto_.clip_high() > proto_.clip_low()) {
     spec.limits.clamp_low = proto_.clip_low();
     spec.limits.clamp_high = proto_.clip_high();

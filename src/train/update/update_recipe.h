@@ -24,7 +24,8 @@ class UpdateRecipe {
   /// `params` are those of the segments, or empty if these are slices.
   std::unique_ptr<ops::UpdatePlan> Plan(const std::shared_ptr<Device>& device,
                                         std::vector<ops::UpdateSegment> segments,
-                                        std::vector<const Param*> params = {}) const;
+                                        std::vector<const Param*> params = {},
+                                        std::vector<const ops::UsedRows*> used_rows = {}) const;
   /// What the rule's slots hold. Rules can take over each other's state where the names agree.
   const std::vector<std::string>& slot_names() const { return slot_names_; }
   /// For an update at the rate of `step`, to values that have had `earlier` ones.

@@ -31,14 +31,16 @@ struct Updater::State final : UpdateParts {
         zero(Full({1}, 0, options.device)) {
     std::vector<const Param*> trained;
     std::vector<ops::UpdateSegment> param_segments;
+    std::vector<const ops::UsedRows*> used_rows;
     for (const Param* param : params->params()) {
       if (!param->trainable()) continue;
       trained.push_back(param);
+      used_rows.push_back(params->UsedRowsOf(*param));
       param_segments.push_back(
           SegmentOf(*param, params->OffsetOf(*param), param->shape().elements()));
     }
     // A worker of a partitioned net may have nothing to train.
-    if (!trained.empty()) plan = recipe.Plan(options.device, param_segments, trained);
+    if (!trained.empty()) plan = recipe.Plan(options.device, param_segments, trained, used_rows);
     for (size_t i = 0; i < recipe.slot_names().size(); ++i) {
       flat_slots.push_back(Full(params->trainable_values().shape(), 0, options.device));
     }

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/cuda/kernels/kernel.cuh"
-#include "ops/kernels/entry.h"
+#include "ops/rows/lookup.h"
 
 namespace singa::cuda {
 namespace {
@@ -14,12 +14,12 @@ constexpr int kIdsAtOnce = kIdsPerThread * kBlockThreads;
 constexpr int kRowsInFlight = 8;
 
 struct Ids {
-  const float* values;
+  ops::StoredElements values;
   int64_t count, stride, entries;
 
   /// The entry that id i names, or -1 if that is not this block's.
   __device__ int OwnEntry(int64_t i) const {
-    const int64_t entry = i < count ? ops::EntryOf(values[i * stride], entries) : -1;
+    const int64_t entry = i < count ? values.EntryAt(i * stride, entries) : -1;
     return entry >= 0 && static_cast<unsigned>(entry) % gridDim.x == blockIdx.x
                ? static_cast<int>(entry)
                : -1;
@@ -90,7 +90,7 @@ bool CudaBackend::TryLookUpBackward(const Tensor& ids, const Tensor& dy, const T
   const auto owners =
       static_cast<unsigned>(std::min(entries, int64_t{4} * queue().multiprocessors()));
   Launch(queue(), AddToEntries, {owners, kBlockThreads},
-         Ids{ids.device_data(), ids.size(), ids.strides()[0], entries}, dtable.shape()[1],
+         Ids{ops::StoredElements(ids), ids.size(), ids.strides()[0], entries}, dtable.shape()[1],
          dy.device_data(), dtable.device_data());
   return true;
 }

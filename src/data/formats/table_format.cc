@@ -5,7 +5,9 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/class_names.h"
+#include "data/formats/registered.h"
 #include "data/hold_out.h"
+#include "data/open_input.h"
 #include "data/table/columns.h"
 #include "io/memory_budget.h"
 
@@ -243,10 +245,24 @@ class TableDataset final : public Dataset {
   std::vector<uint64_t> row_hashes_;
 };
 
+/// Unless the input's table_conf has its features, they are fitted on the rows that are not held
+/// out, and written there.
+std::shared_ptr<Dataset> OpenTableInput(LayerProto& input) {
+  RequireFile("store_conf.path", input.store_conf().path());
+  return WithShapeWritten(std::make_shared<TableDataset>(input), input);
+}
+
 }  // namespace
 
-std::shared_ptr<Dataset> OpenTable(LayerProto& input) {
-  return std::make_shared<TableDataset>(input);
+DataFormat TableFormat() {
+  return {.type = kTableInput,
+          .content = Content::kTable,
+          .open = OpenTableInput,
+          .label_hint = [](const LayerProto&) -> std::string {
+            return "name its column in table_conf.target";
+          },
+          .keeps_format = true,
+          .depends_on_layer = true};
 }
 
 }  // namespace singa::data

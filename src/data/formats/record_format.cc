@@ -4,6 +4,9 @@
 
 #include "core/check.h"
 #include "data/dataset.h"
+#include "data/formats/registered.h"
+#include "data/open_input.h"
+#include "io/folder.h"
 #include "io/formats/kvfile.h"
 #include "io/formats/lmdb_store.h"
 #include "singa/record.pb.h"
@@ -32,9 +35,9 @@ Shape ShapeOf(const RecordProto& record) {
 }
 
 /// Reads any kind of record as a RecordProto. False if it is not of that kind.
-bool Decode(RecordFormat format, const std::string& bytes, RecordProto& record) {
-  if (format == RecordFormat::kKvFile) return record.ParseFromString(bytes);
-  if (format == RecordFormat::kShard) {
+bool Decode(RecordContainer format, const std::string& bytes, RecordProto& record) {
+  if (format == RecordContainer::kKvFile) return record.ParseFromString(bytes);
+  if (format == RecordContainer::kShard) {
     thread_local ShardRecord wrapper;
     if (!wrapper.ParseFromString(bytes)) return false;
     record = wrapper.image();
@@ -51,17 +54,17 @@ bool Decode(RecordFormat format, const std::string& bytes, RecordProto& record) 
   return true;
 }
 
-const char* NameOf(RecordFormat format) {
-  if (format == RecordFormat::kKvFile) return "RecordProto";
-  return format == RecordFormat::kShard ? "Record" : "Datum, not encoded,";
+const char* NameOf(RecordContainer format) {
+  if (format == RecordContainer::kKvFile) return "RecordProto";
+  return format == RecordContainer::kShard ? "Record" : "Datum, not encoded,";
 }
 
 class RecordDataset final : public Dataset {
  public:
-  RecordDataset(const io::Path& path, RecordFormat format, bool with_labels)
+  RecordDataset(const io::Path& path, RecordContainer format, bool with_labels)
       : format_(format),
-        file_(format == RecordFormat::kLmdb ? io::OpenLmdb(path)
-                                            : std::make_unique<io::KvFile>(path)) {
+        file_(format == RecordContainer::kLmdb ? io::OpenLmdb(path)
+                                               : std::make_unique<io::KvFile>(path)) {
     info_ = {.source = file_->path().string(), .size = file_->size()};
     info_.shape = ShapeOf(Parse(0));
     info_.labels.source = info_.source;
@@ -112,14 +115,63 @@ class RecordDataset final : public Dataset {
     return record;
   }
 
-  RecordFormat format_;
+  RecordContainer format_;
   std::unique_ptr<io::Store> file_;
 };
 
+RecordContainer ContainerOf(const StoreProto& store) {
+  if (store.backend() == "shard") return RecordContainer::kShard;
+  if (store.backend() == "lmdb") return RecordContainer::kLmdb;
+  RequireField(store.backend() == "kvfile", "store_conf.backend",
+               "records cannot be read from the backend \"{}\"; use \"kvfile\", \"shard\", "
+               "\"lmdb\", \"cifar10\" or \"cifar100\"",
+               store.backend());
+  return RecordContainer::kKvFile;
+}
+
+std::shared_ptr<Dataset> OpenRecordInput(LayerProto& input) {
+  const StoreProto& store = input.store_conf();
+  RequireFile("store_conf.path", store.path());
+  if (store.backend() == "cifar10" || store.backend() == "cifar100")
+    return OpenCifar(store.path(), store.backend() == "cifar100");
+  return OpenRecords(store.path(), ContainerOf(store), store.has_label());
+}
+
+std::optional<std::string> RecogniseRecords(const io::Path& data) {
+  if (!io::IsFolder(data)) return io::IsKvFile(data) ? std::optional("") : std::nullopt;
+  for (const auto& [file, backend] : {std::pair<const char*, const char*>("shard.dat", ""),
+                                      {"data.mdb", "lmdb"},
+                                      {"data_batch_1.bin", "cifar10"},
+                                      {"fine_label_names.txt", "cifar100"}}) {
+    if (io::Exists(data / file)) return backend;
+  }
+  return std::nullopt;
+}
+
+/// Nothing tells a shard from a kvfile, or one of CIFAR's batches from noise.
+bool HasUnmarkedFiles(const StoreProto& store) {
+  return store.backend() == "shard" || store.backend().starts_with("cifar");
+}
+
+std::optional<StoreProto::ChannelOrder> OrderOfRecords(const StoreProto& store) {
+  if (store.backend() == "lmdb") return store.lmdb_order();
+  return store.backend().starts_with("cifar") ? std::optional(StoreProto::kRGB) : std::nullopt;
+}
+
 }  // namespace
 
-std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordFormat format, bool with_labels) {
+std::shared_ptr<Dataset> OpenRecords(const io::Path& path, RecordContainer format,
+                                     bool with_labels) {
   return std::make_shared<RecordDataset>(path, format, with_labels);
+}
+
+DataFormat RecordFormat() {
+  return {.type = kRecordInput,
+          .open = OpenRecordInput,
+          .recognise = RecogniseRecords,
+          .claims = HasUnmarkedFiles,
+          .channel_order = OrderOfRecords,
+          .augmentable = true};
 }
 
 }  // namespace singa::data

@@ -1,4 +1,4 @@
-#include "weights/model_migration.h"
+#include "compat/model_migration.h"
 
 #include "net/passes/passes.h"
 

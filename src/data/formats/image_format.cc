@@ -5,10 +5,14 @@
 #include "core/system/parallel.h"
 #include "core/text.h"
 #include "data/class_names.h"
+#include "data/formats/registered.h"
 #include "data/image/framing.h"
 #include "data/image/image_list.h"
+#include "data/open_input.h"
 #include "data/user_data.h"
+#include "io/folder.h"
 #include "io/formats/delimited_text.h"
+#include "io/formats/image.h"
 #include "io/memory_budget.h"
 #include "singa/job.pb.h"
 
@@ -170,10 +174,36 @@ class ImageDataset final : public Dataset {
   std::vector<uint64_t> file_hashes_;
 };
 
-}  // namespace
-
 std::shared_ptr<Dataset> OpenImages(const LayerProto& input) {
   return std::make_shared<ImageDataset>(input);
+}
+
+std::shared_ptr<Dataset> OpenImageInput(LayerProto& input) {
+  RequireFile("store_conf.path", input.store_conf().path());
+  return WithShapeWritten(OpenImages(input), input);
+}
+
+std::optional<std::string> RecogniseImage(const io::Path& data) {
+  const bool image =
+      !io::IsFolder(data) && (io::IsImage(io::StartOf(data)) || HasImageEnding(data));
+  return image ? std::optional("") : std::nullopt;
+}
+
+}  // namespace
+
+DataFormat ImageFormat() {
+  return {
+      .type = kImageInput,
+      .content = Content::kImageFiles,
+      .open = OpenImageInput,
+      .label_hint = [](const LayerProto&) -> std::string {
+        return "put its images in a folder for each class, or list them with labels";
+      },
+      .recognise = RecogniseImage,
+      .claims = [](const StoreProto&) { return true; },  // Nothing tells a list from other text.
+      .channel_order = [](const StoreProto&) { return std::optional(StoreProto::kRGB); },
+      .depends_on_layer = true,
+      .augmentable = true};
 }
 
 }  // namespace singa::data

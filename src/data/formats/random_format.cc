@@ -1,10 +1,11 @@
-#include "core/random.h"
-
 #include <cmath>
 #include <cstring>
 
 #include "core/check.h"
+#include "core/random.h"
 #include "data/dataset.h"
+#include "data/formats/registered.h"
+#include "data/open_input.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
@@ -67,11 +68,19 @@ class RandomDataset final : public Dataset {
   uint64_t label_key_ = RandomKey(0, "random labels");
 };
 
+/// It has the same samples each time.
+std::shared_ptr<Dataset> OpenRandomInput(LayerProto& input) {
+  return std::make_shared<RandomDataset>(input.random_conf(), SampleShape(input, nullptr),
+                                         input.store_conf().has_label());
+}
+
 }  // namespace
 
-std::shared_ptr<Dataset> MakeRandomDataset(const RandomInputProto& conf, const Shape& shape,
-                                           bool labelled) {
-  return std::make_shared<RandomDataset>(conf, shape, labelled);
+DataFormat RandomFormat() {
+  return {.type = kRandomInput,
+          .content = Content::kRandom,
+          .open = OpenRandomInput,
+          .depends_on_layer = true};
 }
 
 }  // namespace singa::data

@@ -1,10 +1,12 @@
-#include "io/formats/idx.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "core/check.h"
 #include "data/dataset.h"
+#include "data/formats/registered.h"
+#include "data/open_input.h"
+#include "io/folder.h"
+#include "io/formats/idx.h"
 
 namespace singa::data {
 namespace {
@@ -51,10 +53,48 @@ class IdxDataset final : public Dataset {
   std::vector<std::byte> bytes_;
 };
 
+/// The labels of "x-images-idx3-ubyte" are by custom in "x-labels-idx1-ubyte".
+io::Path FindLabelFile(const io::Path& samples) {
+  const auto replaced = [](std::string name, std::string_view from, std::string_view to) {
+    const size_t at = name.rfind(from);
+    return at == std::string::npos ? name : name.replace(at, from.size(), to);
+  };
+  const std::string name = replaced(samples.filename().string(), "images", "labels");
+  if (name == samples.filename()) return {};
+  for (const std::string& candidate : {replaced(name, "idx3", "idx1"), name}) {
+    if (io::Exists(samples.parent_path() / candidate)) return samples.parent_path() / candidate;
+  }
+  return {};
+}
+
+std::shared_ptr<Dataset> OpenIdxInput(LayerProto& input) {
+  const StoreProto& store = input.store_conf();
+  RequireFile("store_conf.path", store.path());
+  RequireField(store.has_label() || !store.has_label_path(), "store_conf.label_path",
+               "label_path contradicts has_label: false; remove one of them");
+  if (store.has_label_path()) RequireFile("store_conf.label_path", store.label_path());
+  io::Path labels = store.label_path();
+  if (labels.empty() && store.has_label()) labels = FindLabelFile(store.path());
+  return OpenIdx(store.path(), labels);
+}
+
+std::optional<std::string> RecogniseIdx(const io::Path& data) {
+  return !io::IsFolder(data) && io::IsIdx(data) ? std::optional("") : std::nullopt;
+}
+
 }  // namespace
 
 std::shared_ptr<Dataset> OpenIdx(const io::Path& path, const io::Path& label_path) {
   return std::make_shared<IdxDataset>(path, label_path);
+}
+
+DataFormat IdxFormat() {
+  return {.type = kIdxInput,
+          .open = OpenIdxInput,
+          .label_hint = HintAtLabelFile,
+          .recognise = RecogniseIdx,
+          .holds_arrays = true,
+          .augmentable = true};
 }
 
 }  // namespace singa::data

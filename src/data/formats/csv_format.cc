@@ -4,6 +4,8 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/dataset.h"
+#include "data/formats/registered.h"
+#include "data/open_input.h"
 #include "io/formats/delimited_text.h"
 #include "io/formats/kvfile.h"
 #include "io/limits.h"
@@ -15,7 +17,7 @@ namespace {
 
 class CsvDataset final : public Dataset {
  public:
-  CsvDataset(const io::Path& path, const CsvFormat& format) : format_(format) {
+  CsvDataset(const io::Path& path, const CsvDialect& format) : format_(format) {
     info_ = {
         .source = path.string(), .dtype = DType::kFloat32, .labels = {.source = path.string()}};
     if (format.kvfile) {
@@ -101,14 +103,41 @@ class CsvDataset final : public Dataset {
     values_.insert(values_.end(), cells.begin() + labels, cells.end());
   }
 
-  CsvFormat format_;
+  CsvDialect format_;
   std::vector<float> values_;
 };
 
+CsvDialect DialectOf(const StoreProto& store) {
+  RequireFile("store_conf.path", store.path());
+  const std::string backend = store.has_backend() ? store.backend() : "textfile";
+  RequireField(backend == "textfile" || backend == "kvfile", "store_conf.backend",
+               "CSV cannot be read from the backend \"{}\"; use \"textfile\" or \"kvfile\"",
+               backend);
+  return {store.separator(), store.has_label(), backend == "kvfile", store.encoding()};
+}
+
+std::shared_ptr<Dataset> OpenCsvInput(LayerProto& input) {
+  return OpenCsv(input.store_conf().path(), DialectOf(input.store_conf()));
+}
+
+std::shared_ptr<Dataset> OpenBareRows(const LayerProto& input, int64_t sample_size) {
+  CsvDialect dialect = DialectOf(input.store_conf());
+  dialect.labelled = false;
+  dialect.sample_size = sample_size;
+  return OpenCsv(input.store_conf().path(), dialect);
+}
+
 }  // namespace
 
-std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvFormat& format) {
+std::shared_ptr<Dataset> OpenCsv(const io::Path& path, const CsvDialect& format) {
   return std::make_shared<CsvDataset>(path, format);
+}
+
+DataFormat CsvFormat() {
+  return {.type = kCSVInput,
+          .open = OpenCsvInput,
+          .open_bare_rows = OpenBareRows,
+          .keeps_format = true};
 }
 
 }  // namespace singa::data

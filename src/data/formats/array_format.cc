@@ -1,0 +1,279 @@
+// Samples and labels in NumPy's arrays.
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/dataset.h"
+#include "data/fields.h"
+#include "data/formats/registered.h"
+#include "data/open_input.h"
+#include "data/user_data.h"
+#include "io/folder.h"
+#include "io/formats/npy.h"
+#include "io/formats/zip.h"
+#include "io/memory_budget.h"
+
+namespace singa::data {
+namespace {
+
+/// The named arrays of an .npz file.
+class Archive {
+ public:
+  explicit Archive(const std::shared_ptr<const io::InputFile>& file)
+      : path_(file->path().string()), zip_(file) {
+    constexpr std::string_view kSuffix = ".npy";
+    for (const io::ZipFile::Member& member : zip_.members()) {
+      if (!member.name.ends_with(kSuffix) || member.name.starts_with("__MACOSX/")) continue;
+      const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
+      const std::string start = zip_.Peek(member, io::NpyHeader::kMostBytes);
+      arrays_.push_back({name, &member, io::NpyHeader::Parse(start, SourceOf(name)).shape});
+    }
+    Require(!arrays_.empty(), "{}: this zip archive has no .npy file, and so is no .npz", path_);
+  }
+
+  std::string FindSamples() const {
+    size_t most = 0;
+    for (const Array& array : arrays_) most = std::max(most, array.shape.size());
+    return Choose("samples", {"x", "X"},
+                  [&](const Array& array) { return array.shape.size() == most; });
+  }
+
+  /// Returns the array with a customary name. Beside fields, no other is taken for the samples.
+  std::string FindSamplesBesideFields() const {
+    return Choose("samples", {"x", "X"}, [](const Array&) { return false; });
+  }
+
+  /// Opens an array that is then no longer a candidate for the samples or the labels.
+  io::NpyArray TakeField(const std::string& name) {
+    io::NpyArray array = Open(name);
+    fields_.push_back(name);
+    return array;
+  }
+
+  /// Empty if there are none.
+  std::string FindLabels(const std::string& samples, int64_t rows) const {
+    if (samples == "y" || samples == "Y") return {};
+    return Choose("labels", {"y", "Y"}, [&](const Array& array) {
+      return array.name != samples && !array.shape.empty() && array.shape[0] == rows;
+    });
+  }
+
+  io::NpyArray Open(const std::string& name) const {
+    const auto found = std::ranges::find(arrays_, name, &Array::name);
+    if (found == arrays_.end()) {
+      Fail("{}: it has no array \"{}\"; {}", path_, name,
+           Suggest(name, NamesOf([](const Array&) { return true; })));
+    }
+    return {zip_.Open(*found->member), SourceOf(name)};
+  }
+
+ private:
+  struct Array {
+    std::string name;
+    const io::ZipFile::Member* member;
+    std::vector<int64_t> shape;
+  };
+
+  std::string SourceOf(const std::string& name) const { return fmt::format("{}[{}]", path_, name); }
+
+  template <typename Suits>
+  std::vector<std::string> NamesOf(const Suits& suits) const {
+    std::vector<std::string> names;
+    for (const Array& array : arrays_) {
+      if (suits(array) && std::ranges::count(fields_, array.name) == 0) names.push_back(array.name);
+    }
+    return names;
+  }
+
+  /// The array with a customary name, or else the one that suits, if any does.
+  template <typename Suits>
+  std::string Choose(std::string_view field, std::initializer_list<std::string> customary,
+                     const Suits& suits) const {
+    for (const std::string& name : customary) {
+      const bool taken = field == "samples" && std::ranges::count(fields_, name) > 0;
+      if (!taken && std::ranges::count(arrays_, name, &Array::name) > 0) return name;
+    }
+    const std::vector<std::string> names = NamesOf(suits);
+    if (names.empty()) return {};
+    Require(names.size() == 1,
+            "{0}: the {1} could be any of {2}; name them, as in array_conf {{ {1}: \"{3}\" }}",
+            path_, field, ListSome(names), names.front());
+    return names.front();
+  }
+
+  std::string path_;
+  io::ZipFile zip_;
+  std::vector<Array> arrays_;
+  std::vector<std::string> fields_;
+};
+
+io::NpyArray OpenNpy(const std::shared_ptr<const io::InputFile>& file) {
+  Require(!io::IsZip(*file), "{}: this is an .npz, and the labels must be one .npy array",
+          file->path().string());
+  return {io::ByteRange(file, 0, file->size()), file->path().string()};
+}
+
+/// Whether a sample is an image [height, width, channels]. The job's shape decides where it can.
+bool HasChannelsLast(const Shape& stored, const Shape& written) {
+  const auto channels = [](int64_t size) { return size == 1 || size == 3 || size == 4; };
+  if (stored.rank() != 3 || !channels(stored[2]) || stored == written) return false;
+  return !channels(stored[0]) || written == Shape{stored[2], stored[0], stored[1]};
+}
+
+/// Reals stay in their file, and integers are held.
+class ArrayField {
+ public:
+  ArrayField(io::NpyArray array, FieldSpec spec)
+      : array_(std::move(array)), spec_(std::move(spec)) {
+    Require(!spec_.varies,
+            "{}: the rows of an array all have one length; keep the real lengths in another",
+            array_.source());
+    if (spec_.integer) {
+      io::RequireMemory(array_.source(),
+                        2 * sizeof(int64_t) * array_.rows() * array_.row_shape().elements());
+      integers_ = array_.ToIntegers();
+    } else if (HasChannelsLast(array_.row_shape(), spec_.shape)) {
+      array_.MoveLastAxisFirst();
+    }
+    spec_.shape = array_.row_shape();
+    spec_.shape = WithFeatures(spec_);
+  }
+
+  const io::NpyArray& array() const { return array_; }
+  const FieldSpec& spec() const { return spec_; }
+
+  void Read(int64_t row, std::span<std::byte> bytes) const {
+    const int64_t width = spec_.shape.elements();
+    if (spec_.integer) {
+      std::copy_n(integers_.begin() + row * width, width, As<int64_t>(bytes).begin());
+      return;
+    }
+    array_.ReadRow(row, bytes);
+    // Going backwards, each float covers only bytes that have been widened.
+    for (int64_t i = width; array_.dtype() == DType::kUInt8 && i-- > 0;)
+      As<float>(bytes)[i] = std::to_integer<uint8_t>(bytes[i]);
+  }
+
+ private:
+  io::NpyArray array_;
+  FieldSpec spec_;
+  std::vector<int64_t> integers_;
+};
+
+class ArrayDataset final : public Dataset {
+ public:
+  /// It needs samples, fields, or both.
+  ArrayDataset(std::optional<io::NpyArray> samples, const std::optional<io::NpyArray>& labels,
+               const Shape& written, std::vector<ArrayField> fields = {})
+      : samples_(std::move(samples)), fields_(std::move(fields)) {
+    if (samples_ && HasChannelsLast(samples_->row_shape(), written)) {
+      const Shape stored = samples_->row_shape();
+      samples_->MoveLastAxisFirst();
+      info_.remarks.push_back(fmt::format("the samples {} are taken for images, and given as {}",
+                                          stored, samples_->row_shape()));
+    }
+    const io::NpyArray& first = samples_ ? *samples_ : fields_.front().array();
+    info_.source = first.source();
+    info_.size = first.rows();
+    info_.shape = samples_ ? first.row_shape() : Shape{1};
+    info_.dtype = samples_ ? first.dtype() : DType::kFloat32;
+    info_.only_fields = !samples_;
+    for (const ArrayField& field : fields_) {
+      Require(field.array().rows() == info_.size, "{}: it has {} rows, but {} has {}",
+              field.array().source(), field.array().rows(), info_.source, info_.size);
+      info_.fields.push_back(field.spec());
+    }
+    if (!labels) return;
+    Require(labels->rows() == info_.size, "{}: it has {} labels, but {} has {} samples",
+            labels->source(), labels->rows(), info_.source, info_.size);
+    info_.labels = {labels->ToFloats(), labels->row_shape(), labels->source()};
+    if (info_.labels.shape == Shape{1}) info_.labels.shape = {};  // As Keras keeps classes.
+  }
+
+  void Read(int64_t index, std::span<std::byte> sample) const override {
+    if (samples_) {
+      samples_->ReadRow(index, sample);
+    } else {
+      std::ranges::fill(sample, std::byte{0});
+    }
+  }
+
+  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
+    fields_[field].Read(index, values);
+    return 0;
+  }
+
+ private:
+  std::optional<io::NpyArray> samples_;
+  std::vector<ArrayField> fields_;
+};
+
+std::shared_ptr<Dataset> OpenArrayInput(LayerProto& input) {
+  const StoreProto& store = input.store_conf();
+  RequireFile("store_conf.path", store.path());
+  if (store.has_label_path()) RequireFile("store_conf.label_path", store.label_path());
+  ArraySource source{store.path(),
+                     store.label_path(),
+                     input.array_conf().samples(),
+                     input.array_conf().labels(),
+                     store.has_label(),
+                     WrittenShape(store)};
+  std::ranges::transform(store.field(), std::back_inserter(source.fields), SpecOf);
+  return OpenArrays(source);
+}
+
+std::optional<std::string> RecogniseArrays(const io::Path& data) {
+  const std::string start = io::IsFolder(data) ? "" : io::StartOf(data);
+  const bool arrays = start.starts_with("\x93NUMPY") ||
+                      (start.starts_with("PK\x03\x04") && data.extension() == ".npz");
+  return arrays ? std::optional("") : std::nullopt;
+}
+
+}  // namespace
+
+std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
+  const auto file = std::make_shared<const io::InputFile>(source.path);
+  Require(source.label_path.empty() || source.labels.empty(),
+          "{}: label_path and array_conf.labels both name its labels; remove one of them",
+          source.path.string());
+  std::optional<io::NpyArray> labels;
+  if (source.with_labels && !source.label_path.empty())
+    labels = OpenNpy(std::make_shared<const io::InputFile>(source.label_path));
+  // The names are passed over here, as a model that was trained on an .npz may be given an .npy.
+  if (!io::IsZip(*file)) return std::make_shared<ArrayDataset>(OpenNpy(file), labels, source.shape);
+
+  Archive archive(file);
+  std::vector<ArrayField> fields;
+  fields.reserve(source.fields.size());
+  for (const FieldSpec& field : source.fields)
+    fields.emplace_back(archive.TakeField(field.name), field);
+  std::string name = source.samples;
+  if (name.empty())
+    name = fields.empty() ? archive.FindSamples() : archive.FindSamplesBesideFields();
+  std::optional<io::NpyArray> samples;
+  if (fields.empty() || !name.empty()) samples = archive.Open(name);
+  if (source.with_labels && !labels) {
+    const int64_t rows = samples ? samples->rows() : fields.front().array().rows();
+    const std::string other =
+        source.labels.empty() ? archive.FindLabels(name, rows) : source.labels;
+    if (!other.empty()) labels = archive.Open(other);
+  }
+  return std::make_shared<ArrayDataset>(std::move(samples), labels, source.shape,
+                                        std::move(fields));
+}
+
+DataFormat ArrayFormat() {
+  return {.type = kArrayInput,
+          .open = OpenArrayInput,
+          .label_hint = HintAtLabelFile,
+          .recognise = RecogniseArrays,
+          .depends_on_layer = true,
+          .holds_arrays = true,
+          .guesses_axes = true,
+          .augmentable = true};
+}
+
+}  // namespace singa::data
