@@ -56,7 +56,7 @@ NAMERS_OF_LAYER_TYPES = re.compile(
     # What writes jobs, as `init` does.
     r"|src/onnx/(import\w*|net_draft|translate)\.(h|cc)"
 )
-COMMENT_OR_STRING = re.compile(r'''//.*|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'''')
+COMMENT_OR_STRING = re.compile(r"""//.*|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'""")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
 
@@ -107,7 +107,11 @@ def find_named_layer_types(files: list[Path]) -> Iterator[str]:
     for path in files:
         file = path.relative_to(ROOT).as_posix()
         row = row_of(file)
-        if NAMERS_OF_LAYER_TYPES.fullmatch(file) or row is None or "data" in set().union(*ROWS[row + 1 :]):
+        if (
+            NAMERS_OF_LAYER_TYPES.fullmatch(file)
+            or row is None
+            or "data" in set().union(*ROWS[row + 1 :])
+        ):
             continue  # The rows below `data` cannot see the schema.
         code = COMMENT_OR_STRING.sub(lambda found: "\n" * found[0].count("\n"), path.read_text())
         code = re.sub(r"enum class[^}]*", lambda found: "\n" * found[0].count("\n"), code)

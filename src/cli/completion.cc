@@ -64,7 +64,8 @@ Choices ChoicesFor(const CLI::App& program, std::span<char* const> words) {
       [&](const CLI::App* command) { return command->get_name() == words.front(); });
   if (named.empty()) return {};
   const CLI::App& command = *named.front();
-  if (std::string_view(words.back()).starts_with("--device=")) return DeviceChoices(command, "--device=");
+  if (std::string_view(words.back()).starts_with("--device="))
+    return DeviceChoices(command, "--device=");
   const std::string before = words[words.size() - 2];
   const CLI::Option* option =
       before.starts_with('-') ? command.get_option_no_throw(before) : nullptr;

@@ -36,7 +36,9 @@ class Printer {
   Printer(const Model& model, const Arguments& arguments)
       : model_(model),
         arguments_(arguments),
-        pending_(arguments.json ? "{\"predictions\":[" : (arguments.jsonl ? "" : CsvHeader())) {}
+        pending_(arguments.json ? "{\"predictions\":[" : (arguments.jsonl ? "" : CsvHeader())) {
+    for (size_t i = 0; i < model.outputs().size(); ++i) classes_.push_back(model.class_names(i));
+  }
 
   /// Rows are printed as they come. The opening waits for the first, so that a bad file prints
   /// nothing.
@@ -89,10 +91,36 @@ class Printer {
     return cells;
   }
 
+  /// Adds the likeliest class of that output, or of each of its positions, if it has classes.
+  void AddClasses(size_t output, std::span<const float> values, Json& entry) const {
+    const std::vector<std::string>& names = classes_[output];
+    for (size_t at = 0; !names.empty() && at < values.size(); at += names.size()) {
+      const std::span<const float> row = values.subspan(at, names.size());
+      const std::string& best = names[row.rend() - std::max_element(row.rbegin(), row.rend()) - 1];
+      if (model_.outputs()[output].shape.rank() == 1) {
+        entry["class"] = best;
+      } else {
+        entry["classes"].push_back(best);
+      }
+    }
+  }
+
   Json ToJson(const Prediction& result) const {
     Json entry = {{"input", result.source}, {"row", result.row}};
     for (size_t i = 0; i < result.kept.size(); ++i)
       entry["kept"][arguments_.keep[i]] = result.kept[i];
+    if (model_.outputs().size() > 1) {
+      std::span<const float> left = result.values;
+      for (size_t i = 0; i < classes_.size(); ++i) {
+        const std::span<const float> own = left.first(model_.outputs()[i].shape.elements());
+        left = left.subspan(own.size());
+        Json& output = entry["outputs"][model_.outputs()[i].name];
+        AddClasses(i, own, output);
+        output["values"] = std::vector(own.begin(), own.end());
+      }
+      return entry;
+    }
+    if (!model_.classifies()) AddClasses(0, result.values, entry);
     if (model_.classifies()) {
       const Guess best = model_.TopClasses(result.values).front();
       entry["class"] = best.name;
@@ -113,6 +141,7 @@ class Printer {
   const Model& model_;
   const Arguments& arguments_;
   std::string pending_;
+  std::vector<std::vector<std::string>> classes_;  // Those of each output.
 };
 
 std::map<std::string, std::filesystem::path> NamedFilesOf(const Arguments& arguments) {
@@ -137,7 +166,10 @@ int Predict(const Arguments& arguments) {
                                                    .encoding = arguments.encoding,
                                                    .outputs = arguments.outputs});
   if (arguments.top > 0 && !model.classifies())
-    throw InputError(arguments.file + ": this model has no classes, so --top does not apply");
+    throw InputError(arguments.file + (model.outputs().size() == 1 && model.class_names().empty()
+                                           ? ": this model has no classes, so --top does not apply"
+                                           : ": --top needs one output, with one class for each "
+                                             "sample; --jsonl names the likeliest classes of any"));
   if (!arguments.keep.empty()) PassDataUnchanged();
   Printer printer(model, arguments);
   const std::vector<std::filesystem::path> files(arguments.inputs.begin(), arguments.inputs.end());

@@ -117,6 +117,10 @@ class Finder {
          random.has_low() ? "low" : "high", "without kReals or kIntegers");
     if (!IsInput(layer)) return;
     const StoreProto& store = layer.store_conf();
+    Note(!store.has_samples() && (store.mean_value_size() + store.std_value_size() > 0 ||
+                                  store.has_mean_file() || store.has_std_file()),
+         at + ".store_conf", store.mean_value().empty() ? "std_value" : "mean_value",
+         "on fields, and no layer reads the samples");
     const bool trains = InPhase(layer, kTrain);
     const char* in_order = "in evaluation, which reads every sample in order";
     Note(!trains && store.has_shuffle() && store.shuffle(), at + ".store_conf", "shuffle",

@@ -19,6 +19,14 @@ const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name)
   return inputs.size() == 1 ? inputs.front() : nullptr;
 }
 
+LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase) {
+  try {
+    return ExpandBlocks(net, phase);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 bool HasResidualBlocks(const NetProto& net) {
   bool found = false;
   ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {

@@ -2,6 +2,7 @@
 
 // Questions about a job as it is written.
 
+#include <array>
 #include <string>
 #include <type_traits>
 
@@ -14,6 +15,11 @@ bool Evaluates(const JobProto& job, NetPhase phase);
 
 /// The training input of that name, or else the only one. Null if there is neither.
 const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name);
+
+inline constexpr std::array kPhases = {NetPhase::kTrain, NetPhase::kValidation, NetPhase::kTest};
+
+/// ExpandBlocks, or nothing for a net with a mistake. Building that net says what is wrong with it.
+LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase);
 
 bool HasResidualBlocks(const NetProto& net);
 

@@ -30,6 +30,8 @@ void MakeAlias(LayerProto& layer, std::string source);
 /// Writes out the defaults that depend on other layers: whether attention is causal and a text
 /// contiguous, and what an evaluation input takes from the training input.
 void SettleDefaults(JobProto& job);
+/// The part of that which has each input read the fields that its layers name.
+void SettleFields(NetProto& net);
 
 /// The fields that have no effect because of others, in ways that the schema cannot say.
 std::vector<FieldNotice> FindIdleFields(const JobProto& job);

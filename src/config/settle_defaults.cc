@@ -1,58 +1,13 @@
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "config/queries.h"
 #include "config/reading.h"
-#include "data/fields.h"
 #include "data/format.h"
 #include "data/scaling.h"
 
 namespace singa {
 namespace {
-
-constexpr std::array kPhases = {NetPhase::kTrain, NetPhase::kValidation, NetPhase::kTest};
-
-/// Returns nothing for a net with a mistake. Building that net says what is wrong with it.
-LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase) {
-  try {
-    return ExpandBlocks(net, phase);
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
-/// Lists that output of the input among its fields, if it is one.
-void ListField(const std::string& output, bool as_ids, StoreProto& store) {
-  const std::string name = data::FieldNamedBy(output);
-  if (name.empty()) return;
-  const auto listed = std::ranges::find(*store.mutable_field(), name, &FieldProto::name);
-  FieldProto& field = listed != store.mutable_field()->end() ? *listed : *store.add_field();
-  field.set_name(name);
-  if (name != output && !field.has_varies()) field.set_varies(true);
-  if (name == output && as_ids && !field.has_integer()) field.set_integer(true);
-}
-
-/// Has the inputs of each phase read the fields that its layers name.
-void SettleFields(NetProto& net) {
-  bool names_outputs = false;
-  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
-    for (const std::string& source : layer.srclayers())
-      names_outputs = names_outputs || source.find(':') != std::string::npos;
-  });
-  if (!names_outputs) return;
-  for (const NetPhase phase : kPhases) {
-    for (const LayerSpec& spec : ExpandIfSound(net, phase)) {
-      for (const SourceName& source : spec.sources) {
-        const bool as_ids = BuiltinKindOf(spec.proto).reads_ids;
-        for (LayerProto& input : *net.mutable_layer()) {
-          if (IsInput(input) && input.name() == source.layer && PhaseFilter(net, phase)(input))
-            ListField(source.output, as_ids, *input.mutable_store_conf());
-        }
-      }
-    }
-  }
-}
 
 /// The origins of the layers that a text with labels flows into. Those labels are its next tokens.
 std::set<std::string> ReadersOfLabelledText(const NetProto& net, NetPhase phase) {

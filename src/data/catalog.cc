@@ -83,6 +83,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
                           ? purpose != Purpose::kWhole && !data::IsRandom(input)
                           : training && !dataset->info().generated && !data::IsText(input);
   if (splits) {
+    data::ChooseSplitFields(dataset->info(), input.store_conf(), *store.mutable_validation_split());
     dataset = data::PartOf(dataset, store.validation_fraction(), *store.mutable_validation_split(),
                            purpose == Purpose::kValidation);
   } else if (!input.store_conf().has_validation_split()) {

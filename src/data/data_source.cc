@@ -60,12 +60,11 @@ class SourceDataset final : public data::Dataset {
   std::vector<uint64_t> HashContents() const override {
     constexpr int64_t kReadTwice = 32;
     std::vector<uint64_t> hashes = Dataset::HashContents();
-    std::vector<std::byte> room;
+    std::vector<std::byte> sample(sample_bytes());
     for (int64_t index = 0; index < std::min(info_.size, kReadTwice); ++index) {
-      Require(data::HashOfSample(*this, index, 0, room) == hashes[index],
-              "{}: row {} changes from one reading to the next, and validation samples are chosen "
-              "by their content; give validation an input of its own, with `include: kVal`",
-              info_.source, index + 1);
+      Read(index, sample);
+      Require(data::HashOf(sample) == hashes[index], "{}: row {} {}", info_.source, index + 1,
+              data::kChangesBetweenReadings);
     }
     return hashes;
   }

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/check.h"
 #include "data/fields.h"
@@ -11,15 +12,34 @@
 namespace singa::data {
 namespace {
 
+/// `room` is for reading it. Integers count as floats, so that a field's type does not matter.
+uint64_t HashOfField(const Dataset& dataset, int64_t index, size_t field,
+                     std::vector<std::byte>& room) {
+  const FieldSpec& spec = dataset.info().fields[field];
+  room.resize(BytesOf(spec));
+  const size_t count = BytesOf(spec, dataset.ReadField(index, field, room)) / SizeOf(DTypeOf(spec));
+  for (size_t i = 0; spec.integer && i < count; ++i) {
+    const auto value = static_cast<float>(As<int64_t>(room)[i]);
+    std::memcpy(&room[i * sizeof(value)], &value, sizeof(value));
+  }
+  return HashOf(std::span(room).first(count * sizeof(float)),
+                HashOf(std::as_bytes(std::span(spec.name))));
+}
+
 /// Returns 0 if the samples change from one reading to the next, as augmented ones do.
 uint64_t HashOfSomeSamples(const Dataset& dataset) {
   constexpr int64_t kLookedAt = 32;
   const int64_t size = dataset.info().size;
+  std::vector<std::byte> sample(dataset.sample_bytes());
   std::vector<std::byte> room;
   const auto hash_some = [&] {
     uint64_t hash = 0;
-    for (int64_t index = 0; index < size; index += 1 + size / kLookedAt)
-      hash = HashOfSample(dataset, index, hash, room);
+    for (int64_t index = 0; index < size; index += 1 + size / kLookedAt) {
+      dataset.Read(index, sample);
+      hash = HashOf(sample, hash);
+      for (size_t i = 0; i < dataset.info().fields.size(); ++i)
+        hash += HashOfField(dataset, index, i, room);
+    }
     return hash;
   };
   const uint64_t first = hash_some();
@@ -54,17 +74,21 @@ const std::vector<uint64_t>& Dataset::ContentHashes() const {
 
 std::vector<uint64_t> Dataset::HashContents() const {
   std::vector<uint64_t> hashes(info_.size);
-  std::vector<std::byte> room;
-  for (int64_t index = 0; index < info_.size; ++index)
-    hashes[index] = HashOfSample(*this, index, 0, room);
+  std::vector<std::byte> sample(sample_bytes());
+  for (int64_t index = 0; index < info_.size; ++index) {
+    Read(index, sample);
+    hashes[index] = HashOf(sample);
+  }
   return hashes;
 }
 
 uint64_t Dataset::Digest() const {
   const std::span<const float> labels = info_.labels.values;
   const size_t width = labels.size() / info_.size;
-  const std::span<const uint64_t> hashes =
-      info_.generated ? std::span<const uint64_t>() : ContentHashes();
+  std::vector<std::string> names = {kSamplesName};
+  for (const FieldSpec& field : info_.fields) names.push_back(field.name);
+  const std::vector<uint64_t> hashes =
+      info_.generated ? std::vector<uint64_t>() : HashFields(*this, names);
   uint64_t sum = info_.generated ? HashOfSomeSamples(*this) : 0;
   for (int64_t index = 0; index < info_.size; ++index)
     sum += HashOf(std::as_bytes(labels.subspan(index * width, width)),
@@ -76,19 +100,25 @@ uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH64(bytes.data(), bytes.size(), seed);
 }
 
-uint64_t HashOfSample(const Dataset& dataset, int64_t index, uint64_t seed,
-                      std::vector<std::byte>& room) {
-  room.resize(dataset.sample_bytes());
-  dataset.Read(index, room);
-  uint64_t hash = HashOf(room, seed);
-  const std::vector<FieldSpec>& fields = dataset.info().fields;
-  for (size_t i = 0; i < fields.size(); ++i) {
-    room.resize(BytesOf(fields[i]));
-    const int64_t length = dataset.ReadField(index, i, room);
-    hash += HashOf(std::span(room).first(BytesOf(fields[i], length)),
-                   HashOf(std::as_bytes(std::span(fields[i].name)), seed));
+std::vector<uint64_t> HashFields(const Dataset& dataset, std::span<const std::string> names) {
+  constexpr int64_t kReadTwice = 32;
+  const Dataset::Info& info = dataset.info();
+  const bool samples = std::ranges::count(names, kSamplesName) > 0;
+  std::vector<uint64_t> hashes =
+      samples ? dataset.ContentHashes() : std::vector<uint64_t>(info.size);
+  std::vector<std::byte> room;
+  for (size_t field = 0; field < info.fields.size(); ++field) {
+    if (std::ranges::count(names, info.fields[field].name) == 0) continue;
+    for (int64_t index = 0; index < info.size; ++index) {
+      const uint64_t hash = HashOfField(dataset, index, field, room);
+      hashes[index] += hash;
+      if (!info.generated || index >= kReadTwice ||
+          HashOfField(dataset, index, field, room) == hash)
+        continue;
+      Fail("{}: row {} {}", info.source, index + 1, kChangesBetweenReadings);
+    }
   }
-  return hash;
+  return hashes;
 }
 
 std::vector<float> ReadFloats(const Dataset& dataset, int64_t index) {

@@ -24,8 +24,10 @@ struct Labels {
   Shape shape;                                ///< Of one sample's: a scalar, for a class.
   std::string source;                         ///< The file that they came from, for messages.
   std::vector<std::string> class_names = {};  ///< If the data has them.
-  /// Whether there is one for each position of a field that varies, and kPadding after those.
-  bool padded = false;
+  /// If there is one for each position of a field that varies, and kPadding after those: its name.
+  std::string positions_of = {};
+
+  bool padded() const { return !positions_of.empty(); }
 
   static constexpr float kPadding = -1;
 };
@@ -81,15 +83,16 @@ class Dataset {
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}
 
-  /// A hash of each sample's content, without its label. It depends neither on the sample's place
-  /// or name, nor on how a job scales or crops it. The first call may read all the samples.
+  /// A hash of each sample's content, without its label and its fields. It depends neither on the
+  /// sample's place or name, nor on how a job scales or crops it. The first call may read all the
+  /// samples.
   const std::vector<uint64_t>& ContentHashes() const;
-  /// A hash of all the samples with their labels, whatever their order. For generated samples, it
-  /// covers the labels and a few dozen of the samples, in their order.
+  /// A hash of all the samples with their labels and fields, whatever their order. For generated
+  /// samples, it covers the labels and a few dozen of the samples, in their order.
   virtual uint64_t Digest() const;
 
  protected:
-  /// The default hashes what Read and ReadField give.
+  /// The default hashes what Read gives.
   virtual std::vector<uint64_t> HashContents() const;
 
   Info info_;
@@ -102,10 +105,18 @@ class Dataset {
 /// The XXH64 of some bytes.
 uint64_t HashOf(std::span<const std::byte> bytes, uint64_t seed = 0);
 
-/// That of a sample with its fields, which depends neither on their order nor on their padding. It
-/// reads them into `room`.
-uint64_t HashOfSample(const Dataset& dataset, int64_t index, uint64_t seed,
-                      std::vector<std::byte>& room);
+/// What is wrong with a row that is not the same each time.
+inline constexpr const char* kChangesBetweenReadings =
+    "changes from one reading to the next, and validation samples are chosen by their content; "
+    "give "
+    "validation an input of its own, with `include: kVal`";
+
+/// The name that stands for what Read gives, among those of fields.
+inline constexpr const char* kSamplesName = "0";
+
+/// Returns a hash of the named fields of each sample. It depends neither on their order, nor on
+/// their type or padding.
+std::vector<uint64_t> HashFields(const Dataset& dataset, std::span<const std::string> names);
 
 /// An IDX file, held in memory, with the labels in a second one unless `label_path` is empty.
 std::shared_ptr<Dataset> OpenIdx(const io::Path& path, const io::Path& label_path);
@@ -129,6 +140,7 @@ struct ArraySource {
   bool with_labels = true;
   Shape shape = {};                    ///< That of a sample, if the job writes it.
   std::vector<FieldSpec> fields = {};  ///< More arrays of an .npz, whose shapes do not count.
+  bool with_samples = true;            ///< Only beside fields may there be none.
 };
 /// The samples stay on disk, unless they are compressed.
 std::shared_ptr<Dataset> OpenArrays(const ArraySource& source);

@@ -70,10 +70,11 @@ void FitFields(std::span<const FieldSpec> fields, const std::string& source, Sto
                  "the field \"{}\" is {} in {}, but the net takes {}", found->name, found->shape,
                  source, SpecOf(written).shape);
   }
-  store.clear_field();
   for (const FieldSpec& field : fields) {
-    FieldProto& fit = *store.add_field();
+    const auto listed = std::ranges::find(*store.mutable_field(), field.name, &FieldProto::name);
+    FieldProto& fit = listed != store.mutable_field()->end() ? *listed : *store.add_field();
     fit.set_name(field.name);
+    fit.clear_shape();
     for (const int64_t size : field.shape) fit.add_shape(static_cast<int32_t>(size));
     fit.set_integer(field.integer);
     fit.set_varies(field.varies);

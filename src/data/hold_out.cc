@@ -98,7 +98,9 @@ std::vector<bool> HeldOutOf(const Dataset& whole, double fraction, ValidationSpl
   if (info.labels.class_names.empty() &&
       AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
     classes = {};
-  return ChooseHeldOut(whole.ContentHashes(), classes, fraction, split);
+  if (split.field().empty()) return ChooseHeldOut(whole.ContentHashes(), classes, fraction, split);
+  const std::vector<std::string> names(split.field().begin(), split.field().end());
+  return ChooseHeldOut(HashFields(whole, names), classes, fraction, split);
 }
 
 class ContentSplit {
@@ -259,6 +261,33 @@ std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
   return chosen.HeldOut();
 }
 
+void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
+                       ValidationSplitProto& split) {
+  std::vector<std::string> present;
+  std::vector<std::string> predictors;
+  if (!info.only_fields) present.emplace_back(kSamplesName);
+  if (!info.only_fields && store.has_samples()) predictors.emplace_back(kSamplesName);
+  for (const FieldSpec& field : info.fields) present.push_back(field.name);
+  for (const FieldProto& field : store.field()) {
+    if (!field.target()) predictors.push_back(field.name());
+  }
+  if (split.field().empty() && !info.fields.empty()) {
+    if (!split.witness_key().empty())
+      predictors = {kSamplesName};  // It is of a model without fields.
+    for (const std::string& name : predictors.empty() ? present : predictors) split.add_field(name);
+  }
+  for (const std::string& name : split.field()) {
+    if (std::ranges::count(present, name) > 0) continue;
+    RequireField(
+        store.validation_fraction() == 0, kFractionField,
+        "the model's validation samples were chosen by {}, which this job does not read, so "
+        "it could hold out samples that were trained on; in store_conf write {}, or for new "
+        "data validation_split {{}}",
+        name == kSamplesName ? "its samples" : "the field \"" + name + "\"",
+        name == kSamplesName ? "has_samples: true" : "field { name: \"" + name + "\" }");
+  }
+}
+
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held) {
   const std::vector<bool> held_out = HeldOutOf(*whole, fraction, split);
@@ -287,7 +316,7 @@ std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
   auto scaled = std::make_shared<Part>(std::move(plain), all, true);
   Labels& labels = scaled->labels();
   const int width = store.target_scale_size();
-  RequireField(labels.class_names.empty() && !labels.padded, "store_conf.target_scale",
+  RequireField(labels.class_names.empty() && !labels.padded(), "store_conf.target_scale",
                "{} has classes, which cannot be scaled", labels.source);
   RequireField(labels.values.empty() || labels.shape.elements() == width, "store_conf.target_scale",
                "it needs one for each of the {} targets of {}, and has {}", labels.shape.elements(),

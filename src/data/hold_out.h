@@ -32,6 +32,11 @@ std::span<const float> ClassesOf(const Dataset::Info& info);
 /// Whether labels that could be classes are rather quantities, as so few of them repeat.
 inline bool AreQuantities(int64_t distinct, int64_t samples) { return 2 * distinct > samples; }
 
+/// Writes into `split` which fields choose a sample, unless it has them from an earlier model.
+/// `store` is as the job has it. Throws FieldError within the layer if the data lacks one of those.
+void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
+                       ValidationSplitProto& split);
+
 /// The part that is held out, or the rest. It completes `split` as ChooseHeldOut does.
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held);

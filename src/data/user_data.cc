@@ -12,9 +12,13 @@
 namespace singa::data {
 namespace {
 
-int64_t CountRepeats(const Dataset& dataset) {
+int64_t CountRepeats(const Dataset& dataset, const StoreProto& store) {
   if (dataset.info().generated || dataset.info().tokens > 0) return 0;
-  std::vector<uint64_t> hashes = dataset.ContentHashes();
+  ValidationSplitProto split;
+  ChooseSplitFields(dataset.info(), store, split);
+  std::vector<std::string> names(split.field().begin(), split.field().end());
+  if (names.empty()) names = {kSamplesName};
+  std::vector<uint64_t> hashes = HashFields(dataset, names);
   std::ranges::sort(hashes);
   return std::ssize(std::ranges::unique(hashes));
 }
@@ -25,7 +29,11 @@ std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& stor
   constexpr size_t kMostListed = 20;
   const Dataset::Info& info = dataset.info();
   std::vector<std::string> lines = info.remarks;
-  if (const int64_t repeats = CountRepeats(dataset); repeats > 0) {
+  for (const FieldSpec& field : info.fields) {
+    lines.push_back(fmt::format("{}: {} {}{}", field.name, field.integer ? "integers" : "reals",
+                                field.shape, field.varies ? ", of varying length" : ""));
+  }
+  if (const int64_t repeats = CountRepeats(dataset, store); repeats > 0) {
     lines.push_back(fmt::format(
         "{} of the {} samples are duplicates, which stay on one side of a validation split",
         repeats, info.size));

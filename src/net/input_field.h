@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cmath>
+#include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "data/loader.h"
 #include "net/layer_state.h"
@@ -28,9 +32,30 @@ class InputField {
   std::string name() const { return input_.name() + ":" + spec_.name; }
   size_t output() const { return output_; }
   size_t lengths_output() const { return output_ + 1; }
-  /// Whether it is padded to more positions than in training.
-  bool is_stretched() const { return spec_.varies && spec_.shape[0] > fitted_length_; }
-  int64_t fitted_length() const { return fitted_length_; }
+
+  /// What the net's layers demand of each sample's values.
+  struct Demands {
+    struct WholeNumbers {
+      int64_t most = 0;
+      std::string noun;  ///< What they are to their reader, such as "id".
+      float ignored = NAN;
+    };
+
+    std::vector<WholeNumbers> ranges;
+    /// A layer that gives other results with more padding, so that no sample may be longer than in
+    /// training. It is empty if there is none.
+    std::string fixes_length;
+    /// The fields that are joined with it position by position.
+    std::set<const InputField*> same_lengths;
+  };
+  Demands& demands() { return demands_; }
+  const Demands& demands() const { return demands_; }
+  bool has_demands() const;
+
+  /// Throws InputError, which does not say where, unless one sample meets the demands. `values` has
+  /// no padding, and `length_of` gives that sample's length in another field.
+  void RequireSample(std::span<const std::byte> values, int64_t length,
+                     const std::function<int64_t(const InputField&)>& length_of) const;
 
   /// For the Define of `reader`. Returns its values in all the rows of the step.
   Tensor StepValuesFor(const Layer& reader, int64_t step_rows);
@@ -47,6 +72,7 @@ class InputField {
   size_t number_;
   int64_t fitted_length_;
   size_t output_ = 0;
+  Demands demands_;
   Tensor values_, lengths_, step_values_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <utility>
 
 #include "core/check.h"
 #include "core/random.h"
@@ -18,7 +19,6 @@
 #include "net/user/user_types.h"
 #include "ops/callbacks.h"
 #include "ops/kernels/elementwise.h"
-#include "ops/kernels/entry.h"
 #include "ops/sequence/decode_state.h"
 
 namespace singa {
@@ -108,6 +108,11 @@ void InputLayer::AddFields(Graph& graph) {
 const InputField* InputLayer::FieldAt(size_t output) const {
   const auto found = std::ranges::find(fields_, output, &InputField::output);
   return found != fields_.end() ? &*found : nullptr;
+}
+
+InputField* InputLayer::FieldAt(size_t output) {
+  const InputField* const field = std::as_const(*this).FieldAt(output);
+  return field != nullptr ? &fields_[field->number()] : nullptr;
 }
 
 size_t InputLayer::FindOutput(std::string_view wanted) const {
@@ -267,17 +272,9 @@ void InputLayer::WriteOutput(size_t output, const Tensor& y) const {
 }
 
 Tensor InputLayer::StepLabelsFor(const Layer& reader, size_t output) {
-  if (const InputField* field = FieldAt(output))
-    return fields_[field->number()].StepValuesFor(reader, loading_.batch_size);
+  if (InputField* field = FieldAt(output)) return field->StepValuesFor(reader, loading_.batch_size);
   return LayerTracer::Of(reader, "StepLabelsFor")
       .AddFixed(shape(kLabels).Sample().Batch(loading_.batch_size), step_labels_);
-}
-
-const InputField* PaddedFieldOf(const Layer& layer, size_t output) {
-  const auto* const input = dynamic_cast<const InputLayer*>(&layer);
-  if (input == nullptr) return layer.state().padded_field;
-  const InputField* const field = input->FieldAt(output);
-  return field != nullptr && field->spec().varies ? field : nullptr;
 }
 
 int64_t VocabularySizeOf(const Layer& layer) {
@@ -292,100 +289,6 @@ InputLayer& LabellerOf(const Layer& loss) {
       labeller != nullptr && (labeller->IsLabels(output) || labeller->FieldAt(output) != nullptr),
       "its second source must be the labels of an input layer, or one of its fields");
   return *labeller;
-}
-
-void InputLayer::RequireClasses(size_t output, int64_t classes, float ignored) {
-  if (const InputField* field = FieldAt(output)) {
-    Require(
-        !field->spec().varies,
-        "it would take the padding of \"{}\" for classes; name that key in json_conf.label instead",
-        field->name());
-    RequireWholeNumbersIn(*field, classes - 1, "class", ignored);
-    return;
-  }
-  const data::Labels& labels = dataset_->info().labels;
-  Require(!data::IsTable(ToProto()) || !labels.class_names.empty(),
-          "the target of \"{}\" is a real number; to take its values for classes, list it under "
-          "table_conf.categorical, or else use a kMSELoss",
-          name());
-  Require(std::ssize(labels.class_names) <= classes,
-          "it has {} scores, but {} has {} classes; give the layer before it num_output: {}",
-          classes, labels.source, labels.class_names.size(), labels.class_names.size());
-  Require(dataset_->info().tokens <= classes, "it has {} scores, but {} has a vocabulary of {}",
-          classes, labels.source, dataset_->info().tokens);
-  RequireClassesIn(labels.values, dataset_.get(), classes, ignored);
-  class_rules_.emplace_back(classes, ignored);
-}
-
-void InputLayer::RequireClassesIn(std::span<const float> labels, const data::Dataset* source,
-                                  int64_t classes, float ignored) const {
-  const bool padded = source != nullptr && source->info().labels.padded;
-  const auto bad = std::ranges::find_if(labels, [&](float label) {
-    return label != ignored && !(padded && label == data::Labels::kPadding) &&
-           (label < 0 || label >= static_cast<float>(classes) || label != std::floor(label));
-  });
-  if (bad == labels.end()) return;
-  const int64_t row = (bad - labels.begin()) / shape(kLabels).Sample().elements();
-  Fail("{} has the label {}, but with {} scores a label is a whole number from 0 to {}",
-       source != nullptr ? source->Locate(row) : fmt::format("the batch: row {}", row + 1), *bad,
-       classes, classes - 1);
-}
-
-void InputLayer::RequireWholeNumbersIn(const InputField& field, int64_t most, std::string_view noun,
-                                       float ignored) const {
-  const auto require = [&]<typename Value>(std::vector<Value> values) {
-    for (int64_t row = 0; row < dataset_->info().size; ++row) {
-      dataset_->ReadField(row, field.number(), std::as_writable_bytes(std::span(values)));
-      for (const Value value : values) {
-        const auto real = static_cast<double>(value);
-        if (real == ignored ||
-            (real >= 0 && real <= static_cast<double>(most) && real == std::floor(real)))
-          continue;
-        Fail("{}: \"{}\" has the {} {}, which must be a whole number from 0 to {}",
-             dataset_->Locate(row), field.spec().name, noun, value, most);
-      }
-    }
-  };
-  const int64_t size = field.spec().shape.elements();
-  field.spec().integer ? require(std::vector<int64_t>(size)) : require(std::vector<float>(size));
-}
-
-void InputLayer::RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const {
-  if (dataset_ == nullptr) return;
-  const InputField* const field = FieldAt(output);
-  // On a GPU nothing else would find an id that has been rounded.
-  if (field == nullptr || !field->spec().integer) most = std::min(most, ops::kExactFloats - 1);
-  if (field != nullptr && !dataset_->info().generated) RequireWholeNumbersIn(*field, most, noun);
-  if (output > 0 && !IsLabels(output)) return;
-  const data::Dataset::Info& info = dataset_->info();
-  const auto require = [&](float value, const std::string& source, int64_t row) {
-    Require(value >= 0 && value <= static_cast<float>(most) && value == std::floor(value),
-            "{}: row {} has the {} {}, which must be a whole number from 0 to {}{}", source,
-            row + 1, noun, value, most,
-            most + 1 == ops::kExactFloats
-                ? "; read larger ones from a field, as in srclayers: \"data:x\""
-                : "");
-  };
-  if (output == kLabels) {
-    const int64_t width = info.labels.shape.elements();
-    for (int64_t i = 0; i < std::ssize(info.labels.values); ++i)
-      require(info.labels.values[i], info.labels.source, i / width);
-    return;
-  }
-  if (info.lazy || info.tokens > 0 || data::IsRandom(ToProto())) return;
-  const std::vector<float> mean = mean_.ToVector();
-  const std::vector<float> deviation = deviation_.ToVector();
-  for (int64_t row = 0; row < info.size; ++row) {
-    const std::vector<float> sample = data::ReadFloats(*dataset_, row);
-    for (size_t i = 0; i < sample.size(); ++i)
-      require((sample[i] - mean[i]) / deviation[i], info.source, row);
-  }
-}
-
-void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
-                             std::string_view noun) {
-  if (const auto* input = dynamic_cast<const InputLayer*>(layer.srclayers()[source]))
-    input->RequireWholeNumbers(layer.state().source_outputs[source], most, noun);
 }
 
 void InputLayer::RequireInStepWith(const InputLayer& other) const {

@@ -46,6 +46,7 @@ class InputLayer final : public Layer {
   const std::deque<InputField>& fields() const { return fields_; }
   /// Returns the field whose values are that output, or null.
   const InputField* FieldAt(size_t output) const;
+  InputField* FieldAt(size_t output);
   /// Returns the output that a source names after its colon: a field, its lengths, or for no name
   /// the samples. Throws InputError.
   size_t FindOutput(std::string_view name) const;
@@ -62,7 +63,10 @@ class InputLayer final : public Layer {
   void RequireClasses(size_t output, int64_t classes, float ignored);
   /// Throws InputError, with the file and row, unless that output will only ever have whole numbers
   /// from 0 to `most`. `noun` is what they are to their reader.
-  void RequireWholeNumbers(size_t output, int64_t most, std::string_view noun) const;
+  void RequireWholeNumbers(size_t output, int64_t most, std::string_view noun);
+  /// For a field, those two only add to its demands. Once the net has all its layers, this throws
+  /// InputError, with the file and row, unless the data meets them.
+  void RequireDemandsOnFields() const;
   /// Throws InputError unless both inputs will always be at the same row of their data.
   void RequireInStepWith(const InputLayer& other) const;
 
@@ -75,10 +79,6 @@ class InputLayer final : public Layer {
   void RequireClassesIn(std::span<const float> labels, const data::Dataset* source, int64_t classes,
                         float ignored) const;
   void AddFields(Graph& graph);
-  /// Throws InputError, with the file and row, unless all of a field's values are whole numbers
-  /// from 0 to `most`, or `ignored`.
-  void RequireWholeNumbersIn(const InputField& field, int64_t most, std::string_view noun,
-                             float ignored = NAN) const;
 
   std::shared_ptr<const data::Dataset> dataset_;
   data::Loader::Options loading_;
@@ -103,9 +103,6 @@ InputLayer& LabellerOf(const Layer& loss);
 /// InputLayer::RequireWholeNumbers, if that source of the layer is an input.
 void RequireWholeNumbersFrom(const Layer& layer, size_t source, int64_t most,
                              std::string_view noun);
-
-/// Returns the field that varies, if that output of the layer has its positions. Otherwise null.
-const InputField* PaddedFieldOf(const Layer& layer, size_t output);
 
 /// That of the input at which the layer's chain of first sources starts, or 0.
 int64_t VocabularySizeOf(const Layer& layer);

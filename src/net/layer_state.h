@@ -93,7 +93,9 @@ struct LayerState {
   LayerTraits traits;
   Probabilities probabilities = Probabilities::kNone;  ///< As in LayerKind.
   /// If the second axis of its output is the positions of a field that varies, that field.
-  const InputField* padded_field = nullptr;
+  InputField* padded_field = nullptr;
+  /// A field whose padding is in its output, at other places than those.
+  const InputField* lost_padding = nullptr;
   LayerPlace place;
   LayerPart part;
   const NetContext* context = nullptr;

@@ -130,6 +130,8 @@ struct OpTraits {
   bool replayable = true;
   /// Whether an output's row may depend on other rows of its first input.
   bool mixes_rows = false;
+  /// Whether each place along its output's second axis depends only on that place of its inputs.
+  bool per_position = false;
 };
 
 /// How an op uses memory. The defaults are safe for any op.

@@ -80,6 +80,19 @@ NoticeCallback Once(const NoticeCallback& on_notice) {
   };
 }
 
+/// Classes that have names keep them at each position, as in "3.noun".
+std::vector<std::string> NamesOfValues(const OutputPort& port) {
+  const Shape& shape = port.spec.shape;
+  if (!port.has_classes || shape.rank() != 2 || port.labeller.store_conf().class_name().empty())
+    return OutputNamesOf(port.labeller, shape.elements(), port.classifies());
+  const std::vector<std::string> classes = OutputNamesOf(port.labeller, shape[1], true);
+  std::vector<std::string> names;
+  for (int64_t position = 0; position < shape[0]; ++position) {
+    for (const std::string& name : classes) names.push_back(fmt::format("{}.{}", position, name));
+  }
+  return names;
+}
+
 std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
   auto store = std::make_shared<ParamStore>();
   store->ExpectLoading(folded);
@@ -146,8 +159,8 @@ class Model::State {
   const Ports& ports() const { return *ports_; }
   const std::vector<FieldSpec>& inputs() const { return inputs_; }
   const std::vector<FieldSpec>& outputs() const { return outputs_; }
-  int64_t output_size() const { return std::ssize(names_); }
-  bool classifies() const { return outputs_.size() == 1 && ports_->outputs.front().classifies; }
+  int64_t output_size() const { return output_size_; }
+  bool classifies() const { return outputs_.size() == 1 && ports_->outputs.front().classifies(); }
 
   /// The one input port, which must have reals of one length.
   const FieldSpec& plain_input() const {
@@ -178,11 +191,7 @@ class Model::State {
   std::vector<FieldValues> Predict(std::span<const FieldValues* const> values) const {
     const int64_t rows = ports_->CountRows(values);
     std::vector<Predictors::Column> columns;
-    for (const FieldValues* each : values) {
-      columns.push_back({each->integers.empty() ? std::as_bytes(std::span(each->reals))
-                                                : std::as_bytes(std::span(each->integers)),
-                         each->lengths});
-    }
+    for (const FieldValues* each : values) columns.push_back({BytesIn(*each), each->lengths});
     return Predict(rows, columns);
   }
 
@@ -208,10 +217,8 @@ class Model::State {
                          const std::function<void(const Prediction&)>& on_result) const {
     Require(!inputs_.empty(), "{}: its output depends on no input", source_);
     ReadPorts(*shapes_, *ports_, files, reading(),
-              [&](std::span<const FieldValues> values, std::span<Prediction> batch) {
-                std::vector<const FieldValues*> pointers;
-                for (const FieldValues& each : values) pointers.push_back(&each);
-                std::vector<FieldValues> results = Predict(pointers);
+              [&](std::span<const FieldValues* const> values, std::span<Prediction> batch) {
+                std::vector<FieldValues> results = Predict(values);
                 const std::vector<int64_t> lengths = results.front().lengths;
                 const std::vector<float> joined = Join(std::move(results));
                 std::span<const float> left = joined;
@@ -237,7 +244,16 @@ class Model::State {
     return shapes_->layers().front()->name();
   }
 
-  const std::vector<std::string>& names() const { return names_; }
+  /// They are made when they are first asked for, as a language model has tens of millions.
+  const std::vector<std::string>& names() const {
+    std::call_once(named_, [this] {
+      for (const OutputPort& port : ports_->outputs) {
+        for (const std::string& name : NamesOfValues(port))
+          names_.push_back(outputs_.size() > 1 ? JoinPath(port.spec.name, name) : name);
+      }
+    });
+    return names_;
+  }
   SampleReader::Options reading() const {
     const bool binary =
         std::ranges::any_of(job_.proto().neuralnet().layer(), [](const LayerProto& layer) {
@@ -300,9 +316,7 @@ class Model::State {
       Require(std::ranges::count(outputs_, port.spec.name, &FieldSpec::name) == 0,
               "{}: the output \"{}\" is asked for twice", source_, port.spec.name);
       outputs_.push_back(port.spec);
-      for (const std::string& name :
-           OutputNamesOf(port.labeller, port.spec.shape.elements(), port.classifies))
-        names_.push_back(ports.outputs.size() > 1 ? JoinPath(port.spec.name, name) : name);
+      output_size_ += port.spec.shape.elements();
     }
   }
 
@@ -403,7 +417,9 @@ class Model::State {
   std::string encoding_;  // Of the files that it is given.
   DeviceOptions device_;  // With all the threads.
   io::TensorFile header_, other_weights_;
-  std::vector<std::string> names_;
+  int64_t output_size_ = 0;
+  mutable std::once_flag named_;
+  mutable std::vector<std::string> names_;
   std::shared_ptr<NeuralNet> shapes_;  // It holds the weights, and never runs.
   std::unique_ptr<const Ports> ports_;
   std::vector<FieldSpec> inputs_, outputs_;
@@ -435,6 +451,13 @@ Shape Model::input_shape() const { return state_->plain_input().shape; }
 int64_t Model::output_size() const { return state_->output_size(); }
 bool Model::classifies() const { return state_->classifies(); }
 const std::vector<std::string>& Model::output_names() const { return state_->names(); }
+
+std::vector<std::string> Model::class_names(size_t output) const {
+  Require(output < outputs().size(), "the model has no output {}", output);
+  const OutputPort& port = state_->ports().outputs[output];
+  if (!port.has_classes) return {};
+  return OutputNamesOf(port.labeller, port.spec.shape[port.spec.shape.rank() - 1], true);
+}
 
 std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64_t count) const {
   Require(classifies(), "the model has no classes");
@@ -479,6 +502,9 @@ std::map<std::string, FieldValues> Model::PredictFields(
     Require(inputs.contains(name), "the model also needs \"{}\"", name);
     values.push_back(&inputs.at(name));
   }
+  state_->ports().CountRows(values);
+  state_->ports().RequireDemands(
+      values, [](size_t /*port*/, int64_t row) { return fmt::format("sample {}", row + 1); });
   std::map<std::string, FieldValues> named;
   std::vector<FieldValues> results = state_->Predict(values);
   for (size_t i = 0; i < results.size(); ++i) named[outputs()[i].name] = std::move(results[i]);

@@ -19,7 +19,7 @@ SampleReader::Opened OpenFor(const NeuralNet& net, size_t layer, const Ports& po
   const Layer& own = *net.layers()[layer];
   const auto is_read = [&](const std::string& field) {
     return std::ranges::any_of(ports.inputs, [&](const InputPort& port) {
-      return port.layer == layer && port.field == field;
+      return port.layer == layer && (port.field != nullptr ? port.field->spec().name : "") == field;
     });
   };
   LayerProto input = own.ToProto();
@@ -34,6 +34,7 @@ SampleReader::Opened OpenFor(const NeuralNet& net, size_t layer, const Ports& po
     opened = SampleReader(own.ToProto(), own.shape().Sample(), options).Open(input);
   } else {
     store.set_has_label(false);
+    store.set_has_samples(false);
     opened.dataset = OpenInput(input);
   }
   data::FitFields(opened.dataset->info().fields, opened.dataset->info().source, store);
@@ -42,12 +43,12 @@ SampleReader::Opened OpenFor(const NeuralNet& net, size_t layer, const Ports& po
 
 void AppendRow(const InputPort& port, const SampleReader::Opened& opened, int64_t row,
                FieldValues& values) {
-  if (port.field.empty()) {
+  if (port.field == nullptr) {
     opened.Append(row, values.reals);
     return;
   }
   const std::vector<FieldSpec>& fields = opened.dataset->info().fields;
-  const auto spec = std::ranges::find(fields, port.field, &FieldSpec::name);
+  const auto spec = std::ranges::find(fields, port.field->spec().name, &FieldSpec::name);
   const auto append = [&](auto& all) {
     const size_t first = all.size();
     all.resize(first + spec->shape.elements());
@@ -61,10 +62,10 @@ void AppendRow(const InputPort& port, const SampleReader::Opened& opened, int64_
 
 }  // namespace
 
-void ReadPorts(
-    const NeuralNet& net, const Ports& ports, const std::map<std::string, io::Path>& files,
-    const SampleReader::Options& options,
-    const std::function<void(std::span<const FieldValues>, std::span<Prediction>)>& on_batch) {
+void ReadPorts(const NeuralNet& net, const Ports& ports,
+               const std::map<std::string, io::Path>& files, const SampleReader::Options& options,
+               const std::function<void(std::span<const FieldValues* const>,
+                                        std::span<Prediction>)>& on_batch) {
   std::vector<std::string> names;
   Datasets datasets;
   int64_t row_values = 0;
@@ -89,15 +90,29 @@ void ReadPorts(
   }
   const int64_t size = datasets.begin()->second.dataset->info().size;
   const int64_t batch_size = SampleReader::BatchSizeFor(row_values);
-  for (int64_t first = 0; first < size; first += batch_size) {
-    std::vector<FieldValues> values(ports.inputs.size());
-    std::vector<Prediction> batch;
-    for (int64_t row = first; row < std::min(size, first + batch_size); ++row) {
-      for (size_t i = 0; i < values.size(); ++i)
-        AppendRow(ports.inputs[i], datasets.at(ports.inputs[i].layer), row, values[i]);
-      batch.push_back({files.at(names.front()).string(), row + 1});
+  // A first pass checks the fields of all rows, so that a bad file gives no result.
+  for (const bool checks : {true, false}) {
+    for (int64_t first = 0; first < size; first += batch_size) {
+      std::vector<FieldValues> values(ports.inputs.size());
+      std::vector<const FieldValues*> columns;
+      const int64_t end = std::min(size, first + batch_size);
+      for (const InputPort& port : ports.inputs) {
+        FieldValues& own = values[columns.size()];
+        for (int64_t row = first; row < end && (!checks || port.field != nullptr); ++row)
+          AppendRow(port, datasets.at(port.layer), row, own);
+        columns.push_back(&own);
+      }
+      if (checks) {
+        ports.RequireDemands(columns, [&](size_t port, int64_t row) {
+          return datasets.at(ports.inputs[port].layer).dataset->Locate(first + row);
+        });
+        continue;
+      }
+      std::vector<Prediction> batch;
+      for (int64_t row = first; row < end; ++row)
+        batch.push_back({files.at(names.front()).string(), row + 1});
+      on_batch(columns, batch);
     }
-    on_batch(values, batch);
   }
 }
 

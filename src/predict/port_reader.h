@@ -13,9 +13,9 @@ namespace singa {
 
 /// Reads a file for each of a net's input layers, by its name, row for row. Calls `on_batch` with
 /// some rows of each input port, and a Prediction without values for each row. Throws InputError.
-void ReadPorts(
-    const NeuralNet& net, const Ports& ports, const std::map<std::string, io::Path>& files,
-    const SampleReader::Options& options,
-    const std::function<void(std::span<const FieldValues>, std::span<Prediction>)>& on_batch);
+void ReadPorts(const NeuralNet& net, const Ports& ports,
+               const std::map<std::string, io::Path>& files, const SampleReader::Options& options,
+               const std::function<void(std::span<const FieldValues* const>,
+                                        std::span<Prediction>)>& on_batch);
 
 }  // namespace singa

@@ -77,13 +77,15 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) {
   for (size_t i = 0; i < layers.size(); ++i) {
     const auto* const input = dynamic_cast<const InputLayer*>(layers[i]);
     if (input == nullptr) continue;
+    Require(!is_result(*input) || input->fields().empty(),
+            "\"{}\" is an input, whose fields are what the model is given", input->name());
     if (IsRead(*input, 0) || is_result(*input))
       inputs.push_back({{input->name(), input->shape().Sample()}, i});
     for (const InputField& field : input->fields()) {
       if (!IsRead(*input, field.output()) &&
           !(field.spec().varies && IsRead(*input, field.lengths_output())))
         continue;
-      inputs.push_back({field.spec(), i, field.output(), field.spec().name});
+      inputs.push_back({field.spec(), i, field.output(), &field});
       inputs.back().spec.name = field.name();
     }
   }
@@ -105,7 +107,8 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) {
     for (size_t k = 0; port.spec.varies && k < inputs.size(); ++k) {
       if (inputs[k].spec.name == state.padded_field->name()) port.lengths_from = k;
     }
-    port.classifies = state.probabilities == Probabilities::kSoftmax && layer.shape().rank() == 2;
+    port.has_classes =
+        state.probabilities == Probabilities::kSoftmax && layer.shape()[0] == net.batch_size();
     if (main || KindOf(state.proto).traits.role == LayerRole::kLoss)
       port.labeller = FindLabeller(specs, layer);
   }
@@ -120,6 +123,28 @@ int64_t Ports::CountRows(std::span<const FieldValues* const> values) const {
             inputs.front().spec.name, rows);
   }
   return rows;
+}
+
+void Ports::RequireDemands(std::span<const FieldValues* const> values,
+                           const std::function<std::string(size_t, int64_t)>& locate) const {
+  for (size_t port = 0; port < inputs.size(); ++port) {
+    const InputField* const field = inputs[port].field;
+    if (field == nullptr || !field->has_demands()) continue;
+    std::span<const std::byte> left = BytesIn(*values[port]);
+    for (int64_t row = 0; !left.empty(); ++row) {
+      const int64_t length = field->spec().varies ? values[port]->lengths[row] : 0;
+      const size_t bytes = data::BytesOf(field->spec(), length);
+      try {
+        field->RequireSample(left.first(bytes), length, [&](const InputField& other) {
+          return values[std::ranges::find(inputs, &other, &InputPort::field) - inputs.begin()]
+              ->lengths[row];
+        });
+      } catch (const InputError& error) {
+        Fail("{}: {}", locate(port, row), error.what());
+      }
+      left = left.subspan(bytes);
+    }
+  }
 }
 
 }  // namespace singa

@@ -2,12 +2,13 @@
 
 // What a model takes and gives.
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "net/layer_state.h"
+#include "net/input_field.h"
 #include "singa/data/field.h"
 
 namespace singa {
@@ -17,7 +18,7 @@ struct InputPort {
   FieldSpec spec;
   size_t layer = 0;  ///< Its place among the net's layers.
   size_t output = 0;
-  std::string field = {};  ///< It is empty for the samples.
+  const InputField* field = nullptr;  ///< Null for the samples.
 };
 
 /// The output of a layer that a model predicts.
@@ -26,18 +27,29 @@ struct OutputPort {
   size_t layer = 0;
   /// The input port whose lengths it has, if it varies.
   size_t lengths_from = 0;
-  bool classifies = false;
+  bool has_classes = false;  ///< Whether its last axis has their probabilities.
   /// The input whose labels it predicts, which has their names and units. It is empty for others.
   LayerProto labeller = {};
+
+  bool classifies() const { return has_classes && spec.shape.rank() == 1; }
 };
 
+inline std::span<const std::byte> BytesIn(const FieldValues& values) {
+  return values.integers.empty() ? std::as_bytes(std::span(values.reals))
+                                 : std::as_bytes(std::span(values.integers));
+}
+
 struct Ports {
-  /// `net` is one that predicts, and is built from `proto`.
+  /// `net` is one that predicts, is built from `proto`, and must outlive this.
   Ports(const NetProto& proto, const NeuralNet& net);
 
   /// Returns the number of samples in one FieldValues for each input. Throws InputError unless they
   /// fit.
   int64_t CountRows(std::span<const FieldValues* const> values) const;
+  /// Throws InputError, starting with what `locate` gives for the port and the row, unless values
+  /// that fit also meet the net's demands.
+  void RequireDemands(std::span<const FieldValues* const> values,
+                      const std::function<std::string(size_t, int64_t)>& locate) const;
 
   std::vector<InputPort> inputs;
   std::vector<OutputPort> outputs;

@@ -65,9 +65,12 @@ NetBuilder& NetBuilder::Add(const std::string& description) {
 
 NetBuilder& NetBuilder::Weights(const std::filesystem::path& path, const std::string& rules) {
   WeightsProto conf;
-  ParsePart(rules, conf);
+  WeightsProto more;
+  ParsePart(weight_rules_, conf);
+  ParsePart(rules, more);
+  conf.MergeFrom(more);
   weight_files_ += fmt::format("checkpoint_path: {}\n", io::Quoted(path.string()));
-  weight_rules_ += io::PrintPrototxt(conf);
+  weight_rules_ = io::PrintPrototxt(conf);
   return *this;
 }
 

@@ -12,7 +12,8 @@ namespace singa::test {
 namespace {
 
 const std::string all_reduce = "nworkers_per_group=2";
-const std::string with_servers = "nworkers_per_group=2 nservers_per_group=2 server_worker_separate=true";
+const std::string with_servers =
+    "nworkers_per_group=2 nservers_per_group=2 server_worker_separate=true";
 
 class Recovery : public ClusterJob {
  protected:

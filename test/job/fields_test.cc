@@ -210,7 +210,7 @@ TEST_F(Fields, ALayerThatReadsThePaddingRefusesLongerRows) {
   const Model model = Model::Load("run");
   EXPECT_EQ(PredictTokens(model, {1, 2}).size(), 2);
   EXPECT_TRUE(Refuses([&] { PredictTokens(model, {1, 2, 3, 4, 5, 6, 7}); },
-                      {"\"mean\"", "the 6 positions"}));
+                      {"sample 1: ", "\"mean\"", "only on the 6"}));
 }
 
 TEST_F(Fields, ALabelForEachPositionLeavesThePaddingOut) {
@@ -226,10 +226,13 @@ TEST_F(Fields, ALabelForEachPositionLeavesThePaddingOut) {
   for (int row = 0; row < 90; ++row) {
     const Json tags = RowOf(row)["tags"];
     ASSERT_EQ(rows.at(row)["values"].size(), 2 * tags.size());
+    EXPECT_EQ(rows[row]["classes"].size(), tags.size());
     for (size_t i = 0; i < tags.size(); ++i, ++count)
       sum -= std::log(rows[row]["values"][2 * i + (tags[i] == "odd" ? 1 : 0)].get<double>());
   }
   EXPECT_NEAR(MetricOf(model.Test("rows.jsonl"), "loss"), sum / count, 1e-5);
+
+  EXPECT_EQ(model.output_names().at(3), "1.odd");
 
   Edit("type: kSoftmaxLoss", "type: kMSELoss");
   EXPECT_TRUE(Refused({}, {"vary in number"}, ExistingRun::kOverwrite));
@@ -253,7 +256,82 @@ TEST_F(Fields, SeveralOutputsTrainAndPredict) {
               results.at("tax_loss").reals[0], 1e-6);
   EXPECT_TRUE(Says(Singa("predict run new.json --output loss --output tax_loss").out,
                    {"input,row,loss.high,loss.low,tax_loss.0\n"}));
+  const Json both = Predictions("new.json --output loss --output tax_loss").at(0)["outputs"];
+  EXPECT_EQ(both["loss"]["class"], results.at("loss").reals[0] > 0.5 ? "high" : "low");
+  EXPECT_EQ(both["tax_loss"]["values"].size(), 1);
   EXPECT_TRUE(Says(Singa("predict run new.json --output bth").err, {"did you mean \"both\""}));
+}
+
+TEST_F(Fields, TheSplitGoesByWhatTheNetPredictsFrom) {
+  WriteJsonJob({kThreeHeads});
+  const Report first = Train().validation.value_or(Report());
+  // Other targets, and a net without two of its heads, move no sample.
+  std::string lines;
+  for (int row = 0; row < 90; ++row) {
+    Json object = RowOf(row);
+    object["tax"] = row;
+    lines += object.dump() + "\n";
+  }
+  WriteFile("rows.jsonl", lines);
+  const std::string heads = kThreeHeads;
+  for (const std::string& net :
+       {heads, heads.substr(0, heads.find("layer { type: kInnerProduct srclayers"))}) {
+    WriteJsonJob({net});
+    const RunResult next = Train({"checkpoint_path=run", "train_steps=0", "seed=9"},
+                                 {.folder = "next", .existing = ExistingRun::kOverwrite});
+    EXPECT_EQ(next.validation.value_or(Report()).samples, first.samples);
+    EXPECT_EQ(MetricOf(next.validation, "accuracy"), MetricOf(first, "accuracy"));
+  }
+  Edit("data:price", "data:tax");
+  EXPECT_TRUE(Refuses([&] { Train({"checkpoint_path=run"}, {.folder = "other"}); },
+                      {"chosen by the field \"price\""}));
+}
+
+TEST_F(Fields, AnArrayThatIsAFieldIsNotTheLabels) {
+  const auto column = [](float value) { return Npy("<f4", "2,", Bytes<float>({value, value})); };
+  WriteFile("rows.npz", Npz({{"x", column(1)}, {"y", column(2)}, {"target", column(7)}}));
+  WriteJob(R"(layer { name: "data" type: kArrayInput store_conf { path: "rows.npz" batchsize: 2 } }
+      layer { type: kInnerProduct srclayers: "data:y" innerproduct_conf { num_output: 1 } }
+      layer { type: kMSELoss })");
+  Train({"train_steps=200", "updater.type=kSGD"});
+  EXPECT_NEAR(Predictions("rows.npz").at(0)["values"][0], 7, 1e-3);
+}
+
+TEST_F(Fields, PaddingThatSingaCannotFollowIsRefused) {
+  const std::string moved = R"(layer { type: kReshape reshape_conf { shape: [1, 6, 6] } }
+                               layer { name: "back" type: kReshape reshape_conf { shape: [6, 6] } })";
+  WriteJsonJob({kWords, moved, kReader, kClassifier});
+  EXPECT_TRUE(Refused({}, {"srclayers: [\"back\", \"data:tokens.length\"]"}));
+  Edit("type: kAttention", "type: kAttention srclayers: ['back', 'data:tokens.length']");
+  Train();
+  WriteJsonJob({kWords, kReader, kClassifier});
+  Train({}, {.folder = "plain"});
+  ExpectCloseWeights("run", "plain", 1e-6);
+}
+
+TEST_F(Fields, ThoseThatAreJoinedNeedEqualLengths) {
+  const std::string rows = R"({"tokens": [1, 2], "times": [0.5, 1], "label": 0}
+                              {"tokens": [3], "times": [2], "label": 1})";
+  const std::string unequal = R"({"tokens": [1], "times": [1, 2], "label": 0})";
+  WriteJsonJob(
+      {kWords,
+       R"(layer { type: kConcate srclayers: ["words", "data:times"] concate_conf { concate_dim: 2 } }
+      layer { type: kOp op_conf { name: "Tanh" } }
+      layer { type: kGRU recurrent_conf { hidden_size: 3 last_state: true } })",
+       kClassifier});
+  Edit("validation_fraction: 0.2", "");
+  WriteFile("rows.jsonl", rows + "\n" + unequal);
+  EXPECT_TRUE(Refused({}, {"rows.jsonl:3: ", "position by position"}));
+  WriteFile("rows.jsonl", rows);
+  Train();
+  WriteFile("new.jsonl", R"({"tokens": [1, 2, 3], "times": [1, 2, 3]})");
+  EXPECT_EQ(Predictions("new.jsonl").size(), 1);
+  for (const std::string& bad : {unequal, std::string(R"({"tokens": [77], "times": [1]})")}) {
+    WriteFile("new.jsonl", rows + "\n" + bad);
+    const Outcome outcome = Singa("predict run new.jsonl");
+    EXPECT_TRUE(Says(outcome.err, {"new.jsonl:3: "}));
+    EXPECT_EQ(outcome.out, "");
+  }
 }
 
 TEST_F(Fields, AnyLayerOfAModelCanBeRead) {
@@ -339,7 +417,9 @@ TEST_F(Fields, OtherSpellingsOfAFileGiveTheSameModel) {
   std::string spaced = "\xEF\xBB\xBF\r\n";
   for (int row = 0; row < 90; ++row) {
     all.push_back(RowOf(row));
-    spaced += RowOf(row).dump(2) + "\r\n\r\n";
+    Json quoted = RowOf(row);
+    for (Json& token : quoted["tokens"]) token = token.dump();
+    spaced += quoted.dump(2) + "\r\n\r\n";
   }
   for (const std::string& text : {all.dump(4), spaced}) {
     WriteFile("rows.jsonl", text);

@@ -105,6 +105,8 @@ class SINGA_API Model {
   bool classifies() const;
   /// What each of those values is: a class or a target by its name, or else its number.
   const std::vector<std::string>& output_names() const;
+  /// If the last axis of that one of outputs() has probabilities, their classes. Otherwise nothing.
+  std::vector<std::string> class_names(size_t output = 0) const;
   /// The likeliest classes for one sample's result, the best first. Of equals, the later wins.
   std::vector<Guess> TopClasses(std::span<const float> probabilities, int64_t count = 1) const;
 

@@ -41,9 +41,9 @@ class Archive {
                   [&](const Array& array) { return array.shape.size() == most; });
   }
 
-  /// Returns the array with a customary name. Beside fields, no other is taken for the samples.
-  std::string FindSamplesBesideFields() const {
-    return Choose("samples", {"x", "X"}, [](const Array&) { return false; });
+  /// Beside fields, only a customary name shows what an array is for. Returns that, or nothing.
+  std::string FindBesideFields(std::initializer_list<std::string> customary) const {
+    return Choose("", customary, [](const Array&) { return false; });
   }
 
   /// Opens an array that is then no longer a candidate for the samples or the labels.
@@ -93,7 +93,7 @@ class Archive {
   std::string Choose(std::string_view field, std::initializer_list<std::string> customary,
                      const Suits& suits) const {
     for (const std::string& name : customary) {
-      const bool taken = field == "samples" && std::ranges::count(fields_, name) > 0;
+      const bool taken = std::ranges::count(fields_, name) > 0;
       if (!taken && std::ranges::count(arrays_, name, &Array::name) > 0) return name;
     }
     const std::vector<std::string> names = NamesOf(suits);
@@ -181,6 +181,7 @@ class ArrayDataset final : public Dataset {
     info_.shape = samples_ ? first.row_shape() : Shape{1};
     info_.dtype = samples_ ? first.dtype() : DType::kFloat32;
     info_.only_fields = !samples_;
+    info_.labels.source = info_.source;
     for (const ArrayField& field : fields_) {
       Require(field.array().rows() == info_.size, "{}: it has {} rows, but {} has {}",
               field.array().source(), field.array().rows(), info_.source, info_.size);
@@ -222,7 +223,13 @@ std::shared_ptr<Dataset> OpenArrayInput(LayerProto& input) {
                      store.has_label(),
                      WrittenShape(store)};
   std::ranges::transform(store.field(), std::back_inserter(source.fields), SpecOf);
+  source.with_samples = store.has_samples();
   return OpenArrays(source);
+}
+
+std::string HintAtLabelArray(const LayerProto& input) {
+  return input.store_conf().field().empty() ? HintAtLabelFile(input)
+                                            : "name their array in array_conf.labels";
 }
 
 std::optional<std::string> RecogniseArrays(const io::Path& data) {
@@ -250,15 +257,16 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
   fields.reserve(source.fields.size());
   for (const FieldSpec& field : source.fields)
     fields.emplace_back(archive.TakeField(field.name), field);
+  const bool alone = fields.empty();
   std::string name = source.samples;
-  if (name.empty())
-    name = fields.empty() ? archive.FindSamples() : archive.FindSamplesBesideFields();
+  if (name.empty()) name = alone ? archive.FindSamples() : archive.FindBesideFields({"x", "X"});
   std::optional<io::NpyArray> samples;
-  if (fields.empty() || !name.empty()) samples = archive.Open(name);
+  if (alone || (source.with_samples && !name.empty())) samples = archive.Open(name);
   if (source.with_labels && !labels) {
-    const int64_t rows = samples ? samples->rows() : fields.front().array().rows();
-    const std::string other =
-        source.labels.empty() ? archive.FindLabels(name, rows) : source.labels;
+    std::string other = source.labels;
+    if (other.empty())
+      other = alone && samples ? archive.FindLabels(name, samples->rows())
+                               : archive.FindBesideFields({"y", "Y", "label", "labels", "target"});
     if (!other.empty()) labels = archive.Open(other);
   }
   return std::make_shared<ArrayDataset>(std::move(samples), labels, source.shape,
@@ -268,7 +276,7 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
 DataFormat ArrayFormat() {
   return {.type = kArrayInput,
           .open = OpenArrayInput,
-          .label_hint = HintAtLabelFile,
+          .label_hint = HintAtLabelArray,
           .recognise = RecogniseArrays,
           .depends_on_layer = true,
           .holds_arrays = true,

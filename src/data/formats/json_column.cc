@@ -66,8 +66,19 @@ void JsonColumn::AddValue(const nlohmann::json& value) {
     add(names_, value.get<std::string>());
     return;
   }
+  if (value.is_string()) {
+    // JavaScript writes large ids so.
+    const auto number = nlohmann::json::parse(value.get_ref<const std::string&>(), nullptr, false);
+    if (number.is_number()) {
+      AddValue(number);
+      return;
+    }
+  }
   if (!value.is_number() && !value.is_boolean())
-    Fail("\"{}\" has {} where a number is due", key_, Abridged(value));
+    Fail("\"{}\" has {} where a number is due{}", key_, Abridged(value),
+         value.is_string()
+             ? "; only the labels, which a loss reads as \"INPUT:labels\", can be names"
+             : "");
   const double real =
       value.is_boolean() ? static_cast<double>(value.get<bool>()) : value.get<double>();
   if (takes_ != Takes::kIntegers) {

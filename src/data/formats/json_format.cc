@@ -11,6 +11,7 @@
 #include "data/formats/json_column.h"
 #include "data/formats/registered.h"
 #include "data/open_input.h"
+#include "io/formats/delimited_text.h"
 #include "io/formats/json_objects.h"
 #include "io/memory_budget.h"
 #include "io/text_file.h"
@@ -21,10 +22,12 @@ namespace {
 /// Completes the input with the keys that it leaves to the first object.
 void ChooseKeys(const nlohmann::json& first, LayerProto& input) {
   StoreProto& store = *input.mutable_store_conf();
-  for (const char* key : {"label", "labels", "target", "y"}) {
-    if (!input.json_conf().has_label() && first.contains(key) &&
-        std::ranges::count(store.field(), key, &FieldProto::name) == 0)
-      input.mutable_json_conf()->set_label(key);
+  for (const char* customary : {"label", "labels", "target", "y"}) {
+    for (const auto& entry : first.items()) {
+      if (!input.json_conf().has_label() && Lowered(entry.key()) == customary &&
+          std::ranges::count(store.field(), entry.key(), &FieldProto::name) == 0)
+        input.mutable_json_conf()->set_label(entry.key());
+    }
   }
   if (!store.field().empty()) return;
   std::vector<std::string> keys;
@@ -138,7 +141,14 @@ class JsonDataset final : public Dataset {
   void TakeLabels(const JsonColumn& column, const StoreProto& store) {
     Labels& labels = info_.labels;
     std::vector<float> values = column.values().reals;
-    if (!column.names().empty()) {
+    const auto is_number = [](const std::string& name) {
+      return io::ParseNumber(name).has_value();
+    };
+    if (std::ranges::all_of(column.names(), is_number) &&
+        std::ranges::none_of(store.class_name(), is_number)) {
+      for (const std::string& name : column.names())
+        values.push_back(static_cast<float>(io::ParseNumber(name).value_or(0)));
+    } else if (!column.names().empty()) {
       const std::vector<std::string_view> names(column.names().begin(), column.names().end());
       labels = LabelsByName(names, store, [&](int64_t place) {
         int64_t row = 0;
@@ -152,10 +162,10 @@ class JsonDataset final : public Dataset {
     for (size_t i = 0; i < columns_.size() && labels.shape.rank() == 1; ++i) {
       if (!info_.fields[i].varies || columns_[i].values().lengths != column.values().lengths)
         continue;
-      labels.padded = true;
+      labels.positions_of = columns_[i].key();
       labels.shape[0] = info_.fields[i].shape[0];
     }
-    if (!labels.padded && labels.shape.rank() > 0) RequireOneLength(column);
+    if (!labels.padded() && labels.shape.rank() > 0) RequireOneLength(column);
     const int64_t width = labels.shape.elements();
     io::RequireMemory(info_.source, info_.size * width * sizeof(float));
     labels.values.assign(info_.size * width, Labels::kPadding);

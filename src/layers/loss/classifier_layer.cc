@@ -8,6 +8,21 @@
 namespace singa {
 namespace {
 
+/// Scores for the positions of a field that varies need labels that are padded just so.
+void RequireSamePositions(const Layer& classifier) {
+  InputField* const scored = classifier.srclayers()[0]->state().padded_field;
+  if (scored == nullptr) return;
+  const InputLayer& labeller = LabellerOf(classifier);
+  const data::Labels& labels = labeller.dataset()->info().labels;
+  Require(labeller.IsLabels(classifier.state().source_outputs[1]) && labels.padded(),
+          "its scores are for each position of \"{}\", so each sample of {} needs a list of labels "
+          "that "
+          "is as long as that; they are {}",
+          scored->name(), labels.source, classifier.state().input(1).shape.Sample());
+  const InputField* const labelled = labeller.FieldAt(labeller.FindOutput(labels.positions_of));
+  if (labelled != scored) scored->demands().same_lengths.insert(labelled);
+}
+
 /// Reads its first source as a row of scores for each sample, or with three axes for each position.
 class ClassifierLayer : public Layer {
  protected:
@@ -22,12 +37,7 @@ class ClassifierLayer : public Layer {
         "the scores {} need one label for each {}, and the labels are {}{}", input_shape(),
         sequences() ? "position" : "sample", labels,
         sequences() ? "; for one per sample, put a kFlatten before it" : "");
-    const data::Dataset* const dataset = labeller.dataset();
-    const bool masked = labeller.IsLabels(state().source_outputs[1]) && dataset != nullptr &&
-                        dataset->info().labels.padded;
-    Require(WholeOf(*this).srclayers()[0]->state().padded_field == nullptr || masked,
-            "its scores are for positions that vary in number, so its labels need one for each of "
-            "those");
+    RequireSamePositions(WholeOf(*this));
     RequireField(conf.topk() <= classes(), JoinPath(field, "topk"),
                  "topk is {}, but there are {} scores", conf.topk(), classes());
     const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;

@@ -4,6 +4,7 @@
 
 #include "layers/layers.h"
 #include "net/input_layer.h"
+#include "net/padding.h"
 #include "ops/loss/tallies.h"
 
 namespace singa {
@@ -63,7 +64,7 @@ void RequireNoPadding(const Layer& loss) {
   for (size_t i = 0; i < state.sources.size(); ++i) {
     const auto* const input = dynamic_cast<const InputLayer*>(state.sources[i]);
     const bool padded_labels = input != nullptr && input->IsLabels(state.source_outputs[i]) &&
-                               input->dataset()->info().labels.padded;
+                               input->dataset()->info().labels.padded();
     Require(
         !padded_labels && PaddedFieldOf(*state.sources[i], state.source_outputs[i]) == nullptr,
         "its source \"{}\" has positions that vary in number, and of the losses only kSoftmaxLoss "

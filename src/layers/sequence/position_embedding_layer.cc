@@ -15,6 +15,8 @@ class PositionEmbeddingLayer final : public SequenceLayer {
     const int64_t positions = conf.has_max_length() ? conf.max_length() : needed;
     RequireField(positions >= needed, "embedding_conf.max_length",
                  "max_length is {}, but its input has {} positions", positions, needed);
+    InputField* const padded = srclayers()[0]->state().padded_field;
+    if (padded != nullptr && !conf.has_max_length()) padded->demands().fixes_length = name();
     if (text != nullptr) text->capacity = needed;
     const Tensor table = graph.AddParam({.role = "weight",
                                          .shape = {positions, features()},

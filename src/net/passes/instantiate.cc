@@ -9,6 +9,7 @@
 #include "net/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/layer_tracer.h"
+#include "net/padding.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
 
@@ -59,30 +60,6 @@ void RequirePart(const Layer& layer, const LayerSpec& spec) {
   }
 }
 
-/// Returns the field that varies whose positions a source has, or null.
-const InputField* FindPaddedField(std::span<const Port> ports) {
-  for (const Port& port : ports) {
-    if (const InputField* field = PaddedFieldOf(*port.layer, port.output)) return field;
-  }
-  return nullptr;
-}
-
-/// A layer that reads the padding too gives other results with more of it.
-void RequireAnyLength(const Layer& layer, const InputField& field) {
-  const LayerTraits& traits = layer.state().traits;
-  Require(
-      !field.is_stretched() || traits.per_position || traits.reads_scores,
-      "it works on the {} positions that \"{}\" has in training, and a sample here has {}; train "
-      "with field {{ name: \"{}\" shape: {} varies: true }} in store_conf",
-      field.fitted_length(), field.name(), field.spec().shape[0], field.spec().name,
-      field.spec().shape[0]);
-}
-
-bool HasPositionsOf(const InputField& field, const Layer& layer) {
-  return layer.num_outputs() > 0 && layer.shape().rank() >= 3 &&
-         layer.shape()[1] == field.spec().shape[0];
-}
-
 class Builder {
  public:
   Builder(const NetContext& context, graph::OpGraph& graph) : context_(context), graph_(graph) {}
@@ -99,7 +76,12 @@ class Builder {
     WithinLayer(spec.place.origin, name, [&] { by_name_[spec.key()] = Create(spec, ports); });
   }
 
-  OwnedLayers Finish() && { return std::move(layers_); }
+  OwnedLayers Finish() && {
+    for (const InputLayer* input : inputs_)
+      WithinLayer(input->state().place.origin, input->name(),
+                  [&] { input->RequireDemandsOnFields(); });
+    return std::move(layers_);
+  }
 
  private:
   Layer* Create(const LayerSpec& spec, std::vector<Port> ports) {
@@ -107,9 +89,10 @@ class Builder {
     if (ports.size() == 1 && kind.traits.labels != LayerTraits::Labels::kNone) {
       ports.push_back(FindLabels());
     }
-    const InputField* const padded = FindPaddedField(ports);
-    if (ports.size() == 1 && kind.takes_padding && padded != nullptr)
-      ports.push_back({&padded->input(), padded->lengths_output()});
+    if (ports.size() == 1 && kind.takes_padding) {
+      if (const InputField* padded = FindLengthsFor(*ports[0].layer, ports[0].output))
+        ports.push_back({&padded->input(), padded->lengths_output()});
+    }
     RequireSourceCount(kind.traits, ports.size(), TypeName(spec.proto));
     std::unique_ptr<Layer> layer = kind.create();
     LayerState& state = layer->state();
@@ -123,11 +106,10 @@ class Builder {
     state.context = &context_;
     state.subgraph = &graph_.NewSubgraph();
     for (const Port& port : ports) Connect(port, *layer);
-    if (padded != nullptr) RequireAnyLength(*layer, *padded);
     LayerTracer::Define(
         *layer, graph_,
         std::bind_front(&Builder::AddSubLayer, this, std::ref(*layer), spec.segment));
-    if (padded != nullptr && HasPositionsOf(*padded, *layer)) state.padded_field = padded;
+    TrackPadding(*layer, kind);
     Describe(*layer, spec.segment, *state.subgraph);
     graph_.Append(*state.subgraph);
     if (auto* input = dynamic_cast<InputLayer*>(layer.get())) {

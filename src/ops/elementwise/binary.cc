@@ -129,7 +129,8 @@ class BinaryOp final : public Op {
   explicit BinaryOp(const Formula& formula) : formula_(formula) {}
 
   OpTraits traits() const override {
-    return {.name = "Binary", .layout = {}, .mixed_dtype = {}, .strided = true};
+    return {
+        .name = "Binary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true};
   }
   bool PassesGradient(size_t input) const override {
     return !std::is_same_v<Formula, Comparison> && (input == 1 || !std::is_same_v<Formula, Masked>);

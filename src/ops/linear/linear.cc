@@ -18,7 +18,9 @@ class LinearOp final : public Op {
  public:
   explicit LinearOp(bool transposed) : transposed_(transposed) {}
 
-  OpTraits traits() const override { return {.name = "Linear", .mixed_dtype = DType::kBFloat16}; }
+  OpTraits traits() const override {
+    return {.name = "Linear", .mixed_dtype = DType::kBFloat16, .per_position = true};
+  }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
   }

@@ -15,7 +15,9 @@ class LayerNormOp final : public Op {
  public:
   LayerNormOp(bool centred, float epsilon) : centred_(centred), epsilon_(epsilon) {}
 
-  OpTraits traits() const override { return {.name = "LayerNorm", .mixed_dtype = {}}; }
+  OpTraits traits() const override {
+    return {.name = "LayerNorm", .mixed_dtype = {}, .per_position = true};
+  }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
   }

@@ -1,6 +1,7 @@
 #include "ops/apply.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/onnx/writer.h"
+#include "ops/shape/parts.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
 
@@ -12,13 +13,7 @@ class ConcatOp final : public Op {
  public:
   explicit ConcatOp(size_t axis) : axis_(axis) {}
 
-  OpTraits traits() const override {
-    return {.name = "Concat",
-            .layout = {},
-            .mixed_dtype = {},
-            .strided = true,
-            .mixes_rows = axis_ == 0};
-  }
+  OpTraits traits() const override { return TraitsOfParts("Concat", axis_); }
 
   OpMemory Prepare(const OpContext& /*context*/) override {
     return {.reads_inputs = 0, .reads_outputs = false};

@@ -5,6 +5,7 @@
 #include "ops/apply.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/onnx/writer.h"
+#include "ops/shape/parts.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
 
@@ -17,13 +18,7 @@ class SliceOp final : public Op {
  public:
   SliceOp(size_t axis, int64_t begin) : axis_(axis), begin_(begin) {}
 
-  OpTraits traits() const override {
-    return {.name = "Slice",
-            .layout = {},
-            .mixed_dtype = {},
-            .strided = true,
-            .mixes_rows = axis_ == 0};
-  }
+  OpTraits traits() const override { return TraitsOfParts("Slice", axis_); }
 
   OpMemory Prepare(const OpContext& /*context*/) override {
     return {.reads_inputs = 0, .reads_outputs = false};

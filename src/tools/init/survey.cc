@@ -113,6 +113,11 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
     test = TestIn(options.data);
   }
   DataKind kind = KindOfData(train);
+  const std::string ending = Lowered(train.extension());
+  Require(
+      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
+      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
+      train.string());
   if (kind.type == kUserInput) kind.type = options.targets.empty() ? kImageInput : kTableInput;
   Require(kind.type == kTableInput || (options.targets.empty() && options.ignore.empty()),
           "{}: --target and --ignore name the columns of a table, and go with --target on a CSV or "
