@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 
 namespace singa {
 

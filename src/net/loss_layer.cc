@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "core/host_mirror.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_tracer.h"
 #include "ops/kernels/softmax.h"
 #include "ops/loss/tallies.h"

@@ -9,7 +9,7 @@
 #include "data/fields.h"
 #include "data/table/columns.h"
 #include "io/prototxt/prototxt.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/layer_state.h"
 #include "net/passes/passes.h"

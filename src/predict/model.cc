@@ -15,7 +15,7 @@
 #include "data/format.h"
 #include "data/image/pixel_format.h"
 #include "io/prototxt/prototxt.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "predict/generation.h"

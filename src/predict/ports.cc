@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "data/fields.h"
 #include "data/table/columns.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/passes/passes.h"
 
 namespace singa {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "net/input_field.h"
+#include "net/input/input_field.h"
 #include "singa/data/field.h"
 
 namespace singa {

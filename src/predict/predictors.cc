@@ -10,7 +10,7 @@
 
 #include "core/check.h"
 #include "data/fields.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 
 namespace singa {
 

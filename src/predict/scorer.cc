@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "data/table/columns.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/layer_registry.h"
 #include "net/layer_state.h"

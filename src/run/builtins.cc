@@ -5,7 +5,7 @@
 #include "core/registry.h"
 #include "data/format.h"
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 
 namespace singa {
 

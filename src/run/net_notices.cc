@@ -4,7 +4,7 @@
 
 #include "core/check.h"
 #include "data/format.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/layer_state.h"
 

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "core/check.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"

@@ -9,7 +9,7 @@
 #include "config/reading.h"
 #include "core/check.h"
 #include "data/catalog.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_state.h"
 #include "net/param_store.h"
 #include "net/user/user_types.h"

@@ -11,7 +11,7 @@
 #include "core/text.h"
 #include "data/format.h"
 #include "data/user_data.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/partition/drawing.h"
 #include "run/try_passes.h"
 #include "tools/dry_run.h"

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "net/layer_state.h"
 
 namespace singa {

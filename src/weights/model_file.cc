@@ -10,7 +10,7 @@
 #include "config/reading.h"
 #include "io/folder.h"
 #include "io/prototxt/prototxt.h"
-#include "net/complete_inputs.h"
+#include "net/input/complete_inputs.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"

@@ -190,12 +190,14 @@ class Format2 : public StoredFiles {
 TEST_F(Format2, ModelsPredictAndValidateAsTheyDid) {
   ExpectPredictions("split.safetensors", "split.csv");
   ExpectPredictions("table.safetensors", "table.csv");
+  ExpectPredictions("fields.safetensors", "fields.jsonl");
   ExpectValidation("split.safetensors", 8, 0.5820564);
 }
 
 TEST_F(Format2, CheckpointsKnowTheirDataAndResumeOnTheirSplits) {
   ExpectToResume("split", "stopped_split");
   ExpectToResume("table", "stopped_table");
+  ExpectToResume("fields", "stopped_fields");  // Its frozen table of bfloat16 is in a base file.
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "layers/layer_check.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "train/performance_totals.h"
 
 namespace singa::test {

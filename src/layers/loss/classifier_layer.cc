@@ -1,7 +1,7 @@
 // Layers that compare class scores, their first source, with labels, their second.
 
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/loss/tallies.h"
 #include "ops/reduce/softmax.h"
 

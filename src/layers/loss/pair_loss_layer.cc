@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "layers/layers.h"
-#include "net/input_layer.h"
-#include "net/padding.h"
+#include "net/input/input_layer.h"
+#include "net/input/padding.h"
 #include "ops/loss/tallies.h"
 
 namespace singa {

@@ -1,5 +1,5 @@
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/callbacks.h"
 
 namespace singa {

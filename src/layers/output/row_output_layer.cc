@@ -4,7 +4,7 @@
 
 #include "data/catalog.h"
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/callbacks.h"
 #include "singa/record.pb.h"
 

@@ -1,5 +1,5 @@
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/index/one_hot.h"
 
 namespace singa {

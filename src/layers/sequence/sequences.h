@@ -3,7 +3,7 @@
 // What the layers of sequences [batch, positions, features] share.
 
 #include "layers/layers.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/sequence/padding.h"
 
 namespace singa {

@@ -6,10 +6,10 @@
 #include "data/fields.h"
 #include "data/format.h"
 #include "net/field_rules.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
+#include "net/input/padding.h"
 #include "net/layer_registry.h"
 #include "net/layer_tracer.h"
-#include "net/padding.h"
 #include "net/partition/plan.h"
 #include "net/passes/passes.h"
 

@@ -1,4 +1,4 @@
-#include "net/complete_inputs.h"
+#include "net/input/complete_inputs.h"
 
 #include "data/catalog.h"
 #include "data/format.h"

@@ -1,4 +1,4 @@
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "data/loader.h"
-#include "net/input_field.h"
+#include "net/input/input_field.h"
 #include "singa/net/layer.h"
 #include "singa/net/neural_net.h"
 

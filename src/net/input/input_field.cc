@@ -1,4 +1,4 @@
-#include "net/input_field.h"
+#include "net/input/input_field.h"
 
 #include <algorithm>
 #include <cstring>

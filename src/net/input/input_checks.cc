@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "data/fields.h"
 #include "data/format.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 #include "ops/kernels/entry.h"
 
 namespace singa {

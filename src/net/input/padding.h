@@ -2,7 +2,7 @@
 
 // Follows the padding of fields that vary through a net's layers, while those are created.
 
-#include "net/input_field.h"
+#include "net/input/input_field.h"
 
 namespace singa {
 

@@ -1,9 +1,9 @@
-#include "net/padding.h"
+#include "net/input/padding.h"
 
 #include <algorithm>
 
 #include "core/check.h"
-#include "net/input_layer.h"
+#include "net/input/input_layer.h"
 
 namespace singa {
 namespace {
