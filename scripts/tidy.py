@@ -48,6 +48,8 @@ def cxx_commands(build: Path) -> list[dict[str, str]]:
 def check(source: Path, stamp: Path, database: Path) -> bool:
     # GCC's warning options are not all known to Clang.
     command = [TIDY, "--quiet", "-p", str(database), "--extra-arg=-Wno-unknown-warning-option"]
+    if source.match("Unity/*"):  # CMake's file includes ours.
+        command.append("--checks=-bugprone-suspicious-include")
     result = subprocess.run([*command, str(source)], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)

@@ -86,7 +86,8 @@ MemoryNeed::MemoryNeed(const JobProto& job, const Topology& topology, const Neur
   for (const Param* param : net.setup().params->whole().params()) {
     const size_t bytes = param->shape().elements() * sizeof(float);
     if (param->trainable()) trainable_bytes_ += bytes;
-    largest_bytes_ = std::max(largest_bytes_, bytes);
+    if (!net.setup().params->IsStored(param->name()))
+      largest_bytes_ = std::max(largest_bytes_, bytes);
   }
 }
 

@@ -213,7 +213,11 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& inp
 
 std::shared_ptr<const data::Vocabulary> DataCatalog::FindVocabulary(const LayerProto& input,
                                                                     bool any_name) const {
-  std::shared_ptr<const data::Vocabulary> found = data::WrittenVocabulary(input.text_conf());
+  // Every net asks, and a tokenizer takes a tenth of a second to build.
+  const std::string key = input.text_conf().SerializeAsString();
+  if (!written_vocabularies_.contains(key))
+    written_vocabularies_.emplace(key, data::WrittenVocabulary(input.text_conf()));
+  std::shared_ptr<const data::Vocabulary> found = written_vocabularies_.at(key);
   for (const bool other_name : {false, any_name}) {
     for (const auto& [name, known] : vocabularies_) {
       if (!found && (other_name || name == input.name()) &&

@@ -83,6 +83,7 @@ class DataCatalog {
   std::map<std::string, std::vector<float>> statistics_;
   std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
   Vocabularies vocabularies_;  // By their layers' names.
+  mutable std::map<std::string, std::shared_ptr<const data::Vocabulary>> written_vocabularies_;
   std::map<io::Path, io::RowWriter> writers_;
   io::TensorFile weights_;
 };

@@ -14,7 +14,7 @@ void ClearUnwrittenGradients(Node& node, bool accumulating) {
     const auto& [value, gradient] = node.inputs[i];
     if (gradient == Edge::Gradient::kNone) continue;
     const bool first = gradient != Edge::Gradient::kAdds &&
-                       !(accumulating && value->kind == Value::Kind::kParameter);
+                       (!accumulating || value->kind != Value::Kind::kParameter);
     const bool overwrites = first && gradient == Edge::Gradient::kOverwrites;
     node.operands[i].write = overwrites ? Write::kOverwrite : Write::kAdd;
     if (first && (!overwrites || node.memory.only_adds)) ops::Fill(value->grad, 0);

@@ -167,6 +167,7 @@ Param* Layer::DeclareParam(const ParamSpec& spec) {
   return state_->params.emplace_back(state_->param_uses.back().param.get());
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): the layer gains a source.
 size_t Layer::DeclareSubLayer(const std::string& description, const std::vector<size_t>& inputs) {
   const LayerTracer& tracer = LayerTracer::Of(*this, "DeclareSubLayer");
   for (const size_t index : inputs) InputOf(*this, index);

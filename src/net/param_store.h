@@ -55,6 +55,10 @@ class ParamStore {
   bool folded() const { return folded_; }
   /// Gives an owner that has its memory its first values. Throws InputError.
   void Initialize(const Param& owner, uint64_t seed);
+  /// Returns whether that parameter of whole() starts from its stored values, and so draws none.
+  bool IsStored(const std::string& name) const {
+    return entries_.contains(name) && !entries_.at(name).first_values;
+  }
   /// Notes that only a layer which shares that parameter has declared it, perhaps in another shape.
   void MarkAdopted(const std::string& name) { adopted_.insert(name); }
   bool IsAdopted(const std::string& name) const { return adopted_.contains(name); }

@@ -41,12 +41,12 @@ class ProduceOp final : public NonDifferentiableOp {
 
 }  // namespace
 
-Tensor Produce(const Shape& shape, std::function<void(const Tensor&)> producer) {
-  return Emit(MakeOp<ProduceOp>(std::move(producer)), {}, {&shape, 1}).front();
+Tensor Produce(const Shape& shape, const std::function<void(const Tensor&)>& producer) {
+  return Emit(MakeOp<ProduceOp>(producer), {}, {&shape, 1}).front();
 }
 
-void Observe(const Tensor& x, std::function<void(const Tensor&)> observer) {
-  Emit(MakeOp<ObserveOp>(std::move(observer)), {&x, 1});
+void Observe(const Tensor& x, const std::function<void(const Tensor&)>& observer) {
+  Emit(MakeOp<ObserveOp>(observer), {&x, 1});
 }
 
 }  // namespace singa::ops

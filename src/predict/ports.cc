@@ -65,9 +65,8 @@ int64_t CountRowsOf(const FieldSpec& spec, const FieldValues& values) {
   return std::ssize(values.lengths);
 }
 
-}  // namespace
-
-Ports::Ports(const NetProto& proto, const NeuralNet& net) {
+std::vector<InputPort> FindInputs(const NeuralNet& net) {
+  std::vector<InputPort> inputs;
   const NetSetup& setup = net.setup();
   const std::span<Layer* const> layers = net.layers();
   const auto is_result = [&](const Layer& layer) {
@@ -89,7 +88,14 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) {
       inputs.back().spec.name = field.name();
     }
   }
+  return inputs;
+}
 
+}  // namespace
+
+Ports::Ports(const NetProto& proto, const NeuralNet& net) : inputs(FindInputs(net)) {
+  const NetSetup& setup = net.setup();
+  const std::span<Layer* const> layers = net.layers();
   NetProto named = proto;
   NameLayers(named);
   const LayerSpecs specs = ExpandBlocks(named, NetPhase::kPredict);

@@ -22,18 +22,18 @@ io::Path Rewound(const io::Path& path, int64_t first_step) {
 }  // namespace
 
 std::optional<Report> ParseReport(const std::string& line) {
-  using Json = nlohmann::ordered_json;
+  using OrderedJson = nlohmann::ordered_json;
   // What is nested is dropped as it is read, as copying it would recurse without a limit.
-  const auto flat = [](int depth, Json::parse_event_t event, const Json&) {
-    return depth == 0 || (event != Json::parse_event_t::array_start &&
-                          event != Json::parse_event_t::object_start);
+  const auto flat = [](int depth, OrderedJson::parse_event_t event, const OrderedJson&) {
+    return depth == 0 || (event != OrderedJson::parse_event_t::array_start &&
+                          event != OrderedJson::parse_event_t::object_start);
   };
   if (!line.starts_with('{')) return std::nullopt;
-  const Json fields = Json::parse(line, flat, false);
+  const OrderedJson fields = OrderedJson::parse(line, flat, false);
   if (!fields.is_object()) return std::nullopt;
   Report report{.step = -1};
   for (const auto& field : fields.items()) {
-    const Json& value = field.value();
+    const OrderedJson& value = field.value();
     if (field.key() == "step" || field.key() == "samples") {
       if (value.is_number_integer()) (field.key() == "step" ? report.step : report.samples) = value;
     } else if (field.key() == "phase" && value.is_string()) {

@@ -327,7 +327,7 @@ TEST_F(Fields, ThoseThatAreJoinedNeedEqualLengths) {
   WriteFile("new.jsonl", R"({"tokens": [1, 2, 3], "times": [1, 2, 3]})");
   EXPECT_EQ(Predictions("new.jsonl").size(), 1);
   for (const std::string& bad : {unequal, std::string(R"({"tokens": [77], "times": [1]})")}) {
-    WriteFile("new.jsonl", rows + "\n" + bad);
+    WriteFile("new.jsonl", fmt::format("{}\n{}", rows, bad));
     const Outcome outcome = Singa("predict run new.jsonl");
     EXPECT_TRUE(Says(outcome.err, {"new.jsonl:3: "}));
     EXPECT_EQ(outcome.out, "");

@@ -38,7 +38,7 @@ class Frozen : public TinyJob {
   /// Both types get the same values, all of which bfloat16 can hold.
   static void WriteTrunk(const fs::path& path, bool narrow, uint64_t key = 1) {
     io::TensorFile file;
-    for (const auto& [name, shape] : kShapes) {
+    for (const auto& [name, shape] : shapes) {
       std::vector<uint16_t> halves(shape.elements());
       std::vector<float> floats(shape.elements());
       for (size_t i = 0; i < halves.size(); ++i) {
@@ -77,9 +77,9 @@ class Frozen : public TinyJob {
     return names;
   }
 
-  static inline const std::map<std::string, Shape> kShapes = {{"trunk.conv.weight", {128, 4, 3, 3}},
-                                                              {"trunk.wide.weight", {2050, 512}},
-                                                              {"trunk.back.weight", {2050, 36}}};
+  static inline const std::map<std::string, Shape> shapes = {{"trunk.conv.weight", {128, 4, 3, 3}},
+                                                             {"trunk.wide.weight", {2050, 512}},
+                                                             {"trunk.back.weight", {2050, 36}}};
   static constexpr double kElements = 128 * 36 + 2050 * 512 + 2050 * 36;
   const Strings narrow = {"checkpoint_path=bf16.safetensors", "train_steps=6", "checkpoint_freq=2"};
 };

@@ -30,6 +30,7 @@ class EagerExample final : public Layer {
   }
   void ComputeFeature(bool /*training*/, Sources srclayers) override {
     std::vector<Tensor> operands;
+    operands.reserve(srclayers.size());
     for (size_t i = 0; i < srclayers.size(); ++i) operands.push_back(input(i));
     for (const Param* param : GetParams()) operands.push_back(param->data());
     Store(entry_.Call(operands, entry_.example_attributes), {output()});

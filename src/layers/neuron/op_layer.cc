@@ -13,6 +13,7 @@ class OpLayer final : public Layer {
     const ops::CatalogEntry& entry = WithinField(
         "op_conf.name", "", [&]() -> const ops::CatalogEntry& { return ops::FindOp(conf.name()); });
     std::vector<Tensor> operands;
+    operands.reserve(graph.num_inputs() + conf.weight_size());
     for (size_t i = 0; i < graph.num_inputs(); ++i) operands.push_back(graph.input(i));
     for (int i = 0; i < conf.weight_size(); ++i) {
       WithinField(fmt::format("op_conf.weight[{}]", i), "",

@@ -108,7 +108,7 @@ void InputLayer::RequireClassesIn(std::span<const float> labels, const data::Dat
                                   int64_t classes, float ignored) const {
   const bool padded = source != nullptr && source->info().labels.padded();
   const auto bad = std::ranges::find_if(labels, [&](float label) {
-    return label != ignored && !(padded && label == data::Labels::kPadding) &&
+    return label != ignored && (!padded || label != data::Labels::kPadding) &&
            !IsWholeUpTo(label, classes - 1);
   });
   if (bad == labels.end()) return;

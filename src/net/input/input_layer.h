@@ -49,7 +49,7 @@ class InputLayer final : public Layer {
   InputField* FieldAt(size_t output);
   /// Returns the output that a source names after its colon: a field, its lengths, or for no name
   /// the samples. Throws InputError.
-  size_t FindOutput(std::string_view name) const;
+  size_t FindOutput(std::string_view wanted) const;
   /// Whether a step has one batch, and this net all of it.
   bool whole_step() const { return loading_.batch_size == shape()[0]; }
   /// How many tokens there are, if it puts out ids. Otherwise 0.

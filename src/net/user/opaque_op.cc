@@ -25,6 +25,7 @@ void OpaqueOp::Define(Layer& layer) {
     });
   }
   std::vector<graph::Value*> inputs;
+  inputs.reserve(state.sources.size() + state.param_uses.size());
   for (size_t i = 0; i < state.sources.size(); ++i) inputs.push_back(&state.input(i));
   for (const ParamUse& use : state.param_uses) inputs.push_back(use.value);
   for (MetricSlot& metric : state.metrics)
