@@ -38,7 +38,7 @@ class MemoryNeed {
   bool keeps_residuals_;
   size_t slots_;
   size_t trainable_bytes_ = 0;  // Of the whole model's values.
-  size_t largest_bytes_ = 0;    // Of one parameter.
+  size_t largest_bytes_ = 0;    // Of one parameter whose first values are drawn.
 };
 
 /// What this process holds now: the program, the data that it has read, and all that is not a

@@ -108,6 +108,8 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
                           const io::TensorFile& stored) {
   allocated_ = true;
   trains_ = with_grads;
+  for (auto& [name, entry] : entries_)
+    entry.starts_stored = FindStored(*entry.param, stored) != nullptr;
   if (hollow_) return;
   common_size_ = CommonSizeOf([](const Param& p) { return p.trainable(); });
   common_statistics_ = CommonSizeOf([](const Param& p) { return p.spec_.statistic; });

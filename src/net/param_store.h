@@ -56,9 +56,7 @@ class ParamStore {
   /// Gives an owner that has its memory its first values. Throws InputError.
   void Initialize(const Param& owner, uint64_t seed);
   /// Returns whether that parameter of whole() starts from its stored values, and so draws none.
-  bool IsStored(const std::string& name) const {
-    return entries_.contains(name) && !entries_.at(name).first_values;
-  }
+  bool IsStored(const std::string& name) const { return whole().entries_.at(name).starts_stored; }
   /// Notes that only a layer which shares that parameter has declared it, perhaps in another shape.
   void MarkAdopted(const std::string& name) { adopted_.insert(name); }
   bool IsAdopted(const std::string& name) const { return adopted_.contains(name); }
@@ -127,6 +125,7 @@ class ParamStore {
     std::optional<FirstValues> first_values;
     int64_t offset = 0;
     bool frozen_alone = false;
+    bool starts_stored = false;
     std::unique_ptr<ops::UsedRows> used_rows = {};
     std::optional<io::StoredTensor> stored = {};  ///< What Initialize is to copy into it.
   };
