@@ -80,7 +80,13 @@ struct NeuralNet::State {
     Require(context.options.phase == NetPhase::kTrain, "only a training net has a backward pass");
     for (size_t i = 0; i < seeded.size(); ++i) {
       const Tensor& seed = seeded[i]->state().output(0).grad;
-      gradients.empty() ? ops::Fill(seed, 0) : ops::Copy(gradients[i], {seed});
+      if (gradients.empty()) {
+        ops::Fill(seed, 0);
+      } else if (gradients[i].device() == seed.device()) {
+        ops::Copy(gradients[i], {seed});
+      } else {
+        seed.Assign(gradients[i].ToVector());
+      }
     }
     for (Layer* each : std::views::reverse(layers)) BackwardLayer(*each, true, write);
   }
@@ -259,10 +265,9 @@ void NeuralNet::BackwardFrom(const std::vector<Tensor>& gradients, Write write) 
           "it got {} gradients, and NetOptions::output_gradients names {} layers", gradients.size(),
           seeded.size());
   for (size_t i = 0; i < seeded.size(); ++i) {
-    Require(gradients[i].defined() && gradients[i].shape() == seeded[i]->shape() &&
-                gradients[i].device() == options().device,
-            "the gradient of layer \"{}\" must be {} and on the net's device, and is {}",
-            seeded[i]->name(), seeded[i]->shape(), gradients[i].shape());
+    Require(gradients[i].defined() && gradients[i].shape() == seeded[i]->shape(),
+            "the gradient of layer \"{}\" must be {}, and is {}", seeded[i]->name(),
+            seeded[i]->shape(), gradients[i].shape());
   }
   state_->Backward(gradients, write);
 }

@@ -164,6 +164,9 @@ TEST_P(OwnLoop, TwoNetsPassAGradientAsAGanDoes) {
   // The loss is (5 x - 1)^2, at x = 1 and at x = 3 z = 6.
   EXPECT_FLOAT_EQ(critic->params()[0]->grad().ToVector()[0], 2 * 4 * 1 + 2 * 29 * 6);
   EXPECT_FLOAT_EQ(generator->params()[0]->grad().ToVector()[0], 2 * 29 * 5 * 2);
+  generator->Forward(true);
+  generator->BackwardFrom({Full({1, 1}, 7, Device::Open())});
+  EXPECT_FLOAT_EQ(generator->params()[0]->grad().ToVector()[0], 7 * 2);
   EXPECT_TRUE(
       Refuses([&] { generator->BackwardFrom({Full({2}, 0, device())}); }, "must be [1, 1]"));
 }

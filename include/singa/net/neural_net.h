@@ -106,8 +106,8 @@ class SINGA_API NeuralNet {
   /// Once after each Forward. Sets the parameters' gradients, or adds to them after a step's first
   /// micro-batch or with Write::kAdd.
   void Backward(Write write = Write::kOverwrite);
-  /// The same, with a gradient for each of NetOptions::output_gradients, in its layer's shape and
-  /// on the net's device. Any losses of the net add their own.
+  /// The same, with a gradient for each of NetOptions::output_gradients, in its layer's shape. One
+  /// from another Device is copied through the host. Any losses of the net add their own.
   void BackwardFrom(const std::vector<Tensor>& gradients, Write write = Write::kOverwrite);
 
   // Internal.
