@@ -7,33 +7,23 @@
 #include <iterator>
 #include <mutex>
 #include <numeric>
-#include <set>
 
-#include "config/job_origin.h"
-#include "config/open_device.h"
 #include "core/text.h"
 #include "data/format.h"
 #include "data/image/pixel_format.h"
-#include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
-#include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "predict/generation.h"
+#include "predict/loaded_model.h"
 #include "predict/port_reader.h"
 #include "predict/predictors.h"
 #include "predict/redirect.h"
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
-#include "run/net_notices.h"
-#include "run/training.h"
+#include "predict/testing.h"
 #include "train/checkpoint_base.h"
-#include "train/evaluator.h"
-#include "train/weights.h"
-#include "weights/data_digest.h"
 #include "weights/first_weights.h"
-#include "weights/fold_weights.h"
 #include "weights/model_file.h"
-#include "weights/stored_paths.h"
 
 namespace singa {
 namespace {
@@ -52,32 +42,10 @@ void RequireOptions(const ModelOptions& options) {
           options.batch_size);
 }
 
-Job JobIn(const ModelInfo& info, const std::string& source,
-          const std::vector<std::string>& overrides = {}) {
-  return Job({.text = info.job, .overrides = overrides, .source = source, .in_model = true});
-}
-
-/// With the paths that its run folder knows, if `path` is not empty.
-ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path) {
-  ModelInfo info = ReadModelInfo(file, source);
-  if (path.empty()) return info;
-  JobProto job = JobOf(file, source);
-  RestorePaths(job, path);
-  info.job = io::PrintPrototxt(job);
-  return info;
-}
-
-/// Passes each notice on once, and one at a time, however many nets give it.
-NoticeCallback Once(const NoticeCallback& on_notice) {
-  if (!on_notice) return {};
-  struct Said {
-    std::mutex mutex;
-    std::set<std::string> notices;
-  };
-  return [on_notice, said = std::make_shared<Said>()](const std::string& notice) {
-    const std::scoped_lock lock(said->mutex);
-    if (said->notices.insert(notice).second) on_notice(notice);
-  };
+std::vector<std::string> NamesOf(const std::vector<FieldSpec>& fields) {
+  std::vector<std::string> names;
+  std::ranges::transform(fields, std::back_inserter(names), &FieldSpec::name);
+  return names;
 }
 
 /// Classes that have names keep them at each position, as in "3.noun".
@@ -93,66 +61,24 @@ std::vector<std::string> NamesOfValues(const OutputPort& port) {
   return names;
 }
 
-std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
-  auto store = std::make_shared<ParamStore>();
-  store->ExpectLoading(folded);
-  return store;
-}
-
 }  // namespace
 
 class Model::State {
  public:
   /// `path` is empty for a model in memory.
   State(io::TensorFile file, const io::Path& path, std::string source, const ModelOptions& options)
-      : source_(std::move(source)),
-        info_(InfoOf(file, source_, path)),
-        job_(JobIn(info_, source_, options.overrides)),
-        encoding_(options.encoding),
-        device_(options.device) {
-    Require(BaseNameIn(file).empty(),
-            "{}: it is a checkpoint whose frozen parameters are in {}; open it with Model::Load",
-            source_, BaseNameIn(file));
-    RequireUserLayers(file, source_);
-    header_.metadata = file.metadata;
-    for (int i = 0; i < job_.proto().neuralnet().layer_size() && encoding_.empty(); ++i) {
-      if (IsOverridden(i, "encoding"))
-        encoding_ = job_.proto().neuralnet().layer(i).store_conf().encoding();
-    }
-    device_.on_notice = Once(device_.on_notice);
-    device_.threads = Device::Open({.name = "cpu", .threads = device_.threads})->threads();
-    DeviceOptions lane = device_;
-    lane.threads = std::min(options.threads_per_batch, device_.threads);
-
-    NetSetup net = NetSetupOf(job_.proto(), NetPhase::kPredict);
-    net.device = OpenDevice(job_.proto(), lane);
-    net.on_notice = device_.on_notice;
-    net.shapes_only = true;
-    net.outputs = options.outputs;
-    net.params = StoreToLoad(net.fuse);
-    net.data = std::make_shared<DataCatalog>();
-    ProvideStatistics(file, JobIn(info_, source_).proto(), *net.data);
-    net.data->ProvideWeights(file);
-    shapes_ = Naming([&] { return BuildNet(job_.proto(), net); });
-    net.data->ProvideWeights({});
-    FoldWeights(shapes_->layers().front()->state().context->folds, source_, file);
-    LoadWeights(file, source_, *shapes_);
-    // Only a layer that is there for a second loss can have parameters that prediction lacks.
-    std::erase_if(file.tensors,
-                  [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
-    other_weights_.tensors = std::move(file.tensors);
-    for (auto& entry : other_weights_.tensors)  // The model must not depend on its file.
-      entry.second.bytes = entry.second.bytes.ToString();
-
+      : model_(std::move(file), path, std::move(source), options) {
     DescribePorts();
 
     constexpr int64_t kCpuBatch = 32;  // More gains nothing there, and leaves other lanes idle.
-    const bool gpu = net.device->asynchronous();
-    const int64_t batch = gpu ? shapes_->batch_size() : std::min(shapes_->batch_size(), kCpuBatch);
+    const bool gpu = model_.shapes->setup().device->asynchronous();
+    const int64_t batch =
+        gpu ? model_.shapes->batch_size() : std::min(model_.shapes->batch_size(), kCpuBatch);
     // A GPU has one queue, which a second lane keeps filled.
-    const int lanes = gpu ? std::min(2, device_.threads) : device_.threads / lane.threads;
+    const int lanes =
+        gpu ? std::min(2, model_.device.threads) : model_.device.threads / model_.lane_threads;
     predictors_ = std::make_unique<Predictors>(
-        [this](const Predictors::NetSize& size) { return Build(size); }, *ports_,
+        [this](const Predictors::NetSize& size) { return model_.Build(size); }, *ports_,
         Predictors::Options{lanes, options.batch_size > 0 ? options.batch_size : batch, !gpu});
   }
 
@@ -165,10 +91,8 @@ class Model::State {
   /// The one input port, which must have reals of one length.
   const FieldSpec& plain_input() const {
     if (inputs_.size() != 1 || inputs_.front().integer || inputs_.front().varies) {
-      std::vector<std::string> names;
-      std::ranges::transform(inputs_, std::back_inserter(names), &FieldSpec::name);
-      Fail("{}: it takes {}, and not one array of reals; use PredictFields", source_,
-           ListSome(names));
+      Fail("{}: it takes {}, and not one array of reals; use PredictFields", model_.source,
+           ListSome(NamesOf(inputs_)));
     }
     return inputs_.front();
   }
@@ -176,7 +100,7 @@ class Model::State {
   /// The layer of that port.
   const Layer& input() const {
     plain_input();
-    return *shapes_->layers()[ports_->inputs.front().layer];
+    return *model_.shapes->layers()[ports_->inputs.front().layer];
   }
 
   /// Takes a column for each input port, and returns the outputs in the user's units.
@@ -188,8 +112,7 @@ class Model::State {
     return results;
   }
 
-  std::vector<FieldValues> Predict(std::span<const FieldValues* const> values) const {
-    const int64_t rows = ports_->CountRows(values);
+  std::vector<FieldValues> Predict(int64_t rows, std::span<const FieldValues* const> values) const {
     std::vector<Predictors::Column> columns;
     for (const FieldValues* each : values) columns.push_back({BytesIn(*each), each->lengths});
     return Predict(rows, columns);
@@ -201,7 +124,7 @@ class Model::State {
     Require(std::ranges::none_of(outputs_, &FieldSpec::varies),
             "{}: an output that varies in length cannot share its rows with another; ask for one "
             "at a time",
-            source_);
+            model_.source);
     std::vector<float> joined;
     const int64_t rows = std::ssize(results.front().reals) / outputs_.front().shape.elements();
     for (int64_t row = 0; row < rows; ++row) {
@@ -215,10 +138,10 @@ class Model::State {
 
   void PredictInputFiles(const std::map<std::string, io::Path>& files,
                          const std::function<void(const Prediction&)>& on_result) const {
-    Require(!inputs_.empty(), "{}: its output depends on no input", source_);
-    ReadPorts(*shapes_, *ports_, files, reading(),
+    Require(!inputs_.empty(), "{}: its output depends on no input", model_.source);
+    ReadPorts(*model_.shapes, *ports_, files, reading(),
               [&](std::span<const FieldValues* const> values, std::span<Prediction> batch) {
-                std::vector<FieldValues> results = Predict(values);
+                std::vector<FieldValues> results = Predict(ports_->CountRows(values), values);
                 const std::vector<int64_t> lengths = results.front().lengths;
                 const std::vector<float> joined = Join(std::move(results));
                 std::span<const float> left = joined;
@@ -235,13 +158,13 @@ class Model::State {
   /// Returns the name of the one input layer that the ports are of.
   const std::string& InputLayerName() const {
     std::vector<std::string> names;
-    for (const Layer* layer : shapes_->layers()) {
+    for (const Layer* layer : model_.shapes->layers()) {
       if (layer->role() == LayerRole::kData) names.push_back(layer->name());
     }
     Require(names.size() == 1,
             "{}: its output depends on {} inputs; name a file for each, as in --input {}=FILE",
-            source_, names.size(), fmt::join(names, "=FILE --input "));
-    return shapes_->layers().front()->name();
+            model_.source, names.size(), fmt::join(names, "=FILE --input "));
+    return model_.shapes->layers().front()->name();
   }
 
   /// They are made when they are first asked for, as a language model has tens of millions.
@@ -256,171 +179,48 @@ class Model::State {
   }
   SampleReader::Options reading() const {
     const bool binary =
-        std::ranges::any_of(job_.proto().neuralnet().layer(), [](const LayerProto& layer) {
+        std::ranges::any_of(model_.job.proto().neuralnet().layer(), [](const LayerProto& layer) {
           return BuiltinKindOf(layer).probabilities == Probabilities::kSigmoid;
         });
-    return {device_.threads, encoding_, classifies() ? output_size() : 0, binary,
-            device_.on_notice};
+    return {model_.device.threads, model_.encoding, classifies() ? output_size() : 0, binary,
+            model_.device.on_notice};
   }
   SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
-  const std::string& encoding() const { return encoding_; }
+  const std::string& encoding() const { return model_.encoding; }
 
   std::string Generate(const GenerateOptions& options) const {
-    Require(inputs_.size() == 1 && shapes_->setup().outputs.empty(),
-            "{}: only a model with one input generates, and from its main output", source_);
+    Require(inputs_.size() == 1 && model_.shapes->setup().outputs.empty(),
+            "{}: only a model with one input generates, and from its main output", model_.source);
     const auto build = [this](const std::shared_ptr<DecodeState>& decode_state) {
-      return Build({1, {}}, decode_state);
+      return model_.Build({1, {}}, decode_state);
     };
     std::string text;
-    predictors_->InLane([&] { text = GenerateText(*shapes_, build, source_, options); });
+    predictors_->InLane(
+        [&] { text = GenerateText(*model_.shapes, build, model_.source, options); });
     return text;
   }
 
-  /// `redirect` may be empty, or change the one input that the test net reads.
-  Report Test(const std::function<void(LayerProto&, DataCatalog&)>& redirect) const {
-    JobProto job = job_.proto();
-    NetSetup options = shapes_->setup();
-    options.data = options.data->WithStatisticsOnly();
-    options.phase = NetPhase::kTest;
-    std::string namesake;
-    if (!redirect) {
-      if (!HasOwnData(job.neuralnet(), NetPhase::kTest, true))
-        options.phase = NetPhase::kValidation;
-      Require(HasOwnData(job.neuralnet(), options.phase, true),
-              "{}: its job has no test data; name a data file after the model", source_);
-      namesake = FindOwnData(job, options.phase);
-    } else {
-      const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
-      auto& layers = *job.mutable_neuralnet()->mutable_layer();
-      const auto reads = [&](const LayerProto& layer) { return IsInput(layer) && tests(layer); };
-      Require(std::ranges::count_if(layers, reads) == 1,
-              "{}: its net has several inputs; name their files with --set "
-              "layer.NAME.store_conf.path=FILE",
-              source_);
-      redirect(*std::ranges::find_if(layers, reads), *options.data);
-    }
-    options.shapes_only = false;
-    options.params = StoreToLoad(options.fuse);
-    if (!options.device->asynchronous()) options.device = OpenDevice(job, device_);
-    Report report;
-    predictors_->Alone([&] { report = Naming([&] { return Evaluate(job, options, namesake); }); });
-    return report;
+  Report Test(const InputRedirect& redirect) const {
+    return TestModel(model_, *predictors_, redirect);
   }
 
  private:
   void DescribePorts() {
-    ports_ = std::make_unique<const Ports>(job_.proto().neuralnet(), *shapes_);
+    ports_ = std::make_unique<const Ports>(model_.job.proto().neuralnet(), *model_.shapes);
     const Ports& ports = *ports_;
     for (const InputPort& port : ports.inputs) inputs_.push_back(port.spec);
     for (const OutputPort& port : ports.outputs) {
       Require(std::ranges::count(outputs_, port.spec.name, &FieldSpec::name) == 0,
-              "{}: the output \"{}\" is asked for twice", source_, port.spec.name);
+              "{}: the output \"{}\" is asked for twice", model_.source, port.spec.name);
       outputs_.push_back(port.spec);
       output_size_ += port.spec.shape.elements();
     }
   }
 
-  std::shared_ptr<NeuralNet> Build(const Predictors::NetSize& size,
-                                   std::shared_ptr<DecodeState> decode_state = {}) const {
-    NetSetup options = shapes_->setup();
-    options.shapes_only = false;
-    std::tie(options.batch_size, options.lengths) = size;
-    options.decode_state = std::move(decode_state);
-    return Naming([&] { return BuildNet(job_.proto(), options); });
-  }
-
-  /// Returns whether the model's options have set that field of a layer's store_conf.
-  bool IsOverridden(int layer, std::string_view field) const {
-    return job_.Locate(fmt::format("neuralnet.layer[{}].store_conf.{}", layer, field))
-        .starts_with("--set ");
-  }
-
-  /// Returns the name of a file that is taken from the working directory, if there is one.
-  std::string FindOwnData(JobProto& job, NetPhase phase) const {
-    JobProto stored;
-    io::ParsePrototxt(info_.job, source_, stored, io::StrayExtensions::kDrop);
-    std::string namesake;
-    const PhaseFilter reads(job.neuralnet(), phase);
-    for (int i = 0; i < std::min(stored.neuralnet().layer_size(), job.neuralnet().layer_size());
-         ++i) {
-      LayerProto& layer = *job.mutable_neuralnet()->mutable_layer(i);
-      if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
-      const io::Path path = stored.neuralnet().layer(i).store_conf().path();
-      if (!IsOverridden(i, "path")) {
-        if (path.is_relative()) namesake = path;
-        RequireOwnData(path.is_absolute() || io::Exists(path), path,
-                       "is not in the working directory");
-      }
-      RequireKnownFraction(stored.neuralnet().layer(i).store_conf(), layer.store_conf(), phase);
-      if (!encoding_.empty()) layer.mutable_store_conf()->set_encoding(encoding_);
-    }
-    return namesake;
-  }
-
-  void RequireOwnData(bool found, const std::string& name, const char* problem) const {
-    Require(found,
-            "{}: its data \"{}\" {}, and only its run folder knows where that is; name a data file "
-            "after the model",
-            source_, name, problem);
-  }
-
-  /// A model of format 1 has no witnesses that would show a larger fraction to leak.
-  void RequireKnownFraction(const StoreProto& stored, const StoreProto& store,
-                            NetPhase phase) const {
-    const bool witnessed = !stored.validation_split().witness_key().empty();
-    Require(witnessed || info_.step == 0 || phase != NetPhase::kValidation ||
-                store.validation_fraction() <= stored.validation_fraction(),
-            "{}: a validation_fraction over its {} would hold out samples that it has been trained "
-            "on; to test on other data, name that after the model",
-            source_, stored.validation_fraction());
-  }
-
-  /// `namesake` is what FindOwnData returns.
-  Report Evaluate(const JobProto& job, const NetSetup& options, const std::string& namesake) const {
-    const Evaluator evaluator(BuildNet(job, options), std::nullopt);
-    if (!namesake.empty()) {
-      const std::optional<uint64_t> digest = DataDigestIn(header_, options.phase);
-      RequireOwnData(digest == DigestOfData(evaluator.net()), namesake,
-                     digest ? "is not in the working directory, where that name has other samples"
-                            : "was never read, so a file of that name need not be it");
-    }
-    io::TensorFile weights = other_weights_;
-    StoreTensors(ValuesOf(*shapes_->setup().params), weights);
-    LoadWeights(weights, source_, evaluator.net(), shapes_.get());
-    std::vector<std::string> notices;
-    NoteData(evaluator.net(), notices);
-    if (device_.on_notice) std::ranges::for_each(notices, device_.on_notice);
-    Performance performance(evaluator.net());
-    Scorer scorer;
-    evaluator.Measure(info_.step, performance, [&](NeuralNet& net, Performance& measured) {
-      scorer.Forward(net);
-      measured.Update(net);
-    });
-    Report report = evaluator.ReportOf(info_.step, performance);
-    scorer.AddTo(report);
-    return report;
-  }
-
-  /// Nobody can look up a line of the job inside a model, so errors name just the file.
-  template <typename Work>
-  std::invoke_result_t<Work> Naming(const Work& work) const {
-    try {
-      return work();
-    } catch (const FieldError& error) {
-      Fail("{}: {}", source_, error.what());
-    }
-  }
-
-  const std::string source_;
-  const ModelInfo info_;
-  const Job job_;
-  std::string encoding_;  // Of the files that it is given.
-  DeviceOptions device_;  // With all the threads.
-  io::TensorFile header_, other_weights_;
+  LoadedModel model_;
   int64_t output_size_ = 0;
   mutable std::once_flag named_;
   mutable std::vector<std::string> names_;
-  std::shared_ptr<NeuralNet> shapes_;  // It holds the weights, and never runs.
   std::unique_ptr<const Ports> ports_;
   std::vector<FieldSpec> inputs_, outputs_;
   std::unique_ptr<Predictors> predictors_;
@@ -486,13 +286,12 @@ std::vector<float> Model::Predict(std::span<const float> samples) const {
   Require(samples.size() % size == 0, "{} values are not a whole number of samples {}",
           samples.size(), input_shape());
   const Predictors::Column column{std::as_bytes(samples)};
-  return state_->Join(state_->Predict(std::ssize(samples) / size, {&column, 1}));
+  return state_->Join(state_->Predict(std::ssize(samples) / size, std::span(&column, 1)));
 }
 
 std::map<std::string, FieldValues> Model::PredictFields(
     const std::map<std::string, FieldValues>& inputs) const {
-  std::vector<std::string> names;
-  std::ranges::transform(this->inputs(), std::back_inserter(names), &FieldSpec::name);
+  const std::vector<std::string> names = NamesOf(this->inputs());
   for (const auto& entry : inputs) {
     Require(std::ranges::count(names, entry.first) > 0, "the model has no input \"{}\"; {}",
             entry.first, Suggest(entry.first, names));
@@ -502,11 +301,11 @@ std::map<std::string, FieldValues> Model::PredictFields(
     Require(inputs.contains(name), "the model also needs \"{}\"", name);
     values.push_back(&inputs.at(name));
   }
-  state_->ports().CountRows(values);
+  const int64_t rows = state_->ports().CountRows(values);
   state_->ports().RequireDemands(
       values, [](size_t /*port*/, int64_t row) { return fmt::format("sample {}", row + 1); });
   std::map<std::string, FieldValues> named;
-  std::vector<FieldValues> results = state_->Predict(values);
+  std::vector<FieldValues> results = state_->Predict(rows, values);
   for (size_t i = 0; i < results.size(); ++i) named[outputs()[i].name] = std::move(results[i]);
   return named;
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr const char* kBaseKey = "singa.base";
 
 std::string BaseNameFor(const std::string& digest) {
-  return fmt::format("base-{}.safetensors", digest.substr(digest.find(':') + 1));
+  return fmt::format("base-{}.safetensors", digest);
 }
 
 bool IsBaseName(const std::string& name) {

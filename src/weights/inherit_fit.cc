@@ -71,7 +71,7 @@ class Inheritance {
       if (!IsInput(heir) || (!InPhase(heir, kTrain) && !IsOnlyEvaluated(net))) continue;
       const LayerProto* const known = TrainingInputFor(stored_.neuralnet(), heir.name());
       if (known == nullptr || data::IsRandom(heir) || data::IsRandom(*known) ||
-          (data::IsText(heir)) != (data::IsText(*known)))
+          data::IsText(heir) != data::IsText(*known))
         continue;
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
@@ -252,6 +252,7 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
     return;
   }
   const std::vector<io::Path> files = FirstWeightFiles(job);
+  const bool freezes = FreezesAny(job.proto().neuralnet());
   io::TensorFile weights;
   for (const io::Path& path : files) {
     if (StepOfOldName(path)) {
@@ -260,7 +261,7 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
     }
     const auto file = IfReadable([&] { return ReadWeights(path); });
     if (file && HasJob(*file)) inherit(*file, path, false, &path == &files.back());
-    if (file && FreezesAny(job.proto().neuralnet())) AddRenamed(job, *file, path, weights);
+    if (file && freezes) AddRenamed(job, *file, path, weights);
   }
   catalog.ProvideWeights(std::move(weights));
 }

@@ -1,0 +1,115 @@
+#include "predict/loaded_model.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "config/open_device.h"
+#include "io/prototxt/prototxt.h"
+#include "net/input/input_layer.h"
+#include "net/param_store.h"
+#include "net/passes/passes.h"
+#include "run/training.h"
+#include "train/checkpoint_base.h"
+#include "train/weights.h"
+#include "weights/first_weights.h"
+#include "weights/fold_weights.h"
+#include "weights/stored_paths.h"
+
+namespace singa {
+namespace {
+
+Job JobIn(const ModelInfo& info, const std::string& source,
+          const std::vector<std::string>& overrides = {}) {
+  return Job({.text = info.job, .overrides = overrides, .source = source, .in_model = true});
+}
+
+/// With the paths that its run folder knows, if `path` is not empty.
+ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path) {
+  ModelInfo info = ReadModelInfo(file, source);
+  if (path.empty()) return info;
+  JobProto job = JobOf(file, source);
+  RestorePaths(job, path);
+  info.job = io::PrintPrototxt(job);
+  return info;
+}
+
+/// Passes each notice on once, and one at a time, however many nets give it.
+NoticeCallback Once(const NoticeCallback& on_notice) {
+  if (!on_notice) return {};
+  struct Said {
+    std::mutex mutex;
+    std::set<std::string> notices;
+  };
+  return [on_notice, said = std::make_shared<Said>()](const std::string& notice) {
+    const std::scoped_lock lock(said->mutex);
+    if (said->notices.insert(notice).second) on_notice(notice);
+  };
+}
+
+}  // namespace
+
+std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
+  auto store = std::make_shared<ParamStore>();
+  store->ExpectLoading(folded);
+  return store;
+}
+
+LoadedModel::LoadedModel(io::TensorFile file, const io::Path& path, std::string name,
+                         const ModelOptions& options)
+    : source(std::move(name)),
+      info(InfoOf(file, source, path)),
+      job(JobIn(info, source, options.overrides)),
+      encoding(options.encoding),
+      device(options.device) {
+  Require(BaseNameIn(file).empty(),
+          "{}: it is a checkpoint whose frozen parameters are in {}; open it with Model::Load",
+          source, BaseNameIn(file));
+  RequireUserLayers(file, source);
+  header.metadata = file.metadata;
+  for (int i = 0; i < job.proto().neuralnet().layer_size() && encoding.empty(); ++i) {
+    if (IsOverridden(i, "encoding"))
+      encoding = job.proto().neuralnet().layer(i).store_conf().encoding();
+  }
+  device.on_notice = Once(device.on_notice);
+  device.threads = Device::Open({.name = "cpu", .threads = device.threads})->threads();
+  lane_threads = std::min(options.threads_per_batch, device.threads);
+  DeviceOptions lane = device;
+  lane.threads = lane_threads;
+
+  NetSetup net = NetSetupOf(job.proto(), NetPhase::kPredict);
+  net.device = OpenDevice(job.proto(), lane);
+  net.on_notice = device.on_notice;
+  net.shapes_only = true;
+  net.outputs = options.outputs;
+  net.params = StoreToLoad(net.fuse);
+  net.data = std::make_shared<DataCatalog>();
+  ProvideStatistics(file, JobIn(info, source).proto(), *net.data);
+  net.data->ProvideWeights(file);
+  shapes = Naming([&] { return BuildNet(job.proto(), net); });
+  net.data->ProvideWeights({});
+  FoldWeights(shapes->layers().front()->state().context->folds, source, file);
+  LoadWeights(file, source, *shapes);
+  // Only a layer that is there for a second loss can have parameters that prediction lacks.
+  std::erase_if(file.tensors,
+                [&](const auto& entry) { return net.params->Find(entry.first) != nullptr; });
+  other_weights.tensors = std::move(file.tensors);
+  for (auto& entry : other_weights.tensors)  // The model must not depend on its file.
+    entry.second.bytes = entry.second.bytes.ToString();
+}
+
+std::shared_ptr<NeuralNet> LoadedModel::Build(const Predictors::NetSize& size,
+                                              std::shared_ptr<DecodeState> decode_state) const {
+  NetSetup options = shapes->setup();
+  options.shapes_only = false;
+  std::tie(options.batch_size, options.lengths) = size;
+  options.decode_state = std::move(decode_state);
+  return Naming([&] { return BuildNet(job.proto(), options); });
+}
+
+bool LoadedModel::IsOverridden(int layer, std::string_view field) const {
+  return job.Locate(fmt::format("neuralnet.layer[{}].store_conf.{}", layer, field))
+      .starts_with("--set ");
+}
+
+}  // namespace singa
