@@ -19,7 +19,7 @@ ROWS = [
     {"data"},
     {"graph"},
     {"net"},
-    {"layers"},
+    {"layers", "models"},
     {"train"},
     {"compat", "config", "weights"},
     {"cluster", "predict", "run"},

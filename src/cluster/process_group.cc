@@ -41,7 +41,11 @@ std::string Digest(JobProto job) {
     if (layer.has_text_conf()) {
       layer.mutable_text_conf()->clear_vocab_path();
       layer.mutable_text_conf()->clear_merges_path();
+      layer.mutable_text_conf()->clear_tokenizer_path();
     }
+  }
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (layer.has_pretrained_conf()) layer.mutable_pretrained_conf()->clear_path();
   }
   job.clear_checkpoint_path();
   job.clear_plugin();

@@ -32,6 +32,11 @@ class Finder {
                  [this](const LayerProto& layer, const std::string& at) { CheckLayer(layer, at); });
     CheckPlaces(job.neuralnet());
     CheckRecomputing(job);
+    if (job.has_lora_conf() && !HasFirstWeights(job)) {
+      notices_.push_back({"lora_conf",
+                          "lora_conf freezes the net, and no weights are loaded into it; give "
+                          "--weights, or a checkpoint_path"});
+    }
   }
 
   std::vector<FieldNotice> notices() && { return std::move(notices_); }
@@ -127,6 +132,7 @@ class Finder {
          in_order);
     Note(store.random_skip() > 0 && !(trains && store.shuffle()), at + ".store_conf", "random_skip",
          trains ? "with shuffle: false" : in_order);
+    if (data::IsText(layer)) CheckUnit(layer, at + ".text_conf");
     const bool contiguous = layer.text_conf().contiguous();
     Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
          at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
@@ -136,6 +142,18 @@ class Finder {
     Note(!trains && layer.has_augment_conf(), at, "augment_conf", "outside training");
     Note(!trains && store.validation_fraction() > 0, at + ".store_conf", "validation_fraction",
          "outside training");
+  }
+
+  /// The fields from tokenizer_path on are for kTokenizer, and those before for the other units.
+  void CheckUnit(const LayerProto& input, const std::string& at) {
+    std::vector<const google::protobuf::FieldDescriptor*> written;
+    TextProto::GetReflection()->ListFields(input.text_conf(), &written);
+    const bool rows = data::HasRowsOfText(input);
+    for (const auto* field : written) {
+      const bool for_rows = field->number() >= TextProto::kTokenizerPathFieldNumber;
+      Note(field->number() > TextProto::kLengthFieldNumber && for_rows != rows, at,
+           std::string(field->name()).c_str(), rows ? "with kTokenizer" : "without kTokenizer");
+    }
   }
 
   std::vector<FieldNotice> notices_;

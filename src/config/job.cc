@@ -63,6 +63,7 @@ Job::Job(JobOrigin origin) {
       io::ParsePrototxt(state->origin.text, state->origin.source, job,
                         in_model ? io::StrayExtensions::kDrop : io::StrayExtensions::kRefuse);
   const auto name_layers = [&] {
+    NamePretrained(*job.mutable_neuralnet());
     WithinField("neuralnet", "", [&] { NameLayers(*job.mutable_neuralnet()); });
   };
   Locating(*this, [&] {
@@ -73,6 +74,7 @@ Job::Job(JobOrigin origin) {
     RequireField(job.neuralnet().layer_size() > 0, "neuralnet",
                  "the job has no layers; they go in neuralnet {{ layer {{ ... }} }}");
     if (job.name().empty()) job.set_name(file.empty() ? "job" : file.stem().string());
+    if (!in_model) ExpandPretrained(job, file.parent_path());
     Upgrade(job);
     std::vector<FieldNotice> notices = ApplyRules(job, file);
     if (!in_model) SettleDefaults(job);

@@ -1,4 +1,5 @@
 #include "config/queries.h"
+#include <algorithm>
 
 namespace singa {
 
@@ -25,6 +26,17 @@ LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase) {
   } catch (const InputError&) {
     return {};
   }
+}
+
+const LayerProto* FindPretrained(const NetProto& net) {
+  const auto found = std::ranges::find_if(
+      net.layer(), [](const LayerProto& layer) { return IsBlock(layer) && layer.has_pretrained_conf(); });
+  return found != net.layer().end() ? &*found : nullptr;
+}
+
+bool HasFirstWeights(const JobProto& job) {
+  const LayerProto* const block = FindPretrained(job.neuralnet());
+  return !job.checkpoint_path().empty() || (block != nullptr && block->pretrained_conf().has_path());
 }
 
 bool HasResidualBlocks(const NetProto& net) {

@@ -21,6 +21,11 @@ inline constexpr std::array kPhases = {NetPhase::kTrain, NetPhase::kValidation, 
 /// ExpandBlocks, or nothing for a net with a mistake. Building that net says what is wrong with it.
 LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase);
 
+/// Returns the block that has the layers of a published model, or null.
+const LayerProto* FindPretrained(const NetProto& net);
+/// Whether the job names weights to start from: that model's, or files in its checkpoint_path.
+bool HasFirstWeights(const JobProto& job);
+
 bool HasResidualBlocks(const NetProto& net);
 
 /// Calls `visit(layer, path)` for every layer and block, however deep.

@@ -14,11 +14,18 @@ namespace singa {
 
 inline constexpr uint64_t kMaxJobBytes = uint64_t{16} << 20;
 
+/// Gives a kPretrained its name, before the other layers get theirs.
+void NamePretrained(NetProto& net);
+
 /// Applies one "path=value", and notes it in `places`. Throws InputError.
 void ApplyOverride(const std::string& assignment, JobProto& job, io::SourceMap& places);
 
 /// Whether `selector` is the name of the layer, with or without a phase of its, as in "data@test".
 bool Picks(const std::string& selector, const LayerProto& layer);
+
+/// Replaces a kPretrained by the layers of its model, which may be on the hub, and completes the
+/// text inputs from that.
+void ExpandPretrained(JobProto& job, const io::Path& job_folder);
 
 /// Rewrites the spellings of SINGA 0.3, which no other code knows.
 void Upgrade(JobProto& job);

@@ -45,7 +45,7 @@ void SettleContiguous(NetProto& net) {
     carries = carries || layer.recurrent_conf().carry_state();
   });
   for (LayerProto& layer : *net.mutable_layer()) {
-    if (carries && data::IsText(layer) && InPhase(layer, kTrain) &&
+    if (carries && data::IsRunningText(layer) && InPhase(layer, kTrain) &&
         !layer.text_conf().has_contiguous())
       layer.mutable_text_conf()->set_contiguous(true);
   }
@@ -63,6 +63,8 @@ void FollowTrainingInput(const LayerProto& trained, LayerProto& input) {
 
 void SettleDefaults(JobProto& job) {
   NetProto& net = *job.mutable_neuralnet();
+  if (job.has_lora_conf() && job.lora_conf().train_fully().empty())
+    *job.mutable_lora_conf()->mutable_train_fully() = job.weights_conf().fresh();
   SettleFields(net);
   SettleCausal(net);
   SettleContiguous(net);

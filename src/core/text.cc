@@ -78,4 +78,25 @@ std::string FormatBytes(size_t bytes) {
   return fmt::format("{:.1f} {}", amount, kUnits[unit]);
 }
 
+std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern, std::string_view name) {
+  using Runs = std::vector<std::string_view>;
+  size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == name ? std::optional(Runs()) : std::nullopt;
+  if (!name.starts_with(pattern.substr(0, star))) return std::nullopt;
+  name.remove_prefix(star);
+  Runs runs;
+  for (;;) {
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+    if (star == std::string_view::npos) break;
+    const size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return std::nullopt;
+    runs.push_back(name.substr(0, found));
+    name.remove_prefix(found + star);
+  }
+  if (!name.ends_with(pattern)) return std::nullopt;
+  runs.push_back(name.substr(0, name.size() - pattern.size()));
+  return runs;
+}
+
 }  // namespace singa

@@ -22,13 +22,15 @@
 #include "io/memory_budget.h"
 #include "io/prototxt/prototxt.h"
 #include "singa/job.pb.h"
+#include "data/text/token_rows.h"
+#include "io/text_file.h"
 
 namespace singa {
 namespace {
 
 std::string KeyOf(const LayerProto& input) {
   // The binary form would log an error for a name that is not UTF-8.
-  if (data::FormatIs(input, &data::DataFormat::depends_on_layer)) return io::PrintPrototxt(input);
+  if (data::FormatIs(input, &data::DataFormat::depends_on_layer) || data::HasRowsOfText(input)) return io::PrintPrototxt(input);
   const StoreProto& store = input.store_conf();
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
@@ -59,7 +61,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   std::optional<io::ScopedMemoryLimit> no_limit;
   if (overcommit_) no_limit.emplace(SIZE_MAX);
   const auto provided = provided_.find(IdentityOf(input));
-  if (provided == provided_.end() && data::IsText(input)) return OpenText(input, purpose);
+  if (provided == provided_.end() && data::IsRunningText(input)) return OpenText(input, purpose);
   auto& part =
       parts_[fmt::format("{} {} {}", static_cast<int>(purpose), seed, io::PrintPrototxt(input))];
   if (part != nullptr) return part;
@@ -81,7 +83,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
   // A model that holds nothing out still keeps the split, to show what it has been trained on.
   const bool splits = store.validation_fraction() > 0
                           ? purpose != Purpose::kWhole && !data::IsRandom(input)
-                          : training && !dataset->info().generated && !data::IsText(input);
+                          : training && !dataset->info().generated && !data::IsRunningText(input);
   if (splits) {
     data::ChooseSplitFields(dataset->info(), input.store_conf(), *store.mutable_validation_split());
     dataset = data::PartOf(dataset, store.validation_fraction(), *store.mutable_validation_split(),
@@ -102,7 +104,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& in
                                                             LayerProto& fit) {
   auto& dataset = datasets_[KeyOf(input)];
   try {
-    if (dataset == nullptr) dataset = OpenInput(fit);
+    if (dataset == nullptr) dataset = data::HasRowsOfText(fit) ? OpenRowsOfText(fit) : OpenInput(fit);
   } catch (const data::UnknownClassError& error) {
     if (!Trains(input) || !input.store_conf().class_name().empty()) throw;
     Fail(
@@ -211,8 +213,46 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& inp
                            .streams = training && conf.contiguous() ? store.batchsize(0) : 0});
 }
 
+std::shared_ptr<data::Dataset> DataCatalog::OpenRowsOfText(const LayerProto& input) const {
+  const std::shared_ptr<const data::Vocabulary> vocabulary = FindTokenizer(input.text_conf());
+  RequireField(vocabulary != nullptr, "text_conf",
+               "kTokenizer needs a tokenizer_path, which names a tokenizer.json, or a model to "
+               "start from that has one");
+  const StoreProto& store = input.store_conf();
+  RequireFile("store_conf.path", store.path());
+  return data::OpenTokenRows(store.path(), store.encoding(),
+                             data::TextEncoder(vocabulary, input.text_conf()),
+                             input.text_conf().length());
+}
+
+std::shared_ptr<const data::Vocabulary> DataCatalog::FindTokenizer(const TextProto& conf) const {
+  constexpr uint64_t kLargest = uint64_t{1} << 28;
+  const auto parse = [&](std::string json, const std::string& source) {
+    tokenizer_ = std::make_shared<data::Vocabulary>(
+        std::make_shared<const data::Tokenizer>(std::move(json), source));
+  };
+  if (const std::string& path = conf.tokenizer_path(); !path.empty() && path != tokenizer_path_) {
+    WithinField("text_conf.tokenizer_path", "", [&] {
+      Require(tokenizer_path_.empty(), "a job has one tokenizer, and another input names {}",
+              tokenizer_path_);
+      parse(io::ReadText(path, kLargest), path);
+    });
+    tokenizer_path_ = path;
+  }
+  if (!tokenizer_ && stored_tokenizer_.size() > 0)
+    parse(stored_tokenizer_.ToString(), "the model's tokenizer.json");
+  return tokenizer_;
+}
+
+void DataCatalog::ProvideTokenizer(io::LazyBytes json) {
+  const std::scoped_lock lock(mutex_);
+  stored_tokenizer_ = std::move(json);
+  if (tokenizer_path_.empty()) tokenizer_ = nullptr;
+}
+
 std::shared_ptr<const data::Vocabulary> DataCatalog::FindVocabulary(const LayerProto& input,
                                                                     bool any_name) const {
+  if (data::HasRowsOfText(input)) return FindTokenizer(input.text_conf());
   // Every net asks, and a tokenizer takes a tenth of a second to build.
   const std::string key = input.text_conf().SerializeAsString();
   if (!written_vocabularies_.contains(key))
@@ -234,6 +274,7 @@ std::shared_ptr<const data::Vocabulary> DataCatalog::VocabularyOf(const LayerPro
 }
 
 void DataCatalog::InheritVocabulary(const LayerProto& input) {
+  if (data::HasRowsOfText(input)) return;
   const std::scoped_lock lock(mutex_);
   if (auto written = data::WrittenVocabulary(input.text_conf())) {
     vocabularies_.emplace(vocabularies_.begin(), input.name(), std::move(written));
@@ -297,6 +338,8 @@ std::shared_ptr<DataCatalog> DataCatalog::WithStatisticsOnly() const {
   const std::scoped_lock lock(mutex_);
   auto other = std::make_shared<DataCatalog>();
   other->statistics_ = statistics_;
+  other->stored_tokenizer_ = stored_tokenizer_;
+  other->tokenizer_ = tokenizer_;
   return other;
 }
 

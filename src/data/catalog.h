@@ -46,6 +46,9 @@ class DataCatalog {
   /// Has the inputs of that one's name take its written vocabulary, unless they write their own.
   void InheritVocabulary(const LayerProto& input);
 
+  /// Gives the inputs of the unit kTokenizer a model's tokenizer.json, unless they name their own.
+  void ProvideTokenizer(io::LazyBytes json);
+
   /// Empties the file on the first call for it.
   io::RowWriter& Writer(const io::Path& path, io::RowWriter::Format format);
   /// These call RowWriter::Mark and RowWriter::Rewind for each of those files.
@@ -61,7 +64,7 @@ class DataCatalog {
   io::TensorFile Weights() const;
   void ProvideWeights(io::TensorFile weights);
 
-  /// Another catalog, which has opened no data yet.
+  /// Another catalog with the same statistics and tokenizer, which has opened no data yet.
   std::shared_ptr<DataCatalog> WithStatisticsOnly() const;
 
  private:
@@ -69,6 +72,8 @@ class DataCatalog {
 
   std::shared_ptr<const data::Vocabulary> FindVocabulary(const LayerProto& input,
                                                          bool any_name) const;
+  std::shared_ptr<const data::Vocabulary> FindTokenizer(const TextProto& conf) const;
+  std::shared_ptr<data::Dataset> OpenRowsOfText(const LayerProto& input) const;
   LayerProto WithFit(LayerProto input) const;
   /// Keeps what a training input has been completed with.
   void Remember(LayerProto fit);
@@ -84,6 +89,9 @@ class DataCatalog {
   std::map<std::string, std::shared_ptr<const data::Corpus>> corpora_;
   Vocabularies vocabularies_;  // By their layers' names.
   mutable std::map<std::string, std::shared_ptr<const data::Vocabulary>> written_vocabularies_;
+  io::LazyBytes stored_tokenizer_;
+  mutable std::shared_ptr<const data::Vocabulary> tokenizer_;
+  mutable std::string tokenizer_path_;  // Empty unless the job has named it.
   std::map<io::Path, io::RowWriter> writers_;
   io::TensorFile weights_;
 };

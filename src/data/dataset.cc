@@ -46,7 +46,28 @@ uint64_t HashOfSomeSamples(const Dataset& dataset) {
   return hash_some() == first ? first : 0;
 }
 
+/// The content hashes of chats leave out their answers, so this reads the rows.
+uint64_t DigestOfTokens(const Dataset& dataset) {
+  std::vector<std::byte> tokens(dataset.sample_bytes());
+  std::vector<float> labels(dataset.info().shape.elements());
+  uint64_t sum = 0;
+  for (int64_t index = 0; index < dataset.info().size; ++index) {
+    dataset.Read(index, tokens);
+    dataset.ReadLabels(index, labels);
+    sum += HashOf(tokens, HashOf(std::as_bytes(std::span(labels))));
+  }
+  return sum;
+}
+
 }  // namespace
+
+int64_t RowLengths::MostTokensIn(int64_t rows, int64_t size, bool sharing) const {
+  const int64_t epochs = (rows + size - 2) / size + 1;  // The most that they can touch.
+  int64_t tokens = sharing ? -shared * (rows - 1) : 0;
+  for (int64_t row = 0; row < rows; ++row)
+    tokens += longest[std::min(row / epochs, std::ssize(longest) - 1)];
+  return tokens;
+}
 
 void Dataset::ReadLabels(int64_t index, std::span<float> labels) const {
   std::ranges::copy(std::span(info_.labels.values).subspan(index * labels.size(), labels.size()),
@@ -83,6 +104,7 @@ std::vector<uint64_t> Dataset::HashContents() const {
 }
 
 uint64_t Dataset::Digest() const {
+  if (info_.rows) return DigestOfTokens(*this);
   const std::span<const float> labels = info_.labels.values;
   const size_t width = labels.size() / info_.size;
   std::vector<std::string> names = {kSamplesName};

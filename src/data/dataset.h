@@ -11,6 +11,7 @@
 #include "io/file.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
+#include <optional>
 
 namespace singa {
 class LayerProto;
@@ -32,6 +33,16 @@ struct Labels {
   static constexpr float kPadding = -1;
 };
 
+/// What is known of rows of tokens that are padded to the longest.
+struct RowLengths {
+  std::vector<int64_t> longest;  ///< The lengths of the longest rows, in falling order.
+  int64_t shared = 0;            ///< How many tokens all rows start with, before any label.
+
+  /// Returns the most real tokens that so many consecutive rows can have, when the epochs of a data
+  /// set of that size follow each other. With `sharing`, the common start counts once.
+  int64_t MostTokensIn(int64_t rows, int64_t size, bool sharing) const;
+};
+
 /// Samples of one shape that can be read in any order, by any thread. Opening a file checks all of
 /// it, so bad data is found before training starts.
 class Dataset {
@@ -45,6 +56,7 @@ class Dataset {
     Labels labels;
     /// If not 0, samples and labels are ids below this. A label of -1 is padding.
     int64_t tokens = 0;
+    std::optional<RowLengths> rows = {};  ///< If they are chats or documents.
     /// Shuffling reads each epoch in one of so many ways. Way v has the indices from v * size on.
     int64_t variants = 1;
     /// Whether samples are made when they are read, so that none can be checked beforehand.

@@ -18,7 +18,7 @@ enum class Content : uint8_t {
   kNumbers,     ///< One array of them, which may be an image.
   kImageFiles,  ///< Decoded and framed.
   kTable,       ///< Cells, which the fitted columns encode.
-  kText,        ///< Windows of tokens, which DataCatalog cuts from a corpus.
+  kText,        ///< Tokens, which DataCatalog makes with the vocabulary that it keeps.
   kFields,      ///< Only named fields.
   kRandom,      ///< Made up, so that nothing is held out or inherited.
 };
@@ -65,6 +65,11 @@ inline bool Holds(const LayerProto& layer, Content content) {
   return format != nullptr && format->content == content;
 }
 inline bool IsText(const LayerProto& layer) { return Holds(layer, Content::kText); }
+/// A text is either chats and documents, each in rows of its own, or one run of tokens.
+inline bool HasRowsOfText(const LayerProto& layer) {
+  return IsText(layer) && layer.text_conf().unit() == TextProto::kTokenizer;
+}
+inline bool IsRunningText(const LayerProto& layer) { return IsText(layer) && !HasRowsOfText(layer); }
 inline bool IsTable(const LayerProto& layer) { return Holds(layer, Content::kTable); }
 inline bool IsRandom(const LayerProto& layer) { return Holds(layer, Content::kRandom); }
 inline bool ReadsImageFiles(const LayerProto& layer) { return Holds(layer, Content::kImageFiles); }

@@ -33,6 +33,9 @@ class Part final : public Dataset {
   void Read(int64_t index, std::span<std::byte> sample) const override {
     whole_->Read(indices_[index], sample);
   }
+  void ReadLabels(int64_t index, std::span<float> labels) const override {
+    info_.rows ? whole_->ReadLabels(indices_[index], labels) : Dataset::ReadLabels(index, labels);
+  }
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
     return whole_->ReadField(indices_[index], field, values);
   }

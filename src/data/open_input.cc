@@ -47,6 +47,7 @@ std::string HintAtLabelFile(const LayerProto& input) {
 
 Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   Shape written = data::WrittenShape(input.store_conf());
+  if (dataset != nullptr && dataset->info().rows) return dataset->info().shape;
   if (data::IsText(input)) written = {input.text_conf().length()};
   if (data::Holds(input, data::Content::kFields)) written = {1};
   if (dataset == nullptr) {

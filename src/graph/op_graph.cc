@@ -10,7 +10,7 @@ void RemoveReader(Value& value, const Node& node) {
 }
 
 ops::Operand OperandOf(const Value& value) {
-  return {.shape = value.shape,
+  return {.shape = value.stored_shape(),
           .format = value.format,
           .data = value.data,
           .grad = value.grad,

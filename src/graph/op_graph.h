@@ -43,8 +43,14 @@ struct Value {
   bool seeded = false;  ///< Its gradient is first written from outside, before the backward pass.
   Tensor data = {}, grad = {};
   ops::UsedRows* used_rows = nullptr;  ///< As in ops::Operand.
+  /// If it is packed, how many tokens it has: the most until it has memory. Otherwise 0.
+  int64_t packed_tokens = 0;
 
-  size_t bytes() const { return shape.elements() * SizeOf(format.dtype); }
+  /// The shape of its memory.
+  Shape stored_shape() const {
+    return packed_tokens > 0 ? shape.Sample().Sample().Batch(packed_tokens).Batch(1) : shape;
+  }
+  size_t bytes() const { return stored_shape().elements() * SizeOf(format.dtype); }
   /// Returns whether it lies outside the arena in another type than float32.
   bool is_compact() const { return kind != Kind::kComputed && format.dtype != DType::kFloat32; }
   /// Returns whether it is `other`, or a copy of that in another format.

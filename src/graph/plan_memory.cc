@@ -49,7 +49,7 @@ class MemoryPlanner {
                                 bytes(saved_[i], node.memory.saved_bytes)};
       for (Value* value : node.outputs) {
         const auto carve = [&](size_t allocation) {
-          return arena.Carve(allocations_[allocation].offset, value->shape, value->format.dtype,
+          return arena.Carve(allocations_[allocation].offset, value->stored_shape(), value->format.dtype,
                              value->format.layout);
         };
         const Usage& usage = usage_.at(value);

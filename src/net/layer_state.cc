@@ -7,6 +7,15 @@
 
 namespace singa {
 
+std::string LayerState::ParamName(size_t index) const {
+  const ParamUse& use = param_uses.at(index);
+  const auto place_in_proto = static_cast<int>(index);
+  if (!use.adapter_name.empty()) return use.adapter_name;
+  if (place_in_proto < proto.param_size() && !proto.param(place_in_proto).name().empty())
+    return proto.param(place_in_proto).name();
+  return JoinPath(place.original.empty() ? stem() : place.original, use.param->spec().role);
+}
+
 Interval LayerPart::OwnFeatures(int64_t count) const {
   Require(count % units == 0, "{} features do not make its {} equal parts", count, units);
   return {count / units * own.begin, count / units * own.end};

@@ -32,6 +32,13 @@ struct Fold {
   float epsilon = 0;
 };
 
+/// A low-rank adapter, by the names of its parameters. It adds `scale` * up * down to the weight.
+struct Adapter {
+  std::string weight, down, up;
+  bool transposed = false;  ///< Whether the weight is [inputs, outputs].
+  float scale = 1;
+};
+
 /// What the layers of one net share.
 struct NetContext {
   NetSetup options;
@@ -75,11 +82,13 @@ struct LayerPlace {
   std::optional<int> block_partition_dim = {};  ///< That of a block around it.
   std::string original = {};  ///< The layer whose parameters it has through `same_as`, if any.
   bool sublayer = false;      ///< Another layer has declared it.
+  bool adapts = false;        ///< Those of its matrices that lora_conf targets get adapters.
 };
 
 struct ParamUse {
   std::unique_ptr<Param> param;
   graph::Value* value = nullptr;
+  std::string adapter_name = {};  ///< Empty unless it is a factor of an adapter.
 };
 
 struct MetricSlot {
@@ -105,6 +114,7 @@ struct LayerState {
   std::vector<ParamUse> param_uses;
   std::vector<Param*> params;    ///< Those of param_uses.
   std::vector<Param*> finishes;  ///< The owners whose gradient is complete after its backward pass.
+  std::vector<Adapter> adapters;
   std::vector<MetricSlot> metrics;
   std::vector<std::string> fused;
 
@@ -118,6 +128,8 @@ struct LayerState {
   std::string stem() const {
     return place.time ? proto.name().substr(proto.name().find('#') + 1) : proto.name();
   }
+  /// Returns the name of its parameter at that place, unless that shares another.
+  std::string ParamName(size_t index) const;
   /// Returns the net's, but as that of a group of one if the layer has all the rows of the batch.
   BatchShare share() const {
     BatchShare share = context->options.share;

@@ -12,6 +12,7 @@ namespace singa {
 
 class DataCatalog;
 struct DecodeState;
+class LoraProto;
 class ParamStore;
 struct Partitioning;
 namespace ops {
@@ -41,6 +42,10 @@ struct NetSetup : NetOptions {
   /// Whether no code of a user's can see the net, so that a loss need not compute an output that
   /// no layer reads.
   bool omits_results = false;
+  /// Whether it may also leave out the padding of rows of text, and the scores without labels.
+  bool pack = false;
+  /// Null unless the net trains adapters.
+  std::shared_ptr<const LoraProto> lora = {};
   BatchShare share = {};
   /// Adds up over the workers of the group. It must outlive the net.
   ops::Reducer* reducer = nullptr;

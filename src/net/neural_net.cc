@@ -16,6 +16,7 @@
 #include "net/tallies.h"
 #include "ops/eager/temporaries.h"
 #include "ops/kernels/elementwise.h"
+#include "net/adapters.h"
 
 namespace singa {
 namespace {
@@ -139,6 +140,7 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
   if (chosen.phase != NetPhase::kTrain && !IsOnlyEvaluated(state.proto)) {
     InheritParamBlocks(ExpandBlocks(state.proto, NetPhase::kTrain), specs);
   }
+  if (chosen.lora) FreezeForLora(specs, *chosen.lora);
   RewriteByLayers(specs);
   Unroll(specs, state.proto.unroll_len());
   SortLayers(specs);

@@ -18,7 +18,7 @@
 #include "onnx/net_exporter.h"
 #include "predict/ports.h"
 #include "singa/tools/onnx.h"
-#include "train/checkpoint_base.h"
+#include "weights/read_model.h"
 #include "weights/model_file.h"
 
 namespace singa {
@@ -178,7 +178,7 @@ ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesyst
   const io::Path path = ModelPathIn(model);
   const std::string source = path.string();
   onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);
-  const io::TensorFile file = ReadWeights(path);
+  const io::TensorFile file = ReadMergedModel(path);
   onnx::RefuseUnknownLayers(file, source);
   const Job job({.text = ReadModelInfo(file, source).job, .source = source, .in_model = true});
 

@@ -172,6 +172,7 @@ std::vector<CatalogEntry> MakeCatalog() {
     {"Gelu", OfOne<singa::Gelu>, {x}},
     {"Silu", OfOne<singa::Silu>, {x}},
     {"Softplus", OfOne<singa::Softplus>, {x}},
+    {"SwiGlu", [](Arguments& a) { return SwiGlu(a[0], a[1]); }, {x, x}},
 
     {"Sum", AlongAxis<Sum>, {images}, middle},
     {"Mean", AlongAxis<Mean>, {x}},
@@ -202,8 +203,10 @@ std::vector<CatalogEntry> MakeCatalog() {
     {"LayerNorm", [](Arguments& a) { return singa::LayerNorm(a[0], a[1], a.Optional(2), a.Real("epsilon", 1e-5)); }, {x, weight({5}), weight({5})}},
     {"RmsNorm", [](Arguments& a) { return RmsNorm(a[0], a[1], a.Real("epsilon", 1e-5)); }, {x, weight({5})}},
     {"LocalResponseNorm", [](Arguments& a) { return LocalResponseNorm(a[0], a.Integer("size"), a.Real("alpha", 1e-4), a.Real("beta", 0.75), a.Real("k", 1)); }, {images}, {{"size", {3}}, {"alpha", {0.5}}}},
-    {"Attention", [](Arguments& a) { return singa::Attention(a[0], a[1], a[2], {a.Integer("heads", 1), a.Flag("causal", false), a.Real("dropout", 0), a.Optional(3)}); }, {tokens, tokens, tokens}, {{"heads", {2}}, {"causal", {1}}}},
+    {"Attention", [](Arguments& a) { return singa::Attention(a[0], a[1], a[2], {a.Integer("heads", 1), a.Flag("causal", false), a.Real("dropout", 0), a.Optional(3), a.Integer("window", 0)}); }, {tokens, tokens, tokens}, {{"heads", {2}}, {"causal", {1}}}},
     {"Attention", nullptr, {{{4, 2, 16}}, tokens, tokens, ids({4, 5})}, {{"causal", {1}}, {"dropout", {0.25}}}},
+    {"Attention", nullptr, {tokens, {{4, 5, 8}}, {{4, 5, 8}}}, {{"heads", {4}}, {"causal", {1}}, {"window", {3}}}},
+    {"Rope", [](Arguments& a) { return Rope(a[0], a[1]); }, {tokens, statistic}},
     {"CrossEntropy", [](Arguments& a) { return singa::CrossEntropy(a[0], a[1]); }, {x, ids({4, 3})}},
 
     {"Dropout", [](Arguments& a) { return singa::Dropout(a[0], a.Real("ratio", 0.5)); }, {images}},

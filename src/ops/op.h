@@ -16,6 +16,7 @@
 #include "ops/runtime/plan.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/core/tensor.h"
+#include "ops/runtime/packing.h"
 
 namespace singa::onnx {
 class Writer;
@@ -71,6 +72,9 @@ struct OpContext {
   std::span<const Operand> inputs, outputs;
   Device* device = nullptr;
   PlanCache* plans = nullptr;  ///< Null in a graph, where an op keeps its own plan.
+  /// Null unless the op works on packed tokens. Its operands then have another length in each pass,
+  /// which is at most the one that it was prepared for.
+  const Packing* packing = nullptr;
   Workspace workspace = {};
   bool may_fuse = true;    ///< Whether it may use a fused kernel.
   bool backward = false;   ///< Whether Backward will be called.
@@ -132,6 +136,8 @@ struct OpTraits {
   bool mixes_rows = false;
   /// Whether each place along its output's second axis depends only on that place of its inputs.
   bool per_position = false;
+  /// Whether it also works on packed tokens, as OpContext::packing describes.
+  bool packs = false;
 };
 
 /// How an op uses memory. The defaults are safe for any op.
@@ -174,6 +180,9 @@ enum class Epilogue : uint8_t {
   kRelu,
 };
 
+/// How a linear map stores its weight.
+enum class WeightOrder : uint8_t { kOutputsFirst, kInputsFirst };
+
 /// One operation with its attributes. The function that makes it checks the shapes and finds those
 /// of the outputs. An instance serves one place in a graph, or one eager call.
 class Op {
@@ -207,6 +216,16 @@ class Op {
   virtual Epilogue AsEpilogue(const OpContext& /*context*/) const { return Epilogue::kNone; }
   /// Returns true if this op will do the epilogue too from now on.
   virtual bool TryFuse(Epilogue /*epilogue*/) { return false; }
+
+  /// Returns nothing unless it is a linear map whose inputs are x, a weight and optionally a bias.
+  virtual std::optional<WeightOrder> AsLinear() const { return std::nullopt; }
+  /// For an op that reads scores as its first input: returns one that reads only those of
+  /// Packing::scored, or null. With `head`, that one computes them too. It then takes the linear
+  /// map's x as its first input, and the weight and bias after its others.
+  virtual std::shared_ptr<Op> ForPackedScores(const OpContext& /*context*/,
+                                              std::optional<WeightOrder> /*head*/) const {
+    return nullptr;
+  }
 
   // For estimates, which are made without a device's plans.
 

@@ -21,9 +21,12 @@
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
 #include "predict/testing.h"
-#include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/model_file.h"
+#include "weights/read_model.h"
+#include "io/model_folder.h"
+#include "weights/stored_adapters.h"
+#include "train/checkpoint_base.h"
 
 namespace singa {
 namespace {
@@ -65,7 +68,7 @@ std::vector<std::string> NamesOfValues(const OutputPort& port) {
 
 class Model::State {
  public:
-  /// `path` is empty for a model in memory.
+  /// `path` is empty unless the model is a file of singa's.
   State(io::TensorFile file, const io::Path& path, std::string source, const ModelOptions& options)
       : model_(std::move(file), path, std::move(source), options) {
     DescribePorts();
@@ -234,15 +237,16 @@ Model::~Model() = default;
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   RequireOptions(options);
   const io::Path file = ModelPathIn(path);
-  return Model(std::make_unique<State>(ReadWeights(file), file, file.string(), options));
+  return Model(std::make_unique<State>(ReadMergedModel(file), io::ModelFolder::IsAt(file) ? io::Path() : file, file.string(), options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
   RequireOptions(options);
   constexpr const char* kSource = "the model in memory";
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return Model(
-      std::make_unique<State>(io::ParseTensors(content, kSource), io::Path(), kSource, options));
+  io::TensorFile file = io::ParseTensors(content, kSource);
+  if (BaseNameIn(file).empty()) MergeAdapters(file, kSource);
+  return Model(std::make_unique<State>(std::move(file), io::Path(), kSource, options));
 }
 
 const std::vector<FieldSpec>& Model::inputs() const { return state_->inputs(); }

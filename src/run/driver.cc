@@ -16,6 +16,7 @@
 #include "train/worker_state.h"
 #include "weights/data_digest.h"
 #include "weights/model_file.h"
+#include "config/queries.h"
 
 namespace singa {
 namespace {
@@ -82,7 +83,7 @@ class RunCoordinator {
                                            std::move(model_), resumed_);
     // A supervisor's restart must not read the first weights again, as their file may have changed,
     // nor take up a run of SINGA 0.3's.
-    if (on_claim && (!job_.proto().checkpoint_path().empty() || !FindOld().files.empty()))
+    if (on_claim && (HasFirstWeights(job_.proto()) || !FindOld().files.empty()))
       recorder_->SaveFirst();
     if (options_.on_start) {
       options_.on_start({job_.proto().name(), training_.device->name(),
@@ -233,7 +234,7 @@ Report Driver::Test(const NoticeCallback& on_notice) const {
     options.device = OpenDevice(job, device_);
     return EvaluatorOf(job, NetPhase::kTest, BuildNet(job, options));
   });
-  Require(evaluator.net().params().empty() || !job.checkpoint_path().empty(),
+  Require(evaluator.net().params().empty() || HasFirstWeights(job),
           "{}: the job has no checkpoint_path, so there are no weights to test", job_.Locate(""));
   LoadFirstWeights(job_, evaluator.net(), say);
   Report report;

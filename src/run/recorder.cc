@@ -18,6 +18,9 @@
 #include "train/weights.h"
 #include "train/worker_state.h"
 #include "weights/model_file.h"
+#include "config/queries.h"
+#include "io/hub/name.h"
+#include "train/checkpoint_base.h"
 
 namespace singa {
 
@@ -30,20 +33,28 @@ nlohmann::ordered_json MeanMagnitude(const Tensor& tensor) {
   return sum / static_cast<double>(tensor.size());
 }
 
-/// Returns the model's frozen parameters, or none if they are not worth a file. A resumed run takes
-/// from that file which of them are bfloat16.
-io::TensorFile BaseOf(const io::TensorFile& model, const ParamStore& params) {
+/// Keeps what never changes out of the checkpoint's model: the tokenizer, and the frozen parameters
+/// if they are worth it. A resumed run takes from there which of those are bfloat16.
+void SetBaseApart(const JobProto& job, const ParamStore& params, Checkpoint& checkpoint) {
   constexpr uint64_t kFewestBytes = uint64_t{1} << 20;
-  io::TensorFile base;
+  io::TensorFile& model = checkpoint.model;
+  std::vector<std::string> frozen;
   uint64_t bytes = 0;
   bool narrow = false;
   for (const Param* param : params.whole().params()) {
     if (param->trainable() || param->spec().statistic) continue;
-    const io::StoredTensor& tensor = base.tensors[param->name()] = model.tensors.at(param->name());
+    const io::StoredTensor& tensor = model.tensors.at(frozen.emplace_back(param->name()));
     bytes += tensor.bytes.size();
     narrow = narrow || tensor.dtype != "F32";
   }
-  return narrow || bytes >= kFewestBytes ? base : io::TensorFile();
+  const bool tokenizes = model.tensors.contains(kTokenizerTensor);
+  if (tokenizes) checkpoint.base.tensors[kTokenizerTensor] = model.tensors.at(kTokenizerTensor);
+  const LayerProto* const block = FindPretrained(job.neuralnet());
+  if (tokenizes && block != nullptr && io::IsHubName(block->pretrained_conf().base())) {
+    LeaveToHub(block->pretrained_conf().base(), frozen, model);
+  } else if (narrow || bytes >= kFewestBytes) {
+    for (const std::string& name : frozen) checkpoint.base.tensors[name] = model.tensors.at(name);
+  }
 }
 
 }  // namespace
@@ -145,7 +156,7 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   StoreTensors(carried, state, gathered);
   RequireFiniteParams(state, params, position.step);
   checkpoint.model.tensors.merge(state.tensors);
-  checkpoint.base = BaseOf(checkpoint.model, params);
+  SetBaseApart(job_, params, checkpoint);
   StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
   worker_.state().exchange->Save(checkpoint.updater);
   metrics_.Sync();

@@ -18,6 +18,7 @@
 #include "train/update/update_parts.h"
 #include "weights/inherit_fit.h"
 #include "weights/model_file.h"
+#include "net/adapters.h"
 
 namespace singa {
 namespace {
@@ -35,6 +36,7 @@ std::unique_ptr<Worker> MakeWorker(const AlgProto& alg, const BatchShare& share)
 NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
   const bool inspected = job.debug() && phase == NetPhase::kTrain;
   const MicroBatches cut = phase == NetPhase::kTrain ? MicroBatchesOf(job) : MicroBatches();
+  const bool hidden = !inspected && job.train_one_batch().alg() != kUserAlg;
   return {{.phase = phase,
            .seed = job.seed(),
            .batch_size = cut.size,
@@ -42,7 +44,9 @@ NetSetup NetSetupOf(const JobProto& job, NetPhase phase) {
            .fuse = job.optimize().fuse() && !inspected,
            .reuse_memory = job.optimize().reuse_memory() && !inspected},
           /*batches_are_cut=*/cut.count > 1,
-          /*omits_results=*/!inspected && job.train_one_batch().alg() != kUserAlg};
+          /*omits_results=*/hidden,
+          /*pack=*/hidden && job.optimize().pack(),
+          job.has_lora_conf() ? std::make_shared<const LoraProto>(job.lora_conf()) : nullptr};
 }
 
 std::shared_ptr<DataCatalog> CatalogOf(const Job& job, const io::Path& checkpoints,
@@ -88,6 +92,7 @@ Training::Training(const Job& job, const NetSetup& setup, bool evaluate)
       return BuildNet(proto, options);
     };
     train_net = build(NetPhase::kTrain);
+    RequireSoundAdapters(*train_net);
     RequireField(
         std::ranges::any_of(WholeLayersOf(*train_net),
                             [](const Layer* layer) { return layer->state().runs_backward(); }),

@@ -8,11 +8,15 @@
 #include "io/checksum.h"
 #include "io/durable.h"
 #include "io/folder.h"
+#include <nlohmann/json.hpp>
+#include "models/language_model.h"
+#include "io/limits.h"
 
 namespace singa {
 namespace {
 
 constexpr const char* kBaseKey = "singa.base";
+constexpr const char* kHubBaseKey = "singa.hub_base";
 
 std::string BaseNameFor(const std::string& digest) {
   return fmt::format("base-{}.safetensors", digest);
@@ -33,7 +37,37 @@ io::TensorFile ReadBase(const io::Path& path) {
   return base;
 }
 
+/// A failure is no InputError, which would have the checkpoint taken for damaged.
+io::TensorFile ReadHubPart(const std::string& note, const io::Path& path) {
+  std::string model;
+  std::vector<std::string> names;
+  try {
+    const auto parsed = nlohmann::json::parse(io::IsShallowJson(note) ? note : "");
+    parsed.at("model").get_to(model);
+    parsed.at("tensors").get_to(names);
+  } catch (const nlohmann::json::exception&) {
+    Fail("{}: its {} is damaged", path.string(), kHubBaseKey);
+  }
+  Require(io::IsHubName(model), "{}: its {} is damaged", path.string(), kHubBaseKey);
+  try {
+    io::TensorFile published = models::ReadParams(io::ModelFolder(model));
+    io::TensorFile part;
+    for (const std::string& name : names) {
+      Require(published.tensors.contains(name), "it lacks \"{}\"", name);
+      part.tensors.insert(published.tensors.extract(name));
+    }
+    return part;
+  } catch (const Error& error) {
+    Fail<Error>("{}: its frozen parameters are those of {}: {}", path.string(), model, error.what());
+  }
+}
+
 }  // namespace
+
+void LeaveToHub(const std::string& hub_model, std::span<const std::string> names, io::TensorFile& model) {
+  for (const std::string& name : names) model.tensors.erase(name);
+  model.metadata[kHubBaseKey] = nlohmann::json{{"model", hub_model}, {"tensors", std::vector(names.begin(), names.end())}}.dump();
+}
 
 void SaveBase(const io::TensorFile& base, const io::Path& folder, io::TensorFile& model) {
   const std::string& name = model.metadata[kBaseKey] = BaseNameFor(io::DigestOf(base));
@@ -62,14 +96,17 @@ io::TensorFile JoinBase(io::TensorFile& model, const io::Path& path) {
       "{}: its frozen parameters are in {}, which is neither beside it nor in the folder above; "
       "copy that file from the run's checkpoint folder too",
       path.string(), name);
+  io::TensorFile base;
   try {
-    io::TensorFile base = ReadBase(file);
-    model.tensors.insert(base.tensors.begin(), base.tensors.end());
-    model.metadata.erase(kBaseKey);
-    return base;
+    base = ReadBase(file);
   } catch (const InputError& error) {
     Fail("{}: the file of its frozen parameters has changed: {}", path.string(), error.what());
   }
+  if (const auto note = model.metadata.extract(kHubBaseKey))
+    base.tensors.merge(ReadHubPart(note.mapped(), path).tensors);
+  model.tensors.insert(base.tensors.begin(), base.tensors.end());
+  model.metadata.erase(kBaseKey);
+  return base;
 }
 
 io::TensorFile ReadWeights(const io::Path& path) {

@@ -9,10 +9,15 @@
 #include "net/field_rules.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
-#include "train/checkpoint_base.h"
 #include "train/weights.h"
 #include "weights/model_file.h"
 #include "weights/weight_rules.h"
+#include "config/queries.h"
+#include "io/model_folder.h"
+#include "net/adapters.h"
+#include "weights/read_model.h"
+#include "weights/stored_adapters.h"
+#include <set>
 
 namespace singa {
 namespace {
@@ -20,14 +25,18 @@ namespace {
 /// Loads files over a net's first values, and reports what became of each tensor.
 class Loading {
  public:
-  Loading(const NeuralNet& net, WeightRules rules, const NoticeCallback& on_notice)
-      : params_(*net.setup().params),
+  Loading(const JobProto& job, const NeuralNet& net, WeightRules rules, const NoticeCallback& on_notice)
+      : job_(job), params_(*net.setup().params),
         trains_(net.options().phase == NetPhase::kTrain),
         rules_(std::move(rules)),
         on_notice_(on_notice),
         wanted_(WeightsOf(params_)),
         old_weights_(params_.whole()) {
-    for (const auto& entry : wanted_) afresh_.push_back(entry.first);
+    std::set<std::string> factors;  // Of adapters, which no published model has.
+    for (const Adapter& adapter : AdaptersOf(net)) factors.insert({adapter.down, adapter.up});
+    for (const auto& entry : wanted_) {
+      if (!factors.contains(entry.first)) afresh_.push_back(entry.first);
+    }
     std::erase_if(wanted_, [&](const auto& entry) { return IsFresh(entry.first); });
   }
 
@@ -63,7 +72,7 @@ class Loading {
   void LoadFile(const io::Path& file) {
     const std::string path = file.string();
     const bool old = StepOfOldName(file).has_value();
-    io::TensorFile stored = old ? old_weights_.Read(file) : ReadWeights(file);
+    io::TensorFile stored = old ? old_weights_.Read(file) : ReadFirstWeights(job_, file);
     const size_t count = stored.tensors.size();
     // A model of ours may come from this very job, and so have been renamed before.
     const bool ours = HasJob(stored);
@@ -109,6 +118,7 @@ class Loading {
     });
   }
 
+  const JobProto& job_;
   const ParamStore& params_;
   const bool trains_;
   WeightRules rules_;
@@ -124,6 +134,9 @@ class Loading {
 
 std::vector<io::Path> FirstWeightFiles(const Job& job) {
   std::vector<io::Path> files;
+  const LayerProto* const block = FindPretrained(job.proto().neuralnet());
+  if (block != nullptr && block->pretrained_conf().has_path())
+    files.push_back(ModelPathIn(block->pretrained_conf().path()));
   for (const std::string& written : job.proto().checkpoint_path()) {
     io::Path path = written;
     if (const std::optional<int64_t> step = StepOfOldName(path); step && !io::Exists(path)) {
@@ -136,9 +149,18 @@ std::vector<io::Path> FirstWeightFiles(const Job& job) {
   return files;
 }
 
+io::TensorFile ReadFirstWeights(const JobProto& job, const io::Path& file) {
+  if (io::ModelFolder::IsAt(file) && FindPretrained(job.neuralnet()) == nullptr)
+    return io::ModelFolder(file).ReadTensors();
+  io::TensorFile model = ReadModel(file);
+  if (HasJob(model) && !ContinuesAdapters(job, JobOf(model, file.string())))
+    MergeAdapters(model, file.string());
+  return model;
+}
+
 io::TensorFile LoadWeightFiles(std::span<const io::Path> files, const NeuralNet& net,
                                const NoticeCallback& on_notice) {
-  return Loading(net, {}, on_notice).Load(files, true);
+  return Loading(JobProto(), net, {}, on_notice).Load(files, true);
 }
 
 io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
@@ -152,7 +174,7 @@ io::TensorFile LoadFirstWeights(const Job& job, const NeuralNet& net,
   const bool old = std::ranges::any_of(job.proto().checkpoint_path(), [](const std::string& path) {
     return StepOfOldName(path).has_value();
   });
-  return Loading(net, std::move(rules), on_notice).Load(files, old);
+  return Loading(job.proto(), net, std::move(rules), on_notice).Load(files, old);
 }
 
 void LoadWeights(io::TensorFile& file, const std::string& source, const NeuralNet& net,

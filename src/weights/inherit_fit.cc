@@ -12,7 +12,6 @@
 #include "data/scaling.h"
 #include "data/table/columns.h"
 #include "train/checkpoint.h"
-#include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
@@ -65,6 +64,7 @@ class Inheritance {
 
   void Apply() const {
     InheritVocabularies(job_.proto(), stored_, catalog_);
+    ProvideTokenizer(model_, catalog_);
     const NetProto& net = job_.proto().neuralnet();
     for (int i = 0; i < net.layer_size(); ++i) {
       LayerProto heir = net.layer(i);
@@ -252,14 +252,17 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
     return;
   }
   const std::vector<io::Path> files = FirstWeightFiles(job);
-  const bool freezes = FreezesAny(job.proto().neuralnet());
+  const bool freezes = job.proto().has_lora_conf() || FreezesAny(job.proto().neuralnet());
   io::TensorFile weights;
   for (const io::Path& path : files) {
     if (StepOfOldName(path)) {
       weights = {};  // It may replace any of them.
       continue;
     }
-    const auto file = IfReadable([&] { return ReadWeights(path); });
+    const auto read = [&] { return ReadFirstWeights(job.proto(), path); };
+    // Every process needs the tokenizer of a kPretrained, so a failure cannot wait for the first.
+    const bool needed = &path == &files.front() && FindPretrained(job.proto().neuralnet()) != nullptr;
+    const auto file = needed ? std::optional(read()) : IfReadable(read);
     if (file && HasJob(*file)) inherit(*file, path, false, &path == &files.back());
     if (file && freezes) AddRenamed(job, *file, path, weights);
   }

@@ -98,7 +98,7 @@ void RequireUntrainedText(const JobProto& job, const BaseModel& base) {
   if (ReadModelInfo(base.file, base.source).step == 0) return;
   for (int i = 0; i < job.neuralnet().layer_size(); ++i) {
     LayerProto input = job.neuralnet().layer(i);
-    if (!data::IsText(input) || !InPhase(input, kTrain)) continue;
+    if (!data::IsRunningText(input) || !InPhase(input, kTrain)) continue;
     const LayerProto* const known = TrainingInputFor(stored.neuralnet(), input.name());
     if (known == nullptr || input.store_conf().batchsize().empty() ||
         input.store_conf().has_validation_split())

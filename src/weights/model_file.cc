@@ -18,6 +18,11 @@
 #include "train/checkpoint.h"
 #include "train/weights.h"
 #include "weights/stored_paths.h"
+#include "io/model_folder.h"
+#include "net/adapters.h"
+#include "weights/stored_adapters.h"
+#include "data/format.h"
+#include "data/text/tokenizer/tokenizer.h"
 
 namespace singa {
 namespace {
@@ -71,12 +76,10 @@ void StoreStatistics(JobProto& job, DataCatalog& catalog, io::TensorFile& file) 
 io::Path ModelPathIn(const io::Path& path) {
   Require(path.extension() != ".onnx", "{0}: make a model of it first, with `singa import {0}`",
           path.string());
+  if (path.filename() == "model.safetensors.index.json" && io::Exists(path))
+    return io::ModelFolder(std::filesystem::absolute(path).parent_path()).source();
+  if (io::ModelFolder::IsAt(path)) return io::ModelFolder(path).source();
   const bool finished = io::Exists(path / kModelFileName);
-  Require(!path.string().ends_with(".index.json") &&
-              (finished || !io::Exists(path / "model.safetensors.index.json")),
-          "{}: these weights are in shards, and singa does not read their index; name each shard "
-          "in the job, as in checkpoint_path: [\"model-00001-of-00002.safetensors\", ...]",
-          path.string());
   if (!io::IsFolder(path)) return path;
   const bool validates = io::Exists(path / kBestModelFileName);
   if (finished) return path / (validates ? kBestModelFileName : kModelFileName);
@@ -109,8 +112,13 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   io::TensorFile file;
   StoreStatistics(stored, *train_net.setup().data, file);
   StripPaths(stored);
-  file.metadata = {
-      {kVersionKey, kFormatVersion}, {kStepKey, "0"}, {kJobKey, io::PrintPrototxt(stored)}};
+  SetJob(stored, file);
+  ListAdapters(AdaptersOf(train_net), file);
+  if (const auto text = std::ranges::find_if(job.neuralnet().layer(), data::HasRowsOfText);
+      text != job.neuralnet().layer().end()) {
+    if (const auto vocabulary = train_net.setup().data->VocabularyOf(*text))
+      StoreTokenizer(vocabulary->tokenizer()->json(), file);
+  }
   nlohmann::json plugins;
   ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
     const RegisteredType* const type =
@@ -178,6 +186,22 @@ JobProto JobOf(const io::TensorFile& file, const std::string& source) {
 
 bool HasJob(const io::TensorFile& file) { return file.metadata.contains(kJobKey); }
 
+void SetJob(const JobProto& job, io::TensorFile& file) {
+  file.metadata[kVersionKey] = kFormatVersion;
+  file.metadata[kJobKey] = io::PrintPrototxt(job);
+  file.metadata.try_emplace(kStepKey, "0");
+}
+
+void StoreTokenizer(std::string json, io::TensorFile& file) {
+  const int64_t size = std::ssize(json);
+  file.tensors[kTokenizerTensor] = {"U8", {size}, std::move(json)};
+}
+
+void ProvideTokenizer(const io::TensorFile& file, DataCatalog& catalog) {
+  if (const auto stored = file.tensors.find(kTokenizerTensor); stored != file.tensors.end())
+    catalog.ProvideTokenizer(stored->second.bytes);
+}
+
 void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
   if (!file.metadata.contains(kPluginsKey)) return;
   const auto plugins = nlohmann::json::parse(file.metadata.at(kPluginsKey), nullptr, false);
@@ -193,7 +217,7 @@ void RequireUserLayers(const io::TensorFile& file, const std::string& source) {
 }
 
 bool IsStatisticName(const std::string& name) {
-  return name.ends_with(":mean") || name.ends_with(":std");
+  return name.ends_with(":mean") || name.ends_with(":std") || name == kTokenizerTensor;
 }
 
 std::vector<float> StatisticIn(const io::TensorFile& file, const JobProto& job,
@@ -206,6 +230,7 @@ std::vector<float> StatisticIn(const io::TensorFile& file, const JobProto& job,
 }
 
 void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog) {
+  ProvideTokenizer(file, catalog);
   ForEachStatistic(job, [&](const std::string& name, const std::string& path, const std::string&) {
     if (file.tensors.contains(name))
       catalog.ProvideStatistic(path, file.tensors.at(name).ToFloats());

@@ -14,7 +14,8 @@ namespace singa {
 class JobProto;
 
 /// A run folder stands for its best model, or without one for its last, and a checkpoint for the
-/// model in it. Throws InputError for a run that has not finished, and for sharded weights.
+/// model in it. A published model stands for itself, by its absolute path or with the hub's commit,
+/// and so does its index of shards. Throws InputError for a run that has not finished.
 io::Path ModelPathIn(const io::Path& path);
 
 /// The part of a model that does not change during a run: the job, with the shapes and vocabularies
@@ -41,12 +42,20 @@ ModelInfo ReadModelInfo(const io::TensorFile& file, const std::string& source);
 /// The same for its job.
 JobProto JobOf(const io::TensorFile& file, const std::string& source);
 bool HasJob(const io::TensorFile& file);
+/// Makes the file a model with that job, at step 0 unless it has a step.
+void SetJob(const JobProto& job, io::TensorFile& file);
+
+/// The tensor with the bytes of a model's tokenizer.json.
+inline constexpr const char* kTokenizerTensor = "text:tokenizer";
+void StoreTokenizer(std::string json, io::TensorFile& file);
+/// Hands the model's tokenizer to `catalog`, if it has one.
+void ProvideTokenizer(const io::TensorFile& file, DataCatalog& catalog);
 
 /// Throws InputError, naming the plug-in, if a layer of the model is of a type that is not
 /// registered.
 void RequireUserLayers(const io::TensorFile& file, const std::string& source);
 
-/// Whether a tensor of that name is such a statistic, and not a parameter.
+/// Whether a tensor of that name is a statistic of the data or the tokenizer, and not a parameter.
 bool IsStatisticName(const std::string& name);
 
 /// The values of a mean_file or std_file of the model's job. Empty if prediction does not read it,
@@ -54,7 +63,7 @@ bool IsStatisticName(const std::string& name);
 std::vector<float> StatisticIn(const io::TensorFile& file, const JobProto& job,
                                const std::string& path);
 
-/// Hands the model's statistics to `catalog`, so that its inputs need no mean or std file.
+/// Hands the model's statistics and tokenizer to `catalog`, so that its inputs need no other file.
 void ProvideStatistics(const io::TensorFile& file, const JobProto& job, DataCatalog& catalog);
 
 }  // namespace singa

@@ -12,6 +12,7 @@
 #include "singa/core/mem_pool.h"
 #include "singa/rule.pb.h"
 #include "weights/run_files.h"
+#include "io/hub/name.h"
 
 namespace singa {
 namespace {
@@ -65,6 +66,7 @@ void RewritePaths(pb::Message& message, const std::string& at, const Rewrite& re
 }
 
 std::string NameOf(const io::Path& path) {
+  if (io::IsHubName(path.native())) return path;
   const io::Path normal = path.lexically_normal();
   return (normal.has_filename() ? normal : normal.parent_path()).filename();
 }

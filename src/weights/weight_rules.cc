@@ -8,32 +8,12 @@
 #include "core/check.h"
 #include "singa/job.pb.h"
 #include "singa/job/job.h"
+#include "core/text.h"
 
 namespace singa {
 namespace {
 
 using Runs = std::vector<std::string_view>;
-
-/// What each * stands for, if the pattern fits the whole name. Each takes as little as it can.
-std::optional<Runs> Match(std::string_view pattern, std::string_view name) {
-  size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == name ? std::optional(Runs()) : std::nullopt;
-  if (!name.starts_with(pattern.substr(0, star))) return std::nullopt;
-  name.remove_prefix(star);
-  Runs runs;
-  for (;;) {
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    if (star == std::string_view::npos) break;
-    const size_t found = name.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return std::nullopt;
-    runs.push_back(name.substr(0, found));
-    name.remove_prefix(found + star);
-  }
-  if (!name.ends_with(pattern)) return std::nullopt;
-  runs.push_back(name.substr(0, name.size() - pattern.size()));
-  return runs;
-}
 
 std::string Substitute(std::string_view pattern, const Runs& runs) {
   std::string name;
@@ -77,7 +57,7 @@ void WeightRules::Apply(io::TensorFile& file, const std::string& source,
     std::string name = stored_name;
     const Rule* last_rule = nullptr;
     for (Rule& each : renames_) {
-      const std::optional<Runs> runs = Match(each.from, name);
+      const std::optional<Runs> runs = MatchPattern(each.from, name);
       if (!runs || settled(stored_name)) continue;
       name = Substitute(each.to, *runs);
       each.used = true;
@@ -101,7 +81,7 @@ bool WeightRules::IsFresh(const std::string& name) { return AnyFits(fresh_, name
 bool WeightRules::AnyFits(std::vector<Rule>& rules, const std::string& name) {
   bool any = false;
   for (Rule& each : rules) {
-    if (Match(each.from, name)) any = each.used = true;
+    if (MatchPattern(each.from, name)) any = each.used = true;
   }
   return any;
 }

@@ -76,6 +76,8 @@ SINGA_API Tensor Gelu(const Tensor& x);
 SINGA_API Tensor Silu(const Tensor& x);
 /// log(1 + exp(x)), without overflow.
 SINGA_API Tensor Softplus(const Tensor& x);
+/// Silu(gate) * up, for two tensors of one shape.
+SINGA_API Tensor SwiGlu(const Tensor& gate, const Tensor& up);
 
 // Comparisons give 1 or 0, and broadcast as arithmetic does.
 
@@ -179,12 +181,19 @@ struct AttentionOptions {
   /// Optional: the number of real keys of each sample, or for each key a value that is 0 if it is
   /// padding.
   Tensor padding = {};
+  /// If not 0, a causal query sees only so many keys, the last of which is its own.
+  int64_t window = 0;
 };
 
-/// softmax(q k^T / sqrt(size)) v for each head. All are [batch, positions, heads * size]. The
+/// softmax(q k^T / sqrt(size)) v for each head. All are [batch, positions, heads * size]. The keys
+/// and values may have fewer heads, each of which then serves a run of the queries' heads. The
 /// weights are never stored, so memory grows only with the length.
 SINGA_API Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                            const AttentionOptions& options = {});
+
+/// Rotary positions for `x` [batch, positions, heads * size]. It turns features i and i + size / 2 of
+/// each head by the position times `frequencies[i]`, which are [size / 2] and get no gradient.
+SINGA_API Tensor Rope(const Tensor& x, const Tensor& frequencies);
 
 /// The loss of each row of `scores` [..., classes] against its class in `labels` [...]. A negative
 /// label gives 0.

@@ -1,6 +1,7 @@
 #include "layers/layers.h"
 #include "net/input/input_layer.h"
 #include "ops/linear/linear.h"
+#include "net/adapters.h"
 
 namespace singa {
 namespace {
@@ -29,7 +30,9 @@ class InnerProductLayer final : public Layer {
     const Tensor bias = conf.bias_term()
                             ? graph.AddParam({.role = "bias", .shape = {out}, .feature_axis = 0})
                             : Tensor();
-    graph.AddOutput(ops::Linear(graph.input(), weight, bias, options));
+    const Tensor x = graph.input();
+    graph.AddOutput(
+        Adapted(graph, *this, 0, conf.transpose(), x, ops::Linear(x, weight, bias, options)));
   }
 
   int partition_dimension() const override { return static_cast<int>(shape().rank()) - 1; }

@@ -1,5 +1,6 @@
 #include "layers/sequence/sequences.h"
 #include "ops/index/positions.h"
+#include "data/format.h"
 
 namespace singa {
 namespace {
@@ -12,7 +13,10 @@ class PositionEmbeddingLayer final : public SequenceLayer {
     const EmbeddingProto& conf = ToProto().embedding_conf();
     DecodeState* const text = decode_state();
     const int64_t needed = text != nullptr ? text->trained_length : length();
-    const int64_t positions = conf.has_max_length() ? conf.max_length() : needed;
+    // Rows of text are padded only to the longest that their data has.
+    const LayerProto& input = OriginOf(*this).ToProto();
+    const int64_t usual = data::HasRowsOfText(input) ? input.text_conf().length() : needed;
+    const int64_t positions = conf.has_max_length() ? conf.max_length() : usual;
     RequireField(positions >= needed, "embedding_conf.max_length",
                  "max_length is {}, but its input has {} positions", positions, needed);
     InputField* const padded = srclayers()[0]->state().padded_field;

@@ -12,7 +12,11 @@ void CompleteInputs(NetProto& proto, const NeuralNet& net) {
     if (data::IsText(layer)) {
       layer = net.setup().data->Fitted(layer);
       const auto vocabulary = net.setup().data->VocabularyOf(layer);
-      if (vocabulary) data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
+      if (data::HasRowsOfText(layer)) {
+        layer.mutable_text_conf()->clear_tokenizer_path();  // The catalog has it, as a model will.
+      } else if (vocabulary) {
+        data::WriteVocabulary(*vocabulary, *layer.mutable_text_conf());
+      }
       continue;
     }
     if (!IsInput(layer)) continue;

@@ -212,16 +212,39 @@ void InputLayer::Load(const BatchPosition& position) {
     return;
   }
   resident_ = position;
-  if (raw_.defined())
-    raw_.Upload(
-        std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes()));
   const BatchShare share = state().share();
   const int64_t row =
       position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
+  const std::span<const std::byte> samples =
+      std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes());
+  if (packed_) {
+    packed_->PackRows({reinterpret_cast<const float*>(samples.data()), raw_.bytes() / sizeof(float)},
+                      std::span(step_->labels).subspan(row * shape()[1], raw_.size()));
+  } else if (raw_.defined()) {
+    raw_.Upload(samples);
+  }
   for (const InputField& field : fields_) field.LoadRows(step_->fields[field.number()], row);
   if (!has_labels() || whole_step()) return;
   labels_.Upload(std::as_bytes(
       std::span(step_->labels).subspan(row * shape(kLabels).Sample().elements(), labels_.size())));
+}
+
+bool InputLayer::WantsPacking() const {
+  const DecodeState* const text = state().context->options.decode_state.get();
+  return text != nullptr ? text->scores.has_value() : has_labels() && dataset_->info().rows;
+}
+
+void InputLayer::Pack(const graph::OpGraph& graph) {
+  graph::Value& tokens = state().output(0);
+  PackedBatch::Options options{shape()[1], shape().elements()};
+  if (const DecodeState* text = state().context->options.decode_state.get()) {
+    options.length = text->trained_length;
+    fed_ = true;
+  } else if (const data::Dataset::Info& info = dataset_->info(); info.rows) {
+    options.shares_prefix = !graph::DrawsForTokens(graph, tokens);
+    options.capacity = info.rows->MostTokensIn(shape()[0], info.size, options.shares_prefix);
+  }
+  packed_ = std::make_unique<PackedBatch>(graph, tokens, options, device());
 }
 
 void InputLayer::DropBatch() {
@@ -264,6 +287,8 @@ void InputLayer::WriteOutput(size_t output, const Tensor& y) const {
   Require(step_ != nullptr || fed_, "it has no batch; call LoadBatch or Feed first");
   if (output == kLabels) {
     ops::Copy(labels_, {y});
+  } else if (packed_) {
+    ops::Copy(packed_->tokens(), {y});
   } else if (feeding_back_) {
     ops::Copy(fed_back_, {y});
   } else {
@@ -298,7 +323,7 @@ void InputLayer::RequireInStepWith(const InputLayer& other) const {
   // A worker of a partitioned net may read one input in two ways.
   if (dataset_ == nullptr || name() == other.name()) return;
   const auto holds_out = [](const InputLayer& input) {
-    return !data::IsText(input.ToProto()) && input.ToProto().store_conf().validation_fraction() > 0;
+    return !data::IsRunningText(input.ToProto()) && input.ToProto().store_conf().validation_fraction() > 0;
   };
   RequireField(!holds_out(*this) && !holds_out(other), "store_conf",
                "with several inputs, a validation_fraction would not keep their rows paired; give "

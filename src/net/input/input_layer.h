@@ -9,6 +9,7 @@
 #include "net/input/input_field.h"
 #include "singa/net/layer.h"
 #include "singa/net/neural_net.h"
+#include "net/input/packed_batch.h"
 
 namespace singa {
 
@@ -32,6 +33,13 @@ class InputLayer final : public Layer {
   void DropBatch();
   /// Makes these values its output from the next pass on, whatever batch is resident.
   void FeedBack(const Tensor& values);
+
+  /// Whether its batches would gain from being packed: it has rows of text, or generates several.
+  bool WantsPacking() const;
+  /// Has it put out packed tokens, for a graph for which TryPacking has succeeded.
+  void Pack(const graph::OpGraph& graph);
+  /// Null unless that has been called.
+  PackedBatch* packed() const { return packed_.get(); }
 
   /// That of the whole group.
   int64_t batch_size() const { return batch_size_; }
@@ -91,6 +99,7 @@ class InputLayer final : public Layer {
   bool fed_ = false;
   bool has_labels_ = false;
   std::deque<InputField> fields_;
+  std::unique_ptr<PackedBatch> packed_;
   std::vector<std::pair<int64_t, float>> class_rules_;
   Tensor mean_, deviation_, raw_, labels_, step_labels_, fed_back_;
   bool feeding_back_ = false;

@@ -16,10 +16,11 @@ struct Use {
   const ParamProto* proto;
   std::string origin;
   std::string name;
+  bool adapter = false;
   Param* owner = nullptr;
 
   bool twin() const { return !state->place.original.empty(); }
-  bool frozen() const { return state->proto.frozen() || proto->frozen(); }
+  bool frozen() const { return (state->proto.frozen() && !adapter) || proto->frozen(); }
 
   template <typename Work>
   void Blame(Work work) const {
@@ -60,10 +61,7 @@ class Binder {
       const ParamProto& proto =
           i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
       Use use{&state, state.params[i], &proto, fmt::format("{}.param[{}]", state.place.origin, i),
-              proto.name()};
-      if (use.name.empty())
-        use.name =
-            JoinPath(use.twin() ? state.place.original : state.stem(), use.param->spec().role);
+              state.ParamName(i), !state.param_uses[i].adapter_name.empty()};
       RequireField(!use.twin() || !use.param->spec().carried, state.place.origin,
                    "layer \"{}\": it cannot be the same as \"{}\", which carries its state from "
                    "batch to batch",

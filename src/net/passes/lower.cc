@@ -8,20 +8,32 @@
 #include "graph/passes.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "graph/packing.h"
+#include "net/input/input_layer.h"
+#include "ops/sequence/decode_state.h"
 
 namespace singa {
 namespace {
 
 using Visibility = graph::Value::Visibility;
 
-void SetVisibility(const Layer& layer) {
+/// Returns the net's only input if the net is to be packed where it can be, and otherwise null.
+InputLayer* FindInputToPack(const OwnedLayers& layers, const NetSetup& options) {
+  const auto reads = [](const auto& layer) { return layer->role() == LayerRole::kData; };
+  auto* const input = dynamic_cast<InputLayer*>(layers.front().get());
+  const bool allowed = options.pack && !options.shapes_only && !options.partitioning &&
+                       options.keep.empty() && std::ranges::count_if(layers, reads) == 1;
+  return allowed && input != nullptr && input->WantsPacking() ? input : nullptr;
+}
+
+void SetVisibility(const Layer& layer, bool packs) {
   const LayerState& state = layer.state();
   const NetSetup& options = state.context->options;
   Visibility visibility = layer.dstlayers().empty() ? Visibility::kResult : Visibility::kOutput;
   if (std::ranges::count(options.keep, layer.name()) > 0) {
     visibility = Visibility::kKept;
   } else if (visibility == Visibility::kResult && options.omits_results &&
-             options.phase == NetPhase::kTrain && layer.role() == LayerRole::kLoss) {
+             (options.phase == NetPhase::kTrain || packs) && layer.role() == LayerRole::kLoss) {
     visibility = Visibility::kInner;
   }
   for (graph::Value* output : state.subgraph->outputs) output->visibility = visibility;
@@ -137,13 +149,17 @@ void PlanLayerGradients(const OwnedLayers& layers, graph::OpGraph& graph, const 
 
 void CompleteGraph(OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& options) {
   std::map<const Param*, const graph::Value*> firsts;
+  InputLayer* const input = FindInputToPack(layers, options);
   for (const auto& layer : layers) {
-    SetVisibility(*layer);
+    SetVisibility(*layer, input != nullptr);
     BindValues(*layer, firsts);
   }
   graph::DropDeadNodes(graph);
+  const bool packed = input != nullptr && graph::TryPacking(graph, input->state().output(0));
+  if (!packed && options.decode_state) options.decode_state->scores.reset();
   graph::AssignFormats(graph, *options.device);
   if (options.fuse) FuseLayers(layers, graph);
+  if (packed) input->Pack(graph);
   if (options.phase != NetPhase::kTrain) return;
   TrackUsedRows(layers, options);
   PlanLayerGradients(layers, graph, options);

@@ -7,6 +7,8 @@
 #include "net/passes/passes.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
+#include "ops/loss/packed_scores.h"
+#include "ops/sequence/decode_state.h"
 
 namespace singa {
 namespace {
@@ -17,6 +19,11 @@ class PredictionLayer final : public Layer {
   void Define(Graph& graph) override {
     const Probabilities probabilities = state().probabilities;
     Tensor y = graph.input();
+    if (DecodeState* text = state().context->options.decode_state.get(); text && text->scores) {
+      text->scores = Tensor::Empty({y.shape()[0], ops::LastSize(y.shape())}, device());
+      ops::ReadPackedScores(y, *text->scores);
+      return;
+    }
     if (probabilities != Probabilities::kSoftmax || y.shape().rank() != 3)
       y = Reshape(y, ops::Flattened(y.shape()));
     if (probabilities == Probabilities::kSoftmax) y = Softmax(y);

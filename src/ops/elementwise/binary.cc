@@ -130,7 +130,7 @@ class BinaryOp final : public Op {
 
   OpTraits traits() const override {
     return {
-        .name = "Binary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true};
+        .name = "Binary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true, .packs = true};
   }
   bool PassesGradient(size_t input) const override {
     return !std::is_same_v<Formula, Comparison> && (input == 1 || !std::is_same_v<Formula, Masked>);

@@ -57,7 +57,7 @@ class UnaryOp final : public Op {
 
   OpTraits traits() const override {
     return {
-        .name = "Unary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true};
+        .name = "Unary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true, .packs = true};
   }
   Epilogue AsEpilogue(const OpContext& /*context*/) const override {
     return std::holds_alternative<Relu>(formula_) ? Epilogue::kRelu : Epilogue::kNone;

@@ -12,7 +12,7 @@ class AddPositionsOp final : public Op {
   explicit AddPositionsOp(const int64_t* first) : first_(first) {}
 
   OpTraits traits() const override {
-    return {.name = "AddPositions", .mixed_dtype = DType::kBFloat16};
+    return {.name = "AddPositions", .mixed_dtype = DType::kBFloat16, .packs = true};
   }
   Format InputFormat(size_t /*input*/, Format offered, Format own) const override {
     return {own.layout, offered.dtype};
@@ -25,12 +25,16 @@ class AddPositionsOp final : public Op {
             .grad_in_place = 0};
   }
   void Forward(const OpContext& context) override {
-    Binary(Plus{}, context.input(), UsedRows(context, context.input(1)), {context.output()});
+    ForEachRun(context, [&](const auto& tokens, const auto& rows) {
+      Binary(Plus{}, tokens(context.input()), rows(context.input(1)), {tokens(context.output())});
+    });
   }
   void Backward(const OpContext& context) override {
     if (const Sink table = context.input_grad(1)) {
       if (!table.adds()) Fill(table.tensor, 0);
-      Copy(context.output_grad(), {UsedRows(context, table.tensor), Write::kAdd});
+      ForEachRun(context, [&](const auto& tokens, const auto& rows) {
+        Copy(tokens(context.output_grad()), {rows(table.tensor), Write::kAdd});
+      });
     }
     Copy(context.output_grad(), context.input_grad());
   }
@@ -41,9 +45,19 @@ class AddPositionsOp final : public Op {
   }
 
  private:
-  Tensor UsedRows(const OpContext& context, const Tensor& table) const {
-    const int64_t first = first_ != nullptr ? *first_ : 0;
-    return table.Slice(0, first, first + context.input_shape()[1]);
+  /// For each run of consecutive positions, calls `visit` with two functions, which cut that run
+  /// from the sequences and from the table.
+  template <typename Visit>
+  void ForEachRun(const OpContext& context, const Visit& visit) const {
+    const Packing::Segment all{.end = context.input_shape()[1],
+                               .position = first_ != nullptr ? *first_ : 0};
+    for (const Packing::Segment& run :
+         context.packing != nullptr ? std::span(context.packing->segments) : std::span(&all, 1)) {
+      visit([&](const Tensor& x) { return x.Slice(1, run.begin, run.end); },
+            [&](const Tensor& table) {
+              return table.Slice(0, run.position, run.position + run.size());
+            });
+    }
   }
 
   const int64_t* first_;

@@ -13,6 +13,41 @@ constexpr int64_t kQueriesAtOnce = 128;
 
 Tensor Transposed(const Tensor& matrices) { return matrices.Transpose(2, 3); }
 
+/// c = a b for each head, where a head of `b` may serve a run of those of the others.
+void MultiplyByShared(const Tensor& a, const Tensor& b, const Tensor& c) {
+  const int64_t shared = b.shape()[1];
+  const int64_t group = a.shape()[1] / shared;
+  if (group == 1) {
+    BatchedMatMul(a, b, {c});
+    return;
+  }
+  for (int64_t sample = 0; sample < a.shape()[0]; ++sample) {
+    const auto grouped = [&](const Tensor& x, bool repeats) {
+      const Strides& apart = x.strides();
+      return TensorAccess::View(
+          x, {shared, group, x.shape()[2], x.shape()[3]},
+          {repeats ? apart[1] : group * apart[1], repeats ? 0 : apart[1], apart[2], apart[3]},
+          sample * apart[0]);
+    };
+    BatchedMatMul(grouped(a, false), grouped(b, true), {grouped(c, false)});
+  }
+}
+
+/// The same where a head of `c` gets the sum over a run of those of the others.
+void MultiplyIntoShared(const Tensor& a, const Tensor& b, Sink c) {
+  const int64_t shared = c.tensor.shape()[1];
+  const int64_t group = a.shape()[1] / shared;
+  for (int64_t member = 0; member < group; ++member, c.write = Write::kAdd) {
+    const auto members = [&](const Tensor& x) {
+      const Strides& apart = x.strides();
+      return TensorAccess::View(x, {x.shape()[0], shared, x.shape()[2], x.shape()[3]},
+                                {apart[0], group * apart[1], apart[2], apart[3]},
+                                member * apart[1]);
+    };
+    BatchedMatMul(members(a), members(b), c);
+  }
+}
+
 /// Some consecutive queries, and the keys that they can see.
 class Block {
  public:
@@ -38,7 +73,7 @@ class Block {
   /// See AttentionRows.
   void Weigh(const Tensor& weights, const Tensor& slopes) const {
     const Tensor queries = Queries(x_.queries);
-    BatchedMatMul(queries, Transposed(Keys(x_.keys)), {weights});
+    MultiplyByShared(queries, Transposed(Keys(x_.keys)), weights);
     BackendOf(weights).RunRows({AttentionRows{
         .rows = weights.size() / keys_,
         .width = static_cast<int>(keys_),
@@ -48,8 +83,10 @@ class Block {
         .all_heads =
             static_cast<int>(attention_.heads_before + attention_.heads + attention_.heads_after),
         .first_query = earlier_ + begin_,
-        .length = length_,
+        .length = std::max(length_, attention_.padded_length),
+        .first_sample = attention_.first_sample,
         .causal = attention_.causal,
+        .window = attention_.window,
         .scale = 1 / std::sqrt(static_cast<float>(queries.shape()[3])),
         .dropout = attention_.dropout,
         .padding = attention_.padding,
@@ -60,8 +97,8 @@ class Block {
 
  private:
   Tensor Heads(const Tensor& x) const {
-    const int64_t size = x.shape()[2] / attention_.heads;
-    return TensorAccess::View(x, {x.shape()[0], attention_.heads, x.shape()[1], size},
+    const int64_t size = x_.queries.shape()[2] / attention_.heads;
+    return TensorAccess::View(x, {x.shape()[0], x.shape()[2] / size, x.shape()[1], size},
                               {x.strides()[0], size, x.strides()[1], 1}, 0);
   }
 
@@ -82,7 +119,7 @@ void Attention::Forward(const Operands& x, const Tensor& y, const Tensor& scratc
     const Block block(*this, x, begin);
     const Tensor weights = block.Pairs(scratch, 0);
     block.Weigh(weights, {});
-    BatchedMatMul(weights, block.Keys(x.values), {block.Queries(y)});
+    MultiplyByShared(weights, block.Keys(x.values), block.Queries(y));
   }
 }
 
@@ -96,11 +133,11 @@ void Attention::Backward(const Operands& x, const Tensor& dy, const Operands& dx
     const Block block(*this, x, begin);
     const Tensor weights = block.Pairs(scratch, 0);
     const Tensor slopes = block.Pairs(scratch, 1);
-    BatchedMatMul(block.Queries(dy), Transposed(block.Keys(x.values)), {slopes});
+    MultiplyByShared(block.Queries(dy), Transposed(block.Keys(x.values)), slopes);
     block.Weigh(weights, slopes);
-    BatchedMatMul(Transposed(weights), block.Queries(dy), {block.Keys(dx.values), write});
-    BatchedMatMul(Transposed(slopes), block.Queries(x.queries), {block.Keys(dx.keys), write});
-    BatchedMatMul(slopes, block.Keys(x.keys), {block.Queries(dx.queries)});
+    MultiplyIntoShared(Transposed(weights), block.Queries(dy), {block.Keys(dx.values), write});
+    MultiplyIntoShared(Transposed(slopes), block.Queries(x.queries), {block.Keys(dx.keys), write});
+    MultiplyByShared(slopes, block.Keys(x.keys), block.Queries(dx.queries));
     write = Write::kAdd;
   }
 }

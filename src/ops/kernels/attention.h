@@ -12,7 +12,7 @@ namespace singa::ops {
 /// computes a block's weights again, so memory grows only with the length, and not with its square.
 struct Attention {
   /// Each is [batch, positions, heads * size], and contiguous along its last axis. With fewer
-  /// queries than keys, the queries are at the last positions.
+  /// queries than keys, the queries are at the last positions. The keys and values may have fewer heads.
   struct Operands {
     Tensor queries, keys, values;
   };
@@ -25,6 +25,10 @@ struct Attention {
   /// The heads that other workers have before and after these, which count for random numbers.
   int64_t heads_before = 0;
   int64_t heads_after = 0;
+  int64_t window = 0;  ///< As in AttentionOptions.
+  /// For one packed row, its number and its padded length, which count for random numbers too.
+  int64_t first_sample = 0;
+  int64_t padded_length = 0;
 
   /// The floats that Forward needs. Backward needs twice as many.
   int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;

@@ -40,7 +40,7 @@ struct Stripe {
   int64_t offset = 0;
 
   SINGA_HOST_DEVICE int64_t Place(int64_t i) const {
-    return run == period ? i : i / run * period + offset + i % run;
+    return offset + (run == period ? i : i / run * period + i % run);
   }
   /// How many elements from `i` on are neighbours in the whole.
   int64_t Adjacent(int64_t i) const { return run == period ? INT64_MAX : run - i % run; }

@@ -19,7 +19,7 @@ class LinearOp final : public Op {
   explicit LinearOp(bool transposed) : transposed_(transposed) {}
 
   OpTraits traits() const override {
-    return {.name = "Linear", .mixed_dtype = DType::kBFloat16, .per_position = true};
+    return {.name = "Linear", .mixed_dtype = DType::kBFloat16, .per_position = true, .packs = true};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -30,6 +30,9 @@ class LinearOp final : public Op {
   }
   bool TryFuse(Epilogue epilogue) override {
     return epilogue == Epilogue::kRelu && !std::exchange(relu_, true);
+  }
+  std::optional<WeightOrder> AsLinear() const override {
+    return transposed_ ? WeightOrder::kInputsFirst : WeightOrder::kOutputsFirst;
   }
   double flops(const OpContext& context) const override {
     return 2 * static_cast<double>(context.output_shape().elements()) *

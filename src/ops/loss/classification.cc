@@ -5,6 +5,7 @@
 #include "ops/kernels/softmax.h"
 #include "ops/loss/tallies.h"
 #include "ops/shapes.h"
+#include "ops/loss/linear_cross_entropy.h"
 
 namespace singa::ops {
 namespace {
@@ -24,6 +25,7 @@ class ClassificationOp : public TallyOp {
  protected:
   const Shape& rows() const { return rows_; }
   int64_t top_k() const { return top_k_; }
+  float ignored() const { return ignored_; }
   Tensor ScoresOf(const OpContext& context) const { return context.input().Reshape(rows_); }
   Targets TargetsOf(const OpContext& context) const {
     return {context.input(1).Reshape({rows_[0]}), ignored_};
@@ -53,6 +55,11 @@ class TallyCrossEntropyOp final : public ClassificationOp {
       : ClassificationOp(task), smoothing_(loss.smoothing), weight_(loss.weight) {}
 
   OpTraits traits() const override { return TraitsOf("TallyCrossEntropy", weight_); }
+  std::shared_ptr<Op> ForPackedScores(const OpContext& context,
+                                      std::optional<WeightOrder> head) const override {
+    return MakeLinearCrossEntropyOp(context, head, {top_k(), ignored(), smoothing_, weight_});
+  }
+
   OpMemory Prepare(const OpContext& /*context*/) override {
     const size_t column_bytes = rows()[0] * sizeof(float);
     return {.scratch_bytes = column_bytes, .saved_bytes = 2 * column_bytes};
@@ -62,23 +69,21 @@ class TallyCrossEntropyOp final : public ClassificationOp {
     CrossEntropy(SpecOf(context), ScoresOf(context),
                  {.normalizers = NormalizersOf(context),
                   .row_losses = context.workspace.scratch.Carve(0, {rows()[0]}),
-                  .loss = context.input(kLoss),
-                  .accuracy = context.input(2),
+                  .loss = context.input(kLossInput),
+                  .accuracy = context.input(kAccuracyInput),
                   .top_k = top_k()});
-    Copy(context.input(kLoss), {context.optional_input(kPerplexity)});
+    Copy(context.input(kLossInput), {context.optional_input(kPerplexityInput)});
   }
 
   void Backward(const OpContext& context) override {
     CrossEntropyBackward(SpecOf(context), ScoresOf(context), NormalizersOf(context),
-                         context.input(kStepLabels), weight_,
+                         context.input(kStepLabelsInput), weight_,
                          Reshaped(context.input_grad(), rows()));
   }
 
  private:
-  static constexpr size_t kLoss = 3, kStepLabels = 4, kClassWeights = 5, kPerplexity = 6;
-
   CrossEntropySpec SpecOf(const OpContext& context) const {
-    return {TargetsOf(context), smoothing_, context.input(kClassWeights)};
+    return {TargetsOf(context), smoothing_, context.input(kClassWeightsInput)};
   }
   Tensor NormalizersOf(const OpContext& context) const {
     return context.workspace.saved.Carve(0, {rows()[0], 2});

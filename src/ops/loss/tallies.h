@@ -67,7 +67,6 @@ class TallyOp : public Op {
  public:
   onnx::Names Export(onnx::Writer& /*out*/) const final { return {}; }
 
- protected:
   static OpTraits TraitsOf(std::string_view name, float weight) {
     return {.name = name,
             .effect = OpTraits::Effect::kWrites,

@@ -1,5 +1,6 @@
-#include "ops/kernels/layer_norm.h"
+#include "ops/norm/layer_norm.h"
 
+#include "ops/kernels/layer_norm.h"
 #include "ops/apply.h"
 #include "ops/kernels/affine.h"
 #include "ops/onnx/writer.h"
@@ -10,13 +11,14 @@ namespace singa {
 namespace ops {
 namespace {
 
-/// Layer norm or RMS norm along the last axis. Its inputs are x, the weight and optionally a bias.
+/// Layer norm or RMS norm of each run of the last axis that is as long as the weight. Its inputs are
+/// x, the weight and optionally a bias.
 class LayerNormOp final : public Op {
  public:
   LayerNormOp(bool centred, float epsilon) : centred_(centred), epsilon_(epsilon) {}
 
   OpTraits traits() const override {
-    return {.name = "LayerNorm", .mixed_dtype = {}, .per_position = true};
+    return {.name = "LayerNorm", .mixed_dtype = {}, .per_position = true, .packs = true};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -31,29 +33,38 @@ class LayerNormOp final : public Op {
         .saved_bytes = MomentsOf(context).elements() * sizeof(float)};
   }
   void Forward(const OpContext& context) override {
-    KernelOf(context).Forward(AsRows(context.input()), AsRows(context.output()));
+    const Shape rows = RowsOf(context);
+    KernelOf(context).Forward(context.input().Reshape(rows), context.output().Reshape(rows));
   }
   void Backward(const OpContext& context) override {
-    const Tensor x = AsRows(context.input());
+    const Shape rows = RowsOf(context);
     KernelOf(context).Backward(
-        x, AsRows(context.output_grad()),
-        {AsRows(context.input_grad()), context.input_grad(1), context.input_grad(2)},
-        context.workspace.scratch.Carve(0, x.shape()));
+        context.input().Reshape(rows), context.output_grad().Reshape(rows),
+        {Reshaped(context.input_grad(), rows), context.input_grad(1), context.input_grad(2)},
+        context.workspace.scratch.Carve(0, rows));
   }
 
   onnx::Names Export(onnx::Writer& out) const override {
     if (centred_) return {out.Add("LayerNormalization", out.Inputs(), {{"epsilon", epsilon_}})};
-    const std::string x = out.Input();
+    const Shape& whole = out.InputShape();
+    const int64_t size = out.InputShape(1)[0];
+    const bool runs = size < LastSize(whole);
+    const std::string x =
+        runs ? out.Reshape(out.Input(), {whole[0], whole.Sample().elements() / size, size})
+             : out.Input();
     const std::string mean =
         out.Add("ReduceMean", {out.Add("Mul", {x, x})}, {{"axes", onnx::Ints{-1}}});
     const std::string root = out.Add("Sqrt", {out.Add("Add", {mean, out.Real(epsilon_)})});
-    return {out.Add("Mul", {out.Add("Div", {x, root}), out.Input(1)})};
+    const std::string y = out.Add("Mul", {out.Add("Div", {x, root}), out.Input(1)});
+    return {runs ? out.Reshape(y, whole) : y};
   }
 
  private:
-  static Shape MomentsOf(const OpContext& context) {
-    return {context.input_shape().elements() / context.input_shape(1)[0], 2};
+  static Shape RowsOf(const OpContext& context) {
+    const int64_t size = context.input_shape(1)[0];
+    return {context.input_shape().elements() / size, size};
   }
+  static Shape MomentsOf(const OpContext& context) { return {RowsOf(context)[0], 2}; }
   LayerNorm KernelOf(const OpContext& context) const {
     return {centred_, epsilon_, context.input(1), context.optional_input(2),
             context.workspace.saved.Carve(0, MomentsOf(context))};
@@ -75,6 +86,11 @@ Tensor NormalizeRows(bool centred, const Tensor& x, const Tensor& weight, const 
 }
 
 }  // namespace
+
+Tensor RmsNormOfHeads(const Tensor& x, const Tensor& weight, float epsilon) {
+  return Apply<LayerNormOp>({x, weight}, x.shape(), false, epsilon);
+}
+
 }  // namespace ops
 
 Tensor LayerNorm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon) {

@@ -15,7 +15,7 @@ class DropoutOp final : public Op {
 
   OpTraits traits() const override {
     return {
-        .name = "Dropout", .layout = {}, .mixed_dtype = {}, .effect = OpTraits::Effect::kVaries};
+        .name = "Dropout", .layout = {}, .mixed_dtype = {}, .effect = OpTraits::Effect::kVaries, .packs = true};
   }
 
   OpMemory Prepare(const OpContext& /*context*/) override {
@@ -34,7 +34,28 @@ class DropoutOp final : public Op {
 
  private:
   void Drop(const OpContext& context, const Tensor& x, const Sink& y) const {
-    context.training&& spec_.ratio > 0 ? Dropout(spec_, x, y) : Copy(x, y);
+    if (!context.training || spec_.ratio == 0) {
+      Copy(x, y);
+    } else if (context.packing == nullptr) {
+      Dropout(spec_, x, y);
+    } else if (y) {
+      DropPacked(*context.packing, x, y);
+    }
+  }
+
+  /// Each token gets the numbers of its place in the padded batch.
+  void DropPacked(const Packing& packing, const Tensor& x, const Sink& y) const {
+    const int64_t width = x.size() / x.shape()[1];
+    const int64_t period = packing.length * width;
+    DropoutSpec spec = spec_;
+    for (const Packing::Segment& segment : packing.segments) {
+      spec.stripe = {segment.size() * width, period, segment.row * period};
+      const auto part = [&](const Tensor& all) {
+        return all.Carve(segment.begin * width * SizeOf(all.dtype()), {1, spec.stripe.run},
+                         all.dtype());
+      };
+      Dropout(spec, part(x), {part(y.tensor), y.write});
+    }
   }
 
   DropoutSpec spec_;

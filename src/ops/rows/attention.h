@@ -17,7 +17,9 @@ struct AttentionRows {
   int heads_before, all_heads;  ///< With those of other workers.
   int64_t first_query;          ///< Its position among the keys.
   int64_t length;               ///< Of the whole sequence.
+  int64_t first_sample;     ///< Its row in the batch, for random numbers.
   bool causal;
+  int64_t window;  ///< If not 0, the most keys that a query sees.
   float scale, dropout;
   Padding padding;
   Noise noise;
@@ -30,11 +32,13 @@ struct AttentionRows {
     const int64_t sample = matrix / heads;
     const int64_t query = first_query + static_cast<int>(row) % queries;
     float* const p = scores + row * width;
+    if (window > 0 && query >= window)
+      loop.Each(static_cast<int>(query + 1 - window), [&](int j) { p[j] = -INFINITY; });
     Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
 
     const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
     const auto kept = [&](int j) {
-      const float unit = Noise::Unit(noise.At(sample, all_heads * length * length, first + j).a);
+      const float unit = Noise::Unit(noise.At(first_sample + sample, all_heads * length * length, first + j).a);
       return unit < dropout ? 0 : 1 / (1 - dropout);
     };
     if (slopes != nullptr) {

@@ -7,12 +7,13 @@
 #include "ops/layer_scope.h"
 #include "ops/runtime/workspace_allocator.h"
 #include "ops/sequence/padding.h"
+#include "ops/sequence/packed_attention.h"
 
 namespace singa {
 namespace ops {
 namespace {
 
-/// Its inputs are the queries, keys and values, packed or apart, and optionally marks of padding.
+/// Its inputs are the queries, keys and values, in one tensor or apart, and optionally marks of padding.
 /// In bfloat16 it uses the device's fused kernel where there is one, and otherwise works in
 /// float32.
 class AttentionOp final : public Op {
@@ -21,7 +22,7 @@ class AttentionOp final : public Op {
     Attention kernel;
     size_t parts = 3;     ///< How many inputs hold the queries, keys and values.
     bool trains = false;  ///< Whether the net is one for training.
-    /// [1, capacity, 2 * width] for the keys and values of a text that is being generated.
+    /// [batch, capacity, 2 * width] for the keys and values of texts that are being generated.
     Tensor cache = {};
     const int64_t* position = nullptr;  ///< How many positions the cache holds.
   };
@@ -33,7 +34,8 @@ class AttentionOp final : public Op {
     const Effect drawn = spec_.kernel.dropout > 0 ? Effect::kVaries : Effect::kNone;
     return {.name = "Attention",
             .mixed_dtype = spec_.parts == 1 ? std::optional<DType>() : DType::kFloat32,
-            .effect = spec_.cache.defined() ? Effect::kWrites : drawn};
+            .effect = spec_.cache.defined() ? Effect::kWrites : drawn,
+ .packs = spec_.kernel.causal};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -57,7 +59,7 @@ class AttentionOp final : public Op {
     // A fused kernel would draw other dropout masks than every other device does.
     const bool drops = spec_.trains && spec_.kernel.dropout > 0;
     if (context.dtype() == DType::kBFloat16 && context.may_fuse && !drops &&
-        !spec_.cache.defined() && !IsPadded(context)) {
+        !spec_.cache.defined() && !IsPadded(context) && context.packing == nullptr && spec_.kernel.window == 0) {
       const Shape& y = context.output_shape();
       const int64_t heads = spec_.kernel.heads;
       fused_ = AttentionPlan::Make(*context.device, {y[0], y[1], heads, y[2] / heads,
@@ -79,8 +81,12 @@ class AttentionOp final : public Op {
     }
     Copy(context.input(), {buffers.x[0]});
     Attention::Operands operands = OperandsIn(buffers.x);
-    if (spec_.cache.defined()) Remember(operands);
-    KernelOf(context).Forward(operands, buffers.y, buffers.pairs);
+    if (context.packing != nullptr) {
+      PackedKernelOf(context, buffers).Forward(operands, buffers.y);
+    } else {
+      if (spec_.cache.defined()) operands = ExtendCache(spec_.cache, *spec_.position, operands);
+      KernelOf(context).Forward(operands, buffers.y, buffers.pairs);
+    }
     Copy(buffers.y, {context.output()});
   }
 
@@ -94,7 +100,10 @@ class AttentionOp final : public Op {
       const Tensor& dy = Widens(context) ? buffers.y : context.output_grad();
       Copy(context.input(), {buffers.x[0]});
       Copy(context.output_grad(), {dy});
-      KernelOf(context).Backward(OperandsIn(buffers.x), dy, OperandsIn(buffers.dx), buffers.pairs);
+      const Attention::Operands x = OperandsIn(buffers.x);
+      const Attention::Operands dx = OperandsIn(buffers.dx);
+      context.packing != nullptr ? PackedKernelOf(context, buffers).Backward(x, dy, dx)
+                                 : KernelOf(context).Backward(x, dy, dx, buffers.pairs);
     }
     for (size_t i = 0; i < spec_.parts; ++i) Copy(buffers.dx[i], context.input_grad(i));
   }
@@ -107,7 +116,7 @@ class AttentionOp final : public Op {
   /// Each is an operand itself where the kernel can use that, and otherwise in the scratch.
   struct Buffers {
     Parts x, dx;
-    Tensor y, pairs;
+    Tensor y, pairs, joined;
   };
 
   bool IsPadded(const OpContext& context) const { return context.inputs.size() > spec_.parts; }
@@ -115,7 +124,11 @@ class AttentionOp final : public Op {
     return !fused_ && context.dtype() == DType::kBFloat16;
   }
   int64_t KeyCount(const OpContext& context) const {
-    return context.input_shape(spec_.parts - 1)[1];
+    const int64_t given = context.input_shape(spec_.parts - 1)[1];
+    return context.packing != nullptr ? context.packing->length : given;
+  }
+  int64_t KeyWidth(const OpContext& context) const {
+    return spec_.parts == 3 ? context.input_shape(1)[2] : context.output_shape()[2];
   }
 
   Buffers Divide(const OpContext& context, WorkspaceAllocator& scratch) const {
@@ -134,6 +147,8 @@ class AttentionOp final : public Op {
         fused_
             ? scratch.TakeBytes(fused_->scratch_bytes())
             : scratch.Take({context.backward ? 2 : 1, spec_.kernel.ScratchSize(y[0], y[1], keys)});
+    if (context.packing != nullptr && !spec_.cache.defined())
+      buffers.joined = scratch.Take({2, keys, 2 * KeyWidth(context)});
     return buffers;
   }
 
@@ -151,18 +166,8 @@ class AttentionOp final : public Op {
     return {part(0), part(1), part(2)};
   }
 
-  /// Adds the keys and values to the cache, and replaces them by all that it holds.
-  void Remember(Attention::Operands& operands) const {
-    const int64_t first = *spec_.position;
-    const int64_t end = first + operands.keys.shape()[1];
-    const int64_t width = operands.keys.shape()[2];
-    int64_t column = 0;
-    for (Tensor* part : {&operands.keys, &operands.values}) {
-      const Tensor known = spec_.cache.Slice(1, 0, end).Slice(2, column, column + width);
-      Copy(*part, {known.Slice(1, first, end)});
-      *part = known;
-      column += width;
-    }
+  PackedAttention PackedKernelOf(const OpContext& context, const Buffers& buffers) const {
+    return {KernelOf(context), *context.packing, spec_.cache, buffers.joined, buffers.pairs};
   }
 
   Spec spec_;
@@ -180,8 +185,14 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
       spec_.parts == 3 ? out.Inputs()
                        : out.AddWithOutputs(3, "Split", {out.Input()}, {{"axis", int64_t{2}}});
   const auto by_head = [&](size_t part, const onnx::Ints& order) {
-    return out.Transpose(out.Reshape(parts[part], {y[0], part == 0 ? y[1] : keys, heads, depth}),
-                         order);
+    const int64_t own = part == 0 ? heads : KeyWidth(out.op()) / depth;
+    std::string x = out.Reshape(parts[part], {y[0], part == 0 ? y[1] : keys, own, depth});
+    if (own < heads) {
+      onnx::Ints served(heads);
+      for (int64_t head = 0; head < heads; ++head) served[head] = head / (heads / own);
+      x = out.Add("Gather", {x, out.List(served)}, {{"axis", int64_t{2}}});
+    }
+    return out.Transpose(x, order);
   };
   // The scores are [batch, heads, queries, keys].
   std::string scores = out.Add("MatMul", {by_head(0, {0, 2, 1, 3}), by_head(1, {0, 2, 3, 1})});
@@ -190,6 +201,10 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
   std::string seen;
   if (spec_.kernel.causal)
     seen = out.Add("LessOrEqual", {out.Positions({keys}), out.Positions({y[1], 1}, keys - y[1])});
+  if (const int64_t window = spec_.kernel.window; window > 0 && window < keys) {
+    const std::string too_early = out.Positions({y[1], 1}, keys - y[1] - window);
+    seen = out.Add("And", {seen, out.Add("Less", {too_early, out.Positions({keys})})});
+  }
   if (IsPadded(out.op())) {
     const std::string real =
         out.Reshape(ExportRealPositions(out, spec_.parts, keys), {y[0], 1, 1, keys});
@@ -211,8 +226,14 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
           "{} heads cannot share {} features equally", options.heads, y[2]);
   Require(options.dropout >= 0 && options.dropout < 1, "the dropout ratio {} is not in [0, 1)",
           options.dropout);
+  Require(keys[2] % (y[2] / options.heads) == 0 && y[2] % keys[2] == 0,
+          "keys of {} features cannot serve {} heads of {} equally", keys[2], options.heads,
+          y[2] / options.heads);
+  Require(options.window == 0 || (options.window > 0 && options.causal),
+          "a window of {} keys needs causal attention, and at least one key", options.window);
   if (options.padding.defined()) RequirePadding(keys, options.padding.shape(), "`padding`");
   AttentionOp::Spec spec{{options.heads, options.causal, options.dropout}};
+  spec.kernel.window = options.window;
   if (options.dropout > 0) {
     LayerScope& layer = CurrentLayer("Attention with dropout");
     const RandomStream stream = layer.NextStream("noise", {y[0], options.heads});
@@ -226,7 +247,7 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
     Require(options.causal,
             "it sees later positions, so it cannot generate; train with causal: true");
     text->capacity = text->trained_length;
-    if (text->cached) spec.cache = layer->NextCache({1, text->capacity, 2 * y[2]});
+    if (text->cached) spec.cache = layer->NextCache({y[0], text->capacity, 2 * keys[2]});
     spec.position = &text->position;
   }
   return spec;
@@ -234,12 +255,12 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
 
 }  // namespace
 
-Tensor PackedAttention(const Tensor& packed, const AttentionOptions& options) {
-  const Shape& all = packed.shape();
+Tensor AttentionOfQkv(const Tensor& qkv, const AttentionOptions& options) {
+  const Shape& all = qkv.shape();
   const Shape y{all[0], all[1], all[2] / 3};
   AttentionOp::Spec spec = AttentionSpecOf(y, y, options);
   spec.parts = 1;
-  return Apply<AttentionOp>({packed, options.padding}, y, std::move(spec));
+  return Apply<AttentionOp>({qkv, options.padding}, y, std::move(spec));
 }
 
 }  // namespace ops
@@ -249,15 +270,15 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
   const Shape& y = queries.shape();
   const Shape& known = keys.shape();
   Require(y.rank() == 3 && known.rank() == 3 && known == values.shape() && known[0] == y[0] &&
-              known[2] == y[2] && queries.size() > 0 && keys.size() > 0,
+              queries.size() > 0 && keys.size() > 0,
           "attention takes queries, keys and values [batch, positions, features] that differ at "
-          "most in the positions of the queries, not {}, {} and {}",
+          "most in the positions and heads of the queries, not {}, {} and {}",
           y, known, values.shape());
   Require(!options.causal || y[1] <= known[1],
           "causal attention cannot have more queries, {}, than keys, {}", y[1], known[1]);
   if (TensorAccess::IsSymbolic(queries) && y == known &&
       queries.device()->precision() == Precision::kBF16)
-    return ops::PackedAttention(Concat({queries, keys, values}, 2), options);
+    return ops::AttentionOfQkv(Concat({queries, keys, values}, 2), options);
   return ops::Apply<ops::AttentionOp>({queries, keys, values, options.padding}, y,
                                       ops::AttentionSpecOf(y, known, options));
 }

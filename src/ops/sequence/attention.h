@@ -6,6 +6,6 @@ namespace singa::ops {
 
 /// As singa::Attention, for [batch, positions, 3 * width] that holds each position's query, key and
 /// value.
-Tensor PackedAttention(const Tensor& packed, const AttentionOptions& options);
+Tensor AttentionOfQkv(const Tensor& qkv, const AttentionOptions& options);
 
 }  // namespace singa::ops

@@ -4,10 +4,11 @@
 #include <string>
 
 #include "singa/core/tensor.h"
+#include <optional>
 
 namespace singa {
 
-/// What the nets that generate one text share. Each takes a single sequence, of its own length.
+/// What the nets that generate a batch of texts share. Unless a net is packed, the batch is one text.
 struct DecodeState {
   int64_t length = 1;          ///< Of the net that is being built.
   int64_t trained_length = 1;  ///< Of the job's windows.
@@ -19,6 +20,9 @@ struct DecodeState {
   int64_t position = 0;
   /// The keys and values of attention, and the states of recurrences.
   std::map<std::string, Tensor> caches = {};
+  /// If this asks for a packed net, such a net leaves here the scores of the tokens that are read,
+  /// as [texts, vocabulary]. One that cannot be packed takes it away.
+  std::optional<Tensor> scores = {};
 };
 
 }  // namespace singa

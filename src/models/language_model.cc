@@ -1,0 +1,129 @@
+#include "models/language_model.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "data/text/tokenizer/tokenizer.h"
+#include "io/prototxt/prototxt.h"
+#include "models/family.h"
+
+namespace singa::models {
+namespace {
+
+std::optional<Settings> FindSettings(const io::ModelFolder& folder, const std::string& file) {
+  const std::optional<std::string> text = folder.FindText(file);
+  if (!text) return std::nullopt;
+  return Settings(*text, folder.source() + "/" + file);
+}
+
+Settings ConfigOf(const io::ModelFolder& folder) {
+  std::optional<Settings> config = FindSettings(folder, "config.json");
+  if (!config) Fail("{}: it has no config.json, which says what its layers are", folder.source());
+  return *std::move(config);
+}
+
+/// Without what may be a path of the machine that has saved it.
+std::string ForStoring(const Settings& settings) {
+  nlohmann::json json = settings.json();
+  json.erase("_name_or_path");
+  return json.dump();
+}
+
+/// A file has one template, or a list of named ones.
+std::string TemplateIn(const Settings& tokenizer) {
+  const nlohmann::json named = tokenizer.json().value("chat_template", nlohmann::json());
+  if (!named.is_array()) return tokenizer.Text("chat_template", "");
+  for (const nlohmann::json& entry : named) {
+    if (entry.contains("name") && entry["name"] == "default" && entry.contains("template") &&
+        entry["template"].is_string())
+      return entry["template"];
+  }
+  tokenizer.Refuse("chat_template", "no way to choose among templates without a \"default\"");
+}
+
+void TakeSpecialTokens(const Settings& tokenizer, TextProto& conf) {
+  for (const char* name : {"bos_token", "eos_token", "pad_token", "unk_token"}) {
+    if (!tokenizer.Has(name)) continue;
+    auto& tokens = *conf.mutable_special_token();
+    const auto known = std::ranges::find(tokens, name, &SpecialTokenProto::name);
+    SpecialTokenProto& token = known != tokens.end() ? *known : *tokens.Add();
+    token.set_name(name);
+    token.set_text(tokenizer.json()[name].is_object() ? tokenizer.Object(name).Text("content")
+                                                      : tokenizer.Text(name));
+  }
+}
+
+}  // namespace
+
+void TakeChatSettings(const io::ModelFolder& folder, TextProto& conf) {
+  const std::optional<Settings> tokenizer = FindSettings(folder, "tokenizer_config.json");
+  if (!tokenizer || !tokenizer->Has("eos_token")) {
+    if (const auto older = FindSettings(folder, "special_tokens_map.json"))
+      TakeSpecialTokens(*older, conf);
+  }
+  if (tokenizer) TakeSpecialTokens(*tokenizer, conf);
+  const std::optional<std::string> own = folder.FindText("chat_template.jinja");
+  const std::string text = own || !tokenizer ? own.value_or("") : TemplateIn(*tokenizer);
+  if (!text.empty()) conf.set_chat_template(text);
+}
+
+JobProto DescribeLanguageModel(const io::ModelFolder& folder) {
+  constexpr int64_t kUsualLimit = 2048;
+  const Settings config = ConfigOf(folder);
+  const Architecture architecture = ArchitectureOf(config);
+  JobProto job;
+  io::ParsePrototxt(fmt::format(R"(neuralnet {{
+      layer {{ name: "data" type: kTextInput store_conf {{ batchsize: 4 }}
+               text_conf {{ unit: kTokenizer length: {} context_length: {} }} }}
+      layer {{ name: "{}" type: kBlock {} }}
+      layer {{ name: "loss" type: kSoftmaxLoss }} }})",
+                                std::min(architecture.context_length, kUsualLimit),
+                                architecture.context_length, kModelBlock, architecture.layers),
+                    folder.source() + "/config.json", job);
+  TextProto& text = *job.mutable_neuralnet()->mutable_layer(0)->mutable_text_conf();
+  PretrainedProto& origin = *job.mutable_neuralnet()->mutable_layer(1)->mutable_pretrained_conf();
+  origin.set_config(ForStoring(config));
+  origin.set_base(folder.public_name());
+  TakeChatSettings(folder, text);
+  const std::optional<Settings> generation = FindSettings(folder, "generation_config.json");
+  if (generation) origin.set_generation_config(ForStoring(*generation));
+  const Settings& ends = generation && generation->Has("eos_token_id") ? *generation : config;
+  for (const int32_t id : ends.Ids("eos_token_id")) text.add_end_token_id(id);
+  return job;
+}
+
+std::optional<std::string> FindTokenizer(const io::ModelFolder& folder) {
+  if (std::optional<std::string> whole = folder.FindText("tokenizer.json")) return whole;
+  // Only GPT-2's way of cutting words goes without saying.
+  const std::optional<Settings> config = FindSettings(folder, "config.json");
+  if (!config || config->Text("model_type", "") != "gpt2") return std::nullopt;
+  const std::optional<std::string> vocab = folder.FindText("vocab.json");
+  const std::optional<std::string> merges = folder.FindText("merges.txt");
+  if (!vocab || !merges) return std::nullopt;
+  return data::TokenizerJsonOf(*vocab, *merges, folder.source() + "/vocab.json",
+                               folder.source() + "/merges.txt");
+}
+
+io::TensorFile ReadParams(const io::ModelFolder& folder) {
+  const std::string tied = ArchitectureOf(ConfigOf(folder)).tied_weight;
+  io::TensorFile file = folder.ReadTensors();
+  NameAsParams(file);
+  if (tied.empty() || !file.tensors.contains(kHeadWeight)) return file;
+  const io::StoredTensor head = file.tensors.extract(kHeadWeight).mapped();
+  const auto [embedding, only_head] = file.tensors.try_emplace(ParamNameFor(tied), head);
+  Require(only_head || io::DigestOf({{}, {{"", head}}}) == io::DigestOf({{}, {{"", embedding->second}}}),
+          "{}: config.json ties {} to the embedding, but their values differ; set "
+          "tie_word_embeddings to false there",
+          folder.source(), kHeadWeight);
+  return file;
+}
+
+bool IsUnexpandedModel(const LayerProto& layer) { return layer.type() == kPretrained; }
+
+void ExpandModel(LayerProto& layer, const LayerProto& block) {
+  layer.set_type(kBlock);
+  *layer.mutable_layer() = block.layer();
+  *layer.mutable_pretrained_conf() = block.pretrained_conf();
+}
+
+}  // namespace singa::models

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/packing.h"
+
+namespace singa {
+
+/// The resident batch of a net that computes no padding. It sizes the graph for each batch.
+class PackedBatch {
+ public:
+  struct Options {
+    int64_t length = 0;    ///< As in ops::Packing.
+    int64_t capacity = 0;  ///< The most tokens in a batch.
+    /// Whether the tokens that all rows start with are computed only once.
+    bool shares_prefix = false;
+  };
+
+  PackedBatch(const graph::OpGraph& graph, graph::Value& tokens, const Options& options,
+              const std::shared_ptr<Device>& device);
+  PackedBatch(const PackedBatch&) = delete;
+  PackedBatch& operator=(const PackedBatch&) = delete;
+
+  /// Makes these padded rows the batch. A row ends at its last label that is not padding, as no
+  /// later token can change the loss.
+  void PackRows(std::span<const float> tokens, std::span<const float> labels);
+
+  /// For generating: adds tokens of one row to the next batch. With `scored`, the scores after the
+  /// last of them are wanted.
+  void Add(int64_t row, int64_t position, std::span<const float> tokens, bool scored);
+  /// Makes what has been added the batch.
+  void Commit();
+
+  int64_t capacity() const { return options_.capacity; }
+  /// [1, tokens]
+  const Tensor& tokens() const { return tokens_; }
+
+ private:
+  /// Numbers that are collected on the host, and then go to the device.
+  struct Staged {
+    std::vector<float> host;
+    Tensor memory;
+
+    Tensor Upload();
+  };
+
+  int64_t SharedPrefixOf(std::span<const float> tokens, std::span<const float> labels) const;
+
+  const Options options_;
+  ops::Packing packing_;
+  graph::PackedGraph graph_;
+  std::vector<ops::Packing::Segment> segments_;  // Of the next batch.
+  Staged ids_, positions_, scored_, labels_;
+  Tensor tokens_;
+};
+
+}  // namespace singa

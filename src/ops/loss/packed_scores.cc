@@ -1,0 +1,72 @@
+#include "ops/loss/packed_scores.h"
+
+#include "ops/apply.h"
+#include "ops/kernels/lookup.h"
+#include "ops/shapes.h"
+
+namespace singa::ops {
+namespace {
+
+class ReadScoresOp final : public PackedScoresOp {
+ public:
+  ReadScoresOp(const OpContext& original, std::optional<WeightOrder> head, Tensor destination)
+      : PackedScoresOp(original, head), destination_(std::move(destination)) {}
+
+  OpTraits traits() const override {
+    return {.name = "ReadScores", .effect = OpTraits::Effect::kWrites};
+  }
+  std::shared_ptr<Op> ForPackedScores(const OpContext& context,
+                                      std::optional<WeightOrder> head) const override {
+    return MakeOp<ReadScoresOp>(context, head, destination_);
+  }
+
+  OpMemory Prepare(const OpContext& context) override {
+    return {.scratch_bytes =
+                destination_.shape()[0] * LastSize(context.input_shape()) * sizeof(float)};
+  }
+  void Forward(const OpContext& context) override {
+    const Tensor& tokens = context.packing->scored;
+    if (!tokens.defined()) return;
+    Score(context, tokens,
+          context.workspace.scratch.Carve(0, {tokens.size(), LastSize(context.input_shape())}),
+          destination_.Slice(0, 0, tokens.size()));
+  }
+  void Backward(const OpContext& /*context*/) override {}
+
+ private:
+  Tensor destination_;
+};
+
+}  // namespace
+
+PackedScoresOp::PackedScoresOp(const OpContext& original, std::optional<WeightOrder> head)
+    : classes_(LastSize(original.input_shape())),
+      weight_input_(original.inputs.size()),
+      head_(head) {}
+
+bool PackedScoresOp::TakesAsStored(size_t input, DType stored, Format /*own*/,
+                                   const Device& device) const {
+  return input == weight_input_ && stored == DType::kBFloat16 && !device.asynchronous();
+}
+
+double PackedScoresOp::flops(const OpContext& context) const {
+  return head_ ? 2 * static_cast<double>(context.input_shape().elements() * classes_) : 0;
+}
+
+Affine PackedScoresOp::HeadOf(const OpContext& context) const {
+  return {context.optional_input(weight_input_), context.optional_input(weight_input_ + 1),
+          head_ == WeightOrder::kInputsFirst};
+}
+
+void PackedScoresOp::Score(const OpContext& context, const Tensor& tokens, const Tensor& features,
+                           const Tensor& scores) const {
+  LookUp(AsRows(context.input()), tokens, head_ ? features : scores);
+  if (head_) HeadOf(context).Forward(features, scores);
+}
+
+void ReadPackedScores(const Tensor& scores, const Tensor& destination) {
+  const Operand input{scores.shape()};
+  Emit(MakeOp<ReadScoresOp>(OpContext{.inputs = {&input, 1}, .outputs = {}}, std::nullopt, destination), {&scores, 1});
+}
+
+}  // namespace singa::ops

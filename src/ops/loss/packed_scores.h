@@ -1,0 +1,40 @@
+#pragma once
+
+#include "ops/kernels/affine.h"
+#include "ops/op.h"
+
+namespace singa::ops {
+
+/// The base of what Op::ForPackedScores returns. A language model's scores would be the largest
+/// tensor of a step, so it makes them for a few of the wanted tokens at a time.
+class PackedScoresOp : public Op {
+ public:
+  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const final;
+  bool PassesGradient(size_t input) const final { return input == 0 || input >= weight_input_; }
+  double flops(const OpContext& context) const final;
+  onnx::Names Export(onnx::Writer& /*out*/) const final { return {}; }
+
+ protected:
+  /// `original` is the context of the op that it stands for.
+  PackedScoresOp(const OpContext& original, std::optional<WeightOrder> head);
+
+  int64_t classes() const { return classes_; }
+  /// The number of the head's weight among the inputs. Its bias is the next.
+  size_t weight_input() const { return weight_input_; }
+  /// The weight is undefined if the first input already is the scores.
+  Affine HeadOf(const OpContext& context) const;
+  /// Fills `features` with those of `tokens` in the first input, and `scores` with their scores.
+  void Score(const OpContext& context, const Tensor& tokens, const Tensor& features,
+             const Tensor& scores) const;
+
+ private:
+  int64_t classes_;
+  size_t weight_input_;
+  std::optional<WeightOrder> head_;
+};
+
+/// For Layer::Define in a net that generates. In each pass, the first rows of `destination`
+/// [rows, classes] get the scores of Packing::scored. The net must turn out to be packed.
+void ReadPackedScores(const Tensor& scores, const Tensor& destination);
+
+}  // namespace singa::ops

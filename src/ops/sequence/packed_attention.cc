@@ -1,0 +1,75 @@
+#include "ops/sequence/packed_attention.h"
+
+#include "ops/kernels/elementwise.h"
+
+namespace singa::ops {
+namespace {
+
+using Operands = Attention::Operands;
+
+Operands TokensOf(const Operands& x, int64_t begin, int64_t end) {
+  return {x.queries.Slice(1, begin, end), x.keys.Slice(1, begin, end),
+          x.values.Slice(1, begin, end)};
+}
+
+/// The queries, with the first `count` keys and values of a row that has those side by side.
+Operands WithKeysIn(const Tensor& row, int64_t count, const Tensor& queries) {
+  const int64_t width = row.shape()[2] / 2;
+  const Tensor known = row.Slice(1, 0, count);
+  return {queries, known.Slice(2, 0, width), known.Slice(2, width, 2 * width)};
+}
+
+/// Returns the segment's queries, and all the keys and values that they can see.
+Operands SeenBy(const Packing::Segment& segment, const Operands& x,
+                const PackedAttention& attention) {
+  Operands own = TokensOf(x, segment.begin, segment.end);
+  if (attention.cache.defined())
+    return ExtendCache(attention.cache.Slice(0, segment.row, segment.row + 1), segment.position, own);
+  if (segment.position == 0) return own;
+  const Tensor row = attention.joined.Slice(0, 0, 1);
+  ExtendCache(row, 0, TokensOf(x, 0, segment.position));
+  return ExtendCache(row, segment.position, own);
+}
+
+Attention KernelFor(const Packing::Segment& segment, const PackedAttention& attention) {
+  Attention kernel = attention.kernel;
+  kernel.first_sample = segment.row;
+  kernel.padded_length = attention.packing.length;
+  return kernel;
+}
+
+}  // namespace
+
+Operands ExtendCache(const Tensor& cache, int64_t position, const Operands& x) {
+  const int64_t end = position + x.keys.shape()[1];
+  Operands known = WithKeysIn(cache, end, x.queries);
+  Copy(x.keys, {known.keys.Slice(1, position, end)});
+  Copy(x.values, {known.values.Slice(1, position, end)});
+  return known;
+}
+
+void PackedAttention::Forward(const Operands& x, const Tensor& y) const {
+  for (const Packing::Segment& segment : packing.segments) {
+    KernelFor(segment, *this)
+        .Forward(SeenBy(segment, x, *this), y.Slice(1, segment.begin, segment.end), scratch);
+  }
+}
+
+/// The prefix comes first, and so has its own gradients before the rows add theirs.
+void PackedAttention::Backward(const Operands& x, const Tensor& dy, const Operands& dx) const {
+  for (const Packing::Segment& segment : packing.segments) {
+    const int64_t shared = segment.position;
+    const int64_t end = shared + segment.size();
+    const Operands own = TokensOf(dx, segment.begin, segment.end);
+    const Operands seen = shared == 0 ? own : WithKeysIn(joined.Slice(0, 1, 2), end, own.queries);
+    KernelFor(segment, *this)
+        .Backward(SeenBy(segment, x, *this), dy.Slice(1, segment.begin, segment.end), seen, scratch);
+    if (shared == 0) continue;
+    for (const auto part : {&Operands::keys, &Operands::values}) {
+      Copy((seen.*part).Slice(1, 0, shared), {(dx.*part).Slice(1, 0, shared), Write::kAdd});
+      Copy((seen.*part).Slice(1, shared, end), {own.*part});
+    }
+  }
+}
+
+}  // namespace singa::ops

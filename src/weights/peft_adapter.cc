@@ -1,0 +1,107 @@
+#include "weights/peft_adapter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/check.h"
+#include "io/folder.h"
+#include "models/family.h"
+#include "weights/stored_adapters.h"
+
+namespace singa {
+namespace {
+
+constexpr const char* kAdapterConfig = "adapter_config.json";
+
+models::Settings AdapterConfigOf(const io::ModelFolder& folder) {
+  return {folder.FindText(kAdapterConfig).value_or(""), folder.source() + "/" + kAdapterConfig};
+}
+
+void RequirePlainLora(const models::Settings& config) {
+  config.RequireUsual("peft_type", "LORA");
+  config.RequireUsual("bias", "none");
+  for (const char* key : {"use_dora", "lora_bias", "use_qalora"}) config.RequireUsual(key, false);
+  for (const char* key : {"rank_pattern", "alpha_pattern", "layer_replication", "modules_to_save",
+                          "trainable_token_indices", "alora_invocation_tokens"}) {
+    if (config.Has(key) && !config.json()[key].empty()) config.Refuse(key);
+  }
+  // These take their first values out of the base, which is then another than the published one.
+  const nlohmann::json start = config.json().value("init_lora_weights", nlohmann::json());
+  if (start.is_string() && start != "gaussian" && start != "eva" && start != "orthogonal")
+    config.Refuse("init_lora_weights");
+}
+
+/// Returns the last parts of the modules' names, or if those would fit other matrices too, all of each.
+std::set<std::string> TargetsFor(const std::set<std::string>& modules, const io::TensorFile& base) {
+  std::set<std::string> endings;
+  for (const std::string& module : modules) endings.insert(module.substr(module.rfind('.') + 1));
+  size_t fitting = 0;
+  for (const std::string& ending : endings) {
+    for (const auto& entry : base.tensors) fitting += entry.first.ends_with("." + ending + ".weight") ? 1 : 0;
+  }
+  return fitting == modules.size() ? endings : modules;
+}
+
+}  // namespace
+
+bool IsPeftAdapter(const io::ModelFolder& folder) {
+  return !folder.Find("config.json") && folder.Find(kAdapterConfig);
+}
+
+io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder) {
+  const models::Settings config = AdapterConfigOf(folder);
+  const std::string name = config.Text("base_model_name_or_path");
+  for (const io::Path& near : {io::Path(name), io::Path(folder.source()).parent_path() / name}) {
+    if (!folder.on_hub() && io::Exists(near / "config.json")) return io::ModelFolder(near);
+  }
+  const std::string on_hub = fmt::format("hf:{}@{}", name, config.Text("revision", "main"));
+  try {
+    return io::ModelFolder(on_hub, !folder.on_hub());
+  } catch (const InputError&) {
+    if (folder.on_hub()) throw;
+    Fail("{}: its base \"{}\" is neither a folder nor in the hub's cache; if it is on the hub, "
+         "download it first, as by `singa generate {} --length 0`",
+         folder.source(), name, on_hub);
+  }
+}
+
+void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile& file) {
+  constexpr std::string_view kWrapper = "base_model.model.";
+  constexpr std::string_view kDown = ".lora_A.weight";
+  constexpr std::string_view kUp = ".lora_B.weight";
+  const models::Settings config = AdapterConfigOf(folder);
+  RequirePlainLora(config);
+  const std::optional<io::Path> path = folder.Find("adapter_model.safetensors");
+  if (!path) Fail("{}: it has no adapter_model.safetensors", folder.source());
+
+  std::set<std::string> modules;
+  for (auto& [stored, tensor] : io::ReadTensors(*path).tensors) {
+    Require(stored.starts_with(kWrapper) && (stored.ends_with(kDown) || stored.ends_with(kUp)),
+            "{}: \"{}\" is no factor of an adapter on a linear layer, and singa takes no other tensor",
+            path->string(), stored);
+    const std::string name = models::ParamNameFor(stored.substr(kWrapper.size()));
+    modules.insert(name.substr(0, name.size() - kDown.size()));
+    file.tensors[name] = std::move(tensor);
+  }
+  Require(!modules.empty(), "{}: it has no tensors", path->string());
+  const auto rank = static_cast<double>(config.Size("r", 8));
+  const double alpha =
+      config.Real("lora_alpha", 8) * (config.Flag("use_rslora", false) ? std::sqrt(rank) : 1);
+  LoraProto& conf = *job.mutable_lora_conf();
+  conf.set_rank(static_cast<int32_t>(rank));
+  conf.set_alpha(static_cast<float>(alpha));
+  for (const std::string& target : TargetsFor(modules, file)) conf.add_targets(target);
+
+  std::vector<Adapter> adapters;
+  for (const std::string& module : modules) {
+    // PEFT goes by the class of each layer, whatever its fan_in_fan_out says.
+    const bool transposed = module.substr(module.rfind('.') + 1).starts_with("c_");
+    adapters.push_back({module + ".weight", module + std::string(kDown), module + std::string(kUp),
+                        transposed, conf.alpha() / static_cast<float>(conf.rank())});
+  }
+  ListAdapters(adapters, file);
+  AdaptersIn(file, folder.source());
+}
+
+}  // namespace singa

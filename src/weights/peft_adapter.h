@@ -1,0 +1,20 @@
+#pragma once
+
+// Reading the folder in which the PEFT library saves a LoRA adapter. Every failure is an InputError.
+
+#include "io/model_folder.h"
+#include "singa/job.pb.h"
+
+namespace singa {
+
+/// Whether it has an adapter_config.json, and no config.json.
+bool IsPeftAdapter(const io::ModelFolder& folder);
+
+/// Returns the model that it names: a folder, or else one of the hub's. That is downloaded only if
+/// the adapter is on the hub too, and must otherwise be in the cache.
+io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder);
+
+/// Adds its tensors to those of its base, and gives the job the lora_conf that would train them.
+void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile& file);
+
+}  // namespace singa

@@ -1,0 +1,20 @@
+#pragma once
+
+// Any model as one of singa's: its own file, a published model, or a PEFT adapter with its base.
+
+#include "io/formats/safetensors.h"
+#include "singa/job.pb.h"
+
+namespace singa {
+
+/// Returns the job that ReadModel's result has. It reads no weights of a published model. `model`
+/// is what ModelPathIn returns. Throws InputError, or Error if the hub is unavailable.
+JobProto DescribeModel(const io::Path& model);
+
+/// Returns the model with its adapters, if it has any, unmerged. Throws in the same way.
+io::TensorFile ReadModel(const io::Path& model);
+
+/// The same with them merged.
+io::TensorFile ReadMergedModel(const io::Path& model);
+
+}  // namespace singa
