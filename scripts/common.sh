@@ -28,7 +28,7 @@ install_packages() {
 build_packages=(
   g++ cmake ninja-build ccache protobuf-compiler libprotobuf-dev libdnnl-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
-  libzmq3-dev liblmdb-dev libjpeg-dev libpng-dev libpcre2-dev libonnx-dev
+  libzmq3-dev liblmdb-dev libjpeg-dev libpng-dev libpcre2-dev libutf8proc-dev libonnx-dev
 )
 # In Ubuntu 22.04, libzmq3-dev has the C++ header too.
 grep -qs jammy /etc/os-release || build_packages+=(cppzmq-dev)

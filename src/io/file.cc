@@ -57,6 +57,14 @@ std::string InputFile::Start() const {
   return start;
 }
 
+size_t InputFile::ReadSome(std::span<char> bytes) const {
+  while (true) {
+    const ssize_t got = read(descriptor_, bytes.data(), bytes.size());
+    if (got >= 0) return got;
+    if (errno != EINTR) Fail("{}: cannot read: {}", path_.string(), LastError());
+  }
+}
+
 std::string InputFile::ReadAll(uint64_t limit) const {
   const uint64_t memory = PhysicalMemoryBytes();
   std::string content;
@@ -70,9 +78,7 @@ std::string InputFile::ReadAll(uint64_t limit) const {
   };
   make_room(size_);
   std::array<char, 1 << 16> chunk{};
-  while (const ssize_t got = read(descriptor_, chunk.data(), chunk.size())) {
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) Fail("{}: cannot read: {}", path_.string(), LastError());
+  while (const size_t got = ReadSome(chunk)) {
     make_room(content.size() + got);
     content.append(chunk.data(), got);
   }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
+#include <utility>
 
 #include "core/check.h"
 #include "io/memory_budget.h"
@@ -12,46 +12,132 @@
 namespace singa::io {
 namespace {
 
-/// `advice` ends the message about a file that does not decode.
-std::string Decode(const InputFile& file, uint64_t limit, const std::string& encoding,
-                   std::string_view advice) {
-  iconv_t opened = iconv_open("UTF-8", encoding.c_str());
-  RequireField(reinterpret_cast<intptr_t>(opened) != -1, "store_conf.encoding",
-               "there is no encoding \"{}\"; `iconv --list` prints their names", encoding);
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+constexpr std::string_view kEncodingAdvice =
+    "name the file's encoding with --encoding or store_conf.encoding, such as windows-1252 or "
+    "UTF-16";
+
+/// Decodes a file whose bytes may come in parts.
+class TextDecoder {
+ public:
+  /// `advice` ends the message about a file that does not decode.
+  TextDecoder(const Path& path, const std::string& encoding, std::string_view advice)
+      : source_(path), encoding_(encoding.empty() ? "UTF-8" : encoding), advice_(advice) {
+    iconv_t opened = iconv_open("UTF-8", encoding_.c_str());
+    RequireField(reinterpret_cast<intptr_t>(opened) != -1, "store_conf.encoding",
+                 "there is no encoding \"{}\"; `iconv --list` prints their names", encoding);
+    converter_.reset(opened);
+  }
+
+  /// Leaves in `raw` the start of a character that the next part ends.
+  std::string Decode(std::string& raw, bool last) {
+    std::string text = std::exchange(held_, {});
+    const bool decoded = Convert(raw, text, last);
+    if (!started_ && !text.empty()) {
+      started_ = true;
+      if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    }
+    if (!last && decoded && text.ends_with('\r')) {
+      held_ = "\r";
+      text.pop_back();
+    }
+    for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
+      if (text[at + 1] != '\n') text[at] = '\n';
+    }
+    const size_t zero = text.find('\0');
+    line_ += std::ranges::count(std::string_view(text).substr(0, zero), '\n');
+    if (decoded && zero == std::string::npos) return text;
+    Fail("{}:{}: this is not {} text{}; {}", source_, line_, encoding_,
+         zero == std::string::npos ? "" : ", as it has a zero byte", advice_);
+  }
+
+ private:
+  /// Returns false if it met bytes that do not decode.
+  bool Convert(std::string& raw, std::string& text, bool last) {
+    Reserve(source_, text, raw.size());
+    char* in = raw.data();
+    size_t left = raw.size();
+    std::array<char, 1 << 16> chunk{};
+    int error = E2BIG;
+    while (error == E2BIG) {
+      char* out = chunk.data();
+      size_t room = chunk.size();
+      error = iconv(converter_.get(), &in, &left, &out, &room) == SIZE_MAX ? errno : 0;
+      text.append(chunk.data(), out);
+    }
+    raw.erase(0, raw.size() - left);
+    return error == 0 || (error == EINVAL && !last);
+  }
+
+  std::string source_, encoding_;
+  std::string_view advice_;
+  std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
+  bool started_ = false;
+  std::string held_;  // A carriage return, until it is known whether a newline follows.
+  int64_t line_ = 1;
+};
+
+std::string DecodeAll(const InputFile& file, uint64_t limit, const std::string& encoding,
+                      std::string_view advice) {
+  TextDecoder decoder(file.path(), encoding, advice);
   std::string raw = file.ReadAll(limit);
-  std::string text;
-  Reserve(file.path().native(), text, raw.size());
-  char* in = raw.data();
-  size_t left = raw.size();
-  std::array<char, 1 << 16> chunk{};
-  for (bool more = true; more;) {
-    char* out = chunk.data();
-    size_t room = chunk.size();
-    more = iconv(converter.get(), &in, &left, &out, &room) == SIZE_MAX && errno == E2BIG;
-    text.append(chunk.data(), out);
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  for (size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at + 1)) {
-    if (text[at + 1] != '\n') text[at] = '\n';
-  }
-  const size_t zero = text.find('\0');
-  if (left == 0 && zero == std::string::npos) return text;
-  Fail("{}:{}: this is not {} text{}; {}", file.path().string(),
-       std::ranges::count(std::string_view(text).substr(0, zero), '\n') + 1, encoding,
-       zero == std::string::npos ? "" : ", as it has a zero byte", advice);
+  return decoder.Decode(raw, true);
 }
 
 }  // namespace
 
 std::string ReadText(const Path& path, uint64_t limit) {
-  return Decode(InputFile(path), limit, "UTF-8", "save it as UTF-8");
+  return DecodeAll(InputFile(path), limit, "UTF-8", "save it as UTF-8");
 }
 
 std::string ReadEncodedText(const InputFile& file, const std::string& encoding) {
-  return Decode(file, UINT64_MAX, encoding.empty() ? "UTF-8" : encoding,
-                "name the file's encoding with --encoding or store_conf.encoding, such as "
-                "windows-1252 or UTF-16");
+  return DecodeAll(file, UINT64_MAX, encoding, kEncodingAdvice);
+}
+
+struct TextStream::File {
+  File(const Path& path, const std::string& encoding)
+      : input(path), decoder(path, encoding, kEncodingAdvice) {}
+
+  InputFile input;
+  TextDecoder decoder;
+  std::string raw;
+};
+
+TextStream::TextStream(const Path& path, const std::string& encoding)
+    : source_(path), file_(std::make_unique<File>(path, encoding)) {}
+
+TextStream::TextStream(std::string_view source, std::string_view text, int64_t line)
+    : source_(source), window_(text), line_(line) {}
+
+TextStream::~TextStream() = default;
+
+bool TextStream::ReadMore() {
+  if (!file_) return false;
+  const size_t before = window_.size();
+  buffer_.erase(0, buffer_.size() - before);
+  window_ = buffer_;
+  while (file_ && window_.size() <= 2 * before) {
+    std::array<char, 1 << 16> chunk{};
+    const size_t got = file_->input.ReadSome(chunk);
+    file_->raw.append(chunk.data(), got);
+    std::string text = file_->decoder.Decode(file_->raw, got == 0);
+    std::erase(text, '\r');
+    Reserve(source_, buffer_, buffer_.size() + text.size());
+    window_ = buffer_ += text;
+    if (got == 0) file_.reset();
+  }
+  return window_.size() > before;
+}
+
+std::string_view TextStream::Peek(size_t bytes) {
+  while (window_.size() < bytes && ReadMore()) {
+  }
+  return window_.substr(0, bytes);
+}
+
+void TextStream::Consume(size_t bytes) {
+  const std::string_view passed = window_.substr(0, bytes);
+  line_ += std::ranges::count(passed, '\n');
+  window_.remove_prefix(passed.size());
 }
 
 }  // namespace singa::io

@@ -9,7 +9,7 @@
 #include "core/random.h"
 #include "data/catalog.h"
 #include "data/format.h"
-#include "data/text/byte_pairs.h"
+#include "data/text/tokenizer/tokenizer.h"
 #include "net/layer_state.h"
 #include "ops/sequence/decode_state.h"
 
@@ -117,8 +117,9 @@ int64_t Choose(std::span<const float> probabilities, const GenerateOptions& opti
 
 std::vector<float> FirstTokens(const data::Vocabulary& vocabulary, const std::string& prompt) {
   std::vector<int32_t> ids = vocabulary.Encode(prompt, "the prompt");
-  if (const data::BytePairs* pairs = vocabulary.byte_pairs(); ids.empty() && pairs != nullptr)
-    ids = {pairs->end_of_text().value_or(0)};
+  if (const data::Tokenizer* tokenizer = vocabulary.tokenizer();
+      ids.empty() && tokenizer != nullptr)
+    ids = {tokenizer->Find("<|endoftext|>").value_or(0)};
   if (ids.empty() && vocabulary.symbols().find('\n') != std::string::npos)
     ids = vocabulary.Encode("\n", "");
   if (ids.empty()) ids = {0};

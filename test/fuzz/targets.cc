@@ -4,6 +4,7 @@
 
 #include <array>
 #include <stdexcept>
+#include <utility>
 
 #include "cluster/starting_point.h"
 #include "comm/link.h"
@@ -12,7 +13,8 @@
 #include "data/image/image_list.h"
 #include "data/open_input.h"
 #include "data/statistic.h"
-#include "data/text/byte_pairs.h"
+#include "data/text/tokenizer/tokenizer.h"
+#include "data/text/vocabulary.h"
 #include "io/checksum.h"
 #include "io/formats/image.h"
 #include "io/formats/safetensors.h"
@@ -100,10 +102,45 @@ Strings TokenizerSeeds() {
 void ParseTokenizer(const std::string& input) {
   Strings parts = Split(input, '\f');
   parts.resize(3);
-  const data::BytePairs pairs({parts[0], "vocab.json"}, {parts[1], "merges.txt"});
+  const data::Vocabulary pairs(
+      data::BytePairFiles{{parts[0], "vocab.json"}, {parts[1], "merges.txt"}});
   std::string decoded;
   for (const int32_t id : pairs.Encode(parts[2], "text")) decoded += pairs.Decode(id);
   Expect(decoded == parts[2], "tokens spell their text");
+}
+
+Strings TokenizerJsonSeeds() {
+  const std::string model =
+      R"("model":{"vocab":{"<s>":0,"a":1,"b":2,"ab":3,"▁":4,"Ġ":5,"<0x0A>":6,"▁ab":7},)"
+      R"("merges":["a b",["▁","ab"]],"byte_fallback":true,"unk_token":"<s>"}})"
+      "\fab <s> Ab12 é\n<m>ba";
+  return {R"({"added_tokens":[{"content":"<m>","lstrip":true,"rstrip":true,"single_word":true}],)"
+          R"("normalizer":{"type":"Sequence","normalizers":[{"type":"NFKC"},{"type":"Lowercase"},)"
+          R"({"type":"Replace","pattern":{"Regex":" +"},"content":" "}]},)"
+          R"("pre_tokenizer":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first"},)"
+          R"("decoder":{"type":"Sequence","decoders":[{"type":"ByteFallback"},{"type":"Fuse"},)"
+          R"({"type":"Strip","content":" ","start":1,"stop":0}]},)" +
+              model,
+          R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Split","pattern":)"
+          R"({"Regex":"(?i:'s)|\\p{L}+|\\s+(?!\\S)"},
+         "behavior" : "MergedWithNext"
+},)"
+      R"({"type":"ByteLevel","add_prefix_space":true}]},"decoder":{"type":"ByteLevel"},)"
+      R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},)"
+      R"({"Sequence":{}}],"special_tokens":{"s":{"ids":[0]}}},)" + model
+};
+}
+
+/// The input is a tokenizer.json and a text, with a form feed between them.
+void ParseTokenizerJson(const std::string& input) {
+  Strings parts = Split(input, '\f');
+  parts.resize(2);
+  const data::Tokenizer tokenizer(parts[0], "tokenizer.json");
+  for (bool first = true; const int32_t id : tokenizer.Encode(parts[1], "text")) {
+    Expect(id < tokenizer.size() && tokenizer.Find(tokenizer.Spelling(id)) == id,
+           "every id of a text is that of a token");
+    tokenizer.Decode(id, std::exchange(first, false));
+  }
 }
 
 Strings ArraySeeds() {
@@ -307,22 +344,24 @@ Strings StartSeeds() {
 
 void ParseStart(const std::string& bytes) { StartingPoint::Parse(bytes); }
 
-constexpr std::array kTargets = {FuzzTarget{"job", JobSeeds, ParseJob},
-                                 FuzzTarget{"idx", IdxSeeds, ParseIdx},
-                                 FuzzTarget{"kvfile", KvFileSeeds, ParseKvFile},
-                                 FuzzTarget{"statistic", StatisticSeeds, ParseStatistic},
-                                 FuzzTarget{"list", ListSeeds, ParseList},
-                                 FuzzTarget{"tokenizer", TokenizerSeeds, ParseTokenizer},
-                                 FuzzTarget{"npy", ArraySeeds, ParseArrays},
-                                 FuzzTarget{"csv", NumberSeeds, ParseNumbers},
-                                 FuzzTarget{"table", TableSeeds, ParseTable},
-                                 FuzzTarget{"json", JsonSeeds, ParseJsonRows},
-                                 FuzzTarget{"exif", ExifSeeds, ParseExif},
-                                 FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
-                                 FuzzTarget{"manifest", ManifestSeeds, ParseManifest},
-                                 FuzzTarget{"onnx", OnnxSeeds, ParseOnnx},
-                                 FuzzTarget{"messages", MessageSeeds, ParseMessages},
-                                 FuzzTarget{"start", StartSeeds, ParseStart}};
+constexpr std::array kTargets = {
+    FuzzTarget{"job", JobSeeds, ParseJob},
+    FuzzTarget{"idx", IdxSeeds, ParseIdx},
+    FuzzTarget{"kvfile", KvFileSeeds, ParseKvFile},
+    FuzzTarget{"statistic", StatisticSeeds, ParseStatistic},
+    FuzzTarget{"list", ListSeeds, ParseList},
+    FuzzTarget{"tokenizer", TokenizerSeeds, ParseTokenizer},
+    FuzzTarget{"tokenizer_json", TokenizerJsonSeeds, ParseTokenizerJson},
+    FuzzTarget{"npy", ArraySeeds, ParseArrays},
+    FuzzTarget{"csv", NumberSeeds, ParseNumbers},
+    FuzzTarget{"table", TableSeeds, ParseTable},
+    FuzzTarget{"json", JsonSeeds, ParseJsonRows},
+    FuzzTarget{"exif", ExifSeeds, ParseExif},
+    FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
+    FuzzTarget{"manifest", ManifestSeeds, ParseManifest},
+    FuzzTarget{"onnx", OnnxSeeds, ParseOnnx},
+    FuzzTarget{"messages", MessageSeeds, ParseMessages},
+    FuzzTarget{"start", StartSeeds, ParseStart}};
 
 }  // namespace
 

@@ -1,9 +1,9 @@
 // GPT-2's tokenizer, from its two files to what a model writes.
 
-#include "data/text/byte_pairs.h"
-
 #include <nlohmann/json.hpp>
 
+#include "data/text/tokenizer/tokenizer.h"
+#include "data/text/vocabulary.h"
 #include "singa/job/model.h"
 #include "support/command.h"
 #include "support/tiny_job.h"
@@ -29,13 +29,13 @@ std::string VocabularyText() {
   return ids.dump();
 }
 
-data::BytePairs Tokenizer(const std::string& vocabulary = VocabularyText(),
-                          const std::string& merges = kMerges) {
-  return {{vocabulary, "vocab.json"}, {merges, "merges.txt"}};
+data::Vocabulary Tokenizer(const std::string& vocabulary = VocabularyText(),
+                           const std::string& merges = kMerges) {
+  return data::Vocabulary(data::BytePairFiles{{vocabulary, "vocab.json"}, {merges, "merges.txt"}});
 }
 
 /// The tokens of a text, with a slash after each.
-std::string Cut(const std::string& text, const data::BytePairs& pairs = Tokenizer()) {
+std::string Cut(const std::string& text, const data::Vocabulary& pairs = Tokenizer()) {
   std::string cut;
   for (const int32_t id : pairs.Encode(text, "text")) cut += pairs.Decode(id) + "/";
   return cut;
@@ -63,11 +63,21 @@ TEST(BytePairs, NoMergeCrossesAWord) {
 
 TEST(BytePairs, TheEndOfATextIsOneToken) {
   EXPECT_EQ(Cut("a  <|endoftext|><|endoftext|>a<|"), "a/  /<|endoftext|>/<|endoftext|>/a/</|/");
-  EXPECT_EQ(Tokenizer().end_of_text(), 32);
+  EXPECT_EQ(Tokenizer().tokenizer()->Find("<|endoftext|>"), 32);
+}
+
+TEST(BytePairs, TokensThatNoMergeMakesAreSpecial) {
+  const data::Vocabulary pairs = Tokenizer(
+      R"({"<|im_start|>": 0, "h": 1, "i": 2, "hi": 3, "<|im_end|>": 4, "<é>": 5})", "h i\n");
+  EXPECT_EQ(pairs.Encode("<|im_start|>hi<|im_end|>h<é>", "text"), (Ids{0, 3, 4, 1, 5}));
+  EXPECT_EQ(pairs.Decode(5), "<é>");
+  EXPECT_TRUE(pairs.tokenizer()->IsSpecial(4));
+  EXPECT_FALSE(pairs.tokenizer()->IsSpecial(1));
+  EXPECT_FALSE(pairs.tokenizer()->IsSpecial(3));
 }
 
 TEST(BytePairs, HugeWordsAndTextsAreEncoded) {
-  const data::BytePairs pairs = Tokenizer();
+  const data::Vocabulary pairs = Tokenizer();
   EXPECT_EQ(pairs.Encode(std::string(1 << 19, 'a'), "text"), Ids(1 << 17, 20));
   EXPECT_EQ(pairs.Encode(std::string(1 << 19, ' '), "text"), Ids(1 << 18, 24));
   std::string words;

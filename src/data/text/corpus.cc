@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "data/text/byte_pairs.h"
 #include "data/text/token_file.h"
 #include "io/text_file.h"
 #include "ops/kernels/indexing.h"
@@ -28,17 +27,17 @@ constexpr const char* kBytePairFiles =
     "kBytePairs needs both vocab_path and merges_path, which name a vocab.json and a merges.txt";
 
 std::shared_ptr<const Vocabulary> ReadBytePairs(const TextProto& conf) {
+  using Text = BytePairFiles::Text;
   const auto read = [](std::string_view field, const std::string& path) {
-    return WithinField(
-        field, "", [&] { return BytePairs::Text{io::ReadText(path, uint64_t{1} << 28), path}; });
+    return WithinField(field, "",
+                       [&] { return Text{io::ReadText(path, uint64_t{1} << 28), path}; });
   };
-  BytePairs::Text tokens = conf.has_vocab() ? BytePairs::Text{conf.vocab(), "the vocabulary"}
-                                            : read("text_conf.vocab_path", conf.vocab_path());
-  BytePairs::Text merges = conf.has_merges() ? BytePairs::Text{conf.merges(), "the merges"}
-                                             : read("text_conf.merges_path", conf.merges_path());
+  Text tokens = conf.has_vocab() ? Text{conf.vocab(), "the vocabulary"}
+                                 : read("text_conf.vocab_path", conf.vocab_path());
+  Text merges = conf.has_merges() ? Text{conf.merges(), "the merges"}
+                                  : read("text_conf.merges_path", conf.merges_path());
   return WithinField("text_conf", "", [&] {
-    return std::make_shared<Vocabulary>(
-        std::make_shared<const BytePairs>(std::move(tokens), std::move(merges)));
+    return std::make_shared<Vocabulary>(BytePairFiles{std::move(tokens), std::move(merges)});
   });
 }
 
@@ -126,9 +125,9 @@ std::shared_ptr<const Vocabulary> WrittenVocabulary(const TextProto& conf) {
 void WriteVocabulary(const Vocabulary& vocabulary, TextProto& conf) {
   conf.clear_vocab_path();
   conf.clear_merges_path();
-  if (const BytePairs* pairs = vocabulary.byte_pairs()) {
-    conf.set_vocab(pairs->vocabulary_text());
-    conf.set_merges(pairs->merges_text());
+  if (const BytePairFiles* files = vocabulary.byte_pair_files()) {
+    conf.set_vocab(files->vocab.content);
+    conf.set_merges(files->merges.content);
   } else if (vocabulary.unit() == Unit::kIds) {
     conf.set_vocab_size(static_cast<int32_t>(vocabulary.size()));
   } else {

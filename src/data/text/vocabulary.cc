@@ -6,7 +6,8 @@
 #include <map>
 
 #include "core/check.h"
-#include "data/text/byte_pairs.h"
+#include "data/text/tokenizer/tokenizer.h"
+#include "data/text/tokenizer/unicode.h"
 #include "io/memory_budget.h"
 
 namespace singa::data {
@@ -59,6 +60,19 @@ std::vector<int32_t> ParseIds(std::string_view text, std::string_view source, in
   return ids;
 }
 
+/// A tokenizer leaves out a byte that has no token. With GPT-2's pair of files that is an error.
+void RequireEveryByte(const Tokenizer& tokenizer, std::string_view vocab_source,
+                      std::span<const int32_t> ids, std::string_view text,
+                      std::string_view source) {
+  std::string decoded;
+  for (const int32_t id : ids) decoded += tokenizer.Decode(id);
+  const size_t at = std::ranges::mismatch(text, decoded).in1 - text.begin();
+  if (at < text.size()) {
+    Fail("{}: the byte {} has no token in {}", PlaceInText(source, text, at),
+         static_cast<uint8_t>(text[at]), vocab_source);
+  }
+}
+
 }  // namespace
 
 std::string PlaceInText(std::string_view source, std::string_view text, size_t at) {
@@ -74,8 +88,21 @@ Vocabulary::Vocabulary(Unit unit, std::string symbols) : unit_(unit), symbols_(s
                 });
 }
 
-Vocabulary::Vocabulary(std::shared_ptr<const BytePairs> byte_pairs)
-    : unit_(Unit::kBytePairs), size_(byte_pairs->size()), byte_pairs_(std::move(byte_pairs)) {}
+Vocabulary::Vocabulary(std::shared_ptr<const Tokenizer> tokenizer)
+    : unit_(Unit::kBytePairs), size_(tokenizer->size()), tokenizer_(std::move(tokenizer)) {}
+
+Vocabulary::Vocabulary(BytePairFiles files)
+    : Vocabulary(std::make_shared<const Tokenizer>(
+          TokenizerJsonOf(files.vocab.content, files.merges.content, files.vocab.source,
+                          files.merges.source),
+          files.vocab.source)) {
+  files_ = std::move(files);
+  for (int byte = 0; byte <= UINT8_MAX; ++byte) {
+    std::string spelling;
+    tokenization::AppendByteSpellings(std::string(1, static_cast<char>(byte)), spelling);
+    if (!tokenizer_->Find(spelling)) lacks_bytes_ = true;
+  }
+}
 
 Vocabulary Vocabulary::OfAllBytes() {
   std::string symbols;
@@ -96,7 +123,12 @@ Vocabulary Vocabulary::OfText(std::string_view text, std::string_view source) {
 std::vector<int32_t> Vocabulary::Encode(std::string_view text, std::string_view source) const {
   io::RequireMemory(source, text.size() * sizeof(int32_t));
   if (unit_ == Unit::kIds) return ParseIds(text, source, size_);
-  if (byte_pairs_) return byte_pairs_->Encode(text, source);
+  if (tokenizer_) {
+    std::vector<int32_t> ids = tokenizer_->Encode(text, source);
+    if (files_ && lacks_bytes_)
+      RequireEveryByte(*tokenizer_, files_->vocab.source, ids, text, source);
+    return ids;
+  }
   std::vector<int32_t> ids;
   ids.reserve(text.size());
   ForEachSymbol(unit_, text, source, [&](std::string_view symbol, uint32_t key, size_t at) {
@@ -113,7 +145,7 @@ std::vector<int32_t> Vocabulary::Encode(std::string_view text, std::string_view 
 }
 
 std::string Vocabulary::Decode(int64_t id) const {
-  if (byte_pairs_) return byte_pairs_->Decode(id);
+  if (tokenizer_) return tokenizer_->Decode(static_cast<int32_t>(id));
   return unit_ == Unit::kIds ? fmt::format(" {}", id) : by_id_.at(id);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,7 +11,17 @@
 
 namespace singa::data {
 
-class BytePairs;
+class Tokenizer;
+
+/// GPT-2's vocab.json and merges.txt.
+struct BytePairFiles {
+  /// A file's content, and what messages call it.
+  struct Text {
+    std::string content, source;
+  };
+
+  Text vocab, merges;
+};
 
 /// For messages: the line of `text` that has the byte `at`, as in "book.txt:12".
 std::string PlaceInText(std::string_view source, std::string_view text, size_t at);
@@ -29,7 +40,9 @@ class Vocabulary {
   Vocabulary(Unit unit, std::string symbols);
   /// Of ids.
   explicit Vocabulary(int64_t size) : unit_(Unit::kIds), size_(size) {}
-  explicit Vocabulary(std::shared_ptr<const BytePairs> byte_pairs);
+  explicit Vocabulary(std::shared_ptr<const Tokenizer> tokenizer);
+  /// Throws InputError if a file is malformed, or the two do not agree.
+  explicit Vocabulary(BytePairFiles files);
   static Vocabulary OfAllBytes();
   /// Of the characters that `text` has, in ascending order. Errors start with `source`.
   static Vocabulary OfText(std::string_view text, std::string_view source);
@@ -39,7 +52,9 @@ class Vocabulary {
   /// As the first constructor takes them.
   const std::string& symbols() const { return symbols_; }
   /// Null for another unit.
-  const BytePairs* byte_pairs() const { return byte_pairs_.get(); }
+  const Tokenizer* tokenizer() const { return tokenizer_.get(); }
+  /// Null unless it was made of them.
+  const BytePairFiles* byte_pair_files() const { return files_ ? &*files_ : nullptr; }
 
   /// Throws InputError, with `source` and the line, for what has no id.
   std::vector<int32_t> Encode(std::string_view text, std::string_view source) const;
@@ -50,7 +65,9 @@ class Vocabulary {
   Unit unit_;
   int64_t size_ = 0;
   std::string symbols_;
-  std::shared_ptr<const BytePairs> byte_pairs_;
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::optional<BytePairFiles> files_;
+  bool lacks_bytes_ = false;  // Some byte has no token in those files.
   std::vector<std::string> by_id_;
   std::unordered_map<uint32_t, int32_t>
       ids_;  // By a symbol's bytes, the first in the highest place.

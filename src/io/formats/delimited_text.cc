@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <span>
+#include <utility>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -20,73 +21,89 @@ constexpr size_t kSample = 200;
 
 class RecordParser {
  public:
-  RecordParser(std::string_view text, char separator, std::string_view source)
-      : text_(text), source_(source), ends_{separator, '\n'} {}
+  RecordParser(TextStream& stream, char separator, bool prose)
+      : stream_(stream), ends_{separator, '\n'}, prose_(prose) {}
 
-  bool done() const { return at_ >= text_.size(); }
+  bool done() { return stream_.Peek(1).empty(); }
 
   Record Next() {
-    Record record{line_};
-    first_line_ = line_;
-    start_ = at_;
-    if (at_ >= budgeted_) {
+    Record record{stream_.line()};
+    if (passed_ >= budgeted_) {
       constexpr size_t kStride = size_t{1} << 17;
-      RequireMemory(source_, kStride * 2 * sizeof(std::string));  // If every cell is empty.
-      budgeted_ = at_ + kStride;
+      RequireMemory(stream_.source(), kStride * 2 * sizeof(std::string));  // If all are empty.
+      budgeted_ = passed_ + kStride;
     }
+    at_ = 0;
     for (bool more = true; more; ++at_) {
-      Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells", source_,
-              first_line_, kMaxColumns);
+      Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells",
+              stream_.source(), record.line, kMaxColumns);
       record.cells.push_back(Cell());
-      more = !done() && text_[at_] != '\n';
+      more = at_ < text().size() && text()[at_] != '\n';
     }
-    ++line_;
+    stream_.Consume(at_);
+    passed_ += at_;
     return record;
   }
 
  private:
-  /// Stops at the separator or the newline after it.
-  std::string Cell() {
-    std::string cell;
-    const size_t first = std::min(text_.find_first_not_of(' ', at_), text_.size());
-    if (text_.substr(first).starts_with('"')) {
-      at_ = first;
-      ReadQuoted(cell);
-    }
-    const size_t end =
-        std::min(text_.find_first_of(std::string_view(ends_.data(), 2), at_), text_.size());
-    RequireShort(end);
-    cell += text_.substr(at_, end - at_);
-    at_ = end;
-    return std::string(Trimmed(cell));
+  std::string_view text() const { return stream_.window(); }
+  bool Has(size_t at, char c) { return stream_.Peek(at + 1).size() > at && text()[at] == c; }
+
+  /// Returns where the next of those characters is, or else the end of the text.
+  size_t Find(std::string_view characters, size_t from) {
+    size_t found = text().find_first_of(characters, from);
+    while (found == std::string_view::npos && text().size() <= kMaxRowBytes && stream_.ReadMore())
+      found = text().find_first_of(characters, from);
+    return std::min(found, text().size());
   }
 
-  void ReadQuoted(std::string& cell) {
-    for (; at_ < text_.size() && text_[at_] == '"';
-         cell += text_.substr(at_).starts_with('"') ? "\"" : "") {
-      const size_t close = text_.find('"', at_ + 1);
-      Require(close != std::string_view::npos, "{}:{}: a quote opens here, and is never closed",
-              source_, line_);
+  /// Stops at the separator or the newline after it.
+  std::string Cell() {
+    const size_t start = at_;
+    while (Has(at_, ' ')) RequireShort(++at_);
+    const bool quoted = Has(at_, '"');
+    std::string cell = quoted ? ReadQuoted() : "";
+    const std::string_view rest = ReadUnquoted();
+    if (!prose_ || !quoted) return std::string(Trimmed(cell += rest));
+    if (Trimmed(rest).empty()) return cell;
+    at_ = start;
+    return std::string(Trimmed(ReadUnquoted()));
+  }
+
+  std::string_view ReadUnquoted() {
+    const size_t end = Find({ends_.data(), ends_.size()}, at_);
+    RequireShort(end);
+    const size_t start = std::exchange(at_, end);
+    return text().substr(start, end - start);
+  }
+
+  std::string ReadQuoted() {
+    std::string cell;
+    for (const size_t open = at_; Has(at_, '"'); cell += Has(at_, '"') ? "\"" : "") {
+      const size_t close = Find("\"", at_ + 1);
+      if (close == text().size() && !stream_.ReadMore()) {
+        Fail("{}:{}: a quote opens here, and is never closed", stream_.source(),
+             stream_.line() + std::ranges::count(text().substr(0, open), '\n'));
+      }
       RequireShort(close);
-      cell += text_.substr(at_ + 1, close - at_ - 1);
+      cell += text().substr(at_ + 1, close - at_ - 1);
       at_ = close + 1;
     }
-    line_ += std::ranges::count(cell, '\n');
     std::erase(cell, '\r');
+    return cell;
   }
 
   void RequireShort(size_t end) const {
-    if (end - start_ <= kMaxRowBytes) return;
-    Fail("{}:{}: this row is longer than {}; is a quote left open?", source_, first_line_,
-         FormatBytes(kMaxRowBytes));
+    if (end <= kMaxRowBytes) return;
+    Fail("{}:{}: this row is longer than {}; is a quote left open?", stream_.source(),
+         stream_.line(), FormatBytes(kMaxRowBytes));
   }
 
-  std::string_view text_, source_;
+  TextStream& stream_;  // Its window starts with the record that is being read.
   std::array<char, 2> ends_;
+  bool prose_;
   size_t at_ = 0;
-  int64_t line_ = 1;
-  size_t start_ = 0;  // Of the record that is being read, like the next.
-  int64_t first_line_ = 1;
+  size_t passed_ = 0;
   size_t budgeted_ = size_t{1} << 12;  // The cells of the text up to here fit in memory.
 };
 
@@ -136,13 +153,21 @@ std::optional<double> ParseNumber(std::string_view cell) {
 std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,
                                  size_t most) {
   std::vector<Record> records;
-  for (RecordParser parser(text, separator, source); !parser.done() && records.size() < most;) {
+  TextStream stream(source, text, 1);
+  for (RecordParser parser(stream, separator, false); !parser.done() && records.size() < most;) {
     Record record = parser.Next();
     if (CountFilled(record) == 0) continue;
     Reserve(source, records, records.size() + 1);
     records.push_back(std::move(record));
   }
   return records;
+}
+
+std::optional<Record> ReadProseRecord(TextStream& stream, char separator) {
+  for (RecordParser parser(stream, separator, true); !parser.done();) {
+    if (Record record = parser.Next(); CountFilled(record) > 0) return record;
+  }
+  return std::nullopt;
 }
 
 std::optional<char> GuessSeparator(std::string_view text) {

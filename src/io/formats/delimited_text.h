@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/text_file.h"
+
 namespace singa::io {
 
 /// The cells of one line, or of several if a quoted cell has newlines. They are trimmed.
@@ -23,6 +25,10 @@ size_t CountFilled(const Record& record);
 /// quote that is never closed, and beyond kMaxRowBytes or kMaxColumns.
 std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,
                                  size_t most = SIZE_MAX);
+
+/// Takes the next record that is not blank from a stream, and throws as ParseRecords does. Its
+/// cells are prose: spaces within quotes stay, and so do quotes that only start a cell.
+std::optional<Record> ReadProseRecord(TextStream& stream, char separator);
 
 /// Whichever of tab, semicolon, | and comma cuts the most lines into equally many cells, if any
 /// cuts one.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "core/check.h"
+#include "core/printable.h"
+#include "core/text.h"
 #include "io/limits.h"
 
 namespace singa::io {
@@ -11,61 +14,122 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n";
 
-/// Returns the object that `text` starts with, or all of the text if that is never closed.
-std::string_view FirstObjectIn(std::string_view text) {
+/// Returns the size of the object that `text` starts with, or nothing if that is never closed. An
+/// object that is cut off at a line's end stops there, and does not swallow the lines after it.
+std::optional<size_t> SizeOfFirstObject(std::string_view text) {
   int depth = 0;
   bool quoted = false;
+  char before = ':';  // The last character that is no space.
   for (size_t at = 0; at < text.size(); ++at) {
-    if (quoted && text[at] == '\\') {
-      ++at;
-    } else if (text[at] == '"') {
-      quoted = !quoted;
-    } else if (!quoted && (text[at] == '{' || text[at] == '}')) {
-      depth += text[at] == '{' ? 1 : -1;
-      if (depth == 0) return text.substr(0, at + 1);
+    const char c = text[at];
+    if (quoted) {
+      if (c == '\n') return at;
+      if (c == '\\') ++at;
+      quoted = c != '"';
+      continue;
     }
+    if (c == '{' && before != ':' && before != ',' && before != '[') return at;
+    if (c == '{') ++depth;
+    if (c == '}' && --depth == 0) return at + 1;
+    quoted = c == '"';
+    if (c > ' ') before = c;
   }
-  return text;
+  return std::nullopt;
 }
 
-nlohmann::json ParseObject(std::string_view object, std::string_view source, int64_t line) {
-  Require(IsShallowJson(object), "{}:{}: this object is nested more than {} deep", source, line,
+/// Moves on to the next character that is not one of those. Returns false if there is none.
+bool SkipAnyOf(TextStream& stream, std::string_view characters) {
+  do {
+    stream.Consume(stream.window().find_first_not_of(characters));
+  } while (stream.window().empty() && stream.ReadMore());
+  return !stream.window().empty();
+}
+
+/// Returns how many keys the largest object has.
+size_t MostKeysIn(std::string_view text) {
+  std::vector<size_t> open = {0};
+  size_t most = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') quoted = !quoted;
+    if (quoted && text[at] == '\\') ++at;
+    if (quoted) continue;
+    if (text[at] == '{') open.push_back(0);
+    if (text[at] == '}' && open.size() > 1) open.pop_back();
+    if (text[at] == ':') most = std::max(most, ++open.back());
+  }
+  return most;
+}
+
+template <typename Json>
+Json ParseAt(std::string_view text, std::string_view place) {
+  Require(IsShallowJson(text), "{}: this object is nested more than {} deep", place,
           kMaxJsonNesting);
   try {
-    return nlohmann::json::parse(object);
+    return Json::parse(text);
   } catch (const nlohmann::json::exception& error) {
     // The library's message starts with a code, and with a place within the object.
     const std::string_view what = error.what();
     const size_t reason = what.find(" - ");
-    Fail("{}:{}: this object is not valid JSON: {}", source, line,
-         what.substr(reason != std::string_view::npos ? reason + 3 : what.find(' ') + 1, 200));
+    Fail("{}: this object is not valid JSON: {}", place,
+         Printable(
+             what.substr(reason != std::string_view::npos ? reason + 3 : what.find(' ') + 1, 200)));
   }
 }
 
 }  // namespace
 
+JsonObjectReader::JsonObjectReader(TextStream& stream, std::string_view example)
+    : stream_(stream), example_(example) {
+  if (!SkipAnyOf(stream, kSpaces) || !stream.window().starts_with('[')) return;
+  array_line_ = stream.line();
+  stream.Consume(1);
+}
+
+std::optional<std::string_view> JsonObjectReader::Next() {
+  const std::string& source = stream_.source();
+  stream_.Consume(last_size_);
+  last_size_ = 0;
+  if (!SkipAnyOf(stream_, ", \t\r\n")) {
+    Require(array_line_ == 0, "{}:{}: the array that starts here is never closed", source,
+            array_line_);
+    return std::nullopt;
+  }
+  if (array_line_ > 0 && stream_.window().starts_with(']')) {
+    array_line_ = 0;
+    stream_.Consume(1);
+    if (!SkipAnyOf(stream_, kSpaces)) return std::nullopt;
+    Fail("{}:{}: this comes after the end of the array of samples", source, stream_.line());
+  }
+  Require(stream_.window().starts_with('{'), "{}:{}: each sample must be a JSON object, as in {}",
+          source, stream_.line(), example_);
+  std::optional<size_t> size = SizeOfFirstObject(stream_.window());
+  for (size_t seen = stream_.window().size(); !size && stream_.ReadMore();) {
+    if (seen > kMaxRowBytes) {
+      Fail("{}:{}: this object is longer than {}; is a brace left open?", source, stream_.line(),
+           FormatBytes(kMaxRowBytes));
+    }
+    seen = stream_.window().size();
+    size = SizeOfFirstObject(stream_.window());
+  }
+  last_size_ = size.value_or(stream_.window().size());
+  return stream_.window().substr(0, last_size_);
+}
+
+nlohmann::ordered_json ParseOrderedJson(std::string_view text, std::string_view place) {
+  constexpr size_t kMaxKeys = 10'000;  // The library looks through them all for each new one.
+  Require(text.size() < kMaxKeys || MostKeysIn(text) <= kMaxKeys,
+          "{}: an object here has more than {} keys", place, kMaxKeys);
+  return ParseAt<nlohmann::ordered_json>(text, place);
+}
+
 void ForEachJsonObject(std::string_view text, std::string_view source,
                        const std::function<void(const nlohmann::json&, int64_t)>& visit) {
-  int64_t line = 1;
-  const auto pass = [&](size_t count) {
-    const std::string_view passed = text.substr(0, count);
-    line += std::ranges::count(passed, '\n');
-    text.remove_prefix(passed.size());
-  };
-  pass(text.find_first_not_of(kSpaces));
-  if (text.starts_with('[')) {
-    text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
-    Require(text.ends_with(']'), "{}:{}: the array that starts here is never closed", source, line);
-    text = text.substr(1, text.size() - 2);
-  }
-  for (pass(text.find_first_not_of(kSpaces)); !text.empty();
-       pass(text.find_first_not_of(", \t\r\n"))) {
-    Require(text.starts_with('{'),
-            "{}:{}: each sample must be a JSON object, as in {{\"x\": [1, 2], \"label\": 0}}",
-            source, line);
-    const std::string_view object = FirstObjectIn(text);
-    visit(ParseObject(object, source, line), line);
-    pass(object.size());
+  TextStream stream(source, text, 1);
+  JsonObjectReader reader(stream, R"({"x": [1, 2], "label": 0})");
+  while (const std::optional<std::string_view> object = reader.Next()) {
+    visit(ParseAt<nlohmann::json>(*object, fmt::format("{}:{}", source, stream.line())),
+          stream.line());
   }
 }
 

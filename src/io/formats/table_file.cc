@@ -59,6 +59,39 @@ void RequireNames(const Table& table, const Record& header) {
             table.Locate(header), name);
 }
 
+/// Drops the cells beyond the last column that has a name. `written` counts the header's cells.
+void FitRow(const Table& table, int64_t header_line, size_t written, char separator, Record& row) {
+  const bool fits = row.cells.size() <= written;
+  while (row.cells.size() > table.columns.size() && (fits || row.cells.back().empty()))
+    row.cells.pop_back();
+  if (row.cells.size() == table.columns.size()) return;
+  Fail(
+      "{}: this row has {} cells, but the header on line {} has {}; a cell with a \"{}\" in it "
+      "needs quotes",
+      table.Locate(row), row.cells.size(), header_line, table.columns.size(),
+      separator == '\t' ? "\\t" : std::string(1, separator));
+}
+
+/// Returns the first record that `is_header` accepts, unless it is a row under another header.
+std::optional<Record> FindKnownHeader(const TextStream& stream, std::string_view start,
+                                      char separator, const TableStream::IsHeader& is_header) {
+  TextStream lines(stream.source(), start, stream.line());
+  try {
+    Record above;
+    for (size_t count = 0; count < kHeaderLines; ++count) {
+      std::optional<Record> record = ReadProseRecord(lines, separator);
+      if (!record) break;
+      const bool is_row = above.line + 1 == record->line && CountFilled(above) > 1 &&
+                          CountFilled(above) >= CountFilled(*record);
+      if (!is_row && is_header(record->cells)) return record;
+      above = std::move(*record);
+    }
+  } catch (const InputError&) {
+    return std::nullopt;  // With this separator, a quote is left open before any header.
+  }
+  return std::nullopt;
+}
+
 Table ParseTable(const std::string& text, const std::string& source, std::string_view separator,
                  std::span<const std::string> expected) {
   Table table{source};
@@ -88,17 +121,7 @@ Table ParseTable(const std::string& text, const std::string& source, std::string
   const size_t written = table.columns.size();
   while (table.columns.back().empty()) table.columns.pop_back();
   RequireNames(table, header);
-  for (Record& row : table.rows) {
-    const bool fits = row.cells.size() <= written;
-    while (row.cells.size() > table.columns.size() && (fits || row.cells.back().empty()))
-      row.cells.pop_back();
-    if (row.cells.size() == table.columns.size()) continue;
-    Fail(
-        "{}: this row has {} cells, but the header on line {} has {}; a cell with a \"{}\" in it "
-        "needs quotes",
-        table.Locate(row), row.cells.size(), header.line, table.columns.size(),
-        between == '\t' ? "\\t" : std::string(1, between));
-  }
+  for (Record& row : table.rows) FitRow(table, header.line, written, between, row);
   table.decimal_comma = HasDecimalCommas(table.rows, between);
   return table;
 }
@@ -132,6 +155,38 @@ std::optional<double> Table::NumberIn(std::string_view cell) const {
   std::string pointed(cell);
   std::ranges::replace(pointed, ',', '.');
   return ParseNumber(pointed);
+}
+
+std::optional<TableStream> TableStream::Open(TextStream& stream, const IsHeader& is_header) {
+  const std::string_view start = stream.Peek(size_t{1} << 16);
+  std::optional<TableStream> best;
+  for (const char separator : {',', '\t', ';', '|'}) {
+    std::optional<Record> header = FindKnownHeader(stream, start, separator, is_header);
+    if (header && (!best || header->cells.size() > best->header_.cells.size()))
+      best = TableStream(stream, std::move(*header), separator);
+  }
+  return best;
+}
+
+TableStream::TableStream(TextStream& stream, Record header, char separator)
+    : stream_(&stream),
+      header_(std::move(header)),
+      // Nothing separates the cells of a single column, so a comma in one needs no quotes.
+      separator_(header_.cells.size() == 1 ? '\n' : separator),
+      table_{stream.source(), header_.cells} {
+  while (table_.columns.back().empty()) table_.columns.pop_back();
+}
+
+std::optional<Record> TableStream::Next() {
+  if (stream_->line() <= header_.line) RequireNames(table_, header_);
+  while (stream_->line() < header_.line && !stream_->window().empty())
+    stream_->Consume(std::min(stream_->window().find('\n'), stream_->window().size()) + 1);
+  while (std::optional<Record> row = ReadProseRecord(*stream_, separator_)) {
+    if (row->cells == header_.cells) continue;  // Files that were joined repeat it.
+    FitRow(table_, header_.line, header_.cells.size(), separator_, *row);
+    return row;
+  }
+  return std::nullopt;
 }
 
 }  // namespace singa::io

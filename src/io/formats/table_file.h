@@ -2,6 +2,7 @@
 
 // CSV and TSV as spreadsheets and R save them.
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -31,6 +32,30 @@ struct Table {
   std::string Locate(const Record& row) const;
   /// Nothing unless it is a finite one.
   std::optional<double> NumberIn(std::string_view cell) const;
+};
+
+/// Reads a table of prose row by row. Counting cells cannot tell the separator of such a table, so
+/// the names in its header do.
+class TableStream {
+ public:
+  using IsHeader = std::function<bool(std::span<const std::string> cells)>;
+
+  /// Returns nothing if `is_header` accepts no line near the start. This consumes no text. The
+  /// stream must outlive the table.
+  static std::optional<TableStream> Open(TextStream& stream, const IsHeader& is_header);
+
+  const std::vector<std::string>& columns() const { return table_.columns; }
+  int64_t header_line() const { return header_.line; }
+  /// Returns a row with a cell for every column, or nothing at the end. Throws InputError.
+  std::optional<Record> Next();
+
+ private:
+  TableStream(TextStream& stream, Record header, char separator);
+
+  TextStream* stream_;
+  Record header_;
+  char separator_;
+  Table table_;  // Without its rows.
 };
 
 }  // namespace singa::io

@@ -1,0 +1,101 @@
+#include "data/text/chat/corpus_files.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "io/folder.h"
+
+namespace singa::data {
+namespace {
+
+bool IsAmong(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+bool IsLeftBehind(const io::Path& entry) {
+  const std::string name = Lowered(entry.filename());
+  return name.starts_with('.') || name.starts_with("~$") || name.ends_with('~') ||
+         IsAmong(name, {"thumbs.db", "desktop.ini", "__macosx"});
+}
+
+bool HoldsRows(const io::Path& file) {
+  const TextContainer container = ContainerNamedBy(file);
+  return container == TextContainer::kJson || container == TextContainer::kTable;
+}
+
+bool DescribesData(const io::Path& file) {
+  return !HoldsRows(file) && IsAmong(Lowered(file.stem()), {"readme", "license", "licence"});
+}
+
+/// `seen` keeps a link from leading to a folder twice.
+void CollectFiles(const io::Path& folder, size_t enough, std::set<io::Path>& seen,
+                  std::vector<io::Path>& files) {
+  std::error_code error;
+  const io::Path real = std::filesystem::canonical(folder, error);
+  if (!seen.insert(error ? folder : real).second) return;
+  for (const io::Path& entry : io::EntriesOf(folder)) {
+    if (files.size() >= enough) return;
+    if (IsLeftBehind(entry)) continue;
+    if (io::IsFolder(entry)) {
+      CollectFiles(entry, enough, seen, files);
+    } else {
+      files.push_back(entry);
+    }
+  }
+}
+
+/// Whether one of those is a word of its own in the path, as "test" is in "chats-test.jsonl". Only
+/// the whole name counts for a plain text, whose name may be a title.
+bool NamesSplit(const io::Path& relative, std::initializer_list<std::string_view> words) {
+  const std::string path = Lowered(io::Path(relative).replace_extension());
+  const char* const separators = HoldsRows(relative) ? "/-_. 0123456789" : "/.";
+  for (size_t start = 0; start < path.size();) {
+    const size_t end = std::min(path.find_first_of(separators, start), path.size());
+    if (IsAmong(std::string_view(path).substr(start, end - start), words)) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+}  // namespace
+
+TextContainer ContainerNamedBy(const io::Path& file) {
+  const std::string ending = Lowered(file.extension());
+  if (IsAmong(ending, {".jsonl", ".json", ".ndjson"})) return TextContainer::kJson;
+  if (IsAmong(ending, {".csv", ".tsv", ".tab"})) return TextContainer::kTable;
+  if (IsAmong(ending, {".txt", ".text", ".md"})) return TextContainer::kPlain;
+  if (IsAmong(ending, {".gz", ".xz", ".bz2", ".zst", ".zip", ".tar", ".parquet", ".arrow", ".xlsx",
+                       ".xls", ".ods", ".docx", ".pdf"}))
+    return TextContainer::kPacked;
+  if (IsAmong(ending, {".jpg", ".jpeg", ".png"})) return TextContainer::kImage;
+  return TextContainer::kUnknown;
+}
+
+std::vector<io::Path> CorpusFilesIn(const io::Path& folder, size_t enough) {
+  std::set<io::Path> seen;
+  std::vector<io::Path> files;
+  CollectFiles(folder, enough, seen, files);
+  if (std::ranges::any_of(files, HoldsRows)) std::erase_if(files, DescribesData);
+  return files;
+}
+
+void RequireOneSplit(const io::Path& folder, const std::vector<io::Path>& files) {
+  const auto find = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::find_if(files, [&](const io::Path& file) {
+      return NamesSplit(file.lexically_relative(folder), words);
+    });
+  };
+  const auto train = find({"train", "training"});
+  const auto held_out = find({"test", "testing", "val", "valid", "validation", "dev", "eval"});
+  if (train == files.end() || held_out == files.end() || train == held_out) return;
+  Fail("{}: this folder has both {} and {}, which must not be read as one; name the part to read",
+       folder.string(), train->lexically_relative(folder).string(),
+       held_out->lexically_relative(folder).string());
+}
+
+}  // namespace singa::data

@@ -1,0 +1,43 @@
+#pragma once
+
+// What the stages need to know of characters. Text must be valid UTF-8, unless a function says
+// otherwise.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace singa::data::tokenization {
+
+struct CodePoint {
+  int32_t code;
+  size_t length;  ///< In bytes.
+};
+
+/// `text` must not be empty.
+CodePoint FirstCharacter(std::string_view text);
+CodePoint LastCharacter(std::string_view text);
+void AppendCharacter(int32_t code, std::string& text);
+
+/// How many bytes at the start of any `bytes` are valid UTF-8.
+size_t ValidUtf8Length(std::string_view bytes);
+
+/// The bytes of white space at one end of `text`.
+size_t LeadingSpace(std::string_view text);
+size_t TrailingSpace(std::string_view text);
+
+/// NFC, NFD, NFKC or NFKD.
+struct NormalForm {
+  bool compatibility, composed;
+};
+std::string ToNormalForm(std::string_view text, NormalForm form);
+
+/// Lowers each character alone, so a final sigma is not told from another.
+std::string ToLowercase(std::string_view text);
+
+/// Byte-level tokenizers spell each byte as one visible character, such as "Ġ" for a space.
+void AppendByteSpellings(std::string_view bytes, std::string& spelling);
+/// The reverse. A token that has any other character stands for itself.
+std::string BytesOfSpelling(std::string_view spelling);
+
+}  // namespace singa::data::tokenization
