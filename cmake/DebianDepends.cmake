@@ -1,4 +1,4 @@
-# CPack runs this. Its own search would take in the modules, and so make the package depend on MPI
+# CPack runs this. Its own search would take in every module, and so make the package depend on MPI
 # and on NVIDIA's libraries.
 if(NOT CPACK_GENERATOR STREQUAL "DEB")
   return()
@@ -8,6 +8,7 @@ set(work ${CPACK_SINGA_BINARY_DIR}/package)
 file(WRITE ${work}/debian/control "")
 execute_process(
   COMMAND dpkg-shlibdeps -O --ignore-missing-info --warnings=0 ../bin/singa ../lib/libsinga.so
+    ../lib/libsinga_curl.so
   WORKING_DIRECTORY ${work}
   OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE
   ERROR_VARIABLE errors

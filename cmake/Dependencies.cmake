@@ -13,6 +13,10 @@ find_package(CLI11 2.1 REQUIRED)
 find_path(cppzmq_INCLUDE_DIR zmq.hpp REQUIRED)
 target_include_directories(singa_deps::zeromq INTERFACE ${cppzmq_INCLUDE_DIR})
 
+# Only the module for downloads links these.
+find_package(CURL 7.66 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
 # MPI is a module, so an installation that has it still starts on a machine without.
 set(SINGA_MPI AUTO CACHE STRING "Build the MPI module: ON, OFF, or AUTO where MPI is found")
 set_property(CACHE SINGA_MPI PROPERTY STRINGS AUTO ON OFF)

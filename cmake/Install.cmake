@@ -2,7 +2,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # The libraries that were linked are also the ones that are loaded.
-foreach(target IN ITEMS singa singa_cli singa_cuda singa_mpi)
+foreach(target IN ITEMS singa singa_cli singa_cuda singa_curl singa_mpi)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
@@ -11,7 +11,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set_property(TARGET singa_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
 
 install(TARGETS singa_cli)
-foreach(module IN ITEMS singa_cuda singa_mpi)
+foreach(module IN ITEMS singa_cuda singa_curl singa_mpi)
   if(TARGET ${module})
     install(TARGETS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
   endif()

@@ -12,7 +12,7 @@ fi
 environment=${XDG_CACHE_HOME:-$HOME/.cache}/singa/current-libraries
 if [[ ! -d $environment/conda-meta ]]; then
   micromamba create --yes --quiet --prefix "$environment" --override-channels --channel conda-forge \
-    cxx-compiler cmake ninja pkg-config 'onednn>=3=omp*' 'libprotobuf>=5' \
+    cxx-compiler cmake ninja pkg-config libcurl openssl 'onednn>=3=omp*' 'libprotobuf>=5' \
     cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb libjpeg-turbo libpng pcre2 gtest gmock \
     libutf8proc
 fi

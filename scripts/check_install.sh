@@ -21,7 +21,7 @@ lib=$(dirname "$(find "$prefix" -name libsinga.so)")
 singa=$prefix/bin/singa
 cd "$work"
 export SINGA_DEVICE=cpu
-unset LD_LIBRARY_PATH SINGA_CUDA_MODULE SINGA_MPI_MODULE
+unset LD_LIBRARY_PATH SINGA_CUDA_MODULE SINGA_CURL_MODULE SINGA_MPI_MODULE
 
 # Builds a project in a folder of its name. Further arguments go to CMake's configure step.
 build_project() {

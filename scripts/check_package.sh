@@ -48,6 +48,8 @@ expect "two processes train with servers, over encrypted TCP" 0 '2 servers' \
   "${two_workers[@]}" --set cluster.nservers_per_group=2 --set cluster.tcp=true --out tcp
 expect "both write the same model" 0 '^$' cmp ipc/model.safetensors tcp/model.safetensors
 
+expect_complete libsinga_curl.so downloads
+
 if [[ -e $tree$installed/lib/libsinga_mpi.so ]]; then
   expect_complete libsinga_mpi.so MPI
   # These variables are how mpirun tells a process its place.

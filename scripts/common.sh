@@ -30,6 +30,8 @@ build_packages=(
   libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
   libzmq3-dev liblmdb-dev libjpeg-dev libpng-dev libpcre2-dev libutf8proc-dev libonnx-dev
 )
+# For the module that downloads.
+build_packages+=(libcurl4-openssl-dev libssl-dev ca-certificates)
 # In Ubuntu 22.04, libzmq3-dev has the C++ header too.
 grep -qs jammy /etc/os-release || build_packages+=(cppzmq-dev)
 

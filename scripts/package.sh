@@ -40,13 +40,15 @@ glibc='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util))\.so'
 nvidia='^lib(cuda|cudart|cudnn.*|cublas.*|cufft|curand|cusolver|cusparse|nccl|nv.*)\.so'
 # An MPI library works only with its own mpirun and plug-ins, and is built for its cluster's network.
 mpi='^lib(mpi.*|open-(pal|rte)|pmix)\.so'
+# The host's libcurl knows where its certificates are, and gets its security updates.
+https='^lib(curl|crypto)\.so'
 cxx_runtime='^lib(stdc\+\+|gcc_s)\.so'
 header_only_packages=(libcli11-dev nlohmann-json3-dev libonnx-dev)
 [[ " ${build_packages[*]} " != *' cppzmq-dev '* ]] || header_only_packages+=(cppzmq-dev)
 
 build=${from:-$PWD/build}
 out=${out:-$build}
-ours=(bin/singa "lib/libsinga.so.$(version_part MAJOR).$(version_part MINOR)")
+ours=(bin/singa "lib/libsinga.so.$(version_part MAJOR).$(version_part MINOR)" lib/libsinga_curl.so)
 $cpu_only || ours+=(lib/libsinga_cuda.so)
 
 build_ours() {
@@ -76,6 +78,8 @@ bundle_needs_of() {
       left_to_host[$name]='a GPU'
     elif [[ $name =~ $mpi ]]; then
       left_to_host[$name]=MPI
+    elif [[ $file == */libsinga_curl.so && $name =~ $https ]]; then
+      left_to_host[$name]=downloads
     elif [[ ! $name =~ $glibc && ! -e $folder/$name ]]; then
       source=$(awk -v name="$name" '$1 == name && $3 ~ /^\// { print $3 }' <<<"$resolved")
       [[ -n $source ]] || fail "$file needs $name, which is not installed"

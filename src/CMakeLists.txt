@@ -13,7 +13,8 @@ target_link_libraries(singa_base PUBLIC singa_base_objects)
 
 # The whole library as objects. Tests link these, and so reach the symbols that libsinga hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS *.cc)
-file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS cli/*.cc backend/cuda/*.cc comm/mpi/*.cc)
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS
+  cli/*.cc backend/cuda/*.cc comm/mpi/*.cc io/hub/curl/*.cc)
 list(REMOVE_ITEM library_sources ${base_sources} ${other_sources})
 add_library(singa_objects OBJECT ${library_sources})
 singa_unite_folders(singa_objects)
@@ -83,6 +84,11 @@ file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/comm/mpi_module.h mpi_interface)
 set_source_files_properties(comm/mpi_mesh.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MPI_INTERFACE="${mpi_interface}")
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS io/hub/curl_module.h)
+file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/io/hub/curl_module.h curl_interface)
+set_source_files_properties(io/hub/curl_loader.cc PROPERTIES
+  COMPILE_DEFINITIONS SINGA_CURL_INTERFACE="${curl_interface}")
+
 # Kernels read neither errno nor the floating-point flags, and keeping those exact would stop their
 # loops from vectorising. Unlike -ffast-math, this keeps NaN, infinity and the order of sums.
 # Functions that take whole vectors are always inlined, so how they would be called is no concern.
@@ -117,7 +123,7 @@ endforeach()
 
 # The command line sees only the public API, and has its own copy of how to start a process, how to
 # replace a file and how to print any bytes.
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_library(singa_cli_objects OBJECT EXCLUDE_FROM_ALL ${cli_sources})
 singa_unite_folders(singa_cli_objects)
 target_include_directories(singa_cli_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
@@ -127,6 +133,7 @@ add_executable(singa_cli comm/process/child_process.cc core/printable.cc io/dura
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_link_libraries(singa_cli PRIVATE singa_cli_objects singa)
 
+add_subdirectory(io/hub/curl)
 if(SINGA_HAS_CUDA)
   add_subdirectory(backend/cuda)
 endif()

@@ -12,6 +12,7 @@
 #include "cli/format.h"
 #include "cli/parser.h"
 #include "cli/printable_streams.h"
+#include "cli/terminal/download_bar.h"
 
 namespace singa::cli {
 namespace {
@@ -42,6 +43,7 @@ int main(int argc, char** argv) {
     mallopt(M_ARENA_MAX, 1);
   try {
     cli::MakeStreamsPrintable();
+    cli::ShowDownloads();
     if (const std::optional<int> status = singa::RunIfSupervised()) return *status;
     const int status = cli::RunCommandLine(argc, argv, cli::Defaults());
     if (!cli::FinishOutput()) return cli::Complain("cannot write the output", cli::kExitFailed);

@@ -133,8 +133,8 @@ class Parser {
         ->check(CLI::Range(1, 4096).description(""))
         ->type_name("N");
     app.add_option("--weights", arguments_.weights,
-                   "Start from the values in this safetensors file")
-        ->type_name("FILE");
+                   "Start from the values in this model or safetensors file")
+        ->type_name("MODEL");
     app.add_flag("--overcommit", arguments_.cluster.overcommit,
                  "Go on even if the job needs more memory than the machine has");
     return app;
@@ -142,7 +142,7 @@ class Parser {
 
   CLI::App& AddModelCommand(const char* name, const char* summary, Command command) {
     CLI::App& app = AddCommand(name, summary, command);
-    app.add_option("MODEL", arguments_.file, "A model file, or a run folder for its best model")
+    app.add_option("MODEL", arguments_.file, "A model file, a run or model folder, or hf:OWNER/NAME")
         ->required()
         ->type_name("");
     app.get_option("--set")->description(
@@ -167,7 +167,7 @@ class Parser {
   void AddInitCommand() {
     CLI::App& app = AddPlainCommand("init", "Write a job that suits some data", Init);
     InitOptions& options = arguments_.init;
-    app.add_option("--data", options.data, "A table, a folder or list of images, arrays or records")
+    app.add_option("--data", options.data, "Chats, texts, a table, a folder or list of images, arrays or records")
         ->required()
         ->type_name("PATH");
     app.add_option("--target", options.targets, "The columns of a table to predict")
@@ -178,8 +178,12 @@ class Parser {
         ->delimiter(',')
         ->allow_extra_args(false)
         ->type_name("COLUMNS");
-    app.add_option("--from", options.from, "A model to fine-tune, or timm's weights for a ResNet")
+    app.add_option("--from", options.from, "A model to fine-tune, such as hf:OWNER/NAME")
         ->type_name("MODEL");
+    app.add_flag("--full", options.full, "Train all of a language model, and not LoRA adapters");
+    app.add_option("--task", options.task, "text or chat (default: as the data shows)")
+        ->check(NotEmpty)
+        ->type_name("TASK");
     AddEncodingOption(app);
     app.add_option("-o,--out", arguments_.out, "The job file to write")
         ->required()
@@ -338,7 +342,8 @@ Job ReadJob(const Arguments& arguments) {
   std::vector<std::string> overrides = arguments.overrides;
   if (!arguments.weights.empty()) {
     // Absolute, so that no first character can be taken for the start of a list or a quotation.
-    overrides.push_back("checkpoint_path=" + std::filesystem::absolute(arguments.weights).string());
+    const std::string& name = arguments.weights;
+    overrides.push_back("checkpoint_path=" + (name.starts_with("hf:") ? name : std::filesystem::absolute(name).string()));
     overrides.emplace_back("step=");
   }
   return Job::FromFile(arguments.file, overrides);

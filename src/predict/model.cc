@@ -191,16 +191,16 @@ class Model::State {
   SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
   const std::string& encoding() const { return model_.encoding; }
 
-  std::string Generate(const GenerateOptions& options) const {
+  void WithGenerator(const GenerateOptions& options,
+                     const std::function<void(const Generator&)>& work) const {
     Require(inputs_.size() == 1 && model_.shapes->setup().outputs.empty(),
             "{}: only a model with one input generates, and from its main output", model_.source);
-    const auto build = [this](const std::shared_ptr<DecodeState>& decode_state) {
-      return model_.Build({1, {}}, decode_state);
+    const BuildDecoder build = [this](int64_t rows, const std::shared_ptr<DecodeState>& state) {
+      return model_.Build({rows, {}}, state);
     };
-    std::string text;
-    predictors_->InLane(
-        [&] { text = GenerateText(*model_.shapes, build, model_.source, options); });
-    return text;
+    const Generator generator =
+        model_.Naming([&] { return Generator(*model_.shapes, build, model_.source, options); });
+    predictors_->InLane([&] { work(generator); });
   }
 
   Report Test(const InputRedirect& redirect) const {
@@ -282,7 +282,20 @@ std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64
 }
 
 std::string Model::Generate(const GenerateOptions& options) const {
-  return state_->Generate(options);
+  return GenerateOne(options).text;
+}
+
+Generation Model::GenerateOne(const GenerateOptions& options) const {
+  Generation result;
+  state_->WithGenerator(options, [&](const Generator& generator) { result = generator.ForOptions(); });
+  return result;
+}
+
+void Model::GenerateFile(const std::filesystem::path& prompts, const GenerateOptions& options,
+                         const std::function<bool(const Generation&)>& on_result) const {
+  state_->WithGenerator(options, [&](const Generator& generator) {
+    generator.ForFile(prompts, state_->encoding(), on_result);
+  });
 }
 
 std::vector<float> Model::Predict(std::span<const float> samples) const {

@@ -14,7 +14,7 @@ namespace {
 using TokenIds = std::vector<int32_t>;
 
 std::string TokenizerFixture(const std::string& name) {
-  return ReadFile(fs::path(SINGA_SOURCE_DIR) / "test/fixtures/tokenizers" / name);
+  return ReadFile(fs::path(SINGA_SOURCE_DIR) / "test/fixtures/small_tokenizers" / name);
 }
 
 /// The patch replaces whole stages, and single settings of the model.

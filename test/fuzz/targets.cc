@@ -13,6 +13,8 @@
 #include "data/image/image_list.h"
 #include "data/open_input.h"
 #include "data/statistic.h"
+#include "data/text/chat/chat_template.h"
+#include "data/text/chat/text_rows.h"
 #include "data/text/tokenizer/tokenizer.h"
 #include "data/text/vocabulary.h"
 #include "io/checksum.h"
@@ -122,13 +124,11 @@ Strings TokenizerJsonSeeds() {
           R"({"type":"Strip","content":" ","start":1,"stop":0}]},)" +
               model,
           R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Split","pattern":)"
-          R"({"Regex":"(?i:'s)|\\p{L}+|\\s+(?!\\S)"},
-         "behavior" : "MergedWithNext"
-},)"
-      R"({"type":"ByteLevel","add_prefix_space":true}]},"decoder":{"type":"ByteLevel"},)"
-      R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},)"
-      R"({"Sequence":{}}],"special_tokens":{"s":{"ids":[0]}}},)" + model
-};
+          R"x({"Regex":"(?i:'s)|\\p{L}+|\\s+(?!\\S)"},"behavior":"MergedWithNext"},)x"
+          R"({"type":"ByteLevel","add_prefix_space":true}]},"decoder":{"type":"ByteLevel"},)"
+          R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},)"
+          R"({"Sequence":{}}],"special_tokens":{"s":{"ids":[0]}}},)" +
+              model};
 }
 
 /// The input is a tokenizer.json and a text, with a form feed between them.
@@ -193,6 +193,56 @@ void ParseJsonRows(const std::string& text) {
   store.add_field()->set_name("ids");
   store.mutable_field(1)->set_integer(true);
   OpenInput(input)->Digest();
+}
+
+Strings TemplateSeeds() {
+  const fs::path folder = fs::path(SINGA_SOURCE_DIR) / "test/fixtures/chat_templates";
+  Strings templates;
+  for (const std::string& name : NamesIn(folder)) templates.push_back(ReadFile(folder / name));
+  return templates;
+}
+
+void ParseTemplate(const std::string& text) {
+  const data::Chat chat{{{"system", "Be brief."},
+                         {"user", " Grüß dich "},
+                         {"assistant", "<think>a</think>b", R"({"name": "x", "n": [1, 2.5]})"},
+                         {"user", "Why?"},
+                         {"assistant", "So."}},
+                        R"([{"function": {"name": "f", "parameters": {"properties": {}}}}])"};
+  const data::ChatTemplate chat_template(
+      text, "input", {{{"bos_token", "<s>"}, {"eos_token", "</s>"}}, "2024-02-29"});
+  for (const auto& piece : chat_template.RenderForTraining(chat, Strings{"</s>"})) {
+    size_t before = 0;
+    for (const auto& [begin, end] : piece.answers) {
+      Expect(before <= begin && begin < end && end <= piece.text.size(), "answers lie in order");
+      before = end;
+    }
+  }
+}
+
+Strings TextRowSeeds() {
+  return {R"(.jsonl {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]},
+             {"role": "assistant", "content": null, "tool_calls": [{"n": 1}]}], "tools": "[{}]"}
+             {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]})",
+          R"(.json [{"instruction": "a", "input": "b", "output": 1, "history": [["c", "d"]]},
+             {"text": "e"}])",
+          ".csv A title\n\nQuestion;Answer\r\n\"a \"\"b\"\"\nc\";d\r\n",
+          ".txt prompt\tcompletion\na\tb\n", ".txt Some words.\r\nMore."};
+}
+
+/// The input starts with the file's extension and a space.
+void ParseTextRows(const std::string& input) {
+  std::string name = "input";
+  size_t start = 0;
+  for (const std::string extension : {".jsonl", ".json", ".csv", ".txt"}) {
+    if (!input.starts_with(extension + " ")) continue;
+    name += extension;
+    start = extension.size() + 1;
+  }
+  data::KindOfTextRows(Saved(input.substr(start), name), "");
+  data::ForEachTextRow(name, "", [](const data::TextRow& row) {
+    Expect(row.text.empty() != data::AnswersOf(row.chat).empty(), "a row has text or an answer");
+  });
 }
 
 Drawing Oblong() { return Drawing::Plain(2, 3, {10, 20, 30}); }
@@ -356,6 +406,8 @@ constexpr std::array kTargets = {
     FuzzTarget{"csv", NumberSeeds, ParseNumbers},
     FuzzTarget{"table", TableSeeds, ParseTable},
     FuzzTarget{"json", JsonSeeds, ParseJsonRows},
+    FuzzTarget{"template", TemplateSeeds, ParseTemplate},
+    FuzzTarget{"chats", TextRowSeeds, ParseTextRows},
     FuzzTarget{"exif", ExifSeeds, ParseExif},
     FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
     FuzzTarget{"manifest", ManifestSeeds, ParseManifest},

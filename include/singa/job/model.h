@@ -16,6 +16,7 @@
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
 #include "singa/train/report.h"
+#include <optional>
 
 namespace singa {
 
@@ -38,22 +39,49 @@ struct ModelOptions {
   std::vector<std::string> outputs = {};
 };
 
+/// One turn of a chat.
+struct ChatMessage {
+  std::string role;  ///< "system", "user" or "assistant".
+  std::string content;
+};
+
 struct GenerateOptions {
   /// The text to go on from. For a model of token ids, those, between spaces. Empty means a
-  /// newline, or the first token if the vocabulary has none.
+  /// newline, or the token that ends a document, or else the first token.
   std::string prompt = {};
-  /// How many tokens to add.
+  /// The most tokens to add. A model with a tokenizer.json stops earlier at its end token, and where
+  /// its context is full.
   int64_t length = 200;
-  /// Divides the scores. 0 always takes the likeliest token.
-  double temperature = 1;
+  /// Divides the scores. 0 always takes the likeliest token. Default: 0 for a chat, and otherwise 1.
+  std::optional<double> temperature = {};
   /// Draws among this many of the likeliest tokens. 0 means all.
   int64_t top_k = 0;
   uint64_t seed = 0;
   /// Off switch: false computes the whole text again for each token.
   bool cache = true;
-  /// Gets each token's text as it is drawn. What it throws ends the call. It must not use the
-  /// model.
+  /// Gets the text piece by piece, as soon as it is sure to be no part of a stop string. What it
+  /// throws ends the call. It must not use the model.
   std::function<void(std::string_view)> on_token = {};
+  /// Instead of a prompt: the turns to answer, which go through the model's chat template.
+  std::vector<ChatMessage> chat = {};
+  /// Draws among the fewest of the likeliest tokens that together have this probability.
+  double top_p = 1;
+  /// Divides the positive scores of the tokens that the prompt or the result already has, and
+  /// multiplies their negative ones.
+  double repetition_penalty = 1;
+  /// The text ends before the first of these that it would have.
+  std::vector<std::string> stop = {};
+};
+
+/// What a model has written for one prompt.
+struct Generation {
+  std::string source;  ///< For a row of a file, its place, as in "prompts.jsonl:12".
+  std::string prompt;  ///< The text, or the last turn of the chat.
+  std::string text;
+  /// The answer that the row ends with, if it has one. The model has not seen it.
+  std::optional<std::string> expected = {};
+  int64_t tokens = 0;     ///< How many it has drawn.
+  bool finished = false;  ///< Whether an end token or a stop string has ended it, and not a limit.
 };
 
 /// The result for one sample of a file.
@@ -83,8 +111,9 @@ using TableRow = std::map<std::string, std::string>;
 /// layers of a user's names the plug-in that must be loaded first.
 class SINGA_API Model {
  public:
-  /// `path` is a model, a checkpoint or a run folder. A run that validates stands for its best
-  /// model, and any other for its last.
+  /// `path` is a model, a checkpoint, a run folder, a folder with a config.json or a PEFT adapter,
+  /// or "hf:OWNER/NAME[@REVISION]", which alone reaches the network. A run that validates stands for
+  /// its best model, and any other for its last. Adapters are merged into their weights.
   static Model Load(const std::filesystem::path& path, const ModelOptions& options = {});
   /// The content of such a file, which it does not keep.
   static Model FromBytes(std::span<const std::byte> bytes, const ModelOptions& options = {});
@@ -137,6 +166,14 @@ class SINGA_API Model {
 
   /// For a language model, whose input is a kTextInput: what it writes after the prompt.
   std::string Generate(const GenerateOptions& options) const;
+  /// The same with how it has ended.
+  Generation GenerateOne(const GenerateOptions& options) const;
+  /// Generates for each chat or text of a file, several at a time, and calls `on_result` in their
+  /// order until that returns false. A .txt file has a prompt on each line. `options` has no prompt,
+  /// and its chat comes before each row's turns, unless the row has a system turn of its own. A
+  /// result is that of its prompt alone, but for rounding.
+  void GenerateFile(const std::filesystem::path& prompts, const GenerateOptions& options,
+                    const std::function<bool(const Generation&)>& on_result) const;
 
   /// Evaluates every sample of `data` once, or without it, of the job's test data, or else its
   /// validation data, which the model's run folder leads to. `labels` is for an IDX or .npy file

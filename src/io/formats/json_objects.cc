@@ -88,9 +88,10 @@ JsonObjectReader::JsonObjectReader(TextStream& stream, std::string_view example)
 
 std::optional<std::string_view> JsonObjectReader::Next() {
   const std::string& source = stream_.source();
+  const bool after_object = last_size_ > 0;
   stream_.Consume(last_size_);
   last_size_ = 0;
-  if (!SkipAnyOf(stream_, ", \t\r\n")) {
+  if (!SkipAnyOf(stream_, after_object ? ", \t\r\n" : kSpaces)) {
     Require(array_line_ == 0, "{}:{}: the array that starts here is never closed", source,
             array_line_);
     return std::nullopt;

@@ -19,9 +19,10 @@ class PredictionLayer final : public Layer {
   void Define(Graph& graph) override {
     const Probabilities probabilities = state().probabilities;
     Tensor y = graph.input();
-    if (DecodeState* text = state().context->options.decode_state.get(); text && text->scores) {
-      text->scores = Tensor::Empty({y.shape()[0], ops::LastSize(y.shape())}, device());
-      ops::ReadPackedScores(y, *text->scores);
+    if (DecodeState* const text = state().context->options.decode_state.get()) {
+      text->gives_scores = true;
+      if (text->scores) text->scores = Tensor::Empty({y.shape()[0], ops::LastSize(y.shape())}, device());
+      text->scores ? ops::ReadPackedScores(y, *text->scores) : graph.AddOutput(y);
       return;
     }
     if (probabilities != Probabilities::kSoftmax || y.shape().rank() != 3)

@@ -20,6 +20,8 @@ struct DecodeState {
   int64_t position = 0;
   /// The keys and values of attention, and the states of recurrences.
   std::map<std::string, Tensor> caches = {};
+  /// Whether the net puts out scores, and not probabilities. It sets this.
+  bool gives_scores = false;
   /// If this asks for a packed net, such a net leaves here the scores of the tokens that are read,
   /// as [texts, vocabulary]. One that cannot be packed takes it away.
   std::optional<Tensor> scores = {};

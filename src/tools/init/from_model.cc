@@ -10,7 +10,7 @@
 #include "io/formats/table_file.h"
 #include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
-#include "train/checkpoint_base.h"
+#include "weights/first_weights.h"
 #include "weights/model_file.h"
 
 namespace singa::init {
@@ -122,7 +122,7 @@ bool HasOtherRange(const Survey& survey, const StoreProto& store) {
 
 Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
   const std::string source = ModelPathIn(model).string();
-  const io::TensorFile file = ReadWeights(source);
+  const io::TensorFile file = ReadFirstWeights(JobProto(), source);
   Recipe recipe{.rate = RateFor(file), .decay = 0.05, .epochs = EpochsFor(survey, 36000, 2, 30)};
   const JobProto job = JobFor(file, source, recipe.summary);
   recipe.summary += ", with a new head";

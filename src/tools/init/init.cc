@@ -1,67 +1,20 @@
 #include "singa/tools/init.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "core/check.h"
-#include "io/formats/delimited_text.h"
 #include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
-#include "weights/model_file.h"
+#include "tools/init/job_text.h"
+#include "tools/init/language_job.h"
 
 namespace singa {
 namespace {
 
+using init::Print;
+using init::PrintLayer;
 using init::Recipe;
 using init::Survey;
-
-/// Its fields, as many to a line as fit. One that is too long for any is broken between its own.
-std::string Wrapped(const google::protobuf::Message& message, const std::string& indent,
-                    size_t column) {
-  constexpr size_t kWidth = 96;
-  std::vector<std::vector<std::string>> fields;
-  std::istringstream lines(io::PrintPrototxt(message));
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with(' ') && line != "}") fields.emplace_back();
-    fields.back().push_back(" " + std::string(io::Trimmed(line)));
-  }
-  std::string text;
-  const auto make_room = [&](size_t size, const std::string& margin) {
-    if (column + size <= kWidth || text.empty()) return;
-    text += "\n" + margin;
-    column = margin.size();
-  };
-  for (const std::vector<std::string>& field : fields) {
-    size_t size = 0;
-    for (const std::string& part : field) size += part.size();
-    make_room(size, indent);
-    const std::string inner(column + field.front().size(), ' ');
-    for (size_t i = 0; i < field.size(); ++i) {
-      if (i > 1 && field[i] != " }") make_room(field[i].size(), inner);
-      text += field[i];
-      column += field[i].size();
-    }
-  }
-  return text;
-}
-
-std::string Print(const char* field, const google::protobuf::Message& message,
-                  const std::string& indent) {
-  const std::string opening = indent + field + " {";
-  return opening + Wrapped(message, std::string(opening.size(), ' '), opening.size()) + " }\n";
-}
-
-std::string PrintLayer(const char* field, LayerProto layer, const std::string& indent) {
-  if (layer.layer().empty()) return Print(field, layer, indent);
-  std::string inner;
-  for (const LayerProto& each : layer.layer()) inner += PrintLayer("layer", each, indent + "  ");
-  for (const LayerProto& each : layer.shortcut())
-    inner += PrintLayer("shortcut", each, indent + "  ");
-  layer.clear_layer();
-  layer.clear_shortcut();
-  return fmt::format("{0}{1} {{\n{0} {2}\n{3}{0}}}\n", indent, field,
-                     Wrapped(layer, indent + " ", indent.size()), inner);
-}
 
 std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
   constexpr int64_t kMostValidations = 20;
@@ -102,6 +55,8 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
 }
 
 NewJob Compose(const InitOptions& options) {
+  if (std::optional<NewJob> job = init::TryLanguageJob(options)) return *std::move(job);
+  Require(!options.full, "--full is for a language model in --from; any other is trained in full");
   const Survey survey = init::SurveyData(options);
   const Recipe recipe =
       options.from.empty() ? init::FromScratch(survey) : init::FromModel(survey, options.from);
@@ -112,18 +67,12 @@ NewJob Compose(const InitOptions& options) {
   job.findings.push_back(
       fmt::format("the job trains {} for {}, over {} epochs", recipe.summary, task, recipe.epochs));
 
-  JobProto name;
-  const io::Path data = std::filesystem::absolute(options.data).lexically_normal();
-  name.set_name(!options.name.empty()
-                    ? options.name
-                    : (data.has_filename() ? data : data.parent_path()).stem().string());
   job.text = fmt::format(
       "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs it.\n{}{}\n",
-      task, io::PrintPrototxt(name), PrintSchedule(survey, recipe));
+      task, init::PrintName(options), PrintSchedule(survey, recipe));
   if (!options.from.empty()) {
     JobProto weights;
-    weights.add_checkpoint_path(
-        std::filesystem::absolute(ModelPathIn(options.from)).lexically_normal());
+    weights.add_checkpoint_path(init::PathToWrite(options.from));
     job.text += "# Write `frozen: true` in a layer or block to keep it as it is.\n" +
                 io::PrintPrototxt(weights) + Print("weights_conf", recipe.weights, "") + "\n";
   }

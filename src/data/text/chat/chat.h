@@ -10,8 +10,8 @@ namespace singa::data {
 struct Message {
   std::string role;  ///< "system", "user", "assistant" or "tool".
   std::string content;
-  /// Its other keys, such as `tool_calls`, as a JSON object. Empty if it has none. A `content` here,
-  /// such as null, is what a template sees in place of the one above.
+  /// Its other keys, such as `tool_calls`, as a JSON object. Empty if it has none. A `content` here
+  /// is what a template sees in place of the one above, and null means that it sees none.
   std::string extra = {};
 
   bool operator==(const Message&) const = default;

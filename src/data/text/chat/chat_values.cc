@@ -1,5 +1,8 @@
 #include "data/text/chat/chat_values.h"
 
+#include <array>
+#include <vector>
+
 #include "core/check.h"
 #include "io/formats/json_objects.h"
 
@@ -33,18 +36,35 @@ jinja::Value ValueOfJson(jinja::Budget& budget, const nlohmann::ordered_json& js
   return NewSequence(budget, json.is_object() ? jinja::Kind::kDict : jinja::Kind::kList, items);
 }
 
+/// As transformers does, this drops the keys that are null, and gives a message's reasoning under
+/// both of the names that templates read.
+nlohmann::ordered_json JsonOfMessage(const Message& message) {
+  nlohmann::ordered_json given = {{"role", message.role}, {"content", message.content}};
+  const nlohmann::ordered_json extra = io::ParseOrderedJson(message.extra, "a message's keys");
+  Require(extra.is_object(), "a message's keys must be a JSON object");
+  for (auto at = extra.begin(); at != extra.end(); ++at) {
+    if (at->is_null()) {
+      given.erase(at.key());
+    } else {
+      given[at.key()] = *at;
+    }
+  }
+  for (const char* key : {"reasoning_content", "thinking", "reasoning"}) {
+    if (!given.contains(key)) continue;
+    nlohmann::ordered_json aliased = {{"thinking", given[key]}};
+    aliased.update(given);
+    aliased["reasoning_content"] = given[key];
+    return aliased;
+  }
+  return given;
+}
+
 jinja::Value ValueOfMessage(jinja::Budget& budget, const Message& message) {
   using jinja::Value;
-  jinja::ValueBuffer entries({Value::String("role"), Value::String(message.role),
-                              Value::String("content"), Value::String(message.content)},
-                             &budget);
-  if (!message.extra.empty()) {
-    const Value extra =
-        ValueOfJson(budget, io::ParseOrderedJson(message.extra, "a message's keys"));
-    for (const Value& pair : PairsOf(budget, extra))
-      SetEntry(budget, entries, pair.items()[0], pair.items()[1]);
-  }
-  return NewSequence(budget, jinja::Kind::kDict, entries);
+  if (!message.extra.empty()) return ValueOfJson(budget, JsonOfMessage(message));
+  return NewSequence(budget, jinja::Kind::kDict,
+                     std::array{Value::String("role"), Value::String(message.role),
+                                Value::String("content"), Value::String(message.content)});
 }
 
 }  // namespace

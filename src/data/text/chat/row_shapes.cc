@@ -23,7 +23,8 @@ constexpr auto SynonymsOf(Names... names) {
 }
 
 constexpr auto kMessagesKeys = SynonymsOf("messages", "conversations", "conversation");
-constexpr auto kPromptKeys = SynonymsOf("prompt", "instruction", "question", "query", "problem", "user");
+constexpr auto kPromptKeys =
+    SynonymsOf("prompt", "instruction", "question", "query", "problem", "user");
 constexpr auto kInputKeys = SynonymsOf("input");
 constexpr auto kContextKeys = SynonymsOf("context");
 constexpr auto kCompletionKeys =
@@ -44,7 +45,9 @@ std::string PlainKey(std::string_view key) {
   return plain;
 }
 
-bool IsOneOf(std::string_view plain, Synonyms names) { return std::ranges::count(names, plain) > 0; }
+bool IsOneOf(std::string_view plain, Synonyms names) {
+  return std::ranges::count(names, plain) > 0;
+}
 
 bool HasKey(std::span<const std::string> keys, Synonyms names) {
   return std::ranges::any_of(keys,
@@ -161,7 +164,10 @@ Message MessageOf(const RowJson& object) {
       extra[key] = *value;
   }
   const bool calls = extra.contains("tool_calls");
-  Require(calls || fields.Has(kContentKeys), "it has no \"content\"");
+  const bool has_content = std::ranges::any_of(fields.all(), [](const RowFields::Field& field) {
+    return IsOneOf(field.key, kContentKeys) && !field.value->is_null();
+  });
+  Require(calls || has_content, "it has no \"content\"");
   Require(!calls || extra["tool_calls"].is_array(), "its \"tool_calls\" must be a list");
   if (const RowFields::Field* content = fields.Find(kContentKeys);
       content != nullptr && message.role == "tool" && content->value->is_object()) {
@@ -169,9 +175,7 @@ Message MessageOf(const RowJson& object) {
     extra["content"] = *content->value;
   } else {
     message.content = fields.Text(kContentKeys);
-    // Some templates tell a tool call by this.
-    if (calls && object.contains("content") && object["content"].is_null())
-      extra["content"] = nullptr;
+    if (!has_content) extra["content"] = nullptr;  // Some templates tell a tool call by this.
   }
   if (!extra.empty()) message.extra = extra.dump();
   return message;
@@ -213,7 +217,8 @@ void ReadExchange(const RowFields& fields, TextRow& row) {
     AppendMessages(fields.List(kPromptKeys), row.chat);
   } else {
     std::string prompt;
-    for (const Synonyms names : {Synonyms(kPromptKeys), Synonyms(kInputKeys), Synonyms(kContextKeys)}) {
+    for (const Synonyms names :
+         {Synonyms(kPromptKeys), Synonyms(kInputKeys), Synonyms(kContextKeys)}) {
       const std::string part = fields.Text(names);
       if (!IsBlank(part)) prompt += (prompt.empty() ? "" : "\n\n") + part;
     }

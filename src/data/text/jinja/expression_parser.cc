@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+
+#include "data/text/jinja/strings.h"
 
 namespace singa::data::jinja {
 namespace {
@@ -23,14 +24,13 @@ Node ParseNumber(TokenCursor& cursor) {
   const int line = cursor.Peek().line;
   std::string digits = cursor.Take().text;
   std::erase(digits, '_');
-  const auto read = [&](auto number) {
-    if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc())
-      cursor.Refuse(line, "this number is out of range");
-    return number;
-  };
-  return cursor.Constant(digits.find_first_of(".eE") == std::string::npos
-                             ? Value::Integer(read(int64_t{0}))
-                             : Value::Float(read(0.0)));
+  if (digits.find_first_of(".eE") == std::string::npos) {
+    if (const auto integer = NumberSpelled<int64_t>(digits))
+      return cursor.Constant(Value::Integer(*integer));
+  } else if (const auto real = NumberSpelled<double>(digits)) {
+    return cursor.Constant(Value::Float(*real));
+  }
+  cursor.Refuse(line, "this number is out of range");
 }
 
 Node ParsePrimary(TokenCursor& cursor) {
@@ -113,8 +113,8 @@ Node ParseSigned(TokenCursor& cursor) {
   if (!cursor.At("-") && !cursor.At("+")) return ParsePostfix(cursor, ParsePrimary(cursor));
   Node zero = cursor.Constant(Value::Integer(0));
   const Operator op = cursor.Take().text == "-" ? Operator::kSubtract : Operator::kAdd;
-  Node node =
-      cursor.Make(Syntax::kBinary, std::move(zero), cursor.Nested([&] { return ParseSigned(cursor); }));
+  Node node = cursor.Make(Syntax::kBinary, std::move(zero),
+                          cursor.Nested([&] { return ParseSigned(cursor); }));
   node.op = op;
   return node;
 }
@@ -125,11 +125,10 @@ Node ParseTest(TokenCursor& cursor, Node operand) {
   Node test = cursor.Make(Syntax::kTest, std::move(operand));
   test.text = cursor.ExpectName();
   test.builtin = FindTest(test.text);
-  const bool has_argument =
-      (cursor.At(Token::Type::kName) && !cursor.At("else") && !cursor.At("or") &&
-       !cursor.At("and")) ||
-      cursor.At(Token::Type::kString) || cursor.At(Token::Type::kNumber) || cursor.At("[") ||
-      cursor.At("{");
+  const bool has_argument = (cursor.At(Token::Type::kName) && !cursor.At("else") &&
+                             !cursor.At("or") && !cursor.At("and")) ||
+                            cursor.At(Token::Type::kString) || cursor.At(Token::Type::kNumber) ||
+                            cursor.At("[") || cursor.At("{");
   if (cursor.Skip("(")) {
     ParseArguments(cursor, test);
   } else if (has_argument) {

@@ -1,8 +1,7 @@
 // Jinja's filters, with transformers' own `tojson`.
 
-#include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <map>
 
 #include "core/check.h"
 #include "data/text/jinja/builtins.h"
@@ -106,8 +105,7 @@ Value IntFilter(const Call& call) {
     call.budget.Step(call.self.text().size());
     std::string_view text = StripRight(StripLeft(call.self.text()));
     if (text.starts_with('+')) text.remove_prefix(1);
-    const char* const end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, real).ptr != end) real = NAN;
+    real = NumberSpelled<double>(text).value_or(NAN);
   }
   if (std::isnan(real)) return call.Or(0, Value::Integer(0));
   Require(std::abs(real) < 0x1p53, "\"int\" of a number this large is not supported");
@@ -144,17 +142,21 @@ Value ItemsFilter(const Call& call) {
                      call.self.is(Kind::kUndefined) ? Values() : PairsOf(call.budget, call.self));
 }
 
-/// Follows a path such as "function.name" or "0". A path of none gives the item itself.
-Value FollowPath(Budget& budget, Value item, const Value& path) {
+/// Follows a path such as "function.name" or "0". A path of none gives the item itself. Unless
+/// it is none, `fallback` stands in for each step that is missing.
+Value FollowPath(Budget& budget, Value item, const Value& path,
+                 const Value& fallback = Value::None()) {
+  const auto step = [&](const Value& key) {
+    const Value found = GetItem(budget, item, key);
+    return found.is(Kind::kUndefined) && !fallback.is(Kind::kNone) ? fallback : found;
+  };
   if (path.is(Kind::kNone)) return item;
-  if (!path.is(Kind::kString)) return GetItem(budget, item, path);
+  if (!path.is(Kind::kString)) return step(path);
   budget.Step(path.text().size());
   for (std::string_view rest = path.text();;) {
     const std::string_view part = rest.substr(0, rest.find('.'));
-    uint32_t index = 0;
-    const char* const end = part.data() + part.size();
-    const bool numeric = !part.empty() && std::from_chars(part.data(), end, index).ptr == end;
-    item = GetItem(budget, item, numeric ? Value::Integer(index) : Value::String(part));
+    const std::optional<uint32_t> index = NumberSpelled<uint32_t>(part);
+    item = step(index ? Value::Integer(*index) : Value::String(part));
     if (part.size() == rest.size()) return item;
     rest.remove_prefix(part.size() + 1);
   }
@@ -182,9 +184,9 @@ Value MapFilter(const Call& call) {
   ValueBuffer results(&call.budget);
   for (const Value& item : ItemsUnlessFalse(call)) {
     if (positional.empty()) {
-      const Value found = FollowPath(call.budget, item, *path);
-      const bool falls_back = fallback != nullptr && !fallback->is(Kind::kNone);
-      results.push_back(found.is(Kind::kUndefined) && falls_back ? *fallback : found);
+      call.budget.Step();
+      results.push_back(
+          FollowPath(call.budget, item, *path, fallback != nullptr ? *fallback : Value::None()));
     } else {
       results.push_back(Invoke(FilterNamed(StringIn(positional[0], call.name)),
                                call.On(item, {positional.subspan(1), named})));
@@ -218,15 +220,12 @@ Value SortKey(const Call& call, const Value& item, const Value& path, bool case_
 }
 
 Value Sorted(const Call& call, Values items, const Value& path, bool case_sensitive, bool reverse) {
-  std::pmr::vector<std::pair<Value, Value>> keyed(&call.budget);
-  for (const Value& item : items) {
-    const Value key = SortKey(call, item, path, case_sensitive);
-    Require(!key.is(Kind::kFloat) || !std::isnan(key.real()), "NaN has no order");
-    keyed.emplace_back(key, item);
-  }
-  std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) {
-    return reverse ? Less(call.budget, b.first, a.first) : Less(call.budget, a.first, b.first);
-  });
+  const auto before = [&](const Value& a, const Value& b) {
+    return reverse ? Less(call.budget, b, a) : Less(call.budget, a, b);
+  };
+  // A tree keeps equal items in their order, and stays sound with keys such as NaN that have none.
+  std::pmr::multimap<Value, Value, decltype(before)> keyed(before, &call.budget);
+  for (const Value& item : items) keyed.emplace(SortKey(call, item, path, case_sensitive), item);
   ValueBuffer sorted(&call.budget);
   for (const auto& [key, item] : keyed) sorted.push_back(item);
   return NewSequence(call.budget, Kind::kList, sorted);
@@ -274,7 +273,8 @@ constexpr auto kFilters = std::to_array<Builtin>({
     {"d", DefaultFilter, {"default_value", "boolean"}},
     {"length", LengthFilter},
     {"count", LengthFilter},
-    {"list", [](const Call& call) { return Value::Of(Kind::kList, Iterate(call.budget, call.self)); }},
+    {"list",
+     [](const Call& call) { return Value::Of(Kind::kList, Iterate(call.budget, call.self)); }},
     {"first", FirstFilter},
     {"last", LastFilter},
     {"reverse", ReverseFilter},

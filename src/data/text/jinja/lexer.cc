@@ -1,7 +1,6 @@
 #include "data/text/jinja/lexer.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/check.h"
 #include "core/printable.h"
@@ -170,10 +169,8 @@ class Lexer {
 
   std::string ReadCodePoint(size_t size, int base) {
     const std::string_view digits = Take(base == 8 ? std::min<size_t>(size, 3) : size);
-    const char* const end = digits.data() + digits.size();
-    uint32_t code = 0;
-    const bool read = std::from_chars(digits.data(), end, code, base).ptr == end;
-    Require(read && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF),
+    const uint32_t code = NumberSpelled<uint32_t>(digits, base).value_or(UINT32_MAX);
+    Require(code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF),
             "{}:{}: the escape with \"{}\" names no character", source_, line_, Printable(digits));
     return Utf8Of(static_cast<int32_t>(code));
   }

@@ -74,7 +74,8 @@ Value Add(Budget& budget, const Value& a, const Value& b) {
   if (!IsListOrTuple(a) || a.kind() != b.kind()) return Arithmetic(Operator::kAdd, a, b);
   ValueBuffer items(&budget);
   items.reserve(a.items().size() + b.items().size());
-  for (const Values part : {a.items(), b.items()}) items.insert(items.end(), part.begin(), part.end());
+  for (const Values part : {a.items(), b.items()})
+    items.insert(items.end(), part.begin(), part.end());
   return NewSequence(budget, a.kind(), items);
 }
 

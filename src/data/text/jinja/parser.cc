@@ -53,7 +53,8 @@ class StatementParser {
     if (name == "for") return ParseFor(line);
     if (name == "set") return ParseSet(line);
     if (name == "macro") return ParseMacro(line);
-    if (name == "generation") return cursor_.Make(Syntax::kScope, ParseBlock("endgeneration", line));
+    if (name == "generation")
+      return cursor_.Make(Syntax::kScope, ParseBlock("endgeneration", line));
     if (name == "break" || name == "continue") {
       if (!context_.loop) cursor_.Refuse(line, fmt::format("\"{}\" is outside a loop", name));
       return cursor_.Make(name == "break" ? Syntax::kBreak : Syntax::kContinue);

@@ -67,7 +67,10 @@ void AppendRepr(Budget& budget, const Value& value, TextBuffer& out) {
       return;
     case Kind::kString:
       budget.Scan(value.text().size());
-      return AppendQuoted(value.text(), out);
+      if (value.is_markup()) out += "Markup(";
+      AppendQuoted(value.text(), out);
+      if (value.is_markup()) out += ')';
+      return;
     case Kind::kList:
       return AppendItems(budget, value, "[]", out);
     case Kind::kTuple:
@@ -103,7 +106,8 @@ class JsonWriter {
       const Values given = PairsOf(budget_, value);
       ValueBuffer pairs(given.begin(), given.end(), &budget_);
       if (style_.sort_keys)
-        std::ranges::sort(pairs, [&](const Value& a, const Value& b) { return Less(budget_, a, b); });
+        std::ranges::sort(pairs,
+                          [&](const Value& a, const Value& b) { return Less(budget_, a, b); });
       WriteItems(pairs, "{}", depth);
     } else {
       Fail("JSON has no form for {}", Describe(value));

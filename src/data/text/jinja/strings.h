@@ -2,9 +2,11 @@
 
 // Python's view of UTF-8 text, in which a character is a code point.
 
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +28,16 @@ std::string_view StripRight(std::string_view text);
 
 /// As string_view::find, but in linear time for any input.
 size_t FindText(std::string_view text, std::string_view part, size_t from = 0);
+
+/// Returns nothing unless all of the text is such a number. `format` is as for std::from_chars.
+template <typename Number, typename... Format>
+std::optional<Number> NumberSpelled(std::string_view text, Format... format) {
+  Number number{};
+  const auto [end, error] =
+      std::from_chars(text.data(), text.data() + text.size(), number, format...);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
 
 enum class LetterCase : uint8_t {
   kLower,

@@ -35,12 +35,12 @@ enum class Syntax : uint8_t {
   kNamed,        ///< The value of a named argument, or any default of a macro's parameter.
   kCapture,      ///< A kBody, whose output is the value.
 
-  kBody,    ///< Statements. An expression among them is written out.
-  kScope,   ///< A kBody with variables of its own.
-  kIf,      ///< Conditions and bodies in turn.
-  kFor,     ///< The target, the items, the condition on each, the body, and that for no items.
-  kSet,     ///< The target or a kAttribute of a namespace, and the value.
-  kMacro,   ///< The body, then a kNamed for each parameter.
+  kBody,   ///< Statements. An expression among them is written out.
+  kScope,  ///< A kBody with variables of its own.
+  kIf,     ///< Conditions and bodies in turn.
+  kFor,    ///< The target, the items, the condition on each, the body, and that for no items.
+  kSet,    ///< The target or a kAttribute of a namespace, and the value.
+  kMacro,  ///< The body, then a kNamed for each parameter.
   kBreak,
   kContinue,
 };

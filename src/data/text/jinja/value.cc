@@ -41,8 +41,8 @@ Value Value::Of(Kind kind, Values items) {
 
 Value Value::WithState(Budget& budget, Kind kind, Values state) {
   Value value(kind, 0);
-  value.state_ =
-      std::pmr::polymorphic_allocator<>(&budget).new_object<ValueBuffer>(state.begin(), state.end());
+  value.state_ = std::pmr::polymorphic_allocator<>(&budget).new_object<ValueBuffer>(state.begin(),
+                                                                                    state.end());
   return value;
 }
 
@@ -71,9 +71,9 @@ std::string Describe(const Value& value) {
   if (value.is(Kind::kUndefined))
     return fmt::format("the undefined \"{}\"", value.text().substr(0, 80));
   constexpr std::array kNames = {
-      "",        "none",        "a boolean", "an integer",    "a float",     "a string",
-      "a list",  "a tuple",     "a range",   "a dict's view", "a generator", "a dict",
-      "a namespace", "a loop",  "a macro",   "a function",    "a method"};
+      "",        "none",       "a boolean",     "an integer",  "a float", "a string",    "a list",
+      "a tuple", "a range",    "a dict's view", "a generator", "a dict",  "a namespace", "a loop",
+      "a macro", "a function", "a method"};
   return kNames.at(static_cast<size_t>(value.kind()));
 }
 

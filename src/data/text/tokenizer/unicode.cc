@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <tuple>
 #include <vector>
 
 namespace singa::data::tokenization {
@@ -42,6 +44,15 @@ bool IsLeftAlone(int32_t code) {
 
 int CombiningClass(int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
+/// Orders them by combining class, and keeps the order within a class.
+void SortMarks(std::span<int32_t> marks) {
+  std::vector<std::tuple<int, size_t, int32_t>> keys;
+  keys.reserve(marks.size());
+  for (const int32_t mark : marks) keys.emplace_back(CombiningClass(mark), keys.size(), mark);
+  std::ranges::sort(keys);
+  for (size_t at = 0; at < marks.size(); ++at) marks[at] = std::get<2>(keys[at]);
+}
+
 /// Collects decomposed characters, and writes them in a normal form. utf8proc's own function for a
 /// whole text sorts marks in quadratic time.
 class NormalFormWriter {
@@ -65,7 +76,7 @@ class NormalFormWriter {
     for (auto marks = codes_.begin(); marks != codes_.end();) {
       marks = std::find_if(marks, codes_.end(), CombiningClass);
       const auto end = std::find_if_not(marks, codes_.end(), CombiningClass);
-      if (end - marks > 1) std::ranges::stable_sort(marks, end, {}, CombiningClass);
+      if (end - marks > 1) SortMarks({marks, end});
       marks = end;
     }
     if (form_.composed) {

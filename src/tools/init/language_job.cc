@@ -1,0 +1,336 @@
+#include "tools/init/language_job.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "config/queries.h"
+#include "core/ceil_divide.h"
+#include "core/text.h"
+#include "data/catalog.h"
+#include "data/format.h"
+#include "data/text/chat/text_rows.h"
+#include "io/folder.h"
+#include "io/model_folder.h"
+#include "tools/init/job_text.h"
+#include "weights/inherit_split.h"
+#include "weights/model_file.h"
+#include "weights/read_model.h"
+
+namespace singa::init {
+namespace {
+
+using data::TextKind;
+
+/// For a model that has none.
+constexpr const char* kPlainTemplate =
+    "{{ bos_token if bos_token != eos_token }}{% for message in messages %}"
+    "{{ message.role | capitalize }}:\n{{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' }}\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:\n{% endif %}";
+
+/// Returns the entry of a folder that is named for a part of the data, or nothing.
+io::Path PartIn(const io::Path& folder, std::initializer_list<std::string_view> names) {
+  std::error_code not_a_folder;
+  std::vector<io::Path> entries = io::EntriesOf(folder, not_a_folder);
+  std::erase_if(entries, [&](const io::Path& entry) {
+    return std::ranges::count(names, Lowered(entry.stem())) == 0;
+  });
+  Require(entries.size() <= 1, "{}: it has several files or folders named {}; keep one there",
+          folder.string(), *names.begin());
+  return entries.empty() ? io::Path() : entries.front();
+}
+
+/// The training input comes first. A folder's validation and test data get inputs of their own.
+std::vector<LayerProto> TextInputsOf(const InitOptions& options) {
+  const io::Path train = PartIn(options.data, {"train", "training"});
+  const io::Path validation = PartIn(options.data, {"val", "valid", "validation", "dev"});
+  const io::Path test = PartIn(options.data, {"test", "testing"});
+  std::vector<LayerProto> inputs;
+  for (const auto& [phase, path] :
+       {std::pair(kTrain, train.empty() ? options.data : train), {kVal, validation}, {kTest, test}}) {
+    if (path.empty() || (phase != kTrain && train.empty())) continue;
+    LayerProto& input = inputs.emplace_back();
+    input.set_name("data");
+    input.set_type(kTextInput);
+    input.add_include(phase);
+    input.mutable_store_conf()->set_path(std::filesystem::absolute(path).lexically_normal());
+    if (!options.encoding.empty()) input.mutable_store_conf()->set_encoding(options.encoding);
+  }
+  if (inputs.size() == 1) inputs.front().clear_include();
+  return inputs;
+}
+
+bool HasValidationInput(std::span<const LayerProto> inputs) {
+  return inputs.size() > 1 && inputs[1].include(0) == kVal;
+}
+
+std::string PrintInputs(std::span<const LayerProto> inputs, int64_t batch, const TextProto& conf) {
+  std::string text;
+  for (LayerProto input : inputs) {
+    input.mutable_store_conf()->add_batchsize(static_cast<int32_t>(batch));
+    if (conf.ByteSizeLong() > 0) *input.mutable_text_conf() = conf;
+    text += PrintLayer("layer", input, "  ");
+  }
+  return text;
+}
+
+/// It validates after each epoch, but at least every so many steps.
+std::string PrintLength(int64_t epochs, int64_t steps_each, bool validates) {
+  constexpr int64_t kMostStepsApart = 500;
+  const int64_t steps = epochs * steps_each;
+  const int64_t apart = std::min(steps_each, kMostStepsApart);
+  std::string text = fmt::format("train_epochs: {}\nwarmup_steps: {}\ndisp_freq: {}\n", epochs,
+                                 std::max(std::min<int64_t>(steps / 10, 10), steps / 100),
+                                 steps < 2000 ? 10 : 100);
+  if (validates) {
+    text += fmt::format(
+        "# The run folder stands for the model that is best on the validation data.\n"
+        "validate_freq: {0}\nvalidate_after: {0}\n",
+        apart);
+  }
+  return text;
+}
+
+/// A small transformer over the characters of a text.
+NewJob FromScratch(const InitOptions& options, std::vector<LayerProto> inputs) {
+  constexpr int64_t kBatch = 32;
+  constexpr int64_t kWantedSteps = 2000;
+  LayerProto probe = inputs.front();
+  probe.mutable_text_conf()->set_length(1);
+  const int64_t characters = DataCatalog().Open(probe)->info().size + 1;
+  TextProto conf;
+  conf.set_length(static_cast<int32_t>(std::clamp<int64_t>(characters / 20, 1, 128)));
+  if (!HasValidationInput(inputs)) inputs.front().mutable_store_conf()->set_validation_fraction(0.1);
+  const int64_t steps_each = CeilDivide(characters, conf.length() * kBatch);
+  const int64_t epochs = std::clamp<int64_t>(kWantedSteps / steps_each, 1, 100);
+  return {
+      fmt::format(R"(# Predicts the next character. `singa train` runs it, and `singa generate` writes with its model.
+{}
+{}
+updater {{
+  type: kAdamW weight_decay: 0.1 decay_vectors: false clip_norm: 1
+  learning_rate {{ type: kCosine base_lr: 0.003 }}
+}}
+
+neuralnet {{
+{}
+  layer {{ name: "token" type: kEmbedding embedding_conf {{ feature_dim: 128 }} }}
+  layer {{
+    name: "block" repeat: 4
+    layer {{ name: "mix" residual: true
+            layer {{ type: kRMSNorm }} layer {{ type: kGroupedAttention attention_conf {{ num_heads: 4 }} }} }}
+    layer {{ name: "mlp" residual: true
+            layer {{ type: kRMSNorm }} layer {{ type: kDense innerproduct_conf {{ num_output: 512 }} }}
+            layer {{ type: kGELU }} layer {{ type: kDense innerproduct_conf {{ num_output: 128 }} }} }}
+  }}
+  layer {{ type: kRMSNorm }}
+  layer {{ name: "head" type: kDense }}
+  layer {{ type: kSoftmaxLoss }}
+}}
+)",
+                  PrintName(options), PrintLength(epochs, steps_each, true),
+                  PrintInputs(inputs, kBatch, conf)),
+      {fmt::format("the task is text: {} has {} characters", probe.store_conf().path(), characters),
+       fmt::format("the job trains a small transformer from scratch, over {} epochs", epochs),
+       "a pretrained model would do better: add --from hf:HuggingFaceTB/SmolLM2-135M-Instruct"}};
+}
+
+/// How a step's rows are cut into passes, so that the activations take about 2 GiB at most.
+struct Batching {
+  static constexpr int64_t kRowsInStep = 8;
+  int64_t rows = kRowsInStep;
+  int64_t passes = 1;
+  bool recompute = false;
+
+  Batching(const data::Dataset::Info& info, const data::RowLengths& lengths, double bytes_per_token) {
+    const auto fits = [&] {
+      return bytes_per_token * static_cast<double>(lengths.MostTokensIn(rows, info.size, false)) <= 0x1p31;
+    };
+    for (; rows > 1 && !fits(); rows /= 2) passes *= 2;
+    recompute = !fits();
+  }
+};
+
+class FineTuning {
+ public:
+  FineTuning(const InitOptions& options, std::vector<LayerProto> inputs, TextKind kind)
+      : options_(options),
+        inputs_(std::move(inputs)),
+        chats_(kind == TextKind::kChats),
+        path_(PathToWrite(options.from)),
+        model_(ReadModel(path_)),
+        stored_(JobOf(model_, path_)) {}
+
+  NewJob Compose() && {
+    constexpr int64_t kWantedRows = 2400;
+    const std::shared_ptr<const data::Dataset> rows = Survey();
+    const data::Dataset::Info& info = rows->info();
+    const bool validates = HasValidationInput(inputs_) || HoldOut(info.size);
+    const double width = FindPretrained(stored_.neuralnet())->layer(0).embedding_conf().feature_dim();
+    // A block keeps about six bytes for each token and each of its weights' columns.
+    const Batching batching(info, info.rows.value(), 6 * CountParams() / width);
+    const int64_t epochs = std::clamp<int64_t>(CeilDivide(kWantedRows, info.size), 1, 10);
+    const auto trained = std::llround(static_cast<double>(info.size) *
+                                      (1 - inputs_.front().store_conf().validation_fraction()));
+    findings_.push_back(fmt::format("the job trains {} {}, over {} epoch{}",
+                                    options_.full ? "all of" : "LoRA adapters on", path_, epochs,
+                                    epochs == 1 ? "" : "s"));
+    LayerProto model;
+    model.set_name("model");
+    model.set_type(kPretrained);
+    model.mutable_pretrained_conf()->set_path(path_);
+    if (batching.recompute) model.set_recompute(true);
+    return {
+        fmt::format(R"(# Fine-tunes a language model on {}. `singa train` runs it.
+{}
+{}
+updater {{
+  type: kAdamW weight_decay: 0.01 decay_vectors: false clip_norm: 1{}
+  learning_rate {{ type: kCosine base_lr: {:.2g} }}
+}}
+{}
+neuralnet {{
+{}{}  layer {{ name: "loss" type: kSoftmaxLoss }}
+}}
+)",
+                    chats_ ? "the answers of chats" : "texts", PrintName(options_),
+                    PrintLength(epochs, CeilDivide(trained, Batching::kRowsInStep), validates),
+                    batching.passes > 1 ? fmt::format(" accumulate: {}", batching.passes) : "",
+                    (options_.full ? kFullRate : kLoraRate) / std::max(width, kNarrowest), PrintLora(),
+                    PrintInputs(inputs_, batching.rows, conf_), PrintLayer("layer", model, "  ")),
+        std::move(findings_)};
+  }
+
+ private:
+  /// Adam moves each weight by about its rate, and an output by that times the width, so the rates
+  /// are these over the width.
+  static constexpr double kLoraRate = 0.576, kFullRate = 0.0576, kNarrowest = 576;
+
+  /// Reads all the data, and settles what the job must write in its text_conf.
+  std::shared_ptr<const data::Dataset> Survey() {
+    constexpr int32_t kTextLength = 512;
+    const auto known = std::ranges::find_if(stored_.neuralnet().layer(), data::HasRowsOfText);
+    Require(known != stored_.neuralnet().layer().end(), "{}: it has no tokenizer", path_);
+    TextProto whole = known->text_conf();
+    const int32_t usual_length = whole.length();
+    if (chats_ && whole.chat_template().empty()) {
+      conf_.set_chat_template(kPlainTemplate);
+      findings_.emplace_back("the model has no chat template, so the job gives it a plain one");
+    }
+    if (!chats_) conf_.set_length(std::min(kTextLength, whole.context_length()));
+    whole.set_length(whole.context_length());
+    whole.MergeFrom(conf_);
+
+    DataCatalog catalog;
+    ProvideTokenizer(model_, catalog);
+    std::vector<std::shared_ptr<const data::Dataset>> parts;
+    for (LayerProto input : inputs_) {
+      *input.mutable_text_conf() = whole;
+      const data::Dataset::Info& info = parts.emplace_back(catalog.Open(input))->info();
+      findings_.push_back(fmt::format("{} has {}", info.source, info.remarks.front()));
+      std::ranges::copy(info.notices, std::back_inserter(findings_));
+      if (info.shape[0] > std::max(usual_length, conf_.has_length() ? conf_.length() : 0))
+        conf_.set_length(static_cast<int32_t>(info.shape[0]));
+    }
+    return parts.front();
+  }
+
+  /// A model that has been fine-tuned before keeps its share, as more might have been trained on.
+  bool HoldOut(int64_t rows) {
+    constexpr int64_t kFewestRows = 20;
+    const LayerProto* const before = TrainingInputFor(stored_.neuralnet(), "data");
+    double fraction = rows < kFewestRows ? 0 : (rows < 200 ? 0.1 : 0.05);
+    if (rows > 10000) fraction = rows > 100000 ? 0.002 : 0.02;
+    if (before != nullptr && before->store_conf().has_validation_split())
+      fraction = std::min(fraction, before->store_conf().validation_fraction());
+    if (fraction == 0) {
+      findings_.emplace_back("nothing is held out for validation");
+      return false;
+    }
+    inputs_.front().mutable_store_conf()->set_validation_fraction(fraction);
+    return true;
+  }
+
+  double CountParams() const {
+    double count = 0;
+    for (const auto& entry : model_.tensors) {
+      const std::vector<int64_t>& shape = entry.second.shape;
+      if (shape.size() == 2) count += static_cast<double>(shape[0] * shape[1]);
+    }
+    return count;
+  }
+
+  /// A model with adapters goes on training those.
+  std::string PrintLora() const {
+    if (options_.full) return "";
+    LoraProto conf = stored_.lora_conf();
+    if (!stored_.has_lora_conf()) {
+      conf.set_rank(conf.rank());
+      conf.set_alpha(static_cast<float>(2 * conf.rank()));
+    }
+    return "\n# Remove this to train all the weights, at about a tenth of the rate.\n" +
+           Print("lora_conf", conf, "");
+  }
+
+  const InitOptions& options_;
+  std::vector<LayerProto> inputs_;
+  const bool chats_;
+  const std::string path_;
+  const io::TensorFile model_;
+  const JobProto stored_;
+  TextProto conf_;
+  std::vector<std::string> findings_ = {fmt::format("the task is {}", chats_ ? "chat" : "text")};
+};
+
+/// Whether it is a published model that says what its layers are, or has started from one.
+bool IsLanguageModel(const io::Path& from) {
+  const io::Path path = ModelPathIn(from);
+  if (io::ModelFolder::IsAt(path)) {
+    const std::optional<std::string> config = io::ModelFolder(path).FindText("config.json");
+    return !config || config->find("\"model_type\"") != std::string::npos;
+  }
+  const std::optional<JobProto> job = IfReadable([&] { return DescribeModel(path); });
+  return job && FindPretrained(job->neuralnet()) != nullptr;
+}
+
+}  // namespace
+
+std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
+  Require(options.task.empty() || options.task == "text" || options.task == "chat",
+          "--task is \"{}\", and must be text or chat; without it, the data shows the task",
+          options.task);
+  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
+  const bool pretrained = !options.from.empty() && IsLanguageModel(options.from);
+  const bool columns = !options.targets.empty() || !options.ignore.empty();
+  const bool asked = pretrained || !options.task.empty();
+  if (!asked && (columns || !options.from.empty())) return std::nullopt;
+  if (pretrained) DescribeModel(ModelPathIn(options.from));  // It says so if the family is unknown.
+  Require(!columns, "--target and --ignore are for a table, and a language model trains on whole rows");
+
+  const std::optional<std::vector<LayerProto>> inputs =
+      asked ? TextInputsOf(options) : IfReadable([&] { return TextInputsOf(options); });
+  if (!inputs) return std::nullopt;
+  const io::Path train = inputs->front().store_conf().path();
+  std::optional<TextKind> kind = data::KindOfTextRows(train, options.encoding);
+  if (!kind && !asked) return std::nullopt;
+  if (!kind) {  // Reading it says what is wrong, if anything is.
+    data::ForEachTextRow(train, options.encoding, [&](data::TextRow&& row) {
+      if (!kind) kind = row.chat.messages.empty() ? TextKind::kDocuments : TextKind::kChats;
+    });
+  }
+  const bool chats = kind == TextKind::kChats;
+  Require(options.task.empty() || chats == (options.task == "chat"),
+          "{}: it has {}, so the task cannot be {}", train.string(), chats ? "chats" : "no chats",
+          options.task);
+  if (pretrained) return FineTuning(options, *inputs, kind.value()).Compose();
+  Require(options.from.empty(), "{}: this is no language model from the hub, nor has it started from one",
+          options.from.string());
+  const std::string ending = Lowered(train.extension());
+  Require(!chats && !options.full && (ending == ".txt" || ending == ".md" || ending.empty()),
+          "{}: {} need a pretrained model; name one, as in --from "
+          "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+          train.string(), chats ? "chats" : "these texts");
+  return FromScratch(options, *inputs);
+}
+
+}  // namespace singa::init

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "singa/tools/init.h"
+
+namespace singa::init {
+
+/// Returns the job for chats or texts, or nothing if neither the data nor the model is of language.
+/// Throws InputError.
+std::optional<NewJob> TryLanguageJob(const InitOptions& options);
+
+}  // namespace singa::init
