@@ -21,7 +21,7 @@ void FuseEpilogues(OpGraph& graph);
 void PlanGradients(OpGraph& graph, bool seeds_outputs);
 
 /// Chooses the nodes of each segment whose results are dropped after the forward pass, as are all
-/// widened parameters. The ops must be prepared.
+/// widened parameters, and the cheap results of a packed net. The ops must be prepared.
 void PlanRecomputation(OpGraph& graph);
 
 /// Gives every computed value and workspace a place in one arena, which dead tensors hand on if

@@ -41,6 +41,24 @@ bool IsMissed(const Node& node, const std::set<const Node*>& repeated) {
   });
 }
 
+/// Has the first backward pass that reads a cheap node's result compute that again. This saves
+/// about a third of a packed transformer's activations.
+void DropCheapResult(Node& node, const std::map<const Node*, size_t>& places) {
+  if (!node.op->traits().cheap || node.context.packing == nullptr || !node.runs_backward() ||
+      node.subgraph->segment || !CanRepeat(node))
+    return;
+  Node* last = nullptr;
+  for (Node* reader : node.outputs[0]->readers) {
+    if (IsReadBackBy(*reader, node.outputs[0]) &&
+        (last == nullptr || places.at(reader) > places.at(last)))
+      last = reader;
+  }
+  // A reader that is cheap itself would need it earlier.
+  const auto is_cheap = [](const Node* reader) { return reader->op->traits().cheap; };
+  if (last != nullptr && std::ranges::none_of(node.outputs[0]->readers, is_cheap))
+    last->recomputes.push_back(&node);
+}
+
 }  // namespace
 
 void PlanRecomputation(OpGraph& graph) {
@@ -56,7 +74,10 @@ void PlanRecomputation(OpGraph& graph) {
     repeated.insert(node);
     opener->recomputes.insert(opener->recomputes.begin(), node);
   }
+  std::map<const Node*, size_t> places;
+  for (const Node* node : nodes) places.emplace(node, places.size());
   for (Node* node : nodes) {
+    DropCheapResult(*node, places);
     if (!node->widens() || repeated.contains(node)) continue;
     Node& reader = *node->outputs[0]->readers.front();
     if (IsReadBackBy(reader, node->outputs[0])) reader.recomputes.push_back(node);

@@ -66,23 +66,18 @@ Tensor Adapted(Graph& graph, const Layer& layer, size_t weight, bool transposed,
   const ParamSpec matrix = state.params[weight]->spec();
   const size_t output_axis = transposed ? 1 : 0;
   const int64_t inputs = matrix.shape[1 - output_axis];
-  const Adapter& adapter = state.adapters.emplace_back(
-      name, module + ".lora_A.weight", module + ".lora_B.weight", transposed, ScaleOf(conf));
   ParamSpec down{.role = "lora_A", .shape = {conf.rank(), inputs}, .fan_in = matrix.fan_in};
   ParamSpec up{.role = "lora_B", .shape = {matrix.shape[output_axis], conf.rank()}};
   // Workers cut the factor that has the axis along which they cut the matrix.
   ParamSpec& cut = matrix.feature_axis == output_axis ? up : down;
   cut.feature_axis = &cut == &up ? 0 : 1;
   cut.feature_runs = matrix.feature_runs;
-  const auto add = [&](const ParamSpec& spec, const std::string& own_name) {
-    Tensor factor = graph.AddParam(spec);
-    state.param_uses.back().adapter_name = own_name;
-    return factor;
-  };
-  const Tensor a = add(down, adapter.down);
-  const Tensor b = add(up, adapter.up);
+  const Tensor a = graph.AddParam(down);
+  const Tensor b = graph.AddParam(up);
+  state.adapters.push_back(
+      {name, module + ".lora_A.weight", module + ".lora_B.weight", transposed, ScaleOf(conf)});
   return ops::AddLowRank(y, conf.dropout() > 0 ? Dropout(x, conf.dropout()) : x, a, b,
-                         adapter.scale);
+                         ScaleOf(conf));
 }
 
 std::vector<Adapter> AdaptersOf(const NeuralNet& net) {
@@ -105,15 +100,15 @@ void RequireSoundAdapters(const NeuralNet& net) {
   for (const Layer* layer : WholeLayersOf(net)) {
     const LayerState& state = layer->state();
     const LayerKind& kind = BuiltinKindOf(state.proto);
-    for (size_t i = 0; i < state.params.size(); ++i) {
+    for (size_t i = 0; i < state.own_params(); ++i) {
       const std::string owner = ModuleOf(state.params[i]->name());
       const bool shares = owner != ModuleOf(state.ParamName(i));
-      RequireField(!shares || !adapted.contains(owner), "lora_conf",
-                   "layer \"{}\" shares the weight of \"{}\" but not its adapter; leave that out of "
-                   "the targets, or apply the layer again with same_as",
-                   layer->name(), owner);
-      if ((kind.multiplies || kind.attends) && !shares && state.params[i]->shape().rank() == 2 &&
-          state.param_uses[i].adapter_name.empty())
+      RequireField(
+          !shares || !adapted.contains(owner), "lora_conf",
+          "layer \"{}\" shares the weight of \"{}\" but not its adapter; leave that out of "
+          "the targets, or apply the layer again with same_as",
+          layer->name(), owner);
+      if ((kind.multiplies || kind.attends) && !shares && state.params[i]->shape().rank() == 2)
         endings.insert(owner.substr(owner.rfind('.') + 1));
     }
   }

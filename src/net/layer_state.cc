@@ -8,12 +8,14 @@
 namespace singa {
 
 std::string LayerState::ParamName(size_t index) const {
-  const ParamUse& use = param_uses.at(index);
+  if (index >= own_params()) {
+    const Adapter& adapter = adapters.at((index - own_params()) / 2);
+    return (index - own_params()) % 2 == 0 ? adapter.down : adapter.up;
+  }
   const auto place_in_proto = static_cast<int>(index);
-  if (!use.adapter_name.empty()) return use.adapter_name;
   if (place_in_proto < proto.param_size() && !proto.param(place_in_proto).name().empty())
     return proto.param(place_in_proto).name();
-  return JoinPath(place.original.empty() ? stem() : place.original, use.param->spec().role);
+  return JoinPath(place.original.empty() ? stem() : place.original, params[index]->spec().role);
 }
 
 Interval LayerPart::OwnFeatures(int64_t count) const {

@@ -88,7 +88,6 @@ struct LayerPlace {
 struct ParamUse {
   std::unique_ptr<Param> param;
   graph::Value* value = nullptr;
-  std::string adapter_name = {};  ///< Empty unless it is a factor of an adapter.
 };
 
 struct MetricSlot {
@@ -114,7 +113,7 @@ struct LayerState {
   std::vector<ParamUse> param_uses;
   std::vector<Param*> params;    ///< Those of param_uses.
   std::vector<Param*> finishes;  ///< The owners whose gradient is complete after its backward pass.
-  std::vector<Adapter> adapters;
+  std::vector<Adapter> adapters;  ///< Their factors are its last parameters, two for each.
   std::vector<MetricSlot> metrics;
   std::vector<std::string> fused;
 
@@ -128,6 +127,8 @@ struct LayerState {
   std::string stem() const {
     return place.time ? proto.name().substr(proto.name().find('#') + 1) : proto.name();
   }
+  /// How many of its parameters are no factors of adapters.
+  size_t own_params() const { return params.size() - 2 * adapters.size(); }
   /// Returns the name of its parameter at that place, unless that shares another.
   std::string ParamName(size_t index) const;
   /// Returns the net's, but as that of a group of one if the layer has all the rows of the batch.

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "ops/onnx/graph.h"
+#include "ops/runtime/packing.h"
 #include "ops/runtime/plan.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/core/tensor.h"
-#include "ops/runtime/packing.h"
 
 namespace singa::onnx {
 class Writer;
@@ -138,6 +138,8 @@ struct OpTraits {
   bool per_position = false;
   /// Whether it also works on packed tokens, as OpContext::packing describes.
   bool packs = false;
+  /// Whether a second forward pass is cheap, and needs only what its backward pass reads anyway.
+  bool cheap = false;
 };
 
 /// How an op uses memory. The defaults are safe for any op.

@@ -21,10 +21,16 @@ models::Settings AdapterConfigOf(const io::ModelFolder& folder) {
 void RequirePlainLora(const models::Settings& config) {
   config.RequireUsual("peft_type", "LORA");
   config.RequireUsual("bias", "none");
-  for (const char* key : {"use_dora", "lora_bias", "use_qalora"}) config.RequireUsual(key, false);
-  for (const char* key : {"rank_pattern", "alpha_pattern", "layer_replication", "modules_to_save",
-                          "trainable_token_indices", "alora_invocation_tokens"}) {
-    if (config.Has(key) && !config.json()[key].empty()) config.Refuse(key);
+  config.RequireUsual("lora_bias", false);
+  // PEFT's variants each have a flag or a group of settings, and it gains new ones often.
+  const std::set<std::string> harmless = {"use_rslora", "eva_config", "megatron_config"};
+  const std::set<std::string> others = {
+      "rank_pattern",      "alpha_pattern",           "layer_replication",      "modules_to_save",
+      "target_parameters", "trainable_token_indices", "alora_invocation_tokens"};
+  for (const auto& [key, value] : config.json().items()) {
+    const bool variant =
+        key.starts_with("use_") || key.ends_with("_config") || others.contains(key);
+    if (variant && !harmless.contains(key) && !value.empty() && value != false) config.Refuse(key);
   }
   // These take their first values out of the base, which is then another than the published one.
   const nlohmann::json start = config.json().value("init_lora_weights", nlohmann::json());
@@ -32,13 +38,22 @@ void RequirePlainLora(const models::Settings& config) {
     config.Refuse("init_lora_weights");
 }
 
-/// Returns the last parts of the modules' names, or if those would fit other matrices too, all of each.
+/// Returns the shortest targets for these modules: none if they are the matrices of all the
+/// numbered blocks, else the last parts of their names, unless those would fit other matrices too.
 std::set<std::string> TargetsFor(const std::set<std::string>& modules, const io::TensorFile& base) {
+  std::set<std::string> in_blocks;
+  for (const auto& [name, tensor] : base.tensors) {
+    const bool numbered = name.find_first_of("0123456789") != std::string::npos;
+    if (numbered && tensor.shape.size() == 2 && name.find(".lora_") == std::string::npos)
+      in_blocks.insert(name.substr(0, name.rfind('.')));
+  }
+  if (modules == in_blocks) return {};
   std::set<std::string> endings;
   for (const std::string& module : modules) endings.insert(module.substr(module.rfind('.') + 1));
   size_t fitting = 0;
   for (const std::string& ending : endings) {
-    for (const auto& entry : base.tensors) fitting += entry.first.ends_with("." + ending + ".weight") ? 1 : 0;
+    for (const auto& entry : base.tensors)
+      fitting += entry.first.ends_with("." + ending + ".weight") ? 1 : 0;
   }
   return fitting == modules.size() ? endings : modules;
 }
@@ -60,9 +75,10 @@ io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder) {
     return io::ModelFolder(on_hub, !folder.on_hub());
   } catch (const InputError&) {
     if (folder.on_hub()) throw;
-    Fail("{}: its base \"{}\" is neither a folder nor in the hub's cache; if it is on the hub, "
-         "download it first, as by `singa generate {} --length 0`",
-         folder.source(), name, on_hub);
+    Fail(
+        "{}: its base \"{}\" is neither a folder nor in the hub's cache; if it is on the hub, "
+        "download it first, as by `singa generate {} --length 0`",
+        folder.source(), name, on_hub);
   }
 }
 
@@ -77,9 +93,10 @@ void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile
 
   std::set<std::string> modules;
   for (auto& [stored, tensor] : io::ReadTensors(*path).tensors) {
-    Require(stored.starts_with(kWrapper) && (stored.ends_with(kDown) || stored.ends_with(kUp)),
-            "{}: \"{}\" is no factor of an adapter on a linear layer, and singa takes no other tensor",
-            path->string(), stored);
+    Require(
+        stored.starts_with(kWrapper) && (stored.ends_with(kDown) || stored.ends_with(kUp)),
+        "{}: \"{}\" is no factor of an adapter on a linear layer, and singa takes no other tensor",
+        path->string(), stored);
     const std::string name = models::ParamNameFor(stored.substr(kWrapper.size()));
     modules.insert(name.substr(0, name.size() - kDown.size()));
     file.tensors[name] = std::move(tensor);

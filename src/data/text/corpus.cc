@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "data/text/chat/corpus_files.h"
 #include "data/text/token_file.h"
+#include "io/folder.h"
+#include "io/memory_budget.h"
 #include "io/text_file.h"
 #include "ops/kernels/indexing.h"
 #include "singa/job.pb.h"
@@ -17,10 +20,32 @@ std::string ReadSymbols(Unit unit, const io::Path& path) {
   return unit == Unit::kBytes ? io::InputFile(path).ReadAll() : io::ReadText(path, UINT64_MAX);
 }
 
-std::string ReadCorpusText(Unit unit, const io::Path& path, const std::string& encoding) {
+/// A vocabulary that has a carriage return has been made of a text that kept them.
+std::string ReadTextOfFile(Unit unit, const io::Path& path, const std::string& encoding,
+                           const Vocabulary* vocabulary) {
   const io::InputFile file(path);
-  return unit == Unit::kBytes && encoding.empty() ? file.ReadAll()
-                                                  : io::ReadEncodedText(file, encoding);
+  if (unit == Unit::kBytes && encoding.empty()) return file.ReadAll();
+  std::string text = io::ReadEncodedText(file, encoding);
+  const bool knows_returns =
+      vocabulary != nullptr && vocabulary->symbols().find('\r') != std::string::npos;
+  if (unit != Unit::kBytes && !knows_returns) std::erase(text, '\r');
+  return text;
+}
+
+/// The files of a folder follow each other, each from a new line.
+std::string ReadCorpusText(Unit unit, const io::Path& path, const std::string& encoding,
+                           const Vocabulary* vocabulary) {
+  if (!io::IsFolder(path)) return ReadTextOfFile(unit, path, encoding, vocabulary);
+  const std::vector<io::Path> files = CorpusFilesIn(path);
+  RequireOneSplit(path, files);
+  Require(!files.empty(), "{}: the folder has no texts", path.string());
+  std::string text;
+  for (const io::Path& file : files) {
+    if (!text.empty() && !text.ends_with('\n')) text += '\n';
+    io::RequireMemory(path.string(), text.size());
+    text += ReadTextOfFile(unit, file, encoding, vocabulary);
+  }
+  return text;
 }
 
 constexpr const char* kBytePairFiles =
@@ -146,7 +171,8 @@ std::shared_ptr<const Corpus> ReadCorpus(const io::Path& path, const TextProto& 
   if (conf.unit() == TextProto::kUInt16 || conf.unit() == TextProto::kInt32) {
     RequireField(encoding.empty(), "store_conf.encoding", "a file of binary ids has no encoding");
     corpus.tokens = ReadTokenFile(path, conf.unit() == TextProto::kUInt16 ? 2 : 4, most);
-  } else if (const std::string text = ReadCorpusText(unit, path, encoding); unit == Unit::kIds) {
+  } else if (const std::string text = ReadCorpusText(unit, path, encoding, corpus.vocabulary.get());
+             unit == Unit::kIds) {
     corpus.tokens = Vocabulary(most).Encode(text, corpus.source);
   } else if (!text.empty()) {
     if (!corpus.vocabulary) {

@@ -57,7 +57,7 @@ class TokenRows final : public Dataset {
 uint64_t HashOfQuestions(const Chat& chat) {
   uint64_t hash = 0;
   for (const Message& message : chat.messages) {
-    if (!IsAnswer(message)) hash = HashOf(std::as_bytes(std::span(message.content)), hash);
+    if (message.role != "assistant") hash = HashOf(std::as_bytes(std::span(message.content)), hash);
   }
   return hash;
 }
@@ -78,8 +78,12 @@ class RowCollector {
     EncodeWaiting();
     EndDocument();
     SealBlock();
-    Dataset::Info info{.source = source, .size = std::ssize(store_.rows), .shape = {}, .dtype = DType::kFloat32,
-                       .labels = {}, .tokens = encoder_.tokenizer().size()};
+    Dataset::Info info{.source = source,
+                       .size = std::ssize(store_.rows),
+                       .shape = {},
+                       .dtype = DType::kFloat32,
+                       .labels = {},
+                       .tokens = encoder_.tokenizer().size()};
     if (too_long_ > 0) {
       const std::string notice = fmt::format(
           "{}: {} of its {} chats {} left out for having more than {} tokens, first at {}; the "

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/text.h"
 #include "data/catalog.h"
@@ -60,8 +61,12 @@ class Binder {
     for (int i = 0; i < count; ++i) {
       const ParamProto& proto =
           i < layer.param_size() ? layer.param(i) : ParamProto::default_instance();
-      Use use{&state, state.params[i], &proto, fmt::format("{}.param[{}]", state.place.origin, i),
-              state.ParamName(i), !state.param_uses[i].adapter_name.empty()};
+      Use use{&state,
+              state.params[i],
+              &proto,
+              fmt::format("{}.param[{}]", state.place.origin, i),
+              state.ParamName(i),
+              std::cmp_greater_equal(i, state.own_params())};
       RequireField(!use.twin() || !use.param->spec().carried, state.place.origin,
                    "layer \"{}\": it cannot be the same as \"{}\", which carries its state from "
                    "batch to batch",

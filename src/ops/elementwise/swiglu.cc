@@ -15,7 +15,7 @@ namespace {
 class SwiGluOp final : public Op {
  public:
   OpTraits traits() const override {
-    return {.name = "SwiGlu", .per_position = true, .packs = true};
+    return {.name = "SwiGlu", .per_position = true, .packs = true, .cheap = true};
   }
 
   OpMemory Prepare(const OpContext& context) override {
@@ -33,9 +33,9 @@ class SwiGluOp final : public Op {
     const Tensor& y = context.output();
     const int64_t width = LastSize(y.shape());
     BackendOf(y, context.input(0), context.input(1))
-        .RunRows({SwiGluRows{y.size() / width, static_cast<int>(width),
-                             context.input(0).device_data(), context.input(1).device_data(),
-                             y.device_data()}});
+        .RunRows(
+            {SwiGluRows{y.size() / width, static_cast<int>(width), context.input(0).device_data(),
+                        context.input(1).device_data(), y.device_data()}});
   }
 
   void Backward(const OpContext& context) override {

@@ -1,8 +1,8 @@
 #include "ops/norm/layer_norm.h"
 
-#include "ops/kernels/layer_norm.h"
 #include "ops/apply.h"
 #include "ops/kernels/affine.h"
+#include "ops/kernels/layer_norm.h"
 #include "ops/onnx/writer.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
@@ -11,14 +11,15 @@ namespace singa {
 namespace ops {
 namespace {
 
-/// Layer norm or RMS norm of each run of the last axis that is as long as the weight. Its inputs are
-/// x, the weight and optionally a bias.
+/// Layer norm or RMS norm of each run of the last axis that is as long as the weight. Its inputs
+/// are x, the weight and optionally a bias.
 class LayerNormOp final : public Op {
  public:
   LayerNormOp(bool centred, float epsilon) : centred_(centred), epsilon_(epsilon) {}
 
   OpTraits traits() const override {
-    return {.name = "LayerNorm", .mixed_dtype = {}, .per_position = true, .packs = true};
+    return {
+        .name = "LayerNorm", .mixed_dtype = {}, .per_position = true, .packs = true, .cheap = true};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);

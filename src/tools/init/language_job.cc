@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "data/catalog.h"
 #include "data/format.h"
+#include "data/text/chat/corpus_files.h"
 #include "data/text/chat/text_rows.h"
 #include "io/folder.h"
 #include "io/model_folder.h"
@@ -46,8 +47,9 @@ std::vector<LayerProto> TextInputsOf(const InitOptions& options) {
   const io::Path validation = PartIn(options.data, {"val", "valid", "validation", "dev"});
   const io::Path test = PartIn(options.data, {"test", "testing"});
   std::vector<LayerProto> inputs;
-  for (const auto& [phase, path] :
-       {std::pair(kTrain, train.empty() ? options.data : train), {kVal, validation}, {kTest, test}}) {
+  for (const auto& [phase, path] : {std::pair(kTrain, train.empty() ? options.data : train),
+                                    {kVal, validation},
+                                    {kTest, test}}) {
     if (path.empty() || (phase != kTrain && train.empty())) continue;
     LayerProto& input = inputs.emplace_back();
     input.set_name("data");
@@ -100,11 +102,13 @@ NewJob FromScratch(const InitOptions& options, std::vector<LayerProto> inputs) {
   const int64_t characters = DataCatalog().Open(probe)->info().size + 1;
   TextProto conf;
   conf.set_length(static_cast<int32_t>(std::clamp<int64_t>(characters / 20, 1, 128)));
-  if (!HasValidationInput(inputs)) inputs.front().mutable_store_conf()->set_validation_fraction(0.1);
+  if (!HasValidationInput(inputs))
+    inputs.front().mutable_store_conf()->set_validation_fraction(0.1);
   const int64_t steps_each = CeilDivide(characters, conf.length() * kBatch);
   const int64_t epochs = std::clamp<int64_t>(kWantedSteps / steps_each, 1, 100);
   return {
-      fmt::format(R"(# Predicts the next character. `singa train` runs it, and `singa generate` writes with its model.
+      fmt::format(
+          R"(# Predicts the next character. `singa train` runs it, and `singa generate` writes with its model.
 {}
 {}
 updater {{
@@ -128,8 +132,8 @@ neuralnet {{
   layer {{ type: kSoftmaxLoss }}
 }}
 )",
-                  PrintName(options), PrintLength(epochs, steps_each, true),
-                  PrintInputs(inputs, kBatch, conf)),
+          PrintName(options), PrintLength(epochs, steps_each, true),
+          PrintInputs(inputs, kBatch, conf)),
       {fmt::format("the task is text: {} has {} characters", probe.store_conf().path(), characters),
        fmt::format("the job trains a small transformer from scratch, over {} epochs", epochs),
        "a pretrained model would do better: add --from hf:HuggingFaceTB/SmolLM2-135M-Instruct"}};
@@ -142,9 +146,11 @@ struct Batching {
   int64_t passes = 1;
   bool recompute = false;
 
-  Batching(const data::Dataset::Info& info, const data::RowLengths& lengths, double bytes_per_token) {
+  Batching(const data::Dataset::Info& info, const data::RowLengths& lengths,
+           double bytes_per_token) {
     const auto fits = [&] {
-      return bytes_per_token * static_cast<double>(lengths.MostTokensIn(rows, info.size, false)) <= 0x1p31;
+      return bytes_per_token * static_cast<double>(lengths.MostTokensIn(rows, info.size, false)) <=
+             0x1p31;
     };
     for (; rows > 1 && !fits(); rows /= 2) passes *= 2;
     recompute = !fits();
@@ -166,7 +172,8 @@ class FineTuning {
     const std::shared_ptr<const data::Dataset> rows = Survey();
     const data::Dataset::Info& info = rows->info();
     const bool validates = HasValidationInput(inputs_) || HoldOut(info.size);
-    const double width = FindPretrained(stored_.neuralnet())->layer(0).embedding_conf().feature_dim();
+    const double width =
+        FindPretrained(stored_.neuralnet())->layer(0).embedding_conf().feature_dim();
     // A block keeps about six bytes for each token and each of its weights' columns.
     const Batching batching(info, info.rows.value(), 6 * CountParams() / width);
     const int64_t epochs = std::clamp<int64_t>(CeilDivide(kWantedRows, info.size), 1, 10);
@@ -180,8 +187,7 @@ class FineTuning {
     model.set_type(kPretrained);
     model.mutable_pretrained_conf()->set_path(path_);
     if (batching.recompute) model.set_recompute(true);
-    return {
-        fmt::format(R"(# Fine-tunes a language model on {}. `singa train` runs it.
+    return {fmt::format(R"(# Fine-tunes a language model on {}. `singa train` runs it.
 {}
 {}
 updater {{
@@ -193,12 +199,13 @@ neuralnet {{
 {}{}  layer {{ name: "loss" type: kSoftmaxLoss }}
 }}
 )",
-                    chats_ ? "the answers of chats" : "texts", PrintName(options_),
-                    PrintLength(epochs, CeilDivide(trained, Batching::kRowsInStep), validates),
-                    batching.passes > 1 ? fmt::format(" accumulate: {}", batching.passes) : "",
-                    (options_.full ? kFullRate : kLoraRate) / std::max(width, kNarrowest), PrintLora(),
-                    PrintInputs(inputs_, batching.rows, conf_), PrintLayer("layer", model, "  ")),
-        std::move(findings_)};
+                        chats_ ? "the answers of chats" : "texts", PrintName(options_),
+                        PrintLength(epochs, CeilDivide(trained, Batching::kRowsInStep), validates),
+                        batching.passes > 1 ? fmt::format(" accumulate: {}", batching.passes) : "",
+                        (options_.full ? kFullRate : kLoraRate) / std::max(width, kNarrowest),
+                        PrintLora(), PrintInputs(inputs_, batching.rows, conf_),
+                        PrintLayer("layer", model, "  ")),
+            std::move(findings_)};
   }
 
  private:
@@ -305,13 +312,17 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   const bool asked = pretrained || !options.task.empty();
   if (!asked && (columns || !options.from.empty())) return std::nullopt;
   if (pretrained) DescribeModel(ModelPathIn(options.from));  // It says so if the family is unknown.
-  Require(!columns, "--target and --ignore are for a table, and a language model trains on whole rows");
+  Require(!columns,
+          "--target and --ignore are for a table, and a language model trains on whole rows");
 
   const std::optional<std::vector<LayerProto>> inputs =
       asked ? TextInputsOf(options) : IfReadable([&] { return TextInputsOf(options); });
   if (!inputs) return std::nullopt;
   const io::Path train = inputs->front().store_conf().path();
-  std::optional<TextKind> kind = data::KindOfTextRows(train, options.encoding);
+  const auto recognise = [&] { return data::KindOfTextRows(train, options.encoding); };
+  const bool names_text = data::ContainerNamedBy(train) != data::TextContainer::kTable;
+  std::optional<TextKind> kind =
+      asked || names_text ? recognise() : IfReadable(recognise).value_or(std::nullopt);
   if (!kind && !asked) return std::nullopt;
   if (!kind) {  // Reading it says what is wrong, if anything is.
     data::ForEachTextRow(train, options.encoding, [&](data::TextRow&& row) {
@@ -323,7 +334,8 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
           "{}: it has {}, so the task cannot be {}", train.string(), chats ? "chats" : "no chats",
           options.task);
   if (pretrained) return FineTuning(options, *inputs, kind.value()).Compose();
-  Require(options.from.empty(), "{}: this is no language model from the hub, nor has it started from one",
+  Require(options.from.empty(),
+          "{}: this is no language model from the hub, nor has it started from one",
           options.from.string());
   const std::string ending = Lowered(train.extension());
   Require(!chats && !options.full && (ending == ".txt" || ending == ".md" || ending.empty()),
