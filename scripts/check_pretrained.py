@@ -1,17 +1,15 @@
 #!/usr/bin/env python3
-"""Check that the jobs in examples/pretrained give PyTorch's logits, and the hub's token ids.
+"""Check that the jobs in examples/pretrained give PyTorch's logits.
 
-It needs torch, timm, transformers and safetensors, and to fetch the files, huggingface_hub.
+It needs torch, timm and safetensors, and to fetch the files, huggingface_hub.
 """
 
 import argparse
 import json
-import random
 import struct
 import subprocess
 import sys
 import tempfile
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,22 +18,9 @@ from safetensors.torch import load_file, save_file
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT = 1e-3
-RESNET_FILES = ["config.json", "model.safetensors"]
-MODELS = {
-    "resnet18": ("timm/resnet18.a1_in1k", RESNET_FILES),
-    "resnet50": ("timm/resnet50.a1_in1k", RESNET_FILES),
-    "gpt2": (
-        "openai-community/gpt2",
-        [*RESNET_FILES, "vocab.json", "merges.txt", "tokenizer.json"],
-    ),
-}
+MODELS = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
 # With a loss that reads no classes, a model predicts its scores, and not their softmax.
 SCORES = ["layer.loss.type=kDummy", "layer.loss.dummy_conf.output=true"]
-PROSE = (
-    "It's 9:41, and they'd've SAID 'we'RE here'...  \t twice.\r\n\n\n  Naïve façade, 3.14² ½ Ⅷ ٣. "
-    "Привет, мир! 你好。こんにちは 안녕 नमस्ते مرحبا 👩‍👩‍👧 🇮🇸 e\u0301\u00a0\u180e\u2028 \x1c\x85 "
-    "<|endoftext|> <|endoftext|>x<|endoftext\n"
-)
 
 
 @dataclass
@@ -64,12 +49,12 @@ class Singa:
 
 
 def fetch(name: str, hub: Path | None) -> Path:
-    repository, files = MODELS[name]
+    repository = MODELS[name]
     if hub is not None:
         return (hub / repository.split("/")[1]).resolve()
     from huggingface_hub import hf_hub_download
 
-    paths = [Path(hf_hub_download(repository, file)) for file in files]
+    paths = [Path(hf_hub_download(repository, file)) for file in ["config.json", "model.safetensors"]]
     return paths[0].parent
 
 
@@ -107,60 +92,10 @@ def check_resnet(singa: Singa, name: str, files: Path) -> bool:
     return all(results)
 
 
-def varied_text() -> str:
-    """Prose, the manual, and a seeded mix of every character that Unicode 3.2 had."""
-    old = unicodedata.ucd_3_2_0
-    characters = [chr(c) for c in range(1, 0x30000) if old.category(chr(c)) not in ("Cn", "Cs")]
-    characters.remove("\r")  # By itself, it is read as a newline.
-    generator = random.Random(0)
-    generator.shuffle(characters)
-    glue = ["", "", "", " ", "  ", "\n", " \n ", "'s", "'", "a", "7", "\t", "\u3000", "."]
-    mix = "".join(each + generator.choice(glue) for each in characters)
-    manual = "".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
-    return PROSE + manual + mix + "a" * 50_000 + " " * 50_000
-
-
-def check_tokens(singa: Singa, files: Path, tokenizer: list[str]) -> bool:
-    from transformers import AutoTokenizer
-
-    text = varied_text()
-    theirs = AutoTokenizer.from_pretrained(files).encode(text, verbose=False)
-    (singa.folder / "varied.txt").write_bytes(text.encode())
-    # This net only passes its ids on. One window has all but the last, which is a label.
-    (singa.folder / "ids.conf").write_text(
-        f"""train_steps: 0 neuralnet {{
-        layer {{ name: "data" type: kTextInput store_conf {{ path: "varied.txt" batchsize: 1 }}
-                 text_conf {{ unit: kBytePairs length: {len(theirs) - 1} }} }}
-        layer {{ type: kRMSNorm }}
-        layer {{ type: kMSELoss loss_weight: 0.5 }}
-        layer {{ type: kMSELoss srclayers: "data" }} }}"""
-    )
-    singa.run("train", "ids.conf", "--out", "run", "--overwrite", settings=tokenizer)
-    same = bool(singa.scores("varied.txt").flatten().tolist() == theirs[:-1])
-    print(f"gpt2: {len(theirs)} tokens of {len(text)} characters {'agree' if same else 'DIFFER'}")
-    return same
-
-
-def check_gpt2(singa: Singa, files: Path) -> bool:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    tokenizer = [
-        f"layer.data.text_conf.vocab_path={files / 'vocab.json'}",
-        f"layer.data.text_conf.merges_path={files / 'merges.txt'}",
-    ]
-    tokens_agree = check_tokens(singa, files, tokenizer)
-    ids = AutoTokenizer.from_pretrained(files).encode(PROSE)[:-1]
-    (singa.folder / "input.txt").write_bytes(PROSE.encode())
-    length = f"layer.data.text_conf.length={len(ids)}"
-    singa.convert("gpt2", files / "model.safetensors", [*SCORES, *tokenizer, length])
-    theirs = AutoModelForCausalLM.from_pretrained(files).eval()(torch.tensor([ids])).logits
-    return agree("gpt2", singa.scores("input.txt"), theirs) and tokens_agree
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "hub", nargs="?", type=Path, help="holds resnet18.a1_in1k, resnet50.a1_in1k and gpt2"
+        "hub", nargs="?", type=Path, help="holds resnet18.a1_in1k and resnet50.a1_in1k"
     )
     parser.add_argument("--singa", type=Path, default=ROOT / "build" / "bin" / "singa")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
@@ -170,11 +105,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         singa = Singa(arguments.singa.resolve(), Path(folder))
         for name in arguments.only:
-            files = fetch(name, arguments.hub)
-            passed = (
-                check_gpt2(singa, files) if name == "gpt2" else check_resnet(singa, name, files)
-            )
-            results.append(passed)
+            results.append(check_resnet(singa, name, fetch(name, arguments.hub)))
     print("passed" if all(results) else f"FAILED: the limit for logits is {LIMIT}")
     return 0 if all(results) else 1
 

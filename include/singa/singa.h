@@ -30,6 +30,7 @@
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
 #include "singa/tools/run_report.h"
+#include "singa/tools/tokenize.h"
 #include "singa/tools/type_list.h"
 #include "singa/train/server.h"
 #include "singa/train/update_rule.h"

@@ -33,6 +33,10 @@ struct Arguments {
   bool move_aside = false;
   std::filesystem::path log;  ///< Gets a copy of the reports, unless it is empty.
   GenerateOptions generate;
+  std::optional<std::string> chat, system;
+  std::string prompts;
+  bool test_answers = false;
+  bool lines = false;
   InitOptions init;
   bool json = false;
   bool jsonl = false;
@@ -61,6 +65,7 @@ int Train(const Arguments& arguments);
 int Test(const Arguments& arguments);
 int Predict(const Arguments& arguments);
 int Generate(const Arguments& arguments);
+int Tokenize(const Arguments& arguments);
 int Check(const Arguments& arguments);
 int Bench(const Arguments& arguments);
 int WriteReport(const Arguments& arguments);

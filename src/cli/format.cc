@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "core/printable.h"
@@ -49,6 +50,22 @@ void PrintTable(std::vector<std::vector<std::string>> rows, size_t first_number)
 
 std::string ToLine(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string CsvCell(std::string text) {
+  double number = 0;
+  const char* const end = text.data() + text.size();
+  const bool numeric =
+      text.size() > 1 && text[1] <= '9' &&
+      std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), end, number).ptr == end;
+  const size_t first = text.find_first_not_of(' ');
+  if (!numeric && first != std::string::npos &&
+      std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos)
+    text.insert(0, "'");
+  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
+  std::string cell = "\"";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return cell + '"';
 }
 
 void PrintNotice(const std::string& notice) {

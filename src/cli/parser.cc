@@ -45,10 +45,14 @@ class Parser {
         ->type_name("");
     test.add_option("--labels", arguments_.labels, "The IDX or .npy file with the labels of DATA")
         ->type_name("FILE");
+    test.add_flag("--generate", arguments_.test_answers,
+                  "Also answer each chat, and give the share of exact matches")
+        ->excludes("--labels");
     AddEncodingOption(test);
 
     AddPredictCommand();
     AddGenerateCommand();
+    AddTokenizeCommand();
     AddCheckCommand();
 
     CLI::App& bench = AddJobCommand("bench", "Time the training step on one resident batch", Bench);
@@ -142,7 +146,8 @@ class Parser {
 
   CLI::App& AddModelCommand(const char* name, const char* summary, Command command) {
     CLI::App& app = AddCommand(name, summary, command);
-    app.add_option("MODEL", arguments_.file, "A model file, a run or model folder, or hf:OWNER/NAME")
+    app.add_option("MODEL", arguments_.file,
+                   "A model file, a run or model folder, or hf:OWNER/NAME")
         ->required()
         ->type_name("");
     app.get_option("--set")->description(
@@ -167,7 +172,8 @@ class Parser {
   void AddInitCommand() {
     CLI::App& app = AddPlainCommand("init", "Write a job that suits some data", Init);
     InitOptions& options = arguments_.init;
-    app.add_option("--data", options.data, "Chats, texts, a table, a folder or list of images, arrays or records")
+    app.add_option("--data", options.data,
+                   "Chats, texts, a table, a folder or list of images, arrays or records")
         ->required()
         ->type_name("PATH");
     app.add_option("--target", options.targets, "The columns of a table to predict")
@@ -198,7 +204,7 @@ class Parser {
         ->type_name("");
     app.add_option("-o,--out", arguments_.out, "The page to write")->required()->type_name("FILE");
     app.add_flag("--no-test", arguments_.no_test,
-                 "Do not test the models: no confusion matrix, and no mistakes");
+                 "Do not test the models: no confusion matrix, mistakes or answers");
   }
 
   void AddPredictCommand() {
@@ -214,7 +220,7 @@ class Parser {
                    "Print this layer's output, or what this loss judges")
         ->allow_extra_args(false)
         ->type_name("LAYER");
-    app.add_option("--top", arguments_.top, "Only the likeliest classes")
+    app.add_option("--top", arguments_.top, "Only the likeliest classes, or tokens")
         ->check(CLI::Range(1, 1 << 24).description(""))
         ->type_name("K");
     app.add_option("--keep", arguments_.keep, "Repeat this column of a table in the output")
@@ -253,18 +259,61 @@ class Parser {
     assume("--gflops", "gflops", 1e-6, "Predict for this many GFLOP/s per worker (default: 1000)");
   }
 
+  void AddTokenizeCommand() {
+    CLI::App& app = AddPlainCommand("tokenize", "Print the tokens of a text or of chats", Tokenize);
+    app.add_option("MODEL", arguments_.file, "A language model, or a folder with a tokenizer.json")
+        ->required()
+        ->type_name("");
+    app.add_option("FILE", arguments_.inputs, "A text, or chats")
+        ->required()
+        ->expected(1)
+        ->type_name("");
+    app.add_flag("--lines", arguments_.lines,
+                 "Print a JSON object for each chat, or each {\"text\": ...}, of the file");
+    AddEncodingOption(app);
+  }
+
   void AddGenerateCommand() {
     CLI::App& app = AddModelCommand("generate", "Sample text from a language model", Generate);
     GenerateOptions& options = arguments_.generate;
-    app.add_option("--prompt", options.prompt, "The text to go on from")->type_name("TEXT");
-    app.add_option("--length", options.length, "How many tokens to add (default: 200)")
+    auto* prompt =
+        app.add_option("--prompt", options.prompt, "The text to go on from")->type_name("TEXT");
+    auto* chat = app.add_option_function<std::string>(
+                        "--chat", [this](const std::string& text) { arguments_.chat = text; },
+                        "Instead, a user's turn to answer, through the chat template")
+                     ->excludes(prompt)
+                     ->type_name("TEXT");
+    auto* prompts = app.add_option("--prompts", arguments_.prompts,
+                                   "Instead, a file of chats, or a text with a prompt on each line")
+                        ->check(NotEmpty)
+                        ->excludes(prompt, chat)
+                        ->type_name("FILE");
+    app.add_option_function<std::string>(
+           "--system", [this](const std::string& text) { arguments_.system = text; },
+           "The system turn of --chat, or of each of --prompts")
+        ->type_name("TEXT");
+    AddEncodingOption(app);
+    app.get_option("--encoding")->needs(prompts);
+    app.get_option("--json")->description(
+        "Print a JSON object for each prompt, on a line of its own");
+    app.add_option("--length", options.length, "The most tokens to add (default: 200)")
         ->type_name("N");
     app.add_option("--temperature", options.temperature,
-                   "Lower is more predictable, and 0 takes the likeliest token (default: 1)")
+                   "Lower is more predictable, and 0 takes the likeliest token (default: 1, but 0 "
+                   "for a chat without --top-k or --top-p)")
         ->type_name("T");
     app.add_option("--top-k", options.top_k,
                    "Draw among this many of the likeliest tokens (default: all)")
         ->type_name("K");
+    app.add_option("--top-p", options.top_p,
+                   "Draw among the likeliest tokens that have this probability in all (default: 1)")
+        ->type_name("P");
+    app.add_option("--repetition-penalty", options.repetition_penalty,
+                   "Above 1, makes the tokens that the text already has less likely (default: 1)")
+        ->type_name("X");
+    app.add_option("--stop", options.stop, "End before this text; may be repeated")
+        ->allow_extra_args(false)
+        ->type_name("TEXT");
     app.add_option("--seed", options.seed, "Fixes the text (default: 0)")->type_name("N");
     app.add_flag_callback(
         "--no-cache", [&options] { options.cache = false; },
@@ -343,7 +392,9 @@ Job ReadJob(const Arguments& arguments) {
   if (!arguments.weights.empty()) {
     // Absolute, so that no first character can be taken for the start of a list or a quotation.
     const std::string& name = arguments.weights;
-    overrides.push_back("checkpoint_path=" + (name.starts_with("hf:") ? name : std::filesystem::absolute(name).string()));
+    overrides.push_back("checkpoint_path=" + (name.starts_with("hf:")
+                                                  ? name
+                                                  : std::filesystem::absolute(name).string()));
     overrides.emplace_back("step=");
   }
   return Job::FromFile(arguments.file, overrides);

@@ -4,32 +4,15 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "cli/commands.h"
 #include "cli/format.h"
 #include "cli/printable_streams.h"
+#include "cli/text/predict_tokens.h"
 
 namespace singa::cli {
 namespace {
-
-/// A spreadsheet would run a text that starts like a formula, so that gets an apostrophe first.
-std::string CsvCell(std::string text) {
-  double number = 0;
-  const char* const end = text.data() + text.size();
-  const bool numeric =
-      text.size() > 1 && text[1] <= '9' &&
-      std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), end, number).ptr == end;
-  const size_t first = text.find_first_not_of(' ');
-  if (!numeric && first != std::string::npos &&
-      std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos)
-    text.insert(0, "'");
-  if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
-  std::string cell = "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
 
 class Printer {
  public:
@@ -165,6 +148,17 @@ int Predict(const Arguments& arguments) {
                                                    .overrides = arguments.overrides,
                                                    .encoding = arguments.encoding,
                                                    .outputs = arguments.outputs});
+  if (model.has_tokenizer() || (model.reads_text() && arguments.top > 0 && !model.classifies())) {
+    std::vector<std::filesystem::path> texts(arguments.inputs.begin(), arguments.inputs.end());
+    for (const auto& [name, file] : named_files) {
+      if (name != model.inputs().front().name)
+        throw InputError(fmt::format("--input {}: the model's only input is \"{}\"", name,
+                                     model.inputs().front().name));
+      texts.push_back(file);
+    }
+    PrintTokenPredictions(model, texts, arguments);
+    return 0;
+  }
   if (arguments.top > 0 && !model.classifies())
     throw InputError(arguments.file + (model.outputs().size() == 1 && model.class_names().empty()
                                            ? ": this model has no classes, so --top does not apply"

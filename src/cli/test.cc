@@ -52,11 +52,13 @@ void PrintTargets(const std::vector<TargetResult>& targets) {
 }  // namespace
 
 int Test(const Arguments& arguments) {
+  const Model model = Model::Load(arguments.file, {.device = arguments.device,
+                                                   .overrides = arguments.overrides,
+                                                   .threads_per_batch = INT32_MAX,
+                                                   .encoding = arguments.encoding});
+  const std::string data = arguments.inputs.empty() ? "" : arguments.inputs.front();
   const Report report =
-      Model::Load(arguments.file, {.device = arguments.device,
-                                   .overrides = arguments.overrides,
-                                   .encoding = arguments.encoding})
-          .Test(arguments.inputs.empty() ? "" : arguments.inputs.front(), arguments.labels);
+      arguments.test_answers ? model.TestAnswers(data) : model.Test(data, arguments.labels);
   fmt::print("{}\n", arguments.json ? report.ToJson() : report.ToString());
   if (arguments.json || (report.classes.empty() && report.targets.empty())) return 0;
   fmt::print("\n");

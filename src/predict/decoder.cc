@@ -11,18 +11,13 @@
 namespace singa {
 namespace {
 
-bool IsPerPosition(const Layer* layer) {
-  return layer->role() == LayerRole::kData || layer->ToProto().softmax_conf().per_position() ||
-         layer->state().traits.per_position;
-}
-
 class SingleDecoder final : public Decoder {
  public:
   SingleDecoder(const NeuralNet& shapes, const BuildDecoder& build, SingleDecoderOptions options)
       : build_(build) {
     DecodeState& state = *state_;
     state.trained_length = options.window;
-    if (std::ranges::all_of(shapes.layers(), IsPerPosition)) {
+    if (CanBeCached(shapes)) {
       NetOf(1);  // Its layers say what their capacity is.
     } else {
       state.capacity = state.trained_length;
@@ -61,8 +56,7 @@ class SingleDecoder final : public Decoder {
       const int64_t count = std::ssize(window) - state.position >= kAtOnce ? kAtOnce : 1;
       const Tensor results = Run(window.subspan(state.position, count));
       state.position += count;
-      if (state.position == std::ssize(window))
-        return results.Select(0, count - 1).ToVector();
+      if (state.position == std::ssize(window)) return results.Select(0, count - 1).ToVector();
     }
   }
 
@@ -137,7 +131,15 @@ class BatchDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> MakeBatchDecoder(const BuildDecoder& build, int64_t texts, int64_t capacity) {
+bool CanBeCached(const NeuralNet& shapes) {
+  return std::ranges::all_of(shapes.layers(), [](const Layer* layer) {
+    return layer->role() == LayerRole::kData || layer->ToProto().softmax_conf().per_position() ||
+           layer->state().traits.per_position;
+  });
+}
+
+std::unique_ptr<Decoder> MakeBatchDecoder(const BuildDecoder& build, int64_t texts,
+                                          int64_t capacity) {
   constexpr int64_t kTokensAtOnce = 512;
   const auto state = std::make_shared<DecodeState>();
   state->length = std::clamp<int64_t>(kTokensAtOnce / texts, 1, capacity);

@@ -22,12 +22,17 @@ class Decoder {
   virtual ~Decoder() = default;
 
   /// Calls `on_scores` for each text that is not null. Those must have grown since the last call.
-  virtual void Next(std::span<const std::vector<float>* const> texts, const OnScores& on_scores) = 0;
+  virtual void Next(std::span<const std::vector<float>* const> texts,
+                    const OnScores& on_scores) = 0;
 };
+
+/// Whether no layer of the net mixes positions, except through a cache.
+bool CanBeCached(const NeuralNet& shapes);
 
 /// Returns one that computes so many texts together, each of at most `capacity` tokens, or null if
 /// the net cannot be packed.
-std::unique_ptr<Decoder> MakeBatchDecoder(const BuildDecoder& build, int64_t texts, int64_t capacity);
+std::unique_ptr<Decoder> MakeBatchDecoder(const BuildDecoder& build, int64_t texts,
+                                          int64_t capacity);
 
 struct SingleDecoderOptions {
   int64_t window = 0;       ///< The most tokens that attention can take.
@@ -35,8 +40,8 @@ struct SingleDecoderOptions {
   bool cache = true;
 };
 
-/// Returns one for a single text and any net, of which `shapes` has the layers. Where those can take
-/// no more, it starts again from the later half. `build` must outlive it.
+/// Returns one for a single text and any net, of which `shapes` has the layers. Where those can
+/// take no more, it starts again from the later half. `build` must outlive it.
 std::unique_ptr<Decoder> MakeSingleDecoder(const NeuralNet& shapes, const BuildDecoder& build,
                                            const SingleDecoderOptions& options);
 

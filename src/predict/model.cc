@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "data/format.h"
 #include "data/image/pixel_format.h"
+#include "io/model_folder.h"
 #include "net/input/input_layer.h"
 #include "net/passes/passes.h"
 #include "predict/generation.h"
@@ -21,12 +22,12 @@
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
 #include "predict/testing.h"
+#include "predict/token_predictor.h"
+#include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
-#include "io/model_folder.h"
 #include "weights/stored_adapters.h"
-#include "train/checkpoint_base.h"
 
 namespace singa {
 namespace {
@@ -185,8 +186,8 @@ class Model::State {
         std::ranges::any_of(model_.job.proto().neuralnet().layer(), [](const LayerProto& layer) {
           return BuiltinKindOf(layer).probabilities == Probabilities::kSigmoid;
         });
-    return {model_.device.threads, model_.encoding, classifies() ? output_size() : 0, binary,
-            model_.device.on_notice};
+    return {model_.device.threads,   model_.encoding, classifies() ? output_size() : 0, binary,
+            model_.device.on_notice, output_size()};
   }
   SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
   const std::string& encoding() const { return model_.encoding; }
@@ -195,16 +196,36 @@ class Model::State {
                      const std::function<void(const Generator&)>& work) const {
     Require(inputs_.size() == 1 && model_.shapes->setup().outputs.empty(),
             "{}: only a model with one input generates, and from its main output", model_.source);
-    const BuildDecoder build = [this](int64_t rows, const std::shared_ptr<DecodeState>& state) {
-      return model_.Build({rows, {}}, state);
-    };
-    const Generator generator =
-        model_.Naming([&] { return Generator(*model_.shapes, build, model_.source, options); });
+    const Generator generator(model_, options);
     predictors_->InLane([&] { work(generator); });
   }
 
-  Report Test(const InputRedirect& redirect) const {
-    return TestModel(model_, *predictors_, redirect);
+  Report Test(const InputRedirect& redirect, bool answers = false) const {
+    const ModelTest test(model_, redirect);
+    Report report;
+    predictors_->Alone([&] { report = answers ? test.MeasureWithAnswers() : test.Measure(); });
+    return report;
+  }
+
+  /// Returns null unless it is a language model.
+  const LayerProto* FindTextInput() const {
+    if (inputs_.size() != 1) return nullptr;
+    const LayerProto& proto = model_.shapes->layers()[ports_->inputs.front().layer]->ToProto();
+    return data::IsText(proto) ? &proto : nullptr;
+  }
+
+  std::shared_ptr<const data::Vocabulary> vocabulary() const {
+    Require(FindTextInput() != nullptr, "{}: it is no model of text, so it has no tokens",
+            model_.source);
+    std::call_once(has_vocabulary_, [this] {
+      vocabulary_ = model_.shapes->setup().data->VocabularyOf(*FindTextInput());
+    });
+    Require(vocabulary_ != nullptr, "{}: it has no vocabulary", model_.source);
+    return vocabulary_;
+  }
+
+  void PredictTokens(const io::Path& file, const OnToken& on_token) const {
+    singa::PredictTokens(model_, *ports_, vocabulary(), *predictors_, file, on_token);
   }
 
  private:
@@ -222,7 +243,8 @@ class Model::State {
 
   LoadedModel model_;
   int64_t output_size_ = 0;
-  mutable std::once_flag named_;
+  mutable std::once_flag named_, has_vocabulary_;
+  mutable std::shared_ptr<const data::Vocabulary> vocabulary_;
   mutable std::vector<std::string> names_;
   std::unique_ptr<const Ports> ports_;
   std::vector<FieldSpec> inputs_, outputs_;
@@ -237,7 +259,9 @@ Model::~Model() = default;
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   RequireOptions(options);
   const io::Path file = ModelPathIn(path);
-  return Model(std::make_unique<State>(ReadMergedModel(file), io::ModelFolder::IsAt(file) ? io::Path() : file, file.string(), options));
+  return Model(std::make_unique<State>(ReadMergedModel(file),
+                                       io::ModelFolder::IsAt(file) ? io::Path() : file,
+                                       file.string(), options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
@@ -281,20 +305,32 @@ std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64
   return guesses;
 }
 
+bool Model::reads_text() const { return state_->FindTextInput() != nullptr; }
+bool Model::has_tokenizer() const {
+  return reads_text() && data::HasRowsOfText(*state_->FindTextInput());
+}
+std::string Model::TokenText(int32_t id) const { return TextOfToken(*state_->vocabulary(), id); }
+
+void Model::PredictTokens(const std::filesystem::path& file,
+                          const std::function<void(const TokenPrediction&)>& on_token) const {
+  state_->PredictTokens(file, on_token);
+}
+
 std::string Model::Generate(const GenerateOptions& options) const {
   return GenerateOne(options).text;
 }
 
 Generation Model::GenerateOne(const GenerateOptions& options) const {
   Generation result;
-  state_->WithGenerator(options, [&](const Generator& generator) { result = generator.ForOptions(); });
+  state_->WithGenerator(options,
+                        [&](const Generator& generator) { result = generator.ForOptions(); });
   return result;
 }
 
 void Model::GenerateFile(const std::filesystem::path& prompts, const GenerateOptions& options,
                          const std::function<bool(const Generation&)>& on_result) const {
   state_->WithGenerator(options, [&](const Generator& generator) {
-    generator.ForFile(prompts, state_->encoding(), on_result);
+    generator.ForRows(generator.ReadPrompts(prompts), on_result);
   });
 }
 
@@ -357,7 +393,7 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
                          const std::function<void(const Prediction&)>& on_result,
                          std::span<const std::string> keep) const {
   const std::string& input = state_->InputLayerName();
-  if (inputs().size() != 1 || inputs().front().name != input) {
+  if (inputs().size() != 1 || inputs().front().name != input || has_tokenizer()) {
     Require(keep.empty(),
             "only the columns of a table can be kept, and the model was not trained on one");
     for (const io::Path& file : files) PredictInputFiles({{input, file}}, on_result);
@@ -378,7 +414,20 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
 
 void Model::PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
                               const std::function<void(const Prediction&)>& on_result) const {
-  state_->PredictInputFiles(files, on_result);
+  if (!has_tokenizer()) {
+    state_->PredictInputFiles(files, on_result);
+    return;
+  }
+  const std::string& input = inputs().front().name;
+  Require(files.size() == 1 && files.contains(input), "the model takes one file, for \"{}\"",
+          input);
+  std::vector<float> values;
+  PredictTokens(files.at(input), [&](const TokenPrediction& result) {
+    values.insert(values.end(), result.values.begin(), result.values.end());
+    if (!result.last) return;
+    on_result({.source = result.source, .row = result.row, .values = values});
+    values.clear();
+  });
 }
 
 Report Model::Test(const std::filesystem::path& data, const std::filesystem::path& labels) const {
@@ -395,6 +444,13 @@ Report Model::Test(const std::filesystem::path& data, const std::filesystem::pat
       input.mutable_store_conf()->mutable_class_name()->Add(output_names().begin(),
                                                             output_names().end());
   });
+}
+
+Report Model::TestAnswers(const std::filesystem::path& data) const {
+  if (data.empty()) return state_->Test({}, true);
+  return state_->Test(
+      [&](LayerProto& input, DataCatalog&) { Redirect(input, data, {}, state_->encoding()); },
+      true);
 }
 
 Report Model::TestOn(std::shared_ptr<DataSource> data) const {

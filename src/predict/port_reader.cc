@@ -89,7 +89,7 @@ void ReadPorts(const NeuralNet& net, const Ports& ports,
             info.source, info.size, first.source, first.size);
   }
   const int64_t size = datasets.begin()->second.dataset->info().size;
-  const int64_t batch_size = SampleReader::BatchSizeFor(row_values);
+  const int64_t batch_size = SampleReader::BatchSizeFor(std::max(row_values, options.results));
   // A first pass checks the fields of all rows, so that a bad file gives no result.
   for (const bool checks : {true, false}) {
     for (int64_t first = 0; first < size; first += batch_size) {

@@ -18,7 +18,8 @@ namespace singa {
 
 int64_t SampleReader::BatchSizeFor(int64_t values) {
   constexpr int64_t kValuesAtOnce = int64_t{1} << 24;
-  return std::clamp<int64_t>(kValuesAtOnce / values / 32 * 32, 1, 1024);
+  const int64_t fit = kValuesAtOnce / values;
+  return std::clamp<int64_t>(fit < 32 ? fit : fit / 32 * 32, 1, 1024);
 }
 
 void SampleReader::Say(std::span<const std::string> notices) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 #include <vector>
@@ -22,6 +23,7 @@ class SampleReader {
     int64_t classes = 0;        ///< How many a label can name, or 0 if labels are real.
     bool binary = false;        ///< Whether real labels are probabilities.
     NoticeCallback on_notice = {};
+    int64_t results = 1;  ///< How many values the model gives for a sample.
   };
 
   /// A data set whose samples fit the model.
@@ -49,7 +51,7 @@ class SampleReader {
   Opened Open(LayerProto input) const;
 
  private:
-  int64_t BatchSize() const { return BatchSizeFor(shape_.elements()); }
+  int64_t BatchSize() const { return BatchSizeFor(std::max(shape_.elements(), options_.results)); }
   void Say(std::span<const std::string> notices) const;
   void ReadImages(std::span<const std::filesystem::path> images, const OnBatch& on_batch) const;
   void ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,

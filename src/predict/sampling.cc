@@ -20,17 +20,21 @@ void PenalizeRepeats(std::span<float> scores, std::span<const float> text, doubl
   }
 }
 
-/// Keeps the fewest of the likeliest that have `share` of the weight. It sorts only as far as it must.
+/// Keeps the fewest of the likeliest that have `share` of the weight. It sorts only as far as it
+/// must.
 template <typename Likelier>
 void KeepNucleus(std::vector<int64_t>& ids, std::span<const float> weights, double share,
                  const Likelier& likelier) {
   double wanted = 0;
   for (const int64_t id : ids) wanted += share * weights[id];
   auto end = ids.begin();
-  for (auto sorted = ids.begin(); end != ids.end() && wanted > 0; wanted -= weights[*end++]) {
-    if (end != sorted) continue;
-    sorted += std::min(ids.end() - sorted, 64 + 8 * (sorted - ids.begin()));
-    std::partial_sort(end, sorted, ids.end(), likelier);
+  auto sorted = ids.begin();
+  while (end != ids.end() && wanted > 0) {
+    if (end == sorted) {
+      sorted += std::min(ids.end() - sorted, 64 + 8 * (sorted - ids.begin()));
+      std::partial_sort(end, sorted, ids.end(), likelier);
+    }
+    wanted -= weights[*end++];
   }
   ids.erase(end, ids.end());
 }
@@ -48,7 +52,8 @@ void RequireSamplingOptions(const GenerateOptions& options) {
   Require(temperature >= 0 && std::isfinite(temperature),
           "the temperature is {}, and must be finite and at least 0", temperature);
   Require(options.repetition_penalty > 0 && std::isfinite(options.repetition_penalty),
-          "the repetition penalty is {}, and must be finite and above 0", options.repetition_penalty);
+          "the repetition penalty is {}, and must be finite and above 0",
+          options.repetition_penalty);
   Require(std::ranges::count(options.stop, "") == 0, "a stop string is empty");
 }
 
@@ -73,7 +78,8 @@ int64_t SampleToken(std::span<float> scores, std::span<const float> text,
     ids.resize(options.top_k);
   }
   if (options.top_p < 1) KeepNucleus(ids, weights, options.top_p, likelier);
-  if (ids.size() < weights.size()) std::ranges::sort(ids);  // So that rounding cannot change their order.
+  if (ids.size() < weights.size())
+    std::ranges::sort(ids);  // So that rounding cannot change their order.
   std::vector<double> totals;
   totals.reserve(ids.size());
   for (const int64_t id : ids) totals.push_back((totals.empty() ? 0 : totals.back()) + weights[id]);
@@ -94,7 +100,8 @@ bool StoppingText::Append(std::string_view piece) {
 std::string_view StoppingText::Release(bool whole) {
   const std::string_view text = text_;
   const auto may_stop = [&](size_t at) {
-    return std::ranges::any_of(stops_, [&](const std::string& stop) { return stop.starts_with(text.substr(at)); });
+    return std::ranges::any_of(
+        stops_, [&](const std::string& stop) { return stop.starts_with(text.substr(at)); });
   };
   const size_t begin = released_;
   while (released_ < text.size() && (whole || !may_stop(released_))) ++released_;

@@ -1,13 +1,17 @@
 #include "predict/testing.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "config/open_device.h"
 #include "config/queries.h"
+#include "data/format.h"
+#include "data/text/token_rows.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "predict/generation.h"
 #include "predict/scorer.h"
 #include "run/net_notices.h"
 #include "run/training.h"
@@ -60,19 +64,18 @@ std::string FindOwnData(const LoadedModel& model, JobProto& job, NetPhase phase)
   return namesake;
 }
 
-/// `namesake` is what FindOwnData returns.
-Report Evaluate(const LoadedModel& model, const JobProto& job, const NetSetup& options,
-                const std::string& namesake) {
-  const Evaluator evaluator(BuildNet(job, options), std::nullopt);
-  if (!namesake.empty()) {
-    const std::optional<uint64_t> digest = DataDigestIn(model.header, options.phase);
-    RequireOwnData(model, digest == DigestOfData(evaluator.net()), namesake,
-                   digest ? "is not in the working directory, where that name has other samples"
-                          : "was never read, so a file of that name need not be it");
-  }
-  io::TensorFile weights = model.other_weights;
-  StoreTensors(ValuesOf(*model.shapes->setup().params), weights);
-  LoadWeights(weights, model.source, evaluator.net(), model.shapes.get());
+/// Whether a test net on the model's device can compute with the model's own parameters: it has
+/// no others, and changes none.
+bool CanShareWeights(const LoadedModel& model) {
+  return data::HasRowsOfText(model.shapes->layers().front()->ToProto()) &&
+         std::ranges::all_of(model.other_weights.tensors,
+                             [](const auto& entry) { return IsStatisticName(entry.first); }) &&
+         std::ranges::none_of(model.shapes->params(),
+                              [](const Param* param) { return param->spec().carried; });
+}
+
+Report Evaluate(const LoadedModel& model, const std::shared_ptr<NeuralNet>& test_net) {
+  const Evaluator evaluator(test_net, std::nullopt);
   std::vector<std::string> notices;
   NoteData(evaluator.net(), notices);
   if (model.device.on_notice) std::ranges::for_each(notices, model.device.on_notice);
@@ -89,33 +92,91 @@ Report Evaluate(const LoadedModel& model, const JobProto& job, const NetSetup& o
 
 }  // namespace
 
-Report TestModel(const LoadedModel& model, Predictors& predictors, const InputRedirect& redirect) {
-  JobProto job = model.job.proto();
-  NetSetup options = model.shapes->setup();
-  options.data = options.data->WithStatisticsOnly();
-  options.phase = NetPhase::kTest;
-  std::string namesake;
+ModelTest::ModelTest(const LoadedModel& model, const InputRedirect& redirect)
+    : model_(model), job_(model.job.proto()), options_(model.shapes->setup()) {
+  options_.data = options_.data->WithStatisticsOnly();
+  options_.phase = NetPhase::kTest;
   if (!redirect) {
-    if (!HasOwnData(job.neuralnet(), NetPhase::kTest, true)) options.phase = NetPhase::kValidation;
-    Require(HasOwnData(job.neuralnet(), options.phase, true),
+    if (!HasOwnData(job_.neuralnet(), NetPhase::kTest, true))
+      options_.phase = NetPhase::kValidation;
+    Require(HasOwnData(job_.neuralnet(), options_.phase, true),
             "{}: its job has no test data; name a data file after the model", model.source);
-    namesake = FindOwnData(model, job, options.phase);
+    namesake_ = FindOwnData(model, job_, options_.phase);
   } else {
-    const PhaseFilter tests(job.neuralnet(), NetPhase::kTest);
-    auto& layers = *job.mutable_neuralnet()->mutable_layer();
+    const PhaseFilter tests(job_.neuralnet(), NetPhase::kTest);
+    auto& layers = *job_.mutable_neuralnet()->mutable_layer();
     const auto reads = [&](const LayerProto& layer) { return IsInput(layer) && tests(layer); };
     Require(std::ranges::count_if(layers, reads) == 1,
             "{}: its net has several inputs; name their files with --set "
             "layer.NAME.store_conf.path=FILE",
             model.source);
-    redirect(*std::ranges::find_if(layers, reads), *options.data);
+    redirect(*std::ranges::find_if(layers, reads), *options_.data);
   }
+}
+
+std::shared_ptr<NeuralNet> ModelTest::Build(const NetSetup& options) const {
+  std::shared_ptr<NeuralNet> net = model_.Naming([&] { return BuildNet(job_, options); });
+  if (namesake_.empty()) return net;
+  const std::optional<uint64_t> digest = DataDigestIn(model_.header, options.phase);
+  RequireOwnData(model_, digest == DigestOfData(*net), namesake_,
+                 digest ? "is not in the working directory, where that name has other samples"
+                        : "was never read, so a file of that name need not be it");
+  return net;
+}
+
+Report ModelTest::Measure() const {
+  NetSetup options = options_;
   options.shapes_only = false;
-  options.params = StoreToLoad(options.fuse);
-  if (!options.device->asynchronous()) options.device = OpenDevice(job, model.device);
-  Report report;
-  predictors.Alone(
-      [&] { report = model.Naming([&] { return Evaluate(model, job, options, namesake); }); });
+  const bool has_all_threads =
+      options.device->asynchronous() || model_.lane_threads == model_.device.threads;
+  const bool shares = has_all_threads && CanShareWeights(model_);
+  io::TensorFile weights = model_.other_weights;
+  if (!shares) {
+    if (!options.device->asynchronous()) options.device = OpenDevice(job_, model_.device);
+    options.params = StoreToLoad(options.fuse);
+    StoreTensors(ValuesOf(*model_.shapes->setup().params), weights);
+    options.data->ProvideWeights(weights);  // Those that are bfloat16 stay so.
+  }
+  const std::shared_ptr<NeuralNet> net = Build(options);
+  if (!shares) LoadWeights(weights, model_.source, *net, model_.shapes.get());
+  return model_.Naming([&] { return Evaluate(model_, net); });
+}
+
+std::vector<data::TextRow> ModelTest::Chats(size_t most) const {
+  NetSetup options = options_;
+  options.params = ParamStore::MakeHollow();
+  const std::shared_ptr<NeuralNet> net = Build(options);
+  const auto& input = dynamic_cast<const InputLayer&>(*net->layers().front());
+  const LayerProto& proto = input.ToProto();
+  std::vector<data::TextRow> chats;
+  if (!data::HasRowsOfText(proto)) return chats;
+  const std::vector<uint64_t>& hashes = input.dataset()->ContentHashes();
+  const std::unordered_set<uint64_t> measured(hashes.begin(), hashes.end());
+  const data::TextEncoder encoder(options.data->VocabularyOf(proto), proto.text_conf());
+  data::ForEachTextRow(
+      proto.store_conf().path(), proto.store_conf().encoding(), [&](data::TextRow&& row) {
+        if (chats.size() == most || row.chat.messages.empty() ||
+            !measured.contains(data::HashOfQuestions(row.chat)) ||
+            data::PositionsOf(encoder.EncodeChat(row)) > proto.text_conf().length())
+          return;
+        row.chat.messages.resize(data::AnswersOf(row.chat).back() + 1);
+        chats.push_back(std::move(row));
+      });
+  return chats;
+}
+
+Report ModelTest::MeasureWithAnswers() const {
+  std::vector<data::TextRow> chats = Chats();
+  Require(!chats.empty(),
+          "{}: exact_match needs a model with a tokenizer.json and chats to test it on, and there "
+          "are only texts here",
+          model_.source);
+  const auto count = static_cast<double>(chats.size());
+  const GenerateOptions greedy{.temperature = 0};
+  const int64_t exact = Generator(model_, greedy, data::TextEncoder::Date::kOfTheJob)
+                            .CountExactAnswers(std::move(chats));
+  Report report = Measure();
+  report.metrics.push_back({"exact_match", static_cast<double>(exact) / count});
   return report;
 }
 

@@ -64,7 +64,7 @@ bool IsPeftAdapter(const io::ModelFolder& folder) {
   return !folder.Find("config.json") && folder.Find(kAdapterConfig);
 }
 
-io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder) {
+io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder, bool cached) {
   const models::Settings config = AdapterConfigOf(folder);
   const std::string name = config.Text("base_model_name_or_path");
   for (const io::Path& near : {io::Path(name), io::Path(folder.source()).parent_path() / name}) {
@@ -72,7 +72,7 @@ io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder) {
   }
   const std::string on_hub = fmt::format("hf:{}@{}", name, config.Text("revision", "main"));
   try {
-    return io::ModelFolder(on_hub, !folder.on_hub());
+    return io::ModelFolder(on_hub, cached || !folder.on_hub());
   } catch (const InputError&) {
     if (folder.on_hub()) throw;
     Fail(

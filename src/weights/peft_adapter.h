@@ -11,8 +11,8 @@ namespace singa {
 bool IsPeftAdapter(const io::ModelFolder& folder);
 
 /// Returns the model that it names: a folder, or else one of the hub's. That is downloaded only if
-/// the adapter is on the hub too, and must otherwise be in the cache.
-io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder);
+/// the adapter is on the hub too and `cached` is false, and must otherwise be in the cache.
+io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder, bool cached = false);
 
 /// Adds its tensors to those of its base, and gives the job the lora_conf that would train them.
 void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile& file);

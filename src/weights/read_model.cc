@@ -24,11 +24,11 @@ JobProto DescribeModel(const io::Path& model) {
                                : models::DescribeLanguageModel(folder);
 }
 
-io::TensorFile ReadModel(const io::Path& model) {
+io::TensorFile ReadModel(const io::Path& model, bool cached) {
   if (!io::ModelFolder::IsAt(model)) return ReadWeights(model);
-  const io::ModelFolder folder(model);
+  const io::ModelFolder folder(model, cached);
   const bool adapts = IsPeftAdapter(folder);
-  const io::ModelFolder base = adapts ? BaseOfPeftAdapter(folder) : folder;
+  const io::ModelFolder base = adapts ? BaseOfPeftAdapter(folder, cached) : folder;
   JobProto job = models::DescribeLanguageModel(base);
   io::TensorFile file = models::ReadParams(base);
   AddTokenizerOf(base, file);

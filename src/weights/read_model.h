@@ -12,7 +12,8 @@ namespace singa {
 JobProto DescribeModel(const io::Path& model);
 
 /// Returns the model with its adapters, if it has any, unmerged. Throws in the same way.
-io::TensorFile ReadModel(const io::Path& model);
+/// With `cached`, it takes the hub's files only from the cache.
+io::TensorFile ReadModel(const io::Path& model, bool cached = false);
 
 /// The same with them merged.
 io::TensorFile ReadMergedModel(const io::Path& model);

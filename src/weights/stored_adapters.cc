@@ -91,7 +91,11 @@ void MergeAdapters(io::TensorFile& file, const std::string& source) {
   if (adapters.empty()) return;
   const std::shared_ptr<Device> cpu = Device::Open({.name = "cpu", .threads = 1});
   for (const Adapter& adapter : adapters) file.tensors[adapter.weight] = Merged(adapter, file, cpu);
-  for (const Adapter& adapter : adapters) {
+  DropAdapters(file, source);
+}
+
+void DropAdapters(io::TensorFile& file, const std::string& source) {
+  for (const Adapter& adapter : AdaptersIn(file, source)) {
     file.tensors.erase(adapter.down);
     file.tensors.erase(adapter.up);
   }

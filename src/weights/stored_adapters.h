@@ -20,6 +20,9 @@ std::vector<Adapter> AdaptersIn(const io::TensorFile& file, const std::string& s
 /// and is merged when it is read. Throws as AdaptersIn does.
 void MergeAdapters(io::TensorFile& file, const std::string& source);
 
+/// Makes it the model that its adapters were added to. Throws in the same way.
+void DropAdapters(io::TensorFile& file, const std::string& source);
+
 /// Whether `job` has the same adapters as the model's job, and so can go on training those.
 bool ContinuesAdapters(const JobProto& job, const JobProto& stored);
 

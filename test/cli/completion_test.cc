@@ -18,7 +18,7 @@ Strings BashOffers(const std::string& line, const std::string& word) {
 }
 
 TEST(Completion, OffersCommandsAndTheirOwnOptions) {
-  EXPECT_EQ(Offers({"t"}), (Strings{"test", "train"}));
+  EXPECT_EQ(Offers({"t"}), (Strings{"test", "tokenize", "train"}));
   EXPECT_EQ(Offers({"--"}), (Strings{"--help", "--version"}));
   EXPECT_EQ(Offers({"train", "job.conf", "--o"}),
             (Strings{"--out", "--overcommit", "--overwrite"}));

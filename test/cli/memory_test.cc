@@ -54,6 +54,21 @@ class Memory : public ClusterJob {
       "type: kRandomInput store_conf { shape: 200 batchsize: 8 std_value: 255 }";
 };
 
+TEST_F(Memory, PredictingALongerTextTakesNoMore) {
+  // The results of one window take 16 MB.
+  std::string window;
+  for (int i = 0; i < 64; ++i) window += "65535 ";
+  WriteFile("short.txt", window + window);
+  WriteFile("long.txt", window + window + window + window + window + window + window + window);
+  WriteFile("job.conf", R"(train_steps: 0 neuralnet {
+      layer { type: kTextInput store_conf { path: "long.txt" batchsize: 1 } text_conf { unit: kNumbers } }
+      layer { type: kEmbedding embedding_conf { feature_dim: 4 } }
+      layer { type: kDense } layer { type: kSoftmaxLoss } })");
+  Measure("train job.conf -o run");
+  EXPECT_LT(Measure("predict run long.txt --top 1").peak,
+            Measure("predict run short.txt --top 1").peak + 20e6);
+}
+
 TEST_F(Memory, CheckForeseesThePeakOfTrainingSavingAndResumingWithoutTakingIt) {
   WriteMlp(kRandom, 1536, 5);
   const Measured check = Measure("check job.conf --json");

@@ -82,17 +82,31 @@ using PromisedKeys = TinyJob;
 
 TEST_F(PromisedKeys, OfJsonOutput) {
   fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1", "old", fs::copy_options::recursive);
+  fs::copy(SINGA_SOURCE_DIR "/test/fixtures/language_models/llama", "llama");
+  WriteFile("chat.jsonl", R"({"prompt": "The sea?", "completion": "blue"})");
   Names names;
-  for (const std::string line :
-       {"train job.conf -o run", "test run", "predict run test-images",
-        "predict run test-images --top 1", "check job.conf --workers 2",
-        "check job.conf --gradients", "bench job.conf --seconds 0 --layers",
-        "report run -o page.html", "export run -o net.onnx", "import net.onnx -o back.safetensors",
-        "init --data train-images -o new.conf", "layers kReLU", "devices",
-        "generate old/text.safetensors --prompt a --length 1",
-        "test old/text.safetensors old/text.txt", "test old/table.safetensors old/table.csv",
-        "predict old/table.safetensors old/table.csv --keep side",
-        "devices --self-test --device cpu --quick --only replay"}) {
+  for (const std::string line : {"train job.conf -o run",
+                                 "test run",
+                                 "predict run test-images",
+                                 "predict run test-images --top 1",
+                                 "check job.conf --workers 2",
+                                 "check job.conf --gradients",
+                                 "bench job.conf --seconds 0 --layers",
+                                 "report run -o page.html",
+                                 "export run -o net.onnx",
+                                 "import net.onnx -o back.safetensors",
+                                 "init --data train-images -o new.conf",
+                                 "layers kReLU",
+                                 "devices",
+                                 "generate old/text.safetensors --prompt a --length 1",
+                                 "test old/text.safetensors old/text.txt",
+                                 "test old/table.safetensors old/table.csv",
+                                 "predict old/table.safetensors old/table.csv --keep side",
+                                 "generate llama --prompts chat.jsonl --length 1",
+                                 "test llama chat.jsonl --generate",
+                                 "tokenize llama chat.jsonl",
+                                 "predict llama chat.jsonl --top 1",
+                                 "devices --self-test --device cpu --quick --only replay"}) {
     const Outcome outcome = Singa(line + " --json", {.environment = {"SINGA_DEVICE=cpu"}});
     ASSERT_EQ(outcome.status, 0) << line << outcome.err;
     const nlohmann::json leaves = nlohmann::json::parse(outcome.out).flatten();

@@ -13,6 +13,7 @@
 #include "support/lmdb.h"
 #include "support/pictures.h"
 #include "support/tiny_job.h"
+#include <nlohmann/json.hpp>
 
 namespace singa::test {
 namespace {
@@ -264,8 +265,14 @@ TEST_F(Inheritance, AParameterThatNoFileHasIsAnErrorUnlessItIsFresh) {
   const std::string shard = "checkpoint_path=hub/model-1.safetensors";
   EXPECT_TRUE(Refused({shard}, {"no file of weights has head.bias, head.weight", "`fresh`"},
                       ExistingRun::kOverwrite));
-  for (const std::string index : {"hub", "hub/model.safetensors.index.json"})
-    EXPECT_TRUE(Refused({"checkpoint_path=" + index}, {"in shards"}, ExistingRun::kOverwrite));
+  EXPECT_TRUE(Refused({"checkpoint_path=hub"}, {"has no weight_map"}, ExistingRun::kOverwrite));
+  nlohmann::json files;
+  for (const auto& entry : half.tensors) files["weight_map"][entry.first] = "model-1.safetensors";
+  WriteFile("hub/model.safetensors.index.json", files.dump());
+  for (const std::string index : {"hub", "hub/model.safetensors.index.json"}) {
+    EXPECT_TRUE(Refused({"checkpoint_path=" + index}, {"no file of weights has head.bias, head.weight;"},
+                        ExistingRun::kOverwrite));
+  }
   EXPECT_TRUE(Train({shard, "weights_conf.fresh=head.*"}, {.folder = "next"}).finished);
 }
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,7 +17,6 @@
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
 #include "singa/train/report.h"
-#include <optional>
 
 namespace singa {
 
@@ -49,10 +49,11 @@ struct GenerateOptions {
   /// The text to go on from. For a model of token ids, those, between spaces. Empty means a
   /// newline, or the token that ends a document, or else the first token.
   std::string prompt = {};
-  /// The most tokens to add. A model with a tokenizer.json stops earlier at its end token, and where
-  /// its context is full.
+  /// The most tokens to add. A model with a tokenizer.json stops earlier at its end token, and
+  /// where its context is full.
   int64_t length = 200;
-  /// Divides the scores. 0 always takes the likeliest token. Default: 0 for a chat, and otherwise 1.
+  /// Divides the scores. 0 always takes the likeliest token. Default: 0 for a chat with neither a
+  /// top_k nor a top_p, and otherwise 1.
   std::optional<double> temperature = {};
   /// Draws among this many of the likeliest tokens. 0 means all.
   int64_t top_k = 0;
@@ -81,7 +82,21 @@ struct Generation {
   /// The answer that the row ends with, if it has one. The model has not seen it.
   std::optional<std::string> expected = {};
   int64_t tokens = 0;     ///< How many it has drawn.
-  bool finished = false;  ///< Whether an end token or a stop string has ended it, and not a limit.
+  bool finished = false;  ///< Whether an end token or a stop string has ended it.
+  /// Whether a limit has ended it, although it could have finished. That is the length if it has so
+  /// many tokens, and otherwise the model's context.
+  bool truncated = false;
+};
+
+/// What a language model gives at one position of a text.
+struct TokenPrediction {
+  std::string source;    ///< The file.
+  int64_t row = 1;       ///< Which of its texts or chats this is, from 1.
+  int64_t position = 1;  ///< In that text, from 1.
+  bool last = false;     ///< Whether the text ends here.
+  int32_t token = 0;     ///< The id that the model has read here.
+  /// For its main output, the probabilities of the next token. They last as long as the call.
+  std::span<const float> values = {};
 };
 
 /// The result for one sample of a file.
@@ -112,8 +127,8 @@ using TableRow = std::map<std::string, std::string>;
 class SINGA_API Model {
  public:
   /// `path` is a model, a checkpoint, a run folder, a folder with a config.json or a PEFT adapter,
-  /// or "hf:OWNER/NAME[@REVISION]", which alone reaches the network. A run that validates stands for
-  /// its best model, and any other for its last. Adapters are merged into their weights.
+  /// or "hf:OWNER/NAME[@REVISION]", which alone reaches the network. A run that validates stands
+  /// for its best model, and any other for its last. Adapters are merged into their weights.
   static Model Load(const std::filesystem::path& path, const ModelOptions& options = {});
   /// The content of such a file, which it does not keep.
   static Model FromBytes(std::span<const std::byte> bytes, const ModelOptions& options = {});
@@ -155,7 +170,8 @@ class SINGA_API Model {
   /// For a model of a table. Numbers have a decimal point, and other columns are passed over.
   std::vector<float> PredictRows(std::span<const TableRow> rows) const;
   /// Calls `on_result` for each sample of some data files, in order. A model of images also takes
-  /// images, and folders or lists of them. `keep` names columns of a table.
+  /// images, and folders or lists of them. `keep` names columns of a table. A sample of a text is a
+  /// window, and for a model with a tokenizer.json, a whole text or chat.
   void PredictFiles(std::span<const std::filesystem::path> files,
                     const std::function<void(const Prediction&)>& on_result,
                     std::span<const std::string> keep = {}) const;
@@ -164,23 +180,40 @@ class SINGA_API Model {
   void PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
                          const std::function<void(const Prediction&)>& on_result) const;
 
-  /// For a language model, whose input is a kTextInput: what it writes after the prompt.
+  /// Whether it is a language model: one whose only input is a kTextInput.
+  bool reads_text() const;
+  /// Whether it is one with a tokenizer.json, which reads chats and documents.
+  bool has_tokenizer() const;
+  /// For a language model: the bytes of a token, or its number if it knows only ids.
+  std::string TokenText(int32_t id) const;
+  /// For a language model with one output: calls `on_token` for each token of a file's texts or
+  /// chats, in order. It starts afresh after each text_conf.length tokens, as in training.
+  void PredictTokens(const std::filesystem::path& file,
+                     const std::function<void(const TokenPrediction&)>& on_token) const;
+
+  /// For a language model: what it writes after the prompt.
   std::string Generate(const GenerateOptions& options) const;
   /// The same with how it has ended.
   Generation GenerateOne(const GenerateOptions& options) const;
   /// Generates for each chat or text of a file, several at a time, and calls `on_result` in their
-  /// order until that returns false. A .txt file has a prompt on each line. `options` has no prompt,
-  /// and its chat comes before each row's turns, unless the row has a system turn of its own. A
-  /// result is that of its prompt alone, but for rounding.
+  /// order until that returns false. A plain text has a prompt on each line. `options` has no
+  /// prompt, and its chat comes before each row's turns, in place of the row's own system turn if
+  /// it has one too. A result is that of its prompt alone, but for rounding. The callback must not
+  /// use the model.
   void GenerateFile(const std::filesystem::path& prompts, const GenerateOptions& options,
                     const std::function<bool(const Generation&)>& on_result) const;
 
   /// Evaluates every sample of `data` once, or without it, of the job's test data, or else its
   /// validation data, which the model's run folder leads to. `labels` is for an IDX or .npy file
-  /// whose labels are apart. It takes all the threads, and meanwhile a second copy of the weights.
+  /// whose labels are apart. It takes all the threads, and meanwhile a second copy of the weights,
+  /// unless the model has a tokenizer.json and `threads_per_batch` is all of them.
   Report Test(const std::filesystem::path& data = {},
               const std::filesystem::path& labels = {}) const;
   Report TestOn(std::shared_ptr<DataSource> data) const;
+  /// Test, and the metric "exact_match": the share of the same chats whose last answer the model
+  /// writes and then ends, taking the likeliest tokens. White space around an answer does not
+  /// count.
+  Report TestAnswers(const std::filesystem::path& data = {}) const;
 
  private:
   class State;

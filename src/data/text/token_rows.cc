@@ -53,15 +53,6 @@ class TokenRows final : public Dataset {
   RowStore store_;
 };
 
-/// Chats with the same questions are on one side of the validation split, whatever their answers.
-uint64_t HashOfQuestions(const Chat& chat) {
-  uint64_t hash = 0;
-  for (const Message& message : chat.messages) {
-    if (message.role != "assistant") hash = HashOf(std::as_bytes(std::span(message.content)), hash);
-  }
-  return hash;
-}
-
 class RowCollector {
  public:
   RowCollector(const TextEncoder& encoder, int64_t length) : encoder_(encoder), length_(length) {}
@@ -128,8 +119,7 @@ class RowCollector {
 
   void AddChat(const TextRow& row, std::span<const LabelledTokens> sequences) {
     ++chats_;
-    int64_t most = 0;
-    for (const LabelledTokens& each : sequences) most = std::max(most, std::ssize(each.ids) - 1);
+    const int64_t most = PositionsOf(sequences);
     if (most > length_) {
       if (too_long_++ == 0) first_too_long_ = row.place;
       longest_left_out_ = std::max(longest_left_out_, most);
@@ -216,6 +206,20 @@ class RowCollector {
 };
 
 }  // namespace
+
+uint64_t HashOfQuestions(const Chat& chat) {
+  uint64_t hash = 0;
+  for (const Message& message : chat.messages) {
+    if (message.role != "assistant") hash = HashOf(std::as_bytes(std::span(message.content)), hash);
+  }
+  return hash;
+}
+
+int64_t PositionsOf(std::span<const LabelledTokens> sequences) {
+  int64_t most = 0;
+  for (const LabelledTokens& each : sequences) most = std::max(most, std::ssize(each.ids) - 1);
+  return most;
+}
 
 std::shared_ptr<Dataset> OpenTokenRows(const io::Path& path, const std::string& encoding,
                                        const TextEncoder& encoder, int64_t length) {

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <map>
 
+#include "data/format.h"
 #include "net/layer_state.h"
 #include "net/param_store.h"
 #include "run/training.h"
 #include "tools/report/sections.h"
 #include "train/checkpoint_base.h"
 #include "weights/model_file.h"
+#include "weights/stored_adapters.h"
 
 namespace singa::report {
 namespace {
@@ -23,13 +25,33 @@ std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Run& run) {
   options.shapes_only = true;
   options.params = ParamStore::MakeHollow();
   options.data = std::make_shared<DataCatalog>();
-  if (run.weights.empty()) return BuildNet(run.job, options);
+  if (run.weights.empty()) {
+    // The shape of rows of text is in the job, and their tokenizer is not at hand.
+    if (std::ranges::any_of(run.job.neuralnet().layer(), data::HasRowsOfText))
+      options.phase = NetPhase::kPredict;
+    return BuildNet(run.job, options);
+  }
   const io::TensorFile model = ReadWeights(run.weights);
   RequireUserLayers(model, run.weights.string());
   const JobProto job = JobOf(model, run.weights.string());
   ProvideStatistics(model, job, *options.data);
   options.phase = NetPhase::kPredict;
   return BuildNet(job, options);
+}
+
+/// The picture shows the net that predicts, into whose weights the adapters are merged.
+std::string AboutAdapters(const Run& run) {
+  if (run.weights.empty() || !run.job.has_lora_conf()) return "";
+  const io::TensorFile model = ReadWeights(run.weights);
+  const std::vector<Adapter> adapters = AdaptersIn(model, run.weights.string());
+  int64_t params = 0;
+  for (const Adapter& adapter : adapters) {
+    for (const std::string& name : {adapter.down, adapter.up})
+      params += model.tensors.at(name).shape[0] * model.tensors.at(name).shape[1];
+  }
+  return fmt::format(
+      " The run trains {} adapters with {} parameters, which are merged into these weights.",
+      adapters.size(), Abbreviated(static_cast<double>(params)));
 }
 
 std::string Shortened(const std::string& name) {
@@ -45,6 +67,7 @@ std::string Shortened(const std::string& name) {
 Html NetPicture(const Run& run) {
   const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(run);
   const auto batch = static_cast<double>(std::max<int64_t>(net->batch_size(), 1));
+  const Layer& first = *net->layers().front();
   double most = 1;
   double total = 0;
   for (const Layer* layer : net->layers()) {
@@ -85,10 +108,12 @@ Html NetPicture(const Run& run) {
         kBarLength * flops / most);
   }
   return Html::Of(
-      R"(<p>{} parameters, and {} FLOP for a sample's forward pass.{}</p><div class="net"><svg width="920" height="{}" role="img" aria-label="The layers">)"
+      R"(<p>{} parameters, and {} FLOP for a sample's forward pass{}.{}{}</p><div class="net"><svg width="920" height="{}" role="img" aria-label="The layers">)"
       R"(<g class="heads"><text x="344" y="16">Type</text><text x="500" y="16">Output</text><text x="700" y="16" text-anchor="end">Parameters</text>)"
       R"(<text x="780" y="16" text-anchor="end">FLOP</text></g><path class="edges" d="{}"/>{}</svg></div>)",
       Abbreviated(all_params), Abbreviated(total / batch),
+      data::IsText(first.ToProto()) ? fmt::format(" over {} tokens", first.shape()[1]) : "",
+      AboutAdapters(run),
       places.size() == kMostLayers ? fmt::format(" The picture ends after {} layers.", kMostLayers)
                                    : "",
       kRowHeight * (std::ssize(places) + 1), edges, boxes);

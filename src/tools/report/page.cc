@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "config/reading.h"
 #include "core/check.h"
+#include "data/format.h"
 #include "singa/core/version.h"
 #include "singa/tools/run_report.h"
 #include "tools/report/sections.h"
@@ -33,6 +36,8 @@ polyline { fill: none; stroke: currentColor; stroke-width: 1.8; stroke-linejoin:
 .box { fill: #8882; stroke: var(--faint) } .learns { fill: #56b4e944; stroke: #56b4e9 }
 .confusion th, .confusion td { padding: 3px 9px; text-align: right; vertical-align: bottom }
 .confusion span { writing-mode: vertical-rl; rotate: 180deg }
+.answers { width: 100%; table-layout: fixed }
+.answers td { white-space: pre-wrap; overflow-wrap: anywhere; vertical-align: top }
 .mistakes { display: grid; grid-template-columns: repeat(auto-fill, minmax(128px, 1fr)); gap: 14px; font-size: 12px }
 .mistakes img { width: 100%; image-rendering: pixelated; border-radius: 4px }
 </style>
@@ -94,6 +99,10 @@ Html Details(const Run& run, const RunReportOptions& options) {
                   Require(!run.weights.empty(), "the run has not saved a checkpoint yet");
                   return TestResults(run, options.device);
                 }));
+    if (!run.weights.empty() &&
+        std::ranges::any_of(run.job.neuralnet().layer(), data::HasRowsOfText))
+      details.Add("{}\n", OrWhyNot(run, "table of answers", options,
+                                   [&] { return Answers(run, options.device); }));
   }
   return details.Add("<h3>The net</h3>{}\n",
                      OrWhyNot(run, "picture of the net", options, [&] { return NetPicture(run); }));

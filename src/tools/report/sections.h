@@ -24,11 +24,13 @@ Html Curves(std::span<const Run> runs);
 /// A table of the fields in which the jobs differ. Empty if there are none.
 Html DifferingSettings(std::span<const Run> runs);
 
-// These two throw Error if the run's model or data cannot be opened.
+// These throw Error if the run's model or data cannot be opened.
 
 /// The layers that predict, with their shapes and their costs for one sample.
 Html NetPicture(const Run& run);
 /// The confusion matrix and the worst mistakes, or the errors of a regression.
 Html TestResults(const Run& run, const DeviceOptions& device);
+/// Some held-out chats, with the model's answers before and after the run. Empty without chats.
+Html Answers(const Run& run, const DeviceOptions& device);
 
 }  // namespace singa::report

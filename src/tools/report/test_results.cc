@@ -112,7 +112,8 @@ Html Targets(std::span<const TargetResult> targets) {
 }  // namespace
 
 Html TestResults(const Run& run, const DeviceOptions& device) {
-  const Report report = Model::Load(run.weights, {.device = device}).Test();
+  const Report report =
+      Model::Load(run.weights, {.device = device, .threads_per_batch = INT32_MAX}).Test();
   Html results = Html::Of("<p>{}</p>", report.ToString());
   if (!report.classes.empty()) results.Add("{}{}", Confusion(report.classes), Mistakes(report));
   if (!report.targets.empty()) results.Add("{}", Targets(report.targets));

@@ -210,6 +210,10 @@ Cases SequenceCases() {
       One("multiples of 8", {{3, 7, 264}}, "kLayerNorm"),
       One("many rows", {{7, 301, 24}}, "kLayerNorm"),
       One("", {sequences}, "kRMSNorm"),
+      Chain(One("", {sequences, sequences}, "kSwiGLU srclayers: ['a', 'b']")),
+      Chain(One("groups, norms and a window", {{2, 21, 24}},
+                "kGroupedAttention attention_conf { num_heads: 4 num_kv_heads: 2 head_size: 8 "
+                "causal: true window: 9 qk_norm_epsilon: 1e-5 }")),
       One("", {sequences}, "kPositionEmbedding embedding_conf { max_length: 9 }"),
       Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
       Opaque(OfTokens("many ids", "kEmbedding embedding_conf { feature_dim: 260 }", 700, 41)),

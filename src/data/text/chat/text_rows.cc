@@ -131,7 +131,8 @@ class TextRowReader {
       }
       Emit(TextRow{.text = std::string(text),
                    .continues = continues,
-                   .place = PlaceOf(stream, stream.line())});
+                   .place = PlaceOf(stream, stream.line()),
+                   .plain = true});
       stream.Consume(text.size());
     }
   }

@@ -22,7 +22,8 @@ struct TextRow {
   bool from_completion = false;
   /// `text` goes on from that of the row before. A large text file is cut into rows at line ends.
   bool continues = false;
-  std::string place;  ///< As in "chats.jsonl:12".
+  std::string place;   ///< As in "chats.jsonl:12".
+  bool plain = false;  ///< `text` is from a plain text file, and not from a row of JSON or a table.
 };
 
 /// Calls `visit` for each row of a file, or of the files in and below a folder. An empty `encoding`
