@@ -23,7 +23,7 @@ ROWS = [
     {"train"},
     {"compat", "config", "weights"},
     {"cluster", "predict", "run"},
-    {"onnx"},
+    {"hub", "onnx"},
     {"tools"},
     {"cli"},
 ]

@@ -26,6 +26,7 @@
 #include "singa/net/loss_layer.h"
 #include "singa/net/registry.h"
 #include "singa/ops/ops.h"
+#include "singa/tools/export.h"
 #include "singa/tools/gradient_check.h"
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"

@@ -47,6 +47,7 @@ struct Arguments {
   bool gradients = false;
   double seconds = 3;
   ImportOptions import_options;
+  std::string format, dtype;
 
   bool self_test = false;
   bool quick = false;

@@ -340,13 +340,21 @@ class Parser {
     in.add_option("--until", options.until, "End at this tensor (default: the graph's output)")
         ->type_name("TENSOR");
 
-    CLI::App& out = AddPlainCommand("export", "Write a model as an ONNX file", Export);
+    CLI::App& out = AddPlainCommand("export", "Write a model for another program", Export);
     out.add_option("MODEL", arguments_.file, "A model file, or a run folder for its best model")
         ->required()
         ->type_name("");
-    out.add_option("-o,--out", arguments_.out, "The ONNX file to write")
+    out.add_option("-o,--out", arguments_.out, "The file to write, or for hf and peft the folder")
         ->required()
-        ->type_name("FILE");
+        ->type_name("PATH");
+    out.add_option("--format", arguments_.format,
+                   "Default: gguf for a name that ends so, else onnx")
+        ->transform(CLI::IsMember({"onnx", "hf", "peft", "gguf"}, CLI::ignore_case))
+        ->type_name("NAME");
+    out.add_option("--dtype", arguments_.dtype,
+                   "The type of a language model's weights (default f32)")
+        ->transform(CLI::IsMember({"f32", "bf16", "f16", "q8_0"}, CLI::ignore_case))
+        ->type_name("NAME");
     AddPluginOption(out);
   }
 

@@ -65,6 +65,10 @@ void TakeChatSettings(const io::ModelFolder& folder, TextProto& conf) {
   const std::optional<std::string> own = folder.FindText("chat_template.jinja");
   const std::string text = own || !tokenizer ? own.value_or("") : TemplateIn(*tokenizer);
   if (!text.empty()) conf.set_chat_template(text);
+  const std::optional<Settings> generation = FindSettings(folder, "generation_config.json");
+  if (!generation || !generation->Has("eos_token_id")) return;
+  const std::vector<int32_t> ends = generation->Ids("eos_token_id");
+  conf.mutable_end_token_id()->Assign(ends.begin(), ends.end());
 }
 
 JobProto DescribeLanguageModel(const io::ModelFolder& folder) {
@@ -87,8 +91,9 @@ JobProto DescribeLanguageModel(const io::ModelFolder& folder) {
   TakeChatSettings(folder, text);
   const std::optional<Settings> generation = FindSettings(folder, "generation_config.json");
   if (generation) origin.set_generation_config(ForStoring(*generation));
-  const Settings& ends = generation && generation->Has("eos_token_id") ? *generation : config;
-  for (const int32_t id : ends.Ids("eos_token_id")) text.add_end_token_id(id);
+  if (text.end_token_id().empty()) {
+    for (const int32_t id : config.Ids("eos_token_id")) text.add_end_token_id(id);
+  }
   return job;
 }
 

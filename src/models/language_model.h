@@ -9,7 +9,7 @@ namespace singa::models {
 /// "data" with its template and special tokens, its block, and a loss. It reads no weights.
 JobProto DescribeLanguageModel(const io::ModelFolder& folder);
 
-/// Has `conf` take the template and the special tokens that the folder has.
+/// Has `conf` take the template, the special tokens and the end tokens that the folder has.
 void TakeChatSettings(const io::ModelFolder& folder, TextProto& conf);
 
 /// Returns its tokenizer.json, or nothing if it has none.

@@ -175,6 +175,8 @@ std::string Summarize(const Port& port) {
 }  // namespace onnx
 
 ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesystem::path& onnx) {
+  Require(Lowered(onnx.extension()) != ".gguf",
+          "{}: the result is ONNX, and this is the name of a GGUF file", onnx.string());
   const io::Path path = ModelPathIn(model);
   const std::string source = path.string();
   onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);

@@ -47,7 +47,13 @@ std::set<std::string> TargetsFor(const std::set<std::string>& modules, const io:
     if (numbered && tensor.shape.size() == 2 && name.find(".lora_") == std::string::npos)
       in_blocks.insert(name.substr(0, name.rfind('.')));
   }
-  if (modules == in_blocks) return {};
+  return modules == in_blocks ? std::set<std::string>() : ShortNamesOf(modules, base);
+}
+
+}  // namespace
+
+std::set<std::string> ShortNamesOf(const std::set<std::string>& modules,
+                                   const io::TensorFile& base) {
   std::set<std::string> endings;
   for (const std::string& module : modules) endings.insert(module.substr(module.rfind('.') + 1));
   size_t fitting = 0;
@@ -57,8 +63,6 @@ std::set<std::string> TargetsFor(const std::set<std::string>& modules, const io:
   }
   return fitting == modules.size() ? endings : modules;
 }
-
-}  // namespace
 
 bool IsPeftAdapter(const io::ModelFolder& folder) {
   return !folder.Find("config.json") && folder.Find(kAdapterConfig);

@@ -1,11 +1,20 @@
 #pragma once
 
-// Reading the folder in which the PEFT library saves a LoRA adapter. Every failure is an InputError.
+// Reading the folder in which the PEFT library saves a LoRA adapter. Every failure is an
+// InputError.
+
+#include <set>
+#include <string>
 
 #include "io/model_folder.h"
 #include "singa/job.pb.h"
 
 namespace singa {
+
+/// Returns the last parts of the modules' names, or all of each if those would fit other matrices
+/// of `base` too.
+std::set<std::string> ShortNamesOf(const std::set<std::string>& modules,
+                                   const io::TensorFile& base);
 
 /// Whether it has an adapter_config.json, and no config.json.
 bool IsPeftAdapter(const io::ModelFolder& folder);

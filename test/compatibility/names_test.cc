@@ -82,7 +82,7 @@ using PromisedKeys = TinyJob;
 
 TEST_F(PromisedKeys, OfJsonOutput) {
   fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1", "old", fs::copy_options::recursive);
-  fs::copy(SINGA_SOURCE_DIR "/test/fixtures/language_models/llama", "llama");
+  fs::copy(SINGA_SOURCE_DIR "/test/fixtures/language_models", ".", fs::copy_options::recursive);
   WriteFile("chat.jsonl", R"({"prompt": "The sea?", "completion": "blue"})");
   Names names;
   for (const std::string line : {"train job.conf -o run",
@@ -94,7 +94,8 @@ TEST_F(PromisedKeys, OfJsonOutput) {
                                  "bench job.conf --seconds 0 --layers",
                                  "report run -o page.html",
                                  "export run -o net.onnx",
-                                 "import net.onnx -o back.safetensors",
+                                 "export llama-lora --format peft -o adapter",
+"import net.onnx -o back.safetensors",
                                  "init --data train-images -o new.conf",
                                  "layers kReLU",
                                  "devices",

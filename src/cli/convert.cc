@@ -1,0 +1,90 @@
+// The commands that convert models from and to the formats of other programs.
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "cli/commands.h"
+#include "cli/format.h"
+#include "singa/core/error.h"
+#include "singa/tools/export.h"
+#include "singa/tools/onnx.h"
+
+namespace singa::cli {
+namespace {
+
+std::string ExportFormatOf(const Arguments& arguments) {
+  if (!arguments.format.empty()) return arguments.format;
+  const std::filesystem::path ending = std::filesystem::path(arguments.out).extension();
+  return ending == ".gguf" || ending == ".GGUF" ? "gguf" : "onnx";
+}
+
+void ExportAs(const std::string& format, const std::string& dtype, const Arguments& arguments) {
+  const std::map<std::string, ExportFormat> formats = {
+      {"hf", ExportFormat::kHf}, {"peft", ExportFormat::kPeft}, {"gguf", ExportFormat::kGguf}};
+  const std::map<std::string, ExportDType> dtypes = {{"f32", ExportDType::kF32},
+                                                     {"bf16", ExportDType::kBf16},
+                                                     {"f16", ExportDType::kF16},
+                                                     {"q8_0", ExportDType::kQ8Blocks}};
+  const LanguageExportSummary made =
+      ExportLanguageModel(arguments.file, arguments.out, {formats.at(format), dtypes.at(dtype)});
+  if (arguments.json) {
+    Json result = {{"file", arguments.out},
+                   {"format", format},
+                   {"dtype", dtype},
+                   {"tensors", made.tensors},
+                   {"size_mb", Mebibytes(made.bytes)},
+                   {"context_length", made.context_length}};
+    if (!made.base.empty()) result["base"] = made.base;
+    fmt::print("{}\n", ToLine(result));
+    return;
+  }
+  fmt::print("{}: {} tensors in {}, {:.1f} MiB\n  takes up to {} tokens\n", arguments.out,
+             made.tensors, dtype, Mebibytes(made.bytes), FormatCount(made.context_length));
+  if (!made.base.empty()) fmt::print("  adapts {}; load that in float32\n", made.base);
+}
+
+}  // namespace
+
+int Import(const Arguments& arguments) {
+  const ImportSummary made = ImportOnnx(arguments.file, arguments.out, arguments.import_options);
+  if (arguments.json) {
+    const std::vector<int64_t> shape(made.input_shape.begin(), made.input_shape.end());
+    fmt::print("{}\n", ToLine({{"file", arguments.out},
+                               {"layers", made.layers},
+                               {"weights", made.weights},
+                               {"input_shape", shape},
+                               {"output_size", made.output_size},
+                               {"classifies", made.classifies}}));
+    return 0;
+  }
+  fmt::print("{}: {} layers, {} weights\n  takes samples {}\n  predicts {} {}\n", arguments.out,
+             made.layers, made.weights, made.input_shape.ToString(), made.output_size,
+             made.classifies ? "probabilities of classes; --no-classifier leaves the softmax out"
+                             : "values; --classifier takes them for the scores of classes");
+  return 0;
+}
+
+int Export(const Arguments& arguments) {
+  const std::string format = ExportFormatOf(arguments);
+  const std::string dtype = arguments.dtype.empty() ? "f32" : arguments.dtype;
+  if (format != "onnx") {
+    ExportAs(format, dtype, arguments);
+    return 0;
+  }
+  if (dtype != "f32") throw InputError("ONNX is written in f32; --dtype is for hf, peft and gguf");
+  const ExportSummary made = ExportOnnx(arguments.file, arguments.out);
+  if (arguments.json) {
+    fmt::print("{}\n", ToLine({{"file", arguments.out},
+                               {"nodes", made.nodes},
+                               {"inputs", made.inputs},
+                               {"output", made.output}}));
+    return 0;
+  }
+  fmt::print("{}: {} nodes\n", arguments.out, made.nodes);
+  for (const std::string& input : made.inputs) fmt::print("  takes {}\n", input);
+  fmt::print("  gives {}\n", made.output);
+  return 0;
+}
+
+}  // namespace singa::cli
