@@ -19,8 +19,20 @@ from programs import BENCH, ProgramError, Result, Runner, default_bin, parse
 
 def run_singa(runner: Runner, arguments: argparse.Namespace, folder: Path) -> Result:
     singa, job, run = runner.bin / "singa", folder / "chat.conf", folder / "run"
-    runner.output(singa, "init", "--from", f"hf:{arguments.model}", "--data", arguments.train, "-o", job)
-    words = [singa, "train", job, "-o", run, "--set", "train_epochs=1", "--device", "cpu"]
+    runner.output(
+        singa, "init", "--from", f"hf:{arguments.model}", "--data", arguments.train, "-o", job
+    )
+    words: list[str | Path] = [
+        singa,
+        "train",
+        job,
+        "-o",
+        run,
+        "--set",
+        "train_epochs=1",
+        "--device",
+        "cpu",
+    ]
     start = time.perf_counter()
     with subprocess.Popen([*words, "--threads", str(runner.threads)], stdout=sys.stderr) as child:
         _, status, usage = os.wait4(child.pid, 0)
@@ -32,7 +44,13 @@ def run_singa(runner: Runner, arguments: argparse.Namespace, folder: Path) -> Re
 
 
 def run_torch(runner: Runner, arguments: argparse.Namespace) -> Result:
-    words = [sys.executable, BENCH / "torch_chat.py", arguments.model, arguments.train, arguments.test]
+    words = [
+        sys.executable,
+        BENCH / "torch_chat.py",
+        arguments.model,
+        arguments.train,
+        arguments.test,
+    ]
     return parse(runner.run(words))
 
 
@@ -46,7 +64,10 @@ def main() -> None:
     parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
     arguments = parser.parse_args()
     runner = Runner(arguments.bin.resolve(), "cpu", arguments.threads, 0, None)
-    rows = ["| Program | Time, s | Peak, MiB | Answer loss | Exact match |", "|---|---|---|---|---|"]
+    rows = [
+        "| Program | Time, s | Peak, MiB | Answer loss | Exact match |",
+        "|---|---|---|---|---|",
+    ]
     try:
         for _ in range(arguments.rounds):
             with tempfile.TemporaryDirectory() as folder:

@@ -48,7 +48,9 @@ def agree(what: str, ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 def check_logits(command: Path, folder: Path, name: str, net: torch.nn.Module) -> bool:
     (folder / "text.txt").write_text(TEXT)
-    printed = singa(command, folder, "predict", f"hf:{name}", "text.txt", "--output=model", "--jsonl")
+    printed = singa(
+        command, folder, "predict", f"hf:{name}", "text.txt", "--output=model", "--jsonl"
+    )
     ours = json.loads(printed)
     with torch.no_grad():
         theirs = net(torch.tensor([ours["ids"]])).logits
@@ -76,7 +78,9 @@ def check_training(command: Path, folder: Path, name: str, net: torch.nn.Module)
     tokenizer.chat_template, tokenizer.eos_token = published.chat_template, published.eos_token
     same_chats = check_chats(command, folder, name, tokenizer)
 
-    config = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+    config = peft.LoraConfig(
+        r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM"
+    )
     adapted = peft.get_peft_model(net, config)
     adapted.save_pretrained(folder / "adapter")
     (folder / "job.conf").write_text(JOB)

@@ -54,7 +54,9 @@ def fetch(name: str, hub: Path | None) -> Path:
         return (hub / repository.split("/")[1]).resolve()
     from huggingface_hub import hf_hub_download
 
-    paths = [Path(hf_hub_download(repository, file)) for file in ["config.json", "model.safetensors"]]
+    paths = [
+        Path(hf_hub_download(repository, file)) for file in ["config.json", "model.safetensors"]
+    ]
     return paths[0].parent
 
 

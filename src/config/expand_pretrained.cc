@@ -20,9 +20,9 @@ void TakeTextSettings(const TextProto& known, LayerProto& input) {
   TextProto conf = known;
   if (!own.end_token_id().empty()) conf.clear_end_token_id();
   conf.MergeFrom(own);
-  RequireField(!known.has_context_length() || conf.length() <= conf.context_length(), "text_conf.length",
-               "length is {}, and the model takes at most {} tokens", conf.length(),
-               conf.context_length());
+  RequireField(!known.has_context_length() || conf.length() <= conf.context_length(),
+               "text_conf.length", "length is {}, and the model takes at most {} tokens",
+               conf.length(), conf.context_length());
   *input.mutable_text_conf() = std::move(conf);
 }
 
@@ -66,7 +66,10 @@ bool KeepsBase(const JobProto& job, const PretrainedProto& conf) {
   if (conf.path() == conf.base()) return true;
   // A run resumes without the model that it has started from.
   const auto source = IfReadable([&] { return DescribeModel(ModelPathIn(conf.path())); });
-  return !source || !source->has_lora_conf() || ContinuesAdapters(job, *source);
+  if (!source) return true;
+  const LayerProto* const block = FindPretrained(source->neuralnet());
+  return block != nullptr && block->pretrained_conf().base() == conf.base() &&
+         (!source->has_lora_conf() || ContinuesAdapters(job, *source));
 }
 
 }  // namespace
@@ -87,7 +90,8 @@ void ExpandPretrained(JobProto& job, const io::Path& job_folder) {
       const auto known = std::ranges::find_if(source.neuralnet().layer(), data::IsText);
       for (int k = 0; k < net.layer_size() && known != source.neuralnet().layer().end(); ++k) {
         if (!data::IsText(net.layer(k))) continue;
-        WithinField(at(k), "", [&] { TakeTextSettings(known->text_conf(), *net.mutable_layer(k)); });
+        WithinField(at(k), "",
+                    [&] { TakeTextSettings(known->text_conf(), *net.mutable_layer(k)); });
       }
       MoveRecomputing(net, layer);
     }

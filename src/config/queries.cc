@@ -1,4 +1,5 @@
 #include "config/queries.h"
+
 #include <algorithm>
 
 namespace singa {
@@ -29,14 +30,24 @@ LayerSpecs ExpandIfSound(const NetProto& net, NetPhase phase) {
 }
 
 const LayerProto* FindPretrained(const NetProto& net) {
-  const auto found = std::ranges::find_if(
-      net.layer(), [](const LayerProto& layer) { return IsBlock(layer) && layer.has_pretrained_conf(); });
+  const auto found = std::ranges::find_if(net.layer(), [](const LayerProto& layer) {
+    return IsBlock(layer) && layer.has_pretrained_conf();
+  });
   return found != net.layer().end() ? &*found : nullptr;
 }
 
 bool HasFirstWeights(const JobProto& job) {
   const LayerProto* const block = FindPretrained(job.neuralnet());
-  return !job.checkpoint_path().empty() || (block != nullptr && block->pretrained_conf().has_path());
+  return !job.checkpoint_path().empty() ||
+         (block != nullptr && block->pretrained_conf().has_path());
+}
+
+bool FreezesAny(const NetProto& net) {
+  bool found = false;
+  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
+    found = found || layer.frozen() || std::ranges::any_of(layer.param(), &ParamProto::frozen);
+  });
+  return found;
 }
 
 bool HasResidualBlocks(const NetProto& net) {

@@ -26,6 +26,8 @@ const LayerProto* FindPretrained(const NetProto& net);
 /// Whether the job names weights to start from: that model's, or files in its checkpoint_path.
 bool HasFirstWeights(const JobProto& job);
 
+/// Whether a layer, a block or a parameter has `frozen: true`.
+bool FreezesAny(const NetProto& net);
 bool HasResidualBlocks(const NetProto& net);
 
 /// Calls `visit(layer, path)` for every layer and block, however deep.

@@ -78,7 +78,8 @@ std::string FormatBytes(size_t bytes) {
   return fmt::format("{:.1f} {}", amount, kUnits[unit]);
 }
 
-std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern, std::string_view name) {
+std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern,
+                                                          std::string_view name) {
   using Runs = std::vector<std::string_view>;
   size_t star = pattern.find('*');
   if (star == std::string_view::npos) return pattern == name ? std::optional(Runs()) : std::nullopt;

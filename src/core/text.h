@@ -3,10 +3,10 @@
 // Wording that messages share, and the matching of names.
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <optional>
 #include <vector>
 
 namespace singa {
@@ -22,7 +22,8 @@ std::string ListSome(std::span<const std::string> items, size_t most = 8);
 std::string Lowered(std::string text);
 
 /// What each * stands for, if the pattern fits the whole name. Each takes as little as it can.
-std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern, std::string_view name);
+std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern,
+                                                          std::string_view name);
 
 /// "512 B", "1.5 KiB", "20.0 MiB", ...
 std::string FormatBytes(size_t bytes);

@@ -19,18 +19,19 @@
 #include "data/scaling.h"
 #include "data/statistic.h"
 #include "data/text/overlap.h"
+#include "data/text/token_rows.h"
 #include "io/memory_budget.h"
 #include "io/prototxt/prototxt.h"
-#include "singa/job.pb.h"
-#include "data/text/token_rows.h"
 #include "io/text_file.h"
+#include "singa/job.pb.h"
 
 namespace singa {
 namespace {
 
 std::string KeyOf(const LayerProto& input) {
   // The binary form would log an error for a name that is not UTF-8.
-  if (data::FormatIs(input, &data::DataFormat::depends_on_layer) || data::HasRowsOfText(input)) return io::PrintPrototxt(input);
+  if (data::FormatIs(input, &data::DataFormat::depends_on_layer) || data::HasRowsOfText(input))
+    return io::PrintPrototxt(input);
   const StoreProto& store = input.store_conf();
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}", static_cast<int>(input.type()), store.path(),
                      store.label_path(), store.has_label(),
@@ -104,7 +105,8 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& in
                                                             LayerProto& fit) {
   auto& dataset = datasets_[KeyOf(input)];
   try {
-    if (dataset == nullptr) dataset = data::HasRowsOfText(fit) ? OpenRowsOfText(fit) : OpenInput(fit);
+    if (dataset == nullptr)
+      dataset = data::HasRowsOfText(fit) ? OpenRowsOfText(fit) : OpenInput(fit);
   } catch (const data::UnknownClassError& error) {
     if (!Trains(input) || !input.store_conf().class_name().empty()) throw;
     Fail(

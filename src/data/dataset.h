@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,7 +12,6 @@
 #include "io/file.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
-#include <optional>
 
 namespace singa {
 class LayerProto;

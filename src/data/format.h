@@ -69,7 +69,9 @@ inline bool IsText(const LayerProto& layer) { return Holds(layer, Content::kText
 inline bool HasRowsOfText(const LayerProto& layer) {
   return IsText(layer) && layer.text_conf().unit() == TextProto::kTokenizer;
 }
-inline bool IsRunningText(const LayerProto& layer) { return IsText(layer) && !HasRowsOfText(layer); }
+inline bool IsRunningText(const LayerProto& layer) {
+  return IsText(layer) && !HasRowsOfText(layer);
+}
 inline bool IsTable(const LayerProto& layer) { return Holds(layer, Content::kTable); }
 inline bool IsRandom(const LayerProto& layer) { return Holds(layer, Content::kRandom); }
 inline bool ReadsImageFiles(const LayerProto& layer) { return Holds(layer, Content::kImageFiles); }

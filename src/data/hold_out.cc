@@ -245,6 +245,12 @@ class ContentSplit {
 
 }  // namespace
 
+bool HasWitness(const Dataset& dataset, const ValidationSplitProto& split) {
+  const std::set<uint64_t> witnesses(split.witness_key().begin(), split.witness_key().end());
+  return std::ranges::any_of(dataset.ContentHashes(),
+                             [&](uint64_t hash) { return witnesses.contains(KeyOf(hash, split)); });
+}
+
 std::span<const float> ClassesOf(const Dataset::Info& info) {
   const Labels& labels = info.labels;
   const bool whole = std::ranges::all_of(

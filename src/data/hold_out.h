@@ -26,6 +26,9 @@ std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
                                 std::span<const float> classes, double fraction,
                                 ValidationSplitProto& split);
 
+/// Returns whether one of the samples is known to have been trained on under that split.
+bool HasWitness(const Dataset& dataset, const ValidationSplitProto& split);
+
 /// The labels if they are classes, and otherwise nothing.
 std::span<const float> ClassesOf(const Dataset::Info& info);
 

@@ -49,8 +49,8 @@ class MemoryPlanner {
                                 bytes(saved_[i], node.memory.saved_bytes)};
       for (Value* value : node.outputs) {
         const auto carve = [&](size_t allocation) {
-          return arena.Carve(allocations_[allocation].offset, value->stored_shape(), value->format.dtype,
-                             value->format.layout);
+          return arena.Carve(allocations_[allocation].offset, value->stored_shape(),
+                             value->format.dtype, value->format.layout);
         };
         const Usage& usage = usage_.at(value);
         value->data = carve(usage.data);

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-
 #include "core/check.h"
 #include "io/folder.h"
 #include "io/limits.h"
@@ -59,7 +58,8 @@ TensorFile ModelFolder::ReadTensors() const {
     return {.metadata = {}, .tensors = io::ReadTensors(*single).tensors};
   const std::optional<std::string> text = FindText(kShardIndex);
   if (!text)
-    Fail("{}: it has neither {} nor {}, and singa reads no other weights", source_, kSingleFile, kShardIndex);
+    Fail("{}: it has neither {} nor {}, and singa reads no other weights", source_, kSingleFile,
+         kShardIndex);
   const auto index = nlohmann::json::parse(IsShallowJson(*text) ? *text : "", nullptr, false);
   Require(index.is_object() && index.contains("weight_map") && index["weight_map"].is_object(),
           "{}: its {} is damaged: it has no weight_map", source_, kShardIndex);

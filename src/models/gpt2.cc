@@ -12,7 +12,8 @@ Architecture Gpt2(const Settings& config) {
   if (activation != "gelu_new" && activation != "gelu_pytorch_tanh" && activation != "gelu")
     config.Refuse("activation_function", "gelu, gelu_new and gelu_pytorch_tanh");
   const auto dropout = [&](const char* key) {
-    return fmt::format("type: kDropout dropout_conf {{ dropout_ratio: {} }}", config.Real(key, 0.1));
+    return fmt::format("type: kDropout dropout_conf {{ dropout_ratio: {} }}",
+                       config.Real(key, 0.1));
   };
   const int64_t width = config.Size("n_embd");
   const std::string tied = config.Flag("tie_word_embeddings", true) ? "wte.weight" : "";
@@ -45,9 +46,10 @@ Architecture Gpt2(const Settings& config) {
     layer {{ name: "ln_f" {norm} }})",
       fmt::arg("vocabulary", config.Size("vocab_size")), fmt::arg("width", width),
       fmt::arg("positions", config.Size("n_positions")), fmt::arg("depth", config.Size("n_layer")),
-      fmt::arg("heads", config.Size("n_head")), fmt::arg("inner", config.Size("n_inner", 4 * width)),
-      fmt::arg("approximate", activation != "gelu"), fmt::arg("first_dropout", dropout("embd_pdrop")),
-      fmt::arg("dropout", dropout("resid_pdrop")),
+      fmt::arg("heads", config.Size("n_head")),
+      fmt::arg("inner", config.Size("n_inner", 4 * width)),
+      fmt::arg("approximate", activation != "gelu"),
+      fmt::arg("first_dropout", dropout("embd_pdrop")), fmt::arg("dropout", dropout("resid_pdrop")),
       fmt::arg("weights_dropout", config.Real("attn_pdrop", 0.1)),
       fmt::arg("norm", fmt::format("type: kLayerNorm norm_conf {{ epsilon: {} }}",
                                    config.Real("layer_norm_epsilon", 1e-5))));

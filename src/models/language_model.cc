@@ -116,7 +116,8 @@ io::TensorFile ReadParams(const io::ModelFolder& folder) {
   if (tied.empty() || !file.tensors.contains(kHeadWeight)) return file;
   const io::StoredTensor head = file.tensors.extract(kHeadWeight).mapped();
   const auto [embedding, only_head] = file.tensors.try_emplace(ParamNameFor(tied), head);
-  Require(only_head || io::DigestOf({{}, {{"", head}}}) == io::DigestOf({{}, {{"", embedding->second}}}),
+  Require(only_head ||
+              io::DigestOf({{}, {{"", head}}}) == io::DigestOf({{}, {{"", embedding->second}}}),
           "{}: config.json ties {} to the embedding, but their values differ; set "
           "tie_word_embeddings to false there",
           folder.source(), kHeadWeight);

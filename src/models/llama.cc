@@ -6,7 +6,8 @@ namespace {
 
 /// Returns the fields of a RopeProto.
 std::string RopeOf(const Settings& config) {
-  const Settings rope = config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
+  const Settings rope =
+      config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
   for (const Settings* each : {&config, &rope}) each->RequireUsual("partial_rotary_factor", 1);
   const std::string theta =
       fmt::format("theta: {}", rope.Real("rope_theta", config.Real("rope_theta", 10000)));
@@ -62,11 +63,13 @@ Architecture LlamaLike(const Settings& config, const LlamaVariant& variant) {
       layer {{ name: "output" type: kAdd srclayers: ["mlp", "attended"] }}
     }}
     layer {{ name: "norm" {norm} }})",
-      fmt::arg("vocabulary", config.Size("vocab_size")), fmt::arg("width", config.Size("hidden_size")),
+      fmt::arg("vocabulary", config.Size("vocab_size")),
+      fmt::arg("width", config.Size("hidden_size")),
       fmt::arg("depth", config.Size("num_hidden_layers")),
       fmt::arg("inner", config.Size("intermediate_size")),
       fmt::arg("norm", fmt::format("type: kRMSNorm norm_conf {{ epsilon: {} }}", epsilon)),
-      fmt::arg("dense", fmt::format("type: kDense innerproduct_conf {{ bias_term: {}", variant.mlp_bias)),
+      fmt::arg("dense",
+               fmt::format("type: kDense innerproduct_conf {{ bias_term: {}", variant.mlp_bias)),
       fmt::arg("attention", AttentionOf(config, variant, epsilon)));
   return {layers + HeadLayer(config.Size("vocab_size"), tied),
           config.Size("max_position_embeddings", variant.context_length), tied};
@@ -75,7 +78,8 @@ Architecture LlamaLike(const Settings& config, const LlamaVariant& variant) {
 Architecture Llama(const Settings& config) {
   const bool biased = config.Flag("attention_bias", false);
   return LlamaLike(
-      config, {.qkv_bias = biased, .output_bias = biased, .mlp_bias = config.Flag("mlp_bias", false)});
+      config,
+      {.qkv_bias = biased, .output_bias = biased, .mlp_bias = config.Flag("mlp_bias", false)});
 }
 
 }  // namespace singa::models

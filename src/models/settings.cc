@@ -34,12 +34,14 @@ const Json& Settings::Checked(const std::string& key, bool (*fits)(const Json&),
 
 int64_t Settings::Size(const std::string& key, std::optional<int64_t> fallback) const {
   if (fallback && !Has(key)) return *fallback;
-  return Checked(key, [](const Json& value) { return IsId(value) && value > 0; }, "a whole number above 0");
+  return Checked(
+      key, [](const Json& value) { return IsId(value) && value > 0; }, "a whole number above 0");
 }
 
 double Settings::Real(const std::string& key, std::optional<double> fallback) const {
   if (fallback && !Has(key)) return *fallback;
-  return Checked(key, [](const Json& value) { return value.is_number() && value >= 0; }, "a number from 0 on");
+  return Checked(
+      key, [](const Json& value) { return value.is_number() && value >= 0; }, "a number from 0 on");
 }
 
 bool Settings::Flag(const std::string& key, bool fallback) const {

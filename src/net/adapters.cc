@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "data/format.h"
+#include "net/param_store.h"
 #include "ops/linear/low_rank.h"
 #include "singa/ops/ops.h"
 
@@ -31,6 +32,12 @@ float ScaleOf(const LoraProto& conf) {
   return conf.has_alpha() ? conf.alpha() / static_cast<float>(conf.rank()) : 2;
 }
 
+bool TrainsFully(const LoraProto& conf, const std::string& param) {
+  return std::ranges::any_of(conf.train_fully(), [&](const std::string& pattern) {
+    return MatchPattern(pattern, param).has_value();
+  });
+}
+
 void FreezeForLora(LayerSpecs& specs, const LoraProto& conf) {
   const auto is_text = [](const LayerSpec& spec) { return data::IsText(spec.proto); };
   bool spares_head = conf.targets().empty() && std::ranges::any_of(specs, is_text);
@@ -38,11 +45,7 @@ void FreezeForLora(LayerSpecs& specs, const LoraProto& conf) {
     const bool head = BuiltinKindOf(spec.proto).multiplies && std::exchange(spares_head, false);
     LayerProto owner = spec.proto;
     if (!spec.place.original.empty()) owner.set_name(spec.place.original);
-    const std::string weight = ParamNameOf(owner, 0, "weight");
-    if (std::ranges::any_of(conf.train_fully(), [&](const std::string& pattern) {
-          return MatchPattern(pattern, weight).has_value();
-        }))
-      continue;
+    if (TrainsFully(conf, ParamNameOf(owner, 0, "weight"))) continue;
     spec.place.adapts = !spec.proto.frozen() && !head;
     spec.proto.set_frozen(true);
   }
@@ -59,7 +62,7 @@ Tensor Adapted(Graph& graph, const Layer& layer, size_t weight, bool transposed,
   const auto place = static_cast<int>(weight);
   const ParamProto& written =
       place < state.proto.param_size() ? state.proto.param(place) : ParamProto::default_instance();
-  if (written.has_share_from() || written.frozen() ||
+  if (written.has_share_from() || written.frozen() || TrainsFully(conf, name) ||
       (!conf.targets().empty() && std::ranges::none_of(conf.targets(), fits)))
     return y;
 
@@ -120,6 +123,21 @@ void RequireSoundAdapters(const NeuralNet& net) {
               "no matrix \"{}\" can get an adapter, as that takes one that is neither frozen nor "
               "shared; {}",
               target, Suggest(target, std::vector(endings.begin(), endings.end())));
+  }
+  std::vector<std::string> trained;
+  for (const Param* param : net.setup().params->whole().params()) {
+    if (param->trainable()) trained.push_back(param->name());
+  }
+  for (int i = 0; i < conf->train_fully_size(); ++i) {
+    const std::string& pattern = conf->train_fully(i);
+    RequireField(
+        std::ranges::any_of(
+            trained,
+            [&](const std::string& name) { return MatchPattern(pattern, name).has_value(); }),
+        fmt::format("lora_conf.train_fully[{}]", i),
+        "\"{}\" fits no parameter that could be trained in full; a head that is tied has the "
+        "name of the embedding",
+        pattern);
   }
   RequireField(!adapted.empty(), "lora_conf",
                "the net has no inner product or attention that could get an adapter");

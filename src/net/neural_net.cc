@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
+#include "net/adapters.h"
 #include "net/input/complete_inputs.h"
 #include "net/input/input_layer.h"
 #include "net/layer_passes.h"
@@ -16,7 +17,6 @@
 #include "net/tallies.h"
 #include "ops/eager/temporaries.h"
 #include "ops/kernels/elementwise.h"
-#include "net/adapters.h"
 
 namespace singa {
 namespace {

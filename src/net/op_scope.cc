@@ -54,7 +54,8 @@ Tensor OpScope::NextCache(const Shape& shape) {
   Tensor& cache = decode_state()->caches[fmt::format("{} {}", layer_.name(), caches_++)];
   if (!cache.defined()) {
     cache = Tensor::Empty(shape, options().device);
-    if (!decode_state()->scores) ops::Fill(cache, 0);  // A packed net reads only what it has written.
+    if (!decode_state()->scores)
+      ops::Fill(cache, 0);  // A packed net reads only what it has written.
   }
   return cache;
 }

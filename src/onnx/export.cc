@@ -18,8 +18,8 @@
 #include "onnx/net_exporter.h"
 #include "predict/ports.h"
 #include "singa/tools/onnx.h"
-#include "weights/read_model.h"
 #include "weights/model_file.h"
+#include "weights/read_model.h"
 
 namespace singa {
 namespace onnx {

@@ -7,7 +7,9 @@
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
 #include "config/open_device.h"
+#include "config/queries.h"
 #include "core/check.h"
+#include "io/prototxt/prototxt.h"
 #include "net/layer_state.h"
 #include "run/recorder.h"
 #include "run/resume.h"
@@ -16,7 +18,6 @@
 #include "train/worker_state.h"
 #include "weights/data_digest.h"
 #include "weights/model_file.h"
-#include "config/queries.h"
 
 namespace singa {
 namespace {
@@ -54,6 +55,12 @@ class RunCoordinator {
     Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
            options.on_notice);
     resumed_ = true;
+    const JobProto saved = JobOf(checkpoint->model, "the checkpoint");
+    if (JobProto stored = JobOf(model_, "the model"); KeepOrigin(saved, stored)) {
+      SetJob(stored, model_);
+      StoreValidationDigest(model_);
+    }
+    KeepOrigin(saved, resolved_);
     values_ = std::move(checkpoint->model);
     updater_ = std::move(checkpoint->updater);
     if (!job.proto().checkpoint_path().empty()) {
@@ -77,10 +84,10 @@ class RunCoordinator {
         options_.on_notice("the folder's earlier run is now in " + aside->string());
     }
     if (on_claim) on_claim();
-    io::WriteDurably(folder_.job(), job_.ToString());
+    io::WriteDurably(folder_.job(), io::PrintPrototxt(resolved_));
     const Worker& worker = training_.worker;
-    recorder_ = std::make_unique<Recorder>(job_.proto(), options_, folder_, worker,
-                                           std::move(model_), resumed_);
+    recorder_ = std::make_unique<Recorder>(resolved_, options_, folder_, worker, std::move(model_),
+                                           resumed_);
     // A supervisor's restart must not read the first weights again, as their file may have changed,
     // nor take up a run of SINGA 0.3's.
     if (on_claim && (HasFirstWeights(job_.proto()) || !FindOld().files.empty()))
@@ -151,6 +158,7 @@ class RunCoordinator {
   }
 
   const Job& job_;
+  JobProto resolved_ = job_.proto();  // As the run folder has it.
   const RunOptions& options_;
   Training& training_;
   io::TensorFile model_, values_, updater_;

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <limits>
 
+#include "config/queries.h"
 #include "core/check.h"
+#include "io/hub/name.h"
 #include "net/input/input_layer.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
@@ -14,13 +16,11 @@
 #include "run/evaluate_saved.h"
 #include "run/resume.h"
 #include "singa/job.pb.h"
+#include "train/checkpoint_base.h"
 #include "train/exchange/param_exchange.h"
 #include "train/weights.h"
 #include "train/worker_state.h"
 #include "weights/model_file.h"
-#include "config/queries.h"
-#include "io/hub/name.h"
-#include "train/checkpoint_base.h"
 
 namespace singa {
 

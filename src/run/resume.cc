@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "io/hub/name.h"
 #include "io/prototxt/prototxt.h"
 #include "net/net_setup.h"
 #include "singa/job.pb.h"
@@ -103,6 +105,21 @@ std::string ConditionsOf(const NeuralNet& train_net) {
       train_net.options().device->description(),
       share.workers > 1 ? fmt::format(", for each of {} workers", share.workers) : "",
       share.groups > 1 ? fmt::format(", in each of {} groups", share.groups) : "");
+}
+
+bool KeepOrigin(const JobProto& saved, JobProto& job) {
+  const LayerProto* const block = FindPretrained(saved.neuralnet());
+  const PretrainedProto& known =
+      block != nullptr ? block->pretrained_conf() : PretrainedProto::default_instance();
+  bool changed = false;
+  for (LayerProto& layer : *job.mutable_neuralnet()->mutable_layer()) {
+    if (!layer.has_pretrained_conf() || layer.pretrained_conf().base() == known.base()) continue;
+    PretrainedProto& conf = *layer.mutable_pretrained_conf();
+    known.has_base() && conf.has_base() ? conf.set_base(known.base()) : conf.clear_base();
+    if (io::IsHubName(known.path())) conf.set_path(known.path());
+    changed = true;
+  }
+  return changed;
 }
 
 void Resume(const Checkpoint& checkpoint, const std::string& source, const io::TensorFile& model,

@@ -9,6 +9,7 @@
 #include "config/reading.h"
 #include "core/check.h"
 #include "data/catalog.h"
+#include "net/adapters.h"
 #include "net/input/input_layer.h"
 #include "net/layer_state.h"
 #include "net/param_store.h"
@@ -18,7 +19,6 @@
 #include "train/update/update_parts.h"
 #include "weights/inherit_fit.h"
 #include "weights/model_file.h"
-#include "net/adapters.h"
 
 namespace singa {
 namespace {

@@ -1,6 +1,7 @@
 #include "train/checkpoint_base.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -8,9 +9,8 @@
 #include "io/checksum.h"
 #include "io/durable.h"
 #include "io/folder.h"
-#include <nlohmann/json.hpp>
-#include "models/language_model.h"
 #include "io/limits.h"
+#include "models/language_model.h"
 
 namespace singa {
 namespace {
@@ -58,15 +58,19 @@ io::TensorFile ReadHubPart(const std::string& note, const io::Path& path) {
     }
     return part;
   } catch (const Error& error) {
-    Fail<Error>("{}: its frozen parameters are those of {}: {}", path.string(), model, error.what());
+    Fail<Error>("{}: its frozen parameters are those of {}: {}", path.string(), model,
+                error.what());
   }
 }
 
 }  // namespace
 
-void LeaveToHub(const std::string& hub_model, std::span<const std::string> names, io::TensorFile& model) {
+void LeaveToHub(const std::string& hub_model, std::span<const std::string> names,
+                io::TensorFile& model) {
   for (const std::string& name : names) model.tensors.erase(name);
-  model.metadata[kHubBaseKey] = nlohmann::json{{"model", hub_model}, {"tensors", std::vector(names.begin(), names.end())}}.dump();
+  model.metadata[kHubBaseKey] =
+      nlohmann::json{{"model", hub_model}, {"tensors", std::vector(names.begin(), names.end())}}
+          .dump();
 }
 
 void SaveBase(const io::TensorFile& base, const io::Path& folder, io::TensorFile& model) {

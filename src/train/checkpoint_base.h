@@ -4,11 +4,11 @@
 // in a base file that is named by its digest, and each checkpoint's model names that file.
 // Those that are still a hub model's are not stored at all: the checkpoint names its commit.
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "io/formats/safetensors.h"
-#include <span>
 
 namespace singa {
 
@@ -18,7 +18,8 @@ void SaveBase(const io::TensorFile& base, const io::Path& folder, io::TensorFile
 
 /// Takes the tensors of these names out of `model`, and notes there that the hub has them in that
 /// model, which is named with its commit.
-void LeaveToHub(const std::string& hub_model, std::span<const std::string> names, io::TensorFile& model);
+void LeaveToHub(const std::string& hub_model, std::span<const std::string> names,
+                io::TensorFile& model);
 
 /// Returns the name of the base file that a model needs. It is empty for one that is whole.
 std::string BaseNameIn(const io::TensorFile& model);

@@ -6,6 +6,7 @@
 
 #include "comm/worker_group.h"
 #include "core/check.h"
+#include "net/input/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/layer_state.h"
 #include "net/tallies.h"
@@ -13,13 +14,22 @@
 #include "singa/ops/ops.h"
 
 namespace singa {
+namespace {
+
+/// Each batch of a packed net has other shapes, which a recording would freeze.
+bool IsPacked(const NeuralNet& net) {
+  const auto* const input = dynamic_cast<const InputLayer*>(net.layers().front());
+  return input != nullptr && input->packed() != nullptr;
+}
+
+}  // namespace
 
 StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, bool replay,
                        NoticeCallback on_notice)
     : net_(net),
       exchange_(exchange),
       pipeline_(pipeline),
-      may_record_(replay && net.options().device->asynchronous()),
+      may_record_(replay && net.options().device->asynchronous() && !IsPacked(net)),
       warm_runs_(HasOpaqueLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
       halt_(Full({1}, 0, net.options().device)),

@@ -1,23 +1,23 @@
 #include "weights/first_weights.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
+#include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "io/model_folder.h"
+#include "net/adapters.h"
 #include "net/field_rules.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
 #include "train/weights.h"
 #include "weights/model_file.h"
-#include "weights/weight_rules.h"
-#include "config/queries.h"
-#include "io/model_folder.h"
-#include "net/adapters.h"
 #include "weights/read_model.h"
 #include "weights/stored_adapters.h"
-#include <set>
+#include "weights/weight_rules.h"
 
 namespace singa {
 namespace {
@@ -25,8 +25,10 @@ namespace {
 /// Loads files over a net's first values, and reports what became of each tensor.
 class Loading {
  public:
-  Loading(const JobProto& job, const NeuralNet& net, WeightRules rules, const NoticeCallback& on_notice)
-      : job_(job), params_(*net.setup().params),
+  Loading(const JobProto& job, const NeuralNet& net, WeightRules rules,
+          const NoticeCallback& on_notice)
+      : job_(job),
+        params_(*net.setup().params),
         trains_(net.options().phase == NetPhase::kTrain),
         rules_(std::move(rules)),
         on_notice_(on_notice),
@@ -43,7 +45,7 @@ class Loading {
   /// A job of SINGA 0.3, which has no `fresh`, may leave out what it goes on to train.
   io::TensorFile Load(std::span<const io::Path> files, bool old_job) && {
     if (files.empty()) return {};
-    for (const io::Path& file : files) LoadFile(file);
+    for (const io::Path& file : files) LoadFile(file, &file == &files.back());
     old_weights_.RequireWhole();
     if (rules_needed_) std::ranges::for_each(rules_.IdleForFiles(), on_notice_);
     if (trains_) std::ranges::for_each(rules_.IdleForNet(), on_notice_);
@@ -69,10 +71,10 @@ class Loading {
   }
   bool IsFresh(const std::string& name) { return trains_ && IsParam(name) && rules_.IsFresh(name); }
 
-  void LoadFile(const io::Path& file) {
+  void LoadFile(const io::Path& file, bool last) {
     const std::string path = file.string();
     const bool old = StepOfOldName(file).has_value();
-    io::TensorFile stored = old ? old_weights_.Read(file) : ReadFirstWeights(job_, file);
+    io::TensorFile stored = old ? old_weights_.Read(file) : ReadFirstWeights(job_, file, last);
     const size_t count = stored.tensors.size();
     // A model of ours may come from this very job, and so have been renamed before.
     const bool ours = HasJob(stored);
@@ -149,11 +151,11 @@ std::vector<io::Path> FirstWeightFiles(const Job& job) {
   return files;
 }
 
-io::TensorFile ReadFirstWeights(const JobProto& job, const io::Path& file) {
+io::TensorFile ReadFirstWeights(const JobProto& job, const io::Path& file, bool last) {
   if (io::ModelFolder::IsAt(file) && FindPretrained(job.neuralnet()) == nullptr)
     return io::ModelFolder(file).ReadTensors();
   io::TensorFile model = ReadModel(file);
-  if (HasJob(model) && !ContinuesAdapters(job, JobOf(model, file.string())))
+  if (HasJob(model) && !(last && ContinuesAdapters(job, JobOf(model, file.string()))))
     MergeAdapters(model, file.string());
   return model;
 }

@@ -13,9 +13,10 @@ namespace singa {
 /// Each is a safetensors file, a published model, or else a checkpoint of SINGA 0.3.
 std::vector<io::Path> FirstWeightFiles(const Job& job);
 
-/// Reads one of the first two kinds. Adapters are merged unless the job goes on training them. A
-/// job with layers of its own gets a published model's tensors under the names in its files.
-io::TensorFile ReadFirstWeights(const JobProto& job, const io::Path& file);
+/// Reads one of the first two kinds. Adapters are merged unless the job goes on training them,
+/// which it can only if no file comes after this one. A job with layers of its own gets a published
+/// model's tensors under the names in its files.
+io::TensorFile ReadFirstWeights(const JobProto& job, const io::Path& file, bool last = true);
 
 /// Loads the files of a checkpoint of SINGA 0.3 over the first values. Returns the whole tensors of
 /// which other workers hold a part. Throws InputError.

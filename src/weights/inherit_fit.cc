@@ -212,14 +212,6 @@ class Inheritance {
   bool keeps_head_ = true;
 };
 
-bool FreezesAny(const NetProto& net) {
-  bool found = false;
-  ForEachLayer(net, "", [&](const LayerProto& layer, const std::string&) {
-    found = found || layer.frozen() || std::ranges::any_of(layer.param(), &ParamProto::frozen);
-  });
-  return found;
-}
-
 /// Adds a file's tensors under the names that the job's rules give them. Whether a name in a model
 /// of ours is renamed depends on the net, so those keep their names.
 void AddRenamed(const Job& job, const io::TensorFile& file, const io::Path& path,
@@ -259,9 +251,10 @@ void InheritFit(const Job& job, const io::Path& checkpoints, DataCatalog& catalo
       weights = {};  // It may replace any of them.
       continue;
     }
-    const auto read = [&] { return ReadFirstWeights(job.proto(), path); };
+    const auto read = [&] { return ReadFirstWeights(job.proto(), path, &path == &files.back()); };
     // Every process needs the tokenizer of a kPretrained, so a failure cannot wait for the first.
-    const bool needed = &path == &files.front() && FindPretrained(job.proto().neuralnet()) != nullptr;
+    const bool needed =
+        &path == &files.front() && FindPretrained(job.proto().neuralnet()) != nullptr;
     const auto file = needed ? std::optional(read()) : IfReadable(read);
     if (file && HasJob(*file)) inherit(*file, path, false, &path == &files.back());
     if (file && freezes) AddRenamed(job, *file, path, weights);

@@ -6,6 +6,7 @@
 #include "config/queries.h"
 #include "data/format.h"
 #include "data/hold_out.h"
+#include "data/text/chat/text_rows.h"
 #include "weights/data_digest.h"
 #include "weights/model_file.h"
 
@@ -74,6 +75,26 @@ void WitnessFormat1Text(const LayerProto& known, LayerProto& heir) {
       catalog.Fitted(known).store_conf().validation_split();
 }
 
+/// A document's rows are held out by their tokens, which another length would cut elsewhere.
+void RequireSameCuts(const BaseModel& base, const LayerProto& known, LayerProto input) {
+  const int32_t before = known.text_conf().length();
+  const int32_t length = input.text_conf().length();
+  StoreProto& store = *input.mutable_store_conf();
+  if (!data::HasRowsOfText(known) || length == before || store.validation_fraction() == 0) return;
+  store.clear_validation_fraction();
+  input.mutable_text_conf()->set_length(before);
+  const auto trained_on = IfReadable([&] {
+    DataCatalog trial;
+    ProvideTokenizer(base.file, trial);
+    return data::KindOfTextRows(store.path(), store.encoding()) == data::TextKind::kDocuments &&
+           data::HasWitness(*trial.Open(input), known.store_conf().validation_split());
+  });
+  RequireField(trained_on != true, "text_conf.length",
+               "rows of {} tokens would hold out text that {} has been trained on; keep its length "
+               "of {}, or validate on another text, with `include: kVal`",
+               length, base.source, before);
+}
+
 }  // namespace
 
 void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& heir) {
@@ -83,6 +104,7 @@ void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& he
   const bool continued = base.resuming && store.validation_split().has_seed() &&
                          store.validation_split().seed() == split.seed();
   if (store.has_validation_split() && !continued) return;
+  if (data::HasRowsOfText(heir)) RequireSameCuts(base, known, heir);
   const bool same_positions = base.resuming || before.path() == store.path() ||
                               (HaveSameName(before, store) && !io::Exists(before.path()));
   if (before.has_validation_split() && (!split.by_position() || same_positions)) {

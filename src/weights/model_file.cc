@@ -8,8 +8,12 @@
 #include "config/partitioning.h"
 #include "config/queries.h"
 #include "config/reading.h"
+#include "data/format.h"
+#include "data/text/tokenizer/tokenizer.h"
 #include "io/folder.h"
+#include "io/model_folder.h"
 #include "io/prototxt/prototxt.h"
+#include "net/adapters.h"
 #include "net/input/complete_inputs.h"
 #include "net/layer_registry.h"
 #include "net/param_store.h"
@@ -17,12 +21,8 @@
 #include "net/user/user_types.h"
 #include "train/checkpoint.h"
 #include "train/weights.h"
-#include "weights/stored_paths.h"
-#include "io/model_folder.h"
-#include "net/adapters.h"
 #include "weights/stored_adapters.h"
-#include "data/format.h"
-#include "data/text/tokenizer/tokenizer.h"
+#include "weights/stored_paths.h"
 
 namespace singa {
 namespace {

@@ -65,7 +65,12 @@ std::set<std::string> ShortNamesOf(const std::set<std::string>& modules,
 }
 
 bool IsPeftAdapter(const io::ModelFolder& folder) {
-  return !folder.Find("config.json") && folder.Find(kAdapterConfig);
+  if (!folder.Find(kAdapterConfig)) return false;
+  Require(!folder.Find("model.safetensors") && !folder.Find("model.safetensors.index.json"),
+          "{}: it has both a whole model and an adapter, which may be merged into that already; "
+          "keep the two in folders of their own",
+          folder.source());
+  return true;
 }
 
 io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder, bool cached) {
@@ -102,6 +107,10 @@ void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile
         "{}: \"{}\" is no factor of an adapter on a linear layer, and singa takes no other tensor",
         path->string(), stored);
     const std::string name = models::ParamNameFor(stored.substr(kWrapper.size()));
+    Require(!stored.ends_with(kDown) ||
+                (!tensor.shape.empty() && tensor.shape[0] == config.Size("r", 8)),
+            "{}: \"{}\" does not have the rank {} that {} states", path->string(), stored,
+            config.Size("r", 8), kAdapterConfig);
     modules.insert(name.substr(0, name.size() - kDown.size()));
     file.tensors[name] = std::move(tensor);
   }

@@ -16,7 +16,7 @@ namespace singa {
 std::set<std::string> ShortNamesOf(const std::set<std::string>& modules,
                                    const io::TensorFile& base);
 
-/// Whether it has an adapter_config.json, and no config.json.
+/// Whether it has an adapter_config.json. It must then have no whole model too.
 bool IsPeftAdapter(const io::ModelFolder& folder);
 
 /// Returns the model that it names: a folder, or else one of the hub's. That is downloaded only if

@@ -1,11 +1,11 @@
 #include "weights/read_model.h"
 
+#include "core/check.h"
 #include "models/language_model.h"
 #include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 #include "weights/peft_adapter.h"
 #include "weights/stored_adapters.h"
-#include "core/check.h"
 
 namespace singa {
 namespace {
@@ -34,7 +34,8 @@ io::TensorFile ReadModel(const io::Path& model, bool cached) {
   AddTokenizerOf(base, file);
   if (adapts) {
     AddPeftAdapter(folder, job, file);
-    models::TakeChatSettings(folder, *job.mutable_neuralnet()->mutable_layer(0)->mutable_text_conf());
+    models::TakeChatSettings(folder,
+                             *job.mutable_neuralnet()->mutable_layer(0)->mutable_text_conf());
     AddTokenizerOf(folder, file);
   }
   Require(file.tensors.contains(kTokenizerTensor),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/queries.h"
 #include "core/ceil_divide.h"
 #include "io/limits.h"
 #include "net/adapters.h"
@@ -18,7 +19,8 @@ constexpr const char* kAdaptersKey = "singa.adapters";
 void RequireFit(const Adapter& adapter, const io::TensorFile& file, const std::string& source) {
   const auto shape_of = [&](const std::string& name) -> const std::vector<int64_t>& {
     const auto found = file.tensors.find(name);
-    Require(found != file.tensors.end() && found->second.shape.size() == 2 && found->second.bytes.size() > 0,
+    Require(found != file.tensors.end() && found->second.shape.size() == 2 &&
+                found->second.bytes.size() > 0,
             "{}: an adapter needs the matrix \"{}\", which the model lacks", source, name);
     return found->second.shape;
   };
@@ -75,7 +77,8 @@ std::vector<Adapter> AdaptersIn(const io::TensorFile& file, const std::string& s
   const auto list = file.metadata.find(kAdaptersKey);
   if (list == file.metadata.end()) return adapters;
   try {
-    for (const auto& entry : nlohmann::json::parse(io::IsShallowJson(list->second) ? list->second : "")) {
+    for (const auto& entry :
+         nlohmann::json::parse(io::IsShallowJson(list->second) ? list->second : "")) {
       adapters.push_back({entry.at("weight"), entry.at("A"), entry.at("B"), entry.at("transposed"),
                           entry.at("scale")});
     }
@@ -111,7 +114,8 @@ void DropAdapters(io::TensorFile& file, const std::string& source) {
 bool ContinuesAdapters(const JobProto& job, const JobProto& stored) {
   const LoraProto& own = job.lora_conf();
   const LoraProto& known = stored.lora_conf();
-  return job.has_lora_conf() && own.rank() == known.rank() && ScaleOf(own) == ScaleOf(known) &&
+  return job.has_lora_conf() && !FreezesAny(job.neuralnet()) && own.rank() == known.rank() &&
+         ScaleOf(own) == ScaleOf(known) &&
          std::ranges::is_permutation(own.targets(), known.targets()) &&
          std::ranges::is_permutation(own.train_fully(), known.train_fully());
 }

@@ -5,6 +5,7 @@
 
 #include "config/queries.h"
 #include "core/check.h"
+#include "io/hub/name.h"
 #include "io/prototxt/prototxt.h"
 #include "io/prototxt/user_conf.h"
 #include "io/text_file.h"
@@ -12,7 +13,6 @@
 #include "singa/core/mem_pool.h"
 #include "singa/rule.pb.h"
 #include "weights/run_files.h"
-#include "io/hub/name.h"
 
 namespace singa {
 namespace {

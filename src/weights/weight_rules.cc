@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "core/check.h"
+#include "core/text.h"
 #include "singa/job.pb.h"
 #include "singa/job/job.h"
-#include "core/text.h"
 
 namespace singa {
 namespace {

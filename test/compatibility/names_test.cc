@@ -95,7 +95,7 @@ TEST_F(PromisedKeys, OfJsonOutput) {
                                  "report run -o page.html",
                                  "export run -o net.onnx",
                                  "export llama-lora --format peft -o adapter",
-"import net.onnx -o back.safetensors",
+                                 "import net.onnx -o back.safetensors",
                                  "init --data train-images -o new.conf",
                                  "layers kReLU",
                                  "devices",

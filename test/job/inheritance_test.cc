@@ -1,6 +1,7 @@
 // What was fitted goes from training to its tests, to later runs and into prediction.
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "core/random.h"
 #include "io/formats/safetensors.h"
@@ -13,7 +14,6 @@
 #include "support/lmdb.h"
 #include "support/pictures.h"
 #include "support/tiny_job.h"
-#include <nlohmann/json.hpp>
 
 namespace singa::test {
 namespace {
@@ -270,7 +270,8 @@ TEST_F(Inheritance, AParameterThatNoFileHasIsAnErrorUnlessItIsFresh) {
   for (const auto& entry : half.tensors) files["weight_map"][entry.first] = "model-1.safetensors";
   WriteFile("hub/model.safetensors.index.json", files.dump());
   for (const std::string index : {"hub", "hub/model.safetensors.index.json"}) {
-    EXPECT_TRUE(Refused({"checkpoint_path=" + index}, {"no file of weights has head.bias, head.weight;"},
+    EXPECT_TRUE(Refused({"checkpoint_path=" + index},
+                        {"no file of weights has head.bias, head.weight;"},
                         ExistingRun::kOverwrite));
   }
   EXPECT_TRUE(Train({shard, "weights_conf.fresh=head.*"}, {.folder = "next"}).finished);

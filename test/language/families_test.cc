@@ -125,6 +125,15 @@ TEST_F(PublishedModel, AnAdapterOfAnotherKindIsRefused) {
       Refuses([] { Model::Load("llama-lora"); }, {"\"owner/base\" is neither a folder nor"}));
 }
 
+TEST_F(PublishedModel, AnAdapterMayHaveTheConfigOfItsBaseBesideIt) {
+  fs::copy_file("llama/config.json", "llama-lora/config.json");
+  EXPECT_TRUE(AllNear(SomeLogits("llama-lora"), Expected()["llama-lora"]["logits"], 1e-4));
+  Edit("llama-lora/adapter_config.json", "\"r\": 2", "\"r\": 4");
+  EXPECT_TRUE(Refuses([] { Model::Load("llama-lora"); }, {"does not have the rank 4"}));
+  fs::copy_file("llama/model.safetensors", "llama-lora/model.safetensors");
+  EXPECT_TRUE(Refuses([] { Model::Load("llama-lora"); }, {"both a whole model and an adapter"}));
+}
+
 TEST_F(PublishedModel, ARankStabilizedAdapterHasAnotherScale) {
   Edit("llama-lora/adapter_config.json", "\"use_rslora\": false", "\"use_rslora\": true");
   Edit("llama-lora/adapter_config.json", "\"lora_alpha\": 3", "\"lora_alpha\": 2.1213203436");

@@ -62,17 +62,21 @@ TEST_F(ChatFlow, ARunKeepsToItsCommitAndItsCheckpointsLeaveTheBaseOnTheHub) {
   Edit("job.conf", "train_steps: 10", "train_steps: 200 checkpoint_freq: 5 checkpoint_keep: 1");
   Done("train job.conf --threads 1 -o whole");
   Command killed("train job.conf --threads 1 -o run", launch);
-  while (!fs::exists("run/checkpoint") || NamesIn("run/checkpoint").size() < 3)
-    std::this_thread::yield();
+  ASSERT_TRUE(killed.WaitFor("@ step 20 "));
   killed.Signal(SIGKILL);
   killed.Finish();
 
   // The branch moves on to other weights, and the cache is lost.
-  hub.Publish("owner/tiny", "linear");
+  Damage("llama3/model.safetensors");
+  hub.Publish("owner/tiny", "llama3");
   fs::remove_all("home");
   EXPECT_TRUE(Says(ReadFile("run/resolved.conf"), {"hf:owner/tiny@" + commit}));
+  fs::copy("run", "unpinned", fs::copy_options::recursive);
   Done("train run/resolved.conf --threads 1 -o run --resume");
   EXPECT_TRUE(SameResults("run", "whole"));
+  Done("train job.conf --threads 1 -o unpinned --resume");
+  EXPECT_TRUE(SameResults("unpinned", "whole"));
+  EXPECT_EQ(ReadFile("unpinned/resolved.conf"), ReadFile("whole/resolved.conf"));
   for (const std::string& name : NamesIn("run/checkpoint")) {
     if (name.starts_with("base-")) {
       EXPECT_EQ(io::ReadTensors("run/checkpoint/" + name).tensors.size(), 1);
@@ -85,6 +89,33 @@ TEST_F(ChatFlow, ARunKeepsToItsCommitAndItsCheckpointsLeaveTheBaseOnTheHub) {
   const Outcome offline = Run("train run/resolved.conf -o run --resume");
   EXPECT_EQ(offline.status, 1);
   EXPECT_TRUE(Says(offline.err, {"its frozen parameters are those of hf:owner/tiny@" + commit}));
+}
+
+TEST_F(ChatFlow, OtherWeightsAreNeverTakenForThoseOfTheHub) {
+  Edit("job.conf", "\"llama\"", "\"hf:owner/tiny\"");
+  Done("train job.conf --set lora_conf= -o full");
+  Done("train job.conf --weights full -o whole --set train_steps=6");
+  Done("train job.conf --weights full -o run --set train_steps=2");
+  for (const char* steps : {"4", "6"})
+    Done(std::string("train job.conf -o run --resume --set train_steps=") + steps);
+  EXPECT_EQ(WeightsIn(), WeightsIn("whole/model.safetensors"));
+  Done("train job.conf -o plain --set train_steps=0");
+  Done("train plain/resolved.conf -o moved --set " + From("full"));
+  for (const std::string run : {"run", "moved"})
+    EXPECT_TRUE(Refused("export --format peft -o adapter " + run, {"--format hf"}));
+}
+
+TEST_F(ChatFlow, NoHeldOutFileIsTrainedOnAndNoOtherIsLeftOut) {
+  fs::create_directory("parts");
+  for (const char* name : {"chats.jsonl", "eval.jsonl"})
+    fs::copy_file("chats.jsonl", fs::path("parts") / name);
+  Done("init --from llama --data parts -o chat.conf");
+  EXPECT_TRUE(Says(ReadFile("chat.conf"), {"parts/chats.jsonl", "kVal", "parts/eval.jsonl"}));
+  EXPECT_TRUE(Refused("train job.conf --set layer.data.store_conf.path=parts",
+                      {"chats.jsonl and eval.jsonl"}));
+  fs::copy_file("chats.jsonl", "parts/more.jsonl");
+  EXPECT_TRUE(Refused("init --from llama --data parts -o other.conf",
+                      {"chats.jsonl, more.jsonl are one part"}));
 }
 
 TEST_F(ChatFlow, BadDataAndModelsAreNamed) {
@@ -126,7 +157,13 @@ TEST_F(ChatFlow, ATextTrainsWithAModelOrWithout) {
   WriteFile("one.txt", text + "A leaf\nis green.");
   EXPECT_TRUE(Says(Done("init --from llama --data texts -o tuned.conf"),
                    {"the task is text", "2 documents"}));
-  Done("train tuned.conf --set train_steps=1");
+  Done("train tuned.conf --set train_steps=1 --set layer.data.store_conf.validation_fraction=0.2");
+  const std::string again =
+      "train tuned.conf --set train_steps=1 --set layer.data.store_conf.validation_fraction=0.2 "
+      "--weights runs/tuned";
+  EXPECT_TRUE(Refused(again + " -o leak --set layer.data.text_conf.length=100",
+                      {"keep its length of 256"}));
+  Done(again + " -o sound");
   Done("init --data texts -o own.conf");
   const std::string train =
       "train own.conf --set train_steps=1 --set layer.block.repeat=1 --set "

@@ -50,18 +50,38 @@ TEST_F(Lora, TargetsChooseTheMatrices) {
   EXPECT_TRUE(Refuses([&] { Train({"lora_conf.targets=lm_head"}); }, {"\"lm_head\"", "shared"}));
 }
 
+TEST_F(Lora, SomeParametersMayTrainInFull) {
+  Train({"lora_conf.train_fully=['*.o_proj.weight', '*.embed_tokens.*']"});
+  const io::TensorFile trained = io::ReadTensors("run/model.safetensors");
+  for (const auto& [name, tensor] : io::ReadTensors("llama/model.safetensors").tensors) {
+    const bool full = name.ends_with("o_proj.weight") || name.ends_with("embed_tokens.weight");
+    EXPECT_EQ(trained.tensors.at(name).ToFloats() != tensor.ToFloats(), full) << name;
+  }
+  EXPECT_EQ(AdaptedIn("run/model.safetensors").size(), 12);
+  EXPECT_TRUE(
+      Refuses([&] { Train({"lora_conf.train_fully=lm_head.*"}); }, {"fits no parameter", "tied"}));
+}
+
 TEST_F(Lora, ANewRunGoesOnFromTheAdaptersOrMergesThem) {
   Train({"updater.learning_rate.base_lr=0.02"}, {.folder = "first"});
   const std::vector<float> tuned = SomeLogits("first");
   EXPECT_FALSE(AllNear(tuned, Expected()["llama"]["logits"], 0.1));
-  for (const char* change : {"lora_conf.rank=2", "lora_conf.rank=4", "lora_conf.alpha=1",
-                             "lora_conf.targets=q_proj", "lora_conf="}) {
+  for (const char* change :
+       {"lora_conf.rank=2", "lora_conf.rank=4", "lora_conf.alpha=1", "lora_conf.targets=q_proj",
+        "lora_conf=", "lora_conf.train_fully=*.q_proj.*"}) {
     for (const std::string& start : {From("first"), std::string("checkpoint_path=first")}) {
       Train({start, change, "train_steps=0"});
       EXPECT_TRUE(AllNear(SomeLogits("run"), tuned, 1e-4)) << start << " " << change;
       EXPECT_EQ(notices, "");
     }
   }
+  Train({From("first"), "checkpoint_path=llama", "train_steps=0"});
+  EXPECT_TRUE(AllNear(SomeLogits("run"), Expected()["llama"]["logits"], 1e-4));
+  WriteFile("resolved.conf", Replaced(ReadFile("first/resolved.conf"), "name: \"mlp\"",
+                                      "name: \"mlp\" frozen: true"));
+  Driver(Job::FromFile("resolved.conf", Strings{From("first"), "train_steps=0"}))
+      .Train({.folder = "frozen"});
+  EXPECT_TRUE(AllNear(SomeLogits("frozen"), tuned, 1e-4));
   Train({From("first"), "train_steps=0"});
   EXPECT_EQ(WeightsIn(), WeightsIn("first/model.safetensors"));
 }

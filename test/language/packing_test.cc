@@ -1,6 +1,9 @@
 // A result does not depend on how the rows were computed: packed or padded, whole or shared out.
 
 #include "language/tiny_models.h"
+#include "net/input/input_layer.h"
+#include "run/training.h"
+#include "singa/job.pb.h"
 #include "support/gpus.h"
 
 namespace singa::test {
@@ -123,19 +126,39 @@ TEST_F(Packed, ABatchMayHoldTheLongestRowSeveralTimes) {
   }
 }
 
-TEST_F(Packed, TrainsOnAGpuInBf16AndWithDropout) {
+TEST_F(Packed, OnlyTheRealTokensAreComputed) {
+  WriteFile("chats.jsonl",
+            R"({"prompt": "1234", "completion": "56"} {"prompt": "127", "completion": "8"})");
+  const Job job = Job::FromFile("job.conf", Strings{"layer.data.store_conf.validation_fraction=",
+                                                    "layer.data.store_conf.batchsize=2",
+                                                    "layer.data.text_conf.chat_template=''"});
+  NetSetup setup = NetSetupOf(job.proto(), NetPhase::kTrain);
+  setup.data = CatalogOf(job);
+  const auto net = BuildNet(job.proto(), setup);
+  net->LoadBatch({});
+  const PackedBatch* const batch = dynamic_cast<InputLayer&>(net->layer("data")).packed();
+  ASSERT_NE(batch, nullptr);
+  // "12" once, and then "3456" and "78". The end tokens are only labels.
+  EXPECT_EQ(batch->tokens().shape(), (Shape{1, 8}));
+  EXPECT_EQ(net->layer("model.norm").state().output(0).data.shape(), (Shape{1, 8, 32}));
+  EXPECT_FALSE(net->layer("model.lm_head").state().output(0).data.defined());
+}
+
+TEST_F(Packed, EachStepOnAGpuHasItsOwnLengths) {
   SINGA_NEED_DEVICE("simulated:0");
   AddDropout();
-  for (const char* model : {"gpt2", "qwen3"}) {
-    const Strings common = {From(model), "lora_conf=", "train_steps=2", "validate_steps=0"};
+  for (const Strings& job : {Strings{From("gpt2"), "lora_conf="}, {From("qwen3-lora"), "seed=1"}}) {
+    const auto train = [&](const char* precision) {
+      std::vector<float> losses = Train({job[0], job[1], "train_steps=5", precision});
+      losses.push_back(static_cast<float>(result.validation.value().metrics.front().value));
+      return losses;
+    };
     device = "cpu";
-    const std::vector<float> on_cpu = Train(common);
+    const std::vector<float> on_cpu = train("precision=kFloat32");
     device = "simulated:0";
-    for (const auto& [precision, tolerance] : {std::pair("kFloat32", 1e-4), {"kBF16", 0.05}}) {
-      Strings overrides = common;
-      overrides.push_back(fmt::format("precision={}", precision));
-      EXPECT_TRUE(AllNear(Train(overrides), on_cpu, tolerance)) << model << " " << precision;
-    }
+    EXPECT_TRUE(AllNear(train("precision=kFloat32"), on_cpu, 1e-4)) << job[0];
+    EXPECT_TRUE(AllNear(train("precision=kBF16"), on_cpu, 0.05)) << job[0];
+    EXPECT_EQ(notices, "");
   }
 }
 

@@ -112,6 +112,9 @@ TEST_F(TokenRows, EqualQuestionsStayOnOneSideButAnAnswerCountsAsData) {
     return std::pair(dataset->ContentHashes(), dataset->Digest());
   };
   EXPECT_EQ(with_answer("blue").first, with_answer("green").first);
+  RowsOf("a.jsonl", chat, templated);
+  const std::vector<uint64_t> longer = dataset->ContentHashes();
+  EXPECT_EQ(with_answer("blue").first, longer);
   EXPECT_NE(with_answer("blue").second, with_answer("green").second);
 }
 

@@ -191,8 +191,8 @@ struct AttentionOptions {
 SINGA_API Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                            const AttentionOptions& options = {});
 
-/// Rotary positions for `x` [batch, positions, heads * size]. It turns features i and i + size / 2 of
-/// each head by the position times `frequencies[i]`, which are [size / 2] and get no gradient.
+/// Rotary positions for `x` [batch, positions, heads * size]. It turns features i and i + size / 2
+/// of each head by the position times `frequencies[i]`, which are [size / 2] and get no gradient.
 SINGA_API Tensor Rope(const Tensor& x, const Tensor& frequencies);
 
 /// The loss of each row of `scores` [..., classes] against its class in `labels` [...]. A negative

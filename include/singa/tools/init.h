@@ -9,13 +9,14 @@
 namespace singa {
 
 struct InitOptions {
-  /// Chats, texts, a table, a folder or list of images, arrays, an IDX file or records. A folder with `train` in
-  /// it may also have `val` and `test`.
+  /// Chats, texts, a table, a folder or list of images, arrays, an IDX file or records. A folder
+  /// with `train` in it may also have `val` and `test`.
   std::filesystem::path data;
   /// Columns of a table.
   std::vector<std::string> targets = {};
   std::vector<std::string> ignore = {};
-  /// A model to fine-tune: one of singa's, a language model as Model::Load takes it, or timm's weights for a ResNet-18 or a ResNet-50.
+  /// A model to fine-tune: one of singa's, a language model as Model::Load takes it, or timm's
+  /// weights for a ResNet-18 or a ResNet-50.
   std::filesystem::path from = {};
   /// That of the job. Empty means that of the data.
   std::string name = {};

@@ -28,12 +28,15 @@ auto RenderAt(const std::string& place, const Render& render) {
 TextEncoder::TextEncoder(std::shared_ptr<const Vocabulary> vocabulary, const TextProto& conf,
                          Date date)
     : vocabulary_(std::move(vocabulary)) {
-  ChatTemplate::Options options{.special_tokens = {}, .date = date == Date::kToday ? "" : conf.template_date()};
+  ChatTemplate::Options options{.special_tokens = {},
+                                .date = date == Date::kToday ? "" : conf.template_date()};
   for (const SpecialTokenProto& token : conf.special_token())
     options.special_tokens[token.name()] = token.text();
-  if (const auto eos = options.special_tokens.find("eos_token"); eos != options.special_tokens.end()) {
+  if (const auto eos = options.special_tokens.find("eos_token");
+      eos != options.special_tokens.end()) {
     const std::optional<int32_t> id = tokenizer().Find(eos->second);
-    if (!id) FailField("text_conf.special_token", "the tokenizer lacks the eos_token \"{}\"", eos->second);
+    if (!id)
+      FailField("text_conf.special_token", "the tokenizer lacks the eos_token \"{}\"", eos->second);
     end_ids_.push_back(*id);
   }
   for (const int32_t id : conf.end_token_id()) {
@@ -106,8 +109,8 @@ std::vector<LabelledTokens> TextEncoder::EncodeChat(const TextRow& row) const {
 std::vector<int32_t> TextEncoder::EncodePrompt(const TextRow& row) const {
   const bool chat = !row.chat.messages.empty();
   if (chat && template_) {
-    return tokenizer().Encode(RenderAt(row.place, [&] { return template_->Render(row.chat, true); }),
-                              row.place);
+    return tokenizer().Encode(
+        RenderAt(row.place, [&] { return template_->Render(row.chat, true); }), row.place);
   }
   if (chat) RequireCompletion(row);
   std::vector<int32_t> ids =

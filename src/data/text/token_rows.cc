@@ -209,9 +209,10 @@ class RowCollector {
 
 uint64_t HashOfQuestions(const Chat& chat) {
   uint64_t hash = 0;
-  for (const Message& message : chat.messages) {
-    if (message.role != "assistant") hash = HashOf(std::as_bytes(std::span(message.content)), hash);
-  }
+  const std::vector<size_t> answers = AnswersOf(chat);
+  for (const Message& message :
+       std::span(chat.messages).first(answers.empty() ? 0 : answers.front()))
+    hash = HashOf(std::as_bytes(std::span(message.content)), hash);
   return hash;
 }
 

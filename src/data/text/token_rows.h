@@ -7,8 +7,8 @@
 
 namespace singa::data {
 
-/// The content hash of a chat's rows. Chats with the same questions are on one side of the
-/// validation split, whatever their answers.
+/// The content hash of a chat's rows. Chats that start with the same question are on one side of
+/// the validation split, whatever follows.
 uint64_t HashOfQuestions(const Chat& chat);
 /// Returns the least `length` that holds the sequences of a chat.
 int64_t PositionsOf(std::span<const LabelledTokens> sequences);

@@ -1,7 +1,7 @@
 #include "layers/layers.h"
+#include "net/adapters.h"
 #include "net/input/input_layer.h"
 #include "ops/linear/linear.h"
-#include "net/adapters.h"
 
 namespace singa {
 namespace {

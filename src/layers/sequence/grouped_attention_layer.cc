@@ -15,8 +15,9 @@ class GroupedAttentionLayer final : public MultiHeadLayer {
     const Projection q = AddInputProjection(graph, "q_proj.", width);
     const Projection k = AddInputProjection(graph, "k_proj.", partition_units() * size);
     const Projection v = AddInputProjection(graph, "v_proj.", partition_units() * size);
-    const Projection out = AddOutputProjection(
-        graph, "o_proj.", width, conf().has_output_bias() ? conf().output_bias() : conf().bias_term());
+    const Projection out =
+        AddOutputProjection(graph, "o_proj.", width,
+                            conf().has_output_bias() ? conf().output_bias() : conf().bias_term());
     const Tensor q_norm = AddNorm(graph, "q_norm.weight", size);
     const Tensor k_norm = AddNorm(graph, "k_norm.weight", size);
 
@@ -60,11 +61,12 @@ class GroupedAttentionLayer final : public MultiHeadLayer {
     RequireField(rope.low_turns() < rope.high_turns(), "attention_conf.rope",
                  "low_turns is {}, and must be below high_turns, {}", rope.low_turns(),
                  rope.high_turns());
-    return Tensor::FromValues({size / 2},
-                              ops::RopeFrequencies({rope.theta(), rope.factor(), rope.original_length(),
-                                                    rope.low_turns(), rope.high_turns()},
-                                                   size),
-                              device());
+    return Tensor::FromValues(
+        {size / 2},
+        ops::RopeFrequencies({rope.theta(), rope.factor(), rope.original_length(), rope.low_turns(),
+                              rope.high_turns()},
+                             size),
+        device());
   }
 };
 

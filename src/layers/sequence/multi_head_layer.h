@@ -35,9 +35,10 @@ class MultiHeadLayer : public SequenceLayer {
   /// From so many features of all the heads back to the layer's.
   Projection AddOutputProjection(Graph& graph, const std::string& prefix, int64_t width,
                                  bool biased) const {
-    Projection out = AddProjection(
-        graph, prefix, biased, 1,
-        {.shape = {features(), own_features(width).size()}, .fan_in = width, .fan_out = features()});
+    Projection out = AddProjection(graph, prefix, biased, 1,
+                                   {.shape = {features(), own_features(width).size()},
+                                    .fan_in = width,
+                                    .fan_out = features()});
     // Of the workers' terms, each gets the bias of other features.
     if (const Interval own = biased ? own_features(features()) : Interval{0, features()};
         own.size() < features()) {

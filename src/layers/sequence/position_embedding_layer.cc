@@ -1,6 +1,6 @@
+#include "data/format.h"
 #include "layers/sequence/sequences.h"
 #include "ops/index/positions.h"
-#include "data/format.h"
 
 namespace singa {
 namespace {

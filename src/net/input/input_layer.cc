@@ -218,8 +218,9 @@ void InputLayer::Load(const BatchPosition& position) {
   const std::span<const std::byte> samples =
       std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes());
   if (packed_) {
-    packed_->PackRows({reinterpret_cast<const float*>(samples.data()), raw_.bytes() / sizeof(float)},
-                      std::span(step_->labels).subspan(row * shape()[1], raw_.size()));
+    packed_->PackRows(
+        {reinterpret_cast<const float*>(samples.data()), raw_.bytes() / sizeof(float)},
+        std::span(step_->labels).subspan(row * shape()[1], raw_.size()));
   } else if (raw_.defined()) {
     raw_.Upload(samples);
   }
@@ -323,7 +324,8 @@ void InputLayer::RequireInStepWith(const InputLayer& other) const {
   // A worker of a partitioned net may read one input in two ways.
   if (dataset_ == nullptr || name() == other.name()) return;
   const auto holds_out = [](const InputLayer& input) {
-    return !data::IsRunningText(input.ToProto()) && input.ToProto().store_conf().validation_fraction() > 0;
+    return !data::IsRunningText(input.ToProto()) &&
+           input.ToProto().store_conf().validation_fraction() > 0;
   };
   RequireField(!holds_out(*this) && !holds_out(other), "store_conf",
                "with several inputs, a validation_fraction would not keep their rows paired; give "

@@ -7,9 +7,9 @@
 
 #include "data/loader.h"
 #include "net/input/input_field.h"
+#include "net/input/packed_batch.h"
 #include "singa/net/layer.h"
 #include "singa/net/neural_net.h"
-#include "net/input/packed_batch.h"
 
 namespace singa {
 

@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "data/catalog.h"
+#include "net/adapters.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 
@@ -21,7 +22,11 @@ struct Use {
   Param* owner = nullptr;
 
   bool twin() const { return !state->place.original.empty(); }
-  bool frozen() const { return (state->proto.frozen() && !adapter) || proto->frozen(); }
+  bool frozen() const {
+    const bool trained =
+        adapter || (state->place.adapts && TrainsFully(*state->context->options.lora, name));
+    return (state->proto.frozen() && !trained) || proto->frozen();
+  }
 
   template <typename Work>
   void Blame(Work work) const {
@@ -130,9 +135,9 @@ class Binder {
     Require(spec.statistic == owner.spec().statistic,
             "its {} cannot be \"{}\": only one of them is a running statistic", spec.role,
             owner.name());
-    // One that shares a parameter which is frozen by itself need not say so again.
-    const bool follows =
-        use.proto->has_share_from() && !use.frozen() && store_.IsFrozenAlone(owner);
+    // One that shares a parameter which is frozen by itself, or by LoRA, need not say so again.
+    const bool follows = use.proto->has_share_from() &&
+                         (options_.lora || (!use.frozen() && store_.IsFrozenAlone(owner)));
     Require(!training() || spec.statistic || follows || use.frozen() != owner.trainable(),
             "it shares \"{}\" with another layer, so both must be frozen or neither", owner.name());
     Require(!training() || first_net_ || spec.statistic || store_.trains(),

@@ -5,11 +5,11 @@
 #include <ranges>
 #include <set>
 
+#include "graph/packing.h"
 #include "graph/passes.h"
+#include "net/input/input_layer.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
-#include "graph/packing.h"
-#include "net/input/input_layer.h"
 #include "ops/sequence/decode_state.h"
 
 namespace singa {

@@ -5,10 +5,10 @@
 
 #include "net/layer_registry.h"
 #include "net/passes/passes.h"
-#include "ops/shapes.h"
-#include "singa/ops/ops.h"
 #include "ops/loss/packed_scores.h"
 #include "ops/sequence/decode_state.h"
+#include "ops/shapes.h"
+#include "singa/ops/ops.h"
 
 namespace singa {
 namespace {
@@ -21,7 +21,8 @@ class PredictionLayer final : public Layer {
     Tensor y = graph.input();
     if (DecodeState* const text = state().context->options.decode_state.get()) {
       text->gives_scores = true;
-      if (text->scores) text->scores = Tensor::Empty({y.shape()[0], ops::LastSize(y.shape())}, device());
+      if (text->scores)
+        text->scores = Tensor::Empty({y.shape()[0], ops::LastSize(y.shape())}, device());
       text->scores ? ops::ReadPackedScores(y, *text->scores) : graph.AddOutput(y);
       return;
     }

@@ -129,8 +129,12 @@ class BinaryOp final : public Op {
   explicit BinaryOp(const Formula& formula) : formula_(formula) {}
 
   OpTraits traits() const override {
-    return {
-        .name = "Binary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true, .packs = true};
+    return {.name = "Binary",
+            .layout = {},
+            .mixed_dtype = {},
+            .strided = true,
+            .per_position = true,
+            .packs = true};
   }
   bool PassesGradient(size_t input) const override {
     return !std::is_same_v<Formula, Comparison> && (input == 1 || !std::is_same_v<Formula, Masked>);

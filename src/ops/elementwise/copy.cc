@@ -14,7 +14,12 @@ class CopyOp final : public Op {
   explicit CopyOp(bool passes_gradient = true) : passes_gradient_(passes_gradient) {}
 
   OpTraits traits() const override {
-    return {.name = "Copy", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true, .packs = true};
+    return {.name = "Copy",
+            .layout = {},
+            .mixed_dtype = {},
+            .strided = true,
+            .per_position = true,
+            .packs = true};
   }
   bool PassesGradient(size_t /*input*/) const override { return passes_gradient_; }
 

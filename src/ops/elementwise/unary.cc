@@ -56,8 +56,12 @@ class UnaryOp final : public Op {
   explicit UnaryOp(const UnaryFormula& formula) : formula_(formula) {}
 
   OpTraits traits() const override {
-    return {
-        .name = "Unary", .layout = {}, .mixed_dtype = {}, .strided = true, .per_position = true, .packs = true};
+    return {.name = "Unary",
+            .layout = {},
+            .mixed_dtype = {},
+            .strided = true,
+            .per_position = true,
+            .packs = true};
   }
   Epilogue AsEpilogue(const OpContext& /*context*/) const override {
     return std::holds_alternative<Relu>(formula_) ? Epilogue::kRelu : Epilogue::kNone;

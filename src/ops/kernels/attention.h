@@ -12,7 +12,8 @@ namespace singa::ops {
 /// computes a block's weights again, so memory grows only with the length, and not with its square.
 struct Attention {
   /// Each is [batch, positions, heads * size], and contiguous along its last axis. With fewer
-  /// queries than keys, the queries are at the last positions. The keys and values may have fewer heads.
+  /// queries than keys, the queries are at the last positions. The keys and values may have fewer
+  /// heads.
   struct Operands {
     Tensor queries, keys, values;
   };

@@ -3,9 +3,9 @@
 #include "ops/apply.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/kernels/softmax.h"
+#include "ops/loss/linear_cross_entropy.h"
 #include "ops/loss/tallies.h"
 #include "ops/shapes.h"
-#include "ops/loss/linear_cross_entropy.h"
 
 namespace singa::ops {
 namespace {

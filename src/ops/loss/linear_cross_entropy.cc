@@ -30,7 +30,8 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
   OpMemory Prepare(const OpContext& context) override {
     constexpr int64_t kChunkFloats = int64_t{12} << 20;
     constexpr int64_t kFewestRows = 64;  // Fewer would not make up for reading the weight.
-    most_rows_ = std::min(context.input_shape()[1], std::max(kFewestRows, kChunkFloats / classes()));
+    most_rows_ =
+        std::min(context.input_shape()[1], std::max(kFewestRows, kChunkFloats / classes()));
     WorkspaceAllocator scratch;
     Divide(context, most_rows_, scratch);
     const size_t features = context.input_shape().elements() * sizeof(float);
@@ -83,8 +84,8 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
   }
 
   CrossEntropySpec SpecOf(const OpContext& context, const Chunk& chunk) const {
-    return {{chunk.labels, settings_.ignored}, settings_.smoothing,
-            context.input(kClassWeightsInput)};
+    return {
+        {chunk.labels, settings_.ignored}, settings_.smoothing, context.input(kClassWeightsInput)};
   }
 
   /// Calls `visit(chunk, the number of its first token among the scored)` with its loss tallied.

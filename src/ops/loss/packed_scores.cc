@@ -66,7 +66,9 @@ void PackedScoresOp::Score(const OpContext& context, const Tensor& tokens, const
 
 void ReadPackedScores(const Tensor& scores, const Tensor& destination) {
   const Operand input{scores.shape()};
-  Emit(MakeOp<ReadScoresOp>(OpContext{.inputs = {&input, 1}, .outputs = {}}, std::nullopt, destination), {&scores, 1});
+  Emit(MakeOp<ReadScoresOp>(OpContext{.inputs = {&input, 1}, .outputs = {}}, std::nullopt,
+                            destination),
+       {&scores, 1});
 }
 
 }  // namespace singa::ops

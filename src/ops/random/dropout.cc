@@ -14,8 +14,11 @@ class DropoutOp final : public Op {
   explicit DropoutOp(DropoutSpec spec) : spec_(std::move(spec)) {}
 
   OpTraits traits() const override {
-    return {
-        .name = "Dropout", .layout = {}, .mixed_dtype = {}, .effect = OpTraits::Effect::kVaries, .packs = true};
+    return {.name = "Dropout",
+            .layout = {},
+            .mixed_dtype = {},
+            .effect = OpTraits::Effect::kVaries,
+            .packs = true};
   }
 
   OpMemory Prepare(const OpContext& /*context*/) override {

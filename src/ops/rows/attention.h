@@ -17,7 +17,7 @@ struct AttentionRows {
   int heads_before, all_heads;  ///< With those of other workers.
   int64_t first_query;          ///< Its position among the keys.
   int64_t length;               ///< Of the whole sequence.
-  int64_t first_sample;     ///< Its row in the batch, for random numbers.
+  int64_t first_sample;         ///< Its row in the batch, for random numbers.
   bool causal;
   int64_t window;  ///< If not 0, the most keys that a query sees.
   float scale, dropout;
@@ -38,7 +38,8 @@ struct AttentionRows {
 
     const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
     const auto kept = [&](int j) {
-      const float unit = Noise::Unit(noise.At(first_sample + sample, all_heads * length * length, first + j).a);
+      const float unit =
+          Noise::Unit(noise.At(first_sample + sample, all_heads * length * length, first + j).a);
       return unit < dropout ? 0 : 1 / (1 - dropout);
     };
     if (slopes != nullptr) {

@@ -6,8 +6,8 @@
 #include "ops/rows/cell.h"
 #include "ops/rows/layer_norm.h"
 #include "ops/rows/lookup.h"
-#include "ops/rows/sampling.h"
 #include "ops/rows/rope.h"
+#include "ops/rows/sampling.h"
 #include "ops/rows/swiglu.h"
 
 namespace singa::ops {
@@ -15,7 +15,8 @@ namespace singa::ops {
 /// Any of the kernels that ops/rows/rows.h describes.
 struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
-               WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows, SwiGluRows, SwiGluBackwardRows>
+               WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows,
+               SwiGluRows, SwiGluBackwardRows>
       kernel;
 };
 

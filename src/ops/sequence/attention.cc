@@ -6,16 +6,16 @@
 #include "ops/kernels/attention.h"
 #include "ops/layer_scope.h"
 #include "ops/runtime/workspace_allocator.h"
-#include "ops/sequence/padding.h"
 #include "ops/sequence/packed_attention.h"
+#include "ops/sequence/padding.h"
 
 namespace singa {
 namespace ops {
 namespace {
 
-/// Its inputs are the queries, keys and values, in one tensor or apart, and optionally marks of padding.
-/// In bfloat16 it uses the device's fused kernel where there is one, and otherwise works in
-/// float32.
+/// Its inputs are the queries, keys and values, in one tensor or apart, and optionally marks of
+/// padding. In bfloat16 it uses the device's fused kernel where there is one, and otherwise works
+/// in float32.
 class AttentionOp final : public Op {
  public:
   struct Spec {
@@ -35,7 +35,7 @@ class AttentionOp final : public Op {
     return {.name = "Attention",
             .mixed_dtype = spec_.parts == 1 ? std::optional<DType>() : DType::kFloat32,
             .effect = spec_.cache.defined() ? Effect::kWrites : drawn,
- .packs = spec_.kernel.causal};
+            .packs = spec_.kernel.causal};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -59,7 +59,8 @@ class AttentionOp final : public Op {
     // A fused kernel would draw other dropout masks than every other device does.
     const bool drops = spec_.trains && spec_.kernel.dropout > 0;
     if (context.dtype() == DType::kBFloat16 && context.may_fuse && !drops &&
-        !spec_.cache.defined() && !IsPadded(context) && context.packing == nullptr && spec_.kernel.window == 0) {
+        !spec_.cache.defined() && !IsPadded(context) && context.packing == nullptr &&
+        spec_.kernel.window == 0) {
       const Shape& y = context.output_shape();
       const int64_t heads = spec_.kernel.heads;
       fused_ = AttentionPlan::Make(*context.device, {y[0], y[1], heads, y[2] / heads,

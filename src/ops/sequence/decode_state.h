@@ -1,14 +1,15 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "singa/core/tensor.h"
-#include <optional>
 
 namespace singa {
 
-/// What the nets that generate a batch of texts share. Unless a net is packed, the batch is one text.
+/// What the nets that generate a batch of texts share. Unless a net is packed, the batch is one
+/// text.
 struct DecodeState {
   int64_t length = 1;          ///< Of the net that is being built.
   int64_t trained_length = 1;  ///< Of the job's windows.

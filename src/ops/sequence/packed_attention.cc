@@ -24,7 +24,8 @@ Operands SeenBy(const Packing::Segment& segment, const Operands& x,
                 const PackedAttention& attention) {
   Operands own = TokensOf(x, segment.begin, segment.end);
   if (attention.cache.defined())
-    return ExtendCache(attention.cache.Slice(0, segment.row, segment.row + 1), segment.position, own);
+    return ExtendCache(attention.cache.Slice(0, segment.row, segment.row + 1), segment.position,
+                       own);
   if (segment.position == 0) return own;
   const Tensor row = attention.joined.Slice(0, 0, 1);
   ExtendCache(row, 0, TokensOf(x, 0, segment.position));
@@ -63,7 +64,8 @@ void PackedAttention::Backward(const Operands& x, const Tensor& dy, const Operan
     const Operands own = TokensOf(dx, segment.begin, segment.end);
     const Operands seen = shared == 0 ? own : WithKeysIn(joined.Slice(0, 1, 2), end, own.queries);
     KernelFor(segment, *this)
-        .Backward(SeenBy(segment, x, *this), dy.Slice(1, segment.begin, segment.end), seen, scratch);
+        .Backward(SeenBy(segment, x, *this), dy.Slice(1, segment.begin, segment.end), seen,
+                  scratch);
     if (shared == 0) continue;
     for (const auto part : {&Operands::keys, &Operands::values}) {
       Copy((seen.*part).Slice(1, 0, shared), {(dx.*part).Slice(1, 0, shared), Write::kAdd});

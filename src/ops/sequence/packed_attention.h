@@ -7,7 +7,8 @@ namespace singa::ops {
 
 /// Adds the keys and values of `x` to one row [1, capacity, 2 * width] of a cache, after the
 /// `position` that it holds. Returns the queries with all that it then holds.
-Attention::Operands ExtendCache(const Tensor& cache, int64_t position, const Attention::Operands& x);
+Attention::Operands ExtendCache(const Tensor& cache, int64_t position,
+                                const Attention::Operands& x);
 
 /// Causal attention on packed tokens, a segment at a time, so that no row sees another.
 struct PackedAttention {

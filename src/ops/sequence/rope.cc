@@ -58,18 +58,19 @@ class RopeOp final : public Op {
     if (!y) return;
     const Shape& shape = x.shape();
     BackendOf(x, y.tensor)
-        .RunRows({RopeRows{
-            .rows = shape[0] * shape[1],
-            .width = static_cast<int>(shape[2]),
-            .half = static_cast<int>(context.input(1).size()),
-            .length = shape[1],
-            .first = first_ != nullptr ? *first_ : 0,
-            .positions = context.packing != nullptr ? FloatsOf(context.packing->positions) : nullptr,
-            .sign = sign,
-            .adds = y.adds(),
-            .x = x.device_data(),
-            .frequencies = context.input(1).device_data(),
-            .y = y.tensor.device_data()}});
+        .RunRows(
+            {RopeRows{.rows = shape[0] * shape[1],
+                      .width = static_cast<int>(shape[2]),
+                      .half = static_cast<int>(context.input(1).size()),
+                      .length = shape[1],
+                      .first = first_ != nullptr ? *first_ : 0,
+                      .positions = context.packing != nullptr ? FloatsOf(context.packing->positions)
+                                                              : nullptr,
+                      .sign = sign,
+                      .adds = y.adds(),
+                      .x = x.device_data(),
+                      .frequencies = context.input(1).device_data(),
+                      .y = y.tensor.device_data()}});
   }
 
   const int64_t* first_;
@@ -83,7 +84,8 @@ std::vector<float> RopeFrequencies(const RopeSettings& settings, int64_t head_si
     // In float32, as the published models were trained: a late position magnifies the last bit.
     const float plain = 1 / std::pow(static_cast<float>(settings.theta),
                                      static_cast<float>(i) / static_cast<float>(head_size));
-    const double turns = static_cast<double>(settings.original_length) * plain / (2 * std::numbers::pi);
+    const double turns =
+        static_cast<double>(settings.original_length) * plain / (2 * std::numbers::pi);
     const double kept = std::clamp(
         (turns - settings.low_turns) / (settings.high_turns - settings.low_turns), 0.0, 1.0);
     frequencies.push_back(static_cast<float>(plain * (kept + (1 - kept) / settings.factor)));

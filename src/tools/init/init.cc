@@ -4,9 +4,9 @@
 
 #include "core/check.h"
 #include "io/prototxt/prototxt.h"
-#include "tools/init/recipe.h"
 #include "tools/init/job_text.h"
 #include "tools/init/language_job.h"
+#include "tools/init/recipe.h"
 
 namespace singa {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "core/check.h"
 #include "io/formats/delimited_text.h"
-#include "io/prototxt/prototxt.h"
 #include "io/hub/name.h"
+#include "io/prototxt/prototxt.h"
 #include "weights/model_file.h"
 
 namespace singa::init {
@@ -70,8 +70,8 @@ std::string PrintName(const InitOptions& options) {
   JobProto job;
   const io::Path data = std::filesystem::absolute(options.data).lexically_normal();
   job.set_name(!options.name.empty()
-                    ? options.name
-                    : (data.has_filename() ? data : data.parent_path()).stem().string());
+                   ? options.name
+                   : (data.has_filename() ? data : data.parent_path()).stem().string());
   return io::PrintPrototxt(job);
 }
 

@@ -10,7 +10,8 @@
 namespace singa::init {
 
 /// Returns "field { ... }" and a newline, with as many fields to a line as fit.
-std::string Print(const char* field, const google::protobuf::Message& message, const std::string& indent);
+std::string Print(const char* field, const google::protobuf::Message& message,
+                  const std::string& indent);
 /// The same for a layer or block.
 std::string PrintLayer(const char* field, LayerProto layer, const std::string& indent);
 /// Returns how a job names that model: by an absolute path, or with the hub's commit.

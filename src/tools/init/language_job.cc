@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "data/catalog.h"
 #include "data/format.h"
+#include "data/hold_out.h"
 #include "data/text/chat/corpus_files.h"
 #include "data/text/chat/text_rows.h"
 #include "io/folder.h"
@@ -29,28 +30,27 @@ constexpr const char* kPlainTemplate =
     "{{ eos_token if message.role == 'assistant' }}\n{% endfor %}"
     "{% if add_generation_prompt %}Assistant:\n{% endif %}";
 
-/// Returns the entry of a folder that is named for a part of the data, or nothing.
-io::Path PartIn(const io::Path& folder, std::initializer_list<std::string_view> names) {
-  std::error_code not_a_folder;
-  std::vector<io::Path> entries = io::EntriesOf(folder, not_a_folder);
-  std::erase_if(entries, [&](const io::Path& entry) {
-    return std::ranges::count(names, Lowered(entry.stem())) == 0;
-  });
-  Require(entries.size() <= 1, "{}: it has several files or folders named {}; keep one there",
-          folder.string(), *names.begin());
-  return entries.empty() ? io::Path() : entries.front();
+/// Returns the path of each part of the data. The training part comes first.
+std::vector<std::pair<Phase, io::Path>> PartsIn(const io::Path& data) {
+  const data::CorpusParts parts =
+      io::IsFolder(data) ? data::PartsOf(data, data::CorpusFilesIn(data)) : data::CorpusParts();
+  if (parts.training.empty() || (parts.validation.empty() && parts.test.empty()))
+    return {{kTrain, data}};
+  std::vector<std::pair<Phase, io::Path>> paths;
+  for (const auto& [phase, entries] :
+       {std::pair(kTrain, parts.training), {kVal, parts.validation}, {kTest, parts.test}}) {
+    Require(entries.size() <= 1,
+            "{}: {} are one part of its data; move them into a folder of their own, named train, "
+            "val or test",
+            data.string(), ListSome(std::vector<std::string>(entries.begin(), entries.end())));
+    if (!entries.empty()) paths.emplace_back(phase, data / *entries.begin());
+  }
+  return paths;
 }
 
-/// The training input comes first. A folder's validation and test data get inputs of their own.
 std::vector<LayerProto> TextInputsOf(const InitOptions& options) {
-  const io::Path train = PartIn(options.data, {"train", "training"});
-  const io::Path validation = PartIn(options.data, {"val", "valid", "validation", "dev"});
-  const io::Path test = PartIn(options.data, {"test", "testing"});
   std::vector<LayerProto> inputs;
-  for (const auto& [phase, path] : {std::pair(kTrain, train.empty() ? options.data : train),
-                                    {kVal, validation},
-                                    {kTest, test}}) {
-    if (path.empty() || (phase != kTrain && train.empty())) continue;
+  for (const auto& [phase, path] : PartsIn(options.data)) {
     LayerProto& input = inputs.emplace_back();
     input.set_name("data");
     input.set_type(kTextInput);
@@ -171,7 +171,7 @@ class FineTuning {
     constexpr int64_t kWantedRows = 2400;
     const std::shared_ptr<const data::Dataset> rows = Survey();
     const data::Dataset::Info& info = rows->info();
-    const bool validates = HasValidationInput(inputs_) || HoldOut(info.size);
+    const bool validates = HasValidationInput(inputs_) || HoldOut(rows);
     const double width =
         FindPretrained(stored_.neuralnet())->layer(0).embedding_conf().feature_dim();
     // A block keeps about six bytes for each token and each of its weights' columns.
@@ -211,7 +211,7 @@ neuralnet {{
  private:
   /// Adam moves each weight by about its rate, and an output by that times the width, so the rates
   /// are these over the width.
-  static constexpr double kLoraRate = 0.576, kFullRate = 0.0576, kNarrowest = 576;
+  static constexpr double kLoraRate = 1.152, kFullRate = 0.0576, kNarrowest = 576;
 
   /// Reads all the data, and settles what the job must write in its text_conf.
   std::shared_ptr<const data::Dataset> Survey() {
@@ -243,14 +243,19 @@ neuralnet {{
   }
 
   /// A model that has been fine-tuned before keeps its share, as more might have been trained on.
-  bool HoldOut(int64_t rows) {
+  bool HoldOut(const std::shared_ptr<const data::Dataset>& dataset) {
     constexpr int64_t kFewestRows = 20;
+    const int64_t rows = dataset->info().size;
     const LayerProto* const before = TrainingInputFor(stored_.neuralnet(), "data");
     double fraction = rows < kFewestRows ? 0 : (rows < 200 ? 0.1 : 0.05);
     if (rows > 10000) fraction = rows > 100000 ? 0.002 : 0.02;
     if (before != nullptr && before->store_conf().has_validation_split())
       fraction = std::min(fraction, before->store_conf().validation_fraction());
-    if (fraction == 0) {
+    ValidationSplitProto split;
+    if (before != nullptr) split = before->store_conf().validation_split();
+    // All the chats may start alike, and must then stay together.
+    if (fraction == 0 ||
+        !IfReadable([&] { return data::PartOf(dataset, fraction, split, true); })) {
       findings_.emplace_back("nothing is held out for validation");
       return false;
     }
@@ -275,7 +280,7 @@ neuralnet {{
       conf.set_rank(conf.rank());
       conf.set_alpha(static_cast<float>(2 * conf.rank()));
     }
-    return "\n# Remove this to train all the weights, at about a tenth of the rate.\n" +
+    return "\n# Remove this to train all the weights, at about a twentieth of the rate.\n" +
            Print("lora_conf", conf, "");
   }
 
@@ -315,17 +320,14 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   Require(!columns,
           "--target and --ignore are for a table, and a language model trains on whole rows");
 
-  const std::optional<std::vector<LayerProto>> inputs =
-      asked ? TextInputsOf(options) : IfReadable([&] { return TextInputsOf(options); });
-  if (!inputs) return std::nullopt;
-  const io::Path train = inputs->front().store_conf().path();
+  const io::Path& train = options.data;
   const auto recognise = [&] { return data::KindOfTextRows(train, options.encoding); };
   const bool names_text = data::ContainerNamedBy(train) != data::TextContainer::kTable;
   std::optional<TextKind> kind =
       asked || names_text ? recognise() : IfReadable(recognise).value_or(std::nullopt);
   if (!kind && !asked) return std::nullopt;
   if (!kind) {  // Reading it says what is wrong, if anything is.
-    data::ForEachTextRow(train, options.encoding, [&](data::TextRow&& row) {
+    data::ForEachTextRow(PartsIn(train).front().second, options.encoding, [&](data::TextRow&& row) {
       if (!kind) kind = row.chat.messages.empty() ? TextKind::kDocuments : TextKind::kChats;
     });
   }
@@ -333,16 +335,21 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   Require(options.task.empty() || chats == (options.task == "chat"),
           "{}: it has {}, so the task cannot be {}", train.string(), chats ? "chats" : "no chats",
           options.task);
-  if (pretrained) return FineTuning(options, *inputs, kind.value()).Compose();
+  if (pretrained) return FineTuning(options, TextInputsOf(options), kind.value()).Compose();
   Require(options.from.empty(),
           "{}: this is no language model from the hub, nor has it started from one",
           options.from.string());
-  const std::string ending = Lowered(train.extension());
-  Require(!chats && !options.full && (ending == ".txt" || ending == ".md" || ending.empty()),
+  const auto has_rows = [](const io::Path& file) {
+    const data::TextContainer container = data::ContainerNamedBy(file);
+    return container == data::TextContainer::kJson || container == data::TextContainer::kTable;
+  };
+  const bool rows = std::ranges::any_of(
+      io::IsFolder(train) ? data::CorpusFilesIn(train) : std::vector{train}, has_rows);
+  Require(!chats && !options.full && !rows,
           "{}: {} need a pretrained model; name one, as in --from "
           "hf:HuggingFaceTB/SmolLM2-135M-Instruct",
           train.string(), chats ? "chats" : "these texts");
-  return FromScratch(options, *inputs);
+  return FromScratch(options, TextInputsOf(options));
 }
 
 }  // namespace singa::init

@@ -84,18 +84,34 @@ std::vector<io::Path> CorpusFilesIn(const io::Path& folder, size_t enough) {
   return files;
 }
 
-void RequireOneSplit(const io::Path& folder, const std::vector<io::Path>& files) {
-  const auto find = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::find_if(files, [&](const io::Path& file) {
-      return NamesSplit(file.lexically_relative(folder), words);
-    });
+CorpusParts PartsOf(const io::Path& folder, const std::vector<io::Path>& files) {
+  const auto names = [&](const io::Path& file, std::initializer_list<std::string_view> words) {
+    return NamesSplit(file.lexically_relative(folder), words);
   };
-  const auto train = find({"train", "training"});
-  const auto held_out = find({"test", "testing", "val", "valid", "validation", "dev", "eval"});
-  if (train == files.end() || held_out == files.end() || train == held_out) return;
+  const auto trains = [&](const io::Path& file) { return names(file, {"train", "training"}); };
+  const bool divided = std::ranges::any_of(files, trains);
+  CorpusParts parts;
+  for (const io::Path& file : files) {
+    const io::Path relative = file.lexically_relative(folder);
+    // Among plain texts, a folder "test" by itself may just be one of a program's.
+    const bool counts =
+        !trains(file) && (divided || HoldsRows(file) || !relative.has_parent_path());
+    std::set<io::Path>* part = &parts.training;
+    if (counts && names(file, {"val", "valid", "validation", "dev", "eval"}))
+      part = &parts.validation;
+    if (counts && names(file, {"test", "testing"})) part = &parts.test;
+    part->insert(*relative.begin());
+  }
+  return parts;
+}
+
+void RequireOneSplit(const io::Path& folder, const std::vector<io::Path>& files) {
+  const CorpusParts parts = PartsOf(folder, files);
+  const std::set<io::Path>& held_out = parts.test.empty() ? parts.validation : parts.test;
+  if (parts.training.empty() || held_out.empty()) return;
   Fail("{}: this folder has both {} and {}, which must not be read as one; name the part to read",
-       folder.string(), train->lexically_relative(folder).string(),
-       held_out->lexically_relative(folder).string());
+       folder.string(), parts.training.begin()->string(),
+       held_out == parts.training ? "held-out files in it" : held_out.begin()->string());
 }
 
 }  // namespace singa::data

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "io/file.h"
@@ -26,6 +27,12 @@ TextContainer ContainerNamedBy(const io::Path& file);
 /// files and those that editors and file managers leave behind are left out. So are a README and a
 /// licence beside files of rows.
 std::vector<io::Path> CorpusFilesIn(const io::Path& folder, size_t enough = SIZE_MAX);
+
+/// The entries of a folder, by what the names of the files in them say that they are for.
+struct CorpusParts {
+  std::set<io::Path> training, validation, test;
+};
+CorpusParts PartsOf(const io::Path& folder, const std::vector<io::Path>& files);
 
 /// Throws InputError if the folder has a training part beside a test or validation part, since
 /// reading it whole would train on both.
