@@ -74,6 +74,9 @@ int Export(const Arguments& arguments) {
   }
   if (dtype != "f32") throw InputError("ONNX is written in f32; --dtype is for hf, peft and gguf");
   const ExportSummary made = ExportOnnx(arguments.file, arguments.out);
+  if (arguments.format.empty() && !arguments.out.ends_with(".onnx") && arguments.device.on_notice)
+    arguments.device.on_notice(arguments.out +
+                               " is an ONNX file; --format chooses hf, peft or gguf instead");
   if (arguments.json) {
     fmt::print("{}\n", ToLine({{"file", arguments.out},
                                {"nodes", made.nodes},

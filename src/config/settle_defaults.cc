@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <ranges>
 #include <set>
+#include <utility>
 
 #include "config/queries.h"
 #include "config/reading.h"
 #include "data/format.h"
 #include "data/scaling.h"
+#include "io/formats/delimited_text.h"
 
 namespace singa {
 namespace {
@@ -59,12 +62,25 @@ void FollowTrainingInput(const LayerProto& trained, LayerProto& input) {
     *input.mutable_store_conf()->mutable_shape() = trained.store_conf().shape();
 }
 
+/// No name has a comma, so "q_proj,v_proj" is two of them.
+void SplitAtCommas(google::protobuf::RepeatedPtrField<std::string>& names) {
+  for (const std::string& written : std::exchange(names, {})) {
+    for (const auto& part : std::views::split(written, ','))
+      names.Add(std::string(io::Trimmed(std::string_view(part.begin(), part.end()))));
+  }
+}
+
+void SettleLora(const WeightsProto& weights, LoraProto& conf) {
+  if (conf.train_fully().empty()) *conf.mutable_train_fully() = weights.fresh();
+  SplitAtCommas(*conf.mutable_targets());
+  SplitAtCommas(*conf.mutable_train_fully());
+}
+
 }  // namespace
 
 void SettleDefaults(JobProto& job) {
   NetProto& net = *job.mutable_neuralnet();
-  if (job.has_lora_conf() && job.lora_conf().train_fully().empty())
-    *job.mutable_lora_conf()->mutable_train_fully() = job.weights_conf().fresh();
+  if (job.has_lora_conf()) SettleLora(job.weights_conf(), *job.mutable_lora_conf());
   SettleFields(net);
   SettleCausal(net);
   SettleContiguous(net);

@@ -56,7 +56,8 @@ LanguageExportSummary WritePeft(const SourceModel& model, ExportDType dtype,
   FolderContent content{"adapter_model.safetensors",
                         {},
                         "adapter_config.json",
-                        Printed(PeftConfigOf(model, adapters))};
+                        Printed(PeftConfigOf(model, adapters)),
+                        {{kBaseFingerprintKey, FingerprintOfBase(model.file())}}};
   for (const Adapter& adapter : adapters) {
     const std::string module =
         model.PublishedName(adapter.weight.substr(0, adapter.weight.rfind('.')));

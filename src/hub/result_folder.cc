@@ -76,7 +76,8 @@ LanguageExportSummary WriteFolder(const SourceModel& model, const FolderContent&
 
   TextFiles texts = ChatFilesOf(model);
   texts[content.config_file] = content.config;
-  const io::TensorFile weights{{{"format", "pt"}, {kExportKey, "1"}}, content.tensors};
+  io::TensorFile weights{content.metadata, content.tensors};
+  weights.metadata.insert({{"format", "pt"}, {kExportKey, "1"}});
   // Removing the old folder takes its own staging path.
   const io::Path staged =
       io::StagingPath(place.parent_path() / ("new." + place.filename().string()));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "hub/source_model.h"
@@ -12,6 +13,8 @@ struct FolderContent {
   Tensors tensors;
   /// The file that says what the tensors are, and its text.
   std::string config_file, config;
+  /// What else the header of the weights file says.
+  std::map<std::string, std::string> metadata = {};
 };
 
 /// Writes those two files and the model's ChatFilesOf, whole or not at all. The folder may replace

@@ -9,7 +9,7 @@ std::string RopeOf(const Settings& config) {
   const Settings rope =
       config.Object(config.Has("rope_scaling") ? "rope_scaling" : "rope_parameters");
   for (const Settings* each : {&config, &rope}) each->RequireUsual("partial_rotary_factor", 1);
-  const std::string theta =
+  std::string theta =
       fmt::format("theta: {}", rope.Real("rope_theta", config.Real("rope_theta", 10000)));
   const std::string key = rope.Has("rope_type") ? "rope_type" : "type";
   const std::string type = rope.Text(key, "default");

@@ -140,7 +140,8 @@ void RequireSoundAdapters(const NeuralNet& net) {
         pattern);
   }
   RequireField(!adapted.empty(), "lora_conf",
-               "the net has no inner product or attention that could get an adapter");
+               "the net has no inner product or attention that could get an adapter; a layer with "
+               "`frozen: true` gets none");
 }
 
 }  // namespace singa

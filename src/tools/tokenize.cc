@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "data/format.h"
+#include "data/text/chat/corpus_files.h"
 #include "data/text/token_rows.h"
 #include "io/formats/json_objects.h"
 #include "io/memory_budget.h"
@@ -110,6 +111,20 @@ std::vector<int32_t> TokensOfWholeFile(const TextSide& side, const io::Path& fil
       encoding.empty() ? input.ReadAll() : io::ReadEncodedText(input, encoding), file.string());
 }
 
+/// Whoever tokenizes JSON or a table most likely wants to see how it would be trained on.
+void NoteIfNotRows(const io::Path& file, const TokenizeOptions& options) {
+  const data::TextContainer container = data::ContainerNamedBy(file);
+  if (!options.on_notice ||
+      (container != data::TextContainer::kJson && container != data::TextContainer::kTable))
+    return;
+  try {
+    data::ForEachTextRow(file, options.encoding, [](const data::TextRow&) {});
+  } catch (const InputError& error) {
+    options.on_notice(fmt::format(
+        "the file is tokenized as one text, and training would refuse its rows: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 void TokenizeFile(const std::filesystem::path& model, const std::filesystem::path& file,
@@ -130,6 +145,7 @@ void TokenizeFile(const std::filesystem::path& model, const std::filesystem::pat
   } else if (options.lines) {
     TokenizeLines(*side.vocabulary, file, options.encoding, emit);
   } else {
+    NoteIfNotRows(file, options);
     emit({.source = file.string(), .ids = TokensOfWholeFile(side, file, options.encoding)});
   }
 }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "core/check.h"
+#include "io/checksum.h"
 #include "io/folder.h"
 #include "models/family.h"
 #include "weights/stored_adapters.h"
@@ -64,6 +66,20 @@ std::set<std::string> ShortNamesOf(const std::set<std::string>& modules,
   return fitting == modules.size() ? endings : modules;
 }
 
+std::string FingerprintOfBase(const io::TensorFile& model) {
+  constexpr uint64_t kBytesLookedAt = 1024;
+  io::Checksum checksum;
+  for (const auto& [name, tensor] : model.tensors) {
+    if (!name.ends_with(".weight") || name.find(".lora_") != std::string::npos) continue;
+    const int64_t count =
+        std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies());
+    const std::vector<float> first =
+        tensor.ToFloats(0, std::min<int64_t>(count, kBytesLookedAt / sizeof(float)));
+    checksum.Add({reinterpret_cast<const char*>(first.data()), first.size() * sizeof(float)});
+  }
+  return checksum.ToString();
+}
+
 bool IsPeftAdapter(const io::ModelFolder& folder) {
   if (!folder.Find(kAdapterConfig)) return false;
   Require(!folder.Find("model.safetensors") && !folder.Find("model.safetensors.index.json"),
@@ -79,6 +95,11 @@ io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder, bool cached) {
   for (const io::Path& near : {io::Path(name), io::Path(folder.source()).parent_path() / name}) {
     if (!folder.on_hub() && io::Exists(near / "config.json")) return io::ModelFolder(near);
   }
+  Require(
+      folder.on_hub() || std::ranges::count(name, '/') == 1,
+      "{}: its base is the folder \"{}\"; put that beside it or into the working folder, or give "
+      "its path as base_model_name_or_path in {}",
+      folder.source(), name, kAdapterConfig);
   const std::string on_hub = fmt::format("hf:{}@{}", name, config.Text("revision", "main"));
   try {
     return io::ModelFolder(on_hub, cached || !folder.on_hub());
@@ -100,8 +121,14 @@ void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile
   const std::optional<io::Path> path = folder.Find("adapter_model.safetensors");
   if (!path) Fail("{}: it has no adapter_model.safetensors", folder.source());
 
+  io::TensorFile factors = io::ReadTensors(*path);
+  const auto stated = factors.metadata.find(kBaseFingerprintKey);
+  Require(stated == factors.metadata.end() || stated->second == FingerprintOfBase(file),
+          "{}: its base \"{}\" has other weights than the adapter was trained on", folder.source(),
+          config.Text("base_model_name_or_path"));
+
   std::set<std::string> modules;
-  for (auto& [stored, tensor] : io::ReadTensors(*path).tensors) {
+  for (auto& [stored, tensor] : factors.tensors) {
     Require(
         stored.starts_with(kWrapper) && (stored.ends_with(kDown) || stored.ends_with(kUp)),
         "{}: \"{}\" is no factor of an adapter on a linear layer, and singa takes no other tensor",

@@ -23,6 +23,11 @@ bool IsPeftAdapter(const io::ModelFolder& folder);
 /// the adapter is on the hub too and `cached` is false, and must otherwise be in the cache.
 io::ModelFolder BaseOfPeftAdapter(const io::ModelFolder& folder, bool cached = false);
 
+/// The key, in the metadata of an adapter that singa has exported, of the fingerprint of its base.
+inline constexpr const char* kBaseFingerprintKey = "base_fingerprint";
+/// Returns a hash of the first values of each of the base's tensors, whatever their type.
+std::string FingerprintOfBase(const io::TensorFile& model);
+
 /// Adds its tensors to those of its base, and gives the job the lora_conf that would train them.
 void AddPeftAdapter(const io::ModelFolder& folder, JobProto& job, io::TensorFile& file);
 

@@ -7,6 +7,9 @@
 
 namespace singa {
 
+/// Throws InputError, which says what may have been meant, for the usual slips in naming a model.
+void RequireModelAt(const io::Path& model);
+
 /// Returns the job that ReadModel's result has. It reads no weights of a published model. `model`
 /// is what ModelPathIn returns. Throws InputError, or Error if the hub is unavailable.
 JobProto DescribeModel(const io::Path& model);

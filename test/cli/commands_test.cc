@@ -56,7 +56,8 @@ TEST_F(Cli, BadInputExitsWith2AndAFewLinesOnStderr) {
       {"train absent.conf", "absent.conf: cannot open"},
       {"check train-images", "train-images:1: this is not UTF-8 text, as it has a zero byte"},
       {"bench job.conf --set layer.data.store_conf.path=job.conf", "not an IDX file"},
-      {"test job.conf", "job.conf: the file is damaged, or is not in safetensors format"},
+      {"test job.conf", "job.conf: this is a job"},
+      {"test test-images", "test-images: the file is damaged, or is not in safetensors format"},
       {"predict absent test-images", "absent: cannot open"}};
   for (const auto& [arguments, reason] : cases) {
     const Outcome outcome = Singa(arguments);

@@ -81,7 +81,7 @@ TEST_F(PublishedModel, IsRefusedForWhatWouldChangeTheArithmetic) {
       {"gpt2", R"({"scale_attn_by_inverse_layer_idx": true})",
        "\"scale_attn_by_inverse_layer_idx\""}};
   for (const auto& each : cases) {
-    auto config = nlohmann::json::parse(ReadFile(kTinyModels / each[0] / "config.json"));
+    auto config = nlohmann::json::parse(ReadFile(TinyModels() / each[0] / "config.json"));
     config.merge_patch(nlohmann::json::parse(each[1]));
     WriteFile(each[0] + "/config.json", config.dump());
     EXPECT_TRUE(Refuses([&] { Model::Load(each[0]); }, {each[0] + "/config.json", each[2]}));

@@ -118,6 +118,48 @@ TEST_F(ChatFlow, NoHeldOutFileIsTrainedOnAndNoOtherIsLeftOut) {
                       {"chats.jsonl, more.jsonl are one part"}));
 }
 
+TEST_F(ChatFlow, AFolderOfChatsHasNoOtherData) {
+  fs::create_directory("work");
+  fs::copy_file("chats.jsonl", "work/chats.jsonl");
+  EXPECT_TRUE(
+      Says(Done("init --from llama --data work -o work/chat.conf"), {"all of it is trained on"}));
+  Done("train work/chat.conf --set train_steps=1 -o work/runs/chat");
+  Done("export work/runs/chat --format hf -o work/exported");
+  EXPECT_TRUE(Says(Done("check work/chat.conf"), {"40 training", "40 chats and 0 documents"}));
+  WriteFile("work/notes.txt", "Remember the milk.");
+  EXPECT_TRUE(Refused("check work/chat.conf", {"notes.txt: it has no chats"}));
+  fs::remove("work/notes.txt");
+  for (const std::string name : {"testset.jsonl", "chatsTest.jsonl", "holdout.jsonl"}) {
+    fs::copy_file("chats.jsonl", "work/" + name);
+    EXPECT_TRUE(Refused("check work/chat.conf", {"chats.jsonl and " + name}));
+    EXPECT_TRUE(Says(Done("init --from llama --data work -o " + name + ".conf"),
+                     {"40 of the 40 rows", "too good"}));
+    fs::remove("work/" + name);
+  }
+}
+
+TEST_F(ChatFlow, AnExportedAdapterKnowsItsBase) {
+  Done("train job.conf -o run --set lora_conf.targets=q_proj,v_proj");
+  Done("export run --format peft -o adapter");
+  EXPECT_TRUE(AllNear(SomeLogits("adapter"), SomeLogits("run"), 1e-5));
+  Done("export run --format hf -o merged");
+  fs::remove_all("llama");
+  EXPECT_TRUE(Refused("generate adapter", {"its base is the folder \"llama\""}));
+  fs::rename("merged", "llama");
+  EXPECT_TRUE(Refused("generate adapter", {"has other weights than the adapter was trained on"}));
+}
+
+TEST_F(ChatFlow, ASlipInAModelsNameIsNamed) {
+  const std::string init = "init -o chat.conf --data chats.jsonl --from ";
+  for (const std::string name : {"owner/tiny", "HF:owner/tiny", "https://127.0.0.1/owner/tiny"}) {
+    EXPECT_TRUE(Refused(init + name, {name, "hf:OWNER/NAME"}));
+    EXPECT_TRUE(Refused("generate " + name, {name, "hf:OWNER/NAME"}));
+  }
+  EXPECT_TRUE(Refused(init + "absent", {"absent"}));
+  EXPECT_TRUE(Refused(init + "llama/model.safetensors", {"name its folder"}));
+  EXPECT_TRUE(Refused("generate job.conf", {"this is a job"}));
+}
+
 TEST_F(ChatFlow, BadDataAndModelsAreNamed) {
   const std::string good = Split(ReadFile("chats.jsonl")).front() + "\n";
   const std::string init = "init -o chat.conf --from hf:owner/tiny --data ";

@@ -11,11 +11,11 @@
 
 namespace singa::test {
 
-inline const fs::path kTinyModels = SINGA_SOURCE_DIR "/test/fixtures/language_models";
+inline fs::path TinyModels() { return SINGA_SOURCE_DIR "/test/fixtures/language_models"; }
 
 /// What transformers and PEFT have computed.
 inline const nlohmann::json& Expected() {
-  static const auto expected = nlohmann::json::parse(ReadFile(kTinyModels / "expected.json"));
+  static const auto expected = nlohmann::json::parse(ReadFile(TinyModels() / "expected.json"));
   return expected;
 }
 
@@ -58,7 +58,7 @@ neuralnet {
 })";
 
   TinyLanguageJob() {
-    fs::copy(kTinyModels, ".", fs::copy_options::recursive);
+    fs::copy(TinyModels(), ".", fs::copy_options::recursive);
     WriteFile("job.conf", kJob);
   }
 

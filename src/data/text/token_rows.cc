@@ -78,7 +78,7 @@ class RowCollector {
     if (too_long_ > 0) {
       const std::string notice = fmt::format(
           "{}: {} of its {} chats {} left out for having more than {} tokens, first at {}; the "
-          "longest has {}, and text_conf.length sets the limit",
+          "longest has {}, and text_conf.length sets the limit, up to the model's context",
           source, too_long_, chats_, too_long_ == 1 ? "is" : "are", length_, first_too_long_,
           longest_left_out_);
       Require(info.size > 0, "{}", notice);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "config/queries.h"
 #include "core/ceil_divide.h"
@@ -159,10 +160,10 @@ struct Batching {
 
 class FineTuning {
  public:
-  FineTuning(const InitOptions& options, std::vector<LayerProto> inputs, TextKind kind)
+  FineTuning(const InitOptions& options, std::vector<LayerProto> inputs, bool chats)
       : options_(options),
         inputs_(std::move(inputs)),
-        chats_(kind == TextKind::kChats),
+        chats_(chats),
         path_(PathToWrite(options.from)),
         model_(ReadModel(path_)),
         stored_(JobOf(model_, path_)) {}
@@ -175,7 +176,8 @@ class FineTuning {
     const double width =
         FindPretrained(stored_.neuralnet())->layer(0).embedding_conf().feature_dim();
     // A block keeps about six bytes for each token and each of its weights' columns.
-    const Batching batching(info, info.rows.value(), 6 * CountParams() / width);
+    const Batching batching(info, info.rows.value_or(data::RowLengths{{info.shape[0]}}),
+                            6 * CountParams() / width);
     const int64_t epochs = std::clamp<int64_t>(CeilDivide(kWantedRows, info.size), 1, 10);
     const auto trained = std::llround(static_cast<double>(info.size) *
                                       (1 - inputs_.front().store_conf().validation_fraction()));
@@ -236,18 +238,29 @@ neuralnet {{
       const data::Dataset::Info& info = parts.emplace_back(catalog.Open(input))->info();
       findings_.push_back(fmt::format("{} has {}", info.source, info.remarks.front()));
       std::ranges::copy(info.notices, std::back_inserter(findings_));
+      if (parts.size() > 1) NoteOverlap(*parts.front(), *parts.back());
       if (info.shape[0] > std::max(usual_length, conf_.has_length() ? conf_.length() : 0))
         conf_.set_length(static_cast<int32_t>(info.shape[0]));
     }
     return parts.front();
   }
 
-  /// A model that has been fine-tuned before keeps its share, as more might have been trained on.
+  void NoteOverlap(const data::Dataset& trained, const data::Dataset& other) {
+    const std::set<uint64_t> known(trained.ContentHashes().begin(), trained.ContentHashes().end());
+    const auto shared = std::ranges::count_if(other.ContentHashes(),
+                                              [&](uint64_t hash) { return known.contains(hash); });
+    if (shared == 0) return;
+    findings_.push_back(fmt::format(
+        "{} of the {} rows of {} start as a training row does, so its scores may be too good",
+        shared, other.info().size, other.info().source));
+  }
+
+  /// A handful of chats would choose the best model by chance, and be missed in training. A model
+  /// that has been fine-tuned before keeps its share, as more might have been trained on.
   bool HoldOut(const std::shared_ptr<const data::Dataset>& dataset) {
-    constexpr int64_t kFewestRows = 20;
     const int64_t rows = dataset->info().size;
     const LayerProto* const before = TrainingInputFor(stored_.neuralnet(), "data");
-    double fraction = rows < kFewestRows ? 0 : (rows < 200 ? 0.1 : 0.05);
+    double fraction = rows < (chats_ ? 500 : 20) ? 0 : (rows < 200 ? 0.1 : 0.05);
     if (rows > 10000) fraction = rows > 100000 ? 0.002 : 0.02;
     if (before != nullptr && before->store_conf().has_validation_split())
       fraction = std::min(fraction, before->store_conf().validation_fraction());
@@ -256,7 +269,7 @@ neuralnet {{
     // All the chats may start alike, and must then stay together.
     if (fraction == 0 ||
         !IfReadable([&] { return data::PartOf(dataset, fraction, split, true); })) {
-      findings_.emplace_back("nothing is held out for validation");
+      findings_.emplace_back("all of it is trained on, and nothing is held out for validation");
       return false;
     }
     inputs_.front().mutable_store_conf()->set_validation_fraction(fraction);
@@ -312,10 +325,11 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
           "--task is \"{}\", and must be text or chat; without it, the data shows the task",
           options.task);
   Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
+  if (!options.from.empty()) RequireModelAt(options.from);
   const bool pretrained = !options.from.empty() && IsLanguageModel(options.from);
   const bool columns = !options.targets.empty() || !options.ignore.empty();
   const bool asked = pretrained || !options.task.empty();
-  if (!asked && (columns || !options.from.empty())) return std::nullopt;
+  if (!asked && columns) return std::nullopt;
   if (pretrained) DescribeModel(ModelPathIn(options.from));  // It says so if the family is unknown.
   Require(!columns,
           "--target and --ignore are for a table, and a language model trains on whole rows");
@@ -335,7 +349,9 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   Require(options.task.empty() || chats == (options.task == "chat"),
           "{}: it has {}, so the task cannot be {}", train.string(), chats ? "chats" : "no chats",
           options.task);
-  if (pretrained) return FineTuning(options, TextInputsOf(options), kind.value()).Compose();
+  if (pretrained) return FineTuning(options, TextInputsOf(options), chats).Compose();
+  if (!options.from.empty())
+    DescribeModel(ModelPathIn(options.from));  // It may be no model at all.
   Require(options.from.empty(),
           "{}: this is no language model from the hub, nor has it started from one",
           options.from.string());
@@ -343,8 +359,8 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
     const data::TextContainer container = data::ContainerNamedBy(file);
     return container == data::TextContainer::kJson || container == data::TextContainer::kTable;
   };
-  const bool rows = std::ranges::any_of(
-      io::IsFolder(train) ? data::CorpusFilesIn(train) : std::vector{train}, has_rows);
+  const bool rows = io::IsFolder(train) ? std::ranges::any_of(data::CorpusFilesIn(train), has_rows)
+                                        : has_rows(train);
   Require(!chats && !options.full && !rows,
           "{}: {} need a pretrained model; name one, as in --from "
           "hf:HuggingFaceTB/SmolLM2-135M-Instruct",

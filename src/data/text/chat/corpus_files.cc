@@ -23,6 +23,12 @@ bool IsLeftBehind(const io::Path& entry) {
          IsAmong(name, {"thumbs.db", "desktop.ini", "__macosx"});
 }
 
+/// Jobs, runs and models may lie beside the data that they come from.
+bool BelongsToTraining(const io::Path& entry) {
+  return IsAmong(Lowered(entry.extension()), {".conf", ".safetensors", ".gguf", ".onnx"}) ||
+         io::Exists(entry / "resolved.conf") || io::Exists(entry / "tokenizer.json");
+}
+
 bool HoldsRows(const io::Path& file) {
   const TextContainer container = ContainerNamedBy(file);
   return container == TextContainer::kJson || container == TextContainer::kTable;
@@ -40,7 +46,7 @@ void CollectFiles(const io::Path& folder, size_t enough, std::set<io::Path>& see
   if (!seen.insert(error ? folder : real).second) return;
   for (const io::Path& entry : io::EntriesOf(folder)) {
     if (files.size() >= enough) return;
-    if (IsLeftBehind(entry)) continue;
+    if (IsLeftBehind(entry) || BelongsToTraining(entry)) continue;
     if (io::IsFolder(entry)) {
       CollectFiles(entry, enough, seen, files);
     } else {
@@ -49,14 +55,29 @@ void CollectFiles(const io::Path& folder, size_t enough, std::set<io::Path>& see
   }
 }
 
+/// With small letters, and "_" before each capital that has followed one: "chatsTest" gives
+/// "chats_test".
+std::string SnakeCased(std::string_view name) {
+  std::string words;
+  for (const char c : name) {
+    if (c >= 'A' && c <= 'Z' && !words.empty() && words.back() >= 'a' && words.back() <= 'z')
+      words += '_';
+    words += c;
+  }
+  return Lowered(words);
+}
+
 /// Whether one of those is a word of its own in the path, as "test" is in "chats-test.jsonl". Only
 /// the whole name counts for a plain text, whose name may be a title.
 bool NamesSplit(const io::Path& relative, std::initializer_list<std::string_view> words) {
-  const std::string path = Lowered(io::Path(relative).replace_extension());
+  const std::string stem = io::Path(relative).replace_extension();
+  const std::string path = HoldsRows(relative) ? SnakeCased(stem) : Lowered(stem);
   const char* const separators = HoldsRows(relative) ? "/-_. 0123456789" : "/.";
   for (size_t start = 0; start < path.size();) {
     const size_t end = std::min(path.find_first_of(separators, start), path.size());
-    if (IsAmong(std::string_view(path).substr(start, end - start), words)) return true;
+    std::string_view word = std::string_view(path).substr(start, end - start);
+    if (word.ends_with("set")) word.remove_suffix(3);
+    if (IsAmong(word, words)) return true;
     start = end + 1;
   }
   return false;
@@ -97,9 +118,9 @@ CorpusParts PartsOf(const io::Path& folder, const std::vector<io::Path>& files) 
     const bool counts =
         !trains(file) && (divided || HoldsRows(file) || !relative.has_parent_path());
     std::set<io::Path>* part = &parts.training;
-    if (counts && names(file, {"val", "valid", "validation", "dev", "eval"}))
+    if (counts && names(file, {"val", "valid", "validation", "dev", "eval", "evaluation"}))
       part = &parts.validation;
-    if (counts && names(file, {"test", "testing"})) part = &parts.test;
+    if (counts && names(file, {"test", "testing", "holdout", "heldout"})) part = &parts.test;
     part->insert(*relative.begin());
   }
   return parts;

@@ -24,8 +24,8 @@ enum class TextContainer : uint8_t {
 TextContainer ContainerNamedBy(const io::Path& file);
 
 /// Returns the files in and below a folder, sorted, and stops once it has at least `enough`. Hidden
-/// files and those that editors and file managers leave behind are left out. So are a README and a
-/// licence beside files of rows.
+/// files and those that editors and file managers leave behind are left out. So are jobs, runs and
+/// models, and a README and a licence beside files of rows.
 std::vector<io::Path> CorpusFilesIn(const io::Path& folder, size_t enough = SIZE_MAX);
 
 /// The entries of a folder, by what the names of the files in them say that they are for.

@@ -29,7 +29,7 @@ constexpr auto kInputKeys = SynonymsOf("input");
 constexpr auto kContextKeys = SynonymsOf("context");
 constexpr auto kCompletionKeys =
     SynonymsOf("completion", "output", "response", "answer", "solution", "assistant");
-constexpr auto kSystemKeys = SynonymsOf("system", "system_prompt");
+constexpr auto kSystemKeys = SynonymsOf("system", "system_prompt", "systemprompt");
 constexpr auto kHistoryKeys = SynonymsOf("history");
 constexpr auto kToolsKeys = SynonymsOf("tools");
 constexpr auto kTextKeys = SynonymsOf("text");
