@@ -113,10 +113,7 @@ std::vector<int32_t> TokensOfWholeFile(const TextSide& side, const io::Path& fil
 
 /// Whoever tokenizes JSON or a table most likely wants to see how it would be trained on.
 void NoteIfNotRows(const io::Path& file, const TokenizeOptions& options) {
-  const data::TextContainer container = data::ContainerNamedBy(file);
-  if (!options.on_notice ||
-      (container != data::TextContainer::kJson && container != data::TextContainer::kTable))
-    return;
+  if (!options.on_notice || !data::HoldsRows(file)) return;
   try {
     data::ForEachTextRow(file, options.encoding, [](const data::TextRow&) {});
   } catch (const InputError& error) {

@@ -1,6 +1,7 @@
 // The operations on pairs of elements, whose operands broadcast.
 
 #include "ops/apply.h"
+#include "ops/elementwise/traits.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/onnx/writer.h"
 #include "singa/ops/ops.h"
@@ -128,14 +129,7 @@ class BinaryOp final : public Op {
  public:
   explicit BinaryOp(const Formula& formula) : formula_(formula) {}
 
-  OpTraits traits() const override {
-    return {.name = "Binary",
-            .layout = {},
-            .mixed_dtype = {},
-            .strided = true,
-            .per_position = true,
-            .packs = true};
-  }
+  OpTraits traits() const override { return ElementwiseTraits("Binary"); }
   bool PassesGradient(size_t input) const override {
     return !std::is_same_v<Formula, Comparison> && (input == 1 || !std::is_same_v<Formula, Masked>);
   }

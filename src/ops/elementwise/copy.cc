@@ -1,6 +1,7 @@
 #include "ops/elementwise/copy.h"
 
 #include "ops/apply.h"
+#include "ops/elementwise/traits.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/onnx/writer.h"
 #include "singa/ops/ops.h"
@@ -13,14 +14,7 @@ class CopyOp final : public Op {
  public:
   explicit CopyOp(bool passes_gradient = true) : passes_gradient_(passes_gradient) {}
 
-  OpTraits traits() const override {
-    return {.name = "Copy",
-            .layout = {},
-            .mixed_dtype = {},
-            .strided = true,
-            .per_position = true,
-            .packs = true};
-  }
+  OpTraits traits() const override { return ElementwiseTraits("Copy"); }
   bool PassesGradient(size_t /*input*/) const override { return passes_gradient_; }
 
   OpMemory Prepare(const OpContext& context) override {

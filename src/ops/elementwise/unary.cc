@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/apply.h"
+#include "ops/elementwise/traits.h"
 #include "ops/kernels/elementwise.h"
 #include "ops/onnx/writer.h"
 #include "singa/ops/ops.h"
@@ -55,14 +56,7 @@ class UnaryOp final : public Op {
  public:
   explicit UnaryOp(const UnaryFormula& formula) : formula_(formula) {}
 
-  OpTraits traits() const override {
-    return {.name = "Unary",
-            .layout = {},
-            .mixed_dtype = {},
-            .strided = true,
-            .per_position = true,
-            .packs = true};
-  }
+  OpTraits traits() const override { return ElementwiseTraits("Unary"); }
   Epilogue AsEpilogue(const OpContext& /*context*/) const override {
     return std::holds_alternative<Relu>(formula_) ? Epilogue::kRelu : Epilogue::kNone;
   }

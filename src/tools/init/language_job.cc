@@ -355,12 +355,9 @@ std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   Require(options.from.empty(),
           "{}: this is no language model from the hub, nor has it started from one",
           options.from.string());
-  const auto has_rows = [](const io::Path& file) {
-    const data::TextContainer container = data::ContainerNamedBy(file);
-    return container == data::TextContainer::kJson || container == data::TextContainer::kTable;
-  };
-  const bool rows = io::IsFolder(train) ? std::ranges::any_of(data::CorpusFilesIn(train), has_rows)
-                                        : has_rows(train);
+  const bool rows = io::IsFolder(train)
+                        ? std::ranges::any_of(data::CorpusFilesIn(train), data::HoldsRows)
+                        : data::HoldsRows(train);
   Require(!chats && !options.full && !rows,
           "{}: {} need a pretrained model; name one, as in --from "
           "hf:HuggingFaceTB/SmolLM2-135M-Instruct",

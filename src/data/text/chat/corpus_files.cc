@@ -29,11 +29,6 @@ bool BelongsToTraining(const io::Path& entry) {
          io::Exists(entry / "resolved.conf") || io::Exists(entry / "tokenizer.json");
 }
 
-bool HoldsRows(const io::Path& file) {
-  const TextContainer container = ContainerNamedBy(file);
-  return container == TextContainer::kJson || container == TextContainer::kTable;
-}
-
 bool DescribesData(const io::Path& file) {
   return !HoldsRows(file) && IsAmong(Lowered(file.stem()), {"readme", "license", "licence"});
 }
@@ -95,6 +90,11 @@ TextContainer ContainerNamedBy(const io::Path& file) {
     return TextContainer::kPacked;
   if (IsAmong(ending, {".jpg", ".jpeg", ".png"})) return TextContainer::kImage;
   return TextContainer::kUnknown;
+}
+
+bool HoldsRows(const io::Path& file) {
+  const TextContainer container = ContainerNamedBy(file);
+  return container == TextContainer::kJson || container == TextContainer::kTable;
 }
 
 std::vector<io::Path> CorpusFilesIn(const io::Path& folder, size_t enough) {

@@ -22,6 +22,8 @@ enum class TextContainer : uint8_t {
 
 /// Goes by the file's extension.
 TextContainer ContainerNamedBy(const io::Path& file);
+/// Whether it is named as JSON or as a table.
+bool HoldsRows(const io::Path& file);
 
 /// Returns the files in and below a folder, sorted, and stops once it has at least `enough`. Hidden
 /// files and those that editors and file managers leave behind are left out. So are jobs, runs and

@@ -196,19 +196,15 @@ std::optional<TextKind> KindOfTextFile(const io::Path& file, const std::string& 
 
 /// A text that lies among files of chats is more likely someone's notes than data.
 void RequireNoNotesBesideChats(const std::vector<io::Path>& files, const std::string& encoding) {
-  const auto has_rows = [](const io::Path& file) {
-    const TextContainer container = ContainerNamedBy(file);
-    return container == TextContainer::kJson || container == TextContainer::kTable;
-  };
   const auto has_chats = [&](const io::Path& file) {
     return KindOfTextFile(file, encoding) == TextKind::kChats;
   };
   const auto chats = std::ranges::find_if(
-      files, [&](const io::Path& file) { return has_rows(file) && has_chats(file); });
+      files, [&](const io::Path& file) { return HoldsRows(file) && has_chats(file); });
   if (chats == files.end()) return;
   for (const io::Path& file : files) {
     std::error_code ignored;
-    Require(has_rows(file) || std::filesystem::is_empty(file, ignored) || has_chats(file),
+    Require(HoldsRows(file) || std::filesystem::is_empty(file, ignored) || has_chats(file),
             "{}: it has no chats, unlike {}; move it out of the folder, or name the file to read",
             file.string(), chats->filename().string());
   }
