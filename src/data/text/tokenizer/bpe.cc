@@ -132,7 +132,6 @@ class Bpe final : public WordModel {
         has_unknown_(!model["unk_token"].IsNull()),
         unknown_(model["unk_token"].TextOr("")) {
     RefuseMissingBpeSettings(model);
-    if (tokens_.count() == 0) model["vocab"].Refuse("it must give each token its id");
     std::ignore = model["merges"].Items();
     ReadMerges(merges);
     for (int32_t code = 0; code < std::ssize(id_of_code_); ++code) {
@@ -140,9 +139,7 @@ class Bpe final : public WordModel {
       AppendCharacter(code, character);
       id_of_code_[code] = tokens_.Find(character);
     }
-    const bool fallback = model["byte_fallback"].Flag(false);
-    for (size_t byte = 0; byte < id_of_byte_.size(); ++byte)
-      id_of_byte_[byte] = fallback ? tokens_.Find(fmt::format("<0x{:02X}>", byte)) : kNoToken;
+    id_of_byte_ = ReadByteFallback(model, tokens_);
   }
 
   const TokenTable& tokens() const override { return tokens_; }
@@ -236,7 +233,7 @@ class Bpe final : public WordModel {
   MergeTable merges_;
   std::bitset<1 << 16> joints_;              // Those that some merge joins.
   std::array<int32_t, 0x180> id_of_code_{};  // Enough for the spellings of all bytes.
-  std::array<int32_t, 0x100> id_of_byte_{};  // The fallback tokens, such as <0x0A>.
+  ByteTokens id_of_byte_{};
   bool ignore_merges_, fuse_unknown_, has_unknown_;
   std::string unknown_;
 };

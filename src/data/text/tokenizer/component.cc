@@ -11,6 +11,7 @@ Component::Component(const nlohmann::json& value, std::string path)
     : value_(&value), path_(std::move(path)) {}
 
 bool Component::IsNull() const { return value_->is_null(); }
+bool Component::IsList() const { return value_->is_array(); }
 
 Component Component::operator[](std::string_view key) const {
   static const nlohmann::json absent;

@@ -18,6 +18,7 @@ class Component {
   Component(const nlohmann::json& value, std::string path);
 
   bool IsNull() const;
+  bool IsList() const;
   Component operator[](std::string_view key) const;
   std::vector<Component> Items() const;
   const std::string& Text() const;

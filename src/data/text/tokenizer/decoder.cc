@@ -41,6 +41,31 @@ TokenDecoder::Step ReadMetaspaceDecoder(const Component& step) {
   };
 }
 
+/// Its cleanup takes away the space before some punctuation marks and English clitics.
+TokenDecoder::Step ReadWordPieceDecoder(const Component& step) {
+  std::vector<std::pair<Pattern, std::string_view>> cleanup;
+  if (step["cleanup"].Flag()) {
+    for (const auto& [from, to] : {std::pair<const char*, const char*>{" .", "."},
+                                   {" ?", "?"},
+                                   {" !", "!"},
+                                   {" ,", ","},
+                                   {" ' ", "'"},
+                                   {" n't", "n't"},
+                                   {" 'm", "'m"},
+                                   {" do not", " don't"},
+                                   {" 's", "'s"},
+                                   {" 've", "'ve"},
+                                   {" 're", "'re"}})
+      cleanup.emplace_back(Pattern::Literal(from), to);
+  }
+  return [prefix = step["prefix"].Text(), cleanup = std::move(cleanup)](DecodedToken& token) {
+    if (!token.first)
+      token.text =
+          token.text.starts_with(prefix) ? token.text.substr(prefix.size()) : " " + token.text;
+    for (const auto& [from, to] : cleanup) token.text = from.ReplaceAll(token.text, to, SIZE_MAX);
+  };
+}
+
 /// Once the tokens are `fused` into one text, only its first token is stripped.
 TokenDecoder::Step ReadStripDecoder(const Component& step, bool fused) {
   const int32_t start = step["start"].Below(INT32_MAX);
@@ -82,9 +107,11 @@ TokenDecoder::TokenDecoder(const Component& decoder) {
       steps_.push_back(ReadReplaceDecoder(step, after_bytes));
     } else if (type == "Metaspace") {
       steps_.push_back(ReadMetaspaceDecoder(step));
+    } else if (type == "WordPiece") {
+      steps_.push_back(ReadWordPieceDecoder(step));
     } else {
       step["type"].RefuseChoice(
-          "ByteLevel, ByteFallback, Replace, Metaspace, Fuse, Strip and Sequence");
+          "ByteLevel, ByteFallback, Replace, Metaspace, WordPiece, Fuse, Strip and Sequence");
     }
   }
 }

@@ -25,4 +25,7 @@ class Normalizer {
   std::vector<Step> steps_;
 };
 
+/// The step of the type Precompiled, which is the character map of a SentencePiece model.
+Normalizer::Step ReadPrecompiledNormalizer(const Component& step);
+
 }  // namespace singa::data::tokenization

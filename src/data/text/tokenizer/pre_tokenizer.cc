@@ -68,6 +68,24 @@ class SplitStep final : public PreTokenizer {
   bool invert_;
 };
 
+/// Splits at white space, and makes a word of each punctuation mark.
+class BertSplitStep final : public PreTokenizer {
+ public:
+  void Split(Piece piece, const WordSink& sink) const override {
+    size_t begin = 0;
+    for (size_t at = 0; at < piece.text.size();) {
+      const auto [code, length] = FirstCharacter(piece.text.substr(at));
+      if (const bool space = IsWhiteSpace(code); space || IsPunctuation(code)) {
+        Emit(piece.Part(begin, at), sink);
+        begin = at + length;
+        if (!space) Emit(piece.Part(at, begin), sink);
+      }
+      at += length;
+    }
+    Emit(piece.Part(begin, piece.text.size()), sink);
+  }
+};
+
 class PrefixSpaceStep final : public PreTokenizer {
  public:
   void Split(Piece piece, const WordSink& sink) const override {
@@ -125,6 +143,8 @@ void AppendPreTokenizerSteps(const Component& step,
     steps.push_back(std::make_unique<MetaspaceStep>(step));
     if (step["split"].Flag(true))
       split(Pattern::Literal(step["replacement"].Character()), kMergedWithNext);
+  } else if (type == "BertPreTokenizer") {
+    steps.push_back(std::make_unique<BertSplitStep>());
   } else if (type == "Split") {
     split(Pattern::Read(step["pattern"]), ReadSplitBehavior(step["behavior"]),
           step["invert"].Flag(false));
@@ -138,8 +158,8 @@ void AppendPreTokenizerSteps(const Component& step,
     split(Pattern::Regex(R"(\s+)"), kRemoved);
   } else {
     step["type"].RefuseChoice(
-        "ByteLevel, Metaspace, Split, Digits, Punctuation, Whitespace, WhitespaceSplit and "
-        "Sequence");
+        "ByteLevel, Metaspace, BertPreTokenizer, Split, Digits, Punctuation, Whitespace, "
+        "WhitespaceSplit and Sequence");
   }
 }
 

@@ -15,14 +15,6 @@ namespace singa::data {
 namespace tokenization {
 namespace {
 
-std::unique_ptr<const WordModel> ReadWordModel(const Component& model, TokenizerFile& file) {
-  // Older files name no type, and BPE is the one with merges.
-  if (model["type"].IsNull() && model["merges"].IsNull())
-    model.Refuse("it has neither a type nor merges; singa has only BPE");
-  if (model["type"].TextOr("BPE") != "BPE") model["type"].RefuseChoice("BPE");
-  return ReadBpe(model, std::move(file.tokens), file.merges);
-}
-
 /// Appends the ids of words, and copies those of a word that has come before in the same text.
 class WordCache {
  public:
@@ -93,13 +85,13 @@ Tokenizer::~Tokenizer() = default;
 
 const std::string& Tokenizer::json() const { return pipeline_->json; }
 int64_t Tokenizer::size() const { return pipeline_->size; }
-std::span<const int32_t> Tokenizer::prefix() const { return pipeline_->post_processor.prefix; }
-std::span<const int32_t> Tokenizer::suffix() const { return pipeline_->post_processor.suffix; }
+std::span<const int32_t> Tokenizer::prefix() const { return pipeline_->post_processor.prefix(); }
+std::span<const int32_t> Tokenizer::suffix() const { return pipeline_->post_processor.suffix(); }
 
 std::vector<int32_t> Tokenizer::Encode(std::string_view text, std::string_view source) const {
   using tokenization::Piece;
   if (const size_t valid = tokenization::ValidUtf8Length(text); valid < text.size()) {
-    Fail("{}: this is not UTF-8, which byte pairs need; save it as that",
+    Fail("{}: this is not UTF-8, which the tokenizer needs; save it as that",
          PlaceInText(source, text, valid));
   }
   const Pipeline& stages = *pipeline_;
@@ -118,6 +110,14 @@ std::vector<int32_t> Tokenizer::Encode(std::string_view text, std::string_view s
     }
   });
   return ids;
+}
+
+ModelInput Tokenizer::EncodeInput(std::string_view text, std::optional<std::string_view> second,
+                                  int64_t max_length, std::string_view source) const {
+  const std::vector<int32_t> ids = Encode(text, source);
+  const tokenization::PostProcessor& processor = pipeline_->post_processor;
+  return second ? processor.Apply(ids, Encode(*second, source), max_length, source)
+                : processor.Apply(ids, std::nullopt, max_length, source);
 }
 
 std::optional<int32_t> Tokenizer::Find(std::string_view token) const {

@@ -10,6 +10,12 @@
 
 namespace singa::data {
 
+/// What a model reads for one text or a pair of texts.
+struct ModelInput {
+  std::vector<int32_t> ids, types;  ///< `types` has one token type per id.
+  bool truncated = false;           ///< Whether a text has lost its end.
+};
+
 /// Turns text into token ids as Hugging Face's tokenizer.json describes: it cuts out the added
 /// tokens, normalizes the rest, splits that into words, and hands each word to the model.
 /// It never changes, so threads may share it.
@@ -29,6 +35,11 @@ class Tokenizer {
   /// The ids of `text`, without prefix() and suffix(). Throws InputError, with `source` and the
   /// line, if `text` is not UTF-8.
   std::vector<int32_t> Encode(std::string_view text, std::string_view source) const;
+  /// The ids of a text or a pair, with the post-processor's tokens. To make at most `max_length`
+  /// of them it cuts the ends off the texts, the longer one first, as the library's longest_first
+  /// does. Throws InputError as Encode does, and if `max_length` leaves no room for text.
+  ModelInput EncodeInput(std::string_view text, std::optional<std::string_view> second,
+                         int64_t max_length, std::string_view source) const;
   /// The ids that the post-processor puts before and after one text.
   std::span<const int32_t> prefix() const;
   std::span<const int32_t> suffix() const;
@@ -53,5 +64,18 @@ class Tokenizer {
 /// with a source, if a file is malformed or the two do not agree.
 std::string TokenizerJsonOf(std::string_view vocab, std::string_view merges,
                             std::string_view vocab_source, std::string_view merges_source);
+
+/// The settings that a BERT model has in its tokenizer_config.json.
+struct WordPieceOptions {
+  bool lowercase = true;
+  std::optional<bool> strip_accents = {};  ///< By default, as `lowercase`.
+  bool split_chinese = true;               ///< Whether each CJK ideograph is a word.
+};
+
+/// BERT's vocab.txt as a tokenizer.json, in which [PAD], [UNK], [CLS], [SEP] and [MASK] are special
+/// tokens. Throws InputError, starting with `source`, if the file is not UTF-8, or lacks [UNK],
+/// [CLS] or [SEP].
+std::string TokenizerJsonOfWordPieces(std::string_view vocab_txt, const WordPieceOptions& options,
+                                      std::string_view source);
 
 }  // namespace singa::data

@@ -28,8 +28,10 @@ struct TokenizerFile {
   TokenizerFile(std::string_view json, std::string_view source);
 
   nlohmann::json root;
-  /// From model.vocab, if that is an object.
+  /// From model.vocab, which gives each token its id, or lists the tokens with their scores.
   TokenTable tokens;
+  /// By id. Empty unless model.vocab is a list.
+  std::vector<double> scores;
   /// From model.merges, in which a merge is "a b" or ["a", "b"].
   MergeList merges;
 };

@@ -17,18 +17,25 @@ utf8proc_ssize_t ReadCharacter(std::string_view bytes, int32_t& code) {
   return utf8proc_iterate(reinterpret_cast<const uint8_t*>(bytes.data()), std::ssize(bytes), &code);
 }
 
-bool IsWhiteSpace(int32_t code) {
+/// The first and the last character.
+using CodeRange = std::pair<int32_t, int32_t>;
+
+/// `ranges` must be in order.
+bool IsInRanges(int32_t code, std::span<const CodeRange> ranges) {
+  const auto range = std::ranges::lower_bound(ranges, code, {}, &CodeRange::second);
+  return range != ranges.end() && range->first <= code;
+}
+
+bool IsInCategories(int32_t code, utf8proc_category_t first, utf8proc_category_t last) {
   const utf8proc_category_t category = utf8proc_category(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
-         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
+  return category >= first && category <= last;
 }
 
 /// The tokenizers library normalizes by Unicode 9, so it neither moves nor changes the characters
 /// that came later. These ranges have those for which that matters. They also have U+11A7, which
 /// combines with nothing, and which utf8proc 2.8 loses after a syllable.
 bool IsLeftAlone(int32_t code) {
-  using Range = std::pair<int32_t, int32_t>;
-  static constexpr auto kRanges = std::to_array<Range>(
+  static constexpr auto kRanges = std::to_array<CodeRange>(
       {{0x7FD, 0x7FD},     {0x897, 0x89F},     {0x8CA, 0x8D3},     {0x9FE, 0x9FE},
        {0xC3C, 0xC3C},     {0xD3B, 0xD3C},     {0xEBA, 0xEBA},     {0x11A7, 0x11A7},
        {0x1715, 0x1715},   {0x1ABF, 0x1AFF},   {0x1DF6, 0x1DFA},   {0x32FF, 0x32FF},
@@ -38,8 +45,7 @@ bool IsLeftAlone(int32_t code) {
        {0x11900, 0x11AAF}, {0x11D00, 0x11FFF}, {0x16100, 0x1613F}, {0x16D40, 0x16D7F},
        {0x16FF0, 0x16FF1}, {0x1CC00, 0x1CEBF}, {0x1E030, 0x1E7FF}, {0x1F16C, 0x1F16C},
        {0x1FBF0, 0x1FBF9}});
-  const auto range = std::ranges::lower_bound(kRanges, code, {}, &Range::second);
-  return range != kRanges.end() && range->first <= code;
+  return IsInRanges(code, kRanges);
 }
 
 int CombiningClass(int32_t code) { return utf8proc_get_property(code)->combining_class; }
@@ -122,14 +128,110 @@ CodePoint FirstCharacter(std::string_view text) {
 
 CodePoint LastCharacter(std::string_view text) {
   size_t at = text.size() - 1;
-  while ((text[at] & 0xC0) == 0x80) --at;
+  while (!StartsCharacter(text[at])) --at;
   return FirstCharacter(text.substr(at));
 }
 
 void AppendCharacter(int32_t code, std::string& text) {
+  if (code < 0x80) {
+    text += static_cast<char>(code);
+    return;
+  }
   std::array<uint8_t, 4> bytes{};
   const auto length = utf8proc_encode_char(code, bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), length);
+}
+
+size_t GraphemeLength(std::string_view text) {
+  if (text.size() > 1 && IsAscii(text[0]) && IsAscii(text[1]))
+    return text.starts_with("\r\n") ? 2 : 1;
+  auto [last, end] = FirstCharacter(text);
+  for (int32_t state = 0; end < text.size();) {
+    const auto [code, length] = FirstCharacter(text.substr(end));
+    if (utf8proc_grapheme_break_stateful(last, code, &state)) break;
+    last = code;
+    end += length;
+  }
+  return end;
+}
+
+bool IsWhiteSpace(int32_t code) {
+  if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
+  const utf8proc_category_t category = utf8proc_category(code);
+  return code == 0x85 || category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL ||
+         category == UTF8PROC_CATEGORY_ZP;
+}
+
+// In each of the next four, kLater spans the characters that joined the category after the
+// library's tables were made, and the single characters are those that have left it since.
+
+bool IsControl(int32_t code) {
+  static constexpr auto kLater = std::to_array<CodeRange>({{0x890, 0x8E2}, {0x110CD, 0x1343F}});
+  if (code < 0x80) return code < ' ' || code == 0x7F;
+  return IsInCategories(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO) &&
+         !IsInRanges(code, kLater);
+}
+
+bool IsPunctuation(int32_t code) {
+  static constexpr auto kLater = std::to_array<CodeRange>({{0x61D, 0x61D},
+                                                           {0x9FD, 0xA76},
+                                                           {0xC77, 0xC84},
+                                                           {0x1B7D, 0x1B7E},
+                                                           {0x2E43, 0x2E5D},
+                                                           {0x10EAD, 0x10F89},
+                                                           {0x1144B, 0x1145D},
+                                                           {0x11660, 0x116B9},
+                                                           {0x1183B, 0x11FFF},
+                                                           {0x12FF1, 0x12FF2},
+                                                           {0x16E97, 0x16FE2},
+                                                           {0x1E95E, 0x1E95F}});
+  static constexpr auto kAscii =
+      std::to_array<CodeRange>({{'!', '/'}, {':', '@'}, {'[', '`'}, {'{', '~'}});
+  if (code < 0x80) return IsInRanges(code, kAscii);
+  return code == 0x166D || code == 0x111C9 ||
+         (IsInCategories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO) &&
+          !IsInRanges(code, kLater));
+}
+
+bool IsMark(int32_t code) {
+  static constexpr auto kLater = std::to_array<CodeRange>(
+      {{0x7FD, 0x7FD},     {0x898, 0x8D3},     {0x9FE, 0x9FE},     {0xAFA, 0xAFF},
+       {0xB55, 0xB55},     {0xC04, 0xC3C},     {0xCF3, 0xD00},     {0xD3B, 0xD3C},
+       {0xD81, 0xD81},     {0xEBA, 0xEBA},     {0xECE, 0xECE},     {0x1715, 0x1715},
+       {0x180F, 0x180F},   {0x1ABF, 0x1ACE},   {0x1CF7, 0x1CF7},   {0x1DF6, 0x1DFA},
+       {0xA82C, 0xA82C},   {0xA8FF, 0xA8FF},   {0x10D24, 0x10F85}, {0x11070, 0x11074},
+       {0x110C2, 0x110C2}, {0x11145, 0x11146}, {0x111C9, 0x111C9}, {0x111CE, 0x111CF},
+       {0x11241, 0x11241}, {0x1133B, 0x1133B}, {0x1145E, 0x1145E}, {0x1182C, 0x11A99},
+       {0x11D31, 0x13455}, {0x16F4F, 0x16F4F}, {0x16F7F, 0x16F87}, {0x16FE4, 0x16FF1},
+       {0x1CF00, 0x1CF46}, {0x1E08F, 0x1E4EF}});
+  return code == 0x1CF2 || code == 0x1CF3 ||
+         (IsInCategories(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_ME) &&
+          !IsInRanges(code, kLater));
+}
+
+bool IsNonspacingMark(int32_t code) {
+  static constexpr auto kLater = std::to_array<CodeRange>(
+      {{0x7FD, 0x7FD},     {0x898, 0x8E1},     {0x9FE, 0x9FE},     {0xAFA, 0xAFF},
+       {0xB55, 0xB55},     {0xC04, 0xC3C},     {0xD00, 0xD00},     {0xD3B, 0xD3C},
+       {0xD81, 0xD81},     {0xEBA, 0xEBA},     {0xECE, 0xECE},     {0x180F, 0x1886},
+       {0x1ABF, 0x1ACE},   {0x1DF6, 0x1DFB},   {0xA82C, 0xA82C},   {0xA8C5, 0xA8C5},
+       {0xA8FF, 0xA8FF},   {0xA9BD, 0xA9BD},   {0x10D24, 0x10F85}, {0x11070, 0x11074},
+       {0x110C2, 0x110C2}, {0x111C9, 0x111C9}, {0x111CF, 0x111CF}, {0x1123E, 0x11241},
+       {0x1133B, 0x1133B}, {0x11438, 0x1145E}, {0x1182F, 0x13455}, {0x16F4F, 0x16F4F},
+       {0x16FE4, 0x16FE4}, {0x1CF00, 0x1CF46}, {0x1E000, 0x1E4EF}, {0x1E944, 0x1E94A}});
+  return code == 0x1734 ||
+         (utf8proc_category(code) == UTF8PROC_CATEGORY_MN && !IsInRanges(code, kLater));
+}
+
+bool IsIdeograph(int32_t code) {
+  static constexpr auto kBlocks = std::to_array<CodeRange>({{0x3400, 0x4DBF},
+                                                            {0x4E00, 0x9FFF},
+                                                            {0xF900, 0xFAFF},
+                                                            {0x20000, 0x2A6DF},
+                                                            {0x2A700, 0x2B81F},
+                                                            {0x2B920, 0x2CEAF},
+                                                            {0x2F800, 0x2FA1F}});
+  return code >= kBlocks.front().first && IsInRanges(code, kBlocks);
 }
 
 size_t ValidUtf8Length(std::string_view bytes) {

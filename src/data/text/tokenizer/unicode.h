@@ -14,10 +14,32 @@ struct CodePoint {
   size_t length;  ///< In bytes.
 };
 
+/// Whether a byte is the first of its character.
+inline bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
 /// `text` must not be empty.
 CodePoint FirstCharacter(std::string_view text);
 CodePoint LastCharacter(std::string_view text);
 void AppendCharacter(int32_t code, std::string& text);
+
+/// The bytes of the first extended grapheme cluster of `text`, which must not be empty.
+size_t GraphemeLength(std::string_view text);
+
+bool IsWhiteSpace(int32_t code);
+
+// These four follow the tables of the tokenizers library, which are of Unicode 8 and 9.
+
+/// Of the category Cc, Cf or Co.
+bool IsControl(int32_t code);
+/// Of a category P, or an ASCII symbol.
+bool IsPunctuation(int32_t code);
+/// Of a category M.
+bool IsMark(int32_t code);
+/// Of the category Mn.
+bool IsNonspacingMark(int32_t code);
+
+/// What BERT takes for a CJK ideograph.
+bool IsIdeograph(int32_t code);
 
 /// How many bytes at the start of any `bytes` are valid UTF-8.
 size_t ValidUtf8Length(std::string_view bytes);

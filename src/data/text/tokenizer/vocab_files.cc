@@ -1,4 +1,4 @@
-// GPT-2's pair of files, as a tokenizer.json.
+// Makes a tokenizer.json of older files: GPT-2's vocab.json and merges.txt, or BERT's vocab.txt.
 
 #include <nlohmann/json.hpp>
 
@@ -73,6 +73,23 @@ bool IsTwoTokens(std::string_view token, const TokenTable& tokens) {
   return false;
 }
 
+/// A token's id is the number of its line, from 0. As in the tokenizers library, a token that is
+/// there twice gets the later id.
+nlohmann::json ReadVocabTxt(std::string_view text, std::string_view source) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (const size_t valid = std::min(ValidUtf8Length(text), text.find('\0')); valid < text.size())
+    Fail("{}: this is not UTF-8 text; save it as that", PlaceInText(source, text, valid));
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  nlohmann::json vocab = nlohmann::json::object();
+  for (int64_t id = 0; !text.empty(); ++id) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    line.remove_suffix(TrailingSpace(line));
+    if (!line.empty()) vocab[std::string(line)] = id;
+  }
+  return vocab;
+}
+
 }  // namespace
 }  // namespace tokenization
 
@@ -110,6 +127,43 @@ std::string TokenizerJsonOf(std::string_view vocab, std::string_view merges,
                      R"("model":{{"type":"BPE","vocab":{{{2}}},"merges":[{3}]}}}})",
                      added, R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":true})",
                      entries, pairs);
+}
+
+std::string TokenizerJsonOfWordPieces(std::string_view vocab_txt, const WordPieceOptions& options,
+                                      std::string_view source) {
+  using nlohmann::json;
+  json vocab = tokenization::ReadVocabTxt(vocab_txt, source);
+  for (const char* token : {"[UNK]", "[CLS]", "[SEP]"}) {
+    Require(vocab.contains(token), "{}: no line is {}; a vocab.txt has one token on each line",
+            source, token);
+  }
+  json file = {{"version", "1.0"}};
+  for (const char* token : {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}) {
+    if (!vocab.contains(token)) continue;  // A model would have no embedding for a new id.
+    file["added_tokens"].push_back({{"id", vocab[token]},
+                                    {"content", token},
+                                    {"special", true},
+                                    {"single_word", false},
+                                    {"lstrip", false},
+                                    {"rstrip", false},
+                                    {"normalized", false}});
+  }
+  file["normalizer"] = {{"type", "BertNormalizer"},
+                        {"clean_text", true},
+                        {"handle_chinese_chars", options.split_chinese},
+                        {"strip_accents", options.strip_accents.value_or(options.lowercase)},
+                        {"lowercase", options.lowercase}};
+  file["pre_tokenizer"] = {{"type", "BertPreTokenizer"}};
+  file["post_processor"] = {{"type", "BertProcessing"},
+                            {"cls", json::array({"[CLS]", vocab["[CLS]"]})},
+                            {"sep", json::array({"[SEP]", vocab["[SEP]"]})}};
+  file["decoder"] = {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}};
+  file["model"] = {{"type", "WordPiece"},
+                   {"unk_token", "[UNK]"},
+                   {"continuing_subword_prefix", "##"},
+                   {"max_input_chars_per_word", 100}};
+  file["model"]["vocab"] = std::move(vocab);
+  return file.dump();
 }
 
 }  // namespace singa::data
