@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 namespace singa::data::tokenization {
@@ -47,6 +48,44 @@ bool IsLeftAlone(int32_t code) {
        {0x1FBF0, 0x1FBF9}});
   return IsInRanges(code, kRanges);
 }
+
+/// Follows an Indic conjunct: consonants with a virama between them. Since Unicode 15.1 it is one
+/// grapheme, which utf8proc 2.8 does not know.
+class ConjunctTracker {
+ public:
+  /// Returns true if `code` is a consonant that joins the one before it.
+  bool Add(int32_t code) {
+    static constexpr auto kConsonants = std::to_array<CodeRange>({{0x915, 0x939},
+                                                                  {0x958, 0x95F},
+                                                                  {0x978, 0x97F},
+                                                                  {0x995, 0x9B9},
+                                                                  {0x9DC, 0x9DF},
+                                                                  {0x9F0, 0x9F1},
+                                                                  {0xA95, 0xAB9},
+                                                                  {0xAF9, 0xAF9},
+                                                                  {0xB15, 0xB39},
+                                                                  {0xB5C, 0xB5F},
+                                                                  {0xB71, 0xB71},
+                                                                  {0xC15, 0xC39},
+                                                                  {0xC58, 0xC5A},
+                                                                  {0xD15, 0xD3A}});
+    constexpr std::u32string_view kViramas = U"\u094D\u09CD\u0ACD\u0B4D\u0C4D\u0D4D";
+    if (IsInRanges(code, kConsonants)) {
+      after_consonant_ = true;
+      return std::exchange(after_virama_, false);
+    }
+    if (!after_consonant_) return false;
+    if (kViramas.find(static_cast<char32_t>(code)) != std::u32string_view::npos) {
+      after_virama_ = true;
+    } else if (code != 0x200D && utf8proc_category(code) != UTF8PROC_CATEGORY_MN) {
+      after_consonant_ = after_virama_ = false;
+    }
+    return false;
+  }
+
+ private:
+  bool after_consonant_ = false, after_virama_ = false;
+};
 
 int CombiningClass(int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
@@ -145,10 +184,17 @@ void AppendCharacter(int32_t code, std::string& text) {
 size_t GraphemeLength(std::string_view text) {
   if (text.size() > 1 && IsAscii(text[0]) && IsAscii(text[1]))
     return text.starts_with("\r\n") ? 2 : 1;
+  // The marks of Unicode 16 and 17 below U+10000, which break as any accent does.
+  static constexpr auto kNewMarks =
+      std::to_array<CodeRange>({{0x897, 0x897}, {0x1ACF, 0x1ADD}, {0x1AE0, 0x1AEB}});
   auto [last, end] = FirstCharacter(text);
+  ConjunctTracker conjunct;
+  conjunct.Add(last);
   for (int32_t state = 0; end < text.size();) {
-    const auto [code, length] = FirstCharacter(text.substr(end));
-    if (utf8proc_grapheme_break_stateful(last, code, &state)) break;
+    auto [code, length] = FirstCharacter(text.substr(end));
+    if (IsInRanges(code, kNewMarks)) code = 0x301;
+    const bool joins = conjunct.Add(code);
+    if (utf8proc_grapheme_break_stateful(last, code, &state) && !joins) break;
     last = code;
     end += length;
   }
