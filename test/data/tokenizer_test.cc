@@ -118,11 +118,11 @@ TEST(TokenizerJson, HugeRunsAreEncoded) {
 
 TEST(TokenizerJson, WhatSingaLacksIsRefusedByName) {
   for (const auto& [patch, why] : std::vector<std::pair<std::string, std::string>>{
-           {R"({"model": {"type": "Unigram"}})", R"(model.type: "Unigram" is not supported)"},
+           {R"({"model": {"type": "WordLevel"}})", R"(model.type: "WordLevel" is not supported)"},
            {R"({"model": {"dropout": 0.1}})", "model.dropout: BPE dropout"},
            {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix: "},
-           {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})",
-            R"(normalizer.normalizers[0].type: "Nmt")"},
+           {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Other"}]}})",
+            R"(normalizer.normalizers[0].type: "Other")"},
            {R"({"pre_tokenizer": {"type": "FixedLength"}})",
             R"(pre_tokenizer.type: "FixedLength")"},
            {R"({"post_processor": {"type": "Other"}})", R"(post_processor.type: "Other")"},
@@ -144,7 +144,7 @@ TEST(TokenizerJson, MalformedFilesAreLocated) {
            {"{\n\"model\": {", ":2: this is not JSON"},
            {R"({"a": 0})", ": this is no tokenizer.json"},
            {std::string(1000, '['), ": it is nested"},
-           {R"({"model": {"vocab": {"a": 0}}})", ": model: it has neither a type nor merges"},
+           {R"({"model": {"vocab": {"a": 0}}})", ": model: it has no type"},
            {R"({"model": {"vocab": {}, "merges": []}})", ": model.vocab: it must give"},
            {R"({"model": {"vocab": {"a": -1}}})", R"(: model.vocab: the id of "a")"},
            {R"({"model": {"vocab": {"a": 4000000000}}})", R"(: model.vocab: "a" has the id)"},

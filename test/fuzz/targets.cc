@@ -128,7 +128,12 @@ Strings TokenizerJsonSeeds() {
           R"({"type":"ByteLevel","add_prefix_space":true}]},"decoder":{"type":"ByteLevel"},)"
           R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},)"
           R"({"Sequence":{}}],"special_tokens":{"s":{"ids":[0]}}},)" +
-              model};
+              model,
+          data::TokenizerJsonOfWordPieces("[UNK]\n[CLS]\n[SEP]\na\n##b\n", {}, "vocab.txt") +
+              "\fÁb, [SEP]你 abc",
+          R"({"model":{"unk_id":0,"byte_fallback":true,)"
+          R"("vocab":[["?",0],["a",-1.5],["ab",-2e0],["<0x0A>",-9]]}})"
+          "\faab\nab é"};
 }
 
 /// The input is a tokenizer.json and a text, with a form feed between them.
