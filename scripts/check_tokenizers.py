@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check that `singa tokenize` gives the ids of the tokenizers library on many varied strings.
 
-It tries three tokenizers of the hub, and others that it trains in the styles of Llama 2, Mistral,
+It tries ten tokenizers of the hub, and others that it trains in the styles of Llama 2, Mistral,
 Llama 3 and Qwen. It needs tokenizers and huggingface_hub.
 """
 
@@ -26,12 +26,22 @@ REPOSITORIES = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "openai-community/gpt2",
     "distilbert/distilgpt2",
+    "google-bert/bert-base-cased",
+    "google-bert/bert-base-uncased",
+    "distilbert/distilbert-base-uncased",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 ]
 SPACES = " \t\n\r\x0b\x0c\x1c\x85\xa0\u1680\u180e\u2003\u200b\u2028\u2029\u202f\u3000\ufeff"
 FRAGMENTS = [
     *["<s>", "</s>", "<unk>", "<mask>", "<|end|>", "<|endoftext|>", "<|im_start|>", "<|im_end|>"],
     *["<|im_", "<0x41>", "\u2581", "\u0120", "'s", "'S", "'\u017f", "'ll", "'RE", "'d've", "cat"],
     *["\r\n", "    ", "\U0001f469\u200d\U0001f467", "\U0001f1ee\U0001f1f8", "\x00", "\x04"],
+    *["[CLS]", "[SEP]", "[MASK]", "[UNK]", "[mask]", "##", "##ing", "<pad>", "\ufffd", "x" * 99],
+    *["\u0130", "\u03a3", "\ufb01", "\uff76\uff9e", "\xaa\u0301", "\u0600", "\U0002b820"],
+    "e\u0301",
 ]
 # Latin, marks, Greek, Cyrillic, Arabic, Devanagari, Thai, jamo, kana, Han, Hangul and emoji.
 BLOCKS = [
@@ -91,7 +101,10 @@ def differences(singa: Path, file: str, texts: list[str]) -> list[str]:
         command = [str(singa), "tokenize", folder, str(rows), "--json", "--lines"]
         printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     ours = [json.loads(line)["ids"] for line in printed.splitlines()]
-    theirs = Tokenizer.from_str(file).encode_batch_fast(texts, add_special_tokens=False)
+    library = Tokenizer.from_str(file)
+    library.no_padding()
+    library.no_truncation()
+    theirs = library.encode_batch_fast(texts, add_special_tokens=False)
     return [text for text, a, b in zip(texts, ours, theirs, strict=True) if a != b.ids]
 
 
