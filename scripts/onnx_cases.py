@@ -67,6 +67,8 @@ ON_SEQUENCES = {
     "stanh": "type: kSTanh",
     "tanh": "type: kTanh",
     "silu": "type: kSiLU",
+    "hard_swish": "type: kHardSwish",
+    "hard_sigmoid": "type: kHardSigmoid",
     "gelu": "type: kGELU",
     "rms_norm": "type: kRMSNorm norm_conf { epsilon: 0.1 }",
     "layer_norm": "type: kLayerNorm norm_conf { bias_term: false }",

@@ -58,15 +58,6 @@ foreach(layer IN LISTS layers)
 endforeach()
 configure_file(layers/registered.h.in generated/layers/registered.h @ONLY)
 target_include_directories(singa_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
-# `singa init` knows the nets of these jobs.
-foreach(net IN ITEMS resnet18 resnet50)
-  set(job ${PROJECT_SOURCE_DIR}/examples/pretrained/${net}.conf)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${job})
-  file(READ ${job} ${net}_job)
-endforeach()
-configure_file(tools/init/hub_jobs.h.in init/hub_jobs.h @ONLY)
-set_source_files_properties(tools/init/from_model.cc PROPERTIES
-  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/init)
 # libsinga and a module exchange C++ objects, so they must agree on these headers.
 file(GLOB shared_headers CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/include/singa/core/*.h ops/kernels/*.h ops/rows/*.h ops/runtime/*.h

@@ -42,6 +42,7 @@ struct Arguments {
   bool jsonl = false;
   int64_t top = 0;
   std::vector<std::string> keep, outputs, named_inputs;
+  bool embed = false;
   bool no_test = false;
   bool layers = false;
   bool gradients = false;

@@ -48,6 +48,9 @@ class Parser {
     test.add_flag("--generate", arguments_.test_answers,
                   "Also answer each chat, and give the share of exact matches")
         ->excludes("--labels");
+    AddTextOption(test);
+    AddColumnsOption(test, "--target", arguments_.init.targets,
+ "For an encoder of text, the columns with the labels");
     AddEncodingOption(test);
 
     AddPredictCommand();
@@ -169,6 +172,16 @@ class Parser {
         ->type_name("NAME");
   }
 
+  static void AddColumnsOption(CLI::App& app, const char* name, std::vector<std::string>& columns,
+                               const char* help) {
+    app.add_option(name, columns, help)->delimiter(',')->allow_extra_args(false)->type_name("COLUMNS");
+  }
+
+  void AddTextOption(CLI::App& app) {
+    AddColumnsOption(app, "--text", arguments_.init.texts,
+                     "The columns of a table that are free text; for an encoder, one or a pair");
+  }
+
   void AddInitCommand() {
     CLI::App& app = AddPlainCommand("init", "Write a job that suits some data", Init);
     InitOptions& options = arguments_.init;
@@ -176,18 +189,13 @@ class Parser {
                    "Chats, texts, a table, a folder or list of images, arrays or records")
         ->required()
         ->type_name("PATH");
-    app.add_option("--target", options.targets, "The columns of a table to predict")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->type_name("COLUMNS");
-    app.add_option("--ignore", options.ignore, "Columns to leave out")
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->type_name("COLUMNS");
+    AddColumnsOption(app, "--target", options.targets, "The columns of a table to predict");
+    AddColumnsOption(app, "--ignore", options.ignore, "Columns to leave out");
+    AddTextOption(app);
     app.add_option("--from", options.from, "A model to fine-tune, such as hf:OWNER/NAME")
         ->type_name("MODEL");
-    app.add_flag("--full", options.full, "Train all of a language model, and not LoRA adapters");
-    app.add_option("--task", options.task, "text or chat (default: as the data shows)")
+    app.add_flag("--full", options.full, "Train all of the model, and not only adapters or a head");
+    app.add_option("--task", options.task, "classes, multi-label, regression, text or chat (default: as the data shows)")
         ->check(NotEmpty)
         ->type_name("TASK");
     AddEncodingOption(app);
@@ -220,6 +228,8 @@ class Parser {
                    "Print this layer's output, or what this loss judges")
         ->allow_extra_args(false)
         ->type_name("LAYER");
+    app.add_flag("--embed", arguments_.embed, "Print the features that the model's head reads")->excludes("--output");
+    AddTextOption(app);
     app.add_option("--top", arguments_.top, "Only the likeliest classes, or tokens")
         ->check(CLI::Range(1, 1 << 24).description(""))
         ->type_name("K");

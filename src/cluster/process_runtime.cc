@@ -165,6 +165,7 @@ void ProcessRuntime::Build(Member& member, bool evaluate) {
   }
   try {
     member.training = std::make_unique<Training>(config_.job, options, evaluate && group == 0);
+    member.training->CacheFrozenLayers(config_.job.proto());
   } catch (const OutOfMemoryError& error) {
     if (MemoryLimitOf(config_.job.proto()) == 0) throw;
     const PartitionPlan* const plan =

@@ -4,7 +4,7 @@
 #include "config/reading.h"
 #include "data/format.h"
 #include "models/family.h"
-#include "models/language_model.h"
+#include "models/published_model.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
@@ -26,6 +26,23 @@ void TakeTextSettings(const TextProto& known, LayerProto& input) {
   *input.mutable_text_conf() = std::move(conf);
 }
 
+/// `source` is the model's net. Images get their preprocessing later, as from any model.
+void CompleteInput(const NetProto& source, LayerProto& input) {
+  const auto text = std::ranges::find_if(source.layer(), data::IsText);
+  if (text != source.layer().end() && data::IsText(input)) TakeTextSettings(text->text_conf(), input);
+  const auto table = std::ranges::find_if(source.layer(), data::TokenizesTable);
+  if (table == source.layer().end() || !IsInput(input)) return;
+  if (input.name() != table->name()) {
+    RequireField(!data::IsTable(input), "name",
+                 "the model reads its tokens from an input that is named \"{}\"", table->name());
+  } else if (data::IsTable(input)) {
+    TakeTextSettings(table->text_conf(), input);
+  } else {
+    RequireField(!data::IsText(input) && !data::ReadsImageFiles(input), "type",
+                 "the model is an encoder of text, which reads the columns of a kTableInput");
+  }
+}
+
 /// Recomputing the whole model at once would save nothing, so its repeated blocks do that.
 void MoveRecomputing(NetProto& net, LayerProto& block) {
   const bool recomputes = block.has_recompute() ? block.recompute() : net.recompute();
@@ -44,18 +61,19 @@ JobProto Expand(LayerProto& layer, const io::Path& job_folder) {
                models::kModelBlock);
   RequireField(layer.pretrained_conf().has_path(), "pretrained_conf",
                "it needs pretrained_conf {{ path: \"hf:OWNER/NAME\" }}, or the path of a model");
-  return WithinField("pretrained_conf.path", "", [&] {
-    const io::Path model = ModelPathIn(ResolvePath(layer.pretrained_conf().path(), job_folder));
-    JobProto source = DescribeModel(model);
-    const LayerProto* const block = FindPretrained(source.neuralnet());
-    Require(block != nullptr,
+  io::Path model;
+  JobProto source;
+  WithinField("pretrained_conf.path", "", [&] {
+    model = ModelPathIn(ResolvePath(layer.pretrained_conf().path(), job_folder));
+    source = DescribeModel(model);
+    Require(FindPretrained(source.neuralnet()) != nullptr,
             "{}: this model has not started from a published one; copy the layers of its job, and "
             "name it in checkpoint_path",
             model.string());
-    models::ExpandModel(layer, *block);
-    layer.mutable_pretrained_conf()->set_path(model);
-    return source;
   });
+  models::ExpandModel(layer, *FindPretrained(source.neuralnet()));
+  layer.mutable_pretrained_conf()->set_path(model);
+  return source;
 }
 
 /// Whether the frozen parameters will be those of the model that `conf` has for its base.
@@ -87,12 +105,8 @@ void ExpandPretrained(JobProto& job, const io::Path& job_folder) {
     LayerProto& layer = *net.mutable_layer(i);
     if (models::IsUnexpandedModel(layer)) {
       const JobProto source = WithinField(at(i), "", [&] { return Expand(layer, job_folder); });
-      const auto known = std::ranges::find_if(source.neuralnet().layer(), data::IsText);
-      for (int k = 0; k < net.layer_size() && known != source.neuralnet().layer().end(); ++k) {
-        if (!data::IsText(net.layer(k))) continue;
-        WithinField(at(k), "",
-                    [&] { TakeTextSettings(known->text_conf(), *net.mutable_layer(k)); });
-      }
+      for (int k = 0; k < net.layer_size(); ++k)
+        WithinField(at(k), "", [&] { CompleteInput(source.neuralnet(), *net.mutable_layer(k)); });
       MoveRecomputing(net, layer);
     }
     if (layer.pretrained_conf().has_base() && !KeepsBase(job, layer.pretrained_conf()))

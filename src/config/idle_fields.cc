@@ -61,6 +61,8 @@ class Finder {
     Note(!validates && job.validate_freq() > 0, "", "validate_freq", no_validation);
     Note(job.early_stop_patience() > 0 && (!validates || job.validate_freq() == 0), "",
          "early_stop_patience", validates ? "without validate_freq" : no_validation);
+    Note(job.has_average_after() && (!validates || job.validate_freq() == 0), "", "average_after",
+         validates ? "without validate_freq" : no_validation);
     Note(job.has_best_metric() && !validates, "", "best_metric", no_validation);
     Note(job.has_best_mode() && !job.has_best_metric(), "", "best_mode", "without best_metric");
     Note(job.disp_after() > 0 && job.disp_freq() == 0, "", "disp_after", "without disp_freq");
@@ -114,6 +116,8 @@ class Finder {
                           "carry_state leads from one window to an unrelated one; give the input "
                           "text_conf { contiguous: true }"});
     }
+    Note(layer.attention_conf().has_rope() && !layer.attention_conf().rotary(),
+         at + ".attention_conf", "rope", "with rotary: false");
     Note(layer.dummy_conf().shape_size() > 0, at + ".dummy_conf", "shape", "without input: true");
     const RandomInputProto& random = layer.random_conf();
     const bool ranged = random.values() == RandomInputProto::kReals ||
@@ -132,7 +136,7 @@ class Finder {
          in_order);
     Note(store.random_skip() > 0 && !(trains && store.shuffle()), at + ".store_conf", "random_skip",
          trains ? "with shuffle: false" : in_order);
-    if (data::IsText(layer)) CheckUnit(layer, at + ".text_conf");
+    if (data::IsText(layer) || data::IsTable(layer)) CheckUnit(layer, at + ".text_conf");
     const bool contiguous = layer.text_conf().contiguous();
     Note(contiguous && (store.random_skip() > 0 || (store.has_shuffle() && store.shuffle())),
          at + ".store_conf", store.random_skip() > 0 ? "random_skip" : "shuffle",
@@ -150,6 +154,14 @@ class Finder {
     TextProto::GetReflection()->ListFields(input.text_conf(), &written);
     const bool rows = data::HasRowsOfText(input);
     for (const auto* field : written) {
+      if (data::IsTable(input)) {
+        const bool used = field->number() <= TextProto::kLengthFieldNumber ||
+                          field->number() == TextProto::kTokenizerPathFieldNumber ||
+ field->number() == TextProto::kContextLengthFieldNumber;
+        Note(!used || !data::TokenizesTable(input), at, std::string(field->name()).c_str(),
+             used ? "on a table, without kTokenizer" : "on a table");
+        continue;
+      }
       const bool for_rows = field->number() >= TextProto::kTokenizerPathFieldNumber;
       Note(field->number() > TextProto::kLengthFieldNumber && for_rows != rows, at,
            std::string(field->name()).c_str(), rows ? "with kTokenizer" : "without kTokenizer");

@@ -79,7 +79,7 @@ void ListFields(const InputUse& use, LayerProto& input) {
     if (read.as_ids && !field.has_integer()) field.set_integer(true);
     if (!field.has_target()) field.set_target(!read.for_prediction);
   }
-  if (!use.samples && !store.has_has_samples() && !data::Holds(input, data::Content::kFields))
+  if (!use.samples && !store.has_has_samples() && !data::HasOnlyFields(input))
     store.set_has_samples(false);
 }
 

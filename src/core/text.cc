@@ -69,6 +69,13 @@ std::string Lowered(std::string text) {
   return text;
 }
 
+std::string FillPattern(std::string_view pattern, std::span<const std::string_view> runs) {
+  std::string name;
+  size_t next = 0;
+  for (const char& c : pattern) name += c == '*' ? runs[next++] : std::string_view(&c, 1);
+  return name;
+}
+
 std::string FormatBytes(size_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};

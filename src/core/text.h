@@ -25,6 +25,9 @@ std::string Lowered(std::string text);
 std::optional<std::vector<std::string_view>> MatchPattern(std::string_view pattern,
                                                           std::string_view name);
 
+/// Returns the pattern with each * replaced by the next of the runs, of which there must be enough.
+std::string FillPattern(std::string_view pattern, std::span<const std::string_view> runs);
+
 /// "512 B", "1.5 KiB", "20.0 MiB", ...
 std::string FormatBytes(size_t bytes);
 

@@ -18,6 +18,7 @@
 #include "data/phase.h"
 #include "data/scaling.h"
 #include "data/statistic.h"
+#include "data/table/text_table.h"
 #include "data/text/overlap.h"
 #include "data/text/token_rows.h"
 #include "io/memory_budget.h"
@@ -48,8 +49,11 @@ std::string IdentityOf(const LayerProto& input) {
 bool Trains(const LayerProto& input) { return InPhase(input, kTrain); }
 
 void TakeColumns(const TableProto& fitted, TableProto& table) {
+  if (table.text().empty()) *table.mutable_text() = fitted.text();
   if (table.target().empty()) *table.mutable_target() = fitted.target();
   if (!std::ranges::equal(table.target(), fitted.target())) return;
+  if (!table.has_tag_separator() && fitted.has_tag_separator())
+    table.set_tag_separator(fitted.tag_separator());
   if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
   if (table.target_scale().empty()) *table.mutable_target_scale() = fitted.target_scale();
 }
@@ -106,7 +110,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenWhole(const LayerProto& in
   auto& dataset = datasets_[KeyOf(input)];
   try {
     if (dataset == nullptr)
-      dataset = data::HasRowsOfText(fit) ? OpenRowsOfText(fit) : OpenInput(fit);
+      dataset = data::UsesTokenizer(fit) ? OpenTokenized(fit) : OpenInput(fit);
   } catch (const data::UnknownClassError& error) {
     if (!Trains(input) || !input.store_conf().class_name().empty()) throw;
     Fail(
@@ -152,7 +156,7 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
   if (counterpart && input.type() == fit.type() && fit.has_json_conf() &&
       !input.json_conf().has_label())
     *input.mutable_json_conf() = fit.json_conf();
-  if (store.class_name().empty()) *store.mutable_class_name() = fit.store_conf().class_name();
+  data::TakeClasses(fit.store_conf(), store);
   if (store.target_scale().empty()) *store.mutable_target_scale() = fit.store_conf().target_scale();
   if (data::ReadsImageFiles(input) && store.shape().empty())
     *store.mutable_shape() = fit.store_conf().shape();
@@ -215,11 +219,12 @@ std::shared_ptr<const data::Dataset> DataCatalog::OpenText(const LayerProto& inp
                            .streams = training && conf.contiguous() ? store.batchsize(0) : 0});
 }
 
-std::shared_ptr<data::Dataset> DataCatalog::OpenRowsOfText(const LayerProto& input) const {
+std::shared_ptr<data::Dataset> DataCatalog::OpenTokenized(LayerProto& input) const {
   const std::shared_ptr<const data::Vocabulary> vocabulary = FindTokenizer(input.text_conf());
   RequireField(vocabulary != nullptr, "text_conf",
                "kTokenizer needs a tokenizer_path, which names a tokenizer.json, or a model to "
                "start from that has one");
+  if (data::IsTable(input)) return data::OpenTextTable(input, *vocabulary->tokenizer());
   const StoreProto& store = input.store_conf();
   RequireFile("store_conf.path", store.path());
   return data::OpenTokenRows(store.path(), store.encoding(),
@@ -254,7 +259,7 @@ void DataCatalog::ProvideTokenizer(io::LazyBytes json) {
 
 std::shared_ptr<const data::Vocabulary> DataCatalog::FindVocabulary(const LayerProto& input,
                                                                     bool any_name) const {
-  if (data::HasRowsOfText(input)) return FindTokenizer(input.text_conf());
+  if (data::UsesTokenizer(input)) return FindTokenizer(input.text_conf());
   // Every net asks, and a tokenizer takes a tenth of a second to build.
   const std::string key = input.text_conf().SerializeAsString();
   if (!written_vocabularies_.contains(key))

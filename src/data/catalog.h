@@ -73,7 +73,7 @@ class DataCatalog {
   std::shared_ptr<const data::Vocabulary> FindVocabulary(const LayerProto& input,
                                                          bool any_name) const;
   std::shared_ptr<const data::Vocabulary> FindTokenizer(const TextProto& conf) const;
-  std::shared_ptr<data::Dataset> OpenRowsOfText(const LayerProto& input) const;
+  std::shared_ptr<data::Dataset> OpenTokenized(LayerProto& input) const;
   LayerProto WithFit(LayerProto input) const;
   /// Keeps what a training input has been completed with.
   void Remember(LayerProto fit);

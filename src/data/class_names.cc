@@ -7,9 +7,68 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/formats/delimited_text.h"
+#include "io/memory_budget.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
+namespace {
+
+constexpr int64_t kAmbiguous = -1;
+
+/// The other spellings of the classes, in small letters.
+std::map<std::string, int64_t> AliasesOf(std::span<const std::string> names, bool published) {
+  std::map<std::string, int64_t> aliases;
+  for (int64_t number = 0; number < std::ssize(names); ++number) {
+    const auto add = [&](std::string alias) {
+      const auto [known, added] = aliases.emplace(Lowered(std::move(alias)), number);
+      if (known->second != number) known->second = kAmbiguous;
+    };
+    add(names[number]);
+    if (!published) continue;
+    add(std::to_string(number));
+    for (const std::string_view synonym : SplitTags(names[number], ",")) {
+      std::string name(synonym);
+      add(name);
+      std::ranges::replace(name, ' ', '_');
+      add(name);
+    }
+  }
+  return aliases;
+}
+
+}  // namespace
+
+std::vector<std::string_view> SplitTags(std::string_view list, std::string_view separators) {
+  std::vector<std::string_view> tags;
+  for (size_t at = 0, end = 0; at < list.size(); at = end + 1) {
+    end = std::min(list.find_first_of(separators, at), list.size());
+    const std::string_view tag = io::Trimmed(list.substr(at, end - at));
+    if (!tag.empty()) tags.push_back(tag);
+  }
+  return tags;
+}
+
+Labels LabelsByTags(std::span<const std::string_view> lists, std::string_view separators,
+                    const StoreProto& store, const std::function<std::string(int64_t)>& locate) {
+  std::vector<std::string_view> tags;
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < std::ssize(lists); ++row) {
+    if (io::IsMissing(lists[row])) continue;
+    std::ranges::copy(SplitTags(lists[row], separators), std::back_inserter(tags));
+    rows.resize(tags.size(), row);
+  }
+  Labels labels = LabelsByName(tags, store, [&](int64_t tag) { return locate(rows[tag]); });
+  const int64_t width = std::ssize(labels.class_names);
+  Require(width > 0, "{}: no row has a label", labels.source);
+  std::vector<float> marks;
+  io::Reserve(labels.source, marks, lists.size() * width);
+  marks.resize(lists.size() * width);
+  for (size_t tag = 0; tag < tags.size(); ++tag)
+    marks[rows[tag] * width + static_cast<int64_t>(labels.values[tag])] = 1;
+  labels.values = std::move(marks);
+  labels.shape = {width};
+  return labels;
+}
 
 Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,
                     const std::function<std::string(int64_t)>& locate) {
@@ -29,15 +88,28 @@ Labels LabelsByName(std::span<const std::string_view> written, const StoreProto&
   for (const std::string& name : names)
     RequireField(numbers.emplace(name, numbers.size()).second, "store_conf.class_name",
                  "two classes are named \"{}\"", name);
+  const std::map<std::string, int64_t> aliases = AliasesOf(names, store.published_classes());
+  const auto number_of = [&](std::string_view name) {
+    if (const auto exact = numbers.find(name); exact != numbers.end())
+      return static_cast<int64_t>(exact->second);
+    const auto alias = aliases.find(Lowered(std::string(name)));
+    return alias != aliases.end() ? alias->second : kAmbiguous;
+  };
   labels.values.reserve(written.size());
   for (const std::string_view name : written) {
-    const auto found = numbers.find(name);
-    if (found == numbers.end())
+    const int64_t number = number_of(name);
+    if (number == kAmbiguous)
       Fail<UnknownClassError>("{}: \"{}\" is not one of the model's classes; {}",
                               locate(std::ssize(labels.values)), name, Suggest(name, names));
-    labels.values.push_back(static_cast<float>(found->second));
+    labels.values.push_back(static_cast<float>(number));
   }
   return labels;
+}
+
+void TakeClasses(const StoreProto& fit, StoreProto& store) {
+  if (!store.class_name().empty()) return;
+  *store.mutable_class_name() = fit.class_name();
+  if (fit.published_classes()) store.set_published_classes(true);
 }
 
 void NoteLookalikes(std::span<const std::string> names, const std::string& where,

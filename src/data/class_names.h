@@ -21,9 +21,20 @@ class UnknownClassError : public InputError {
   using InputError::InputError;
 };
 
-/// The numbers of classes by their names: those that `store` has, or else the sorted ones.
+/// The numbers of classes by their names: those that `store` has, or else the sorted ones. A
+/// label that is none of those may be one in another case, or as `published_classes` allows.
 Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,
                     const std::function<std::string(int64_t)>& locate);
+
+/// Returns the names in a list of classes, which any of those characters separates.
+std::vector<std::string_view> SplitTags(std::string_view list, std::string_view separators);
+
+/// As LabelsByName, for such lists. Each sample gets a 0 or a 1 for each class.
+Labels LabelsByTags(std::span<const std::string_view> lists, std::string_view separators,
+                    const StoreProto& store, const std::function<std::string(int64_t)>& locate);
+
+/// Gives `store` the classes of `fit`, unless it has its own.
+void TakeClasses(const StoreProto& fit, StoreProto& store);
 
 /// Adds a notice if two of the names differ only in case, punctuation or the way a number is
 /// written.

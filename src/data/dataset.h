@@ -73,6 +73,7 @@ class Dataset {
     std::vector<FieldSpec> fields = {};
     /// Whether the fields are all that a sample has. What Read gives is then one zero.
     bool only_fields = false;
+    std::optional<RowLengths> field_lengths = {};  ///< If they are the tokens of a table's texts.
 
     bool labelled() const { return tokens > 0 || !labels.values.empty(); }
   };

@@ -73,6 +73,16 @@ inline bool IsRunningText(const LayerProto& layer) {
   return IsText(layer) && !HasRowsOfText(layer);
 }
 inline bool IsTable(const LayerProto& layer) { return Holds(layer, Content::kTable); }
+/// Such a table gives the tokens of its texts, as the fields of data/table/text_table.h.
+inline bool TokenizesTable(const LayerProto& layer) {
+  return IsTable(layer) && layer.text_conf().unit() == TextProto::kTokenizer;
+}
+inline bool UsesTokenizer(const LayerProto& layer) {
+  return HasRowsOfText(layer) || TokenizesTable(layer);
+}
+inline bool HasOnlyFields(const LayerProto& layer) {
+  return Holds(layer, Content::kFields) || TokenizesTable(layer);
+}
 inline bool IsRandom(const LayerProto& layer) { return Holds(layer, Content::kRandom); }
 inline bool ReadsImageFiles(const LayerProto& layer) { return Holds(layer, Content::kImageFiles); }
 /// Returns whether the layer is an input whose format has that property.

@@ -272,6 +272,7 @@ std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
 
 void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
                        ValidationSplitProto& split) {
+  if (info.field_lengths) return;  // Tokens are chosen by their texts, whatever the tokenizer.
   std::vector<std::string> present;
   std::vector<std::string> predictors;
   if (!info.only_fields) present.emplace_back(kSamplesName);

@@ -26,6 +26,7 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
                                 : 1);
   try {
     for (Batch& batch : ring_) {
+      batch.indices.resize(options.batch_size);
       batch.samples.resize(count * dataset_->sample_bytes());
       for (const FieldSpec& field : fields) {
         batch.fields.push_back({std::vector<std::byte>(options.batch_size * BytesOf(field)),
@@ -34,7 +35,6 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
       batch.labels.resize(dataset_->info().labelled() ? options.batch_size * labels.shape.elements()
                                                       : 0);
     }
-    indices_.resize(options.batch_size);
     wanted_.resize(count);
     for (size_t i = 0; i < count; ++i)
       wanted_[i] = i / rows.count * rows.period + rows.first + i % rows.count;
@@ -80,16 +80,16 @@ const Loader::Batch& Loader::Fetch(int64_t position) {
   return *current_;
 }
 
-void Loader::ChooseSamples(int64_t position) {
+void Loader::ChooseSamples(int64_t position, std::span<int64_t> indices) const {
   const int64_t size = dataset_->info().size;
   const bool varies = options_.shuffle_key || dataset_->info().always_varies;
   int64_t epoch = position / size;
   int64_t place = position % size;
-  for (auto index = indices_.begin(); index != indices_.end(); ++epoch, place = 0) {
+  for (auto index = indices.begin(); index != indices.end(); ++epoch, place = 0) {
     const RandomPermutation shuffled(options_.shuffle_key.value_or(0), epoch, size);
     const int64_t variant =
         Philox(options_.shuffle_key.value_or(0), epoch, UINT64_MAX).a % dataset_->info().variants;
-    for (; index != indices_.end() && place < size; ++index, ++place) {
+    for (; index != indices.end() && place < size; ++index, ++place) {
       *index = (varies ? variant * size : 0) + (options_.shuffle_key ? shuffled(place) : place);
     }
   }
@@ -97,23 +97,23 @@ void Loader::ChooseSamples(int64_t position) {
 
 void Loader::Fill(int64_t position, Batch& batch) {
   constexpr size_t kLookAhead = 4;
-  ChooseSamples(position);
-  const size_t labels_each = batch.labels.size() / indices_.size();
-  for (size_t i = 0; labels_each > 0 && i < indices_.size(); ++i) {
-    dataset_->ReadLabels(indices_[i],
-                         std::span(batch.labels).subspan(i * labels_each, labels_each));
+  const std::span<int64_t> indices = batch.indices;
+  ChooseSamples(position, indices);
+  const size_t labels_each = batch.labels.size() / indices.size();
+  for (size_t i = 0; labels_each > 0 && i < indices.size(); ++i) {
+    dataset_->ReadLabels(indices[i], std::span(batch.labels).subspan(i * labels_each, labels_each));
   }
   for (size_t field = 0; field < batch.fields.size(); ++field) {
     auto& [values, lengths] = batch.fields[field];
-    const size_t each = values.size() / indices_.size();
-    for (size_t i = 0; i < indices_.size(); ++i) {
+    const size_t each = values.size() / indices.size();
+    for (size_t i = 0; i < indices.size(); ++i) {
       lengths[i] = static_cast<float>(
-          dataset_->ReadField(indices_[i], field, std::span(values).subspan(i * each, each)));
+          dataset_->ReadField(indices[i], field, std::span(values).subspan(i * each, each)));
     }
   }
   const size_t sample_bytes = dataset_->sample_bytes();
   const auto read = [&](size_t i) {
-    dataset_->Read(indices_[wanted_[i]],
+    dataset_->Read(indices[wanted_[i]],
                    std::span(batch.samples).subspan(i * sample_bytes, sample_bytes));
   };
   if (dataset_->info().costly) {
@@ -121,7 +121,7 @@ void Loader::Fill(int64_t position, Batch& batch) {
     return;
   }
   for (size_t i = 0; i < wanted_.size(); ++i) {
-    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices_[wanted_[i + kLookAhead]]);
+    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices[wanted_[i + kLookAhead]]);
     read(i);
   }
 }

@@ -42,6 +42,7 @@ class Loader {
   };
 
   struct Batch {
+    std::vector<int64_t> indices;  ///< Of all its rows, in the data set.
     std::vector<std::byte> samples;
     std::vector<float> labels;
     std::vector<FieldBatch> fields;
@@ -63,15 +64,14 @@ class Loader {
  private:
   int64_t stride() const { return options_.batch_size * options_.turns; }
   const Batch& Fetch(int64_t position);
-  void ChooseSamples(int64_t position);
+  void ChooseSamples(int64_t position, std::span<int64_t> indices) const;
   void Fill(int64_t position, Batch& batch);
   void ReadAhead(int64_t position);
   void Stop();
 
   const std::shared_ptr<const Dataset> dataset_;
   const Options options_;
-  std::vector<size_t> wanted_;    // Rows.
-  std::vector<int64_t> indices_;  // Of the batch that is being filled.
+  std::vector<size_t> wanted_;  // Rows.
   std::vector<Batch> ring_;  // Batch n is in slot n % size. The reader owns it until filled_ > n.
   std::thread reader_;
   int reader_process_ = 0;

@@ -49,7 +49,7 @@ Shape SampleShape(const LayerProto& input, const data::Dataset* dataset) {
   Shape written = data::WrittenShape(input.store_conf());
   if (dataset != nullptr && dataset->info().rows) return dataset->info().shape;
   if (data::IsText(input)) written = {input.text_conf().length()};
-  if (data::Holds(input, data::Content::kFields)) written = {1};
+  if (data::HasOnlyFields(input)) written = {1};
   if (dataset == nullptr) {
     RequireField(written.rank() > 0, "store_conf",
                  "store_conf.shape is missing; it gives the shape of one sample");

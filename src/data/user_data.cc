@@ -30,6 +30,7 @@ std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& stor
   const Dataset::Info& info = dataset.info();
   std::vector<std::string> lines = info.remarks;
   for (const FieldSpec& field : info.fields) {
+    if (info.field_lengths) break;
     lines.push_back(fmt::format("{}: {} {}{}", field.name, field.integer ? "integers" : "reals",
                                 field.shape, field.varies ? ", of varying length" : ""));
   }

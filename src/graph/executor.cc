@@ -24,6 +24,11 @@ void ClearUnwrittenGradients(Node& node, bool accumulating) {
 }  // namespace
 
 void Forward(Node& node, bool training) {
+  for (size_t i = 0; i < node.cached_outputs.size(); ++i) {
+    if (node.cached_outputs[i].defined())
+      ops::Copy(node.cached_outputs[i], {node.outputs[i]->data});
+  }
+  if (node.cached) return;
   node.context.training = training;
   node.context.repeating = false;
   node.op->Forward(node.context);

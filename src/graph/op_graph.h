@@ -82,6 +82,10 @@ struct Node {
   bool for_readers = false;
   /// The nodes whose forward passes run again before its backward pass.
   std::vector<Node*> recomputes = {};
+  /// Whether it is left out of the forward pass, as a FrozenCache has what others read of it.
+  bool cached = false;
+  /// Then these are copied into its outputs. One is undefined for an output that is not needed.
+  std::vector<Tensor> cached_outputs = {};
   ops::OpMemory memory = {};
   std::vector<ops::Operand> operands = {};  ///< What `context` shows of the inputs and outputs.
   ops::OpContext context = {};

@@ -11,13 +11,15 @@ struct Dependents {
   std::set<const Value*> values;
   std::vector<Node*> nodes = {};
 
-  Dependents(const OpGraph& graph, const Value& tokens) : values{&tokens} {
+  Dependents(const OpGraph& graph, const PackedInputs& inputs)
+      : values(inputs.tokens.begin(), inputs.tokens.end()) {
     for (Node* node : graph.nodes()) {
       if (std::ranges::none_of(node->inputs,
                                [&](const Edge& edge) { return values.contains(edge.value); }))
         continue;
       nodes.push_back(node);
-      values.insert(node->outputs.begin(), node->outputs.end());
+      if (!node->op->traits().ends_packing)
+        values.insert(node->outputs.begin(), node->outputs.end());
     }
   }
 };
@@ -25,12 +27,14 @@ struct Dependents {
 bool IsHidden(const Value* value) { return value->visibility <= Value::Visibility::kOutput; }
 
 /// What it reads besides packed values must be the same for every token.
-bool CanPack(const Node& node, const Dependents& packed, const Shape& batch) {
+bool CanPack(const Node& node, const Dependents& packed, const PackedInputs& inputs) {
+  const Shape& batch = inputs.tokens.front()->shape;
   const ops::OpTraits traits = node.op->traits();
   const auto fits = [&](const Edge& edge) {
     const Value& value = *edge.value;
     if (packed.values.contains(&value))
       return !traits.strided || value.shape.rank() == node.outputs[0]->shape.rank();
+    if (std::ranges::count(inputs.lengths, &value) > 0) return !traits.strided;
     return value.kind != Value::Kind::kComputed && (!traits.strided || value.shape.rank() <= 1);
   };
   const auto has_tokens = [&](const Value* output) {
@@ -41,7 +45,8 @@ bool CanPack(const Node& node, const Dependents& packed, const Shape& batch) {
   const bool masks = node.inputs.size() > 1 && packed.values.contains(node.inputs.back().value) &&
                      node.inputs.back().value->shape.rank() < 3;
   return traits.packs && !masks && std::ranges::all_of(node.inputs, fits) &&
-         std::ranges::all_of(node.outputs, has_tokens);
+         (traits.ends_packing ? !inputs.lengths.empty()
+                              : std::ranges::all_of(node.outputs, has_tokens));
 }
 
 bool ReadsScores(const Node& node) {
@@ -67,37 +72,43 @@ void ReadOnlyWantedScores(Node& reader) {
 
 }  // namespace
 
-bool TryPacking(OpGraph& graph, const Value& tokens) {
-  const Dependents packed(graph, tokens);
+bool TryPacking(OpGraph& graph, const PackedInputs& inputs) {
+  const Dependents packed(graph, inputs);
+  const bool scores_tokens = inputs.lengths.empty();
   std::vector<Node*> readers;
   for (Node* node : packed.nodes) {
-    if (ReadsScores(*node)) {
+    if (scores_tokens && ReadsScores(*node)) {
       readers.push_back(node);
-    } else if (!CanPack(*node, packed, tokens.shape)) {
+    } else if (!CanPack(*node, packed, inputs)) {
       return false;
     }
   }
   std::ranges::for_each(readers, [](Node* reader) { ReadOnlyWantedScores(*reader); });
-  return !readers.empty();
+  return !scores_tokens || !readers.empty();
 }
 
-bool DrawsForTokens(const OpGraph& graph, const Value& tokens) {
-  return std::ranges::any_of(Dependents(graph, tokens).nodes, [](const Node* node) {
+bool DrawsForTokens(const OpGraph& graph, const PackedInputs& inputs) {
+  return std::ranges::any_of(Dependents(graph, inputs).nodes, [](const Node* node) {
     return node->op->traits().effect == ops::OpTraits::Effect::kVaries;
   });
 }
 
-PackedGraph::PackedGraph(const OpGraph& graph, Value& tokens, int64_t capacity,
+PackedGraph::PackedGraph(const OpGraph& graph, const PackedInputs& inputs, int64_t capacity,
                          const ops::Packing& packing)
-    : nodes_(Dependents(graph, tokens).nodes) {
-  nodes_.push_back(tokens.producer);
-  for (Node* node : nodes_) {
-    node->context.packing = &packing;
-    for (Value* output : node->outputs) {
-      output->packed_tokens = capacity;
-      values_.push_back({output});
+    : nodes_(Dependents(graph, inputs).nodes) {
+  for (Value* tokens : inputs.tokens) {
+    if (tokens->producer != nullptr) {
+      nodes_.push_back(tokens->producer);
+    } else {
+      values_.push_back({tokens});
     }
   }
+  for (Node* node : nodes_) {
+    node->context.packing = &packing;
+    if (node->op->traits().ends_packing) continue;
+    for (Value* output : node->outputs) values_.push_back({output});
+  }
+  for (const Memory& memory : values_) memory.value->packed_tokens = capacity;
   for (Node* node : nodes_) node->RefreshOperands();
 }
 

@@ -7,15 +7,6 @@
 namespace singa::hub {
 namespace {
 
-/// Without the padding and the truncation, which singa ignores and others would apply.
-std::string TokenizerJsonFor(const SourceModel& model, const TokenizerPipeline& pipeline) {
-  if (pipeline.root()["padding"].IsNull() && pipeline.root()["truncation"].IsNull())
-    return model.tokenizer().json();
-  nlohmann::json whole = nlohmann::json::parse(model.tokenizer().json());
-  whole["padding"] = whole["truncation"] = nullptr;
-  return whole.dump();
-}
-
 /// Returns the special tokens that tokenizer_config.json may name. transformers would make an
 /// added token of any other, and then cut texts differently.
 std::map<std::string, std::string> DeclarableTokens(const SourceModel& model,
@@ -30,10 +21,6 @@ std::map<std::string, std::string> DeclarableTokens(const SourceModel& model,
 }
 
 }  // namespace
-
-std::string Printed(const nlohmann::json& json) {
-  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
-}
 
 nlohmann::json TokenIdsOf(const SourceModel& model) {
   nlohmann::json ids;
@@ -63,7 +50,7 @@ TextFiles ChatFilesOf(const SourceModel& model) {
     config["auto_map"]["AutoTokenizer"] = {nullptr, "transformers.PreTrainedTokenizerFast"};
 
   // The base's sampling and penalties are left out, as singa generates without them.
-  TextFiles files = {{"tokenizer.json", TokenizerJsonFor(model, pipeline)},
+  TextFiles files = {{"tokenizer.json", WithoutPadding(model.tokenizer().json())},
                      {"generation_config.json", Printed(TokenIdsOf(model))},
                      {"tokenizer_config.json", Printed(config)}};
   if (model.encoder().has_template()) files["chat_template.jinja"] = model.TemplateFor(tokens);

@@ -4,6 +4,9 @@
 #include "core/text.h"
 #include "hub/formats.h"
 #include "weights/model_file.h"
+#include "config/queries.h"
+#include "models/encoders/encoder_model.h"
+#include "weights/read_model.h"
 
 namespace singa {
 
@@ -17,7 +20,17 @@ LanguageExportSummary ExportLanguageModel(const std::filesystem::path& model,
   Require(ending != ".onnx" && ending != ".safetensors" && (gguf || ending != ".gguf"),
           "{}: the result is {}, and this is the name of another format's file", result.string(),
           gguf ? "GGUF" : "a folder");
-  const hub::SourceModel source(ModelPathIn(model));
+  const io::Path path = ModelPathIn(model);
+  io::TensorFile file = ReadModel(path);
+  const JobProto job = JobOf(file, path.string());
+  const LayerProto* const block = FindPretrained(job.neuralnet());
+  if (const auto encoder = block != nullptr ? models::EncoderIn(*block) : std::nullopt) {
+    Require(options.format == ExportFormat::kHf,
+            "{}: this format is for language models; export an encoder with --format hf or onnx",
+            path.string());
+    return hub::WriteClassifier(file, path.string(), *encoder, options.dtype, result);
+  }
+  const hub::SourceModel source(std::move(file), path.string());
   if (gguf) return hub::WriteGguf(source, options.dtype, result);
   return options.format == ExportFormat::kPeft ? hub::WritePeft(source, options.dtype, result)
                                                : hub::WriteHf(source, options.dtype, result);

@@ -55,9 +55,8 @@ LanguageExportSummary WritePeft(const SourceModel& model, ExportDType dtype,
           model.source());
   FolderContent content{"adapter_model.safetensors",
                         {},
-                        "adapter_config.json",
-                        Printed(PeftConfigOf(model, adapters)),
-                        {{kBaseFingerprintKey, FingerprintOfBase(model.file())}}};
+ChatFilesOf(model), {{kBaseFingerprintKey, FingerprintOfBase(model.file())}}, model.context_length()};
+  content.texts["adapter_config.json"] = Printed(PeftConfigOf(model, adapters));
   for (const Adapter& adapter : adapters) {
     const std::string module =
         model.PublishedName(adapter.weight.substr(0, adapter.weight.rfind('.')));
@@ -66,7 +65,7 @@ LanguageExportSummary WritePeft(const SourceModel& model, ExportDType dtype,
           model.file().tensors.at(param), dtype, fmt::format("{}: \"{}\"", model.source(), param));
     }
   }
-  LanguageExportSummary summary = WriteFolder(model, content, folder);
+  LanguageExportSummary summary = WriteFolder(model.source(), model.job(), content, folder);
   summary.base = base;
   return summary;
 }

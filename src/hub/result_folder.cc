@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "hub/chat_files.h"
+#include "config/queries.h"
 #include "io/folder.h"
 #include "io/model_folder.h"
 #include "weights/peft_adapter.h"
+#include <array>
 
 namespace singa::hub {
 namespace {
@@ -15,6 +16,10 @@ namespace fs = std::filesystem;
 
 /// In the metadata of the weights, it tells an export from a folder of someone else's.
 constexpr const char* kExportKey = "singa.export";
+
+/// Those that an export has or lacks, depending on its model.
+constexpr std::array kOptionalFiles = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
+                                       "generation_config.json", "preprocessor_config.json"};
 
 bool IsExportedWeights(const io::Path& file) {
   try {
@@ -25,8 +30,7 @@ bool IsExportedWeights(const io::Path& file) {
 }
 
 /// Whether the model is in the folder, or has its base there.
-bool NeedsFolder(const SourceModel& model, const io::Path& folder) {
-  const io::Path source = model.source();
+bool NeedsFolder(const io::Path& source, const JobProto& job, const io::Path& folder) {
   std::vector<io::Path> needed = {source, source.parent_path()};
   if (io::ModelFolder::IsAt(source) && IsPeftAdapter(io::ModelFolder(source)))
     needed.emplace_back(BaseOfPeftAdapter(io::ModelFolder(source)).source());
@@ -35,12 +39,12 @@ bool NeedsFolder(const SourceModel& model, const io::Path& folder) {
     return fs::equivalent(path, folder, ignored);
   };
   // A model knows the folder of its base only by the last part of its name.
-  const bool adapts_it = model.job().has_lora_conf() &&
-                         model.block().pretrained_conf().base() == folder.filename().string();
+  const bool adapts_it = job.has_lora_conf() &&
+                         FindPretrained(job.neuralnet())->pretrained_conf().base() == folder.filename().string();
   return adapts_it || std::ranges::any_of(needed, is_folder);
 }
 
-void RequireReplaceable(const SourceModel& model, const FolderContent& content,
+void RequireReplaceable(const std::string& source, const JobProto& job, const FolderContent& content,
                         const io::Path& folder, const std::string& name) {
   if (!io::Exists(folder)) return;
   Require(io::IsFolder(folder),
@@ -50,13 +54,13 @@ void RequireReplaceable(const SourceModel& model, const FolderContent& content,
           "{}: the result would replace the working folder; name a folder in it", name);
   const std::vector<io::Path> entries = io::EntriesOf(folder);
   if (entries.empty()) return;
-  Require(!NeedsFolder(model, folder),
+  Require(!NeedsFolder(source, job, folder),
           "{}: the result would replace its own input; choose another name", name);
   const bool exported = IsExportedWeights(folder / content.weights_file);
   for (const io::Path& entry : entries) {
     const std::string file = entry.filename();
-    const bool ours = file == content.weights_file || file == content.config_file ||
-                      std::ranges::count(kChatFileNames, file) > 0;
+    const bool ours = file == content.weights_file || content.texts.contains(file) ||
+                      std::ranges::count(kOptionalFiles, file) > 0;
     Require(exported && ours && !io::IsFolder(entry),
             "{}: \"{}\" in this folder is no part of an export in this format, and would be lost; "
             "choose another name",
@@ -66,16 +70,14 @@ void RequireReplaceable(const SourceModel& model, const FolderContent& content,
 
 }  // namespace
 
-LanguageExportSummary WriteFolder(const SourceModel& model, const FolderContent& content,
+LanguageExportSummary WriteFolder(const std::string& source, const JobProto& job, const FolderContent& content,
                                   const io::Path& folder) {
   Require(!folder.empty(), "the folder to write has no name");
   std::error_code error;
   const io::Path place = (fs::weakly_canonical(fs::absolute(folder), error) / "").parent_path();
   Require<Error>(!error, "{}: cannot write: {}", folder.string(), error.message());
-  RequireReplaceable(model, content, place, folder.string());
+  RequireReplaceable(source, job, content, place, folder.string());
 
-  TextFiles texts = ChatFilesOf(model);
-  texts[content.config_file] = content.config;
   io::TensorFile weights{content.metadata, content.tensors};
   weights.metadata.insert({{"format", "pt"}, {kExportKey, "1"}});
   // Removing the old folder takes its own staging path.
@@ -85,7 +87,7 @@ LanguageExportSummary WriteFolder(const SourceModel& model, const FolderContent&
   io::MakeFolder(staged);
   try {
     if (io::Exists(place)) fs::permissions(staged, fs::status(place, error).permissions(), error);
-    for (const auto& [name, text] : texts) io::WriteDurably(staged / name, text);
+    for (const auto& [name, text] : content.texts) io::WriteDurably(staged / name, text);
     io::WriteDurably(staged / content.weights_file, io::StreamTensors(weights));
     io::Remove(place);
     io::Publish(staged, place);
@@ -94,9 +96,28 @@ LanguageExportSummary WriteFolder(const SourceModel& model, const FolderContent&
     throw;
   }
   LanguageExportSummary summary{.tensors = std::ssize(content.tensors),
-                                .context_length = model.context_length()};
+                                .context_length = content.context_length};
   for (const auto& entry : content.tensors) summary.bytes += entry.second.bytes.size();
   return summary;
+}
+
+std::string Printed(const nlohmann::json& json) {
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+/// The second key is that of its older versions.
+void SetDType(ExportDType dtype, nlohmann::json& config) {
+  const std::map<ExportDType, const char*> names = {{ExportDType::kF32, "float32"},
+                                                    {ExportDType::kBf16, "bfloat16"},
+                                                    {ExportDType::kF16, "float16"}};
+  config["dtype"] = config["torch_dtype"] = names.at(dtype);
+}
+
+std::string WithoutPadding(const std::string& tokenizer) {
+  nlohmann::json whole = nlohmann::json::parse(tokenizer);
+  if (whole["padding"].is_null() && whole["truncation"].is_null()) return tokenizer;
+  whole["padding"] = whole["truncation"] = nullptr;
+  return whole.dump();
 }
 
 }  // namespace singa::hub

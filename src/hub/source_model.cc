@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
-#include "config/job_origin.h"
 #include "config/queries.h"
 #include "data/format.h"
 #include "io/prototxt/prototxt.h"
 #include "models/family.h"
 #include "net/layer_registry.h"
-#include "net/net_setup.h"
-#include "net/param_store.h"
-#include "run/training.h"
 #include "weights/model_file.h"
-#include "weights/read_model.h"
-#include "weights/stored_adapters.h"
 
 namespace singa::hub {
 namespace {
@@ -22,7 +16,7 @@ const LayerProto& PretrainedBlockOf(const JobProto& job, const std::string& sour
   const LayerProto* const block = FindPretrained(job.neuralnet());
   if (block == nullptr) {
     Fail(
-        "{}: this format is for a model that has started from a published language model; "
+        "{}: this format is for a model that has started from a published one; "
         "export any other with --format onnx",
         source);
   }
@@ -42,45 +36,9 @@ const TextProto& TextOf(const JobProto& job, const io::TensorFile& file,
   return input->text_conf();
 }
 
-/// Clears what changes only how a layer is trained, or where it runs.
-void KeepArithmetic(LayerProto& layer) {
-  layer.clear_frozen();
-  layer.clear_recompute();
-  layer.clear_partition_dim();
-  layer.clear_location();
-  layer.clear_dropout_conf();
-  layer.clear_pretrained_conf();
-  if (layer.has_attention_conf()) layer.mutable_attention_conf()->clear_dropout_ratio();
-  auto& params = *layer.mutable_param();
-  for (ParamProto& param : params) {
-    param.clear_init();
-    param.clear_lr_scale();
-    param.clear_wd_scale();
-    param.clear_frozen();
-  }
-  while (!params.empty() && params.rbegin()->ByteSizeLong() == 0) params.RemoveLast();
-}
-
-/// Returns the name of the first layer that computes something else in the two, or nothing.
-std::string FirstChangedLayer(LayerProto own, LayerProto published) {
-  if (own.layer_size() != published.layer_size()) return own.name();
-  for (int i = 0; i < own.layer_size(); ++i) {
-    const std::string inner = FirstChangedLayer(own.layer(i), published.layer(i));
-    if (!inner.empty()) return JoinPath(own.name(), inner);
-  }
-  for (LayerProto* layer : {&own, &published}) {
-    layer->clear_layer();
-    KeepArithmetic(*layer);
-  }
-  return own.SerializeAsString() == published.SerializeAsString() ? "" : published.name();
-}
-
 void RequireFamilyNet(const SourceModel& model) {
   const auto refuse = [&](const std::string& layer) {
-    Fail(
-        "{}: its layer \"{}\" is not as in a published {} model, so another program would compute "
-        "something else; use --format onnx",
-        model.source(), layer, model.family());
+    RefuseLayer(model.source(), layer, model.family());
   };
   LayerProto published;
   io::ParsePrototxt(models::ArchitectureOf(model.config()).layers, model.source(), published);
@@ -102,9 +60,9 @@ void RequireFamilyNet(const SourceModel& model) {
 
 }  // namespace
 
-SourceModel::SourceModel(const io::Path& path)
-    : source_(path.string()),
-      file_(ReadModel(path)),
+SourceModel::SourceModel(io::TensorFile file, std::string source)
+    : source_(std::move(source)),
+      file_(std::move(file)),
       job_(JobOf(file_, source_)),
       block_(PretrainedBlockOf(job_, source_)),
       text_(TextOf(job_, file_, source_)),
@@ -149,30 +107,6 @@ std::string SourceModel::TemplateFor(const std::map<std::string, std::string>& p
   }
   if (!prefix.empty()) start += "{% if true %}{{ " + quoted(prefix) + " }}{% endif %}\n";
   return start + text_.chat_template();
-}
-
-Tensors SourceModel::MergedWeights() const {
-  io::TensorFile merged = file_;
-  MergeAdapters(merged, source_);
-  const Job job({.text = ReadModelInfo(merged, source_).job, .source = source_, .in_model = true});
-  NetSetup setup = NetSetupOf(job.proto(), NetPhase::kPredict);
-  setup.device = Device::Open({.name = "cpu", .threads = 1});
-  setup.shapes_only = true;
-  setup.fuse = false;
-  setup.params = ParamStore::MakeHollow();
-  setup.data = std::make_shared<DataCatalog>();
-  ProvideTokenizer(merged, *setup.data);
-  const std::shared_ptr<NeuralNet> net = BuildNet(job.proto(), setup);
-  Tensors weights;
-  for (const Param* param : setup.params->params()) {
-    const auto stored = merged.tensors.find(param->name());
-    Require(
-        stored != merged.tensors.end() && std::ranges::equal(stored->second.shape, param->shape()),
-        "{}: its config.json needs a tensor \"{}\" of the shape {}, and it has none", source_,
-        PublishedName(param->name()), param->shape());
-    weights.insert(*stored);
-  }
-  return weights;
 }
 
 std::string SourceModel::PublishedName(const std::string& param) const {

@@ -11,17 +11,16 @@
 #include "io/formats/safetensors.h"
 #include "models/settings.h"
 #include "singa/job.pb.h"
+#include "hub/published_net.h"
 
 namespace singa::hub {
-
-using Tensors = std::map<std::string, io::StoredTensor>;
 
 /// A language model to export. Its net is still what its config.json describes, so another program
 /// can build it from that. Every failure is an InputError that starts with source().
 class SourceModel {
  public:
-  /// `path` is what ModelPathIn returns.
-  explicit SourceModel(const io::Path& path);
+  /// `file` is what ReadModel returns for `source`.
+  SourceModel(io::TensorFile file, std::string source);
 
   const std::string& source() const { return source_; }
   /// With its adapters unmerged.
@@ -46,7 +45,7 @@ class SourceModel {
                           const std::string& prefix = {}) const;
 
   /// The net's parameters, with the adapters merged as they are read.
-  Tensors MergedWeights() const;
+  Tensors MergedWeights() const { return MergedWeightsOf(file_, source_); }
   /// Returns transformers' name for a parameter.
   std::string PublishedName(const std::string& param) const;
 

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "data/text/tokenizer/pre_tokenizer.h"
+#include "data/text/tokenizer/word_model.h"
 
 namespace singa::hub {
 namespace {
@@ -73,6 +74,7 @@ std::string TokenizerPipeline::Normalizers() const {
 }
 
 std::optional<std::string> TokenizerPipeline::ByteLevelName() const {
+  if (data::tokenization::ModelTypeOf(root()["model"]) != "BPE") return std::nullopt;
   const std::vector<Component> steps = root()["pre_tokenizer"].Steps("pretokenizers");
   const std::string normalizers = Normalizers();
   for (const KnownSplit& known : kKnownSplits) {
@@ -92,6 +94,7 @@ bool TokenizerPipeline::IsQwens() const {
 std::optional<TokenizerPipeline::SpacePrefix> TokenizerPipeline::SentencePiecePrefix() const {
   using data::tokenization::PrependScheme;
   const Component model = root()["model"];
+  if (data::tokenization::ModelTypeOf(model) != "BPE") return std::nullopt;
   if (!model["byte_fallback"].Flag(false) || model["ignore_merges"].Flag(false))
     return std::nullopt;
   const std::vector<Component> steps = root()["pre_tokenizer"].Steps("pretokenizers");

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "models/encoders/encoder.h"
 
 namespace singa::models {
 
@@ -13,10 +14,10 @@ Architecture ArchitectureOf(const Settings& config) {
       {"gpt2", Gpt2}, {"llama", Llama}, {"mistral", Mistral}, {"qwen2", Qwen2}, {"qwen3", Qwen3}};
   const auto family = families.find(config.Text("model_type"));
   if (family == families.end()) {
-    std::vector<std::string> names;
-    names.reserve(families.size());
+    std::vector<std::string> names = EncoderTypes();
     for (const auto& entry : families) names.push_back(entry.first);
-    config.Refuse("model_type", ListSome(names));
+    std::ranges::sort(names);
+    config.Refuse("model_type", ListSome(names, names.size()));
   }
   const auto predicts_tokens = [](const nlohmann::json& value) {
     const std::string name = value.is_string() ? value.get<std::string>() : "";

@@ -1,6 +1,6 @@
 #pragma once
 
-// The families of published models. Each has a file that builds any size from a config.json, with
+// The families of published language models. Each has a file that builds any size from a config.json, with
 // parameters that are named as transformers names them.
 
 #include <string>

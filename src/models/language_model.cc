@@ -3,31 +3,12 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "data/text/tokenizer/tokenizer.h"
 #include "io/prototxt/prototxt.h"
 #include "models/family.h"
+#include "models/published_model.h"
 
 namespace singa::models {
 namespace {
-
-std::optional<Settings> FindSettings(const io::ModelFolder& folder, const std::string& file) {
-  const std::optional<std::string> text = folder.FindText(file);
-  if (!text) return std::nullopt;
-  return Settings(*text, folder.source() + "/" + file);
-}
-
-Settings ConfigOf(const io::ModelFolder& folder) {
-  std::optional<Settings> config = FindSettings(folder, "config.json");
-  if (!config) Fail("{}: it has no config.json, which says what its layers are", folder.source());
-  return *std::move(config);
-}
-
-/// Without what may be a path of the machine that has saved it.
-std::string ForStoring(const Settings& settings) {
-  nlohmann::json json = settings.json();
-  json.erase("_name_or_path");
-  return json.dump();
-}
 
 /// A file has one template, or a list of named ones.
 std::string TemplateIn(const Settings& tokenizer) {
@@ -71,9 +52,8 @@ void TakeChatSettings(const io::ModelFolder& folder, TextProto& conf) {
   conf.mutable_end_token_id()->Assign(ends.begin(), ends.end());
 }
 
-JobProto DescribeLanguageModel(const io::ModelFolder& folder) {
+JobProto DescribeLanguageModel(const io::ModelFolder& folder, const Settings& config) {
   constexpr int64_t kUsualLimit = 2048;
-  const Settings config = ConfigOf(folder);
   const Architecture architecture = ArchitectureOf(config);
   JobProto job;
   io::ParsePrototxt(fmt::format(R"(neuralnet {{
@@ -85,32 +65,19 @@ JobProto DescribeLanguageModel(const io::ModelFolder& folder) {
                                 architecture.context_length, kModelBlock, architecture.layers),
                     folder.source() + "/config.json", job);
   TextProto& text = *job.mutable_neuralnet()->mutable_layer(0)->mutable_text_conf();
-  PretrainedProto& origin = *job.mutable_neuralnet()->mutable_layer(1)->mutable_pretrained_conf();
-  origin.set_config(ForStoring(config));
-  origin.set_base(folder.public_name());
+  LayerProto& block = *job.mutable_neuralnet()->mutable_layer(1);
+  SetOrigin(folder, config, block);
   TakeChatSettings(folder, text);
   const std::optional<Settings> generation = FindSettings(folder, "generation_config.json");
-  if (generation) origin.set_generation_config(ForStoring(*generation));
+  if (generation) block.mutable_pretrained_conf()->set_generation_config(ForStoring(*generation));
   if (text.end_token_id().empty()) {
     for (const int32_t id : config.Ids("eos_token_id")) text.add_end_token_id(id);
   }
   return job;
 }
 
-std::optional<std::string> FindTokenizer(const io::ModelFolder& folder) {
-  if (std::optional<std::string> whole = folder.FindText("tokenizer.json")) return whole;
-  // Only GPT-2's way of cutting words goes without saying.
-  const std::optional<Settings> config = FindSettings(folder, "config.json");
-  if (!config || config->Text("model_type", "") != "gpt2") return std::nullopt;
-  const std::optional<std::string> vocab = folder.FindText("vocab.json");
-  const std::optional<std::string> merges = folder.FindText("merges.txt");
-  if (!vocab || !merges) return std::nullopt;
-  return data::TokenizerJsonOf(*vocab, *merges, folder.source() + "/vocab.json",
-                               folder.source() + "/merges.txt");
-}
-
-io::TensorFile ReadParams(const io::ModelFolder& folder) {
-  const std::string tied = ArchitectureOf(ConfigOf(folder)).tied_weight;
+io::TensorFile ReadLanguageParams(const io::ModelFolder& folder, const Settings& config) {
+  const std::string tied = ArchitectureOf(config).tied_weight;
   io::TensorFile file = folder.ReadTensors();
   NameAsParams(file);
   if (tied.empty() || !file.tensors.contains(kHeadWeight)) return file;
@@ -122,14 +89,6 @@ io::TensorFile ReadParams(const io::ModelFolder& folder) {
           "tie_word_embeddings to false there",
           folder.source(), kHeadWeight);
   return file;
-}
-
-bool IsUnexpandedModel(const LayerProto& layer) { return layer.type() == kPretrained; }
-
-void ExpandModel(LayerProto& layer, const LayerProto& block) {
-  layer.set_type(kBlock);
-  *layer.mutable_layer() = block.layer();
-  *layer.mutable_pretrained_conf() = block.pretrained_conf();
 }
 
 }  // namespace singa::models

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <span>
 
 namespace singa::models {
 
@@ -25,8 +26,20 @@ class Settings {
   std::string Text(const std::string& key, std::optional<std::string> fallback = {}) const;
   /// One id or a list of them, if any.
   std::vector<int32_t> Ids(const std::string& key) const;
+  /// A list of whole numbers from 1 on.
+  std::vector<int64_t> Sizes(const std::string& key, std::vector<int64_t> fallback) const;
+  /// One number or a list of them, which is needed.
+  std::vector<double> Reals(const std::string& key) const;
+  /// One string or a list of them, if any.
+  std::vector<std::string> Texts(const std::string& key) const;
   /// It is empty if the key is absent.
   Settings Object(const std::string& key) const;
+  /// A list of them, which is needed.
+  std::vector<Settings> Objects(const std::string& key) const;
+
+  /// For the depths in that key: refuses them unless each has a width, and they are of a sane size.
+  void RequireStages(const std::string& key, std::span<const int64_t> depths,
+                     std::span<const int64_t> widths) const;
 
   /// For a setting that would change the arithmetic: refuses any value but this one.
   void RequireUsual(const std::string& key, const nlohmann::json& usual) const;

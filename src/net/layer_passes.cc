@@ -65,7 +65,9 @@ std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers, Write wri
 
 const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training) {
   const auto is_finite = [](const graph::Value* value) {
-    return !value->data.defined() || value->format.dtype == DType::kInt64 || IsFinite(value->data);
+    const bool skipped = value->producer != nullptr && value->producer->cached;
+    return skipped || !value->data.defined() || value->format.dtype == DType::kInt64 ||
+           IsFinite(value->data);
   };
   const Layer* first = nullptr;
   for (Layer* each : net.layers()) {

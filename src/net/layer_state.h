@@ -81,6 +81,7 @@ struct LayerPlace {
   std::optional<int64_t> time = {};             ///< Which copy of an unrolled layer it is.
   std::optional<int> block_partition_dim = {};  ///< That of a block around it.
   std::string original = {};  ///< The layer whose parameters it has through `same_as`, if any.
+  float lr_scale = 1;         ///< What it and the blocks around it multiply its learning rates by.
   bool sublayer = false;      ///< Another layer has declared it.
   bool adapts = false;        ///< Those of its matrices that lora_conf targets get adapters.
 };

@@ -9,6 +9,7 @@
 #include "data/catalog.h"
 #include "net/adapters.h"
 #include "net/input/complete_inputs.h"
+#include "net/input/frozen_cache.h"
 #include "net/input/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/param_store.h"
@@ -58,6 +59,7 @@ struct NeuralNet::State {
   std::vector<const Layer*> seeded;  // Those of output_gradients.
   size_t arena_bytes = 0;
   std::unique_ptr<Tallies> tallies;
+  std::unique_ptr<FrozenCache> frozen_cache;
 
   int64_t rows() const { return inputs.empty() ? 0 : inputs.front()->batch_size(); }
 
@@ -222,8 +224,18 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
               position.micro_batch < options().micro_batches,
           "there is no micro-batch {} at sample {}", position.micro_batch, position.first_sample);
   if (idle_ && idle_->rows() > batch_size()) Resize(idle_->rows());
-  for (InputLayer* input : state_->inputs) input->Load(position);
+  if (state_->frozen_cache) {
+    state_->frozen_cache->Load(position);
+  } else {
+    for (InputLayer* input : state_->inputs) input->Load(position);
+  }
   state_->MoveTo(position, batch_size());
+}
+
+void NeuralNet::CacheFrozenLayers(size_t most_bytes) {
+  if (state_->inputs.size() != 1 || state_->context.plan || !setup().omits_results) return;
+  state_->frozen_cache =
+      FrozenCache::Make(state_->graph, layers(), *state_->inputs.front(), most_bytes);
 }
 
 void NeuralNet::Resize(int64_t rows) {

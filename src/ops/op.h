@@ -138,6 +138,8 @@ struct OpTraits {
   bool per_position = false;
   /// Whether it also works on packed tokens, as OpContext::packing describes.
   bool packs = false;
+  /// Whether it makes a row for each sequence of them, so that its output is not packed.
+  bool ends_packing = false;
   /// Whether a second forward pass is cheap, and needs only what its backward pass reads anyway.
   bool cheap = false;
 };

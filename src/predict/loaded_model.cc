@@ -15,6 +15,8 @@
 #include "weights/first_weights.h"
 #include "weights/fold_weights.h"
 #include "weights/stored_paths.h"
+#include "config/queries.h"
+#include "data/format.h"
 
 namespace singa {
 namespace {
@@ -24,12 +26,52 @@ Job JobIn(const ModelInfo& info, const std::string& source,
   return Job({.text = info.job, .overrides = overrides, .source = source, .in_model = true});
 }
 
+void NameColumns(const ModelOptions& options, const std::string& source, NetProto& net) {
+  Require(std::ranges::any_of(net.layer(), data::TokenizesTable),
+          "{}: --text and --target are for an encoder of text, and this model is none", source);
+  for (LayerProto& input : *net.mutable_layer()) {
+    if (!data::TokenizesTable(input)) continue;
+    TableProto& conf = *input.mutable_table_conf();
+    const auto rename = [&](std::span<const std::string> names, auto& known, const char* option) {
+      if (names.empty()) return;
+      Require(known.empty() || known.size() == std::ssize(names),
+              "{}: {} names {} columns, and the model was trained on {}", source, option,
+              names.size(), known.size());
+      known.Assign(names.begin(), names.end());
+    };
+    rename(options.texts, *conf.mutable_text(), "--text");
+    rename(options.targets, *conf.mutable_target(), "--target");
+    for (int i = 0; i < std::min(conf.target_size(), conf.target_scale_size()); ++i)
+      conf.mutable_target_scale(i)->set_name(conf.target(i));
+  }
+}
+
+/// Returns the layer or block whose output the net's head reads.
+std::string FeatureLayerOf(const NetProto& net, const std::string& source) {
+  Require(std::ranges::none_of(net.layer(), data::IsText),
+          "{}: a language model has features for each token, and no embedding of a text; --output "
+          "names a layer",
+          source);
+  if (const LayerProto* const block = FindPretrained(net)) return block->name();
+  const LayerSpecs specs = ExpandBlocks(net, NetPhase::kPredict);
+  auto layer = specs.begin() + static_cast<ptrdiff_t>(FindMainLayer(specs));
+  for (size_t steps = 0; !layer->sources.empty() && steps < specs.size(); ++steps) {
+    const std::string& before = layer->sources.front().layer;
+    if (BuiltinKindOf(layer->proto).multiplies) return before;
+    layer = std::ranges::find(specs, before, [](const LayerSpec& spec) { return spec.proto.name(); });
+  }
+  Fail("{}: it has no inner product or convolution that could be its head; --output names a layer", source);
+}
+
 /// With the paths that its run folder knows, if `path` is not empty.
-ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path) {
+ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path,
+                 const ModelOptions& options) {
   ModelInfo info = ReadModelInfo(file, source);
-  if (path.empty()) return info;
+  const bool names_columns = !options.texts.empty() || !options.targets.empty();
+  if (path.empty() && !names_columns) return info;
   JobProto job = JobOf(file, source);
-  RestorePaths(job, path);
+  if (!path.empty()) RestorePaths(job, path);
+  if (names_columns) NameColumns(options, source, *job.mutable_neuralnet());
   info.job = io::PrintPrototxt(job);
   return info;
 }
@@ -58,7 +100,7 @@ std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
 LoadedModel::LoadedModel(io::TensorFile file, const io::Path& path, std::string name,
                          const ModelOptions& options)
     : source(std::move(name)),
-      info(InfoOf(file, source, path)),
+      info(InfoOf(file, source, path, options)),
       job(JobIn(info, source, options.overrides)),
       encoding(options.encoding),
       device(options.device) {
@@ -82,6 +124,7 @@ LoadedModel::LoadedModel(io::TensorFile file, const io::Path& path, std::string 
   net.on_notice = device.on_notice;
   net.shapes_only = true;
   net.outputs = options.outputs;
+  if (options.embed) net.outputs = {Naming([&] { return FeatureLayerOf(job.proto().neuralnet(), source); })};
   net.params = StoreToLoad(net.fuse);
   net.data = std::make_shared<DataCatalog>();
   ProvideStatistics(file, JobIn(info, source).proto(), *net.data);

@@ -28,6 +28,8 @@
 #include "weights/model_file.h"
 #include "weights/read_model.h"
 #include "weights/stored_adapters.h"
+#include "predict/text_reader.h"
+#include "config/queries.h"
 
 namespace singa {
 namespace {
@@ -41,6 +43,7 @@ void RequireOptions(const ModelOptions& options) {
             "a trained model",
             assignment);
   }
+  Require(!options.embed || options.outputs.empty(), "--embed and --output each choose the output; give one");
   Require(options.threads_per_batch >= 1 && options.batch_size >= 0,
           "a model cannot have {} threads for each batch of {}", options.threads_per_batch,
           options.batch_size);
@@ -144,19 +147,45 @@ class Model::State {
                          const std::function<void(const Prediction&)>& on_result) const {
     Require(!inputs_.empty(), "{}: its output depends on no input", model_.source);
     ReadPorts(*model_.shapes, *ports_, files, reading(),
-              [&](std::span<const FieldValues* const> values, std::span<Prediction> batch) {
-                std::vector<FieldValues> results = Predict(ports_->CountRows(values), values);
-                const std::vector<int64_t> lengths = results.front().lengths;
-                const std::vector<float> joined = Join(std::move(results));
-                std::span<const float> left = joined;
-                for (size_t i = 0; i < batch.size(); ++i) {
-                  batch[i].values = left.first(
-                      lengths.empty() ? output_size()
-                                      : lengths[i] * outputs_.front().shape.Sample().elements());
-                  left = left.subspan(batch[i].values.size());
-                  on_result(batch[i]);
-                }
-              });
+              Answering(on_result));
+  }
+
+  /// Returns what predicts a batch of values, and passes on each result.
+  TextReader::OnBatch Answering(const std::function<void(const Prediction&)>& on_result) const {
+    return [&](std::span<const FieldValues* const> values, std::span<Prediction> batch) {
+      std::vector<FieldValues> results = Predict(ports_->CountRows(values), values);
+      const std::vector<int64_t> lengths = results.front().lengths;
+      const std::vector<float> joined = Join(std::move(results));
+      std::span<const float> left = joined;
+      for (size_t i = 0; i < batch.size(); ++i) {
+        batch[i].values = left.first(
+            lengths.empty() ? output_size() : lengths[i] * outputs_.front().shape.Sample().elements());
+        left = left.subspan(batch[i].values.size());
+        on_result(batch[i]);
+      }
+    };
+  }
+
+  bool encodes_text() const {
+    const auto is_tokens = [&](const InputPort& port) {
+      return port.layer == 0 && port.field != nullptr;
+    };
+    return data::TokenizesTable(model_.shapes->layers().front()->ToProto()) &&
+           std::ranges::all_of(ports_->inputs, is_tokens);
+  }
+
+  TextReader text_reader() const {
+    Require(encodes_text(), "{}: it is no encoder of text", model_.source);
+    return {model_.shapes->layers().front()->ToProto(), *vocabulary()->tokenizer(), *ports_, reading()};
+  }
+
+  /// Returns the results for what `read` gives to the function that it is called with.
+  std::vector<float> Collect(const std::function<void(const TextReader::OnBatch&)>& read) const {
+    std::vector<float> values;
+    read(Answering([&](const Prediction& result) {
+      values.insert(values.end(), result.values.begin(), result.values.end());
+    }));
+    return values;
   }
 
   /// Returns the name of the one input layer that the ports are of.
@@ -215,10 +244,10 @@ class Model::State {
   }
 
   std::shared_ptr<const data::Vocabulary> vocabulary() const {
-    Require(FindTextInput() != nullptr, "{}: it is no model of text, so it has no tokens",
+    Require(FindTextInput() != nullptr || encodes_text(), "{}: it is no model of text, so it has no tokens",
             model_.source);
     std::call_once(has_vocabulary_, [this] {
-      vocabulary_ = model_.shapes->setup().data->VocabularyOf(*FindTextInput());
+      vocabulary_ = model_.shapes->setup().data->VocabularyOf(model_.shapes->layers()[ports_->inputs.front().layer]->ToProto());
     });
     Require(vocabulary_ != nullptr, "{}: it has no vocabulary", model_.source);
     return vocabulary_;
@@ -386,13 +415,25 @@ std::vector<float> Model::PredictImage(std::span<const std::byte> encoded) const
 }
 
 std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {
-  return Predict(state_->reader().OfRows(rows));
+  if (!state_->encodes_text()) return Predict(state_->reader().OfRows(rows));
+  return state_->Collect([&](const auto& on_batch) { state_->text_reader().ReadRows(rows, on_batch); });
+}
+
+std::vector<float> Model::PredictTexts(std::span<const std::string> texts,
+                                       std::span<const std::string> seconds) const {
+  return state_->Collect(
+      [&](const auto& on_batch) { state_->text_reader().ReadTexts(texts, seconds, on_batch); });
 }
 
 void Model::PredictFiles(std::span<const std::filesystem::path> files,
                          const std::function<void(const Prediction&)>& on_result,
                          std::span<const std::string> keep) const {
   const std::string& input = state_->InputLayerName();
+  if (state_->encodes_text()) {
+    for (const io::Path& file : files)
+      state_->text_reader().ReadFile(file, keep, state_->Answering(on_result));
+    return;
+  }
   if (inputs().size() != 1 || inputs().front().name != input || has_tokenizer()) {
     Require(keep.empty(),
             "only the columns of a table can be kept, and the model was not trained on one");
@@ -414,13 +455,17 @@ void Model::PredictFiles(std::span<const std::filesystem::path> files,
 
 void Model::PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
                               const std::function<void(const Prediction&)>& on_result) const {
-  if (!has_tokenizer()) {
+  if (!has_tokenizer() && !state_->encodes_text()) {
     state_->PredictInputFiles(files, on_result);
     return;
   }
-  const std::string& input = inputs().front().name;
+  const std::string& input = state_->InputLayerName();
   Require(files.size() == 1 && files.contains(input), "the model takes one file, for \"{}\"",
           input);
+  if (state_->encodes_text()) {
+    PredictFiles({&files.at(input), 1}, on_result);
+    return;
+  }
   std::vector<float> values;
   PredictTokens(files.at(input), [&](const TokenPrediction& result) {
     values.insert(values.end(), result.values.begin(), result.values.end());

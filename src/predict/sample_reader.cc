@@ -108,20 +108,25 @@ void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const 
                          [&](const std::string& name) { return table.IndexOf(name); });
   data::RowEncoder encoder(conf.feature(), table);
   std::vector<float> samples;
-  for (const io::Record& row : table.rows) encoder.Encode(row, samples);
+  // A first pass checks all rows, so that a bad file gives no result.
+  for (const io::Record& row : table.rows) {
+    samples.clear();
+    encoder.Encode(row, samples);
+  }
   encoder.RequireNumbers();
   Say(encoder.Notices());
-  const int64_t size = std::ssize(table.rows);
-  const int64_t width = shape_.elements();
-  Require(std::ssize(samples) == size * width,
+  Require(std::ssize(samples) == shape_.elements(),
           "{}: its samples do not fit the model, which takes {}", table.source, shape_);
+  const int64_t size = std::ssize(table.rows);
   for (int64_t first = 0; first < size; first += BatchSize()) {
     std::vector<Prediction> batch;
+    samples.clear();
     for (int64_t row = first; row < std::min(size, first + BatchSize()); ++row) {
+      encoder.Encode(table.rows[row], samples);
       batch.push_back({table.source, row + 1});
       for (const size_t column : kept) batch.back().kept.push_back(table.rows[row].cells[column]);
     }
-    on_batch(std::span(samples).subspan(first * width, batch.size() * width), batch);
+    on_batch(samples, batch);
   }
 }
 

@@ -35,12 +35,15 @@ double Share(int64_t part, int64_t all) {
 
 std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, bool classifies) {
   std::vector<std::string> names;
-  if (classifies) {
+  if (classifies || input.store_conf().class_name_size() == count) {
     names.assign(input.store_conf().class_name().begin(), input.store_conf().class_name().end());
   } else if (count == 1 && input.store_conf().class_name_size() == 2) {
     names.push_back("p_" + input.store_conf().class_name(1));
   } else if (input.table_conf().target_size() == count) {
     names.assign(input.table_conf().target().begin(), input.table_conf().target().end());
+  } else if (input.table_conf().target_scale_size() == count) {
+    for (const ColumnProto& target : input.table_conf().target_scale())
+      names.push_back(target.name());
   }
   while (std::ssize(names) < count) names.push_back(std::to_string(names.size()));
   names.resize(count);

@@ -67,7 +67,7 @@ std::string FindOwnData(const LoadedModel& model, JobProto& job, NetPhase phase)
 /// Whether a test net on the model's device can compute with the model's own parameters: it has
 /// no others, and changes none.
 bool CanShareWeights(const LoadedModel& model) {
-  return data::HasRowsOfText(model.shapes->layers().front()->ToProto()) &&
+  return data::UsesTokenizer(model.shapes->layers().front()->ToProto()) &&
          std::ranges::all_of(model.other_weights.tensors,
                              [](const auto& entry) { return IsStatisticName(entry.first); }) &&
          std::ranges::none_of(model.shapes->params(),
@@ -96,6 +96,10 @@ ModelTest::ModelTest(const LoadedModel& model, const InputRedirect& redirect)
     : model_(model), job_(model.job.proto()), options_(model.shapes->setup()) {
   options_.data = options_.data->WithStatisticsOnly();
   options_.phase = NetPhase::kTest;
+  Require(FindPretrained(job_.neuralnet()) != &*job_.neuralnet().layer().rbegin(),
+          "{}: this encoder has no head, so it has no labels to test; train one, with `singa init "
+          "--from`",
+          model.source);
   if (!redirect) {
     if (!HasOwnData(job_.neuralnet(), NetPhase::kTest, true))
       options_.phase = NetPhase::kValidation;

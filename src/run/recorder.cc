@@ -69,6 +69,7 @@ Recorder::Recorder(const JobProto& job, const RunOptions& options, const RunFold
       metrics_(folder.metrics(), resumed ? worker.state().position.step : 0),
       events_(folder.path(), worker, resumed ? worker.state().position.step : 0),
       best_(folder.best_model(), job),
+      average_(folder.average_model(), resumed),
       saved_step_(resumed ? worker.state().position.step : -1) {
   TakeUpBest();
 }
@@ -109,6 +110,8 @@ void Recorder::OnReport(const Report& report) {
   if (report.phase == "val") {
     // The last, after an early stop, must not undo its reason, or a resumed run would go on.
     if (!finishing_) best_.Offer(report, [&] { return Snapshot(report.step); });
+    if (job_.has_average_after() && report.step >= job_.average_after() && !finishing_)
+      average_.Add(Snapshot(report.step), report.step);
     result_.validation = report;
   } else if (report.phase == "test") {
     result_.test = report;
@@ -208,6 +211,16 @@ void Recorder::EvaluateBest() {
   if (result_.test) result_.test = evaluate(NetPhase::kTest);
 }
 
+void Recorder::OfferAverage() {
+  if (!job_.has_average_after() || !worker_.state().validation || average_.count() < 2) return;
+  const Report report = EvaluateSavedModel(average_.path(), job_, worker_.train_net(),
+                                           NetPhase::kValidation, SavedModelUse::kComparison);
+  best_.Offer(report, [&] { return io::ReadTensors(average_.path()); });
+  const bool best = best_.validation() && best_.validation()->ToJson() == report.ToJson();
+  OnNotice(fmt::format("the average of {} models {}: {}", average_.count(),
+                       best ? "is the best" : "is no better than the best one", report.ToString()));
+}
+
 RunResult Recorder::Finish(bool finished) {
   const int64_t step = worker_.state().position.step;
   metrics_.Sync();
@@ -216,6 +229,7 @@ RunResult Recorder::Finish(bool finished) {
   if (finished) {
     io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
     result_.model = folder_.model();
+    OfferAverage();
     // A best of this very step may be from before the run went back to a checkpoint.
     const std::optional<Report>& best = best_.validation();
     if (best && (!result_.validation || best->ToJson() != result_.validation->ToJson())) {

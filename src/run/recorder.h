@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "run/average_model.h"
 #include "run/best_model.h"
 #include "run/run_events.h"
 #include "run/run_folder.h"
@@ -42,6 +43,7 @@ class Recorder final : public WorkerObserver {
   bool keeps_all() const;
   /// Scores the best model that the folder has, or sets it aside if this run cannot.
   void TakeUpBest();
+  void OfferAverage();
   /// Puts the best model in the place of the last, in the test's result and in the output layers'
   /// files.
   void EvaluateBest();
@@ -55,6 +57,7 @@ class Recorder final : public WorkerObserver {
   MetricsLog metrics_;
   RunEvents events_;
   BestModel best_;
+  AverageModel average_;
   RunResult result_;
   int64_t saved_step_;
   bool save_first_ = false;

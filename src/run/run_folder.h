@@ -22,6 +22,7 @@ class RunFolder {
   const io::Path& path() const { return path_; }
   io::Path model() const;
   io::Path best_model() const;
+  io::Path average_model() const { return path_ / "checkpoint" / "average.safetensors"; }
   io::Path metrics() const { return path_ / kMetricsName; }
   io::Path job() const { return path_ / kResolvedJobName; }
   /// Where `debug: true` writes about the forward or the backward pass of a step.

@@ -112,6 +112,17 @@ Training::Training(const Job& job, const NetSetup& setup, bool evaluate)
   NoteNets(job, *train_net, {validation_net.get(), test_net.get()}, notices);
 }
 
+void Training::CacheFrozenLayers(const JobProto& job) const {
+  const size_t bytes = size_t{1 << 20} * job.optimize().frozen_cache_mib();
+  const BatchShare& share = train_net->setup().share;
+  const int64_t steps = worker.steps().end - worker.steps().first;
+  // Each worker computes all the samples once, where it would otherwise compute only its share.
+  if (steps * worker.samples_per_step() > train_net->num_samples() * share.workers * share.groups)
+    train_net->CacheFrozenLayers(bytes);
+  if (validation_net && job.validate_freq() > 0) validation_net->CacheFrozenLayers(bytes);
+  if (test_net && job.test_freq() > 0) test_net->CacheFrozenLayers(bytes);
+}
+
 int64_t CountTrainable(const NeuralNet& net) {
   int64_t count = 0;
   for (const Param* param : net.setup().params->whole().params()) {

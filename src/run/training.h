@@ -33,6 +33,9 @@ struct Training {
   /// Throws InputError.
   Training(const Job& job, const NetSetup& setup, bool evaluate);
 
+  /// For a real run: has frozen layers run once for each sample that is read several times.
+  void CacheFrozenLayers(const JobProto& job) const;
+
   int64_t CountTrainable() const { return singa::CountTrainable(*train_net); }
 
   std::shared_ptr<Device> device;

@@ -13,6 +13,7 @@
 #include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 #include "weights/peft_adapter.h"
+#include "models/published_model.h"
 
 namespace singa {
 namespace {
@@ -36,7 +37,7 @@ TextSide TextSideOfFolder(const io::ModelFolder& folder, bool for_chats) {
   side.conf.set_length(INT32_MAX);
   if (!for_chats) return side;
   if (base.Find("config.json"))
-    side.conf = models::DescribeLanguageModel(base).neuralnet().layer(0).text_conf();
+    side.conf = models::DescribePublished(base).neuralnet().layer(0).text_conf();
   models::TakeChatSettings(folder, side.conf);
   return side;
 }
@@ -44,10 +45,11 @@ TextSide TextSideOfFolder(const io::ModelFolder& folder, bool for_chats) {
 TextSide TextSideOfFile(const io::Path& model) {
   io::TensorFile file = io::ReadTensors(model);
   const JobProto job = JobOf(file, model.string());
-  const auto input = std::ranges::find_if(job.neuralnet().layer(), data::IsText);
+  const auto input = std::ranges::find_if(job.neuralnet().layer(), [](const LayerProto& layer) {
+ return data::IsText(layer) || data::TokenizesTable(layer); });
   Require(input != job.neuralnet().layer().end(), "{}: it is no model of text, so it has no tokens",
           model.string());
-  if (data::HasRowsOfText(*input) && !file.tensors.contains(kTokenizerTensor))
+  if (data::UsesTokenizer(*input) && !file.tensors.contains(kTokenizerTensor))
     JoinBase(file, model);
   DataCatalog catalog;
   ProvideTokenizer(file, catalog);

@@ -10,7 +10,7 @@
 #include "io/durable.h"
 #include "io/folder.h"
 #include "io/limits.h"
-#include "models/language_model.h"
+#include "models/published_model.h"
 
 namespace singa {
 namespace {

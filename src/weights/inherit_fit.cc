@@ -6,6 +6,7 @@
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
 #include "config/queries.h"
+#include "data/class_names.h"
 #include "data/fields.h"
 #include "data/format.h"
 #include "data/image/pixel_format.h"
@@ -116,10 +117,13 @@ class Inheritance {
   }
 
   void TakeLabels(const LayerProto& known, LayerProto& heir) const {
-    if (!std::ranges::equal(known.table_conf().target(), heir.table_conf().target())) return;
+    // A published model has not seen the table, and so names no target.
+    if (!known.table_conf().target().empty() &&
+        !std::ranges::equal(known.table_conf().target(), heir.table_conf().target()))
+      return;
     const StoreProto& fit = known.store_conf();
     StoreProto& store = *heir.mutable_store_conf();
-    if (store.class_name().empty()) *store.mutable_class_name() = fit.class_name();
+    data::TakeClasses(fit, store);
     for (int i = 0; i < store.class_name_size(); ++i) {
       const auto place = std::ranges::find(fit.class_name(), store.class_name(i));
       RequireField(place == fit.class_name().end() || place - fit.class_name().begin() == i,
@@ -143,7 +147,8 @@ class Inheritance {
     const auto reads_alike = [&](const ColumnProto& column) {
       return !data::Lists(own.target(), column.name()) &&
              !data::Lists(own.ignore(), column.name()) &&
-             (!column.category().empty() || !data::Lists(own.categorical(), column.name()));
+             (!column.category().empty() || !data::Lists(own.categorical(), column.name())) &&
+             (column.has_word_buckets() || !data::Lists(own.text(), column.name()));
     };
     if (data::IsTable(heir) && own.feature().empty() &&
         std::ranges::all_of(known.feature(), reads_alike))
@@ -181,6 +186,12 @@ class Inheritance {
     if (data::ReadsImageFiles(heir) && known.image_conf().has_interpolation() &&
         !heir.image_conf().has_interpolation())
       heir.mutable_image_conf()->set_interpolation(known.image_conf().interpolation());
+    if (data::ReadsImageFiles(heir) && known.image_conf().stretch() &&
+        !heir.image_conf().has_stretch())
+      heir.mutable_image_conf()->set_stretch(true);
+    if (data::ReadsImageFiles(heir) && known.image_conf().floor_margin() &&
+        !heir.image_conf().has_floor_margin())
+      heir.mutable_image_conf()->set_floor_margin(true);
     if (!resuming_ && AllowsOtherScaling()) return;
 
     const bool mean =

@@ -114,7 +114,7 @@ io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   StripPaths(stored);
   SetJob(stored, file);
   ListAdapters(AdaptersOf(train_net), file);
-  if (const auto text = std::ranges::find_if(job.neuralnet().layer(), data::HasRowsOfText);
+  if (const auto text = std::ranges::find_if(job.neuralnet().layer(), data::UsesTokenizer);
       text != job.neuralnet().layer().end()) {
     if (const auto vocabulary = train_net.setup().data->VocabularyOf(*text))
       StoreTokenizer(vocabulary->tokenizer()->json(), file);

@@ -10,6 +10,8 @@
 #include "weights/model_file.h"
 #include "weights/peft_adapter.h"
 #include "weights/stored_adapters.h"
+#include "models/published_model.h"
+#include "data/format.h"
 
 namespace singa {
 namespace {
@@ -52,7 +54,7 @@ JobProto DescribeModel(const io::Path& model) {
   }
   const io::ModelFolder folder(model);
   return IsPeftAdapter(folder) ? JobOf(ReadModel(model), model.string())
-                               : models::DescribeLanguageModel(folder);
+                               : models::DescribePublished(folder);
 }
 
 io::TensorFile ReadModel(const io::Path& model, bool cached) {
@@ -61,16 +63,21 @@ io::TensorFile ReadModel(const io::Path& model, bool cached) {
   const io::ModelFolder folder(model, cached);
   const bool adapts = IsPeftAdapter(folder);
   const io::ModelFolder base = adapts ? BaseOfPeftAdapter(folder, cached) : folder;
-  JobProto job = models::DescribeLanguageModel(base);
+  JobProto job = models::DescribePublished(base);
   io::TensorFile file = models::ReadParams(base);
-  AddTokenizerOf(base, file);
+  const LayerProto& input = job.neuralnet().layer(0);
+  const bool tokenizes = data::UsesTokenizer(input);
+  if (tokenizes) AddTokenizerOf(base, file);
   if (adapts) {
+    Require(data::IsText(input),
+            "{}: singa reads PEFT adapters only for language models; merge this one into its base",
+            folder.source());
     AddPeftAdapter(folder, job, file);
     models::TakeChatSettings(folder,
                              *job.mutable_neuralnet()->mutable_layer(0)->mutable_text_conf());
     AddTokenizerOf(folder, file);
   }
-  Require(file.tensors.contains(kTokenizerTensor),
+  Require(!tokenizes || file.tensors.contains(kTokenizerTensor),
           "{}: it has no tokenizer.json; save the model again with a recent transformers",
           base.source());
   SetJob(job, file);

@@ -11,19 +11,6 @@
 #include "singa/job/job.h"
 
 namespace singa {
-namespace {
-
-using Runs = std::vector<std::string_view>;
-
-std::string Substitute(std::string_view pattern, const Runs& runs) {
-  std::string name;
-  size_t next = 0;
-  for (const char& c : pattern) name += c == '*' ? runs[next++] : std::string_view(&c, 1);
-  return name;
-}
-
-}  // namespace
-
 WeightRules::WeightRules(const Job& job) {
   const WeightsProto& conf = job.proto().weights_conf();
   const auto place = [&](const char* field, int index) {
@@ -57,9 +44,9 @@ void WeightRules::Apply(io::TensorFile& file, const std::string& source,
     std::string name = stored_name;
     const Rule* last_rule = nullptr;
     for (Rule& each : renames_) {
-      const std::optional<Runs> runs = MatchPattern(each.from, name);
+      const auto runs = MatchPattern(each.from, name);
       if (!runs || settled(stored_name)) continue;
-      name = Substitute(each.to, *runs);
+      name = FillPattern(each.to, *runs);
       each.used = true;
       last_rule = &each;
     }

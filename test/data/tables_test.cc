@@ -115,7 +115,7 @@ TEST_F(Tables, WhatCannotBeReadIsNamedWithItsLine) {
   EXPECT_TRUE(refused("x,kind\n$1.50,a\n$2.50,b\n", {"t.csv:2: \"$1.50\""}));
   EXPECT_TRUE(refused("x,x,kind\n1,2,a\n", {"two columns are named \"x\""}));
   EXPECT_TRUE(refused("1,2\n3,4\n", {"t.csv:1", "add a header"}));
-  EXPECT_TRUE(refused("x,Kind\n1,a\n", {"no column \"kind\"", "\"Kind\""}));
+  EXPECT_TRUE(refused("x,Kind,KIND\n1,a,b\n", {"no column \"kind\"", "\"Kind\""}));
   EXPECT_TRUE(refused("x,kind\n", {"no rows"}));
   EXPECT_TRUE(refused("", {"empty"}));
   EXPECT_TRUE(refused("PK\x03\x04", {"save the table as CSV"}));

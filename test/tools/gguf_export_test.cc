@@ -216,6 +216,20 @@ TEST_F(GgufExport, PreTokenizersAreRecognisedByTheirContent) {
   EXPECT_TRUE(Refused("llama", {"normalizer [Lowercase]"}));
 }
 
+TEST_F(GgufExport, OnlyBytePairsAreWritten) {
+  for (const char* tokenizer : {"gpt2", "llama2"}) {
+    UseTokenizer(tokenizer);
+    Json json = JsonIn("llama/tokenizer.json");
+    Json pieces = Json::array();
+    for (const auto& [piece, id] : json["model"]["vocab"].items())
+      pieces[id.get<size_t>()] = {piece, -1.0};
+    json["model"] = {
+        {"type", "Unigram"}, {"unk_id", 0}, {"byte_fallback", true}, {"vocab", pieces}};
+    WriteFile("llama/tokenizer.json", json.dump());
+    EXPECT_TRUE(Refused("llama", {"llama.cpp"})) << tokenizer;
+  }
+}
+
 TEST_F(GgufExport, ChatsStartAsInTraining) {
   const auto start = [](const std::string& chat_template) {
     WriteFile("llama/chat_template.jinja", chat_template);

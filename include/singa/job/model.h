@@ -37,6 +37,12 @@ struct ModelOptions {
   /// The layers or blocks whose outputs it predicts, one after another for each sample. A loss
   /// stands for what it judges. Empty means the loss of the largest weight.
   std::vector<std::string> outputs = {};
+  /// Instead, predicts the features that its head reads: those of a published encoder, or else the
+  /// source of the last layer that multiplies.
+  bool embed = false;
+  /// For an encoder of text: the columns of its one text or pair, and those of the labels, in the
+  /// tables that it is given. Empty means those of its training, or else the only ones that fit.
+  std::vector<std::string> texts = {}, targets = {};
 };
 
 /// One turn of a chat.
@@ -169,6 +175,9 @@ class SINGA_API Model {
       const std::map<std::string, FieldValues>& inputs) const;
   /// For a model of a table. Numbers have a decimal point, and other columns are passed over.
   std::vector<float> PredictRows(std::span<const TableRow> rows) const;
+  /// For an encoder of text. With `seconds`, each text is paired with the one at its place there.
+  std::vector<float> PredictTexts(std::span<const std::string> texts,
+                                  std::span<const std::string> seconds = {}) const;
   /// Calls `on_result` for each sample of some data files, in order. A model of images also takes
   /// images, and folders or lists of them. `keep` names columns of a table. A sample of a text is a
   /// window, and for a model with a tokenizer.json, a whole text or chat.

@@ -114,6 +114,8 @@ class SINGA_API NeuralNet {
   NeuralNet(const NetProto& proto, const NetSetup& given);
   const NetSetup& setup() const;
   Tallies& tallies() const;
+  /// Before the first batch: has frozen layers run once for each sample, if that is exact and pays.
+  void CacheFrozenLayers(size_t most_bytes);
 
  private:
   struct State;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Language models in the formats of other programs. docs/export.md describes them, and
+// Published models in the formats of other programs. docs/export.md describes them, and
 // singa/tools/onnx.h has ONNX.
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 namespace singa {
 
 enum class ExportFormat : uint8_t {
-  kHf,    ///< A folder for transformers, with the adapters merged.
+  kHf,    ///< A folder for transformers or timm, with the adapters merged.
   kPeft,  ///< A folder with the adapters alone, which PEFT loads onto their base.
   kGguf,  ///< A file for llama.cpp, with the adapters merged.
 };
@@ -29,14 +29,16 @@ struct LanguageExportOptions {
 struct LanguageExportSummary {
   int64_t tensors = 0;
   uint64_t bytes = 0;  ///< Of the tensors.
-  /// The most tokens that the result takes. In GGUF, a sliding window limits that.
+  /// The most tokens that the result takes. In GGUF, a sliding window limits that. It is 0 for a
+  /// model of images.
   int64_t context_length = 0;
   /// For adapters: the hub's model, as "hf:OWNER/NAME@COMMIT", or the name of the folder.
   std::string base = {};
 };
 
 /// Writes a model that has started from a published language model, with its tokenizer, chat
-/// template and end tokens. `model` is as for Model::Load. The result is whole or absent, and
+/// template and end tokens; or as kHf a classifier that has started from a published encoder, with
+/// its labels and preprocessing. `model` is as for Model::Load. The result is whole or absent, and
 /// replaces only an earlier one of its format. Throws InputError for a model that would behave
 /// differently in that format, and Error if the result cannot be written. Threads may call it at
 /// once, for different results.

@@ -15,17 +15,18 @@ struct InitOptions {
   /// Columns of a table.
   std::vector<std::string> targets = {};
   std::vector<std::string> ignore = {};
-  /// A model to fine-tune: one of singa's, a language model as Model::Load takes it, or timm's
-  /// weights for a ResNet-18 or a ResNet-50.
+  /// A model to fine-tune, as Model::Load takes it.
   std::filesystem::path from = {};
   /// That of the job. Empty means that of the data.
   std::string name = {};
   /// That of a table or a list, by a name that iconv knows. Empty means UTF-8.
   std::string encoding = {};
-  /// "text" or "chat". Empty means whatever the data shows.
+  /// "classes", "multi-label", "regression", "text" or "chat". Empty means whatever the data shows.
   std::string task = {};
-  /// Whether all of a language model is trained, and not low-rank adapters.
+  /// Whether all of a published model is trained, and not only low-rank adapters or a head.
   bool full = false;
+  /// The columns of a table that are free text. Empty means those that hold sentences.
+  std::vector<std::string> texts = {};
 };
 
 struct NewJob {

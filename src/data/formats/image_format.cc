@@ -138,7 +138,7 @@ class ImageDataset final : public Dataset {
       return std::ranges::count(store.class_name(), label) > 0;
     };
     const auto number = [](const std::string& name) { return io::ParseNumber(name).has_value(); };
-    if (!from_folders && !std::ranges::all_of(written, named) &&
+    if (!from_folders && !store.published_classes() && !std::ranges::all_of(written, named) &&
         std::ranges::none_of(store.class_name(), number) && LabelByNumbers(written))
       return;
     info_.labels = LabelsByName(written, store, [this](int64_t index) { return Locate(index); });

@@ -32,7 +32,7 @@ class Framing {
 
   Shape shape_;
   int64_t resize_;
-  bool cubic_;
+  bool cubic_, stretches_, floors_margin_;
 };
 
 }  // namespace singa::data

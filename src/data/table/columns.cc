@@ -1,11 +1,13 @@
 #include "data/table/columns.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 #include <tuple>
 
 #include "core/check.h"
+#include "data/table/words.h"
 #include "data/user_data.h"
 
 namespace singa::data {
@@ -20,6 +22,10 @@ bool LooksLikeNumber(std::string_view cell) {
   if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
   return cell.find_first_of("0123456789") != std::string_view::npos &&
          cell.find_first_not_of("0123456789.,' %$€£\xC2\xA0") == std::string_view::npos;
+}
+
+int64_t WidthOfColumn(const ColumnProto& column) {
+  return std::max({1, column.category_size(), column.word_buckets()});
 }
 
 }  // namespace
@@ -74,6 +80,18 @@ ColumnProto FitColumn(const io::Table& table, size_t column,
   return fit;
 }
 
+ColumnProto FitText(const io::Table& table, size_t column,
+                    std::span<const io::Record* const> rows) {
+  constexpr size_t kBytesPerBucket = 16;
+  size_t bytes = 0;
+  for (const io::Record* row : rows) bytes += row->cells[column].size();
+  ColumnProto fit;
+  fit.set_name(table.columns[column]);
+  fit.set_word_buckets(static_cast<int32_t>(
+      std::bit_ceil(std::clamp<size_t>(bytes / kBytesPerBucket, 1024, 16384))));
+  return fit;
+}
+
 RowEncoder::RowEncoder(const Columns& columns, const io::Table& table)
     : columns_(columns), table_(table) {
   for (const ColumnProto& column : columns) {
@@ -85,7 +103,7 @@ RowEncoder::RowEncoder(const Columns& columns, const io::Table& table)
 
 int64_t RowEncoder::WidthOf(const Columns& columns) {
   int64_t width = 0;
-  for (const ColumnProto& column : columns) width += std::max(1, column.category_size());
+  for (const ColumnProto& column : columns) width += WidthOfColumn(column);
   return width;
 }
 
@@ -95,8 +113,12 @@ void RowEncoder::Encode(const io::Record& row, std::vector<float>& values) {
     Place& place = places_[i];
     const std::string& cell = row.cells[place.cell];
     const size_t first = values.size();
-    values.resize(first + std::max(1, column.category_size()));
+    values.resize(first + WidthOfColumn(column));
     if (io::IsMissing(cell)) continue;
+    if (column.has_word_buckets()) {
+      CountInBuckets(cell, std::span(values).subspan(first));
+      continue;
+    }
     if (column.category_size() > 0) {
       const auto found = place.categories.find(cell);
       if (found != place.categories.end()) values[first + found->second] = 1;

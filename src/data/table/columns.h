@@ -27,6 +27,9 @@ bool LooksNumeric(const io::Table& table, size_t column);
 ColumnProto FitColumn(const io::Table& table, size_t column,
                       std::span<const io::Record* const> rows, bool categorical);
 
+/// A column of free text, with more buckets for more words.
+ColumnProto FitText(const io::Table& table, size_t column, std::span<const io::Record* const> rows);
+
 /// Turns the rows of one table into samples, or into real targets, by columns that have been
 /// fitted.
 class RowEncoder {

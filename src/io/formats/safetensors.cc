@@ -17,6 +17,7 @@
 #include "io/formats/float16.h"
 #include "io/json.h"
 #include "io/limits.h"
+#include <numeric>
 
 namespace singa::io {
 namespace {
@@ -202,6 +203,10 @@ std::string HeaderOf(const TensorFile& file, const std::string& checksum) {
 }
 
 }  // namespace
+
+int64_t StoredTensor::size() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
 
 StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
                                       std::span<const float> values) {

@@ -18,6 +18,9 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   LazyBytes bytes;  ///< Row-major and little-endian.
 
+  /// The number of its elements.
+  int64_t size() const;
+
   static StoredTensor FromFloats(std::span<const int64_t> shape, std::span<const float> values);
   /// Throws InputError unless the type is F32, F16, BF16 or F64.
   std::vector<float> ToFloats() const;

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "io/memory_budget.h"
 #include "io/text_file.h"
 
 namespace singa::io {
@@ -92,6 +93,18 @@ std::optional<Record> FindKnownHeader(const TextStream& stream, std::string_view
   return std::nullopt;
 }
 
+void SpellAsExpected(std::span<const std::string> expected, std::vector<std::string>& columns) {
+  for (const std::string& name : expected) {
+    const auto fits = [&](const std::string& column) { return Lowered(column) == Lowered(name); };
+    if (std::ranges::count_if(columns, fits) == 1) *std::ranges::find_if(columns, fits) = name;
+  }
+}
+
+void RequireNoArchive(const Path& path, std::string_view start) {
+  Require(!start.starts_with("PK\x03\x04"),
+          "{}: this is a workbook or an archive; save the table as CSV", path.string());
+}
+
 Table ParseTable(const std::string& text, const std::string& source, std::string_view separator,
                  std::span<const std::string> expected) {
   Table table{source};
@@ -121,6 +134,7 @@ Table ParseTable(const std::string& text, const std::string& source, std::string
   const size_t written = table.columns.size();
   while (table.columns.back().empty()) table.columns.pop_back();
   RequireNames(table, header);
+  SpellAsExpected(expected, table.columns);
   for (Record& row : table.rows) FitRow(table, header.line, written, between, row);
   table.decimal_comma = HasDecimalCommas(table.rows, between);
   return table;
@@ -133,9 +147,25 @@ Table Table::Read(const Path& path, std::string_view separator,
   Require(separator.size() <= 1, "{}: the separator \"{}\" is not one character", path.string(),
           separator);
   const InputFile file(path);  // Only once, as a pipe cannot be read again.
-  Require(!file.Start().starts_with("PK\x03\x04"),
-          "{}: this is a workbook or an archive; save the table as CSV", path.string());
+  RequireNoArchive(path, file.Start());
   return ParseTable(ReadEncodedText(file, encoding), path.string(), separator, expected);
+}
+
+Table Table::ReadProse(const Path& path, std::string_view separator,
+                       std::span<const std::string> expected, const std::string& encoding) {
+  if (!separator.empty()) return Read(path, separator, expected, encoding);
+  const InputFile file(path);
+  RequireNoArchive(path, file.Start());
+  const std::string text = ReadEncodedText(file, encoding);
+  TextStream stream(path.string(), text, 1);
+  std::optional<TableStream> rows =
+      TableStream::Open(stream, [&](std::span<const std::string> cells) {
+        return std::ranges::find_first_of(cells, expected, {}, Lowered, Lowered) != cells.end();
+      });
+  if (!rows) return ParseTable(text, path.string(), {}, expected);
+  Table table = std::move(*rows).ReadAll();
+  SpellAsExpected(expected, table.columns);
+  return table;
 }
 
 size_t Table::IndexOf(const std::string& column) const {
@@ -187,6 +217,18 @@ std::optional<Record> TableStream::Next() {
     return row;
   }
   return std::nullopt;
+}
+
+Table TableStream::ReadAll() && {
+  std::vector<Record> rows;
+  while (std::optional<Record> row = Next()) {
+    Reserve(table_.source, rows, rows.size() + 1);
+    rows.push_back(*std::move(row));
+  }
+  Require(!rows.empty(), "{}: the table has a header, and no rows", table_.source);
+  table_.decimal_comma = HasDecimalCommas(rows, separator_);
+  table_.rows = std::move(rows);
+  return std::move(table_);
 }
 
 }  // namespace singa::io

@@ -22,9 +22,14 @@ struct Table {
   bool decimal_comma = false;
 
   /// `separator` and `encoding` may be empty. `expected` helps to tell the header from titles above
-  /// it. Throws InputError.
+  /// it, and a name that differs from one of those only in its case is taken for that. Throws
+  /// InputError.
   static Table Read(const Path& path, std::string_view separator = {},
                     std::span<const std::string> expected = {}, const std::string& encoding = {});
+  /// The same for a table of prose, which is read as by a TableStream if its header has an expected
+  /// name.
+  static Table ReadProse(const Path& path, std::string_view separator,
+                         std::span<const std::string> expected, const std::string& encoding);
 
   /// Throws InputError, with the nearest name, if there is none.
   size_t IndexOf(const std::string& column) const;
@@ -48,6 +53,8 @@ class TableStream {
   int64_t header_line() const { return header_.line; }
   /// Returns a row with a cell for every column, or nothing at the end. Throws InputError.
   std::optional<Record> Next();
+  /// Returns the rows that are left, and throws in the same way.
+  Table ReadAll() &&;
 
  private:
   TableStream(TextStream& stream, Record header, char separator);

@@ -17,6 +17,10 @@ ops::UnaryFormula FormulaOf(const LayerProto& proto) {
       return ops::Gelu{};
     case kSiLU:
       return ops::Silu{};
+    case kHardSwish:
+      return ops::HardSwish{};
+    case kHardSigmoid:
+      return ops::HardSigmoid{};
     default:
       const ReLUProto& conf = proto.relu_conf();
       const float slope =
@@ -38,7 +42,8 @@ class ActivationLayer final : public Layer {
 }  // namespace
 
 void RegisterActivationLayer() {
-  for (const LayerType type : {kReLU, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU})
+  for (const LayerType type :
+       {kReLU, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU, kHardSwish, kHardSigmoid})
     RegisterBuiltin<ActivationLayer>(type, {.per_position = true});
 }
 

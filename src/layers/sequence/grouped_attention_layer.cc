@@ -5,7 +5,8 @@
 namespace singa {
 namespace {
 
-/// Grouped-query self-attention with rotary positions, with the parameters of transformers' Llama.
+/// Grouped-query self-attention, by default with rotary positions, with the parameters of
+/// transformers' Llama.
 class GroupedAttentionLayer final : public MultiHeadLayer {
  public:
   void Define(Graph& graph) override {
@@ -22,11 +23,11 @@ class GroupedAttentionLayer final : public MultiHeadLayer {
     const Tensor k_norm = AddNorm(graph, "k_norm.weight", size);
 
     const Tensor x = graph.input();
-    const Tensor frequencies = Frequencies(size);
+    const Tensor frequencies = conf().rotary() ? Frequencies(size) : Tensor();
     const auto placed = [&](const Projection& projection, const Tensor& norm) {
-      const Tensor y = Project(graph, projection, x);
-      return Rope(norm.defined() ? ops::RmsNormOfHeads(y, norm, conf().qk_norm_epsilon()) : y,
-                  frequencies);
+      Tensor y = Project(graph, projection, x);
+      if (norm.defined()) y = ops::RmsNormOfHeads(y, norm, conf().qk_norm_epsilon());
+      return conf().rotary() ? Rope(y, frequencies) : y;
     };
     const Tensor queries = placed(q, q_norm);
     const Tensor keys = placed(k, k_norm);
@@ -46,7 +47,7 @@ class GroupedAttentionLayer final : public MultiHeadLayer {
     RequireField(conf().has_head_size() || features() % heads == 0, "attention_conf.num_heads",
                  "{} heads cannot share {} features equally", heads, features());
     const int64_t size = conf().has_head_size() ? conf().head_size() : features() / heads;
-    RequireField(size % 2 == 0, "attention_conf",
+    RequireField(size % 2 == 0 || !conf().rotary(), "attention_conf",
                  "rotary positions turn pairs of features, and a head has {}", size);
     return size;
   }

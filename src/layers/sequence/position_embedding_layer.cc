@@ -15,18 +15,20 @@ class PositionEmbeddingLayer final : public SequenceLayer {
     const int64_t needed = text != nullptr ? text->trained_length : length();
     // Rows of text are padded only to the longest that their data has.
     const LayerProto& input = OriginOf(*this).ToProto();
-    const int64_t usual = data::HasRowsOfText(input) ? input.text_conf().length() : needed;
-    const int64_t positions = conf.has_max_length() ? conf.max_length() : usual;
-    RequireField(positions >= needed, "embedding_conf.max_length",
-                 "max_length is {}, but its input has {} positions", positions, needed);
+    const int64_t usual = data::UsesTokenizer(input) ? input.text_conf().length() : needed;
+    const int64_t skipped = conf.first_position();
+    const int64_t positions = conf.has_max_length() ? conf.max_length() : skipped + usual;
+    RequireField(positions >= skipped + needed, "embedding_conf.max_length",
+                 "max_length is {}, but its input has {} positions", positions, skipped + needed);
     InputField* const padded = srclayers()[0]->state().padded_field;
-    if (padded != nullptr && !conf.has_max_length()) padded->demands().fixes_length = name();
+    if (padded != nullptr && !conf.has_max_length() && !data::UsesTokenizer(input))
+      padded->demands().fixes_length = name();
     if (text != nullptr) text->capacity = needed;
     const Tensor table = graph.AddParam({.role = "weight",
                                          .shape = {positions, features()},
                                          .fan_in = features(),
                                          .feature_axis = 1});
-    graph.AddOutput(ops::AddPositions(graph.input(), table,
+    graph.AddOutput(ops::AddPositions(graph.input(), table, skipped,
                                       text != nullptr && text->cached ? &text->position : nullptr));
   }
   int partition_dimension() const override { return 2; }

@@ -3,6 +3,7 @@
 #include "data/catalog.h"
 #include "data/format.h"
 #include "data/open_input.h"
+#include "data/table/text_table.h"
 #include "net/passes/passes.h"
 
 namespace singa {
@@ -22,7 +23,8 @@ void CompleteInputs(NetProto& proto, const NeuralNet& net) {
     if (!IsInput(layer)) continue;
     const auto dataset = net.setup().data->Find(layer);
     layer = net.setup().data->Fitted(layer);
-    if (!layer.store_conf().shape().empty() || data::Holds(layer, data::Content::kFields)) continue;
+    if (data::TokenizesTable(layer)) data::CompleteTextTable(layer);
+    if (!layer.store_conf().shape().empty() || data::HasOnlyFields(layer)) continue;
     Shape shape = WholeLayersOf(net).front()->shape().Sample();
     for (const Layer* twin : WholeLayersOf(net)) {
       if (twin->role() == LayerRole::kData && twin->name() == layer.name())

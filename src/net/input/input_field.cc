@@ -60,8 +60,18 @@ void InputField::Feed(std::span<const std::byte> values, std::span<const float> 
         "reads the field itself takes more than {}",
         name(), value, ops::kExactFloats);
   }
-  values_.Upload(values);
   if (spec_.varies) lengths_.Upload(std::as_bytes(lengths));
+  if (packed_.empty()) {
+    values_.Upload(values);
+    return;
+  }
+  int64_t used = 0;
+  for (size_t row = 0; row < lengths.size(); ++row) {
+    const size_t bytes = data::BytesOf(spec_, static_cast<int64_t>(lengths[row]));
+    std::memcpy(&packed_[used], &values[row * data::BytesOf(spec_)], bytes);
+    used += static_cast<int64_t>(bytes);
+  }
+  values_.Carve(0, {used}, DType::kUInt8).Upload(std::span(packed_).first(used));
 }
 
 }  // namespace singa

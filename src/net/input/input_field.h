@@ -65,6 +65,8 @@ class InputField {
   void LoadRows(const data::Loader::FieldBatch& step, int64_t first_row) const;
   /// The same for rows that are padded to its shape.
   void Feed(std::span<const std::byte> values, std::span<const float> lengths) const;
+  /// Has it keep the resident rows one after another, without their padding.
+  void Pack() { packed_.resize(values_.bytes()); }
 
  private:
   Layer& input_;
@@ -74,6 +76,7 @@ class InputField {
   size_t output_ = 0;
   Demands demands_;
   Tensor values_, lengths_, step_values_;
+  mutable std::vector<std::byte> packed_;  // Room for that. Empty unless it is packed.
 };
 
 }  // namespace singa

@@ -126,7 +126,7 @@ size_t InputLayer::FindOutput(std::string_view wanted) const {
   if (!wanted.empty())
     Fail("the input \"{}\" has no field \"{}\"; {}", name(), wanted,
          names.empty() ? "it has none" : Suggest(wanted, names));
-  const bool only_fields = data::Holds(ToProto(), data::Content::kFields);
+  const bool only_fields = data::HasOnlyFields(ToProto());
   if (only_fields && fields_.size() == 1) return fields_.front().output();
   Require(!only_fields && !(dataset_ && dataset_->info().only_fields),
           "the input \"{}\" has only the fields {}; name one, as in srclayers: \"{}\"", name(),
@@ -212,40 +212,87 @@ void InputLayer::Load(const BatchPosition& position) {
     return;
   }
   resident_ = position;
-  const BatchShare share = state().share();
-  const int64_t row =
-      position.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
-  const std::span<const std::byte> samples =
-      std::span(step_->samples).subspan(position.micro_batch * raw_.bytes(), raw_.bytes());
-  if (packed_) {
-    packed_->PackRows(
-        {reinterpret_cast<const float*>(samples.data()), raw_.bytes() / sizeof(float)},
-        std::span(step_->labels).subspan(row * shape()[1], raw_.size()));
-  } else if (raw_.defined()) {
-    raw_.Upload(samples);
-  }
-  for (const InputField& field : fields_) field.LoadRows(step_->fields[field.number()], row);
+  const int64_t row = FirstRowInStep();
+  const size_t bytes = step_->samples.empty() ? 0 : raw_.bytes();
+  LoadRows(*step_, std::span(step_->samples).subspan(position.micro_batch * bytes, bytes), row);
   if (!has_labels() || whole_step()) return;
   labels_.Upload(std::as_bytes(
       std::span(step_->labels).subspan(row * shape(kLabels).Sample().elements(), labels_.size())));
 }
 
+int64_t InputLayer::FirstRowInStep() const {
+  const BatchShare share = state().share();
+  return resident_.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
+}
+
+void InputLayer::LoadRows(const data::Loader::Batch& step, std::span<const std::byte> samples,
+                          int64_t row) {
+  if (packed_ && fields_.empty()) {
+    packed_->PackRows(
+        {reinterpret_cast<const float*>(samples.data()), raw_.bytes() / sizeof(float)},
+        std::span(step.labels).subspan(row * shape()[1], raw_.size()));
+    return;
+  }
+  if (!samples.empty()) raw_.Upload(samples);
+  if (packed_)
+    packed_->PackLengths(std::span(step.fields.front().lengths).subspan(row, shape()[0]));
+  for (const InputField& field : fields_) field.LoadRows(step.fields[field.number()], row);
+}
+
+std::span<const int64_t> InputLayer::resident_indices() const {
+  return std::span(step_->indices).subspan(FirstRowInStep(), shape()[0]);
+}
+
+void InputLayer::LoadStored(int64_t first) {
+  const data::Loader::Batch& batch = stored_loader_->Get(first);
+  LoadRows(batch, batch.samples, 0);
+}
+
+void InputLayer::SkipSamples() {
+  // The step waits for these, so all of the device's threads are free to read them.
+  const int threads = std::max(loading_.threads, device()->threads());
+  stored_loader_ = std::make_shared<data::Loader>(
+      dataset_,
+      data::Loader::Options{
+          .batch_size = shape()[0], .shuffle_key = {}, .prefetch = false, .threads = threads});
+  loading_.rows->count = 0;
+  loader_ = std::make_shared<data::Loader>(dataset_, loading_);
+  DropBatch();
+}
+
 bool InputLayer::WantsPacking() const {
-  const DecodeState* const text = state().context->options.decode_state.get();
-  return text != nullptr ? text->scores.has_value() : has_labels() && dataset_->info().rows;
+  const NetSetup& options = state().context->options;
+  if (data::TokenizesTable(ToProto())) return true;
+  const DecodeState* const text = options.decode_state.get();
+  return options.keep.empty() &&
+         (text != nullptr ? text->scores.has_value() : has_labels() && dataset_->info().rows);
+}
+
+graph::PackedInputs InputLayer::OutputsToPack() const {
+  if (fields_.empty()) return {{&state().output(0)}};
+  graph::PackedInputs outputs;
+  for (const InputField& field : fields_) {
+    outputs.tokens.push_back(&state().output(field.output()));
+    outputs.lengths.push_back(&state().output(field.lengths_output()));
+  }
+  return outputs;
 }
 
 void InputLayer::Pack(const graph::OpGraph& graph) {
-  graph::Value& tokens = state().output(0);
-  PackedBatch::Options options{shape()[1], shape().elements()};
+  const graph::PackedInputs outputs = OutputsToPack();
+  const Shape& padded = outputs.tokens.front()->shape;
+  PackedBatch::Options options{padded[1], padded.elements()};
   if (const DecodeState* text = state().context->options.decode_state.get()) {
     options.length = text->trained_length;
     fed_ = true;
-  } else if (const data::Dataset::Info& info = dataset_->info(); info.rows) {
-    options.shares_prefix = !graph::DrawsForTokens(graph, tokens);
-    options.capacity = info.rows->MostTokensIn(shape()[0], info.size, options.shares_prefix);
+  } else if (dataset_) {
+    const data::Dataset::Info& info = dataset_->info();
+    options.shares_prefix = info.rows && !graph::DrawsForTokens(graph, outputs);
+    if (const auto& lengths = info.rows ? info.rows : info.field_lengths)
+      options.capacity = lengths->MostTokensIn(shape()[0], info.size, options.shares_prefix);
   }
-  packed_ = std::make_unique<PackedBatch>(graph, tokens, options, device());
+  packed_ = std::make_unique<PackedBatch>(graph, outputs, options, device());
+  for (InputField& field : fields_) field.Pack();
 }
 
 void InputLayer::DropBatch() {
@@ -256,6 +303,7 @@ void InputLayer::DropBatch() {
 void InputLayer::FeedOutput(size_t output, std::span<const std::byte> values,
                             std::span<const float> lengths) {
   const InputField* const field = FieldAt(output);
+  if (field != nullptr && packed_) packed_->PackLengths(lengths);
   field != nullptr ? field->Feed(values, lengths) : raw_.Upload(values);
   fed_ = true;
 }
@@ -288,7 +336,7 @@ void InputLayer::WriteOutput(size_t output, const Tensor& y) const {
   Require(step_ != nullptr || fed_, "it has no batch; call LoadBatch or Feed first");
   if (output == kLabels) {
     ops::Copy(labels_, {y});
-  } else if (packed_) {
+  } else if (packed_ && fields_.empty()) {
     ops::Copy(packed_->tokens(), {y});
   } else if (feeding_back_) {
     ops::Copy(fed_back_, {y});

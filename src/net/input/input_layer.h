@@ -29,6 +29,12 @@ class InputLayer final : public Layer {
   /// The same for one output of a net that predicts, padded to its shape. The caller must feed all
   /// that are read.
   void FeedOutput(size_t output, std::span<const std::byte> values, std::span<const float> lengths);
+  /// The numbers in the data set of the resident batch's samples.
+  std::span<const int64_t> resident_indices() const;
+  /// Makes the samples and fields from that number on the resident ones, in their stored order.
+  void LoadStored(int64_t first);
+  /// Has Load leave out the samples, as nothing but LoadStored's are read from now on.
+  void SkipSamples();
   /// Leaves it without a resident batch.
   void DropBatch();
   /// Makes these values its output from the next pass on, whatever batch is resident.
@@ -36,6 +42,8 @@ class InputLayer final : public Layer {
 
   /// Whether its batches would gain from being packed: it has rows of text, or generates several.
   bool WantsPacking() const;
+  /// The outputs that would be packed.
+  graph::PackedInputs OutputsToPack() const;
   /// Has it put out packed tokens, for a graph for which TryPacking has succeeded.
   void Pack(const graph::OpGraph& graph);
   /// Null unless that has been called.
@@ -82,6 +90,10 @@ class InputLayer final : public Layer {
   /// Opens the data, and returns the shape of this worker's samples.
   Shape Open();
   void AllocateBatch();
+  /// That of the resident batch's first sample among those of its step.
+  int64_t FirstRowInStep() const;
+  /// `samples` are those of the rows from `row` on.
+  void LoadRows(const data::Loader::Batch& step, std::span<const std::byte> samples, int64_t row);
   void WriteOutput(size_t output, const Tensor& y) const;
   /// `source` is null for a batch that is fed.
   void RequireClassesIn(std::span<const float> labels, const data::Dataset* source, int64_t classes,
@@ -93,7 +105,7 @@ class InputLayer final : public Layer {
   int64_t batch_size_ = 0;
   int64_t skip_ = 0;
   int64_t vocabulary_size_ = 0;
-  std::shared_ptr<data::Loader> loader_;
+  std::shared_ptr<data::Loader> loader_, stored_loader_;
   const data::Loader::Batch* step_ = nullptr;  // All the batches of the resident one's step.
   BatchPosition resident_;
   bool fed_ = false;

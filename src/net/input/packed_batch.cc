@@ -14,14 +14,16 @@ Tensor PackedBatch::Staged::Upload() {
   return used;
 }
 
-PackedBatch::PackedBatch(const graph::OpGraph& graph, graph::Value& tokens, const Options& options,
-                         const std::shared_ptr<Device>& device)
-    : options_(options), graph_(graph, tokens, options.capacity, packing_) {
+PackedBatch::PackedBatch(const graph::OpGraph& graph, const graph::PackedInputs& inputs,
+                         const Options& options, const std::shared_ptr<Device>& device)
+    : options_(options), graph_(graph, inputs, options.capacity, packing_) {
   packing_.length = options.length;
-  for (auto* segments : {&segments_, &packing_.segments}) segments->reserve(tokens.shape[0] + 1);
-  for (Staged* staged : {&ids_, &positions_, &scored_, &labels_}) {
-    staged->host.reserve(options.capacity);
-    staged->memory = Tensor::Empty({options.capacity}, device);
+  const int64_t rows = inputs.tokens.front()->shape[0];
+  for (auto* segments : {&segments_, &packing_.segments}) segments->reserve(rows + 1);
+  for (Staged* staged : {&ids_, &positions_, &starts_, &scored_, &labels_}) {
+    const int64_t room = staged == &starts_ ? rows + 1 : options.capacity;
+    staged->host.reserve(room);
+    staged->memory = Tensor::Empty({room}, device);
   }
 }
 
@@ -57,24 +59,36 @@ void PackedBatch::PackRows(std::span<const float> tokens, std::span<const float>
   Commit();
 }
 
+void PackedBatch::PackLengths(std::span<const float> lengths) {
+  starts_.host.push_back(0);
+  for (int64_t row = 0; row < std::ssize(lengths); ++row) {
+    AddSegment(row, 0, static_cast<int64_t>(lengths[row]));
+    starts_.host.push_back(static_cast<float>(segments_.back().end));
+  }
+  Commit();
+}
+
+void PackedBatch::AddSegment(int64_t row, int64_t position, int64_t size) {
+  const int64_t begin = std::ssize(positions_.host);
+  Require<Error>(size > 0 && begin + size <= capacity(),
+                 "cannot pack {} more tokens after {} of {}", size, begin, capacity());
+  segments_.push_back({row, begin, begin + size, position});
+  for (int64_t i = 0; i < size; ++i) positions_.host.push_back(static_cast<float>(position + i));
+}
+
 void PackedBatch::Add(int64_t row, int64_t position, std::span<const float> tokens, bool scored) {
-  const int64_t begin = std::ssize(ids_.host);
-  const int64_t end = begin + std::ssize(tokens);
-  Require<Error>(begin < end && end <= capacity(), "cannot pack {} more tokens after {} of {}",
-                 tokens.size(), begin, capacity());
-  segments_.push_back({row, begin, end, position});
+  AddSegment(row, position, std::ssize(tokens));
   ids_.host.insert(ids_.host.end(), tokens.begin(), tokens.end());
-  for (int64_t i = 0; i < end - begin; ++i)
-    positions_.host.push_back(static_cast<float>(position + i));
-  if (scored) scored_.host.push_back(static_cast<float>(end - 1));
+  if (scored) scored_.host.push_back(static_cast<float>(segments_.back().end - 1));
 }
 
 void PackedBatch::Commit() {
-  const int64_t count = std::ssize(ids_.host);
+  const int64_t count = std::ssize(positions_.host);
   packing_.segments.swap(segments_);
   segments_.clear();
-  tokens_ = ids_.Upload().Reshape({1, count});
+  if (!ids_.host.empty()) tokens_ = ids_.Upload().Reshape({1, count});
   packing_.positions = positions_.Upload();
+  packing_.starts = starts_.Upload();
   packing_.scored = scored_.Upload();
   packing_.labels = labels_.Upload();
   graph_.Resize(count);

@@ -17,14 +17,17 @@ class PackedBatch {
     bool shares_prefix = false;
   };
 
-  PackedBatch(const graph::OpGraph& graph, graph::Value& tokens, const Options& options,
-              const std::shared_ptr<Device>& device);
+  PackedBatch(const graph::OpGraph& graph, const graph::PackedInputs& inputs,
+              const Options& options, const std::shared_ptr<Device>& device);
   PackedBatch(const PackedBatch&) = delete;
   PackedBatch& operator=(const PackedBatch&) = delete;
 
   /// Makes these padded rows the batch. A row ends at its last label that is not padding, as no
   /// later token can change the loss.
   void PackRows(std::span<const float> tokens, std::span<const float> labels);
+
+  /// Makes rows of those lengths the batch, for fields, which upload their own values.
+  void PackLengths(std::span<const float> lengths);
 
   /// For generating: adds tokens of one row to the next batch. With `scored`, the scores after the
   /// last of them are wanted.
@@ -45,13 +48,14 @@ class PackedBatch {
     Tensor Upload();
   };
 
+  void AddSegment(int64_t row, int64_t position, int64_t size);
   int64_t SharedPrefixOf(std::span<const float> tokens, std::span<const float> labels) const;
 
   const Options options_;
   ops::Packing packing_;
   graph::PackedGraph graph_;
   std::vector<ops::Packing::Segment> segments_;  // Of the next batch.
-  Staged ids_, positions_, scored_, labels_;
+  Staged ids_, positions_, starts_, scored_, labels_;
   Tensor tokens_;
 };
 

@@ -96,7 +96,9 @@ class Binder {
             "nothing trains its parameter \"{}\"; put the layer in the training net too, or write "
             "share_from",
             name);
-    Param& owner = store_.Declare(name, use.param->spec(), *use.proto, use.frozen());
+    ParamProto proto = *use.proto;
+    proto.set_lr_scale(proto.lr_scale() * use.state->place.lr_scale);
+    Param& owner = store_.Declare(name, use.param->spec(), proto, use.frozen());
     declared_.emplace_back(&use, &owner);
     return owner;
   }

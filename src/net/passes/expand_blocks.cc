@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -72,6 +73,14 @@ void InheritPlace(const Scope& scope, LayerSpec& spec) {
 }
 
 bool IsPhased(const LayerProto& layer) { return layer.include_size() + layer.exclude_size() > 0; }
+
+void ScaleRates(const LayerProto& block, std::span<LayerSpec> layers) {
+  const auto last = static_cast<float>(layers.size()) - 1;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const float depth = last > 0 ? static_cast<float>(i) / last : 1;
+    layers[i].place.lr_scale *= block.lr_scale() * std::pow(block.first_lr_scale(), 1 - depth);
+  }
+}
 
 class Expander {
  public:
@@ -173,6 +182,7 @@ class Expander {
     LayerSpec spec{layer, {origin, scope.owners}, {}, scope.phased || IsPhased(use.user)};
     if (scope.twin_depth > 0) spec.place.original = JoinPath(scope.owners.front(), layer.name());
     spec.proto.set_name(name);
+    spec.place.lr_scale = layer.lr_scale();
     spec.segment = scope.segment;
     if (scope.frozen) spec.proto.set_frozen(true);
     InheritPlace(scope, spec);
@@ -205,6 +215,7 @@ class Expander {
         "block \"{}\" is not unrolled as a whole; give unroll_len, unroll_conn_type and shift to "
         "its layers",
         name);
+    const size_t first = specs_.size();
     Reference flow = sources.front();
     for (int copy = 0; copy < block.repeat(); ++copy) {
       Scope scope{outer.paths, outer.frozen || block.frozen(), outer.repeated || block.has_repeat(),
@@ -236,6 +247,7 @@ class Expander {
       }
       if (block.has_repeat()) Claim(path, origin, flow);
     }
+    ScaleRates(block, std::span(specs_).subspan(first));
     Claim(name, use.user_origin, flow);
     return flow;
   }

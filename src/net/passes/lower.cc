@@ -22,7 +22,7 @@ InputLayer* FindInputToPack(const OwnedLayers& layers, const NetSetup& options) 
   const auto reads = [](const auto& layer) { return layer->role() == LayerRole::kData; };
   auto* const input = dynamic_cast<InputLayer*>(layers.front().get());
   const bool allowed = options.pack && !options.shapes_only && !options.partitioning &&
-                       options.keep.empty() && std::ranges::count_if(layers, reads) == 1;
+                       std::ranges::count_if(layers, reads) == 1;
   return allowed && input != nullptr && input->WantsPacking() ? input : nullptr;
 }
 
@@ -155,7 +155,7 @@ void CompleteGraph(OwnedLayers& layers, graph::OpGraph& graph, const NetSetup& o
     BindValues(*layer, firsts);
   }
   graph::DropDeadNodes(graph);
-  const bool packed = input != nullptr && graph::TryPacking(graph, input->state().output(0));
+  const bool packed = input != nullptr && graph::TryPacking(graph, input->OutputsToPack());
   if (!packed && options.decode_state) options.decode_state->scores.reset();
   graph::AssignFormats(graph, *options.device);
   if (options.fuse) FuseLayers(layers, graph);

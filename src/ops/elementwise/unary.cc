@@ -36,6 +36,10 @@ struct UnaryExporter {
   std::string operator()(const Logarithm& /*f*/) const { return Plain("Log"); }
   std::string operator()(const Sinusoid& f) const { return Plain(f.lead == 0 ? "Sin" : "Cos"); }
   std::string operator()(const Silu& /*f*/) const { return out.Add("Mul", {x, Plain("Sigmoid")}); }
+  std::string operator()(const HardSwish& /*f*/) const { return Plain("HardSwish"); }
+  std::string operator()(const HardSigmoid& /*f*/) const {
+    return out.Add("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}});
+  }
   std::string operator()(const LeakyRelu& f) const {
     return out.Add("LeakyRelu", {x}, {{"alpha", f.slope}});
   }

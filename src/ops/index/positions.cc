@@ -9,7 +9,7 @@ namespace {
 
 class AddPositionsOp final : public Op {
  public:
-  explicit AddPositionsOp(const int64_t* first) : first_(first) {}
+  AddPositionsOp(int64_t skipped, const int64_t* first) : skipped_(skipped), first_(first) {}
 
   OpTraits traits() const override {
     return {.name = "AddPositions", .mixed_dtype = DType::kBFloat16, .packs = true};
@@ -39,8 +39,8 @@ class AddPositionsOp final : public Op {
     Copy(context.output_grad(), context.input_grad());
   }
   onnx::Names Export(onnx::Writer& out) const override {
-    const std::string rows =
-        out.Add("Slice", {out.Input(1), out.List({0}), out.List({out.InputShape()[1]})});
+    const std::string rows = out.Add(
+        "Slice", {out.Input(1), out.List({skipped_}), out.List({skipped_ + out.InputShape()[1]})});
     return {out.Add("Add", {out.Input(), rows})};
   }
 
@@ -55,22 +55,23 @@ class AddPositionsOp final : public Op {
          context.packing != nullptr ? std::span(context.packing->segments) : std::span(&all, 1)) {
       visit([&](const Tensor& x) { return x.Slice(1, run.begin, run.end); },
             [&](const Tensor& table) {
-              return table.Slice(0, run.position, run.position + run.size());
+              return table.Slice(0, skipped_ + run.position, skipped_ + run.position + run.size());
             });
     }
   }
 
+  int64_t skipped_;
   const int64_t* first_;
 };
 
 }  // namespace
 
-Tensor AddPositions(const Tensor& x, const Tensor& table, const int64_t* first) {
+Tensor AddPositions(const Tensor& x, const Tensor& table, int64_t skipped, const int64_t* first) {
   const Shape& shape = x.shape();
-  Require(shape.rank() == 3 && table.shape().rank() == 2 && table.shape()[0] >= shape[1] &&
-              table.shape()[1] == shape[2],
+  Require(shape.rank() == 3 && table.shape().rank() == 2 &&
+              table.shape()[0] >= skipped + shape[1] && table.shape()[1] == shape[2],
           "cannot add the positions {} to the sequences {}", table.shape(), shape);
-  return Apply<AddPositionsOp>({x, table}, shape, first);
+  return Apply<AddPositionsOp>({x, table}, shape, skipped, first);
 }
 
 }  // namespace singa::ops

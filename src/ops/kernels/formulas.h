@@ -77,6 +77,29 @@ struct Silu {
   }
 };
 
+/// x / 6 + 1 / 2, kept from 0 to 1.
+struct HardSigmoid {
+  static constexpr bool kReadsOutput = true;
+  SINGA_HOST_DEVICE float operator()(float x) const {
+    const float line = x * (1.0F / 6) + 0.5F;
+    const float capped = line > 1 ? 1 : line;
+    return capped < 0 ? 0 : capped;
+  }
+  SINGA_HOST_DEVICE static float Backward(float y, float dy) {
+    const float below_one = y < 1 ? dy * (1.0F / 6) : 0;
+    return y > 0 ? below_one : 0;
+  }
+};
+
+struct HardSwish {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const { return x * HardSigmoid{}(x); }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) {
+    const float slope = x < 3 ? x * (1.0F / 3) + 0.5F : 1;
+    return x > -3 ? dy * slope : 0;
+  }
+};
+
 struct Softplus {
   static constexpr bool kReadsOutput = false;
   SINGA_HOST_DEVICE float operator()(float x) const {
@@ -145,8 +168,8 @@ struct BackwardOf {
 };
 
 using UnaryFormula =
-    std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu, Softplus, Abs,
-                 RoundedDown, SquareRoot, Exponential, Logarithm, Sinusoid>;
+    std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu, HardSigmoid, HardSwish,
+                 Softplus, Abs, RoundedDown, SquareRoot, Exponential, Logarithm, Sinusoid>;
 
 struct Plus {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return a + b; }

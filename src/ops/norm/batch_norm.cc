@@ -22,7 +22,7 @@ class BatchNormOp final : public Op {
     return {.name = "BatchNorm",
             .layout = Layout::kChannelsLast,
             .mixed_dtype = {},
-            .effect = OpTraits::Effect::kVaries};
+            .effect = frozen_ ? OpTraits::Effect::kNone : OpTraits::Effect::kVaries};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);

@@ -17,7 +17,7 @@ class DropoutOp final : public Op {
     return {.name = "Dropout",
             .layout = {},
             .mixed_dtype = {},
-            .effect = OpTraits::Effect::kVaries,
+            .effect = spec_.ratio > 0 ? OpTraits::Effect::kVaries : OpTraits::Effect::kNone,
             .packs = true};
   }
 

@@ -8,6 +8,7 @@
 #include "ops/rows/lookup.h"
 #include "ops/rows/rope.h"
 #include "ops/rows/sampling.h"
+#include "ops/rows/sequence_pooling.h"
 #include "ops/rows/swiglu.h"
 
 namespace singa::ops {
@@ -16,7 +17,7 @@ namespace singa::ops {
 struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
                WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows,
-               SwiGluRows, SwiGluBackwardRows>
+               SwiGluRows, SwiGluBackwardRows, SequencePoolingRows>
       kernel;
 };
 

@@ -24,6 +24,8 @@ struct Packing {
   int64_t length = 0;  ///< That of a padded row, which no row exceeds.
   std::vector<Segment> segments;
   Tensor positions;  ///< Float [tokens]: each token's within its row.
+  /// Float [rows + 1]: where each row starts, and where the last ends. Only fields have it.
+  Tensor starts;
   /// Float: the numbers of the tokens whose scores are wanted, and in training the label of each.
   /// Both are undefined if there are none.
   Tensor scored, labels;

@@ -21,6 +21,7 @@ class AttentionOp final : public Op {
   struct Spec {
     Attention kernel;
     size_t parts = 3;     ///< How many inputs hold the queries, keys and values.
+    bool padded = false;  ///< Whether marks of padding follow them.
     bool trains = false;  ///< Whether the net is one for training.
     /// [batch, capacity, 2 * width] for the keys and values of texts that are being generated.
     Tensor cache = {};
@@ -35,7 +36,7 @@ class AttentionOp final : public Op {
     return {.name = "Attention",
             .mixed_dtype = spec_.parts == 1 ? std::optional<DType>() : DType::kFloat32,
             .effect = spec_.cache.defined() ? Effect::kWrites : drawn,
-            .packs = spec_.kernel.causal};
+            .packs = spec_.kernel.causal || spec_.padded};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -59,7 +60,7 @@ class AttentionOp final : public Op {
     // A fused kernel would draw other dropout masks than every other device does.
     const bool drops = spec_.trains && spec_.kernel.dropout > 0;
     if (context.dtype() == DType::kBFloat16 && context.may_fuse && !drops &&
-        !spec_.cache.defined() && !IsPadded(context) && context.packing == nullptr &&
+        !spec_.cache.defined() && !spec_.padded && context.packing == nullptr &&
         spec_.kernel.window == 0) {
       const Shape& y = context.output_shape();
       const int64_t heads = spec_.kernel.heads;
@@ -120,7 +121,6 @@ class AttentionOp final : public Op {
     Tensor y, pairs, joined;
   };
 
-  bool IsPadded(const OpContext& context) const { return context.inputs.size() > spec_.parts; }
   bool Widens(const OpContext& context) const {
     return !fused_ && context.dtype() == DType::kBFloat16;
   }
@@ -156,7 +156,8 @@ class AttentionOp final : public Op {
   Attention KernelOf(const OpContext& context) const {
     Attention kernel = spec_.kernel;
     if (!context.training) kernel.dropout = 0;
-    if (IsPadded(context)) kernel.padding = Padding(context.input(spec_.parts));
+    if (spec_.padded && context.packing == nullptr)
+      kernel.padding = Padding(context.input(spec_.parts));
     return kernel;
   }
 
@@ -206,7 +207,7 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
     const std::string too_early = out.Positions({y[1], 1}, keys - y[1] - window);
     seen = out.Add("And", {seen, out.Add("Less", {too_early, out.Positions({keys})})});
   }
-  if (IsPadded(out.op())) {
+  if (spec_.padded) {
     const std::string real =
         out.Reshape(ExportRealPositions(out, spec_.parts, keys), {y[0], 1, 1, keys});
     seen = seen.empty() ? real : out.Add("And", {seen, real});
@@ -215,7 +216,7 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
     scores = out.Add("Where", {seen, scores, out.Real(std::numeric_limits<float>::lowest())});
   std::string weights = out.Add("Softmax", {scores});
   // A query that sees no key gets zeros.
-  if (IsPadded(out.op())) weights = out.Add("Where", {seen, weights, out.Real(0)});
+  if (spec_.padded) weights = out.Add("Where", {seen, weights, out.Real(0)});
   const std::string mixed = out.Add("MatMul", {weights, by_head(2, {0, 2, 1, 3})});
   return {out.Reshape(out.Transpose(mixed, {0, 2, 1, 3}), y)};
 }
@@ -234,6 +235,7 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
           "a window of {} keys needs causal attention, and at least one key", options.window);
   if (options.padding.defined()) RequirePadding(keys, options.padding.shape(), "`padding`");
   AttentionOp::Spec spec{{options.heads, options.causal, options.dropout}};
+  spec.padded = options.padding.defined();
   spec.kernel.window = options.window;
   if (options.dropout > 0) {
     LayerScope& layer = CurrentLayer("Attention with dropout");

@@ -10,7 +10,8 @@ namespace singa::ops {
 Attention::Operands ExtendCache(const Tensor& cache, int64_t position,
                                 const Attention::Operands& x);
 
-/// Causal attention on packed tokens, a segment at a time, so that no row sees another.
+/// Attention on packed tokens, a segment at a time, so that no row sees another. Only causal
+/// attention may have a cache or a shared prefix.
 struct PackedAttention {
   Attention kernel;
   const Packing& packing;

@@ -6,34 +6,14 @@
 #include "core/check.h"
 #include "data/image/framing.h"
 #include "data/user_data.h"
-#include "hub_jobs.h"
 #include "io/formats/table_file.h"
-#include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
-#include "weights/first_weights.h"
+#include "weights/read_model.h"
 #include "weights/model_file.h"
+#include "data/format.h"
 
 namespace singa::init {
 namespace {
-
-/// The job in one of singa's models, or the one that ships for those weights.
-JobProto JobFor(const io::TensorFile& file, const io::Path& model, std::string& what) {
-  what = "the net of " + model.string();
-  if (HasJob(file)) return JobOf(file, model.string());
-  const auto has = [&](const char* name) { return file.tensors.contains(name); };
-  const bool small = has("layer4.1.conv2.weight") && !has("layer4.1.conv3.weight") &&
-                     !has("layer1.2.conv1.weight");
-  const bool large = has("layer3.5.conv3.weight") && !has("layer3.6.conv1.weight");
-  Require(small || large,
-          "{}: this file has weights but no net, and they are not timm's for a ResNet-18 or a "
-          "ResNet-50; use `singa import` "
-          "on the net as ONNX, or write its job and give --weights",
-          model.string());
-  what = small ? "ResNet-18" : "ResNet-50";
-  JobProto job;
-  io::ParsePrototxt(std::string(small ? kResNet18Job : kResNet50Job), what, job);
-  return job;
-}
 
 /// Sorts the job's layers into the recipe. Returns its input for prediction.
 LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& recipe) {
@@ -48,7 +28,7 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   }
   Require(inputs.size() == 1, "{}: its net has {} inputs, and a new job has one", source,
           inputs.size());
-  Require(inputs.front().type() != kTextInput && !inputs.front().store_conf().has_mean_file() &&
+  Require(!data::IsText(inputs.front()) && !data::TokenizesTable(inputs.front()) && !inputs.front().store_conf().has_mean_file() &&
               !inputs.front().store_conf().has_std_file(),
           "{}: its net reads text, or has a mean_file or std_file; copy the job that trained it, "
           "and give --weights",
@@ -65,8 +45,17 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
 
 /// Adam moves each weight by about its rate, however large the weight is, and recipes for
 /// pretraining leave them at sizes that differ tenfold. Those of timm's ResNet-18 are about 0.2,
-/// and it fine-tunes better at 2e-3 than at 5e-4 or 8e-3.
-double RateFor(const io::TensorFile& file) {
+/// and it fine-tunes better at 2e-3 than at 5e-4 or 8e-3. Nothing damps a change of scale in a net
+/// without norms, as one is whose exporter has folded them, so a deep one gets a tenth.
+double RateFor(const io::TensorFile& file, const JobProto& job) {
+  constexpr int kDeep = 8;
+  int convolutions = 0;
+  bool normalizes = false;
+  ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    convolutions += layer.type() == kConvolution ? 1 : 0;
+    normalizes = normalizes || (layer.type() == kBatchNorm && !layer.frozen()) || layer.type() == kLayerNorm;
+  });
+  const double share = !normalizes && convolutions >= kDeep ? 0.1 : 1;
   double squares = 0;
   double count = 0;
   for (const auto& [name, tensor] : file.tensors) {
@@ -77,8 +66,8 @@ double RateFor(const io::TensorFile& file) {
     }
   }
   const double size = std::sqrt(squares / count);
-  if (size > 0.15) return 2e-3;
-  return size > 0.07 ? 1e-3 : 5e-4;
+  if (size > 0.15) return share * 2e-3;
+  return share * (size > 0.07 ? 1e-3 : 5e-4);
 }
 
 /// A new layer needs larger steps than those that have been trained.
@@ -87,10 +76,7 @@ void ReplaceHead(const Survey& survey, Recipe& recipe) {
   LayerProto& head = recipe.layers.back();
   head.mutable_innerproduct_conf()->set_num_output(static_cast<int32_t>(survey.outputs));
   head.mutable_innerproduct_conf()->clear_bias_term();
-  head.clear_frozen();
-  head.clear_param();
-  for (int i = 0; i < 2; ++i) head.add_param()->set_lr_scale(kHeadScale);
-  recipe.weights.add_fresh(head.name() + ".*");
+  MakeHeadFresh(head, kHeadScale, recipe);
 }
 
 /// Small images need not be blown up to the net's own size, if it pools whatever it gets.
@@ -101,7 +87,7 @@ Shape ShapeFor(const Survey& survey, const JobProto& job, Shape own, const std::
     pools = pools || layer.pooling_conf().global();
   });
   if (survey.image_files() && data::Framing::Suits(own)) {
-    const int64_t side = std::max(kSmallestSide, 3 * survey.shape[1] / 32 * 32);
+    const int64_t side = SideFor(survey, own[1], 32, kSmallestSide);
     return pools && side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own;
   }
   Require(own == survey.shape || (pools && survey.images() && own[0] == survey.shape[0]),
@@ -122,10 +108,16 @@ bool HasOtherRange(const Survey& survey, const StoreProto& store) {
 
 Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
   const std::string source = ModelPathIn(model).string();
-  const io::TensorFile file = ReadFirstWeights(JobProto(), source);
-  Recipe recipe{.rate = RateFor(file), .decay = 0.05, .epochs = EpochsFor(survey, 36000, 2, 30)};
-  const JobProto job = JobFor(file, source, recipe.summary);
-  recipe.summary += ", with a new head";
+  const io::TensorFile file = ReadMergedModel(source);
+  Require(HasJob(file),
+          "{}: this file has weights but no net; name the model on the hub, as in --from "
+          "hf:timm/resnet18.a1_in1k, or a folder that also has its config.json",
+          source);
+  const JobProto job = JobOf(file, source);
+  Recipe recipe{.summary = "the net of " + source + ", with a new head",
+                .rate = RateFor(file, job),
+                .decay = 0.05,
+                .epochs = EpochsFor(survey, 36000, 2, 30)};
   recipe.weights = job.weights_conf();
   const LayerProto old = TakeApart(job, source, recipe);
   ReplaceHead(survey, recipe);
@@ -161,19 +153,13 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     recipe.input.mutable_image_conf()->set_interpolation(old.image_conf().interpolation());
   *store.mutable_mean_value() = old.store_conf().mean_value();
   *store.mutable_std_value() = old.store_conf().std_value();
-  // Published weights take RGB, and a model of ours says what it takes.
-  if (!HasJob(file) && survey.inputs.front().store_conf().backend() == "lmdb")
-    store.set_channel_order(StoreProto::kRGB);
   const bool converts = survey.image_files() && !old.store_conf().pixel_range().empty();
   if (!converts && HasOtherRange(survey, store)) {
     Standardize(recipe.input, survey);
     recipe.weights.set_allow_other_scaling(true);
     recipe.summary += ", on values scaled by the data's own mean and deviation";
   }
-  if (survey.classes && survey.images() && shape[0] == 3) {
-    recipe.augment.set_min_crop_area(0.6F);
-    recipe.augment.set_mirror(true);
-  }
+  if (shape[0] == 3) AugmentPhotos(survey, recipe);
   return recipe;
 }
 

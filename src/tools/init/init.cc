@@ -7,6 +7,13 @@
 #include "tools/init/job_text.h"
 #include "tools/init/language_job.h"
 #include "tools/init/recipe.h"
+#include "config/queries.h"
+#include "core/text.h"
+#include "io/folder.h"
+#include "models/encoders/encoder_model.h"
+#include "weights/inherit_split.h"
+#include "weights/model_file.h"
+#include "weights/read_model.h"
 
 namespace singa {
 namespace {
@@ -17,25 +24,35 @@ using init::Recipe;
 using init::Survey;
 
 std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
-  constexpr int64_t kMostValidations = 20;
+  constexpr int64_t kPatience = 15;
   const int64_t batch = recipe.input.store_conf().batchsize(0);
   const int64_t steps = (recipe.epochs * survey.samples + batch - 1) / batch;
-  const int64_t validations = std::min(recipe.epochs, kMostValidations);
-  return fmt::format(R"(train_epochs: {}
-warmup_steps: {}
+  const auto share_of_steps = [&](double share) {
+    return static_cast<int64_t>(share * static_cast<double>(steps));
+  };
+  const int64_t validations = recipe.averaged > 0 ? recipe.most_validations
+                                                  : std::min(recipe.epochs, recipe.most_validations);
+  std::string choosing;
+  if (recipe.most_validations > kPatience)
+    choosing += fmt::format("early_stop_patience: {}  # validations without a better one\n", kPatience);
+  if (recipe.averaged > 0) {
+    choosing += fmt::format("average_after: {}  # the average of the later models is a candidate too\n",
+                            share_of_steps(1 - recipe.averaged));
+  }
+  return fmt::format(R"(train_epochs: {0}
+warmup_steps: {1}
 
 # The run folder stands for the model that is best on the validation data.
-validate_freq: {}
-validate_after: {}
-early_stop_patience: {}  # validations without a better one
-
+validate_freq: {2}
+validate_after: {2}
+{3}
 updater {{
-  type: kAdamW weight_decay: {} decay_vectors: false
-  learning_rate {{ type: kCosine base_lr: {} }}
+  type: kAdamW weight_decay: {4} decay_vectors: false{5}
+  learning_rate {{ type: kCosine base_lr: {6:.3g} }}
 }}
 )",
-                     recipe.epochs, steps / 20, steps / validations + 1, steps / validations + 1,
-                     kMostValidations * 3 / 4, recipe.decay, recipe.rate);
+                     recipe.epochs, share_of_steps(recipe.warmup), steps / validations + 1, choosing, recipe.decay,
+                     recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "", recipe.rate);
 }
 
 std::string PrintNet(const Survey& survey, const Recipe& recipe) {
@@ -50,33 +67,71 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   }
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
-  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text,
-                     survey.classes ? "kSoftmaxLoss" : "kMSELoss");
+  const char* const loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
+  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text, survey.classes ? "kSoftmaxLoss" : loss);
+}
+
+std::string PrintWeights(const InitOptions& options, const Recipe& recipe, bool published) {
+  if (options.from.empty()) return "";
+  std::string text;
+  if (!published) {
+    JobProto weights;
+    weights.add_checkpoint_path(init::PathToWrite(options.from));
+    text = "# Write `frozen: true` in a layer or block to keep it as it is.\n" + io::PrintPrototxt(weights);
+  }
+  text += Print("weights_conf", recipe.weights, "");
+  return text + (recipe.lora ? Print("lora_conf", *recipe.lora, "") : "") + "\n";
+}
+
+std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
+  if (from.empty()) return std::nullopt;
+  RequireModelAt(from);
+  const io::Path path = ModelPathIn(from);
+  const std::optional<JobProto> job =
+      io::ModelFolder::IsAt(path) || io::Exists(path.parent_path() / "config.json")
+          ? DescribeModel(path)
+          : IfReadable([&] { return DescribeModel(path); });
+  const LayerProto* const block = job ? FindPretrained(job->neuralnet()) : nullptr;
+  const std::optional<models::Encoder> family = block != nullptr ? models::EncoderIn(*block) : std::nullopt;
+  if (!family) return std::nullopt;
+  Require(TrainingInputFor(job->neuralnet(), "data") != nullptr,
+          "{}: its net has no input \"data\"; copy the job that trained it", path.string());
+  return init::StartingEncoder{init::PathToWrite(path), ReadModel(path), *job, *family};
+}
+
+std::string TaskOf(const Survey& survey) {
+  if (survey.classes) return fmt::format("{} classes", survey.outputs);
+  return fmt::format("{} {}{}", survey.outputs, survey.multi_label ? "label" : "real target",
+                     survey.outputs == 1 ? "" : "s");
 }
 
 NewJob Compose(const InitOptions& options) {
-  if (std::optional<NewJob> job = init::TryLanguageJob(options)) return *std::move(job);
-  Require(!options.full, "--full is for a language model in --from; any other is trained in full");
-  const Survey survey = init::SurveyData(options);
-  const Recipe recipe =
-      options.from.empty() ? init::FromScratch(survey) : init::FromModel(survey, options.from);
-  NewJob job{.findings = survey.findings};
-  const std::string task =
-      fmt::format("{} {}{}", survey.outputs, survey.classes ? "classes" : "real target",
-                  survey.classes || survey.outputs == 1 ? "" : "s");
-  job.findings.push_back(
-      fmt::format("the job trains {} for {}, over {} epochs", recipe.summary, task, recipe.epochs));
-
-  job.text = fmt::format(
-      "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs it.\n{}{}\n",
-      task, init::PrintName(options), PrintSchedule(survey, recipe));
-  if (!options.from.empty()) {
-    JobProto weights;
-    weights.add_checkpoint_path(init::PathToWrite(options.from));
-    job.text += "# Write `frozen: true` in a layer or block to keep it as it is.\n" +
-                io::PrintPrototxt(weights) + Print("weights_conf", recipe.weights, "") + "\n";
+  const std::vector<std::string> tasks = {"classes", "multi-label", "regression", "text", "chat"};
+  Require(options.task.empty() || std::ranges::count(tasks, options.task) > 0,
+          "--task is \"{}\", and must be one of {}; without it, the data shows the task",
+          options.task, ListSome(tasks));
+  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
+  const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
+  if (encoder) {
+    Require(!init::IsLanguageTask(options.task), "{}: this is an encoder, and --task {} needs a language model",
+            options.from.string(), options.task);
+  } else if (std::optional<NewJob> job = init::TryLanguageJob(options)) {
+    return *std::move(job);
   }
-  job.text += PrintNet(survey, recipe);
+  Require(!options.full || encoder,
+          "--full is for a published model in --from; any other is trained in full");
+  const Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
+  const Recipe recipe = encoder ? init::FromEncoder(survey, *encoder, options.full)
+                                : (options.from.empty() ? init::FromScratch(survey)
+                                                        : init::FromModel(survey, options.from));
+  NewJob job{.findings = survey.findings};
+  job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,
+                                     TaskOf(survey), recipe.epochs));
+  if (!recipe.advice.empty()) job.findings.push_back(recipe.advice);
+  job.text = fmt::format(
+      "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs it.\n{}{}\n{}{}",
+      TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe),
+      PrintWeights(options, recipe, encoder.has_value()), PrintNet(survey, recipe));
   return job;
 }
 

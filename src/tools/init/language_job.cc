@@ -279,8 +279,7 @@ neuralnet {{
   double CountParams() const {
     double count = 0;
     for (const auto& entry : model_.tensors) {
-      const std::vector<int64_t>& shape = entry.second.shape;
-      if (shape.size() == 2) count += static_cast<double>(shape[0] * shape[1]);
+      if (entry.second.shape.size() == 2) count += static_cast<double>(entry.second.size());
     }
     return count;
   }
@@ -307,13 +306,9 @@ neuralnet {{
   std::vector<std::string> findings_ = {fmt::format("the task is {}", chats_ ? "chat" : "text")};
 };
 
-/// Whether it is a published model that says what its layers are, or has started from one.
+/// Whether it is a published model, or has started from one.
 bool IsLanguageModel(const io::Path& from) {
   const io::Path path = ModelPathIn(from);
-  if (io::ModelFolder::IsAt(path)) {
-    const std::optional<std::string> config = io::ModelFolder(path).FindText("config.json");
-    return !config || config->find("\"model_type\"") != std::string::npos;
-  }
   const std::optional<JobProto> job = IfReadable([&] { return DescribeModel(path); });
   return job && FindPretrained(job->neuralnet()) != nullptr;
 }
@@ -321,18 +316,14 @@ bool IsLanguageModel(const io::Path& from) {
 }  // namespace
 
 std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
-  Require(options.task.empty() || options.task == "text" || options.task == "chat",
-          "--task is \"{}\", and must be text or chat; without it, the data shows the task",
-          options.task);
-  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
-  if (!options.from.empty()) RequireModelAt(options.from);
   const bool pretrained = !options.from.empty() && IsLanguageModel(options.from);
-  const bool columns = !options.targets.empty() || !options.ignore.empty();
-  const bool asked = pretrained || !options.task.empty();
-  if (!asked && columns) return std::nullopt;
-  if (pretrained) DescribeModel(ModelPathIn(options.from));  // It says so if the family is unknown.
-  Require(!columns,
-          "--target and --ignore are for a table, and a language model trains on whole rows");
+  const bool labels = !options.targets.empty() || !options.ignore.empty() || !options.texts.empty() ||
+                      (!options.task.empty() && !IsLanguageTask(options.task));
+  const bool asked = pretrained || IsLanguageTask(options.task);
+  if (!asked && labels) return std::nullopt;
+  Require(!labels,
+          "a language model trains on whole rows; to predict a table's --target from its --text, "
+          "start from an encoder, as in --from hf:sentence-transformers/all-MiniLM-L6-v2");
 
   const io::Path& train = options.data;
   const auto recognise = [&] { return data::KindOfTextRows(train, options.encoding); };

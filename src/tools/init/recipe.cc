@@ -8,6 +8,28 @@ int64_t EpochsFor(const Survey& survey, int64_t samples, int64_t least, int64_t 
   return std::clamp((samples + survey.samples - 1) / survey.samples, least, most);
 }
 
+int64_t SideFor(const Survey& survey, int64_t own, int64_t unit, int64_t least) {
+  return std::min(own, std::max(least, 3 * survey.shape[1] / unit * unit));
+}
+
+/// A head that starts from zero sends no noise back into the trained layers.
+void MakeHeadFresh(LayerProto& head, float lr_scale, Recipe& recipe) {
+  head.clear_frozen();
+  head.clear_param();
+  head.clear_lr_scale();
+  if (lr_scale != 1) head.set_lr_scale(lr_scale);
+  ParamGenProto& init = *head.add_param()->mutable_init();
+  init.set_type(kConstant);
+  init.set_value(0);
+  recipe.weights.add_fresh(head.name() + ".*");
+}
+
+void AugmentPhotos(const Survey& survey, Recipe& recipe) {
+  if (!(survey.classes || survey.multi_label) || !survey.images() || survey.shape[0] != 3) return;
+  recipe.augment.set_min_crop_area(0.6F);
+  recipe.augment.set_mirror(true);
+}
+
 void SetShape(LayerProto& input, const Shape& shape) {
   input.mutable_store_conf()->clear_shape();
   for (const int64_t size : shape)

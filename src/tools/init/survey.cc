@@ -16,6 +16,7 @@
 #include "io/folder.h"
 #include "io/formats/zip.h"
 #include "predict/redirect.h"
+#include "weights/model_file.h"
 
 namespace singa::init {
 namespace {
@@ -101,7 +102,7 @@ std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
   return inputs;
 }
 
-std::vector<LayerProto> FindInputs(const InitOptions& options) {
+std::vector<LayerProto> FindInputs(const InitOptions& options, bool needs_table) {
   Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
   io::Path train = FirstOf(options.data, {"train", "training"});
   io::Path validation;
@@ -118,9 +119,14 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
       kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
       "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
       train.string());
-  if (kind.type == kUserInput) kind.type = options.targets.empty() ? kImageInput : kTableInput;
-  Require(kind.type == kTableInput || (options.targets.empty() && options.ignore.empty()),
-          "{}: --target and --ignore name the columns of a table, and go with --target on a CSV or "
+  if (kind.type == kUserInput)
+    kind.type = options.targets.empty() && !needs_table ? kImageInput : kTableInput;
+  Require(!needs_table || (kind.type == kTableInput && !io::IsFolder(train)),
+          "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
+          train.string(), options.from.string());
+  Require(kind.type == kTableInput ||
+              (options.targets.empty() && options.ignore.empty() && options.texts.empty()),
+          "{}: --target, --text and --ignore name the columns of a table, and go with --target on a CSV or "
           "TSV file",
           train.string());
   if (test.empty()) test = CustomaryTestOf(kind, train);
@@ -135,49 +141,6 @@ std::vector<LayerProto> FindInputs(const InitOptions& options) {
           "{}: --encoding is for a table or a list of images", train.string());
   for (LayerProto& input : inputs) input.mutable_store_conf()->set_encoding(options.encoding);
   return inputs;
-}
-
-/// Finds the columns that only name their rows, and a target whose numbers are classes.
-void SurveyTable(const InitOptions& options, Survey& survey) {
-  constexpr size_t kMostClasses = 10;
-  constexpr size_t kMostCategories = 1000;
-  LayerProto& input = survey.inputs.front();
-  const io::Table table =
-      io::Table::Read(input.store_conf().path(), {}, options.targets, options.encoding);
-  TableProto& conf = *input.mutable_table_conf();
-  conf.mutable_target()->Add(options.targets.begin(), options.targets.end());
-  conf.mutable_ignore()->Add(options.ignore.begin(), options.ignore.end());
-  for (size_t column = 0; column < table.columns.size(); ++column) {
-    const std::string& name = table.columns[column];
-    if (name.empty() || std::ranges::count(options.ignore, name) > 0) continue;
-    Require(!data::HasImageEnding(table.rows.front().cells[column]),
-            "{}: \"{}\" names images; to train on them, leave out --target, and have the labels in "
-            "a column named \"label\"; or else --ignore it",
-            table.source, name);
-    std::set<std::string_view> distinct;
-    bool whole = true;
-    bool counts = table.rows.size() > kMostClasses;
-    double before = table.NumberIn(table.rows.front().cells[column]).value_or(0) - 1;
-    for (const io::Record& row : table.rows) {
-      const double number = table.NumberIn(row.cells[column]).value_or(0.5);
-      counts = counts && number == std::exchange(before, number) + 1;
-      if (io::IsMissing(row.cells[column])) continue;
-      distinct.insert(row.cells[column]);
-      whole = whole && number == std::floor(number);
-    }
-    if (std::ranges::count(options.targets, name) > 0) {
-      if (options.targets.size() > 1 || !whole || distinct.size() > kMostClasses) continue;
-      conf.add_categorical(name);
-      survey.findings.push_back(
-          fmt::format("\"{}\" has only {} different whole numbers, which are taken for classes",
-                      name, distinct.size()));
-    } else if (counts || (!data::LooksNumeric(table, column) &&
-                          distinct.size() > std::min(kMostCategories, table.rows.size() / 2))) {
-      conf.add_ignore(name);
-      survey.findings.push_back(
-          fmt::format("\"{}\" is ignored, as it seems only to name its rows", name));
-    }
-  }
 }
 
 /// The median of the shorter sides, in colour unless they are all grey.
@@ -242,9 +205,24 @@ void Measure(const data::Dataset& dataset, Survey& survey) {
 
 /// Decides between classes and real targets. The first get names if a list's numbers are not their
 /// places, and the second a scale.
-void SurveyLabels(const data::Dataset::Info& info, Survey& survey) {
+void SurveyLabels(const data::Dataset::Info& info, const std::string& task, Survey& survey) {
   constexpr size_t kMostCodes = 10;
-  const std::span<const float> classes = data::ClassesOf(info);
+  const bool marks =
+      std::ranges::all_of(info.labels.values, [](float label) { return label == 0 || label == 1; });
+  survey.multi_label = marks && info.labels.shape.rank() == 1 &&
+                       (task == "multi-label" || (task.empty() && info.labels.shape[0] > 1));
+  Require(task != "multi-label" || survey.multi_label,
+          "{}: multi-label needs a 0 or a 1 for each label, or in a table one column of tags",
+          info.source);
+  if (survey.multi_label) {
+    survey.outputs = info.labels.shape[0];
+    return;
+  }
+  Require(task != "regression" || info.labels.class_names.empty(),
+          "{}: its labels are names, and regression needs numbers", info.source);
+  const auto classes = task == "regression" ? std::span<const float>() : data::ClassesOf(info);
+  Require(task != "classes" || !classes.empty(),
+          "{}: classes need one label for each sample, which is a name or a whole number", info.source);
   const std::set<float> distinct(classes.begin(), classes.end());
   int64_t named = std::ssize(info.labels.class_names);
   int64_t numbered = classes.empty() ? 0 : std::llround(*distinct.rbegin()) + 1;
@@ -255,12 +233,12 @@ void SurveyLabels(const data::Dataset::Info& info, Survey& survey) {
       survey.inputs.front().mutable_store_conf()->add_class_name(fmt::format("{:.0f}", code));
     named = numbered = std::ssize(distinct);
   }
-  survey.classes = named > 0 || (numbered > 0 && 2 * numbered <= info.size);
+  survey.classes = named > 0 || task == "classes" || (numbered > 0 && 2 * numbered <= info.size);
   survey.outputs = survey.classes ? std::max(named, numbered) : info.labels.shape.elements();
   Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
           info.source);
   if (survey.classes && (named > 0 || numbered == std::ssize(distinct))) return;
-  if (survey.inputs.front().type() == kTableInput) return;
+  if (survey.inputs.front().type() == kTableInput || task == "regression") return;
   survey.findings.push_back(
       survey.classes
           ? fmt::format("classes count from 0, and {} of the {} have no samples",
@@ -300,11 +278,20 @@ std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerPro
 
 }  // namespace
 
-Survey SurveyData(const InitOptions& options) {
+Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   constexpr int64_t kSmallSide = 32;
   constexpr int64_t kFewSamples = 2000;
+  constexpr int64_t kEnoughToSpare = 8000;
   constexpr int64_t kManySamples = 100000;
-  Survey survey{FindInputs(options)};
+  const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
+  Survey survey{FindInputs(options, tokenizes)};
+  DataCatalog catalog;
+  if (tokenizes) {
+    ProvideTokenizer(encoder->file, catalog);
+    const auto known = std::ranges::find_if(encoder->job.neuralnet().layer(), data::TokenizesTable);
+    Require(known != encoder->job.neuralnet().layer().end(), "{}: its input has no tokenizer", encoder->path);
+    for (LayerProto& input : survey.inputs) *input.mutable_text_conf() = known->text_conf();
+  }
   if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
   LayerProto probe = survey.inputs.front();
   if (survey.image_files()) {
@@ -312,7 +299,6 @@ Survey SurveyData(const InitOptions& options) {
     for (const int64_t size : {survey.shape[0], kSmallSide, kSmallSide})
       probe.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
   }
-  DataCatalog catalog;
   const std::shared_ptr<const data::Dataset> dataset = catalog.Open(probe);
   const data::Dataset::Info& info = dataset->info();
   Require(info.labelled(), "{}: it has no labels; {}", info.source,
@@ -321,25 +307,28 @@ Survey SurveyData(const InitOptions& options) {
               : "an .npz needs arrays x and y, and an IDX file its labels beside it");
   if (!survey.image_files()) survey.shape = SampleShape(probe, dataset.get());
 
-  SurveyLabels(info, survey);
+  SurveyLabels(info, options.task, survey);
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
   std::shared_ptr<const data::Dataset> trained = dataset;
   if (std::ranges::none_of(survey.inputs, [](const LayerProto& input) {
         return std::ranges::count(input.include(), kVal) > 0;
       })) {
-    const double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
+    double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
+    // Fine-tuning is short, and has few models to choose among.
+    if (encoder != nullptr && info.size >= kEnoughToSpare) fraction /= 2;
     survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
     ValidationSplitProto split;
     trained = data::PartOf(dataset, fraction, split, false);
   }
   survey.samples = trained->info().size;
   if (probe.type() != kTableInput) Measure(*trained, survey);
-  if (probe.type() != kTableInput && !survey.classes)
+  if (probe.type() != kTableInput && !survey.classes && !survey.multi_label)
     ScaleTargets(trained->info().labels, survey.inputs.front());
   survey.findings.insert(survey.findings.begin(),
-                         fmt::format("{} has {} samples {}, of which {} are trained on",
-                                     info.source, info.size, survey.shape, survey.samples));
+                         fmt::format("{} has {} samples{}, of which {} are trained on", info.source,
+                                     info.size, tokenizes ? "" : " " + survey.shape.ToString(), survey.samples));
+  for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
   std::ranges::copy(data::Describe(*dataset, probe.store_conf()),
                     std::back_inserter(survey.findings));
   std::ranges::copy(info.notices, std::back_inserter(survey.findings));

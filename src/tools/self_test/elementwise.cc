@@ -195,6 +195,8 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"Gelu", ops::Gelu{}},
            {"TanhGelu", ops::TanhGelu{}},
            {"Silu", ops::Silu{}},
+           {"HardSigmoid", ops::HardSigmoid{}},
+           {"HardSwish", ops::HardSwish{}},
            {"Softplus", ops::Softplus{}},
            {"Abs", ops::Abs{}},
            {"RoundedDown", ops::RoundedDown{}},

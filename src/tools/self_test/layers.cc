@@ -164,7 +164,7 @@ Cases OtherCases() {
       With(&LayerCase::outputs, {"flat"},
            Scoring("", "kAccuracy srclayers: ['flat', 'data'] accuracy_conf { topk: 4 }"))};
   for (const char* type : {"kReLU", "kLeakyReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU", "kSiLU",
-                           "kDropout", "kFlatten"}) {
+                           "kHardSwish", "kHardSigmoid", "kDropout", "kFlatten"}) {
     cases.push_back(One("", {even_images}, type));
   }
   return cases;
@@ -215,6 +215,10 @@ Cases SequenceCases() {
                 "kGroupedAttention attention_conf { num_heads: 4 num_kv_heads: 2 head_size: 8 "
                 "causal: true window: 9 qk_norm_epsilon: 1e-5 }")),
       One("", {sequences}, "kPositionEmbedding embedding_conf { max_length: 9 }"),
+      One("mean", {sequences}, "kSequencePooling sequence_pooling_conf { skip: 1 }"),
+      One("first", {sequences}, "kSequencePooling sequence_pooling_conf { method: kFirst }"),
+      One("max", {sequences}, "kSequencePooling sequence_pooling_conf { method: kMax }"),
+      Chain(One("resized", {{2, 8, 3, 5}}, "kPatchTokens embedding_conf { max_length: 17 }")),
       Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
       Opaque(OfTokens("many ids", "kEmbedding embedding_conf { feature_dim: 260 }", 700, 41)),
       Opaque(OfTokens("", "kOneHot")),
