@@ -115,7 +115,7 @@ def write_photos(folder: Path) -> list[Path]:
     """Wide, tall and odd sizes, from smaller than a model's to several times as large."""
     photos = []
     for pixels in load_sample_images().images:
-        for size in [(640, 427), (301, 500), (1600, 1067), (90, 71)]:
+        for size in [(640, 427), (301, 500), (1600, 1067), (4032, 3024), (90, 71)]:
             photos.append(folder / f"{len(photos)}.jpg")
             Image.fromarray(pixels).resize(size).save(photos[-1], quality=92)
     return photos

@@ -86,6 +86,8 @@ set_source_files_properties(io/hub/curl_loader.cc PROPERTIES
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS backend/cpu/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
   COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast;-Wno-psabi")
+set_source_files_properties(data/image/channels.cc data/image/picture.cc data/image/resample.cc
+  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")
 
 add_library(singa SHARED)
 add_library(singa::singa ALIAS singa)

@@ -39,8 +39,10 @@ void ExportAs(const std::string& format, const std::string& dtype, const Argumen
     fmt::print("{}\n", ToLine(result));
     return;
   }
-  fmt::print("{}: {} tensors in {}, {:.1f} MiB\n", arguments.out, made.tensors, dtype, Mebibytes(made.bytes));
-  if (made.context_length > 0) fmt::print("  takes up to {} tokens\n", FormatCount(made.context_length));
+  fmt::print("{}: {} tensors in {}, {:.1f} MiB\n", arguments.out, made.tensors, dtype,
+             Mebibytes(made.bytes));
+  if (made.context_length > 0)
+    fmt::print("  takes up to {} tokens\n", FormatCount(made.context_length));
   if (!made.base.empty()) fmt::print("  adapts {}; load that in float32\n", made.base);
 }
 

@@ -50,7 +50,7 @@ class Parser {
         ->excludes("--labels");
     AddTextOption(test);
     AddColumnsOption(test, "--target", arguments_.init.targets,
- "For an encoder of text, the columns with the labels");
+                     "For an encoder of text, the columns with the labels");
     AddEncodingOption(test);
 
     AddPredictCommand();
@@ -174,7 +174,10 @@ class Parser {
 
   static void AddColumnsOption(CLI::App& app, const char* name, std::vector<std::string>& columns,
                                const char* help) {
-    app.add_option(name, columns, help)->delimiter(',')->allow_extra_args(false)->type_name("COLUMNS");
+    app.add_option(name, columns, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("COLUMNS");
   }
 
   void AddTextOption(CLI::App& app) {
@@ -195,7 +198,8 @@ class Parser {
     app.add_option("--from", options.from, "A model to fine-tune, such as hf:OWNER/NAME")
         ->type_name("MODEL");
     app.add_flag("--full", options.full, "Train all of the model, and not only adapters or a head");
-    app.add_option("--task", options.task, "classes, multi-label, regression, text or chat (default: as the data shows)")
+    app.add_option("--task", options.task,
+                   "classes, multi-label, regression, text or chat (default: as the data shows)")
         ->check(NotEmpty)
         ->type_name("TASK");
     AddEncodingOption(app);
@@ -228,7 +232,8 @@ class Parser {
                    "Print this layer's output, or what this loss judges")
         ->allow_extra_args(false)
         ->type_name("LAYER");
-    app.add_flag("--embed", arguments_.embed, "Print the features that the model's head reads")->excludes("--output");
+    app.add_flag("--embed", arguments_.embed, "Print the features that the model's head reads")
+        ->excludes("--output");
     AddTextOption(app);
     app.add_option("--top", arguments_.top, "Only the likeliest classes, or tokens")
         ->check(CLI::Range(1, 1 << 24).description(""))

@@ -147,7 +147,9 @@ int Predict(const Arguments& arguments) {
   const Model model = Model::Load(arguments.file, {.device = arguments.device,
                                                    .overrides = arguments.overrides,
                                                    .encoding = arguments.encoding,
-                                                   .outputs = arguments.outputs, .embed = arguments.embed, .texts = arguments.init.texts});
+                                                   .outputs = arguments.outputs,
+                                                   .embed = arguments.embed,
+                                                   .texts = arguments.init.texts});
   if (model.has_tokenizer() || (model.reads_text() && arguments.top > 0 && !model.classifies())) {
     std::vector<std::filesystem::path> texts(arguments.inputs.begin(), arguments.inputs.end());
     for (const auto& [name, file] : named_files) {

@@ -55,7 +55,9 @@ int Test(const Arguments& arguments) {
   const Model model = Model::Load(arguments.file, {.device = arguments.device,
                                                    .overrides = arguments.overrides,
                                                    .threads_per_batch = INT32_MAX,
-                                                   .encoding = arguments.encoding, .texts = arguments.init.texts, .targets = arguments.init.targets});
+                                                   .encoding = arguments.encoding,
+                                                   .texts = arguments.init.texts,
+                                                   .targets = arguments.init.targets});
   const std::string data = arguments.inputs.empty() ? "" : arguments.inputs.front();
   const Report report =
       arguments.test_answers ? model.TestAnswers(data) : model.Test(data, arguments.labels);

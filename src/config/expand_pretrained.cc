@@ -29,7 +29,8 @@ void TakeTextSettings(const TextProto& known, LayerProto& input) {
 /// `source` is the model's net. Images get their preprocessing later, as from any model.
 void CompleteInput(const NetProto& source, LayerProto& input) {
   const auto text = std::ranges::find_if(source.layer(), data::IsText);
-  if (text != source.layer().end() && data::IsText(input)) TakeTextSettings(text->text_conf(), input);
+  if (text != source.layer().end() && data::IsText(input))
+    TakeTextSettings(text->text_conf(), input);
   const auto table = std::ranges::find_if(source.layer(), data::TokenizesTable);
   if (table == source.layer().end() || !IsInput(input)) return;
   if (input.name() != table->name()) {

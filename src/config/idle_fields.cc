@@ -157,7 +157,7 @@ class Finder {
       if (data::IsTable(input)) {
         const bool used = field->number() <= TextProto::kLengthFieldNumber ||
                           field->number() == TextProto::kTokenizerPathFieldNumber ||
- field->number() == TextProto::kContextLengthFieldNumber;
+                          field->number() == TextProto::kContextLengthFieldNumber;
         Note(!used || !data::TokenizesTable(input), at, std::string(field->name()).c_str(),
              used ? "on a table, without kTokenizer" : "on a table");
         continue;

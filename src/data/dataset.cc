@@ -8,6 +8,7 @@
 
 #include "core/check.h"
 #include "data/fields.h"
+#include "data/image/resample.h"
 
 namespace singa::data {
 namespace {
@@ -83,8 +84,13 @@ std::string Dataset::Locate(int64_t index) const {
 }
 
 Canvas Dataset::ReadCanvas(int64_t index, const Shape& shape) const {
-  return {{shape[0], shape[1], shape[2], ReadFloats(*this, index)},
-          {0, 0, static_cast<double>(shape[1]), static_cast<double>(shape[2])}};
+  return {shape[1],
+          shape[2],
+          {0, 0, static_cast<double>(shape[1]), static_cast<double>(shape[2])},
+          [this, index, shape](const Window& window) {
+            return Resample(Picture{shape[0], shape[1], shape[2], ReadFloats(*this, index)},
+                            {window, shape[1], shape[2]});
+          }};
 }
 
 const std::vector<uint64_t>& Dataset::ContentHashes() const {

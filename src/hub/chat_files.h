@@ -2,9 +2,8 @@
 
 // The files from which transformers takes a model's tokenizer, chat template and end tokens.
 
-
-#include "hub/source_model.h"
 #include "hub/result_folder.h"
+#include "hub/source_model.h"
 
 namespace singa::hub {
 

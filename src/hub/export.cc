@@ -1,11 +1,11 @@
 #include "singa/tools/export.h"
 
+#include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
 #include "hub/formats.h"
-#include "weights/model_file.h"
-#include "config/queries.h"
 #include "models/encoders/encoder_model.h"
+#include "weights/model_file.h"
 #include "weights/read_model.h"
 
 namespace singa {

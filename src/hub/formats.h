@@ -3,8 +3,8 @@
 // Each function writes one format, as ExportLanguageModel describes.
 
 #include "hub/source_model.h"
-#include "singa/tools/export.h"
 #include "models/encoders/encoder.h"
+#include "singa/tools/export.h"
 
 namespace singa::hub {
 

@@ -55,7 +55,9 @@ LanguageExportSummary WritePeft(const SourceModel& model, ExportDType dtype,
           model.source());
   FolderContent content{"adapter_model.safetensors",
                         {},
-ChatFilesOf(model), {{kBaseFingerprintKey, FingerprintOfBase(model.file())}}, model.context_length()};
+                        ChatFilesOf(model),
+                        {{kBaseFingerprintKey, FingerprintOfBase(model.file())}},
+                        model.context_length()};
   content.texts["adapter_config.json"] = Printed(PeftConfigOf(model, adapters));
   for (const Adapter& adapter : adapters) {
     const std::string module =

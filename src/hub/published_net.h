@@ -16,7 +16,8 @@ using Tensors = std::map<std::string, io::StoredTensor>;
 std::string FirstChangedLayer(LayerProto own, LayerProto published);
 
 /// Throws InputError, which says that the layer of the model is not as in that family.
-[[noreturn]] void RefuseLayer(const std::string& source, const std::string& layer, const std::string& family);
+[[noreturn]] void RefuseLayer(const std::string& source, const std::string& layer,
+                              const std::string& family);
 
 /// Returns the parameters of the model's net, with any adapters merged as they are read. Throws
 /// InputError if it lacks one.

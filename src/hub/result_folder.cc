@@ -1,13 +1,13 @@
 #include "hub/result_folder.h"
 
 #include <algorithm>
+#include <array>
 
-#include "core/check.h"
 #include "config/queries.h"
+#include "core/check.h"
 #include "io/folder.h"
 #include "io/model_folder.h"
 #include "weights/peft_adapter.h"
-#include <array>
 
 namespace singa::hub {
 namespace {
@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 constexpr const char* kExportKey = "singa.export";
 
 /// Those that an export has or lacks, depending on its model.
-constexpr std::array kOptionalFiles = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja",
-                                       "generation_config.json", "preprocessor_config.json"};
+constexpr std::array kOptionalFiles = {"tokenizer.json", "tokenizer_config.json",
+                                       "chat_template.jinja", "generation_config.json",
+                                       "preprocessor_config.json"};
 
 bool IsExportedWeights(const io::Path& file) {
   try {
@@ -39,13 +40,15 @@ bool NeedsFolder(const io::Path& source, const JobProto& job, const io::Path& fo
     return fs::equivalent(path, folder, ignored);
   };
   // A model knows the folder of its base only by the last part of its name.
-  const bool adapts_it = job.has_lora_conf() &&
-                         FindPretrained(job.neuralnet())->pretrained_conf().base() == folder.filename().string();
+  const bool adapts_it =
+      job.has_lora_conf() &&
+      FindPretrained(job.neuralnet())->pretrained_conf().base() == folder.filename().string();
   return adapts_it || std::ranges::any_of(needed, is_folder);
 }
 
-void RequireReplaceable(const std::string& source, const JobProto& job, const FolderContent& content,
-                        const io::Path& folder, const std::string& name) {
+void RequireReplaceable(const std::string& source, const JobProto& job,
+                        const FolderContent& content, const io::Path& folder,
+                        const std::string& name) {
   if (!io::Exists(folder)) return;
   Require(io::IsFolder(folder),
           "{}: this is a file, and the result is a folder; choose another name", name);
@@ -70,8 +73,8 @@ void RequireReplaceable(const std::string& source, const JobProto& job, const Fo
 
 }  // namespace
 
-LanguageExportSummary WriteFolder(const std::string& source, const JobProto& job, const FolderContent& content,
-                                  const io::Path& folder) {
+LanguageExportSummary WriteFolder(const std::string& source, const JobProto& job,
+                                  const FolderContent& content, const io::Path& folder) {
   Require(!folder.empty(), "the folder to write has no name");
   std::error_code error;
   const io::Path place = (fs::weakly_canonical(fs::absolute(folder), error) / "").parent_path();

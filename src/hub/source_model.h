@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "data/text/text_encoder.h"
+#include "hub/published_net.h"
 #include "io/formats/safetensors.h"
 #include "models/settings.h"
 #include "singa/job.pb.h"
-#include "hub/published_net.h"
 
 namespace singa::hub {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The families of published language models. Each has a file that builds any size from a config.json, with
-// parameters that are named as transformers names them.
+// The families of published language models. Each has a file that builds any size from a
+// config.json, with parameters that are named as transformers names them.
 
 #include <string>
 

@@ -1,8 +1,9 @@
 #include "models/settings.h"
 
+#include <numeric>
+
 #include "core/check.h"
 #include "io/limits.h"
-#include <numeric>
 
 namespace singa::models {
 namespace {
@@ -113,8 +114,7 @@ Settings Settings::Object(const std::string& key) const {
   Settings inner;
   inner.source_ = source_;
   inner.prefix_ = prefix_ + key + ".";
-  if (Has(key))
-    inner.json_ = Checked(key, IsObject, "an object");
+  if (Has(key)) inner.json_ = Checked(key, IsObject, "an object");
   return inner;
 }
 

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "config/open_device.h"
+#include "config/queries.h"
+#include "data/format.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/param_store.h"
@@ -15,8 +17,6 @@
 #include "weights/first_weights.h"
 #include "weights/fold_weights.h"
 #include "weights/stored_paths.h"
-#include "config/queries.h"
-#include "data/format.h"
 
 namespace singa {
 namespace {
@@ -58,9 +58,11 @@ std::string FeatureLayerOf(const NetProto& net, const std::string& source) {
   for (size_t steps = 0; !layer->sources.empty() && steps < specs.size(); ++steps) {
     const std::string& before = layer->sources.front().layer;
     if (BuiltinKindOf(layer->proto).multiplies) return before;
-    layer = std::ranges::find(specs, before, [](const LayerSpec& spec) { return spec.proto.name(); });
+    layer =
+        std::ranges::find(specs, before, [](const LayerSpec& spec) { return spec.proto.name(); });
   }
-  Fail("{}: it has no inner product or convolution that could be its head; --output names a layer", source);
+  Fail("{}: it has no inner product or convolution that could be its head; --output names a layer",
+       source);
 }
 
 /// With the paths that its run folder knows, if `path` is not empty.
@@ -124,7 +126,8 @@ LoadedModel::LoadedModel(io::TensorFile file, const io::Path& path, std::string 
   net.on_notice = device.on_notice;
   net.shapes_only = true;
   net.outputs = options.outputs;
-  if (options.embed) net.outputs = {Naming([&] { return FeatureLayerOf(job.proto().neuralnet(), source); })};
+  if (options.embed)
+    net.outputs = {Naming([&] { return FeatureLayerOf(job.proto().neuralnet(), source); })};
   net.params = StoreToLoad(net.fuse);
   net.data = std::make_shared<DataCatalog>();
   ProvideStatistics(file, JobIn(info, source).proto(), *net.data);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "config/queries.h"
 #include "core/text.h"
 #include "data/format.h"
 #include "data/image/pixel_format.h"
@@ -22,14 +23,13 @@
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
 #include "predict/testing.h"
+#include "predict/text_reader.h"
 #include "predict/token_predictor.h"
 #include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
 #include "weights/stored_adapters.h"
-#include "predict/text_reader.h"
-#include "config/queries.h"
 
 namespace singa {
 namespace {
@@ -43,7 +43,8 @@ void RequireOptions(const ModelOptions& options) {
             "a trained model",
             assignment);
   }
-  Require(!options.embed || options.outputs.empty(), "--embed and --output each choose the output; give one");
+  Require(!options.embed || options.outputs.empty(),
+          "--embed and --output each choose the output; give one");
   Require(options.threads_per_batch >= 1 && options.batch_size >= 0,
           "a model cannot have {} threads for each batch of {}", options.threads_per_batch,
           options.batch_size);
@@ -146,8 +147,7 @@ class Model::State {
   void PredictInputFiles(const std::map<std::string, io::Path>& files,
                          const std::function<void(const Prediction&)>& on_result) const {
     Require(!inputs_.empty(), "{}: its output depends on no input", model_.source);
-    ReadPorts(*model_.shapes, *ports_, files, reading(),
-              Answering(on_result));
+    ReadPorts(*model_.shapes, *ports_, files, reading(), Answering(on_result));
   }
 
   /// Returns what predicts a batch of values, and passes on each result.
@@ -158,8 +158,9 @@ class Model::State {
       const std::vector<float> joined = Join(std::move(results));
       std::span<const float> left = joined;
       for (size_t i = 0; i < batch.size(); ++i) {
-        batch[i].values = left.first(
-            lengths.empty() ? output_size() : lengths[i] * outputs_.front().shape.Sample().elements());
+        batch[i].values =
+            left.first(lengths.empty() ? output_size()
+                                       : lengths[i] * outputs_.front().shape.Sample().elements());
         left = left.subspan(batch[i].values.size());
         on_result(batch[i]);
       }
@@ -176,7 +177,8 @@ class Model::State {
 
   TextReader text_reader() const {
     Require(encodes_text(), "{}: it is no encoder of text", model_.source);
-    return {model_.shapes->layers().front()->ToProto(), *vocabulary()->tokenizer(), *ports_, reading()};
+    return {model_.shapes->layers().front()->ToProto(), *vocabulary()->tokenizer(), *ports_,
+            reading()};
   }
 
   /// Returns the results for what `read` gives to the function that it is called with.
@@ -244,10 +246,11 @@ class Model::State {
   }
 
   std::shared_ptr<const data::Vocabulary> vocabulary() const {
-    Require(FindTextInput() != nullptr || encodes_text(), "{}: it is no model of text, so it has no tokens",
-            model_.source);
+    Require(FindTextInput() != nullptr || encodes_text(),
+            "{}: it is no model of text, so it has no tokens", model_.source);
     std::call_once(has_vocabulary_, [this] {
-      vocabulary_ = model_.shapes->setup().data->VocabularyOf(model_.shapes->layers()[ports_->inputs.front().layer]->ToProto());
+      vocabulary_ = model_.shapes->setup().data->VocabularyOf(
+          model_.shapes->layers()[ports_->inputs.front().layer]->ToProto());
     });
     Require(vocabulary_ != nullptr, "{}: it has no vocabulary", model_.source);
     return vocabulary_;
@@ -416,7 +419,8 @@ std::vector<float> Model::PredictImage(std::span<const std::byte> encoded) const
 
 std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {
   if (!state_->encodes_text()) return Predict(state_->reader().OfRows(rows));
-  return state_->Collect([&](const auto& on_batch) { state_->text_reader().ReadRows(rows, on_batch); });
+  return state_->Collect(
+      [&](const auto& on_batch) { state_->text_reader().ReadRows(rows, on_batch); });
 }
 
 std::vector<float> Model::PredictTexts(std::span<const std::string> texts,

@@ -30,9 +30,7 @@ std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
   Require(data::Framing::Suits(shape_), "the model takes samples {}, which are no images", shape_);
   const data::PixelConversion conversion = data::ConversionOfImageFiles(input_);
   const data::Framing framing(input_, shape_);
-  std::vector<uint8_t> pixels(shape_.elements());
-  framing.Frame(framing.Decode(encoded), std::as_writable_bytes(std::span(pixels)));
-  std::vector<float> sample(pixels.begin(), pixels.end());
+  std::vector<float> sample = framing.Frame(framing.Decode(encoded)).values;
   conversion.Apply(sample);
   return sample;
 }

@@ -49,7 +49,8 @@ void TextReader::ReadRows(std::span<const TableRow> rows, const OnBatch& on_batc
   std::array<std::vector<std::string>, 2> columns;
   for (int column = 0; column < names.size(); ++column) {
     for (const TableRow& row : rows) {
-      Require(row.contains(names[column]), "row {} has no \"{}\"", columns[column].size() + 1, names[column]);
+      Require(row.contains(names[column]), "row {} has no \"{}\"", columns[column].size() + 1,
+              names[column]);
       columns[column].push_back(row.at(names[column]));
     }
   }
@@ -65,14 +66,16 @@ void TextReader::Read(const LayerProto& input, const io::Table& table,
   for (size_t first = 0; first < table.rows.size(); first += at_once) {
     const std::span<const io::Record> rows =
         std::span(table.rows).subspan(first, std::min(at_once, table.rows.size() - first));
-    const data::TokenizedTexts texts = data::TokenizeRows(input, tokenizer_, table, rows, options_.threads);
+    const data::TokenizedTexts texts =
+        data::TokenizeRows(input, tokenizer_, table, rows, options_.threads);
     truncated += texts.truncated;
     std::vector<const FieldValues*> values;
     for (const InputPort& port : ports_.inputs) {
       const auto* const field = std::ranges::find(data::kTokenFields, port.field->spec().name);
       values.push_back(&texts.fields.at(field - data::kTokenFields.begin()));
     }
-    ports_.RequireDemands(values, [&](size_t /*port*/, int64_t row) { return table.Locate(rows[row]); });
+    ports_.RequireDemands(values,
+                          [&](size_t /*port*/, int64_t row) { return table.Locate(rows[row]); });
     std::vector<Prediction> batch;
     for (const io::Record& row : rows) {
       batch.push_back({table.source, static_cast<int64_t>(first + batch.size() + 1)});

@@ -18,7 +18,8 @@ class TextReader {
       : input_(input), tokenizer_(tokenizer), ports_(ports), options_(std::move(options)) {}
 
   /// `keep` names columns of a table.
-  void ReadFile(const io::Path& file, std::span<const std::string> keep, const OnBatch& on_batch) const;
+  void ReadFile(const io::Path& file, std::span<const std::string> keep,
+                const OnBatch& on_batch) const;
   /// `seconds` is empty, or has a text for each of `texts`.
   void ReadTexts(std::span<const std::string> texts, std::span<const std::string> seconds,
                  const OnBatch& on_batch) const;

@@ -9,11 +9,11 @@
 #include "io/formats/json_objects.h"
 #include "io/memory_budget.h"
 #include "models/language_model.h"
+#include "models/published_model.h"
 #include "predict/token_predictor.h"
 #include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 #include "weights/peft_adapter.h"
-#include "models/published_model.h"
 
 namespace singa {
 namespace {
@@ -46,7 +46,8 @@ TextSide TextSideOfFile(const io::Path& model) {
   io::TensorFile file = io::ReadTensors(model);
   const JobProto job = JobOf(file, model.string());
   const auto input = std::ranges::find_if(job.neuralnet().layer(), [](const LayerProto& layer) {
- return data::IsText(layer) || data::TokenizesTable(layer); });
+    return data::IsText(layer) || data::TokenizesTable(layer);
+  });
   Require(input != job.neuralnet().layer().end(), "{}: it is no model of text, so it has no tokens",
           model.string());
   if (data::UsesTokenizer(*input) && !file.tensors.contains(kTokenizerTensor))

@@ -4,14 +4,14 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/format.h"
 #include "io/folder.h"
 #include "models/language_model.h"
+#include "models/published_model.h"
 #include "train/checkpoint_base.h"
 #include "weights/model_file.h"
 #include "weights/peft_adapter.h"
 #include "weights/stored_adapters.h"
-#include "models/published_model.h"
-#include "data/format.h"
 
 namespace singa {
 namespace {

@@ -144,8 +144,9 @@ TEST_F(SeeingARun, TheWorstMistakesAreTheSamplesWithWrongLabels) {
 }
 
 TEST_F(SeeingARun, AnImageSurvivesItsEncoding) {
-  const io::Image image{1, 2, {1, 2, 3, 250, 251, 252}};
-  EXPECT_EQ(io::DecodeImage(io::EncodePng(image)).rgb, image.rgb);
+  io::Image image(1, 2, 3);
+  image.bytes = {1, 2, 3, 250, 251, 252};
+  EXPECT_EQ(io::DecodeImage(io::EncodePng(image)).bytes, image.bytes);
 }
 
 TEST_F(SeeingARun, AReportComparesRunsByWhatDiffers) {

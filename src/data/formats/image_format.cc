@@ -38,12 +38,16 @@ class ImageDataset final : public Dataset {
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
     io::Image decoded;
-    framing_->Frame(ImageAt(index, decoded), sample);
+    framing_->Frame(ImageAt(index, decoded)).Store(info_.dtype, sample);
   }
 
   Canvas ReadCanvas(int64_t index, const Shape& /*shape*/) const override {
-    io::Image decoded;
-    return framing_->CanvasOf(ImageAt(index, decoded));
+    Canvas canvas = framing_->CanvasOf(sizes_[index]);
+    canvas.cut = [this, index](const Window& window) {
+      io::Image decoded;
+      return framing_->Cut(ImageAt(index, decoded), window);
+    };
+    return canvas;
   }
 
   std::string Locate(int64_t index) const override {
@@ -82,7 +86,7 @@ class ImageDataset final : public Dataset {
   }
 
   const io::Image& ImageAt(int64_t index, io::Image& room) const {
-    if (!cache_[index].rgb.empty()) return cache_[index];
+    if (cache_[index].height > 0) return cache_[index];
     room = Decode(index);
     return room;
   }
@@ -95,10 +99,12 @@ class ImageDataset final : public Dataset {
     std::vector<std::string> faults(images_.size());
     cache_.resize(images_.size());
     file_hashes_.resize(images_.size());
+    sizes_.resize(images_.size());
     ParallelFor(std::ssize(images_), ThreadsOf(input.store_conf()), [&](int64_t index) {
       try {
         io::Image image = Decode(index, &file_hashes_[index]);
-        const int64_t left = room -= std::ssize(image.rgb);
+        const int64_t left = room -= static_cast<int64_t>(image.size_in_bytes());
+        sizes_[index] = image.full;
         if (left >= 0) cache_[index] = std::move(image);
       } catch (const InputError& error) {
         faults[index] = error.what();
@@ -109,6 +115,7 @@ class ImageDataset final : public Dataset {
       if (!faults[i].empty()) continue;
       std::swap(images_[kept], images_[i]);
       file_hashes_[kept] = file_hashes_[i];
+      sizes_[kept] = sizes_[i];
       std::swap(cache_[kept++], cache_[i]);
     }
     std::erase(faults, "");
@@ -172,6 +179,7 @@ class ImageDataset final : public Dataset {
   std::unique_ptr<const Framing> framing_;
   std::vector<io::Image> cache_;  // Empty ones are decoded each time.
   std::vector<uint64_t> file_hashes_;
+  std::vector<io::ImageSize> sizes_;
 };
 
 std::shared_ptr<Dataset> OpenImages(const LayerProto& input) {

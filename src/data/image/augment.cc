@@ -94,8 +94,7 @@ class AugmentedDataset final : public Dataset {
 
   Picture Draw(int64_t index, Dice& dice) const {
     const Canvas canvas = plain_->ReadCanvas(index, shape_);
-    Picture picture =
-        canvas.picture.Resample(ChooseWindow(canvas, dice), shape_[1], shape_[2], canvas.cubic);
+    Picture picture = canvas.cut(ChooseWindow(canvas, dice));
     if (conf_.mirror() && dice.Chance(0.5)) {
       for (auto row = picture.values.begin(); row != picture.values.end(); row += picture.width)
         std::reverse(row, row + picture.width);
@@ -106,8 +105,8 @@ class AugmentedDataset final : public Dataset {
   }
 
   Window ChooseWindow(const Canvas& canvas, Dice& dice) const {
-    const auto height = static_cast<double>(canvas.picture.height);
-    const auto width = static_cast<double>(canvas.picture.width);
+    const auto height = static_cast<double>(canvas.height);
+    const auto width = static_cast<double>(canvas.width);
     Window window = canvas.centre;
     if (conf_.has_min_crop_area()) {
       const double area = height * width * dice.Between(conf_.min_crop_area(), 1);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "data/image/picture.h"
+#include "io/formats/image.h"
 
 namespace singa {
 class LayerProto;
@@ -20,19 +21,24 @@ class Framing {
     return shape.rank() == 3 && (shape[0] == 1 || shape[0] == 3);
   }
 
-  /// Decodes an image, and scales it down if it is larger than needed. Throws InputError.
+  /// Returns the size that an image is scaled to and the sample's place in it, without a `cut`.
+  Canvas CanvasOf(const io::ImageSize& full) const;
+
+  /// Decodes an image to the sample's channels, and scales it down if it is larger than its canvas.
+  /// Throws InputError.
   io::Image Decode(std::string_view bytes) const;
-  /// These two take what that has made.
-  Canvas CanvasOf(const io::Image& image) const;
-  void Frame(const io::Image& image, std::span<std::byte> sample) const;
+  /// These two take what that has made. They return a window of its canvas, and the centre.
+  Picture Cut(const io::Image& image, const Window& window) const;
+  Picture Frame(const io::Image& image) const { return Cut(image, CanvasOf(image.full).centre); }
 
  private:
-  /// The height and width that it is scaled to.
-  std::pair<int64_t, int64_t> SizeFor(const io::Image& image) const;
+  io::ImageSize SizeFor(const io::ImageSize& full) const;
+  /// Returns the pixels of the image that a window of its canvas covers.
+  Window InImage(const io::Image& image, const Window& window) const;
 
   Shape shape_;
   int64_t resize_;
-  bool cubic_, stretches_, floors_margin_;
+  bool cubic_, names_filter_, stretches_, floors_margin_;
 };
 
 }  // namespace singa::data

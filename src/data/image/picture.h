@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
-#include "io/formats/image.h"
 #include "singa/core/tensor.h"
 
 namespace singa::data {
@@ -20,28 +20,28 @@ struct Picture {
   int64_t channels = 0, height = 0, width = 0;
   std::vector<float> values = {};
 
-  /// With one channel, that is the brightness.
-  static Picture Of(const io::Image& image, int64_t channels);
-
   int64_t area() const { return height * width; }
   std::span<float> Plane(int64_t channel) {
     return std::span(values).subspan(channel * area(), area());
   }
   std::vector<float> Brightness() const;
 
-  /// The window at another size, with each pixel a weighted mean of those that it covers. What lies
-  /// outside the picture is 0.
-  Picture Resample(const Window& window, int64_t rows, int64_t columns, bool cubic) const;
-
   /// Bytes are rounded, and kept from 0 to 255.
   void Store(DType dtype, std::span<std::byte> sample) const;
 };
 
-/// An image with the part that makes its sample, unless that is chosen at random.
+/// The grey of a colour, by ITU-R BT.601.
+inline float Luma(float red, float green, float blue) {
+  return 0.299F * red + 0.587F * green + 0.114F * blue;
+}
+
+/// An image from which samples are cut.
 struct Canvas {
-  Picture picture;
-  Window centre;
-  bool cubic = false;
+  int64_t height = 0, width = 0;
+  /// The part that makes the sample, unless one is chosen at random.
+  Window centre = {};
+  /// Returns a part at the size of a sample. The image is read only when this is called.
+  std::function<Picture(const Window&)> cut = {};
 };
 
 }  // namespace singa::data

@@ -127,7 +127,11 @@ class ConvertedDataset final : public Dataset {
 
   Canvas ReadCanvas(int64_t index, const Shape& shape) const override {
     Canvas canvas = plain_->ReadCanvas(index, shape);
-    conversion_.Apply(canvas.picture.values);
+    canvas.cut = [this, cut = std::move(canvas.cut)](const Window& window) {
+      Picture picture = cut(window);
+      conversion_.Apply(picture.values);
+      return picture;
+    };
     return canvas;
   }
   std::string Locate(int64_t index) const override { return plain_->Locate(index); }

@@ -19,17 +19,23 @@ Image Upright(Image stored, int orientation) {
       orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   const bool from_bottom =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Image image;
-  image.Allocate(transposed ? stored.width : stored.height,
-                 transposed ? stored.height : stored.width);
+  Image image(transposed ? stored.width : stored.height, transposed ? stored.height : stored.width,
+              stored.channels, stored.deep());
+  image.full = transposed ? ImageSize{stored.full.width, stored.full.height} : stored.full;
+  image.reduction = stored.reduction;
   for (int64_t y = 0; y < image.height; ++y) {
     for (int64_t x = 0; x < image.width; ++x) {
       int64_t row = transposed ? x : y;
       int64_t column = transposed ? y : x;
       if (from_bottom) row = stored.height - 1 - row;
       if (from_right) column = stored.width - 1 - column;
-      std::copy_n(&stored.rgb[3 * (row * stored.width + column)], 3,
-                  &image.rgb[3 * (y * image.width + x)]);
+      const int64_t from = image.channels * (row * stored.width + column);
+      const int64_t to = image.channels * (y * image.width + x);
+      if (image.deep()) {
+        std::copy_n(&stored.reals[from], image.channels, &image.reals[to]);
+      } else {
+        std::copy_n(&stored.bytes[from], image.channels, &image.bytes[to]);
+      }
     }
   }
   return image;
@@ -37,12 +43,17 @@ Image Upright(Image stored, int orientation) {
 
 }  // namespace
 
-void Image::Allocate(int64_t rows, int64_t columns) {
-  Require(rows * columns <= kMaxPixels, "it has {} by {} pixels, and the most in all is {}",
-          columns, rows, kMaxPixels);
-  height = rows;
-  width = columns;
-  rgb.resize(3 * rows * columns);
+void RequireImageSize(int64_t rows, int64_t columns) {
+  Require(rows > 0 && columns > 0, "it has no pixels");
+  Require(rows <= Image::kMaxPixels / columns, "it has {} by {} pixels, and the most in all is {}",
+          columns, rows, Image::kMaxPixels);
+}
+
+Image::Image(int64_t rows, int64_t columns, int64_t channel_count, bool has_reals)
+    : height(rows), width(columns), channels(channel_count), full{rows, columns} {
+  RequireImageSize(rows, columns);
+  const int64_t count = rows * columns * channels;
+  has_reals ? reals.resize(count) : bytes.resize(count);
 }
 
 std::string ReadImageFile(const Path& path) { return InputFile(path).ReadAll(kMaxImageFileBytes); }

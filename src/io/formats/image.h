@@ -11,17 +11,36 @@
 
 namespace singa::io {
 
-/// Rows of red, green and blue bytes.
+struct ImageSize {
+  int64_t height = 0, width = 0;
+
+  bool operator==(const ImageSize&) const = default;
+};
+
+/// Rows of pixels. Their channels are grey, or red, green and blue, and then perhaps alpha.
 struct Image {
   static constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
-  int64_t height = 0;
-  int64_t width = 0;
-  std::vector<uint8_t> rgb = {};
+  Image() = default;
+  /// Its values are 0. Throws InputError beyond kMaxPixels.
+  Image(int64_t rows, int64_t columns, int64_t channel_count, bool has_reals = false);
 
-  /// Throws InputError beyond kMaxPixels.
-  void Allocate(int64_t rows, int64_t columns);
+  bool deep() const { return !reals.empty(); }
+  bool grey() const { return channels < 3; }
+  bool has_alpha() const { return channels % 2 == 0; }
+  size_t size_in_bytes() const { return bytes.size() + reals.size() * sizeof(float); }
+
+  int64_t height = 0, width = 0, channels = 0;
+  std::vector<uint8_t> bytes;
+  /// In place of the bytes, if the file has more than 8 bits for a value. White is still 255.
+  std::vector<float> reals;
+
+  ImageSize full;     ///< Before any scaling.
+  int reduction = 1;  ///< By how much the JPEG decoder has divided that, rounding up.
 };
+
+/// Throws InputError beyond Image::kMaxPixels.
+void RequireImageSize(int64_t rows, int64_t columns);
 
 /// By its first bytes.
 bool IsImage(std::string_view start);
@@ -29,7 +48,7 @@ bool IsImage(std::string_view start);
 /// Its bytes, not decoded. Throws InputError beyond kMaxImageFileBytes.
 std::string ReadImageFile(const Path& path);
 
-/// Upright by its EXIF orientation, and with white behind what is transparent. A JPEG may come out
+/// Upright by its EXIF orientation. A JPEG may come out
 /// smaller, as long as its shorter side stays at `least_side`, unless that is 0. Throws InputError.
 Image DecodeImage(std::string_view bytes, int64_t least_side = 0);
 

@@ -38,19 +38,20 @@ class JpegReader {
     jpeg_save_markers(&jpeg_, kExifMarker, UINT16_MAX);
     jpeg_read_header(&jpeg_, TRUE);
     orientation = FindOrientation();
-    const int64_t pixels = int64_t{jpeg_.image_width} * jpeg_.image_height;
-    if (pixels > Image::kMaxPixels)
-      image_.Allocate(jpeg_.image_height, jpeg_.image_width);  // Refuses it.
+    RequireImageSize(jpeg_.image_height, jpeg_.image_width);
     const bool inks = jpeg_.num_components == 4;
-    jpeg_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    const bool grey = jpeg_.num_components == 1;
+    jpeg_.out_color_space = inks ? JCS_CMYK : (grey ? JCS_GRAYSCALE : JCS_RGB);
     const int64_t side = std::min(jpeg_.image_width, jpeg_.image_height);
     while (least_side > 0 && jpeg_.scale_denom < 8 && side / 2 / jpeg_.scale_denom >= least_side)
       jpeg_.scale_denom *= 2;
     jpeg_start_decompress(&jpeg_);
-    image_.Allocate(jpeg_.output_height, jpeg_.output_width);
+    image_ = Image(jpeg_.output_height, jpeg_.output_width, grey ? 1 : 3);
+    image_.full = {jpeg_.image_height, jpeg_.image_width};
+    image_.reduction = static_cast<int>(jpeg_.scale_denom);
     inks_.resize(inks ? 4 * image_.width : 0);
     for (int64_t y = 0; y < image_.height; ++y) {
-      uint8_t* const rgb = &image_.rgb[3 * y * image_.width];
+      uint8_t* const rgb = &image_.bytes[image_.channels * y * image_.width];
       JSAMPROW row = inks ? inks_.data() : rgb;
       jpeg_read_scanlines(&jpeg_, &row, 1);
       if (inks) MixInks(rgb);

@@ -29,15 +29,15 @@ class PngReader {
     if (setjmp(png_jmpbuf(png_)) != 0) Fail("this PNG is damaged: {}", message_.data());
     png_set_read_fn(png_, this, Supply);
     png_read_info(png_, info_);
-    image_.Allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    const int64_t height = png_get_image_height(png_, info_);
+    const int64_t width = png_get_image_width(png_, info_);
     png_set_expand(png_);
     png_set_scale_16(png_);
-    png_set_gray_to_rgb(png_);
-    png_set_add_alpha(png_, UINT8_MAX, PNG_FILLER_AFTER);
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    rgba_.resize(4 * image_.height * image_.width);
-    for (int64_t y = 0; y < image_.height; ++y) rows_.push_back(&rgba_[4 * y * image_.width]);
+    image_ = Image(height, width, png_get_channels(png_, info_));
+    for (int64_t y = 0; y < height; ++y)
+      rows_.push_back(&image_.bytes[image_.channels * y * width]);
     png_read_image(png_, rows_.data());
     png_read_end(png_, info_);
 
@@ -45,7 +45,6 @@ class PngReader {
     png_bytep exif = nullptr;
     if (png_get_eXIf_1(png_, info_, &size, &exif) != 0)
       orientation = OrientationIn({reinterpret_cast<const char*>(exif), size});
-    PutOnWhite();
     return std::move(image_);
   }
 
@@ -63,20 +62,11 @@ class PngReader {
     rest.remove_prefix(count);
   }
 
-  void PutOnWhite() {
-    for (size_t i = 0; i < image_.rgb.size(); ++i) {
-      const int alpha = rgba_[i / 3 * 4 + 3];
-      image_.rgb[i] = static_cast<uint8_t>((rgba_[i / 3 * 4 + i % 3] * alpha + 127) / UINT8_MAX +
-                                           UINT8_MAX - alpha);
-    }
-  }
-
   std::string_view rest_;
   std::array<char, 128> message_{};
   png_structp png_;
   png_infop info_;
   Image image_;
-  std::vector<uint8_t> rgba_;
   std::vector<png_bytep> rows_;
 };
 
@@ -90,12 +80,13 @@ std::string EncodePng(const Image& image) {
   png_image header{.version = PNG_IMAGE_VERSION,
                    .width = static_cast<png_uint_32>(image.width),
                    .height = static_cast<png_uint_32>(image.height),
-                   .format = PNG_FORMAT_RGB};
+                   .format = (image.grey() ? 0 : PNG_FORMAT_FLAG_COLOR) |
+                             (image.has_alpha() ? PNG_FORMAT_FLAG_ALPHA : 0)};
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string bytes(size, '\0');
-  Require<Error>(
-      png_image_write_to_memory(&header, bytes.data(), &size, 0, image.rgb.data(), 0, nullptr) != 0,
-      "cannot encode a PNG");
+  Require<Error>(png_image_write_to_memory(&header, bytes.data(), &size, 0, image.bytes.data(), 0,
+                                           nullptr) != 0,
+                 "cannot encode a PNG");
   bytes.resize(size);
   return bytes;
 }

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/bfloat16.h"
 #include "core/ceil_divide.h"
@@ -17,7 +18,6 @@
 #include "io/formats/float16.h"
 #include "io/json.h"
 #include "io/limits.h"
-#include <numeric>
 
 namespace singa::io {
 namespace {

@@ -21,7 +21,8 @@ constexpr const char* kToImages =
     R"(layer { type: kOp op_conf { name: "Permute" attribute { name: "order" value: [0, 3, 1, 2] } } })";
 
 std::string ConvNextNorm(const std::string& name, double epsilon = 1e-6) {
-  return fmt::format(R"(layer {{ name: "{}" type: kLayerNorm norm_conf {{ epsilon: {} }} }})", name, epsilon);
+  return fmt::format(R"(layer {{ name: "{}" type: kLayerNorm norm_conf {{ epsilon: {} }} }})", name,
+                     epsilon);
 }
 
 std::string ConvNextBlocks(const ConvNextSizes& sizes, size_t stage) {
@@ -29,7 +30,9 @@ std::string ConvNextBlocks(const ConvNextSizes& sizes, size_t stage) {
   const auto linear = [&](const std::string& name, int64_t outputs) {
     return sizes.convolves_mlp
                ? Conv{.filters = outputs, .bias = true}.Layer(name)
-               : fmt::format(R"(layer {{ name: "{}" type: kDense innerproduct_conf {{ num_output: {} }} }})", name, outputs);
+               : fmt::format(
+                     R"(layer {{ name: "{}" type: kDense innerproduct_conf {{ num_output: {} }} }})",
+                     name, outputs);
   };
   std::string mlp = fmt::format("{} layer {{ {} }} {}", linear("mlp.fc1", 4 * width),
                                 sizes.activation, linear("mlp.fc2", width));
@@ -47,10 +50,12 @@ std::string ConvNextLayers(const ConvNextSizes& sizes) {
     return kToChannelsLast + ConvNextNorm(name) + kToImages;
   };
   std::string layers =
-      Conv{sizes.widths.front(), sizes.patch_size, sizes.patch_size, 1, true}.Layer("stem.0") + norm("stem.1");
+      Conv{sizes.widths.front(), sizes.patch_size, sizes.patch_size, 1, true}.Layer("stem.0") +
+      norm("stem.1");
   for (size_t stage = 0; stage < sizes.depths.size(); ++stage) {
     const std::string name = fmt::format("stages.{}.downsample.", stage);
-    if (stage > 0) layers += norm(name + "0") + Conv{sizes.widths[stage], 2, 2, 1, true}.Layer(name + "1");
+    if (stage > 0)
+      layers += norm(name + "0") + Conv{sizes.widths[stage], 2, 2, 1, true}.Layer(name + "1");
     layers += ConvNextBlocks(sizes, stage);
   }
   return layers + kGlobalPooling + kFlattening + ConvNextNorm("head.norm", sizes.last_epsilon);
@@ -60,7 +65,8 @@ std::string ConvNextLayers(const ConvNextSizes& sizes) {
 
 std::optional<Encoder> TimmConvNext(const std::string& architecture) {
   const auto sized = [](std::vector<int64_t> depths, int64_t width, bool convolves_mlp) {
-    return ConvNextSizes{std::move(depths), {width, 2 * width, 4 * width, 8 * width}, convolves_mlp};
+    return ConvNextSizes{
+        std::move(depths), {width, 2 * width, 4 * width, 8 * width}, convolves_mlp};
   };
   const std::map<std::string, ConvNextSizes> known = {
       {"convnext_atto", sized({2, 2, 6, 2}, 40, true)},

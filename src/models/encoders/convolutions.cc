@@ -31,7 +31,8 @@ int64_t RoundChannels(double channels) {
 
 std::string InvertedResidual::Block(int64_t stage, int64_t number) const {
   std::string layers = expands ? Conv{inner}.Normalized("conv_pw", "bn1", activation) : "";
-  layers += Conv{inner, kernel, stride, inner}.Normalized("conv_dw", expands ? "bn2" : "bn1", activation);
+  layers +=
+      Conv{inner, kernel, stride, inner}.Normalized("conv_dw", expands ? "bn2" : "bn1", activation);
   if (squeezed > 0) {
     layers += fmt::format(
         R"(layer {{ name: "se" layer {{ name: "input" type: kBlock }}

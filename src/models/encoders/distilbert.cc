@@ -12,21 +12,21 @@ Encoder DistilBert(const Settings& config) {
                           .dropout = config.Real("dropout", 0.1),
                           .attention_dropout = config.Real("attention_dropout", 0.1),
                           .drops_attended = false};
-  Encoder encoder{
-      .layers = sizes.OfText(config, 0),
-      .names = NamesInLayers("distilbert.transformer.layer",
-                             {{"attention.q_lin", "attention.q_proj"},
-                              {"attention.k_lin", "attention.k_proj"},
-                              {"attention.v_lin", "attention.v_proj"},
-                              {"attention.out_lin", "attention.o_proj"},
-                              {"sa_layer_norm", "attention_norm"},
-                              {"ffn.lin1", "up_proj"},
-                              {"ffn.lin2", "down_proj"},
-                              {"output_layer_norm", "mlp_norm"}}),
-      .classifier = "DistilBertForSequenceClassification",
-      .prefix = "distilbert.",
-      .before_head = PreHead(sizes.width, "kReLU") + DropoutLayer(config.Real("seq_classif_dropout", 0.2)),
-      .max_tokens = config.Size("max_position_embeddings", 512)};
+  Encoder encoder{.layers = sizes.OfText(config, 0),
+                  .names = NamesInLayers("distilbert.transformer.layer",
+                                         {{"attention.q_lin", "attention.q_proj"},
+                                          {"attention.k_lin", "attention.k_proj"},
+                                          {"attention.v_lin", "attention.v_proj"},
+                                          {"attention.out_lin", "attention.o_proj"},
+                                          {"sa_layer_norm", "attention_norm"},
+                                          {"ffn.lin1", "up_proj"},
+                                          {"ffn.lin2", "down_proj"},
+                                          {"output_layer_norm", "mlp_norm"}}),
+                  .classifier = "DistilBertForSequenceClassification",
+                  .prefix = "distilbert.",
+                  .before_head = PreHead(sizes.width, "kReLU") +
+                                 DropoutLayer(config.Real("seq_classif_dropout", 0.2)),
+                  .max_tokens = config.Size("max_position_embeddings", 512)};
   AddTextNames(encoder);
   encoder.names.push_back({"pre_classifier.*", "pre_head.*"});
   encoder.names.push_back({"classifier.*", "head.*"});

@@ -12,12 +12,19 @@ std::optional<Encoder> TimmEfficientNet(const std::string& architecture) {
     double depth, channels;
     int64_t kernel, stride, expansion;
   };
-  constexpr std::array<Stage, 7> kStages = {{{1, 16, 3, 1, 1}, {2, 24, 3, 2, 6}, {2, 40, 5, 2, 6},
-      {3, 80, 3, 2, 6}, {3, 112, 5, 1, 6}, {4, 192, 5, 2, 6}, {1, 320, 3, 1, 6}}};
+  constexpr std::array<Stage, 7> kStages = {{{1, 16, 3, 1, 1},
+                                             {2, 24, 3, 2, 6},
+                                             {2, 40, 5, 2, 6},
+                                             {3, 80, 3, 2, 6},
+                                             {3, 112, 5, 1, 6},
+                                             {4, 192, 5, 2, 6},
+                                             {1, 320, 3, 1, 6}}};
   const std::map<std::string, std::pair<double, double>> known = {
-      {"efficientnet_b0", {1.0, 1.0}}, {"efficientnet_b1", {1.0, 1.1}}, {"efficientnet_b2", {1.1, 1.2}},
-      {"efficientnet_b3", {1.2, 1.4}}, {"efficientnet_b4", {1.4, 1.8}}, {"efficientnet_b5", {1.6, 2.2}},
-      {"efficientnet_b6", {1.8, 2.6}}, {"efficientnet_b7", {2.0, 3.1}}, {"efficientnet_b8", {2.2, 3.6}}};
+      {"efficientnet_b0", {1.0, 1.0}}, {"efficientnet_b1", {1.0, 1.1}},
+      {"efficientnet_b2", {1.1, 1.2}}, {"efficientnet_b3", {1.2, 1.4}},
+      {"efficientnet_b4", {1.4, 1.8}}, {"efficientnet_b5", {1.6, 2.2}},
+      {"efficientnet_b6", {1.8, 2.6}}, {"efficientnet_b7", {2.0, 3.1}},
+      {"efficientnet_b8", {2.2, 3.6}}};
   if (!known.contains(architecture)) return std::nullopt;
   const auto [wider, deeper] = known.at(architecture);
 

@@ -11,8 +11,8 @@ namespace {
 
 const std::map<std::string, Encoder (*)(const Settings&)>& EncoderFamilies() {
   static const std::map<std::string, Encoder (*)(const Settings&)> families = {
-      {"bert", Bert},       {"convnext", ConvNext}, {"dinov2", Dinov2}, {"distilbert", DistilBert},
-      {"resnet", ResNet},   {"roberta", Roberta},   {"vit", Vit},       {"xlm-roberta", Roberta}};
+      {"bert", Bert},     {"convnext", ConvNext}, {"dinov2", Dinov2}, {"distilbert", DistilBert},
+      {"resnet", ResNet}, {"roberta", Roberta},   {"vit", Vit},       {"xlm-roberta", Roberta}};
   return families;
 }
 

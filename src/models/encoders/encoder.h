@@ -11,7 +11,8 @@
 
 namespace singa::models {
 
-/// The top-level layers of a classifier that have weights: its last, and in some families one before.
+/// The top-level layers of a classifier that have weights: its last, and in some families one
+/// before.
 inline constexpr const char* kHeadLayer = "head";
 inline constexpr const char* kPreHeadLayer = "pre_head";
 

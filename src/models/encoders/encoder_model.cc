@@ -27,10 +27,12 @@ std::vector<std::string> PublishedLabels(const Settings& config, const Encoder& 
     return {};
   std::vector<std::string> names = config.Texts("label_names");
   const Settings by_id = config.Object("id2label");
-  for (size_t i = names.size(); i < by_id.json().size(); ++i) names.push_back(by_id.Text(std::to_string(i)));
+  for (size_t i = names.size(); i < by_id.json().size(); ++i)
+    names.push_back(by_id.Text(std::to_string(i)));
   const int64_t count = names.empty() ? config.Size(key, timm ? 1000 : 2) : std::ssize(names);
   if (count > kMostOutputs) config.Refuse(key);
-  while (std::ssize(names) < count) names.push_back(fmt::format("{}{}", timm ? "" : "LABEL_", names.size()));
+  while (std::ssize(names) < count)
+    names.push_back(fmt::format("{}{}", timm ? "" : "LABEL_", names.size()));
   // ImageNet has two cranes.
   std::set<std::string> seen;
   for (size_t i = 0; i < names.size(); ++i) {
@@ -40,13 +42,16 @@ std::vector<std::string> PublishedLabels(const Settings& config, const Encoder& 
 }
 
 /// Gives the input the names of the outputs, and returns the type of the loss.
-std::string TakeLabels(const Settings& config, std::span<const std::string> names, LayerProto& input) {
+std::string TakeLabels(const Settings& config, std::span<const std::string> names,
+                       LayerProto& input) {
   const std::string problem =
       config.Text("problem_type", names.size() == 1 ? "regression" : "single_label_classification");
   StoreProto& store = *input.mutable_store_conf();
   if (problem == "regression") {
     for (const std::string& name : names)
-      (data::IsTable(input) ? input.mutable_table_conf()->add_target_scale() : store.add_target_scale())->set_name(name);
+      (data::IsTable(input) ? input.mutable_table_conf()->add_target_scale()
+                            : store.add_target_scale())
+          ->set_name(name);
     return "kMSELoss";
   }
   store.mutable_class_name()->Add(names.begin(), names.end());
@@ -65,7 +70,8 @@ LayerProto TextInputOf(const io::ModelFolder& folder, const Encoder& encoder, in
   TextProto& conf = *input.mutable_text_conf();
   conf.set_unit(TextProto::kTokenizer);
   auto length = static_cast<double>(std::min(usual, encoder.max_tokens));
-  if (const auto tokenizer = FindSettings(folder, "tokenizer_config.json"); tokenizer && usual == INT32_MAX)
+  if (const auto tokenizer = FindSettings(folder, "tokenizer_config.json");
+      tokenizer && usual == INT32_MAX)
     length = std::clamp(tokenizer->Real("model_max_length", length), 1.0, length);
   conf.set_length(static_cast<int32_t>(length));
   conf.set_context_length(static_cast<int32_t>(encoder.max_tokens));
@@ -73,11 +79,13 @@ LayerProto TextInputOf(const io::ModelFolder& folder, const Encoder& encoder, in
   return input;
 }
 
-LayerProto ImageInputOf(const io::ModelFolder& folder, const Settings& config, const Encoder& encoder) {
+LayerProto ImageInputOf(const io::ModelFolder& folder, const Settings& config,
+                        const Encoder& encoder) {
   LayerProto input;
   input.set_type(kImageInput);
   if (encoder.classifier.empty()) {
-    TakePretrainedCfg(config.Has("pretrained_cfg") ? config.Object("pretrained_cfg") : config, input);
+    TakePretrainedCfg(config.Has("pretrained_cfg") ? config.Object("pretrained_cfg") : config,
+                      input);
   } else {
     TakeProcessor(SettingsOf(folder, "preprocessor_config.json"), config, input);
   }
@@ -86,15 +94,18 @@ LayerProto ImageInputOf(const io::ModelFolder& folder, const Settings& config, c
 
 /// Whether a tensor is a buffer, or serves a task of pretraining.
 bool IsSpare(const std::string& name) {
-  return std::ranges::any_of(std::array{"*.position_ids", "*.token_type_ids", "*.num_batches_tracked",
-                                        "*.mask_token", "cls.*", "lm_head.*", "vocab_*"},
-                             [&](const char* pattern) { return MatchPattern(pattern, name).has_value(); });
+  return std::ranges::any_of(
+      std::array{"*.position_ids", "*.token_type_ids", "*.num_batches_tracked", "*.mask_token",
+                 "cls.*", "lm_head.*", "vocab_*"},
+      [&](const char* pattern) { return MatchPattern(pattern, name).has_value(); });
 }
 
 /// The first BERT's norms have a gamma and a beta.
 std::string WithUsualRole(const std::string& name) {
-  if (const auto runs = MatchPattern("*LayerNorm.gamma", name)) return FillPattern("*LayerNorm.weight", *runs);
-  if (const auto runs = MatchPattern("*LayerNorm.beta", name)) return FillPattern("*LayerNorm.bias", *runs);
+  if (const auto runs = MatchPattern("*LayerNorm.gamma", name))
+    return FillPattern("*LayerNorm.weight", *runs);
+  if (const auto runs = MatchPattern("*LayerNorm.beta", name))
+    return FillPattern("*LayerNorm.bias", *runs);
   return name;
 }
 
@@ -127,8 +138,9 @@ JobProto DescribeEncoder(const io::ModelFolder& folder, const Settings& config,
                          : ImageInputOf(folder, config, encoder);
   input.set_name("data");
   input.mutable_store_conf()->add_batchsize(encoder.reads_text() ? 32 : 8);
-  std::string layers = fmt::format(R"(layer {{ name: "data" }} layer {{ name: "{}" type: kBlock {} }})",
-                                   kModelBlock, encoder.layers);
+  std::string layers =
+      fmt::format(R"(layer {{ name: "data" }} layer {{ name: "{}" type: kBlock {} }})", kModelBlock,
+                  encoder.layers);
   if (!labels.empty()) {
     layers += fmt::format(R"({} {} layer {{ name: "loss" type: {} }})", encoder.before_head,
                           HeadOf(std::ssize(labels)), TakeLabels(config, labels, input));
@@ -139,7 +151,8 @@ JobProto DescribeEncoder(const io::ModelFolder& folder, const Settings& config,
   *net.mutable_layer(0) = std::move(input);
   LayerProto& block = *net.mutable_layer(1);
   if (modules && !modules->layers.empty())
-    *block.mutable_layer()->rbegin()->mutable_layer() = ParseLayers(modules->layers, source).layer();
+    *block.mutable_layer()->rbegin()->mutable_layer() =
+        ParseLayers(modules->layers, source).layer();
   NameLayers(net);
   SetOrigin(folder, config, block);
   return job;
@@ -164,7 +177,8 @@ io::TensorFile ReadEncoderParams(const io::ModelFolder& folder, const Settings& 
   }
   Require(strays.empty(), "{}: the net that its config.json describes has no place for {}",
           folder.source(), ListSome(strays, 4));
-  if (encoder.reads_text() && !layers.contains(kHeadLayer)) SentenceModules(folder).AddWeights(folder, file);
+  if (encoder.reads_text() && !layers.contains(kHeadLayer))
+    SentenceModules(folder).AddWeights(folder, file);
   return file;
 }
 

@@ -34,9 +34,11 @@ std::vector<MobileStage> MobileStagesOf(bool large) {
 }  // namespace
 
 std::optional<Encoder> TimmMobileNetV3(const std::string& architecture) {
-  const std::map<std::string, double> known = {
-      {"mobilenetv3_small_050", 0.5},  {"mobilenetv3_small_075", 0.75}, {"mobilenetv3_small_100", 1},
-      {"mobilenetv3_large_075", 0.75}, {"mobilenetv3_large_100", 1}};
+  const std::map<std::string, double> known = {{"mobilenetv3_small_050", 0.5},
+                                               {"mobilenetv3_small_075", 0.75},
+                                               {"mobilenetv3_small_100", 1},
+                                               {"mobilenetv3_large_075", 0.75},
+                                               {"mobilenetv3_large_100", 1}};
   if (!known.contains(architecture)) return std::nullopt;
   const double wider = known.at(architecture);
   const bool large = architecture.find("large") != std::string::npos;
@@ -65,8 +67,10 @@ std::optional<Encoder> TimmMobileNetV3(const std::string& architecture) {
   }
   layers += fmt::format(
       R"(layer {{ name: "blocks.{}.0" {} }} {} {} layer {{ type: kHardSwish }} {})", stages.size(),
-      Conv{RoundChannels(6 * stages.back().channels * wider)}.Normalized("conv", "bn1", "kHardSwish"),
-      kGlobalPooling, Conv{.filters = large ? 1280 : 1024, .bias = true}.Layer("conv_head"), kFlattening);
+      Conv{RoundChannels(6 * stages.back().channels * wider)}.Normalized("conv", "bn1",
+                                                                         "kHardSwish"),
+      kGlobalPooling, Conv{.filters = large ? 1280 : 1024, .bias = true}.Layer("conv_head"),
+      kFlattening);
   return Encoder{layers, TimmNames("classifier")};
 }
 

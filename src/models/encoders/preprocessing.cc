@@ -67,12 +67,14 @@ Sides TakeFraming(const Settings& processor, const std::string& kind, LayerProto
   processor.RequireUsual("do_resize", true);
   if (kind == "convnext") {
     const Sides sides = SidesIn(processor, "size", kConvNextStretchesFrom);
-    sides[0] < kConvNextStretchesFrom ? SetCropShare(processor, sides[0], input) : conf.set_stretch(true);
+    sides[0] < kConvNextStretchesFrom ? SetCropShare(processor, sides[0], input)
+                                      : conf.set_stretch(true);
     return sides;
   }
   const Sides resized = SidesIn(processor, "size", kind == "deit" ? 256 : 224);
   const nlohmann::json size = processor.json().value("size", nlohmann::json());
-  const bool stretches = size.is_object() ? !processor.Object("size").Has("shortest_edge") : kind != "bit";
+  const bool stretches =
+      size.is_object() ? !processor.Object("size").Has("shortest_edge") : kind != "bit";
   if (stretches) conf.set_stretch(true);
   if (!processor.Flag("do_center_crop", kind != "vit")) {
     if (!stretches) processor.Refuse("do_center_crop", "only images of one size");
@@ -102,10 +104,11 @@ std::vector<double> InUnitRange(const google::protobuf::RepeatedField<float>& va
 /// Returns the side that images are scaled to before the cut, or 0 if there is no square one.
 int64_t RequirePortable(const LayerProto& input, const std::string& source) {
   const StoreProto& store = input.store_conf();
-  Require(store.shape_size() == 3 && !store.has_mean_file() && !store.has_std_file() &&
-              store.channel_order() != StoreProto::kBGR,
-          "{}: this format needs images in RGB with a mean_value and a std_value; use --format onnx",
-          source);
+  Require(
+      store.shape_size() == 3 && !store.has_mean_file() && !store.has_std_file() &&
+          store.channel_order() != StoreProto::kBGR,
+      "{}: this format needs images in RGB with a mean_value and a std_value; use --format onnx",
+      source);
   if (input.image_conf().has_resize()) return input.image_conf().resize();
   Require(store.shape(1) == store.shape(2) || input.image_conf().stretch(),
           "{}: this format cuts images that are not square only after an image_conf.resize; use "
@@ -119,14 +122,15 @@ int64_t RequirePortable(const LayerProto& input, const std::string& source) {
 void TakeProcessor(const Settings& processor, const Settings& config, LayerProto& input) {
   const std::string kind = KindOfProcessor(processor, config);
   SetShape(config.Size("num_channels", 3), TakeFraming(processor, kind, input), input);
-  const nlohmann::json filter =
-      processor.json().value("resample", nlohmann::json(kind == "vit" ? kPillowBilinear : kPillowBicubic));
+  const nlohmann::json filter = processor.json().value(
+      "resample", nlohmann::json(kind == "vit" ? kPillowBilinear : kPillowBicubic));
   if (filter != kPillowBilinear && filter != kPillowBicubic)
     processor.Refuse("resample", "2, which is bilinear, and 3, which is bicubic");
   ImageProto& conf = *input.mutable_image_conf();
   conf.set_interpolation(filter == kPillowBicubic ? ImageProto::kBicubic : ImageProto::kBilinear);
   conf.set_floor_margin(true);
-  const double scale = processor.Flag("do_rescale", true) ? processor.Real("rescale_factor", 1 / kWhite) : 1;
+  const double scale =
+      processor.Flag("do_rescale", true) ? processor.Real("rescale_factor", 1 / kWhite) : 1;
   if (scale == 0) processor.Refuse("rescale_factor");
   const auto statistic = [&](const char* key, double neutral) {
     if (!processor.Flag("do_normalize", true)) return std::vector{neutral};
@@ -149,7 +153,8 @@ void TakePretrainedCfg(const Settings& cfg, LayerProto& input) {
   if (mode != "center" && mode != "squash") cfg.Refuse("crop_mode", "center and squash");
   if (mode == "squash") conf.set_stretch(true);
   const std::string filter = cfg.Text("interpolation", "bicubic");
-  if (filter != "bicubic" && filter != "bilinear") cfg.Refuse("interpolation", "bilinear and bicubic");
+  if (filter != "bicubic" && filter != "bilinear")
+    cfg.Refuse("interpolation", "bilinear and bicubic");
   conf.set_interpolation(filter == "bicubic" ? ImageProto::kBicubic : ImageProto::kBilinear);
   SetScaling(1 / kWhite, cfg.Reals("mean"), cfg.Reals("std"), input);
 }
@@ -160,20 +165,22 @@ nlohmann::json ProcessorOf(const LayerProto& input, const std::string& source) {
   const ImageProto& conf = input.image_conf();
   const nlohmann::json sides = {{"height", store.shape(1)}, {"width", store.shape(2)}};
   nlohmann::json size = {{"shortest_edge", resized}};
-  if (conf.stretch()) size = resized > 0 ? nlohmann::json{{"height", resized}, {"width", resized}} : sides;
+  if (conf.stretch())
+    size = resized > 0 ? nlohmann::json{{"height", resized}, {"width", resized}} : sides;
   // This processor can do all that an input does, and serves any model.
-  return {{"image_processor_type", "BitImageProcessor"},
-          {"do_convert_rgb", store.shape(0) == 3},
-          {"do_resize", true},
-          {"size", size},
-          {"resample", conf.interpolation() == ImageProto::kBicubic ? kPillowBicubic : kPillowBilinear},
-          {"do_center_crop", true},
-          {"crop_size", sides},
-          {"do_rescale", true},
-          {"rescale_factor", 1 / kWhite},
-          {"do_normalize", true},
-          {"image_mean", InUnitRange(store.mean_value(), store, true)},
-          {"image_std", InUnitRange(store.std_value(), store, false)}};
+  return {
+      {"image_processor_type", "BitImageProcessor"},
+      {"do_convert_rgb", store.shape(0) == 3},
+      {"do_resize", true},
+      {"size", size},
+      {"resample", conf.interpolation() == ImageProto::kBicubic ? kPillowBicubic : kPillowBilinear},
+      {"do_center_crop", true},
+      {"crop_size", sides},
+      {"do_rescale", true},
+      {"rescale_factor", 1 / kWhite},
+      {"do_normalize", true},
+      {"image_mean", InUnitRange(store.mean_value(), store, true)},
+      {"image_std", InUnitRange(store.std_value(), store, false)}};
 }
 
 nlohmann::json PretrainedCfgOf(const LayerProto& input, const std::string& source) {

@@ -24,7 +24,8 @@ std::string ResNetBranch(const ResNetSizes& sizes, int64_t width, int64_t stride
   }
   const int64_t inner = width * sizes.inner / 256;
   return Conv{inner, 1, sizes.strides_first ? stride : 1}.Normalized("conv1", "bn1", "kReLU") +
-         Conv{inner, 3, sizes.strides_first ? 1 : stride, sizes.groups}.Normalized("conv2", "bn2", "kReLU") +
+         Conv{inner, 3, sizes.strides_first ? 1 : stride, sizes.groups}.Normalized("conv2", "bn2",
+                                                                                   "kReLU") +
          Conv{width}.Normalized("conv3", "bn3");
 }
 
@@ -36,10 +37,10 @@ std::string ResNetLayers(const ResNetSizes& sizes) {
     const int64_t width = sizes.widths[stage];
     int64_t stride = stage == 0 ? sizes.first_stride : 2;
     for (int64_t number = 0; number < sizes.depths[stage]; ++number, stride = 1, inputs = width) {
-      const std::string shortcut =
-          stride == 1 && inputs == width
-              ? "residual: true"
-              : fmt::format(R"(shortcut {{ name: "downsample" {} }})", Conv{width, 1, stride}.Normalized("0", "1"));
+      const std::string shortcut = stride == 1 && inputs == width
+                                       ? "residual: true"
+                                       : fmt::format(R"(shortcut {{ name: "downsample" {} }})",
+                                                     Conv{width, 1, stride}.Normalized("0", "1"));
       layers += fmt::format(R"(layer {{ name: "layer{}.{}" {} {} }} layer {{ type: kReLU }})",
                             stage + 1, number, ResNetBranch(sizes, width, stride), shortcut);
     }
@@ -52,19 +53,18 @@ std::string ResNetLayers(const ResNetSizes& sizes) {
 std::optional<Encoder> TimmResNet(const std::string& architecture) {
   const std::vector<int64_t> of50 = {3, 4, 6, 3};
   const std::vector<int64_t> of101 = {3, 4, 23, 3};
-  const std::map<std::string, ResNetSizes> known = {
-      {"resnet18", {{2, 2, 2, 2}, false}},
-      {"resnet34", {of50, false}},
-      {"resnet26", {{2, 2, 2, 2}}},
-      {"resnet50", {of50}},
-      {"resnet101", {of101}},
-      {"resnet152", {{3, 8, 36, 3}}},
-      {"wide_resnet50_2", {of50, true, 128}},
-      {"wide_resnet101_2", {of101, true, 128}},
-      {"resnext50_32x4d", {of50, true, 128, 32}},
-      {"resnext101_32x4d", {of101, true, 128, 32}},
-      {"resnext101_32x8d", {of101, true, 256, 32}},
-      {"resnext101_64x4d", {of101, true, 256, 64}}};
+  const std::map<std::string, ResNetSizes> known = {{"resnet18", {{2, 2, 2, 2}, false}},
+                                                    {"resnet34", {of50, false}},
+                                                    {"resnet26", {{2, 2, 2, 2}}},
+                                                    {"resnet50", {of50}},
+                                                    {"resnet101", {of101}},
+                                                    {"resnet152", {{3, 8, 36, 3}}},
+                                                    {"wide_resnet50_2", {of50, true, 128}},
+                                                    {"wide_resnet101_2", {of101, true, 128}},
+                                                    {"resnext50_32x4d", {of50, true, 128, 32}},
+                                                    {"resnext101_32x4d", {of101, true, 128, 32}},
+                                                    {"resnext101_32x8d", {of101, true, 256, 32}},
+                                                    {"resnext101_64x4d", {of101, true, 256, 64}}};
   if (!known.contains(architecture)) return std::nullopt;
   ResNetSizes sizes = known.at(architecture);
   for (const int64_t width : {64, 128, 256, 512})

@@ -6,9 +6,11 @@ namespace singa::models {
 Encoder Roberta(const Settings& config) {
   const Transformer sizes = Transformer::Of(config, 0.1);
   const std::vector<int32_t> padding = config.Ids("pad_token_id");
-  Encoder encoder = BertLike(config, "roberta.", int64_t{padding.empty() ? 1 : padding.front()} + 1);
-  encoder.classifier = config.Text("model_type") == "roberta" ? "RobertaForSequenceClassification"
-                                                              : "XLMRobertaForSequenceClassification";
+  Encoder encoder =
+      BertLike(config, "roberta.", int64_t{padding.empty() ? 1 : padding.front()} + 1);
+  encoder.classifier = config.Text("model_type") == "roberta"
+                           ? "RobertaForSequenceClassification"
+                           : "XLMRobertaForSequenceClassification";
   const std::string dropout = DropoutLayer(config.Real("classifier_dropout", sizes.dropout));
   encoder.before_head = dropout + PreHead(sizes.width, "kTanh") + dropout;
   encoder.names.push_back({"classifier.dense.*", "pre_head.*"});

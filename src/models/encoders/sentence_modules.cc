@@ -28,14 +28,16 @@ std::string PoolingLayers(const Settings& conf) {
   std::string sources;
   for (const std::string& mode : modes) {
     const auto found = std::ranges::find(known, mode, [](const auto& each) { return each[0]; });
-    if (found == known.end()) conf.Refuse("pooling_mode", "cls, max, mean and mean_sqrt_len_tokens");
+    if (found == known.end())
+      conf.Refuse("pooling_mode", "cls, max, mean and mean_sqrt_len_tokens");
     layers += fmt::format(R"(layer {{ name: "{}" type: kSequencePooling srclayers: "tokens"
                                       sequence_pooling_conf {{ method: {} }} }})",
                           mode, found->back());
     sources += fmt::format(R"( srclayers: "{}")", mode);
   }
   if (modes.size() == 1) return layers;
-  return layers + fmt::format("layer {{ type: kConcate {} concate_conf {{ concate_dim: 1 }} }}", sources);
+  return layers +
+         fmt::format("layer {{ type: kConcate {} concate_conf {{ concate_dim: 1 }} }}", sources);
 }
 
 std::string DenseLayers(const Settings& conf, size_t number) {
@@ -64,7 +66,8 @@ SentenceModules::SentenceModules(const io::ModelFolder& folder) {
   const std::optional<std::string> list = folder.FindText("modules.json");
   if (!list) return;
   const std::vector<Settings> modules =
-      Settings(R"({"modules": )" + *list + "}", folder.source() + "/modules.json").Objects("modules");
+      Settings(R"({"modules": )" + *list + "}", folder.source() + "/modules.json")
+          .Objects("modules");
   for (size_t i = 0; i < modules.size(); ++i) {
     const std::string type = modules[i].Text("type");
     const std::string path = modules[i].Text("path", "");

@@ -52,9 +52,10 @@ FrozenCache::FrozenCache(InputLayer& input, graph::FrozenNodes nodes)
   const int64_t chunks = CeilDivide(input.dataset()->info().size, rows_);
   for (graph::Value* value : nodes.results) {
     graph::Node& producer = *value->producer;
-    results_.push_back(
-        {value, value->shape.Sample().elements(), Tensor::Empty(value->shape, input.state().context->options.device),
-         std::vector<float>(value->shape.elements()), std::vector<std::vector<float>>(chunks)});
+    results_.push_back({value, value->shape.Sample().elements(),
+                        Tensor::Empty(value->shape, input.state().context->options.device),
+                        std::vector<float>(value->shape.elements()),
+                        std::vector<std::vector<float>>(chunks)});
     producer.cached_outputs[std::ranges::find(producer.outputs, value) - producer.outputs.begin()] =
         results_.back().resident;
   }

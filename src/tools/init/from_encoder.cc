@@ -56,24 +56,30 @@ Plan PlanForText(const Survey& survey, double weights, bool full) {
 Plan PlanForPatches(const Survey& survey, double weights, bool full) {
   constexpr int64_t kManySamples = 20000;
   if (full)
-    return {Trained::kAll, RateForAllOf(weights) / 3, 1e-3, EpochsFor(survey, 10000, 2, 20), 0.1F};
+    return {Trained::kAll, RateForAllOf(weights) / 6, 1e-3, EpochsFor(survey, 10000, 2, 20), 0.1F};
   if (survey.samples >= kManySamples) return {Trained::kAdapters, 3e-4, 1e-3, 2};
-  return {Trained::kHead, 1e-3, 1e-3, EpochsFor(survey, 100000, 20, 100)};
+  return {Trained::kHead, 5e-4, 5e-4, EpochsFor(survey, 36000, 5, 100)};
 }
 
+/// A depthwise filter has only a few weights, so the rate of a ResNet would overturn it.
 Plan PlanForConvolutions(const Survey& survey, const StartingEncoder& encoder, bool full) {
   constexpr int64_t kFewSamples = 100;
   if (!full && survey.samples < kFewSamples) return {Trained::kHead, 3e-3, 3e-3, 100};
   bool batch_norms = false;
+  bool depthwise = false;
   ForEachLayer(encoder.job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
+    const ConvolutionProto& conf = layer.convolution_conf();
     batch_norms = batch_norms || layer.type() == kBatchNorm;
+    depthwise = depthwise || (conf.groups() > 1 && conf.groups() == conf.num_filters());
   });
-  if (!batch_norms) return {Trained::kAll, 2e-4, 2e-3, EpochsFor(survey, 7000, 2, 20), 0.3F};
-  return {Trained::kAll, 2e-3, 1e-2, EpochsFor(survey, 18000, 2, 30)};
+  if (!batch_norms) return {Trained::kAll, 7e-5, 2.1e-3, EpochsFor(survey, 7000, 2, 20)};
+  const double rate = depthwise ? 4e-4 : RateBySizeOfWeights(encoder.file);
+  return {Trained::kAll, rate, std::max(4e-3, 5 * rate), EpochsFor(survey, 18000, 2, 30)};
 }
 
-/// Small images need not be blown up to the model's own size.
-void SizeImages(const Survey& survey, const StartingEncoder& encoder, Recipe& recipe) {
+/// Small images need not be blown up to the model's own size, unless it is frozen and so cannot
+/// get used to another.
+void SizeImages(const Survey& survey, const StartingEncoder& encoder, bool frozen, Recipe& recipe) {
   constexpr int64_t kFewestPatches = 10;
   const Shape own =
       data::WrittenShape(TrainingInputFor(encoder.job.neuralnet(), "data")->store_conf());
@@ -87,7 +93,8 @@ void SizeImages(const Survey& survey, const StartingEncoder& encoder, Recipe& re
   const int64_t patch = encoder.family.patch_size;
   const int64_t side = patch > 0 ? SideFor(survey, own[1], patch, kFewestPatches * patch)
                                  : SideFor(survey, own[1], 32, 96);
-  SetShape(recipe.input, side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own);
+  SetShape(recipe.input,
+           !frozen && side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own);
 }
 
 /// A published one served another task, or was never trained: MiniLM's shrinks the features to a
@@ -151,8 +158,8 @@ Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool fu
   if (plan.trained == Trained::kAdapters) recipe.lora.emplace().set_rank(LoraProto().rank());
   recipe.input.mutable_store_conf()->add_batchsize(static_cast<int32_t>(
       std::min<int64_t>(survey.samples, text && survey.samples < 2000 ? 16 : 32)));
-  if (!text) SizeImages(survey, encoder, recipe);
-  if (!frozen) AugmentPhotos(survey, recipe);
+  if (!text) SizeImages(survey, encoder, frozen, recipe);
+  if (!frozen && plan.epochs > 2) AugmentPhotos(survey, recipe);
   AddLayers(survey, encoder, plan, full, recipe);
   return recipe;
 }

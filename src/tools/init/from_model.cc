@@ -1,16 +1,15 @@
 #include <algorithm>
-#include <cmath>
 
 #include "config/queries.h"
 #include "config/reading.h"
 #include "core/check.h"
+#include "data/format.h"
 #include "data/image/framing.h"
 #include "data/user_data.h"
 #include "io/formats/table_file.h"
 #include "tools/init/recipe.h"
-#include "weights/read_model.h"
 #include "weights/model_file.h"
-#include "data/format.h"
+#include "weights/read_model.h"
 
 namespace singa::init {
 namespace {
@@ -28,7 +27,8 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   }
   Require(inputs.size() == 1, "{}: its net has {} inputs, and a new job has one", source,
           inputs.size());
-  Require(!data::IsText(inputs.front()) && !data::TokenizesTable(inputs.front()) && !inputs.front().store_conf().has_mean_file() &&
+  Require(!data::IsText(inputs.front()) && !data::TokenizesTable(inputs.front()) &&
+              !inputs.front().store_conf().has_mean_file() &&
               !inputs.front().store_conf().has_std_file(),
           "{}: its net reads text, or has a mean_file or std_file; copy the job that trained it, "
           "and give --weights",
@@ -43,31 +43,18 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   return inputs.front();
 }
 
-/// Adam moves each weight by about its rate, however large the weight is, and recipes for
-/// pretraining leave them at sizes that differ tenfold. Those of timm's ResNet-18 are about 0.2,
-/// and it fine-tunes better at 2e-3 than at 5e-4 or 8e-3. Nothing damps a change of scale in a net
-/// without norms, as one is whose exporter has folded them, so a deep one gets a tenth.
+/// Nothing damps a change of scale in a net without norms, as one is whose exporter has folded
+/// them, so a deep one gets a tenth of the rate.
 double RateFor(const io::TensorFile& file, const JobProto& job) {
   constexpr int kDeep = 8;
   int convolutions = 0;
   bool normalizes = false;
   ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
     convolutions += layer.type() == kConvolution ? 1 : 0;
-    normalizes = normalizes || (layer.type() == kBatchNorm && !layer.frozen()) || layer.type() == kLayerNorm;
+    normalizes =
+        normalizes || (layer.type() == kBatchNorm && !layer.frozen()) || layer.type() == kLayerNorm;
   });
-  const double share = !normalizes && convolutions >= kDeep ? 0.1 : 1;
-  double squares = 0;
-  double count = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    if (tensor.shape.size() < 2) continue;
-    for (const double value : tensor.ToFloats()) {
-      squares += value * value;
-      ++count;
-    }
-  }
-  const double size = std::sqrt(squares / count);
-  if (size > 0.15) return share * 2e-3;
-  return share * (size > 0.07 ? 1e-3 : 5e-4);
+  return (!normalizes && convolutions >= kDeep ? 0.1 : 1) * RateBySizeOfWeights(file);
 }
 
 /// A new layer needs larger steps than those that have been trained.

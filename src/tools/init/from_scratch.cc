@@ -71,18 +71,21 @@ Recipe Dense(const Survey& survey) {
 
 /// Counts of words need no depth, but much dropout.
 Recipe OnWords(const Survey& survey) {
-  Recipe recipe{.summary = "a net with one hidden layer",
-                .rate = 3e-3,
-                .decay = 0.05,
-                .epochs = EpochsFor(survey, 100000, 3, 40),
-                .advice = "a pretrained encoder would do better on the text: add --from "
-                          "hf:sentence-transformers/all-MiniLM-L6-v2, or for other languages than "
-                          "English --from hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"};
+  Recipe recipe{
+      .summary = "a net with one hidden layer",
+      .rate = 3e-3,
+      .decay = 0.05,
+      .epochs = EpochsFor(survey, 100000, 3, 40),
+      .advice =
+          "a pretrained encoder would do better on the text: add --from "
+          "hf:sentence-transformers/all-MiniLM-L6-v2, or for other languages than "
+          "English --from hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"};
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min<int64_t>(survey.samples, survey.samples < 5000 ? 32 : 128)));
-  recipe.layers = Parse(R"(layer { name: "hidden" type: kInnerProduct innerproduct_conf { num_output: 256 } }
+  recipe.layers =
+      Parse(R"(layer { name: "hidden" type: kInnerProduct innerproduct_conf { num_output: 256 } }
       layer { type: kReLU } layer { type: kDropout dropout_conf { dropout_ratio: 0.5 } })" +
-                        Head(survey));
+            Head(survey));
   return recipe;
 }
 

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "config/queries.h"
 #include "core/check.h"
+#include "core/text.h"
+#include "io/folder.h"
 #include "io/prototxt/prototxt.h"
+#include "models/encoders/encoder_model.h"
 #include "tools/init/job_text.h"
 #include "tools/init/language_job.h"
 #include "tools/init/recipe.h"
-#include "config/queries.h"
-#include "core/text.h"
-#include "io/folder.h"
-#include "models/encoders/encoder_model.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
@@ -30,16 +30,20 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
   const auto share_of_steps = [&](double share) {
     return static_cast<int64_t>(share * static_cast<double>(steps));
   };
-  const int64_t validations = recipe.averaged > 0 ? recipe.most_validations
-                                                  : std::min(recipe.epochs, recipe.most_validations);
+  const int64_t validations = recipe.averaged > 0
+                                  ? recipe.most_validations
+                                  : std::min(recipe.epochs, recipe.most_validations);
   std::string choosing;
   if (recipe.most_validations > kPatience)
-    choosing += fmt::format("early_stop_patience: {}  # validations without a better one\n", kPatience);
+    choosing +=
+        fmt::format("early_stop_patience: {}  # validations without a better one\n", kPatience);
   if (recipe.averaged > 0) {
-    choosing += fmt::format("average_after: {}  # the average of the later models is a candidate too\n",
-                            share_of_steps(1 - recipe.averaged));
+    choosing +=
+        fmt::format("average_after: {}  # the average of the later models is a candidate too\n",
+                    share_of_steps(1 - recipe.averaged));
   }
-  return fmt::format(R"(train_epochs: {0}
+  return fmt::format(
+      R"(train_epochs: {0}
 warmup_steps: {1}
 
 # The run folder stands for the model that is best on the validation data.
@@ -51,8 +55,8 @@ updater {{
   learning_rate {{ type: kCosine base_lr: {6:.3g} }}
 }}
 )",
-                     recipe.epochs, share_of_steps(recipe.warmup), steps / validations + 1, choosing, recipe.decay,
-                     recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "", recipe.rate);
+      recipe.epochs, share_of_steps(recipe.warmup), steps / validations + 1, choosing, recipe.decay,
+      recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "", recipe.rate);
 }
 
 std::string PrintNet(const Survey& survey, const Recipe& recipe) {
@@ -68,7 +72,8 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
   const char* const loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
-  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text, survey.classes ? "kSoftmaxLoss" : loss);
+  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text,
+                     survey.classes ? "kSoftmaxLoss" : loss);
 }
 
 std::string PrintWeights(const InitOptions& options, const Recipe& recipe, bool published) {
@@ -77,7 +82,8 @@ std::string PrintWeights(const InitOptions& options, const Recipe& recipe, bool 
   if (!published) {
     JobProto weights;
     weights.add_checkpoint_path(init::PathToWrite(options.from));
-    text = "# Write `frozen: true` in a layer or block to keep it as it is.\n" + io::PrintPrototxt(weights);
+    text = "# Write `frozen: true` in a layer or block to keep it as it is.\n" +
+           io::PrintPrototxt(weights);
   }
   text += Print("weights_conf", recipe.weights, "");
   return text + (recipe.lora ? Print("lora_conf", *recipe.lora, "") : "") + "\n";
@@ -92,7 +98,8 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
           ? DescribeModel(path)
           : IfReadable([&] { return DescribeModel(path); });
   const LayerProto* const block = job ? FindPretrained(job->neuralnet()) : nullptr;
-  const std::optional<models::Encoder> family = block != nullptr ? models::EncoderIn(*block) : std::nullopt;
+  const std::optional<models::Encoder> family =
+      block != nullptr ? models::EncoderIn(*block) : std::nullopt;
   if (!family) return std::nullopt;
   Require(TrainingInputFor(job->neuralnet(), "data") != nullptr,
           "{}: its net has no input \"data\"; copy the job that trained it", path.string());
@@ -113,8 +120,9 @@ NewJob Compose(const InitOptions& options) {
   Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
   const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
   if (encoder) {
-    Require(!init::IsLanguageTask(options.task), "{}: this is an encoder, and --task {} needs a language model",
-            options.from.string(), options.task);
+    Require(!init::IsLanguageTask(options.task),
+            "{}: this is an encoder, and --task {} needs a language model", options.from.string(),
+            options.task);
   } else if (std::optional<NewJob> job = init::TryLanguageJob(options)) {
     return *std::move(job);
   }
@@ -129,7 +137,8 @@ NewJob Compose(const InitOptions& options) {
                                      TaskOf(survey), recipe.epochs));
   if (!recipe.advice.empty()) job.findings.push_back(recipe.advice);
   job.text = fmt::format(
-      "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs it.\n{}{}\n{}{}",
+      "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs "
+      "it.\n{}{}\n{}{}",
       TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe),
       PrintWeights(options, recipe, encoder.has_value()), PrintNet(survey, recipe));
   return job;

@@ -317,7 +317,8 @@ bool IsLanguageModel(const io::Path& from) {
 
 std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   const bool pretrained = !options.from.empty() && IsLanguageModel(options.from);
-  const bool labels = !options.targets.empty() || !options.ignore.empty() || !options.texts.empty() ||
+  const bool labels = !options.targets.empty() || !options.ignore.empty() ||
+                      !options.texts.empty() ||
                       (!options.task.empty() && !IsLanguageTask(options.task));
   const bool asked = pretrained || IsLanguageTask(options.task);
   if (!asked && labels) return std::nullopt;

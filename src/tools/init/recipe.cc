@@ -1,6 +1,7 @@
 #include "tools/init/recipe.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace singa::init {
 
@@ -9,7 +10,25 @@ int64_t EpochsFor(const Survey& survey, int64_t samples, int64_t least, int64_t 
 }
 
 int64_t SideFor(const Survey& survey, int64_t own, int64_t unit, int64_t least) {
-  return std::min(own, std::max(least, 3 * survey.shape[1] / unit * unit));
+  return std::min(own, std::max(least, 4 * survey.shape[1] / unit * unit));
+}
+
+/// Adam moves each weight by about its rate, however large the weight is, and recipes for
+/// pretraining leave them at sizes that differ tenfold. Those of timm's ResNet-18 are about 0.2,
+/// and it fine-tunes better at 2e-3 than at 5e-4 or 8e-3.
+double RateBySizeOfWeights(const io::TensorFile& file) {
+  double squares = 0;
+  double count = 0;
+  for (const auto& [name, tensor] : file.tensors) {
+    if (tensor.shape.size() < 2) continue;
+    for (const double value : tensor.ToFloats()) {
+      squares += value * value;
+      ++count;
+    }
+  }
+  const double size = std::sqrt(squares / count);
+  if (size > 0.15) return 2e-3;
+  return size > 0.07 ? 1e-3 : 5e-4;
 }
 
 /// A head that starts from zero sends no noise back into the trained layers.

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tools/init/survey.h"
-#include <optional>
 
 namespace singa::init {
 
@@ -36,6 +36,8 @@ Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool fu
 /// Returns the side that the data's images are given to a net which takes any size, but was trained
 /// on `own`. It is a multiple of `unit`, and at least `least` unless `own` is less.
 int64_t SideFor(const Survey& survey, int64_t own, int64_t unit, int64_t least);
+/// Returns the rate at which to fine-tune a convolutional net that has those weights.
+double RateBySizeOfWeights(const io::TensorFile& file);
 /// Has a new head learn so many times as fast as the layers that have been trained.
 void MakeHeadFresh(LayerProto& head, float lr_scale, Recipe& recipe);
 /// Adds the changes that keep the class of a photo.

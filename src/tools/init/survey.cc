@@ -9,6 +9,7 @@
 #include "data/catalog.h"
 #include "data/format.h"
 #include "data/hold_out.h"
+#include "data/image/channels.h"
 #include "data/image/image_list.h"
 #include "data/open_input.h"
 #include "data/table/columns.h"
@@ -126,7 +127,8 @@ std::vector<LayerProto> FindInputs(const InitOptions& options, bool needs_table)
           train.string(), options.from.string());
   Require(kind.type == kTableInput ||
               (options.targets.empty() && options.ignore.empty() && options.texts.empty()),
-          "{}: --target, --text and --ignore name the columns of a table, and go with --target on a CSV or "
+          "{}: --target, --text and --ignore name the columns of a table, and go with --target on "
+          "a CSV or "
           "TSV file",
           train.string());
   if (test.empty()) test = CustomaryTestOf(kind, train);
@@ -156,10 +158,11 @@ Shape TypicalShapeOf(const io::Path& path, const std::string& encoding) {
   bool grey = true;
   for (size_t i = 0; i < list.images.size(); i += 1 + list.images.size() / 64) {
     try {
-      const io::Image image = io::DecodeImage(io::ReadImageFile(list.images[i].file));
+      const io::Image image =
+          data::WithChannels(io::DecodeImage(io::ReadImageFile(list.images[i].file)), 3);
       sides.push_back(std::min(image.height, image.width));
-      for (size_t at = 0; grey && at < image.rgb.size(); ++at)
-        grey = image.rgb[at] == image.rgb[at / 3 * 3];
+      for (size_t at = 0; grey && at < image.bytes.size(); ++at)
+        grey = image.bytes[at] == image.bytes[at / 3 * 3];
     } catch (const InputError&) {
       continue;  // Opening them all says what is wrong with it.
     }
@@ -222,7 +225,8 @@ void SurveyLabels(const data::Dataset::Info& info, const std::string& task, Surv
           "{}: its labels are names, and regression needs numbers", info.source);
   const auto classes = task == "regression" ? std::span<const float>() : data::ClassesOf(info);
   Require(task != "classes" || !classes.empty(),
-          "{}: classes need one label for each sample, which is a name or a whole number", info.source);
+          "{}: classes need one label for each sample, which is a name or a whole number",
+          info.source);
   const std::set<float> distinct(classes.begin(), classes.end());
   int64_t named = std::ssize(info.labels.class_names);
   int64_t numbered = classes.empty() ? 0 : std::llround(*distinct.rbegin()) + 1;
@@ -289,7 +293,8 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
     const auto known = std::ranges::find_if(encoder->job.neuralnet().layer(), data::TokenizesTable);
-    Require(known != encoder->job.neuralnet().layer().end(), "{}: its input has no tokenizer", encoder->path);
+    Require(known != encoder->job.neuralnet().layer().end(), "{}: its input has no tokenizer",
+            encoder->path);
     for (LayerProto& input : survey.inputs) *input.mutable_text_conf() = known->text_conf();
   }
   if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
@@ -325,9 +330,10 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   if (probe.type() != kTableInput) Measure(*trained, survey);
   if (probe.type() != kTableInput && !survey.classes && !survey.multi_label)
     ScaleTargets(trained->info().labels, survey.inputs.front());
-  survey.findings.insert(survey.findings.begin(),
-                         fmt::format("{} has {} samples{}, of which {} are trained on", info.source,
-                                     info.size, tokenizes ? "" : " " + survey.shape.ToString(), survey.samples));
+  survey.findings.insert(
+      survey.findings.begin(),
+      fmt::format("{} has {} samples{}, of which {} are trained on", info.source, info.size,
+                  tokenizes ? "" : " " + survey.shape.ToString(), survey.samples));
   for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
   std::ranges::copy(data::Describe(*dataset, probe.store_conf()),
                     std::back_inserter(survey.findings));

@@ -3,11 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "io/formats/safetensors.h"
+#include "models/encoders/encoder.h"
 #include "singa/core/shape.h"
 #include "singa/job.pb.h"
 #include "singa/tools/init.h"
-#include "io/formats/safetensors.h"
-#include "models/encoders/encoder.h"
 
 namespace singa::init {
 

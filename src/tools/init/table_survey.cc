@@ -46,14 +46,16 @@ std::string TagSeparatorOf(const std::set<std::string_view>& cells, bool asked) 
       splits = splits || own.size() > 1;
       tags.insert(own.begin(), own.end());
     }
-    const bool recur = tags.size() < cells.size() && separator[0] != ' ' &&
-                       std::ranges::any_of(tags, [&](std::string_view tag) { return cells.contains(tag); });
+    const bool recur =
+        tags.size() < cells.size() && separator[0] != ' ' &&
+        std::ranges::any_of(tags, [&](std::string_view tag) { return cells.contains(tag); });
     if (splits && (asked || recur)) return separator;
   }
   return asked ? "|" : "";
 }
 
-void SurveyTarget(const io::Table& table, const std::string& task, TableProto& conf, Survey& survey) {
+void SurveyTarget(const io::Table& table, const std::string& task, TableProto& conf,
+                  Survey& survey) {
   const std::string name = conf.target(0);
   const size_t column = table.IndexOf(name);
   const ColumnSurvey cells(table, column);
@@ -63,9 +65,11 @@ void SurveyTarget(const io::Table& table, const std::string& task, TableProto& c
     const std::string separator = TagSeparatorOf(cells.distinct, !task.empty());
     if (separator.empty()) return;
     conf.set_tag_separator(separator);
-    survey.findings.push_back(fmt::format("\"{}\" lists any number of labels{}", name,
-                                          task.empty() ? "; --task classes takes each list for one class" : ""));
-  } else if (numeric && (task == "classes" || (cells.whole && cells.distinct.size() <= kMostClasses))) {
+    survey.findings.push_back(
+        fmt::format("\"{}\" lists any number of labels{}", name,
+                    task.empty() ? "; --task classes takes each list for one class" : ""));
+  } else if (numeric &&
+             (task == "classes" || (cells.whole && cells.distinct.size() <= kMostClasses))) {
     conf.add_categorical(name);
     if (!task.empty()) return;
     survey.findings.push_back(
@@ -90,7 +94,8 @@ void SurveyFeatures(const io::Table& table, TableProto& conf, Survey& survey) {
   const bool texts_named = !conf.text().empty();
   for (size_t column = 0; column < table.columns.size(); ++column) {
     const std::string& name = table.columns[column];
-    if (name.empty() || data::Lists(conf.ignore(), name) || data::Lists(conf.text(), name)) continue;
+    if (name.empty() || data::Lists(conf.ignore(), name) || data::Lists(conf.text(), name))
+      continue;
     Require(!data::HasImageEnding(table.rows.front().cells[column]),
             "{}: \"{}\" names images; to train on them, leave out --target, and have the labels in "
             "a column named \"label\"; or else --ignore it",
@@ -100,10 +105,11 @@ void SurveyFeatures(const io::Table& table, TableProto& conf, Survey& survey) {
     const bool numeric = data::LooksNumeric(table, column);
     if (!texts_named && !numeric && data::HoldsSentences(table, column)) {
       conf.add_text(name);
-    } else if (cells.counts ||
-               (!numeric && cells.distinct.size() > std::min(kMostCategories, table.rows.size() / 2))) {
+    } else if (cells.counts || (!numeric && cells.distinct.size() >
+                                                std::min(kMostCategories, table.rows.size() / 2))) {
       conf.add_ignore(name);
-      survey.findings.push_back(fmt::format("\"{}\" is ignored, as it seems only to name its rows", name));
+      survey.findings.push_back(
+          fmt::format("\"{}\" is ignored, as it seems only to name its rows", name));
     }
   }
 }
@@ -115,7 +121,8 @@ void NoteUnread(const io::Table& table, const TableProto& conf, Survey& survey) 
            data::Lists(conf.ignore(), name);
   });
   if (!unread.empty())
-    survey.findings.push_back("an encoder reads only text, which leaves out the columns " + ListSome(unread));
+    survey.findings.push_back("an encoder reads only text, which leaves out the columns " +
+                              ListSome(unread));
 }
 
 }  // namespace
@@ -127,9 +134,10 @@ void SurveyTable(const InitOptions& options, Survey& survey) {
   conf.mutable_ignore()->Add(options.ignore.begin(), options.ignore.end());
   conf.mutable_text()->Add(options.texts.begin(), options.texts.end());
   const bool tokenizes = data::TokenizesTable(input);
-  const io::Table table = tokenizes ? data::ReadTextTable(input)
-                                    : io::Table::Read(input.store_conf().path(), {},
-                                                      data::ColumnsNamedBy(input), options.encoding);
+  const io::Table table = tokenizes
+                              ? data::ReadTextTable(input)
+                              : io::Table::Read(input.store_conf().path(), {},
+                                                data::ColumnsNamedBy(input), options.encoding);
   for (const std::string& name : options.ignore) table.IndexOf(name);  // It throws for a slip.
   if (options.targets.empty())
     survey.findings.push_back(fmt::format("\"{}\" is taken for the target", conf.target(0)));

@@ -37,13 +37,12 @@ Html PictureOf(const Mistake& mistake) {
     std::tie(low, high) = std::pair(0, 255);
   constexpr int64_t kLongestSide = 256;
   const int64_t every = (std::max(shape[1], shape[2]) + kLongestSide - 1) / kLongestSide;
-  io::Image image;
-  image.Allocate((shape[1] + every - 1) / every, (shape[2] + every - 1) / every);
-  for (int64_t i = 0; i < std::ssize(image.rgb); ++i) {
+  io::Image image((shape[1] + every - 1) / every, (shape[2] + every - 1) / every, 3);
+  for (int64_t i = 0; i < std::ssize(image.bytes); ++i) {
     const int64_t row = i / 3 / image.width * every;
     const int64_t column = i / 3 % image.width * every;
     const float value = mistake.sample[(i % 3 % shape[0] * shape[1] + row) * shape[2] + column];
-    image.rgb[i] =
+    image.bytes[i] =
         high > low ? static_cast<uint8_t>(std::lround(255 * (value - low) / (high - low))) : 0;
   }
   return Html::Of(R"(<img alt="{}" src="data:image/png;base64,{}">)", mistake.source,
