@@ -10,6 +10,7 @@ endif()
 # These have only headers.
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 2.1 REQUIRED)
+find_path(stb_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_path(cppzmq_INCLUDE_DIR zmq.hpp REQUIRED)
 target_include_directories(singa_deps::zeromq INTERFACE ${cppzmq_INCLUDE_DIR})
 

@@ -23,6 +23,10 @@ singa_find_library(zeromq zmq.h zmq)
 singa_find_library(lmdb lmdb.h lmdb)
 singa_find_library(jpeg jpeglib.h jpeg)
 singa_find_library(png png.h png)
+singa_find_library(webp webp/decode.h webp)
+singa_find_library(webpdemux webp/demux.h webpdemux)
+singa_find_library(tiff tiffio.h tiff)
+singa_find_library(gif gif_lib.h gif)
 singa_find_library(pcre2 pcre2.h pcre2-8)
 singa_find_library(utf8proc utf8proc.h utf8proc)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
@@ -31,4 +35,5 @@ singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
 set(singa_linked_libraries
   protobuf::libprotobuf OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
   singa_deps::xxhash singa_deps::zeromq singa_deps::lmdb singa_deps::dnnl
-  singa_deps::jpeg singa_deps::png singa_deps::pcre2 singa_deps::utf8proc)
+  singa_deps::jpeg singa_deps::png singa_deps::webpdemux singa_deps::webp singa_deps::tiff
+  singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc)

@@ -16,6 +16,7 @@
 #include "singa/core/worker_thread.h"
 #include "singa/data/data_source.h"
 #include "singa/data/field.h"
+#include "singa/data/observer.h"
 #include "singa/io/hub.h"
 #include "singa/job/driver.h"
 #include "singa/job/inspect.h"

@@ -12,6 +12,7 @@
 #include "cli/format.h"
 #include "cli/parser.h"
 #include "cli/printable_streams.h"
+#include "cli/terminal/check_progress.h"
 #include "cli/terminal/download_bar.h"
 
 namespace singa::cli {
@@ -44,6 +45,7 @@ int main(int argc, char** argv) {
   try {
     cli::MakeStreamsPrintable();
     cli::ShowDownloads();
+    cli::ShowDataChecks();
     if (const std::optional<int> status = singa::RunIfSupervised()) return *status;
     const int status = cli::RunCommandLine(argc, argv, cli::Defaults());
     if (!cli::FinishOutput()) return cli::Complain("cannot write the output", cli::kExitFailed);

@@ -189,7 +189,7 @@ class Parser {
     CLI::App& app = AddPlainCommand("init", "Write a job that suits some data", Init);
     InitOptions& options = arguments_.init;
     app.add_option("--data", options.data,
-                   "Chats, texts, a table, a folder or list of images, arrays or records")
+                   "Chats, texts, a table, a folder, zip or list of images, arrays or records")
         ->required()
         ->type_name("PATH");
     AddColumnsOption(app, "--target", options.targets, "The columns of a table to predict");
@@ -198,8 +198,9 @@ class Parser {
     app.add_option("--from", options.from, "A model to fine-tune, such as hf:OWNER/NAME")
         ->type_name("MODEL");
     app.add_flag("--full", options.full, "Train all of the model, and not only adapters or a head");
+    app.add_flag("--skip-broken", options.skip_broken, "Leave out pictures that cannot be read");
     app.add_option("--task", options.task,
-                   "classes, multi-label, regression, text or chat (default: as the data shows)")
+                   "classes, multi-label, regression, masks, text or chat (default: inferred)")
         ->check(NotEmpty)
         ->type_name("TASK");
     AddEncodingOption(app);
@@ -243,6 +244,11 @@ class Parser {
         ->type_name("COLUMN")
         ->excludes(named);
     AddEncodingOption(app);
+    CLI::Option* const out =
+        app.add_option("-o,--out", arguments_.out, "The folder to write masks to")
+            ->type_name("DIR");
+    app.add_flag("--overwrite", arguments_.overwrite, "Write masks even if that folder has files")
+        ->needs(out);
     app.add_flag("--jsonl", arguments_.jsonl,
                  "Print a JSON object for each sample, on a line of its own")
         ->excludes("--json");

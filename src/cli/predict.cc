@@ -8,6 +8,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
+#include "cli/predict_masks.h"
 #include "cli/printable_streams.h"
 #include "cli/text/predict_tokens.h"
 
@@ -32,6 +33,10 @@ class Printer {
     } else {
       fmt::print("{}\n", fmt::join(ToCells(result), ","));
     }
+  }
+
+  void Finish() const {
+    if (arguments_.json) fmt::print("{}]}}\n", pending_ == "," ? "" : pending_);
   }
 
  private:
@@ -150,6 +155,14 @@ int Predict(const Arguments& arguments) {
                                                    .outputs = arguments.outputs,
                                                    .embed = arguments.embed,
                                                    .texts = arguments.init.texts});
+  if (model.segments()) {
+    WriteMasks(model, arguments);
+    return 0;
+  }
+  if (!arguments.out.empty())
+    throw InputError(arguments.file +
+                     ": -o is for a model that predicts masks; to keep other results, redirect the "
+                     "output to a file");
   if (model.has_tokenizer() || (model.reads_text() && arguments.top > 0 && !model.classifies())) {
     std::vector<std::filesystem::path> texts(arguments.inputs.begin(), arguments.inputs.end());
     for (const auto& [name, file] : named_files) {
@@ -172,7 +185,7 @@ int Predict(const Arguments& arguments) {
   const auto print = [&](const Prediction& result) { printer.Print(result); };
   named_files.empty() ? model.PredictFiles(files, print, arguments.keep)
                       : model.PredictInputFiles(named_files, print);
-  if (arguments.json) fmt::print("]}}\n");
+  printer.Finish();
   return 0;
 }
 

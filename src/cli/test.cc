@@ -37,6 +37,19 @@ void PrintClasses(const std::vector<ClassResult>& classes) {
   PrintTable(rows, 1);
 }
 
+/// For masks, and for samples with any number of labels.
+void PrintWithoutConfusion(const std::vector<ClassResult>& classes) {
+  const bool masks = classes.front().iou.has_value();
+  Rows rows = {{masks ? "Class" : "Label", masks ? "Pixels" : "Samples", "Precision", "Recall"}};
+  if (masks) rows.front().emplace_back("IoU");
+  for (const ClassResult& each : classes) {
+    rows.push_back({each.name, FormatCount(each.samples), fmt::format("{:.3f}", each.precision),
+                    fmt::format("{:.3f}", each.recall)});
+    if (each.iou) rows.back().push_back(fmt::format("{:.3f}", *each.iou));
+  }
+  PrintTable(rows, 1);
+}
+
 void PrintTargets(const std::vector<TargetResult>& targets) {
   constexpr size_t kMost = 32;
   Rows rows = {{"Target", "MAE", "RMSE", "R2"}};
@@ -64,7 +77,13 @@ int Test(const Arguments& arguments) {
   fmt::print("{}\n", arguments.json ? report.ToJson() : report.ToString());
   if (arguments.json || (report.classes.empty() && report.targets.empty())) return 0;
   fmt::print("\n");
-  report.classes.empty() ? PrintTargets(report.targets) : PrintClasses(report.classes);
+  if (report.classes.empty()) {
+    PrintTargets(report.targets);
+  } else if (report.classes.front().iou || report.classes.front().taken_for.empty()) {
+    PrintWithoutConfusion(report.classes);
+  } else {
+    PrintClasses(report.classes);
+  }
   return 0;
 }
 

@@ -15,6 +15,7 @@
 #include "config/partitioning.h"
 #include "core/check.h"
 #include "core/system/thread_sanitizer.h"
+#include "data/catalog.h"
 #include "net/net_setup.h"
 #include "train/exchange/all_reduce.h"
 #include "train/exchange/server_setup.h"
@@ -78,8 +79,10 @@ ProcessRuntime::ProcessRuntime(ProcessConfig config, const io::Path& folder, boo
     member.group->Connect(*member.device, &member == &members_.front() ? on_notice_ : Ignore);
   });
   const std::vector<std::string> needs = processes_.AllGather([&] {
-    if (!members_.empty())
+    if (!members_.empty()) {
       data_ = CatalogOf(config_.job, config_.checkpoints, config_.cluster.overcommit);
+      data_->StopOn(config_.stop);
+    }
     return fmt::format("{} {}", comm::MachineId(),
                        config_.cluster.overcommit ? 0 : PeakOfDryRun(evaluate));
   });

@@ -22,7 +22,8 @@ struct ProcessConfig {
   DeviceOptions device;
   ClusterOptions cluster;
   comm::Launch launch;
-  io::Path checkpoints = {};  ///< Of the run that is to resume, if any.
+  io::Path checkpoints = {};                ///< Of the run that is to resume, if any.
+  const std::atomic<bool>* stop = nullptr;  ///< Ends a long check of the data.
 
   /// Those of a call that this process's own user has made.
   static ProcessConfig From(const Job& job, const DeviceOptions& device,

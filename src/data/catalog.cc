@@ -14,6 +14,7 @@
 #include "data/hold_out.h"
 #include "data/image/augment.h"
 #include "data/image/pixel_format.h"
+#include "data/observer.h"
 #include "data/open_input.h"
 #include "data/phase.h"
 #include "data/scaling.h"
@@ -64,6 +65,7 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
                                                        uint64_t seed) {
   const std::scoped_lock lock(mutex_);
   std::optional<io::ScopedMemoryLimit> no_limit;
+  const data::ScopedStop stopping(stop_);
   if (overcommit_) no_limit.emplace(SIZE_MAX);
   const auto provided = provided_.find(IdentityOf(input));
   if (provided == provided_.end() && data::IsRunningText(input)) return OpenText(input, purpose);
@@ -162,8 +164,17 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
     *store.mutable_shape() = fit.store_conf().shape();
   if (data::ReadsImageFiles(input) && fit.has_image_conf()) {
     ImageProto conf = fit.image_conf();
+    if (!input.image_conf().target().empty()) conf.clear_target();
     conf.MergeFrom(input.image_conf());
     *input.mutable_image_conf() = std::move(conf);
+  }
+  if (data::ReadsImageFiles(input) && fit.has_mask_conf()) {
+    MaskProto conf = fit.mask_conf();
+    if (!input.mask_conf().value().empty()) conf.clear_value();
+    if (!input.mask_conf().value().empty() || !input.mask_conf().ignore().empty())
+      conf.clear_ignore();
+    conf.MergeFrom(input.mask_conf());
+    *input.mutable_mask_conf() = std::move(conf);
   }
   if (data::IsTable(input) && data::IsTable(fit))
     TakeColumns(fit.table_conf(), *input.mutable_table_conf());

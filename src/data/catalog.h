@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,6 +25,9 @@ class DataCatalog {
 
   /// With `overcommit`, it also reads data that is too large for the machine's memory.
   explicit DataCatalog(bool overcommit = false) : overcommit_(overcommit) {}
+
+  /// Has a long check end once the flag is set, as data::ScopedStop describes. Call it before Open.
+  void StopOn(const std::atomic<bool>* flag) { stop_ = flag; }
 
   std::shared_ptr<const data::Dataset> Open(const LayerProto& input,
                                             Purpose purpose = Purpose::kWhole, uint64_t seed = 0);
@@ -81,6 +85,7 @@ class DataCatalog {
   std::shared_ptr<const data::Dataset> OpenText(const LayerProto& input, Purpose purpose);
 
   const bool overcommit_;
+  const std::atomic<bool>* stop_ = nullptr;
   mutable std::mutex mutex_;  // Guards what follows.
   std::map<std::string, std::shared_ptr<const data::Dataset>> datasets_, provided_, parts_;
   // Training inputs, one of each name, as their data or an earlier model has completed them.

@@ -121,6 +121,8 @@ uint64_t Dataset::Digest() const {
   for (int64_t index = 0; index < info_.size; ++index)
     sum += HashOf(std::as_bytes(labels.subspan(index * width, width)),
                   hashes.empty() ? 0 : hashes[index]);
+  for (size_t index = 0; index < info_.labels.mask_hashes.size(); ++index)
+    sum += HashOf(std::as_bytes(std::span(&info_.labels.mask_hashes[index], 1)), hashes[index]);
   return sum;
 }
 

@@ -10,6 +10,7 @@
 
 #include "data/image/picture.h"
 #include "io/file.h"
+#include "singa/core/error.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
 
@@ -21,13 +22,17 @@ namespace singa::data {
 
 /// The labels of a whole data set.
 struct Labels {
-  std::vector<float> values;                  ///< Empty if there are none, or they are tokens.
+  std::vector<float> values;                  ///< Empty if there are none, or for tokens or masks.
   Shape shape;                                ///< Of one sample's: a scalar, for a class.
   std::string source;                         ///< The file that they came from, for messages.
   std::vector<std::string> class_names = {};  ///< If the data has them.
   /// If there is one for each position of a field that varies, and kPadding after those: its name.
   std::string positions_of = {};
+  /// If they are the masks of image files, the hash of each sample's. Only ReadLabels then gives
+  /// their values, with kPadding for the pixels to ignore.
+  std::vector<uint64_t> mask_hashes = {};
 
+  bool masks() const { return !mask_hashes.empty(); }
   bool padded() const { return !positions_of.empty(); }
 
   static constexpr float kPadding = -1;
@@ -41,6 +46,13 @@ struct RowLengths {
   /// Returns the most real tokens that so many consecutive rows can have, when the epochs of a data
   /// set of that size follow each other. With `sharing`, the common start counts once.
   int64_t MostTokensIn(int64_t rows, int64_t size, bool sharing) const;
+};
+
+/// What a data set that may skip broken files throws for one. A loader reads the next sample
+/// instead.
+class SkippedSample : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 /// Samples of one shape that can be read in any order, by any thread. Opening a file checks all of
@@ -75,7 +87,7 @@ class Dataset {
     bool only_fields = false;
     std::optional<RowLengths> field_lengths = {};  ///< If they are the tokens of a table's texts.
 
-    bool labelled() const { return tokens > 0 || !labels.values.empty(); }
+    bool labelled() const { return tokens > 0 || !labels.values.empty() || labels.masks(); }
   };
 
   virtual ~Dataset() = default;

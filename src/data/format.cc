@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/formats/registered.h"
+#include "io/file_tree.h"
 #include "io/folder.h"
 
 namespace singa::data {
@@ -19,13 +20,15 @@ const DataFormat* FindFormat(const LayerProto& layer) {
 }
 
 std::optional<DataKind> KindOfData(const io::Path& data) {
+  const DataKind images{
+      std::ranges::find(Formats(), Content::kImageFiles, &DataFormat::content)->type};
+  if (!io::ZipAround(data).empty()) return images;
   for (const DataFormat& format : Formats()) {
     if (format.recognise == nullptr) continue;
     if (const std::optional<std::string> backend = format.recognise(data))
       return DataKind{format.type, *backend};
   }
-  if (!io::IsFolder(data)) return std::nullopt;
-  return DataKind{std::ranges::find(Formats(), Content::kImageFiles, &DataFormat::content)->type};
+  return io::IsFolder(data) ? std::optional(images) : std::nullopt;
 }
 
 }  // namespace singa::data

@@ -19,10 +19,12 @@ class Part final : public Dataset {
       : whole_(std::move(whole)) {
     info_ = whole_->info();
     const std::vector<float> values = std::exchange(info_.labels.values, {});
+    const std::vector<uint64_t> masks = std::exchange(info_.labels.mask_hashes, {});
     const int64_t width = std::ssize(values) / info_.size;
     for (int64_t index = 0; index < info_.size; ++index) {
       if (held_out[index] != held) continue;
       indices_.push_back(index);
+      if (!masks.empty()) info_.labels.mask_hashes.push_back(masks[index]);
       std::copy_n(values.begin() + index * width, width, std::back_inserter(info_.labels.values));
     }
     info_.size = std::ssize(indices_);
@@ -34,7 +36,8 @@ class Part final : public Dataset {
     whole_->Read(indices_[index], sample);
   }
   void ReadLabels(int64_t index, std::span<float> labels) const override {
-    info_.rows ? whole_->ReadLabels(indices_[index], labels) : Dataset::ReadLabels(index, labels);
+    info_.rows || info_.labels.masks() ? whole_->ReadLabels(indices_[index], labels)
+                                       : Dataset::ReadLabels(index, labels);
   }
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
     return whole_->ReadField(indices_[index], field, values);

@@ -21,6 +21,7 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, const Options& options)
   const size_t count = options.batch_size / rows.period * rows.count;
   const std::vector<FieldSpec>& fields = dataset_->info().fields;
   size_t bytes = count * dataset_->sample_bytes();
+  if (labels.masks()) bytes += options.batch_size * labels.shape.elements() * sizeof(float);
   for (const FieldSpec& field : fields) bytes += options.batch_size * BytesOf(field);
   ring_.resize(options.prefetch ? std::clamp<size_t>(kRingBytes / std::max<size_t>(bytes, 1), 2, 64)
                                 : 1);
@@ -99,9 +100,16 @@ void Loader::Fill(int64_t position, Batch& batch) {
   constexpr size_t kLookAhead = 4;
   const std::span<int64_t> indices = batch.indices;
   ChooseSamples(position, indices);
-  const size_t labels_each = batch.labels.size() / indices.size();
-  for (size_t i = 0; labels_each > 0 && i < indices.size(); ++i) {
-    dataset_->ReadLabels(indices[i], std::span(batch.labels).subspan(i * labels_each, labels_each));
+  if (dataset_->info().costly) {
+    const bool any_work = !wanted_.empty() || dataset_->info().labels.masks();
+    ParallelFor(std::ssize(indices), any_work ? options_.threads : 1,
+                [&](int64_t row) { FillCostlyRow(row, batch); });
+  } else {
+    for (size_t row = 0; row < indices.size(); ++row) ReadLabels(row, batch);
+    for (size_t i = 0; i < wanted_.size(); ++i) {
+      if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices[wanted_[i + kLookAhead]]);
+      ReadSample(i, batch);
+    }
   }
   for (size_t field = 0; field < batch.fields.size(); ++field) {
     auto& [values, lengths] = batch.fields[field];
@@ -111,18 +119,32 @@ void Loader::Fill(int64_t position, Batch& batch) {
           dataset_->ReadField(indices[i], field, std::span(values).subspan(i * each, each)));
     }
   }
-  const size_t sample_bytes = dataset_->sample_bytes();
-  const auto read = [&](size_t i) {
-    dataset_->Read(indices[wanted_[i]],
-                   std::span(batch.samples).subspan(i * sample_bytes, sample_bytes));
-  };
-  if (dataset_->info().costly) {
-    ParallelFor(std::ssize(wanted_), options_.threads, read);
-    return;
-  }
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    if (i + kLookAhead < wanted_.size()) dataset_->Anticipate(indices[wanted_[i + kLookAhead]]);
-    read(i);
+}
+
+void Loader::ReadLabels(size_t row, Batch& batch) const {
+  const size_t each = batch.labels.size() / batch.indices.size();
+  if (each > 0)
+    dataset_->ReadLabels(batch.indices[row], std::span(batch.labels).subspan(row * each, each));
+}
+
+void Loader::ReadSample(size_t slot, Batch& batch) const {
+  const size_t each = dataset_->sample_bytes();
+  dataset_->Read(batch.indices[wanted_[slot]], std::span(batch.samples).subspan(slot * each, each));
+}
+
+void Loader::FillCostlyRow(size_t row, Batch& batch) const {
+  const int64_t size = dataset_->info().size;
+  const auto slot = std::ranges::lower_bound(wanted_, row);
+  for (int64_t tried = 1;; ++tried) {
+    try {
+      ReadLabels(row, batch);
+      if (slot != wanted_.end() && *slot == row) ReadSample(slot - wanted_.begin(), batch);
+      return;
+    } catch (const SkippedSample&) {
+      if (tried == size) throw;
+      int64_t& index = batch.indices[row];
+      index = index / size * size + (index + 1) % size;
+    }
   }
 }
 

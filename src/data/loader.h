@@ -66,6 +66,10 @@ class Loader {
   const Batch& Fetch(int64_t position);
   void ChooseSamples(int64_t position, std::span<int64_t> indices) const;
   void Fill(int64_t position, Batch& batch);
+  void ReadLabels(size_t row, Batch& batch) const;
+  /// `slot` counts the wanted rows.
+  void ReadSample(size_t slot, Batch& batch) const;
+  void FillCostlyRow(size_t row, Batch& batch) const;
   void ReadAhead(int64_t position);
   void Stop();
 

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "data/format.h"
 #include "data/user_data.h"
+#include "io/file_tree.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -23,7 +24,8 @@ Shape Squeezed(const Shape& shape) {
 
 void RequireFile(std::string_view field, const io::Path& path) {
   RequireField(!path.empty(), field, "{} is missing; it names the file to read", field);
-  RequireField(io::Exists(path), field, "there is no file \"{}\"{}", path.string(),
+  RequireField(io::Exists(path) || !io::ZipAround(path).empty(), field, "there is no file \"{}\"{}",
+               path.string(),
                path.is_relative() ? " in the working directory or beside the job" : "");
 }
 

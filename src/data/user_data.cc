@@ -13,7 +13,8 @@ namespace singa::data {
 namespace {
 
 int64_t CountRepeats(const Dataset& dataset, const StoreProto& store) {
-  if (dataset.info().generated || dataset.info().tokens > 0) return 0;
+  if (dataset.info().generated || dataset.info().tokens > 0 || dataset.info().labels.masks())
+    return 0;
   ValidationSplitProto split;
   ChooseSplitFields(dataset.info(), store, split);
   std::vector<std::string> names(split.field().begin(), split.field().end());
@@ -64,7 +65,7 @@ Shape WrittenShape(const StoreProto& store) {
 
 int ThreadsOf(const StoreProto& store) {
   if (store.has_threads()) return store.threads();
-  return std::clamp(AvailableCores() / 2, 1, 8);
+  return std::clamp(AvailableCores(), 1, 64);
 }
 
 std::string ListFaults(std::span<const std::string> faults) {

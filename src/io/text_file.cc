@@ -93,6 +93,11 @@ std::string ReadEncodedText(const InputFile& file, const std::string& encoding) 
   return DecodeAll(file, UINT64_MAX, encoding, kEncodingAdvice);
 }
 
+std::string DecodeText(std::string_view bytes, const Path& source, const std::string& encoding) {
+  std::string raw(bytes);
+  return TextDecoder(source, encoding, kEncodingAdvice).Decode(raw, true);
+}
+
 struct TextStream::File {
   File(const Path& path, const std::string& encoding)
       : input(path), decoder(path, encoding, kEncodingAdvice) {}

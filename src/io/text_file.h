@@ -16,6 +16,8 @@ namespace singa::io {
 std::string ReadText(const Path& path, uint64_t limit);
 /// Reads a data file in an encoding that iconv knows. Empty means UTF-8.
 std::string ReadEncodedText(const InputFile& file, const std::string& encoding);
+/// The same for the bytes of a file that have been read already.
+std::string DecodeText(std::string_view bytes, const Path& source, const std::string& encoding);
 
 /// A window that moves over a text, so that a file need not fit in memory.
 class TextStream {

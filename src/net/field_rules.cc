@@ -99,8 +99,10 @@ std::string WhyIdle(const pb::Message& message, const FieldRule& limits, const s
   for (const std::string& name : Words(limits.yields_to())) {
     const Field& winner = io::FindField(*message.GetDescriptor(), name);
     const pb::Reflection& reflection = *message.GetReflection();
-    if (winner.type() == Field::TYPE_BOOL ? reflection.GetBool(message, &winner)
-                                          : reflection.HasField(message, &winner)) {
+    if (winner.is_repeated()) {
+      if (reflection.FieldSize(message, &winner) > 0) return "beside " + name;
+    } else if (winner.type() == Field::TYPE_BOOL ? reflection.GetBool(message, &winner)
+                                                 : reflection.HasField(message, &winner)) {
       return "beside " + name;
     }
   }

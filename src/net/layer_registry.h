@@ -11,7 +11,12 @@ namespace singa {
 struct LayerSpec;
 
 /// How scores become probabilities.
-enum class Probabilities : uint8_t { kNone, kSoftmax, kSigmoid };
+enum class Probabilities : uint8_t {
+  kNone,
+  kSoftmax,
+  kSigmoid,
+  kPixelSoftmax,  ///< From [classes, height, width] to [height, width, classes].
+};
 
 /// All that the rest of singa knows of a type of layer. No other code asks for a type by its name.
 struct LayerKind {

@@ -47,7 +47,7 @@ class OpArguments {
     return value == 1;
   }
   /// One value stands for both the height and the width.
-  std::array<int64_t, 2> Sides(const std::string& name, double fallback) {
+  std::array<int64_t, 2> Sides(const std::string& name, std::optional<double> fallback = {}) {
     const std::vector<double> values = Values(name, 2, fallback);
     return {Whole(name, values.front()), Whole(name, values.back())};
   }
@@ -197,6 +197,12 @@ std::vector<CatalogEntry> MakeCatalog() {
     {"MatMul", nullptr, {x, weight({5, 8})}},
     {"Linear", [](Arguments& a) { return singa::Linear(a[0], a[1], a.Optional(2)); }, {x, weight({8, 5}), weight({8})}},
     {"Convolution", [](Arguments& a) { return Convolution(a[0], a[1], a.Optional(2), {a.Sides("stride", 1), a.Sides("padding", 0), a.Sides("dilation", 1), a.Integer("groups", 1)}); }, {images, weight({6, 2, 3, 2}), weight({6})}, {{"stride", {2, 1}}, {"padding", {1}}, {"groups", {2}}}},
+    {"ConvolutionTranspose", [](Arguments& a) { return ConvolutionTranspose(a[0], a[1], a.Optional(2), {a.Sides("stride", 1), a.Sides("padding", 0), a.Sides("dilation", 1), a.Integer("groups", 1), a.Sides("output_padding", 0)}); }, {images, weight({4, 3, 3, 2}), weight({6})}, {{"stride", {2, 3}}, {"padding", {1}}, {"dilation", {1, 2}}, {"groups", {2}}, {"output_padding", {1, 0}}}},
+    {"ConvolutionTranspose", nullptr, {images, weight({4, 5, 2, 2})}, {{"stride", {2}}}},
+    {"Resize", [](Arguments& a) { return Resize(a[0], a.Sides("size"), {a.Flag("nearest", false), a.Flag("align_corners", false)}); }, {images}, {{"size", {16, 4}}}},
+    {"Resize", nullptr, {images}, {{"size", {3, 11}}, {"align_corners", {1}}}},
+    {"Resize", nullptr, {images}, {{"size", {14, 4}}, {"nearest", {1}}}},
+    {"GroupNorm", [](Arguments& a) { return GroupNorm(a[0], a.Integer("groups", 1), a[1], a.Optional(2), a.Real("epsilon", 1e-5)); }, {images, weight({4}), weight({4})}, {{"groups", {2}}}},
     {"MaxPool", OverWindows<MaxPool>, {images}, overhang},
     {"AveragePool", OverWindows<AveragePool>, {images}, overhang},
     {"BatchNorm", [](Arguments& a) { return BatchNorm(a[0], a[1], a[2], a[3], a[4], {a.Real("epsilon", 1e-5), a.Real("momentum", 0.1)}); }, {images, weight({4}), weight({4}), statistic, statistic}},
@@ -208,6 +214,7 @@ std::vector<CatalogEntry> MakeCatalog() {
     {"Attention", nullptr, {tokens, {{4, 5, 8}}, {{4, 5, 8}}}, {{"heads", {4}}, {"causal", {1}}, {"window", {3}}}},
     {"Rope", [](Arguments& a) { return Rope(a[0], a[1]); }, {tokens, statistic}},
     {"CrossEntropy", [](Arguments& a) { return singa::CrossEntropy(a[0], a[1]); }, {x, ids({4, 3})}},
+    {"DiceLoss", [](Arguments& a) { return DiceLoss(a[0], a[1]); }, {images, ids({4, 7, 6})}},
 
     {"Dropout", [](Arguments& a) { return singa::Dropout(a[0], a.Real("ratio", 0.5)); }, {images}},
     {"UniformLike", OfOne<UniformLike>, {x}},

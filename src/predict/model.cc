@@ -22,6 +22,7 @@
 #include "predict/redirect.h"
 #include "predict/sample_reader.h"
 #include "predict/scorer.h"
+#include "predict/segmenter.h"
 #include "predict/testing.h"
 #include "predict/text_reader.h"
 #include "predict/token_predictor.h"
@@ -221,6 +222,15 @@ class Model::State {
             model_.device.on_notice, output_size()};
   }
   SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
+  bool segments() const {
+    return inputs_.size() == 1 && outputs_.size() == 1 && ports_->outputs.front().has_classes &&
+           outputs_.front().shape.rank() == 3 && ports_->outputs.front().labeller.has_mask_conf();
+  }
+  Segmenter segmenter(const Model& model) const {
+    Require(segments(), "{}: it was not trained on masks", model_.source);
+    return {input().ToProto(), plain_input().shape,
+            [&model](std::span<const float> samples) { return model.Predict(samples); }};
+  }
   const std::string& encoding() const { return model_.encoding; }
 
   void WithGenerator(const GenerateOptions& options,
@@ -415,6 +425,18 @@ Tensor Model::PredictTensor(const Tensor& samples) const {
 std::vector<float> Model::PredictImage(std::span<const std::byte> encoded) const {
   return Predict(
       state_->reader().OfImage({reinterpret_cast<const char*>(encoded.data()), encoded.size()}));
+}
+
+bool Model::segments() const { return state_->segments(); }
+
+Mask Model::PredictMask(std::span<const std::byte> encoded) const {
+  return state_->segmenter(*this).Segment(
+      {reinterpret_cast<const char*>(encoded.data()), encoded.size()});
+}
+
+void Model::PredictMaskFiles(std::span<const std::filesystem::path> files,
+                             const std::function<void(const MaskPrediction&)>& on_result) const {
+  state_->segmenter(*this).SegmentFiles(files, state_->reading(), on_result);
 }
 
 std::vector<float> Model::PredictRows(std::span<const TableRow> rows) const {

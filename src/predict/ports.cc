@@ -113,8 +113,9 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) : inputs(FindInputs(ne
     for (size_t k = 0; port.spec.varies && k < inputs.size(); ++k) {
       if (inputs[k].spec.name == state.padded_field->name()) port.lengths_from = k;
     }
-    port.has_classes =
-        state.probabilities == Probabilities::kSoftmax && layer.shape()[0] == net.batch_size();
+    port.has_classes = (state.probabilities == Probabilities::kSoftmax ||
+                        state.probabilities == Probabilities::kPixelSoftmax) &&
+                       layer.shape()[0] == net.batch_size();
     if (main || KindOf(state.proto).traits.role == LayerRole::kLoss)
       port.labeller = FindLabeller(specs, layer);
   }

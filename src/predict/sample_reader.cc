@@ -4,14 +4,13 @@
 #include <cmath>
 
 #include "core/check.h"
-#include "core/system/parallel.h"
 #include "data/catalog.h"
 #include "data/format.h"
 #include "data/image/framing.h"
-#include "data/image/image_list.h"
 #include "data/image/pixel_format.h"
 #include "data/open_input.h"
 #include "data/table/columns.h"
+#include "predict/image_files.h"
 #include "predict/redirect.h"
 
 namespace singa {
@@ -27,7 +26,7 @@ void SampleReader::Say(std::span<const std::string> notices) const {
 }
 
 std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
-  Require(data::Framing::Suits(shape_), "the model takes samples {}, which are no images", shape_);
+  Require(data::Framing::Takes(shape_), "the model takes samples {}, which are no images", shape_);
   const data::PixelConversion conversion = data::ConversionOfImageFiles(input_);
   const data::Framing framing(input_, shape_);
   std::vector<float> sample = framing.Frame(framing.Decode(encoded)).values;
@@ -61,37 +60,33 @@ void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
                              std::span<const std::string> keep, const OnBatch& on_batch) const {
   Require(keep.empty() || data::IsTable(input_),
           "only the columns of a table can be kept, and the model was not trained on one");
-  std::vector<io::Path> images;  // Those of consecutive files share their batches.
+  ImageFiles images(input_, options_);  // Those of consecutive files share their batches.
   for (const io::Path& file : files) {
     LayerProto input = input_;
     Redirect(input, file, {}, options_.encoding);
     if (data::ReadsImageFiles(input)) {
-      data::ImageList list = data::ListImages(file, options_.encoding);
-      Say(list.notices);
-      for (data::ListedImage& image : list.images) images.push_back(std::move(image.file));
+      images.Add(file);
       continue;
     }
-    ReadImages(std::exchange(images, {}), on_batch);
+    ReadImages(std::exchange(images, {input_, options_}), on_batch);
     data::IsTable(input) ? ReadTable(file, keep, on_batch) : ReadDataset(input, on_batch);
   }
   ReadImages(images, on_batch);
 }
 
-void SampleReader::ReadImages(std::span<const std::filesystem::path> images,
-                              const OnBatch& on_batch) const {
-  for (; !images.empty(); images = images.subspan(std::min<size_t>(images.size(), BatchSize()))) {
-    std::vector<Prediction> batch(std::min<size_t>(images.size(), BatchSize()));
-    std::vector<float> samples(batch.size() * shape_.elements());
-    ParallelFor(std::ssize(batch), options_.threads, [&](int64_t i) {
-      batch[i].source = images[i].string();
-      const std::string bytes = io::ReadImageFile(images[i]);
-      try {
-        std::ranges::copy(OfImage(bytes), samples.begin() + i * shape_.elements());
-      } catch (const InputError& error) {
-        Fail("{}: {}", batch[i].source, error.what());
-      }
-    });
-    on_batch(samples, batch);
+void SampleReader::ReadImages(const ImageFiles& images, const OnBatch& on_batch) const {
+  const size_t size = shape_.elements();
+  for (size_t first = 0; first < images.size(); first += BatchSize()) {
+    std::vector<float> samples(std::min<size_t>(images.size() - first, BatchSize()) * size);
+    std::vector<Prediction> batch;
+    for (const size_t i : images.ForEach(first, BatchSize(), [&](size_t i, std::string_view bytes) {
+           std::ranges::copy(OfImage(bytes), &samples[(i - first) * size]);
+         })) {
+      if (i - first > batch.size())
+        std::copy_n(&samples[(i - first) * size], size, &samples[batch.size() * size]);
+      batch.push_back({images.path(i)});
+    }
+    if (!batch.empty()) on_batch(std::span(samples).first(batch.size() * size), batch);
   }
 }
 

@@ -11,6 +11,8 @@
 
 namespace singa {
 
+class ImageFiles;
+
 /// Makes a model's samples of what its users have. Every failure is an InputError.
 class SampleReader {
  public:
@@ -53,7 +55,7 @@ class SampleReader {
  private:
   int64_t BatchSize() const { return BatchSizeFor(std::max(shape_.elements(), options_.results)); }
   void Say(std::span<const std::string> notices) const;
-  void ReadImages(std::span<const std::filesystem::path> images, const OnBatch& on_batch) const;
+  void ReadImages(const ImageFiles& images, const OnBatch& on_batch) const;
   void ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
                  const OnBatch& on_batch) const;
   void ReadDataset(const LayerProto& input, const OnBatch& on_batch) const;

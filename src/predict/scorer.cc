@@ -39,6 +39,8 @@ std::vector<std::string> OutputNamesOf(const LayerProto& input, int64_t count, b
     names.assign(input.store_conf().class_name().begin(), input.store_conf().class_name().end());
   } else if (count == 1 && input.store_conf().class_name_size() == 2) {
     names.push_back("p_" + input.store_conf().class_name(1));
+  } else if (input.image_conf().target_size() == count) {
+    names.assign(input.image_conf().target().begin(), input.image_conf().target().end());
   } else if (input.table_conf().target_size() == count) {
     names.assign(input.table_conf().target().begin(), input.table_conf().target().end());
   } else if (input.table_conf().target_scale_size() == count) {
@@ -74,7 +76,9 @@ void Scorer::Observe(const Layer& loss) {
       input->vocabulary_size() > 0)
     return;
   const int64_t rows = state.input(0).shape[0];
-  const int64_t width = state.input(0).shape.Sample().elements();
+  pixels_ = state.probabilities == Probabilities::kPixelSoftmax;
+  const int64_t width =
+      pixels_ ? state.input(0).shape[1] : state.input(0).shape.Sample().elements();
   // Only what the loss reads is sure to be still in memory.
   const std::vector<graph::Edge> predictions = state.EdgesOf(0);
   const std::vector<graph::Edge> targets = state.EdgesOf(1);
@@ -82,11 +86,18 @@ void Scorer::Observe(const Layer& loss) {
   std::vector<float> predicted = predictions.front().value->data.ToVector();
   std::vector<float> labels = targets.front().value->data.ToVector();
   const bool binary = state.probabilities == Probabilities::kSigmoid;
-  if ((state.traits.reads_scores && !binary) || (binary && width == 1)) {
+  if (pixels_) {
+    names_ = OutputNamesOf(input->ToProto(), width, true);
+    CountPixels(loss, predicted, labels);
+  } else if ((state.traits.reads_scores && !binary) || (binary && width == 1)) {
     if (std::ssize(labels) != rows) return;
     names_ = OutputNamesOf(input->ToProto(), binary ? 2 : width, true);
     CountClasses(loss, predicted, labels);
-  } else if (!binary && labels.size() == predicted.size()) {
+  } else if (binary) {
+    names_ = OutputNamesOf(input->ToProto(), width, false);
+    if (labels.size() == predicted.size() && state.input(0).shape.rank() == 2)
+      CountLabels(predicted, labels);
+  } else if (labels.size() == predicted.size()) {
     names_ = OutputNamesOf(input->ToProto(), width, false);
     ToUsersUnits(input->ToProto(), width, predicted);
     ToUsersUnits(input->ToProto(), width, labels);
@@ -115,6 +126,55 @@ void Scorer::CountClasses(const Layer& loss, std::span<const float> scores,
     for (const float score : row) odds += std::exp(score - row[best]);
     Consider(loss, static_cast<int64_t>(i), gap,
              {.label = label, .taken_for = chosen, .probability = 1 / odds});
+  }
+}
+
+void Scorer::CountLabels(std::span<const float> scores, std::span<const float> labels) {
+  marks_.resize(names_.size());
+  for (size_t i = 0; i < labels.size(); ++i) {
+    Marks& marks = marks_[i % marks_.size()];
+    const bool labelled = labels[i] >= 0.5F;
+    marks.labelled += labelled ? 1 : 0;
+    marks.predicted += scores[i] > 0 ? 1 : 0;
+    marks.both += labelled && scores[i] > 0 ? 1 : 0;
+  }
+}
+
+void Scorer::CountPixels(const Layer& loss, std::span<const float> scores,
+                         std::span<const float> labels) {
+  const LayerProto& proto = loss.ToProto();
+  int64_t ignored = proto.dice_conf().has_ignore_label() ? proto.dice_conf().ignore_label() : -1;
+  if (proto.softmaxloss_conf().has_ignore_label())
+    ignored = proto.softmaxloss_conf().ignore_label();
+  const int64_t classes = std::ssize(names_);
+  const int64_t rows = loss.state().input(0).shape[0];
+  const int64_t area = std::ssize(labels) / rows;
+  confusion_.resize(classes, std::vector<int64_t>(classes));
+  for (int64_t row = 0; row < rows; ++row) {
+    Mistake mistake;
+    std::map<std::pair<int64_t, int64_t>, int64_t> wrong;
+    for (int64_t pixel = 0; pixel < area; ++pixel) {
+      const float* const own = &scores[row * classes * area + pixel];
+      int64_t best = 0;
+      for (int64_t c = 1; c < classes; ++c) best = own[c * area] >= own[best * area] ? c : best;
+      auto label = static_cast<int64_t>(labels[row * area + pixel]);
+      if (label == ignored) label = -1;
+      mistake.mask.push_back(static_cast<int16_t>(label));
+      mistake.predicted_mask.push_back(static_cast<int16_t>(best));
+      if (label < 0) continue;
+      ++confusion_[label][best];
+      if (label == best) continue;
+      ++wrong[{label, best}];
+      mistake.probability += 1 / static_cast<double>(area);
+    }
+    if (!wrong.empty()) {
+      std::tie(mistake.label, mistake.taken_for) =
+          std::ranges::max_element(wrong, {}, [](const auto& entry) {
+            return entry.second;
+          })->first;
+    }
+    const double share = mistake.probability;
+    Consider(loss, row, share, std::move(mistake));
   }
 }
 
@@ -151,6 +211,7 @@ void Scorer::AddErrors(std::span<const float> predicted, std::span<const float> 
 }
 
 void Scorer::AddTo(Report& report) const {
+  std::vector<double> overlaps;
   std::vector<int64_t> guesses(confusion_.size());
   for (const std::vector<int64_t>& row : confusion_)
     std::ranges::transform(row, guesses, guesses.begin(), std::plus());
@@ -159,6 +220,18 @@ void Scorer::AddTo(Report& report) const {
     const int64_t samples = std::accumulate(row.begin(), row.end(), int64_t{0});
     report.classes.push_back(
         {names_[i], samples, Share(row[i], guesses[i]), Share(row[i], samples), row});
+    if (!pixels_) continue;
+    const int64_t either = samples + guesses[i] - row[i];
+    report.classes.back().iou = either > 0 ? Share(row[i], either) : NAN;
+    if (either > 0) overlaps.push_back(Share(row[i], either));
+  }
+  if (!overlaps.empty()) {
+    report.metrics.push_back({"mean_iou", std::accumulate(overlaps.begin(), overlaps.end(), 0.0) /
+                                              static_cast<double>(overlaps.size())});
+  }
+  for (size_t i = 0; i < marks_.size(); ++i) {
+    const auto& [labelled, predicted, both] = marks_[i];
+    report.classes.push_back({names_[i], labelled, Share(both, predicted), Share(both, labelled)});
   }
   for (const auto& entry : mistakes_) report.mistakes.push_back(entry.second);
   for (size_t i = 0; i < errors_.size(); ++i) {

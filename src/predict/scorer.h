@@ -32,9 +32,16 @@ class Scorer {
            spread = 0;  ///< Of the labels: the latter sums their squared distances from it.
   };
 
+  /// Of one of several labels that a sample may have.
+  struct Marks {
+    int64_t labelled = 0, predicted = 0, both = 0;
+  };
+
   void Observe(const Layer& loss);
   void CountClasses(const Layer& loss, std::span<const float> scores,
                     std::span<const float> labels);
+  void CountLabels(std::span<const float> scores, std::span<const float> labels);
+  void CountPixels(const Layer& loss, std::span<const float> scores, std::span<const float> labels);
   /// Keeps it if it is among the worst so far. `gap` is how far the label's score falls short.
   void Consider(const Layer& loss, int64_t row, double gap, Mistake mistake);
   void AddErrors(std::span<const float> predicted, std::span<const float> labels);
@@ -42,6 +49,8 @@ class Scorer {
   std::vector<std::string> names_;
   std::vector<std::vector<int64_t>> confusion_;
   std::multimap<double, Mistake, std::greater<>> mistakes_;  // By their gaps.
+  bool pixels_ = false;                                      // Whether the confusion counts pixels.
+  std::vector<Marks> marks_;
   std::vector<Errors> errors_;
   double rows_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "config/queries.h"
 #include "data/format.h"
 #include "data/text/token_rows.h"
+#include "io/file_tree.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/param_store.h"
@@ -54,8 +55,8 @@ std::string FindOwnData(const LoadedModel& model, JobProto& job, NetPhase phase)
     const io::Path path = stored.neuralnet().layer(i).store_conf().path();
     if (!model.IsOverridden(i, "path")) {
       if (path.is_relative()) namesake = path;
-      RequireOwnData(model, path.is_absolute() || io::Exists(path), path,
-                     "is not in the working directory");
+      RequireOwnData(model, path.is_absolute() || io::Exists(path) || !io::ZipAround(path).empty(),
+                     path, "is not in the working directory");
     }
     RequireKnownFraction(model, stored.neuralnet().layer(i).store_conf(), layer.store_conf(),
                          phase);

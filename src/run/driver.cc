@@ -9,6 +9,7 @@
 #include "config/open_device.h"
 #include "config/queries.h"
 #include "core/check.h"
+#include "data/observer.h"
 #include "io/prototxt/prototxt.h"
 #include "net/layer_state.h"
 #include "run/recorder.h"
@@ -174,6 +175,7 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
   const bool leads = config.launch.process == 0;
   if (leads) std::ranges::for_each(config.job.notices(), options.on_notice);
   ProcessConfig own = config;
+  own.stop = options.stop;
   if (options.existing == ExistingRun::kResume) own.checkpoints = options.folder / "checkpoint";
   ProcessRuntime runtime(own, options.folder, true, options.on_notice);
   std::unique_ptr<RunCoordinator> coordinator;
@@ -221,7 +223,15 @@ RunResult Driver::Train(const RunOptions& options) const {
   if (!chosen.on_notice) chosen.on_notice = [](const std::string&) {};
   const ProcessConfig config = ProcessConfig::From(job_, device_, cluster_);
   const std::optional<Topology> topology = config.ToSupervise();
-  return topology ? SuperviseTraining(config, *topology, chosen) : TrainHere(config, chosen);
+  try {
+    return topology ? SuperviseTraining(config, *topology, chosen) : TrainHere(config, chosen);
+  } catch (const Error& error) {
+    // It may have happened in another process, which passes on only the message.
+    if (std::string_view(error.what()).find(data::ScopedStop::kStoppedChecking) ==
+        std::string::npos)
+      throw;
+    return {};
+  }
 }
 
 Report Driver::Test(const NoticeCallback& on_notice) const {

@@ -28,7 +28,8 @@ std::string Report::ToJson() const {
                                {"samples", each.samples},
                                {"precision", each.precision},
                                {"recall", each.recall}});
-    line["confusion"].push_back(each.taken_for);
+    if (each.iou) line["classes"].back()["iou"] = *each.iou;
+    if (!each.taken_for.empty()) line["confusion"].push_back(each.taken_for);
   }
   for (const auto& [name, mae, rmse, r2] : targets)
     line["targets"].push_back({{"name", name}, {"mae", mae}, {"rmse", rmse}, {"r2", r2}});

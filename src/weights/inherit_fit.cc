@@ -173,25 +173,38 @@ class Inheritance {
     return AreEqual(own, known.empty() ? Floats{neutral} : known);
   }
 
+  /// A job that says how its pictures fit the shape takes no other way from the model.
+  static void TakeFraming(const LayerProto& known, LayerProto& heir) {
+    StoreProto& store = *heir.mutable_store_conf();
+    if (store.shape().empty() && known.store_conf().shape_size() == 3)
+      *store.mutable_shape() = known.store_conf().shape();
+    const ImageProto& own = heir.image_conf();
+    const ImageProto& theirs = known.image_conf();
+    ImageProto conf;
+    if (!own.has_stretch() && !own.has_pad() && (!heir.has_mask_conf() || known.has_mask_conf())) {
+      if (theirs.has_resize() && std::ranges::equal(store.shape(), known.store_conf().shape()))
+        conf.set_resize(theirs.resize());
+      if (theirs.stretch()) conf.set_stretch(true);
+      if (theirs.pad()) conf.set_pad(true);
+    }
+    if (theirs.has_interpolation()) conf.set_interpolation(theirs.interpolation());
+    if (theirs.floor_margin()) conf.set_floor_margin(true);
+    if (theirs.has_background()) conf.set_background(theirs.background());
+    conf.MergeFrom(own);
+    if (conf.ByteSizeLong() > 0) *heir.mutable_image_conf() = std::move(conf);
+    if (!heir.has_mask_conf() || !heir.mask_conf().value().empty()) return;
+    MaskProto masks = known.mask_conf();
+    if (!heir.mask_conf().ignore().empty()) masks.clear_ignore();
+    masks.MergeFrom(heir.mask_conf());
+    *heir.mutable_mask_conf() = std::move(masks);
+  }
+
   void TakeScaling(const LayerProto& known, LayerProto& heir) const {
     const StoreProto& fit = known.store_conf();
     StoreProto& store = *heir.mutable_store_conf();
     if (!store.has_channel_order() && fit.has_channel_order())
       store.set_channel_order(fit.channel_order());
-    if (data::ReadsImageFiles(heir) && store.shape().empty() && fit.shape_size() == 3)
-      *store.mutable_shape() = fit.shape();
-    if (data::ReadsImageFiles(heir) && known.has_image_conf() && !heir.image_conf().has_resize() &&
-        known.image_conf().has_resize() && std::ranges::equal(store.shape(), fit.shape()))
-      heir.mutable_image_conf()->set_resize(known.image_conf().resize());
-    if (data::ReadsImageFiles(heir) && known.image_conf().has_interpolation() &&
-        !heir.image_conf().has_interpolation())
-      heir.mutable_image_conf()->set_interpolation(known.image_conf().interpolation());
-    if (data::ReadsImageFiles(heir) && known.image_conf().stretch() &&
-        !heir.image_conf().has_stretch())
-      heir.mutable_image_conf()->set_stretch(true);
-    if (data::ReadsImageFiles(heir) && known.image_conf().floor_margin() &&
-        !heir.image_conf().has_floor_margin())
-      heir.mutable_image_conf()->set_floor_margin(true);
+    if (data::ReadsImageFiles(heir)) TakeFraming(known, heir);
     if (!resuming_ && AllowsOtherScaling()) return;
 
     const bool mean =

@@ -162,7 +162,7 @@ TEST_F(OwnData, PhotosGiveTheSameScoresInTestPredictAndTheLibrary) {
   }
   EXPECT_NEAR(tested.at("loss"), loss, 1e-5);
   WriteFile("bad.jpg", "no");
-  EXPECT_TRUE(Ended(Singa("predict run bad.jpg"), 2, {"bad.jpg: this is neither"}));
+  EXPECT_TRUE(Ended(Singa("predict run bad.jpg"), 2, {"bad.jpg: this is no JPEG"}));
 
   WritePhotos("two", {"green", "red"}, 10);
   Run("init --data two --from run -o two.conf");

@@ -224,9 +224,9 @@ TEST_F(Arrays, InitScalesRealTargetsAndTheModelAnswersInTheirUnits) {
 TEST_F(Arrays, AShapeInAnotherOrderIsRefused) {
   WriteFile("a", Npy("|u1", "1, 2, 2, 5", std::string(20, 0)));
   LayerProto input;
-  io::ParsePrototxt("type: kArrayInput store_conf { path: 'a' shape: [5, 2, 2] }", "input", input);
+  io::ParsePrototxt("type: kArrayInput store_conf { path: 'a' shape: [2, 5, 2] }", "input", input);
   EXPECT_TRUE(Refuses([&] { SampleShape(input, DataCatalog().Open(input).get()); },
-                      {"are [2, 2, 5], but the net takes [5, 2, 2]"}));
+                      {"are [2, 2, 5], but the net takes [2, 5, 2]"}));
 }
 
 using Cifar = TinyJob;

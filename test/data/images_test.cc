@@ -71,13 +71,14 @@ TEST_F(ImageFiles, AnImageIsScaledToCoverTheShapeAndItsCentreIsCutOut) {
   const Drawing wide{2, 6, 1, [](int y, int x, int) { return 100 * y + 10 * x; }};
   EXPECT_EQ(Pixels(Png(wide), "[1, 2, 2]"), (Floats{20, 30, 120, 130}));
   EXPECT_EQ(Pixels(Png(ramp), "[1, 2, 2]", "image_conf { resize: 4 }"), (Floats{60, 70, 100, 110}));
-  // Halving weighs three pixels by 3, 3 and 1 at an edge, and doubling two by 3 and 1.
-  EXPECT_EQ(Pixels(Png(ramp), "[1, 2, 2]"), (Floats{46, 61, 109, 124}));
+  // Halving weighs three pixels by 3, 3 and 1 at an edge, and doubling two by 3 and 1. The values
+  // are Pillow's, which rounds after each axis.
+  EXPECT_EQ(Pixels(Png(ramp), "[1, 2, 2]"), (Floats{46, 62, 108, 124}));
   EXPECT_EQ(Pixels(Png({1, 2, 1, [](int, int x, int) { return 100 * x; }}), "[1, 2, 4]"),
             (Floats{0, 25, 75, 100, 0, 25, 75, 100}));
   EXPECT_TRUE(
       Refuses([&] { Pixels(red, "[3, 4, 4]", "image_conf { resize: 3 }"); }, {"too small"}));
-  EXPECT_TRUE(Refuses([&] { Pixels(red, "[4, 4, 3]"); }, {"[channels, height, width]"}));
+  EXPECT_TRUE(Refuses([&] { Pixels(red, "[5, 5, 3]"); }, {"[channels, height, width]"}));
 }
 
 TEST_F(ImageFiles, FoldersNameClassesAndClutterIsIgnored) {
@@ -98,8 +99,8 @@ TEST_F(ImageFiles, FoldersNameClassesAndClutterIsIgnored) {
   WriteFile("other/dgo/3.png", red);
   EXPECT_TRUE(Refuses([&] { catalog.Open(Input(At("other") + "include: kTest")); },
                       {"other/dgo/3.png: \"dgo\" is not one of the model's classes"}));
-  WriteFile("train/cat/2.webp", "RIFF");
-  EXPECT_TRUE(Says(Open(At("train"))->info().notices.at(0), {"left out: train/cat/2.webp"}));
+  WriteFile("train/cat/2.txt", "notes");
+  EXPECT_TRUE(Says(Open(At("train"))->info().notices.at(0), {"left out: train/cat/2.txt"}));
   WriteFile("train/loose.png", red);
   EXPECT_TRUE(Refuses([&] { Open(At("train")); }, {"train/loose.png: it has no label"}));
 }
@@ -114,7 +115,7 @@ TEST_F(ImageFiles, BrokenOnesAreNamedAndSkippingThemIsAChoice) {
   WriteFile("set/b/text.jpg", "<html>");
   EXPECT_TRUE(Refuses([&] { Open(At("set")); },
                       {"3 of the 5 images", "skip_broken", "set/a/short.jpg: this JPEG is damaged",
-                       "set/b/short.png: this PNG is damaged", "set/b/text.jpg: this is neither"}));
+                       "set/b/short.png: this PNG is damaged", "set/b/text.jpg: this is no JPEG"}));
   const Data rest = Open(At("set", "[3, 1, 1]", "image_conf { skip_broken: true }"));
   EXPECT_THAT(Everything(rest), Pointwise(FloatNear(1), Floats{200, 0, 0, 0, 0, 200, 0, 1}));
   EXPECT_TRUE(

@@ -6,6 +6,7 @@
 
 #include "data/dataset.h"
 #include "io/checksum.h"
+#include "io/file_tree.h"
 #include "io/formats/image.h"
 #include "io/formats/safetensors.h"
 #include "io/formats/table_file.h"
@@ -40,7 +41,8 @@ TEST_F(Limits, AFileMayBeAsLargeAsItsLimit) {
 
 TEST_F(Limits, ImageFile) {
   WriteSparse("film.jpg", "\xFF\xD8\xFF", io::kMaxImageFileBytes + 1);
-  EXPECT_TRUE(Refuses([] { io::ReadImageFile("film.jpg"); }, {"film.jpg: the file is over 1"}));
+  EXPECT_TRUE(Refuses([] { io::FileTree().Read("film.jpg", io::kMaxImageFileBytes); },
+                      {"film.jpg: the file is over 1"}));
 }
 
 TEST_F(Limits, ATensorFileIsJudgedByItsFirstBytes) {

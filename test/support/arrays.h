@@ -30,12 +30,11 @@ inline std::string Npy(const std::string& type, const std::string& shape, const 
 }
 
 /// With `wide`, every size and offset is in the 64-bit extensions.
-inline std::string Npz(const Members& members, bool deflated = false, bool wide = false) {
+inline std::string Zip(const Members& members, bool deflated = false, bool wide = false) {
   std::string body;
   std::string directory;
   const auto narrow = [&](uint64_t number) { return Little(wide ? UINT32_MAX : number, 4); };
-  for (const auto& [stem, content] : members) {
-    const std::string name = stem + ".npy";
+  for (const auto& [name, content] : members) {
     const std::string gzipped = Gzipped(content);
     const std::string packed = deflated ? gzipped.substr(10, gzipped.size() - 18) : content;
     const uLong crc = crc32(0, reinterpret_cast<const Bytef*>(content.data()), content.size());
@@ -57,6 +56,11 @@ inline std::string Npz(const Members& members, bool deflated = false, bool wide 
   return body + directory + (wide ? wide_end : "") + "PK\5\6" + Little(0, 4) +
          Little(members.size(), 2) + Little(members.size(), 2) + narrow(directory.size()) +
          narrow(body.size()) + Little(0, 2);
+}
+
+inline std::string Npz(Members members, bool deflated = false, bool wide = false) {
+  for (auto& member : members) member.first += ".npy";
+  return Zip(members, deflated, wide);
 }
 
 }  // namespace singa::test

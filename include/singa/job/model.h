@@ -113,6 +113,22 @@ struct Prediction {
   std::span<const float> values = {};  ///< They last as long as the call.
 };
 
+/// The class of each pixel of a picture, row by row.
+struct Mask {
+  int64_t height = 0, width = 0;
+  std::vector<int16_t> classes = {};
+};
+
+/// The result of a model that segments, for one file.
+struct MaskPrediction {
+  std::string source;  ///< The picture.
+  /// A relative path for its mask: its own with the ending .png, without the folders that all the
+  /// pictures of the call share.
+  std::filesystem::path name;
+  Mask mask = {};
+  std::string png = {};  ///< The mask as a file, with the grey levels or colours of training's.
+};
+
 /// A class, and how likely it is.
 struct Guess {
   int64_t index = 0;
@@ -167,7 +183,7 @@ class SINGA_API Model {
   std::vector<float> PredictBytes(std::span<const uint8_t> samples) const;
   /// From floats [samples, ...] on any device, to [samples, output_size()] on the same.
   Tensor PredictTensor(const Tensor& samples) const;
-  /// For a model of images: one that is encoded as JPEG or PNG, which it scales and crops.
+  /// For a model of images: the bytes of a picture's file, which it scales as in training.
   std::vector<float> PredictImage(std::span<const std::byte> encoded) const;
   /// Takes each of inputs() by its name, and returns each of outputs() so. A field that varies may
   /// be longer than in training if every layer that reads it leaves padding out.
@@ -188,6 +204,15 @@ class SINGA_API Model {
   /// The same for a net with several input layers: a file for each by its name, read row for row.
   void PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
                          const std::function<void(const Prediction&)>& on_result) const;
+
+  /// Whether it was trained on masks, and predicts the classes of pixels. Predict then gives their
+  /// probabilities, as [height, width, classes].
+  bool segments() const;
+  /// For such a model: the mask of a picture's file, at that picture's own size.
+  Mask PredictMask(std::span<const std::byte> encoded) const;
+  /// The same for pictures, and folders or lists of them. It calls `on_result` in their order.
+  void PredictMaskFiles(std::span<const std::filesystem::path> files,
+                        const std::function<void(const MaskPrediction&)>& on_result) const;
 
   /// Whether it is a language model: one whose only input is a kTextInput.
   bool reads_text() const;

@@ -155,6 +155,34 @@ struct ConvolutionOptions {
 SINGA_API Tensor Convolution(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                              const ConvolutionOptions& options = {});
 
+struct ConvolutionTransposeOptions {
+  std::array<int64_t, 2> stride = {1, 1}, padding = {0, 0}, dilation = {1, 1};
+  int64_t groups = 1;
+  /// More rows below the result, and columns on its right. Each is less than the stride.
+  std::array<int64_t, 2> output_padding = {0, 0};
+};
+
+/// The adjoint of the convolution with the same options, for `weight` [channels, filters / groups,
+/// height, width]. It enlarges images by the stride.
+SINGA_API Tensor ConvolutionTranspose(const Tensor& x, const Tensor& weight,
+                                      const Tensor& bias = {},
+                                      const ConvolutionTransposeOptions& options = {});
+
+struct ResizeOptions {
+  bool nearest = false;  ///< Otherwise it is bilinear, without anti-aliasing.
+  /// Whether the centres of the corner pixels stay in place, and not the image's edges.
+  bool align_corners = false;
+};
+
+/// Gives images that height and width.
+SINGA_API Tensor Resize(const Tensor& x, std::array<int64_t, 2> size,
+                        const ResizeOptions& options = {});
+
+/// Normalises each sample of x [batch, channels, ...] in so many groups of channels. The weight and
+/// the bias are [channels].
+SINGA_API Tensor GroupNorm(const Tensor& x, int64_t groups, const Tensor& weight,
+                           const Tensor& bias = {}, float epsilon = 1e-5F);
+
 struct PoolingOptions {
   std::array<int64_t, 2> kernel = {2, 2}, stride = {2, 2}, padding = {0, 0};
   bool ceil_mode = false;     ///< Whether a last, partial window is kept.
@@ -198,6 +226,10 @@ SINGA_API Tensor Rope(const Tensor& x, const Tensor& frequencies);
 /// The loss of each row of `scores` [..., classes] against its class in `labels` [...]. A negative
 /// label gives 0.
 SINGA_API Tensor CrossEntropy(const Tensor& scores, const Tensor& labels);
+/// For scores [batch, classes, height, width] and labels [batch, height, width], returns [batch]:
+/// the mean over the classes of 1 - (2 sum(p t) + 1) / (sum(p) + sum(t) + 1), where p is the
+/// softmax and t is 1 for the label's class. Pixels with a negative label are left out.
+SINGA_API Tensor DiceLoss(const Tensor& scores, const Tensor& labels);
 
 // These depend on the step, so only a layer's Define or ComputeFeature may call them. The first
 // axis of `x` is the batch. Random numbers are keyed by the seed, the layer's name, the order of

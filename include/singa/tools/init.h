@@ -9,8 +9,8 @@
 namespace singa {
 
 struct InitOptions {
-  /// Chats, texts, a table, a folder or list of images, arrays, an IDX file or records. A folder
-  /// with `train` in it may also have `val` and `test`.
+  /// Chats, texts, a table, a folder, zip or list of images, arrays, an IDX file or records. A
+  /// folder with `train` in it may also have `val` and `test`.
   std::filesystem::path data;
   /// Columns of a table.
   std::vector<std::string> targets = {};
@@ -21,12 +21,15 @@ struct InitOptions {
   std::string name = {};
   /// That of a table or a list, by a name that iconv knows. Empty means UTF-8.
   std::string encoding = {};
-  /// "classes", "multi-label", "regression", "text" or "chat". Empty means whatever the data shows.
+  /// "classes", "multi-label", "regression", "masks", "text" or "chat". Empty means whatever the
+  /// data shows.
   std::string task = {};
   /// Whether all of a published model is trained, and not only low-rank adapters or a head.
   bool full = false;
   /// The columns of a table that are free text. Empty means those that hold sentences.
   std::vector<std::string> texts = {};
+  /// Whether pictures that cannot be read are left out and named, here and by the job.
+  bool skip_broken = false;
 };
 
 struct NewJob {
@@ -34,7 +37,8 @@ struct NewJob {
   std::vector<std::string> findings;  ///< What was inferred, for people.
 };
 
-/// Reads all the data, and makes a job that suits it. It writes nothing, and any thread may call.
+/// Reads all the data, and makes a job that suits it. It writes nothing but what it
+/// remembers of checked pictures, and any thread may call.
 /// Throws InputError.
 SINGA_API NewJob InitJob(const InitOptions& options);
 

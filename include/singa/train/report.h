@@ -18,11 +18,15 @@ struct Metric {
 
 /// How a classifier did on one class.
 struct ClassResult {
-  std::string name;  ///< Its number, if the data names none.
-  int64_t samples = 0;
+  std::string name;                  ///< Its number, if the data names none.
+  int64_t samples = 0;               ///< For masks, these are pixels.
   double precision = 0, recall = 0;  ///< 0 where there is nothing to divide by.
-  /// A row of the confusion matrix: how many of those samples were taken for each class.
+  /// A row of the confusion matrix: how many of those samples were taken for each class. It is
+  /// empty where a sample has any number of labels.
   std::vector<int64_t> taken_for = {};
+  /// For masks: the intersection of its labelled and its predicted pixels over their union. It is
+  /// NaN if there are neither.
+  std::optional<double> iou = {};
 };
 
 /// A sample that a classifier took for another class.
@@ -32,6 +36,10 @@ struct Mistake {
   double probability = 0;  ///< Of the class that it was taken for.
   Shape shape = {};
   std::vector<float> sample = {};  ///< Row-major, and not standardised.
+  /// For masks: the class of each pixel, with -1 for an ignored one, and the class that it was
+  /// taken for. `label` and `taken_for` are then its commonest mistake, and `probability` the share
+  /// of the pixels that are wrong.
+  std::vector<int16_t> mask = {}, predicted_mask = {};
 };
 
 /// How a regression did on one target, in the units of the data.
@@ -48,7 +56,8 @@ struct SINGA_API Report {
   std::string phase;  ///< "train", "val" or "test".
   int64_t samples = 0;
   std::vector<Metric> metrics;
-  // Only a Model's test fills in one of these, for a net with at most 4096 results per sample.
+  // Only a Model's test fills in one of these, for a net with at most 4096 results per sample or
+  // pixel.
   std::vector<ClassResult> classes = {};
   std::vector<TargetResult> targets = {};
   /// With `classes`: the 16 whose own class scored furthest below the chosen one, the worst first.

@@ -119,8 +119,9 @@ io::NpyArray OpenNpy(const std::shared_ptr<const io::InputFile>& file) {
 /// Whether a sample is an image [height, width, channels]. The job's shape decides where it can.
 bool HasChannelsLast(const Shape& stored, const Shape& written) {
   const auto channels = [](int64_t size) { return size == 1 || size == 3 || size == 4; };
-  if (stored.rank() != 3 || !channels(stored[2]) || stored == written) return false;
-  return !channels(stored[0]) || written == Shape{stored[2], stored[0], stored[1]};
+  if (stored.rank() != 3 || stored == written) return false;
+  return (channels(stored[2]) && !channels(stored[0])) ||
+         written == Shape{stored[2], stored[0], stored[1]};
 }
 
 /// Reals stay in their file, and integers are held.

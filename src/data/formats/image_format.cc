@@ -1,194 +1,280 @@
 #include <algorithm>
-#include <atomic>
+#include <mutex>
+#include <set>
 
 #include "core/check.h"
-#include "core/system/parallel.h"
 #include "core/text.h"
 #include "data/class_names.h"
 #include "data/formats/registered.h"
+#include "data/image/channels.h"
+#include "data/image/file_names.h"
 #include "data/image/framing.h"
-#include "data/image/image_list.h"
+#include "data/image/image_check.h"
+#include "data/image/image_labels.h"
+#include "data/observer.h"
 #include "data/open_input.h"
 #include "data/user_data.h"
 #include "io/folder.h"
 #include "io/formats/delimited_text.h"
-#include "io/formats/image.h"
 #include "io/memory_budget.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
 namespace {
 
+/// A picture is decoded when it is first read, and kept if there is room.
 class ImageDataset final : public Dataset {
  public:
-  explicit ImageDataset(const LayerProto& input) : source_(input.store_conf().path()) {
-    ImageList list = ListImages(source_, input.store_conf().encoding());
-    images_ = std::move(list.images);
-    info_ = {.source = source_,
+  /// Writes the values of the masks into an input that leaves them to its data.
+  explicit ImageDataset(LayerProto& input)
+      : list_(ListImages(input.store_conf().path(), ListOptions::Of(input))),
+        skips_(input.image_conf().skip_broken()),
+        room_(static_cast<int64_t>(
+            std::min(size_t{1 << 20} * input.image_conf().cache_mib(), io::MemoryLeft() / 4))) {
+    const bool labelled = input.store_conf().has_label();
+    Require(!list_.has_masks || input.has_mask_conf() || !labelled,
+            "{}: its labels are masks; write mask_conf {{}} in the input", list_.source);
+    list_.has_masks = list_.has_masks && labelled;
+    checked_ = CheckImages(list_, ThreadsOf(input.store_conf()));
+    info_ = {.source = list_.source,
              .shape = ShapeOf(input),
              .exact_shape = true,
              .lazy = true,
              .costly = true,
-             .notices = list.notices};
+             .remarks = list_.remarks,
+             .notices = list_.notices};
     framing_ = std::make_unique<Framing>(input, info_.shape);
-    DecodeAll(input);
-    info_.size = std::ssize(images_);
-    if (input.store_conf().has_label()) Label(input.store_conf(), list.from_folders);
+    if (list_.has_masks) CodeMasks(input);
+    LeaveOutBroken(input.image_conf());
+    pictures_.resize(checked_.size());
+    masks_.resize(checked_.size());
+    CutIntoTiles();
+    if (std::ranges::any_of(checked_, [](const CheckedImage& each) { return each.picture.deep; }))
+      info_.dtype = DType::kFloat32;
+    if (labelled) info_.labels = coding_ ? LabelsOfMasks(input) : LabelsOfImages(list_, input);
+    NoteLookalikes(info_.labels.class_names, list_.source, info_.notices);
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
-    io::Image decoded;
-    framing_->Frame(ImageAt(index, decoded)).Store(info_.dtype, sample);
+    const Canvas canvas = ReadCanvas(index, info_.shape);
+    canvas.cut(canvas.centre).Store(info_.dtype, sample);
   }
 
-  Canvas ReadCanvas(int64_t index, const Shape& /*shape*/) const override {
-    Canvas canvas = framing_->CanvasOf(sizes_[index]);
-    canvas.cut = [this, index](const Window& window) {
-      io::Image decoded;
-      return framing_->Cut(ImageAt(index, decoded), window);
+  void ReadLabels(int64_t index, std::span<float> labels) const override {
+    if (!coding_) {
+      Dataset::ReadLabels(index, labels);
+      return;
+    }
+    const Canvas canvas = ReadCanvas(index, info_.shape);
+    canvas.cut_mask(canvas.centre, labels);
+  }
+
+  Canvas ReadCanvas(int64_t index, const Shape& shape) const override {
+    const Tile& tile = tiles_[index];
+    Canvas canvas = framing_->CanvasOf(checked_[tile.image].picture.size);
+    if (framing_->tiles()) canvas = Dataset::ReadCanvas(index, shape);
+    canvas.cut = [this, &tile](const Window& window) {
+      return framing_->Cut(*PictureAt(tile.image), tile.InCanvas(window));
+    };
+    if (!coding_) return canvas;
+    canvas.cut_mask = [this, &tile](const Window& window, std::span<float> labels) {
+      framing_->Cut(*MaskAt(tile.image), checked_[tile.image].mask.size, tile.InCanvas(window),
+                    labels);
     };
     return canvas;
   }
 
   std::string Locate(int64_t index) const override {
-    const ListedImage& image = images_[index];
-    return image.line > 0 ? fmt::format("{}:{}: {}", source_, image.line, image.file.string())
-                          : image.file.string();
+    return list_.Locate(list_.images[tiles_[index].image]);
   }
 
  private:
-  std::vector<uint64_t> HashContents() const override { return file_hashes_; }
+  /// One sample. Without tiles, each picture has one, at the origin.
+  struct Tile {
+    size_t image = 0;
+    double top = 0, left = 0;
+
+    Window InCanvas(const Window& window) const {
+      return {top + window.top, left + window.left, window.height, window.width};
+    }
+  };
+
+  /// The tiles of a picture have one hash, so that they stay on one side of a validation split.
+  std::vector<uint64_t> HashContents() const override {
+    std::vector<uint64_t> hashes;
+    hashes.reserve(tiles_.size());
+    for (const Tile& tile : tiles_) hashes.push_back(checked_[tile.image].picture.hash);
+    return hashes;
+  }
 
   Shape ShapeOf(const LayerProto& input) const {
     Shape shape = WrittenShape(input.store_conf());
     if (shape.rank() > 0) return shape;
-    for (const ListedImage& image : images_) {
-      try {
-        const io::Image first = io::DecodeImage(io::ReadImageFile(image.file));
-        return {3, first.height, first.width};
-      } catch (const InputError&) {
-        continue;  // DecodeAll says what is wrong with it.
-      }
-    }
-    return {3, 1, 1};
+    const auto first = std::ranges::find(checked_, "", &CheckedImage::fault);
+    if (first == checked_.end()) return {3, 1, 1};
+    return {3, first->picture.size.height, first->picture.size.width};
   }
 
-  io::Image Decode(int64_t index, uint64_t* file_hash = nullptr) const {
-    const ListedImage& image = images_[index];
-    Require(io::Exists(image.file), "{}: there is no such file", Locate(index));
-    const std::string bytes = io::ReadImageFile(image.file);
-    if (file_hash != nullptr) *file_hash = HashOf(std::as_bytes(std::span(bytes)));
+  void CodeMasks(LayerProto& input) {
+    std::vector<MaskValue> values;
+    for (const CheckedImage& each : checked_) {
+      if (each.fault.empty()) std::ranges::copy(each.mask.values, std::back_inserter(values));
+    }
+    if (values.empty()) return;  // All are broken, which is said next.
+    WithinField("mask_conf", list_.source + ": ",
+                [&] { FitMaskConf(values, *input.mutable_mask_conf()); });
+    coding_ = std::make_unique<MaskCoding>(input.mask_conf());
+    std::vector<double> shares(input.mask_conf().value_size());
+    double pixels = 0;
+    for (size_t i = 0; i < checked_.size(); ++i) {
+      Finding(list_.images[i].mask.string(), checked_[i], [&] {
+        for (const MaskValue& value : checked_[i].mask.values) {
+          const int16_t number = coding_->ClassOf(value);
+          if (number >= 0) shares[number] += static_cast<double>(value.pixels);
+          pixels += static_cast<double>(value.pixels);
+        }
+      });
+    }
+    std::vector<std::string> classes;
+    for (const std::string& value : input.mask_conf().value())
+      classes.push_back(fmt::format("{} ({:.1f}%)", value, 100 * shares[classes.size()] / pixels));
+    info_.remarks.push_back(
+        fmt::format("the masks have {} classes: {}", classes.size(), ListSome(classes, 20)));
+  }
+
+  /// Makes an InputError of `check` the fault of a picture that has none yet.
+  static void Finding(const std::string& where, CheckedImage& image,
+                      const std::function<void()>& check) {
     try {
-      return framing_->Decode(bytes);
+      if (image.fault.empty()) check();
     } catch (const InputError& error) {
-      Fail("{}: {}", Locate(index), error.what());
+      image.fault = fmt::format("{}: {}", where, error.what());
     }
   }
 
-  const io::Image& ImageAt(int64_t index, io::Image& room) const {
-    if (cache_[index].height > 0) return cache_[index];
-    room = Decode(index);
-    return room;
-  }
-
-  /// Finds the broken ones before training starts, and keeps as many of the others as there is room
-  /// for.
-  void DecodeAll(const LayerProto& input) {
-    std::atomic<int64_t> room = static_cast<int64_t>(
-        std::min(size_t{1 << 20} * input.image_conf().cache_mib(), io::MemoryLeft() / 4));
-    std::vector<std::string> faults(images_.size());
-    cache_.resize(images_.size());
-    file_hashes_.resize(images_.size());
-    sizes_.resize(images_.size());
-    ParallelFor(std::ssize(images_), ThreadsOf(input.store_conf()), [&](int64_t index) {
-      try {
-        io::Image image = Decode(index, &file_hashes_[index]);
-        const int64_t left = room -= static_cast<int64_t>(image.size_in_bytes());
-        sizes_[index] = image.full;
-        if (left >= 0) cache_[index] = std::move(image);
-      } catch (const InputError& error) {
-        faults[index] = error.what();
-      }
-    });
+  void LeaveOutBroken(const ImageProto& conf) {
+    std::vector<std::string> faults;
+    std::set<std::string> lost;
+    const size_t all = checked_.size();
     size_t kept = 0;
-    for (size_t i = 0; i < images_.size(); ++i) {
-      if (!faults[i].empty()) continue;
-      std::swap(images_[kept], images_[i]);
-      file_hashes_[kept] = file_hashes_[i];
-      sizes_[kept] = sizes_[i];
-      std::swap(cache_[kept++], cache_[i]);
-    }
-    std::erase(faults, "");
-    if (faults.empty()) return;
-    const std::string report =
-        fmt::format("{} of the {} images cannot be read", faults.size(), images_.size());
-    Require(input.image_conf().skip_broken() && kept > 0,
-            "{}; repair or remove them, or write image_conf {{ skip_broken: true }}{}", report,
-            ListFaults(faults));
-    info_.notices.push_back(report + ", and are left out" + ListFaults(faults));
-    images_.resize(kept);
-    cache_.resize(kept);
-    file_hashes_.resize(kept);
-  }
-
-  void Label(const StoreProto& store, bool from_folders) {
-    const auto unlabelled = std::ranges::find(images_, "", &ListedImage::label);
-    if (std::ranges::count(images_, "", &ListedImage::label) == info_.size) return;
-    if (unlabelled != images_.end()) {
-      Fail("{}: it has no label, as the others do; {}", Locate(unlabelled - images_.begin()),
-           from_folders ? "move it into the folder of its class" : "write one after its path");
-    }
-    std::vector<std::string_view> written;
-    written.reserve(images_.size());
-    for (const ListedImage& image : images_) written.emplace_back(image.label);
-    const auto named = [&](std::string_view label) {
-      return std::ranges::count(store.class_name(), label) > 0;
-    };
-    const auto number = [](const std::string& name) { return io::ParseNumber(name).has_value(); };
-    if (!from_folders && !store.published_classes() && !std::ranges::all_of(written, named) &&
-        std::ranges::none_of(store.class_name(), number) && LabelByNumbers(written))
-      return;
-    info_.labels = LabelsByName(written, store, [this](int64_t index) { return Locate(index); });
-    NoteLookalikes(info_.labels.class_names, source_, info_.notices);
-  }
-
-  /// False unless each image has as many numbers for a label.
-  bool LabelByNumbers(std::span<const std::string_view> written) {
-    Labels labels{.source = source_};
-    for (int64_t index = 0; index < info_.size; ++index) {
-      const std::string_view text = written[index];
-      int64_t count = 0;
-      for (size_t at = 0, end = 0;
-           (at = text.find_first_not_of("\t,; ", end)) != std::string_view::npos; ++count) {
-        end = std::min(text.find_first_of("\t,; ", at), text.size());
-        const std::optional<double> number = io::ParseNumber(text.substr(at, end - at));
-        if (!number) return false;
-        labels.values.push_back(static_cast<float>(*number));
+    for (size_t i = 0; i < all; ++i) {
+      if (const std::optional<int> grey = checked_[i].picture.only_grey) {
+        Finding(list_.Locate(list_.images[i]), checked_[i],
+                [&] { RequireVisible(grey, info_.shape[0], conf.background()); });
       }
-      if (index == 0 && count > 1) labels.shape = {count};
-      Require(count == labels.shape.elements(),
-              "{}: it has {} numbers for a label, and the first image has {}", Locate(index), count,
-              labels.shape.elements());
+      if (checked_[i].fault.empty()) {
+        std::swap(list_.images[kept], list_.images[i]);
+        std::swap(checked_[kept++], checked_[i]);
+      } else {
+        faults.push_back(checked_[i].fault);
+        lost.insert(list_.images[i].label);
+      }
     }
-    info_.labels = std::move(labels);
-    return true;
+    if (faults.empty()) return;
+    std::string report = fmt::format("{} of the {} images cannot be read", faults.size(), all);
+    Require(skips_ && kept > 0,
+            "{}; repair or remove them, or write image_conf {{ skip_broken: true }}, which singa "
+            "init does with --skip-broken{}",
+            report, ListFaults(faults));
+    list_.images.resize(kept);
+    checked_.resize(kept);
+    report += ", and are left out";
+    for (const std::string& fault : faults) report += "\n  " + fault;
+    info_.notices.push_back(report);
+    for (const ListedImage& image : list_.images) lost.erase(image.label);
+    for (const std::string& label : lost) {
+      if (label.empty() || (!list_.from_folders && io::ParseNumber(label))) continue;
+      info_.notices.push_back(fmt::format("{}: no picture of \"{}\" is left", list_.source, label));
+    }
   }
 
-  const std::string source_;
-  std::vector<ListedImage> images_;
-  std::unique_ptr<const Framing> framing_;
-  std::vector<io::Image> cache_;  // Empty ones are decoded each time.
-  std::vector<uint64_t> file_hashes_;
-  std::vector<io::ImageSize> sizes_;
-};
+  void CutIntoTiles() {
+    for (size_t image = 0; image < checked_.size(); ++image) {
+      const Canvas canvas = framing_->CanvasOf(checked_[image].picture.size);
+      const bool tiled = framing_->tiles();
+      for (int64_t top = 0; top < (tiled ? canvas.height : 1); top += info_.shape[1]) {
+        for (int64_t left = 0; left < (tiled ? canvas.width : 1); left += info_.shape[2])
+          tiles_.push_back({image, static_cast<double>(top), static_cast<double>(left)});
+      }
+    }
+    info_.size = std::ssize(tiles_);
+  }
 
-std::shared_ptr<Dataset> OpenImages(const LayerProto& input) {
-  return std::make_shared<ImageDataset>(input);
-}
+  Labels LabelsOfMasks(const LayerProto& input) const {
+    const auto& values = input.mask_conf().value();
+    const auto& given = input.store_conf().class_name();
+    RequireField(given.empty() || given.size() == values.size(), "store_conf.class_name",
+                 "there are {} names for the {} classes of the masks", given.size(), values.size());
+    const auto& names = given.empty() ? values : given;
+    Labels labels{.shape = {info_.shape[1], info_.shape[2]},
+                  .source = list_.source,
+                  .class_names = {names.begin(), names.end()}};
+    for (const Tile& tile : tiles_) labels.mask_hashes.push_back(checked_[tile.image].mask.hash);
+    return labels;
+  }
+
+  std::shared_ptr<const io::Image> PictureAt(size_t image) const {
+    return Cached(pictures_[image], list_.images[image].file, [&](std::string_view bytes) {
+      io::Image picture = framing_->Decode(bytes);
+      const size_t size = picture.size_in_bytes();
+      return std::pair(std::move(picture), size);
+    });
+  }
+
+  std::shared_ptr<const ClassMap> MaskAt(size_t image) const {
+    return Cached(masks_[image], list_.images[image].mask, [&](std::string_view bytes) {
+      ClassMap mask = framing_->Shrink(coding_->Decode(DecodeMask(bytes)));
+      const size_t size = mask.classes.size() * sizeof(int16_t);
+      return std::pair(std::move(mask), size);
+    });
+  }
+
+  /// `decode` returns a value and its size in bytes.
+  template <typename Value, typename Decode>
+  std::shared_ptr<const Value> Cached(std::shared_ptr<const Value>& slot, const io::Path& file,
+                                      const Decode& decode) const {
+    if (const std::scoped_lock lock(mutex_); slot != nullptr) return slot;
+    std::string start;  // Reading names the file itself.
+    try {
+      const std::string bytes = list_.Read(file);
+      start = file.string() + ": ";
+      auto [value, size] = decode(bytes);
+      auto shared = std::make_shared<const Value>(std::move(value));
+      const std::scoped_lock lock(mutex_);
+      if (slot == nullptr && (room_ -= static_cast<int64_t>(size)) >= 0) slot = shared;
+      return shared;
+    } catch (const InputError& error) {
+      Refuse(start + error.what());
+    }
+  }
+
+  /// For a file that has broken since the check.
+  [[noreturn]] void Refuse(const std::string& fault) const {
+    if (!skips_) Fail("{}", fault);
+    std::unique_lock lock(mutex_);
+    const bool first = reported_.insert(fault).second;
+    lock.unlock();
+    if (first) CurrentDataObserver().on_notice(fault + "; another picture takes its place");
+    Fail<SkippedSample>("{}", fault);
+  }
+
+  ImageList list_;
+  std::vector<CheckedImage> checked_;
+  const bool skips_;
+  std::unique_ptr<const Framing> framing_;
+  std::unique_ptr<const MaskCoding> coding_;  // Null without masks.
+  std::vector<Tile> tiles_;
+
+  mutable std::mutex mutex_;  // Guards what follows.
+  mutable std::vector<std::shared_ptr<const io::Image>> pictures_;
+  mutable std::vector<std::shared_ptr<const ClassMap>> masks_;
+  mutable int64_t room_;
+  mutable std::set<std::string> reported_;
+};
 
 std::shared_ptr<Dataset> OpenImageInput(LayerProto& input) {
   RequireFile("store_conf.path", input.store_conf().path());
-  return WithShapeWritten(OpenImages(input), input);
+  return WithShapeWritten(std::make_shared<ImageDataset>(input), input);
 }
 
 std::optional<std::string> RecogniseImage(const io::Path& data) {

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/random.h"
+#include "data/image/mask.h"
 #include "data/image/picture.h"
 #include "singa/job.pb.h"
 
@@ -47,6 +48,21 @@ class Dice {
   uint64_t key_, index_, thrown_ = 0;
 };
 
+/// Where a sample is cut from its canvas, and how it is turned.
+struct Pose {
+  Window window;
+  bool mirrored = false, flipped = false;
+
+  void Turn(const io::ImageSize& size, std::span<float> planes) const {
+    const size_t area = size.height * size.width;
+    for (size_t at = 0; flipped && at < planes.size(); at += area)
+      std::ranges::reverse(planes.subspan(at, area));
+    // Reversing a plane has mirrored it too.
+    for (size_t at = 0; mirrored != flipped && at < planes.size(); at += size.width)
+      std::ranges::reverse(planes.subspan(at, size.width));
+  }
+};
+
 float MeanOf(std::span<const float> values) {
   return static_cast<float>(std::accumulate(values.begin(), values.end(), 0.0) /
                             static_cast<double>(values.size()));
@@ -70,6 +86,12 @@ class AugmentedDataset final : public Dataset {
                    "them; remove augment_conf",
                    field.name, field.shape);
     }
+    const Shape& labels = info_.labels.shape;
+    RequireField(MapSize() || labels.rank() != 3 || labels[0] != shape[1] || labels[1] != shape[2],
+                 "augment_conf",
+                 "labels {} that lie on the samples can move with them only as [channels, height, "
+                 "width]",
+                 labels);
     info_.variants = int64_t{1} << 22;
     info_.lazy = info_.costly = info_.always_varies = true;
   }
@@ -82,7 +104,17 @@ class AugmentedDataset final : public Dataset {
   }
 
   void ReadLabels(int64_t index, std::span<float> labels) const override {
-    plain_->ReadLabels(index % info_.size, labels);
+    const std::optional<io::ImageSize> size = MapSize();
+    if (!size) {
+      plain_->ReadLabels(index % info_.size, labels);
+      return;
+    }
+    Dice dice(key_, index);
+    const Canvas canvas = plain_->ReadCanvas(index % info_.size, shape_);
+    const Pose pose = ChoosePose(canvas, dice);
+    canvas.cut_mask ? canvas.cut_mask(pose.window, labels)
+                    : CutMaps(index % info_.size, canvas, pose.window, *size, labels);
+    pose.Turn(*size, labels);
   }
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
     return plain_->ReadField(index % info_.size, field, values);
@@ -94,14 +126,45 @@ class AugmentedDataset final : public Dataset {
 
   Picture Draw(int64_t index, Dice& dice) const {
     const Canvas canvas = plain_->ReadCanvas(index, shape_);
-    Picture picture = canvas.cut(ChooseWindow(canvas, dice));
-    if (conf_.mirror() && dice.Chance(0.5)) {
-      for (auto row = picture.values.begin(); row != picture.values.end(); row += picture.width)
-        std::reverse(row, row + picture.width);
-    }
+    const Pose pose = ChoosePose(canvas, dice);
+    Picture picture = canvas.cut(pose.window);
+    pose.Turn({picture.height, picture.width}, picture.values);
     Jitter(picture, dice);
     if (conf_.erase_ratio() > 0 && dice.Chance(conf_.erase_ratio())) Erase(picture, dice);
     return picture;
+  }
+
+  /// Returns their size if the labels lie on the samples, as masks do: they end in a height and a
+  /// width that are the samples', or the same whole fraction or multiple of those.
+  std::optional<io::ImageSize> MapSize() const {
+    Shape shape = info_.labels.shape;
+    if (shape.rank() == 3 && shape[2] == 1) shape = {shape[0], shape[1]};
+    if (shape.rank() < 2) return std::nullopt;
+    const io::ImageSize size{shape[shape.rank() - 2], shape[shape.rank() - 1]};
+    const bool fits = size.height * shape_[2] == size.width * shape_[1] &&
+                      (shape_[1] % size.height == 0 || size.height % shape_[1] == 0);
+    return fits ? std::optional(size) : std::nullopt;
+  }
+
+  /// For maps that are held as labels. What lies outside them is 0, as it is in the picture.
+  void CutMaps(int64_t index, const Canvas& canvas, const Window& window, const io::ImageSize& size,
+               std::span<float> labels) const {
+    std::vector<float> plain(labels.size());
+    plain_->ReadLabels(index, plain);
+    const double scale = static_cast<double>(size.height) / static_cast<double>(canvas.height);
+    const size_t area = size.height * size.width;
+    for (size_t at = 0; at < labels.size(); at += area) {
+      CutNearest<float, float>(
+          std::span(plain).subspan(at, area), size,
+          {window.top * scale, window.left * scale, window.height * scale, window.width * scale},
+          size, 0, labels.subspan(at, area));
+    }
+  }
+
+  /// It takes the first of a sample's random numbers, so the picture and its mask get the same.
+  Pose ChoosePose(const Canvas& canvas, Dice& dice) const {
+    return {ChooseWindow(canvas, dice), conf_.mirror() && dice.Chance(0.5),
+            conf_.flip() && dice.Chance(0.5)};
   }
 
   Window ChooseWindow(const Canvas& canvas, Dice& dice) const {

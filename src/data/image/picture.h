@@ -42,6 +42,8 @@ struct Canvas {
   Window centre = {};
   /// Returns a part at the size of a sample. The image is read only when this is called.
   std::function<Picture(const Window&)> cut = {};
+  /// The same for its mask. It is empty unless the labels are masks.
+  std::function<void(const Window&, std::span<float>)> cut_mask = {};
 };
 
 }  // namespace singa::data

@@ -121,6 +121,9 @@ class ConvertedDataset final : public Dataset {
     conversion_.Apply(values);
   }
 
+  void ReadLabels(int64_t index, std::span<float> labels) const override {
+    plain_->ReadLabels(index, labels);
+  }
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
     return plain_->ReadField(index, field, values);
   }

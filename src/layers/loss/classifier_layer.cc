@@ -23,7 +23,16 @@ void RequireSamePositions(const Layer& classifier) {
   if (labelled != scored) scored->demands().same_lengths.insert(labelled);
 }
 
-/// Reads its first source as a row of scores for each sample, or with three axes for each position.
+void RequireScoresForPixels(const Shape& scores, const Shape& labels) {
+  Require(
+      scores.rank() == 4 && (labels == Shape{scores[0], scores[2], scores[3]} ||
+                             labels == Shape{scores[0], 1, scores[2], scores[3]}),
+      "it takes scores [classes, height, width] and labels [height, width], and they are {} and {}",
+      scores.Sample(), labels.Sample());
+}
+
+/// Reads its first source as a row of scores for each sample, with three axes for each position,
+/// or in a kPixelSoftmaxLoss for each pixel.
 class ClassifierLayer : public Layer {
  protected:
   template <typename Conf>
@@ -31,6 +40,9 @@ class ClassifierLayer : public Layer {
     InputLayer& labeller = LabellerOf(*this);
     const Shape& labels = input_shape(1);
     const std::optional<int64_t> time = column();
+    RequireField(pixels() || !labeller.has_masks(), "type",
+                 "the labels are masks, which need a kPixelSoftmaxLoss or a kDiceLoss");
+    if (pixels()) RequireScoresForPixels(input_shape(), labels);
     Require(
         labels[0] == input_shape()[0] &&
             (time ? *time < labels[1] : labels.elements() * classes() == input_shape().elements()),
@@ -42,11 +54,14 @@ class ClassifierLayer : public Layer {
                  "topk is {}, but there are {} scores", conf.topk(), classes());
     const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;
     labeller.RequireClasses(state().source_outputs[1], classes(), ignored);
-    return {graph.input(), OwnColumn(graph.input(1)), classes(), conf.topk(), ignored};
+    const Tensor scores = pixels() ? Permute(graph.input(), {0, 2, 3, 1}) : graph.input();
+    return {scores, OwnColumn(graph.input(1)), classes(), conf.topk(), ignored};
   }
 
   bool sequences() const { return input_shape().rank() == 3; }
+  bool pixels() const { return ToProto().type() == kPixelSoftmaxLoss; }
   int64_t classes() const {
+    if (pixels()) return input_shape()[1];
     return sequences() ? input_shape()[2] : input_shape().Sample().elements();
   }
 
@@ -93,12 +108,29 @@ class SoftmaxLossLayer final : public ClassifierLayer {
     if (sequences() && loss.smoothing == 0 && conf.class_weight().empty())
       loss.perplexity = AddTally(*this, "perplexity");
     ops::TallyCrossEntropy(task, loss);
-    graph.AddOutput(ops::Probabilities(
-        task.scores, sequences() ? input_shape() : ops::Flattened(input_shape())));
+    graph.AddOutput(ops::Probabilities(task.scores, sequences() || pixels()
+                                                        ? task.scores.shape()
+                                                        : ops::Flattened(input_shape())));
   }
 
   float loss_weight() const override {
     return Layer::loss_weight() * ToProto().softmaxloss_conf().scale();
+  }
+};
+
+/// The mean of DiceLoss over the samples.
+class DiceLossLayer final : public Layer {
+ public:
+  void Define(Graph& graph) override {
+    const Shape& scores = input_shape();
+    RequireScoresForPixels(scores, input_shape(1));
+    const DiceProto& conf = ToProto().dice_conf();
+    const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;
+    LabellerOf(*this).RequireClasses(state().source_outputs[1], scores[1], ignored);
+    Tensor labels = Reshape(graph.input(1), {scores[0], scores[2], scores[3]});
+    if (conf.has_ignore_label()) labels = Where(Equal(labels, ignored), -1, labels);
+    ops::TallySum(DiceLoss(graph.input(), labels), static_cast<float>(scores[0]), loss_scale(),
+                  AddTally(*this, "loss"));
   }
 };
 
@@ -108,6 +140,9 @@ void RegisterClassifierLayer() {
   LayerTraits traits{LayerRole::kLoss, 2, 2, LayerTraits::Labels::kSecondSource};
   traits.reads_scores = true;
   RegisterBuiltin<SoftmaxLossLayer>(kSoftmaxLoss, traits).probabilities = Probabilities::kSoftmax;
+  RegisterBuiltin<SoftmaxLossLayer>(kPixelSoftmaxLoss, traits).probabilities =
+      Probabilities::kPixelSoftmax;
+  RegisterBuiltin<DiceLossLayer>(kDiceLoss, traits).probabilities = Probabilities::kPixelSoftmax;
   traits.role = LayerRole::kMetric;
   RegisterBuiltin<AccuracyLayer>(kAccuracy, traits);
 }

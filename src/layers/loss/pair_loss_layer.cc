@@ -65,6 +65,8 @@ void RequireNoPadding(const Layer& loss) {
     const auto* const input = dynamic_cast<const InputLayer*>(state.sources[i]);
     const bool padded_labels = input != nullptr && input->IsLabels(state.source_outputs[i]) &&
                                input->dataset()->info().labels.padded();
+    Require(input == nullptr || !input->IsLabels(state.source_outputs[i]) || !input->has_masks(),
+            "the labels are masks, which need a kPixelSoftmaxLoss or a kDiceLoss");
     Require(
         !padded_labels && PaddedFieldOf(*state.sources[i], state.source_outputs[i]) == nullptr,
         "its source \"{}\" has positions that vary in number, and of the losses only kSoftmaxLoss "

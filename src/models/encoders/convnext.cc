@@ -61,6 +61,13 @@ std::string ConvNextLayers(const ConvNextSizes& sizes) {
   return layers + kGlobalPooling + kFlattening + ConvNextNorm("head.norm", sizes.last_epsilon);
 }
 
+std::vector<Encoder::Stage> ConvNextStages(const ConvNextSizes& sizes) {
+  std::vector<Encoder::Stage> stages;
+  for (size_t stage = 0; stage < sizes.depths.size(); ++stage)
+    AddStage(stages, fmt::format("stages.{}.blocks", stage), stage == 0 ? sizes.patch_size : 2);
+  return stages;
+}
+
 }  // namespace
 
 std::optional<Encoder> TimmConvNext(const std::string& architecture) {
@@ -80,6 +87,7 @@ std::optional<Encoder> TimmConvNext(const std::string& architecture) {
       {"convnext_xlarge", sized({3, 3, 27, 3}, 256, false)}};
   if (!known.contains(architecture)) return std::nullopt;
   Encoder encoder{ConvNextLayers(known.at(architecture)), TimmNames("head.fc")};
+  encoder.stages = ConvNextStages(known.at(architecture));
   encoder.names.insert(encoder.names.begin(), {"*.gamma", "model.*.scale.gamma"});
   return encoder;
 }
@@ -106,7 +114,8 @@ Encoder ConvNext(const Settings& config) {
                     {"convnext.layernorm.*", "model.head.norm.*"},
                     {"classifier.*", "head.*"}},
           .classifier = "ConvNextForImageClassification",
-          .prefix = "convnext."};
+          .prefix = "convnext.",
+          .stages = ConvNextStages(sizes)};
 }
 
 }  // namespace singa::models

@@ -22,6 +22,12 @@ std::vector<Encoder::Name> TimmNames(const std::string& head) {
   return {{head + ".*", "head.*"}, {"*", "model.*"}};
 }
 
+void AddStage(std::vector<Encoder::Stage>& stages, std::string layer, int64_t stride) {
+  const int64_t before = stages.empty() ? 1 : stages.back().stride;
+  if (stride == 1 && !stages.empty()) stages.pop_back();
+  stages.push_back({std::move(layer), before * stride});
+}
+
 int64_t RoundChannels(double channels) {
   constexpr int64_t kMultiple = 8;
   const int64_t nearest =
@@ -29,7 +35,9 @@ int64_t RoundChannels(double channels) {
   return nearest + (static_cast<double>(nearest) < 0.9 * channels ? kMultiple : 0);
 }
 
-std::string InvertedResidual::Block(int64_t stage, int64_t number) const {
+std::string InvertedResidual::Block(int64_t stage, int64_t number,
+                                    std::vector<Encoder::Stage>& stages) const {
+  AddStage(stages, fmt::format("blocks.{}.{}", stage, number), stride);
   std::string layers = expands ? Conv{inner}.Normalized("conv_pw", "bn1", activation) : "";
   layers +=
       Conv{inner, kernel, stride, inner}.Normalized("conv_dw", expands ? "bn2" : "bn1", activation);

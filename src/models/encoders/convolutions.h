@@ -25,6 +25,9 @@ inline constexpr const char* kFlattening = R"(layer { name: "features" type: kFl
 /// The names of a model of timm, whose last layer is `head`.
 std::vector<Encoder::Name> TimmNames(const std::string& head);
 
+/// Notes the next layer or block of a net, which has that stride of its own.
+void AddStage(std::vector<Encoder::Stage>& stages, std::string layer, int64_t stride);
+
 /// Rounds to a multiple of 8, and by no more than a tenth down.
 int64_t RoundChannels(double channels);
 
@@ -38,7 +41,8 @@ struct InvertedResidual {
   int64_t squeezed = 0;  ///< The channels within the excitation, or 0 for none.
   std::string squeeze_activation = {}, gate = {};
 
-  std::string Block(int64_t stage, int64_t number) const;
+  /// Also adds it to the stages.
+  std::string Block(int64_t stage, int64_t number, std::vector<Encoder::Stage>& stages) const;
 };
 
 }  // namespace singa::models

@@ -30,6 +30,7 @@ std::optional<Encoder> TimmEfficientNet(const std::string& architecture) {
 
   int64_t channels = RoundChannels(32 * wider);
   std::string layers = Conv{channels, 3, 2}.Normalized("conv_stem", "bn1", "kSiLU");
+  std::vector<Encoder::Stage> outputs = {{"bn1", 2}};
   for (int64_t place = 0; place < std::ssize(kStages); ++place) {
     const Stage& stage = kStages[place];
     const auto depth = static_cast<int64_t>(std::ceil(stage.depth * deeper));
@@ -44,12 +45,14 @@ std::optional<Encoder> TimmEfficientNet(const std::string& architecture) {
                                    .squeezed = channels / 4,
                                    .squeeze_activation = "kSiLU",
                                    .gate = "kSigmoid"};
-      layers += block.Block(place, number);
+      layers += block.Block(place, number, outputs);
       channels = block.outputs;
     }
   }
   layers += Conv{RoundChannels(1280 * wider)}.Normalized("conv_head", "bn2", "kSiLU");
-  return Encoder{layers + kGlobalPooling + kFlattening, TimmNames("classifier")};
+  return Encoder{.layers = layers + kGlobalPooling + kFlattening,
+                 .names = TimmNames("classifier"),
+                 .stages = outputs};
 }
 
 }  // namespace singa::models

@@ -22,14 +22,21 @@ struct Encoder {
     std::string published, own;
   };
 
+  /// A layer or block that puts out images, which are so many times smaller than the input.
+  struct Stage {
+    std::string layer;
+    int64_t stride = 1;
+  };
+
   std::string layers;  ///< Those of the block, as in a job. They end in one vector for each sample.
   std::vector<Name> names;  ///< The first that fits applies.
   /// Its classifier's class in transformers. It is empty for a model of timm.
   std::string classifier = {};
-  std::string prefix = {};       ///< What the names in a model without a head lack.
-  std::string before_head = {};  ///< The layers between the block and a classifier's last one.
-  int64_t max_tokens = 0;        ///< Of a text. It is 0 for a model of images.
-  int64_t patch_size = 0;        ///< That of a vision transformer, and otherwise 0.
+  std::string prefix = {};         ///< What the names in a model without a head lack.
+  std::string before_head = {};    ///< The layers between the block and a classifier's last one.
+  int64_t max_tokens = 0;          ///< Of a text. It is 0 for a model of images.
+  int64_t patch_size = 0;          ///< That of a vision transformer, and otherwise 0.
+  std::vector<Stage> stages = {};  ///< Of a convolutional net: the last of each size, in order.
 
   bool reads_text() const { return max_tokens > 0; }
   /// Returns nothing for a tensor that has no place in it.

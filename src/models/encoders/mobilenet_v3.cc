@@ -46,6 +46,7 @@ std::optional<Encoder> TimmMobileNetV3(const std::string& architecture) {
 
   int64_t channels = 16;
   std::string layers = Conv{channels, 3, 2}.Normalized("conv_stem", "bn1", "kHardSwish");
+  std::vector<Encoder::Stage> outputs = {{"bn1", 2}};
   for (int64_t place = 0; place < std::ssize(stages); ++place) {
     const MobileStage& stage = stages[place];
     for (int64_t number = 0; number < std::ssize(stage.expansions); ++number) {
@@ -61,7 +62,7 @@ std::optional<Encoder> TimmMobileNetV3(const std::string& architecture) {
           .squeezed = stage.excites ? RoundChannels(static_cast<double>(inner) / 4) : 0,
           .squeeze_activation = "kReLU",
           .gate = "kHardSigmoid"};
-      layers += block.Block(place, number);
+      layers += block.Block(place, number, outputs);
       channels = block.outputs;
     }
   }
@@ -71,7 +72,7 @@ std::optional<Encoder> TimmMobileNetV3(const std::string& architecture) {
                                                                          "kHardSwish"),
       kGlobalPooling, Conv{.filters = large ? 1280 : 1024, .bias = true}.Layer("conv_head"),
       kFlattening);
-  return Encoder{layers, TimmNames("classifier")};
+  return Encoder{.layers = layers, .names = TimmNames("classifier"), .stages = outputs};
 }
 
 }  // namespace singa::models

@@ -48,6 +48,15 @@ std::string ResNetLayers(const ResNetSizes& sizes) {
   return layers + kGlobalPooling + kFlattening;
 }
 
+std::vector<Encoder::Stage> ResNetStages(const ResNetSizes& sizes) {
+  std::vector<Encoder::Stage> stages = {{"bn1", 2}};
+  for (size_t stage = 0; stage < sizes.depths.size(); ++stage) {
+    AddStage(stages, fmt::format("layer{}.{}", stage + 1, sizes.depths[stage] - 1),
+             stage == 0 ? 2 * sizes.first_stride : 2);
+  }
+  return stages;
+}
+
 }  // namespace
 
 std::optional<Encoder> TimmResNet(const std::string& architecture) {
@@ -69,7 +78,8 @@ std::optional<Encoder> TimmResNet(const std::string& architecture) {
   ResNetSizes sizes = known.at(architecture);
   for (const int64_t width : {64, 128, 256, 512})
     sizes.widths.push_back(sizes.bottleneck ? 4 * width : width);
-  return Encoder{ResNetLayers(sizes), TimmNames("fc")};
+  return Encoder{
+      .layers = ResNetLayers(sizes), .names = TimmNames("fc"), .stages = ResNetStages(sizes)};
 }
 
 Encoder ResNet(const Settings& config) {
@@ -86,7 +96,8 @@ Encoder ResNet(const Settings& config) {
   Encoder encoder{.layers = ResNetLayers(sizes),
                   .names = {{"classifier.1.*", "head.*"}},
                   .classifier = "ResNetForImageClassification",
-                  .prefix = "resnet."};
+                  .prefix = "resnet.",
+                  .stages = ResNetStages(sizes)};
   const auto add = [&](const std::string& unit, const std::string& conv, const std::string& norm) {
     encoder.names.push_back({"resnet." + unit + ".convolution.*", "model." + conv + ".*"});
     encoder.names.push_back({"resnet." + unit + ".normalization.*", "model." + norm + ".*"});

@@ -58,6 +58,7 @@ class InputLayer final : public Layer {
     return loader_ ? loader_->waited() : std::chrono::duration<double>();
   }
   bool has_labels() const { return has_labels_; }
+  bool has_masks() const { return has_labels_ && dataset_->info().labels.masks(); }
   bool IsLabels(size_t output) const { return has_labels_ && output == kLabels; }
   const std::deque<InputField>& fields() const { return fields_; }
   /// Returns the field whose values are that output, or null.

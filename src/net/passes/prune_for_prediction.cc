@@ -26,6 +26,10 @@ class PredictionLayer final : public Layer {
       text->scores ? ops::ReadPackedScores(y, *text->scores) : graph.AddOutput(y);
       return;
     }
+    if (probabilities == Probabilities::kPixelSoftmax) {
+      graph.AddOutput(Softmax(Permute(y, {0, 2, 3, 1})));
+      return;
+    }
     if (probabilities != Probabilities::kSoftmax || y.shape().rank() != 3)
       y = Reshape(y, ops::Flattened(y.shape()));
     if (probabilities == Probabilities::kSoftmax) y = Softmax(y);

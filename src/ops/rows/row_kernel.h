@@ -4,8 +4,10 @@
 
 #include "ops/rows/attention.h"
 #include "ops/rows/cell.h"
+#include "ops/rows/fold.h"
 #include "ops/rows/layer_norm.h"
 #include "ops/rows/lookup.h"
+#include "ops/rows/resize.h"
 #include "ops/rows/rope.h"
 #include "ops/rows/sampling.h"
 #include "ops/rows/sequence_pooling.h"
@@ -17,7 +19,8 @@ namespace singa::ops {
 struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
                WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows,
-               SwiGluRows, SwiGluBackwardRows, SequencePoolingRows>
+               SwiGluRows, SwiGluBackwardRows, SequencePoolingRows, FoldRows, UnfoldRows,
+               ResizeRows, ResizeBackwardRows>
       kernel;
 };
 

@@ -6,7 +6,6 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "data/user_data.h"
-#include "io/formats/delimited_text.h"
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/encoder_model.h"
 #include "models/family.h"
@@ -36,9 +35,6 @@ double CountWeights(const io::TensorFile& file) {
   return count;
 }
 
-/// With two digits, so that the job is easy to read.
-double Readable(double value) { return io::ParseNumber(fmt::format("{:.1e}", value)).value_or(0); }
-
 /// The rates that suit MiniLM, BERT-base and BERT-large fall about as their weights grow.
 double RateForAllOf(double weights) { return std::min(3e-4, 3200 / weights); }
 
@@ -61,19 +57,13 @@ Plan PlanForPatches(const Survey& survey, double weights, bool full) {
   return {Trained::kHead, 5e-4, 5e-4, EpochsFor(survey, 36000, 5, 100)};
 }
 
-/// A depthwise filter has only a few weights, so the rate of a ResNet would overturn it.
 Plan PlanForConvolutions(const Survey& survey, const StartingEncoder& encoder, bool full) {
   constexpr int64_t kFewSamples = 100;
+  constexpr double kRateOfConvNext = 1e-4;
   if (!full && survey.samples < kFewSamples) return {Trained::kHead, 3e-3, 3e-3, 100};
-  bool batch_norms = false;
-  bool depthwise = false;
-  ForEachLayer(encoder.job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
-    const ConvolutionProto& conf = layer.convolution_conf();
-    batch_norms = batch_norms || layer.type() == kBatchNorm;
-    depthwise = depthwise || (conf.groups() > 1 && conf.groups() == conf.num_filters());
-  });
-  if (!batch_norms) return {Trained::kAll, 7e-5, 2.1e-3, EpochsFor(survey, 7000, 2, 20)};
-  const double rate = depthwise ? 4e-4 : RateBySizeOfWeights(encoder.file);
+  const double rate = RateForConvolutions(encoder);
+  if (rate < kRateOfConvNext)
+    return {Trained::kAll, rate, 30 * rate, EpochsFor(survey, 7000, 2, 20)};
   return {Trained::kAll, rate, std::max(4e-3, 5 * rate), EpochsFor(survey, 18000, 2, 30)};
 }
 
@@ -93,8 +83,17 @@ void SizeImages(const Survey& survey, const StartingEncoder& encoder, bool froze
   const int64_t patch = encoder.family.patch_size;
   const int64_t side = patch > 0 ? SideFor(survey, own[1], patch, kFewestPatches * patch)
                                  : SideFor(survey, own[1], 32, 96);
-  SetShape(recipe.input,
-           !frozen && side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own);
+  const int64_t seen = frozen ? own[1] : side;
+  // The hub's formats hold only squares for a vision transformer, and stretch where singa would
+  // pad.
+  const bool square = patch > 0 && 2 * std::max(survey.shape[1], survey.shape[2]) <=
+                                       3 * std::min(survey.shape[1], survey.shape[2]);
+  const bool as_published = seen == own[1] && survey.shape[1] == survey.shape[2];
+  SetShape(recipe.input, square || as_published
+                             ? Shape{own[0], seen, seen}
+                             : InProportion(survey, own[0], seen, patch > 0 ? patch : 32));
+  recipe.input.mutable_image_conf()->set_stretch(true);
+  AdaptToPictures(survey, recipe);
 }
 
 /// A published one served another task, or was never trained: MiniLM's shrinks the features to a
@@ -159,7 +158,10 @@ Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool fu
   recipe.input.mutable_store_conf()->add_batchsize(static_cast<int32_t>(
       std::min<int64_t>(survey.samples, text && survey.samples < 2000 ? 16 : 32)));
   if (!text) SizeImages(survey, encoder, frozen, recipe);
-  if (!frozen && plan.epochs > 2) AugmentPhotos(survey, recipe);
+  if (!text && !frozen)
+    ProposeAugmentation(
+        survey, survey.image_files() ? data::WrittenShape(recipe.input.store_conf()) : survey.shape,
+        recipe);
   AddLayers(survey, encoder, plan, full, recipe);
   return recipe;
 }

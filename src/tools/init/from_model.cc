@@ -73,9 +73,11 @@ Shape ShapeFor(const Survey& survey, const JobProto& job, Shape own, const std::
   ForEachLayer(job.neuralnet(), "", [&](const LayerProto& layer, const std::string&) {
     pools = pools || layer.pooling_conf().global();
   });
-  if (survey.image_files() && data::Framing::Suits(own)) {
+  if (survey.image_files() && data::Framing::Takes(own)) {
     const int64_t side = SideFor(survey, own[1], 32, kSmallestSide);
-    return pools && side < std::min(own[1], own[2]) ? Shape{own[0], side, side} : own;
+    const bool same = side == own[1] && own[1] * survey.shape[2] == own[2] * survey.shape[1];
+    return pools && !same ? InProportion(survey, own[0], side, side >= kSmallestSide ? 32 : 1)
+                          : own;
   }
   Require(own == survey.shape || (pools && survey.images() && own[0] == survey.shape[0]),
           "{}: its net takes samples {}, and those of the data are {}", source, own, survey.shape);
@@ -146,7 +148,11 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
     recipe.weights.set_allow_other_scaling(true);
     recipe.summary += ", on values scaled by the data's own mean and deviation";
   }
-  if (shape[0] == 3) AugmentPhotos(survey, recipe);
+  if (survey.image_files()) {
+    recipe.input.mutable_image_conf()->set_pad(true);
+    if (shape[0] % 2 == 1) AdaptToPictures(survey, recipe);
+  }
+  if (survey.images()) ProposeAugmentation(survey, shape, recipe);
   return recipe;
 }
 

@@ -1,17 +1,10 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "io/prototxt/prototxt.h"
 #include "tools/init/recipe.h"
 
 namespace singa::init {
 namespace {
-
-std::vector<LayerProto> Parse(const std::string& layers) {
-  NetProto net;
-  io::ParsePrototxt(layers, "a new net", net);
-  return {net.layer().begin(), net.layer().end()};
-}
 
 std::string Head(const Survey& survey) {
   return fmt::format(
@@ -25,17 +18,16 @@ Recipe Convolutional(const Survey& survey) {
                 .rate = 3e-3,
                 .decay = 0.05,
                 .epochs = EpochsFor(survey, 150000, 3, 60)};
-  int64_t side = std::min(survey.shape[1], survey.shape[2]);
+  Shape shape = survey.shape;
   if (survey.image_files()) {
-    side = std::min(side, kLargestSide);
-    SetShape(recipe.input, {survey.shape[0], side, side});
+    shape = InProportion(survey, shape[0], std::min(SideOf(survey), kLargestSide), 1);
+    SetShape(recipe.input, shape);
+    recipe.input.mutable_image_conf()->set_pad(true);
   }
+  int64_t side = std::min(shape[1], shape[2]);
   Standardize(recipe.input, survey);
   recipe.input.mutable_store_conf()->add_batchsize(survey.samples < 10000 ? 32 : 64);
-  // A shifted or mirrored image may have another real target, and grey ones are often letters.
-  if (survey.classes && side >= 16)
-    recipe.augment.set_crop_padding(static_cast<int32_t>(side / 12));
-  if (survey.classes && survey.shape[0] == 3) recipe.augment.set_mirror(true);
+  ProposeAugmentation(survey, shape, recipe);
 
   std::string layers;
   int stage = 1;
@@ -47,8 +39,8 @@ Recipe Convolutional(const Survey& survey) {
                           stage, filters);
     if (side >= 2) layers += "layer { type: kPooling pooling_conf { kernel: 2 stride: 2 } }";
   }
-  recipe.layers =
-      Parse(layers + "layer { type: kDropout dropout_conf { dropout_ratio: 0.2 } }" + Head(survey));
+  recipe.layers = ParseLayers(
+      layers + "layer { type: kDropout dropout_conf { dropout_ratio: 0.2 } }" + Head(survey));
   return recipe;
 }
 
@@ -61,11 +53,11 @@ Recipe Dense(const Survey& survey) {
   Standardize(recipe.input, survey);
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min<int64_t>(survey.samples, small ? 32 : 128)));
-  recipe.layers = Parse(fmt::format(R"(layer {{ name: "hidden" repeat: 2
+  recipe.layers = ParseLayers(fmt::format(R"(layer {{ name: "hidden" repeat: 2
       layer {{ type: kInnerProduct innerproduct_conf {{ num_output: {} }} }} layer {{ type: kReLU }}
       layer {{ type: kDropout dropout_conf {{ dropout_ratio: 0.1 }} }} }})",
-                                    small ? 64 : 256) +
-                        Head(survey));
+                                          small ? 64 : 256) +
+                              Head(survey));
   return recipe;
 }
 
@@ -82,10 +74,10 @@ Recipe OnWords(const Survey& survey) {
           "English --from hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"};
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min<int64_t>(survey.samples, survey.samples < 5000 ? 32 : 128)));
-  recipe.layers =
-      Parse(R"(layer { name: "hidden" type: kInnerProduct innerproduct_conf { num_output: 256 } }
+  recipe.layers = ParseLayers(
+      R"(layer { name: "hidden" type: kInnerProduct innerproduct_conf { num_output: 256 } }
       layer { type: kReLU } layer { type: kDropout dropout_conf { dropout_ratio: 0.5 } })" +
-            Head(survey));
+      Head(survey));
   return recipe;
 }
 

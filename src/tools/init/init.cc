@@ -5,6 +5,7 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "io/file_tree.h"
 #include "io/folder.h"
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/encoder_model.h"
@@ -33,7 +34,10 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
   const int64_t validations = recipe.averaged > 0
                                   ? recipe.most_validations
                                   : std::min(recipe.epochs, recipe.most_validations);
-  std::string choosing;
+  std::string choosing = fmt::format(
+      "\n# The run folder stands for the model that is best on the validation data.\n"
+      "validate_freq: {0}\nvalidate_after: {0}\n",
+      steps / validations + 1);
   if (recipe.most_validations > kPatience)
     choosing +=
         fmt::format("early_stop_patience: {}  # validations without a better one\n", kPatience);
@@ -45,17 +49,13 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
   return fmt::format(
       R"(train_epochs: {0}
 warmup_steps: {1}
-
-# The run folder stands for the model that is best on the validation data.
-validate_freq: {2}
-validate_after: {2}
-{3}
+{2}
 updater {{
-  type: kAdamW weight_decay: {4} decay_vectors: false{5}
-  learning_rate {{ type: kCosine base_lr: {6:.3g} }}
+  type: kAdamW weight_decay: {3} decay_vectors: false{4}
+  learning_rate {{ type: kCosine base_lr: {5:.3g} }}
 }}
 )",
-      recipe.epochs, share_of_steps(recipe.warmup), steps / validations + 1, choosing, recipe.decay,
+      recipe.epochs, share_of_steps(recipe.warmup), survey.validates ? choosing : "", recipe.decay,
       recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "", recipe.rate);
 }
 
@@ -65,12 +65,13 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
     const bool trains = input.include().empty() || input.include(0) == kTrain;
     input.MergeFrom(recipe.input);
     if (trains && recipe.augment.ByteSizeLong() > 0) *input.mutable_augment_conf() = recipe.augment;
-    if (trains && recipe.augment.mirror())
-      text += "  # Remove `mirror` if left and right matter.\n";
     text += PrintLayer("layer", input, "  ");
   }
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
+  if (survey.masks())
+    return text +
+           "  layer { type: kDiceLoss loss_weight: 0.2 }\n  layer { type: kPixelSoftmaxLoss }\n}\n";
   const char* const loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
   return fmt::format("{}  layer {{ type: {} }}\n}}\n", text,
                      survey.classes ? "kSoftmaxLoss" : loss);
@@ -107,17 +108,34 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
 }
 
 std::string TaskOf(const Survey& survey) {
+  if (survey.masks()) return fmt::format("masks of {} classes", survey.outputs);
   if (survey.classes) return fmt::format("{} classes", survey.outputs);
   return fmt::format("{} {}{}", survey.outputs, survey.multi_label ? "label" : "real target",
                      survey.outputs == 1 ? "" : "s");
 }
 
+Recipe RecipeFor(const Survey& survey, const InitOptions& options,
+                 const init::StartingEncoder* encoder) {
+  if (survey.masks()) {
+    Require(
+        options.from.empty() || encoder != nullptr,
+        "{}: a U-Net starts from a published encoder, such as hf:timm/resnet18.a1_in1k; to go on "
+        "from a U-Net, leave out --from, and give singa train --weights",
+        options.from.string());
+    return init::ForMasks(survey, encoder);
+  }
+  if (encoder != nullptr) return init::FromEncoder(survey, *encoder, options.full);
+  return options.from.empty() ? init::FromScratch(survey) : init::FromModel(survey, options.from);
+}
+
 NewJob Compose(const InitOptions& options) {
-  const std::vector<std::string> tasks = {"classes", "multi-label", "regression", "text", "chat"};
+  const std::vector<std::string> tasks = {"classes", "multi-label", "regression",
+                                          "masks",   "text",        "chat"};
   Require(options.task.empty() || std::ranges::count(tasks, options.task) > 0,
           "--task is \"{}\", and must be one of {}; without it, the data shows the task",
           options.task, ListSome(tasks));
-  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
+  Require(io::Exists(options.data) || !io::ZipAround(options.data).empty(),
+          "there is no file or folder \"{}\"", options.data.string());
   const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
   if (encoder) {
     Require(!init::IsLanguageTask(options.task),
@@ -129,10 +147,10 @@ NewJob Compose(const InitOptions& options) {
   Require(!options.full || encoder,
           "--full is for a published model in --from; any other is trained in full");
   const Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
-  const Recipe recipe = encoder ? init::FromEncoder(survey, *encoder, options.full)
-                                : (options.from.empty() ? init::FromScratch(survey)
-                                                        : init::FromModel(survey, options.from));
+  Recipe recipe = RecipeFor(survey, options, encoder ? &*encoder : nullptr);
   NewJob job{.findings = survey.findings};
+  if (std::string trial = init::TryAugmentation(survey, recipe); !trial.empty())
+    job.findings.push_back(std::move(trial));
   job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,
                                      TaskOf(survey), recipe.epochs));
   if (!recipe.advice.empty()) job.findings.push_back(recipe.advice);

@@ -12,8 +12,8 @@ namespace singa::init {
 struct Recipe {
   std::string summary;  ///< As in "a small convolutional net".
   std::vector<LayerProto> layers;
-  LayerProto input = {};  ///< What all the inputs get: their batchsize, shape, mean and so on.
-  AugmentProto augment = {};
+  LayerProto input = {};      ///< What all the inputs get: their batchsize, shape, mean and so on.
+  AugmentProto augment = {};  ///< A proposal, until TryAugmentation.
   WeightsProto weights = {};
   double rate = 0;
   double decay = 0;
@@ -33,15 +33,37 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model);
 /// With `full`, all of it is trained, however little data there is. Throws InputError.
 Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool full);
 
+/// Makes the survey's shape that of a U-Net's samples, and says in its mask_conf how pictures get
+/// it.
+void FrameMasks(Survey& survey, bool pretrained);
+/// A U-Net, on the encoder unless that is null. Throws InputError.
+Recipe ForMasks(const Survey& survey, const StartingEncoder* encoder);
+
+/// Returns the side of a square with as many pixels as a typical image of the data.
+int64_t SideOf(const Survey& survey);
 /// Returns the side that the data's images are given to a net which takes any size, but was trained
 /// on `own`. It is a multiple of `unit`, and at least `least` unless `own` is less.
 int64_t SideFor(const Survey& survey, int64_t own, int64_t unit, int64_t least);
+/// Returns a shape with the proportions of the data's images, about as many pixels as a square of
+/// that side, and sides that are multiples of `unit`.
+Shape InProportion(const Survey& survey, int64_t channels, int64_t side, int64_t unit);
+/// Has a trained net see all that files of pictures show, although it takes bytes and no alpha.
+void AdaptToPictures(const Survey& survey, Recipe& recipe);
 /// Returns the rate at which to fine-tune a convolutional net that has those weights.
 double RateBySizeOfWeights(const io::TensorFile& file);
+/// The same for a published one.
+double RateForConvolutions(const StartingEncoder& encoder);
+/// With two digits, so that the job is easy to read.
+double Readable(double value);
 /// Has a new head learn so many times as fast as the layers that have been trained.
 void MakeHeadFresh(LayerProto& head, float lr_scale, Recipe& recipe);
-/// Adds the changes that keep the class of a photo.
-void AugmentPhotos(const Survey& survey, Recipe& recipe);
+/// Proposes shifts and a mirror, for images that the net gets in that shape.
+void ProposeAugmentation(const Survey& survey, const Shape& shape, Recipe& recipe);
+/// Keeps of the recipe's augmentation only what helps a small net on validation data, and harms no
+/// class. Returns a finding, or nothing if it has made no trial.
+std::string TryAugmentation(const Survey& survey, Recipe& recipe);
+/// Throws InputError, unless the text is that of some layers.
+std::vector<LayerProto> ParseLayers(const std::string& layers);
 
 /// The epochs that make about so many samples, within those bounds.
 int64_t EpochsFor(const Survey& survey, int64_t samples, int64_t least, int64_t most);

@@ -9,168 +9,20 @@
 #include "data/catalog.h"
 #include "data/format.h"
 #include "data/hold_out.h"
-#include "data/image/channels.h"
-#include "data/image/image_list.h"
+#include "data/image/pixel_format.h"
 #include "data/open_input.h"
 #include "data/table/columns.h"
 #include "data/user_data.h"
-#include "io/folder.h"
-#include "io/formats/zip.h"
 #include "predict/redirect.h"
+#include "tools/init/data_layout.h"
+#include "tools/init/recipe.h"
 #include "weights/model_file.h"
 
 namespace singa::init {
 namespace {
 
-using data::DataKind;
-
-/// Returns a kUserInput for data that shows no format.
-DataKind KindOfData(const io::Path& path) {
-  return data::KindOfData(path).value_or(DataKind{kUserInput});
-}
-
-namespace fs = std::filesystem;
-
 /// How many samples are enough to tell a typical size, or a mean.
 constexpr int64_t kLookedAt = 512;
-
-LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
-  LayerProto input;
-  input.set_name("data");
-  input.set_type(kind.type);
-  input.add_include(phase);
-  input.mutable_store_conf()->set_path(fs::absolute(path).lexically_normal());
-  if (!kind.backend.empty()) input.mutable_store_conf()->set_backend(kind.backend);
-  return input;
-}
-
-/// Whatever its case. Empty if the folder has none of them.
-io::Path FirstOf(const io::Path& folder, std::initializer_list<std::string> names) {
-  std::error_code ignored;  // It may only be the parent of the data.
-  const std::vector<io::Path> entries = io::EntriesOf(folder.empty() ? "." : folder, ignored);
-  for (const std::string& name : names) {
-    for (const io::Path& entry : entries) {
-      if (Lowered(entry.filename().string()) == Lowered(name)) return folder / entry.filename();
-    }
-  }
-  return {};
-}
-
-io::Path ValidationIn(const io::Path& folder) {
-  return FirstOf(folder, {"val", "valid", "validation", "dev"});
-}
-io::Path TestIn(const io::Path& folder) { return FirstOf(folder, {"test", "testing"}); }
-
-/// The test set that by custom lies beside or within that training set, or nothing.
-io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
-  if (kind.backend.starts_with("cifar")) return FirstOf(data, {"test_batch.bin", "test.bin"});
-  const std::string name = data.filename().string();
-  if (kind.type != kIdxInput || !name.starts_with("train-")) return {};
-  return FirstOf(data.parent_path(), {"t10k-" + name.substr(6), "test-" + name.substr(6)});
-}
-
-/// Whether the folder is that of the class of trains, and not a part of the data.
-bool IsClass(const io::Path& train) {
-  if (!io::IsFolder(train) || KindOfData(train).type != kImageInput ||
-      !ValidationIn(train.parent_path()).empty() || !TestIn(train.parent_path()).empty())
-    return false;
-  const auto folders = [](const io::Path& within) {
-    return std::ranges::count_if(io::EntriesOf(within), [](const io::Path& entry) {
-      return io::IsFolder(entry) && !entry.filename().string().starts_with('.');
-    });
-  };
-  return folders(train) == 0 && folders(train.parent_path()) > 1;
-}
-
-/// An input for each of x_train, x_val and x_test that an .npz has, if it has the first.
-std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
-  const auto file = std::make_shared<const io::InputFile>(path);
-  if (!io::IsZip(*file)) return {};
-  const io::ZipFile archive(file);
-  const auto has = [&](const std::string& name) {
-    return std::ranges::count(archive.members(), name + ".npy", &io::ZipFile::Member::name) > 0;
-  };
-  std::vector<LayerProto> inputs;
-  for (const auto& [phase, ending] :
-       {std::pair<Phase, std::string>(kTrain, "_train"), {kVal, "_val"}, {kTest, "_test"}}) {
-    const std::string samples = has("X" + ending) ? "X" + ending : "x" + ending;
-    if (!has(samples) || !has("y" + ending) || (phase != kTrain && inputs.empty())) continue;
-    ArrayProto& conf =
-        *inputs.emplace_back(InputOf({kArrayInput}, path, phase)).mutable_array_conf();
-    conf.set_samples(samples);
-    conf.set_labels("y" + ending);
-  }
-  return inputs;
-}
-
-std::vector<LayerProto> FindInputs(const InitOptions& options, bool needs_table) {
-  Require(io::Exists(options.data), "there is no file or folder \"{}\"", options.data.string());
-  io::Path train = FirstOf(options.data, {"train", "training"});
-  io::Path validation;
-  io::Path test;
-  if (train.empty() || IsClass(train)) {
-    train = options.data;
-  } else {
-    validation = ValidationIn(options.data);
-    test = TestIn(options.data);
-  }
-  DataKind kind = KindOfData(train);
-  const std::string ending = Lowered(train.extension());
-  Require(
-      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
-      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
-      train.string());
-  if (kind.type == kUserInput)
-    kind.type = options.targets.empty() && !needs_table ? kImageInput : kTableInput;
-  Require(!needs_table || (kind.type == kTableInput && !io::IsFolder(train)),
-          "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
-          train.string(), options.from.string());
-  Require(kind.type == kTableInput ||
-              (options.targets.empty() && options.ignore.empty() && options.texts.empty()),
-          "{}: --target, --text and --ignore name the columns of a table, and go with --target on "
-          "a CSV or "
-          "TSV file",
-          train.string());
-  if (test.empty()) test = CustomaryTestOf(kind, train);
-
-  std::vector<LayerProto> inputs;
-  if (kind.type == kArrayInput) inputs = PartsOfArchive(train);
-  if (inputs.empty()) inputs.push_back(InputOf(kind, train, kTrain));
-  if (!validation.empty()) inputs.push_back(InputOf(kind, validation, kVal));
-  if (!test.empty()) inputs.push_back(InputOf(kind, test, kTest));
-  if (options.encoding.empty()) return inputs;
-  Require(kind.type == kTableInput || (kind.type == kImageInput && !io::IsFolder(train)),
-          "{}: --encoding is for a table or a list of images", train.string());
-  for (LayerProto& input : inputs) input.mutable_store_conf()->set_encoding(options.encoding);
-  return inputs;
-}
-
-/// The median of the shorter sides, in colour unless they are all grey.
-Shape TypicalShapeOf(const io::Path& path, const std::string& encoding) {
-  data::ImageList list;
-  try {
-    list = data::ListImages(path, encoding);
-  } catch (const InputError& error) {
-    if (io::IsFolder(path)) throw;
-    Fail("{}; for a table, name the column to predict with --target", error.what());
-  }
-  std::vector<int64_t> sides;
-  bool grey = true;
-  for (size_t i = 0; i < list.images.size(); i += 1 + list.images.size() / 64) {
-    try {
-      const io::Image image =
-          data::WithChannels(io::DecodeImage(io::ReadImageFile(list.images[i].file)), 3);
-      sides.push_back(std::min(image.height, image.width));
-      for (size_t at = 0; grey && at < image.bytes.size(); ++at)
-        grey = image.bytes[at] == image.bytes[at / 3 * 3];
-    } catch (const InputError&) {
-      continue;  // Opening them all says what is wrong with it.
-    }
-  }
-  std::ranges::sort(sides);
-  const int64_t side = sides.empty() ? 1 : sides[sides.size() / 2];
-  return {grey ? 1 : 3, side, side};
-}
 
 /// With three digits, so that the job is easy to read.
 double Rounded(double value) { return io::ParseNumber(fmt::format("{:.3g}", value)).value_or(0); }
@@ -264,12 +116,28 @@ void ScaleTargets(const data::Labels& labels, LayerProto& input) {
   }
 }
 
+/// Samples such as [64, 64, 13] are images with their bands last, as satellites give them.
+void FindBandsLast(Survey& survey) {
+  LayerProto probe = survey.inputs.front();
+  const Shape shape = OpenInput(probe)->info().shape;
+  if (shape.rank() != 3 || shape[0] <= 4 || shape[2] >= std::min(shape[0], shape[1]) ||
+      shape[1] == shape[2])
+    return;
+  for (LayerProto& input : survey.inputs) SetShape(input, {shape[2], shape[0], shape[1]});
+}
+
 /// Opens the validation and test data as training will, and leaves out what has no labels.
 std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerProto>& inputs) {
   std::vector<std::string> findings;
   for (auto input = inputs.begin() + 1; input != inputs.end();) {
+    if (inputs.front().has_mask_conf() && !HasMasks(*input)) {
+      findings.push_back(input->store_conf().path() + " is left out, as it has no masks");
+      input = inputs.erase(input);
+      continue;
+    }
     const std::shared_ptr<const data::Dataset> dataset = catalog.Open(*input);
     const data::Dataset::Info& info = dataset->info();
+    std::ranges::copy(info.notices, std::back_inserter(findings));
     findings.push_back(info.labelled()
                            ? fmt::format("{} is the {} data", info.source,
                                          input->include(0) == kVal ? "validation" : "test")
@@ -283,12 +151,12 @@ std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerPro
 }  // namespace
 
 Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
-  constexpr int64_t kSmallSide = 32;
   constexpr int64_t kFewSamples = 2000;
   constexpr int64_t kEnoughToSpare = 8000;
+  constexpr int64_t kEnoughMasks = 200;
   constexpr int64_t kManySamples = 100000;
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
-  Survey survey{FindInputs(options, tokenizes)};
+  Survey survey = FindInputs(options, tokenizes);
   DataCatalog catalog;
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
@@ -298,21 +166,25 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
     for (LayerProto& input : survey.inputs) *input.mutable_text_conf() = known->text_conf();
   }
   if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
-  LayerProto probe = survey.inputs.front();
-  if (survey.image_files()) {
-    survey.shape = TypicalShapeOf(probe.store_conf().path(), options.encoding);
-    for (const int64_t size : {survey.shape[0], kSmallSide, kSmallSide})
-      probe.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
-  }
+  if (survey.image_files()) SurveyImages(options, survey);
+  if (survey.inputs.front().type() == kArrayInput) FindBandsLast(survey);
+  const LayerProto probe =
+      survey.image_files() ? ProbeOfImages(survey, encoder != nullptr) : survey.inputs.front();
   const std::shared_ptr<const data::Dataset> dataset = catalog.Open(probe);
   const data::Dataset::Info& info = dataset->info();
   Require(info.labelled(), "{}: it has no labels; {}", info.source,
           survey.image_files()
-              ? "put the images in a folder for each class, or list them with a label after each"
+              ? "put the images in a folder for each class, or list them with their labels in a "
+                "table beside the folder"
               : "an .npz needs arrays x and y, and an IDX file its labels beside it");
   if (!survey.image_files()) survey.shape = SampleShape(probe, dataset.get());
-
-  SurveyLabels(info, options.task, survey);
+  if (survey.masks()) {
+    *survey.inputs.front().mutable_mask_conf() = catalog.Fitted(probe).mask_conf();
+    survey.outputs = std::ssize(info.labels.class_names);
+    DescribeMasks(survey);
+  } else {
+    SurveyLabels(info, options.task, survey);
+  }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
   std::shared_ptr<const data::Dataset> trained = dataset;
@@ -322,13 +194,25 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
     double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
     // Fine-tuning is short, and has few models to choose among.
     if (encoder != nullptr && info.size >= kEnoughToSpare) fraction /= 2;
-    survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-    ValidationSplitProto split;
-    trained = data::PartOf(dataset, fraction, split, false);
+    if (survey.masks() && info.size >= kEnoughMasks) fraction /= 2;  // Each has many labels.
+    try {
+      ValidationSplitProto split;
+      trained = data::PartOf(dataset, fraction, split, false);
+      survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
+    } catch (const FieldError&) {
+      survey.validates = false;
+      survey.findings.emplace_back(
+          "the job does not validate, as the data has no different sample to spare; test the model "
+          "on other data");
+    }
   }
   survey.samples = trained->info().size;
   if (probe.type() != kTableInput) Measure(*trained, survey);
-  if (probe.type() != kTableInput && !survey.classes && !survey.multi_label)
+  if (survey.pictures.transparent && survey.mean.size() % 2 == 0)
+    survey.mean.back() = survey.deviation.back() = 128;  // However few are not opaque.
+  survey.training_data = catalog.Fitted(probe);
+  data::FitPixelFormat(*dataset, survey.training_data);
+  if (probe.type() != kTableInput && !survey.classes && !survey.multi_label && !survey.masks())
     ScaleTargets(trained->info().labels, survey.inputs.front());
   survey.findings.insert(
       survey.findings.begin(),

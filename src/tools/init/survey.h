@@ -1,8 +1,10 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
+#include "io/formats/image.h"
 #include "io/formats/safetensors.h"
 #include "models/encoders/encoder.h"
 #include "singa/core/shape.h"
@@ -14,15 +16,26 @@ namespace singa::init {
 /// What is known of the user's data.
 struct Survey {
   /// The training input comes first. They have no batchsize yet.
-  std::vector<LayerProto> inputs;
-  Shape shape;          ///< Of a sample. For image files, of a typical one.
+  std::vector<LayerProto> inputs = {};
+  Shape shape = {};     ///< Of a sample. For image files, of a typical one, with all its channels.
   int64_t samples = 0;  ///< That are trained on.
+  bool validates = true;
   int64_t outputs = 0;
   bool classes = false;      ///< Whether each sample has one class.
   bool multi_label = false;  ///< Whether it has any number of them. With neither, outputs are real.
   std::vector<float> mean = {}, deviation = {};  ///< For each channel. Empty for a table.
   std::vector<std::string> findings = {};
+  LayerProto training_data = {};  ///< The first input, as its data completes it.
 
+  /// What the files of pictures have.
+  struct Pictures {
+    bool deep = false, transparent = false;
+    io::ImageSize largest = {};
+    bool one_size = true;
+    double object_width = 0;  ///< In pixels, along the rows of masks, for the narrowest class.
+  } pictures = {};
+
+  bool masks() const { return inputs.front().has_mask_conf(); }
   bool images() const { return shape.rank() == 3; }
   /// Whether they can be scaled to any size.
   bool image_files() const { return inputs.front().type() == kImageInput; }
@@ -41,5 +54,15 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder);
 
 /// Its part for a table: gives each column of the first input its role.
 void SurveyTable(const InitOptions& options, Survey& survey);
+/// Returns the characters between the tags of some lists, or nothing if the cells are no lists.
+std::string TagSeparatorOf(const std::set<std::string_view>& cells, bool asked, bool spaces);
+
+/// Its part for files of pictures: finds their sizes and channels, and the form of their labels.
+void SurveyImages(const InitOptions& options, Survey& survey);
+/// Returns an input that reads them for the survey.
+LayerProto ProbeOfImages(Survey& survey, bool pretrained);
+/// Adds the findings on the fitted mask_conf.
+void DescribeMasks(Survey& survey);
+bool HasMasks(const LayerProto& input);
 
 }  // namespace singa::init

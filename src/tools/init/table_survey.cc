@@ -5,7 +5,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/class_names.h"
-#include "data/image/image_list.h"
+#include "data/image/file_names.h"
 #include "data/table/text_table.h"
 #include "data/table/words.h"
 #include "tools/init/survey.h"
@@ -32,28 +32,6 @@ struct ColumnSurvey {
   }
 };
 
-/// Returns the characters between the tags of some lists, or nothing if the cells are no lists.
-/// Unless the user has `asked` for them, only tags that recur in several combinations show that.
-std::string TagSeparatorOf(const std::set<std::string_view>& cells, bool asked) {
-  const bool bracketed = std::ranges::all_of(
-      cells, [](std::string_view cell) { return cell.starts_with('[') && cell.ends_with(']'); });
-  if (bracketed) return R"([],'")";  // As Python prints a list.
-  for (const char* separator : {"|", ";", ",", " "}) {
-    std::set<std::string_view> tags;
-    bool splits = false;
-    for (const std::string_view cell : cells) {
-      const std::vector<std::string_view> own = data::SplitTags(cell, separator);
-      splits = splits || own.size() > 1;
-      tags.insert(own.begin(), own.end());
-    }
-    const bool recur =
-        tags.size() < cells.size() && separator[0] != ' ' &&
-        std::ranges::any_of(tags, [&](std::string_view tag) { return cells.contains(tag); });
-    if (splits && (asked || recur)) return separator;
-  }
-  return asked ? "|" : "";
-}
-
 void SurveyTarget(const io::Table& table, const std::string& task, TableProto& conf,
                   Survey& survey) {
   const std::string name = conf.target(0);
@@ -62,7 +40,7 @@ void SurveyTarget(const io::Table& table, const std::string& task, TableProto& c
   const bool numeric = data::LooksNumeric(table, column);
   if (task == "regression") return;
   if (task == "multi-label" || (task.empty() && !numeric)) {
-    const std::string separator = TagSeparatorOf(cells.distinct, !task.empty());
+    const std::string separator = TagSeparatorOf(cells.distinct, !task.empty(), false);
     if (separator.empty()) return;
     conf.set_tag_separator(separator);
     survey.findings.push_back(
@@ -97,8 +75,8 @@ void SurveyFeatures(const io::Table& table, TableProto& conf, Survey& survey) {
     if (name.empty() || data::Lists(conf.ignore(), name) || data::Lists(conf.text(), name))
       continue;
     Require(!data::HasImageEnding(table.rows.front().cells[column]),
-            "{}: \"{}\" names images; to train on them, leave out --target, and have the labels in "
-            "a column named \"label\"; or else --ignore it",
+            "{}: \"{}\" names pictures, which are not in the folders around it; move the table "
+            "beside them, or else --ignore that column",
             table.source, name);
     if (data::Lists(conf.target(), name)) continue;
     const ColumnSurvey cells(table, column);
@@ -126,6 +104,27 @@ void NoteUnread(const io::Table& table, const TableProto& conf, Survey& survey) 
 }
 
 }  // namespace
+
+/// Unless the user has `asked` for them, only tags that recur in several combinations show that.
+std::string TagSeparatorOf(const std::set<std::string_view>& cells, bool asked, bool spaces) {
+  const bool bracketed = std::ranges::all_of(
+      cells, [](std::string_view cell) { return cell.starts_with('[') && cell.ends_with(']'); });
+  if (bracketed) return R"([],'")";  // As Python prints a list.
+  for (const char* separator : {"|", ";", ",", " "}) {
+    std::set<std::string_view> tags;
+    bool splits = false;
+    for (const std::string_view cell : cells) {
+      const std::vector<std::string_view> own = data::SplitTags(cell, separator);
+      splits = splits || own.size() > 1;
+      tags.insert(own.begin(), own.end());
+    }
+    const bool recur =
+        tags.size() < cells.size() && (spaces || separator[0] != ' ') &&
+        std::ranges::any_of(tags, [&](std::string_view tag) { return cells.contains(tag); });
+    if (splits && (asked || recur)) return separator;
+  }
+  return asked ? "|" : "";
+}
 
 void SurveyTable(const InitOptions& options, Survey& survey) {
   LayerProto& input = survey.inputs.front();

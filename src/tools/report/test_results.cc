@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "io/formats/image.h"
@@ -28,37 +29,78 @@ std::string Base64(std::string_view bytes) {
 }
 
 /// Nothing unless the sample is a grey or a colour image. What are not bytes is stretched to them.
-Html PictureOf(const Mistake& mistake) {
+/// The pixels of a `mask` that are not of class 0 are tinted by their classes.
+Html PictureOf(const Mistake& mistake, std::span<const int16_t> mask = {}) {
+  constexpr std::array<uint32_t, 7> kTints = {0xE69F00, 0x56B4E9, 0x009E73, 0xF0E442,
+                                              0x0072B2, 0xD55E00, 0xCC79A7};
   const Shape shape = mistake.shape.rank() == 2 ? mistake.shape.Batch(1) : mistake.shape;
-  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3)) return {};
-  auto [low, high] = std::ranges::minmax(mistake.sample);
+  if (shape.rank() != 3 || shape[0] > 4) return {};
+  const int64_t area = shape[1] * shape[2];
+  const int64_t colours = shape[0] >= 3 ? 3 : 1;
+  const auto values = std::span(mistake.sample).first(colours * area);
+  auto [low, high] = std::ranges::minmax(values);
   if (low >= 0 && high <= 255 &&
-      std::ranges::all_of(mistake.sample, [](float v) { return v == std::floor(v); }) && high > 1)
+      std::ranges::all_of(values, [](float v) { return v == std::floor(v); }) && high > 1)
     std::tie(low, high) = std::pair(0, 255);
   constexpr int64_t kLongestSide = 256;
   const int64_t every = (std::max(shape[1], shape[2]) + kLongestSide - 1) / kLongestSide;
   io::Image image((shape[1] + every - 1) / every, (shape[2] + every - 1) / every, 3);
   for (int64_t i = 0; i < std::ssize(image.bytes); ++i) {
-    const int64_t row = i / 3 / image.width * every;
-    const int64_t column = i / 3 % image.width * every;
-    const float value = mistake.sample[(i % 3 % shape[0] * shape[1] + row) * shape[2] + column];
-    image.bytes[i] =
-        high > low ? static_cast<uint8_t>(std::lround(255 * (value - low) / (high - low))) : 0;
+    const int64_t pixel = i / 3 / image.width * every * shape[2] + i / 3 % image.width * every;
+    const float value = values[i % 3 % colours * area + pixel];
+    int64_t level = high > low ? std::lround(255 * (value - low) / (high - low)) : 0;
+    if (std::ssize(mask) == area && mask[pixel] > 0)
+      level = (level + (kTints[(mask[pixel] - 1) % kTints.size()] >> (16 - i % 3 * 8) & 255)) / 2;
+    image.bytes[i] = static_cast<uint8_t>(level);
   }
   return Html::Of(R"(<img alt="{}" src="data:image/png;base64,{}">)", mistake.source,
                   Base64(io::EncodePng(image)));
 }
 
+std::string ShortSourceOf(const Mistake& mistake) {
+  const std::filesystem::path source = mistake.source;
+  return source.parent_path().filename() / source.filename();
+}
+
+Html Overlays(const Report& report) {
+  Html cards;
+  for (const Mistake& mistake : report.mistakes) {
+    cards.Add(
+        R"(<figure title="{}">{}{}<figcaption>{:.1f}% of the pixels are wrong<br><small>{}</small></figcaption></figure>)"
+        "\n",
+        mistake.source, PictureOf(mistake, mistake.mask),
+        PictureOf(mistake, mistake.predicted_mask), 100 * mistake.probability,
+        ShortSourceOf(mistake));
+  }
+  return Html::Of(
+      R"(<h3>The worst masks <small>each as it is labelled, and below as it is predicted</small></h3><div class="mistakes">{}</div>)",
+      cards);
+}
+
+/// For masks, and for samples with any number of labels.
+Html ClassScores(std::span<const ClassResult> classes) {
+  const bool masks = classes.front().iou.has_value();
+  Html rows;
+  for (const ClassResult& each : classes.first(std::min(classes.size(), kMostTargets))) {
+    rows.Add("<tr><th>{}</th><td>{}</td><td>{:.3f}</td><td>{:.3f}</td>", each.name, each.samples,
+             each.precision, each.recall);
+    if (each.iou) rows.Add("<td>{:.3f}</td>", *each.iou);
+    rows.Add("</tr>\n");
+  }
+  return Html::Of(
+      "<table><tr><th>{}</th><th>{}</th><th>Precision</th><th>Recall</th>{}</tr>{}</table>",
+      masks ? "Class" : "Label", masks ? "Pixels" : "Samples",
+      masks ? Html::Of("<th>IoU</th>") : Html(), rows);
+}
+
 Html Mistakes(const Report& report) {
   Html cards;
   for (const Mistake& mistake : report.mistakes) {
-    const std::filesystem::path source = mistake.source;
     cards.Add(
         R"(<figure title="{}">{}<figcaption><b>{}</b> taken for <b>{}</b> ({:.0f}%)<br><small>{}</small></figcaption></figure>)"
         "\n",
         mistake.source, PictureOf(mistake), report.classes[mistake.label].name,
-        report.classes[mistake.taken_for].name, 100 * mistake.probability,
-        (source.parent_path().filename() / source.filename()).string());
+        report.classes[mistake.taken_for].name, 100 * mistake.probability, ShortSourceOf(mistake));
   }
   return cards.empty()
              ? cards
@@ -114,7 +156,12 @@ Html TestResults(const Run& run, const DeviceOptions& device) {
   const Report report =
       Model::Load(run.weights, {.device = device, .threads_per_batch = INT32_MAX}).Test();
   Html results = Html::Of("<p>{}</p>", report.ToString());
-  if (!report.classes.empty()) results.Add("{}{}", Confusion(report.classes), Mistakes(report));
+  const std::vector<ClassResult>& classes = report.classes;
+  if (!classes.empty() && (classes.front().iou || classes.front().taken_for.empty())) {
+    results.Add("{}{}", ClassScores(classes), classes.front().iou ? Overlays(report) : Html());
+  } else if (!classes.empty()) {
+    results.Add("{}{}", Confusion(classes), Mistakes(report));
+  }
   if (!report.targets.empty()) results.Add("{}", Targets(report.targets));
   return results;
 }

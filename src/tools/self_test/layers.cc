@@ -63,6 +63,17 @@ LayerCase Scoring(const std::string& variant, const std::string& rest) {
   return c;
 }
 
+LayerCase ScoringPixels(const std::string& rest) {
+  LayerCase c = One("", {{3, 4, 5, 7}}, rest + " srclayers: ['a', 'data'] loss_weight: 40",
+                    Precisions::kFloat32);
+  c.layers = Text("data",
+                  "kRandomInput store_conf { batchsize: 3 shape: [5, 7] } "
+                  "random_conf { values: kTokens num_classes: 4 }") +
+             c.layers;
+  c.outputs = {};
+  return c;
+}
+
 template <typename Value>
 LayerCase With(Value LayerCase::* field, std::type_identity_t<Value> value, LayerCase c) {
   c.*field = std::move(value);
@@ -156,6 +167,8 @@ Cases OtherCases() {
           "every option",
           "kSoftmaxLoss srclayers: ['flat', 'data'] loss_weight: 8 softmaxloss_conf { topk: 3 "
           "label_smoothing: 0.1 ignore_label: 2 class_weight: [1, 2, 3, 1, 0, 2, 1, 1, 4, 1] }"),
+      ScoringPixels("kPixelSoftmaxLoss softmaxloss_conf { ignore_label: 2 }"),
+      ScoringPixels("kDiceLoss dice_conf { ignore_label: 2 }"),
       Scoring("from kRandomInput", "kEuclideanLoss srclayers: ['flat', 'data'] loss_weight: 8"),
       Scoring("", "kMSELoss srclayers: ['flat', 'data'] loss_weight: 8"),
       Scoring("", "kMAELoss srclayers: ['flat', 'data'] loss_weight: 80"),
@@ -218,6 +231,11 @@ Cases SequenceCases() {
       One("mean", {sequences}, "kSequencePooling sequence_pooling_conf { skip: 1 }"),
       One("first", {sequences}, "kSequencePooling sequence_pooling_conf { method: kFirst }"),
       One("max", {sequences}, "kSequencePooling sequence_pooling_conf { method: kMax }"),
+      One("", {odd_images},
+          "kConvolutionTranspose convolution_conf { num_filters: 6 kernel: 3 stride: 2 pad: 1 }"),
+      One("linear", {odd_images}, "kResize resize_conf { size: [20, 3] }"),
+      One("nearest", {odd_images}, "kResize resize_conf { method: kNearest }"),
+      Chain(One("", {even_images}, "kGroupNorm norm_conf { groups: 2 }")),
       Chain(One("resized", {{2, 8, 3, 5}}, "kPatchTokens embedding_conf { max_length: 17 }")),
       Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
       Opaque(OfTokens("many ids", "kEmbedding embedding_conf { feature_dim: 260 }", 700, 41)),

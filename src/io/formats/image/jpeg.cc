@@ -9,7 +9,7 @@
 // clang-format on
 
 #include "core/check.h"
-#include "io/formats/image.h"
+#include "io/formats/image/decoders.h"
 
 namespace singa::io {
 namespace {
@@ -30,15 +30,15 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
 
-  Image Read(std::string_view bytes, int64_t least_side, int& orientation) {
+  StoredImage Read(std::string_view bytes, int64_t least_side) {
+    constexpr int64_t kPixelsPerByte = 1024;
     // NOLINTNEXTLINE(cert-err52-cpp,modernize-avoid-setjmp-longjmp): libjpeg has no other way.
     if (setjmp(escape_) != 0) Fail("this JPEG is damaged: {}", message_.data());
     jpeg_create_decompress(&jpeg_);
     jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
     jpeg_save_markers(&jpeg_, kExifMarker, UINT16_MAX);
     jpeg_read_header(&jpeg_, TRUE);
-    orientation = FindOrientation();
-    RequireImageSize(jpeg_.image_height, jpeg_.image_width);
+    RequirePlausibleSize({jpeg_.image_height, jpeg_.image_width}, bytes, kPixelsPerByte);
     const bool inks = jpeg_.num_components == 4;
     const bool grey = jpeg_.num_components == 1;
     jpeg_.out_color_space = inks ? JCS_CMYK : (grey ? JCS_GRAYSCALE : JCS_RGB);
@@ -56,7 +56,7 @@ class JpegReader {
       jpeg_read_scanlines(&jpeg_, &row, 1);
       if (inks) MixInks(rgb);
     }
-    return std::move(image_);
+    return {std::move(image_), FindOrientation()};
   }
 
  private:
@@ -106,8 +106,8 @@ class JpegReader {
 
 }  // namespace
 
-Image DecodeJpeg(std::string_view bytes, int64_t least_side, int& orientation) {
-  return JpegReader().Read(bytes, least_side, orientation);
+StoredImage DecodeJpeg(std::string_view bytes, int64_t least_side) {
+  return JpegReader().Read(bytes, least_side);
 }
 
 }  // namespace singa::io

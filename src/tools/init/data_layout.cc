@@ -1,0 +1,280 @@
+#include "tools/init/data_layout.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/format.h"
+#include "data/image/file_names.h"
+#include "data/image/image_folder.h"
+#include "data/image/image_table.h"
+#include "io/folder.h"
+#include "io/formats/zip.h"
+
+namespace singa::init {
+namespace {
+
+using data::DataKind;
+using data::DataPart;
+
+LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
+  LayerProto input;
+  input.set_name("data");
+  input.set_type(kind.type);
+  input.add_include(phase);
+  input.mutable_store_conf()->set_path(std::filesystem::absolute(path).lexically_normal());
+  if (!kind.backend.empty()) input.mutable_store_conf()->set_backend(kind.backend);
+  return input;
+}
+
+/// Whatever its case. Empty if the folder has none of them.
+io::Path FirstOf(const io::Path& folder, std::initializer_list<std::string> names) {
+  std::error_code ignored;  // It may only be the parent of the data.
+  const std::vector<io::Path> entries = io::EntriesOf(folder.empty() ? "." : folder, ignored);
+  for (const std::string& name : names) {
+    for (const io::Path& entry : entries) {
+      if (Lowered(entry.filename().string()) == Lowered(name)) return folder / entry.filename();
+    }
+  }
+  return {};
+}
+
+/// The test set that by custom lies beside or within that training set, or nothing.
+io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
+  if (kind.backend.starts_with("cifar")) return FirstOf(data, {"test_batch.bin", "test.bin"});
+  const std::string name = data.filename().string();
+  if (kind.type != kIdxInput || !name.starts_with("train-")) return {};
+  return FirstOf(data.parent_path(), {"t10k-" + name.substr(6), "test-" + name.substr(6)});
+}
+
+/// An input for each of x_train, x_val and x_test that an .npz has, if it has the first.
+std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
+  const auto file = std::make_shared<const io::InputFile>(path);
+  if (!io::IsZip(*file)) return {};
+  const io::ZipFile archive(file);
+  const auto has = [&](const std::string& name) {
+    return std::ranges::count(archive.members(), name + ".npy", &io::ZipFile::Member::name) > 0;
+  };
+  std::vector<LayerProto> inputs;
+  for (const auto& [phase, ending] :
+       {std::pair<Phase, std::string>(kTrain, "_train"), {kVal, "_val"}, {kTest, "_test"}}) {
+    const std::string samples = has("X" + ending) ? "X" + ending : "x" + ending;
+    if (!has(samples) || !has("y" + ending) || (phase != kTrain && inputs.empty())) continue;
+    ArrayProto& conf =
+        *inputs.emplace_back(InputOf({kArrayInput}, path, phase)).mutable_array_conf();
+    conf.set_samples(samples);
+    conf.set_labels("y" + ending);
+  }
+  return inputs;
+}
+
+bool HasTableEnding(const io::Path& file) {
+  const std::string ending = Lowered(file.extension());
+  return ending == ".csv" || ending == ".tsv" || ending == ".txt";
+}
+
+/// Finds the parts of the data in a folder, and their labels.
+class DataLayout {
+ public:
+  DataLayout(const InitOptions& options, std::vector<std::string>& findings)
+      : options_(options), findings_(findings), root_(options.data) {
+    if (tree_.IsFolder(root_) && KindOf(root_).type == kImageInput) FindParts();
+    if (!parts_.contains(kTrain)) parts_ = {{kTrain, root_}};
+  }
+
+  const std::map<Phase, io::Path>& parts() const { return parts_; }
+
+  /// Returns a kUserInput for data that shows no format.
+  static DataKind KindOf(const io::Path& path) {
+    return data::KindOfData(path).value_or(DataKind{kUserInput});
+  }
+
+  bool HasMasks(const io::Path& folder) const {
+    return tree_.IsFolder(folder) && data::FindMaskFolders(tree_, data::Unwrapped(tree_, folder));
+  }
+
+  /// Replaces each folder that has no classes by the table that lists its pictures, if there is
+  /// one.
+  void FindTables() {
+    for (auto& [phase, path] : parts_) {
+      if (!tree_.IsFolder(path)) continue;
+      const bool classes = data::SubfoldersOf(tree_, data::Unwrapped(tree_, path)).size() > 1;
+      if (classes && options_.targets.empty()) continue;
+      if (const io::Path table = TableFor(path); !table.empty()) {
+        findings_.push_back(fmt::format("{} has the labels of {}", table.string(), path.string()));
+        path = table;
+      }
+    }
+  }
+
+ private:
+  void FindParts() {
+    const io::Path inner = data::Unwrapped(tree_, root_);
+    io::Path folder = inner;
+    // The parts may be within the folders of the pictures and of the masks.
+    if (const auto pair = data::FindMaskFolders(tree_, inner)) folder = pair->images;
+    std::map<DataPart, std::vector<io::Path>> named;
+    std::vector<std::string> others;
+    const std::vector<io::Path> folders = data::SubfoldersOf(tree_, folder);
+    for (const io::Path& entry : tree_.EntriesOf(folder)) {
+      const bool is_folder = std::ranges::count(folders, entry) > 0;
+      if (!is_folder && entry.has_extension()) continue;
+      const DataPart part = data::PartNamedBy(entry.filename());
+      if (part != DataPart::kNone && data::NamesMasks(entry.filename())) continue;
+      if (part != DataPart::kNone) named[part].push_back(entry);
+      if (part == DataPart::kNone && is_folder) others.push_back(entry);
+    }
+    if (!named.contains(DataPart::kTraining) || AreClasses(named, folders, others.size())) {
+      if (folder == inner) RequireClassesOnTop(folders);
+      return;
+    }
+    for (const auto& [part, paths] : named) {
+      Require(paths.size() == 1,
+              "{} and {} seem to be the same part of the data; join them, or name one with --data",
+              paths.front().string(), paths.back().string());
+      Phase phase =
+          part == DataPart::kTraining ? kTrain : (part == DataPart::kTesting ? kTest : kVal);
+      if (part == DataPart::kEvaluation && parts_.contains(kVal)) phase = kTest;
+      if (parts_.contains(phase)) others.push_back(parts_[phase]);
+      parts_[phase] = paths.front();
+    }
+    if (!others.empty())
+      findings_.push_back(
+          "these folders are no training, validation or test data, and are left out: " +
+          ListSome(others, SIZE_MAX));
+  }
+
+  /// A folder "train" or "bullet_train" that has only pictures, beside other such, is a class.
+  bool AreClasses(const std::map<DataPart, std::vector<io::Path>>& named,
+                  const std::vector<io::Path>& folders, size_t others) const {
+    const io::Path& train = named.at(DataPart::kTraining).front();
+    if (!tree_.IsFolder(train) || KindOf(train).type != kImageInput || HasMasks(train) ||
+        !data::SubfoldersOf(tree_, train).empty() || !TableFor(train).empty())
+      return false;
+    return folders.size() > 1 && (named.size() == 1 || others > 0);
+  }
+
+  void RequireClassesOnTop(const std::vector<io::Path>& folders) const {
+    std::set<std::vector<std::string>> insides;
+    for (const io::Path& folder : folders) {
+      std::vector<std::string> names;
+      for (const io::Path& inner : data::SubfoldersOf(tree_, folder))
+        names.push_back(inner.filename());
+      insides.insert(std::move(names));
+    }
+    if (folders.size() < 2 || insides.size() > 1 || insides.begin()->size() < 2) return;
+    Require(
+        options_.task == "classes",
+        "{}: each of its folders has the same ones within, {}, so either could be the classes. If "
+        "the outer ones are parts of the data, name one \"train\", or give it to --data; if they "
+        "are the classes, say --task classes",
+        root_.string(), ListSome(*insides.begin()));
+  }
+
+  /// It is within the folder or beside it, and lists only pictures of that folder.
+  io::Path TableFor(const io::Path& folder) const {
+    std::vector<io::Path> files = tree_.EntriesOf(data::Unwrapped(tree_, folder));
+    if (folder != root_)
+      std::ranges::copy(tree_.EntriesOf(folder.parent_path()), std::back_inserter(files));
+    std::vector<std::pair<io::Path, data::ImageList>> tables;
+    for (const io::Path& file : files) {
+      if (!HasTableEnding(file) || data::IsClutter(file) ||
+          Lowered(file.stem()).find("submission") != std::string::npos || !Lists(file, folder))
+        continue;
+      tables.emplace_back(file, data::ListImages(file, {.encoding = options_.encoding,
+                                                        .targets = options_.targets}));
+      const auto& images = tables.back().second.images;
+      if (!tables.back().second.has_masks &&
+          std::ranges::count(images, "", &data::ListedImage::label) == std::ssize(images))
+        tables.pop_back();
+    }
+    const auto same = [](const data::ListedImage& a, const data::ListedImage& b) {
+      return a.file == b.file && a.label == b.label && a.mask == b.mask;
+    };
+    for (const auto& [file, list] : tables) {
+      Require(std::ranges::equal(list.images, tables.front().second.images, same),
+              "{} and {} both have labels for {}; name one of them with --data",
+              tables.front().first.string(), file.string(), folder.string());
+    }
+    return tables.empty() ? io::Path() : tables.front().first;
+  }
+
+  bool Lists(const io::Path& table, const io::Path& folder) const {
+    try {
+      if (!data::FindColumnOfImages(table, options_.encoding)) return false;
+      const data::ImageList list =
+          data::ListImages(table, {data::ListOptions::Wanted::kPictures, options_.encoding});
+      return std::ranges::none_of(list.images, [&](const data::ListedImage& image) {
+        return *image.file.lexically_relative(folder).begin() == ".." && tree_.IsFile(image.file);
+      });
+    } catch (const InputError&) {
+      return false;  // It is some other text.
+    }
+  }
+
+  const InitOptions& options_;
+  std::vector<std::string>& findings_;
+  const io::Path root_;
+  const io::FileTree tree_;
+  std::map<Phase, io::Path> parts_;
+};
+
+/// A table with a column of pictures lists those, unless the user has excluded that column.
+bool ListsImages(const io::Path& table, const InitOptions& options) {
+  if (options.targets.empty()) return true;
+  if (!options.texts.empty()) return false;
+  const std::optional<std::string> column = data::FindColumnOfImages(table, options.encoding);
+  return column && std::ranges::count(options.ignore, Lowered(*column), Lowered) == 0 &&
+         std::ranges::count(options.targets, Lowered(*column), Lowered) == 0;
+}
+
+}  // namespace
+
+Survey FindInputs(const InitOptions& options, bool needs_table) {
+  Survey survey;
+  DataLayout layout(options, survey.findings);
+  DataKind kind = DataLayout::KindOf(layout.parts().at(kTrain));
+  const bool masks = kind.type == kImageInput && options.targets.empty() &&
+                     (options.task == "masks" ||
+                      (options.task.empty() && layout.HasMasks(layout.parts().at(kTrain))));
+  if (kind.type == kImageInput && !masks && !needs_table) layout.FindTables();
+  std::map<Phase, io::Path> parts = layout.parts();
+  const io::Path train = parts.at(kTrain);
+  const bool folder = io::FileTree().IsFolder(train);
+  const std::string ending = Lowered(train.extension());
+  Require(
+      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
+      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
+      train.string());
+  if (kind.type == kUserInput)
+    kind.type = !needs_table && ListsImages(train, options) ? kImageInput : kTableInput;
+  Require(!needs_table || (kind.type == kTableInput && !folder),
+          "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
+          train.string(), options.from.string());
+  const bool lists_images = kind.type == kImageInput && !folder;
+  Require(kind.type == kTableInput || (options.ignore.empty() && options.texts.empty() &&
+                                       (options.targets.empty() || lists_images)),
+          "{}: --target, --text and --ignore name the columns of a table, and go with --target on "
+          "a CSV or TSV file",
+          train.string());
+  Require(options.encoding.empty() || kind.type == kTableInput || lists_images,
+          "{}: --encoding is for a table or a list of images", train.string());
+  Require(kind.type == kImageInput || (!options.skip_broken && options.task != "masks"),
+          "{}: --skip-broken and --task masks are for files of pictures", train.string());
+  if (const io::Path test = CustomaryTestOf(kind, train); !test.empty()) parts.emplace(kTest, test);
+
+  if (kind.type == kArrayInput) survey.inputs = PartsOfArchive(train);
+  if (survey.inputs.empty()) survey.inputs.push_back(InputOf(kind, train, kTrain));
+  for (const Phase phase : {kVal, kTest}) {
+    if (parts.contains(phase)) survey.inputs.push_back(InputOf(kind, parts.at(phase), phase));
+  }
+  for (LayerProto& input : survey.inputs) {
+    if (!options.encoding.empty()) input.mutable_store_conf()->set_encoding(options.encoding);
+  }
+  if (masks || options.task == "masks") survey.inputs.front().mutable_mask_conf();
+  return survey;
+}
+
+}  // namespace singa::init

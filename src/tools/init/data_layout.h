@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tools/init/survey.h"
+
+namespace singa::init {
+
+/// Returns a survey that has only the inputs of the training, validation and test data, and what
+/// was found on the way. Throws InputError.
+Survey FindInputs(const InitOptions& options, bool needs_table);
+
+}  // namespace singa::init

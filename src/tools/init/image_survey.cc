@@ -1,0 +1,197 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/class_names.h"
+#include "data/image/image_check.h"
+#include "data/image/image_folder.h"
+#include "data/user_data.h"
+#include "tools/init/recipe.h"
+
+namespace singa::init {
+namespace {
+
+data::ImageList ListFor(const LayerProto& input) {
+  try {
+    return data::ListImages(input.store_conf().path(), data::ListOptions::Of(input));
+  } catch (const InputError& error) {
+    const std::string_view message = error.what();
+    if (!message.ends_with("list names no pictures")) throw;
+    Fail("{}; for a table, name the column to predict with --target", message);
+  }
+}
+
+bool HasOnlyMarks(const data::ImageList& list) {
+  return std::ranges::all_of(list.images, [](const data::ListedImage& image) {
+    return std::ranges::all_of(data::SplitTags(image.label, "\t"),
+                               [](std::string_view cell) { return cell == "0" || cell == "1"; });
+  });
+}
+
+/// A column that happens to be named "label" or "target" may be one of many of 0 and 1.
+void ChooseColumns(LayerProto& input, data::ImageList& list) {
+  if (!input.image_conf().target().empty()) return;
+  if (list.label_columns.size() == 1 && list.other_columns.size() > 1 && HasOnlyMarks(list)) {
+    data::ListOptions options = data::ListOptions::Of(input);
+    options.targets = list.label_columns;
+    std::ranges::copy(list.other_columns, std::back_inserter(options.targets));
+    if (data::ImageList all = data::ListImages(list.source, options); HasOnlyMarks(all)) {
+      list = std::move(all);
+      list.label_columns = options.targets;
+    }
+  }
+  if (list.label_columns.size() > 1)
+    input.mutable_image_conf()->mutable_target()->Add(list.label_columns.begin(),
+                                                      list.label_columns.end());
+}
+
+void FindTags(const data::ImageList& list, const std::string& task, Survey& survey) {
+  if (list.from_folders || list.label_columns.size() > 1 ||
+      (!task.empty() && task != "multi-label"))
+    return;
+  std::set<std::string_view> cells;
+  std::set<size_t> lengths;
+  bool numbers = true;
+  for (const data::ListedImage& image : list.images) {
+    if (image.label.empty()) continue;
+    cells.insert(image.label);
+    lengths.insert(data::SplitTags(image.label, "\t,; ").size());
+    numbers = numbers && image.label.find_first_not_of("0123456789.eE+-\t,; ") == std::string::npos;
+  }
+  if (cells.empty() || (numbers && lengths.size() == 1)) return;
+  const std::string separator = TagSeparatorOf(cells, !task.empty(), true);
+  if (separator.empty()) return;
+  survey.inputs.front().mutable_image_conf()->set_tag_separator(separator);
+  survey.findings.push_back(
+      fmt::format("each picture has a list of any number of labels{}",
+                  task.empty() ? "; --task classes takes each list for one class" : ""));
+}
+
+/// Its area is the median, and its proportions are the mean of the middle four fifths, so that a
+/// mix of upright and lying photos gives about a square.
+Shape TypicalShapeOf(std::span<const data::CheckedImage> checked, Survey::Pictures& pictures) {
+  std::vector<double> areas;
+  std::vector<double> ratios;
+  bool colour = false;
+  bool band = false;
+  for (const auto& [facts, mask, fault] : checked) {
+    if (!fault.empty()) continue;
+    const auto [height, width] = facts.size;
+    pictures.one_size = pictures.one_size && (areas.empty() || facts.size == pictures.largest);
+    pictures.largest = {std::max(height, pictures.largest.height),
+                        std::max(width, pictures.largest.width)};
+    pictures.deep = pictures.deep || facts.deep;
+    pictures.transparent = pictures.transparent || facts.transparent;
+    colour = colour || facts.colour;
+    band = band || facts.extra_band;
+    areas.push_back(static_cast<double>(height * width));
+    ratios.push_back(std::log(static_cast<double>(width) / static_cast<double>(height)));
+  }
+  if (areas.empty()) return {3, 1, 1};  // Opening them says what is wrong.
+  std::ranges::sort(areas);
+  std::ranges::sort(ratios);
+  const auto middle =
+      std::span(ratios).subspan(ratios.size() / 10, ratios.size() - 2 * (ratios.size() / 10));
+  const double ratio = std::exp(std::accumulate(middle.begin(), middle.end(), 0.0) /
+                                static_cast<double>(middle.size()));
+  const auto side = [&](double factor) {
+    return std::max<int64_t>(1, std::llround(std::sqrt(areas[areas.size() / 2] * factor)));
+  };
+  return {(colour ? 3 : 1) + (pictures.transparent || band ? 1 : 0), side(1 / ratio), side(ratio)};
+}
+
+/// Values that blur or outline the regions are no objects, so it goes by the fitted classes.
+double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
+  std::vector<data::MaskValue> values;
+  for (const data::CheckedImage& each : checked)
+    std::ranges::copy(each.mask.values, std::back_inserter(values));
+  MaskProto conf;
+  try {
+    if (!values.empty()) data::FitMaskConf(values, conf);
+    const data::MaskCoding coding(conf);
+    std::map<int16_t, std::pair<double, double>> sums;
+    for (const data::MaskValue& value : values) {
+      auto& [pixels, runs] = sums[coding.ClassOf(value)];
+      pixels += static_cast<double>(value.pixels);
+      if (!conf.has_threshold() || value.number % 255 == 0) runs += static_cast<double>(value.runs);
+    }
+    sums.erase(data::ClassMap::kIgnored);
+    double width = INFINITY;
+    for (const auto& [number, sum] : sums)
+      width = std::min(width, sum.first / std::max(sum.second, 1.0));
+    return width;
+  } catch (const InputError&) {
+    return 1;  // Opening them says what is wrong.
+  }
+}
+
+}  // namespace
+
+void SurveyImages(const InitOptions& options, Survey& survey) {
+  LayerProto& input = survey.inputs.front();
+  for (const std::string& target : options.targets) input.mutable_image_conf()->add_target(target);
+  if (options.skip_broken) input.mutable_image_conf()->set_skip_broken(true);
+  data::ImageList list = ListFor(input);
+  if (list.has_masks) {
+    Require(options.task.empty() || options.task == "masks",
+            "{}: its labels are masks, and --task is {}", list.source, options.task);
+    input.mutable_mask_conf();
+  } else {
+    ChooseColumns(input, list);
+    FindTags(list, options.task, survey);
+  }
+  const std::vector<data::CheckedImage> checked =
+      data::CheckImages(list, data::ThreadsOf(input.store_conf()));
+  survey.shape = TypicalShapeOf(checked, survey.pictures);
+  if (list.has_masks) survey.pictures.object_width = ObjectWidthOf(checked);
+  if (survey.pictures.deep)
+    survey.findings.emplace_back("the pictures have more than 8 bits, and keep them");
+  if (survey.pictures.transparent)
+    survey.findings.emplace_back("the pictures have transparency, which the net sees");
+}
+
+LayerProto ProbeOfImages(Survey& survey, bool pretrained) {
+  constexpr int64_t kSmallSide = 32;
+  if (survey.masks()) FrameMasks(survey, pretrained);
+  LayerProto probe = survey.inputs.front();
+  probe.mutable_image_conf()->set_cache_mib(64);
+  if (survey.masks()) {
+    SetShape(probe, survey.shape);
+    return probe;
+  }
+  SetShape(probe, InProportion(survey, survey.shape[0], std::min(SideOf(survey), kSmallSide), 1));
+  probe.mutable_image_conf()->set_stretch(true);
+  return probe;
+}
+
+void DescribeMasks(Survey& survey) {
+  const MaskProto& conf = survey.inputs.front().mask_conf();
+  if (conf.has_threshold())
+    survey.findings.push_back(fmt::format(
+        "the masks are black and white with blurred edges, and are cut at {}", conf.threshold()));
+  if (!conf.ignore().empty())
+    survey.findings.push_back(
+        fmt::format("pixels of the value {} are ignored; if that is a class, move it from `ignore` "
+                    "to `value`, and give the head one more filter",
+                    conf.ignore(0)));
+  survey.findings.push_back(
+      conf.has_tile_scale()
+          ? fmt::format("pictures are scaled by {:g}, and larger ones are cut into tiles",
+                        conf.tile_scale())
+          : "each picture is scaled to fit the net whole");
+}
+
+bool HasMasks(const LayerProto& input) {
+  const io::FileTree tree;
+  const io::Path path = input.store_conf().path();
+  if (tree.IsFolder(path))
+    return data::FindMaskFolders(tree, data::Unwrapped(tree, path)).has_value();
+  return data::ListImages(path,
+                          {data::ListOptions::Wanted::kPictures, input.store_conf().encoding()})
+      .has_masks;
+}
+
+}  // namespace singa::init
