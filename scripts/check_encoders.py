@@ -14,7 +14,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import sentence_transformers
@@ -53,7 +52,6 @@ TEXTS = [
 MOST_LOGIT_ERROR = 1e-3
 MOST_PROBABILITY_ERROR = 0.02
 
-Array = np.ndarray[Any, Any]
 Row = tuple[str, float, float]  # What was compared, the largest difference, and its limit.
 
 
@@ -68,12 +66,12 @@ class Singa:
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
         return done.stdout
 
-    def predict(self, *words: object) -> Array:
+    def predict(self, *words: object) -> np.ndarray:
         rows = json.loads(self.run("predict", *words, "--json"))["predictions"]
         return np.array([row.get("probabilities") or row["values"] for row in rows])
 
 
-def difference(ours: Array, theirs: torch.Tensor) -> float:
+def difference(ours: np.ndarray, theirs: torch.Tensor) -> float:
     return float(np.abs(ours - theirs.numpy()).max())
 
 
@@ -106,14 +104,16 @@ def check_texts(singa: Singa, model: str, folder: Path) -> Iterator[Row]:
     output = ["--output", "head"] if classifies else ["--embed"]
     ours = singa.predict(f"hf:{model}", single, *output)
     yield "texts", difference(ours, text_outputs(model, texts, None)), MOST_LOGIT_ERROR
-    pairs = write_table(folder / "pairs.csv", ["a", "b"], list(zip(texts, texts[::-1], strict=True)))
+    pairs = write_table(
+        folder / "pairs.csv", ["a", "b"], list(zip(texts, texts[::-1], strict=True))
+    )
     ours = singa.predict(f"hf:{model}", pairs, "--text", "a,b", *output)
     yield "pairs", difference(ours, text_outputs(model, texts, texts[::-1])), MOST_LOGIT_ERROR
 
 
 def write_photos(folder: Path) -> list[Path]:
     """Wide, tall and odd sizes, from smaller than a model's to several times as large."""
-    photos = []
+    photos: list[Path] = []
     for pixels in load_sample_images().images:
         for size in [(640, 427), (301, 500), (1600, 1067), (4032, 3024), (90, 71)]:
             photos.append(folder / f"{len(photos)}.jpg")
@@ -176,7 +176,14 @@ def tune_and_export(singa: Singa, model: str, data: Path, *options: str) -> tupl
 
 def check_text_exports(singa: Singa, model: str, folder: Path) -> Iterator[Row]:
     rows = [
-        [f"{TEXTS[i % 4]} {i}", f"And that is {i} of them.", "abc"[i % 3], i % 2, i // 9 % 2, i * 1.5]
+        [
+            f"{TEXTS[i % 4]} {i}",
+            f"And that is {i} of them.",
+            "abc"[i % 3],
+            i % 2,
+            i // 9 % 2,
+            i * 1.5,
+        ]
         for i in range(20)
     ]
     table = write_table(folder / "table.csv", ["a", "b", "class", "x", "y", "number"], rows)
@@ -189,7 +196,11 @@ def check_text_exports(singa: Singa, model: str, folder: Path) -> Iterator[Row]:
     for texts, target, result in tasks:
         run, exported = tune_and_export(singa, model, table, "--text", texts, "--target", target)
         theirs = result(text_outputs(str(exported), firsts, seconds if "b" in texts else None))
-        yield f"export for {target}", difference(singa.predict(run, table), theirs), MOST_LOGIT_ERROR
+        yield (
+            f"export for {target}",
+            difference(singa.predict(run, table), theirs),
+            MOST_LOGIT_ERROR,
+        )
 
 
 def check_image_export(singa: Singa, model: str, photos: Sequence[Path]) -> Iterator[Row]:
@@ -219,7 +230,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=TEXT_MODELS + IMAGE_MODELS)
     parser.add_argument("--export", action="store_true")
-    parser.add_argument("--singa", type=Path, default=Path(__file__).parent.parent / "build/bin/singa")
+    parser.add_argument(
+        "--singa", type=Path, default=Path(__file__).parent.parent / "build/bin/singa"
+    )
     arguments = parser.parse_args()
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
@@ -227,9 +240,13 @@ def main() -> None:
     failures = 0
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as folder:
-            for what, found, limit in check(Singa(arguments.singa), model, arguments.export, Path(folder)):
+            for what, found, limit in check(
+                Singa(arguments.singa), model, arguments.export, Path(folder)
+            ):
                 failures += not found <= limit
-                print(f"{model}: {what}: {found:.1e}{'' if found <= limit else ' FAILED'}", flush=True)
+                print(
+                    f"{model}: {what}: {found:.1e}{'' if found <= limit else ' FAILED'}", flush=True
+                )
     sys.exit(1 if failures else 0)
 
 

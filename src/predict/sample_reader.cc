@@ -10,7 +10,7 @@
 #include "data/image/pixel_format.h"
 #include "data/open_input.h"
 #include "data/table/columns.h"
-#include "predict/image_files.h"
+#include "predict/image/image_files.h"
 #include "predict/redirect.h"
 
 namespace singa {

@@ -68,19 +68,31 @@ TEST_F(Masks, WhiteBesideSmallNumbersIsIgnoredAndAnUnknownValueIsNamed) {
   EXPECT_TRUE(Refuses([&] { With({mask}, "value: ['0', '#ff0000']"); }, {"is no number"}));
 }
 
-TEST_F(Masks, ABlackAndWhiteJpegHasTwoClasses) {
-  const Drawing disc{64, 64, 1, [](int y, int x, int) {
-                       return (y - 30) * (y - 30) + (x - 33) * (x - 33) < 400 ? 255 : 0;
-                     }};
-  std::string jpeg = Jpeg(disc);
-  jpeg.replace(jpeg.find("\xFF\xDB") + 40, 20, 20, 2);  // Coarser steps leave ripples.
-  WriteFile("set/images/a.png", Png(disc));
-  WriteFile("set/masks/a.jpg", jpeg);
-  const Data data = Open(At("[1, 64, 64]"));
-  EXPECT_EQ(data->info().labels.class_names, (Strings{"0", "255"}));
-  Floats expected = data::ReadFloats(*data, 0);
-  for (float& value : expected) value /= 255;
-  EXPECT_EQ(LabelsOf(data), expected);
+TEST_F(Masks, SmoothedOnesGiveTwoClassesOrAreRefused) {
+  const auto open = [](const std::vector<int>& levels) {
+    const Drawing bands{1, 10 * static_cast<int>(levels.size()), 1, [=](int, int x, int) {
+                          const int before = levels[std::max(0, x / 10 - 1)];
+                          return x % 10 < 3 ? before + (levels[x / 10] - before) * (x % 10 + 1) / 5
+                                            : levels[x / 10];
+                        }};
+    WriteFile("set/images/a.png", Png(bands));
+    WriteFile("set/ground_truth/a.png.png", Png(bands));
+    return Open(At(fmt::format("[1, 1, {}]", bands.width)));
+  };
+  for (const int level : {255, 76}) {
+    Floats expected(20, 1);
+    std::fill_n(expected.begin(), 12, 0);
+    EXPECT_EQ(LabelsOf(open({0, level})), expected);
+  }
+  EXPECT_TRUE(Refuses([&] { open({0, 128, 255}); }, {"only specks and outlines"}));
+}
+
+TEST_F(Masks, OneAndWhiteAreOneClassIfNoMaskHasBoth) {
+  const Data data = With({Png(Row({0, 1, 1, 0})), Png(Row({0, 255, 255, 0})),
+                          Png(Row({1, 0, 0, 1}), 8, {255, 255, 255, 0, 0, 0})});
+  for (int i = 0; i < 3; ++i) EXPECT_EQ(LabelsOf(data, i), (Floats{0, 1, 1, 0}));
+  EXPECT_TRUE(
+      Refuses([] { With({Png(Row({0, 1, 1, 0}))}, "threshold: 128"); }, {"below the threshold"}));
 }
 
 TEST_F(Masks, NoPictureOrMaskIsLostUnnamed) {

@@ -149,12 +149,39 @@ TEST_F(PictureFlow, ATableOfLabelsFindsItsPicturesInTheFolderBesideIt) {
   }
   table("id,colour,camera", "{0},{1},old");
   EXPECT_TRUE(Refuses([] { Init({"set/labels.csv"}); }, {"several columns", "--target"}));
-  EXPECT_TRUE(Refuses([] { Init({"set/labels.csv", {"color"}}); }, {"did you mean \"colour\""}));
-  EXPECT_TRUE(Says(Init({"set/labels.csv", {"colour"}}), {"not read: camera"}));
-  fs::remove_all("set/test");
+  EXPECT_TRUE(Refuses([] { Init({"set/labels.csv", {"color"}, {"colour", "camera"}}); },
+                      {"did you mean \"colour\""}));
+  EXPECT_TRUE(Says(Init({"set", {"colour"}}), {"not read: camera"}));
   fs::remove("set/train/000.png");
+  EXPECT_TRUE(Refuses([] { Init({"set", {"colour"}}); }, {"labels.csv:2", "no such file"}));
+}
+
+TEST_F(PictureFlow, NoRowGetsAnotherPictureOrPart) {
+  const auto table = [](const std::string& name, const std::string& header, const std::string& row,
+                        int first, int end) {
+    std::string text = header + "\n";
+    for (int i = first; i < end; ++i)
+      text +=
+          fmt::format(fmt::runtime(row), i, i * 7 % 20, i * 7 % 20 < 10 ? "#f00" : "green") + "\n";
+    WriteFile(name, text);
+  };
+  for (int i = 0; i < 20; ++i)
+    WriteFile(fmt::format("set/images/{}.png", i), Tinted(i < 10 ? 1 : 2, i));
+  table("set/all.csv", "label,index,image_id", "{2},{0},{1}", 0, 20);
+  EXPECT_TRUE(Says(Init({"set"}), {"#f00 (10), green (10)", "not read: index"}));
+  table("set/all.csv", "id,weight,label", "{1},{0}.5,{2}", 0, 20);
   EXPECT_TRUE(
-      Refuses([] { Init({"set/labels.csv", {"colour"}}); }, {"labels.csv:2", "no such file"}));
+      Refuses([] { Init({"set/all.csv", {"label"}}); }, {"--ignore id", "--ignore weight"}));
+  EXPECT_TRUE(Says(Init({"set/all.csv", {"label"}, {"id"}}), {"kTableInput"}));
+  EXPECT_TRUE(Says(Init({"set/all.csv", {"label"}, {"weight"}}), {"kImageInput"}));
+  table("set/all.csv", "id,split,label", "{1},test,{2}", 0, 20);
+  EXPECT_TRUE(Refuses([] { Init({"set"}); }, {"which rows are for training"}));
+  table("set/all.csv", "id,label", "{1},{2}\n{1},round", 0, 20);
+  EXPECT_TRUE(Refuses([] { Init({"set"}); }, {"one row for each picture"}));
+  table("set/train.csv", "id,label", "{1},{2}", 0, 14);
+  table("set/val.csv", "id,label", "{1},{2}", 14, 20);
+  EXPECT_TRUE(Says(Init({"set"}), {"train.csv has 14 samples", "val.csv is the validation data",
+                                   "has no row for"}));
 }
 
 TEST_F(PictureFlow, SeveralLabelsComeAsColumnsOrAsTags) {

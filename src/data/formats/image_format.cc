@@ -116,9 +116,9 @@ class ImageDataset final : public Dataset {
   }
 
   void CodeMasks(LayerProto& input) {
-    std::vector<MaskValue> values;
+    std::vector<std::vector<MaskValue>> values;
     for (const CheckedImage& each : checked_) {
-      if (each.fault.empty()) std::ranges::copy(each.mask.values, std::back_inserter(values));
+      if (each.fault.empty()) values.push_back(each.mask.values);
     }
     if (values.empty()) return;  // All are broken, which is said next.
     WithinField("mask_conf", list_.source + ": ",
@@ -135,6 +135,12 @@ class ImageDataset final : public Dataset {
         }
       });
     }
+    const auto marks = [](const std::vector<MaskValue>& own) { return own.size() > 1; };
+    Require(
+        !input.mask_conf().has_threshold() || shares.back() > 0 ||
+            std::ranges::none_of(values, marks),
+        "{}: all that its masks mark is below the threshold of {}; set mask_conf.threshold to 1",
+        list_.source, input.mask_conf().threshold());
     std::vector<std::string> classes;
     for (const std::string& value : input.mask_conf().value())
       classes.push_back(fmt::format("{} ({:.1f}%)", value, 100 * shares[classes.size()] / pixels));

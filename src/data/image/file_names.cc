@@ -53,8 +53,8 @@ bool IsWordForImages(const std::string& word) {
 }
 
 bool IsWordForMasks(const std::string& word) {
-  return IsAmong(Singular(word),
-                 {"mask", "label", "annotation", "segmentation", "gt", "trimap", "ann"});
+  return IsAmong(Singular(word), {"mask", "label", "annotation", "segmentation", "gt", "trimap",
+                                  "ann", "ground", "truth", "groundtruth"});
 }
 
 bool NamesMasks(const std::string& name) {

@@ -74,18 +74,35 @@ std::vector<io::Path> ImageFinder::ByName(std::string written) const {
   return found;
 }
 
+std::string ImageFinder::FolderOf(const io::Path& file) const {
+  return file.lexically_relative(list_.parent_path() / ".").parent_path();
+}
+
+int ImageFinder::FitOfPart(const io::Path& file) const {
+  const DataPart named = PartNamedBy(list_.stem());
+  const DataPart part = PartNamedBy(FolderOf(file));
+  if (part == (named == DataPart::kNone ? DataPart::kTraining : named)) return 2;
+  return part == DataPart::kNone ? 1 : 0;
+}
+
+bool ImageFinder::PartsShareIds() const {
+  if (!shared_ids_) {
+    const auto differ = [&](const auto& a, const auto& b) {
+      return a.first == b.first && std::abs(FitOfPart(a.second) - FitOfPart(b.second)) == 2;
+    };
+    shared_ids_ = std::ranges::adjacent_find(index(), differ) != index().end();
+  }
+  return *shared_ids_;
+}
+
 io::Path ImageFinder::Find(const std::string& written, bool mask) const {
   if (io::Path file = AsWritten(written); !file.empty()) return file;
   std::vector<io::Path> found = ByName(written);
-  // The ids of train.csv are those of the folder "train", and never those of "test".
-  const DataPart named = PartNamedBy(list_.stem());
+  if (PartsShareIds())
+    std::erase_if(found, [&](const io::Path& file) { return FitOfPart(file) == 0; });
   const auto fit = [&](const io::Path& file) {
-    const std::string folder = file.lexically_relative(list_.parent_path() / ".").parent_path();
-    const DataPart part = PartNamedBy(folder);
-    const int of_part = part == (named == DataPart::kNone ? DataPart::kTraining : named)
-                            ? 2
-                            : static_cast<int>(part == DataPart::kNone);
-    return std::tuple(NamesMasks(folder) == mask, of_part, file.stem() == io::Path(written).stem());
+    return std::tuple(NamesMasks(FolderOf(file)) == mask, FitOfPart(file),
+                      file.stem() == io::Path(written).stem());
   };
   if (found.empty()) return list_.parent_path() / written;
   std::ranges::stable_sort(found, std::greater(), fit);

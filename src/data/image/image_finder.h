@@ -26,9 +26,17 @@ class ImageFinder {
 
  private:
   const std::multimap<std::string, io::Path>& index() const;
+  std::string FolderOf(const io::Path& file) const;
+  /// Returns 2 for a picture of the part that the list is named after, or else of the training
+  /// data, 0 for one of another part, and otherwise 1.
+  int FitOfPart(const io::Path& file) const;
+  /// If they do, as train/1.jpg and test/1.jpg, no other part's picture stands in for a missing
+  /// one.
+  bool PartsShareIds() const;
 
   const io::FileTree& tree_;
   const io::Path list_;
+  mutable std::optional<bool> shared_ids_;
   mutable std::optional<std::multimap<std::string, io::Path>>
       index_;  // By the keys of their stems.
 };

@@ -80,7 +80,9 @@ std::string PairingKey(const io::Path& file, const io::Path& folder, bool exact)
   if (exact) return name.parent_path() / name.stem();
   std::string key = Lowered(name.parent_path());
   for (const std::string& word : WordsOf(name.stem())) {
-    if (!IsWordForMasks(word) && !IsWordForImages(word) && word != "seg") key += "/" + word;
+    if (!IsWordForMasks(word) && !IsWordForImages(word) && word != "seg" &&
+        !HasImageEnding("_." + word))
+      key += "/" + word;
   }
   std::ranges::copy_if(name.stem().native(), std::back_inserter(key), [](char c) { return c < 0; });
   return key;

@@ -58,7 +58,13 @@ Labels LabelsOfImages(const ImageList& list, const LayerProto& input) {
   if (list.label_columns.size() > 1 ||
       (!list.from_folders && !store.published_classes() && !std::ranges::all_of(written, named) &&
        std::ranges::none_of(store.class_name(), number))) {
-    if (std::optional<Labels> labels = LabelsByNumbers(list)) return *std::move(labels);
+    if (std::optional<Labels> labels = LabelsByNumbers(list)) {
+      // Some data sets mark an absent label with -1.
+      if (input.image_conf().target_size() > 1 &&
+          std::ranges::all_of(labels->values, [](float mark) { return mark == 1 || mark == -1; }))
+        std::ranges::replace(labels->values, -1.0F, 0.0F);
+      return *std::move(labels);
+    }
   }
   return LabelsByName(written, store, locate);
 }

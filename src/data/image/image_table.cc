@@ -35,15 +35,25 @@ class ImageTable {
     } catch (const InputError&) {
       return std::nullopt;  // Its quotes are not a table's.
     }
-    std::erase_if(table.rows_,
-                  [](const io::Record& row) { return row.cells.front().starts_with('#'); });
     if (table.rows_.empty() || !table.FindPictures()) return std::nullopt;
     table.TakeHeader();
+    // A label such as "#ff0000" starts no comment.
+    std::erase_if(table.rows_, [&](const io::Record& row) {
+      return row.cells.front().starts_with('#') &&
+             (table.pictures_ == 0 || row.cells.size() != table.width_);
+    });
+    if (std::ranges::count(table.rows_, table.width_,
+                           [](const io::Record& row) { return row.cells.size(); }) == 0)
+      return std::nullopt;
     return table;
   }
 
-  std::string NameOf(size_t column) const { return column < header_.size() ? header_[column] : ""; }
-  size_t pictures() const { return pictures_; }
+  ImageColumn Describe() const {
+    ImageColumn column{NameOf(pictures_),
+                       io::ParseNumber(FirstWhole().cells[pictures_]).has_value()};
+    for (const size_t other : OtherColumns()) column.others.push_back(NameOf(other));
+    return column;
+  }
 
   /// Returns false if it should rather be read as a path and then a label on each line.
   bool Fill(const ListOptions& options, ImageList& list) const {
@@ -84,6 +94,8 @@ class ImageTable {
  private:
   ImageTable(const ImageFinder& finder, char separator) : finder_(&finder), separator_(separator) {}
 
+  std::string NameOf(size_t column) const { return column < header_.size() ? header_[column] : ""; }
+
   const io::Record& FirstWhole() const {
     return *std::ranges::find(rows_, width_,
                               [](const io::Record& row) { return row.cells.size(); });
@@ -93,26 +105,28 @@ class ImageTable {
     return !finder_->AsWritten(cell).empty() || (!as_written && !finder_->ByName(cell).empty());
   }
 
-  /// Paths show the column at once. Ids must mostly differ, and mostly be those of pictures.
+  /// Paths show the column at once. Many ids must differ, and they must mostly be those of
+  /// pictures.
   bool FindPictures() {
     constexpr size_t kLookedAt = 64;
     const std::span<const io::Record> top(rows_.data(), std::min(rows_.size(), kLookedAt));
     width_ = std::ranges::max(top.subspan(top.size() / 2), {}, io::CountFilled).cells.size();
     for (const bool as_written : {true, false}) {
-      std::optional<std::tuple<bool, bool, bool, size_t>> best;
+      std::optional<std::tuple<bool, bool, bool, bool, bool, size_t>> best;
       for (size_t column = 0; column < width_; ++column) {
         std::set<std::string> cells;
         for (const io::Record& row : top) {
           if (row.cells.size() == width_) cells.insert(row.cells[column]);
         }
-        if (!as_written && 4 * cells.size() < 3 * top.size() && top.size() > cells.size() + 2)
-          continue;
+        const bool distinct = 4 * cells.size() >= 3 * top.size() || cells.size() + 2 >= top.size();
+        if (!as_written && !distinct && 3 * cells.size() < top.size()) continue;
         const size_t found = std::ranges::count_if(
             cells, [&](const std::string& cell) { return Names(cell, as_written); });
         if (found == 0 || (!as_written && 2 * found + 2 < cells.size())) continue;
         const std::string& first = FirstWhole().cells[column];
         const std::tuple rank(HasImageEnding(first) || !NamesMasks(first), !IsIndex(first),
-                              std::ranges::any_of(cells, HasImageEnding), found);
+                              std::ranges::any_of(cells, HasImageEnding), distinct,
+                              !CountsRows(top, column), found);
         if (best && rank <= *best) continue;
         best = rank;
         pictures_ = column;
@@ -122,8 +136,22 @@ class ImageTable {
     return false;
   }
 
-  /// As pandas and R head the numbers of the rows.
-  static bool IsIndex(const std::string& name) { return name.empty() || name == "Unnamed: 0"; }
+  /// As pandas, R and people head the numbers of the rows.
+  static bool IsIndex(const std::string& name) {
+    return name.empty() || name == "Unnamed: 0" || name == "#";
+  }
+
+  /// Returns whether the column's numbers go up by one, as those that only number rows do.
+  bool CountsRows(std::span<const io::Record> rows, size_t column) const {
+    std::optional<double> before;
+    for (const io::Record& row : rows) {
+      const std::optional<double> number =
+          row.cells.size() == width_ ? io::ParseNumber(row.cells[column]) : std::nullopt;
+      if (number && before && *number != *before + 1) return false;
+      if (number) before = number;
+    }
+    return before.has_value();
+  }
 
   /// Takes the header and any titles out of the rows. A row whose picture is missing stays.
   void TakeHeader() {
@@ -132,6 +160,7 @@ class ImageTable {
     });
     for (; first != rows_.begin(); --first) {
       const io::Record& row = *std::prev(first);
+      if (row.cells.size() != width_ && row.cells.front().starts_with('#')) continue;
       if (row.cells.size() != width_ || io::CountFilled(row) < 2) break;
       const std::string& cell = row.cells[pictures_];
       if (HasImageEnding(cell) || cell.find_first_of("0123456789") != std::string::npos) continue;
@@ -218,7 +247,7 @@ bool ReadImageTable(std::string_view text, const ImageFinder& finder, const List
   return table && table->Fill(options, list);
 }
 
-std::optional<std::string> FindColumnOfImages(const io::Path& file, const std::string& encoding) {
+std::optional<ImageColumn> FindColumnOfImages(const io::Path& file, const std::string& encoding) {
   constexpr size_t kEnough = size_t{1} << 16;
   const io::FileTree tree;
   std::string text = io::ZipAround(file).empty()
@@ -228,7 +257,7 @@ std::optional<std::string> FindColumnOfImages(const io::Path& file, const std::s
   const ImageFinder finder(tree, file);
   const std::optional<ImageTable> table = ImageTable::Parse(text, finder);
   if (!table) return std::nullopt;
-  return table->NameOf(table->pictures());
+  return table->Describe();
 }
 
 }  // namespace singa::data

@@ -11,8 +11,13 @@ namespace singa::data {
 bool ReadImageTable(std::string_view text, const ImageFinder& finder, const ListOptions& options,
                     ImageList& list);
 
-/// Returns the name of a file's column of pictures, which is empty without a header, or nothing if
-/// it has none. It reads only the start of a file.
-std::optional<std::string> FindColumnOfImages(const io::Path& file, const std::string& encoding);
+struct ImageColumn {
+  std::string name;      ///< Empty without a header.
+  bool numbers = false;  ///< Whether its ids are bare numbers, which any table may have.
+  std::vector<std::string> others = {};
+};
+
+/// Returns a file's column of pictures, if it has one. It reads only the start of a file.
+std::optional<ImageColumn> FindColumnOfImages(const io::Path& file, const std::string& encoding);
 
 }  // namespace singa::data

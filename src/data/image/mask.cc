@@ -73,21 +73,56 @@ bool NeedsColours(std::span<const MaskValue> values) {
          pairs.size() > std::min(numbers.size(), colours.size());
 }
 
-/// Black and white with blurred edges has many levels in both halves, but few pixels in between.
-bool IsBlurred(const std::map<int32_t, int64_t>& pixels) {
-  constexpr int32_t kNear = 32;
-  constexpr int kFewestLevels = 8;
-  int64_t balance = 0;
-  int light_levels = 0;
-  for (const auto& [level, count] : pixels) {
-    balance += level < kNear || level > kWhiteLevel - kNear ? count : -9 * count;
-    light_levels += static_cast<int>(level > kWhiteLevel - kNear);
+/// Smoothing and lossy compression leave values that are only specks and outlines, whose runs are
+/// short. If half of the values are such, this returns the others, one for each group of close
+/// ones.
+std::vector<int32_t> SolidAmongBlurred(const std::map<int32_t, MaskValue>& totals) {
+  constexpr int32_t kClose = 12;
+  std::vector<int32_t> solid;
+  size_t specks = 0;
+  int32_t before = -kClose - 1;
+  for (const auto& [code, total] : totals) {
+    specks += 2 * total.pixels < 5 * total.runs ? 1 : 0;
+    if (total.pixels < 4 * total.runs) continue;
+    if (code - std::exchange(before, code) > kClose) solid.push_back(code);
   }
-  return balance > 0 && light_levels >= kFewestLevels && pixels.rbegin()->first <= kWhiteLevel;
+  return specks >= 2 && 2 * specks >= totals.size() ? solid : std::vector<int32_t>();
+}
+
+/// Some masks have 1 for the class that others have 255 for.
+bool MixesScales(std::span<const std::vector<MaskValue>> masks,
+                 const std::map<int32_t, MaskValue>& totals) {
+  return totals.size() == 3 && totals.contains(0) && totals.contains(1) &&
+         totals.contains(kWhiteLevel) &&
+         std::ranges::none_of(masks, [](const std::vector<MaskValue>& values) {
+           return std::ranges::count_if(
+                      values, [](const MaskValue& value) { return value.number > 0; }) > 1;
+         });
+}
+
+void FitThreshold(std::span<const std::vector<MaskValue>> masks,
+                  const std::map<int32_t, MaskValue>& totals, bool by_colour, MaskProto& conf) {
+  if (!by_colour && MixesScales(masks, totals)) conf.set_threshold(1);
+  const std::vector<int32_t> solid = SolidAmongBlurred(totals);
+  if (solid.size() < 2) return;
+  Require(solid.size() == 2 && !by_colour && solid.back() <= kWhiteLevel,
+          "its masks have {} different values, of which most are only specks and outlines, as JPEG "
+          "and smoothing leave them; save masks as PNG, and scale them to the nearest pixel",
+          totals.size());
+  conf.set_threshold((solid.front() + solid.back() + 1) / 2);
+}
+
+/// Pillow and others save a grey picture as a GIF with a palette of its few levels.
+bool HasOnlyGreys(std::span<const io::Image::Rgba> palette) {
+  return std::ranges::all_of(palette,
+                             [](const io::Image::Rgba& rgba) {
+                               return rgba[0] == rgba[1] && rgba[0] == rgba[2];
+                             }) &&
+         std::ranges::any_of(palette, [](const io::Image::Rgba& rgba) { return rgba[0] > 0; });
 }
 
 /// Data sets that number their classes from 0 mark the pixels to ignore with 255.
-bool IgnoresWhite(const std::map<int32_t, int64_t>& pixels) {
+bool IgnoresWhite(const std::map<int32_t, MaskValue>& pixels) {
   constexpr int64_t kSmall = 64;
   return pixels.size() > 2 && pixels.rbegin()->first == kWhiteLevel &&
          std::next(pixels.rbegin())->first < std::max(kSmall, 3 * std::ssize(pixels) / 2);
@@ -97,6 +132,10 @@ bool IgnoresWhite(const std::map<int32_t, int64_t>& pixels) {
 
 io::Image DecodeMask(std::string_view bytes) {
   io::Image mask = io::DecodeImage(bytes, {.keeps_palette = true});
+  if (HasOnlyGreys(mask.palette)) {
+    for (uint8_t& value : mask.bytes) value = mask.palette[value][0];
+    mask.palette.clear();
+  }
   if (!mask.has_alpha()) return mask;
   // What is transparent is black, unless the drawing on it is.
   const bool black = ChannelUse(mask).only_grey == 0;
@@ -138,19 +177,25 @@ std::vector<MaskValue> ValuesInMask(const io::Image& mask) {
   return values;
 }
 
-void FitMaskConf(std::span<const MaskValue> values, MaskProto& conf) {
+void FitMaskConf(std::span<const std::vector<MaskValue>> masks, MaskProto& conf) {
   constexpr size_t kMostClasses = 256;
   if (!conf.value().empty()) return;
+  std::vector<MaskValue> values;
+  for (const std::vector<MaskValue>& own : masks)
+    values.insert(values.end(), own.begin(), own.end());
   const bool by_colour =
       NeedsColours(values) || (!conf.ignore().empty() && conf.ignore(0).starts_with('#'));
-  std::map<int32_t, int64_t> pixels;
-  for (const MaskValue& value : values)
-    pixels[by_colour ? value.colour : value.number] += value.pixels;
+  std::map<int32_t, MaskValue> pixels;
+  for (const MaskValue& value : values) {
+    MaskValue& total = pixels[by_colour ? value.colour : value.number];
+    total.pixels += value.pixels;
+    total.runs += value.runs;
+  }
   Require(!pixels.contains(MaskValue::kNone), "some masks have colours, and others only numbers");
-  if (!by_colour && !conf.has_threshold() && IsBlurred(pixels)) conf.set_threshold(128);
-  if (conf.has_threshold()) pixels = {{0, 0}, {kWhiteLevel, 0}};
+  if (!conf.has_threshold()) FitThreshold(masks, pixels, by_colour, conf);
+  if (conf.has_threshold()) pixels = {{0, {}}, {kWhiteLevel, {}}};
   if (!by_colour && conf.ignore().empty() && IgnoresWhite(pixels)) conf.add_ignore("255");
-  if (pixels.size() == 1) pixels.emplace(0, 0);
+  if (pixels.size() == 1) pixels.try_emplace(0);
   Require(pixels.size() > 1, "every pixel of its masks is 0, so there is nothing to find");
   Require(pixels.size() <= kMostClasses,
           "its masks have {} different values, and each is a class; save masks as PNG, without "

@@ -32,8 +32,9 @@ io::Image DecodeMask(std::string_view bytes);
 /// Throws InputError if it has too many to be a mask.
 std::vector<MaskValue> ValuesInMask(const io::Image& mask);
 
-/// Writes the values of the training masks into a conf that has none. Throws InputError.
-void FitMaskConf(std::span<const MaskValue> values, MaskProto& conf);
+/// Takes the values of each training mask, and writes the classes into a conf that has none. Throws
+/// InputError.
+void FitMaskConf(std::span<const std::vector<MaskValue>> masks, MaskProto& conf);
 
 /// The class of each pixel, row by row.
 struct ClassMap {

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "core/check.h"
-#include "data/table/words.h"
+#include "data/text/words.h"
 #include "data/user_data.h"
 
 namespace singa::data {

@@ -11,7 +11,7 @@
 #include "core/text.h"
 #include "data/fields.h"
 #include "data/open_input.h"
-#include "data/table/words.h"
+#include "data/text/words.h"
 #include "data/user_data.h"
 #include "io/folder.h"
 #include "io/memory_budget.h"

@@ -111,6 +111,8 @@ int64_t RequirePortable(const LayerProto& input, const std::string& source) {
       source);
   Require(!input.image_conf().pad() || input.image_conf().stretch(),
           "{}: this format cannot pad images; use --format onnx", source);
+  Require(input.image_conf().background() == kWhite,
+          "{}: this format has no background for transparent images; use --format onnx", source);
   if (input.image_conf().has_resize()) return input.image_conf().resize();
   Require(store.shape(1) == store.shape(2) || input.image_conf().stretch(),
           "{}: this format cuts images that are not square only after an image_conf.resize; use "

@@ -1,5 +1,7 @@
 #include "tools/init/data_layout.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -98,6 +100,7 @@ class DataLayout {
   /// Replaces each folder that has no classes by the table that lists its pictures, if there is
   /// one.
   void FindTables() {
+    if (parts_.at(kTrain) == root_ && tree_.IsFolder(root_) && FindPartsInTables()) return;
     for (auto& [phase, path] : parts_) {
       if (!tree_.IsFolder(path)) continue;
       const bool classes = data::SubfoldersOf(tree_, data::Unwrapped(tree_, path)).size() > 1;
@@ -110,6 +113,22 @@ class DataLayout {
   }
 
  private:
+  /// As train.csv and val.csv are, beside one folder of pictures.
+  bool FindPartsInTables() {
+    const io::Path folder = data::Unwrapped(tree_, root_);
+    std::map<Phase, io::Path> tables;
+    for (const io::Path& file : tree_.EntriesOf(folder)) {
+      const DataPart part = data::PartNamedBy(file.stem());
+      if (part == DataPart::kNone || !HasTableEnding(file) || !Lists(file, folder)) continue;
+      const Phase phase =
+          part == DataPart::kTraining ? kTrain : (part == DataPart::kTesting ? kTest : kVal);
+      if (!tables.emplace(phase, file).second) return false;
+    }
+    if (!tables.contains(kTrain)) return false;
+    parts_ = std::move(tables);
+    return true;
+  }
+
   void FindParts() {
     const io::Path inner = data::Unwrapped(tree_, root_);
     io::Path folder = inner;
@@ -221,13 +240,24 @@ class DataLayout {
   std::map<Phase, io::Path> parts_;
 };
 
-/// A table with a column of pictures lists those, unless the user has excluded that column.
+/// A table with a column of pictures lists those, unless the user has excluded that column. Bare
+/// numbers may fit pictures by chance, so they count only if nothing else is left to predict from.
 bool ListsImages(const io::Path& table, const InitOptions& options) {
   if (options.targets.empty()) return true;
   if (!options.texts.empty()) return false;
-  const std::optional<std::string> column = data::FindColumnOfImages(table, options.encoding);
-  return column && std::ranges::count(options.ignore, Lowered(*column), Lowered) == 0 &&
-         std::ranges::count(options.targets, Lowered(*column), Lowered) == 0;
+  std::optional<data::ImageColumn> column = data::FindColumnOfImages(table, options.encoding);
+  const auto named = [&](const std::string& name) {
+    return std::ranges::count(options.ignore, Lowered(name), Lowered) > 0 ||
+           std::ranges::count(options.targets, Lowered(name), Lowered) > 0;
+  };
+  if (!column || named(column->name)) return false;
+  std::erase_if(column->others, named);
+  Require(
+      !column->numbers || column->others.empty(),
+      "{0}: the numbers in \"{1}\" are also the names of pictures nearby; to train on the table, "
+      "add --ignore {1}, and to train on the pictures, --ignore {2}",
+      table.string(), column->name, fmt::format("{}", fmt::join(column->others, ",")));
+  return true;
 }
 
 }  // namespace
@@ -254,8 +284,9 @@ Survey FindInputs(const InitOptions& options, bool needs_table) {
           "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
           train.string(), options.from.string());
   const bool lists_images = kind.type == kImageInput && !folder;
-  Require(kind.type == kTableInput || (options.ignore.empty() && options.texts.empty() &&
-                                       (options.targets.empty() || lists_images)),
+  Require(kind.type == kTableInput ||
+              (options.texts.empty() &&
+               (lists_images || (options.targets.empty() && options.ignore.empty()))),
           "{}: --target, --text and --ignore name the columns of a table, and go with --target on "
           "a CSV or TSV file",
           train.string());

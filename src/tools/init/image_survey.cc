@@ -2,10 +2,12 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "core/check.h"
 #include "core/text.h"
 #include "data/class_names.h"
+#include "data/image/file_names.h"
 #include "data/image/image_check.h"
 #include "data/image/image_folder.h"
 #include "data/user_data.h"
@@ -70,6 +72,43 @@ void FindTags(const data::ImageList& list, const std::string& task, Survey& surv
                   task.empty() ? "; --task classes takes each list for one class" : ""));
 }
 
+/// Stops at what a job would read without complaint, and get wrong.
+void SurveyRows(const data::ImageList& list, const InitOptions& options, Survey& survey) {
+  for (const std::string& column : list.other_columns) {
+    const std::string name = Lowered(column);
+    Require(
+        (name != "split" && name != "set" && name != "subset" && name != "partition") ||
+            std::ranges::count(options.ignore, name, Lowered) > 0,
+        "{}: \"{}\" seems to say which rows are for training; save the parts as train.csv, val.csv "
+        "and test.csv, and give their folder to --data, or train on all rows with --ignore {}",
+        list.source, column, column);
+  }
+  std::map<io::Path, std::string_view> labels;
+  std::set<io::Path> folders;
+  size_t conflicts = 0;
+  for (const data::ListedImage& image : list.images) {
+    conflicts += labels.emplace(image.file, image.label).first->second != image.label ? 1 : 0;
+    labels.emplace(image.mask, "");
+    if (list.tree->IsFile(image.file)) folders.insert(image.file.parent_path());
+  }
+  Require(
+      10 * conflicts <= list.images.size(),
+      "{}: {} rows give a picture another label than an earlier row; for several labels, write one "
+      "row for each picture, with its labels between | signs",
+      list.source, conflicts);
+  std::vector<std::string> unlisted;
+  for (const io::Path& folder : folders) {
+    for (const io::Path& entry : list.tree->EntriesOf(folder.empty() ? "." : folder)) {
+      const io::Path file = folder / entry.filename();
+      if (data::HasImageEnding(file) && !data::IsClutter(file) && !labels.contains(file))
+        unlisted.push_back(file);
+    }
+  }
+  if (!unlisted.empty())
+    survey.findings.push_back(
+        fmt::format("{} has no row for {}", list.source, ListSome(unlisted, 3)));
+}
+
 /// Its area is the median, and its proportions are the mean of the middle four fifths, so that a
 /// mix of upright and lying photos gives about a square.
 Shape TypicalShapeOf(std::span<const data::CheckedImage> checked, Survey::Pictures& pictures) {
@@ -105,18 +144,19 @@ Shape TypicalShapeOf(std::span<const data::CheckedImage> checked, Survey::Pictur
 
 /// Values that blur or outline the regions are no objects, so it goes by the fitted classes.
 double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
-  std::vector<data::MaskValue> values;
-  for (const data::CheckedImage& each : checked)
-    std::ranges::copy(each.mask.values, std::back_inserter(values));
+  std::vector<std::vector<data::MaskValue>> masks;
+  masks.reserve(checked.size());
+  for (const data::CheckedImage& each : checked) masks.push_back(each.mask.values);
   MaskProto conf;
   try {
-    if (!values.empty()) data::FitMaskConf(values, conf);
+    data::FitMaskConf(masks, conf);
     const data::MaskCoding coding(conf);
     std::map<int16_t, std::pair<double, double>> sums;
-    for (const data::MaskValue& value : values) {
+    for (const data::MaskValue& value : masks | std::views::join) {
       auto& [pixels, runs] = sums[coding.ClassOf(value)];
       pixels += static_cast<double>(value.pixels);
-      if (!conf.has_threshold() || value.number % 255 == 0) runs += static_cast<double>(value.runs);
+      if (!conf.has_threshold() || value.pixels >= 4 * value.runs)
+        runs += static_cast<double>(value.runs);
     }
     sums.erase(data::ClassMap::kIgnored);
     double width = INFINITY;
@@ -135,6 +175,7 @@ void SurveyImages(const InitOptions& options, Survey& survey) {
   for (const std::string& target : options.targets) input.mutable_image_conf()->add_target(target);
   if (options.skip_broken) input.mutable_image_conf()->set_skip_broken(true);
   data::ImageList list = ListFor(input);
+  if (list.images.front().line > 0) SurveyRows(list, options, survey);
   if (list.has_masks) {
     Require(options.task.empty() || options.task == "masks",
             "{}: its labels are masks, and --task is {}", list.source, options.task);
@@ -171,7 +212,7 @@ void DescribeMasks(Survey& survey) {
   const MaskProto& conf = survey.inputs.front().mask_conf();
   if (conf.has_threshold())
     survey.findings.push_back(fmt::format(
-        "the masks are black and white with blurred edges, and are cut at {}", conf.threshold()));
+        "the masks have two classes in more than two levels, and are cut at {}", conf.threshold()));
   if (!conf.ignore().empty())
     survey.findings.push_back(
         fmt::format("pixels of the value {} are ignored; if that is a class, move it from `ignore` "

@@ -7,7 +7,7 @@
 #include "data/class_names.h"
 #include "data/image/file_names.h"
 #include "data/table/text_table.h"
-#include "data/table/words.h"
+#include "data/text/words.h"
 #include "tools/init/survey.h"
 
 namespace singa::init {

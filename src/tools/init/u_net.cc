@@ -41,10 +41,12 @@ std::string PixelHead(const Survey& survey) {
       survey.outputs);
 }
 
+/// It also sees each sample at full contrast, as dim pictures would otherwise count for little.
 std::string UNetFromScratch(const Survey& survey) {
   const int halvings = HalvingsFor(std::min(survey.shape[1], survey.shape[2]));
   const auto width = [](int level) { return std::min(16 << level, 192); };
-  std::string layers;
+  std::string layers = R"(layer { name: "contrast" type: kGroupNorm }
+      layer { type: kConcate srclayers: ["data", "contrast"] concate_conf { concate_dim: 1 } })";
   for (int level = 0; level <= halvings; ++level) {
     if (level > 0) layers += "layer { type: kPooling pooling_conf { kernel: 2 stride: 2 } }";
     layers += ConvolutionBlock(fmt::format("down{}", level), width(level), 2);

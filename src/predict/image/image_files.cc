@@ -1,4 +1,4 @@
-#include "predict/image_files.h"
+#include "predict/image/image_files.h"
 
 #include <algorithm>
 #include <map>

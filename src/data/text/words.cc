@@ -1,4 +1,4 @@
-#include "data/table/words.h"
+#include "data/text/words.h"
 
 #include <utf8proc.h>
 

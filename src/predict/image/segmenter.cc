@@ -1,10 +1,10 @@
-#include "predict/segmenter.h"
+#include "predict/image/segmenter.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
-#include "predict/image_files.h"
+#include "predict/image/image_files.h"
 
 namespace singa {
 namespace {
