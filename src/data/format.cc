@@ -20,8 +20,7 @@ const DataFormat* FindFormat(const LayerProto& layer) {
 }
 
 std::optional<DataKind> KindOfData(const io::Path& data) {
-  const DataKind images{
-      std::ranges::find(Formats(), Content::kImageFiles, &DataFormat::content)->type};
+  DataKind images{std::ranges::find(Formats(), Content::kImageFiles, &DataFormat::content)->type};
   if (!io::ZipAround(data).empty()) return images;
   for (const DataFormat& format : Formats()) {
     if (format.recognise == nullptr) continue;

@@ -101,7 +101,8 @@ TEST_P(SmallEncoder, HasThemPaddedAndOnTwoWorkers) {
 
 TEST_P(SmallEncoder, HasThemOnAGpu) {
   for (const char* gpu : {"simulated:0", "cuda:0"}) {
-    if (WhyUnavailable(device = gpu)) continue;
+    if (WhyUnavailable(gpu)) continue;
+    device = gpu;
     EXPECT_TRUE(AllNear(Logits(GetParam(), {.name = gpu, .precision = Precision::kFloat32}),
                         expected["logits"], 1e-4));
     EXPECT_TRUE(AllNear(Logits(GetParam(), {.name = gpu, .precision = Precision::kBF16}),

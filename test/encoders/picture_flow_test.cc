@@ -169,7 +169,7 @@ TEST_F(PictureFlow, NoRowGetsAnotherPictureOrPart) {
     WriteFile(fmt::format("set/images/{}.png", i), Tinted(i < 10 ? 1 : 2, i));
   table("set/all.csv", "label,index,image_id", "{2},{0},{1}", 0, 20);
   EXPECT_TRUE(Says(Init({"set"}), {"#f00 (10), green (10)", "not read: index"}));
-  table("set/all.csv", "id,weight,label", "{1},{0}.5,{2}", 0, 20);
+  table("set/all.csv", "id,weight,label", "{1},{1}.5,{2}", 0, 20);
   EXPECT_TRUE(
       Refuses([] { Init({"set/all.csv", {"label"}}); }, {"--ignore id", "--ignore weight"}));
   EXPECT_TRUE(Says(Init({"set/all.csv", {"label"}, {"id"}}), {"kTableInput"}));

@@ -247,7 +247,10 @@ class ImageDataset final : public Dataset {
       auto [value, size] = decode(bytes);
       auto shared = std::make_shared<const Value>(std::move(value));
       const std::scoped_lock lock(mutex_);
-      if (slot == nullptr && (room_ -= static_cast<int64_t>(size)) >= 0) slot = shared;
+      if (slot == nullptr && std::cmp_less_equal(size, room_)) {
+        room_ -= static_cast<int64_t>(size);
+        slot = shared;
+      }
       return shared;
     } catch (const InputError& error) {
       Refuse(start + error.what());

@@ -105,7 +105,7 @@ io::Path ImageFinder::Find(const std::string& written, bool mask) const {
                       file.stem() == io::Path(written).stem());
   };
   if (found.empty()) return list_.parent_path() / written;
-  std::ranges::stable_sort(found, std::greater(), fit);
+  std::ranges::sort(found, std::greater(), fit);
   Require(found.size() == 1 || fit(found[0]) != fit(found[1]),
           "{}: \"{}\" could be {} or {}; write its path, with the ending", list_.string(), written,
           found.front().string(), found[std::min<size_t>(1, found.size() - 1)].string());

@@ -158,6 +158,7 @@ void CompleteTextTable(LayerProto& input) {
   StoreProto& store = *input.mutable_store_conf();
   store.clear_field();
   std::vector<FieldSpec> fields;
+  fields.reserve(std::size(kTokenFields));
   for (const char* name : kTokenFields)
     fields.push_back(
         {.name = name, .shape = {input.text_conf().length()}, .integer = true, .varies = true});

@@ -255,7 +255,7 @@ void InputLayer::SkipSamples() {
       dataset_,
       data::Loader::Options{
           .batch_size = shape()[0], .shuffle_key = {}, .prefetch = false, .threads = threads});
-  loading_.rows->count = 0;
+  if (loading_.rows) loading_.rows->count = 0;
   loader_ = std::make_shared<data::Loader>(dataset_, loading_);
   DropBatch();
 }

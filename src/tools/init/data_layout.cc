@@ -260,26 +260,9 @@ bool ListsImages(const io::Path& table, const InitOptions& options) {
   return true;
 }
 
-}  // namespace
-
-Survey FindInputs(const InitOptions& options, bool needs_table) {
-  Survey survey;
-  DataLayout layout(options, survey.findings);
-  DataKind kind = DataLayout::KindOf(layout.parts().at(kTrain));
-  const bool masks = kind.type == kImageInput && options.targets.empty() &&
-                     (options.task == "masks" ||
-                      (options.task.empty() && layout.HasMasks(layout.parts().at(kTrain))));
-  if (kind.type == kImageInput && !masks && !needs_table) layout.FindTables();
-  std::map<Phase, io::Path> parts = layout.parts();
-  const io::Path train = parts.at(kTrain);
+void RequireOptionsSuit(const DataKind& kind, const io::Path& train, const InitOptions& options,
+                        bool needs_table) {
   const bool folder = io::FileTree().IsFolder(train);
-  const std::string ending = Lowered(train.extension());
-  Require(
-      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
-      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
-      train.string());
-  if (kind.type == kUserInput)
-    kind.type = !needs_table && ListsImages(train, options) ? kImageInput : kTableInput;
   Require(!needs_table || (kind.type == kTableInput && !folder),
           "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
           train.string(), options.from.string());
@@ -294,6 +277,28 @@ Survey FindInputs(const InitOptions& options, bool needs_table) {
           "{}: --encoding is for a table or a list of images", train.string());
   Require(kind.type == kImageInput || (!options.skip_broken && options.task != "masks"),
           "{}: --skip-broken and --task masks are for files of pictures", train.string());
+}
+
+}  // namespace
+
+Survey FindInputs(const InitOptions& options, bool needs_table) {
+  Survey survey;
+  DataLayout layout(options, survey.findings);
+  DataKind kind = DataLayout::KindOf(layout.parts().at(kTrain));
+  const bool masks = kind.type == kImageInput && options.targets.empty() &&
+                     (options.task == "masks" ||
+                      (options.task.empty() && layout.HasMasks(layout.parts().at(kTrain))));
+  if (kind.type == kImageInput && !masks && !needs_table) layout.FindTables();
+  std::map<Phase, io::Path> parts = layout.parts();
+  const io::Path train = parts.at(kTrain);
+  const std::string ending = Lowered(train.extension());
+  Require(
+      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
+      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
+      train.string());
+  if (kind.type == kUserInput)
+    kind.type = !needs_table && ListsImages(train, options) ? kImageInput : kTableInput;
+  RequireOptionsSuit(kind, train, options, needs_table);
   if (const io::Path test = CustomaryTestOf(kind, train); !test.empty()) parts.emplace(kTest, test);
 
   if (kind.type == kArrayInput) survey.inputs = PartsOfArchive(train);

@@ -98,7 +98,8 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
       io::ModelFolder::IsAt(path) || io::Exists(path.parent_path() / "config.json")
           ? DescribeModel(path)
           : IfReadable([&] { return DescribeModel(path); });
-  const LayerProto* const block = job ? FindPretrained(job->neuralnet()) : nullptr;
+  if (!job) return std::nullopt;
+  const LayerProto* const block = FindPretrained(job->neuralnet());
   const std::optional<models::Encoder> family =
       block != nullptr ? models::EncoderIn(*block) : std::nullopt;
   if (!family) return std::nullopt;

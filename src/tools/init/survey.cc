@@ -148,13 +148,40 @@ std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerPro
   return findings;
 }
 
-}  // namespace
-
-Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
+/// Gives the first input a validation_fraction, unless another input validates. Returns what is
+/// left to train on.
+std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::Dataset>& dataset,
+                                             bool pretrained, Survey& survey) {
   constexpr int64_t kFewSamples = 2000;
   constexpr int64_t kEnoughToSpare = 8000;
   constexpr int64_t kEnoughMasks = 200;
   constexpr int64_t kManySamples = 100000;
+  const auto validates = [](const LayerProto& input) {
+    return std::ranges::count(input.include(), kVal) > 0;
+  };
+  if (std::ranges::any_of(survey.inputs, validates)) return dataset;
+  const int64_t size = dataset->info().size;
+  double fraction = size < kFewSamples ? 0.2 : (size < kManySamples ? 0.1 : 0.02);
+  // Fine-tuning is short, and has few models to choose among.
+  if (pretrained && size >= kEnoughToSpare) fraction /= 2;
+  if (survey.masks() && size >= kEnoughMasks) fraction /= 2;  // Each has many labels.
+  try {
+    ValidationSplitProto split;
+    std::shared_ptr<const data::Dataset> trained = data::PartOf(dataset, fraction, split, false);
+    survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
+    return trained;
+  } catch (const FieldError&) {
+    survey.validates = false;
+    survey.findings.emplace_back(
+        "the job does not validate, as the data has no different sample to spare; test the model "
+        "on other data");
+    return dataset;
+  }
+}
+
+}  // namespace
+
+Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
   Survey survey = FindInputs(options, tokenizes);
   DataCatalog catalog;
@@ -187,25 +214,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
-  std::shared_ptr<const data::Dataset> trained = dataset;
-  if (std::ranges::none_of(survey.inputs, [](const LayerProto& input) {
-        return std::ranges::count(input.include(), kVal) > 0;
-      })) {
-    double fraction = info.size < kFewSamples ? 0.2 : (info.size < kManySamples ? 0.1 : 0.02);
-    // Fine-tuning is short, and has few models to choose among.
-    if (encoder != nullptr && info.size >= kEnoughToSpare) fraction /= 2;
-    if (survey.masks() && info.size >= kEnoughMasks) fraction /= 2;  // Each has many labels.
-    try {
-      ValidationSplitProto split;
-      trained = data::PartOf(dataset, fraction, split, false);
-      survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-    } catch (const FieldError&) {
-      survey.validates = false;
-      survey.findings.emplace_back(
-          "the job does not validate, as the data has no different sample to spare; test the model "
-          "on other data");
-    }
-  }
+  const std::shared_ptr<const data::Dataset> trained = HoldOut(dataset, encoder != nullptr, survey);
   survey.samples = trained->info().size;
   if (probe.type() != kTableInput) Measure(*trained, survey);
   if (survey.pictures.transparent && survey.mean.size() % 2 == 0)
