@@ -19,7 +19,8 @@ Framing::Framing(const LayerProto& input, const Shape& shape)
       names_filter_(input.image_conf().has_interpolation()),
       stretches_(input.image_conf().stretch()),
       pads_(input.image_conf().pad() || input.has_mask_conf()),
-      floors_margin_(input.image_conf().floor_margin()) {
+      floors_margin_(input.image_conf().floor_margin()),
+      zooms_(input.augment_conf().has_min_crop_area()) {
   RequireField(Takes(shape), "store_conf.shape",
                "images are [channels, height, width] with 1 to 4 channels, and not {}", shape);
   RequireField(resize_ == 0 || resize_ >= std::max(shape[1], shape[2]), "image_conf.resize",
@@ -92,7 +93,8 @@ io::Image Framing::Decode(std::string_view bytes) const {
       WithChannels(io::DecodeImage(bytes, {margin * std::max({resize_, shape_[1], shape_[2]})}),
                    shape_[0], background_);
   const auto [rows, columns] = SizeFor(image.full);
-  if (rows * columns >= image.height * image.width) return image;
+  // A random crop is enlarged, so it can use more detail, and scaling once is faster than twice.
+  if ((zooms_ ? 4 : 1) * rows * columns >= image.height * image.width) return image;
   return ResampleImage(image, {InImage(image, PlaceOf(image.full)), rows, columns, cubic_});
 }
 

@@ -54,7 +54,7 @@ class Framing {
   int64_t resize_;
   double tile_scale_;
   int background_;
-  bool cubic_, names_filter_, stretches_, pads_, floors_margin_;
+  bool cubic_, names_filter_, stretches_, pads_, floors_margin_, zooms_;
 };
 
 }  // namespace singa::data

@@ -1,4 +1,4 @@
-// The recipes for masks. docs/segmentation.md says what they reach.
+// The recipes for masks. docs/choosing-a-model.md says what they reach.
 
 #include <algorithm>
 #include <cmath>
