@@ -24,8 +24,7 @@ Shape Squeezed(const Shape& shape) {
 
 void RequireFile(std::string_view field, const io::Path& path) {
   RequireField(!path.empty(), field, "{} is missing; it names the file to read", field);
-  RequireField(io::Exists(path) || !io::ZipAround(path).empty(), field, "there is no file \"{}\"{}",
-               path.string(),
+  RequireField(io::MayExist(path), field, "there is no file \"{}\"{}", path.string(),
                path.is_relative() ? " in the working directory or beside the job" : "");
 }
 

@@ -40,6 +40,8 @@ Path ZipAround(const Path& path) {
   return {};
 }
 
+bool MayExist(const Path& path) { return Exists(path) || !ZipAround(path).empty(); }
+
 struct FileTree::Archive {
   explicit Archive(const Path& path)
       : zip(std::make_shared<const InputFile>(path)), stamp(StampOnDisk(path).value_or(Stamp())) {

@@ -15,6 +15,8 @@ namespace singa::io {
 
 /// Returns the archive that the path is or leads into, or nothing.
 Path ZipAround(const Path& path);
+/// Returns whether the path exists, or leads into an archive that does. It opens no archive.
+bool MayExist(const Path& path);
 
 /// It keeps the archives that it has opened. Threads may share it. Every failure is an InputError
 /// that names the file.

@@ -55,8 +55,8 @@ std::string FindOwnData(const LoadedModel& model, JobProto& job, NetPhase phase)
     const io::Path path = stored.neuralnet().layer(i).store_conf().path();
     if (!model.IsOverridden(i, "path")) {
       if (path.is_relative()) namesake = path;
-      RequireOwnData(model, path.is_absolute() || io::Exists(path) || !io::ZipAround(path).empty(),
-                     path, "is not in the working directory");
+      RequireOwnData(model, path.is_absolute() || io::MayExist(path), path,
+                     "is not in the working directory");
     }
     RequireKnownFraction(model, stored.neuralnet().layer(i).store_conf(), layer.store_conf(),
                          phase);

@@ -240,11 +240,10 @@ class ImageDataset final : public Dataset {
   std::shared_ptr<const Value> Cached(std::shared_ptr<const Value>& slot, const io::Path& file,
                                       const Decode& decode) const {
     if (const std::scoped_lock lock(mutex_); slot != nullptr) return slot;
-    std::string start;  // Reading names the file itself.
     try {
-      const std::string bytes = list_.Read(file);
-      start = file.string() + ": ";
-      auto [value, size] = decode(bytes);
+      std::pair<Value, size_t> decoded;
+      list_.Read(file, [&](std::string_view bytes) { decoded = decode(bytes); });
+      auto& [value, size] = decoded;
       auto shared = std::make_shared<const Value>(std::move(value));
       const std::scoped_lock lock(mutex_);
       if (slot == nullptr && std::cmp_less_equal(size, room_)) {
@@ -253,7 +252,7 @@ class ImageDataset final : public Dataset {
       }
       return shared;
     } catch (const InputError& error) {
-      Refuse(start + error.what());
+      Refuse(error.what());
     }
   }
 

@@ -23,7 +23,7 @@ struct FileToCheck {
   std::string fault = {};
 };
 
-ImageFacts FactsOf(const std::string& bytes, bool mask) {
+ImageFacts FactsOf(std::string_view bytes, bool mask) {
   ImageFacts facts{HashOf(std::as_bytes(std::span(bytes)))};
   // A JPEG shows all its faults at an eighth of its size.
   const io::Image image = mask ? DecodeMask(bytes) : io::DecodeImage(bytes, {.least_side = 1});
@@ -128,14 +128,12 @@ class ImageChecker {
     ParallelFor(std::ssize(files), threads_, [&](int64_t i) {
       RequireGoingOn();
       FileToCheck& file = *files[i];
-      std::string start;  // Reading names the file itself.
       try {
-        const std::string bytes = list_.Read(*file.path);
-        start = file.path->string() + ": ";
-        *file.facts = FactsOf(bytes, file.mask);
+        list_.Read(*file.path,
+                   [&](std::string_view bytes) { *file.facts = FactsOf(bytes, file.mask); });
         file.known = true;
       } catch (const InputError& error) {
-        file.fault = start + error.what();
+        file.fault = error.what();
       }
       if (reports) observer.on_progress({list_.source, ++done, std::ssize(files)});
     });

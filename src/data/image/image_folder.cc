@@ -11,6 +11,10 @@
 namespace singa::data {
 namespace {
 
+bool IsPicture(const io::FileTree& tree, const io::Path& file) {
+  return HasImageEnding(file) || (tree.IsFile(file) && io::IsImage(tree.StartOf(file)));
+}
+
 /// All the files below a folder.
 struct FolderContent {
   FolderContent(const io::FileTree& tree, const io::Path& folder) { Walk(tree, folder, 0); }
@@ -25,8 +29,7 @@ struct FolderContent {
       if (tree.IsFolder(entry)) {
         deeper.push_back(entry.string());
         Walk(tree, entry, depth + 1);
-      } else if (HasImageEnding(entry) ||
-                 (tree.IsFile(entry) && io::IsImage(tree.StartOf(entry)))) {
+      } else if (IsPicture(tree, entry)) {
         pictures.push_back(entry);
       } else {
         others.push_back(entry.string());
@@ -48,8 +51,7 @@ void ListClasses(const io::Path& folder, bool labelled, ImageList& list) {
   for (const io::Path& entry : tree.EntriesOf(folder)) {
     if (IsClutter(entry)) continue;
     if (!tree.IsFolder(entry)) {
-      if (HasImageEnding(entry) || (tree.IsFile(entry) && io::IsImage(tree.StartOf(entry))))
-        list.images.push_back({entry});
+      if (IsPicture(tree, entry)) list.images.push_back({entry});
       continue;
     }
     const FolderContent content(tree, entry);
@@ -60,9 +62,7 @@ void ListClasses(const io::Path& folder, bool labelled, ImageList& list) {
   }
   if (!others.empty())
     list.notices.push_back("files that are no pictures are left out: " + ListSome(others, 3));
-  if (!labelled ||
-      std::ranges::count(list.images, "", &ListedImage::label) == std::ssize(list.images))
-    return;
+  if (!labelled || !list.has_labels()) return;
   Require(unreadable.empty(),
           "{}: each folder is a class, and this has files but no pictures; convert them, or move "
           "the folder away",
@@ -167,6 +167,10 @@ std::optional<MaskFolders> FindMaskFolders(const io::FileTree& tree, const io::P
   const io::Path masks = MasksBeside(tree, own.parent_path());
   if (masks.empty() || !tree.IsFolder(masks / own.filename())) return std::nullopt;
   return MaskFolders{own, masks / own.filename()};
+}
+
+bool HasMaskFolders(const io::FileTree& tree, const io::Path& path) {
+  return tree.IsFolder(path) && FindMaskFolders(tree, Unwrapped(tree, path)).has_value();
 }
 
 void ListFolder(const io::Path& folder, const ListOptions& options, ImageList& list) {

@@ -19,6 +19,8 @@ struct MaskFolders {
 /// `folder` has folders with names like "images" and "masks", or is the first of two such, or is a
 /// part within that. Otherwise this returns nothing.
 std::optional<MaskFolders> FindMaskFolders(const io::FileTree& tree, const io::Path& folder);
+/// Returns whether the path is such a folder, or wraps one.
+bool HasMaskFolders(const io::FileTree& tree, const io::Path& path);
 
 /// The part of ListImages for a folder.
 void ListFolder(const io::Path& folder, const ListOptions& options, ImageList& list);

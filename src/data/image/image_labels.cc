@@ -39,7 +39,7 @@ std::optional<Labels> LabelsByNumbers(const ImageList& list) {
 Labels LabelsOfImages(const ImageList& list, const LayerProto& input) {
   const StoreProto& store = input.store_conf();
   const auto& images = list.images;
-  if (std::ranges::count(images, "", &ListedImage::label) == std::ssize(images)) return {};
+  if (!list.has_labels()) return {};
   std::vector<std::string_view> written;
   written.reserve(images.size());
   for (const ListedImage& image : images) written.emplace_back(image.label);

@@ -76,9 +76,18 @@ std::string ImageList::Locate(const ListedImage& image) const {
                         : image.file.string();
 }
 
-std::string ImageList::Read(const io::Path& file) const {
+bool ImageList::has_labels() const {
+  return std::ranges::any_of(images, [](const ListedImage& image) { return !image.label.empty(); });
+}
+
+void ImageList::Read(const io::Path& file, const std::function<void(std::string_view)>& use) const {
   Require(tree->IsFile(file) || io::Exists(file), "{}: there is no such file", file.string());
-  return tree->Read(file, io::kMaxImageFileBytes);
+  const std::string bytes = tree->Read(file, io::kMaxImageFileBytes);
+  try {
+    use(bytes);
+  } catch (const InputError& error) {
+    Fail("{}: {}", file.string(), error.what());
+  }
 }
 
 ListOptions ListOptions::Of(const LayerProto& input) {

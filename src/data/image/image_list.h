@@ -2,8 +2,10 @@
 
 // Which pictures a folder or a list has, with what is written of their labels. Nothing is decoded.
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/file_tree.h"
@@ -33,8 +35,10 @@ struct ImageList {
 
   /// For messages, as in "labels.csv:12: photos/1.jpg".
   std::string Locate(const ListedImage& image) const;
-  /// Returns the bytes of a picture or a mask.
-  std::string Read(const io::Path& file) const;
+  /// Returns whether any picture has a label. Masks do not count.
+  bool has_labels() const;
+  /// Calls `use` with the bytes of a picture or a mask. Any InputError starts with the file.
+  void Read(const io::Path& file, const std::function<void(std::string_view)>& use) const;
 };
 
 struct ListOptions {

@@ -40,13 +40,10 @@ std::vector<size_t> ImageFiles::ForEach(
   std::vector<std::string> faults(std::min(count, size() - first));
   ParallelFor(std::ssize(faults), options_.threads, [&](int64_t i) {
     const File& file = files_[first + i];
-    std::string start;  // Reading names the file itself.
     try {
-      const std::string bytes = file.list->Read(file.path);
-      start = file.path.string() + ": ";
-      use(first + i, bytes);
+      file.list->Read(file.path, [&](std::string_view bytes) { use(first + i, bytes); });
     } catch (const InputError& error) {
-      faults[i] = start + error.what();
+      faults[i] = error.what();
       Require(skips_, "{}", faults[i]);
     }
   });

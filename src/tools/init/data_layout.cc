@@ -72,6 +72,11 @@ std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
   return inputs;
 }
 
+Phase PhaseOf(DataPart part) {
+  if (part == DataPart::kTraining) return kTrain;
+  return part == DataPart::kTesting ? kTest : kVal;
+}
+
 bool HasTableEnding(const io::Path& file) {
   const std::string ending = Lowered(file.extension());
   return ending == ".csv" || ending == ".tsv" || ending == ".txt";
@@ -93,9 +98,7 @@ class DataLayout {
     return data::KindOfData(path).value_or(DataKind{kUserInput});
   }
 
-  bool HasMasks(const io::Path& folder) const {
-    return tree_.IsFolder(folder) && data::FindMaskFolders(tree_, data::Unwrapped(tree_, folder));
-  }
+  bool HasMasks(const io::Path& folder) const { return data::HasMaskFolders(tree_, folder); }
 
   /// Replaces each folder that has no classes by the table that lists its pictures, if there is
   /// one.
@@ -120,8 +123,7 @@ class DataLayout {
     for (const io::Path& file : tree_.EntriesOf(folder)) {
       const DataPart part = data::PartNamedBy(file.stem());
       if (part == DataPart::kNone || !HasTableEnding(file) || !Lists(file, folder)) continue;
-      const Phase phase =
-          part == DataPart::kTraining ? kTrain : (part == DataPart::kTesting ? kTest : kVal);
+      const Phase phase = PhaseOf(part);
       if (!tables.emplace(phase, file).second) return false;
     }
     if (!tables.contains(kTrain)) return false;
@@ -153,8 +155,7 @@ class DataLayout {
       Require(paths.size() == 1,
               "{} and {} seem to be the same part of the data; join them, or name one with --data",
               paths.front().string(), paths.back().string());
-      Phase phase =
-          part == DataPart::kTraining ? kTrain : (part == DataPart::kTesting ? kTest : kVal);
+      Phase phase = PhaseOf(part);
       if (part == DataPart::kEvaluation && parts_.contains(kVal)) phase = kTest;
       if (parts_.contains(phase)) others.push_back(parts_[phase]);
       parts_[phase] = paths.front();
@@ -202,12 +203,9 @@ class DataLayout {
       if (!HasTableEnding(file) || data::IsClutter(file) ||
           Lowered(file.stem()).find("submission") != std::string::npos || !Lists(file, folder))
         continue;
-      tables.emplace_back(file, data::ListImages(file, {.encoding = options_.encoding,
-                                                        .targets = options_.targets}));
-      const auto& images = tables.back().second.images;
-      if (!tables.back().second.has_masks &&
-          std::ranges::count(images, "", &data::ListedImage::label) == std::ssize(images))
-        tables.pop_back();
+      data::ImageList list =
+          data::ListImages(file, {.encoding = options_.encoding, .targets = options_.targets});
+      if (list.has_masks || list.has_labels()) tables.emplace_back(file, std::move(list));
     }
     const auto same = [](const data::ListedImage& a, const data::ListedImage& b) {
       return a.file == b.file && a.label == b.label && a.mask == b.mask;

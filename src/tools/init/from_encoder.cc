@@ -6,7 +6,6 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "data/user_data.h"
-#include "io/prototxt/prototxt.h"
 #include "models/encoders/encoder_model.h"
 #include "models/family.h"
 #include "tools/init/recipe.h"
@@ -121,10 +120,8 @@ void AddLayers(const Survey& survey, const StartingEncoder& encoder, const Plan&
   }
 
   const auto head_scale = static_cast<float>(Readable(plan.head_rate / plan.rate));
-  NetProto head;
-  io::ParsePrototxt(encoder.family.before_head + models::HeadOf(survey.outputs), encoder.path,
-                    head);
-  for (LayerProto& layer : *head.mutable_layer()) {
+  for (LayerProto& layer :
+       ParseLayers(encoder.family.before_head + models::HeadOf(survey.outputs))) {
     if (layer.name() == models::kHeadLayer) MakeHeadFresh(layer, head_scale, recipe);
     if (layer.name() == models::kPreHeadLayer) MakePreHeadFresh(layer, recipe);
     recipe.layers.push_back(std::move(layer));

@@ -228,8 +228,7 @@ void DescribeMasks(Survey& survey) {
 bool HasMasks(const LayerProto& input) {
   const io::FileTree tree;
   const io::Path path = input.store_conf().path();
-  if (tree.IsFolder(path))
-    return data::FindMaskFolders(tree, data::Unwrapped(tree, path)).has_value();
+  if (tree.IsFolder(path)) return data::HasMaskFolders(tree, path);
   return data::ListImages(path,
                           {data::ListOptions::Wanted::kPictures, input.store_conf().encoding()})
       .has_masks;

@@ -135,8 +135,7 @@ NewJob Compose(const InitOptions& options) {
   Require(options.task.empty() || std::ranges::count(tasks, options.task) > 0,
           "--task is \"{}\", and must be one of {}; without it, the data shows the task",
           options.task, ListSome(tasks));
-  Require(io::Exists(options.data) || !io::ZipAround(options.data).empty(),
-          "there is no file or folder \"{}\"", options.data.string());
+  Require(io::MayExist(options.data), "there is no file or folder \"{}\"", options.data.string());
   const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
   if (encoder) {
     Require(!init::IsLanguageTask(options.task),
