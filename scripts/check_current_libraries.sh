@@ -14,7 +14,7 @@ if [[ ! -d $environment/conda-meta ]]; then
   micromamba create --yes --quiet --prefix "$environment" --override-channels --channel conda-forge \
     cxx-compiler cmake ninja pkg-config libcurl openssl 'onednn>=3=omp*' 'libprotobuf>=5' \
     cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb pcre2 gtest gmock \
-    libjpeg-turbo libpng libwebp-base libtiff giflib stb \
+    libjpeg-turbo libpng libwebp-base libtiff giflib stb libzip expat \
     libutf8proc
 fi
 # Only the Python package has ONNX's schema, and nothing else of it is needed.

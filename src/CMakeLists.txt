@@ -25,7 +25,8 @@ target_link_libraries(singa_objects PUBLIC
   singa_base_objects $<TARGET_OBJECTS:singa_base_objects> singa_proto $<TARGET_OBJECTS:singa_proto>
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl
   singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::webpdemux
-  singa_deps::webp singa_deps::tiff singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc)
+  singa_deps::webp singa_deps::tiff singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc
+  singa_deps::zip singa_deps::expat)
 target_include_directories(singa_objects SYSTEM PRIVATE ${stb_INCLUDE_DIR})
 set_source_files_properties(io/formats/image/bmp.cc PROPERTIES COMPILE_OPTIONS -Wno-unused-function)
 # Sets `out` to the names of the files that match, each in the form SomeNameLayer.

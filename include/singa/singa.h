@@ -17,6 +17,7 @@
 #include "singa/data/data_source.h"
 #include "singa/data/field.h"
 #include "singa/data/observer.h"
+#include "singa/data/table_options.h"
 #include "singa/io/hub.h"
 #include "singa/job/driver.h"
 #include "singa/job/inspect.h"

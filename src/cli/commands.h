@@ -36,6 +36,8 @@ struct Arguments {
   std::optional<std::string> chat, system;
   std::string prompts;
   bool test_answers = false;
+  bool importance = false;
+  int folds = 0;
   bool lines = false;
   InitOptions init;
   bool json = false;

@@ -3,12 +3,27 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
+#include <cctype>
 #include <cmath>
 
 #include "core/printable.h"
 
 namespace singa::cli {
+namespace {
+
+/// A formula can do harm only through a function, another program or another sheet. Keys such as
+/// "@ann" and "+1 (555) 0100" have none of those.
+bool CallsSomething(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  if (text.starts_with('=')) return true;
+  if (text.empty() || std::string_view("+-@").find(text.front()) == std::string_view::npos)
+    return false;
+  const auto is_letter = [](unsigned char c) { return c >= 0x80 || std::isalpha(c) != 0; };
+  return text.find_first_of("(|!") != std::string_view::npos &&
+         std::ranges::any_of(text, is_letter);
+}
+
+}  // namespace
 
 std::string FormatCount(int64_t count) {
   if (count < 1000) return std::to_string(count);
@@ -53,15 +68,7 @@ std::string ToLine(const Json& json) {
 }
 
 std::string CsvCell(std::string text) {
-  double number = 0;
-  const char* const end = text.data() + text.size();
-  const bool numeric =
-      text.size() > 1 && text[1] <= '9' &&
-      std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), end, number).ptr == end;
-  const size_t first = text.find_first_not_of(' ');
-  if (!numeric && first != std::string::npos &&
-      std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos)
-    text.insert(0, "'");
+  if (CallsSomething(text)) text.insert(0, "'");
   if (text.find_first_of(",;\t\"\r\n") == std::string::npos) return text;
   std::string cell = "\"";
   for (const char c : text) cell.append(c == '"' ? 2 : 1, c);

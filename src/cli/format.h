@@ -24,7 +24,7 @@ inline double Mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 <
 void PrintTable(std::vector<std::vector<std::string>> rows, size_t first_number);
 /// JSON on one line, in which text that is not UTF-8 does no harm.
 std::string ToLine(const Json& json);
-/// A spreadsheet would run a text that starts like a formula, so that gets an apostrophe first.
+/// A text that a spreadsheet would run gets an apostrophe first.
 std::string CsvCell(std::string text);
 void PrintNotice(const std::string& notice);
 

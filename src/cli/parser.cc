@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "cli/completion.h"
+#include "cli/table_options.h"
 #include "singa/core/version.h"
 #include "singa/net/registry.h"
 
@@ -37,6 +38,12 @@ class Parser {
         .add_flag("--overwrite", arguments_.overwrite,
                   "Replace the folder's run, once the new one finishes")
         ->excludes(resume);
+    train
+        .add_option(
+            "--folds", arguments_.folds,
+            "Cross-validate: train K times, and test each model on the fold that it has not seen")
+        ->check(CLI::Range(2, 1000).description(""))
+        ->type_name("K");
 
     CLI::App& test = AddModelCommand("test", "Measure a model on every sample of a data set", Test);
     test.add_option("DATA", arguments_.inputs,
@@ -51,7 +58,11 @@ class Parser {
     AddTextOption(test);
     AddColumnsOption(test, "--target", arguments_.init.targets,
                      "For an encoder of text, the columns with the labels");
+    test.add_flag("--importance", arguments_.importance,
+                  "Also measure how much the model depends on each column of a table")
+        ->excludes("--labels", "--generate");
     AddEncodingOption(test);
+    AddTableOptions(test, arguments_.init.table);
 
     AddPredictCommand();
     AddGenerateCommand();
@@ -172,14 +183,6 @@ class Parser {
         ->type_name("NAME");
   }
 
-  static void AddColumnsOption(CLI::App& app, const char* name, std::vector<std::string>& columns,
-                               const char* help) {
-    app.add_option(name, columns, help)
-        ->delimiter(',')
-        ->allow_extra_args(false)
-        ->type_name("COLUMNS");
-  }
-
   void AddTextOption(CLI::App& app) {
     AddColumnsOption(app, "--text", arguments_.init.texts,
                      "The columns of a table that are free text; for an encoder, one or a pair");
@@ -199,11 +202,14 @@ class Parser {
         ->type_name("MODEL");
     app.add_flag("--full", options.full, "Train all of the model, and not only adapters or a head");
     app.add_flag("--skip-broken", options.skip_broken, "Leave out pictures that cannot be read");
-    app.add_option("--task", options.task,
-                   "classes, multi-label, regression, masks, text or chat (default: inferred)")
+    app.add_option(
+           "--task", options.task,
+           "classes, multi-label, regression, forecast, masks, text or chat (default: inferred)")
         ->check(NotEmpty)
         ->type_name("TASK");
     AddEncodingOption(app);
+    AddTableOptions(app, options.table);
+    AddRoleOptions(app, options);
     app.add_option("-o,--out", arguments_.out, "The job file to write")
         ->required()
         ->type_name("JOB");
@@ -244,6 +250,7 @@ class Parser {
         ->type_name("COLUMN")
         ->excludes(named);
     AddEncodingOption(app);
+    AddTableOptions(app, arguments_.init.table);
     CLI::Option* const out =
         app.add_option("-o,--out", arguments_.out, "The folder to write masks to")
             ->type_name("DIR");

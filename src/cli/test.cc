@@ -70,12 +70,22 @@ int Test(const Arguments& arguments) {
                                                    .threads_per_batch = INT32_MAX,
                                                    .encoding = arguments.encoding,
                                                    .texts = arguments.init.texts,
-                                                   .targets = arguments.init.targets});
+                                                   .targets = arguments.init.targets,
+                                                   .table = arguments.init.table});
   const std::string data = arguments.inputs.empty() ? "" : arguments.inputs.front();
   const Report report =
       arguments.test_answers ? model.TestAnswers(data) : model.Test(data, arguments.labels);
-  fmt::print("{}\n", arguments.json ? report.ToJson() : report.ToString());
-  if (arguments.json || (report.classes.empty() && report.targets.empty())) return 0;
+  const std::vector<ColumnImportance> importances =
+      arguments.importance ? model.MeasureImportance(data) : std::vector<ColumnImportance>();
+  if (arguments.json) {
+    Json json = Json::parse(report.ToJson());
+    for (const auto& [column, increase] : importances)
+      json["importance"].push_back({{"column", column}, {"increase", increase}});
+    fmt::print("{}\n", ToLine(json));
+    return 0;
+  }
+  fmt::print("{}\n", report.ToString());
+  if (report.classes.empty() && report.targets.empty()) return 0;
   fmt::print("\n");
   if (report.classes.empty()) {
     PrintTargets(report.targets);
@@ -84,6 +94,12 @@ int Test(const Arguments& arguments) {
   } else {
     PrintClasses(report.classes);
   }
+  if (importances.empty()) return 0;
+  Rows rows = {{"Column", report.targets.empty() ? "Log loss rises by" : "RMSE rises by"}};
+  for (const auto& [column, increase] : importances)
+    rows.push_back({column, fmt::format("{:.4g}", increase)});
+  fmt::print("\n");
+  PrintTable(rows, 1);
   return 0;
 }
 

@@ -58,6 +58,34 @@ Json ToJson(const RunResult& result, const Progress& progress) {
   return json;
 }
 
+int StatusOf(bool finished) {
+  if (finished) return 0;
+  return stop_signal == SIGINT ? kExitInterrupted : kExitStopped;
+}
+
+int PrintFolds(const CrossValidation& result, const Arguments& arguments) {
+  if (!result.finished) PrintNotice("the cross-validation has stopped; continue with --resume");
+  if (result.finished && result.folds.empty()) return 0;  // Another process has the results.
+  Json json = {
+      {"finished", result.finished}, {"folder", result.folder.string()}, {"folds", Json::array()}};
+  std::vector<std::vector<std::string>> rows = {{"Metric", "Mean", "Std"}};
+  for (const auto& [name, mean, deviation] : result.metrics) {
+    json["metrics"][name] = {{"mean", mean}, {"std", deviation}};
+    rows.push_back({name, fmt::format("{:.5g}", mean), fmt::format("{:.3g}", deviation)});
+  }
+  for (const Report& fold : result.folds) {
+    json["folds"].push_back(Json::parse(fold.ToJson()));
+    if (!arguments.json) fmt::print("Fold {}: {}\n", json["folds"].size(), fold.ToString());
+  }
+  if (arguments.json) {
+    fmt::print("{}\n", ToLine(json));
+  } else if (result.finished) {
+    fmt::print("\n");
+    PrintTable(rows, 1);
+  }
+  return StatusOf(result.finished);
+}
+
 }  // namespace
 
 void Log(const Arguments& arguments, const Report& report) {
@@ -73,28 +101,29 @@ int Train(const Arguments& arguments) {
   HandleSignals();
   Progress progress;
   int64_t last_step = 0;
-  const RunResult result =
-      Driver(ReadJob(arguments), arguments.device, arguments.cluster)
-          .Train({.folder = arguments.out,
-                  .existing = ExistingRunOf(arguments),
-                  .stop = &stop_requested,
-                  .on_start =
-                      [&](const RunStart& run) {
-                        last_step = run.train_steps;
-                        progress.Start(run);
-                      },
-                  .on_step = [&](const RunProgress& now) { progress.Step(now.step, now.loss); },
-                  .on_report =
-                      [&](const Report& report) {
-                        Log(arguments, report);
-                        // The last evaluation is the result, which goes to stdout.
-                        if (report.phase == "train" || report.step < last_step)
-                          progress.Show(report);
-                      },
-                  .on_notice = PrintNotice});
+  const Driver driver(ReadJob(arguments), arguments.device, arguments.cluster);
+  const RunOptions options = {
+      .folder = arguments.out,
+      .existing = ExistingRunOf(arguments),
+      .stop = &stop_requested,
+      .on_start =
+          [&](const RunStart& run) {
+            last_step = run.train_steps;
+            progress.Start(run);
+          },
+      .on_step = [&](const RunProgress& now) { progress.Step(now.step, now.loss); },
+      .on_report =
+          [&](const Report& report) {
+            Log(arguments, report);
+            // The last evaluation is the result, which goes to stdout.
+            if (report.phase == "train" || report.step < last_step) progress.Show(report);
+          },
+      .on_notice = PrintNotice};
+  if (arguments.folds > 0)
+    return PrintFolds(driver.CrossValidate(arguments.folds, options), arguments);
+  const RunResult result = driver.Train(options);
 
-  const int status =
-      result.finished ? 0 : (stop_signal == SIGINT ? kExitInterrupted : kExitStopped);
+  const int status = StatusOf(result.finished);
   if (!result.leader) return status;
   if (result.stopped_early)
     progress.Say(

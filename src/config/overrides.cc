@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ranges>
 
 #include "config/reading.h"
 #include "core/check.h"
@@ -163,10 +164,13 @@ class Override {
     const bool quoted =
         value_.find_first_of("\"'") == 0 || (field.is_repeated() && value_[0] == '[');
     if (field.cpp_type() == Field::CPPTYPE_STRING && !quoted) {
-      if (field.is_repeated()) {
+      if (!field.is_repeated()) {
+        reflection.SetString(&message, &field, value_);
+      } else if (field.options().GetExtension(rule).path()) {  // A path may have commas.
         reflection.AddString(&message, &field, value_);
       } else {
-        reflection.SetString(&message, &field, value_);
+        for (const auto& item : std::views::split(value_, ','))
+          reflection.AddString(&message, &field, std::string(item.begin(), item.end()));
       }
       return;
     }

@@ -10,6 +10,7 @@
 #include "core/random.h"
 #include "data/class_names.h"
 #include "data/fields.h"
+#include "data/folds.h"
 #include "data/format.h"
 #include "data/hold_out.h"
 #include "data/image/augment.h"
@@ -19,6 +20,7 @@
 #include "data/phase.h"
 #include "data/scaling.h"
 #include "data/statistic.h"
+#include "data/subset.h"
 #include "data/table/text_table.h"
 #include "data/text/overlap.h"
 #include "data/text/token_rows.h"
@@ -50,6 +52,16 @@ std::string IdentityOf(const LayerProto& input) {
 bool Trains(const LayerProto& input) { return InPhase(input, kTrain); }
 
 void TakeColumns(const TableProto& fitted, TableProto& table) {
+  if (!table.has_embedded() && fitted.embedded()) table.set_embedded(true);
+  if (table.missing().empty()) *table.mutable_missing() = fitted.missing();
+  if (table.column().empty()) *table.mutable_column() = fitted.column();
+  if (fitted.has_forecast()) {
+    ForecastProto forecast = fitted.forecast();
+    if (!table.forecast().series().empty()) forecast.clear_series();
+    forecast.MergeFrom(table.forecast());
+    *table.mutable_forecast() = std::move(forecast);
+    if (!table.has_time()) table.set_time(fitted.time());
+  }
   if (table.text().empty()) *table.mutable_text() = fitted.text();
   if (table.target().empty()) *table.mutable_target() = fitted.target();
   if (!std::ranges::equal(table.target(), fitted.target())) return;
@@ -57,6 +69,25 @@ void TakeColumns(const TableProto& fitted, TableProto& table) {
     table.set_tag_separator(fitted.tag_separator());
   if (table.feature().empty()) *table.mutable_feature() = fitted.feature();
   if (table.target_scale().empty()) *table.mutable_target_scale() = fitted.target_scale();
+}
+
+void TakePictureSettings(const LayerProto& fit, LayerProto& input) {
+  if (input.store_conf().shape().empty())
+    *input.mutable_store_conf()->mutable_shape() = fit.store_conf().shape();
+  if (fit.has_image_conf()) {
+    ImageProto conf = fit.image_conf();
+    if (!input.image_conf().target().empty()) conf.clear_target();
+    conf.MergeFrom(input.image_conf());
+    *input.mutable_image_conf() = std::move(conf);
+  }
+  if (fit.has_mask_conf()) {
+    MaskProto conf = fit.mask_conf();
+    if (!input.mask_conf().value().empty()) conf.clear_value();
+    if (!input.mask_conf().value().empty() || !input.mask_conf().ignore().empty())
+      conf.clear_ignore();
+    conf.MergeFrom(input.mask_conf());
+    *input.mutable_mask_conf() = std::move(conf);
+  }
 }
 
 }  // namespace
@@ -87,6 +118,10 @@ std::shared_ptr<const data::Dataset> DataCatalog::Open(const LayerProto& input, 
       data::ConversionOfImageFiles(*trained);  // Throws if training's range is not known.
   }
   dataset = data::InPixelFormat(dataset, fit);
+  if (store.has_fold())
+    dataset = data::SubsetOf(dataset, data::SideOfFold(*dataset, store.fold(), !Trains(input)));
+  if (purpose == Purpose::kWhole && fit.table_conf().has_forecast())
+    dataset = data::WithoutTrainedPast(dataset, store.validation_split());
   // A model that holds nothing out still keeps the split, to show what it has been trained on.
   const bool splits = store.validation_fraction() > 0
                           ? purpose != Purpose::kWhole && !data::IsRandom(input)
@@ -160,23 +195,8 @@ LayerProto DataCatalog::WithFit(LayerProto input) const {
     *input.mutable_json_conf() = fit.json_conf();
   data::TakeClasses(fit.store_conf(), store);
   if (store.target_scale().empty()) *store.mutable_target_scale() = fit.store_conf().target_scale();
-  if (data::ReadsImageFiles(input) && store.shape().empty())
-    *store.mutable_shape() = fit.store_conf().shape();
-  if (data::ReadsImageFiles(input) && fit.has_image_conf()) {
-    ImageProto conf = fit.image_conf();
-    if (!input.image_conf().target().empty()) conf.clear_target();
-    conf.MergeFrom(input.image_conf());
-    *input.mutable_image_conf() = std::move(conf);
-  }
-  if (data::ReadsImageFiles(input) && fit.has_mask_conf()) {
-    MaskProto conf = fit.mask_conf();
-    if (!input.mask_conf().value().empty()) conf.clear_value();
-    if (!input.mask_conf().value().empty() || !input.mask_conf().ignore().empty())
-      conf.clear_ignore();
-    conf.MergeFrom(input.mask_conf());
-    *input.mutable_mask_conf() = std::move(conf);
-  }
-  if (data::IsTable(input) && data::IsTable(fit))
+  if (data::ReadsImageFiles(input)) TakePictureSettings(fit, input);
+  if (input.type() == fit.type() && (data::IsTable(input) || fit.has_table_conf()))
     TakeColumns(fit.table_conf(), *input.mutable_table_conf());
   return input;
 }
@@ -235,7 +255,8 @@ std::shared_ptr<data::Dataset> DataCatalog::OpenTokenized(LayerProto& input) con
   RequireField(vocabulary != nullptr, "text_conf",
                "kTokenizer needs a tokenizer_path, which names a tokenizer.json, or a model to "
                "start from that has one");
-  if (data::IsTable(input)) return data::OpenTextTable(input, *vocabulary->tokenizer());
+  if (data::IsTable(input))
+    return data::OpenTextTable(input, data::ReadTextTable(input), *vocabulary->tokenizer());
   const StoreProto& store = input.store_conf();
   RequireFile("store_conf.path", store.path());
   return data::OpenTokenRows(store.path(), store.encoding(),

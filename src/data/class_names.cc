@@ -6,8 +6,10 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/table/names.h"
 #include "io/formats/delimited_text.h"
 #include "io/memory_budget.h"
+#include "io/table/cell_text.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
@@ -15,16 +17,14 @@ namespace {
 
 constexpr int64_t kAmbiguous = -1;
 
-/// The other spellings of the classes, in small letters.
+/// The numbers and the synonyms of a published model's classes, in small letters.
 std::map<std::string, int64_t> AliasesOf(std::span<const std::string> names, bool published) {
   std::map<std::string, int64_t> aliases;
-  for (int64_t number = 0; number < std::ssize(names); ++number) {
+  for (int64_t number = 0; published && number < std::ssize(names); ++number) {
     const auto add = [&](std::string alias) {
       const auto [known, added] = aliases.emplace(Lowered(std::move(alias)), number);
       if (known->second != number) known->second = kAmbiguous;
     };
-    add(names[number]);
-    if (!published) continue;
     add(std::to_string(number));
     for (const std::string_view synonym : SplitTags(names[number], ",")) {
       std::string name(synonym);
@@ -46,6 +46,17 @@ std::vector<std::string_view> SplitTags(std::string_view list, std::string_view 
     if (!tag.empty()) tags.push_back(tag);
   }
   return tags;
+}
+
+std::vector<std::string> ClassNamesOf(std::span<const CountedName> written) {
+  std::vector<std::string> names;
+  for (const CountedName& each : MergeSpellings(written)) names.emplace_back(each.name);
+  std::ranges::sort(names);
+  if (std::ranges::all_of(
+          names, [](const std::string& name) { return io::ParseNumber(name).has_value(); }))
+    std::ranges::sort(
+        names, {}, [](const std::string& name) { return std::pair(io::ParseNumber(name), name); });
+  return names;
 }
 
 Labels LabelsByTags(std::span<const std::string_view> lists, std::string_view separators,
@@ -76,22 +87,18 @@ Labels LabelsByName(std::span<const std::string_view> written, const StoreProto&
                 .class_names = {store.class_name().begin(), store.class_name().end()}};
   std::vector<std::string>& names = labels.class_names;
   if (names.empty()) {
-    const std::set<std::string_view> distinct(written.begin(), written.end());
-    names.assign(distinct.begin(), distinct.end());
-    if (std::ranges::all_of(
-            names, [](const std::string& name) { return io::ParseNumber(name).has_value(); }))
-      std::ranges::sort(names, {}, [](const std::string& name) {
-        return std::pair(io::ParseNumber(name), name);
-      });
+    NameList distinct;
+    for (const std::string_view name : written) distinct.Add(name);
+    names = ClassNamesOf(distinct.Counted());
   }
-  std::map<std::string_view, size_t> numbers;
+  std::set<std::string_view> seen;
   for (const std::string& name : names)
-    RequireField(numbers.emplace(name, numbers.size()).second, "store_conf.class_name",
-                 "two classes are named \"{}\"", name);
+    RequireField(seen.insert(name).second, "store_conf.class_name", "two classes are named \"{}\"",
+                 name);
   const std::map<std::string, int64_t> aliases = AliasesOf(names, store.published_classes());
+  const NameIndex index(names);
   const auto number_of = [&](std::string_view name) {
-    if (const auto exact = numbers.find(name); exact != numbers.end())
-      return static_cast<int64_t>(exact->second);
+    if (const std::optional<int> number = index.Find(name)) return int64_t{*number};
     const auto alias = aliases.find(Lowered(std::string(name)));
     return alias != aliases.end() ? alias->second : kAmbiguous;
   };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/table/names.h"
 #include "singa/core/error.h"
 
 namespace singa {
@@ -21,8 +22,11 @@ class UnknownClassError : public InputError {
   using InputError::InputError;
 };
 
-/// The numbers of classes by their names: those that `store` has, or else the sorted ones. A
-/// label that is none of those may be one in another case, or as `published_classes` allows.
+/// Returns the commonest spelling of each name, sorted.
+std::vector<std::string> ClassNamesOf(std::span<const CountedName> written);
+
+/// The numbers of classes by their names: those that `store` has, or else ClassNamesOf them. A
+/// label may be spelt in any way that a NameIndex or `published_classes` allows.
 Labels LabelsByName(std::span<const std::string_view> written, const StoreProto& store,
                     const std::function<std::string(int64_t)>& locate);
 

@@ -48,6 +48,21 @@ struct RowLengths {
   int64_t MostTokensIn(int64_t rows, int64_t size, bool sharing) const;
 };
 
+/// Brings a forecast's labels for one window back to the units of its series.
+struct WindowScale {
+  double level = 0, scale = 1;
+  double last = 0;  ///< The window's last value, which is the naive forecast.
+
+  double Unscaled(double label) const { return level + scale * label; }
+};
+
+/// What splits the rows of a table instead of their content. It has groups or times, for each row.
+struct SplitKeys {
+  std::vector<uint64_t> groups = {};
+  /// Those of a row's first and last label, which differ only in a forecast.
+  std::vector<double> first_times = {}, last_times = {};
+};
+
 /// What a data set that may skip broken files throws for one. A loader reads the next sample
 /// instead.
 class SkippedSample : public InputError {
@@ -86,6 +101,9 @@ class Dataset {
     /// Whether the fields are all that a sample has. What Read gives is then one zero.
     bool only_fields = false;
     std::optional<RowLengths> field_lengths = {};  ///< If they are the tokens of a table's texts.
+    /// Whether its fields have no say in a split, as they depend on what is fitted or tokenised.
+    bool splits_by_content = false;
+    std::shared_ptr<const SplitKeys> split_keys = {};  ///< Null for most.
 
     bool labelled() const { return tokens > 0 || !labels.values.empty() || labels.masks(); }
   };
@@ -105,6 +123,8 @@ class Dataset {
   virtual Canvas ReadCanvas(int64_t index, const Shape& shape) const;
   /// Where a sample's label is, for messages, as in "data.csv: row 12".
   virtual std::string Locate(int64_t index) const;
+  /// Returns nothing unless the sample is a window of a series.
+  virtual std::optional<WindowScale> ScaleOf(int64_t /*index*/) const { return std::nullopt; }
   /// A hint that this sample is about to be read.
   virtual void Anticipate(int64_t /*index*/) const {}
 

@@ -83,6 +83,11 @@ inline bool UsesTokenizer(const LayerProto& layer) {
 inline bool HasOnlyFields(const LayerProto& layer) {
   return Holds(layer, Content::kFields) || TokenizesTable(layer);
 }
+/// How the input's real targets are scaled for training. Empty if they are not.
+inline const google::protobuf::RepeatedPtrField<ColumnProto>& TargetScalesOf(
+    const LayerProto& input) {
+  return IsTable(input) ? input.table_conf().target_scale() : input.store_conf().target_scale();
+}
 inline bool IsRandom(const LayerProto& layer) { return Holds(layer, Content::kRandom); }
 inline bool ReadsImageFiles(const LayerProto& layer) { return Holds(layer, Content::kImageFiles); }
 /// Returns whether the layer is an input whose format has that property.

@@ -8,57 +8,12 @@
 
 #include "core/check.h"
 #include "core/random.h"
+#include "data/folds.h"
+#include "data/subset.h"
 #include "singa/job.pb.h"
 
 namespace singa::data {
 namespace {
-
-class Part final : public Dataset {
- public:
-  Part(std::shared_ptr<const Dataset> whole, const std::vector<bool>& held_out, bool held)
-      : whole_(std::move(whole)) {
-    info_ = whole_->info();
-    const std::vector<float> values = std::exchange(info_.labels.values, {});
-    const std::vector<uint64_t> masks = std::exchange(info_.labels.mask_hashes, {});
-    const int64_t width = std::ssize(values) / info_.size;
-    for (int64_t index = 0; index < info_.size; ++index) {
-      if (held_out[index] != held) continue;
-      indices_.push_back(index);
-      if (!masks.empty()) info_.labels.mask_hashes.push_back(masks[index]);
-      std::copy_n(values.begin() + index * width, width, std::back_inserter(info_.labels.values));
-    }
-    info_.size = std::ssize(indices_);
-  }
-
-  Labels& labels() { return info_.labels; }
-
-  void Read(int64_t index, std::span<std::byte> sample) const override {
-    whole_->Read(indices_[index], sample);
-  }
-  void ReadLabels(int64_t index, std::span<float> labels) const override {
-    info_.rows || info_.labels.masks() ? whole_->ReadLabels(indices_[index], labels)
-                                       : Dataset::ReadLabels(index, labels);
-  }
-  int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
-    return whole_->ReadField(indices_[index], field, values);
-  }
-  Canvas ReadCanvas(int64_t index, const Shape& shape) const override {
-    return whole_->ReadCanvas(indices_[index], shape);
-  }
-  std::string Locate(int64_t index) const override { return whole_->Locate(indices_[index]); }
-  void Anticipate(int64_t index) const override { whole_->Anticipate(indices_[index]); }
-
- private:
-  std::vector<uint64_t> HashContents() const override {
-    const std::vector<uint64_t>& all = whole_->ContentHashes();
-    std::vector<uint64_t> hashes(indices_.size());
-    std::ranges::transform(indices_, hashes.begin(), [&](int64_t index) { return all[index]; });
-    return hashes;
-  }
-
-  std::shared_ptr<const Dataset> whole_;
-  std::vector<int64_t> indices_;
-};
 
 constexpr const char* kFractionField = "store_conf.validation_fraction";
 
@@ -100,10 +55,8 @@ bool IsLow(uint64_t key, double fraction) {
 
 std::vector<bool> HeldOutOf(const Dataset& whole, double fraction, ValidationSplitProto& split) {
   const Dataset::Info& info = whole.info();
-  std::span<const float> classes = ClassesOf(info);
-  if (info.labels.class_names.empty() &&
-      AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size))
-    classes = {};
+  const std::span<const float> classes = StrataOf(info);
+  if (info.split_keys) return ChooseHeldOut(info.split_keys->groups, classes, fraction, split);
   if (split.field().empty()) return ChooseHeldOut(whole.ContentHashes(), classes, fraction, split);
   const std::vector<std::string> names(split.field().begin(), split.field().end());
   return ChooseHeldOut(HashFields(whole, names), classes, fraction, split);
@@ -261,6 +214,14 @@ std::span<const float> ClassesOf(const Dataset::Info& info) {
   return labels.shape.rank() == 0 && whole ? std::span(labels.values) : std::span<const float>();
 }
 
+std::span<const float> StrataOf(const Dataset::Info& info) {
+  const std::span<const float> classes = ClassesOf(info);
+  const bool quantities =
+      info.labels.class_names.empty() &&
+      AreQuantities(std::ssize(std::set(classes.begin(), classes.end())), info.size);
+  return quantities ? std::span<const float>() : classes;
+}
+
 std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
                                 std::span<const float> classes, double fraction,
                                 ValidationSplitProto& split) {
@@ -275,7 +236,7 @@ std::vector<bool> ChooseHeldOut(std::span<const uint64_t> content_hashes,
 
 void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
                        ValidationSplitProto& split) {
-  if (info.field_lengths) return;  // Tokens are chosen by their texts, whatever the tokenizer.
+  if (info.splits_by_content) return;
   std::vector<std::string> present;
   std::vector<std::string> predictors;
   if (!info.only_fields) present.emplace_back(kSamplesName);
@@ -301,11 +262,18 @@ void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
   }
 }
 
+std::vector<bool> SideOf(const Dataset& whole, double fraction, ValidationSplitProto& split,
+                         bool held) {
+  if (IsSplitByTime(whole.info())) return SideByTime(whole.info(), fraction, split, held);
+  std::vector<bool> side = HeldOutOf(whole, fraction, split);
+  if (!held) side.flip();
+  return side;
+}
+
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held) {
-  const std::vector<bool> held_out = HeldOutOf(*whole, fraction, split);
-  if (fraction == 0) return whole;
-  return std::make_shared<Part>(std::move(whole), held_out, held);
+  const std::vector<bool> side = SideOf(*whole, fraction, split, held);
+  return fraction == 0 ? whole : SubsetOf(std::move(whole), side);
 }
 
 ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
@@ -321,24 +289,6 @@ ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
     if (!was_trained && !IsLow(key, fraction)) split.add_validation_key(key);
   }
   return split;
-}
-
-std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
-                                           const StoreProto& store) {
-  const std::vector<bool> all(plain->info().size, true);
-  auto scaled = std::make_shared<Part>(std::move(plain), all, true);
-  Labels& labels = scaled->labels();
-  const int width = store.target_scale_size();
-  RequireField(labels.class_names.empty() && !labels.padded(), "store_conf.target_scale",
-               "{} has classes, which cannot be scaled", labels.source);
-  RequireField(labels.values.empty() || labels.shape.elements() == width, "store_conf.target_scale",
-               "it needs one for each of the {} targets of {}, and has {}", labels.shape.elements(),
-               labels.source, width);
-  for (size_t i = 0; i < labels.values.size(); ++i) {
-    const ColumnProto& scale = store.target_scale(static_cast<int>(i % width));
-    labels.values[i] = static_cast<float>((labels.values[i] - scale.mean()) / scale.std());
-  }
-  return scaled;
 }
 
 }  // namespace singa::data

@@ -32,6 +32,9 @@ bool HasWitness(const Dataset& dataset, const ValidationSplitProto& split);
 /// The labels if they are classes, and otherwise nothing.
 std::span<const float> ClassesOf(const Dataset::Info& info);
 
+/// The same, but also nothing if those are rather quantities.
+std::span<const float> StrataOf(const Dataset::Info& info);
+
 /// Whether labels that could be classes are rather quantities, as so few of them repeat.
 inline bool AreQuantities(int64_t distinct, int64_t samples) { return 2 * distinct > samples; }
 
@@ -40,7 +43,11 @@ inline bool AreQuantities(int64_t distinct, int64_t samples) { return 2 * distin
 void ChooseSplitFields(const Dataset::Info& info, const StoreProto& store,
                        ValidationSplitProto& split);
 
-/// The part that is held out, or the rest. It completes `split` as ChooseHeldOut does.
+/// Returns which samples are held out, or else which are trained on, by their content or their
+/// SplitKeys. It completes `split` as ChooseHeldOut does.
+std::vector<bool> SideOf(const Dataset& whole, double fraction, ValidationSplitProto& split,
+                         bool held);
+/// The same as a data set.
 std::shared_ptr<const Dataset> PartOf(std::shared_ptr<const Dataset> whole, double fraction,
                                       ValidationSplitProto& split, bool held);
 
@@ -53,9 +60,5 @@ ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
 inline constexpr const char* kPositionsHaveChanged =
     "the model's validation samples were chosen by their positions, and the data has changed "
     "since; to choose anew, write validation_split {} in store_conf";
-
-/// Returns the data with its labels scaled as `store.target_scale` says.
-std::shared_ptr<Dataset> WithScaledTargets(std::shared_ptr<const Dataset> plain,
-                                           const StoreProto& store);
 
 }  // namespace singa::data

@@ -31,7 +31,7 @@ std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& stor
   const Dataset::Info& info = dataset.info();
   std::vector<std::string> lines = info.remarks;
   for (const FieldSpec& field : info.fields) {
-    if (info.field_lengths) break;
+    if (info.splits_by_content) break;
     lines.push_back(fmt::format("{}: {} {}{}", field.name, field.integer ? "integers" : "reals",
                                 field.shape, field.varies ? ", of varying length" : ""));
   }
@@ -44,7 +44,8 @@ std::vector<std::string> Describe(const Dataset& dataset, const StoreProto& stor
   for (const float label : ClassesOf(info)) ++counts[label];
   std::vector<std::string> names = info.labels.class_names;
   if (names.empty()) names.assign(store.class_name().begin(), store.class_name().end());
-  if (counts.empty() || (names.empty() && AreQuantities(std::ssize(counts), info.size)))
+  if (counts.empty() || !store.target_scale().empty() ||
+      (names.empty() && AreQuantities(std::ssize(counts), info.size)))
     return lines;
   std::vector<std::string> classes;
   classes.reserve(counts.size());

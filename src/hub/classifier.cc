@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "config/queries.h"
-#include "data/table/columns.h"
+#include "data/format.h"
 #include "hub/encoding.h"
 #include "hub/formats.h"
 #include "hub/result_folder.h"
@@ -12,7 +12,7 @@
 #include "models/encoders/preprocessing.h"
 #include "models/family.h"
 #include "ops/index/patch_positions.h"
-#include "predict/scorer.h"
+#include "predict/scores/scorer.h"
 #include "weights/model_file.h"
 
 namespace singa::hub {

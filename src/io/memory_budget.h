@@ -24,6 +24,22 @@ void Reserve(std::string_view source, Container& container, size_t size) {
   container.reserve(capacity);
 }
 
+/// For containers that grow by small steps. It throws as RequireMemory does, and seldom asks.
+class GrowthBudget {
+ public:
+  void Spend(std::string_view source, size_t bytes) {
+    constexpr size_t kLeastAdvance = size_t{1} << 20;
+    spent_ += bytes;
+    if (spent_ <= granted_) return;
+    const size_t advance = std::max({kLeastAdvance, spent_ / 4, bytes});
+    RequireMemory(source, advance);
+    granted_ = spent_ + advance / 2;
+  }
+
+ private:
+  size_t spent_ = 0, granted_ = 0;
+};
+
 /// While it lives, the readers on this thread heed another limit than that of the machine or its
 /// container.
 class ScopedMemoryLimit {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "io/formats/gzip.h"
 #include "io/memory_budget.h"
 
 namespace singa::io {
@@ -15,6 +16,13 @@ namespace {
 constexpr std::string_view kEncodingAdvice =
     "name the file's encoding with --encoding or store_conf.encoding, such as windows-1252 or "
     "UTF-16";
+
+int64_t CountLines(std::string_view text) {
+  int64_t count = 0;
+  for (size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1))
+    ++count;
+  return count;
+}
 
 /// Decodes a file whose bytes may come in parts.
 class TextDecoder {
@@ -44,7 +52,7 @@ class TextDecoder {
       if (text[at + 1] != '\n') text[at] = '\n';
     }
     const size_t zero = text.find('\0');
-    line_ += std::ranges::count(std::string_view(text).substr(0, zero), '\n');
+    line_ += CountLines(std::string_view(text).substr(0, zero));
     if (decoded && zero == std::string::npos) return text;
     Fail("{}:{}: this is not {} text{}; {}", source_, line_, encoding_,
          zero == std::string::npos ? "" : ", as it has a zero byte", advice_);
@@ -102,7 +110,7 @@ struct TextStream::File {
   File(const Path& path, const std::string& encoding)
       : input(path), decoder(path, encoding, kEncodingAdvice) {}
 
-  InputFile input;
+  GzipReader input;
   TextDecoder decoder;
   std::string raw;
 };
@@ -112,6 +120,13 @@ TextStream::TextStream(const Path& path, const std::string& encoding)
 
 TextStream::TextStream(std::string_view source, std::string_view text, int64_t line)
     : source_(source), window_(text), line_(line) {}
+
+std::unique_ptr<TextStream> TextStream::Holding(std::string_view source, std::string text) {
+  auto stream = std::make_unique<TextStream>(source, std::string_view(), 1);
+  std::erase(text, '\r');
+  stream->window_ = stream->buffer_ = std::move(text);
+  return stream;
+}
 
 TextStream::~TextStream() = default;
 
@@ -123,9 +138,10 @@ bool TextStream::ReadMore() {
   while (file_ && window_.size() <= 2 * before) {
     std::array<char, 1 << 16> chunk{};
     const size_t got = file_->input.ReadSome(chunk);
+    Require(!file_->input.cut_off(), "{}: the gzip data is cut off", source_);
     file_->raw.append(chunk.data(), got);
     std::string text = file_->decoder.Decode(file_->raw, got == 0);
-    std::erase(text, '\r');
+    if (text.find('\r') != std::string::npos) std::erase(text, '\r');
     Reserve(source_, buffer_, buffer_.size() + text.size());
     window_ = buffer_ += text;
     if (got == 0) file_.reset();
@@ -141,7 +157,7 @@ std::string_view TextStream::Peek(size_t bytes) {
 
 void TextStream::Consume(size_t bytes) {
   const std::string_view passed = window_.substr(0, bytes);
-  line_ += std::ranges::count(passed, '\n');
+  line_ += CountLines(passed);
   window_.remove_prefix(passed.size());
 }
 

@@ -22,10 +22,13 @@ std::string DecodeText(std::string_view bytes, const Path& source, const std::st
 /// A window that moves over a text, so that a file need not fit in memory.
 class TextStream {
  public:
-  /// Reads a file as ReadEncodedText does, except that CRLF becomes a newline too.
+  /// Reads a file as ReadEncodedText does, except that it may be gzipped, and that CRLF becomes a
+  /// newline too.
   TextStream(const Path& path, const std::string& encoding);
   /// The window starts as all of `text`, which must outlive it.
   TextStream(std::string_view source, std::string_view text, int64_t line);
+  /// The same for a text that it keeps.
+  static std::unique_ptr<TextStream> Holding(std::string_view source, std::string text);
   TextStream(const TextStream&) = delete;
   TextStream& operator=(const TextStream&) = delete;
   ~TextStream();

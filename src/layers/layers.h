@@ -8,7 +8,9 @@
 #include "core/check.h"
 #include "layers/registered.h"
 #include "net/layer_registry.h"
+#include "net/layer_state.h"
 #include "net/layer_tracer.h"
+#include "ops/elementwise/copy.h"
 #include "ops/shapes.h"
 #include "singa/job.pb.h"
 #include "singa/ops/ops.h"
@@ -30,6 +32,21 @@ inline int FeatureAxisOf(const Shape& shape) {
 
 /// Returns a symbolic tensor with all axes but the batch merged into one.
 inline Tensor Flatten(const Tensor& x) { return Reshape(x, ops::Flattened(x.shape())); }
+
+/// Returns how many members of an ensemble a loss judges, each by itself, or 0.
+inline int64_t MembersJudgedBy(const Layer& loss) {
+  const bool members = BuiltinKindOf(WholeOf(loss).srclayers()[0]->ToProto()).has_members &&
+                       loss.state().input(0).shape.rank() == 3;
+  return members ? loss.state().input(0).shape[1] : 0;
+}
+
+/// Returns symbolic labels [batch, ...] as [batch, members, values], or for no members as they are.
+inline Tensor ForEachMember(const Tensor& labels, int64_t members) {
+  if (members == 0) return labels;
+  const int64_t rows = labels.shape()[0];
+  const int64_t values = labels.size() / rows;
+  return ops::Expand(Reshape(labels, {rows, 1, values}), {rows, members, values});
+}
 
 /// For Define. Returns the tally of a new metric of the layer.
 inline Tensor AddTally(const Layer& layer, const std::string& metric) {

@@ -36,6 +36,7 @@ struct LayerKind {
   bool multiplies = false;          ///< Its first parameter maps features to other features.
   bool normalizes_batches = false;  ///< It is a batch norm.
   bool joins_residuals = false;     ///< A residual block ends in it.
+  bool has_members = false;  ///< In training it puts out [batch, members, values] for its loss.
   /// For a layer that a batch norm can be folded into: gives it a bias, and returns whether it had
   /// one.
   bool (*add_bias)(LayerProto& layer) = nullptr;

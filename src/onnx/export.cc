@@ -7,7 +7,7 @@
 #include "config/reading.h"
 #include "core/text.h"
 #include "data/fields.h"
-#include "data/table/columns.h"
+#include "data/format.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/layer_registry.h"
@@ -132,6 +132,10 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
 }
 
 Graph GraphOf(const Job& job, const io::TensorFile& file) {
+  Require(std::ranges::none_of(
+              job.proto().neuralnet().layer(),
+              [](const LayerProto& layer) { return layer.table_conf().has_forecast(); }),
+          "a forecast scales each window outside its net, so it has no ONNX form");
   const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(job, file);
   NetExporter out(file);
   std::map<const Layer*, std::string> input_names;

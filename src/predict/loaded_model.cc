@@ -7,6 +7,7 @@
 #include "config/open_device.h"
 #include "config/queries.h"
 #include "data/format.h"
+#include "data/table/typed_table.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/param_store.h"
@@ -70,10 +71,21 @@ ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io
                  const ModelOptions& options) {
   ModelInfo info = ReadModelInfo(file, source);
   const bool names_columns = !options.texts.empty() || !options.targets.empty();
-  if (path.empty() && !names_columns) return info;
+  const bool describes_table = options.table != TableOptions();
+  if (path.empty() && !names_columns && !describes_table) return info;
   JobProto job = JobOf(file, source);
   if (!path.empty()) RestorePaths(job, path);
   if (names_columns) NameColumns(options, source, *job.mutable_neuralnet());
+  if (describes_table) {
+    auto& layers = *job.mutable_neuralnet()->mutable_layer();
+    Require(std::ranges::any_of(layers, &LayerProto::has_table_conf) ||
+                std::ranges::any_of(layers, data::IsTable),
+            "{}: --decimal, --dates, --header and --sheet are for a model of a table", source);
+    for (LayerProto& layer : layers) {
+      if (layer.has_table_conf() || data::IsTable(layer))
+        data::ApplyTableOptions(options.table, *layer.mutable_table_conf());
+    }
+  }
   info.job = io::PrintPrototxt(job);
   return info;
 }

@@ -41,6 +41,8 @@ SampleReader::Opened OpenFor(const NeuralNet& net, size_t layer, const Ports& po
   return opened;
 }
 
+}  // namespace
+
 void AppendRow(const InputPort& port, const SampleReader::Opened& opened, int64_t row,
                FieldValues& values) {
   if (port.field == nullptr) {
@@ -60,12 +62,9 @@ void AppendRow(const InputPort& port, const SampleReader::Opened& opened, int64_
   spec->integer ? append(values.integers) : append(values.reals);
 }
 
-}  // namespace
-
 void ReadPorts(const NeuralNet& net, const Ports& ports,
                const std::map<std::string, io::Path>& files, const SampleReader::Options& options,
-               const std::function<void(std::span<const FieldValues* const>,
-                                        std::span<Prediction>)>& on_batch) {
+               const OnPortValues& on_batch) {
   std::vector<std::string> names;
   Datasets datasets;
   int64_t row_values = 0;

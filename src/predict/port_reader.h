@@ -15,7 +15,10 @@ namespace singa {
 /// some rows of each input port, and a Prediction without values for each row. Throws InputError.
 void ReadPorts(const NeuralNet& net, const Ports& ports,
                const std::map<std::string, io::Path>& files, const SampleReader::Options& options,
-               const std::function<void(std::span<const FieldValues* const>,
-                                        std::span<Prediction>)>& on_batch);
+               const OnPortValues& on_batch);
+
+/// Adds what one sample has for that port.
+void AppendRow(const InputPort& port, const SampleReader::Opened& opened, int64_t row,
+               FieldValues& values);
 
 }  // namespace singa

@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "data/fields.h"
-#include "data/table/columns.h"
+#include "data/format.h"
 #include "net/input/input_layer.h"
 #include "net/passes/passes.h"
 
@@ -116,6 +116,9 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) : inputs(FindInputs(ne
     port.has_classes = (state.probabilities == Probabilities::kSoftmax ||
                         state.probabilities == Probabilities::kPixelSoftmax) &&
                        layer.shape()[0] == net.batch_size();
+    port.has_marks = state.probabilities == Probabilities::kSigmoid;
+    if (port.classifies() && state.proto.softmaxloss_conf().has_threshold())
+      port.threshold = state.proto.softmaxloss_conf().threshold();
     if (main || KindOf(state.proto).traits.role == LayerRole::kLoss)
       port.labeller = FindLabeller(specs, layer);
   }

@@ -10,6 +10,7 @@
 
 #include "net/input/input_field.h"
 #include "singa/data/field.h"
+#include "singa/job/model.h"
 
 namespace singa {
 
@@ -28,8 +29,10 @@ struct OutputPort {
   /// The input port whose lengths it has, if it varies.
   size_t lengths_from = 0;
   bool has_classes = false;  ///< Whether its last axis has their probabilities.
+  bool has_marks = false;    ///< Whether each of its values is the probability of a label.
   /// The input whose labels it predicts, which has their names and units. It is empty for others.
   LayerProto labeller = {};
+  std::optional<double> threshold = {};  ///< For the second of two classes.
 
   bool classifies() const { return has_classes && spec.shape.rank() == 1; }
 };
@@ -38,6 +41,10 @@ inline std::span<const std::byte> BytesIn(const FieldValues& values) {
   return values.integers.empty() ? std::as_bytes(std::span(values.reals))
                                  : std::as_bytes(std::span(values.integers));
 }
+
+/// Gets the values of each input port for some rows, and a Prediction without values for each.
+using OnPortValues =
+    std::function<void(std::span<const FieldValues* const>, std::span<Prediction>)>;
 
 struct Ports {
   /// `net` is one that predicts, is built from `proto`, and must outlive this.

@@ -11,6 +11,7 @@ void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels,
   store.set_path(data);
   store.clear_label_path();
   store.clear_validation_fraction();
+  store.clear_fold();
   store.set_encoding(encoding);
   if (const data::DataFormat& own = *data::FindFormat(input); !own.keeps_format) {
     std::optional<data::DataKind> kind = data::KindOfData(data);

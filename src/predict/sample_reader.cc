@@ -9,7 +9,6 @@
 #include "data/image/framing.h"
 #include "data/image/pixel_format.h"
 #include "data/open_input.h"
-#include "data/table/columns.h"
 #include "predict/image/image_files.h"
 #include "predict/redirect.h"
 
@@ -34,33 +33,17 @@ std::vector<float> SampleReader::OfImage(std::string_view encoded) const {
   return sample;
 }
 
-std::vector<float> SampleReader::OfRows(std::span<const TableRow> rows) const {
-  Require(data::IsTable(input_), "the model was not trained on a table");
-  const auto& features = input_.table_conf().feature();
-  io::Table table{"the rows"};
-  for (const ColumnProto& column : features) table.columns.push_back(column.name());
-  data::RowEncoder encoder(features, table);
-  std::vector<float> samples;
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    io::Record record{i + 1};
-    for (const std::string& name : table.columns) {
-      const auto cell = rows[i].find(name);
-      Require(cell != rows[i].end(), "row {} has no \"{}\"; give an empty text for a missing value",
-              i + 1, name);
-      record.cells.emplace_back(io::Trimmed(cell->second));
-    }
-    encoder.Encode(record, samples);
-  }
-  encoder.RequireNumbers();
-  Say(encoder.Notices());
-  return samples;
-}
-
 void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
-                             std::span<const std::string> keep, const OnBatch& on_batch) const {
-  Require(keep.empty() || data::IsTable(input_),
-          "only the columns of a table can be kept, and the model was not trained on one");
+                             const OnBatch& on_batch) const {
   ImageFiles images(input_, options_);  // Those of consecutive files share their batches.
+  const auto read_images = [&] {
+    ReadImages(images, [&](std::span<const float> samples, std::span<const size_t> read) {
+      std::vector<Prediction> batch;
+      for (const size_t i : read) batch.push_back({images.path(i)});
+      on_batch(samples, batch);
+    });
+    images = {input_, options_};
+  };
   for (const io::Path& file : files) {
     LayerProto input = input_;
     Redirect(input, file, {}, options_.encoding);
@@ -68,58 +51,27 @@ void SampleReader::ReadFiles(std::span<const std::filesystem::path> files,
       images.Add(file);
       continue;
     }
-    ReadImages(std::exchange(images, {input_, options_}), on_batch);
-    data::IsTable(input) ? ReadTable(file, keep, on_batch) : ReadDataset(input, on_batch);
+    read_images();
+    ReadDataset(input, on_batch);
   }
-  ReadImages(images, on_batch);
+  read_images();
 }
 
-void SampleReader::ReadImages(const ImageFiles& images, const OnBatch& on_batch) const {
+void SampleReader::ReadImages(
+    const ImageFiles& images,
+    const std::function<void(std::span<const float>, std::span<const size_t>)>& on_batch) const {
   const size_t size = shape_.elements();
   for (size_t first = 0; first < images.size(); first += BatchSize()) {
     std::vector<float> samples(std::min<size_t>(images.size() - first, BatchSize()) * size);
-    std::vector<Prediction> batch;
-    for (const size_t i : images.ForEach(first, BatchSize(), [&](size_t i, std::string_view bytes) {
-           std::ranges::copy(OfImage(bytes), &samples[(i - first) * size]);
-         })) {
-      if (i - first > batch.size())
-        std::copy_n(&samples[(i - first) * size], size, &samples[batch.size() * size]);
-      batch.push_back({images.path(i)});
+    const std::vector<size_t> read =
+        images.ForEach(first, BatchSize(), [&](size_t i, std::string_view bytes) {
+          std::ranges::copy(OfImage(bytes), &samples[(i - first) * size]);
+        });
+    for (size_t place = 0; place < read.size(); ++place) {
+      if (read[place] - first > place)
+        std::copy_n(&samples[(read[place] - first) * size], size, &samples[place * size]);
     }
-    if (!batch.empty()) on_batch(std::span(samples).first(batch.size() * size), batch);
-  }
-}
-
-void SampleReader::ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
-                             const OnBatch& on_batch) const {
-  const TableProto& conf = input_.table_conf();
-  std::vector<std::string> expected;
-  for (const ColumnProto& column : conf.feature()) expected.push_back(column.name());
-  const io::Table table = io::Table::Read(file, conf.separator(), expected, options_.encoding);
-  std::vector<size_t> kept(keep.size());
-  std::ranges::transform(keep, kept.begin(),
-                         [&](const std::string& name) { return table.IndexOf(name); });
-  data::RowEncoder encoder(conf.feature(), table);
-  std::vector<float> samples;
-  // A first pass checks all rows, so that a bad file gives no result.
-  for (const io::Record& row : table.rows) {
-    samples.clear();
-    encoder.Encode(row, samples);
-  }
-  encoder.RequireNumbers();
-  Say(encoder.Notices());
-  Require(std::ssize(samples) == shape_.elements(),
-          "{}: its samples do not fit the model, which takes {}", table.source, shape_);
-  const int64_t size = std::ssize(table.rows);
-  for (int64_t first = 0; first < size; first += BatchSize()) {
-    std::vector<Prediction> batch;
-    samples.clear();
-    for (int64_t row = first; row < std::min(size, first + BatchSize()); ++row) {
-      encoder.Encode(table.rows[row], samples);
-      batch.push_back({table.source, row + 1});
-      for (const size_t column : kept) batch.back().kept.push_back(table.rows[row].cells[column]);
-    }
-    on_batch(samples, batch);
+    if (!read.empty()) on_batch(std::span(samples).first(read.size() * size), read);
   }
 }
 

@@ -44,10 +44,11 @@ class SampleReader {
       : input_(input), shape_(shape), options_(std::move(options)) {}
 
   std::vector<float> OfImage(std::string_view encoded) const;
-  std::vector<float> OfRows(std::span<const TableRow> rows) const;
-  /// `keep` names columns of a table.
-  void ReadFiles(std::span<const std::filesystem::path> files, std::span<const std::string> keep,
-                 const OnBatch& on_batch) const;
+  void ReadFiles(std::span<const std::filesystem::path> files, const OnBatch& on_batch) const;
+  /// Calls `on_batch` with some samples, and the numbers of their pictures.
+  void ReadImages(
+      const ImageFiles& images,
+      const std::function<void(std::span<const float>, std::span<const size_t>)>& on_batch) const;
 
   /// `input` is the model's, after Redirect.
   Opened Open(LayerProto input) const;
@@ -55,9 +56,6 @@ class SampleReader {
  private:
   int64_t BatchSize() const { return BatchSizeFor(std::max(shape_.elements(), options_.results)); }
   void Say(std::span<const std::string> notices) const;
-  void ReadImages(const ImageFiles& images, const OnBatch& on_batch) const;
-  void ReadTable(const std::filesystem::path& file, std::span<const std::string> keep,
-                 const OnBatch& on_batch) const;
   void ReadDataset(const LayerProto& input, const OnBatch& on_batch) const;
   void RequireLabel(float label, const std::string& source, int64_t row) const;
 

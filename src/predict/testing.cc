@@ -13,7 +13,7 @@
 #include "net/param_store.h"
 #include "net/passes/passes.h"
 #include "predict/generation.h"
-#include "predict/scorer.h"
+#include "predict/scores/scorer.h"
 #include "run/net_notices.h"
 #include "run/training.h"
 #include "train/evaluator.h"
@@ -80,13 +80,8 @@ Report Evaluate(const LoadedModel& model, const std::shared_ptr<NeuralNet>& test
   std::vector<std::string> notices;
   NoteData(evaluator.net(), notices);
   if (model.device.on_notice) std::ranges::for_each(notices, model.device.on_notice);
-  Performance performance(evaluator.net());
   Scorer scorer;
-  evaluator.Measure(model.info.step, performance, [&](NeuralNet& net, Performance& measured) {
-    scorer.Forward(net);
-    measured.Update(net);
-  });
-  Report report = evaluator.ReportOf(model.info.step, performance);
+  Report report = scorer.Measure(evaluator, model.info.step);
   scorer.AddTo(report);
   return report;
 }
@@ -145,6 +140,15 @@ Report ModelTest::Measure() const {
   const std::shared_ptr<NeuralNet> net = Build(options);
   if (!shares) LoadWeights(weights, model_.source, *net, model_.shapes.get());
   return model_.Naming([&] { return Evaluate(model_, net); });
+}
+
+std::shared_ptr<const data::Dataset> ModelTest::Data() const {
+  NetSetup options = options_;
+  options.params = ParamStore::MakeHollow();
+  const std::shared_ptr<NeuralNet> net = Build(options);
+  const data::Dataset* const dataset =
+      dynamic_cast<const InputLayer&>(*net->layers().front()).dataset();
+  return {net, dataset};
 }
 
 std::vector<data::TextRow> ModelTest::Chats(size_t most) const {

@@ -21,6 +21,7 @@ class ModelTest {
   Report Measure() const;
   /// The same with "exact_match".
   Report MeasureWithAnswers() const;
+  std::shared_ptr<const data::Dataset> Data() const;
   /// Returns the first chats of those that Measure reads, each up to its last answer.
   std::vector<data::TextRow> Chats(size_t most = SIZE_MAX) const;
 

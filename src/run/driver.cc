@@ -23,14 +23,6 @@
 namespace singa {
 namespace {
 
-io::Path FolderOf(const JobProto& job, const RunOptions& options) {
-  if (!options.folder.empty()) return options.folder;
-  if (!job.cluster().workspace().empty()) return job.cluster().workspace();
-  std::string name = job.name();
-  std::ranges::replace(name, '/', '_');
-  return io::Path("runs") / (name == "." || name == ".." ? "job" : name);
-}
-
 /// What the process with the first worker does besides training.
 class RunCoordinator {
  public:
@@ -219,7 +211,7 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
 
 RunResult Driver::Train(const RunOptions& options) const {
   RunOptions chosen = options;
-  chosen.folder = FolderOf(job_.proto(), options);
+  chosen.folder = RunFolderOf(job_.proto(), options.folder);
   if (!chosen.on_notice) chosen.on_notice = [](const std::string&) {};
   const ProcessConfig config = ProcessConfig::From(job_, device_, cluster_);
   const std::optional<Topology> topology = config.ToSupervise();

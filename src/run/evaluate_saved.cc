@@ -1,6 +1,7 @@
 #include "run/evaluate_saved.h"
 
 #include "net/layer_state.h"
+#include "predict/scores/scorer.h"
 #include "run/training.h"
 #include "train/checkpoint_base.h"
 #include "train/evaluator.h"
@@ -10,7 +11,7 @@
 namespace singa {
 
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
-                          NetPhase phase, SavedModelUse use) {
+                          NetPhase phase, SavedModelUse use, Scorer* scorer) {
   const bool whole = PlanOf(train_net) == nullptr;
   NetSetup options = NetSetupOf(job, phase);
   options.device = whole ? train_net.options().device : Device::Open({.name = "cpu"});
@@ -24,7 +25,11 @@ Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const Neur
   } else {
     LoadWeights(file, model.string(), evaluator.net());
   }
-  return evaluator.Run(ReadModelInfo(file, model.string()).step);
+  const int64_t step = ReadModelInfo(file, model.string()).step;
+  if (scorer == nullptr) return evaluator.Run(step);
+  Report report = scorer->Measure(evaluator, step);
+  scorer->ApplyThreshold(report);
+  return report;
 }
 
 }  // namespace singa

@@ -7,6 +7,7 @@
 namespace singa {
 
 class JobProto;
+class Scorer;
 
 /// Why a saved model is evaluated.
 enum class SavedModelUse : uint8_t {
@@ -16,8 +17,8 @@ enum class SavedModelUse : uint8_t {
 
 /// Runs the job's validation or test on the weights of a model file, with the data and on the
 /// device of `train_net`. A net that is partitioned is evaluated as a whole copy on the CPU. Throws
-/// InputError if the weights do not fit the job.
+/// InputError if the weights do not fit the job. A `scorer` sees each batch.
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
-                          NetPhase phase, SavedModelUse use);
+                          NetPhase phase, SavedModelUse use, Scorer* scorer = nullptr);
 
 }  // namespace singa

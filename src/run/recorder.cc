@@ -13,6 +13,8 @@
 #include "net/net_setup.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "predict/scores/scorer.h"
+#include "run/calibration.h"
 #include "run/evaluate_saved.h"
 #include "run/resume.h"
 #include "singa/job.pb.h"
@@ -221,6 +223,30 @@ void Recorder::OfferAverage() {
                        best ? "is the best" : "is no better than the best one", report.ToString()));
 }
 
+/// It starts from the job's own loss, so a run that is finished again gets the same model.
+void Recorder::CalibrateBest() {
+  JobProto job = job_;
+  const auto evaluate = [&](NetPhase phase, Scorer scorer) {
+    return EvaluateSavedModel(folder_.best_model(), job, worker_.train_net(), phase,
+                              SavedModelUse::kComparison, &scorer);
+  };
+  Scorer plain;
+  EvaluateSavedModel(folder_.best_model(), job, worker_.train_net(), NetPhase::kValidation,
+                     SavedModelUse::kComparison, &plain);
+  if (plain.class_scores().size() == 0) return;
+  const std::string notice =
+      Calibrate(job.calibration(), plain.class_scores(), CalibratedLossOf(job));
+  if (!notice.empty()) OnNotice(notice);
+  io::TensorFile model = io::ReadTensors(folder_.best_model());
+  JobProto stored = JobOf(model, folder_.best_model());
+  CalibratedLossOf(stored) = CalibratedLossOf(job);
+  SetJob(stored, model);
+  io::WriteDurably(folder_.best_model(), io::StreamTensors(model));
+  result_.model = folder_.best_model();
+  result_.validation = evaluate(NetPhase::kValidation, Scorer());
+  if (result_.test) result_.test = evaluate(NetPhase::kTest, Scorer());
+}
+
 RunResult Recorder::Finish(bool finished) {
   const int64_t step = worker_.state().position.step;
   metrics_.Sync();
@@ -237,6 +263,7 @@ RunResult Recorder::Finish(bool finished) {
       result_.validation = best;
       EvaluateBest();
     }
+    if (best && job_.has_calibration()) CalibrateBest();
     folder_.RemoveReplacedRuns();
   } else {
     result_ = {};

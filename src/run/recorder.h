@@ -44,6 +44,7 @@ class Recorder final : public WorkerObserver {
   /// Scores the best model that the folder has, or sets it aside if this run cannot.
   void TakeUpBest();
   void OfferAverage();
+  void CalibrateBest();
   /// Puts the best model in the place of the last, in the test's result and in the output layers'
   /// files.
   void EvaluateBest();

@@ -10,6 +10,7 @@
 #include "core/check.h"
 #include "io/folder.h"
 #include "io/formats/event_file.h"
+#include "singa/job.pb.h"
 #include "train/checkpoint_base.h"
 #include "train/metrics_log.h"
 #include "weights/model_file.h"
@@ -201,6 +202,14 @@ io::Path RunFolder::SetBestModelAside() const {
   io::Path aside = FreeName(path_, "best-", ".safetensors");
   io::Publish(best_model(), aside);
   return aside;
+}
+
+io::Path RunFolderOf(const JobProto& job, const io::Path& chosen) {
+  if (!chosen.empty()) return chosen;
+  if (!job.cluster().workspace().empty()) return job.cluster().workspace();
+  std::string name = job.name();
+  std::ranges::replace(name, '/', '_');
+  return io::Path("runs") / (name == "." || name == ".." ? "job" : name);
 }
 
 }  // namespace singa

@@ -49,4 +49,7 @@ class RunFolder {
   bool had_run_ = false;
 };
 
+/// Returns the folder that was `chosen`, or without one the job's own.
+io::Path RunFolderOf(const JobProto& job, const io::Path& chosen);
+
 }  // namespace singa

@@ -15,6 +15,7 @@
 #include "net/param_store.h"
 #include "net/user/user_types.h"
 #include "run/best_model.h"
+#include "run/calibration.h"
 #include "run/net_notices.h"
 #include "train/update/update_parts.h"
 #include "weights/inherit_fit.h"
@@ -103,6 +104,7 @@ Training::Training(const Job& job, const NetSetup& setup, bool evaluate)
     if (evaluate && Evaluates(proto, NetPhase::kValidation)) {
       worker.set_validation_net(validation_net = build(NetPhase::kValidation));
       RequireBestMetric(proto, *validation_net);
+      RequireCalibration(proto, *validation_net);
     }
     if (evaluate && Evaluates(proto, NetPhase::kTest)) {
       worker.set_test_net(test_net = build(NetPhase::kTest));

@@ -27,7 +27,11 @@ std::string Report::ToJson() const {
     line["classes"].push_back({{"name", each.name},
                                {"samples", each.samples},
                                {"precision", each.precision},
-                               {"recall", each.recall}});
+                               {"recall", each.recall},
+                               {"f1", each.f1()}});
+    if (each.auc) line["classes"].back()["auc"] = *each.auc;
+    if (each.average_precision)
+      line["classes"].back()["average_precision"] = *each.average_precision;
     if (each.iou) line["classes"].back()["iou"] = *each.iou;
     if (!each.taken_for.empty()) line["confusion"].push_back(each.taken_for);
   }

@@ -11,7 +11,7 @@
 #include "data/format.h"
 #include "data/image/pixel_format.h"
 #include "data/scaling.h"
-#include "data/table/columns.h"
+#include "data/table/typed_table.h"
 #include "train/checkpoint.h"
 #include "weights/first_weights.h"
 #include "weights/inherit_split.h"
@@ -150,9 +150,17 @@ class Inheritance {
              (!column.category().empty() || !data::Lists(own.categorical(), column.name())) &&
              (column.has_word_buckets() || !data::Lists(own.text(), column.name()));
     };
-    if (data::IsTable(heir) && own.feature().empty() &&
-        std::ranges::all_of(known.feature(), reads_alike))
-      *heir.mutable_table_conf()->mutable_feature() = known.feature();
+    if (!(data::IsTable(heir) || own.embedded()) || !own.feature().empty() ||
+        own.embedded() != known.embedded() || !std::ranges::all_of(known.feature(), reads_alike))
+      return;
+    TableProto& conf = *heir.mutable_table_conf();
+    *conf.mutable_feature() = known.feature();
+    if (!conf.has_forecast() || !known.has_forecast()) return;
+    ForecastProto forecast = known.forecast();
+    forecast.clear_series();
+    forecast.clear_horizon();
+    forecast.MergeFrom(conf.forecast());
+    *conf.mutable_forecast() = std::move(forecast);
   }
 
   /// Whether the job's mean or std is the model's, or is left to it.

@@ -86,7 +86,8 @@ TEST_F(Cli, TrainPrintsResultsOnStdoutAndPlainLogsOnStderr) {
   EXPECT_TRUE(Says(outcome.err, {"id has no effect", "243 parameters", "Train @ step 4 ",
                                  "Test @ step 10 ", "runs/tiny/model.safetensors"}));
   EXPECT_TRUE(std::ranges::none_of(outcome.err, [](char c) { return c < ' ' && c != '\n'; }));
-  EXPECT_EQ(Split(Output("test runs/tiny")).at(0), results[1]);
+  EXPECT_TRUE(
+      Output("test runs/tiny").starts_with(results[1].substr(0, results[1].find(" (")) + ", auc"));
 }
 
 TEST_F(Cli, TrainDrawsABarOnATerminal) {
@@ -112,7 +113,8 @@ TEST_F(Cli, JsonOfTrainAndTestIsTheMetricsLine) {
   EXPECT_EQ(line.at("phase"), "test");
   EXPECT_EQ(train.at("test"), line);
   Json tested = JsonOutput("test run/model.safetensors");
-  EXPECT_EQ(tested.erase("classes") + tested.erase("confusion"), 2U);
+  for (const char* key : {"classes", "confusion", "auc", "average_precision", "f1", "log_loss"})
+    EXPECT_EQ(tested.erase(key), 1U) << key;
   EXPECT_EQ(tested, line);
   EXPECT_EQ(JsonOutput("test run val-images").at("loss"), train.at("val").at("loss"));
 

@@ -66,14 +66,15 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
   EXPECT_NEAR(tested.at("loss"), trained.at("val").at("loss"), 1e-6);
   EXPECT_EQ(tested.at("confusion"), Json::parse("[[11,0,0],[0,7,0],[0,0,12]]"));
 
-  WriteFile("new.csv", "region,note,size\nnorth,+cmd,6.5\neast,-1.5,3.5\n");
-  WriteFile("other.csv", "size;region;note\n6,5;north;+cmd\n3,5;east;-1.5\n");
+  WriteFile("new.csv", "region,note,size\nnorth,+cmd|x,6.5\neast,-1.5,3.5\n");
+  WriteFile("other.csv", "size;region;note\n6,5;north;+cmd|x\n3,5;east;-1.5\n");
   fs::remove("houses.csv");
   const Outcome outcome = Singa("predict run new.csv --keep note --top 2");
   EXPECT_TRUE(Ended(outcome, 0, {"has not seen, such as \"east\""}));
   const Strings lines = Split(outcome.out);
   EXPECT_EQ(lines.at(0), "input,row,note,class,probability,class2,probability2");
-  EXPECT_TRUE(lines.at(1).starts_with("new.csv,1,'+cmd,\"big, very\",0.9")) << lines[1];
+  EXPECT_TRUE(lines.at(1).starts_with("new.csv,1,'+cmd|x,\"big, very\",")) << lines[1];
+  EXPECT_GT(std::stod(Split(lines.at(1), ',').at(5)), 0.9);
   EXPECT_TRUE(lines.at(2).starts_with("new.csv,2,-1.5,'=mid,")) << lines[2];
   EXPECT_GT(std::stod(Split(lines.at(2), ',').at(4)), 0.5) << "though its region is unknown";
   EXPECT_EQ(Split(Run("predict run new.csv")).at(0),
@@ -81,7 +82,7 @@ TEST_F(OwnData, ATableOfClassesTrainsAndPredictsByName) {
 
   const Json first = Json::parse(Split(Run("predict run other.csv --jsonl --keep note")).at(0));
   EXPECT_EQ(first.at("class"), "big, very");
-  EXPECT_EQ(first.at("kept").at("note"), "+cmd");
+  EXPECT_EQ(first.at("kept").at("note"), "+cmd|x");
   const Model model = Model::Load("run");
   const std::vector<TableRow> rows = {{{"size", "6.5"}, {"region", "north"}},
                                       {{"size", "3.5"}, {"region", "east"}}};

@@ -154,7 +154,8 @@ TEST_F(AsynchronousLearning, EveryTopologyLearnsAndReportsOnTheModelThatItSaves)
             "--overwrite --set train_steps=40 --set updater.momentum=0 --set test_freq=9 "
             "--set optimize.fuse=false");
     ASSERT_TRUE(Ended(trained, 0));
-    EXPECT_TRUE(Says(trained.out, {Split(Singa("test run --threads 1").out).at(0)}));
+    const std::string tested = Singa("test run --threads 1").out;
+    EXPECT_TRUE(Says(trained.out, {tested.substr(0, tested.find(", auc")) + " (30 samples)"}));
     EXPECT_TRUE(Says(trained.out, {"accuracy = 1.0"}));
   }
 }

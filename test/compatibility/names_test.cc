@@ -84,6 +84,10 @@ TEST_F(PromisedKeys, OfJsonOutput) {
   fs::copy(SINGA_SOURCE_DIR "/test/compatibility/format1", "old", fs::copy_options::recursive);
   fs::copy(SINGA_SOURCE_DIR "/test/fixtures/language_models", ".", fs::copy_options::recursive);
   WriteFile("chat.jsonl", R"({"prompt": "The sea?", "completion": "blue"})");
+  std::string days = "day,y\n";
+  for (int day = 1; day <= 28; ++day)
+    days += fmt::format("2025-02-{:02},{}\n", day, day * day % 11);
+  WriteFile("days.csv", days);
   Names names;
   for (const std::string line : {"train job.conf -o run",
                                  "test run",
@@ -103,6 +107,12 @@ TEST_F(PromisedKeys, OfJsonOutput) {
                                  "test old/text.safetensors old/text.txt",
                                  "test old/table.safetensors old/table.csv",
                                  "predict old/table.safetensors old/table.csv --keep side",
+                                 "test old/table.safetensors old/table.csv --importance",
+                                 "train job.conf -o folds --folds 2",
+                                 "init --data days.csv --target y --task forecast -o days.conf",
+                                 "train days.conf --set train_steps=2 -o days",
+                                 "test days",
+                                 "predict days days.csv",
                                  "generate llama --prompts chat.jsonl --length 1",
                                  "test llama chat.jsonl --generate",
                                  "tokenize llama chat.jsonl",

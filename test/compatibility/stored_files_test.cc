@@ -85,9 +85,13 @@ TEST_F(Format1, ModelsPredictAsTheyDid) {
 }
 
 TEST_F(Format1, JobsTrainTheModelsThatTheyDid) {
+  // Columns that are fitted anew would also mark their missing values.
+  WriteFile("table.conf", io::ReadTensors("table.safetensors").metadata.at("singa.job"));
   for (const fs::path data : {"images.csv", "table.csv", "text.txt"}) {
     const std::string name = data.stem();
-    const Outcome outcome = Singa("train " + name + ".conf --device cpu --threads 1");
+    const Outcome outcome =
+        Singa("train " + name +
+              ".conf --device cpu --threads 1 --set layer.data.store_conf.path=" + data.string());
     ASSERT_EQ(outcome.status, 0) << outcome.err;
     ExpectPredictions("runs/" + name, data);
   }

@@ -7,7 +7,10 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <span>
 #include <vector>
+
+#include "backend/cpu/philox.h"
 
 namespace singa {
 namespace {
@@ -26,6 +29,19 @@ TEST(RandomTest, PhiloxGivesThePublishedAnswers) {
             (Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
   EXPECT_EQ(words(Philox(0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88)),
             (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+}
+
+TEST(RandomTest, TheCpusVectorsDrawTheSameBlocks) {
+  constexpr int64_t kBlocks = 37;
+  constexpr int64_t kFirst = (int64_t{1} << 32) - 5;  // The counter carries among them.
+  std::vector<uint32_t> words(4 * (kBlocks + cpu::kSpareBlocks));
+  cpu::DrawBlocks(cpu::BestInstructionSet(), 0x123456789abcdef, 7, kFirst, kBlocks, words.data());
+  for (int64_t i = 0; i < kBlocks; ++i) {
+    const RandomBlock block = Philox(0x123456789abcdef, 7, kFirst + i);
+    EXPECT_TRUE(std::ranges::equal(std::span(words).subspan(4 * i, 4),
+                                   std::array{block.a, block.b, block.c, block.d}))
+        << i;
+  }
 }
 
 TEST(RandomTest, EachPartOfAKeyMatters) {

@@ -24,6 +24,16 @@ class EncoderFlow : public TinyEncoders {
     WriteFile("notes.csv", table);
   }
 
+  /// Has the net read only the texts.
+  std::string InitOnTexts(InitOptions options) {
+    options.data = "notes.csv";
+    options.ignore = {"animal", "size", "insect", "flying", "tags"};
+    std::erase_if(options.ignore, [&](const std::string& name) {
+      return std::ranges::count(options.targets, name) > 0;
+    });
+    return Init(options);
+  }
+
   /// A random model needs more training than one that has learnt a language.
   RunResult TrainLong() {
     return Train({"train_steps=200", "updater.learning_rate.base_lr=0.005", "validate_freq=50",
@@ -45,9 +55,8 @@ class EncoderFlow : public TinyEncoders {
 TEST_F(EncoderFlow, LearnsClassesOfATextColumn) {
   Make("sentences");
   const std::string job =
-      Init({.data = "notes.csv", .targets = {"animal"}, .from = "sentences", .full = true});
-  EXPECT_TRUE(Says(job, {"text: \"note\"", "first_token: true",
-                         "leaves out the columns size, insect", "3 classes"}));
+      InitOnTexts({.data = {}, .targets = {"animal"}, .from = "sentences", .full = true});
+  EXPECT_TRUE(Says(job, {"text: \"note\"", "first_token: true", "3 classes"}));
   EXPECT_LT(Split(ReadFile("job.conf")).size(), 40U);
   TrainLong();
   EXPECT_EQ(Tested("accuracy"), 1);
@@ -65,11 +74,11 @@ TEST_F(EncoderFlow, LearnsClassesOfATextColumn) {
 TEST_F(EncoderFlow, LearnsSeveralLabelsAsColumnsOrAsTags) {
   Make("roberta");
   for (const Strings& targets : {Strings{"flying", "insect"}, Strings{"tags"}}) {
-    EXPECT_TRUE(Says(Init({.data = "notes.csv",
-                           .targets = targets,
-                           .from = "roberta",
-                           .task = targets.size() == 1 ? "multi-label" : "",
-                           .full = true}),
+    EXPECT_TRUE(Says(InitOnTexts({.data = {},
+                                  .targets = targets,
+                                  .from = "roberta",
+                                  .task = targets.size() == 1 ? "multi-label" : "",
+                                  .full = true}),
                      {"kBinaryCrossEntropyLoss", "2 labels"}));
     Train({"train_steps=200", "updater.learning_rate.base_lr=0.005",
            "layer.data.store_conf.validation_fraction=", "validate_freq=", "validate_after=",
@@ -82,11 +91,8 @@ TEST_F(EncoderFlow, LearnsSeveralLabelsAsColumnsOrAsTags) {
 
 TEST_F(EncoderFlow, LearnsNumbersFromPairs) {
   Make("bert");
-  Init({.data = "notes.csv",
-        .targets = {"size"},
-        .from = "bert",
-        .full = true,
-        .texts = {"id", "note"}});
+  InitOnTexts(
+      {.data = {}, .targets = {"size"}, .from = "bert", .full = true, .texts = {"id", "note"}});
   TrainLong();
   EXPECT_GT(Model::Load("run").Test("notes.csv").targets.at(0).r2, 0.95);
   ExpectSameExport("notes.csv", {"id", "note"});
@@ -95,8 +101,8 @@ TEST_F(EncoderFlow, LearnsNumbersFromPairs) {
 TEST_F(EncoderFlow, LittleDataGetsAdaptersThatResumeAndShareExactly) {
   Make("distilbert");
   Patch("distilbert/config.json", R"({"dropout": 0.2, "attention_dropout": 0.2})");
-  EXPECT_TRUE(Says(Init({.data = "notes.csv", .targets = {"animal"}, .from = "distilbert"}),
-                   {"lora_conf"}));
+  EXPECT_TRUE(
+      Says(InitOnTexts({.data = {}, .targets = {"animal"}, .from = "distilbert"}), {"lora_conf"}));
   Train();
   ExpectSameExport("notes.csv", {"note"});
   const std::vector<float> alone = WeightsIn();
@@ -111,7 +117,7 @@ TEST_F(EncoderFlow, LittleDataGetsAdaptersThatResumeAndShareExactly) {
 
 TEST_F(EncoderFlow, NamedLayersOfTheModelStayAsTheyAre) {
   Make("bert");
-  Init({.data = "notes.csv", .targets = {"animal"}, .from = "bert", .full = true});
+  InitOnTexts({.data = {}, .targets = {"animal"}, .from = "bert", .full = true});
   const auto train = [&](const std::string& names) {
     Train({"train_steps=5", "warmup_steps=0", "layer.model.pretrained_conf.freeze=" + names});
   };
@@ -130,10 +136,32 @@ TEST_F(EncoderFlow, NamedLayersOfTheModelStayAsTheyAre) {
 
 TEST_F(EncoderFlow, APoolingThatTransformersLacksIsNotExported) {
   Make("sentences");
-  Init({.data = "notes.csv", .targets = {"animal"}, .from = "sentences"});
+  InitOnTexts({.data = {}, .targets = {"animal"}, .from = "sentences"});
   Train({"train_steps=1", "layer.model.pretrained_conf.first_token=false",
          "weights_conf.fresh=*head.*"});
   EXPECT_TRUE(Refuses([] { ExportLanguageModel("run", "exported"); }, {"first_token: true"}));
+}
+
+TEST_F(EncoderFlow, TheOtherColumnsAreJoinedWithTheText) {
+  Make("sentences");
+  std::string table = "note,weight,kind\n";
+  for (int i = 0; i < 120; ++i) {
+    table += fmt::format("the {0} walks back home {1},{2}.5,{3} {0}\n", i % 2 == 0 ? "ant" : "bee",
+                         i, i % 4 / 2 * 50 + i % 11, i % 4 < 2 ? "light" : "heavy");
+  }
+  WriteFile("notes.csv", table);
+  EXPECT_TRUE(
+      Says(Init({.data = "notes.csv", .targets = {"kind"}, .from = "sentences", .full = true}),
+           {"joined with 1 more column"}));
+  workers = 2;
+  TrainLong();
+  EXPECT_EQ(Tested("accuracy"), 1);
+  const Model model = Model::Load("run");
+  const TableRow row = {{"note", "the bee walks back home"}, {"weight", "55"}};
+  EXPECT_EQ(model.TopClasses(model.PredictRows({&row, 1})).front().name, "heavy bee");
+  EXPECT_TRUE(Refuses([&] { model.PredictTexts(Strings{"the bee"}); }, {"use PredictRows"}));
+  EXPECT_TRUE(Refuses([] { ExportLanguageModel("run", "exported"); }, {"--format onnx"}));
+  EXPECT_EQ(ExportOnnx("run", "net.onnx").inputs.size(), 4U);
 }
 
 TEST_F(EncoderFlow, WithoutAModelTheWordsAreFeatures) {
@@ -145,7 +173,7 @@ TEST_F(EncoderFlow, WithoutAModelTheWordsAreFeatures) {
   WriteFile("new.csv", "note,flying\nA CAT sat on my mat!,0\n");
   const std::vector<float> result = ResultsOf("run", "new.csv");
   EXPECT_EQ(Model::Load("run").TopClasses(result).front().name, "cat");
-  EXPECT_EQ(ResultsOf("run", "new.csv", {.embed = true}).size(), 256U);
+  EXPECT_EQ(ResultsOf("run", "new.csv", {.embed = true}).size(), 8 * 128U);
 }
 
 TEST_F(EncoderFlow, DataThatCouldMeanTwoThingsIsRefused) {
@@ -167,7 +195,11 @@ TEST_F(EncoderFlow, DataThatCouldMeanTwoThingsIsRefused) {
       Says(Init({.data = "numbered.csv", .from = "bert", .task = "regression"}), {"kMSELoss"}));
   EXPECT_TRUE(
       Refuses([] { InitJob({.data = "three.csv", .from = "bert"}); }, {"a, b, c", "--text"}));
-  EXPECT_TRUE(Refuses([] { InitJob({.data = ".", .from = "bert"}); }, {"encoder of text", "CSV"}));
+  EXPECT_TRUE(
+      Refuses([] { InitJob({.data = ".", .from = "bert"}); }, {"could be the training data"}));
+  WriteFile("photos/red/a.png", "");
+  EXPECT_TRUE(
+      Refuses([] { InitJob({.data = "photos", .from = "bert"}); }, {"encoder of text", "a table"}));
   EXPECT_TRUE(Refuses([] { InitJob({.data = "three.csv", .targets = {"label"}, .from = "vit"}); },
                       {"encoder of images"}));
   EXPECT_TRUE(Refuses([] { InitJob({.data = "three.csv", .from = "bert", .task = "chat"}); },

@@ -151,7 +151,7 @@ TEST_F(PictureFlow, ATableOfLabelsFindsItsPicturesInTheFolderBesideIt) {
   EXPECT_TRUE(Refuses([] { Init({"set/labels.csv"}); }, {"several columns", "--target"}));
   EXPECT_TRUE(Refuses([] { Init({"set/labels.csv", {"color"}, {"colour", "camera"}}); },
                       {"did you mean \"colour\""}));
-  EXPECT_TRUE(Says(Init({"set", {"colour"}}), {"not read: camera"}));
+  EXPECT_TRUE(Says(Init({"set", {"colour"}}), {"kImageInput", "\"camera\" is ignored"}));
   fs::remove("set/train/000.png");
   EXPECT_TRUE(Refuses([] { Init({"set", {"colour"}}); }, {"labels.csv:2", "no such file"}));
 }

@@ -27,6 +27,7 @@
 #include "support/arrays.h"
 #include "support/onnx_graph.h"
 #include "support/pictures.h"
+#include "tables/workbooks.h"
 #include "train/checkpoint.h"
 #include "train/exchange/gradient_codec.h"
 
@@ -175,7 +176,19 @@ Strings TableSeeds() {
     classes += fmt::format("{}.5,\"k\n{}\",c{}\n", row, row % 3, row % 2);
     reals += fmt::format("{},25;{};k{}\r\n", row, row == 3 ? "NA" : "1,5", row % 2);
   }
-  return {classes, reals};
+  std::string typed = "day\tsize\tshare\ty\n\tkg\t%\t\n";
+  std::string objects;
+  for (int row = 1; row <= 24; ++row) {
+    typed += fmt::format("{}/03/2024 1:{:02} PM\t{} kg\t({}.5%)\t$1,{:03}.00\n", row, row, row, row,
+                         row);
+    objects += fmt::format("{{\"a\": {{\"b\": {}.5}}, \"day\": \"{} Jan 2025\", \"y\": {}}}\n", row,
+                           row, row % 2 == 0);
+  }
+  return {classes, reals, typed + "Total\t300 kg\t\t$24,300.00\n", objects,
+          Workbook({{"data", R"(<row r="2"><c r="B2" t="s"><v>0</v></c><c t="s"><v>1</v></c></row>
+              <row><c r="B3" s="1"><v>45000</v></c><c><v>1.5</v></c></row>
+              <row><c r="B4" s="2"><v>0.5</v></c><c><v>2.5</v></c></row>)"}},
+                   {"x", "y"})};
 }
 
 void ParseTable(const std::string& text) {

@@ -11,10 +11,11 @@
 
 #include "io/durable.h"
 #include "io/folder.h"
+#include "io/formats/delimited_text.h"
 #include "io/formats/idx.h"
 #include "io/formats/kvfile.h"
 #include "io/formats/safetensors.h"
-#include "io/formats/table_file.h"
+#include "io/table/table_reader.h"
 #include "support/assertions.h"
 
 namespace singa::test {
@@ -291,18 +292,17 @@ TEST_F(IdxFile, NoChildInheritsItsDescriptor) {
 }
 
 TEST(TableFile, APipeIsReadOnce) {
-  // One column with decimal commas, which takes a second parse.
   const std::string text = "x\n1,5\n2,5\n";
   std::array<int, 2> ends{};
   ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC), 0);
   ASSERT_EQ(write(ends[1], text.data(), text.size()), std::ssize(text));
   close(ends[1]);
   const io::Table table =
-      io::Table::Read("/proc/self/fd/" + std::to_string(ends[0]), {}, Strings{"x"});
+      io::ReadTable("/proc/self/fd/" + std::to_string(ends[0]), {.expected = {"x"}});
   close(ends[0]);
-  EXPECT_EQ(table.columns, Strings{"x"});
-  ASSERT_EQ(table.rows.size(), 2U);
-  EXPECT_EQ(table.NumberIn(table.rows[1].cells[0]), 2.5);
+  EXPECT_EQ(table.names(), Strings{"x"});
+  ASSERT_EQ(table.rows(), 2U);
+  EXPECT_EQ(table.columns[0].back(), "2,5");
 }
 
 TEST(DelimitedText, ANumberHasAtMostOneSign) {

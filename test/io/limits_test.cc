@@ -9,7 +9,7 @@
 #include "io/file_tree.h"
 #include "io/formats/image.h"
 #include "io/formats/safetensors.h"
-#include "io/formats/table_file.h"
+#include "io/table/table_reader.h"
 #include "support/tiny_job.h"
 #include "train/checkpoint.h"
 
@@ -29,7 +29,8 @@ std::string Nested(size_t depth) { return std::string(depth, '[') + std::string(
 
 TEST_F(Limits, AFileBeyondMemoryIsNotRead) {
   WriteSparse("huge.csv", "a,b\n", kBeyondMemory);
-  EXPECT_TRUE(Refuses([] { io::Table::Read("huge.csv"); }, {"huge.csv: ", "machine's memory"}));
+  EXPECT_TRUE(
+      Refuses([] { io::InputFile("huge.csv").ReadAll(); }, {"huge.csv: ", "machine's memory"}));
 }
 
 TEST_F(Limits, AFileMayBeAsLargeAsItsLimit) {
@@ -97,10 +98,10 @@ TEST_F(Limits, ACountInJsonIsAWholeNumber) {
 TEST_F(Limits, Rows) {
   const std::string longest(io::kMaxRowBytes, '1');
   EXPECT_EQ(io::ParseRecords("a\n" + longest, ',', "t").size(), 2U);
-  for (const std::string& row : {"2," + longest, "\"\n" + longest + "\""}) {
-    EXPECT_TRUE(Refuses([&] { io::ParseRecords("a\n" + row, ',', "t"); },
-                        {"t:2: this row is longer than 64"}));
-  }
+  EXPECT_TRUE(Refuses([&] { io::ParseRecords("a\n2," + longest, ',', "t"); },
+                      {"t:2: this row is longer than 64"}));
+  EXPECT_TRUE(Refuses([&] { io::ParseRecords("a\n\"\n" + longest + "\"", ',', "t"); },
+                      {"t:3: this row is longer than 64"}));
   WriteFile("x.csv", "1,2\n2," + longest);
   EXPECT_TRUE(Refuses([] { data::OpenCsv("x.csv", {}); }, {"x.csv: row 2 is longer than 64"}));
 }

@@ -236,7 +236,8 @@ class DecimalComma {
 
 TEST_F(Embedding, DecimalCommaLocaleChangesNothing) {
   const Strings job = {"updater.weight_decay=0.5", "step=1000", "train_steps=1010"};
-  const std::string plain = Train(job, {.folder = "plain"}).test.value_or(Report{}).ToString();
+  Train(job, {.folder = "plain"});
+  const std::string plain = Model::Load("plain").Test().ToString();
   const DecimalComma locale;
   ASSERT_EQ((std::ostringstream() << 1234.5).str(), "1.234,5");
   TrainUntil(1004, job);

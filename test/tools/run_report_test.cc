@@ -155,8 +155,8 @@ TEST_F(SeeingARun, AReportComparesRunsByWhatDiffers) {
   const auto before = Fingerprint(".");
   const std::string page = Page({"run", "wide"});
   EXPECT_EQ(Fingerprint("."), before);
-  EXPECT_EQ(Count(page, "class=\"plot\""), 3U) << "loss, accuracy and lr";
-  EXPECT_EQ(Count(page, "<circle"), 2U * (3 + 3 + 1));
+  EXPECT_EQ(Count(page, "class=\"plot\""), 3U + 2) << "loss, accuracy, lr and calibrations";
+  EXPECT_EQ(Count(page.substr(0, page.find("class=\"confusion\"")), "<circle"), 2U * (3 + 3 + 1));
   EXPECT_EQ(Count(page, "class=\"confusion\""), 2U);
   EXPECT_EQ(Count(page, ">Finished<"), 2U);
   EXPECT_TRUE(Says(page, {"<th>layer.conv.convolution_conf.num_filters</th><td>4</td><td>6</td>",

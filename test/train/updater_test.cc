@@ -127,6 +127,11 @@ TEST(ScheduleTest, EveryScheduleFollowsItsFormula) {
       {"type: kFixedStep fixedstep_conf { step: [3, 10, 11] step_lr: [4, 2, 1] }",
        [](double s) { return std::clamp(2 * (11 - s), 1.0, 4.0); }},
       {"type: kCosine", [](double s) { return 0.25 * (1 + std::cos(std::numbers::pi * s / 40)); }},
+      {"type: kCosine cosine_conf { cycles: 2 steps: 31 }",
+       [](double s) {
+         const double done = s < 31.0 / 3 ? 3 * s / 31 : std::min((3 * s - 31) / 62, 1.0);
+         return 0.25 * (1 + std::cos(std::numbers::pi * done));
+       }},
       {"type: kCosine cosine_conf { final_lr: 0.25 steps: 20 }",
        [](double s) { return s > 20 ? 0.25 : 0.375 + std::cos(std::numbers::pi * s / 20) / 8; }}};
   for (const auto& [text, formula] : formulas) {

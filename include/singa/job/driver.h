@@ -80,6 +80,20 @@ struct RunResult {
   bool leader = true;
 };
 
+/// The scores of models that have each been trained without the fold that they are tested on.
+struct CrossValidation {
+  struct Summary {
+    std::string name;
+    double mean = 0;
+    double deviation = 0;  ///< Among the folds, with one less than their number as the divisor.
+  };
+
+  bool finished = false;  ///< Otherwise it was stopped.
+  std::filesystem::path folder;
+  std::vector<Report> folds = {};
+  std::vector<Summary> metrics = {};  ///< Those that all the folds have.
+};
+
 /// Runs a job, of which it keeps a copy. Threads may run jobs at once, each into its own folder.
 /// What a callback throws ends the run, and reaches the caller.
 class SINGA_API Driver {
@@ -91,6 +105,10 @@ class SINGA_API Driver {
   /// InputError, raised before an existing run is changed. After any other Error, and after a
   /// crash, the checkpoints that were saved are still sound.
   RunResult Train(const RunOptions& options = {}) const;
+
+  /// Trains once for each of so many folds of the training data, into fold1/, fold2/, ... within
+  /// the run folder. It reads none of the job's test data, and throws as Train does.
+  CrossValidation CrossValidate(int folds, const RunOptions& options = {}) const;
 
   /// Trains nothing: loads the job's checkpoint_path, and evaluates its test net on one device.
   /// Only output layers write anything. Throws InputError for a bad job, data or weights.

@@ -16,6 +16,7 @@
 #include "singa/core/export.h"
 #include "singa/core/tensor.h"
 #include "singa/data/data_source.h"
+#include "singa/data/table_options.h"
 #include "singa/train/report.h"
 
 namespace singa {
@@ -43,6 +44,7 @@ struct ModelOptions {
   /// For an encoder of text: the columns of its one text or pair, and those of the labels, in the
   /// tables that it is given. Empty means those of its training, or else the only ones that fit.
   std::vector<std::string> texts = {}, targets = {};
+  TableOptions table = {};  ///< For the tables that it is given.
 };
 
 /// One turn of a chat.
@@ -111,6 +113,23 @@ struct Prediction {
   int64_t row = 1;                     ///< Which of that file's samples it is, from 1.
   std::vector<std::string> kept = {};  ///< The cells of a table that were asked for.
   std::span<const float> values = {};  ///< They last as long as the call.
+  /// Why a row of a table could not be read, if so. Its values are then NaN.
+  std::string error = {};
+};
+
+/// One future value of one series.
+struct Forecast {
+  std::vector<std::string> series;  ///< Its cells in the columns that tell the series apart.
+  std::string time;                 ///< As in "2025-03-04", or a number.
+  int64_t step = 1;                 ///< How far that is after the series' last value.
+  double value = 0;
+};
+
+/// The next values of the series of a table.
+struct Forecasts {
+  std::vector<std::string> series_columns;
+  std::string time_column, target;
+  std::vector<Forecast> rows = {};
 };
 
 /// The class of each pixel of a picture, row by row.
@@ -173,7 +192,8 @@ class SINGA_API Model {
   const std::vector<std::string>& output_names() const;
   /// If the last axis of that one of outputs() has probabilities, their classes. Otherwise nothing.
   std::vector<std::string> class_names(size_t output = 0) const;
-  /// The likeliest classes for one sample's result, the best first. Of equals, the later wins.
+  /// The likeliest classes for one sample's result, the best first. Of equals, the later wins. In a
+  /// model with a threshold, the first is the class that the threshold chooses.
   std::vector<Guess> TopClasses(std::span<const float> probabilities, int64_t count = 1) const;
 
   /// `samples` are any number of samples, row-major and as a data file holds them: the model does
@@ -191,12 +211,16 @@ class SINGA_API Model {
       const std::map<std::string, FieldValues>& inputs) const;
   /// For a model of a table. Numbers have a decimal point, and other columns are passed over.
   std::vector<float> PredictRows(std::span<const TableRow> rows) const;
+  /// The columns whose values the net reads, besides an encoder's texts or pictures. A model with
+  /// several input layers has none.
+  std::vector<std::string> table_columns() const;
   /// For an encoder of text. With `seconds`, each text is paired with the one at its place there.
   std::vector<float> PredictTexts(std::span<const std::string> texts,
                                   std::span<const std::string> seconds = {}) const;
   /// Calls `on_result` for each sample of some data files, in order. A model of images also takes
   /// images, and folders or lists of them. `keep` names columns of a table. A sample of a text is a
-  /// window, and for a model with a tokenizer.json, a whole text or chat.
+  /// window, and for a model with a tokenizer.json, a whole text or chat. A row of a table that
+  /// cannot be read keeps its place, with an `error`, and the call throws after the last row.
   void PredictFiles(std::span<const std::filesystem::path> files,
                     const std::function<void(const Prediction&)>& on_result,
                     std::span<const std::string> keep = {}) const;
@@ -204,6 +228,11 @@ class SINGA_API Model {
   /// The same for a net with several input layers: a file for each by its name, read row for row.
   void PredictInputFiles(const std::map<std::string, std::filesystem::path>& files,
                          const std::function<void(const Prediction&)>& on_result) const;
+
+  /// Whether it was trained with table_conf.forecast.
+  bool forecasts() const;
+  /// For such a model: what follows the last value of each series in a table.
+  Forecasts ForecastFile(const std::filesystem::path& history) const;
 
   /// Whether it was trained on masks, and predicts the classes of pixels. Predict then gives their
   /// probabilities, as [height, width, classes].
@@ -244,6 +273,9 @@ class SINGA_API Model {
   Report Test(const std::filesystem::path& data = {},
               const std::filesystem::path& labels = {}) const;
   Report TestOn(std::shared_ptr<DataSource> data) const;
+  /// For a model that reads the columns of a table: how much it depends on each, the most first. It
+  /// measures on up to 2,000 samples of the same data as Test.
+  std::vector<ColumnImportance> MeasureImportance(const std::filesystem::path& data = {}) const;
   /// Test, and the metric "exact_match": the share of the same chats whose last answer the model
   /// writes and then ends, taking the likeliest tokens. White space around an answer does not
   /// count.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "singa/core/export.h"
+#include "singa/data/table_options.h"
 
 namespace singa {
 
@@ -21,8 +22,8 @@ struct InitOptions {
   std::string name = {};
   /// That of a table or a list, by a name that iconv knows. Empty means UTF-8.
   std::string encoding = {};
-  /// "classes", "multi-label", "regression", "masks", "text" or "chat". Empty means whatever the
-  /// data shows.
+  /// "classes", "multi-label", "regression", "forecast", "masks", "text" or "chat". Empty means
+  /// whatever the data shows.
   std::string task = {};
   /// Whether all of a published model is trained, and not only low-rank adapters or a head.
   bool full = false;
@@ -30,6 +31,22 @@ struct InitOptions {
   std::vector<std::string> texts = {};
   /// Whether pictures that cannot be read are left out and named, here and by the job.
   bool skip_broken = false;
+
+  TableOptions table = {};
+  /// Columns whose numbers are only the names of categories.
+  std::vector<std::string> categorical = {};
+  /// The words that stand for a missing value, as in table_conf.missing.
+  std::vector<std::string> missing = {};
+  /// A column whose rows stay together in the validation split, or one by which the latest rows are
+  /// held out. A forecast goes by the latter, which by default is the column of dates.
+  std::string group = {}, time = {};
+  /// For a forecast: the columns that tell its series apart, and how many steps it predicts. Empty
+  /// means the columns that fit, and 0 means one step.
+  std::vector<std::string> series = {};
+  int horizon = 0;
+  /// For two classes: has the run choose a threshold by "f1", "balanced-accuracy", "accuracy",
+  /// "recall=R" or "precision=P".
+  std::string threshold = {};
 };
 
 struct NewJob {

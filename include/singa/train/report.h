@@ -27,6 +27,22 @@ struct ClassResult {
   /// For masks: the intersection of its labelled and its predicted pixels over their union. It is
   /// NaN if there are neither.
   std::optional<double> iou = {};
+  /// How well its probability ranks its own samples above the others: the area under the ROC curve,
+  /// and the average precision. They need samples of both kinds.
+  std::optional<double> auc = {}, average_precision = {};
+
+  double f1() const { return recall > 0 ? 2 * precision * recall / (precision + recall) : 0; }
+};
+
+struct CurvePoint {
+  double x = 0, y = 0;
+};
+
+/// How much the model depends on one column of a table.
+struct ColumnImportance {
+  std::string column;
+  /// How much the log loss, or for real targets the RMSE, rises when the column is shuffled.
+  double increase = 0;
 };
 
 /// A sample that a classifier took for another class.
@@ -62,6 +78,11 @@ struct SINGA_API Report {
   std::vector<TargetResult> targets = {};
   /// With `classes`: the 16 whose own class scored furthest below the chosen one, the worst first.
   std::vector<Mistake> mistakes = {};
+  /// For the second of two classes: its recall by the rate of false alarms.
+  std::vector<CurvePoint> roc = {};
+  /// The share of the samples that are of a class, by the probability that they were given. That
+  /// class is the second of two, and otherwise each sample's likeliest.
+  std::vector<CurvePoint> calibration = {};
 
   std::optional<double> Find(std::string_view name) const;
 

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/philox.h"
 #include "backend/operands.h"
-#include "core/random.h"
 
 namespace singa::cpu {
 namespace {
@@ -39,20 +39,14 @@ class RandomRun {
   static constexpr int64_t kLength = 256;
 
   /// Returns the words of `count` <= kLength elements from `first` on.
-  const uint32_t* Draw(uint64_t key, uint64_t step, int64_t first, int64_t count) {
-    const int64_t blocks = (first % 4 + count + 3) / 4;
-    for (int64_t i = 0; i < blocks; ++i) {
-      const RandomBlock block = Philox(key, step, first / 4 + i);
-      words_[4 * i] = block.a;
-      words_[4 * i + 1] = block.b;
-      words_[4 * i + 2] = block.c;
-      words_[4 * i + 3] = block.d;
-    }
+  const uint32_t* Draw(InstructionSet set, uint64_t key, uint64_t step, int64_t first,
+                       int64_t count) {
+    DrawBlocks(set, key, step, first / 4, (first % 4 + count + 3) / 4, words_.data());
     return words_.data() + first % 4;
   }
 
  private:
-  std::array<uint32_t, kLength + 4> words_{};
+  std::array<uint32_t, kLength + 4 * (1 + kSpareBlocks)> words_{};
 };
 
 }  // namespace
@@ -77,6 +71,7 @@ void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Si
   const uint32_t threshold = spec.threshold();
   const float scale = spec.scale();
   const ops::Stripe stripe = spec.stripe;
+  const InstructionSet set = loops_.set();
   loops_.For(batch.samples, 8 * batch.sample_size(), [=](Part part) {
     RandomRun random;
     for (int64_t row = part.begin * batch.planes; row < part.end * batch.planes; ++row) {
@@ -84,11 +79,14 @@ void CpuBackend::Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Si
       const int64_t first = first_row * batch.sample_size() + row * batch.cells;
       for (int64_t cell = 0, count = 0; cell < batch.cells; cell += count) {
         count = std::min({RandomRun::kLength, batch.cells - cell, stripe.Adjacent(first + cell)});
-        const uint32_t* words = random.Draw(key, step, stripe.Place(first + cell), count);
-        for (int64_t i = 0; i < count; ++i) {
-          const int64_t at = origin + (cell + i) * batch.planes;
-          Put(add, out[at], in[at] * (scale * static_cast<float>(words[i] >= threshold)));
-        }
+        const uint32_t* words = random.Draw(set, key, step, stripe.Place(first + cell), count);
+        WithConstant(batch.planes == 1 && !add, [&](auto plain) {
+#pragma omp simd
+          for (int64_t i = 0; i < count; ++i) {
+            const int64_t at = origin + (cell + i) * (plain ? 1 : batch.planes);
+            Put(!plain && add, out[at], in[at] * (words[i] >= threshold ? scale : 0));
+          }
+        });
       }
     }
   });

@@ -139,6 +139,7 @@ class ArrayField {
     } else if (HasChannelsLast(array_.row_shape(), spec_.shape)) {
       array_.MoveLastAxisFirst();
     }
+    if (!spec_.integer) array_.RequireFloatsSuffice();
     spec_.shape = array_.row_shape();
     spec_.shape = WithFeatures(spec_);
   }
@@ -176,6 +177,8 @@ class ArrayDataset final : public Dataset {
       info_.remarks.push_back(fmt::format("the samples {} are taken for images, and given as {}",
                                           stored, samples_->row_shape()));
     }
+    if (samples_) samples_->RequireFloatsSuffice();
+    if (labels) labels->RequireFloatsSuffice();
     const io::NpyArray& first = samples_ ? *samples_ : fields_.front().array();
     info_.source = first.source();
     info_.size = first.rows();

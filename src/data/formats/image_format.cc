@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/class_names.h"
+#include "data/fields.h"
 #include "data/formats/registered.h"
 #include "data/image/channels.h"
 #include "data/image/file_names.h"
@@ -13,6 +14,7 @@
 #include "data/image/image_labels.h"
 #include "data/observer.h"
 #include "data/open_input.h"
+#include "data/table/table_rows.h"
 #include "data/user_data.h"
 #include "io/folder.h"
 #include "io/formats/delimited_text.h"
@@ -53,6 +55,15 @@ class ImageDataset final : public Dataset {
       info_.dtype = DType::kFloat32;
     if (labelled) info_.labels = coding_ ? LabelsOfMasks(input) : LabelsOfImages(list_, input);
     NoteLookalikes(info_.labels.class_names, list_.source, info_.notices);
+    if (input.has_table_conf()) ReadOtherColumns(input);
+    if (!columns_ && !list_.other_columns.empty())
+      info_.remarks.push_back("these columns are not read: " +
+                              ListSome(list_.other_columns, SIZE_MAX));
+  }
+
+  int64_t ReadField(int64_t index, size_t /*field*/, std::span<std::byte> values) const override {
+    columns_->Read(index, As<float>(values));
+    return 0;
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
@@ -105,6 +116,15 @@ class ImageDataset final : public Dataset {
     hashes.reserve(tiles_.size());
     for (const Tile& tile : tiles_) hashes.push_back(checked_[tile.image].picture.hash);
     return hashes;
+  }
+
+  void ReadOtherColumns(LayerProto& input) {
+    RequireField(list_.images.front().line > 0 && !framing_->tiles(), "table_conf",
+                 "{}: it needs a table with a row for each picture, and with its other columns",
+                 list_.source);
+    std::vector<int64_t> lines;
+    for (const ListedImage& image : list_.images) lines.push_back(image.line);
+    columns_ = ReadColumnsBeside(*this, info_, lines, list_.other_columns, input);
   }
 
   Shape ShapeOf(const LayerProto& input) const {
@@ -272,6 +292,7 @@ class ImageDataset final : public Dataset {
   std::unique_ptr<const Framing> framing_;
   std::unique_ptr<const MaskCoding> coding_;  // Null without masks.
   std::vector<Tile> tiles_;
+  std::optional<EncodedRows> columns_;
 
   mutable std::mutex mutex_;  // Guards what follows.
   mutable std::vector<std::shared_ptr<const io::Image>> pictures_;

@@ -1,9 +1,11 @@
 #include "data/image/image_labels.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/check.h"
 #include "data/class_names.h"
+#include "data/hold_out.h"
 #include "io/formats/delimited_text.h"
 #include "singa/job.pb.h"
 
@@ -34,6 +36,17 @@ std::optional<Labels> LabelsByNumbers(const ImageList& list) {
   return labels;
 }
 
+/// As product numbers are. A float would take neighbours for one.
+bool AreLongCodes(std::span<const std::string_view> written) {
+  constexpr size_t kExactDigits = 7;
+  const auto is_code = [](std::string_view label) {
+    return label.size() > kExactDigits &&
+           label.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  return std::ranges::all_of(written, is_code) &&
+         !AreQuantities(std::ssize(std::set(written.begin(), written.end())), std::ssize(written));
+}
+
 }  // namespace
 
 Labels LabelsOfImages(const ImageList& list, const LayerProto& input) {
@@ -57,7 +70,8 @@ Labels LabelsOfImages(const ImageList& list, const LayerProto& input) {
   const auto number = [](const std::string& name) { return io::ParseNumber(name).has_value(); };
   if (list.label_columns.size() > 1 ||
       (!list.from_folders && !store.published_classes() && !std::ranges::all_of(written, named) &&
-       std::ranges::none_of(store.class_name(), number))) {
+       std::ranges::none_of(store.class_name(), number) &&
+       (!store.target_scale().empty() || !AreLongCodes(written)))) {
     if (std::optional<Labels> labels = LabelsByNumbers(list)) {
       // Some data sets mark an absent label with -1.
       if (input.image_conf().target_size() > 1 &&

@@ -85,9 +85,6 @@ class ImageTable {
       (std::ranges::count(labels, column) > 0 ? list.label_columns : list.other_columns)
           .push_back(NameOf(column));
     }
-    if (!list.other_columns.empty())
-      list.remarks.push_back("these columns are not read: " +
-                             ListSome(list.other_columns, SIZE_MAX));
     return true;
   }
 

@@ -14,6 +14,7 @@
 #include "data/text/words.h"
 #include "data/user_data.h"
 #include "io/folder.h"
+#include "io/formats/delimited_text.h"
 #include "io/memory_budget.h"
 
 namespace singa::data {
@@ -33,21 +34,23 @@ io::Table ReadLines(const LayerProto& input) {
   Require(conf.text_size() <= 1 && !store.has_label(),
           "{}: it has a text on each line, and {} a table; save it as CSV, with a header",
           store.path(), store.has_label() ? "labels need" : "the model's pairs of texts need");
-  io::Table table{store.path(), {conf.text().empty() ? "text" : conf.text(0)}};
+  io::Table table(store.path(), {conf.text().empty() ? "text" : conf.text(0)});
   const std::string text = io::ReadEncodedText(io::InputFile(store.path()), store.encoding());
   int64_t number = 0;
   for (const auto& part : std::views::split(text, '\n')) {
     ++number;
     const std::string_view line = io::Trimmed({part.begin(), part.end()});
-    if (!line.empty()) table.rows.push_back({number, {std::string(line)}});
+    if (line.empty()) continue;
+    table.columns.front().Append(line);
+    table.lines.push_back(number);
   }
-  Require(!table.rows.empty(), "{}: the file is empty", table.source);
+  Require(table.rows() > 0, "{}: the file is empty", table.source());
   return table;
 }
 
 /// Returns the columns that have a name, and no role yet.
 std::vector<std::string> ColumnsLeft(const io::Table& table, const TableProto& conf) {
-  std::vector<std::string> names = table.columns;
+  std::vector<std::string> names = table.names();
   std::erase_if(names, [&](const std::string& name) {
     return name.empty() || Lists(conf.target(), name) || Lists(conf.ignore(), name) ||
            Lists(conf.text(), name);
@@ -67,61 +70,70 @@ void ChooseTexts(const io::Table& table, TableProto& conf) {
   constexpr double kMostWordsInAName = 3;
   std::vector<std::string> names = ColumnsLeft(table, conf);
   Prefer(names, [](const std::string& name) { return !IsAmong(kUsualTargets, name); });
-  Prefer(names, [&](const std::string& name) { return !LooksNumeric(table, table.IndexOf(name)); });
+  Prefer(names, [&](const std::string& name) {
+    return !LooksNumeric(table.columns[table.IndexOf(name)]);
+  });
   const bool sentences = Prefer(names, [&](const std::string& name) {
     return Lowered(name) == "text" || HoldsSentences(table, table.IndexOf(name));
   });
   Require(names.size() == 1 || (sentences && names.size() == 2),
           "{}: the model reads one text or a pair, and it is not clear which of the columns {} "
           "those are; name them with --text",
-          table.source, ListSome(names.empty() ? table.columns : names));
+          table.source(), ListSome(names.empty() ? table.names() : names));
   Require(sentences || IsAmong(kUsualTexts, names.front()) ||
-              !LooksNumeric(table, table.IndexOf(names.front())),
-          "{}: the model reads text, and the table has only numbers", table.source);
+              !LooksNumeric(table.columns[table.IndexOf(names.front())]),
+          "{}: the model reads text, and the table has only numbers", table.source());
   Require(
       !conf.target().empty() || CountWords(names.front()) <= kMostWordsInAName,
       "{}: its first line, \"{:.40}\", looks like a text and not like a header; add a line that "
       "names the columns, or name that one with --text",
-      table.source, names.front());
+      table.source(), names.front());
   conf.mutable_text()->Add(names.begin(), names.end());
 }
 
 /// A model with several labels or numbers may have a column for each, under its own names.
 void ChooseTargets(const io::Table& table, const StoreProto& store, TableProto& conf) {
   const auto is_column = [&](const std::string& name) {
-    return std::ranges::count(table.columns, name) > 0;
+    return std::ranges::count(table.names(), name) > 0;
   };
   const bool classifies = conf.tag_separator().empty() && conf.target_scale().empty();
   std::vector<std::string> names(store.class_name().begin(), store.class_name().end());
   for (const ColumnProto& column : conf.target_scale()) names.push_back(column.name());
   if (classifies || names.empty() || !std::ranges::all_of(names, is_column)) {
-    Require(conf.target_scale_size() <= 1, "{}: it needs a column for each of {}", table.source,
+    Require(conf.target_scale_size() <= 1, "{}: it needs a column for each of {}", table.source(),
             ListSome(names));
     names = ColumnsLeft(table, conf);
     Prefer(names, [](const std::string& name) { return IsAmong(kUsualTargets, name); });
     Prefer(names, [](const std::string& name) { return Lowered(name) == "label"; });
     Require(names.size() == 1,
             "{}: it is not clear which of the columns {} has the labels; name it with --target",
-            table.source, ListSome(names.empty() ? table.columns : names));
+            table.source(), ListSome(names.empty() ? table.names() : names));
   }
   conf.mutable_target()->Add(names.begin(), names.end());
 }
 
+std::vector<FieldSpec> TokenFieldsOf(int64_t length) {
+  std::vector<FieldSpec> fields;
+  fields.reserve(std::size(kTokenFields));
+  for (const char* name : kTokenFields)
+    fields.push_back({.name = name, .shape = {length}, .integer = true, .varies = true});
+  return fields;
+}
+
 class TextTableDataset final : public TableRows {
  public:
-  TextTableDataset(const TableReading& reading, const LayerProto& input, const Tokenizer& tokenizer)
-      : TableRows(reading),
-        texts_(TokenizeRows(input, tokenizer, reading.table(), reading.table().rows,
-                            ThreadsOf(input.store_conf()))) {
+  TextTableDataset(LayerProto& input, TypedTable& table, const Tokenizer& tokenizer)
+      : TableRows(input, table),
+        texts_(
+            TokenizeRows(input, tokenizer, table, 0, table.rows(), ThreadsOf(input.store_conf()))) {
     std::vector<int64_t> lengths = texts_.fields.front().lengths;
     starts_.resize(lengths.size());
     std::exclusive_scan(lengths.begin(), lengths.end(), starts_.begin(), int64_t{0});
     std::ranges::sort(lengths, std::greater());
     info_.shape = {1};
-    info_.only_fields = true;
-    for (const char* name : kTokenFields)
-      info_.fields.push_back(
-          {.name = name, .shape = {lengths.front()}, .integer = true, .varies = true});
+    info_.only_fields = info_.splits_by_content = true;
+    const std::vector<FieldSpec> tokens = TokenFieldsOf(lengths.front());
+    info_.fields.insert(info_.fields.begin(), tokens.begin(), tokens.end());
     info_.field_lengths = {.longest = lengths};
     const TableProto& conf = input.table_conf();
     info_.remarks.insert(info_.remarks.begin(),
@@ -132,13 +144,17 @@ class TextTableDataset final : public TableRows {
                                          static_cast<double>(info_.size),
                                      lengths.front()));
     if (texts_.truncated > 0)
-      info_.notices.push_back(TruncationNotice(input, reading.table(), texts_.truncated));
+      info_.notices.push_back(TruncationNotice(input, table, texts_.truncated));
   }
 
   void Read(int64_t /*index*/, std::span<std::byte> sample) const override {
     std::ranges::fill(sample, std::byte{});
   }
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
+    if (field == kTokenFields.size()) {
+      columns_->Read(index, As<float>(values));
+      return 0;
+    }
     const FieldValues& all = texts_.fields[field];
     const std::span<int64_t> row = As<int64_t>(values);
     std::fill(std::copy_n(&all.integers[starts_[index]], all.lengths[index], row.begin()),
@@ -157,52 +173,47 @@ void CompleteTextTable(LayerProto& input) {
   input.mutable_text_conf()->clear_tokenizer_path();  // The catalog has it, as a model will.
   StoreProto& store = *input.mutable_store_conf();
   store.clear_field();
-  std::vector<FieldSpec> fields;
-  fields.reserve(std::size(kTokenFields));
-  for (const char* name : kTokenFields)
-    fields.push_back(
-        {.name = name, .shape = {input.text_conf().length()}, .integer = true, .varies = true});
+  std::vector<FieldSpec> fields = TokenFieldsOf(input.text_conf().length());
+  if (input.table_conf().embedded())
+    fields.push_back({.name = kColumnsField, .shape = {RowLayout(input.table_conf()).width()}});
   FitFields(fields, {}, store);
 }
 
-io::Table ReadTextTable(LayerProto& input) {
+TypedTable ReadTextTable(LayerProto& input) {
   const StoreProto& store = input.store_conf();
   TableProto& conf = *input.mutable_table_conf();
   RequireFile("store_conf.path", store.path());
   RequireField(conf.text_size() <= 2, "table_conf.text",
                "a tokenizer reads one text or a pair, and there are {}", conf.text_size());
   const std::string ending = Lowered(io::Path(store.path()).extension());
-  Require(!io::IsFolder(store.path()) && !ending.starts_with(".json"),
-          "{}: the model reads a CSV or TSV file, or a .txt file with a text on each line",
-          store.path());
-  std::vector<std::string> expected = ColumnsNamedBy(input);
-  if (expected.empty()) expected.assign(kUsualTexts.begin(), kUsualTexts.end());
-  io::Table table =
-      ending == ".txt" && (!store.has_label() || conf.target().empty())
-          ? ReadLines(input)
-          : io::Table::ReadProse(store.path(), conf.separator(), expected, store.encoding());
-  if (conf.text().empty()) ChooseTexts(table, conf);
-  if (store.has_label() && conf.target().empty()) ChooseTargets(table, store, conf);
+  Require(!io::IsFolder(store.path()),
+          "{}: the model reads a table, or a .txt file with a text on each line", store.path());
+  io::TableHints hints = HintsOf(input);
+  if (hints.expected.empty()) hints.expected.assign(kUsualTexts.begin(), kUsualTexts.end());
+  TypedTable table = ending == ".txt" && (!store.has_label() || conf.target().empty())
+                         ? TypedTable(ReadLines(input))
+                         : TypedTable::Open(input, hints);
+  if (conf.text().empty()) ChooseTexts(table.cells(), conf);
+  if (store.has_label() && conf.target().empty()) ChooseTargets(table.cells(), store, conf);
   // A published model does not know what the column of its one number is called.
   if (conf.target_size() == 1 && conf.target_scale_size() == 1)
     conf.mutable_target_scale(0)->set_name(conf.target(0));
   return table;
 }
 
-TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer,
-                            const io::Table& table, std::span<const io::Record> rows, int threads) {
+TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer, TypedTable& table,
+                            size_t first, size_t end, int threads) {
   constexpr size_t kRowsAtOnce = 4096;
-  std::vector<size_t> columns;
-  for (const std::string& name : input.table_conf().text()) columns.push_back(table.IndexOf(name));
+  std::vector<const Column*> columns;
+  for (const std::string& name : input.table_conf().text()) columns.push_back(&table[name]);
   TokenizedTexts texts;
-  for (std::vector<ModelInput> part; !rows.empty(); rows = rows.subspan(part.size())) {
-    part.resize(std::min(rows.size(), kRowsAtOnce));
+  for (std::vector<ModelInput> part; first < end; first += part.size()) {
+    part.resize(std::min(end - first, kRowsAtOnce));
     ParallelFor(std::ssize(part), threads, [&](int64_t i) {
-      const std::vector<std::string>& cells = rows[i].cells;
       std::optional<std::string_view> second;
-      if (columns.size() > 1) second = io::Trimmed(cells[columns.back()]);
-      const std::string place = table.Locate(rows[i]);
-      part[i] = tokenizer.EncodeInput(io::Trimmed(cells[columns.front()]), second,
+      if (columns.size() > 1) second = columns.back()->NameAt(first + i);
+      const std::string place = table.cells().Locate(first + i);
+      part[i] = tokenizer.EncodeInput(columns.front()->NameAt(first + i), second,
                                       input.text_conf().length(), place);
       Require(!part[i].ids.empty(), "{}: its text has no tokens", place);
     });
@@ -210,7 +221,7 @@ TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer,
       texts.truncated += each.truncated ? 1 : 0;
       for (const bool types : {false, true}) {
         FieldValues& field = texts.fields[types ? 1 : 0];
-        io::Reserve(table.source, field.integers, field.integers.size() + each.ids.size());
+        io::Reserve(table.source(), field.integers, field.integers.size() + each.ids.size());
         std::ranges::copy(types ? each.types : each.ids, std::back_inserter(field.integers));
         field.lengths.push_back(std::ssize(each.ids));
       }
@@ -219,14 +230,14 @@ TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer,
   return texts;
 }
 
-std::string TruncationNotice(const LayerProto& input, const io::Table& table, int64_t truncated) {
+std::string TruncationNotice(const LayerProto& input, const TypedTable& table, int64_t truncated) {
   return fmt::format("{}: {} of its {} texts are cut off at the text_conf.length of {} tokens",
-                     table.source, truncated, table.rows.size(), input.text_conf().length());
+                     table.source(), truncated, table.rows(), input.text_conf().length());
 }
 
-std::shared_ptr<Dataset> OpenTextTable(LayerProto& input, const Tokenizer& tokenizer) {
-  const TableReading reading(input, ReadTextTable(input));
-  return std::make_shared<TextTableDataset>(reading, input, tokenizer);
+std::shared_ptr<Dataset> OpenTextTable(LayerProto& input, TypedTable table,
+                                       const Tokenizer& tokenizer) {
+  return std::make_shared<TextTableDataset>(input, table, tokenizer);
 }
 
 }  // namespace singa::data

@@ -5,7 +5,7 @@
 #include <array>
 #include <memory>
 
-#include "data/table/table_reading.h"
+#include "data/table/table_rows.h"
 #include "data/text/tokenizer/tokenizer.h"
 
 namespace singa::data {
@@ -18,20 +18,21 @@ void CompleteTextTable(LayerProto& input);
 
 /// Reads the input's file. One that ends in .txt has a text on each line. Where the input names no
 /// text or no target, the columns that can only be meant are written into it.
-io::Table ReadTextTable(LayerProto& input);
+TypedTable ReadTextTable(LayerProto& input);
 
 /// The values of kTokenFields for some texts.
 struct TokenizedTexts {
   std::array<FieldValues, kTokenFields.size()> fields;
   int64_t truncated = 0;  ///< How many of the texts are cut off.
 };
-TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer,
-                            const io::Table& table, std::span<const io::Record> rows, int threads);
+/// Takes the rows from `first` up to `end` of a table whose texts have been parsed.
+TokenizedTexts TokenizeRows(const LayerProto& input, const Tokenizer& tokenizer, TypedTable& table,
+                            size_t first, size_t end, int threads);
 
 /// Says that so many of the table's texts are cut off.
-std::string TruncationNotice(const LayerProto& input, const io::Table& table, int64_t truncated);
+std::string TruncationNotice(const LayerProto& input, const TypedTable& table, int64_t truncated);
 
-/// Completes the input as TableReading does.
-std::shared_ptr<Dataset> OpenTextTable(LayerProto& input, const Tokenizer& tokenizer);
+std::shared_ptr<Dataset> OpenTextTable(LayerProto& input, TypedTable table,
+                                       const Tokenizer& tokenizer);
 
 }  // namespace singa::data

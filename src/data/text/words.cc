@@ -9,6 +9,7 @@
 
 #include "data/dataset.h"
 #include "data/text/tokenizer/unicode.h"
+#include "io/table/cell_text.h"
 
 namespace singa::data {
 namespace {
@@ -64,9 +65,8 @@ bool HoldsSentences(const io::Table& table, size_t column) {
   std::unordered_set<std::string_view> distinct;
   size_t cells = 0;
   double words = 0;
-  for (size_t row = 0; row < table.rows.size(); row += 1 + table.rows.size() / kLookedAt) {
-    const std::string& cell = table.rows[row].cells[column];
-    if (io::IsMissing(cell)) continue;
+  for (size_t row = 0; const std::string_view cell : table.columns[column]) {
+    if (row++ % (1 + table.rows() / kLookedAt) != 0 || io::IsMissing(cell)) continue;
     ++cells;
     distinct.insert(cell);
     // A path or an address has words too, but no spaces between them.

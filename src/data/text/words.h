@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "io/formats/table_file.h"
+#include "io/table/table.h"
 
 namespace singa::data {
 

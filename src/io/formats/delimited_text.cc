@@ -1,11 +1,9 @@
 #include "io/formats/delimited_text.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
-#include <span>
 #include <utility>
 
 #include "core/check.h"
@@ -19,93 +17,19 @@ namespace {
 /// How many lines are looked at to tell the separator.
 constexpr size_t kSample = 200;
 
-class RecordParser {
- public:
-  RecordParser(TextStream& stream, char separator, bool prose)
-      : stream_(stream), ends_{separator, '\n'}, prose_(prose) {}
+bool IsVisibleAscii(char c) { return static_cast<signed char>(c) > ' '; }
 
-  bool done() { return stream_.Peek(1).empty(); }
-
-  Record Next() {
-    Record record{stream_.line()};
-    if (passed_ >= budgeted_) {
-      constexpr size_t kStride = size_t{1} << 17;
-      RequireMemory(stream_.source(), kStride * 2 * sizeof(std::string));  // If all are empty.
-      budgeted_ = passed_ + kStride;
-    }
-    at_ = 0;
-    for (bool more = true; more; ++at_) {
-      Require(record.cells.size() < kMaxColumns, "{}:{}: this row has more than {} cells",
-              stream_.source(), record.line, kMaxColumns);
-      record.cells.push_back(Cell());
-      more = at_ < text().size() && text()[at_] != '\n';
-    }
-    stream_.Consume(at_);
-    passed_ += at_;
-    return record;
+/// It stops once it has more than kMaxColumns.
+void SplitLine(std::string_view line, char separator, std::vector<std::string_view>& cells) {
+  cells.clear();
+  for (size_t start = 0, end = 0; start <= line.size() && cells.size() <= kMaxColumns;
+       start = ++end) {
+    while (end < line.size() && line[end] != separator) ++end;
+    const std::string_view cell(line.data() + start, end - start);
+    const bool bare = cell.empty() || (IsVisibleAscii(cell.front()) && IsVisibleAscii(cell.back()));
+    cells.push_back(bare ? cell : Trimmed(cell));
   }
-
- private:
-  std::string_view text() const { return stream_.window(); }
-  bool Has(size_t at, char c) { return stream_.Peek(at + 1).size() > at && text()[at] == c; }
-
-  /// Returns where the next of those characters is, or else the end of the text.
-  size_t Find(std::string_view characters, size_t from) {
-    size_t found = text().find_first_of(characters, from);
-    while (found == std::string_view::npos && text().size() <= kMaxRowBytes && stream_.ReadMore())
-      found = text().find_first_of(characters, from);
-    return std::min(found, text().size());
-  }
-
-  /// Stops at the separator or the newline after it.
-  std::string Cell() {
-    const size_t start = at_;
-    while (Has(at_, ' ')) RequireShort(++at_);
-    const bool quoted = Has(at_, '"');
-    std::string cell = quoted ? ReadQuoted() : "";
-    const std::string_view rest = ReadUnquoted();
-    if (!prose_ || !quoted) return std::string(Trimmed(cell += rest));
-    if (Trimmed(rest).empty()) return cell;
-    at_ = start;
-    return std::string(Trimmed(ReadUnquoted()));
-  }
-
-  std::string_view ReadUnquoted() {
-    const size_t end = Find({ends_.data(), ends_.size()}, at_);
-    RequireShort(end);
-    const size_t start = std::exchange(at_, end);
-    return text().substr(start, end - start);
-  }
-
-  std::string ReadQuoted() {
-    std::string cell;
-    for (const size_t open = at_; Has(at_, '"'); cell += Has(at_, '"') ? "\"" : "") {
-      const size_t close = Find("\"", at_ + 1);
-      if (close == text().size() && !stream_.ReadMore()) {
-        Fail("{}:{}: a quote opens here, and is never closed", stream_.source(),
-             stream_.line() + std::ranges::count(text().substr(0, open), '\n'));
-      }
-      RequireShort(close);
-      cell += text().substr(at_ + 1, close - at_ - 1);
-      at_ = close + 1;
-    }
-    std::erase(cell, '\r');
-    return cell;
-  }
-
-  void RequireShort(size_t end) const {
-    if (end <= kMaxRowBytes) return;
-    Fail("{}:{}: this row is longer than {}; is a quote left open?", stream_.source(),
-         stream_.line(), FormatBytes(kMaxRowBytes));
-  }
-
-  TextStream& stream_;  // Its window starts with the record that is being read.
-  std::array<char, 2> ends_;
-  bool prose_;
-  size_t at_ = 0;
-  size_t passed_ = 0;
-  size_t budgeted_ = size_t{1} << 12;  // The cells of the text up to here fit in memory.
-};
+}
 
 /// The number of cells that most of them have, and how many do.
 std::pair<size_t, size_t> UsualWidthOf(std::span<const Record> records) {
@@ -119,6 +43,124 @@ std::pair<size_t, size_t> UsualWidthOf(std::span<const Record> records) {
 }
 
 }  // namespace
+
+bool RecordReader::Next() {
+  while (!stream_.Peek(1).empty()) {
+    line_ = stream_.line();
+    size_t end = Find('\n', 0);
+    RequireShort(end);
+    const bool quoted = text().substr(0, end).find('"') != std::string_view::npos;
+    if (quoted) {
+      const size_t first_line = std::exchange(end, ReadQuotedRecord(false));
+      if (end > first_line && SwallowsRows(text().substr(0, end))) end = ReadQuotedRecord(true);
+    } else {
+      SplitLine(text().substr(0, end), separator_, cells_);
+    }
+    Require(cells_.size() <= kMaxColumns, "{}:{}: this row has more than {} cells",
+            stream_.source(), line_, kMaxColumns);
+    stream_.Consume(end + 1);
+    if (quoted || cells_.size() > 1 || !cells_.front().empty()) return true;
+  }
+  return false;
+}
+
+size_t RecordReader::Find(char c, size_t from) {
+  size_t found = text().find(c, from);
+  while (found == std::string_view::npos && text().size() <= kMaxRowBytes && stream_.ReadMore())
+    found = text().find(c, from);
+  return std::min(found, text().size());
+}
+
+size_t RecordReader::EndOfCell(size_t from) {
+  size_t end = from;
+  do {
+    while (end < text().size() && text()[end] != separator_ && text()[end] != '\n') ++end;
+    RequireShort(end);
+  } while (end == text().size() && stream_.ReadMore());
+  return end;
+}
+
+void RecordReader::RequireShort(size_t end) const {
+  if (end <= kMaxRowBytes) return;
+  Fail("{}:{}: this row is longer than {}; is a quote left open?", stream_.source(), line_,
+       FormatBytes(kMaxRowBytes));
+}
+
+size_t RecordReader::ReadQuotedRecord(bool one_line) {
+  unquoted_.clear();
+  ends_.clear();
+  size_t at = 0;
+  for (bool more = true; more && ends_.size() <= kMaxColumns; ++at) {
+    at = ReadCell(at, one_line);
+    ends_.push_back(unquoted_.size());
+    more = at < text().size() && text()[at] != '\n';
+  }
+  cells_.clear();
+  for (size_t start = 0; const size_t end : ends_) {
+    const std::string_view cell(unquoted_.data() + start, end - start);
+    cells_.push_back(quotes_ == Quotes::kOfProse ? cell : Trimmed(cell));
+    start = end;
+  }
+  return at - 1;
+}
+
+size_t RecordReader::ReadCell(size_t start, bool one_line) {
+  const size_t before = unquoted_.size();
+  const auto take_literally = [&](size_t from) {
+    const size_t end = EndOfCell(from);
+    unquoted_.resize(before);
+    unquoted_ += Trimmed(text().substr(from, end - from));
+    return end;
+  };
+  size_t at = start;
+  while (Has(at, ' ')) RequireShort(++at);
+  if (!Has(at, '"')) return take_literally(start);
+  const bool prose = quotes_ == Quotes::kOfProse;
+  const size_t open = at;
+  for (; Has(at, '"'); unquoted_ += Has(at, '"') ? "\"" : "") {
+    const size_t close = Find('"', at + 1);
+    if (close == text().size() || close > kMaxRowBytes) {
+      if (!prose) return take_literally(open + 1);
+      RequireShort(close);
+      Fail("{}:{}: a quote opens here, and is never closed", stream_.source(),
+           line_ + std::ranges::count(text().substr(0, open), '\n'));
+    }
+    unquoted_ += text().substr(at + 1, close - at - 1);
+    at = close + 1;
+  }
+  unquoted_.erase(
+      std::remove(unquoted_.begin() + static_cast<ptrdiff_t>(before), unquoted_.end(), '\r'),
+      unquoted_.end());
+  const bool spans_lines = unquoted_.find('\n', before) != std::string::npos;
+  const size_t end = EndOfCell(at);
+  const std::string_view rest = text().substr(at, end - at);
+  if (Trimmed(rest).empty() && !(one_line && spans_lines)) return end;
+  if (spans_lines && !prose) return take_literally(open + 1);
+  if (prose || unquoted_.find(separator_, before) == std::string::npos)
+    return take_literally(start);
+  unquoted_ += rest;
+  return end;
+}
+
+/// Each line is then a whole row, with its numbers in the same places, or else they are many.
+bool RecordReader::SwallowsRows(std::string_view record) const {
+  constexpr size_t kManyLines = 8;
+  if (quotes_ == Quotes::kOfProse || width_ < 2) return false;
+  std::vector<std::string_view> cells;
+  std::vector<bool> first;
+  bool alike = true;
+  size_t lines = 0;
+  for (size_t start = 0, end = 0; start < record.size(); start = end + 1, ++lines) {
+    end = std::min(record.find('\n', start), record.size());
+    SplitLine(record.substr(start, end - start), separator_, cells);
+    if (cells.size() != width_) return false;
+    std::vector<bool> numbers;
+    for (const std::string_view cell : cells) numbers.push_back(ParseNumber(cell).has_value());
+    if (lines == 0) first = numbers;
+    alike = alike && numbers == first;
+  }
+  return lines >= kManyLines || (alike && std::ranges::count(first, true) > 0);
+}
 
 size_t CountFilled(const Record& record) {
   return record.cells.size() - std::ranges::count(record.cells, "");
@@ -135,12 +177,6 @@ std::string_view Trimmed(std::string_view text) {
   return text;
 }
 
-bool IsMissing(std::string_view cell) {
-  constexpr std::array<std::string_view, 10> kWords = {"",    "NA",  "N/A",  "n/a",  "#N/A",
-                                                       "NaN", "nan", "null", "NULL", "?"};
-  return std::ranges::count(kWords, cell) > 0;
-}
-
 std::optional<double> ParseNumber(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double value = NAN;
@@ -152,22 +188,20 @@ std::optional<double> ParseNumber(std::string_view cell) {
 
 std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,
                                  size_t most) {
+  constexpr size_t kCellsBetweenChecks = size_t{1} << 16;
   std::vector<Record> records;
   TextStream stream(source, text, 1);
-  for (RecordParser parser(stream, separator, false); !parser.done() && records.size() < most;) {
-    Record record = parser.Next();
+  RecordReader reader(stream, separator, RecordReader::Quotes::kMayStray);
+  for (size_t cells = 0; records.size() < most && reader.Next();) {
+    cells += reader.cells().size();
+    if (cells > kCellsBetweenChecks)
+      RequireMemory(source, 2 * std::exchange(cells, 0) * sizeof(std::string));
+    Record record = reader.ToRecord();
     if (CountFilled(record) == 0) continue;
     Reserve(source, records, records.size() + 1);
     records.push_back(std::move(record));
   }
   return records;
-}
-
-std::optional<Record> ReadProseRecord(TextStream& stream, char separator) {
-  for (RecordParser parser(stream, separator, true); !parser.done();) {
-    if (Record record = parser.Next(); CountFilled(record) > 0) return record;
-  }
-  return std::nullopt;
 }
 
 std::optional<char> GuessSeparator(std::string_view text) {
@@ -180,7 +214,7 @@ std::optional<char> GuessSeparator(std::string_view text) {
       best = separator;
       most = count;
     } catch (const InputError&) {
-      if (!best) best = separator;  // Unless another fits, this one says where the quote is.
+      if (!best) best = separator;  // Unless another fits, this one says what is too large.
     }
   }
   return best;

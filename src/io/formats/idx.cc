@@ -1,9 +1,5 @@
 #include "io/formats/idx.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -11,61 +7,27 @@
 #include <memory>
 
 #include "core/check.h"
+#include "io/formats/gzip.h"
 #include "io/memory_budget.h"
 
 namespace singa::io {
 namespace {
 
-/// The stream owns a descriptor of its own, which no child process inherits.
-gzFile OpenStream(const Path& path) {
-  const InputFile file(path);
-  const int descriptor = fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0);
-  if (descriptor < 0) Fail<Error>("{}: cannot open: {}", path.string(), LastError());
-  gzFile stream = gzdopen(descriptor, "rb");
-  if (stream == nullptr) {
-    close(descriptor);
-    Fail<Error>("{}: cannot open: out of memory", path.string());
+/// Returns fewer than `count` bytes only at the end. Memory grows with what is really there, so a
+/// header that claims terabytes costs nothing.
+std::vector<std::byte> ReadBytes(GzipReader& stream, size_t count) {
+  constexpr size_t kChunk = size_t{1} << 26;
+  std::vector<std::byte> bytes;
+  for (size_t done = 0; done < count;) {
+    const size_t size = done + std::min(kChunk, count - done);
+    Reserve(stream.name(), bytes, size);
+    bytes.resize(size);
+    done += stream.ReadSome({reinterpret_cast<char*>(&bytes[done]), size - done});
+    bytes.resize(done);
+    if (done < size) break;
   }
-  return stream;
+  return bytes;
 }
-
-/// Reads a file through zlib, which passes one that is not gzipped through as it is.
-class Inflater {
- public:
-  explicit Inflater(const Path& path) : name_(path.string()), stream_(OpenStream(path), gzclose) {
-    gzbuffer(stream_.get(), 1 << 17);
-  }
-
-  /// Returns fewer than `count` bytes only at the end. Memory grows with what is really there, so a
-  /// header that claims terabytes costs nothing.
-  std::vector<std::byte> Read(size_t count) {
-    constexpr size_t kChunk = size_t{1} << 26;
-    std::vector<std::byte> bytes;
-    for (size_t done = 0; done < count && done == bytes.size();) {
-      const size_t size = done + std::min(kChunk, count - done);
-      Reserve(name_, bytes, size);
-      bytes.resize(size);
-      const int got = gzread(stream_.get(), &bytes[done], bytes.size() - done);
-      Require(got >= 0, "{}: the gzip data is damaged", name_);
-      int status = Z_OK;
-      gzerror(stream_.get(), &status);
-      cut_off_ = cut_off_ || status == Z_BUF_ERROR;  // zlib 1.3.2 forgets it in the next read.
-      done += got;
-      if (done < bytes.size()) {
-        bytes.resize(done);
-        break;
-      }
-    }
-    return bytes;
-  }
-
-  bool cut_off() const { return cut_off_; }
-
- private:
-  std::string name_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_;
-  bool cut_off_ = false;
-};
 
 template <typename T>
 T BigEndian(const std::byte* bytes) {
@@ -100,8 +62,8 @@ const ElementType* TypeOf(std::span<const std::byte> magic) {
   return type == kElementTypes.end() ? nullptr : type;
 }
 
-Shape ReadShape(Inflater& stream, size_t rank, const std::string& name) {
-  const std::vector<std::byte> sizes = stream.Read(4 * rank);
+Shape ReadShape(GzipReader& stream, size_t rank, const std::string& name) {
+  const std::vector<std::byte> sizes = ReadBytes(stream, 4 * rank);
   Require(sizes.size() == 4 * rank, "{}: the file is cut off in its header", name);
   try {
     Shape shape;
@@ -119,8 +81,8 @@ Shape ReadShape(Inflater& stream, size_t rank, const std::string& name) {
 
 IdxArray ReadIdx(const Path& path) {
   const std::string name = path.string();
-  Inflater stream(path);
-  const std::vector<std::byte> magic = stream.Read(4);
+  GzipReader stream(path);
+  const std::vector<std::byte> magic = ReadBytes(stream, 4);
   Require(magic.size() == 4 || !stream.cut_off(), "{}: the file is cut off in its header", name);
   const ElementType* type = TypeOf(magic);
   Require(type != nullptr,
@@ -129,11 +91,11 @@ IdxArray ReadIdx(const Path& path) {
 
   const int64_t row_size = shape.Sample().elements();
   const size_t wanted = shape.elements() * type->size;
-  std::vector<std::byte> raw = stream.Read(wanted);
+  std::vector<std::byte> raw = ReadBytes(stream, wanted);
   Require(raw.size() == wanted, "{}: the file is cut off in row {}; its header promises {} rows",
           name, raw.size() / type->size / row_size + 1, shape[0]);
-  Require(stream.Read(1).empty(), "{}: the file goes on after the {} rows that its header promises",
-          name, shape[0]);
+  Require(ReadBytes(stream, 1).empty(),
+          "{}: the file goes on after the {} rows that its header promises", name, shape[0]);
   Require(!stream.cut_off(), "{}: the file is cut off in its gzip checksum", name);
   if (type == kElementTypes.begin()) return {shape, DType::kUInt8, std::move(raw)};
 
@@ -149,6 +111,9 @@ IdxArray ReadIdx(const Path& path) {
   return {shape, DType::kFloat32, std::move(floats)};
 }
 
-bool IsIdx(const Path& path) { return TypeOf(Inflater(path).Read(4)) != nullptr; }
+bool IsIdx(const Path& path) {
+  GzipReader stream(path);
+  return TypeOf(ReadBytes(stream, 4)) != nullptr;
+}
 
 }  // namespace singa::io

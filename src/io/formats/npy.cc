@@ -46,13 +46,13 @@ struct Half {
   explicit operator float() const { return FromFloat16(bits); }
 };
 
-template <typename Stored>
-void Convert(const std::byte* stored, size_t count, bool swapped, float* values) {
+template <typename Stored, typename Value = float>
+void Convert(const std::byte* stored, size_t count, bool swapped, Value* values) {
   std::array<std::byte, sizeof(Stored)> item{};
   for (size_t i = 0; i < count; ++i) {
     std::memcpy(item.data(), stored + i * item.size(), item.size());
     if (swapped) std::reverse(item.begin(), item.end());
-    values[i] = static_cast<float>(std::bit_cast<Stored>(item));
+    values[i] = static_cast<Value>(std::bit_cast<Stored>(item));
   }
 }
 
@@ -153,20 +153,21 @@ void NpyArray::SetType(const std::string& type) {
     size_t size;
     Converter convert;
     IntegerConverter convert_integers = nullptr;
+    WideConverter convert_wide = nullptr;
   };
   static constexpr std::array<Kind, 13> kKinds = {{
       {"b1", 1, Convert<uint8_t>, ConvertIntegers<uint8_t>},
       {"u1", 1, Convert<uint8_t>, ConvertIntegers<uint8_t>},
       {"u2", 2, Convert<uint16_t>, ConvertIntegers<uint16_t>},
-      {"u4", 4, Convert<uint32_t>, ConvertIntegers<uint32_t>},
-      {"u8", 8, Convert<uint64_t>, ConvertIntegers<uint64_t>},
+      {"u4", 4, Convert<uint32_t>, ConvertIntegers<uint32_t>, Convert<uint32_t, double>},
+      {"u8", 8, Convert<uint64_t>, ConvertIntegers<uint64_t>, Convert<uint64_t, double>},
       {"i1", 1, Convert<int8_t>, ConvertIntegers<int8_t>},
       {"i2", 2, Convert<int16_t>, ConvertIntegers<int16_t>},
-      {"i4", 4, Convert<int32_t>, ConvertIntegers<int32_t>},
-      {"i8", 8, Convert<int64_t>, ConvertIntegers<int64_t>},
+      {"i4", 4, Convert<int32_t>, ConvertIntegers<int32_t>, Convert<int32_t, double>},
+      {"i8", 8, Convert<int64_t>, ConvertIntegers<int64_t>, Convert<int64_t, double>},
       {"f2", 2, Convert<Half>},
       {"f4", 4, Convert<float>, ConvertIntegers<float>},
-      {"f8", 8, Convert<double>, ConvertIntegers<double>},
+      {"f8", 8, Convert<double>, ConvertIntegers<double>, Convert<double, double>},
       {sizeof(long double) == 16 ? "f16" : "f8", sizeof(long double), Convert<long double>},
   }};
   const std::string_view code =
@@ -179,6 +180,7 @@ void NpyArray::SetType(const std::string& type) {
   item_size_ = kind->size;
   convert_ = kind->convert;
   convert_integers_ = kind->convert_integers;
+  convert_wide_ = kind->convert_wide;
   real_ = code[0] == 'f';
   swapped_ = type[0] == '>';
   dtype_ = code == "u1" || code == "b1" ? DType::kUInt8 : DType::kFloat32;
@@ -216,6 +218,40 @@ void NpyArray::RequireFinite() const {
     const int64_t place = first + (bad - values.begin());
     Fail("{}: row {} holds {}, and every value must be finite as a float32", source_,
          (by_columns_ ? place % rows_ : place / width) + 1, *bad);
+  }
+}
+
+void NpyArray::RequireFloatsSuffice() const {
+  constexpr int64_t kChunk = 1 << 16;
+  constexpr int64_t kWidestTable = 1 << 14;
+  constexpr double kLeastRange = 0x1p-17;  // Of the magnitude. It has about a hundred floats.
+  const int64_t width = row_shape_.elements();
+  if (convert_wide_ == nullptr || row_shape_.rank() > 1 || width > kWidestTable) return;
+  struct Range {
+    double low = INFINITY, high = -INFINITY;
+    bool rounded = false;
+  };
+  std::vector<Range> ranges(width);
+  std::vector<double> values;
+  for (int64_t place = 0; place < rows_ * width;) {
+    const std::string stored = bytes_.Read(start_ + place * item_size_, kChunk * item_size_);
+    values.resize(stored.size() / item_size_);
+    convert_wide_(reinterpret_cast<const std::byte*>(stored.data()), values.size(), swapped_,
+                  values.data());
+    for (const double value : values) {
+      Range& range = ranges[by_columns_ ? place++ / rows_ : place++ % width];
+      range = {std::min(range.low, value), std::max(range.high, value),
+               range.rounded || static_cast<float>(value) != value};
+    }
+  }
+  for (size_t column = 0; column < ranges.size(); ++column) {
+    const auto [low, high, rounded] = ranges[column];
+    // A constant may differ in its last digits only by the noise of computing it.
+    const double size = std::fabs(high);
+    Require(!rounded || high - low <= 1e-12 * size || high - low >= kLeastRange * size,
+            "{}: column {} has values from {} to {}, which float32 cannot tell apart; subtract "
+            "their mean before you save them, or save a table",
+            source_, column + 1, low, high);
   }
 }
 

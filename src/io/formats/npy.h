@@ -39,6 +39,8 @@ class NpyArray {
   /// kUInt8 for unsigned bytes and booleans. Every other type becomes kFloat32.
   DType dtype() const { return dtype_; }
 
+  /// Throws if a column varies too little to survive as float32, as seconds since 1970 may.
+  void RequireFloatsSuffice() const;
   /// Makes a row's last axis its first, as from [H, W, C] to [C, H, W].
   void MoveLastAxisFirst();
   /// Fills `values` with that row, in row-major order and as dtype().
@@ -52,6 +54,8 @@ class NpyArray {
   /// Turns `count` stored values into floats.
   using Converter = void (*)(const std::byte* stored, size_t count, bool swapped, float* values);
 
+  using WideConverter = void (*)(const std::byte* stored, size_t count, bool swapped,
+                                 double* values);
   /// The same for integers. Returns how many fit.
   using IntegerConverter = size_t (*)(const std::byte* stored, size_t count, bool swapped,
                                       int64_t* values);
@@ -75,6 +79,7 @@ class NpyArray {
   bool by_columns_ = false;  // Whether the values of a row lie `rows_` apart.
   Converter convert_ = nullptr;
   IntegerConverter convert_integers_ = nullptr;
+  WideConverter convert_wide_ = nullptr;  // Null for a type that a float holds.
   std::vector<int64_t> order_;  // Which of a row's stored values each is. Empty if that is itself.
 };
 

@@ -1,23 +1,28 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "io/byte_range.h"
 
+struct zip;
+
 namespace singa::io {
 
-/// A zip archive, also with the 64-bit extensions, whose members are stored or deflated. Every
-/// failure is an InputError that names it.
+/// A zip archive. Threads may share it. Every failure is an InputError that names it.
 class ZipFile {
  public:
   struct Member {
     std::string name;
-    uint16_t flags = 0, method = 0;
-    uint32_t crc = 0;
-    uint64_t packed_size = 0, size = 0, header_offset = 0;
+    uint64_t index = 0, size = 0;
+    bool stored = false;  ///< Whether it is not compressed.
   };
+  /// Fills a buffer with a member's next bytes, and returns how many, which is 0 only at the end.
+  using Reader = std::function<size_t(std::span<char>)>;
 
   explicit ZipFile(std::shared_ptr<const InputFile> file);
 
@@ -26,15 +31,15 @@ class ZipFile {
   ByteRange Open(const Member& member) const;
   /// Its first bytes, unchecked.
   std::string Peek(const Member& member, uint64_t most) const;
+  /// Lets `use` read the member, which is checked at its end. It must not use the archive.
+  void Stream(const Member& member, const std::function<void(const Reader&)>& use) const;
 
  private:
-  void ReadDirectory();
-  ByteRange Packed(const Member& member) const;
-  void RequireSound(bool sound, std::string_view what) const;
-
   std::shared_ptr<const InputFile> file_;
-  ByteRange whole_;
   std::vector<Member> members_;
+  mutable std::mutex mutex_;  // Guards what follows.
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
+  FILE* position_ = nullptr;  // The archive reads through it, and owns it.
 };
 
 /// Whether the file starts as a zip archive does.

@@ -31,14 +31,15 @@ void RequireScoresForPixels(const Shape& scores, const Shape& labels) {
       scores.Sample(), labels.Sample());
 }
 
-/// Reads its first source as a row of scores for each sample, with three axes for each position,
-/// or in a kPixelSoftmaxLoss for each pixel.
+/// Reads its first source as a row of scores for each sample, with three axes for each position or
+/// member, or in a kPixelSoftmaxLoss for each pixel.
 class ClassifierLayer : public Layer {
  protected:
   template <typename Conf>
   ops::Classification TaskOf(const Graph& graph, const Conf& conf, std::string_view field) const {
     InputLayer& labeller = LabellerOf(*this);
-    const Shape& labels = input_shape(1);
+    const Tensor given = ForEachMember(graph.input(1), members());
+    const Shape& labels = given.shape();
     const std::optional<int64_t> time = column();
     RequireField(pixels() || !labeller.has_masks(), "type",
                  "the labels are masks, which need a kPixelSoftmaxLoss or a kDiceLoss");
@@ -54,10 +55,13 @@ class ClassifierLayer : public Layer {
                  "topk is {}, but there are {} scores", conf.topk(), classes());
     const float ignored = conf.has_ignore_label() ? static_cast<float>(conf.ignore_label()) : NAN;
     labeller.RequireClasses(state().source_outputs[1], classes(), ignored);
-    const Tensor scores = pixels() ? Permute(graph.input(), {0, 2, 3, 1}) : graph.input();
-    return {scores, OwnColumn(graph.input(1)), classes(), conf.topk(), ignored};
+    Tensor scores = pixels() ? Permute(graph.input(), {0, 2, 3, 1}) : graph.input();
+    if (const float temperature = ToProto().softmaxloss_conf().temperature(); temperature != 1)
+      scores = scores / temperature;
+    return {scores, OwnColumn(given), classes(), conf.topk(), ignored};
   }
 
+  int64_t members() const { return MembersJudgedBy(*this); }
   bool sequences() const { return input_shape().rank() == 3; }
   bool pixels() const { return ToProto().type() == kPixelSoftmaxLoss; }
   int64_t classes() const {
@@ -96,16 +100,19 @@ class SoftmaxLossLayer final : public ClassifierLayer {
     RequireField(conf.class_weight().empty() || conf.class_weight_size() == classes(),
                  "softmaxloss_conf.class_weight", "there are {} class weights, but {} scores",
                  conf.class_weight_size(), classes());
+    RequireField(!conf.has_threshold() || classes() == 2, "softmaxloss_conf.threshold",
+                 "a threshold is for two classes, and there are {}", classes());
     std::vector<float> weights(conf.class_weight().begin(), conf.class_weight().end());
     weights.resize(classes(), 1);
     ops::CrossEntropyLoss loss{
-        .step_labels = OwnColumn(LabellerOf(*this).StepLabelsFor(*this, state().source_outputs[1])),
+        .step_labels = OwnColumn(ForEachMember(
+            LabellerOf(*this).StepLabelsFor(*this, state().source_outputs[1]), members())),
         .class_weights = Tensor::FromValues({classes()}, weights, device()),
         .smoothing = conf.label_smoothing(),
         .weight = loss_weight(),
         .loss = AddTally(*this, "loss"),
         .accuracy = AddTally(*this, "accuracy")};
-    if (sequences() && loss.smoothing == 0 && conf.class_weight().empty())
+    if (sequences() && members() == 0 && loss.smoothing == 0 && conf.class_weight().empty())
       loss.perplexity = AddTally(*this, "perplexity");
     ops::TallyCrossEntropy(task, loss);
     graph.AddOutput(ops::Probabilities(task.scores, sequences() || pixels()

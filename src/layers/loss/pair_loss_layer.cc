@@ -83,12 +83,15 @@ class PairLossLayer final : public Layer {
   void Define(Graph& graph) override {
     RequireNoPadding(*this);
     const LayerType type = ToProto().type();
-    const int64_t terms = type == kEuclideanLoss ? 1 : input_shape().Sample().elements();
+    const int64_t members = MembersJudgedBy(*this);
+    const Tensor target = ForEachMember(graph.input(1), members);
+    const int64_t terms =
+        type == kEuclideanLoss ? std::max<int64_t>(members, 1) : input_shape().Sample().elements();
     const auto count = static_cast<float>(input_shape()[0] * terms);
     ops::TallyPairs(ErrorOf(ToProto(), loss_scale() / static_cast<float>(terms)), graph.input(0),
-                    graph.input(1), count, AddTally(*this, "loss"));
+                    target, count, AddTally(*this, "loss"));
     if (type != kBinaryCrossEntropyLoss) return;
-    ops::TallyPairs({ops::LogisticHit{}}, graph.input(0), graph.input(1), count,
+    ops::TallyPairs({ops::LogisticHit{}}, graph.input(0), target, count,
                     AddTally(*this, "accuracy"));
     const auto* const input = dynamic_cast<const InputLayer*>(srclayers()[1]);
     if (input == nullptr || input->dataset() == nullptr) return;

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/format.h"
 #include "data/table/text_table.h"
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/preprocessing.h"

@@ -272,6 +272,7 @@ graph::PackedInputs InputLayer::OutputsToPack() const {
   if (fields_.empty()) return {{&state().output(0)}};
   graph::PackedInputs outputs;
   for (const InputField& field : fields_) {
+    if (!field.spec().varies) continue;
     outputs.tokens.push_back(&state().output(field.output()));
     outputs.lengths.push_back(&state().output(field.lengths_output()));
   }
@@ -292,7 +293,9 @@ void InputLayer::Pack(const graph::OpGraph& graph) {
       options.capacity = lengths->MostTokensIn(shape()[0], info.size, options.shares_prefix);
   }
   packed_ = std::make_unique<PackedBatch>(graph, outputs, options, device());
-  for (InputField& field : fields_) field.Pack();
+  for (InputField& field : fields_) {
+    if (field.spec().varies) field.Pack();
+  }
 }
 
 void InputLayer::DropBatch() {
@@ -303,7 +306,7 @@ void InputLayer::DropBatch() {
 void InputLayer::FeedOutput(size_t output, std::span<const std::byte> values,
                             std::span<const float> lengths) {
   const InputField* const field = FieldAt(output);
-  if (field != nullptr && packed_) packed_->PackLengths(lengths);
+  if (field != nullptr && field->spec().varies && packed_) packed_->PackLengths(lengths);
   field != nullptr ? field->Feed(values, lengths) : raw_.Upload(values);
   fed_ = true;
 }

@@ -32,6 +32,8 @@ class PredictionLayer final : public Layer {
     }
     if (probabilities != Probabilities::kSoftmax || y.shape().rank() != 3)
       y = Reshape(y, ops::Flattened(y.shape()));
+    if (const float temperature = ToProto().softmaxloss_conf().temperature(); temperature != 1)
+      y = y / temperature;
     if (probabilities == Probabilities::kSoftmax) y = Softmax(y);
     if (probabilities == Probabilities::kSigmoid) y = Sigmoid(y);
     graph.AddOutput(y);

@@ -13,7 +13,8 @@ void ImageFiles::Add(const io::Path& path) {
   const auto list = std::make_shared<const data::ImageList>(
       data::ListImages(path, {data::ListOptions::Wanted::kPictures, options_.encoding}));
   if (options_.on_notice) std::ranges::for_each(list->notices, options_.on_notice);
-  for (const data::ListedImage& image : list->images) files_.push_back({image.file, list});
+  for (const data::ListedImage& image : list->images)
+    files_.push_back({image.file, list, image.line});
 }
 
 std::vector<io::Path> ImageFiles::DistinctNames(const char* ending) const {

@@ -20,6 +20,8 @@ class ImageFiles {
 
   size_t size() const { return files_.size(); }
   const io::Path& path(size_t index) const { return files_[index].path; }
+  /// That of the list which names it, or 0.
+  int64_t line(size_t index) const { return files_[index].line; }
   /// Returns a relative path with that ending for each picture: its own, without the folders that
   /// all share. Where two differ only in their endings, they keep those too.
   std::vector<io::Path> DistinctNames(const char* ending) const;
@@ -34,6 +36,7 @@ class ImageFiles {
   struct File {
     io::Path path;
     std::shared_ptr<const data::ImageList> list;
+    int64_t line = 0;
   };
 
   bool skips_;

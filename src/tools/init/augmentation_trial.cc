@@ -9,7 +9,7 @@
 #include "data/hold_out.h"
 #include "data/open_input.h"
 #include "net/net_setup.h"
-#include "predict/scorer.h"
+#include "predict/scores/scorer.h"
 #include "singa/job/net_builder.h"
 #include "singa/train/performance.h"
 #include "tools/init/recipe.h"

@@ -12,8 +12,10 @@
 #include "data/image/file_names.h"
 #include "data/image/image_folder.h"
 #include "data/image/image_table.h"
+#include "data/table/typed_table.h"
 #include "io/folder.h"
 #include "io/formats/zip.h"
+#include "weights/inherit_split.h"
 
 namespace singa::init {
 namespace {
@@ -239,11 +241,18 @@ class DataLayout {
 };
 
 /// A table with a column of pictures lists those, unless the user has excluded that column. Bare
-/// numbers may fit pictures by chance, so they count only if nothing else is left to predict from.
+/// numbers may fit pictures by chance, so they count only if nothing else is left to predict from,
+/// or if the user has named the folder with both.
 bool ListsImages(const io::Path& table, const InitOptions& options) {
-  if (options.targets.empty()) return true;
-  if (!options.texts.empty()) return false;
-  std::optional<data::ImageColumn> column = data::FindColumnOfImages(table, options.encoding);
+  if (!options.texts.empty() || options.task == "forecast" ||
+      (io::IsNamedAsTable(table) && !HasTableEnding(table)))
+    return false;
+  // A file that is no text is a table's to refuse.
+  std::optional<data::ImageColumn> column =
+      IfReadable([&] {
+        return data::FindColumnOfImages(table, options.encoding);
+      }).value_or(std::nullopt);
+  if (options.targets.empty()) return column || !io::IsNamedAsTable(table);
   const auto named = [&](const std::string& name) {
     return std::ranges::count(options.ignore, Lowered(name), Lowered) > 0 ||
            std::ranges::count(options.targets, Lowered(name), Lowered) > 0;
@@ -251,25 +260,65 @@ bool ListsImages(const io::Path& table, const InitOptions& options) {
   if (!column || named(column->name)) return false;
   std::erase_if(column->others, named);
   Require(
-      !column->numbers || column->others.empty(),
+      !column->numbers || column->others.empty() || io::FileTree().IsFolder(options.data),
       "{0}: the numbers in \"{1}\" are also the names of pictures nearby; to train on the table, "
       "add --ignore {1}, and to train on the pictures, --ignore {2}",
       table.string(), column->name, fmt::format("{}", fmt::join(column->others, ",")));
   return true;
 }
 
+/// Returns the parts of a folder that has tables such as train.csv and test.csv, or just one table.
+/// It returns none if that lists pictures, or if the folder may have classes of them instead.
+std::map<Phase, io::Path> FindTableParts(const InitOptions& options, bool needs_table) {
+  const io::FileTree tree;
+  if (!tree.IsFolder(options.data)) return {};
+  const io::Path folder = data::Unwrapped(tree, options.data);
+  const std::vector<io::Path> entries = tree.EntriesOf(folder);
+  if (options.targets.empty() && !needs_table &&
+      (!data::SubfoldersOf(tree, folder).empty() ||
+       std::ranges::any_of(entries, data::HasImageEnding)))
+    return {};
+  std::map<DataPart, std::vector<std::string>> named;
+  for (const io::Path& file : entries) {
+    if (io::IsNamedAsTable(file) && tree.IsFile(file) &&
+        Lowered(file.stem()).find("submission") == std::string::npos)
+      named[data::PartNamedBy(io::StemOfTable(file))].push_back(file);
+  }
+  if (named.size() == 1 && named.contains(DataPart::kNone))
+    named[DataPart::kTraining] = named[DataPart::kNone];
+  named.erase(DataPart::kNone);
+  const auto lists = [&](const std::string& table) {
+    return !needs_table && ListsImages(table, options);
+  };
+  if (!named.contains(DataPart::kTraining) ||
+      std::ranges::any_of(named[DataPart::kTraining], lists))
+    return {};
+  std::map<Phase, io::Path> parts;
+  for (const auto& [part, tables] : named) {
+    Require(
+        tables.size() == 1,
+        "{}: any of {} could be the {} data; name one file with --data, or move the others away",
+        options.data.string(), ListSome(tables),
+        part == DataPart::kTraining ? "training" : "same part of the");
+    parts[part == DataPart::kEvaluation && parts.contains(kVal) ? kTest : PhaseOf(part)] =
+        tables.front();
+  }
+  return parts;
+}
+
 void RequireOptionsSuit(const DataKind& kind, const io::Path& train, const InitOptions& options,
                         bool needs_table) {
-  const bool folder = io::FileTree().IsFolder(train);
+  const bool folder = kind.type != kTableInput && io::FileTree().IsFolder(train);
   Require(!needs_table || (kind.type == kTableInput && !folder),
-          "{}: {} is an encoder of text, which trains on a CSV or TSV file of texts and labels",
+          "{}: {} is an encoder of text, which trains on a table of texts and labels",
           train.string(), options.from.string());
   const bool lists_images = kind.type == kImageInput && !folder;
   Require(kind.type == kTableInput ||
               (options.texts.empty() &&
-               (lists_images || (options.targets.empty() && options.ignore.empty()))),
-          "{}: --target, --text and --ignore name the columns of a table, and go with --target on "
-          "a CSV or TSV file",
+               (lists_images ||
+                (options.targets.empty() && options.ignore.empty() && !DescribesTable(options)))),
+          "{}: --target, --text, --ignore and the other options for columns need a table, or a "
+          "folder with one that is named as in train.csv",
           train.string());
   Require(options.encoding.empty() || kind.type == kTableInput || lists_images,
           "{}: --encoding is for a table or a list of images", train.string());
@@ -279,22 +328,29 @@ void RequireOptionsSuit(const DataKind& kind, const io::Path& train, const InitO
 
 }  // namespace
 
+bool DescribesTable(const InitOptions& options) {
+  return options.table != TableOptions() || !options.categorical.empty() ||
+         !options.missing.empty() || !options.group.empty() || !options.time.empty() ||
+         options.task == "forecast";
+}
+
 Survey FindInputs(const InitOptions& options, bool needs_table) {
   Survey survey;
-  DataLayout layout(options, survey.findings);
-  DataKind kind = DataLayout::KindOf(layout.parts().at(kTrain));
-  const bool masks = kind.type == kImageInput && options.targets.empty() &&
-                     (options.task == "masks" ||
-                      (options.task.empty() && layout.HasMasks(layout.parts().at(kTrain))));
-  if (kind.type == kImageInput && !masks && !needs_table) layout.FindTables();
-  std::map<Phase, io::Path> parts = layout.parts();
+  std::map<Phase, io::Path> parts = FindTableParts(options, needs_table);
+  DataKind kind{kTableInput};
+  bool masks = false;
+  if (parts.empty()) {
+    DataLayout layout(options, survey.findings);
+    kind = DataLayout::KindOf(layout.parts().at(kTrain));
+    masks = kind.type == kImageInput && options.targets.empty() &&
+            (options.task == "masks" ||
+             (options.task.empty() && layout.HasMasks(layout.parts().at(kTrain))));
+    if (kind.type == kImageInput && !masks && !needs_table) layout.FindTables();
+    parts = layout.parts();
+  }
   const io::Path train = parts.at(kTrain);
-  const std::string ending = Lowered(train.extension());
-  Require(
-      kind.type != kUserInput || (ending != ".json" && ending != ".jsonl"),
-      "{}: singa init writes no job for JSON; write one with a kJsonInput, as in docs/fields.md",
-      train.string());
-  if (kind.type == kUserInput)
+  if (kind.type == kUserInput ||
+      (!io::ZipAround(train).empty() && io::IsNamedAsTable(train) && io::FileTree().IsFile(train)))
     kind.type = !needs_table && ListsImages(train, options) ? kImageInput : kTableInput;
   RequireOptionsSuit(kind, train, options, needs_table);
   if (const io::Path test = CustomaryTestOf(kind, train); !test.empty()) parts.emplace(kTest, test);
@@ -306,6 +362,8 @@ Survey FindInputs(const InitOptions& options, bool needs_table) {
   }
   for (LayerProto& input : survey.inputs) {
     if (!options.encoding.empty()) input.mutable_store_conf()->set_encoding(options.encoding);
+    if (options.table != TableOptions())
+      data::ApplyTableOptions(options.table, *input.mutable_table_conf());
   }
   if (masks || options.task == "masks") survey.inputs.front().mutable_mask_conf();
   return survey;

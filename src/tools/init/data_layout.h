@@ -8,4 +8,7 @@ namespace singa::init {
 /// was found on the way. Throws InputError.
 Survey FindInputs(const InitOptions& options, bool needs_table);
 
+/// Returns whether an option is set that only a table can have, besides those for its labels.
+bool DescribesTable(const InitOptions& options);
+
 }  // namespace singa::init

@@ -5,8 +5,8 @@
 #include "core/check.h"
 #include "data/format.h"
 #include "data/image/framing.h"
+#include "data/table/typed_table.h"
 #include "data/user_data.h"
-#include "io/formats/table_file.h"
 #include "tools/init/recipe.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
@@ -36,7 +36,8 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   while (!recipe.layers.empty() &&
          (recipe.layers.back().type() == kFlatten || recipe.layers.back().type() == kSoftmax))
     recipe.layers.pop_back();
-  Require(!recipe.layers.empty() && recipe.layers.back().type() == kInnerProduct,
+  Require(!recipe.layers.empty() && (recipe.layers.back().type() == kInnerProduct ||
+                                     recipe.layers.back().type() == kEnsembleHead),
           "{}: its net does not end in a kInnerProduct, which a new head would replace; copy its "
           "job, and give --weights",
           source);
@@ -109,6 +110,10 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
                 .epochs = EpochsFor(survey, 36000, 2, 30)};
   recipe.weights = job.weights_conf();
   const LayerProto old = TakeApart(job, source, recipe);
+  Require(
+      data::IsTable(old) || !old.table_conf().embedded(),
+      "{}: its net reads pictures and columns; copy the job that trained it, and give --weights",
+      source);
   ReplaceHead(survey, recipe);
   recipe.input.set_name(old.name());
   StoreProto& store = *recipe.input.mutable_store_conf();
@@ -122,16 +127,26 @@ Recipe FromModel(const Survey& survey, const std::filesystem::path& model) {
               "{}: its net reads the column \"{}\", which cannot then be a target or be ignored",
               source, column.name());
     }
-    const std::vector<std::string> targets(own.target().begin(), own.target().end());
-    const StoreProto& written = survey.inputs.front().store_conf();
-    const io::Table table = io::Table::Read(written.path(), {}, targets, written.encoding());
+    const LayerProto& input = survey.inputs.front();
+    const io::Table table =
+        io::TableReader::Open(input.store_conf().path(), data::HintsOf(input))->Read(1);
     for (const ColumnProto& column : old.table_conf().feature()) {
-      Require(std::ranges::count(table.columns, column.name()) > 0,
+      Require(table.Find(column.name()).has_value(),
               "{}: its net reads the column \"{}\", which {} lacks", source, column.name(),
-              table.source);
+              table.source());
     }
     recipe.summary += " and that model's columns";
+    Require(own.has_forecast() == old.table_conf().has_forecast(),
+            "{}: only a model that forecasts can start one that does", source);
     *recipe.input.mutable_table_conf()->mutable_feature() = old.table_conf().feature();
+    if (old.table_conf().embedded()) recipe.input.mutable_table_conf()->set_embedded(true);
+    if (own.has_forecast()) {
+      ForecastProto& forecast = *recipe.input.mutable_table_conf()->mutable_forecast() =
+          old.table_conf().forecast();
+      forecast.clear_series();
+      forecast.clear_horizon();
+    }
+    recipe.calibrates = true;
     return recipe;
   }
 

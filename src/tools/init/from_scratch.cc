@@ -63,15 +63,10 @@ Recipe Dense(const Survey& survey) {
 
 /// Counts of words need no depth, but much dropout.
 Recipe OnWords(const Survey& survey) {
-  Recipe recipe{
-      .summary = "a net with one hidden layer",
-      .rate = 3e-3,
-      .decay = 0.05,
-      .epochs = EpochsFor(survey, 100000, 3, 40),
-      .advice =
-          "a pretrained encoder would do better on the text: add --from "
-          "hf:sentence-transformers/all-MiniLM-L6-v2, or for other languages than "
-          "English --from hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"};
+  Recipe recipe{.summary = "a net with one hidden layer",
+                .rate = 3e-3,
+                .decay = 0.05,
+                .epochs = EpochsFor(survey, 100000, 3, 40)};
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min<int64_t>(survey.samples, survey.samples < 5000 ? 32 : 128)));
   recipe.layers = ParseLayers(
@@ -84,8 +79,16 @@ Recipe OnWords(const Survey& survey) {
 }  // namespace
 
 Recipe FromScratch(const Survey& survey) {
-  if (!survey.inputs.front().table_conf().text().empty()) return OnWords(survey);
-  return survey.images() ? Convolutional(survey) : Dense(survey);
+  if (survey.inputs.front().type() != kTableInput)
+    return survey.images() ? Convolutional(survey) : Dense(survey);
+  Recipe recipe = survey.columns > 0 || survey.forecasts() ? OnColumns(survey) : OnWords(survey);
+  if (!survey.inputs.front().table_conf().text().empty() && !survey.forecasts()) {
+    recipe.advice =
+        "a pretrained encoder would do better on the text: add --from "
+        "hf:sentence-transformers/all-MiniLM-L6-v2, or for other languages than English --from "
+        "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
+  }
+  return recipe;
 }
 
 }  // namespace singa::init

@@ -12,6 +12,7 @@
 #include "data/image/image_folder.h"
 #include "data/user_data.h"
 #include "tools/init/recipe.h"
+#include "tools/init/table/table_survey.h"
 
 namespace singa::init {
 namespace {
@@ -170,7 +171,7 @@ double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
 
 }  // namespace
 
-void SurveyImages(const InitOptions& options, Survey& survey) {
+int64_t SurveyImages(const InitOptions& options, Survey& survey) {
   LayerProto& input = survey.inputs.front();
   for (const std::string& target : options.targets) input.mutable_image_conf()->add_target(target);
   if (options.skip_broken) input.mutable_image_conf()->set_skip_broken(true);
@@ -184,6 +185,9 @@ void SurveyImages(const InitOptions& options, Survey& survey) {
     ChooseColumns(input, list);
     FindTags(list, options.task, survey);
   }
+  const bool splits = !options.group.empty() || !options.time.empty();
+  if (splits || (!list.has_masks && !options.targets.empty() && !list.other_columns.empty()))
+    SurveyColumnsBeside(options, list.other_columns, list.label_columns, survey);
   const std::vector<data::CheckedImage> checked =
       data::CheckImages(list, data::ThreadsOf(input.store_conf()));
   survey.shape = TypicalShapeOf(checked, survey.pictures);
@@ -192,6 +196,7 @@ void SurveyImages(const InitOptions& options, Survey& survey) {
     survey.findings.emplace_back("the pictures have more than 8 bits, and keep them");
   if (survey.pictures.transparent)
     survey.findings.emplace_back("the pictures have transparency, which the net sees");
+  return std::ssize(list.images);
 }
 
 LayerProto ProbeOfImages(Survey& survey, bool pretrained) {

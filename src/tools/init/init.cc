@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "io/file_tree.h"
 #include "io/folder.h"
+#include "io/formats/delimited_text.h"
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/encoder_model.h"
 #include "tools/init/job_text.h"
@@ -24,23 +25,52 @@ using init::PrintLayer;
 using init::Recipe;
 using init::Survey;
 
-std::string PrintSchedule(const Survey& survey, const Recipe& recipe) {
-  constexpr int64_t kPatience = 15;
+/// Returns the job's `calibration` for that value of --threshold.
+CalibrationProto CalibrationFor(const std::string& goal) {
+  const std::map<std::string, CalibrationProto::Goal> goals = {
+      {"f1", CalibrationProto::kF1},
+      {"balanced-accuracy", CalibrationProto::kBalancedAccuracy},
+      {"accuracy", CalibrationProto::kAccuracy}};
+  const size_t equals = std::min(goal.find('='), goal.size());
+  const std::string name = Lowered(goal.substr(0, equals));
+  const double least = io::ParseNumber(goal.substr(std::min(equals + 1, goal.size()))).value_or(0);
+  CalibrationProto conf;
+  if (goals.contains(name) && equals == goal.size()) conf.set_maximize(goals.at(name));
+  if (name == "recall" && least > 0 && least <= 1) conf.set_min_recall(least);
+  if (name == "precision" && least > 0 && least <= 1) conf.set_min_precision(least);
+  Require(goal.empty() || conf.ByteSizeLong() > 0,
+          "--threshold is \"{}\", and must be f1, balanced-accuracy, accuracy, or such as "
+          "recall=0.9 or precision=0.9",
+          goal);
+  return conf;
+}
+
+std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const std::string& goal) {
+  Require(goal.empty() || (survey.classes && survey.outputs == 2 && survey.validates),
+          "--threshold needs two classes, and data to validate on");
+  if (!survey.classes || (!recipe.calibrates && goal.empty())) return "";
+  return "best_metric: \"loss\"\n" + Print("calibration", CalibrationFor(goal), "");
+}
+
+std::string PrintSchedule(const Survey& survey, const Recipe& recipe, const std::string& goal) {
+  // With cycles, it outlasts the last but one, which is a quarter of the run, and half of the last.
+  const int64_t patience = recipe.cycles > 1 ? recipe.most_validations * 5 / 8 : 15;
   const int64_t batch = recipe.input.store_conf().batchsize(0);
   const int64_t steps = (recipe.epochs * survey.samples + batch - 1) / batch;
   const auto share_of_steps = [&](double share) {
     return static_cast<int64_t>(share * static_cast<double>(steps));
   };
-  const int64_t validations = recipe.averaged > 0
+  const int64_t validations = recipe.averaged > 0 || recipe.cycles > 1
                                   ? recipe.most_validations
                                   : std::min(recipe.epochs, recipe.most_validations);
   std::string choosing = fmt::format(
       "\n# The run folder stands for the model that is best on the validation data.\n"
       "validate_freq: {0}\nvalidate_after: {0}\n",
-      steps / validations + 1);
-  if (recipe.most_validations > kPatience)
+      recipe.cycles > 1 ? std::max<int64_t>(steps / validations, 1) : steps / validations + 1);
+  if (recipe.most_validations > patience)
     choosing +=
-        fmt::format("early_stop_patience: {}  # validations without a better one\n", kPatience);
+        fmt::format("early_stop_patience: {}  # validations without a better one\n", patience);
+  choosing += PrintCalibration(survey, recipe, goal);
   if (recipe.averaged > 0) {
     choosing +=
         fmt::format("average_after: {}  # the average of the later models is a candidate too\n",
@@ -52,11 +82,14 @@ warmup_steps: {1}
 {2}
 updater {{
   type: kAdamW weight_decay: {3} decay_vectors: false{4}
-  learning_rate {{ type: kCosine base_lr: {5:.3g} }}
+  learning_rate {{ type: kCosine base_lr: {5:.3g}{6} }}
 }}
 )",
       recipe.epochs, share_of_steps(recipe.warmup), survey.validates ? choosing : "", recipe.decay,
-      recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "", recipe.rate);
+      (recipe.clip_norm > 0 ? fmt::format(" clip_norm: {}", recipe.clip_norm) : "") +
+          (recipe.beta2 > 0 ? fmt::format(" adam_conf {{ beta2: {} }}", recipe.beta2) : ""),
+      recipe.rate,
+      recipe.cycles > 1 ? fmt::format(" cosine_conf {{ cycles: {} }}", recipe.cycles) : "");
 }
 
 std::string PrintNet(const Survey& survey, const Recipe& recipe) {
@@ -110,6 +143,8 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
 
 std::string TaskOf(const Survey& survey) {
   if (survey.masks()) return fmt::format("masks of {} classes", survey.outputs);
+  if (survey.forecasts())
+    return survey.outputs == 1 ? "the next step" : fmt::format("the next {} steps", survey.outputs);
   if (survey.classes) return fmt::format("{} classes", survey.outputs);
   return fmt::format("{} {}{}", survey.outputs, survey.multi_label ? "label" : "real target",
                      survey.outputs == 1 ? "" : "s");
@@ -125,16 +160,26 @@ Recipe RecipeFor(const Survey& survey, const InitOptions& options,
         options.from.string());
     return init::ForMasks(survey, encoder);
   }
-  if (encoder != nullptr) return init::FromEncoder(survey, *encoder, options.full);
-  return options.from.empty() ? init::FromScratch(survey) : init::FromModel(survey, options.from);
+  Recipe recipe = encoder != nullptr
+                      ? init::FromEncoder(survey, *encoder, options.full)
+                      : (options.from.empty() ? init::FromScratch(survey)
+                                              : init::FromModel(survey, options.from));
+  if (survey.columns > 0 && (encoder != nullptr || survey.image_files()))
+    init::JoinColumns(survey, recipe);
+  return recipe;
 }
 
 NewJob Compose(const InitOptions& options) {
-  const std::vector<std::string> tasks = {"classes", "multi-label", "regression",
+  const std::vector<std::string> tasks = {"classes", "multi-label", "regression", "forecast",
                                           "masks",   "text",        "chat"};
   Require(options.task.empty() || std::ranges::count(tasks, options.task) > 0,
           "--task is \"{}\", and must be one of {}; without it, the data shows the task",
           options.task, ListSome(tasks));
+  Require(options.task == "forecast" || (options.series.empty() && options.horizon == 0),
+          "--series and --horizon go with --task forecast");
+  Require(options.group.empty() || (options.time.empty() && options.task != "forecast"),
+          "the rows are split either by --group or by their time");
+  Require(options.horizon >= 0, "a forecast's horizon is at least 1");
   Require(io::MayExist(options.data), "there is no file or folder \"{}\"", options.data.string());
   const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
   if (encoder) {
@@ -157,18 +202,32 @@ NewJob Compose(const InitOptions& options) {
   job.text = fmt::format(
       "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs "
       "it.\n{}{}\n{}{}",
-      TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe),
+      TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe, options.threshold),
       PrintWeights(options, recipe, encoder.has_value()), PrintNet(survey, recipe));
   return job;
+}
+
+/// There is no job yet, so a message names only the option that does the same as a job's field.
+std::string WithoutFields(std::string message) {
+  constexpr std::string_view kEnd = " in a job)";
+  for (size_t end = message.find(kEnd); end != std::string::npos; end = message.find(kEnd, end)) {
+    const size_t start = message.rfind(" (table_conf.", end);
+    if (start == std::string::npos) break;
+    message.erase(start, end + kEnd.size() - start);
+    end = start;
+  }
+  return message;
 }
 
 }  // namespace
 
 NewJob InitJob(const InitOptions& options) {
   try {
-    return Compose(options);
-  } catch (const FieldError& error) {  // There is no job yet that has such a field.
-    throw InputError(error.what());
+    NewJob job = Compose(options);
+    std::ranges::transform(job.findings, job.findings.begin(), WithoutFields);
+    return job;
+  } catch (const InputError& error) {
+    throw InputError(WithoutFields(error.what()));
   }
 }
 

@@ -14,6 +14,7 @@
 #include "data/text/chat/text_rows.h"
 #include "io/folder.h"
 #include "io/model_folder.h"
+#include "tools/init/data_layout.h"
 #include "tools/init/job_text.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
@@ -318,7 +319,8 @@ bool IsLanguageModel(const io::Path& from) {
 std::optional<NewJob> TryLanguageJob(const InitOptions& options) {
   const bool pretrained = !options.from.empty() && IsLanguageModel(options.from);
   const bool labels = !options.targets.empty() || !options.ignore.empty() ||
-                      !options.texts.empty() ||
+                      !options.texts.empty() || DescribesTable(options) ||
+                      !options.threshold.empty() ||
                       (!options.task.empty() && !IsLanguageTask(options.task));
   const bool asked = pretrained || IsLanguageTask(options.task);
   if (!asked && labels) return std::nullopt;

@@ -23,6 +23,10 @@ struct Recipe {
   double clip_norm = 0;
   /// The share of the run, at its end, whose models are averaged.
   double averaged = 0;
+  int cycles = 1;    ///< How often the rate falls.
+  double beta2 = 0;  ///< 0 means Adam's usual one.
+  /// Whether a classifier's best model is chosen by its loss, and then calibrated.
+  bool calibrates = false;
   std::optional<LoraProto> lora = {};
   std::string advice = {};  ///< For people: what might do better.
 };
@@ -32,6 +36,13 @@ Recipe FromScratch(const Survey& survey);
 Recipe FromModel(const Survey& survey, const std::filesystem::path& model);
 /// With `full`, all of it is trained, however little data there is. Throws InputError.
 Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool full);
+
+/// Has an input encode the survey's columns for the nets that follow, if there are any.
+void EmbedColumns(const Survey& survey, int64_t rows, LayerProto& input);
+/// An ensemble for a table that has more than texts.
+Recipe OnColumns(const Survey& survey);
+/// Has the head of a net for texts or pictures read the survey's columns too.
+void JoinColumns(const Survey& survey, Recipe& recipe);
 
 /// Makes the survey's shape that of a U-Net's samples, and says in its mask_conf how pictures get
 /// it.

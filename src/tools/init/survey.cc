@@ -7,15 +7,18 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
+#include "data/class_names.h"
 #include "data/format.h"
 #include "data/hold_out.h"
 #include "data/image/pixel_format.h"
 #include "data/open_input.h"
-#include "data/table/columns.h"
+#include "data/table/text_table.h"
 #include "data/user_data.h"
+#include "io/formats/delimited_text.h"
 #include "predict/redirect.h"
 #include "tools/init/data_layout.h"
 #include "tools/init/recipe.h"
+#include "tools/init/table/table_survey.h"
 #include "weights/model_file.h"
 
 namespace singa::init {
@@ -89,7 +92,10 @@ void SurveyLabels(const data::Dataset::Info& info, const std::string& task, Surv
       survey.inputs.front().mutable_store_conf()->add_class_name(fmt::format("{:.0f}", code));
     named = numbered = std::ssize(distinct);
   }
-  survey.classes = named > 0 || task == "classes" || (numbered > 0 && 2 * numbered <= info.size);
+  // Ages from 18 on are whole numbers too, but they do not start where classes do.
+  const bool starts_low =
+      !distinct.empty() && (*distinct.begin() <= 1 || distinct.size() <= kMostCodes);
+  survey.classes = named > 0 || task == "classes" || (starts_low && 2 * numbered <= info.size);
   survey.outputs = survey.classes ? std::max(named, numbered) : info.labels.shape.elements();
   Require(!survey.classes || survey.outputs > 1, "{}: it has only one class, and two are needed",
           info.source);
@@ -126,10 +132,54 @@ void FindBandsLast(Survey& survey) {
   for (LayerProto& input : survey.inputs) SetShape(input, {shape[2], shape[0], shape[1]});
 }
 
+/// A competition's test file lacks the target's column, or leaves it empty.
+bool HasTargets(const LayerProto& input) {
+  const io::Table table =
+      io::TableReader::Open(input.store_conf().path(), data::HintsOf(input))->Read(kLookedAt);
+  const std::optional<size_t> column = table.Find(input.table_conf().target(0));
+  return column && table.columns[*column].bytes() > table.rows();
+}
+
+/// Has the catalog give the table that the survey has read, so that it is read only once.
+void ProvideTable(data::TypedTable table, const LayerProto& probe, DataCatalog& catalog) {
+  LayerProto fit = probe;
+  const std::shared_ptr<const data::Dataset> dataset =
+      data::TokenizesTable(probe)
+          ? data::OpenTextTable(fit, std::move(table), *catalog.VocabularyOf(probe)->tokenizer())
+          : data::OpenTable(fit, std::move(table));
+  const std::vector<std::string>& names = dataset->info().labels.class_names;
+  fit.mutable_store_conf()->mutable_class_name()->Assign(names.begin(), names.end());
+  catalog.InheritFit(fit);
+  catalog.Provide(probe, dataset);
+}
+
+/// Returns an input that reads the training data for the survey.
+LayerProto ProbeOf(const InitOptions& options, bool pretrained, DataCatalog& catalog,
+                   Survey& survey) {
+  if (survey.image_files()) {
+    const int64_t rows = SurveyImages(options, survey);
+    LayerProto probe = ProbeOfImages(survey, pretrained);
+    EmbedColumns(survey, rows, probe);
+    return probe;
+  }
+  if (survey.inputs.front().type() == kArrayInput) FindBandsLast(survey);
+  if (survey.inputs.front().type() != kTableInput) return survey.inputs.front();
+  data::TypedTable table = SurveyTable(options, survey);
+  LayerProto probe = survey.inputs.front();
+  EmbedColumns(survey, static_cast<int64_t>(table.rows()), probe);
+  ProvideTable(std::move(table), probe, catalog);
+  return probe;
+}
+
 /// Opens the validation and test data as training will, and leaves out what has no labels.
 std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerProto>& inputs) {
   std::vector<std::string> findings;
   for (auto input = inputs.begin() + 1; input != inputs.end();) {
+    if (data::IsTable(*input) && !HasTargets(catalog.Fitted(*input))) {
+      findings.push_back(input->store_conf().path() + " is left out, as it has no labels");
+      input = inputs.erase(input);
+      continue;
+    }
     if (inputs.front().has_mask_conf() && !HasMasks(*input)) {
       findings.push_back(input->store_conf().path() + " is left out, as it has no masks");
       input = inputs.erase(input);
@@ -171,6 +221,7 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
     survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
     return trained;
   } catch (const FieldError&) {
+    if (dataset->info().split_keys) throw;  // The user has asked for that split.
     survey.validates = false;
     survey.findings.emplace_back(
         "the job does not validate, as the data has no different sample to spare; test the model "
@@ -192,11 +243,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
             encoder->path);
     for (LayerProto& input : survey.inputs) *input.mutable_text_conf() = known->text_conf();
   }
-  if (survey.inputs.front().type() == kTableInput) SurveyTable(options, survey);
-  if (survey.image_files()) SurveyImages(options, survey);
-  if (survey.inputs.front().type() == kArrayInput) FindBandsLast(survey);
-  const LayerProto probe =
-      survey.image_files() ? ProbeOfImages(survey, encoder != nullptr) : survey.inputs.front();
+  const LayerProto probe = ProbeOf(options, encoder != nullptr, catalog, survey);
   const std::shared_ptr<const data::Dataset> dataset = catalog.Open(probe);
   const data::Dataset::Info& info = dataset->info();
   Require(info.labelled(), "{}: it has no labels; {}", info.source,
@@ -210,7 +257,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
     survey.outputs = std::ssize(info.labels.class_names);
     DescribeMasks(survey);
   } else {
-    SurveyLabels(info, options.task, survey);
+    SurveyLabels(info, survey.forecasts() ? "regression" : options.task, survey);
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
@@ -226,9 +273,10 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   survey.findings.insert(
       survey.findings.begin(),
       fmt::format("{} has {} samples{}, of which {} are trained on", info.source, info.size,
-                  tokenizes ? "" : " " + survey.shape.ToString(), survey.samples));
+                  probe.type() == kTableInput ? "" : " " + survey.shape.ToString(),
+                  survey.samples));
   for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
-  std::ranges::copy(data::Describe(*dataset, probe.store_conf()),
+  std::ranges::copy(data::Describe(*dataset, survey.inputs.front().store_conf()),
                     std::back_inserter(survey.findings));
   std::ranges::copy(info.notices, std::back_inserter(survey.findings));
   std::ranges::copy(others, std::back_inserter(survey.findings));

@@ -23,6 +23,8 @@ struct Survey {
   int64_t outputs = 0;
   bool classes = false;      ///< Whether each sample has one class.
   bool multi_label = false;  ///< Whether it has any number of them. With neither, outputs are real.
+  /// How many columns of a table the net reads, besides its texts or pictures.
+  int64_t columns = 0;
   std::vector<float> mean = {}, deviation = {};  ///< For each channel. Empty for a table.
   std::vector<std::string> findings = {};
   LayerProto training_data = {};  ///< The first input, as its data completes it.
@@ -36,6 +38,7 @@ struct Survey {
   } pictures = {};
 
   bool masks() const { return inputs.front().has_mask_conf(); }
+  bool forecasts() const { return inputs.front().table_conf().has_forecast(); }
   bool images() const { return shape.rank() == 3; }
   /// Whether they can be scaled to any size.
   bool image_files() const { return inputs.front().type() == kImageInput; }
@@ -52,13 +55,12 @@ struct StartingEncoder {
 /// `encoder` is null unless the job starts from one. Throws InputError.
 Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder);
 
-/// Its part for a table: gives each column of the first input its role.
-void SurveyTable(const InitOptions& options, Survey& survey);
 /// Returns the characters between the tags of some lists, or nothing if the cells are no lists.
 std::string TagSeparatorOf(const std::set<std::string_view>& cells, bool asked, bool spaces);
 
 /// Its part for files of pictures: finds their sizes and channels, and the form of their labels.
-void SurveyImages(const InitOptions& options, Survey& survey);
+/// Returns how many there are.
+int64_t SurveyImages(const InitOptions& options, Survey& survey);
 /// Returns an input that reads them for the survey.
 LayerProto ProbeOfImages(Survey& survey, bool pretrained);
 /// Adds the findings on the fitted mask_conf.

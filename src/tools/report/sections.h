@@ -24,6 +24,11 @@ Html Curves(std::span<const Run> runs);
 /// A table of the fields in which the jobs differ. Empty if there are none.
 Html DifferingSettings(std::span<const Run> runs);
 
+/// The ROC curve and the calibration curve, as far as a model's test has them.
+Html ScoreCurves(const Report& report);
+/// A bar for each of the first columns.
+Html Importances(std::span<const ColumnImportance> columns, bool real_targets);
+
 // These throw Error if the run's model or data cannot be opened.
 
 /// The layers that predict, with their shapes and their costs for one sample.

@@ -153,16 +153,20 @@ Html Targets(std::span<const TargetResult> targets) {
 }  // namespace
 
 Html TestResults(const Run& run, const DeviceOptions& device) {
-  const Report report =
-      Model::Load(run.weights, {.device = device, .threads_per_batch = INT32_MAX}).Test();
+  constexpr size_t kMostShuffledColumns = 500;
+  const Model model = Model::Load(run.weights, {.device = device, .threads_per_batch = INT32_MAX});
+  const Report report = model.Test();
   Html results = Html::Of("<p>{}</p>", report.ToString());
   const std::vector<ClassResult>& classes = report.classes;
   if (!classes.empty() && (classes.front().iou || classes.front().taken_for.empty())) {
     results.Add("{}{}", ClassScores(classes), classes.front().iou ? Overlays(report) : Html());
   } else if (!classes.empty()) {
-    results.Add("{}{}", Confusion(classes), Mistakes(report));
+    results.Add("{}{}{}", Confusion(classes), ScoreCurves(report), Mistakes(report));
   }
   if (!report.targets.empty()) results.Add("{}", Targets(report.targets));
+  const size_t columns = model.table_columns().size();
+  if (columns > 0 && columns <= kMostShuffledColumns)
+    results.Add("{}", Importances(model.MeasureImportance(), !report.targets.empty()));
   return results;
 }
 

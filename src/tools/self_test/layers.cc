@@ -74,6 +74,17 @@ LayerCase ScoringPixels(const std::string& rest) {
   return c;
 }
 
+/// Random whole numbers stand for a row with each kind of column.
+LayerCase OfColumns() {
+  LayerCase c = One("", {}, "kColumnEmbedding srclayers: 'data'");
+  c.layers = Text("data", R"(kRandomInput store_conf { batchsize: 12 shape: 9 }
+      random_conf { values: kIntegers high: 4 }
+      table_conf { embedded: true feature { knot: [-1, 0, 1, 2] } feature { word_buckets: 4 }
+                   feature { category: ['a', 'b'] } feature { category: ['a', 'b'] as_id: true } })") +
+             c.layers;
+  return c;
+}
+
 template <typename Value>
 LayerCase With(Value LayerCase::* field, std::type_identity_t<Value> value, LayerCase c) {
   c.*field = std::move(value);
@@ -236,6 +247,9 @@ Cases SequenceCases() {
       One("linear", {odd_images}, "kResize resize_conf { size: [20, 3] }"),
       One("nearest", {odd_images}, "kResize resize_conf { method: kNearest }"),
       Chain(One("", {even_images}, "kGroupNorm norm_conf { groups: 2 }")),
+      Chain(OfColumns()),
+      Chain(One("", {{6, 11}}, "kEnsemble ensemble_conf { members: 3 }")),
+      Chain(One("", {{6, 3, 11}}, "kEnsembleHead innerproduct_conf { num_output: 2 }")),
       Chain(One("resized", {{2, 8, 3, 5}}, "kPatchTokens embedding_conf { max_length: 17 }")),
       Opaque(OfTokens("", "kEmbedding embedding_conf { feature_dim: 40 }")),
       Opaque(OfTokens("many ids", "kEmbedding embedding_conf { feature_dim: 260 }", 700, 41)),

@@ -88,7 +88,12 @@ double LearningRate::WithoutWarmup(int64_t step) const {
     }
     case kCosine: {
       const auto length = static_cast<double>(std::max<int64_t>(1, cosine_end_ - steps_.warmup));
-      const double done = std::clamp((s - static_cast<double>(steps_.warmup)) / length, 0.0, 1.0);
+      double done = std::clamp((s - static_cast<double>(steps_.warmup)) / length, 0.0, 1.0);
+      if (const int cycles = proto_.cosine_conf().cycles(); cycles > 1 && done < 1) {
+        // Cycle n covers the time from 2^n to 2^(n + 1), in units of the first one's length.
+        const double time = 1 + done * (std::exp2(cycles) - 1);
+        done = time / std::exp2(std::floor(std::log2(time))) - 1;
+      }
       return std::lerp(static_cast<double>(proto_.cosine_conf().final_lr()), base,
                        (1 + std::cos(std::numbers::pi * done)) / 2);
     }

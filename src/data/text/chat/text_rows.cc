@@ -12,7 +12,7 @@
 #include "data/text/jinja/strings.h"
 #include "io/folder.h"
 #include "io/formats/json_objects.h"
-#include "io/formats/table_file.h"
+#include "io/table/prose_table.h"
 #include "io/text_file.h"
 
 namespace singa::data {

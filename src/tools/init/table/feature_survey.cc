@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "core/check.h"
+#include "core/text.h"
+#include "data/image/file_names.h"
+#include "tools/init/table/table_survey.h"
+
+namespace singa::init {
+namespace {
+
+/// In fewer rows, any column may rise or have no value twice.
+constexpr size_t kFewestRowsForIds = 11;
+
+bool IsNamedAsId(const std::string& name) {
+  const std::vector<std::string> words = data::WordsOf(name);
+  const std::string last = words.empty() ? "" : words.back();
+  return last == "id" || last == "uid" || last == "key" || last == "nr" || last == "no" ||
+         name == "#" || name.starts_with("Unnamed: ") ||
+         HasWord(name, {"idx", "rownames", "rowid"}) || (!words.empty() && words.front() == "id");
+}
+
+bool IsNamedAsCode(const std::string& name) {
+  return IsNamedAsId(name) || HasWord(name, {"zip", "zipcode", "postcode", "plz", "code", "sku"});
+}
+
+/// Whether each is greater than the one before it, or each is less.
+bool AreInOrder(std::span<const double> values) {
+  const auto breaks = [&](const auto& follows) {
+    return std::ranges::adjacent_find(values, std::not_fn(follows)) != values.end();
+  };
+  return !breaks(std::less()) || !breaks(std::greater());
+}
+
+/// Such numbers tell the net the order of the rows, which is often that of their targets.
+bool NumbersItsRows(const data::Column& column) {
+  const std::span<const double> values = column.values;
+  const auto rows = static_cast<double>(values.size());
+  const ColumnProfile profile(column, 0);
+  if (!profile.whole || column.form.has_unit() || profile.filled < values.size()) return false;
+  const bool named = IsNamedAsId(column.name);
+  if (!named && HasWord(column.name, {"year", "age", "time", "timestamp", "month", "week", "day",
+                                      "hour", "seconds"}))
+    return false;
+  if (AreInOrder(values)) return true;
+  const double span = profile.high - profile.low + 1;
+  if (!named && (span < rows || span > 1.5 * rows)) return false;
+  const auto distinct = static_cast<double>(ColumnProfile(column, values.size()).distinct);
+  return distinct >= (named ? 0.9 : 1) * rows;
+}
+
+/// A column that is often empty says something by that alone.
+bool NamesItsRows(const data::Column& column) {
+  const size_t rows = column.values.size();
+  size_t alone = 0;
+  for (const data::CountedName& each : column.names.Counted()) alone += each.count == 1 ? 1 : 0;
+  return 2 * alone > rows && 10 * ColumnProfile(column, 0).filled > 9 * rows;
+}
+
+/// Returns why the column is of no use, or nothing.
+const char* ReasonToIgnore(const data::Column& column) {
+  if (column.values.size() < kFewestRowsForIds) return nullptr;
+  const ColumnProfile profile(column, 1);
+  if (profile.filled == 0) return "is empty";
+  if (profile.distinct == 1 && profile.filled == column.values.size())
+    return "has one value in all rows";
+  if (column.has_names()) return NamesItsRows(column) ? "seems only to name its rows" : nullptr;
+  return column.kind == data::Column::Kind::kNumbers && NumbersItsRows(column)
+             ? "seems only to number its rows"
+             : nullptr;
+}
+
+}  // namespace
+
+ColumnProfile::ColumnProfile(const data::Column& column, size_t enough) {
+  std::unordered_set<double> seen;
+  for (const double value : column.values) {
+    if (std::isnan(value)) continue;
+    ++filled;
+    whole = whole && std::fabs(value) < 0x1p62 &&
+            value == static_cast<double>(static_cast<int64_t>(value));
+    low = std::min(low, value);
+    high = std::max(high, value);
+    if (seen.size() <= enough) seen.insert(value);
+  }
+  distinct = seen.size();
+}
+
+bool HasWord(const std::string& name, std::initializer_list<std::string_view> words) {
+  const std::vector<std::string> own = data::WordsOf(name);
+  return std::ranges::find_first_of(own, words) != own.end();
+}
+
+std::vector<std::string> SurveyFeatures(data::TypedTable& table, std::vector<std::string> names,
+                                        Survey& survey) {
+  TableProto& conf = *survey.inputs.front().mutable_table_conf();
+  std::map<std::string_view, std::vector<std::string>> ignored;
+  std::erase_if(names, [&](const std::string& name) {
+    if (name == conf.time() || data::Lists(conf.categorical(), name) ||
+        data::Lists(conf.forecast().series(), name))
+      return false;
+    const data::Column& column = table[name];
+    if (const char* const reason = ReasonToIgnore(column)) {
+      ignored[reason].push_back(name);
+      return true;
+    }
+    if (column.kind == data::Column::Kind::kNumbers && IsNamedAsCode(name) &&
+        ColumnProfile(column, 0).whole)
+      conf.add_categorical(name);
+    return false;
+  });
+  for (const auto& [reason, columns] : ignored) {
+    conf.mutable_ignore()->Add(columns.begin(), columns.end());
+    survey.findings.push_back(
+        columns.size() <= 1 ? fmt::format("\"{}\" is ignored, as it {}", columns.front(), reason)
+                            : fmt::format("{} are ignored, as each {}", ListSome(columns), reason));
+  }
+  return names;
+}
+
+}  // namespace singa::init

@@ -1,0 +1,44 @@
+#pragma once
+
+// What `singa init` makes of a table's columns. Every failure is an InputError.
+
+#include <memory>
+
+#include "data/catalog.h"
+#include "data/table/typed_table.h"
+#include "tools/init/survey.h"
+
+namespace singa::init {
+
+/// Gives each column of the first input its role, and returns the table with those parsed.
+data::TypedTable SurveyTable(const InitOptions& options, Survey& survey);
+/// The same for the columns that a list of pictures has beside them and their labels.
+void SurveyColumnsBeside(const InitOptions& options, std::span<const std::string> others,
+                         std::span<const std::string> labels, Survey& survey);
+
+/// Decides between classes, tags and numbers for the one target of a parsed table.
+void SurveyTarget(data::TypedTable& table, const InitOptions& options, Survey& survey);
+
+/// Ignores those of the parsed columns that only name their rows, and makes categories of codes.
+/// Returns the others.
+std::vector<std::string> SurveyFeatures(data::TypedTable& table, std::vector<std::string> names,
+                                        Survey& survey);
+
+/// Finds the time and the series of a forecast among those parsed columns.
+void SurveyForecast(data::TypedTable& table, std::span<const std::string> names,
+                    const InitOptions& options, Survey& survey);
+
+/// What the values of a column are like.
+struct ColumnProfile {
+  /// It counts up to about `enough` different ones.
+  ColumnProfile(const data::Column& column, size_t enough);
+
+  size_t filled = 0, distinct = 0;
+  bool whole = true;  ///< Whether all are whole numbers.
+  double low = INFINITY, high = -INFINITY;
+};
+
+/// Returns whether one of the words of a column's name is among those.
+bool HasWord(const std::string& name, std::initializer_list<std::string_view> words);
+
+}  // namespace singa::init
