@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/check.h"
+#include "core/hash_sort.h"
 #include "core/random.h"
 #include "data/folds.h"
 #include "data/subset.h"
@@ -74,14 +75,15 @@ class ContentSplit {
     samples_.reserve(hashes.size());
     for (const uint64_t hash : hashes)
       samples_.push_back({KeyOf(hash, split), std::ssize(samples_)});
-    std::ranges::sort(samples_, {}, &Sample::key);
+    SortByHash(samples_, &Sample::key);
+    groups_.reserve(samples_.size());
     for (auto first = samples_.cbegin(); first != samples_.cend();) {
       const auto end = std::find_if(first, samples_.cend(),
                                     [&](const Sample& other) { return other.key != first->key; });
       groups_.push_back({{first, end}});
       first = end;
     }
-    for (const Sample& sample : samples_) ++trained_[ClassOf(sample)];
+    for (int64_t index = 0; index < std::ssize(samples_); ++index) ++trained_[ClassOf({0, index})];
     if (fraction > 0) Choose();
   }
 

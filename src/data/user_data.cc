@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/check.h"
+#include "core/hash_sort.h"
 #include "core/system/resource_limits.h"
 #include "core/text.h"
 #include "data/hold_out.h"
@@ -20,7 +21,7 @@ int64_t CountRepeats(const Dataset& dataset, const StoreProto& store) {
   std::vector<std::string> names(split.field().begin(), split.field().end());
   if (names.empty()) names = {kSamplesName};
   std::vector<uint64_t> hashes = HashFields(dataset, names);
-  std::ranges::sort(hashes);
+  SortByHash(hashes);
   return std::ssize(std::ranges::unique(hashes));
 }
 

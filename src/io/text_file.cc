@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <future>
 #include <utility>
 
 #include "core/check.h"
@@ -106,13 +107,47 @@ std::string DecodeText(std::string_view bytes, const Path& source, const std::st
   return TextDecoder(source, encoding, kEncodingAdvice).Decode(raw, true);
 }
 
-struct TextStream::File {
+/// Once a regular file has shown to be long, another thread decodes its next part. A pipe could
+/// keep that thread waiting for ever.
+class TextStream::File {
+ public:
   File(const Path& path, const std::string& encoding)
-      : input(path), decoder(path, encoding, kEncodingAdvice) {}
+      : input_(path), decoder_(path, encoding, kEncodingAdvice) {
+    std::error_code ignored;
+    is_regular_ = std::filesystem::is_regular_file(path, ignored);
+  }
 
-  GzipReader input;
-  TextDecoder decoder;
-  std::string raw;
+  struct Part {
+    std::string text;  ///< Without carriage returns.
+    bool last;
+  };
+
+  Part Next() {
+    constexpr int kPartsOfAShortFile = 16;
+    Part part = ahead_.valid() ? ahead_.get() : Read(size_t{1} << 16);
+    if (!part.last && is_regular_ && ++parts_ > kPartsOfAShortFile)
+      ahead_ = std::async([this] { return Read(size_t{1} << 19); });
+    return part;
+  }
+
+ private:
+  Part Read(size_t bytes) {
+    const size_t before = raw_.size();
+    raw_.resize(before + bytes);
+    const size_t got = input_.ReadSome(std::span(raw_).subspan(before));
+    Require(!input_.cut_off(), "{}: the gzip data is cut off", input_.name());
+    raw_.resize(before + got);
+    std::string text = decoder_.Decode(raw_, got == 0);
+    if (text.find('\r') != std::string::npos) std::erase(text, '\r');
+    return {std::move(text), got == 0};
+  }
+
+  GzipReader input_;
+  TextDecoder decoder_;
+  std::string raw_;
+  bool is_regular_ = false;
+  int64_t parts_ = 0;
+  std::future<Part> ahead_;  // It is last, so that its thread ends before the others do.
 };
 
 TextStream::TextStream(const Path& path, const std::string& encoding)
@@ -136,15 +171,10 @@ bool TextStream::ReadMore() {
   buffer_.erase(0, buffer_.size() - before);
   window_ = buffer_;
   while (file_ && window_.size() <= 2 * before) {
-    std::array<char, 1 << 16> chunk{};
-    const size_t got = file_->input.ReadSome(chunk);
-    Require(!file_->input.cut_off(), "{}: the gzip data is cut off", source_);
-    file_->raw.append(chunk.data(), got);
-    std::string text = file_->decoder.Decode(file_->raw, got == 0);
-    if (text.find('\r') != std::string::npos) std::erase(text, '\r');
+    const auto [text, last] = file_->Next();
     Reserve(source_, buffer_, buffer_.size() + text.size());
     window_ = buffer_ += text;
-    if (got == 0) file_.reset();
+    if (last) file_.reset();
   }
   return window_.size() > before;
 }

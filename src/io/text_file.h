@@ -47,7 +47,7 @@ class TextStream {
   void Consume(size_t bytes);
 
  private:
-  struct File;
+  class File;
 
   std::string source_;
   std::unique_ptr<File> file_;  // Null once all is read.

@@ -125,6 +125,10 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
     graph.metadata["singa.text_conf"] = io::PrintPrototxt(input->text_conf());
   if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_image_conf)))
     graph.metadata["singa.image_conf"] = io::PrintPrototxt(input->image_conf());
+  for (const LayerProto& layer : job.neuralnet().layer()) {
+    if (layer.softmaxloss_conf().has_threshold())
+      graph.metadata["singa.threshold"] = fmt::format("{}", layer.softmaxloss_conf().threshold());
+  }
   const auto has_format = [](const LayerProto& layer) {
     return !layer.store_conf().pixel_range().empty() || layer.store_conf().has_channel_order();
   };

@@ -27,6 +27,7 @@ Ints SizesOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
 std::string NetExporter::Export(const NeuralNet& net, const Layer& result,
                                 const WriteInput& write_input) {
   const std::set<const graph::Node*> needed = FindNeededNodes(result.state().output(0));
+  batch_size_ = net.batch_size();
   Names refused;
   for (const Layer* layer : net.layers()) {
     const LayerState& state = layer->state();
@@ -64,7 +65,25 @@ bool NetExporter::ExportNode(const graph::Node& node) {
     names_[node.outputs[i]] = outputs[i];
     if (batched) batched_.insert(node.outputs[i]);
   }
+  if (batched) FollowBatchAxis(node);
   return exported;
+}
+
+void NetExporter::FollowBatchAxis(const graph::Node& node) {
+  const auto is_moved = [&](const graph::Edge& edge) { return moved_.contains(edge.value); };
+  const bool was_moved = std::ranges::any_of(node.inputs, is_moved);
+  const ops::OpTraits traits = node.op->traits();
+  // Only the first size of a Reshape is left open.
+  fixes_batch_ = fixes_batch_ || (was_moved && std::string_view(traits.name) == "Reshape");
+  if (was_moved || traits.mixes_rows) {
+    for (const graph::Value* output : node.outputs) {
+      const bool back = traits.mixes_rows && output->shape.rank() > 0 && was_moved &&
+                        output->shape[0] == batch_size_;
+      const bool permuted =
+          traits.mixes_rows && output->shape.elements() == node.inputs[0].value->shape.elements();
+      if (was_moved ? !back : permuted) moved_.insert(output);
+    }
+  }
 }
 
 std::string NetExporter::Input(size_t index) {

@@ -37,6 +37,7 @@ class NetExporter final : public Writer {
  private:
   /// Returns false if the node has no ONNX form.
   bool ExportNode(const graph::Node& node);
+  void FollowBatchAxis(const graph::Node& node);
 
   const io::TensorFile& weights_;
   const graph::Node* node_ = nullptr;
@@ -44,6 +45,8 @@ class NetExporter final : public Writer {
   std::map<const graph::Value*, const Param*> params_;
   std::map<std::string, std::string> initializers_;  // By their parameters' names in the model.
   std::set<const graph::Value*> batched_;            // What depends on an input.
+  std::set<const graph::Value*> moved_;  // Of those, what has the batch on a later axis.
+  int64_t batch_size_ = 0;
   bool fixes_batch_ = false;
 };
 

@@ -39,7 +39,8 @@ double FitTemperature(const ClassScores& scores) {
 double MeritOf(const Ranking::Cut& cut, const Ranking::Cut& all, const CalibrationProto& conf) {
   const double recall = cut.hits / all.hits;
   const double precision = cut.hits / (cut.hits + cut.alarms);
-  if (conf.has_min_recall()) return recall >= conf.min_recall() ? -cut.alarms : -INFINITY;
+  if (conf.has_min_recall())
+    return recall >= conf.min_recall() ? recall / 2 - cut.alarms : -INFINITY;
   if (conf.has_min_precision()) return precision >= conf.min_precision() ? recall : precision - 1;
   if (conf.maximize() == CalibrationProto::kF1)
     return cut.hits / (cut.hits + cut.alarms + all.hits);

@@ -50,6 +50,11 @@ TEST(Cells, NumbersAreReadAsPeopleWriteThem) {
   ExpectValues(ColumnOf({{"2,301", "12,34,567", "900"}}), {2301, 1234567, 900});
 }
 
+TEST(Cells, ALimitCountsAsATenthBeyondIt) {
+  ExpectValues(ColumnOf({{"<3", "4.5", "7.25", "12.5", "> 20", "<3", "8.5"}}),
+               {2.7, 4.5, 7.25, 12.5, 22, 2.7, 8.5});
+}
+
 TEST(Cells, TheUsualWordsForNothingAreMissing) {
   for (const char* word : {"", "-", "None", "<NA>", "n/a", "NULL", "#DIV/0!", "inf", "?"})
     ExpectValues(ColumnOf({{"1", word, "2.5"}}), {1, NAN, 2.5});
@@ -109,10 +114,10 @@ TEST(Cells, WordsAmongNumbersMakeCodesOrMissingValuesOrAnError) {
       mixed([](int i) { return fmt::format("{}{}", i % 3, i % 3 == 2 ? "+" : ""); }).has_names());
   EXPECT_TRUE(mixed([](int i) { return fmt::format("{:05}", 37 * i); }).has_names());
   const data::Column censored =
-      mixed([](int i) { return i % 5 == 0 ? "<0.5" : fmt::format("{}.5", i); });
+      mixed([](int i) { return i % 5 == 0 ? "pending" : fmt::format("{}.5", i); });
   EXPECT_EQ(censored.problem, "");
   EXPECT_EQ(censored.values.at(1), 1.5);
-  EXPECT_THAT(censored.form.other_word(), testing::ElementsAre("<0.5"));
+  EXPECT_THAT(censored.form.other_word(), testing::ElementsAre("pending"));
   EXPECT_TRUE(
       Says(mixed([](int i) { return fmt::format("{} {}", i, i % 3 == 1 ? "g" : "kg"); }).problem,
            {"33 cells", "t.csv:3: \"1 g\"", "is not in \"kg\"", "--ignore"}));

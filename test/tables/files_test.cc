@@ -145,6 +145,10 @@ TEST_F(Tables, AWorkbookGivesWhatItsCellsShow) {
   EXPECT_EQ(CellsOf(io::ReadTable("t.xlsx", {.sheet = "new"}), "day").back(), "2023-03-18");
   WriteFile("t.xlsx", Workbook({{"Data", Replaced(rows, "<v>#DIV/0!</v>", "")}}, words));
   EXPECT_TRUE(Refuses([] { io::ReadTable("t.xlsx"); }, {"t.xlsx:6", "never been calculated"}));
+  const std::string totals =
+      R"(<row r="7"><c r="A7" t="inlineStr"><is><t>Total</t></is></c><c r="B7"><f>SUM(B4:B6)</f></c></row>)";
+  WriteFile("t.xlsx", Workbook({{"Data", rows + totals}}, words));
+  EXPECT_EQ(CellsOf(io::ReadTable("t.xlsx"), "share").back(), "");
 }
 
 TEST_F(Tables, APackedTableIsReadOrItsFormatIsNamed) {

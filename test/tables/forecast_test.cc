@@ -56,6 +56,29 @@ TEST_F(Tables, NoWindowKnowsItsFutureAndNoHeldOutValueIsTrainedOn) {
               {"regular times"}));
 }
 
+TEST_F(TableFlow, AForecastKeepsToItsDayAndNeedsASoundHistory) {
+  const auto row = [](int i) {
+    return fmt::format("{}-{:02}-28,{}.5", 2019 + i / 12, i % 12 + 1, i % 12);
+  };
+  Save("t.csv", "day,y", 50, row);
+  InitAndTrain("t.csv --target y --task forecast", 25);
+  EXPECT_TRUE(Says(Run("predict run t.csv"), {"2023-03-28,1,"}));
+  WriteFile("bad.csv", ReadFile("t.csv") + "2023-03-28,12o.5\n");
+  EXPECT_TRUE(Ended(Singa("predict run bad.csv"), 2, {"bad.csv:52", "12o.5"}));
+  Save("short.csv", "day,y", 3, row);
+  EXPECT_TRUE(Ended(Singa("predict run short.csv"), 2, {"there are only 3", "a longer history"}));
+}
+
+TEST_F(TableFlow, AnHourMayComeTwiceWhenTheClocksGoBack) {
+  Save("t.csv", "time,load", 100, [](int i) {
+    return fmt::format("{}+0{}:00,{}.5",
+                       io::FormatTime(1729900800.0 + 3600 * (i - (i > 26 ? 1 : 0)), true),
+                       i > 26 ? 1 : 2, i % 24);
+  });
+  EXPECT_TRUE(
+      Says(TryInit("t.csv --target load --task forecast").out, {"1 series in steps of 1 hour"}));
+}
+
 TEST_F(TableFlow, SeriesOfAnyScaleAreForecastAndComparedWithTheNaiveForecast) {
   const auto value = [](int shop, int day) {
     return (shop == 0 ? 1 : 20) * (100 + day + (day % 7 >= 5 ? 50 : 0));

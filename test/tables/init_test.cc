@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "io/table/dates.h"
+#include "singa/singa.h"
 #include "support/arrays.h"
 #include "support/pictures.h"
 #include "tables/flow.h"
@@ -20,6 +21,34 @@ TEST_F(TableFlow, IdsAreLeftOutAndCodesAreCategories) {
       Says(TryInit("t.csv --target y").out,
            {"patient_id, serial are ignored", "\"booking\" is ignored", "\"site\" is ignored",
             "column \"year\": numbers", "column \"shop_id\": 4 categories"}));
+}
+
+TEST_F(TableFlow, QuantitiesAreNotTakenForIdsOrCodes) {
+  Save("t.csv", "sqft,lines_of_code,y", 60, [](int i) {
+    return fmt::format("{},{},{}", 400 + 20 * i + i * i % 13, 7919 * i % 1009, i % 6 == 0 ? 1 : 2);
+  });
+  EXPECT_TRUE(
+      Says(TryInit("t.csv --target y").out,
+           {"\"sqft\": numbers", "\"lines_of_code\": numbers", "\"1\" is the rarer class"}));
+}
+
+TEST_F(TableFlow, NewRowsAreNeitherLostNorReadInAnotherScale) {
+  Save("t.csv", "rate,size,y", 100,
+       [](int i) { return fmt::format("{0}%,{1},{0}.5", 37 * i % 100, i % 7); });
+  InitAndTrain("t.csv --target y", 25);
+  const auto predict = [](const std::string& rows) {
+    WriteFile("new.csv", "rate,size\n" + rows);
+    return Singa("predict run new.csv");
+  };
+  EXPECT_EQ(predict("57,1\n0.5,2\n").out, predict("57%,1\n0.5%,2\n").out);
+  EXPECT_EQ(predict("-,-\n57,1\n5,2\n").out, predict("57,1\n5,2\n").out);
+  EXPECT_TRUE(Ended(predict("0.57,1\n0.05,2\n"), 2, {"new.csv:2", "or a fraction"}));
+  const Outcome outcome = predict("tbd,\n57,1\n5,2\n");
+  EXPECT_TRUE(Ended(outcome, 2, {"new.csv:2"}));
+  EXPECT_EQ(Split(outcome.out).size(), 4U);
+  const TableRow row = {{"rate", "0.57"}, {"size", "1"}};
+  EXPECT_TRUE(Refuses([&] { Model::Load("run").PredictRows({&row, 1}); }, {"or a fraction"}));
+  EXPECT_THAT(ExportOnnx("run", "net.onnx").inputs, testing::ElementsAre("data: float [batch, 4]"));
 }
 
 TEST_F(TableFlow, InitAsksWhereTheTaskIsInDoubt) {

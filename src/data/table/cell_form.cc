@@ -13,7 +13,9 @@ namespace singa::data {
 namespace {
 
 std::optional<double> ValueOf(const io::WrittenNumber& number, const CellForm& form) {
-  const bool bare_fits = !form.needs_unit || number.with_point == 0;
+  const bool may_be_fraction =
+      std::fmin(std::fabs(number.with_point), std::fabs(number.with_comma)) <= form.most_fraction;
+  const bool bare_fits = (!form.needs_unit && !may_be_fraction) || number.with_point == 0;
   // Formatting a column as money changes none of its numbers.
   const bool unit_fits =
       form.unit.empty() ? io::IsCurrency(number.unit) : AreSameUnit(number.unit, form.unit);
@@ -22,6 +24,19 @@ std::optional<double> ValueOf(const io::WrittenNumber& number, const CellForm& f
     return std::isnan(number.with_point) ? number.with_comma : number.with_point;
   if (!form.decimal_mark) return std::nullopt;
   return form.decimal_mark == TableProto::kPoint ? number.with_point : number.with_comma;
+}
+
+/// A laboratory writes "<3" for what it cannot measure. That counts as a tenth beyond the limit.
+std::optional<double> ValueBeyond(std::string_view cell, const CellForm& form) {
+  for (const std::string_view sign : {"<=", ">=", "<", ">", "≤", "≥"}) {
+    if (!cell.starts_with(sign)) continue;
+    const std::optional<io::WrittenNumber> number =
+        io::ReadNumber(io::Trimmed(cell.substr(sign.size())));
+    const std::optional<double> limit = number ? ValueOf(*number, form) : std::nullopt;
+    const double side = sign.starts_with('<') || sign == "≤" ? -1 : 1;
+    return limit ? std::optional(*limit + side * std::fabs(*limit) / 10) : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 /// A date that fits only the other order shows that the column has both.
@@ -54,6 +69,7 @@ bool MissingWords::InValues(std::string_view cell) const {
 CellForm CellForm::Of(const ColumnProto& feature, const TableProto& conf) {
   CellForm form{.dates = feature.has_part(), .unit = feature.unit(), .known = &feature};
   form.decimal_mark = TableProto::kPoint;
+  form.most_fraction = MostFractionOf(feature);
   if (feature.has_date_order()) form.date_order = feature.date_order();
   if (conf.has_date_order()) form.date_order = conf.date_order();
   return form;
@@ -66,12 +82,19 @@ std::optional<double> CellForm::Read(std::string_view cell, const MissingWords& 
       value = ValueOf(*date, *this);
   } else if (const std::optional<io::WrittenNumber> number = io::ReadNumber(cell)) {
     value = ValueOf(*number, *this);
+  } else {
+    value = ValueBeyond(cell, *this);
   }
   if (value) return missing.Has(*value) ? NAN : *value;
   if (missing.InValues(cell) ||
       (known != nullptr && std::ranges::count(known->other_word(), cell) > 0))
     return NAN;
   return std::nullopt;
+}
+
+bool CellForm::IsAmbiguous(std::string_view cell) const {
+  if (dates) return !date_order && io::ReadDate(cell).value_or(io::WrittenDate()).ambiguous();
+  return !decimal_mark && io::ReadNumber(cell).value_or(io::WrittenNumber()).ambiguous();
 }
 
 std::string CellForm::Explain(std::string_view cell, const std::string& column) const {
@@ -92,8 +115,14 @@ std::string CellForm::Explain(std::string_view cell, const std::string& column) 
         "or --decimal comma (table_conf.decimal_mark in a job)",
         what, number->with_point, number->with_comma);
   }
+  if (number->unit.empty() && most_fraction > 0 && !needs_unit)
+    return what + " could be a percentage, as training's were, or a fraction; write it with %";
   return unit.empty() ? what + " has a unit, unlike the others"
                       : fmt::format("{} is not in \"{}\", as the others are", what, unit);
+}
+
+double MostFractionOf(const ColumnProto& feature) {
+  return feature.unit() == "%" ? 2 * std::max(-feature.low(), feature.high()) / 100 : 0;
 }
 
 bool AreSameUnit(std::string_view a, std::string_view b) {

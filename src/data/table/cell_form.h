@@ -35,6 +35,8 @@ struct CellForm {
 
   /// Returns the number or the time in seconds, NaN if it is missing, or nothing for a bad cell.
   std::optional<double> Read(std::string_view cell, const MissingWords& missing) const;
+  /// Returns whether a setting would decide the cell.
+  bool IsAmbiguous(std::string_view cell) const;
   /// Says what is wrong with a bad cell of that column.
   std::string Explain(std::string_view cell, const std::string& column) const;
 
@@ -43,9 +45,13 @@ struct CellForm {
   std::optional<TableProto::DecimalMark> decimal_mark = {};
   std::optional<TableProto::DateOrder> date_order = {};
   std::string unit = {};
-  bool needs_unit = false;             ///< As where "5%" stands beside "0.05".
+  bool needs_unit = false;   ///< As where "5%" stands beside "0.05".
+  double most_fraction = 0;  ///< Among percentages, a bare number up to this may be a fraction.
   const ColumnProto* known = nullptr;  ///< Its other_word are missing too. It may be null.
 };
+
+/// Returns the greatest fraction that would be near the feature's percentages, or 0 if it has none.
+double MostFractionOf(const ColumnProto& feature);
 
 /// Returns whether both name one unit, as "$" and "USD" do.
 bool AreSameUnit(std::string_view a, std::string_view b);

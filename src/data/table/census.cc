@@ -1,6 +1,7 @@
 #include "data/table/census.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "io/table/dates.h"
 
@@ -8,37 +9,46 @@ namespace singa::data {
 
 NumberCensus::NumberCensus(const io::Cells& cells, const MissingWords& missing, bool may_stop,
                            std::span<double> values) {
+  constexpr size_t kMostRemembered = 4096;
+  // Cells that are no numbers, each with what counts it, or with null if it is missing.
+  std::unordered_map<std::string_view, int64_t*> words;
+  int64_t unlisted = 0;
   for (size_t row = 0; const std::string_view cell : cells) {
     double& value = values[row++] = NAN;
-    if (const auto word = other_words.find(cell); word != other_words.end()) {
-      ++word->second;
-      ++others;
+    const auto known = words.empty() ? words.end() : words.find(cell);
+    int64_t* count = nullptr;
+    if (known != words.end()) {
+      count = known->second;
     } else if (const std::optional<io::WrittenNumber> number = io::ReadNumber(cell)) {
       if (missing.Has(number->with_point)) continue;
       value = number->with_point;
       Count(cell, *number);
-    } else if (!missing.InValues(cell)) {
-      ++others;
-      if (other_words.size() <= kMostOtherWords) other_words.emplace(cell, 1);
-      if (may_stop && other_words.size() > kMostOtherWords && 2 * others > std::ssize(values))
-        return;
+      continue;
+    } else {
+      if (!missing.InValues(cell))
+        count = other_words.size() <= kMostOtherWords ? &other_words[std::string(cell)] : &unlisted;
+      if (words.size() < kMostRemembered) words.emplace(cell, count);
     }
+    if (count == nullptr) continue;
+    ++*count;
+    ++others;
+    if (may_stop && other_words.size() > kMostOtherWords && 2 * others > std::ssize(values)) return;
   }
 }
 
 void NumberCensus::Count(std::string_view cell, const io::WrittenNumber& number) {
   constexpr size_t kMostUnits = 32;
-  constexpr size_t kExactDigits = 15;
   ++numbers;
   if (!number.fits_both()) {
     ++(std::isnan(number.with_comma) ? point : comma);
   } else if (number.ambiguous()) {
     if (ambiguous++ == 0) first_ambiguous = {number.with_point, number.with_comma};
     const double grouped = std::max(std::fabs(number.with_point), std::fabs(number.with_comma));
-    ends_in_zero = ends_in_zero || std::fmod(grouped, 10) == 0;
+    ends_in_zero = ends_in_zero || static_cast<int64_t>(std::min(grouped, 1e18)) % 10 == 0;
   } else {
     unmarked += number.with_point != 0 ? 1 : 0;
-    const bool unusual = (cell.size() > 2 && cell.front() == '0') || cell.size() > kExactDigits + 1;
+    const bool unusual =
+        (cell.size() > 2 && cell.front() == '0') || cell.size() > io::kExactDigits + 1;
     has_codes =
         has_codes || (unusual && cell.find_first_not_of("0123456789") == std::string_view::npos);
   }

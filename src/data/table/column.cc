@@ -115,7 +115,7 @@ class ColumnReader {
     }
     // Most columns are plain, and the values that the census has written are then right.
     if (census.others > 0 || census.comma > 0 || !census.units.empty() ||
-        (census.ambiguous > 0 && census.point == 0))
+        (census.ambiguous > 0 && census.point == 0) || MayHoldFractions())
       return;
     column_.kind = Column::Kind::kNumbers;
     if (census.point > 0) column_.form.set_decimal_mark(TableProto::kPoint);
@@ -130,6 +130,13 @@ class ColumnReader {
     return census.numbers > census.others ||
            (census.other_words.size() <= NumberCensus::kMostOtherWords &&
             CountFewValues(column_.values) > kFewValues);
+  }
+
+  /// pandas reads a spreadsheet's 57% as 0.57.
+  bool MayHoldFractions() const {
+    const double most = known_ != nullptr ? MostFractionOf(*known_) : 0;
+    return most > 0 && std::ranges::none_of(column_.values,
+                                            [&](double value) { return std::fabs(value) > most; });
   }
 
   /// Such as 20250304.
@@ -184,6 +191,7 @@ class ColumnReader {
     if (!form.decimal_mark) form.decimal_mark = customary;
     form.unit = known_ != nullptr ? known_->unit() : census.CommonUnit();
     form.needs_unit = IsScale(form.unit) && !census.units.empty();
+    if (MayHoldFractions()) form.most_fraction = MostFractionOf(*known_);
     if (!form.unit.empty()) column_.form.set_unit(form.unit);
     if (form.decimal_mark && census.ambiguous + census.point + census.comma > 0)
       column_.form.set_decimal_mark(*form.decimal_mark);
@@ -192,22 +200,21 @@ class ColumnReader {
   }
 
   void ReadValues(const CellForm& form) {
-    const bool undecided = form.dates ? dates_->ambiguous > 0 && !form.date_order
-                                      : numbers_->ambiguous > 0 && !form.decimal_mark;
     for (size_t row = 0; const std::string_view cell : cells_) {
       const std::optional<double> value = form.Read(cell, missing_);
       if (!value) column_.faults.push_back({table_.lines[row], form.Explain(cell, column_.name)});
+      if (!value && column_.problem.empty() && form.IsAmbiguous(cell))
+        column_.problem = Describe(column_.faults.back());
+      if (value && form.dates && conf_.has_forecast()) NoteZone(cell, table_.lines[row]);
       column_.values[row++] = value.value_or(NAN);
     }
-    if (undecided) {
-      const auto doubt = std::ranges::find_if(column_.faults, [](const Column::Fault& fault) {
-        return fault.reason.ends_with("in a job)");
-      });
-      if (doubt != column_.faults.end()) column_.problem = Describe(*doubt);
-    } else if (!column_.faults.empty()) {
-      JudgeFaults();
-    }
+    if (column_.problem.empty() && !column_.faults.empty()) JudgeFaults(form);
     if (!finished_) Free();
+  }
+
+  void NoteZone(std::string_view cell, int64_t line) {
+    const std::string_view zone = io::OffsetIn(cell);
+    if (zone != column_.ZoneAt(line)) column_.zones.emplace(line, zone);
   }
 
   std::string Describe(const Column::Fault& fault) const {
@@ -231,7 +238,7 @@ class ColumnReader {
            !std::ranges::all_of(census.units, is_scale);
   }
 
-  void JudgeFaults() {
+  void JudgeFaults(const CellForm& form) {
     constexpr size_t kRowsForEachFault = 50;
     const size_t faults = column_.faults.size();
     const bool few = faults == 1 || faults * kRowsForEachFault <= table_.rows();
@@ -248,10 +255,13 @@ class ColumnReader {
         return;
       }
       if (numbers_->other_words.size() <= NumberCensus::kMostOtherWords) {
+        int64_t worded = 0;
         for (const auto& [word, count] : numbers_->other_words) {
+          if (form.Read(word, missing_)) continue;
+          worded += count;
           if (count > 1) column_.form.add_other_word(word);
         }
-        if (std::cmp_equal(faults, numbers_->others) && !column_.form.other_word().empty()) return;
+        if (std::cmp_equal(faults, worded) && !column_.form.other_word().empty()) return;
       }
     }
     if (few) return;
@@ -282,6 +292,11 @@ uint64_t HashOfValue(double value, uint64_t seed) {
 
 }  // namespace
 
+std::string_view Column::ZoneAt(int64_t line) const {
+  const auto next = zones.upper_bound(line);
+  return next == zones.begin() ? std::string_view() : std::prev(next)->second;
+}
+
 void Column::ConvertToNames() {
   if (has_names()) return;
   for (double& value : values) {
@@ -296,25 +311,28 @@ void Column::ConvertToNames() {
   problem.clear();
 }
 
-void Column::AddToHashes(const MissingWords& missing, std::span<uint64_t> hashes) const {
-  constexpr size_t kExactDigits = 15;
+void Column::AddToHashes(const MissingWords& missing, std::span<uint64_t> hashes,
+                         int threads) const {
+  constexpr size_t kRowsInAPart = 1 << 16;
   std::vector<std::optional<double>> numbers(names.size());
   NameList keys;
   std::vector<size_t> key_of(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    if (names[i].size() <= kExactDigits) numbers[i] = io::ParseNumber(names[i]);
+    if (names[i].size() <= io::kExactDigits) numbers[i] = io::ParseNumber(names[i]);
     key_of[i] = keys.Add(missing.InNames(names[i]) ? "" : NameKey(names[i]));
   }
-  for (size_t row = 0; row < values.size(); ++row) {
-    if (!has_names() || std::isnan(values[row])) {
-      hashes[row] = HashOfValue(values[row], hashes[row]);
-      continue;
-    }
-    const auto i = static_cast<size_t>(values[row]);
+  const auto hash = [&](double value, uint64_t seed) {
+    if (!has_names() || std::isnan(value)) return HashOfValue(value, seed);
+    const auto i = static_cast<size_t>(value);
     const std::string_view key = keys[key_of[i]];
-    hashes[row] = numbers[i] ? HashOfValue(*numbers[i], hashes[row])
-                             : HashOf(std::as_bytes(std::span(key)), hashes[row]);
-  }
+    return numbers[i] ? HashOfValue(*numbers[i], seed)
+                      : HashOf(std::as_bytes(std::span(key)), seed);
+  };
+  ParallelFor(static_cast<int64_t>(values.size() / kRowsInAPart) + 1, threads, [&](int64_t part) {
+    const size_t first = part * kRowsInAPart;
+    for (size_t row = first; row < std::min(first + kRowsInAPart, values.size()); ++row)
+      hashes[row] = hash(values[row], hashes[row]);
+  });
 }
 
 std::vector<Column> ReadColumns(io::Table& table, std::span<const ColumnRequest> requests,

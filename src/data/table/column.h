@@ -3,6 +3,7 @@
 // The one place that decides what a column holds, from all its cells.
 
 #include <cmath>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,11 +26,13 @@ struct Column {
   std::string_view NameAt(size_t row) const {
     return std::isnan(values[row]) ? std::string_view() : names[static_cast<size_t>(values[row])];
   }
+  /// Returns the offset from UTC of the date on that line, as it is written.
+  std::string_view ZoneAt(int64_t line) const;
   /// Takes each of its values for the name of a category.
   void ConvertToNames();
   /// Returns a hash of each row's cell, which is the same however the table was saved. It continues
   /// from those in `hashes`.
-  void AddToHashes(const MissingWords& missing, std::span<uint64_t> hashes) const;
+  void AddToHashes(const MissingWords& missing, std::span<uint64_t> hashes, int threads = 1) const;
 
   std::string name;
   Kind kind = Kind::kNames;
@@ -39,6 +42,7 @@ struct Column {
   NameList names = {};
   ColumnProto form = {};  ///< The unit, the marks and the words that a feature keeps of it.
   bool has_days = true;   ///< Otherwise its dates are only times of day.
+  std::map<int64_t, std::string> zones = {};  ///< In a forecast, by the lines where they change.
   std::vector<Fault> faults = {};
   /// Why it cannot be used, if so: it is ambiguous, or has more than a few faults.
   std::string problem = {};

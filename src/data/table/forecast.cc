@@ -1,8 +1,11 @@
 #include "data/table/forecast.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/text.h"
 #include "data/fields.h"
 #include "data/folds.h"
 #include "data/table/features.h"
@@ -13,6 +16,14 @@
 
 namespace singa::data {
 namespace {
+
+/// Passing over such a cell could shift a whole forecast.
+void RequireReadable(TypedTable& table, const std::string& name) {
+  const Column& column = table[name];
+  Require(column.problem.empty(), "{}", column.problem);
+  if (!column.faults.empty())
+    Fail("{}:{}: {}", table.source(), column.faults.front().line, column.faults.front().reason);
+}
 
 class ForecastDataset final : public Dataset {
  public:
@@ -37,6 +48,8 @@ class ForecastDataset final : public Dataset {
     read.insert(read.end(), {conf.target(0), conf.time()});
     read.insert(read.end(), conf.forecast().series().begin(), conf.forecast().series().end());
     table.Parse(read, input);
+    RequireReadable(table, conf.time());
+    if (which == Windows::kLast) RequireReadable(table, conf.target(0));
     table.RequireSound(read, info_.notices);
     series_ = FindSeries(table, conf);
     // A plain count of steps says nothing of the steps to come.
@@ -45,7 +58,7 @@ class ForecastDataset final : public Dataset {
                     [&](const std::string& name) { return &table[name] == &table[conf.time()]; });
     ForecastProto& forecast = *conf.mutable_forecast();
     if (!forecast.has_lags()) FitLags(forecast);
-    which == Windows::kLast ? TakeLastWindows() : TakeLabelledWindows(forecast);
+    which == Windows::kLast ? TakeLastWindows(forecast) : TakeLabelledWindows(forecast);
     GatherRows(table, conf);
     const std::vector<bool> trained =
         fitted ? std::vector<bool>() : TrainedSamplesOf(*this, input.store_conf());
@@ -89,15 +102,33 @@ class ForecastDataset final : public Dataset {
     conf.set_lags(static_cast<int32_t>(std::max<int64_t>(std::min(wanted, room), 1)));
   }
 
-  void TakeLastWindows() {
-    for (size_t i = 0; i < series_.size(); ++i) windows_.push_back({i, series_[i].size()});
+  /// One new series among others does not keep those from being forecast.
+  void TakeLastWindows(const ForecastProto& conf) {
+    std::vector<std::string> short_ones;
+    int64_t most = 0;
+    for (size_t i = 0; i < series_.size(); ++i) {
+      const Series& own = series_[i];
+      windows_.push_back({i, own.size()});
+      const int64_t observed = own.ObservedBefore(own.size(), conf.lags());
+      most = std::max(most, observed);
+      if (observed == conf.lags()) continue;
+      short_ones.push_back(
+          fmt::format("{}{}{}", observed, own.key.empty() ? "" : " for ", fmt::join(own.key, " ")));
+    }
+    const std::string lack =
+        fmt::format("{}: the model reads the last {} values in steps of {}, and there are only {}",
+                    info_.source, conf.lags(), DescribeStep(conf), ListSome(short_ones));
+    Require(2 * most > conf.lags(), "{}; give it a longer history", lack);
+    if (!short_ones.empty()) info_.notices.push_back(lack + "; their neighbours fill the gaps");
   }
 
   /// Only a series that is too short for a whole window has shorter ones.
   void TakeLabelledWindows(const ForecastProto& conf) {
     SplitKeys keys;
+    int64_t gaps = 0;
     for (size_t i = 0; i < series_.size(); ++i) {
       const Series& own = series_[i];
+      gaps += own.size() - own.ObservedBefore(own.size(), own.size());
       const int64_t first = own.size() >= conf.lags() + conf.horizon() ? conf.lags() : 1;
       for (int64_t step = first, observed = 0; step < own.size(); ++step) {
         observed = own.IsObserved(step) ? observed + 1 : 0;
@@ -111,6 +142,9 @@ class ForecastDataset final : public Dataset {
             "{}: no series has {} values in a row after its first {}; a forecast needs a longer "
             "history, or a shorter horizon",
             info_.source, conf.horizon(), conf.lags());
+    if (gaps > 0)
+      info_.remarks.push_back(
+          fmt::format("{} steps have no value, and repeat the one before them", gaps));
     info_.split_keys = std::make_shared<const SplitKeys>(std::move(keys));
   }
 
@@ -180,8 +214,12 @@ LastWindows ReadLastWindows(LayerProto input) {
   const auto dataset =
       std::make_shared<const ForecastDataset>(input, table, ForecastDataset::Windows::kLast);
   LastWindows last{dataset, {}};
-  for (const Series& series : dataset->series())
-    last.ends.push_back({series.key, series.times.back()});
+  const ForecastProto& conf = input.table_conf().forecast();
+  for (const Series& series : dataset->series()) {
+    LastWindows::End& end = last.ends.emplace_back(series.key);
+    for (int64_t step = 1; step <= conf.horizon(); ++step)
+      end.times.push_back(series.TimeAhead(step, conf));
+  }
   return last;
 }
 

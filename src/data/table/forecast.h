@@ -20,7 +20,7 @@ std::shared_ptr<Dataset> OpenForecast(LayerProto& input, TypedTable& table);
 struct LastWindows {
   struct End {
     std::vector<std::string> key;
-    double time;
+    std::vector<double> times = {};  ///< Of the steps to predict.
   };
 
   std::shared_ptr<const Dataset> windows;  ///< It has no labels.

@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "io/formats/delimited_text.h"
 #include "io/table/cell_text.h"
+#include "io/table/numbers.h"
 
 namespace singa::data {
 namespace {
@@ -35,13 +36,12 @@ bool CaseMatters(std::span<const CountedName> written) {
 
 /// The keys by which another spelling is found, the strictest first. They never clash.
 std::vector<std::string> LooseKeysOf(std::string_view name) {
-  constexpr size_t kExactDigits = 15;
   std::vector<std::string> keys = {"k" + NameKey(name)};
   std::string pointed(name);
   if (pointed.size() < 4 || pointed[pointed.size() - 4] != ',')
     std::ranges::replace(pointed, ',', '.');
   if (const std::optional<double> number = io::ParseNumber(pointed);
-      number && name.size() <= kExactDigits)
+      number && name.size() <= io::kExactDigits)
     keys.push_back(fmt::format("n{}", *number));
   if (const std::optional<int> truth = TruthOf(name)) keys.push_back(fmt::format("t{}", *truth));
   return keys;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/system/parallel.h"
 #include "data/table/features.h"
 #include "data/text/words.h"
 
@@ -92,6 +93,17 @@ void DriftMonitor::SeeValue(size_t source, double value) {
   drift.example = fmt::format("{:.6g}", value);
 }
 
+void DriftMonitor::SeeValues(size_t source, std::span<const double> values,
+                             const std::set<size_t>& unseen) {
+  const ColumnProto& form = encoder_.sources()[source].form();
+  const double low = form.has_low() ? form.low() : INFINITY;
+  const double high = form.high();
+  for (size_t row = 0; row < values.size(); ++row) {
+    const bool within = values[row] >= low && values[row] <= high;
+    if (!within && !unseen.contains(row)) SeeValue(source, values[row]);
+  }
+}
+
 void DriftMonitor::SeeName(size_t source, std::string_view name, float code) {
   if (std::isnan(code)) ++drifts_[source].missing;
   if (code == RowEncoder::kUnseen && drifts_[source].unseen++ == 0) drifts_[source].example = name;
@@ -131,7 +143,8 @@ std::vector<std::string> DriftMonitor::Notices(const std::string& file) const {
 }
 
 EncodedRows::EncodedRows(std::shared_ptr<const RowEncoder> encoder,
-                         std::span<Column* const> columns, size_t rows, DriftMonitor& monitor)
+                         std::span<Column* const> columns, size_t rows, DriftMonitor& monitor,
+                         int threads)
     : encoder_(std::move(encoder)), codes_(encoder_->conf().feature_size()) {
   const std::set<size_t> unseen = monitor.TakePassedOver();
   monitor.CountRows(static_cast<int64_t>(rows - unseen.size()));
@@ -155,18 +168,18 @@ EncodedRows::EncodedRows(std::shared_ptr<const RowEncoder> encoder,
           monitor.SeeName(i, column.NameAt(codes.size() - 1), codes.back());
       }
     } else {
-      for (size_t feature = source.first; feature < source.first + source.features.size();
-           ++feature) {
-        codes_[feature].reserve(rows);
-        for (const double value : column.values)
-          codes_[feature].push_back(encoder_->CodeOf(feature, value));
-      }
-      for (size_t row = 0; row < rows; ++row) {
-        if (!unseen.contains(row)) monitor.SeeValue(i, column.values[row]);
-      }
+      monitor.SeeValues(i, column.values, unseen);
     }
-    column.values = std::vector<double>();
   }
+  ParallelFor(std::ssize(columns), threads, [&](int64_t i) {
+    const RowEncoder::Source& source = encoder_->sources()[i];
+    const std::vector<double> values = std::exchange(columns[i]->values, {});
+    for (size_t k = 0; !source.has_names() && k < source.features.size(); ++k) {
+      std::vector<float>& codes = codes_[source.first + k];
+      codes.reserve(rows);
+      for (const double value : values) codes.push_back(encoder_->CodeOf(source.first + k, value));
+    }
+  });
 }
 
 void EncodedRows::AddWords(size_t feature, const Column& column) {

@@ -62,6 +62,8 @@ class DriftMonitor {
   explicit DriftMonitor(const RowEncoder& encoder) : encoder_(encoder) {}
 
   void SeeValue(size_t source, double value);
+  /// Passes over the `unseen` rows.
+  void SeeValues(size_t source, std::span<const double> values, const std::set<size_t>& unseen);
   void SeeName(size_t source, std::string_view name, float code);
   /// Has the next EncodedRows leave that row out, as it has an error of its own.
   void PassOver(size_t row) { passed_over_.insert(row); }
@@ -88,7 +90,7 @@ class EncodedRows {
  public:
   /// Takes a column of so many rows for each of the encoder's sources, and frees their values.
   EncodedRows(std::shared_ptr<const RowEncoder> encoder, std::span<Column* const> columns,
-              size_t rows, DriftMonitor& monitor);
+              size_t rows, DriftMonitor& monitor, int threads = 1);
 
   const RowEncoder& encoder() const { return *encoder_; }
   /// Fills the sample, but for a forecast's window.

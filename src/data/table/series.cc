@@ -49,6 +49,9 @@ Series PutOnSteps(TypedTable& table, std::span<const size_t> rows, const TablePr
   for (const size_t row : rows.subspan(1)) {
     const size_t before = series.rows.back();
     const int64_t steps = StepsBetween(times[before], times[row], forecast);
+    // When the clocks go back, an hour comes twice.
+    const Column& time = table[conf.time()];
+    if (steps == 0 && time.ZoneAt(lines[row]) != time.ZoneAt(lines[before])) continue;
     Require(
         steps > 0,
         "{}: lines {} and {} are for the same step of {}; add them up, or name the columns that "
@@ -84,6 +87,22 @@ double Series::DeviationBefore(int64_t origin, int64_t lags) const {
     squares += distance * distance;
   }
   return std::sqrt(squares / static_cast<double>(lags));
+}
+
+int64_t Series::ObservedBefore(int64_t origin, int64_t lags) const {
+  int64_t count = 0;
+  for (int64_t step = std::max<int64_t>(origin - lags, 0); step < origin; ++step)
+    count += IsObserved(step) ? 1 : 0;
+  return count;
+}
+
+/// The 28th of February is the end of its month only in a series that keeps to those.
+double Series::TimeAhead(int64_t steps, const ForecastProto& conf) const {
+  if (conf.unit() != ForecastProto::kMonths || size() < 2)
+    return TimeAfter(times.back(), steps, conf);
+  const double before = times[size() - 2];
+  const bool by_chance = EndsMonth(times.back()) && !EndsMonth(before);
+  return by_chance ? TimeAfter(before, steps + 1, conf) : TimeAfter(times.back(), steps, conf);
 }
 
 WindowScale Series::ScaleBefore(int64_t origin, const ForecastProto& conf) const {
@@ -124,7 +143,7 @@ std::vector<Series> FindSeries(TypedTable& table, TableProto& conf) {
     Require(FitTimeStep(times, dates, forecast), "{}: no series has two different times",
             table.source());
   }
-  auto steps_left = static_cast<int64_t>(2 * table.rows());
+  auto steps_left = static_cast<int64_t>(table.rows());
   std::vector<Series> series;
   series.reserve(all_rows.size());
   for (const std::vector<size_t>& rows : all_rows)

@@ -18,10 +18,14 @@ struct Series {
   int64_t size() const { return std::ssize(values); }
   bool IsObserved(int64_t step) const { return step == 0 || rows[step] != rows[step - 1]; }
 
+  /// Returns the time so many steps after its last.
+  double TimeAhead(int64_t steps, const ForecastProto& conf) const;
+
   /// These are of the window that ends before the step `origin`. One that starts before the series
   /// repeats its first value.
   double MeanBefore(int64_t origin, int64_t lags) const;
   double DeviationBefore(int64_t origin, int64_t lags) const;
+  int64_t ObservedBefore(int64_t origin, int64_t lags) const;
   WindowScale ScaleBefore(int64_t origin, const ForecastProto& conf) const;
   /// Writes the start of a sample, as RowLayout::window counts it.
   void WriteWindow(int64_t origin, const ForecastProto& conf, std::span<float> sample) const;

@@ -152,7 +152,7 @@ EncodedRows FitAndEncode(TypedTable& table, std::span<const std::string> names,
   std::vector<Column*> columns;
   for (const RowEncoder::Source& source : sources) columns.push_back(&table[source.name]);
   DriftMonitor monitor(*encoder);
-  EncodedRows rows(encoder, columns, table.rows(), monitor);
+  EncodedRows rows(encoder, columns, table.rows(), monitor, ThreadsOf(input.store_conf()));
   // Some held-out rows always have what the others lack.
   if (!fits && input.store_conf().validation_fraction() == 0 && !input.store_conf().has_fold())
     std::ranges::move(monitor.Notices(table.source()), std::back_inserter(info.notices));
@@ -204,7 +204,7 @@ TableRows::TableRows(LayerProto& input, TypedTable& table) {
   hashes_.resize(table.rows());
   const MissingWords missing(conf);
   for (const std::string& name : std::span(read).first(predictors))
-    table[name].AddToHashes(missing, hashes_);
+    table[name].AddToHashes(missing, hashes_, ThreadsOf(input.store_conf()));
   info_.split_keys = SplitKeysOf(table, splitter, conf, hashes_);
 
   const std::vector<bool> trained = TrainedSamplesOf(*this, input.store_conf());

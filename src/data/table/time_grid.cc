@@ -74,6 +74,8 @@ int64_t StepsBetween(double from, double to, const ForecastProto& conf) {
   return std::llround(std::min(distance / conf.step(), kMostSteps));
 }
 
+bool EndsMonth(double time) { return MonthsUpTo(time + io::kSecondsPerDay) > MonthsUpTo(time); }
+
 double TimeAfter(double time, int64_t steps, const ForecastProto& conf) {
   const double distance = static_cast<double>(steps) * conf.step();
   if (conf.unit() == ForecastProto::kWeekdays) {
@@ -88,8 +90,7 @@ double TimeAfter(double time, int64_t steps, const ForecastProto& conf) {
   const chrono::year_month month =
       date.year() / date.month() + chrono::months(std::llround(distance));
   const chrono::day last = (month / chrono::last).day();
-  const bool at_end = date.day() == (date.year() / date.month() / chrono::last).day();
-  return io::TimeOf(month / (at_end ? last : std::min(date.day(), last))) +
+  return io::TimeOf(month / (EndsMonth(time) ? last : std::min(date.day(), last))) +
          (time - io::TimeOf(date));
 }
 

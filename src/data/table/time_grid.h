@@ -16,6 +16,7 @@ bool FitTimeStep(std::span<const std::vector<double>> series, bool dates, Foreca
 
 /// Returns the nearest number of steps from one time to another.
 int64_t StepsBetween(double from, double to, const ForecastProto& conf);
+bool EndsMonth(double time);
 /// A time at the end of its month stays there.
 double TimeAfter(double time, int64_t steps, const ForecastProto& conf);
 

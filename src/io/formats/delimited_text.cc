@@ -1,8 +1,11 @@
 #include "io/formats/delimited_text.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <utility>
 
@@ -19,15 +22,38 @@ constexpr size_t kSample = 200;
 
 bool IsVisibleAscii(char c) { return static_cast<signed char>(c) > ' '; }
 
-/// It stops once it has more than kMaxColumns.
+/// Returns a bit for each of the first 64 bytes, which says whether it is the separator.
+uint64_t SeparatorsIn(std::string_view text, char separator) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  constexpr uint64_t kLowBits = 0x7F * kOnes;
+  constexpr uint64_t kGather = 0x0102040810204080;  // Brings a bit of each byte into the top one.
+  std::array<uint64_t, 8> words{};
+  std::memcpy(words.data(), text.data(), std::min(text.size(), sizeof(words)));
+  uint64_t found = 0;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const uint64_t others = words[i] ^ (kOnes * static_cast<unsigned char>(separator));
+    const uint64_t zeros = ~(((others & kLowBits) + kLowBits) | others | kLowBits);
+    found |= ((zeros >> 7) * kGather >> 56) << (8 * i);
+  }
+  return found;
+}
+
+/// It stops once it has more than kMaxColumns. A test of each byte would be slower, as no processor
+/// can guess the length of a cell.
 void SplitLine(std::string_view line, char separator, std::vector<std::string_view>& cells) {
   cells.clear();
-  for (size_t start = 0, end = 0; start <= line.size() && cells.size() <= kMaxColumns;
-       start = ++end) {
-    while (end < line.size() && line[end] != separator) ++end;
-    const std::string_view cell(line.data() + start, end - start);
-    const bool bare = cell.empty() || (IsVisibleAscii(cell.front()) && IsVisibleAscii(cell.back()));
-    cells.push_back(bare ? cell : Trimmed(cell));
+  size_t start = 0;
+  for (size_t first = 0; first < line.size() && cells.size() <= kMaxColumns; first += 64) {
+    for (uint64_t ends = SeparatorsIn(line.substr(first), separator); ends != 0; ends &= ends - 1) {
+      const size_t end = first + std::countr_zero(ends);
+      cells.emplace_back(line.data() + start, end - start);
+      start = end + 1;
+    }
+  }
+  cells.push_back(line.substr(start));
+  for (std::string_view& cell : cells) {
+    if (!cell.empty() && !(IsVisibleAscii(cell.front()) && IsVisibleAscii(cell.back())))
+      cell = Trimmed(cell);
   }
 }
 
@@ -177,13 +203,11 @@ std::string_view Trimmed(std::string_view text) {
   return text;
 }
 
-std::optional<double> ParseNumber(std::string_view cell) {
+double NumberOrNan(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double value = NAN;
   const char* const end = std::from_chars(cell.data(), cell.data() + cell.size(), value).ptr;
-  return end == cell.data() + cell.size() && std::isfinite(static_cast<float>(value))
-             ? std::optional(value)
-             : std::nullopt;
+  return end == cell.data() + cell.size() && std::isfinite(static_cast<float>(value)) ? value : NAN;
 }
 
 std::vector<Record> ParseRecords(std::string_view text, char separator, std::string_view source,

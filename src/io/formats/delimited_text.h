@@ -2,6 +2,7 @@
 
 // Cutting text into records and cells, and reading a cell.
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -77,8 +78,12 @@ std::vector<Record> ParseRecords(std::string_view text, char separator, std::str
 /// cuts one.
 std::optional<char> GuessSeparator(std::string_view text);
 
-/// Returns nothing unless the cell is a plain number that is finite as a float.
-std::optional<double> ParseNumber(std::string_view cell);
+/// These return NaN and nothing unless the cell is a plain number that is finite as a float.
+double NumberOrNan(std::string_view cell);
+inline std::optional<double> ParseNumber(std::string_view cell) {
+  const double value = NumberOrNan(cell);
+  return std::isnan(value) ? std::nullopt : std::optional(value);
+}
 std::string_view Trimmed(std::string_view text);
 
 }  // namespace singa::io

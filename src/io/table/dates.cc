@@ -180,6 +180,10 @@ std::optional<WrittenDate> ReadDate(std::string_view cell) {
   return WrittenDate{date.day_first + clock, date.month_first + clock};
 }
 
+std::string_view OffsetIn(std::string_view date) {
+  return date.substr(std::min(date.find_first_of("+-", date.find(':')), date.size()));
+}
+
 std::chrono::sys_days DayOf(double time) {
   return std::chrono::sys_days(std::chrono::days(std::llround(std::floor(time / kSecondsPerDay))));
 }

@@ -27,6 +27,9 @@ struct WrittenDate {
 /// Returns nothing unless the trimmed cell is a date, a month, a quarter or a time.
 std::optional<WrittenDate> ReadDate(std::string_view cell);
 
+/// Returns the end of a date such as "2024-10-27 02:00+01:00" from its sign on, or else nothing.
+std::string_view OffsetIn(std::string_view date);
+
 std::chrono::sys_days DayOf(double time);
 double TimeOf(std::chrono::sys_days day);
 /// As in "2025-03-04", or `with_clock` as in "2025-03-04 14:30:00".

@@ -86,17 +86,33 @@ bool LooksLikeData(const Record& row, Records rest) {
   return values > 0 || (known > 1 && unknown == 0);
 }
 
-/// It has words, and no value, above the columns of values.
+bool IsUsualUnit(std::string_view cell) {
+  constexpr std::string_view kUnits =
+      " mm cm m km in ft mg g kg t lb lbs ml l m2 m3 ms s sec min h hours days years yrs kw kwh "
+      "kpa hpa bar v a w hz k c f pcs count ";
+  return IsCurrency(cell) || cell.find_first_of("([%/") != std::string_view::npos ||
+         cell.find("°") != std::string_view::npos ||
+         kUnits.find(" " + Normalized(cell) + " ") != std::string_view::npos;
+}
+
+/// It has words or dashes, and no value, above the columns of values. One odd word, such as "tbd",
+/// is only a bad cell.
 bool HoldsUnits(const Record& row, Records rest) {
-  size_t units = 0;
+  std::set<std::string_view> units;
   size_t others = 0;
   for (size_t column = 0; column < row.cells.size(); ++column) {
     const CellBesideColumn cell(row, rest, column);
     if (cell.own == CellKind::kBlank) continue;
     if (cell.own != CellKind::kWord || cell.recurs) return false;
-    ++(cell.over_values() ? units : others);
+    if (cell.over_values()) units.insert(row.cells[column]);
+    others += cell.over_values() ? 0 : 1;
   }
-  return units > 1 || (units == 1 && others == 0 && row.cells.size() > 1);
+  const auto dashes = [](const Record& record) { return std::ranges::count(record.cells, "-"); };
+  if (units.empty() && others == 0)
+    return dashes(row) > 1 &&
+           std::ranges::none_of(rest, [&](const Record& other) { return dashes(other) > 0; });
+  return units.size() > 1 ||
+         (units.size() == 1 && others == 0 && row.cells.size() > 1 && IsUsualUnit(*units.begin()));
 }
 
 size_t CountExpected(const Record& record, const Keys& expected) {

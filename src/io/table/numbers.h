@@ -8,6 +8,9 @@
 
 namespace singa::io {
 
+/// A double keeps so many decimal digits.
+inline constexpr size_t kExactDigits = 15;
+
 /// One cell alone does not always show which mark is the decimal one, so it has both readings.
 struct WrittenNumber {
   /// With a decimal point, and with a decimal comma. At most one is NaN, as it does not fit.

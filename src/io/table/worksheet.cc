@@ -55,7 +55,7 @@ void WorksheetToCsv::Open(std::string_view name, const Attributes& attributes) {
     type_ = attributes["t"];
     style_ = WholeNumberIn(attributes["s"], 0);
     value_.clear();
-    has_formula_ = false;
+    has_formula_ = has_range_ = false;
   } else if (name == "row") {
     const size_t number = WholeNumberIn(attributes["r"], rows_seen_ + 1);
     Require(number > rows_seen_ && number <= kMostSheetRows,
@@ -70,6 +70,7 @@ void WorksheetToCsv::Open(std::string_view name, const Attributes& attributes) {
 }
 
 void WorksheetToCsv::Text(std::string_view piece) {
+  has_range_ = has_range_ || (has_formula_ && piece.find(':') != std::string_view::npos);
   if (!in_value_) return;
   Require(value_.size() < kMaxRowBytes, "{}:{}: this cell is too long", source_, row_);
   value_ += piece;
@@ -81,11 +82,22 @@ void WorksheetToCsv::Close(std::string_view name) {
   if (name == "c") WriteCell();
 }
 
+void WorksheetToCsv::FailUncalculated(size_t row) const {
+  Fail(
+      "{}:{}: a formula here has never been calculated; open the file in a spreadsheet, and save "
+      "it",
+      source_, row);
+}
+
+/// The totals below a table need no results, as they are left out.
+std::string WorksheetToCsv::Take() && {
+  constexpr size_t kMostRowsOfTotals = 3;
+  if (uncalculated_ > 0 && uncalculated_ + kMostRowsOfTotals <= rows_seen_)
+    FailUncalculated(uncalculated_);
+  return std::move(text_);
+}
+
 std::string WorksheetToCsv::CellText() const {
-  Require(!has_formula_ || !value_.empty() || type_ == "str",
-          "{}:{}: a formula here has never been calculated; open the file in a spreadsheet, and "
-          "save it",
-          source_, row_);
   if (value_.empty()) return {};
   if (type_ == "s") {
     const size_t index = WholeNumberIn(value_, SIZE_MAX);
@@ -104,6 +116,10 @@ std::string WorksheetToCsv::CellText() const {
 }
 
 void WorksheetToCsv::WriteCell() {
+  if (has_formula_ && value_.empty() && type_ != "str") {
+    if (!has_range_) FailUncalculated(row_);
+    if (uncalculated_ == 0) uncalculated_ = row_;
+  }
   const std::string cell = CellText();
   if (cell.empty()) return;
   Reserve(source_, text_, text_.size() + column_ + 2 * cell.size() + 2);

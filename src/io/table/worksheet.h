@@ -30,9 +30,10 @@ class WorksheetToCsv final : public XmlHandler {
   void Text(std::string_view piece) override;
   void Close(std::string_view name) override;
 
-  std::string Take() && { return std::move(text_); }
+  std::string Take() &&;
 
  private:
+  [[noreturn]] void FailUncalculated(size_t row) const;
   std::string CellText() const;
   void WriteCell();
 
@@ -40,10 +41,11 @@ class WorksheetToCsv final : public XmlHandler {
   std::string source_, text_;
   size_t row_ = 1, rows_seen_ = 0;  // From 1.
   size_t written_ = 0;              // How many separators the row has so far.
+  size_t uncalculated_ = 0;         // The first row with a formula over a range that has no result.
   // These are of the cell that is being read.
   size_t column_ = 0, next_column_ = 0, style_ = 0;
   std::string type_, value_;
-  bool in_value_ = false, in_phonetics_ = false, has_formula_ = false;
+  bool in_value_ = false, in_phonetics_ = false, has_formula_ = false, has_range_ = false;
 };
 
 }  // namespace singa::io

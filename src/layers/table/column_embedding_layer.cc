@@ -63,7 +63,7 @@ class ColumnEmbeddingLayer final : public Layer {
     const Tensor steps = graph.AddParam({.role = "steps", .shape = {count, bins, size}});
     std::vector<float> middles(bins);
     std::iota(middles.begin(), middles.end(), 0.5F);
-    const Tensor ramps = Clamp(Reshape(Transpose(positions), {count, rows, 1}) -
+    const Tensor ramps = Clamp(Transpose(Reshape(positions, {rows, count, 1}), 0, 1) -
                                    Tensor::FromValues({bins}, middles, device()),
                                -0.5, 0.5);
     const Tensor lines = Reshape(values, {rows, count, 1}) * slopes + offsets;

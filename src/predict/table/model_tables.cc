@@ -158,10 +158,9 @@ Forecasts Model::ForecastFile(const std::filesystem::path& history) const {
   for (int64_t i = 0; i < std::ssize(last.ends); ++i) {
     const data::WindowScale window = last.windows->ScaleOf(i).value_or(data::WindowScale());
     for (int64_t step = 1; step <= forecast.horizon(); ++step) {
-      result.rows.push_back(
-          {last.ends[i].key,
-           data::FormatSeriesTime(data::TimeAfter(last.ends[i].time, step, forecast), forecast),
-           step, window.Unscaled(values[result.rows.size()])});
+      result.rows.push_back({last.ends[i].key,
+                             data::FormatSeriesTime(last.ends[i].times[step - 1], forecast), step,
+                             window.Unscaled(values[result.rows.size()])});
     }
   }
   return result;

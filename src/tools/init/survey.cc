@@ -82,7 +82,8 @@ void SurveyLabels(const data::Dataset::Info& info, const std::string& task, Surv
   Require(task != "classes" || !classes.empty(),
           "{}: classes need one label for each sample, which is a name or a whole number",
           info.source);
-  const std::set<float> distinct(classes.begin(), classes.end());
+  std::set<float> distinct;
+  for (const float label : classes) distinct.insert(label);
   int64_t named = std::ssize(info.labels.class_names);
   int64_t numbered = classes.empty() ? 0 : std::llround(*distinct.rbegin()) + 1;
   const bool repeats = 2 * std::ssize(distinct) <= info.size;

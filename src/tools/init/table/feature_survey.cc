@@ -21,7 +21,9 @@ bool IsNamedAsId(const std::string& name) {
 }
 
 bool IsNamedAsCode(const std::string& name) {
-  return IsNamedAsId(name) || HasWord(name, {"zip", "zipcode", "postcode", "plz", "code", "sku"});
+  return IsNamedAsId(name) ||
+         (HasWord(name, {"zip", "zipcode", "postcode", "plz", "code", "sku"}) &&
+          !HasWord(name, {"of", "lines", "size", "length", "count"}));
 }
 
 /// Whether each is greater than the one before it, or each is less.
@@ -33,17 +35,20 @@ bool AreInOrder(std::span<const double> values) {
 }
 
 /// Such numbers tell the net the order of the rows, which is often that of their targets.
-bool NumbersItsRows(const data::Column& column) {
+bool NumbersItsRows(const data::Column& column, const ColumnProfile& profile) {
   const std::span<const double> values = column.values;
   const auto rows = static_cast<double>(values.size());
-  const ColumnProfile profile(column, 0);
   if (!profile.whole || column.form.has_unit() || profile.filled < values.size()) return false;
   const bool named = IsNamedAsId(column.name);
   if (!named && HasWord(column.name, {"year", "age", "time", "timestamp", "month", "week", "day",
-                                      "hour", "seconds"}))
+                                      "hour", "seconds", "score", "rank"}))
     return false;
-  if (AreInOrder(values)) return true;
   const double span = profile.high - profile.low + 1;
+  // A table may also be sorted by a quantity, whose values lie further apart than counted ones.
+  const bool counted = named || span <= 4 * rows || span < profile.low ||
+                       span - 1 == (rows - 1) * std::fabs(values[1] - values[0]) ||
+                       HasWord(column.name, {"serial", "row", "index", "record", "order"});
+  if (AreInOrder(values)) return counted;
   if (!named && (span < rows || span > 1.5 * rows)) return false;
   const auto distinct = static_cast<double>(ColumnProfile(column, values.size()).distinct);
   return distinct >= (named ? 0.9 : 1) * rows;
@@ -65,7 +70,7 @@ const char* ReasonToIgnore(const data::Column& column) {
   if (profile.distinct == 1 && profile.filled == column.values.size())
     return "has one value in all rows";
   if (column.has_names()) return NamesItsRows(column) ? "seems only to name its rows" : nullptr;
-  return column.kind == data::Column::Kind::kNumbers && NumbersItsRows(column)
+  return column.kind == data::Column::Kind::kNumbers && NumbersItsRows(column, profile)
              ? "seems only to number its rows"
              : nullptr;
 }
@@ -75,15 +80,19 @@ const char* ReasonToIgnore(const data::Column& column) {
 ColumnProfile::ColumnProfile(const data::Column& column, size_t enough) {
   std::unordered_set<double> seen;
   for (const double value : column.values) {
-    if (std::isnan(value)) continue;
-    ++filled;
-    whole = whole && std::fabs(value) < 0x1p62 &&
-            value == static_cast<double>(static_cast<int64_t>(value));
-    low = std::min(low, value);
-    high = std::max(high, value);
-    if (seen.size() <= enough) seen.insert(value);
+    if (seen.size() > enough) break;
+    if (!std::isnan(value)) seen.insert(value);
   }
   distinct = seen.size();
+  filled = std::ranges::count_if(column.values, [](double value) { return !std::isnan(value); });
+  whole = std::ranges::none_of(column.values, [](double value) {
+    return std::fabs(value) >= 0x1p62 || std::fabs(value - std::trunc(value)) > 0;
+  });
+  if (!whole) return;
+  for (const double value : column.values) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
 }
 
 bool HasWord(const std::string& name, std::initializer_list<std::string_view> words) {

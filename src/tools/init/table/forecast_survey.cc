@@ -28,6 +28,9 @@ bool TellRowsApart(data::TypedTable& table, std::span<const std::string> names,
                    const TableProto& conf) {
   std::vector<uint64_t> all(table.rows());
   for (const std::string& name : names) table[name].AddToHashes(data::MissingWords(conf), all);
+  const data::Column& time = table[conf.time()];
+  for (size_t row = 0; !time.zones.empty() && row < all.size(); ++row)
+    all[row] += std::hash<std::string_view>()(time.ZoneAt(table.cells().lines[row]));
   const std::vector<double>& targets = table[conf.target(0)].values;
   std::vector<uint64_t> keys;
   for (size_t row = 0; row < all.size(); ++row) {

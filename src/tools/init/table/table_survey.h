@@ -34,8 +34,8 @@ struct ColumnProfile {
   ColumnProfile(const data::Column& column, size_t enough);
 
   size_t filled = 0, distinct = 0;
-  bool whole = true;  ///< Whether all are whole numbers.
-  double low = INFINITY, high = -INFINITY;
+  bool whole = true;                        ///< Whether all are whole numbers.
+  double low = INFINITY, high = -INFINITY;  ///< Only of whole numbers.
 };
 
 /// Returns whether one of the words of a column's name is among those.

@@ -91,7 +91,7 @@ void PutRareClassSecond(const data::Column& column, Survey& survey) {
   if (names.size() != 2) return;
   std::ranges::sort(names, {}, &data::CountedName::name);
   const auto& [first, count] = names.front();
-  if (data::TruthOf(first) == 0 || io::ParseNumber(first) || first == "N" ||
+  if (data::TruthOf(first) == 0 || io::ParseNumber(first).value_or(1) <= 0 || first == "N" ||
       2 * count > names.back().count)
     return;
   input.mutable_store_conf()->add_class_name(std::string(names.back().name));
@@ -130,6 +130,11 @@ void SurveyTarget(data::TypedTable& table, const InitOptions& options, Survey& s
   if (!column.has_names()) {
     if (task.empty() && column.kind == data::Column::Kind::kNumbers && column.problem.empty())
       SurveyNumbers(table, column, survey);
+    if (data::Lists(conf.categorical(), column.name)) {
+      data::Column classes = column;
+      classes.ConvertToNames();
+      PutRareClassSecond(classes, survey);
+    }
     return;
   }
   if (task == "regression") {
