@@ -27,6 +27,7 @@ struct Recipe {
   double beta2 = 0;  ///< 0 means Adam's usual one.
   /// Whether a classifier's best model is chosen by its loss, and then calibrated.
   bool calibrates = false;
+  double label_smoothing = 0;
   std::optional<LoraProto> lora = {};
   std::string advice = {};  ///< For people: what might do better.
 };

@@ -40,27 +40,34 @@ void EmbedColumns(const Survey& survey, int64_t rows, LayerProto& input) {
 /// A noisy table is best after a few epochs, and a clean one after many. The rate therefore falls
 /// several times, each twice as slowly, and validation chooses among the models.
 Recipe OnColumns(const Survey& survey) {
-  constexpr int kMembers = 8;
+  // With very many outputs, the members' heads would be nearly all of the model.
+  const int64_t members = std::clamp<int64_t>(2048 / survey.outputs, 1, 8);
   constexpr int64_t kManyRows = 100000;
+  // From so many rows on, the numbers' embeddings gain from learning faster, under more decay.
+  const bool large = survey.samples >= 10000;
   const data::RowLayout layout(survey.training_data.table_conf());
   const int width = survey.samples < kManyRows && survey.outputs <= 64 ? 128 : 256;
-  Recipe recipe{.summary = fmt::format("an ensemble of {} nets", kMembers),
+  Recipe recipe{.summary = members > 1 ? fmt::format("an ensemble of {} nets", members)
+                                       : "a net with three hidden layers",
                 .rate = width == 128 ? 1e-2 : 5e-3,
-                .decay = 0.05,
+                .decay = large ? 0.1 : 0.05,
                 .epochs = EpochsFor(survey, 1500000, 4, 100),
                 .most_validations = 62,
                 .warmup = 0.005,
                 .cycles = survey.samples < kManyRows ? 5 : 2,
                 .beta2 = 0.95,
                 .calibrates = true};
+  // By Laplace's rule, n rows that all agree still leave a doubt of about 1 / n.
+  if (!large) recipe.label_smoothing = std::min(2 / static_cast<double>(survey.samples), 0.05);
   KeepEncoding(survey, recipe);
-  int64_t batch = std::clamp<int64_t>(survey.samples / 12, 8, survey.samples < 10000 ? 128 : 256);
+  int64_t batch = std::clamp<int64_t>(survey.samples / 12, 8, large ? 256 : 128);
   if (survey.samples >= kManyRows) batch = 512;
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min(batch, survey.samples)));
   const int dim = NumberDimFor(layout);
   std::string layers =
-      fmt::format(R"(layer {{ name: "columns" type: kColumnEmbedding {} }})",
+      fmt::format(R"(layer {{ name: "columns" type: kColumnEmbedding {} {} }})",
+                  large && layout.numbers > 0 ? "lr_scale: 3" : "",
                   dim != ColumnEmbeddingProto().number_dim()
                       ? fmt::format("column_embedding_conf {{ number_dim: {} }}", dim)
                       : "");
@@ -78,7 +85,7 @@ Recipe OnColumns(const Survey& survey) {
         layer {{ type: kDense innerproduct_conf {{ num_output: {} }} }} layer {{ type: kReLU }}
         layer {{ type: kDropout dropout_conf {{ dropout_ratio: 0.1 }} }} }}
       layer {{ name: "head" type: kEnsembleHead innerproduct_conf {{ num_output: {} }} }})",
-          kMembers, width, survey.outputs));
+          members, width, survey.outputs));
   return recipe;
 }
 
