@@ -10,6 +10,7 @@ template <typename Value>
 void AddChoice(CLI::App& app, const char* name, std::optional<Value>& chosen,
                const std::map<std::string, Value>& choices, const char* help) {
   std::vector<std::string> words;
+  words.reserve(choices.size());
   for (const auto& choice : choices) words.push_back(choice.first);
   app.add_option_function<std::string>(
          name, [&chosen, choices](const std::string& word) { chosen = choices.at(word); }, help)

@@ -39,6 +39,7 @@ std::vector<int> DealToFolds(const Dataset& whole, int count) {
   std::vector<uint64_t> keys = info.split_keys ? info.split_keys->groups : whole.ContentHashes();
   if (info.only_fields && !info.splits_by_content) {
     std::vector<std::string> names;
+    names.reserve(info.fields.size());
     for (const FieldSpec& field : info.fields) names.push_back(field.name);
     keys = HashFields(whole, names);
   }

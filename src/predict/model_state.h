@@ -84,7 +84,8 @@ class Model::State {
   SampleReader::Options reading() const;
   SampleReader reader() const { return {input().ToProto(), plain_input().shape, reading()}; }
   const RowReader& row_reader() const {
-    std::call_once(has_row_reader_, [this] { row_reader_.emplace(first_input(), reading()); });
+    std::call_once(has_row_reader_,
+                   [this] { row_reader_ = std::make_unique<RowReader>(first_input(), reading()); });
     return *row_reader_;
   }
   bool segments() const {
@@ -125,7 +126,7 @@ class Model::State {
   LoadedModel model_;
   int64_t output_size_ = 0;
   mutable std::once_flag named_, has_vocabulary_, has_row_reader_;
-  mutable std::optional<RowReader> row_reader_;
+  mutable std::unique_ptr<RowReader> row_reader_;
   mutable std::shared_ptr<const data::Vocabulary> vocabulary_;
   mutable std::vector<std::string> names_;
   std::unique_ptr<const Ports> ports_;

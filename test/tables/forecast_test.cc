@@ -84,7 +84,8 @@ TEST_F(TableFlow, SeriesOfAnyScaleAreForecastAndComparedWithTheNaiveForecast) {
     return (shop == 0 ? 1 : 20) * (100 + day + (day % 7 >= 5 ? 50 : 0));
   };
   const auto row = [&](int i) {
-    return fmt::format("{},{},{}", io::FormatTime(1704067200.0 + 86400 * (i / 2), false),
+    return fmt::format("{},{},{}",
+                       io::FormatTime(1704067200.0 + 86400 * std::floor(i / 2.0), false),
                        "AB"[i % 2], value(i % 2, i / 2));
   };
   Save("t.csv", "day,shop,sales", 2 * 200, row);

@@ -123,6 +123,7 @@ class ImageDataset final : public Dataset {
                  "{}: it needs a table with a row for each picture, and with its other columns",
                  list_.source);
     std::vector<int64_t> lines;
+    lines.reserve(list_.images.size());
     for (const ListedImage& image : list_.images) lines.push_back(image.line);
     columns_ = ReadColumnsBeside(*this, info_, lines, list_.other_columns, input);
   }
@@ -292,7 +293,7 @@ class ImageDataset final : public Dataset {
   std::unique_ptr<const Framing> framing_;
   std::unique_ptr<const MaskCoding> coding_;  // Null without masks.
   std::vector<Tile> tiles_;
-  std::optional<EncodedRows> columns_;
+  std::unique_ptr<EncodedRows> columns_;
 
   mutable std::mutex mutex_;  // Guards what follows.
   mutable std::vector<std::shared_ptr<const io::Image>> pictures_;

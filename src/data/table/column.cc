@@ -59,7 +59,7 @@ class ColumnReader {
     if (request.as_names || (known_ != nullptr && !dates && !IsNumber(*known_))) {
       ReadNames();
     } else if (dates) {
-      dates_.emplace(cells_, missing_);
+      dates_ = std::make_unique<DateCensus>(cells_, missing_);
     } else {
       Survey();
     }
@@ -97,10 +97,10 @@ class ColumnReader {
   }
 
   void Survey() {
-    const NumberCensus& census =
-        numbers_.emplace(cells_, missing_, known_ == nullptr, column_.values);
+    numbers_ = std::make_unique<NumberCensus>(cells_, missing_, known_ == nullptr, column_.values);
+    const NumberCensus& census = *numbers_;
     if (known_ == nullptr && (!HoldsNumbers() || MayBeCompactDates())) {
-      dates_.emplace(cells_, missing_);
+      dates_ = std::make_unique<DateCensus>(cells_, missing_);
       if (dates_->dates > dates_->others &&
           (census.numbers <= census.others || dates_->others == 0)) {
         numbers_.reset();
@@ -266,6 +266,7 @@ class ColumnReader {
     }
     if (few) return;
     std::vector<std::string> lines;
+    lines.reserve(faults);
     for (const Column::Fault& fault : column_.faults) lines.push_back(Describe(fault));
     column_.problem = fmt::format(
         "{} cells of \"{}\" cannot be read; repair them, take the column for categories with "
@@ -280,8 +281,8 @@ class ColumnReader {
   const TableProto& conf_;
   const MissingWords& missing_;
   Column column_;
-  std::optional<NumberCensus> numbers_;
-  std::optional<DateCensus> dates_;
+  std::unique_ptr<NumberCensus> numbers_;
+  std::unique_ptr<DateCensus> dates_;
   bool finished_ = false;
 };
 
@@ -346,10 +347,11 @@ std::vector<Column> ReadColumns(io::Table& table, std::span<const ColumnRequest>
   }
   io::RequireMemory(table.source(), growth);
   const MissingWords missing(conf);
-  std::vector<std::optional<ColumnReader>> readers(requests.size());
-  ParallelFor(std::ssize(requests), threads,
-              [&](int64_t i) { readers[i].emplace(table, requests[i], conf, missing); });
-  for (const std::optional<ColumnReader>& reader : readers) reader->AddTo(conventions);
+  std::vector<std::unique_ptr<ColumnReader>> readers(requests.size());
+  ParallelFor(std::ssize(requests), threads, [&](int64_t i) {
+    readers[i] = std::make_unique<ColumnReader>(table, requests[i], conf, missing);
+  });
+  for (const std::unique_ptr<ColumnReader>& reader : readers) reader->AddTo(conventions);
   std::vector<Column> columns(requests.size());
   ParallelFor(std::ssize(requests), threads,
               [&](int64_t i) { columns[i] = std::move(*readers[i]).Finish(conventions); });

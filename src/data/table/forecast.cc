@@ -95,6 +95,7 @@ class ForecastDataset final : public Dataset {
   /// Most of a series should be left for its windows to move over.
   void FitLags(ForecastProto& conf) const {
     std::vector<int64_t> sizes;
+    sizes.reserve(series_.size());
     for (const Series& each : series_) sizes.push_back(each.size());
     std::ranges::sort(sizes);
     const int64_t room = (sizes[sizes.size() / 2] - conf.horizon()) / 3;
@@ -152,6 +153,7 @@ class ForecastDataset final : public Dataset {
   void GatherRows(TypedTable& table, const TableProto& conf) {
     info_.size = std::ssize(windows_);
     std::vector<size_t> rows;
+    rows.reserve(windows_.size());
     for (const auto& [series, origin] : windows_) rows.push_back(series_[series].rows[origin - 1]);
     table.GatherRows(rows);
     lines_ = table.cells().lines;
@@ -200,7 +202,7 @@ class ForecastDataset final : public Dataset {
   std::vector<Span> windows_;
   std::vector<int64_t> lines_;
   std::vector<uint64_t> hashes_;
-  std::optional<EncodedRows> columns_;
+  std::unique_ptr<EncodedRows> columns_;
 };
 
 }  // namespace

@@ -142,17 +142,20 @@ std::vector<std::string> FeatureColumnsOf(const io::Table& table, const LayerPro
   return names;
 }
 
-EncodedRows FitAndEncode(TypedTable& table, std::span<const std::string> names,
-                         const std::vector<bool>& trained, LayerProto& input, Dataset::Info& info) {
+std::unique_ptr<EncodedRows> FitAndEncode(TypedTable& table, std::span<const std::string> names,
+                                          const std::vector<bool>& trained, LayerProto& input,
+                                          Dataset::Info& info) {
   constexpr size_t kMostDescribed = 200;
   const bool fits = input.table_conf().feature().empty();
   if (fits) FitFeatures(table, names, trained, input);
   const auto encoder = std::make_shared<const RowEncoder>(input.table_conf());
   const std::vector<RowEncoder::Source>& sources = encoder->sources();
   std::vector<Column*> columns;
+  columns.reserve(sources.size());
   for (const RowEncoder::Source& source : sources) columns.push_back(&table[source.name]);
   DriftMonitor monitor(*encoder);
-  EncodedRows rows(encoder, columns, table.rows(), monitor, ThreadsOf(input.store_conf()));
+  auto rows = std::make_unique<EncodedRows>(encoder, columns, table.rows(), monitor,
+                                            ThreadsOf(input.store_conf()));
   // Some held-out rows always have what the others lack.
   if (!fits && input.store_conf().validation_fraction() == 0 && !input.store_conf().has_fold())
     std::ranges::move(monitor.Notices(table.source()), std::back_inserter(info.notices));
@@ -225,10 +228,10 @@ std::shared_ptr<Dataset> OpenTable(LayerProto& input, TypedTable table) {
   return WithShapeWritten(OpenForecast(input, table), input);
 }
 
-std::optional<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset::Info& info,
-                                             std::span<const int64_t> lines,
-                                             std::span<const std::string> others,
-                                             LayerProto& input) {
+std::unique_ptr<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset::Info& info,
+                                               std::span<const int64_t> lines,
+                                               std::span<const std::string> others,
+                                               LayerProto& input) {
   const TableProto& conf = input.table_conf();
   io::TableHints hints = HintsOf(input);
   hints.expected.insert(hints.expected.end(), others.begin(), others.end());
@@ -251,10 +254,10 @@ std::optional<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset::I
   }
   table.GatherRows(rows);
   info.split_keys = SplitKeysOf(table, splitter, conf, pictures.ContentHashes());
-  if (!conf.embedded()) return std::nullopt;
-  EncodedRows columns =
+  if (!conf.embedded()) return nullptr;
+  std::unique_ptr<EncodedRows> columns =
       FitAndEncode(table, features, TrainedSamplesOf(pictures, input.store_conf()), input, info);
-  AddColumnsField(columns, info);
+  AddColumnsField(*columns, info);
   return columns;
 }
 

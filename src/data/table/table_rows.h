@@ -27,7 +27,7 @@ class TableRows : public Dataset {
   /// reads only the tokens of its texts, which it leaves parsed.
   TableRows(LayerProto& input, TypedTable& table);
 
-  std::optional<EncodedRows> columns_;
+  std::unique_ptr<EncodedRows> columns_;
 
  private:
   std::vector<uint64_t> HashContents() const final { return hashes_; }
@@ -43,14 +43,15 @@ std::vector<std::string> FeatureColumnsOf(const io::Table& table, const LayerPro
 
 /// Fits those parsed columns on the `trained` rows unless the input has its features, and encodes
 /// them. It describes them in `info`.
-EncodedRows FitAndEncode(TypedTable& table, std::span<const std::string> names,
-                         const std::vector<bool>& trained, LayerProto& input, Dataset::Info& info);
+std::unique_ptr<EncodedRows> FitAndEncode(TypedTable& table, std::span<const std::string> names,
+                                          const std::vector<bool>& trained, LayerProto& input,
+                                          Dataset::Info& info);
 
 /// For a data set of pictures whose list has those other columns, and its samples on those lines.
 /// It completes `info`, which is that data set's, and returns the field "columns" if there is one.
-std::optional<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset::Info& info,
-                                             std::span<const int64_t> lines,
-                                             std::span<const std::string> others,
-                                             LayerProto& input);
+std::unique_ptr<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset::Info& info,
+                                               std::span<const int64_t> lines,
+                                               std::span<const std::string> others,
+                                               LayerProto& input);
 
 }  // namespace singa::data

@@ -181,6 +181,7 @@ bool RecordReader::SwallowsRows(std::string_view record) const {
     SplitLine(record.substr(start, end - start), separator_, cells);
     if (cells.size() != width_) return false;
     std::vector<bool> numbers;
+    numbers.reserve(cells.size());
     for (const std::string_view cell : cells) numbers.push_back(ParseNumber(cell).has_value());
     if (lines == 0) first = numbers;
     alike = alike && numbers == first;

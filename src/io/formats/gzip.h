@@ -6,7 +6,7 @@
 
 #include "io/file.h"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): it is zlib's.
 
 namespace singa::io {
 

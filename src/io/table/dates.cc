@@ -74,7 +74,8 @@ struct DateParts {
       if (c >= '0' && c <= '9') {
         size = std::min(text.find_first_not_of(kDigitCharacters), text.size());
         if (count == numbers.size() || size > 8) return false;
-        std::from_chars(text.data(), text.data() + size, numbers[count].value);
+        const std::string_view digits = text.substr(0, size);
+        std::from_chars(digits.data(), digits.data() + digits.size(), numbers[count].value);
         numbers[count++].digits = size;
       } else if (c == '-' || c == '/' || c == '.') {
         if (count == 0 && month == 0) return false;

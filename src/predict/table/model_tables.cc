@@ -69,6 +69,7 @@ class PermutationTest {
   double Measure() const {
     constexpr double kLeastProbability = 1e-12;
     std::vector<const FieldValues*> columns;
+    columns.reserve(values_.size());
     for (const FieldValues& each : values_) columns.push_back(&each);
     const std::vector<float> results = predict_(columns);
     const size_t width = results.size() / rows_.size();

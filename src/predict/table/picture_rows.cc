@@ -39,6 +39,7 @@ void ReadPictureRows(const io::Path& file, std::span<const std::string> keep,
       batch.back().row = 1;
     }
     std::vector<const FieldValues*> values;
+    values.reserve(ports.inputs.size());
     for (const InputPort& port : ports.inputs)
       values.push_back(port.field != nullptr ? &columns : &pixels);
     on_batch(values, batch);

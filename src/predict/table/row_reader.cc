@@ -144,7 +144,7 @@ void FileRows::Take(data::TypedTable& table) {
     if (first_errors_.size() < kMostListed) first_errors_.push_back(error);
     monitor_.PassOver(row);
   }
-  encoded_.emplace(reader_.encoder_, columns, cells.rows(), monitor_);
+  encoded_ = std::make_unique<data::EncodedRows>(reader_.encoder_, columns, cells.rows(), monitor_);
 }
 
 Prediction FileRows::PredictionOf(size_t row) const {

@@ -70,7 +70,7 @@ class FileRows {
   data::DriftMonitor monitor_;
   std::string source_;
   int64_t rows_before_ = 0, rows_ = 0;
-  std::optional<data::EncodedRows> encoded_;
+  std::unique_ptr<data::EncodedRows> encoded_;
   std::vector<std::vector<std::string>> kept_;  // By their columns.
   std::map<size_t, std::string> errors_;
   int64_t failed_ = 0;
