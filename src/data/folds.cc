@@ -33,16 +33,21 @@ bool AnyChosen(const std::vector<bool>& chosen) {
   return std::find(chosen.begin(), chosen.end(), true) != chosen.end();
 }
 
+/// Samples with one key are in one fold.
+std::vector<uint64_t> FoldKeysOf(const Dataset& whole) {
+  const Dataset::Info& info = whole.info();
+  if (!info.only_fields || info.splits_by_content)
+    return info.split_keys ? info.split_keys->groups : whole.ContentHashes();
+  std::vector<std::string> names;
+  names.reserve(info.fields.size());
+  for (const FieldSpec& field : info.fields) names.push_back(field.name);
+  return HashFields(whole, names);
+}
+
 /// Deals the groups of equal samples to the folds, class by class, so that each has its share.
 std::vector<int> DealToFolds(const Dataset& whole, int count) {
   const Dataset::Info& info = whole.info();
-  std::vector<uint64_t> keys = info.split_keys ? info.split_keys->groups : whole.ContentHashes();
-  if (info.only_fields && !info.splits_by_content) {
-    std::vector<std::string> names;
-    names.reserve(info.fields.size());
-    for (const FieldSpec& field : info.fields) names.push_back(field.name);
-    keys = HashFields(whole, names);
-  }
+  const std::vector<uint64_t> keys = FoldKeysOf(whole);
   struct Group {
     float label = INFINITY;
     int64_t size = 0;

@@ -83,7 +83,7 @@ class ContentSplit {
       groups_.push_back({{first, end}});
       first = end;
     }
-    for (int64_t index = 0; index < std::ssize(samples_); ++index) ++trained_[ClassOf({0, index})];
+    for (int64_t index = 0; index < std::ssize(samples_); ++index) ++trained_[ClassOf(index)];
     if (fraction > 0) Choose();
   }
 
@@ -124,18 +124,17 @@ class ContentSplit {
     uint64_t key() const { return copies.front().key; }
   };
 
-  float ClassOf(const Sample& sample) const {
-    return classes_.empty() ? 0 : classes_[sample.index];
-  }
+  float ClassOf(int64_t index) const { return classes_.empty() ? 0 : classes_[index]; }
 
   void Move(Group& group, bool held) {
     group.held = held;
-    for (const Sample& sample : group.copies) trained_[ClassOf(sample)] += held ? -1 : 1;
+    for (const Sample& sample : group.copies) trained_[ClassOf(sample.index)] += held ? -1 : 1;
   }
 
   bool StarvesAClass(const Group& group) const {
-    return std::ranges::any_of(
-        group.copies, [&](const Sample& sample) { return trained_.at(ClassOf(sample)) == 0; });
+    return std::ranges::any_of(group.copies, [&](const Sample& sample) {
+      return trained_.at(ClassOf(sample.index)) == 0;
+    });
   }
 
   bool IsTooLarge(const Group& group) const {

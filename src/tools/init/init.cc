@@ -105,14 +105,11 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   if (survey.masks())
     return text +
            "  layer { type: kDiceLoss loss_weight: 0.2 }\n  layer { type: kPixelSoftmaxLoss }\n}\n";
-  if (survey.classes && recipe.label_smoothing > 0) {
-    return fmt::format(
-        "{}  layer {{ type: kSoftmaxLoss softmaxloss_conf {{ label_smoothing: {:.2g} }} }}\n}}\n",
-        text, recipe.label_smoothing);
-  }
-  const char* const loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
-  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text,
-                     survey.classes ? "kSoftmaxLoss" : loss);
+  std::string loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
+  if (survey.classes) loss = "kSoftmaxLoss";
+  if (survey.classes && recipe.label_smoothing > 0)
+    loss += fmt::format(" softmaxloss_conf {{ label_smoothing: {:.2g} }}", recipe.label_smoothing);
+  return fmt::format("{}  layer {{ type: {} }}\n}}\n", text, loss);
 }
 
 std::string PrintWeights(const InitOptions& options, const Recipe& recipe, bool published) {

@@ -57,20 +57,22 @@ Html PictureOf(const Mistake& mistake, std::span<const int16_t> mask = {}) {
                   Base64(io::EncodePng(image)));
 }
 
-std::string ShortSourceOf(const Mistake& mistake) {
+Html CardOf(const Mistake& mistake, const Html& pictures, const Html& caption) {
   const std::filesystem::path source = mistake.source;
-  return source.parent_path().filename() / source.filename();
+  return Html::Of(
+      R"(<figure title="{}">{}<figcaption>{}<br><small>{}</small></figcaption></figure>)"
+      "\n",
+      mistake.source, pictures, caption,
+      (source.parent_path().filename() / source.filename()).string());
 }
 
 Html Overlays(const Report& report) {
   Html cards;
   for (const Mistake& mistake : report.mistakes) {
-    cards.Add(
-        R"(<figure title="{}">{}{}<figcaption>{:.1f}% of the pixels are wrong<br><small>{}</small></figcaption></figure>)"
-        "\n",
-        mistake.source, PictureOf(mistake, mistake.mask),
-        PictureOf(mistake, mistake.predicted_mask), 100 * mistake.probability,
-        ShortSourceOf(mistake));
+    const Html pictures = Html::Of("{}{}", PictureOf(mistake, mistake.mask),
+                                   PictureOf(mistake, mistake.predicted_mask));
+    const Html caption = Html::Of("{:.1f}% of the pixels are wrong", 100 * mistake.probability);
+    cards.Add("{}", CardOf(mistake, pictures, caption));
   }
   return Html::Of(
       R"(<h3>The worst masks <small>each as it is labelled, and below as it is predicted</small></h3><div class="mistakes">{}</div>)",
@@ -96,11 +98,10 @@ Html ClassScores(std::span<const ClassResult> classes) {
 Html Mistakes(const Report& report) {
   Html cards;
   for (const Mistake& mistake : report.mistakes) {
-    cards.Add(
-        R"(<figure title="{}">{}<figcaption><b>{}</b> taken for <b>{}</b> ({:.0f}%)<br><small>{}</small></figcaption></figure>)"
-        "\n",
-        mistake.source, PictureOf(mistake), report.classes[mistake.label].name,
-        report.classes[mistake.taken_for].name, 100 * mistake.probability, ShortSourceOf(mistake));
+    const Html caption =
+        Html::Of("<b>{}</b> taken for <b>{}</b> ({:.0f}%)", report.classes[mistake.label].name,
+                 report.classes[mistake.taken_for].name, 100 * mistake.probability);
+    cards.Add("{}", CardOf(mistake, PictureOf(mistake), caption));
   }
   return cards.empty()
              ? cards
