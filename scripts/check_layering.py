@@ -59,7 +59,7 @@ NAMERS_OF_LAYER_TYPES = re.compile(
     # Where formats, users' classes, blocks and bridges are registered.
     r"|src/data/formats/\w+_format\.cc|src/net/layer_registry\.cc|src/net/partition/bridges\.cc"
     # What writes jobs, as `init` does.
-    r"|src/onnx/(import\w*|net_draft|translate)\.(h|cc)"
+    r"|src/onnx/import\w*\.(h|cc)"
 )
 COMMENT_OR_STRING = re.compile(r"""//.*|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'""")
 

@@ -57,13 +57,21 @@ int Import(const Arguments& arguments) {
                                {"weights", made.weights},
                                {"input_shape", shape},
                                {"output_size", made.output_size},
-                               {"classifies", made.classifies}}));
+                               {"classifies", made.classifies},
+                               {"inputs", made.inputs},
+                               {"outputs", made.outputs},
+                               {"per_sample", made.per_sample}}));
     return 0;
   }
-  fmt::print("{}: {} layers, {} weights\n  takes samples {}\n  predicts {} {}\n", arguments.out,
-             made.layers, made.weights, made.input_shape.ToString(), made.output_size,
-             made.classifies ? "probabilities of classes; --no-classifier leaves the softmax out"
-                             : "values; --classifier takes them for the scores of classes");
+  fmt::print("{}: {} layers, {} weights\n", arguments.out, made.layers, made.weights);
+  for (const std::string& input : made.inputs) fmt::print("  takes {}\n", input);
+  for (const std::string& output : made.outputs) fmt::print("  gives {}\n", output);
+  fmt::print("  predicts {}{}\n",
+             made.outputs.size() > 1 ? "the first, or those of --output, as " : "",
+             made.classifies ? "the probabilities of classes"
+                             : "those values; for their softmax, import with --classifier");
+  if (made.per_sample)
+    fmt::print("  runs once for each sample, as the graph takes no batch of any size\n");
   return 0;
 }
 
@@ -83,12 +91,15 @@ int Export(const Arguments& arguments) {
     fmt::print("{}\n", ToLine({{"file", arguments.out},
                                {"nodes", made.nodes},
                                {"inputs", made.inputs},
-                               {"output", made.output}}));
+                               {"output", made.output},
+                               {"difference", made.difference}}));
     return 0;
   }
   fmt::print("{}: {} nodes\n", arguments.out, made.nodes);
   for (const std::string& input : made.inputs) fmt::print("  takes {}\n", input);
   fmt::print("  gives {}\n", made.output);
+  if (!made.data_file.empty()) fmt::print("  needs {} beside it\n", made.data_file.string());
+  fmt::print("  read back, it agrees with the model within {:.1g}\n", made.difference);
   return 0;
 }
 

@@ -201,6 +201,7 @@ class Parser {
     app.add_option("--from", options.from, "A model to fine-tune, such as hf:OWNER/NAME")
         ->type_name("MODEL");
     app.add_flag("--full", options.full, "Train all of the model, and not only adapters or a head");
+    AddPixelScaling(app, options.mean, options.deviation);
     app.add_flag("--skip-broken", options.skip_broken, "Leave out pictures that cannot be read");
     app.add_option(
            "--task", options.task,
@@ -348,6 +349,19 @@ class Parser {
         "Compute the whole text again for each token");
   }
 
+  static void AddPixelScaling(CLI::App& command, std::vector<float>& mean,
+                              std::vector<float>& deviation) {
+    command
+        .add_option("--mean", mean, "What the imported net has subtracted from pixels of 0 to 1")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("R,G,B");
+    command.add_option("--std", deviation, "What it has then divided them by")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("R,G,B");
+  }
+
   void AddOnnxCommands() {
     CLI::App& in = AddPlainCommand("import", "Make a model of an ONNX file", Import);
     in.add_option("FILE", arguments_.file, "The ONNX file")->required()->type_name("");
@@ -367,6 +381,9 @@ class Parser {
         ->type_name("C,H,W");
     in.add_option("--until", options.until, "End at this tensor (default: the graph's output)")
         ->type_name("TENSOR");
+    in.add_flag("--preprocess", options.preprocess,
+                "Take pictures, and prepare them as the files beside FILE say");
+    AddPixelScaling(in, options.mean, options.deviation);
 
     CLI::App& out = AddPlainCommand("export", "Write a model for another program", Export);
     out.add_option("MODEL", arguments_.file, "A model file, or a run folder for its best model")

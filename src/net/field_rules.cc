@@ -86,7 +86,7 @@ std::string TypeOf(const pb::Message& message, const std::string& outer) {
     return IsBlock(*layer) ? TypeName(*layer) : LayerType_Name(layer->type());
   }
   const Field* type = message.GetDescriptor()->FindFieldByName("type");
-  if (type == nullptr) return outer;
+  if (type == nullptr || type->enum_type() == nullptr) return outer;
   if (!type->has_default_value() && !message.GetReflection()->HasField(message, type)) return {};
   return std::string(message.GetReflection()->GetEnum(message, type)->name());
 }

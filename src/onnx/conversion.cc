@@ -26,11 +26,13 @@ StoreProto PixelFormatIn(const StoreProto& store) {
 
 }  // namespace
 
-std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file) {
+std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file,
+                                          int64_t batch_size) {
   NetSetup options = NetSetupOf(job.proto(), NetPhase::kPredict);
   options.device = Device::Open({.name = "cpu", .threads = 1});
   options.shapes_only = true;
   options.fuse = false;
+  options.batch_size = batch_size;
   options.params = std::make_shared<ParamStore>();
   options.params->ExpectLoading(false);
   options.data = std::make_shared<DataCatalog>();
@@ -58,9 +60,12 @@ void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs
   }
 }
 
-void WriteResult(const io::Path& result, std::string_view bytes) {
-  io::MakeFolder(result.parent_path());
-  io::WriteUsersFile(result, bytes);
+std::string Summarize(const Port& port) {
+  const std::map<int64_t, const char*> names = {{kStringType, "string"}, {kBoolType, "bool"}};
+  const char* const number = IsRealType(port.type) ? "float" : "int64";
+  return fmt::format("{}: {} {}", port.name,
+                     names.contains(port.type) ? names.at(port.type) : number,
+                     Describe(port.shape));
 }
 
 void SetClassNames(const Names& names, Graph& graph) {

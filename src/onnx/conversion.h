@@ -13,18 +13,22 @@
 
 namespace singa::onnx {
 
-inline constexpr const char* kProducer = "singa";
+/// These keys of the metadata have a table's conf, and the name of the tensor of its encoded rows.
+inline constexpr const char* kTableKey = "singa.table_conf";
+inline constexpr const char* kEncodedRowsKey = "singa.encoded_rows";
+
+/// Such as "data: float [batch, 28]".
+std::string Summarize(const Port& port);
 
 /// The net that predicts, with no layer fused and no value in its parameters. `file` has the
-/// statistics of its inputs. Throws InputError.
-std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file);
+/// statistics of its inputs. A batch size of 0 means the job's. Throws InputError.
+std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file,
+                                          int64_t batch_size = 0);
 
 /// Throws InputError if `result` has no name, is a folder, is one of `inputs` by any name, or is a
 /// file of another kind than `kind`, which `is_of_kind` recognises.
 void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs,
                         std::string_view kind, bool (*is_of_kind)(const io::Path&));
-/// Durably, and with the folders that are missing.
-void WriteResult(const io::Path& result, std::string_view bytes);
 
 /// They are a JSON array in the metadata.
 void SetClassNames(const Names& names, Graph& graph);

@@ -1,6 +1,7 @@
 // Exporting: the inputs, the output and the metadata around the graphs of a model's layers.
 
 #include <algorithm>
+#include <ranges>
 
 #include "config/job_origin.h"
 #include "config/queries.h"
@@ -8,16 +9,18 @@
 #include "core/text.h"
 #include "data/fields.h"
 #include "data/format.h"
+#include "data/table/row_layout.h"
+#include "io/durable.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/layer_registry.h"
 #include "net/layer_state.h"
 #include "net/passes/passes.h"
 #include "onnx/conversion.h"
-#include "onnx/file.h"
-#include "onnx/net_exporter.h"
+#include "onnx/read_back.h"
 #include "predict/ports.h"
 #include "singa/tools/onnx.h"
+#include "weights/inherit_split.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
 
@@ -59,25 +62,35 @@ std::string Standardize(NetExporter& out, const Layer& input, const std::string&
   return out.Add(type, {x, out.Hold(Constant::Of(shape, values), type == "Sub" ? "mean" : "std")});
 }
 
-std::string WriteInput(NetExporter& out, const InputLayer& input, const std::string& name) {
-  Port port{name, {input.shape().begin(), input.shape().end()}, input.vocabulary_size() > 0};
-  out.graph().inputs.push_back(port);
-  const StoreProto& store = input.ToProto().store_conf();
-  std::string x = port.integer ? out.Cast(name, kFloatType) : name;
+/// Adds that output of an input layer to the graph. A field is an input of its own name. One that
+/// varies is padded, and has its lengths in another.
+std::string WriteInput(NetExporter& out, const InputLayer& input, size_t output,
+                       Exported& exported) {
+  const InputField* const values = input.FieldAt(output);
+  const InputField* const field =
+      values != nullptr || output == 0 ? values : input.FieldAt(output - 1);
+  const std::string port = field != nullptr ? field->name() : input.name();
+  const LayerProto& proto = input.ToProto();
+  if (field != nullptr ? field->spec().name == data::kColumnsField && proto.table_conf().embedded()
+                       : data::IsTable(proto) && (!proto.table_conf().feature().empty() ||
+                                                  proto.table_conf().has_forecast())) {
+    const TableNames names = WriteColumns(out, proto.table_conf(), input.shape()[0]);
+    exported.tables[port] = {proto.table_conf(), names};
+    return out.graph().metadata[kEncodedRowsKey] = names.rows;
+  }
+  const bool lengths = field != values;
+  const std::string name = (lengths ? exported.lengths : exported.inputs)[port] = out.Claim(
+      field == nullptr ? input.name()
+                       : field->spec().name + std::string(lengths ? data::kLengthSuffix : ""));
+  const bool integer =
+      field != nullptr ? lengths || field->spec().integer : input.vocabulary_size() > 0;
+  out.graph().inputs.push_back(
+      {name, SizesOf(input.shape(output)), integer ? kInt64Type : kFloatType});
+  std::string x = integer ? out.Cast(name, kFloatType) : name;
+  if (field != nullptr) return x;
+  const StoreProto& store = proto.store_conf();
   x = Standardize(out, input, "Sub", x, store.mean_file(), store.mean_value());
   return Standardize(out, input, "Div", x, store.std_file(), store.std_value());
-}
-
-/// A field is an input of its own name. One that varies is padded, and has its lengths in another.
-std::string WriteField(NetExporter& out, const InputLayer& input, size_t output) {
-  const InputField* const values = input.FieldAt(output);
-  const FieldSpec& spec = (values != nullptr ? values : input.FieldAt(output - 1))->spec();
-  const std::string name =
-      out.Claim(values != nullptr ? spec.name : spec.name + std::string(data::kLengthSuffix));
-  const Shape& shape = input.shape(output);
-  out.graph().inputs.push_back(
-      {name, {shape.begin(), shape.end()}, values == nullptr || spec.integer});
-  return values != nullptr ? name : out.Cast(name, kFloatType);
 }
 
 /// The net predicts real targets as they were standardised for training.
@@ -120,7 +133,7 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
     SetClassNames({names.begin(), names.end()}, graph);
   }
   if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_table_conf)))
-    graph.metadata["singa.table_conf"] = io::PrintPrototxt(input->table_conf());
+    graph.metadata[kTableKey] = io::PrintPrototxt(input->table_conf());
   if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_text_conf)))
     graph.metadata["singa.text_conf"] = io::PrintPrototxt(input->text_conf());
   if (const LayerProto* input = FindInput(net, job, std::mem_fn(&LayerProto::has_image_conf)))
@@ -135,48 +148,52 @@ void WriteMetadata(const NeuralNet& net, const JobProto& job, Graph& graph) {
   if (const LayerProto* input = FindInput(net, job, has_format)) SetPixelFormat(*input, graph);
 }
 
-Graph GraphOf(const Job& job, const io::TensorFile& file) {
-  Require(std::ranges::none_of(
-              job.proto().neuralnet().layer(),
-              [](const LayerProto& layer) { return layer.table_conf().has_forecast(); }),
-          "a forecast scales each window outside its net, so it has no ONNX form");
-  const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(job, file);
-  NetExporter out(file);
-  std::map<const Layer*, std::string> input_names;
-  for (const Layer* layer : net->layers()) {
-    if (layer->role() == LayerRole::kData) input_names[layer] = out.Claim(layer->name());
-  }
+/// `rows` is 0 for the job's batch size.
+Exported WriteNet(const Job& job, const io::TensorFile& file, int64_t rows, bool with_weights) {
+  const std::shared_ptr<NeuralNet> net = ShapeOnlyNetOf(job, file, rows);
+  NetExporter out(file, with_weights);
+  Exported exported;
   const std::string output_name = out.Claim("output");
   const Layer& last = *net->layers().back();
   std::string y = out.Export(*net, last, [&](const Layer& layer, size_t output) {
-    const auto& input = dynamic_cast<const InputLayer&>(layer);
-    return output == 0 ? WriteInput(out, input, input_names.at(&layer))
-                       : WriteField(out, input, output);
+    return WriteInput(out, dynamic_cast<const InputLayer&>(layer), output, exported);
   });
   const LayerProto labeller = Ports(job.proto().neuralnet(), *net).outputs.front().labeller;
   if (!data::TargetScalesOf(labeller).empty())
     y = InTargetUnits(out, y, last.shape().Sample(), labeller);
+  for (const auto& [conf, names] : exported.tables | std::views::values) {
+    if (conf.has_forecast()) y = out.Add("Add", {out.Add("Mul", {y, names.scale}), names.level});
+  }
 
   Graph& graph = out.graph();
   if (graph.operations.empty() || graph.operations.back().outputs.front() != y)
     out.Add("Identity", {y});
   graph.operations.back().outputs.front() = output_name;
-  const Shape& shape = last.shape();
-  Port output{output_name, {shape.begin(), shape.end()}};
-  if (!out.fixes_batch()) {
-    for (Port& input : graph.inputs) input.shape.front() = Port::kFree;
-    output.shape.front() = shape[0] == net->batch_size() ? Port::kFree : Port::kOther;
-  }
-  graph.outputs = {output};
+  graph.outputs = {{output_name, SizesOf(last.shape())}};
   graph.name = job.proto().name();
-  graph.producer = kProducer;
   WriteMetadata(*net, job.proto(), graph);
-  return std::move(graph);
+  exported.graph = std::move(graph);
+  return exported;
 }
 
-std::string Summarize(const Port& port) {
-  return fmt::format("{}: {} {}", port.name, port.integer ? "int64" : "float",
-                     Describe(port.shape, port.shape.front() < 0));
+/// Two nets that differ by one sample show which sizes follow the batch. One of 1 would lack the
+/// ops that then do nothing.
+Exported WriteModel(const io::Path& path) {
+  constexpr int64_t kRows = 11;
+  const io::TensorFile file = ReadMergedModel(path);
+  RefuseUnknownLayers(file, path.string());
+  const Job job(
+      {.text = ReadModelInfo(file, path.string()).job, .source = path.string(), .in_model = true});
+  try {
+    if (const auto twin = IfReadable([&] { return WriteNet(job, file, kRows + 1, false); })) {
+      std::optional<Exported> exported =
+          IfReadable([&] { return WriteNet(job, file, kRows, true); });
+      if (exported && FreeBatchBy(twin->graph, kRows, exported->graph)) return *std::move(exported);
+    }
+    return WriteNet(job, file, 0, true);
+  } catch (const InputError& error) {
+    Fail("{}: {}", path.string(), error.what());
+  }
 }
 
 }  // namespace
@@ -186,24 +203,28 @@ ExportSummary ExportOnnx(const std::filesystem::path& model, const std::filesyst
   Require(Lowered(onnx.extension()) != ".gguf",
           "{}: the result is ONNX, and this is the name of a GGUF file", onnx.string());
   const io::Path path = ModelPathIn(model);
-  const std::string source = path.string();
   onnx::RequireFreshResult(onnx, {&path, 1}, "ONNX model", onnx::IsOnnxFile);
-  const io::TensorFile file = ReadMergedModel(path);
-  onnx::RefuseUnknownLayers(file, source);
-  const Job job({.text = ReadModelInfo(file, source).job, .source = source, .in_model = true});
+  onnx::Exported exported = onnx::WriteModel(path);
+  const onnx::Graph& graph = exported.graph;
+  ExportSummary summary{.output = onnx::Summarize(graph.outputs.front()),
+                        .nodes = std::ssize(graph.operations)};
+  for (const onnx::Port& input : graph.inputs) summary.inputs.push_back(onnx::Summarize(input));
+  size_t values = 0;
+  for (const auto& entry : graph.constants) values += entry.second.size();
+  // Protobuf's limit of 2 GiB must also leave room for the nodes.
+  if (constexpr size_t kMostValues = 500'000'000; values > kMostValues)
+    summary.data_file = onnx.string() + ".data";
+  Require(
+      summary.data_file.empty() || !io::WouldReplace(summary.data_file) || onnx::IsOnnxFile(onnx),
+      "{}: the weights would replace this file; choose another name", summary.data_file.string());
 
-  ExportSummary summary;
-  std::string bytes;
-  try {
-    const onnx::Graph graph = onnx::GraphOf(job, file);
-    for (const onnx::Port& input : graph.inputs) summary.inputs.push_back(onnx::Summarize(input));
-    summary.output = onnx::Summarize(graph.outputs.front());
-    summary.nodes = std::ssize(graph.operations);
-    bytes = onnx::SerializeGraph(graph);
-  } catch (const InputError& error) {
-    Fail("{}: {}", source, error.what());
-  }
-  onnx::WriteResult(onnx, bytes);
+  onnx::Trial trial = onnx::AskModel(path, exported);
+  const onnx::SerializedGraph bytes =
+      onnx::SerializeGraph(std::move(exported.graph), summary.data_file.filename());
+  summary.difference = onnx::ReadBack(bytes, std::move(trial));
+  io::MakeFolder(onnx.parent_path());
+  if (!summary.data_file.empty()) io::WriteUsersFile(summary.data_file, bytes.data);
+  io::WriteUsersFile(onnx, bytes.graph);
   return summary;
 }
 

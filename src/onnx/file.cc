@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "core/bfloat16.h"
 #include "core/text.h"
@@ -29,19 +30,21 @@ bool IsWithin(const io::Path& path, const io::Path& folder) {
 
 Port PortOf(const ValueInfoProto& info) {
   const auto& tensor = info.type().tensor_type();
-  Port port{.name = info.name(), .integer = !IsRealType(tensor.elem_type())};
+  Port port{info.name(), {}, tensor.elem_type(), tensor.has_shape()};
   for (const auto& size : tensor.shape().dim())
-    port.shape.push_back(size.dim_value() > 0 ? size.dim_value() : Port::kFree);
+    port.shape.push_back(size.has_dim_value() && size.dim_value() >= 0 ? size.dim_value()
+                                                                       : Port::kFree);
   return port;
 }
 
 class Reader {
  public:
-  Reader(const io::Path& path, std::vector<io::Path>& data_files)
-      : path_(std::filesystem::absolute(path)), data_files_(data_files) {}
+  /// `data`, if it is not empty, stands for any other file.
+  Reader(const io::Path& path, std::vector<io::Path>& data_files, std::string_view data = {})
+      : path_(std::filesystem::absolute(path)), data_files_(data_files), data_(data) {}
 
   Graph Read(const ModelProto& model) {
-    Graph graph{.name = model.graph().name(), .producer = model.producer_name()};
+    Graph graph{.name = model.graph().name()};
     for (const auto& set : model.opset_import()) {
       if (IsStandard(set.domain())) graph.opset = set.version();
     }
@@ -91,8 +94,7 @@ class Reader {
 
   Constant ConstantOf(const TensorProto& tensor) {
     try {
-      Constant constant{.shape = {tensor.dims().begin(), tensor.dims().end()},
-                        .integer = !IsRealType(tensor.data_type())};
+      Constant constant{{tensor.dims().begin(), tensor.dims().end()}, tensor.data_type()};
       Decode(tensor, constant);
       return constant;
     } catch (const InputError& error) {
@@ -126,6 +128,9 @@ class Reader {
         break;
       case TensorProto::INT32:
         widen(Values<int32_t>(tensor, tensor.int32_data(), count));
+        break;
+      case TensorProto::INT16:
+        widen(Values<int16_t>(tensor, tensor.int32_data(), count));
         break;
       case TensorProto::INT8:
         widen(Values<int8_t>(tensor, tensor.int32_data(), count));
@@ -172,6 +177,7 @@ class Reader {
       Require(error == std::errc() && stop == end, "its {} \"{}\" is no number", entry.key(), text);
     }
     Require(length == size, "it has {} bytes, and its shape needs {}", length, size);
+    if (!data_.empty()) return std::string(data_.substr(offset, size));
     const io::InputFile file(Locate(location));
     Require(offset <= file.size() && size <= file.size() - offset,
             "{} is cut off: it has {} bytes, and the tensor has {} from byte {} on", location,
@@ -205,15 +211,32 @@ class Reader {
 
   io::Path path_;
   std::vector<io::Path>& data_files_;
+  std::string_view data_;
 };
 
-void Write(const Constant& constant, TensorProto& tensor) {
+/// With `data`, a large tensor goes there, and `location` is the name that that file will have.
+void Write(const Constant& constant, TensorProto& tensor, std::string* data = nullptr,
+           const std::string& location = {}) {
+  constexpr size_t kPage = 4096;
+  const bool real = IsRealType(constant.type);
   tensor.mutable_dims()->Add(constant.shape.begin(), constant.shape.end());
-  tensor.set_data_type(constant.integer ? TensorProto::INT64 : TensorProto::FLOAT);
-  const std::span<const std::byte> bytes = constant.integer
-                                               ? std::as_bytes(std::span(constant.integers))
-                                               : std::as_bytes(std::span(constant.reals));
-  tensor.mutable_raw_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  tensor.set_data_type(real ? TensorProto::FLOAT : TensorProto::INT64);
+  const std::span<const std::byte> bytes =
+      real ? std::as_bytes(std::span(constant.reals)) : std::as_bytes(std::span(constant.integers));
+  if (data == nullptr || bytes.size() < kPage) {
+    data = tensor.mutable_raw_data();
+  } else {
+    data->resize((data->size() + kPage - 1) / kPage * kPage);
+    tensor.set_data_location(TensorProto::EXTERNAL);
+    for (const auto& [key, value] : {std::pair("location", location),
+                                     {"offset", std::to_string(data->size())},
+                                     {"length", std::to_string(bytes.size())}}) {
+      auto& entry = *tensor.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+  }
+  data->append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
 void Write(const Attribute& attribute, AttributeProto& proto) {
@@ -244,16 +267,18 @@ void Write(const Attribute& attribute, AttributeProto& proto) {
 void Write(const Port& port, ValueInfoProto& info) {
   info.set_name(port.name);
   auto& tensor = *info.mutable_type()->mutable_tensor_type();
-  tensor.set_elem_type(port.integer ? TensorProto::INT64 : TensorProto::FLOAT);
+  tensor.set_elem_type(static_cast<int32_t>(port.type));
   for (const int64_t size : port.shape) {
     auto& written = *tensor.mutable_shape()->add_dim();
-    if (size == Port::kFree) written.set_dim_param("batch");
+    if (size == Port::kFree && tensor.shape().dim_size() == 1) written.set_dim_param("batch");
     if (size >= 0) written.set_dim_value(size);
   }
 }
 
 void Write(const Operation& operation, NodeProto& node) {
-  node.set_op_type(operation.type);
+  const size_t dot = operation.type.rfind('.');
+  if (dot != std::string::npos) node.set_domain(operation.type.substr(0, dot));
+  node.set_op_type(operation.type.substr(dot + 1));
   node.set_name(operation.name);
   for (const std::string& input : operation.inputs) node.add_input(input);
   for (const std::string& output : operation.outputs) node.add_output(output);
@@ -287,6 +312,13 @@ Graph ReadGraph(const io::Path& path, std::vector<io::Path>& data_files) {
   }
 }
 
+Graph ParseGraph(const SerializedGraph& bytes) {
+  ModelProto model;
+  std::vector<io::Path> none;
+  Require(model.ParseFromString(bytes.graph), "it cannot be parsed");
+  return Reader(".", none, bytes.data).Read(model);
+}
+
 bool IsOnnxFile(const io::Path& path) {
   try {
     const io::InputFile file(path);
@@ -298,13 +330,18 @@ bool IsOnnxFile(const io::Path& path) {
   }
 }
 
-std::string SerializeGraph(const Graph& graph) {
+SerializedGraph SerializeGraph(Graph graph, const std::string& data_name) {
   constexpr int64_t kFormatVersion = 8;
   ModelProto model;
   model.set_ir_version(kFormatVersion);
-  model.set_producer_name(graph.producer);
+  model.set_producer_name("singa");
   model.set_producer_version(std::string(Version()));
   model.add_opset_import()->set_version(graph.opset);
+  if (std::ranges::count(graph.operations, kLabelEncoder, &Operation::type) > 0) {
+    auto& set = *model.add_opset_import();
+    set.set_domain("ai.onnx.ml");
+    set.set_version(2);
+  }
   for (const auto& [key, value] : graph.metadata) {
     auto& entry = *model.add_metadata_props();
     entry.set_key(key);
@@ -315,15 +352,15 @@ std::string SerializeGraph(const Graph& graph) {
   for (const Port& port : graph.inputs) Write(port, *proto.add_input());
   for (const Port& port : graph.outputs) Write(port, *proto.add_output());
   for (const Operation& operation : graph.operations) Write(operation, *proto.add_node());
-  for (const auto& [name, constant] : graph.constants) {
+  SerializedGraph bytes;
+  for (auto& [name, constant] : graph.constants) {
     TensorProto& tensor = *proto.add_initializer();
     tensor.set_name(name);
-    Write(constant, tensor);
+    Write(std::exchange(constant, {}), tensor, data_name.empty() ? nullptr : &bytes.data,
+          data_name);
   }
-  const size_t size = model.ByteSizeLong();
-  Require(size <= kMostBytes, "it would take {}, and an ONNX file holds at most 2 GiB",
-          FormatBytes(size));
-  return model.SerializeAsString();
+  bytes.graph = model.SerializeAsString();
+  return bytes;
 }
 
 }  // namespace singa::onnx

@@ -17,7 +17,13 @@ Graph ReadGraph(const io::Path& path, std::vector<io::Path>& data_files);
 /// Whether the file can be read, and holds an ONNX model, of any operators.
 bool IsOnnxFile(const io::Path& path);
 
-/// Throws InputError beyond Protobuf's limit of 2 GiB.
-std::string SerializeGraph(const Graph& graph);
+inline constexpr const char* kLabelEncoder = "ai.onnx.ml.LabelEncoder";
+
+struct SerializedGraph {
+  std::string graph, data;
+};
+/// With `data_name`, the weights are in `data`, for a file of that name beside the graph's.
+SerializedGraph SerializeGraph(Graph graph, const std::string& data_name = {});
+Graph ParseGraph(const SerializedGraph& bytes);
 
 }  // namespace singa::onnx

@@ -1,145 +1,236 @@
-// Importing: the input, the loss and the model file around the layers of a graph's nodes.
+// Importing: the inputs, the loss and the model file around the layers of a graph's nodes.
 
 #include <algorithm>
-#include <cmath>
 
 #include "config/job_origin.h"
 #include "core/text.h"
+#include "data/fields.h"
+#include "data/table/row_layout.h"
+#include "data/user_data.h"
+#include "io/durable.h"
 #include "io/prototxt/prototxt.h"
+#include "models/encoders/preprocessing.h"
+#include "onnx/batching.h"
 #include "onnx/conversion.h"
 #include "onnx/file.h"
-#include "onnx/simplify.h"
-#include "onnx/translate.h"
 #include "singa/tools/onnx.h"
+#include "weights/inherit_split.h"
 #include "weights/model_file.h"
+#include "weights/preprocessing_notes.h"
 
 namespace singa {
 namespace onnx {
 namespace {
 
-Names NamesOf(const std::vector<Port>& ports) {
-  Names names(ports.size());
-  std::ranges::transform(ports, names.begin(), &Port::name);
-  return names;
-}
-
-std::string ChooseOutput(const Graph& graph, const std::string& until) {
-  if (until.empty()) {
-    Require(!graph.outputs.empty(), "it has no output");
-    Require(graph.outputs.size() == 1,
-            "it has the outputs {}, and a model has one; choose it with --until",
-            ListSome(NamesOf(graph.outputs)));
-    return graph.outputs.front().name;
-  }
+void ChooseOutputs(Graph& graph, const std::string& until) {
+  Require(!until.empty() || !graph.outputs.empty(), "it has no output");
+  if (until.empty()) return;
   Names tensors;
   for (const Operation& node : graph.operations)
     tensors.insert(tensors.end(), node.outputs.begin(), node.outputs.end());
   if (std::ranges::count(tensors, until) == 0)
     Fail("it has no tensor \"{}\"; {}", until, Suggest(until, tensors));
-  return until;
+  graph.outputs = {{until}};
 }
 
-Port ChooseInput(const Graph& graph, const Ints& sample) {
+/// Fills in the sizes of a sample, in each input that has as many and leaves some open.
+void CloseShapes(Graph& graph, const Ints& sample) {
   Require(!graph.inputs.empty(), "its output depends on no input");
-  Require(graph.inputs.size() == 1, "it has the inputs {}, and singa imports a graph with one",
-          ListSome(NamesOf(graph.inputs)));
-  Port input = graph.inputs.front();
-  if (!sample.empty()) {
-    if (input.shape.empty()) input.shape.assign(sample.size() + 1, Port::kFree);
+  for (Port& input : graph.inputs) {
+    Require(input.type != 0 && input.type != kStringType,
+            "its input \"{}\" is no tensor of numbers", input.name);
+    if (!input.has_shape) input.shape.assign(sample.size() + 1, Port::kFree);
     bool fits = input.shape.size() == sample.size() + 1;
     for (size_t i = 0; fits && i < sample.size(); ++i)
       fits = sample[i] > 0 && (input.shape[i + 1] < 0 || input.shape[i + 1] == sample[i]);
-    Require(fits, "samples {} do not fit its input {}; leave the batch out", Describe(sample),
-            Describe(input.shape, true));
-    std::ranges::copy(sample, input.shape.begin() + 1);
+    Require(fits || sample.empty() || &input != &graph.inputs.front(),
+            "samples {} do not fit its input {}; leave the batch out", Describe(sample),
+            Describe(input.shape));
+    if (fits) std::ranges::copy(sample, input.shape.begin() + 1);
+    Require((input.has_shape || !sample.empty()) &&
+                (input.shape.size() < 3 ||
+                 std::count(input.shape.begin() + 2, input.shape.end(), Port::kFree) == 0),
+            "it leaves the shape of its input \"{}\" open; give that of a sample, as in --shape "
+            "3,224,224",
+            input.name);
   }
-  Require(input.shape.size() != 1,
-          "its input \"{}\" has one axis; export it with a batch as the first", input.name);
-  Require(!input.shape.empty() &&
-              std::count(input.shape.begin() + 1, input.shape.end(), Port::kFree) == 0,
-          "it leaves the shape of its input \"{}\" open; give that of a sample, as in --shape "
-          "3,224,224",
-          input.name);
-  return input;
 }
 
-/// Whether the output is likely to be the scores of classes. A graph of ours has their softmax.
-bool LooksLikeScores(const Graph& graph, NetDraft& net, const Signal& y) {
-  const auto convolves = [](const DraftLayer& layer) { return layer.proto.type() == kConvolution; };
-  return graph.producer != kProducer && net.MakerOf(y).proto.type() == kInnerProduct &&
-         y.shape.size() == 1 && y.shape.front() > 1 && std::ranges::any_of(net.layers(), convolves);
+LayerProto& AddLayer(NetProto& net, const std::string& fields) {
+  io::ParsePrototxt(fields, "its layer", *net.add_layer());
+  return *net.mutable_layer()->rbegin();
 }
 
-/// Returns whether it is one of classes.
-bool AddLoss(const Graph& graph, NetDraft& net, Signal y, std::optional<bool> wanted) {
-  const bool softmax = net.MakerOf(y).proto.type() == kSoftmax;
-  const bool classifies = wanted.value_or(softmax || LooksLikeScores(graph, net, y));
-  Require(classifies || graph.operations.empty() || graph.operations.back().type != "LogSoftmax",
-          "it ends in a LogSoftmax, which singa has only as a classifier's loss");
-  Require(!classifies || Product(y.shape) > 1,
-          "it has one value for each sample, and classes need a score each");
-  if (!classifies || !softmax) {
-    y = net.MadeAs(y, {Product(y.shape)});
-    y = net.Add(classifies ? kSoftmaxLoss : kEuclideanLoss, {y}, y.made);
-  }
-  // A softmax gives way to the loss, whose net for prediction has it again.
-  LayerProto& loss = net.MakerOf(y).proto;
-  loss.set_name("loss");
-  loss.clear_softmax_conf();
-  if (classifies) loss.set_type(kSoftmaxLoss);
-  return classifies;
-}
-
-/// Moves the layers into a job, and their values into `weights`.
-JobProto JobOfDraft(NetDraft& net, const std::string& name, io::TensorFile& weights) {
-  JobProto job;
-  job.set_name(name);
-  std::string before;
-  for (DraftLayer& layer : net.layers()) {
-    LayerProto& proto = *job.mutable_neuralnet()->add_layer();
-    proto = std::move(layer.proto);
-    if (proto.srclayers_size() == 1 && proto.srclayers(0) == before) proto.clear_srclayers();
-    before = proto.name();
-    for (const auto& [role, values] : layer.params) {
-      Require(std::ranges::all_of(values.reals, [](float value) { return std::isfinite(value); }),
-              "the {} of \"{}\" is not finite", role, proto.name());
-      weights.tensors[JoinPath(proto.name(), role)] =
-          io::StoredTensor::FromFloats(values.shape, values.reals);
+/// One input of one size is the samples, and any others are fields. Returns how layers name each.
+std::map<std::string, std::string> AddInputs(const Graph& graph, const Batching& batching,
+                                             NetProto& net, ImportSummary& summary) {
+  std::map<std::string, std::string> sources;
+  for (const Port& port : graph.inputs) {
+    const Shape& whole = batching.runs[0].at(port.name).shape;
+    const bool varies = port.shape.size() > 1 && port.shape[1] == Port::kFree;
+    const Shape sample =
+        whole.rank() > 0 && (!batching.per_sample || whole[0] == 1) ? whole.Sample() : whole;
+    Require(sample.elements() > 0 && (!varies || sample != whole),
+            "singa cannot take its input \"{}\" in the shape {}", port.name, Describe(port.shape));
+    std::string name = port.name.substr(0, port.name.find(':'));
+    if (data::FieldNamedBy(name) != name || name.empty()) name.insert(0, "input_");
+    const bool plain = graph.inputs.size() == 1 && !varies;
+    const bool integer = !plain && !IsRealType(port.type);
+    const Shape given = data::WithFeatures({name, sample, integer, varies});
+    StoreProto& store = *net.mutable_layer(0)->mutable_store_conf();
+    if (plain) {
+      store.mutable_shape()->Assign(given.begin(), given.end());
+    } else {
+      io::ParsePrototxt(fmt::format("shape: {0} integer: {1} varies: {2} {3}", given, integer,
+                                    varies, varies ? "unpadded: true" : ""),
+                        name, *store.add_field());
+      store.mutable_field()->rbegin()->set_name(name);
+      store.set_has_samples(false);
+      store.mutable_shape()->Resize(1, 1);
     }
-    layer.params.clear();
+    std::string& source = sources[port.name] = plain ? "data" : "data:" + name;
+    if (given != sample && !batching.per_sample) {  // Reals come with an axis of features.
+      AddLayer(
+          net,
+          R"(type: kOnnx onnx_conf { source { name: "x" } output: "y" node { op: "Squeeze" input: "x" output: "y"
+                       attribute { name: "axes" integer: -1 } } })")
+          .add_srclayers(source);
+      net.mutable_layer()->rbegin()->set_name(source = fmt::format("input.{}", sources.size()));
+    }
+    if (summary.inputs.empty()) summary.input_shape = given;
+    Ints shown = SizesOf(sample.Batch(Port::kFree));
+    if (varies) shown[1] = Port::kFree;
+    summary.inputs.push_back(Summarize({name, shown, port.type}));
   }
-  return job;
+  return sources;
 }
 
-io::TensorFile ModelOf(Graph graph, const std::string& name, const ImportOptions& options,
-                       ImportSummary& summary) {
-  const std::string output = ChooseOutput(graph, options.until);
-  Simplify(graph, output);
-  const Port input = ChooseInput(graph, options.input_shape);
-  NetDraft net({input.shape.begin() + 1, input.shape.end()});
-  const Signal y = Translate(graph, input, output, net);
-  graph.constants.clear();
-  summary.classifies = AddLoss(graph, net, y, options.classifies);
-  summary.output_size = Product(y.shape);
+/// A softmax over each sample's values gives way to the loss, whose net for prediction has it
+/// again.
+bool TakeOutSoftmax(Graph& graph, const Facts& facts) {
+  const std::string& y = graph.outputs.front().name;
+  const auto last = std::ranges::find(graph.operations, Names{y}, &Operation::outputs);
+  const Shape& shape = facts.at(y).shape;
+  if (last == graph.operations.end() || last->type != "Softmax" || shape.rank() != 2 || shape[1] < 2 || AxisOf(last->Int("axis", 1), 2) != 1)
+    return false;
+  *last = {"Identity", "", last->inputs, last->outputs};
+  if (std::ranges::count(graph.inputs, last->inputs[0], &Port::name) == 0) graph.outputs.front().name = last->inputs[0];
+  graph.Prune();
+  return true;
+}
 
-  const Names classes = ClassNamesOf(graph);
-  if (summary.classifies && options.until.empty() && !classes.empty()) {
+/// Each output gets a layer of its name.
+void NameOutputs(Graph& graph) {
+  for (const Port& port : graph.outputs) {
+    const bool given = graph.constants.contains(port.name) ||
+                       std::ranges::count(graph.inputs, port.name, &Port::name) > 0;
+    Require(!given, "its output \"{}\" is an input or a constant", port.name);
+    if (graph.outputs.size() > 1) graph.AddNodeBefore(port.name, "Identity");
+  }
+}
+
+/// A table's export starts with the encoding of its columns, which an input layer does better.
+void TakeTable(Graph& graph, LayerProto& input) {
+  if (!graph.metadata.contains(kEncodedRowsKey) || !graph.metadata.contains(kTableKey)) return;
+  const std::string rows = graph.metadata.at(kEncodedRowsKey);
+  TableProto conf;
+  io::ParsePrototxt(graph.metadata.at(kTableKey), "its metadata", conf);
+  conf.clear_target_scale();  // The graph gives the targets' own units.
+  std::erase_if(graph.operations,
+                [&](const Operation& node) { return node.outputs == Names{rows}; });
+  graph.inputs.push_back({rows, {Port::kFree, data::RowLayout(conf).width()}});
+  graph.Prune();
+  if (graph.inputs.size() > 1 || conf.has_forecast()) return;
+  input.set_type(kTableInput);
+  *input.mutable_table_conf() = std::move(conf);
+}
+
+/// Has the model take pictures, and puts a layer after its input if the graph wants their channels
+/// last.
+void TakePictures(const LayerProto& preprocessing, NetProto& net, std::string& source) {
+  LayerProto& input = *net.mutable_layer(0);
+  const Shape sample = data::WrittenShape(input.store_conf());
+  const Shape planes = models::AsPlanes(sample);
+  input.MergeFrom(preprocessing);
+  input.mutable_store_conf()->mutable_shape()->Assign(planes.begin(), planes.end());
+  if (planes != sample)
+    AddLayer(net, models::kChannelsLastLayer).set_name(source = "channels_last");
+}
+
+io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& options,
+                       ImportSummary& summary) {
+  JobProto job;
+  job.set_name(path.stem().string());
+  NetProto& net = *job.mutable_neuralnet();
+  AddLayer(net, "name: 'data' type: kArrayInput");
+  ChooseOutputs(graph, options.until);
+  NameOutputs(graph);
+  Tidy(graph);
+  TakeTable(graph, *net.mutable_layer(0));
+  io::TensorFile file;
+  const std::optional<LayerProto> beside = NotePreprocessing(path, options.preprocess, file);
+  const Ints picture = beside ? SizesOf(data::WrittenShape(beside->store_conf())) : Ints();
+  const bool open = !graph.inputs.empty() && graph.inputs[0].shape.size() == 4 &&
+                    graph.inputs[0].shape[2] == Port::kFree;
+  try {
+    CloseShapes(graph, options.input_shape.empty() && open ? picture : options.input_shape);
+  } catch (const InputError&) {
+    TraceShapes(graph, {});  // No shape would help a graph with operators that singa lacks.
+    throw;
+  }
+  const Batching batching = PrepareForBatches(graph);
+  std::map<std::string, std::string> sources = AddInputs(graph, batching, net, summary);
+  summary.per_sample = batching.per_sample;
+  constexpr int kBatchSize = 32;
+  net.mutable_layer(0)->mutable_store_conf()->add_batchsize(batching.per_sample ? 1 : kBatchSize);
+  TakePixelFormat(graph, *net.mutable_layer(0));
+  if (options.preprocess || !options.mean.empty() || !options.deviation.empty()) {
+    LayerProto preprocessing = options.preprocess ? beside.value_or(LayerProto()) : LayerProto();
+    if (!options.mean.empty() || !options.deviation.empty())
+      models::ScalePixels(options.mean, options.deviation, preprocessing);
+    TakePictures(preprocessing, net, sources.begin()->second);
+    summary.input_shape = data::WrittenShape(net.layer(0).store_conf());
+  }
+
+  for (const Port& port : graph.outputs) {
+    const std::array shapes = {batching.runs[0].at(port.name).shape,
+                               batching.runs[1].at(port.name).shape};
+    Ints shown = SizesOf(shapes[0]);
+    for (size_t axis = 0; axis < shown.size(); ++axis)
+      shown[axis] = shown[axis] == shapes[1][axis] ? shown[axis] : Port::kFree;
+    if (batching.per_sample && (shown.empty() || shown[0] != 1)) shown.insert(shown.begin(), 1);
+    shown[0] = Port::kFree;
+    summary.outputs.push_back(Summarize({port.name, shown, batching.runs[0].at(port.name).type}));
+  }
+  const Shape y = batching.runs[0].at(graph.outputs.front().name).shape;
+  const bool varies =
+      summary.outputs.front().find('?', graph.outputs.front().name.size()) != std::string::npos;
+  summary.output_size = y.elements() / (batching.per_sample ? 1 : batching.rows[0]);
+  const bool softmax = options.classifies.value_or(true) && (!batching.per_sample || y[0] == 1) &&
+                       !varies && TakeOutSoftmax(graph, batching.runs[0]);
+  summary.classifies = options.classifies.value_or(softmax);
+  Require(!summary.classifies || summary.output_size > 1,
+          "it has one value for each sample, and classes need a score each");
+  if (const Names classes = ClassNamesOf(graph); summary.classifies && options.until.empty()) {
     Require(std::ssize(classes) <= summary.output_size, "it names {} classes, but has {} scores",
             classes.size(), summary.output_size);
-    for (const std::string& each : classes)
-      net.layers().front().proto.mutable_store_conf()->add_class_name(each);
+    net.mutable_layer(0)->mutable_store_conf()->mutable_class_name()->Add(classes.begin(),
+                                                                          classes.end());
   }
-  TakePixelFormat(graph, net.layers().front().proto);
-  io::TensorFile weights;
-  const JobProto proto = JobOfDraft(net, name, weights);
-  const Job job({.text = io::PrintPrototxt(proto), .source = "its job", .in_model = true});
-  const std::shared_ptr<NeuralNet> shapes = ShapeOnlyNetOf(job, weights);
-  summary.input_shape = shapes->layers().front()->shape().Sample();
-  summary.layers = proto.neuralnet().layer_size();
-  for (const auto& entry : weights.tensors) summary.weights += Product(entry.second.shape);
-  io::TensorFile file = StartModelFile(job.proto(), *shapes);
-  file.tensors.merge(weights.tensors);
-  return file;
+  AddLayers(std::move(graph), batching, sources, net, file);
+  if (!varies && y.rank() != 2) AddLayer(net, "name: 'values' type: kFlatten");
+  if (!varies || summary.classifies)
+    AddLayer(net, summary.classifies ? "name: 'loss' type: kSoftmaxLoss"
+                                     : "name: 'loss' type: kEuclideanLoss");
+
+  summary.layers = net.layer_size();
+  const Job parsed({.text = io::PrintPrototxt(job), .source = "its job", .in_model = true});
+  io::TensorFile model = StartModelFile(parsed.proto(), *ShapeOnlyNetOf(parsed, file));
+  for (const auto& [name, tensor] : file.tensors)
+    summary.weights += IsStatisticName(name) ? 0 : tensor.size();
+  model.tensors.merge(file.tensors);
+  model.metadata.merge(file.metadata);
+  return model;
 }
 
 }  // namespace
@@ -150,21 +241,17 @@ ImportSummary ImportOnnx(const std::filesystem::path& onnx, const std::filesyste
   std::vector<io::Path> inputs = {onnx};
   onnx::Graph graph = onnx::ReadGraph(onnx, inputs);
   onnx::RequireFreshResult(model, inputs, "model of singa's", [](const io::Path& path) {
-    try {
-      return HasJob(io::ReadMetadata(path));
-    } catch (const InputError&) {
-      return false;
-    }
+    return IfReadable([&] { return HasJob(io::ReadMetadata(path)); }).value_or(false);
   });
   ImportSummary summary;
-  std::string bytes;
+  io::TensorFile file;
   try {
-    bytes = io::SerializeTensors(
-        onnx::ModelOf(std::move(graph), onnx.stem().string(), options, summary));
+    file = onnx::ModelOf(std::move(graph), onnx, options, summary);
   } catch (const InputError& error) {
     Fail("{}: {}", onnx.string(), error.what());
   }
-  onnx::WriteResult(model, bytes);
+  io::MakeFolder(model.parent_path());
+  io::WriteUsersFile(model, io::StreamTensors(file));
   return summary;
 }
 

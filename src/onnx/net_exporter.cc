@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "core/text.h"
 #include "net/layer_state.h"
@@ -20,14 +21,21 @@ std::set<const graph::Node*> FindNeededNodes(const graph::Value& result) {
   return needed;
 }
 
-Ints SizesOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
+/// Returns whether all the rows of both tensors are the same.
+bool RepeatsOneRow(const Constant& few, const Constant& more) {
+  const size_t width = more.size() - few.size();
+  bool same = few.shape.size() == more.shape.size() && more.size() > few.size() &&
+              !few.shape.empty() && few.shape[0] * width == few.reals.size();
+  for (size_t i = 0; same && i < more.size(); ++i)
+    same = more.reals[i] == few.reals[i % width] && more.reals[i] == few.reals[i % few.size()];
+  return same;
+}
 
 }  // namespace
 
 std::string NetExporter::Export(const NeuralNet& net, const Layer& result,
                                 const WriteInput& write_input) {
   const std::set<const graph::Node*> needed = FindNeededNodes(result.state().output(0));
-  batch_size_ = net.batch_size();
   Names refused;
   for (const Layer* layer : net.layers()) {
     const LayerState& state = layer->state();
@@ -38,7 +46,6 @@ std::string NetExporter::Export(const NeuralNet& net, const Layer& result,
       const auto is_needed = [&](const graph::Node* reader) { return needed.contains(reader); };
       if (layer != &result && std::ranges::none_of(value.readers, is_needed)) continue;
       names_[&value] = write_input(*layer, i);
-      batched_.insert(&value);
     }
     bool whole = true;
     for (const auto& node : state.subgraph->nodes) {
@@ -59,50 +66,21 @@ bool NetExporter::ExportNode(const graph::Node& node) {
   Names outputs = node.op->Export(*this);
   const bool exported = !outputs.empty();
   outputs.resize(node.outputs.size());
-  const bool batched = std::ranges::any_of(
-      node.inputs, [&](const graph::Edge& edge) { return batched_.contains(edge.value); });
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    names_[node.outputs[i]] = outputs[i];
-    if (batched) batched_.insert(node.outputs[i]);
-  }
-  if (batched) FollowBatchAxis(node);
+  for (size_t i = 0; i < outputs.size(); ++i) names_[node.outputs[i]] = outputs[i];
   return exported;
-}
-
-void NetExporter::FollowBatchAxis(const graph::Node& node) {
-  const auto is_moved = [&](const graph::Edge& edge) { return moved_.contains(edge.value); };
-  const bool was_moved = std::ranges::any_of(node.inputs, is_moved);
-  const ops::OpTraits traits = node.op->traits();
-  // Only the first size of a Reshape is left open.
-  fixes_batch_ = fixes_batch_ || (was_moved && std::string_view(traits.name) == "Reshape");
-  if (was_moved || traits.mixes_rows) {
-    for (const graph::Value* output : node.outputs) {
-      const bool back = traits.mixes_rows && output->shape.rank() > 0 && was_moved &&
-                        output->shape[0] == batch_size_;
-      const bool permuted =
-          traits.mixes_rows && output->shape.elements() == node.inputs[0].value->shape.elements();
-      if (was_moved ? !back : permuted) moved_.insert(output);
-    }
-  }
 }
 
 std::string NetExporter::Input(size_t index) {
   const graph::Value* const value = node_->inputs[index].value;
   if (const auto known = names_.find(value); known != names_.end()) return known->second;
   const auto param = params_.find(value);
-  if (param == params_.end()) {
-    const Shape& result = node_->outputs[0]->shape;
-    // A constant with a row for each sample fits only so many.
-    fixes_batch_ =
-        fixes_batch_ || (value->shape.rank() > 1 && value->shape.rank() == result.rank() &&
-                         value->shape[0] > 1 && value->shape[0] == result[0]);
-    return Hold(ValuesOf(index));
-  }
+  if (param == params_.end()) return Hold(ValuesOf(index));
   // The layers that share a parameter share its tensor.
   std::string& name = initializers_[param->second->name()];
   if (name.empty()) {
     name = Claim(param->second->name());
-    graph().constants[name] = ValuesOf(index);
+    graph().constants[name] =
+        with_weights_ ? ValuesOf(index) : Constant{SizesOf(param->second->shape())};
   }
   const Ints shape = SizesOf(value->shape);
   return graph().constants.at(name).shape == shape ? name : Add("Reshape", {name, List(shape)});
@@ -121,8 +99,48 @@ Constant NetExporter::ValuesOf(size_t index) const {
   return Constant::Of(SizesOf(param.shape()), std::move(values));
 }
 
-void NetExporter::FixFirstAxis() {
-  fixes_batch_ = fixes_batch_ || batched_.contains(node_->inputs[0].value);
+bool FreeBatchBy(const Graph& twin, int64_t rows, Graph& graph) {
+  const auto alike = [](const Operation& a, const Operation& b) {
+    return a.inputs == b.inputs && a.attributes == b.attributes;
+  };
+  if (!std::ranges::equal(graph.operations, twin.operations, alike)) return false;
+  std::vector<Operation> first = {
+      {"Shape", "", {graph.inputs.front().name}, {"/batch"}, {{"end", int64_t{1}}}}};
+  const auto add_sizes = [&](const std::string& name, Ints few, Ints slopes) {
+    for (size_t i = 0; i < few.size(); ++i) few[i] -= rows * (slopes[i] -= few[i]);
+    graph.constants[name + "/slopes"] = Constant::OfIntegers({std::ssize(few)}, slopes);
+    graph.constants[name + "/offsets"] = Constant::OfIntegers({std::ssize(few)}, few);
+    first.push_back({"Mul", "", {"/batch", name + "/slopes"}, {name + "/scaled"}});
+    first.push_back({"Add", "", {name + "/scaled", name + "/offsets"}, {name}});
+  };
+  std::set<std::string> shapes;
+  for (const Operation& node : graph.operations)
+    shapes.insert(node.type == "Reshape" ? node.inputs[1] : "");
+  for (const auto& [name, more] : twin.constants) {
+    if (more.size() == 0 || more == graph.constants.at(name)) continue;
+    Constant few = graph.constants.extract(name).mapped();
+    if (RepeatsOneRow(few, more)) {
+      add_sizes(name + "/shape", few.shape, more.shape);
+      few.reals.resize(few.size() / std::exchange(few.shape[0], 1));
+      graph.constants[name + "/row"] = few;
+      first.push_back({"Expand", "", {name + "/row", name + "/shape"}, {name}});
+      continue;
+    }
+    if (IsRealType(few.type) || few.shape != more.shape || few.shape.size() != 1) return false;
+    Ints open = few.integers;
+    std::ranges::transform(open, more.integers, open.begin(),
+                           [](int64_t a, int64_t b) { return a == b ? a : -1; });
+    shapes.contains(name) && std::ranges::count(open, -1) == 1
+        ? (void)(graph.constants[name] = Constant::OfIntegers(few.shape, open))
+        : add_sizes(name, few.integers, more.integers);
+  }
+  if (first.size() > 1)
+    graph.operations.insert(graph.operations.begin(), first.begin(), first.end());
+  for (Port& input : graph.inputs) input.shape.front() = Port::kFree;
+  Ints& y = graph.outputs.front().shape;
+  std::ranges::transform(y, twin.outputs.front().shape, y.begin(),
+                         [](int64_t a, int64_t b) { return a == b ? a : Port::kFree; });
+  return true;
 }
 
 }  // namespace singa::onnx

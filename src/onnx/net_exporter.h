@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <set>
 
 #include "graph/op_graph.h"
 #include "io/formats/safetensors.h"
@@ -17,8 +16,9 @@ class NetExporter final : public Writer {
   /// Adds that output of an input layer to the graph, and returns it.
   using WriteInput = std::function<std::string(const Layer&, size_t)>;
 
-  /// `weights` must outlive it.
-  explicit NetExporter(const io::TensorFile& weights) : weights_(weights) {}
+  /// `weights` must outlive it. Without `with_weights`, the graph has only their names.
+  NetExporter(const io::TensorFile& weights, bool with_weights)
+      : weights_(weights), with_weights_(with_weights) {}
 
   using Writer::Claim;
   using Writer::graph;
@@ -26,28 +26,25 @@ class NetExporter final : public Writer {
   /// Returns the first output of `result`. The net must not be fused. Throws InputError, which
   /// names the layers that have no ONNX form.
   std::string Export(const NeuralNet& net, const Layer& result, const WriteInput& write_input);
-  /// Whether the graph fits only the batch size of the net.
-  bool fixes_batch() const { return fixes_batch_; }
 
   const ops::OpContext& op() const override { return node_->context; }
   std::string Input(size_t index) override;
   Constant ValuesOf(size_t index) const override;
-  void FixFirstAxis() override;
 
  private:
   /// Returns false if the node has no ONNX form.
   bool ExportNode(const graph::Node& node);
-  void FollowBatchAxis(const graph::Node& node);
 
   const io::TensorFile& weights_;
+  const bool with_weights_;
   const graph::Node* node_ = nullptr;
   std::map<const graph::Value*, std::string> names_;
   std::map<const graph::Value*, const Param*> params_;
   std::map<std::string, std::string> initializers_;  // By their parameters' names in the model.
-  std::set<const graph::Value*> batched_;            // What depends on an input.
-  std::set<const graph::Value*> moved_;  // Of those, what has the batch on a later axis.
-  int64_t batch_size_ = 0;
-  bool fixes_batch_ = false;
 };
+
+/// Has a graph that was written for so many rows take any number, by what differs in `twin`, which
+/// is for one more. Returns false, and leaves it half done, if that is more than sizes and repeats.
+bool FreeBatchBy(const Graph& twin, int64_t rows, Graph& graph);
 
 }  // namespace singa::onnx

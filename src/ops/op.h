@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/onnx/graph.h"
+#include "core/check.h"
 #include "ops/runtime/packing.h"
 #include "ops/runtime/plan.h"
 #include "ops/runtime/used_rows.h"
@@ -20,6 +20,7 @@
 
 namespace singa::onnx {
 class Writer;
+using Names = std::vector<std::string>;
 }  // namespace singa::onnx
 
 namespace singa::ops {

@@ -8,6 +8,8 @@
 
 #include "core/text.h"
 #include "net/input/input_layer.h"
+#include "run/training.h"
+#include "weights/inherit_split.h"
 
 namespace singa {
 namespace {
@@ -205,7 +207,22 @@ std::shared_ptr<const data::Vocabulary> Model::State::vocabulary() const {
 }
 
 void Model::State::DescribePorts() {
-  ports_ = std::make_unique<const Ports>(model_.job.proto().neuralnet(), *model_.shapes);
+  Ports found(model_.job.proto().neuralnet(), *model_.shapes);
+  // A net may take no longer rows, or no shorter ones.
+  for (const double factor : {2.0, 0.5}) {
+    NetSetup setup = model_.shapes->setup();
+    for (const InputPort& port : found.inputs) {
+      if (port.unpadded())
+        setup.lengths[port.spec.name] =
+            std::llround(factor * static_cast<double>(port.spec.shape[0]));
+    }
+    if (setup.lengths.empty()) break;
+    if (const auto other = IfReadable([&] { return BuildNet(model_.job.proto(), setup); })) {
+      found.FindVaryingOutputs(**other);
+      break;
+    }
+  }
+  ports_ = std::make_unique<const Ports>(std::move(found));
   const Ports& ports = *ports_;
   for (const InputPort& port : ports.inputs) inputs_.push_back(port.spec);
   for (const OutputPort& port : ports.outputs) {

@@ -124,6 +124,15 @@ Ports::Ports(const NetProto& proto, const NeuralNet& net) : inputs(FindInputs(ne
   }
 }
 
+void Ports::FindVaryingOutputs(const NeuralNet& other) {
+  for (OutputPort& port : outputs) {
+    const Shape shape = other.layers()[port.layer]->shape().Sample();
+    port.spec.varies = shape != port.spec.shape;
+    if (port.spec.varies && shape.Sample() != port.spec.shape.Sample())
+      port.spec.shape = {port.spec.shape.elements()};
+  }
+}
+
 int64_t Ports::CountRows(std::span<const FieldValues* const> values) const {
   Require(!inputs.empty(), "its output depends on no input");
   const int64_t rows = CountRowsOf(inputs.front().spec, *values.front());

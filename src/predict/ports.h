@@ -20,6 +20,8 @@ struct InputPort {
   size_t layer = 0;  ///< Its place among the net's layers.
   size_t output = 0;
   const InputField* field = nullptr;  ///< Null for the samples.
+
+  bool unpadded() const { return field != nullptr && field->demands().unpadded; }
 };
 
 /// The output of a layer that a model predicts.
@@ -49,6 +51,9 @@ using OnPortValues =
 struct Ports {
   /// `net` is one that predicts, is built from `proto`, and must outlive this.
   Ports(const NetProto& proto, const NeuralNet& net);
+
+  /// Marks the outputs that differ in `other`, which is built for other lengths of unpadded inputs.
+  void FindVaryingOutputs(const NeuralNet& other);
 
   /// Returns the number of samples in one FieldValues for each input. Throws InputError unless they
   /// fit.

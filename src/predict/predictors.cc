@@ -81,26 +81,36 @@ size_t Predictors::CountIdle() {
   return idle_.size();
 }
 
-void Predictors::RunBatch(int64_t rows, std::span<const Column> columns,
-                          std::span<const std::span<float>> results) {
+std::vector<std::vector<float>> Predictors::Compute(int64_t rows, std::span<const Column> columns) {
   NetSize size{rows, {}};
   for (size_t i = 0; i < columns.size(); ++i) {
     const FieldSpec& spec = ports_.inputs[i].spec;
     const int64_t longest = spec.varies ? std::ranges::max(columns[i].lengths) : 0;
-    if (spec.varies && longest > spec.shape[0]) size.second[spec.name] = longest;
+    if (spec.varies && (longest > spec.shape[0] || ports_.inputs[i].unpadded()))
+      size.second[spec.name] = longest;
   }
   const Lease lease(*this);
-  // Rows longer than in training are rare and of any length, so a lane keeps one net for those.
+  // Other lengths than training's can be any, so a lane keeps only the nets for the last of those.
   std::erase_if(lease.lane(), [&](const auto& entry) {
-    return !size.second.empty() && !entry.first.second.empty() && entry.first != size;
+    return !size.second.empty() && !entry.first.second.empty() && entry.first.second != size.second;
   });
   std::shared_ptr<NeuralNet>& net = lease.lane()[size];
   if (!net) net = build_(size);
   for (size_t i = 0; i < columns.size(); ++i) Feed(ports_.inputs[i], columns[i], *net);
   net->Forward(false);
+  std::vector<std::vector<float>> outputs;
+  outputs.reserve(ports_.outputs.size());
+  for (const OutputPort& port : ports_.outputs)
+    outputs.push_back(net->layers()[port.layer]->data().ToVector());
+  return outputs;
+}
+
+void Predictors::RunBatch(int64_t rows, std::span<const Column> columns,
+                          std::span<const std::span<float>> results) {
+  const std::vector<std::vector<float>> outputs = Compute(rows, columns);
   for (size_t i = 0; i < results.size(); ++i) {
     const OutputPort& port = ports_.outputs[i];
-    const std::vector<float> values = net->layers()[port.layer]->data().ToVector();
+    const std::vector<float>& values = outputs[i];
     if (!port.spec.varies) {
       Require(values.size() == results[i].size(),
               "the net's output does not have a row for each sample");
@@ -116,7 +126,82 @@ void Predictors::RunBatch(int64_t rows, std::span<const Column> columns,
   }
 }
 
+int64_t Predictors::NextBatchSize(int64_t rows) const {
+  if (rows >= options_.batch_size) return options_.batch_size;
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)));
+}
+
+void Predictors::Spread(size_t batches, int64_t rows, const std::function<void(size_t)>& run) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = 0; (i = next++) < batches;) run(i);
+  };
+  const size_t full_batches = options_.spread ? rows / options_.batch_size : 0;
+  std::vector<std::future<void>> helpers;  // Each waits for its thread when it is destroyed.
+  for (size_t i = std::min(full_batches, CountIdle()); i > 1; --i) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+std::vector<FieldValues> Predictors::RunByLengths(int64_t rows, std::span<const Column> columns) {
+  std::vector<std::vector<std::span<const std::byte>>> cells(rows);  // Of each row, by column.
+  std::map<std::vector<int64_t>, std::vector<int64_t>> groups;       // Of rows, by their lengths.
+  std::vector<size_t> used(columns.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    std::vector<int64_t> lengths(columns.size());
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const FieldSpec& spec = ports_.inputs[i].spec;
+      lengths[i] = spec.varies ? columns[i].lengths[row] : 0;
+      used[i] +=
+          cells[row]
+              .emplace_back(columns[i].values.subspan(used[i], data::BytesOf(spec, lengths[i])))
+              .size();
+    }
+    groups[lengths].push_back(row);
+  }
+  std::vector<std::pair<const std::vector<int64_t>*, std::span<const int64_t>>> batches;
+  for (const auto& [lengths, members] : groups) {
+    for (std::span left(members); !left.empty(); left = left.subspan(batches.back().second.size()))
+      batches.emplace_back(&lengths, left.first(NextBatchSize(std::ssize(left))));
+  }
+  std::vector<std::vector<std::vector<float>>> outputs(batches.size());
+  Spread(batches.size(), rows, [&](size_t batch) {
+    const auto& [lengths, members] = batches[batch];
+    std::vector<std::vector<std::byte>> values(columns.size());
+    std::vector<std::vector<int64_t>> repeated(columns.size());
+    std::vector<Column> own(columns.size());
+    for (size_t i = 0; i < columns.size(); ++i) {
+      for (const int64_t row : members)
+        values[i].insert(values[i].end(), cells[row][i].begin(), cells[row][i].end());
+      repeated[i].assign(members.size(), (*lengths)[i]);
+      own[i] = {values[i], repeated[i]};
+    }
+    outputs[batch] = Compute(std::ssize(members), own);
+  });
+  std::vector<FieldValues> results(ports_.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    std::vector<std::span<const float>> by_row(rows);
+    for (size_t batch = 0; batch < batches.size(); ++batch) {
+      const size_t width = outputs[batch][i].size() / batches[batch].second.size();
+      for (size_t at = 0; const int64_t row : batches[batch].second)
+        by_row[row] = std::span(outputs[batch][i]).subspan(width * at++, width);
+    }
+    const FieldSpec& spec = ports_.outputs[i].spec;
+    for (const std::span<const float> values : by_row) {
+      Require(spec.varies || std::ssize(values) == spec.shape.elements(),
+              "the net's output changes its size with the length");
+      results[i].reals.insert(results[i].reals.end(), values.begin(), values.end());
+      if (spec.varies)
+        results[i].lengths.push_back(std::ssize(values) / spec.shape.Sample().elements());
+    }
+  }
+  return results;
+}
+
 std::vector<FieldValues> Predictors::Run(int64_t rows, std::span<const Column> columns) {
+  if (std::ranges::any_of(ports_.inputs, &InputPort::unpadded)) return RunByLengths(rows, columns);
   struct Batch {
     int64_t rows;
     std::vector<Column> columns = {};
@@ -137,9 +222,7 @@ std::vector<FieldValues> Predictors::Run(int64_t rows, std::span<const Column> c
   };
   std::vector<Batch> batches;
   while (left.rows > 0) {
-    const auto part = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(left.rows)));
-    Batch& batch =
-        batches.emplace_back(Batch{left.rows >= options_.batch_size ? options_.batch_size : part});
+    Batch& batch = batches.emplace_back(Batch{NextBatchSize(left.rows)});
     left.rows -= batch.rows;
     for (size_t i = 0; i < columns.size(); ++i) {
       const FieldSpec& spec = ports_.inputs[i].spec;
@@ -155,18 +238,8 @@ std::vector<FieldValues> Predictors::Run(int64_t rows, std::span<const Column> c
                CountValues(port.spec, batch.rows, batch.columns[port.lengths_from].lengths)));
     }
   }
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = 0; (i = next++) < batches.size();)
-      RunBatch(batches[i].rows, batches[i].columns, batches[i].results);
-  };
-  const size_t full_batches = options_.spread ? rows / options_.batch_size : 0;
-  std::vector<std::future<void>> helpers;  // Each waits for its thread when it is destroyed.
-  for (size_t i = std::min(full_batches, CountIdle()); i > 1; --i) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
+  Spread(batches.size(), rows,
+         [&](size_t i) { RunBatch(batches[i].rows, batches[i].columns, batches[i].results); });
   return results;
 }
 

@@ -50,9 +50,17 @@ class Predictors {
   using Lane = std::map<NetSize, std::shared_ptr<NeuralNet>>;
   class Lease;
 
+  /// Returns the values of each output port, with any padding.
+  std::vector<std::vector<float>> Compute(int64_t rows, std::span<const Column> columns);
   /// `results` has the room for each output port.
   void RunBatch(int64_t rows, std::span<const Column> columns,
                 std::span<const std::span<float>> results);
+  /// For a net that must not see padding: batches are of rows that have the same lengths.
+  std::vector<FieldValues> RunByLengths(int64_t rows, std::span<const Column> columns);
+  /// Returns the size of the next batch when so many rows are left.
+  int64_t NextBatchSize(int64_t rows) const;
+  /// Calls `run` for each number below `batches`, which have so many rows together.
+  void Spread(size_t batches, int64_t rows, const std::function<void(size_t)>& run);
   size_t CountIdle();
 
   const Build build_;

@@ -1,5 +1,7 @@
 #include "predict/redirect.h"
 
+#include <algorithm>
+
 #include "core/check.h"
 #include "data/format.h"
 
@@ -15,6 +17,9 @@ void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels,
   store.set_encoding(encoding);
   if (const data::DataFormat& own = *data::FindFormat(input); !own.keeps_format) {
     std::optional<data::DataKind> kind = data::KindOfData(data);
+    if (!kind && !store.has_samples())  // Arrays cannot have rows of different lengths.
+      kind = {std::ranges::find(data::Formats(), data::Content::kFields, &data::DataFormat::content)
+                  ->type};
     const bool vague = !kind || (kind->type == own.type && kind->backend.empty());
     if (vague && own.claims != nullptr && own.claims(store))
       kind = {own.type, store.has_backend() ? store.backend() : ""};

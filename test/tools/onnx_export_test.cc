@@ -3,6 +3,7 @@
 #include "io/formats/safetensors.h"
 #include "support/command.h"
 #include "tools/onnx_files.h"
+#include "onnx/read_back.h"
 
 namespace singa::test {
 namespace {
@@ -25,8 +26,7 @@ class OnnxExportTest : public OnnxTest {
 
   static onnx::Graph Export(const fs::path& model = "run") {
     ExportOnnx(model, "net.onnx");
-    std::vector<fs::path> others;
-    return onnx::ReadGraph("net.onnx", others);
+    return ReadOnnx("net.onnx");
   }
 
   static void ExpectRoundTrip() {
@@ -128,6 +128,33 @@ TEST_F(OnnxExportTest, ExportsAUsersDefineAndRefusesAComputeFeatureByName) {
     types.push_back(each.type);
   EXPECT_EQ(types, (Strings{"Sub", "Div", "Mul", "Sigmoid", "Mul", "Flatten", "Gemm", "Sigmoid",
                             "Mul", "Gemm", "Mul", "Gemm", "Gemm", "Softmax"}));
+}
+
+TEST_F(OnnxExportTest, TheBatchStaysFreeOnALaterAxis) {
+  io::TensorFile file;
+  file.metadata = {{"singa.format_version", "2"}, {"singa.step", "0"}, {"singa.job", R"(neuralnet {
+    layer { type: kArrayInput store_conf { batchsize: 2 shape: [2, 3] } }
+    layer { type: kOnnx onnx_conf { source { name: "x" } output: "y"
+      constant { name: "sizes" shape: 3 type: 7 values: "1 6 -1" }
+      node { op: "Transpose" input: "x" output: "a" }
+      node { op: "Reshape" input: ["a", "sizes"] output: "b" }
+      node { op: "Transpose" input: "b" output: "y" } } } })"}};
+  WriteFile("moved.safetensors", io::SerializeTensors(file));
+  const onnx::Graph graph = Export("moved.safetensors");
+  EXPECT_EQ(graph.inputs.at(0).shape, (Ints{kFree, 2, 3}));
+  EXPECT_THAT(onnx::Evaluate(graph, {{graph.inputs[0].name, Constant::Of({1, 2, 3}, {1, 2, 3, 4, 5, 6})}}).at(0).reals, IsNear({1, 4, 2, 5, 3, 6}));
+}
+
+TEST_F(OnnxExportTest, ReadingBackFindsAGraphThatDiffersAlsoWithItsWeightsApart) {
+  const Constant weight = RandomWeight({2000}, "w");
+  const onnx::Graph graph{.opset = 17, .inputs = {{"x", {1}}}, .outputs = {{"y"}}, .constants = {{"w", weight}}, .operations = {{"Mul", "", {"x", "w"}, {"y"}}}};
+  const onnx::SerializedGraph bytes = onnx::SerializeGraph(graph, "net.onnx.data");
+  EXPECT_EQ(onnx::ReadBack(bytes, {{{"x", Constant::Of({1}, {1})}}, {}, weight.reals}), 0);
+  EXPECT_TRUE(Fails([&] { onnx::ReadBack(bytes, {{{"x", Constant::Of({1}, {1.01F})}}, {}, weight.reals}); }, {"differ", "not written"}));
+  EXPECT_LT(bytes.graph.size(), 1000U);
+  WriteFile("net.onnx", bytes.graph);
+  WriteFile("net.onnx.data", bytes.data);
+  EXPECT_EQ(ReadOnnx("net.onnx").constants.at("w"), weight);
 }
 
 TEST_F(OnnxExportTest, LosesNothing) {

@@ -12,6 +12,8 @@
 #include "singa/tools/onnx.h"
 #include "support/assertions.h"
 #include "support/onnx_graph.h"
+#include "onnx/trace.h"
+#include "io/formats/safetensors.h"
 
 namespace singa::test {
 
@@ -39,6 +41,13 @@ inline auto IsNear(const Floats& wanted) {
   return testing::Pointwise(testing::FloatNear(1e-5F), wanted);
 }
 
+inline onnx::Graph ReadOnnx(const fs::path& path) {
+  std::vector<fs::path> others;
+  return onnx::ReadGraph(path, others);
+}
+
+inline Constant RandomWeight(const Ints& shape, const std::string& name) { return onnx::RandomInput({name, shape}); }
+
 class OnnxTest : public testing::Test {
  protected:
   static ImportSummary Import(const std::string& bytes, const ImportOptions& options = {}) {
@@ -54,6 +63,8 @@ class OnnxTest : public testing::Test {
                                             const ImportOptions& options = {}) {
     return Refuses([&] { Import(bytes, options); }, parts);
   }
+
+  static std::string ImportedJob() { return io::ReadMetadata("net.safetensors").metadata.at("singa.job"); }
 
  private:
   ScratchFolder folder_;

@@ -8,8 +8,6 @@ namespace {
 
 using OnnxImportTest = OnnxTest;
 
-Constant List(const Ints& values) { return Constant::OfIntegers({std::ssize(values)}, values); }
-
 /// y = x W, for an initializer "w" [2, 1] that the test adds.
 std::string WithWeight(int type, const std::string& values) {
   return GraphBytes({2}, {{"MatMul", "product", {"x", "w"}, {"y"}}}) +
@@ -41,12 +39,13 @@ std::string SmallCnn() {
                      {"fc.weight", Constant::Of({2, 2}, {1, 0, 1, 1})}});
 }
 
-TEST_F(OnnxImportTest, ACnnClassifiesUnlessToldOtherwise) {
+TEST_F(OnnxImportTest, AddsASoftmaxOnlyIfItIsAskedFor) {
   const float likelier = 1 / (1 + std::exp(-2.0F));
-  EXPECT_THAT(Predict(SmallCnn(), {1, 2}), IsNear({likelier, 1 - likelier}));
-  EXPECT_TRUE(
-      Says(ReadFile("net.safetensors"), {"kArrayInput", "\"body.0.weight\"", "\"fc.weight\""}));
-  EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.classifies = false}), IsNear({6, 4}));
+  EXPECT_THAT(Predict(SmallCnn(), {1, 2}), IsNear({6, 4}));
+  EXPECT_TRUE(Says(ReadFile("net.safetensors"), {"kArrayInput", "\"body.0.weight\"", "\"fc.weight\""}));
+  EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.classifies = true}), IsNear({likelier, 1 - likelier}));
+  EXPECT_TRUE(Import(GraphBytes({2}, {{"Softmax", "", {"x"}, {"y"}}})).classifies);
+  EXPECT_THAT(Predict(GraphBytes({2}, {{"LogSoftmax", "", {"x"}, {"y"}}}), {6, 4}), IsNear({std::log(likelier), std::log(1 - likelier)}));
   EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.until = "image"}), IsNear({2, 4}));
   EXPECT_TRUE(IsRefused(SmallCnn(), {"did you mean \"image\""}, {.until = "imag"}));
 }
@@ -94,15 +93,15 @@ TEST_F(OnnxImportTest, FindsALayerNormThatIsSpelledOut) {
 TEST_F(OnnxImportTest, ListsAllThatItLacksAtOnce) {
   Import(GraphBytes({2}, {{"Relu", "", {"x"}, {"y"}}}));
   const std::string earlier = ReadFile("net.safetensors");
-  const std::string graph =
-      GraphBytes({2, 3}, {{"Elu", "first", {"x"}, {"a"}},
-                          {"Relu", "fine", {"a"}, {"b"}},
-                          {"Elu", "second", {"b"}, {"c"}},
-                          {"Transpose", "turn", {"x"}, {"d"}, {{"perm", Ints{0, 2, 1}}}},
-                          {"Einsum", "", {"c", "d"}, {"y"}}});
-  EXPECT_TRUE(IsRefused(graph, {"net.onnx: ", "Elu, at the nodes \"first\", \"second\"\n",
-                                "Einsum, at the node that makes \"y\"",
-                                "Transpose, at the node \"turn\": it reorders"}));
+  const Nodes nodes = {{"Det", "first", {"x"}, {"a"}},
+                       {"Relu", "fine", {"a"}, {"b"}},
+                       {"Det", "second", {"b"}, {"c"}},
+                       {"Einsum", "trace", {"x"}, {"d"}, {{"equation", std::string("bii->b")}}},
+                       {"Unique", "", {"c", "d"}, {"y"}}};
+  EXPECT_TRUE(IsRefused(GraphBytes({3, 3}, nodes), {"net.onnx: ", "Det, at the nodes \"first\", \"second\"\n",
+                                "Unique, at the node that makes \"y\"",
+                                "Einsum, at the node \"trace\": singa lacks the equation"}));
+  EXPECT_TRUE(IsRefused(GraphBytes({3, kFree}, nodes), {"Det", "Unique"}));
   EXPECT_EQ(ReadFile("net.safetensors"), earlier);
 }
 
@@ -180,49 +179,64 @@ TEST_F(OnnxImportTest, TheCommandReportsAndBlames) {
   EXPECT_FALSE(fs::exists("other"));
 }
 
-/// The tensor in a file of ONNX's test data.
-Floats ReadTensor(const fs::path& path) {
-  WriteFile("tensor.onnx", Initializer("t", ReadFile(path)));
-  std::vector<fs::path> others;
-  return onnx::ReadGraph("tensor.onnx", others).constants.at("t").ToFloats();
+TEST_F(OnnxImportTest, IntegersStayIntegers) {
+  const auto by_two = [](const char* type) {
+    return BytesOfGraph({{"x", {kFree, 4}, onnx::kInt64Type}}, {{"y"}}, {{type, "", {"x", "two"}, {"y"}}}, {{"two", List({2})}});
+  };
+  EXPECT_THAT(Predict(by_two("Div"), {1, 3, 5, -3}), IsNear({0, 1, 2, -1}));
+  EXPECT_THAT(Predict(by_two("Mod"), {1, 4, 5, -3}), IsNear({1, 0, 1, 1}));
+  EXPECT_TRUE(IsRefused(GraphBytes({1}, {{"Mul", "", {"n", "n"}, {"square"}}, {"Add", "", {"x", "square"}, {"y"}}}, {{"n", List({5001})}}), {"beyond 2^24"}));
 }
 
-TEST_F(OnnxImportTest, MatchesOnnxsOwnCasesFromPyTorch) {
-  const fs::path cases = "/usr/share/libonnx-testdata/data/pytorch-converted";
-  if (!fs::exists(cases)) GTEST_SKIP() << "it needs the package libonnx-testdata";
-  // How the names of the other cases start, and the operator that is to blame.
-  const std::map<std::string, std::string> lacking = {{"AvgPool3d", "AveragePool"},
-                                                      {"ConstantPad", "Pad"},
-                                                      {"Conv3d", "Conv"},
-                                                      {"ConvTranspose", "ConvTranspose"},
-                                                      {"ELU", "Elu"},
-                                                      {"MaxPool3d", "MaxPool"},
-                                                      {"PReLU", "PRelu"},
-                                                      {"PixelShuffle", "Transpose"},
-                                                      {"Poisson", "Exp"},
-                                                      {"ReflectionPad", "Pad"},
-                                                      {"ReplicationPad", "Pad"},
-                                                      {"SELU", "Selu"},
-                                                      {"Softplus", "Softplus"},
-                                                      {"Softsign", "Abs"}};
-  int matched = 0;
-  for (const std::string& name : NamesIn(cases)) {
-    SCOPED_TRACE(name);
-    const std::string bytes = ReadFile(cases / name / "model.onnx");
-    const auto lack = std::ranges::find_if(
-        lacking, [&](const auto& entry) { return name.starts_with("test_" + entry.first); });
-    if (lack != lacking.end()) {
-      EXPECT_TRUE(IsRefused(bytes, {"\n  " + lack->second + ", at the node"}));
-      continue;
-    }
-    Floats found = Predict(bytes, ReadTensor(cases / name / "test_data_set_0/input_0.pb"));
-    if (bytes.find("LogSoftmax") != std::string::npos) {
-      for (float& value : found) value = std::log(value);
-    }
-    EXPECT_THAT(found, IsNear(ReadTensor(cases / name / "test_data_set_0/output_0.pb")));
-    ++matched;
+TEST_F(OnnxImportTest, NoWindowStartsInThePadding) {
+  const onnx::Attributes window = {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}, {"pads", Ints{0, 1}}, {"ceil_mode", int64_t{1}}, {"count_include_pad", int64_t{1}}};
+  EXPECT_THAT(Predict(GraphBytes({1, 4}, {{"AveragePool", "", {"x"}, {"y"}, window}}), {1, 2, 3, 4}), IsNear({1.5, 3.5}));
+}
+
+TEST_F(OnnxImportTest, FreesABatchThatIsWrittenIntoTheGraph) {
+  const auto graph = [](const char* last, const onnx::Attributes& attributes) {
+    return BytesOfGraph({{"x", {1, 4}}}, {{"y"}},
+                        {{"Reshape", "", {"x", "shape"}, {"rows"}},
+                         {"Concat", "", {"token", "rows"}, {"all"}, {{"axis", int64_t{1}}}},
+                         {last, "", {"all"}, {"y"}, attributes}},
+                        {{"shape", List({1, 2, 2})}, {"token", Constant::Of({1, 1, 2}, {9, 0})}});
+  };
+  const Floats samples = {1, 2, 3, 4, 5, 6, 7, 8};
+  EXPECT_FALSE(Import(graph("ReduceMax", {{"axes", Ints{1}}})).per_sample);
+  EXPECT_THAT(OnCpu("net.safetensors").Predict(samples), IsNear({9, 4, 9, 8}));
+  // Over all axes, a larger batch would give each sample the others' values too.
+  EXPECT_TRUE(Import(graph("ReduceMean", {})).per_sample);
+  const Model model = Model::Load("net.safetensors", {.batch_size = 2});
+  EXPECT_THAT(model.Predict(samples), IsNear({19.0F / 6, 35.0F / 6}));
+}
+
+TEST_F(OnnxImportTest, RefusesAFreeAxisWhoseRowsDependOnOneAnother) {
+  EXPECT_TRUE(IsRefused(GraphBytes({3}, {{"Softmax", "", {"x"}, {"y"}, {{"axis", int64_t{0}}}}}), {"is no batch"}));
+  for (const int64_t reverse : {0, 1}) {
+    const Nodes nodes = {{"CumSum", "", {"x", "axis"}, {"y"}, {{"reverse", reverse}}}};
+    EXPECT_TRUE(IsRefused(GraphBytes({3}, nodes, {{"axis", List({0})}}), {"is no batch"})) << reverse;
   }
-  EXPECT_GE(matched, 50);
+}
+
+TEST_F(OnnxImportTest, ComputesEachRowAtItsOwnLength) {
+  const ImportSummary made = Import(BytesOfGraph({{"x", {kFree, kFree}}, {"gain:0", {kFree}, onnx::kInt64Type}}, {{"centred"}, {"mean"}},
+      {{"ReduceMean", "", {"x"}, {"level"}, {{"axes", Ints{1}}}},
+       {"Transpose", "", {"level"}, {"mean"}},
+       {"Cast", "", {"gain:0"}, {"real"}, {{"to", onnx::kFloatType}}},
+       {"Flatten", "", {"real"}, {"column"}},
+       {"Sub", "", {"x", "level"}, {"rest"}},
+       {"Mul", "", {"rest", "column"}, {"centred"}}}));
+  EXPECT_EQ(made.inputs, (Strings{"x: float [batch, ?]", "gain: int64 [batch]"}));
+  EXPECT_EQ(made.outputs, (Strings{"centred: float [batch, ?]", "mean: float [batch, 1]"}));
+  const auto results = Model::Load("net.safetensors", {.outputs = {"centred", "mean"}}).PredictFields(
+      {{"data:x", {.reals = {1, 3, 2, 2, 8, 0, 10}, .lengths = {2, 3, 2}}}, {"data:gain", {.integers = {1, 2, 3}}}});
+  EXPECT_THAT(results.at("centred").reals, IsNear({-1, 1, -4, -4, 8, -15, 15}));
+  EXPECT_EQ(results.at("centred").lengths, (Ints{2, 3, 2}));
+  EXPECT_THAT(results.at("mean").reals, IsNear({2, 4, 5}));
+
+  WriteFile("rows.jsonl", R"({"x": [1, 3], "gain": 2}
+                             {"x": [2, 2, 8], "gain": 1})");
+  EXPECT_TRUE(Says(Singa("predict net.safetensors rows.jsonl --jsonl").out, {"[-2,2]", "[-2,-2,4]"}));
 }
 
 }  // namespace

@@ -64,11 +64,15 @@ inline Tensor operator-(const Tensor& x) { return Multiply(x, -1); }
 SINGA_API Tensor Abs(const Tensor& x);
 SINGA_API Tensor Sign(const Tensor& x);
 SINGA_API Tensor Floor(const Tensor& x);
+/// To the nearest whole number, and at a tie to the even one.
+SINGA_API Tensor Round(const Tensor& x);
 SINGA_API Tensor Sqrt(const Tensor& x);
 SINGA_API Tensor Exp(const Tensor& x);
 SINGA_API Tensor Log(const Tensor& x);
 SINGA_API Tensor Sin(const Tensor& x);
 SINGA_API Tensor Cos(const Tensor& x);
+SINGA_API Tensor Atan(const Tensor& x);
+SINGA_API Tensor Erf(const Tensor& x);
 SINGA_API Tensor Tanh(const Tensor& x);
 SINGA_API Tensor Sigmoid(const Tensor& x);
 SINGA_API Tensor Relu(const Tensor& x);
@@ -123,6 +127,8 @@ SINGA_API Tensor Permute(const Tensor& x, const Shape& order);
 /// A view of the positions [begin, end) of one axis.
 SINGA_API Tensor Slice(const Tensor& x, int axis, int64_t begin, int64_t end);
 SINGA_API Tensor Concat(const std::vector<Tensor>& parts, int axis);
+/// Surrounds `x` with `value`. `before` and `after` say by how many positions, for each axis.
+SINGA_API Tensor Pad(const Tensor& x, const Shape& before, const Shape& after, float value = 0);
 
 // Indexing. Indices are floats that hold whole numbers, as labels do, so an indexed axis has at
 // most 2^24 positions. One out of range is an InputError on the CPU, and gives NaN on a GPU.
@@ -211,6 +217,9 @@ struct AttentionOptions {
   Tensor padding = {};
   /// If not 0, a causal query sees only so many keys, the last of which is its own.
   int64_t window = 0;
+  /// Optional, instead of `padding`: is added to the scores [batch, heads, queries, keys] before
+  /// the softmax. Any of its first three axes may have the size 1. It gets no gradient.
+  Tensor bias = {};
 };
 
 /// softmax(q k^T / sqrt(size)) v for each head. All are [batch, positions, heads * size]. The keys

@@ -47,6 +47,9 @@ struct InitOptions {
   /// For two classes: has the run choose a threshold by "f1", "balanced-accuracy", "accuracy",
   /// "recall=R" or "precision=P".
   std::string threshold = {};
+  /// For a net in `from` that was trained on (pixel / 255 - mean) / deviation. Each has one value,
+  /// or one for each channel. Empty means those that the model knows.
+  std::vector<float> mean = {}, deviation = {};
 };
 
 struct NewJob {

@@ -129,14 +129,13 @@ class ArrayField {
  public:
   ArrayField(io::NpyArray array, FieldSpec spec)
       : array_(std::move(array)), spec_(std::move(spec)) {
-    Require(!spec_.varies,
-            "{}: the rows of an array all have one length; keep the real lengths in another",
-            array_.source());
+    Require(!spec_.varies || array_.row_shape().rank() > 0,
+            "{}: it needs an axis of positions after that of the rows", array_.source());
     if (spec_.integer) {
       io::RequireMemory(array_.source(),
                         2 * sizeof(int64_t) * array_.rows() * array_.row_shape().elements());
       integers_ = array_.ToIntegers();
-    } else if (HasChannelsLast(array_.row_shape(), spec_.shape)) {
+    } else if (!spec_.varies && HasChannelsLast(array_.row_shape(), spec_.shape)) {
       array_.MoveLastAxisFirst();
     }
     if (!spec_.integer) array_.RequireFloatsSuffice();
@@ -208,7 +207,7 @@ class ArrayDataset final : public Dataset {
 
   int64_t ReadField(int64_t index, size_t field, std::span<std::byte> values) const override {
     fields_[field].Read(index, values);
-    return 0;
+    return info_.fields[field].varies ? info_.fields[field].shape[0] : 0;
   }
 
  private:
@@ -226,6 +225,11 @@ std::shared_ptr<Dataset> OpenArrayInput(LayerProto& input) {
                      input.array_conf().labels(),
                      store.has_label(),
                      WrittenShape(store)};
+  for (const FieldProto& field : store.field()) {
+    Require(!field.varies() || field.unpadded(),
+            "{}[{}]: the rows of an array all have one length; keep the real lengths in another",
+            store.path(), field.name());
+  }
   std::ranges::transform(store.field(), std::back_inserter(source.fields), SpecOf);
   source.with_samples = store.has_samples();
   return OpenArrays(source);
@@ -254,6 +258,11 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
   if (source.with_labels && !source.label_path.empty())
     labels = OpenNpy(std::make_shared<const io::InputFile>(source.label_path));
   // The names are passed over here, as a model that was trained on an .npz may be given an .npy.
+  if (!io::IsZip(*file) && !source.with_samples && source.fields.size() == 1) {
+    return std::make_shared<ArrayDataset>(
+        std::nullopt, labels, source.shape,
+        std::vector{ArrayField(OpenNpy(file), source.fields.front())});
+  }
   if (!io::IsZip(*file)) return std::make_shared<ArrayDataset>(OpenNpy(file), labels, source.shape);
 
   Archive archive(file);

@@ -126,7 +126,7 @@ class JsonDataset final : public Dataset {
       const int64_t length = due > 0 ? due : column.values().lengths.front();
       const int64_t other = FindOtherLength(column, length);
       if (!written.has_varies()) spec.varies = other < info_.size;
-      if (spec.varies) spec.shape[0] = std::max(spec.shape[0], due);
+      if (spec.varies && !written.unpadded()) spec.shape[0] = std::max(spec.shape[0], due);
       if (!spec.varies && other < info_.size) {
         Fail(
             "{}: \"{}\" has {} values, and the net takes {}; for lists of any length, train with "

@@ -1,5 +1,6 @@
 #include "models/encoders/preprocessing.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
@@ -51,7 +52,7 @@ Sides SidesIn(const Settings& processor, const std::string& key, int64_t usual) 
 std::string KindOfProcessor(const Settings& processor, const Settings& config) {
   const std::string key =
       processor.Has("image_processor_type") ? "image_processor_type" : "feature_extractor_type";
-  const std::string type = config.Text("model_type");
+  const std::string type = config.Text("model_type", "");
   const std::string usual = type == "dinov2" ? "bit" : (type == "resnet" ? "convnext" : type);
   const std::string name = Lowered(processor.Text(key, usual + "image"));
   for (std::string kind : {"vit", "deit", "bit", "convnext"}) {
@@ -161,6 +162,26 @@ void TakePretrainedCfg(const Settings& cfg, LayerProto& input) {
     cfg.Refuse("interpolation", "bilinear and bicubic");
   conf.set_interpolation(filter == "bicubic" ? ImageProto::kBicubic : ImageProto::kBilinear);
   SetScaling(1 / kWhite, cfg.Reals("mean"), cfg.Reals("std"), input);
+}
+
+void ScalePixels(std::span<const float> mean, std::span<const float> deviation, LayerProto& input) {
+  StoreProto& store = *input.mutable_store_conf();
+  store.clear_mean_value();
+  store.clear_std_value();
+  store.clear_pixel_range();
+  Require(std::ranges::all_of(deviation, [](float each) { return each > 0; }),
+          "--std must be above 0");
+  SetScaling(1 / kWhite, std::vector<double>(mean.begin(), mean.end()),
+             deviation.empty() ? std::vector{1.0}
+                               : std::vector<double>(deviation.begin(), deviation.end()),
+             input);
+}
+
+Shape AsPlanes(const Shape& sample) {
+  const auto are_colours = [](int64_t size) { return size >= 1 && size <= 4; };
+  Require(sample.rank() == 3 && (are_colours(sample[0]) || are_colours(sample[2])),
+          "its samples {} are no pictures", sample);
+  return are_colours(sample[0]) ? sample : Shape{sample[2], sample[0], sample[1]};
 }
 
 nlohmann::json ProcessorOf(const LayerProto& input, const std::string& source) {

@@ -30,6 +30,10 @@ void RequireWholeNumbersIn(std::span<const std::byte> bytes, const std::string& 
   }
 }
 
+bool HasDataset(const InputField& field) {
+  return dynamic_cast<const InputLayer&>(field.input()).dataset() != nullptr;
+}
+
 const data::Dataset& DatasetOf(const InputField& field) {
   return *dynamic_cast<const InputLayer&>(field.input()).dataset();
 }
@@ -38,7 +42,7 @@ const data::Dataset& DatasetOf(const InputField& field) {
 
 bool InputField::has_demands() const {
   return !demands_.ranges.empty() || !demands_.fixes_length.empty() ||
-         !demands_.same_lengths.empty();
+         !demands_.same_lengths.empty() || (demands_.unpadded && HasDataset(*this));
 }
 
 void InputField::RequireSample(std::span<const std::byte> values, int64_t length,
@@ -52,6 +56,11 @@ void InputField::RequireSample(std::span<const std::byte> values, int64_t length
       "\"{0}\" has {1} positions, and layer \"{2}\" works only on the {3} that it has in training; "
       "shorten it, or train with field {{ name: \"{0}\" shape: {1} varies: true }} in store_conf",
       spec_.name, length, demands_.fixes_length, fitted_length_);
+  Require(
+      !demands_.unpadded || !HasDataset(*this) || length == spec_.shape[0],
+      "\"{}\" has {} positions and another row has {}, but the net must not see padding; give all "
+      "rows one length, with a mask if the net takes one",
+      spec_.name, length, spec_.shape[0]);
   for (const InputField* other : demands_.same_lengths) {
     const int64_t due = length_of(*other);
     Require(

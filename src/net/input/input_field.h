@@ -47,6 +47,7 @@ class InputField {
     std::string fixes_length;
     /// The fields that are joined with it position by position.
     std::set<const InputField*> same_lengths;
+    bool unpadded = false;  ///< As in FieldProto.
   };
   Demands& demands() { return demands_; }
   const Demands& demands() const { return demands_; }

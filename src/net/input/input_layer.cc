@@ -99,9 +99,13 @@ void InputLayer::AddFields(Graph& graph) {
     const auto fitted = std::ranges::find(fit.field(), spec.name, &FieldProto::name);
     const bool known = fitted != fit.field().end() && !fitted->shape().empty();
     const auto asked = options.lengths.find(name() + ":" + spec.name);
-    if (asked != options.lengths.end()) spec.shape[0] = std::max(spec.shape[0], asked->second);
-    fields_.emplace_back(*this, spec, fields_.size(), known ? fitted->shape(0) : INT64_MAX)
-        .Define(graph, shape()[0]);
+    const bool unpadded = fitted != fit.field().end() && fitted->unpadded() && spec.varies;
+    if (asked != options.lengths.end())
+      spec.shape[0] = unpadded ? asked->second : std::max(spec.shape[0], asked->second);
+    InputField& field =
+        fields_.emplace_back(*this, spec, fields_.size(), known ? fitted->shape(0) : INT64_MAX);
+    field.demands().unpadded = unpadded;
+    field.Define(graph, shape()[0]);
   }
 }
 

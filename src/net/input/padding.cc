@@ -34,7 +34,7 @@ InputField* PaddedFieldOf(Layer& layer, size_t output) {
   auto* const input = dynamic_cast<InputLayer*>(&layer);
   if (input == nullptr) return layer.state().padded_field;
   InputField* const field = input->FieldAt(output);
-  return field != nullptr && field->spec().varies ? field : nullptr;
+  return field != nullptr && field->spec().varies && !field->demands().unpadded ? field : nullptr;
 }
 
 const InputField* FindLengthsFor(Layer& source, size_t output) {

@@ -31,6 +31,12 @@ struct UnaryExporter {
   std::string operator()(const Softplus& /*f*/) const { return Plain("Softplus"); }
   std::string operator()(const Abs& /*f*/) const { return Plain("Abs"); }
   std::string operator()(const RoundedDown& /*f*/) const { return Plain("Floor"); }
+  std::string operator()(const Rounded& /*f*/) const { return Plain("Round"); }
+  std::string operator()(const ErrorFunction& /*f*/) const { return Plain("Erf"); }
+  std::string operator()(const ArcTangent& /*f*/) const { return Plain("Atan"); }
+  std::string operator()(const Clipped& f) const {
+    return out.Add("Clip", {x, out.Real(f.low), out.Real(f.high)});
+  }
   std::string operator()(const SquareRoot& /*f*/) const { return Plain("Sqrt"); }
   std::string operator()(const Exponential& /*f*/) const { return Plain("Exp"); }
   std::string operator()(const Logarithm& /*f*/) const { return Plain("Log"); }
@@ -113,6 +119,9 @@ Tensor Map(const UnaryFormula& formula, const Tensor& x) {
 
 Tensor Abs(const Tensor& x) { return ops::Map(ops::Abs{}, x); }
 Tensor Floor(const Tensor& x) { return ops::Map(ops::RoundedDown{}, x); }
+Tensor Round(const Tensor& x) { return ops::Map(ops::Rounded{}, x); }
+Tensor Erf(const Tensor& x) { return ops::Map(ops::ErrorFunction{}, x); }
+Tensor Atan(const Tensor& x) { return ops::Map(ops::ArcTangent{}, x); }
 Tensor Sqrt(const Tensor& x) { return ops::Map(ops::SquareRoot{}, x); }
 Tensor Exp(const Tensor& x) { return ops::Map(ops::Exponential{}, x); }
 Tensor Log(const Tensor& x) { return ops::Map(ops::Logarithm{}, x); }

@@ -74,6 +74,10 @@ class Block {
   void Weigh(const Tensor& weights, const Tensor& slopes) const {
     const Tensor queries = Queries(x_.queries);
     MultiplyByShared(queries, Transposed(Keys(x_.keys)), weights);
+    const Shape all{queries.shape()[0], attention_.heads, x_.queries.shape()[1], length_};
+    const Tensor bias = attention_.bias.defined()
+                            ? attention_.bias.Broadcast(all).Slice(2, begin_, end_)
+                            : Tensor();
     BackendOf(weights).RunRows({AttentionRows{
         .rows = weights.size() / keys_,
         .width = static_cast<int>(keys_),
@@ -92,7 +96,11 @@ class Block {
         .padding = attention_.padding,
         .noise = attention_.noise,
         .scores = weights.device_data(),
-        .slopes = FloatsOf(slopes)}});
+        .slopes = FloatsOf(slopes),
+        .bias = FloatsOf(bias),
+        .bias_sample_stride = bias.strides()[0],
+        .bias_head_stride = bias.strides()[1],
+        .bias_query_stride = bias.strides()[2]}});
   }
 
  private:

@@ -30,6 +30,7 @@ struct Attention {
   /// For one packed row, its number and its padded length, which count for random numbers too.
   int64_t first_sample = 0;
   int64_t padded_length = 0;
+  Tensor bias = {};  ///< As in AttentionOptions, and row-major.
 
   /// The floats that Forward needs. Backward needs twice as many.
   int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;

@@ -125,6 +125,37 @@ struct RoundedDown {
   SINGA_HOST_DEVICE static float Backward(float /*y*/, float /*dy*/) { return 0; }
 };
 
+/// To the nearest whole number, and at a tie to the even one.
+struct Rounded {
+  static constexpr bool kReadsOutput = true;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::rint(x); }
+  SINGA_HOST_DEVICE static float Backward(float /*y*/, float /*dy*/) { return 0; }
+};
+
+struct Clipped {
+  static constexpr bool kReadsOutput = true;
+  float low, high;
+  SINGA_HOST_DEVICE float operator()(float x) const { return Clamped(x, low, high); }
+  SINGA_HOST_DEVICE float Backward(float y, float dy) const {
+    const float below_high = y < high ? dy : 0;
+    return y > low ? below_high : 0;
+  }
+};
+
+struct ErrorFunction {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::erf(x); }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) {
+    return dy * 2 * std::numbers::inv_sqrtpi_v<float> * Exp(-x * x);
+  }
+};
+
+struct ArcTangent {
+  static constexpr bool kReadsOutput = false;
+  SINGA_HOST_DEVICE float operator()(float x) const { return std::atan(x); }
+  SINGA_HOST_DEVICE static float Backward(float x, float dy) { return dy / (1 + x * x); }
+};
+
 struct SquareRoot {
   static constexpr bool kReadsOutput = true;
   SINGA_HOST_DEVICE float operator()(float x) const { return std::sqrt(x); }
@@ -169,7 +200,8 @@ struct BackwardOf {
 
 using UnaryFormula =
     std::variant<Relu, LeakyRelu, Sigmoid, ScaledTanh, Gelu, TanhGelu, Silu, HardSigmoid, HardSwish,
-                 Softplus, Abs, RoundedDown, SquareRoot, Exponential, Logarithm, Sinusoid>;
+                 Softplus, Abs, RoundedDown, Rounded, Clipped, ErrorFunction, ArcTangent,
+                 SquareRoot, Exponential, Logarithm, Sinusoid>;
 
 struct Plus {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return a + b; }

@@ -1,6 +1,8 @@
 #include "ops/onnx/graph.h"
 
-#include <cmath>
+#include <algorithm>
+#include <ranges>
+#include <set>
 #include <utility>
 
 namespace singa::onnx {
@@ -24,11 +26,11 @@ int64_t Product(std::span<const int64_t> sizes) {
   return product;
 }
 
-std::string Describe(std::span<const int64_t> sizes, bool batched) {
+std::string Describe(std::span<const int64_t> sizes) {
   std::string text = "[";
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (i > 0) text += ", ";
-    text += i == 0 && batched ? "batch" : std::to_string(sizes[i]);
+    text += sizes[i] != Port::kFree ? std::to_string(sizes[i]) : (i == 0 ? "batch" : "?");
   }
   return text + "]";
 }
@@ -44,22 +46,37 @@ Constant Constant::Of(Ints shape, Floats values) {
 }
 
 Constant Constant::OfIntegers(Ints shape, Ints values) {
-  return {.shape = std::move(shape), .integer = true, .integers = std::move(values)};
+  return {.shape = std::move(shape), .type = kInt64Type, .integers = std::move(values)};
 }
 
 Floats Constant::ToFloats() const {
-  return integer ? Floats(integers.begin(), integers.end()) : reals;
+  return integers.empty() ? reals : Floats(integers.begin(), integers.end());
 }
 
-Ints Constant::ToIntegers() const {
-  if (integer) return integers;
-  for (const float value : reals) Require(std::fabs(value) < 0x1p62F, "{} is no integer", value);
-  return {reals.begin(), reals.end()};
+void Graph::AddNodeBefore(const std::string& tensor, const std::string& type,
+                          Attributes attributes) {
+  const std::string old = fmt::format("{}/{}", tensor, operations.size());
+  for (Operation& node : operations) {
+    for (Names* names : {&node.inputs, &node.outputs}) std::ranges::replace(*names, tensor, old);
+  }
+  operations.push_back({type, "", {old}, {tensor}, std::move(attributes)});
 }
 
-float Constant::Scalar() const {
-  Require(size() == 1, "it has a tensor {} where one value belongs", Describe(shape));
-  return ToFloats().front();
+void Graph::Prune() {
+  std::set<std::string> needed;
+  for (const Port& port : outputs) needed.insert(port.name);
+  const auto is_needed = [&](const std::string& tensor) {
+    return !tensor.empty() && needed.contains(tensor);
+  };
+  for (const Operation& node : std::views::reverse(operations)) {
+    if (std::ranges::any_of(node.outputs, is_needed))
+      needed.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::erase_if(operations, [&](const Operation& node) {
+    return std::ranges::none_of(node.outputs, is_needed);
+  });
+  std::erase_if(constants, [&](const auto& entry) { return !is_needed(entry.first); });
+  std::erase_if(inputs, [&](const Port& port) { return !is_needed(port.name); });
 }
 
 }  // namespace singa::onnx

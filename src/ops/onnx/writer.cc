@@ -47,9 +47,7 @@ std::string Writer::Positions(const Ints& shape, int64_t first) {
 }
 
 std::string Writer::Reshape(const std::string& x, const Shape& shape) {
-  Ints sizes(shape.begin(), shape.end());
-  sizes.front() = 0;  // As it is.
-  return Add("Reshape", {x, List(sizes)});
+  return Add("Reshape", {x, List(SizesOf(shape))});
 }
 
 std::string Writer::FlatInput(size_t index) {

@@ -11,7 +11,8 @@
 
 namespace singa::onnx {
 
-/// What an op's Export writes to. The exporter derives from it, and moves it from op to op.
+/// What an op's Export writes to. The exporter derives from it, and moves it from op to op. An op
+/// writes its sizes as they are, and the exporter finds those that follow the batch.
 class Writer {
  public:
   /// The first with LayerNormalization.
@@ -31,8 +32,6 @@ class Writer {
   Names Inputs();
   /// Returns the values of an input that is a parameter or a constant.
   virtual Constant ValuesOf(size_t index) const = 0;
-  /// Says that the op has the length of the first axis of its first input written into it.
-  virtual void FixFirstAxis() = 0;
 
   /// Adds a node, and returns its output.
   std::string Add(const std::string& type, Names inputs, Attributes attributes = {});
@@ -46,7 +45,6 @@ class Writer {
   /// Returns `first` and the whole numbers after it, as floats of that shape.
   std::string Positions(const Ints& shape, int64_t first = 0);
 
-  /// The first axis of `shape` is that of `x`, and its length stays free.
   std::string Reshape(const std::string& x, const Shape& shape);
   /// Returns that input with all axes but the first merged.
   std::string FlatInput(size_t index = 0);

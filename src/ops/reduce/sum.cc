@@ -29,7 +29,6 @@ class SumOp final : public Op {
   }
 
   onnx::Names Export(onnx::Writer& out) const override {
-    if (axis_.value_or(0) == 0) out.FixFirstAxis();  // A mean divides by it.
     if (!axis_) return {out.Add("ReduceSum", {out.Input()}, {{"keepdims", int64_t{0}}})};
     return {out.Add("ReduceSum", {out.Input(), out.List({static_cast<int64_t>(*axis_)})})};
   }

@@ -24,6 +24,9 @@ struct AttentionRows {
   Padding padding;
   Noise noise;
   float *scores, *slopes;
+  const float*
+      bias;  ///< Null, or what is added to the scaled scores, from the block's first query.
+  int64_t bias_sample_stride, bias_head_stride, bias_query_stride;
 
   template <typename Loop>
   SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
@@ -34,6 +37,13 @@ struct AttentionRows {
     float* const p = scores + row * width;
     if (window > 0 && query >= window)
       loop.Each(static_cast<int>(query + 1 - window), [&](int j) { p[j] = -INFINITY; });
+    if (bias != nullptr) {
+      const float* const added = bias + sample * bias_sample_stride +
+                                 matrix % heads * bias_head_stride +
+                                 (query - first_query) * bias_query_stride;
+      const float factor = scale;
+      loop.Each(width, [&](int j) { p[j] = factor * p[j] + added[j]; });
+    }
     Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
 
     const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
@@ -60,7 +70,7 @@ struct AttentionRows {
     }
     constexpr int kVector = 8;
     const int live = std::min(width, (visible + kVector - 1) / kVector * kVector);
-    const float factor = scale;
+    const float factor = bias != nullptr ? 1 : scale;
     const float most = loop.Max(live, [&](int j) {
       const float score = factor * p[j];
       p[j] = j < visible ? score : -INFINITY;

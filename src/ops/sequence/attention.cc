@@ -14,14 +14,15 @@ namespace ops {
 namespace {
 
 /// Its inputs are the queries, keys and values, in one tensor or apart, and optionally marks of
-/// padding. In bfloat16 it uses the device's fused kernel where there is one, and otherwise works
-/// in float32.
+/// padding or a bias. In bfloat16 it uses the device's fused kernel where there is one, and
+/// otherwise works in float32.
 class AttentionOp final : public Op {
  public:
   struct Spec {
     Attention kernel;
     size_t parts = 3;     ///< How many inputs hold the queries, keys and values.
     bool padded = false;  ///< Whether marks of padding follow them.
+    bool biased = false;  ///< Whether a bias does instead.
     bool trains = false;  ///< Whether the net is one for training.
     /// [batch, capacity, 2 * width] for the keys and values of texts that are being generated.
     Tensor cache = {};
@@ -36,7 +37,7 @@ class AttentionOp final : public Op {
     return {.name = "Attention",
             .mixed_dtype = spec_.parts == 1 ? std::optional<DType>() : DType::kFloat32,
             .effect = spec_.cache.defined() ? Effect::kWrites : drawn,
-            .packs = spec_.kernel.causal || spec_.padded};
+            .packs = !spec_.biased && (spec_.kernel.causal || spec_.padded)};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
     return WithFloatWeights(input, own);
@@ -158,6 +159,7 @@ class AttentionOp final : public Op {
     if (!context.training) kernel.dropout = 0;
     if (spec_.padded && context.packing == nullptr)
       kernel.padding = Padding(context.input(spec_.parts));
+    if (spec_.biased) kernel.bias = context.input(spec_.parts);
     return kernel;
   }
 
@@ -200,6 +202,8 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
   std::string scores = out.Add("MatMul", {by_head(0, {0, 2, 1, 3}), by_head(1, {0, 2, 3, 1})});
   scores = out.Add("Mul", {scores, out.Real(1 / std::sqrt(static_cast<float>(depth)))});
 
+  if (spec_.biased) scores = out.Add("Add", {scores, parts.back()});
+
   std::string seen;
   if (spec_.kernel.causal)
     seen = out.Add("LessOrEqual", {out.Positions({keys}), out.Positions({y[1], 1}, keys - y[1])});
@@ -217,6 +221,7 @@ onnx::Names AttentionOp::Export(onnx::Writer& out) const {
   std::string weights = out.Add("Softmax", {scores});
   // A query that sees no key gets zeros.
   if (spec_.padded) weights = out.Add("Where", {seen, weights, out.Real(0)});
+  if (spec_.biased) weights = out.Add("Where", {out.Add("IsNaN", {weights}), out.Real(0), weights});
   const std::string mixed = out.Add("MatMul", {weights, by_head(2, {0, 2, 1, 3})});
   return {out.Reshape(out.Transpose(mixed, {0, 2, 1, 3}), y)};
 }
@@ -236,6 +241,13 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
   if (options.padding.defined()) RequirePadding(keys, options.padding.shape(), "`padding`");
   AttentionOp::Spec spec{{options.heads, options.causal, options.dropout}};
   spec.padded = options.padding.defined();
+  spec.biased = options.bias.defined();
+  const Shape scores{y[0], options.heads, y[1], keys[1]};
+  const Shape& bias = options.bias.shape();
+  Require(!spec.biased || (!spec.padded && bias.rank() == 4 && bias[3] == keys[1] &&
+                           BroadcastShapes(bias, scores) == scores),
+          "a bias takes the place of `padding`, and must fit the scores {}, which {} does not",
+          scores, bias);
   spec.kernel.window = options.window;
   if (options.dropout > 0) {
     LayerScope& layer = CurrentLayer("Attention with dropout");
@@ -247,7 +259,7 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
   }
   LayerScope* const layer = FindCurrentLayer();
   if (DecodeState* const text = layer != nullptr ? layer->decode_state() : nullptr) {
-    Require(options.causal,
+    Require(options.causal && !spec.biased,
             "it sees later positions, so it cannot generate; train with causal: true");
     text->capacity = text->trained_length;
     if (text->cached) spec.cache = layer->NextCache({y[0], text->capacity, 2 * keys[2]});
@@ -279,11 +291,12 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
           y, known, values.shape());
   Require(!options.causal || y[1] <= known[1],
           "causal attention cannot have more queries, {}, than keys, {}", y[1], known[1]);
-  if (TensorAccess::IsSymbolic(queries) && y == known &&
+  if (TensorAccess::IsSymbolic(queries) && y == known && !options.bias.defined() &&
       queries.device()->precision() == Precision::kBF16)
     return ops::AttentionOfQkv(Concat({queries, keys, values}, 2), options);
-  return ops::Apply<ops::AttentionOp>({queries, keys, values, options.padding}, y,
-                                      ops::AttentionSpecOf(y, known, options));
+  return ops::Apply<ops::AttentionOp>(
+      {queries, keys, values, options.bias.defined() ? options.bias : options.padding}, y,
+      ops::AttentionSpecOf(y, known, options));
 }
 
 }  // namespace singa

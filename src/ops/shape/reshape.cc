@@ -31,11 +31,8 @@ class ReshapeOp final : public Op {
   onnx::Names Export(onnx::Writer& out) const override {
     const Shape& from = out.InputShape();
     const Shape& to = out.OutputShape();
-    if (from.rank() > 0 && to.rank() > 0 && from[0] == to[0])
-      return {to.rank() == 2 ? out.FlatInput() : out.Reshape(out.Input(), to)};
-    onnx::Ints sizes(to.begin(), to.end());
-    if (!sizes.empty()) sizes.front() = -1;
-    return {out.Add("Reshape", {out.Input(), out.List(sizes)})};
+    if (from.rank() > 0 && to.rank() == 2 && from[0] == to[0]) return {out.FlatInput()};
+    return {out.Reshape(out.Input(), to)};
   }
 };
 

@@ -41,7 +41,6 @@ class SliceOp final : public Op {
     for (const Operand& part : out.op().outputs) sizes.push_back(part.shape[axis_]);
     const bool splits = CoversInput(out.op());
     const bool equal = std::ranges::count(sizes, sizes.front()) == std::ssize(sizes);
-    if (axis == 0 && !(splits && equal)) out.FixFirstAxis();
     if (!splits) {
       return {out.Add("Slice", {out.Input(), out.List({begin_}), out.List({begin_ + sizes.front()}),
                                 out.List({axis})})};

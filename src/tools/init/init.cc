@@ -137,7 +137,8 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
   const LayerProto* const block = FindPretrained(job->neuralnet());
   const std::optional<models::Encoder> family =
       block != nullptr ? models::EncoderIn(*block) : std::nullopt;
-  if (!family) return std::nullopt;
+  if (!family && io::ModelFolder::IsAt(path)) return std::nullopt;
+  if (!family) return init::FindImportedTextEncoder(path, ReadModel(path), *job);
   Require(TrainingInputFor(job->neuralnet(), "data") != nullptr,
           "{}: its net has no input \"data\"; copy the job that trained it", path.string());
   return init::StartingEncoder{init::PathToWrite(path), ReadModel(path), *job, *family};
@@ -154,18 +155,14 @@ std::string TaskOf(const Survey& survey) {
 
 Recipe RecipeFor(const Survey& survey, const InitOptions& options,
                  const init::StartingEncoder* encoder) {
-  if (survey.masks()) {
-    Require(
-        options.from.empty() || encoder != nullptr,
-        "{}: a U-Net starts from a published encoder, such as hf:timm/resnet18.a1_in1k; to go on "
-        "from a U-Net, leave out --from, and give singa train --weights",
-        options.from.string());
-    return init::ForMasks(survey, encoder);
-  }
-  Recipe recipe = encoder != nullptr
-                      ? init::FromEncoder(survey, *encoder, options.full)
-                      : (options.from.empty() ? init::FromScratch(survey)
-                                              : init::FromModel(survey, options.from));
+  const bool published = encoder != nullptr && !encoder->imported;
+  Require((options.mean.empty() && options.deviation.empty()) ||
+              (!options.from.empty() && encoder == nullptr && survey.images()),
+          "--mean and --std are for an imported net of pictures in --from");
+  if (survey.masks() && (options.from.empty() || published)) return init::ForMasks(survey, encoder);
+  Recipe recipe = published ? init::FromEncoder(survey, *encoder, options.full)
+                            : (options.from.empty() ? init::FromScratch(survey)
+                                                    : init::FromModel(survey, options, encoder));
   if (survey.columns > 0 && (encoder != nullptr || survey.image_files()))
     init::JoinColumns(survey, recipe);
   return recipe;
@@ -205,7 +202,7 @@ NewJob Compose(const InitOptions& options) {
       "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs "
       "it.\n{}{}\n{}{}",
       TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe, options.threshold),
-      PrintWeights(options, recipe, encoder.has_value()), PrintNet(survey, recipe));
+      PrintWeights(options, recipe, encoder && !encoder->imported), PrintNet(survey, recipe));
   return job;
 }
 

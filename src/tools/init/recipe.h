@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "singa/net/neural_net.h"
 #include "tools/init/survey.h"
 
 namespace singa::init {
@@ -34,7 +35,16 @@ struct Recipe {
 
 Recipe FromScratch(const Survey& survey);
 /// Throws InputError if `model` is none that is known, or does not suit the data.
-Recipe FromModel(const Survey& survey, const std::filesystem::path& model);
+/// `encoder` is null unless that model is an imported one of text.
+Recipe FromModel(const Survey& survey, const InitOptions& options, const StartingEncoder* encoder);
+/// Replaces the inner product or the convolution that the recipe's layers end in, or else adds a
+/// head to them. `net` has them, with their shapes. Throws InputError.
+void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Recipe& recipe);
+/// Returns nothing unless the model is a graph of token ids that has come with its tokenizer.
+std::optional<StartingEncoder> FindImportedTextEncoder(const std::filesystem::path& path,
+                                                       io::TensorFile file, JobProto job);
+/// Has the layers of such a model read the texts of a table.
+void ReadTokensOfTable(const StartingEncoder& encoder, Recipe& recipe);
 /// With `full`, all of it is trained, however little data there is. Throws InputError.
 Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool full);
 

@@ -50,6 +50,7 @@ struct StartingEncoder {
   io::TensorFile file;
   JobProto job;
   models::Encoder family;
+  bool imported = false;  ///< Whether it comes from an ONNX file instead, and has no family.
 };
 
 /// `encoder` is null unless the job starts from one. Throws InputError.
