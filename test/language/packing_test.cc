@@ -162,5 +162,26 @@ TEST_F(Packed, EachStepOnAGpuHasItsOwnLengths) {
   }
 }
 
+TEST_F(Packed, MoreRowsNeedNoMoreLaunchesOnAGpu) {
+  SINGA_NEED_DEVICE("simulated:0");
+  device = "simulated:0";
+  std::string chats;
+  for (char letter = 'a'; letter < 'm'; ++letter)
+    chats += fmt::format(R"({{"prompt": "{}?", "completion": "{}"}})"
+                         "\n",
+                         letter, std::string(letter % 3 + 1, '#'));
+  WriteFile("chats.jsonl", chats);
+  const auto launches = [&](int rows) {
+    const simulator::Counters before = SimulatorCounters();
+    Train({From("qwen3-lora"),
+           "layer.data.store_conf.validation_fraction=", "layer.data.text_conf.chat_template=''",
+           fmt::format("layer.data.store_conf.batchsize={}", rows)});
+    const simulator::Counters after = SimulatorCounters();
+    return after.kernel_launches - before.kernel_launches + after.plain_gemms - before.plain_gemms;
+  };
+  const int64_t for_four = launches(4);
+  EXPECT_LT(launches(12), for_four + for_four / 10);
+}
+
 }  // namespace
 }  // namespace singa::test

@@ -7,6 +7,7 @@
 #include "ops/rows/fold.h"
 #include "ops/rows/layer_norm.h"
 #include "ops/rows/lookup.h"
+#include "ops/rows/pad.h"
 #include "ops/rows/resize.h"
 #include "ops/rows/rope.h"
 #include "ops/rows/sampling.h"
@@ -20,7 +21,7 @@ struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
                WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows,
                SwiGluRows, SwiGluBackwardRows, SequencePoolingRows, FoldRows, UnfoldRows,
-               ResizeRows, ResizeBackwardRows>
+               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows>
       kernel;
 };
 

@@ -6,6 +6,7 @@
 #include "ops/kernels/attention.h"
 #include "ops/layer_scope.h"
 #include "ops/runtime/workspace_allocator.h"
+#include "ops/sequence/batched_segments.h"
 #include "ops/sequence/packed_attention.h"
 #include "ops/sequence/padding.h"
 
@@ -119,7 +120,7 @@ class AttentionOp final : public Op {
   /// Each is an operand itself where the kernel can use that, and otherwise in the scratch.
   struct Buffers {
     Parts x, dx;
-    Tensor y, pairs, joined;
+    Tensor y, pairs, joined, batches;
   };
 
   bool Widens(const OpContext& context) const {
@@ -149,8 +150,12 @@ class AttentionOp final : public Op {
         fused_
             ? scratch.TakeBytes(fused_->scratch_bytes())
             : scratch.Take({context.backward ? 2 : 1, spec_.kernel.ScratchSize(y[0], y[1], keys)});
-    if (context.packing != nullptr && !spec_.cache.defined())
-      buffers.joined = scratch.Take({2, keys, 2 * KeyWidth(context)});
+    if (context.packing == nullptr || spec_.cache.defined()) return buffers;
+    buffers.joined = scratch.Take({2, keys, 2 * KeyWidth(context)});
+    if (context.device->asynchronous()) {
+      buffers.batches = scratch.TakeBytes(
+          BatchedSegments::ScratchBytes(y, spec_.kernel.heads, keys, context.backward));
+    }
     return buffers;
   }
 
@@ -171,7 +176,8 @@ class AttentionOp final : public Op {
   }
 
   PackedAttention PackedKernelOf(const OpContext& context, const Buffers& buffers) const {
-    return {KernelOf(context), *context.packing, spec_.cache, buffers.joined, buffers.pairs};
+    return {KernelOf(context), *context.packing, spec_.cache,
+            buffers.joined,    buffers.pairs,    buffers.batches};
   }
 
   Spec spec_;

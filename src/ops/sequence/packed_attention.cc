@@ -1,6 +1,7 @@
 #include "ops/sequence/packed_attention.h"
 
 #include "ops/kernels/elementwise.h"
+#include "ops/sequence/batched_segments.h"
 
 namespace singa::ops {
 namespace {
@@ -39,6 +40,22 @@ Attention KernelFor(const Packing::Segment& segment, const PackedAttention& atte
   return kernel;
 }
 
+/// Calls `alone(segment)` or `together(batched segments)` until each has had its turn, in order.
+void ForEachBatch(const PackedAttention& attention, const Operands& x, const auto& alone,
+                  const auto& together) {
+  const int64_t room =
+      attention.batches.defined() ? BatchedSegments::RoomFor(x.queries.shape()) : 0;
+  for (BatchedSegments::Segments left = attention.packing.segments; !left.empty();) {
+    const BatchedSegments::Segments batch = BatchedSegments::FirstBatchOf(left, room);
+    if (batch.size() == 1) {
+      alone(batch.front());
+    } else {
+      together(BatchedSegments{KernelFor(batch.front(), attention), batch, attention.batches});
+    }
+    left = left.subspan(batch.size());
+  }
+}
+
 }  // namespace
 
 Operands ExtendCache(const Tensor& cache, int64_t position, const Operands& x) {
@@ -50,15 +67,16 @@ Operands ExtendCache(const Tensor& cache, int64_t position, const Operands& x) {
 }
 
 void PackedAttention::Forward(const Operands& x, const Tensor& y) const {
-  for (const Packing::Segment& segment : packing.segments) {
+  const auto alone = [&](const Packing::Segment& segment) {
     KernelFor(segment, *this)
         .Forward(SeenBy(segment, x, *this), y.Slice(1, segment.begin, segment.end), scratch);
-  }
+  };
+  ForEachBatch(*this, x, alone, [&](const BatchedSegments& batch) { batch.Forward(x, y); });
 }
 
 /// The prefix comes first, and so has its own gradients before the rows add theirs.
 void PackedAttention::Backward(const Operands& x, const Tensor& dy, const Operands& dx) const {
-  for (const Packing::Segment& segment : packing.segments) {
+  const auto alone = [&](const Packing::Segment& segment) {
     const int64_t shared = segment.position;
     const int64_t end = shared + segment.size();
     const Operands own = TokensOf(dx, segment.begin, segment.end);
@@ -66,12 +84,13 @@ void PackedAttention::Backward(const Operands& x, const Tensor& dy, const Operan
     KernelFor(segment, *this)
         .Backward(SeenBy(segment, x, *this), dy.Slice(1, segment.begin, segment.end), seen,
                   scratch);
-    if (shared == 0) continue;
+    if (shared == 0) return;
     for (const auto part : {&Operands::keys, &Operands::values}) {
       Copy((seen.*part).Slice(1, 0, shared), {(dx.*part).Slice(1, 0, shared), Write::kAdd});
       Copy((seen.*part).Slice(1, shared, end), {own.*part});
     }
-  }
+  };
+  ForEachBatch(*this, x, alone, [&](const BatchedSegments& batch) { batch.Backward(x, dy, dx); });
 }
 
 }  // namespace singa::ops

@@ -10,7 +10,7 @@ namespace singa::ops {
 Attention::Operands ExtendCache(const Tensor& cache, int64_t position,
                                 const Attention::Operands& x);
 
-/// Attention on packed tokens, a segment at a time, so that no row sees another. Only causal
+/// Attention on packed tokens, in which no row sees another. Only causal
 /// attention may have a cache or a shared prefix.
 struct PackedAttention {
   Attention kernel;
@@ -19,6 +19,8 @@ struct PackedAttention {
   /// Without a cache: [2, length, 2 * width], for joining a row to the shared prefix.
   Tensor joined;
   Tensor scratch;  ///< The kernel's, for one row.
+  /// The scratch of BatchedSegments, or undefined to take a segment at a time. Not with a cache.
+  Tensor batches = {};
 
   void Forward(const Attention::Operands& x, const Tensor& y) const;
   /// Overwrites `dx`.

@@ -1,8 +1,12 @@
-// Checks of the fused attention kernel. The layer would do without one in silence, so here a GPU
+// Checks of attention's kernels. The layer would do without the fused one in silence, so here a GPU
 // that has none fails.
 
 #include "ops/kernels/attention.h"
 
+#include <algorithm>
+
+#include "ops/sequence/batched_segments.h"
+#include "ops/sequence/packed_attention.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
@@ -48,6 +52,43 @@ void Attend(Trial& trial, const ops::AttentionSpec& spec) {
   trial.Keep("dv", dv);
 }
 
+/// Rows of these sizes after a shared prefix. A GPU takes them in batches, and the CPU one by one.
+void AttendPacked(Trial& trial, const ops::Attention& attention, int64_t key_heads, int64_t shared,
+                  const std::vector<int64_t>& sizes) {
+  trial.Begin("{} rows after {} shared tokens", sizes.size(), shared);
+  ops::Packing packing{.length = shared + std::ranges::max(sizes)};
+  if (shared > 0) packing.segments.push_back({.end = shared});
+  int64_t tokens = shared;
+  for (int64_t row = 0; row < std::ssize(sizes); tokens += sizes[row++])
+    packing.segments.push_back({row, tokens, tokens + sizes[row], shared});
+
+  constexpr int64_t kHeadSize = 8;
+  const Shape queries{1, tokens, attention.heads * kHeadSize};
+  const Shape keys{1, tokens, key_heads * kHeadSize};
+  const ops::Attention::Operands x{trial.Input("q", queries), trial.Input("k", keys),
+                                   trial.Input("v", keys)};
+  const ops::Attention::Operands dx{trial.Output("dq", queries).tensor,
+                                    trial.Output("dk", keys).tensor,
+                                    trial.Output("dv", keys).tensor};
+  const Tensor y = trial.Output("y", queries).tensor;
+  const int64_t length = packing.length;
+  ops::PackedAttention packed{
+      .kernel = attention,
+      .packing = packing,
+      .joined = Tensor::Empty({2, length, 2 * keys[2]}, trial.device()),
+      .scratch = Tensor::Empty({2 * attention.ScratchSize(1, length, length)}, trial.device())};
+  if (trial.device()->asynchronous()) {
+    packed.batches =
+        Bytes(trial, ops::BatchedSegments::ScratchBytes(queries, attention.heads, length, true));
+  }
+  packed.Forward(x, y);
+  packed.Backward(x, trial.Input("dy", queries), dx);
+  trial.Keep("y", y);
+  trial.Keep("dq", dx.queries);
+  trial.Keep("dk", dx.keys);
+  trial.Keep("dv", dx.values);
+}
+
 }  // namespace
 
 void AddAttentionChecks(Catalog& catalog) {
@@ -58,6 +99,16 @@ void AddAttentionChecks(Catalog& catalog) {
     Attend(
         trial,
         {.batch = 2, .length = 70, .heads = 2, .head_size = 16, .causal = true, .backward = true});
+  });
+  catalog.AgainstCpu("Attention, packed", Precisions::kFloat32, Rounding, [](Trial& trial) {
+    AttendPacked(trial, {.heads = 6, .causal = true}, 2, 5, {3, 140, 1, 17});
+    AttendPacked(trial, {.heads = 2, .causal = true, .window = 4}, 1, 0, {9, 2, 6});
+    // These are too many for one batch, and then too uneven or with too long a prefix.
+    std::vector<int64_t> sizes(45, 3);
+    sizes[1] = 1;
+    sizes[35] = 90;
+    AttendPacked(trial, {.heads = 2}, 2, 0, sizes);
+    AttendPacked(trial, {.heads = 2, .causal = true}, 1, 40, {2, 1, 3, 2, 2, 4, 1, 2, 3, 1, 2});
   });
   if (!catalog.large()) return;
   catalog.AgainstCpu("Attention, large", Precisions::kStorage, Rounding, [](Trial& trial) {
