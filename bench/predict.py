@@ -23,12 +23,14 @@ UNTRAINED = [
 ]
 
 
-def time_peer(model: Path, batch: int, threads: int, seconds: float) -> float:
+def time_peer(model: Path, shape: tuple[int, ...], threads: int, seconds: float) -> float:
+    """Inputs of two axes are tokens, and any other is pictures."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    samples = np.random.default_rng(0).uniform(0, 255, (batch, *SHAPE)).astype(np.float32)
-    inputs = {session.get_inputs()[0].name: samples}
+    pictures = np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32)
+    samples = np.ones(shape, np.int64) if len(shape) == 2 else pictures
+    inputs = {port.name: samples for port in session.get_inputs()}
     session.run(None, inputs)
     times: list[float] = []
     while len(times) < 5 or sum(times) < seconds:
@@ -51,7 +53,7 @@ def compare(runner: Runner, rounds: int, folder: Path) -> None:
         ours, theirs = [], []
         for _ in range(rounds):
             ours.append(float(runner.output(runner.bin / "time_prediction", run, *arguments)))
-            theirs.append(time_peer(exported, *arguments))
+            theirs.append(time_peer(exported, (batch, *SHAPE), *arguments[1:]))
         ratio = min(theirs) / min(ours)
         print_line([str(batch), f"{min(ours):.1f}", f"{min(theirs):.1f}", f"{ratio:.2f}"])
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
-# after a first argument of --scaling, --pipeline, --growth, --predict, --chat or --baseline, to that
-# script.
+# after a first argument of --scaling, --pipeline, --growth, --predict, --imported, --chat or
+# --baseline, to that script.
 # With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch, or for --predict, ONNX Runtime. Without it,
 # micromamba makes a CPU-only one, which does not serve for `--device cuda`.
@@ -18,6 +18,10 @@ elif [[ ${1:-} == --predict ]]; then
   shift
   program=predict.py extra_target=time_prediction
   peer_name=onnxruntime peer_packages=(onnxruntime numpy)
+elif [[ ${1:-} == --imported ]]; then
+  shift
+  program=imported.py extra_target=time_prediction
+  peer_name=onnx peer_packages=(onnxruntime pytorch-cpu transformers onnxscript)
 elif [[ ${1:-} == --chat ]]; then
   shift
   program=chat.py peer_name=transformers peer_packages=(pytorch-cpu transformers peft)

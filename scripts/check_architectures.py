@@ -75,7 +75,7 @@ def compare(singa: Path, path: Path, inputs: Inputs, folder: Path) -> float:
         ["import", str(path), "-o", "net.safetensors"],
         ["predict", "net.safetensors", "x.npz", "--json"],
     ):
-        done = subprocess.run([singa, *words], cwd=folder, capture_output=True, text=True)  # noqa: PLW1510
+        done = subprocess.run([singa, *words], cwd=folder, capture_output=True, text=True)
         if done.returncode != 0:
             raise ValueError(done.stderr.strip())
     found = np.array([np.ravel(row["values"]) for row in json.loads(done.stdout)["predictions"]])

@@ -216,7 +216,8 @@ class Checks:
             options["opset_version"] = 17 if free else 11
         path, model = self.folder / "net.onnx", self.folder / "net.safetensors"
         torch.onnx.export(net, (torch.randn(2 if free else 1, *shape),), path, **options)
-        summary = json.loads(self.singa("import", path, "-o", model, "--json"))
+        scores = [] if "mlp" in name else ["--classifier"]
+        summary = json.loads(self.singa("import", path, "-o", model, "--json", *scores))
         return net, model, summary["classifies"]
 
     def imported(self, name: str, dynamo: bool, free: bool) -> float:

@@ -51,6 +51,7 @@ class Prober {
       RequireSameAlone(wanted);
     }
     batching.runs = Trace(batching);
+    if (batching.per_sample) batching.rows = {1, 1};
     return batching;
   }
 
@@ -123,12 +124,12 @@ class Prober {
   }
 
   void RequireSameAlone(const std::vector<Constant>& wanted) const {
-    const std::vector<Constant> found = Evaluate(graph_, InputsFor(free_ ? 1 : rows_, length_));
+    std::vector<Constant> found = Evaluate(graph_, InputsFor(free_ ? 1 : rows_, length_));
+    const std::vector<Constant> second =
+        free_ ? Evaluate(graph_, InputsFor(1, length_, {1})) : std::vector<Constant>(found.size());
     for (size_t i = 0; i < wanted.size(); ++i) {
-      const bool same =
-          Difference(found[i].reals,
-                     std::span(wanted[i].reals).first(wanted[i].size() / (free_ ? 2 : 1))) <=
-          kRounding;
+      std::ranges::copy(second[i].reals, std::back_inserter(found[i].reals));
+      const bool same = Difference(found[i].reals, wanted[i].reals) <= kRounding;
       Require(
           same || !free_,
           "its first axis is free, but is no batch, as the rows of \"{}\" depend on one another; "

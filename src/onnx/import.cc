@@ -62,11 +62,11 @@ LayerProto& AddLayer(NetProto& net, const std::string& fields) {
 }
 
 /// One input of one size is the samples, and any others are fields. Returns how layers name each.
-std::map<std::string, std::string> AddInputs(const Graph& graph, const Batching& batching,
-                                             NetProto& net, ImportSummary& summary) {
+std::map<std::string, std::string> AddInputs(Graph& graph, Batching& batching, NetProto& net,
+                                             ImportSummary& summary) {
   std::map<std::string, std::string> sources;
-  for (const Port& port : graph.inputs) {
-    const Shape& whole = batching.runs[0].at(port.name).shape;
+  for (Port& port : graph.inputs) {
+    const Shape whole = batching.runs[0].at(port.name).shape;
     const bool varies = port.shape.size() > 1 && port.shape[1] == Port::kFree;
     const Shape sample =
         whole.rank() > 0 && (!batching.per_sample || whole[0] == 1) ? whole.Sample() : whole;
@@ -88,15 +88,18 @@ std::map<std::string, std::string> AddInputs(const Graph& graph, const Batching&
       store.set_has_samples(false);
       store.mutable_shape()->Resize(1, 1);
     }
-    std::string& source = sources[port.name] = plain ? "data" : "data:" + name;
-    if (given != sample && !batching.per_sample) {  // Reals come with an axis of features.
-      AddLayer(
-          net,
-          R"(type: kOnnx onnx_conf { source { name: "x" } output: "y" node { op: "Squeeze" input: "x" output: "y"
-                       attribute { name: "axes" integer: -1 } } })")
-          .add_srclayers(source);
-      net.mutable_layer()->rbegin()->set_name(source = fmt::format("input.{}", sources.size()));
+    // The graph gets neither an axis of rows that it lacks, nor that of features which reals have.
+    Ints added;
+    if (sample == whole) added.push_back(0);
+    if (given != sample) added.push_back(-1);
+    if (!added.empty()) {
+      graph.operations.insert(
+          graph.operations.begin(),
+          {"Squeeze", "", {port.name + "/given"}, {port.name}, {{"axes", added}}});
+      port.name += "/given";
+      for (Facts& facts : batching.runs) facts[port.name] = {given.Batch(1), port.type};
     }
+    sources[port.name] = plain ? "data" : "data:" + name;
     if (summary.inputs.empty()) summary.input_shape = given;
     Ints shown = SizesOf(sample.Batch(Port::kFree));
     if (varies) shown[1] = Port::kFree;
@@ -111,21 +114,26 @@ bool TakeOutSoftmax(Graph& graph, const Facts& facts) {
   const std::string& y = graph.outputs.front().name;
   const auto last = std::ranges::find(graph.operations, Names{y}, &Operation::outputs);
   const Shape& shape = facts.at(y).shape;
-  if (last == graph.operations.end() || last->type != "Softmax" || shape.rank() != 2 || shape[1] < 2 || AxisOf(last->Int("axis", 1), 2) != 1)
+  if (last == graph.operations.end() || last->type != "Softmax" || shape.rank() != 2 ||
+      shape[1] < 2 || AxisOf(last->Int("axis", 1), 2) != 1)
     return false;
   *last = {"Identity", "", last->inputs, last->outputs};
-  if (std::ranges::count(graph.inputs, last->inputs[0], &Port::name) == 0) graph.outputs.front().name = last->inputs[0];
+  if (std::ranges::count(graph.inputs, last->inputs[0], &Port::name) == 0)
+    graph.outputs.front().name = last->inputs[0];
   graph.Prune();
   return true;
 }
 
 /// Each output gets a layer of its name.
 void NameOutputs(Graph& graph) {
-  for (const Port& port : graph.outputs) {
+  std::set<std::string> taken = {"data", "loss"};
+  for (Port& port : graph.outputs) {
     const bool given = graph.constants.contains(port.name) ||
                        std::ranges::count(graph.inputs, port.name, &Port::name) > 0;
     Require(!given, "its output \"{}\" is an input or a constant", port.name);
-    if (graph.outputs.size() > 1) graph.AddNodeBefore(port.name, "Identity");
+    if (graph.outputs.size() == 1) return;
+    graph.AddNodeBefore(port.name, "Identity");
+    graph.operations.back().outputs = {port.name = Claim(port.name, taken)};
   }
 }
 
@@ -178,7 +186,7 @@ io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& o
     TraceShapes(graph, {});  // No shape would help a graph with operators that singa lacks.
     throw;
   }
-  const Batching batching = PrepareForBatches(graph);
+  Batching batching = PrepareForBatches(graph);
   std::map<std::string, std::string> sources = AddInputs(graph, batching, net, summary);
   summary.per_sample = batching.per_sample;
   constexpr int kBatchSize = 32;
@@ -205,7 +213,7 @@ io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& o
   const Shape y = batching.runs[0].at(graph.outputs.front().name).shape;
   const bool varies =
       summary.outputs.front().find('?', graph.outputs.front().name.size()) != std::string::npos;
-  summary.output_size = y.elements() / (batching.per_sample ? 1 : batching.rows[0]);
+  summary.output_size = y.elements() / batching.rows[0];
   const bool softmax = options.classifies.value_or(true) && (!batching.per_sample || y[0] == 1) &&
                        !varies && TakeOutSoftmax(graph, batching.runs[0]);
   summary.classifies = options.classifies.value_or(softmax);
@@ -218,7 +226,7 @@ io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& o
                                                                           classes.end());
   }
   AddLayers(std::move(graph), batching, sources, net, file);
-  if (!varies && y.rank() != 2) AddLayer(net, "name: 'values' type: kFlatten");
+  if (!varies && y.rank() != 2) AddLayer(net, "name: 'flat_output' type: kFlatten");
   if (!varies || summary.classifies)
     AddLayer(net, summary.classifies ? "name: 'loss' type: kSoftmaxLoss"
                                      : "name: 'loss' type: kEuclideanLoss");

@@ -35,16 +35,6 @@ std::string ModuleOf(const Operation& node, const std::string& weight) {
   return path;
 }
 
-/// Returns `wanted`, in the characters that any name may have, and with a number if it is taken.
-std::string Claim(std::string wanted, std::set<std::string>& taken) {
-  std::ranges::replace_if(
-      wanted, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '_');
-  std::string name = wanted;
-  for (int count = 2; !taken.insert(name).second; ++count)
-    name = fmt::format("{}_{}", wanted, count);
-  return name;
-}
-
 void AddAttribute(const std::string& name, const Attribute& attribute, OnnxProto::Node& node) {
   OnnxProto::Attribute& written = *node.add_attribute();
   written.set_name(name);
@@ -75,10 +65,12 @@ class LayerWriter {
     for (size_t i = 0; i < graph_.operations.size(); ++i) {
       for (const std::string& name : graph_.operations[i].outputs) places_[name] = i;
     }
+    for (const Port& port : graph_.outputs)
+      names_.insert(graph_.outputs.size() > 1 ? port.name : "");
   }
 
   void Write() {
-    if (!batching_.per_sample) CutWherePossible();
+    CutWherePossible();
     for (const Port& port : std::views::reverse(graph_.outputs)) {
       if (!layers_.contains(port.name)) AddLayerFor(port.name);
     }
@@ -138,16 +130,18 @@ class LayerWriter {
     const Operation& last = graph_.operations[places_.at(y)];
     const auto weight = std::ranges::find_if(
         read, [&](const std::string& name) { return weights_.contains(name); });
-    std::string name = weight != read.end() ? ModuleOf(last, *weight) : "";
-    if (graph_.outputs.size() > 1 && std::ranges::count(graph_.outputs, y, &Port::name) > 0)
-      name = y;
+    const std::string name = weight != read.end() ? ModuleOf(last, *weight) : "";
+    const bool is_output =
+        graph_.outputs.size() > 1 && std::ranges::count(graph_.outputs, y, &Port::name) > 0;
     LayerProto layer;
-    const std::string builtin = places.size() == 1 && !batching_.per_sample ? BuiltinFor(last) : "";
+    const std::string builtin = places.size() == 1 ? BuiltinFor(last) : "";
     io::ParsePrototxt("type: " + (builtin.empty() ? "kOnnx" : builtin), "its layer for " + y,
                       layer);
     const std::string kind =
         Lowered(builtin.empty() ? last.type : LayerType_Name(layer.type()).substr(1));
-    layer.set_name(Claim(name.empty() ? kind + std::to_string(++counts_[kind]) : name, names_));
+    layer.set_name(
+        is_output ? y
+                  : Claim(name.empty() ? kind + std::to_string(++counts_[kind]) : name, names_));
     for (const std::string& source : builtin.empty() ? read : last.inputs) {
       if (layers_.contains(source)) layer.add_srclayers(layers_.at(source));
     }
@@ -167,7 +161,9 @@ class LayerWriter {
         {"Relu", "kReLU"}, {"Sigmoid", "kSigmoid"}, {"Tanh", "kTanh"},
         {"Gelu", "kGELU"}, {"Swish", "kSiLU"},      {"HardSwish", "kHardSwish"}};
     if (!layers_.contains(node.inputs[0])) return "";
-    if (plain.contains(node.type) && node.attributes.empty()) return plain.at(node.type);
+    if (plain.contains(node.type) && !node.Has("alpha") &&
+        node.Text("approximate", "none") == "none")
+      return plain.at(node.type);
     const Shape& x = FactOf(node.inputs[0]).shape;
     const Shape& y = FactOf(std::ranges::max(node.outputs)).shape;
     if (node.type == "GlobalAveragePool" && x.rank() == 4)
@@ -177,7 +173,8 @@ class LayerWriter {
                                        FactOf(node.inputs[input]).shape == Shape{size});
     };
     if (!node.HasInput(1) || !weights_.contains(node.inputs[1]) ||
-        !node.outputs.back().ends_with(node.outputs.front()))
+        std::ranges::count(node.outputs, "") + 1 < std::ssize(node.outputs) ||
+        node.outputs[0].empty())
       return "";
     const Shape& weight = FactOf(node.inputs[1]).shape;
     const char* const bias = node.HasInput(2) ? "" : "bias_term: false";
@@ -261,19 +258,12 @@ class LayerWriter {
       tensor.set_name(local[name] =
                           Claim(stored ? role : (constant != nullptr ? "c" : "x"), taken));
       if (!IsRealType(FactOf(name).type)) tensor.set_type(static_cast<int32_t>(FactOf(name).type));
-      if (constant != nullptr || batching_.per_sample)
+      if (constant != nullptr)
         tensor.mutable_shape()->Add(FactOf(name).shape.begin(), FactOf(name).shape.end());
       if (constant != nullptr && !stored)
         tensor.set_values(fmt::format("{}", fmt::join(constant->ToFloats(), " ")));
       if (stored && !trained) tensor.set_fixed(true);
       if (stored) AddParam(name, tensor.name(), layer, trained);
-    }
-    // A free length is left to each sample.
-    for (int source = 0; const std::string& name : read) {
-      if (!batching_.per_sample || !layers_.contains(name)) continue;
-      if (FactOf(name, 0).shape != FactOf(name, 1).shape)
-        conf.mutable_source(source)->set_shape(1, 0);
-      ++source;
     }
     for (const size_t place : places) {
       const Operation& node = graph_.operations[place];
@@ -296,12 +286,20 @@ class LayerWriter {
   std::map<std::string, std::string> layers_;  // By the tensor that each puts out.
   std::map<std::string, size_t> places_;       // Of each tensor's node.
   std::map<std::string, std::string> owners_;
-  std::set<std::string> names_ = {"data",   "loss",   "values",   "channels_last",
-                                  "pooled", "scores", "new_head", "attention_mask"};
+  std::set<std::string> names_ = {"data", "loss"};
   std::map<std::string, int> counts_;
 };
 
 }  // namespace
+
+std::string Claim(std::string wanted, std::set<std::string>& taken) {
+  std::ranges::replace_if(
+      wanted, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '_');
+  std::string name = wanted;
+  for (int count = 2; !taken.insert(name).second; ++count)
+    name = fmt::format("{}_{}", wanted, count);
+  return name;
+}
 
 void AddLayers(Graph graph, const Batching& batching, std::map<std::string, std::string> sources,
                NetProto& net, io::TensorFile& weights) {

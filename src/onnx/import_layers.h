@@ -11,9 +11,12 @@ namespace singa::onnx {
 /// How a graph takes its samples.
 struct Batching {
   TwoRuns runs;
-  std::array<int64_t, 2> rows = {1, 1};  ///< Of the two runs.
+  std::array<int64_t, 2> rows = {1, 1};  ///< The first size of a batch in each run.
   bool per_sample = false;               ///< Whether it takes only one at a time.
 };
+
+/// Returns `wanted`, in the characters that any name may have, and with a number if it is taken.
+std::string Claim(std::string wanted, std::set<std::string>& taken);
 
 /// Adds the layers to `net`, whose last will have the graph's first output, and their parameters to
 /// `weights`. `sources` has what a layer calls each of the graph's inputs. Throws InputError.

@@ -117,7 +117,11 @@ bool FreeBatchBy(const Graph& twin, int64_t rows, Graph& graph) {
   for (const Operation& node : graph.operations)
     shapes.insert(node.type == "Reshape" ? node.inputs[1] : "");
   for (const auto& [name, more] : twin.constants) {
-    if (more.size() == 0 || more == graph.constants.at(name)) continue;
+    const Constant& own = graph.constants.at(name);
+    if (more.size() == 0 ||
+        (more.integers == own.integers && std::ranges::equal(std::as_bytes(std::span(more.reals)),
+                                                             std::as_bytes(std::span(own.reals)))))
+      continue;
     Constant few = graph.constants.extract(name).mapped();
     if (RepeatsOneRow(few, more)) {
       add_sizes(name + "/shape", few.shape, more.shape);

@@ -3,18 +3,15 @@
 #include <algorithm>
 
 #include "singa/job/model.h"
+#include "weights/inherit_split.h"
 
 namespace singa::onnx {
 
-Trial AskModel(const io::Path& path, const Exported& exported) {
-  constexpr int64_t kManyResults = 1 << 20;
+namespace {
+
+/// With `whole`, real inputs get whole numbers too.
+Trial Ask(const Model& model, const Exported& exported, int64_t rows, bool whole) {
   const Graph& graph = exported.graph;
-  const int64_t free_rows =
-      Product(std::span(graph.outputs.front().shape).subspan(1)) > kManyResults ? 1 : 3;
-  const int64_t rows =
-      graph.inputs.front().shape[0] == Port::kFree ? free_rows : graph.inputs.front().shape[0];
-  const Model model = Model::Load(
-      path, {.device = {.name = "cpu"}, .threads_per_batch = INT32_MAX, .batch_size = rows});
   Trial trial;
   std::map<std::string, FieldValues> fields;
   std::vector<data::WindowScale> windows;
@@ -28,13 +25,14 @@ Trial AskModel(const io::Path& path, const Exported& exported) {
       trial.strings.merge(made.strings);
       continue;
     }
-    Constant made{SizesOf(spec.shape.Batch(rows))};
     const auto port = std::ranges::find(
         graph.inputs, exported.inputs.contains(spec.name) ? exported.inputs.at(spec.name) : "",
         &Port::name);
-    made =
-        RandomInput({spec.name, made.shape, port != graph.inputs.end() ? port->type : kInt64Type});
-    if (port != graph.inputs.end()) trial.numbers[port->name] = made;
+    const bool real = port != graph.inputs.end() && IsRealType(port->type) && !whole;
+    const Constant made =
+        RandomInput({spec.name, SizesOf(spec.shape.Batch(rows)), real ? kFloatType : kInt64Type});
+    if (port != graph.inputs.end())
+      trial.numbers[port->name] = {made.shape, port->type, made.ToFloats()};
     spec.integer ? (void)(values.integers = made.integers) : (void)(values.reals = made.ToFloats());
     if (spec.varies) values.lengths.assign(rows, spec.shape[0]);
     if (exported.lengths.contains(spec.name))
@@ -45,6 +43,21 @@ Trial AskModel(const io::Path& path, const Exported& exported) {
     trial.results[i] =
         static_cast<float>(windows[i * rows / trial.results.size()].Unscaled(trial.results[i]));
   return trial;
+}
+
+}  // namespace
+
+Trial AskModel(const io::Path& path, const Exported& exported) {
+  constexpr int64_t kManyResults = 1 << 20;
+  const Graph& graph = exported.graph;
+  const int64_t free_rows =
+      Product(std::span(graph.outputs.front().shape).subspan(1)) > kManyResults ? 1 : 3;
+  const int64_t rows =
+      graph.inputs.front().shape[0] == Port::kFree ? free_rows : graph.inputs.front().shape[0];
+  const Model model = Model::Load(
+      path, {.device = {.name = "cpu"}, .threads_per_batch = INT32_MAX, .batch_size = rows});
+  std::optional<Trial> trial = IfReadable([&] { return Ask(model, exported, rows, false); });
+  return trial ? *std::move(trial) : Ask(model, exported, rows, true);  // They may be ids.
 }
 
 double ReadBack(const SerializedGraph& bytes, Trial trial) {

@@ -69,11 +69,18 @@ class Simplifier {
     return values.size() == 1 && values == runs_[1].at(tensor).known ? values.front() : NAN;
   }
 
+  bool ChangesNoValue(const Operation& cast) const {
+    if (cast.type != "Cast") return false;
+    const int64_t from = runs_[0].contains(cast.inputs[0]) ? runs_[0].at(cast.inputs[0]).type : 0;
+    return from == cast.Int("to", kFloatType) ||
+           (IsRealType(from) && IsRealType(cast.Int("to", 0)));
+  }
+
   /// Leaves out a node that gives its input, or what that was reshaped or transposed from. Returns
   /// its output.
   std::string Keep(Operation node) {
     const std::string y = node.outputs.front();
-    std::string same = node.type == "Identity" ? node.inputs[0] : "";
+    std::string same = node.type == "Identity" || ChangesNoValue(node) ? node.inputs[0] : "";
     if (node.type == "Reshape") UndoMatrixStack(node);
     if (node.type == "Transpose" && node.Has("perm")) {
       auto& order = std::get<Ints>(node.attributes.at("perm"));
@@ -198,10 +205,12 @@ class Simplifier {
   }
 
   /// Exporters spell an activation or a norm in many ways. So it takes ever more nodes before this
-  /// one, and whenever those depend on one tensor alone, compares what they compute.
+  /// one, and whenever those depend on one tensor alone, compares what they compute. The most nodes
+  /// win, as a layer norm ends in an RMS norm.
   void FindFunction(Operation& node) {
     constexpr size_t kMostNodes = 14;
-    std::vector<const Operation*> nodes = {&node};
+    const Operation last = node;
+    std::vector<const Operation*> nodes = {&last};
     std::set<std::pair<size_t, std::string>> open;  // After the place of its maker.
     while (nodes.size() <= kMostNodes) {
       for (const std::string& name : nodes.back()->inputs) {
@@ -212,9 +221,8 @@ class Simplifier {
       }
       if (open.empty()) return;
       const std::string latest = open.extract(*open.rbegin()).value().second;
-      if (open.empty() && nodes.size() > 1 && AreAlike(latest, node.outputs[0]) &&
-          ReplaceByFunction(nodes, latest, node))
-        return;
+      if (open.empty() && nodes.size() > 1 && AreAlike(latest, last.outputs[0]))
+        node = FunctionOf(nodes, latest).value_or(node);
       nodes.push_back(
           MakerOf(latest, {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Sqrt", "Reciprocal", "Cast",
                            "ReduceMean", "Erf", "Tanh", "Sigmoid", "HardSigmoid", "Clip"}));
@@ -222,8 +230,9 @@ class Simplifier {
     }
   }
 
-  bool ReplaceByFunction(const std::vector<const Operation*>& nodes, const std::string& x,
-                         Operation& last) const {
+  std::optional<Operation> FunctionOf(const std::vector<const Operation*>& nodes,
+                                      const std::string& x) const {
+    const Operation& last = *nodes.front();
     constexpr int64_t kRows = 16;
     constexpr int64_t kWidth = 64;
     Port port{x, Ints(std::max<size_t>(ShapeIn(0, x).rank(), 2) - 2, 2)};
@@ -238,7 +247,7 @@ class Simplifier {
         {"Gelu", "", {}, {}, {{"approximate", std::string("tanh")}}},
         {"Swish"},
         {"HardSwish"}};
-    if (!IsRealType(runs_[0].at(x).type) || ShapeIn(0, x).rank() < 2) return false;
+    if (!IsRealType(runs_[0].at(x).type) || ShapeIn(0, x).rank() < 2) return std::nullopt;
     for (const Operation* each : std::views::reverse(nodes)) {
       for (const std::string& name : each->inputs) {
         if (name == x || ConstantAt(name) == nullptr) continue;
@@ -260,9 +269,9 @@ class Simplifier {
       for (size_t at = 0; same && at < found.size(); at += kWidth)
         same = Difference(std::span(found).subspan(at, kWidth),
                           std::span(wanted).subspan(at, kWidth)) < 1e-5;
-      if (same) return last = function, true;
+      if (same) return function;
     }
-    return false;
+    return std::nullopt;
   }
 
   /// Returns what a tensor is a multiple of, and takes that factor into `scale`.
@@ -281,9 +290,6 @@ class Simplifier {
 
   /// Returns the softmax along the last axis that a tensor is, but for zeros in the place of NaN.
   const Operation* SoftmaxIn(const std::string& tensor) const {
-    if (const Operation* cast = MakerOf(tensor, {"Cast"});
-        cast != nullptr && IsRealType(cast->Int("to", 0)))
-      return SoftmaxIn(cast->inputs[0]);
     if (const Operation* guard = MakerOf(tensor, {"Where"})) {
       const Operation* const test = MakerOf(guard->inputs[0], {"IsNaN"});
       return test != nullptr && test->inputs[0] == guard->inputs[2] &&

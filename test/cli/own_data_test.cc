@@ -247,7 +247,7 @@ TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning
   std::vector<fs::path> others;
   onnx::Graph graph = onnx::ReadGraph("own.onnx", others);
   graph.metadata.erase("singa.store_conf");  // No other program writes it.
-  WriteFile("bare.onnx", onnx::SerializeGraph(graph));
+  WriteFile("bare.onnx", onnx::SerializeGraph(graph).graph);
   Run("import bare.onnx -o bare.safetensors");
   EXPECT_TRUE(Ended(Singa("predict bare.safetensors photos"), 2, {"pixel_range"}));
   EXPECT_TRUE(Says(Run("init --data photos --from bare.safetensors -o d.conf"),

@@ -48,7 +48,8 @@ TEST_F(TableFlow, NewRowsAreNeitherLostNorReadInAnotherScale) {
   EXPECT_EQ(Split(outcome.out).size(), 4U);
   const TableRow row = {{"rate", "0.57"}, {"size", "1"}};
   EXPECT_TRUE(Refuses([&] { Model::Load("run").PredictRows({&row, 1}); }, {"or a fraction"}));
-  EXPECT_THAT(ExportOnnx("run", "net.onnx").inputs, testing::ElementsAre("rate: float [batch, 1]", "size: float [batch, 1]"));
+  EXPECT_THAT(ExportOnnx("run", "net.onnx").inputs,
+              testing::ElementsAre("rate: float [batch, 1]", "size: float [batch, 1]"));
 }
 
 TEST_F(TableFlow, InitAsksWhereTheTaskIsInDoubt) {

@@ -1,9 +1,9 @@
 // scripts/check_onnx.py runs the graphs in ONNX Runtime. These tests need nothing but singa.
 
 #include "io/formats/safetensors.h"
+#include "onnx/read_back.h"
 #include "support/command.h"
 #include "tools/onnx_files.h"
-#include "onnx/read_back.h"
 
 namespace singa::test {
 namespace {
@@ -142,15 +142,25 @@ TEST_F(OnnxExportTest, TheBatchStaysFreeOnALaterAxis) {
   WriteFile("moved.safetensors", io::SerializeTensors(file));
   const onnx::Graph graph = Export("moved.safetensors");
   EXPECT_EQ(graph.inputs.at(0).shape, (Ints{kFree, 2, 3}));
-  EXPECT_THAT(onnx::Evaluate(graph, {{graph.inputs[0].name, Constant::Of({1, 2, 3}, {1, 2, 3, 4, 5, 6})}}).at(0).reals, IsNear({1, 4, 2, 5, 3, 6}));
+  EXPECT_THAT(
+      onnx::Evaluate(graph, {{graph.inputs[0].name, Constant::Of({1, 2, 3}, {1, 2, 3, 4, 5, 6})}})
+          .at(0)
+          .reals,
+      IsNear({1, 4, 2, 5, 3, 6}));
 }
 
 TEST_F(OnnxExportTest, ReadingBackFindsAGraphThatDiffersAlsoWithItsWeightsApart) {
   const Constant weight = RandomWeight({2000}, "w");
-  const onnx::Graph graph{.opset = 17, .inputs = {{"x", {1}}}, .outputs = {{"y"}}, .constants = {{"w", weight}}, .operations = {{"Mul", "", {"x", "w"}, {"y"}}}};
+  const onnx::Graph graph{.opset = 17,
+                          .inputs = {{"x", {1}}},
+                          .outputs = {{"y"}},
+                          .constants = {{"w", weight}},
+                          .operations = {{"Mul", "", {"x", "w"}, {"y"}}}};
   const onnx::SerializedGraph bytes = onnx::SerializeGraph(graph, "net.onnx.data");
   EXPECT_EQ(onnx::ReadBack(bytes, {{{"x", Constant::Of({1}, {1})}}, {}, weight.reals}), 0);
-  EXPECT_TRUE(Fails([&] { onnx::ReadBack(bytes, {{{"x", Constant::Of({1}, {1.01F})}}, {}, weight.reals}); }, {"differ", "not written"}));
+  EXPECT_TRUE(
+      Fails([&] { onnx::ReadBack(bytes, {{{"x", Constant::Of({1}, {1.01F})}}, {}, weight.reals}); },
+            {"differ", "not written"}));
   EXPECT_LT(bytes.graph.size(), 1000U);
   WriteFile("net.onnx", bytes.graph);
   WriteFile("net.onnx.data", bytes.data);

@@ -8,12 +8,12 @@
 
 #include <string>
 
+#include "io/formats/safetensors.h"
+#include "onnx/trace.h"
 #include "singa/job/model.h"
 #include "singa/tools/onnx.h"
 #include "support/assertions.h"
 #include "support/onnx_graph.h"
-#include "onnx/trace.h"
-#include "io/formats/safetensors.h"
 
 namespace singa::test {
 
@@ -46,7 +46,9 @@ inline onnx::Graph ReadOnnx(const fs::path& path) {
   return onnx::ReadGraph(path, others);
 }
 
-inline Constant RandomWeight(const Ints& shape, const std::string& name) { return onnx::RandomInput({name, shape}); }
+inline Constant RandomWeight(const Ints& shape, const std::string& name) {
+  return onnx::RandomInput({name, shape});
+}
 
 class OnnxTest : public testing::Test {
  protected:
@@ -64,7 +66,9 @@ class OnnxTest : public testing::Test {
     return Refuses([&] { Import(bytes, options); }, parts);
   }
 
-  static std::string ImportedJob() { return io::ReadMetadata("net.safetensors").metadata.at("singa.job"); }
+  static std::string ImportedJob() {
+    return io::ReadMetadata("net.safetensors").metadata.at("singa.job");
+  }
 
  private:
   ScratchFolder folder_;

@@ -42,10 +42,12 @@ std::string SmallCnn() {
 TEST_F(OnnxImportTest, AddsASoftmaxOnlyIfItIsAskedFor) {
   const float likelier = 1 / (1 + std::exp(-2.0F));
   EXPECT_THAT(Predict(SmallCnn(), {1, 2}), IsNear({6, 4}));
-  EXPECT_TRUE(Says(ReadFile("net.safetensors"), {"kArrayInput", "\"body.0.weight\"", "\"fc.weight\""}));
+  EXPECT_TRUE(
+      Says(ReadFile("net.safetensors"), {"kArrayInput", "\"body.0.weight\"", "\"fc.weight\""}));
   EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.classifies = true}), IsNear({likelier, 1 - likelier}));
   EXPECT_TRUE(Import(GraphBytes({2}, {{"Softmax", "", {"x"}, {"y"}}})).classifies);
-  EXPECT_THAT(Predict(GraphBytes({2}, {{"LogSoftmax", "", {"x"}, {"y"}}}), {6, 4}), IsNear({std::log(likelier), std::log(1 - likelier)}));
+  EXPECT_THAT(Predict(GraphBytes({2}, {{"LogSoftmax", "", {"x"}, {"y"}}}), {6, 4}),
+              IsNear({std::log(likelier), std::log(1 - likelier)}));
   EXPECT_THAT(Predict(SmallCnn(), {1, 2}, {.until = "image"}), IsNear({2, 4}));
   EXPECT_TRUE(IsRefused(SmallCnn(), {"did you mean \"image\""}, {.until = "imag"}));
 }
@@ -98,9 +100,10 @@ TEST_F(OnnxImportTest, ListsAllThatItLacksAtOnce) {
                        {"Det", "second", {"b"}, {"c"}},
                        {"Einsum", "trace", {"x"}, {"d"}, {{"equation", std::string("bii->b")}}},
                        {"Unique", "", {"c", "d"}, {"y"}}};
-  EXPECT_TRUE(IsRefused(GraphBytes({3, 3}, nodes), {"net.onnx: ", "Det, at the nodes \"first\", \"second\"\n",
-                                "Unique, at the node that makes \"y\"",
-                                "Einsum, at the node \"trace\": singa lacks the equation"}));
+  EXPECT_TRUE(IsRefused(GraphBytes({3, 3}, nodes),
+                        {"net.onnx: ", "Det, at the nodes \"first\", \"second\"\n",
+                         "Unique, at the node that makes \"y\"",
+                         "Einsum, at the node \"trace\": singa lacks the equation"}));
   EXPECT_TRUE(IsRefused(GraphBytes({3, kFree}, nodes), {"Det", "Unique"}));
   EXPECT_EQ(ReadFile("net.safetensors"), earlier);
 }
@@ -181,16 +184,26 @@ TEST_F(OnnxImportTest, TheCommandReportsAndBlames) {
 
 TEST_F(OnnxImportTest, IntegersStayIntegers) {
   const auto by_two = [](const char* type) {
-    return BytesOfGraph({{"x", {kFree, 4}, onnx::kInt64Type}}, {{"y"}}, {{type, "", {"x", "two"}, {"y"}}}, {{"two", List({2})}});
+    return BytesOfGraph({{"x", {kFree, 4}, onnx::kInt64Type}}, {{"y"}},
+                        {{type, "", {"x", "two"}, {"y"}}}, {{"two", List({2})}});
   };
   EXPECT_THAT(Predict(by_two("Div"), {1, 3, 5, -3}), IsNear({0, 1, 2, -1}));
   EXPECT_THAT(Predict(by_two("Mod"), {1, 4, 5, -3}), IsNear({1, 0, 1, 1}));
-  EXPECT_TRUE(IsRefused(GraphBytes({1}, {{"Mul", "", {"n", "n"}, {"square"}}, {"Add", "", {"x", "square"}, {"y"}}}, {{"n", List({5001})}}), {"beyond 2^24"}));
+  EXPECT_TRUE(IsRefused(
+      GraphBytes({1}, {{"Mul", "", {"n", "n"}, {"square"}}, {"Add", "", {"x", "square"}, {"y"}}},
+                 {{"n", List({5001})}}),
+      {"beyond 2^24"}));
 }
 
 TEST_F(OnnxImportTest, NoWindowStartsInThePadding) {
-  const onnx::Attributes window = {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}, {"pads", Ints{0, 1}}, {"ceil_mode", int64_t{1}}, {"count_include_pad", int64_t{1}}};
-  EXPECT_THAT(Predict(GraphBytes({1, 4}, {{"AveragePool", "", {"x"}, {"y"}, window}}), {1, 2, 3, 4}), IsNear({1.5, 3.5}));
+  const onnx::Attributes window = {{"kernel_shape", Ints{2}},
+                                   {"strides", Ints{2}},
+                                   {"pads", Ints{0, 1}},
+                                   {"ceil_mode", int64_t{1}},
+                                   {"count_include_pad", int64_t{1}}};
+  EXPECT_THAT(
+      Predict(GraphBytes({1, 4}, {{"AveragePool", "", {"x"}, {"y"}, window}}), {1, 2, 3, 4}),
+      IsNear({1.5, 3.5}));
 }
 
 TEST_F(OnnxImportTest, FreesABatchThatIsWrittenIntoTheGraph) {
@@ -211,15 +224,18 @@ TEST_F(OnnxImportTest, FreesABatchThatIsWrittenIntoTheGraph) {
 }
 
 TEST_F(OnnxImportTest, RefusesAFreeAxisWhoseRowsDependOnOneAnother) {
-  EXPECT_TRUE(IsRefused(GraphBytes({3}, {{"Softmax", "", {"x"}, {"y"}, {{"axis", int64_t{0}}}}}), {"is no batch"}));
+  EXPECT_TRUE(IsRefused(GraphBytes({3}, {{"Softmax", "", {"x"}, {"y"}, {{"axis", int64_t{0}}}}}),
+                        {"is no batch"}));
   for (const int64_t reverse : {0, 1}) {
     const Nodes nodes = {{"CumSum", "", {"x", "axis"}, {"y"}, {{"reverse", reverse}}}};
-    EXPECT_TRUE(IsRefused(GraphBytes({3}, nodes, {{"axis", List({0})}}), {"is no batch"})) << reverse;
+    EXPECT_TRUE(IsRefused(GraphBytes({3}, nodes, {{"axis", List({0})}}), {"is no batch"}))
+        << reverse;
   }
 }
 
 TEST_F(OnnxImportTest, ComputesEachRowAtItsOwnLength) {
-  const ImportSummary made = Import(BytesOfGraph({{"x", {kFree, kFree}}, {"gain:0", {kFree}, onnx::kInt64Type}}, {{"centred"}, {"mean"}},
+  const ImportSummary made = Import(BytesOfGraph(
+      {{"x", {kFree, kFree}}, {"gain:0", {kFree}, onnx::kInt64Type}}, {{"centred"}, {"mean"}},
       {{"ReduceMean", "", {"x"}, {"level"}, {{"axes", Ints{1}}}},
        {"Transpose", "", {"level"}, {"mean"}},
        {"Cast", "", {"gain:0"}, {"real"}, {{"to", onnx::kFloatType}}},
@@ -228,15 +244,18 @@ TEST_F(OnnxImportTest, ComputesEachRowAtItsOwnLength) {
        {"Mul", "", {"rest", "column"}, {"centred"}}}));
   EXPECT_EQ(made.inputs, (Strings{"x: float [batch, ?]", "gain: int64 [batch]"}));
   EXPECT_EQ(made.outputs, (Strings{"centred: float [batch, ?]", "mean: float [batch, 1]"}));
-  const auto results = Model::Load("net.safetensors", {.outputs = {"centred", "mean"}}).PredictFields(
-      {{"data:x", {.reals = {1, 3, 2, 2, 8, 0, 10}, .lengths = {2, 3, 2}}}, {"data:gain", {.integers = {1, 2, 3}}}});
+  const auto results =
+      Model::Load("net.safetensors", {.outputs = {"centred", "mean"}})
+          .PredictFields({{"data:x", {.reals = {1, 3, 2, 2, 8, 0, 10}, .lengths = {2, 3, 2}}},
+                          {"data:gain", {.integers = {1, 2, 3}}}});
   EXPECT_THAT(results.at("centred").reals, IsNear({-1, 1, -4, -4, 8, -15, 15}));
   EXPECT_EQ(results.at("centred").lengths, (Ints{2, 3, 2}));
   EXPECT_THAT(results.at("mean").reals, IsNear({2, 4, 5}));
 
   WriteFile("rows.jsonl", R"({"x": [1, 3], "gain": 2}
                              {"x": [2, 2, 8], "gain": 1})");
-  EXPECT_TRUE(Says(Singa("predict net.safetensors rows.jsonl --jsonl").out, {"[-2,2]", "[-2,-2,4]"}));
+  EXPECT_TRUE(Says(Singa("predict net.safetensors rows.jsonl --jsonl").out,
+                   {"[-2.0,2.0]", "[-2.0,-2.0,4.0]"}));
 }
 
 }  // namespace

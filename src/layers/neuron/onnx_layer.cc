@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -25,12 +24,9 @@ class OnnxLayer final : public Layer {
     for (int64_t row = 0; row < (conf().per_sample() ? rows : 1); ++row) {
       onnx::Interpreter run = start;
       for (size_t i = 0; const OnnxProto::Tensor& each : conf().source()) {
-        onnx::Ints sizes(each.shape().begin(), each.shape().end());
-        std::ranges::replace(sizes, 0, -1);
         const Tensor x = graph.input(i++);
-        run.values[each.name()] = {
-            conf().per_sample() ? Reshape(Slice(x, 0, row, row + 1), Shape(std::span(sizes))) : x,
-            each.type()};
+        run.values[each.name()] = {conf().per_sample() ? Slice(x, 0, row, row + 1) : x,
+                                   each.type()};
       }
       results.push_back(ResultOf(run));
     }

@@ -16,7 +16,7 @@ namespace {
 constexpr int kMostTokens = 128;
 
 constexpr const char* kMaskLayer = R"(
-  layer { name: "attention_mask" type: kOnnx srclayers: ["data:ids", "data:ids.length"] onnx_conf {
+  layer { name: "token_mask" type: kOnnx srclayers: ["data:ids", "data:ids.length"] onnx_conf {
     source { name: "ids" type: 7 } source { name: "lengths" type: 7 } output: "mask"
     constant { name: "zero" type: 7 values: "0" } constant { name: "one" type: 7 values: "1" }
     node { op: "Shape" input: "ids" output: "shape" }
@@ -49,7 +49,7 @@ std::optional<StartingEncoder> FindImportedTextEncoder(const std::filesystem::pa
 void ReadTokensOfTable(const StartingEncoder& encoder, Recipe& recipe) {
   const std::map<std::string, std::string> sources = {{"data:input_ids", "data:ids"},
                                                       {"data:token_type_ids", "data:types"},
-                                                      {"data:attention_mask", "attention_mask"}};
+                                                      {"data:attention_mask", "token_mask"}};
   for (LayerProto& layer : recipe.layers) {
     for (std::string& source : *layer.mutable_srclayers()) {
       Require(!source.starts_with("data:") || sources.contains(source),

@@ -72,9 +72,9 @@ void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Rec
     const size_t rank = RankOf(net, layers.back());
     std::string added =
         rank == 4
-            ? "layer { name: 'pooled' type: kPooling pooling_conf { pool: AVG global: true } }"
+            ? "layer { name: 'new_pooling' type: kPooling pooling_conf { pool: AVG global: true } }"
             : "";
-    if (rank == 3) added = "layer { name: 'pooled' type: kSequencePooling }";
+    if (rank == 3) added = "layer { name: 'new_pooling' type: kSequencePooling }";
     std::ranges::move(ParseLayers(added + "layer { name: 'new_head' type: kInnerProduct }"),
                       std::back_inserter(layers));
     head = static_cast<int>(layers.size()) - 1;
@@ -100,7 +100,8 @@ void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Rec
   if (std::ranges::count(layers, kOnnx, &LayerProto::type) > 0) DropOtherOutputs(layers);
   if (!convolves || survey.masks()) return;
   layers.push_back(
-      ParseLayers("layer { name: 'scores' type: kPooling pooling_conf { pool: AVG global: true } }")
+      ParseLayers(
+          "layer { name: 'new_pooling' type: kPooling pooling_conf { pool: AVG global: true } }")
           .front());
 }
 

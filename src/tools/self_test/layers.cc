@@ -11,6 +11,16 @@ using Cases = std::vector<LayerCase>;
 const Shape odd_images{3, 5, 7, 9};
 const Shape even_images{2, 16, 6, 8};
 
+/// The mask is computed from the input's shape, on the host, and from its values, on the device.
+constexpr const char* kMaskedAttention = R"(kOnnx onnx_conf { source { name: "x" } output: "y"
+    constant { name: "one" type: 7 values: "1" }
+    node { op: "Shape" input: "x" output: "shape" }
+    node { op: "Gather" input: ["shape", "one"] output: "length" }
+    node { op: "Einsum" input: ["x", "x"] output: "pairs" attribute { name: "equation" text: "bqf,bkf->bqk" } }
+    node { op: "Div" input: ["pairs", "length"] output: "scaled" }
+    node { op: "Unsqueeze" input: ["scaled", "one"] output: "mask" }
+    node { op: "Attention" input: ["x", "x", "x", "mask"] output: "y" attribute { name: "q_num_heads" integer: 2 } } })";
+
 std::string Text(const std::string& name, const std::string& rest) {
   return fmt::format("layer {{ name: '{}' type: {} }}\n", name, rest);
 }
@@ -269,6 +279,10 @@ Cases SequenceCases() {
                 "kOp srclayers: ['a', 'b'] op_conf { name: 'MatMul' }")),
       Chain(One("attention of three sources", {{2, 9, 16}, {2, 9, 16}, {2, 9, 16}},
                 "kOp srclayers: ['a', 'b', 'c'] op_conf { name: 'Attention' }")),
+      Chain(One("padding", {odd_images},
+                "kOp op_conf { name: 'Pad' attribute { name: 'before' value: [0, 1, 2, 0] } "
+                "attribute { name: 'after' value: [0, 0, 1, 3] } }")),
+      Chain(One("attention with a mask", {{2, 130, 16}}, kMaskedAttention)),
       OfTokens("cross-entropy", "kOp srclayers: ['a', 'data'] op_conf { name: 'CrossEntropy' }", 5,
                4),
       Opaque(One("", {{5, 40}}, "kArgSort argsort_conf { topk: 3 }", Precisions::kFloat32)),
