@@ -61,7 +61,8 @@ void RequireFreshResult(const io::Path& result, std::span<const io::Path> inputs
 }
 
 std::string Summarize(const Port& port) {
-  const std::map<int64_t, const char*> names = {{kStringType, "string"}, {kBoolType, "bool"}};
+  const std::map<int64_t, const char*> names = {
+      {kDoubleType, "float64"}, {kStringType, "string"}, {kBoolType, "bool"}};
   const char* const number = IsRealType(port.type) ? "float" : "int64";
   return fmt::format("{}: {} {}", port.name,
                      names.contains(port.type) ? names.at(port.type) : number,

@@ -188,7 +188,8 @@ Exported WriteModel(const io::Path& path) {
     if (const auto twin = IfReadable([&] { return WriteNet(job, file, kRows + 1, false); })) {
       std::optional<Exported> exported =
           IfReadable([&] { return WriteNet(job, file, kRows, true); });
-      if (exported && FreeBatchBy(twin->graph, kRows, exported->graph)) return *std::move(exported);
+      if (exported && TakeAnyBatch(twin->graph, kRows, exported->graph))
+        return *std::move(exported);
     }
     return WriteNet(job, file, 0, true);
   } catch (const InputError& error) {

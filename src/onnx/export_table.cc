@@ -30,10 +30,9 @@ class ColumnWriter {
     for (const data::RowEncoder::Source& source : encoder_.sources()) {
       const ColumnProto& form = source.form();
       const std::string x = AddInput(source.name, WidthOfInput(form),
-                                     form.category().empty() ? kFloatType : kStringType);
+                                     form.category().empty() ? kDoubleType : kStringType);
       for (size_t i = source.first; const ColumnProto* feature : source.features)
-        WriteFeature(*feature, encoder_.layout().features[i++],
-                     feature->has_part() ? PartOf(x, feature->part()) : x);
+        WriteFeature(*feature, encoder_.layout().features[i++], x);
     }
     Names parts;
     for (const auto& entry : parts_) parts.push_back(entry.second);
@@ -42,7 +41,7 @@ class ColumnWriter {
   }
 
  private:
-  std::string AddInput(const std::string& name, int64_t width, int64_t type = kFloatType) {
+  std::string AddInput(const std::string& name, int64_t width, int64_t type = kDoubleType) {
     out_.graph().inputs.push_back(
         {names_.columns.emplace_back(out_.Claim(name)), {rows_, width}, type});
     return names_.columns.back();
@@ -53,8 +52,13 @@ class ColumnWriter {
   std::string Clip(const std::string& x, double low, double high) {
     return With("Min", With("Max", x, low), high);
   }
-  std::string Standardized(const std::string& x, const ColumnProto& feature) {
-    return With("Div", With("Sub", x, feature.mean()), feature.std());
+  /// Returns x - mean in float32, for `x` in float64. The mean has too many digits for one
+  /// constant.
+  std::string Centred(std::string x, double mean) {
+    const auto rough = static_cast<float>(mean);
+    for (const float part : {rough, static_cast<float>(mean - rough)})
+      x = out_.Add("Sub", {x, out_.Cast(out_.Real(part), kDoubleType)});
+    return out_.Cast(x, kFloatType);
   }
   std::string Quotient(const std::string& x, double divisor) {
     return out_.Add("Floor", {With("Div", x, divisor)});
@@ -62,8 +66,13 @@ class ColumnWriter {
 
   void WriteFeature(const ColumnProto& feature, const data::RowLayout::Slots& slots,
                     std::string x) {
-    if (feature.has_word_buckets()) return (void)(parts_[slots.first] = x);
-    if (data::IsNumber(feature)) return WriteNumber(feature, slots, x);
+    if (feature.has_word_buckets()) return (void)(parts_[slots.first] = out_.Cast(x, kFloatType));
+    if (feature.has_part()) x = PartOf(out_.Cast(x, kFloatType), feature);
+    if (data::IsNumber(feature)) {
+      const bool centred = feature.has_part() && feature.part() == ColumnProto::kTrend;
+      return WriteNumber(feature, slots,
+                         centred ? x : Centred(out_.Cast(x, kDoubleType), feature.mean()));
+    }
     if (!feature.category().empty()) {
       Names names(feature.category().begin(), feature.category().end());
       Floats codes(names.size() + 1, kMissingCode);
@@ -80,11 +89,12 @@ class ColumnWriter {
             : out_.Cast(out_.Add("Equal", {x, out_.Positions({slots.width})}), kFloatType);
   }
 
+  /// `x` is the distance from the mean.
   void WriteNumber(const ColumnProto& feature, const data::RowLayout::Slots& slots,
                    const std::string& x) {
     const std::string missing = out_.Add("IsNaN", {x});
     const std::string code =
-        Clip(out_.Add("Where", {missing, out_.Real(0), Standardized(x, feature)}), -1e9, 1e9);
+        Clip(out_.Add("Where", {missing, out_.Real(0), With("Div", x, feature.std())}), -1e9, 1e9);
     parts_[slots.first] = code;
     if (slots.flag >= 0) parts_[slots.flag] = out_.Cast(missing, kFloatType);
     if (!encoder_.conf().embedded()) return;
@@ -105,8 +115,9 @@ class ColumnWriter {
     parts_[slots.position] = out_.Add("ReduceSum", {shares, out_.List({1})});
   }
 
-  /// `date` has the year, the month, the day and the hour.
-  std::string PartOf(const std::string& date, ColumnProto::DatePart part) {
+  /// `date` has the year, the month, the day and the hour. A trend counts from its mean.
+  std::string PartOf(const std::string& date, const ColumnProto& feature) {
+    const ColumnProto::DatePart part = feature.part();
     const auto field = [&](int64_t i) {
       return out_.Add("Slice", {date, out_.List({i}), out_.List({i + 1}), out_.List({1})});
     };
@@ -130,8 +141,12 @@ class ColumnWriter {
                               out_.Add("Neg", {Quotient(year, 100)}), Quotient(year, 400),
                               Quotient(With("Add", With("Mul", from_march, 153), 2), 5), field(2)}),
              719469);
-    if (part == ColumnProto::kTrend)
-      return out_.Add("Add", {With("Mul", days, 86400), With("Mul", field(3), 3600)});
+    if (part == ColumnProto::kTrend) {
+      const double day = std::floor(feature.mean() / 86400);
+      return out_.Add("Add",
+                      {With("Mul", With("Sub", days, day), 86400),
+                       With("Sub", With("Mul", field(3), 3600), feature.mean() - day * 86400)});
+    }
     return out_.Add("Sub",
                     {With("Add", days, 3), With("Mul", Quotient(With("Add", days, 3), 7), 7)});
   }
@@ -140,7 +155,8 @@ class ColumnWriter {
     const auto mean = [&](const std::string& x) {
       return out_.Add("ReduceMean", {x}, {{"axes", Ints{1}}});
     };
-    const std::string past = AddInput(encoder_.conf().target(0), conf.lags());
+    const std::string past =
+        out_.Cast(AddInput(encoder_.conf().target(0), conf.lags()), kFloatType);
     const std::string& level = names_.level = mean(past);
     const std::string centred = out_.Add("Sub", {past, level});
     const std::string& scale = names_.scale =
@@ -148,7 +164,9 @@ class ColumnWriter {
                                conf.least_scale() * conf.least_scale())});
     parts_[0] = out_.Add("Div", {centred, scale});
     parts_[conf.lags()] =
-        Standardized(Clip(level, conf.level().low(), conf.level().high()), conf.level());
+        With("Div",
+             With("Sub", Clip(level, conf.level().low(), conf.level().high()), conf.level().mean()),
+             conf.level().std());
     parts_[conf.lags() + 1] =
         out_.Add("Div", {out_.Real(static_cast<float>(conf.least_scale())), scale});
   }

@@ -1,6 +1,7 @@
 // Importing: the inputs, the loss and the model file around the layers of a graph's nodes.
 
 #include <algorithm>
+#include <cmath>
 
 #include "config/job_origin.h"
 #include "core/text.h"
@@ -13,6 +14,7 @@
 #include "onnx/batching.h"
 #include "onnx/conversion.h"
 #include "onnx/file.h"
+#include "onnx/tidy.h"
 #include "singa/tools/onnx.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
@@ -73,6 +75,7 @@ std::map<std::string, std::string> AddInputs(Graph& graph, Batching& batching, N
     Require(sample.elements() > 0 && (!varies || sample != whole),
             "singa cannot take its input \"{}\" in the shape {}", port.name, Describe(port.shape));
     std::string name = port.name.substr(0, port.name.find(':'));
+    if (name.ends_with(data::kLengthSuffix)) name[name.rfind('.')] = '_';
     if (data::FieldNamedBy(name) != name || name.empty()) name.insert(0, "input_");
     const bool plain = graph.inputs.size() == 1 && !varies;
     const bool integer = !plain && !IsRealType(port.type);
@@ -144,13 +147,41 @@ void TakeTable(Graph& graph, LayerProto& input) {
   TableProto conf;
   io::ParsePrototxt(graph.metadata.at(kTableKey), "its metadata", conf);
   conf.clear_target_scale();  // The graph gives the targets' own units.
+  // The last two nodes of a forecast bring it to the scale of its window, which a model does
+  // itself.
+  if (conf.has_forecast() && graph.operations.size() > 2 && graph.operations.end()[-2].HasInput(0))
+    graph.outputs = {{graph.operations.end()[-2].inputs[0]}};
   std::erase_if(graph.operations,
                 [&](const Operation& node) { return node.outputs == Names{rows}; });
-  graph.inputs.push_back({rows, {Port::kFree, data::RowLayout(conf).width()}});
+  for (Operation& node : graph.operations)
+    std::ranges::replace(node.inputs, rows, data::kColumnsField);
+  std::erase_if(graph.inputs, [](const Port& port) { return port.name == data::kColumnsField; });
+  graph.inputs.push_back({data::kColumnsField, {Port::kFree, data::RowLayout(conf).width()}});
   graph.Prune();
-  if (graph.inputs.size() > 1 || conf.has_forecast()) return;
+  if (graph.inputs.size() > 1) return;
   input.set_type(kTableInput);
   *input.mutable_table_conf() = std::move(conf);
+}
+
+/// Returns the value of white that the graph expects, if it starts by scaling its pictures.
+std::optional<float> WhiteFor(const Graph& graph) {
+  if (graph.inputs.size() != 1 || graph.inputs[0].shape.size() != 4) return std::nullopt;
+  std::string x = graph.inputs[0].name;
+  float gain = 1;
+  float mean = 0;
+  for (const Operation& node : graph.operations) {
+    if (!node.HasInput(0) || node.inputs[0] != x || node.type == "Shape") continue;
+    const bool scales = IsAmong(node.type, {"Add", "Sub", "Mul", "Div"}) && node.HasInput(1) &&
+                        graph.constants.contains(node.inputs[1]);
+    if (!scales && !IsAmong(node.type, {"Cast", "Transpose"})) break;
+    const float number =
+        scales ? std::fabs(graph.constants.at(node.inputs[1]).ToFloats().at(0)) : 0;
+    if (IsAmong(node.type, {"Mul", "Div"})) gain *= node.type == "Mul" ? number : 1 / number;
+    if (IsAmong(node.type, {"Add", "Sub"})) mean += number / gain;
+    x = node.result();
+  }
+  if (graph.inputs[0].type == kUInt8Type || gain < 1.0F / 16 || mean > 16) return 255;
+  return gain > 1.5F && mean > 0 ? std::optional(1.0F) : std::nullopt;
 }
 
 /// Has the model take pictures, and puts a layer after its input if the graph wants their channels
@@ -165,71 +196,98 @@ void TakePictures(const LayerProto& preprocessing, NetProto& net, std::string& s
     AddLayer(net, models::kChannelsLastLayer).set_name(source = "channels_last");
 }
 
-io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& options,
-                       ImportSummary& summary) {
-  JobProto job;
-  job.set_name(path.stem().string());
-  NetProto& net = *job.mutable_neuralnet();
-  AddLayer(net, "name: 'data' type: kArrayInput");
-  ChooseOutputs(graph, options.until);
-  NameOutputs(graph);
-  Tidy(graph);
-  TakeTable(graph, *net.mutable_layer(0));
-  io::TensorFile file;
-  const std::optional<LayerProto> beside = NotePreprocessing(path, options.preprocess, file);
-  const Ints picture = beside ? SizesOf(data::WrittenShape(beside->store_conf())) : Ints();
-  const bool open = !graph.inputs.empty() && graph.inputs[0].shape.size() == 4 &&
-                    graph.inputs[0].shape[2] == Port::kFree;
-  try {
-    CloseShapes(graph, options.input_shape.empty() && open ? picture : options.input_shape);
-  } catch (const InputError&) {
-    TraceShapes(graph, {});  // No shape would help a graph with operators that singa lacks.
-    throw;
-  }
-  Batching batching = PrepareForBatches(graph);
-  std::map<std::string, std::string> sources = AddInputs(graph, batching, net, summary);
-  summary.per_sample = batching.per_sample;
+/// Returns how layers name each of the graph's inputs.
+std::map<std::string, std::string> AddInputLayers(Graph& graph, Batching& batching,
+                                                  const std::optional<LayerProto>& beside,
+                                                  const ImportOptions& options, NetProto& net,
+                                                  ImportSummary& summary) {
   constexpr int kBatchSize = 32;
+  std::map<std::string, std::string> sources = AddInputs(graph, batching, net, summary);
   net.mutable_layer(0)->mutable_store_conf()->add_batchsize(batching.per_sample ? 1 : kBatchSize);
   TakePixelFormat(graph, *net.mutable_layer(0));
-  if (options.preprocess || !options.mean.empty() || !options.deviation.empty()) {
-    LayerProto preprocessing = options.preprocess ? beside.value_or(LayerProto()) : LayerProto();
-    if (!options.mean.empty() || !options.deviation.empty())
-      models::ScalePixels(options.mean, options.deviation, preprocessing);
-    TakePictures(preprocessing, net, sources.begin()->second);
-    summary.input_shape = data::WrittenShape(net.layer(0).store_conf());
-  }
+  const bool scaled = !options.mean.empty() || !options.deviation.empty();
+  if (!options.preprocess && !scaled) return sources;
+  LayerProto preprocessing = options.preprocess && beside ? *beside : LayerProto();
+  if (scaled) models::ScalePixels(options.mean, options.deviation, preprocessing);
+  TakePictures(preprocessing, net, sources.begin()->second);
+  summary.input_shape = data::WrittenShape(net.layer(0).store_conf());
+  return sources;
+}
 
-  for (const Port& port : graph.outputs) {
-    const std::array shapes = {batching.runs[0].at(port.name).shape,
-                               batching.runs[1].at(port.name).shape};
-    Ints shown = SizesOf(shapes[0]);
-    for (size_t axis = 0; axis < shown.size(); ++axis)
-      shown[axis] = shown[axis] == shapes[1][axis] ? shown[axis] : Port::kFree;
-    if (batching.per_sample && (shown.empty() || shown[0] != 1)) shown.insert(shown.begin(), 1);
-    shown[0] = Port::kFree;
-    summary.outputs.push_back(Summarize({port.name, shown, batching.runs[0].at(port.name).type}));
+/// Returns the output with its batch first, and with the sizes free that follow a length.
+Port Described(const std::string& output, const Batching& batching) {
+  const Fact& fact = batching.runs[0].at(output);
+  Port port{output, SizesOf(fact.shape), fact.type};
+  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+    if (port.shape[axis] != batching.runs[2].at(output).shape[axis]) port.shape[axis] = Port::kFree;
   }
-  const Shape y = batching.runs[0].at(graph.outputs.front().name).shape;
-  const bool varies =
-      summary.outputs.front().find('?', graph.outputs.front().name.size()) != std::string::npos;
-  summary.output_size = y.elements() / batching.rows[0];
-  const bool softmax = options.classifies.value_or(true) && (!batching.per_sample || y[0] == 1) &&
-                       !varies && TakeOutSoftmax(graph, batching.runs[0]);
+  if (fact.shape[0] != batching.rows[0] || port.shape[0] == Port::kFree)
+    port.shape.insert(port.shape.begin(), 1);
+  port.shape[0] = Port::kFree;
+  return port;
+}
+
+/// Returns the layers that follow the graph's.
+Names ChooseLoss(Graph& graph, const Batching& batching, const ImportOptions& options,
+                 StoreProto& store, ImportSummary& summary) {
+  const Ints y = Described(graph.outputs.front().name, batching).shape;
+  const bool varies = std::ranges::count(y, Port::kFree) > 1;
+  summary.output_size =
+      batching.runs[0].at(graph.outputs.front().name).shape.elements() / batching.rows[0];
+  const bool softmax = options.classifies.value_or(true) && y.size() == 2 && !varies &&
+                       TakeOutSoftmax(graph, batching.runs[0]);
   summary.classifies = options.classifies.value_or(softmax);
   Require(!summary.classifies || summary.output_size > 1,
           "it has one value for each sample, and classes need a score each");
   if (const Names classes = ClassNamesOf(graph); summary.classifies && options.until.empty()) {
     Require(std::ssize(classes) <= summary.output_size, "it names {} classes, but has {} scores",
             classes.size(), summary.output_size);
-    net.mutable_layer(0)->mutable_store_conf()->mutable_class_name()->Add(classes.begin(),
-                                                                          classes.end());
+    store.mutable_class_name()->Add(classes.begin(), classes.end());
   }
-  AddLayers(std::move(graph), batching, sources, net, file);
-  if (!varies && y.rank() != 2) AddLayer(net, "name: 'flat_output' type: kFlatten");
+  Names layers;
+  if (!varies && y.size() != 2) layers.emplace_back("name: 'flat_output' type: kFlatten");
   if (!varies || summary.classifies)
-    AddLayer(net, summary.classifies ? "name: 'loss' type: kSoftmaxLoss"
-                                     : "name: 'loss' type: kEuclideanLoss");
+    layers.emplace_back(summary.classifies ? "name: 'loss' type: kSoftmaxLoss"
+                                           : "name: 'loss' type: kEuclideanLoss");
+  return layers;
+}
+
+io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& options,
+                       ImportSummary& summary) {
+  JobProto job;
+  job.set_name(path.stem().string());
+  NetProto& net = *job.mutable_neuralnet();
+  LayerProto& input = AddLayer(net, "name: 'data' type: kArrayInput");
+  TakeTable(graph, input);
+  ChooseOutputs(graph, options.until);
+  NameOutputs(graph);
+  Tidy(graph);
+  io::TensorFile file;
+  std::optional<LayerProto> beside = FindPreprocessing(path, options.preprocess, file);
+  const bool open = beside && !graph.inputs.empty() && graph.inputs[0].shape.size() == 4 &&
+                    graph.inputs[0].shape[2] == Port::kFree;
+  try {
+    CloseShapes(graph, options.input_shape.empty() && open
+                           ? SizesOf(data::WrittenShape(beside->store_conf()))
+                           : options.input_shape);
+  } catch (const InputError&) {
+    TraceShapes(graph, {});  // No shape would help a graph with operators that singa lacks.
+    throw;
+  }
+  Batching batching = PrepareForBatches(graph);
+  if (const std::optional<float> white = WhiteFor(graph)) {
+    beside = beside.value_or(LayerProto());
+    models::ScalePixels({}, std::array{1 / *white}, *beside);
+  }
+  if (beside) NotePreprocessing(*beside, file);
+  summary.per_sample = batching.per_sample;
+  const std::map<std::string, std::string> sources =
+      AddInputLayers(graph, batching, beside, options, net, summary);
+  for (const Port& port : graph.outputs)
+    summary.outputs.push_back(Summarize(Described(port.name, batching)));
+  const Names last = ChooseLoss(graph, batching, options, *input.mutable_store_conf(), summary);
+  AddLayers(std::move(graph), batching, sources, net, file);
+  for (const std::string& layer : last) AddLayer(net, layer);
 
   summary.layers = net.layer_size();
   const Job parsed({.text = io::PrintPrototxt(job), .source = "its job", .in_model = true});

@@ -12,6 +12,7 @@
 
 #include "core/text.h"
 #include "io/prototxt/prototxt.h"
+#include "onnx/weights.h"
 
 namespace singa::onnx {
 namespace {
@@ -83,18 +84,14 @@ class LayerWriter {
 
   /// It cuts after a node only if that leaves no earlier node to be computed by two layers.
   void CutWherePossible() {
-    std::set<std::string> inputs;
-    for (const Port& port : graph_.inputs) inputs.insert(port.name);
-    const std::set<std::string> varying = DependentsOf(graph_, inputs);
+    const std::set<std::string> varying = DependentsOfInputs(graph_);
     const auto varies = [&](const std::string& name) { return varying.contains(name); };
-    std::map<std::string, int> readers;
-    for (const Operation& node : graph_.operations) {
-      for (const std::string& name : node.inputs)
-        readers[name] += std::ranges::any_of(node.outputs, varies) ? 1 : 0;
-    }
+    auto readers =
+        graph_.CountReaders([&](const Operation& node) { return varies(node.result()); });
+    for (const Port& port : graph_.outputs) --readers[port.name];
     std::set<std::string> open;  // What is still to be read, and no layer puts out.
     for (const Operation& node : graph_.operations) {
-      if (std::ranges::none_of(node.outputs, varies)) continue;
+      if (!varies(node.result())) continue;
       const bool alone = std::ranges::none_of(
           node.inputs, [&](const std::string& name) { return open.contains(name); });
       for (const std::string& name : node.inputs) {
@@ -103,7 +100,8 @@ class LayerWriter {
       const bool cuts = alone || (open.empty() && std::ranges::count_if(node.outputs, varies) == 1);
       for (const std::string& y : node.outputs | std::views::filter(varies)) {
         const bool by_rows = FactOf(y, 0).shape[0] == batching_.rows[0] &&
-                             FactOf(y, 1).shape[0] == batching_.rows[1];
+                             FactOf(y, 1).shape[0] == batching_.rows[1] &&
+                             FactOf(y, 2).shape[0] == batching_.rows[0];
         if (!cuts || !by_rows) {
           open.insert(y);
         } else if (y != graph_.outputs.front().name) {
@@ -165,7 +163,7 @@ class LayerWriter {
         node.Text("approximate", "none") == "none")
       return plain.at(node.type);
     const Shape& x = FactOf(node.inputs[0]).shape;
-    const Shape& y = FactOf(std::ranges::max(node.outputs)).shape;
+    const Shape& y = FactOf(node.result()).shape;
     if (node.type == "GlobalAveragePool" && x.rank() == 4)
       return "kPooling pooling_conf { pool: AVG global: true }";
     const auto is_vector = [&](size_t input, int64_t size) {

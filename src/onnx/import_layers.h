@@ -2,6 +2,8 @@
 
 // Cutting a graph into the layers of a net.
 
+#include <set>
+
 #include "io/formats/safetensors.h"
 #include "onnx/simplify.h"
 #include "singa/job.pb.h"
@@ -10,8 +12,8 @@ namespace singa::onnx {
 
 /// How a graph takes its samples.
 struct Batching {
-  TwoRuns runs;
-  std::array<int64_t, 2> rows = {1, 1};  ///< The first size of a batch in each run.
+  Runs runs;
+  std::array<int64_t, 2> rows = {1, 1};  ///< The first size of a batch in the first two runs.
   bool per_sample = false;               ///< Whether it takes only one at a time.
 };
 

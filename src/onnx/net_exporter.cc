@@ -99,7 +99,7 @@ Constant NetExporter::ValuesOf(size_t index) const {
   return Constant::Of(SizesOf(param.shape()), std::move(values));
 }
 
-bool FreeBatchBy(const Graph& twin, int64_t rows, Graph& graph) {
+bool TakeAnyBatch(const Graph& twin, int64_t rows, Graph& graph) {
   const auto alike = [](const Operation& a, const Operation& b) {
     return a.inputs == b.inputs && a.attributes == b.attributes;
   };

@@ -29,9 +29,10 @@ class NetExporter final : public Writer {
 
   const ops::OpContext& op() const override { return node_->context; }
   std::string Input(size_t index) override;
-  Constant ValuesOf(size_t index) const override;
 
  private:
+  /// Returns the values of an input that is a parameter or a constant.
+  Constant ValuesOf(size_t index) const;
   /// Returns false if the node has no ONNX form.
   bool ExportNode(const graph::Node& node);
 
@@ -45,6 +46,6 @@ class NetExporter final : public Writer {
 
 /// Has a graph that was written for so many rows take any number, by what differs in `twin`, which
 /// is for one more. Returns false, and leaves it half done, if that is more than sizes and repeats.
-bool FreeBatchBy(const Graph& twin, int64_t rows, Graph& graph);
+bool TakeAnyBatch(const Graph& twin, int64_t rows, Graph& graph);
 
 }  // namespace singa::onnx

@@ -9,8 +9,10 @@ namespace singa::onnx {
 
 namespace {
 
-/// With `whole`, real inputs get whole numbers too.
-Trial Ask(const Model& model, const Exported& exported, int64_t rows, bool whole) {
+/// What the inputs of reals get.
+enum class Numbers : uint8_t { kAny, kPositive, kWhole };
+
+Trial Ask(const Model& model, const Exported& exported, int64_t rows, Numbers numbers) {
   const Graph& graph = exported.graph;
   Trial trial;
   std::map<std::string, FieldValues> fields;
@@ -28,9 +30,11 @@ Trial Ask(const Model& model, const Exported& exported, int64_t rows, bool whole
     const auto port = std::ranges::find(
         graph.inputs, exported.inputs.contains(spec.name) ? exported.inputs.at(spec.name) : "",
         &Port::name);
-    const bool real = port != graph.inputs.end() && IsRealType(port->type) && !whole;
+    const bool real =
+        port != graph.inputs.end() && IsRealType(port->type) && numbers != Numbers::kWhole;
     const Constant made =
-        RandomInput({spec.name, SizesOf(spec.shape.Batch(rows)), real ? kFloatType : kInt64Type});
+        RandomInput({spec.name, SizesOf(spec.shape.Batch(rows)), real ? kFloatType : kInt64Type}, 0,
+                    numbers == Numbers::kPositive);
     if (port != graph.inputs.end())
       trial.numbers[port->name] = {made.shape, port->type, made.ToFloats()};
     spec.integer ? (void)(values.integers = made.integers) : (void)(values.reals = made.ToFloats());
@@ -56,12 +60,14 @@ Trial AskModel(const io::Path& path, const Exported& exported) {
       graph.inputs.front().shape[0] == Port::kFree ? free_rows : graph.inputs.front().shape[0];
   const Model model = Model::Load(
       path, {.device = {.name = "cpu"}, .threads_per_batch = INT32_MAX, .batch_size = rows});
-  std::optional<Trial> trial = IfReadable([&] { return Ask(model, exported, rows, false); });
-  return trial ? *std::move(trial) : Ask(model, exported, rows, true);  // They may be ids.
+  // The net may take their logarithms, or take them for ids.
+  const auto trial = IfReadable([&] { return Ask(model, exported, rows, Numbers::kAny); });
+  return trial && !HasNan(trial->results)
+             ? *trial
+             : Ask(model, exported, rows, trial ? Numbers::kPositive : Numbers::kWhole);
 }
 
 double ReadBack(const SerializedGraph& bytes, Trial trial) {
-  constexpr double kRounding = 1e-3;
   Graph graph = ParseGraph(bytes);
   // The interpreter has no strings, so they are looked up here.
   for (Operation& node : graph.operations) {

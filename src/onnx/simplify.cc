@@ -3,33 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
-#include <numeric>
 
-#include "core/text.h"
+#include "onnx/weights.h"
 
 namespace singa::onnx {
 namespace {
-
-bool IsAmong(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
-
-Constant ListOf(const Ints& values) { return Constant::OfIntegers({std::ssize(values)}, values); }
-
-std::map<std::string, int> CountReaders(const Graph& graph) {
-  std::map<std::string, int> readers;
-  for (const Port& port : graph.outputs) ++readers[port.name];
-  for (const Operation& node : graph.operations) {
-    for (const std::string& name : node.inputs) readers[name] += node.type == "Shape" ? 0 : 1;
-  }
-  return readers;
-}
 
 /// Goes through the nodes once. Each rule looks back from a node, and may make it do the work of
 /// those before it, which are then dead.
 class Simplifier {
  public:
-  Simplifier(Graph& graph, const TwoRuns& runs) : graph_(graph), runs_(runs) {
+  Simplifier(Graph& graph, const Runs& runs) : graph_(graph), runs_(runs) {
     for (Operation& node : std::exchange(graph.operations, {})) {
       for (std::string& name : node.inputs)
         name = aliases_.contains(name) ? aliases_.at(name) : name;
@@ -60,13 +44,17 @@ class Simplifier {
     return runs_[run].contains(tensor) ? runs_[run].at(tensor).shape : Shape();
   }
   bool AreAlike(const std::string& a, const std::string& b) const {
-    return ShapeIn(0, a).rank() > 0 && ShapeIn(0, a) == ShapeIn(0, b) &&
-           ShapeIn(1, a) == ShapeIn(1, b);
+    return ShapeIn(0, a).rank() > 0 && std::ranges::all_of(std::array{0, 1, 2}, [&](int run) {
+             return ShapeIn(run, a) == ShapeIn(run, b);
+           });
   }
   /// Returns NaN unless it is one number, whatever the inputs' sizes are.
   float NumberIn(const std::string& tensor) const {
     const Floats values = runs_[0].contains(tensor) ? runs_[0].at(tensor).known : Floats();
-    return values.size() == 1 && values == runs_[1].at(tensor).known ? values.front() : NAN;
+    return values.size() == 1 && values == runs_[1].at(tensor).known &&
+                   values == runs_[2].at(tensor).known
+               ? values.front()
+               : NAN;
   }
 
   bool ChangesNoValue(const Operation& cast) const {
@@ -91,9 +79,8 @@ class Simplifier {
       }
       if (std::ranges::is_sorted(order) && order.front() == 0) same = node.inputs[0];
     }
-    const Operation* view = IsAmong(node.type, {"Reshape", "Expand"}) ? &node : nullptr;
-    for (; view != nullptr;
-         view = node.type == "Reshape" ? MakerOf(view->inputs[0], {"Reshape"}) : nullptr) {
+    for (const Operation* view = node.type == "Reshape" ? &node : nullptr; view != nullptr;
+         view = MakerOf(view->inputs[0], {"Reshape"})) {
       if (AreAlike(view->inputs[0], y)) same = view->inputs[0];
     }
     if (same.empty() || std::ranges::count(graph_.outputs, y, &Port::name) > 0) {
@@ -110,7 +97,7 @@ class Simplifier {
   }
   std::string NewName() { return fmt::format("singa/{}/{}", done_.size(), ++added_); }
   std::string Hold(const Ints& values) {
-    return graph_.constants.emplace(NewName(), ListOf(values)).first->first;
+    return graph_.constants.emplace(NewName(), Constant::OfList(values)).first->first;
   }
 
   /// One exporter transposes the matrices of four axes as a stack of three.
@@ -119,7 +106,7 @@ class Simplifier {
     const Operation* const stack =
         turn != nullptr ? MakerOf(turn->inputs[0], {"Reshape"}) : nullptr;
     if (stack == nullptr || turn->Get("perm", Ints()) != Ints{0, 2, 1}) return;
-    for (const size_t run : {0, 1}) {
+    for (const size_t run : {0, 1, 2}) {
       const Shape x = ShapeIn(run, stack->inputs[0]);
       if (x.rank() != 4 || ShapeIn(run, stack->outputs[0]) != Shape{x[0] * x[1], x[2], x[3]} ||
           ShapeIn(run, node.outputs[0]) != Shape{x[0], x[1], x[3], x[2]})
@@ -139,7 +126,8 @@ class Simplifier {
       const Constant* const constant = ConstantAt(input);
       if (constant == nullptr && !input.empty()) return false;
       if (!weights_.contains(input)) continue;
-      if (readers_[input] > 1 || (node.type == "Transpose" && constant->shape.size() == 2))
+      if (readers_[input] > 1 || IsAmong(node.type, {"Shape", "Size"}) ||
+          (node.type == "Transpose" && constant->shape.size() == 2))
         return false;
       name = input;
     }
@@ -233,12 +221,12 @@ class Simplifier {
   std::optional<Operation> FunctionOf(const std::vector<const Operation*>& nodes,
                                       const std::string& x) const {
     const Operation& last = *nodes.front();
-    constexpr int64_t kRows = 16;
+    constexpr int64_t kRows = 24;
     constexpr int64_t kWidth = 64;
     Port port{x, Ints(std::max<size_t>(ShapeIn(0, x).rank(), 2) - 2, 2)};
     port.shape.insert(port.shape.end(), {kRows, kWidth});
     Constant samples = RandomInput(port);
-    for (size_t i = 0; i < samples.size(); ++i)  // The rows go from 1e-4 to 3e3.
+    for (size_t i = 0; i < samples.size(); ++i)  // The rows go from 1e-4 to 3e7.
       samples.reals[i] *= std::pow(10.0F, static_cast<float>(i / kWidth % kRows) / 2 - 4);
     Interpreter interpreter(graph_.opset, cpu_);
     interpreter.values[x] = interpreter.Hold(samples);
@@ -309,15 +297,19 @@ class Simplifier {
   void FindAttention(Operation& node) {
     const Operation* const softmax = SoftmaxIn(node.inputs[0]);
     if (softmax == nullptr) return;
-    const Operation* const sum = MakerOf(softmax->inputs[0], {"Add"});
-    const std::string mask = sum != nullptr ? sum->inputs[1] : "";
+    // A mask is added, or chooses between the scores and a number that leaves them no weight.
+    const Operation* const masking = MakerOf(softmax->inputs[0], {"Add", "Where"});
+    const bool chooses = masking != nullptr && masking->type == "Where";
+    const size_t kept = chooses ? (NumberIn(masking->inputs[1]) <= -1e9F ? 2 : 1) : 0;
+    if (chooses && !(NumberIn(masking->inputs[3 - kept]) <= -1e9F)) return;
+    std::string mask = masking != nullptr ? masking->inputs[chooses ? 0 : 1] : "";
     float scale = 1;
-    const Operation* const scores =
-        MakerOf(Unscaled((sum != nullptr ? sum : softmax)->inputs[0], scale), {"MatMul"});
-    if (scores == nullptr || learned_.contains(mask)) return;
+    const Operation* const scores = MakerOf(
+        Unscaled((masking != nullptr ? masking : softmax)->inputs[kept], scale), {"MatMul"});
+    if (scores == nullptr || (!chooses && learned_.contains(mask))) return;
     const Names parts = {Unscaled(scores->inputs[0], scale), Unscaled(scores->inputs[1], scale),
                          node.inputs[1]};
-    for (const size_t run : {0, 1}) {
+    for (const size_t run : {0, 1, 2}) {
       const Shape q = ShapeIn(run, parts[0]);
       const int64_t keys = ShapeIn(run, parts[1])[3];
       if (q.rank() != 4 || q[1] != ShapeIn(0, parts[0])[1] ||
@@ -325,6 +317,11 @@ class Simplifier {
           ShapeIn(run, parts[2]) != Shape{q[0], q[1], keys, q[3]} ||
           ShapeIn(run, node.outputs[0]) != q)
         return;
+    }
+    if (chooses) {
+      Names choice = masking->inputs;
+      graph_.constants[choice[kept] = NewName()] = Constant::Of({}, {0});
+      mask = Add("Where", choice);
     }
     const auto joined = [&](size_t part, const Ints& order) {
       const std::string apart = Add("Transpose", {parts[part]}, {{"perm", order}});
@@ -343,11 +340,14 @@ class Simplifier {
   }
 
   Graph& graph_;
-  const TwoRuns& runs_;
+  const Runs& runs_;
   const std::shared_ptr<Device> cpu_ = Device::Open({.name = "cpu", .threads = 1});
   const std::set<std::string> weights_ = FindWeights(graph_);
   const std::set<std::string> learned_ = DependentsOf(graph_, weights_);
-  std::map<std::string, int> readers_ = CountReaders(graph_);
+  /// Of a tensor's values, or also of a constant's shape.
+  std::map<std::string, int> readers_ = graph_.CountReaders([&](const Operation& node) {
+    return node.type != "Shape" || graph_.constants.contains(node.inputs[0]);
+  });
   std::deque<Operation> done_;
   std::map<std::string, size_t> places_;  // Of each tensor's maker among those.
   std::map<std::string, std::string> aliases_;
@@ -356,130 +356,6 @@ class Simplifier {
 
 }  // namespace
 
-/// An exporter stores equal tensors once, and names the others by an Identity. They are no tied
-/// weights, so each gets a copy.
-void Tidy(Graph& graph) {
-  for (Operation& node : graph.operations) {
-    const std::string y = node.outputs.empty() ? "" : node.outputs.front();
-    const Attribute value =
-        node.attributes.size() == 1 ? node.attributes.begin()->second : Attribute(Names());
-    std::optional<Constant> constant;
-    if (const auto* tensor = std::get_if<Constant>(&value)) constant = *tensor;
-    if (node.type == "ConstantOfShape" && constant) {
-      graph.constants[node.inputs.emplace_back(y + "/value")] = *constant;
-      node.attributes.clear();
-    }
-    if (const auto* real = std::get_if<float>(&value)) constant = Constant::Of({}, {*real});
-    if (const auto* reals = std::get_if<Floats>(&value))
-      constant = Constant::Of({std::ssize(*reals)}, *reals);
-    if (const auto* integer = std::get_if<int64_t>(&value))
-      constant = Constant::OfIntegers({}, {*integer});
-    if (const auto* integers = std::get_if<Ints>(&value)) constant = ListOf(*integers);
-    const bool copies =
-        node.type == "Identity" && node.HasInput(0) && graph.constants.contains(node.inputs[0]);
-    if (copies) constant = graph.constants.at(node.inputs[0]);
-    if (!constant || (node.type != "Constant" && !copies)) continue;
-    const bool is_output = std::ranges::count(graph.outputs, y, &Port::name) > 0;
-    graph.constants[is_output ? y + "/value" : y] = *std::move(constant);
-    node = {"Identity", "", {y + "/value"}, {is_output ? y : ""}};
-  }
-  graph.Prune();
-  std::set<std::string> read;
-  for (const Port& port : graph.outputs) read.insert(port.name);
-  for (Operation& node : std::views::reverse(graph.operations)) {
-    read.insert(node.inputs.begin(), node.inputs.end());
-    std::ranges::replace_if(
-        node.outputs, [&](const std::string& name) { return !read.contains(name); }, "");
-  }
-}
-
-void FreeBatch(Graph& graph, const Facts& facts, int64_t rows) {
-  for (Operation& node : graph.operations) {
-    if (!node.HasInput(0)) continue;
-    const Shape& x = facts.at(node.inputs[0]).shape;
-    const auto replace = [&](size_t input, const Ints& values) {
-      graph.constants[node.inputs[input] = node.outputs[0] + "/sizes"] = ListOf(values);
-    };
-    const size_t input = node.type == "Resize" ? 3 : 1;
-    const bool written = node.HasInput(input) && graph.constants.contains(node.inputs[input]);
-    Ints sizes = written ? graph.constants.at(node.inputs[input]).integers : Ints();
-    if (node.type == "Squeeze" && node.inputs.size() == 1 && !node.Has("axes")) {
-      for (size_t axis = 0; axis < x.rank(); ++axis)
-        sizes.insert(sizes.end(), x[axis] == 1 ? 1 : 0, static_cast<int64_t>(axis));
-      node.type = sizes.empty() ? "Identity" : "Squeeze";
-      node.attributes["axes"] = sizes;
-    } else if (node.type == "Reshape" && !sizes.empty() && sizes[0] > 0 && x.elements() > 0) {
-      // The first size that can hold the batch does.
-      const bool open = std::ranges::count(sizes, -1) > 0;
-      const auto first = std::ranges::find(sizes, rows);
-      if (sizes[0] == x[0] && (x[0] % rows == 0 || open) && (x[0] == rows || x[1] != rows)) {
-        sizes[0] = 0;
-      } else if (!open && sizes.size() > 1 && sizes[0] == x[0] && sizes[1] == x[1]) {
-        sizes[1] = 0;
-      } else if (!open) {
-        *(first != sizes.end() && x[0] != rows ? first : sizes.begin()) = -1;
-      }
-      node.attributes.erase("allowzero");
-      replace(1, sizes);
-    } else if (node.type == "Resize" && sizes.size() == 4 && sizes[0] == rows &&
-               !node.Has("axes")) {
-      node.attributes["axes"] = Ints{1, 2, 3};
-      replace(3, {sizes.begin() + 1, sizes.end()});
-    }
-  }
-}
-
-void Simplify(Graph& graph, const TwoRuns& runs) { const Simplifier simplifier(graph, runs); }
-
-std::set<std::string> DependentsOf(const Graph& graph, std::set<std::string> tensors) {
-  for (const Operation& node : graph.operations) {
-    const auto depends = [&](const std::string& name) {
-      return !name.empty() && tensors.contains(name);
-    };
-    if (!IsAmong(node.type, {"Shape", "Size"}) && std::ranges::any_of(node.inputs, depends))
-      tensors.insert(node.outputs.begin(), node.outputs.end());
-  }
-  tensors.erase("");
-  return tensors;
-}
-
-std::set<std::string> FindWeights(const Graph& graph) {
-  std::set<std::string> inputs;
-  for (const Port& port : graph.inputs) inputs.insert(port.name);
-  const std::set<std::string> varying = DependentsOf(graph, inputs);
-  std::set<std::string> used;  // As a weight, or to make one of.
-  std::set<std::string> settings;
-  for (const Operation& node : std::views::reverse(graph.operations)) {
-    const bool multiplies = IsAmong(node.type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum",
-                                                "Gather", "PRelu", "RNN", "GRU", "LSTM"}) ||
-                            node.type.ends_with("Normalization");
-    const bool moves = IsAmong(node.type, {"Transpose", "Reshape", "Unsqueeze", "Squeeze", "Slice",
-                                           "Split", "Concat", "Cast"});
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const std::string& y = std::ranges::max(node.outputs);
-      const bool setting =
-          (node.type == "BatchNormalization" && i > 2) ||
-          (i > 0 && IsAmong(node.type, {"Resize", "Upsample", "Pad", "Clip", "Pow", "OneHot"}));
-      if (setting || node.type == "Range") settings.insert(node.inputs[i]);
-      if ((multiplies && varying.contains(y) && i < 4) ||
-          (moves && !varying.contains(y) && used.contains(y)))
-        used.insert(node.inputs[i]);
-    }
-  }
-  std::set<std::string> weights;
-  for (const auto& [name, constant] : graph.constants) {
-    const auto mentions = [lowered = Lowered(name)](const char* word) {
-      return lowered.find(word) != std::string::npos;
-    };
-    const bool named = !name.starts_with('/') &&
-                       std::ranges::any_of(std::array{"weight", "bias", "embed", "token", "gamma",
-                                                      "beta", "layer_scale", "lambda"},
-                                           mentions);
-    if ((used.contains(name) || named) && !settings.contains(name) && IsRealType(constant.type) &&
-        !constant.shape.empty() && constant.size() > 0)
-      weights.insert(name);
-  }
-  return weights;
-}
+void Simplify(Graph& graph, const Runs& runs) { const Simplifier simplifier(graph, runs); }
 
 }  // namespace singa::onnx

@@ -30,10 +30,6 @@ class GraphRun {
       inputs.contains(port.name) ? Hold(port.name, inputs.at(port.name), false)
                                  : (void)lacking_.insert(port.name);
     }
-    for (const Port& port : graph.outputs) ++readers_[port.name];
-    for (const Operation& node : graph.operations) {
-      for (const std::string& name : node.inputs) ++readers_[name];
-    }
     for (const Operation& node : graph.operations) Run(node);
     std::string lines;
     for (const auto& [cause, nodes] : refused_) {
@@ -82,9 +78,9 @@ class GraphRun {
     lacking_.insert(node.outputs.begin(), node.outputs.end());
     lacking_.erase("");
     if (exists && reason.empty()) return;
-    refused_[{node.type, reason}].push_back(
-        node.name.empty() ? fmt::format("that makes \"{}\"", std::ranges::max(node.outputs))
-                          : fmt::format("\"{}\"", node.name));
+    refused_[{node.type, reason}].push_back(node.name.empty()
+                                                ? fmt::format("that makes \"{}\"", node.result())
+                                                : fmt::format("\"{}\"", node.name));
   }
 
   void Compute(const Operation& node) {
@@ -109,7 +105,7 @@ class GraphRun {
   const Graph& graph_;
   const bool computes_;
   const Names operators_ = KnownOperators();
-  std::map<std::string, int> readers_;
+  std::map<std::string, int> readers_ = graph_.CountReaders();
   std::set<std::string> lacking_;
   std::map<std::pair<std::string, std::string>, Names> refused_;  // By operator and reason.
 };
@@ -131,17 +127,22 @@ Facts TraceShapes(const Graph& graph, const Tensors& inputs) {
   return GraphRun(graph, inputs, false).facts;
 }
 
-Constant RandomInput(const Port& port, uint64_t draw) {
+Constant RandomInput(const Port& port, uint64_t draw, bool positive) {
   constexpr int64_t kMostValues = int64_t{1} << 28;
   Require(Product(port.shape) <= kMostValues, "its input {} is too large", Describe(port.shape));
   Constant input{port.shape, port.type};
   const uint64_t key = RandomKey(draw, "input", port.name);
   for (int64_t i = 0, count = Product(port.shape); i < count; ++i) {
     const double unit = RandomUniform(key, i);
-    IsRealType(port.type) ? input.reals.push_back(static_cast<float>(2 * unit - 1))
-                          : input.integers.push_back(unit < 0.75 ? 1 : 0);
+    IsRealType(port.type)
+        ? input.reals.push_back(static_cast<float>(positive ? unit : 2 * unit - 1))
+        : input.integers.push_back(unit < 0.75 ? 1 : 0);
   }
   return input;
+}
+
+bool HasNan(std::span<const float> values) {
+  return std::ranges::any_of(values, [](float value) { return std::isnan(value); });
 }
 
 double Difference(std::span<const float> found, std::span<const float> wanted) {

@@ -27,9 +27,13 @@ std::vector<Constant> Evaluate(const Graph& graph, const Tensors& inputs);
 /// The same without computing, for inputs that need no values.
 Facts TraceShapes(const Graph& graph, const Tensors& inputs);
 
-/// Returns the same numbers for the same arguments: 0 or 1 for integers, and otherwise from -1
-/// to 1.
-Constant RandomInput(const Port& port, uint64_t draw = 0);
+/// Returns the same numbers for the same arguments: 0 or 1 for integers, and otherwise from -1, or
+/// if `positive` from 0, to 1.
+Constant RandomInput(const Port& port, uint64_t draw = 0, bool positive = false);
+
+/// Two ways to compute a result may differ so much, as they take other kernels.
+inline constexpr double kRounding = 1e-3;
+bool HasNan(std::span<const float> values);
 /// Returns the largest difference, relative to the largest finite value. Two NaNs are equal.
 double Difference(std::span<const float> found, std::span<const float> wanted);
 

@@ -55,7 +55,10 @@ Operand OperandFor(const Op& op, size_t index, Tensor x, Format own) {
 
 /// `fresh` is false where the result may take the place of something that has been read.
 void Run(std::shared_ptr<Op> op, std::span<const Tensor> inputs, const Sink& result, bool fresh) {
-  const Format own = FormatOf(result.tensor);
+  Format own = FormatOf(result.tensor);
+  // A result of one pixel, or of one channel, does not show its layout.
+  if (const OpTraits traits = op->traits(); !traits.strided)
+    own.layout = traits.layout.value_or(own.layout);
   const std::shared_ptr<Device>& device = result.tensor.device();
   EagerCall call{std::move(op), std::pmr::vector<Operand>(EagerMemory()), device};
   call.operands.reserve(inputs.size() + 1);

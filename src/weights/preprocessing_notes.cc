@@ -33,7 +33,7 @@ LayerProto PicturesFor(const io::ModelFolder& folder) {
 
 }  // namespace
 
-std::optional<LayerProto> NotePreprocessing(const io::Path& graph, bool needs_pictures,
+std::optional<LayerProto> FindPreprocessing(const io::Path& graph, bool needs_pictures,
                                             io::TensorFile& model) {
   io::Path path = std::filesystem::absolute(graph).lexically_normal().parent_path();
   if (path.filename() == "onnx" && !io::Exists(path / "config.json")) path = path.parent_path();
@@ -48,8 +48,11 @@ std::optional<LayerProto> NotePreprocessing(const io::Path& graph, bool needs_pi
     input.emplace().set_type(kTableInput);
     input->mutable_text_conf()->set_unit(TextProto::kTokenizer);
   }
-  if (input) model.metadata[kPreprocessingKey] = io::PrintPrototxt(*input);
   return input;
+}
+
+void NotePreprocessing(const LayerProto& input, io::TensorFile& model) {
+  model.metadata[kPreprocessingKey] = io::PrintPrototxt(input);
 }
 
 std::optional<LayerProto> NotedPreprocessing(const io::TensorFile& model) {

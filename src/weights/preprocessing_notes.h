@@ -10,12 +10,13 @@
 
 namespace singa {
 
-/// Looks in the folder of `graph`, and above one that is named "onnx". Writes into `model`, and
-/// returns, an input layer for pictures or texts. With `needs_pictures`, it throws InputError
-/// unless it finds one for those.
-std::optional<LayerProto> NotePreprocessing(const io::Path& graph, bool needs_pictures,
+/// Looks in the folder of `graph`, or above one that is named "onnx". Returns an input layer for
+/// pictures, or one for texts, whose tokenizer it stores in `model`. With `needs_pictures`, it
+/// throws InputError unless it finds the first.
+std::optional<LayerProto> FindPreprocessing(const io::Path& graph, bool needs_pictures,
                                             io::TensorFile& model);
 
+void NotePreprocessing(const LayerProto& input, io::TensorFile& model);
 /// Throws InputError if the note is damaged.
 std::optional<LayerProto> NotedPreprocessing(const io::TensorFile& model);
 

@@ -250,8 +250,8 @@ TEST_F(OwnData, ClassesKeepTheirNumbersOnResumingAndValuesTheirRangeInFineTuning
   WriteFile("bare.onnx", onnx::SerializeGraph(graph).graph);
   Run("import bare.onnx -o bare.safetensors");
   EXPECT_TRUE(Ended(Singa("predict bare.safetensors photos"), 2, {"pixel_range"}));
-  EXPECT_TRUE(Says(Run("init --data photos --from bare.safetensors -o d.conf"),
-                   {"scaled by the data's own"}));
+  EXPECT_TRUE(
+      Says(Run("init --data photos --from bare.safetensors -o d.conf"), {"as its graph expects"}));
   Run("check d.conf");
   EXPECT_TRUE(
       Ended(Singa("init --data photos --from net.onnx -o c.conf"), 2, {"singa import net.onnx"}));

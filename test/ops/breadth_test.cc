@@ -22,6 +22,9 @@ TEST_P(BreadthTest, FunctionsOfEachElement) {
       {Abs, [](double x) { return std::fabs(x); }, -3, 3},
       {Sign, [](double x) { return x > 0 ? 1.0 : -1.0; }, -3, 3},
       {Floor, [](double x) { return std::floor(x); }, -3, 3},
+      {Round, [](double x) { return std::rint(x); }, -3, 3},
+      {Erf, [](double x) { return std::erf(x); }, -3, 3},
+      {Atan, [](double x) { return std::atan(x); }, -30, 30},
       {Sqrt, [](double x) { return std::sqrt(x); }, 0, 9},
       {Exp, [](double x) { return std::exp(x); }, -3, 3},
       {Log, [](double x) { return std::log(x); }, 0.01, 9},
@@ -95,6 +98,14 @@ TEST_P(BreadthTest, StacksOfMatricesBroadcast) {
   EXPECT_EQ(product.shape(), (Shape{2, 3, 1, 1}));
   EXPECT_EQ(Read(product), (Values{1, 2, 3, 3, 4, 7}));
   EXPECT_EQ(Read(MatMul(rows, ToTensor({{2, 1}, {10, 1}}))), (Values{12, 34}));
+}
+
+TEST_P(BreadthTest, ImagesWhoseResultIsOnePixelOrOneChannel) {
+  const Tensor images =
+      Tensor::FromValues({1, 2, 1, 2}, std::vector<float>{1, 3, 10, 30}, device());
+  EXPECT_EQ(AveragePool(images, {.kernel = {1, 2}}).ToVector(), (std::vector<float>{2, 20}));
+  EXPECT_EQ(Convolution(images, Full({1, 2, 1, 1}, 1, device())).ToVector(),
+            (std::vector<float>{11, 33}));
 }
 
 TEST_P(BreadthTest, ShapesAndIndices) {

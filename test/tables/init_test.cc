@@ -49,7 +49,7 @@ TEST_F(TableFlow, NewRowsAreNeitherLostNorReadInAnotherScale) {
   const TableRow row = {{"rate", "0.57"}, {"size", "1"}};
   EXPECT_TRUE(Refuses([&] { Model::Load("run").PredictRows({&row, 1}); }, {"or a fraction"}));
   EXPECT_THAT(ExportOnnx("run", "net.onnx").inputs,
-              testing::ElementsAre("rate: float [batch, 1]", "size: float [batch, 1]"));
+              testing::ElementsAre("rate: float64 [batch, 1]", "size: float64 [batch, 1]"));
 }
 
 TEST_F(TableFlow, InitAsksWhereTheTaskIsInDoubt) {

@@ -47,6 +47,9 @@ TEST_F(OnnxExportTest, LayersComeBackWithTheSameResults) {
            R"(layer { type: kImagePreprocess rgbimage_conf { cropsize: 3 scale: 2 } }
               layer { type: kPooling pooling_conf { pool: AVG kernel: 2 pad: 1 } })",
            R"(layer { type: kPooling pooling_conf { pool: AVG pad: 1 ceil_mode: true } })",
+           R"(layer { type: kOp op_conf { name: "Resize" attribute { name: "size" value: 26 } } }
+              layer { type: kOp op_conf { name: "Resize" attribute { name: "size" value: 22 } attribute { name: "nearest" value: 1 } } }
+              layer { type: kPooling pooling_conf { pool: AVG global: true } })",
            R"(layer { type: kReshape reshape_conf { shape: [8, 9] } }
               layer { type: kDense innerproduct_conf { num_output: 4 } } layer { type: kGELU }
               layer { type: kLayerNorm } layer { type: kGELU gelu_conf { approximate: true } }
@@ -83,6 +86,39 @@ TEST_F(OnnxExportTest, PredictsATablesTargetsInTheirOwnUnits) {
   WriteFile("table.safetensors", io::SerializeTensors(file));
   EXPECT_TRUE(Says(Export("table.safetensors").metadata.at("singa.table_conf"), {"std: 3"}));
   EXPECT_THAT(Predict(ReadFile("net.onnx"), {1}), IsNear({12, 5}));
+}
+
+TEST_F(OnnxExportTest, ATableTakesItsColumnsAndComesBackAsOne) {
+  std::string table = "when,serial,colour,price\n";
+  for (int i = 0; i < 200; ++i) {
+    table += fmt::format("2024-02-{} {:02}:30,{},{},{}.5\n", 21 + i / 24, i % 24,
+                         i % 9 == 0 ? "" : std::to_string(1700000000.5 + i * 37 % 100),
+                         Strings{"red", "green", "blue"}[i % 3], i % 3 * 10 + i * 37 % 100);
+  }
+  WriteFile("t.csv", table);
+  for (const std::string task : {"regression", "forecast --horizon 2"}) {
+    ASSERT_EQ(
+        Singa("init --data t.csv --target price -o " + task.substr(0, 3) + ".conf --task " + task)
+            .status,
+        0);
+    ASSERT_EQ(Singa("train " + task.substr(0, 3) +
+                    ".conf --out run --overwrite --device cpu --set train_steps=20")
+                  .status,
+              0);
+    const ExportSummary made = ExportOnnx("run", "net.onnx");
+    EXPECT_THAT(made.inputs,
+                testing::IsSupersetOf({"when: float64 [batch, 4]", "serial: float64 [batch, 1]",
+                                       "colour: string [batch, 1]"}));
+    EXPECT_LT(made.difference, 1e-5);
+    ImportOnnx("net.onnx", "back.safetensors");
+    const Strings theirs = Split(Singa("predict back.safetensors t.csv").out);
+    const Strings ours = Split(Singa("predict run t.csv").out);
+    ASSERT_EQ(theirs.size(), ours.size());
+    const auto last_number = [](const std::string& line) {
+      return std::stod(line.substr(line.rfind(',') + 1));
+    };
+    EXPECT_NEAR(last_number(theirs.back()), last_number(ours.back()), 1e-3) << task;
+  }
 }
 
 TEST_F(OnnxExportTest, AnImportedNetTrainsFurther) {

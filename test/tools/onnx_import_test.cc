@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "support/command.h"
 #include "tools/onnx_files.h"
@@ -221,6 +222,64 @@ TEST_F(OnnxImportTest, FreesABatchThatIsWrittenIntoTheGraph) {
   EXPECT_TRUE(Import(graph("ReduceMean", {})).per_sample);
   const Model model = Model::Load("net.safetensors", {.batch_size = 2});
   EXPECT_THAT(model.Predict(samples), IsNear({19.0F / 6, 35.0F / 6}));
+}
+
+TEST_F(OnnxImportTest, AMeanOverAllAxesNeverMixesSamples) {
+  // On random rows of this size, it would be the same for any batch.
+  const Nodes nodes = {{"Abs", "", {"x"}, {"a"}},
+                       {"ReduceMax", "", {"a"}, {"peak"}},
+                       {"Div", "", {"x", "peak"}, {"y"}}};
+  EXPECT_TRUE(Import(BytesOfGraph({{"x", {1, 20000}}}, {{"y"}}, nodes)).per_sample);
+  Floats samples(40000, 1);
+  std::fill_n(samples.begin(), 20000, 5);
+  EXPECT_EQ(Model::Load("net.safetensors", {.batch_size = 2}).Predict(samples), Floats(40000, 1));
+}
+
+TEST_F(OnnxImportTest, AnIntegerThatWouldBeRoundedIsNoId) {
+  Import(BytesOfGraph(
+      {{"x", {kFree, 1}, onnx::kInt64Type}}, {{"y"}},
+      {{"Mul", "", {"x", "prime"}, {"a"}},
+       {"Mod", "", {"a", "two"}, {"id"}},
+       {"Gather", "", {"table", "id"}, {"y"}}},
+      {{"prime", List({30011})}, {"two", List({2})}, {"table", Constant::Of({2, 1}, {5, 7})}}));
+  EXPECT_THAT(OnCpu("net.safetensors").Predict(Floats{3}), IsNear({7}));
+  EXPECT_TRUE(Refuses([] { OnCpu("net.safetensors").Predict(Floats{2999}); }, {"nan"}));
+}
+
+TEST_F(OnnxImportTest, ALengthIsNotTakenForTheBatchAndMayBeShort) {
+  const onnx::Attributes pool = {{"kernel_shape", Ints{8}}, {"strides", Ints{8}}};
+  Import(GraphBytes(
+      {kFree, 1},
+      {{"Transpose", "", {"x"}, {"a"}, {{"perm", Ints{0, 2, 1}}}},
+       {"MaxPool", "", {"a"}, {"b"}, pool},
+       {"Transpose", "", {"b"}, {"c"}, {{"perm", Ints{2, 0, 1}}}},
+       {"ReduceMean", "", {"c"}, {"y"}, {{"axes", Ints{0}}, {"keepdims", int64_t{0}}}}}));
+  EXPECT_THAT(OnCpu("net.safetensors")
+                  .PredictFields({{"data:x", {.reals = Floats(24, 3), .lengths = {24}}}})
+                  .begin()
+                  ->second.reals,
+              IsNear({3}));
+  EXPECT_FALSE(
+      Import(GraphBytes({kFree, 1},
+                        {{"Shape", "", {"x"}, {"n"}, {{"start", int64_t{1}}, {"end", int64_t{2}}}},
+                         {"Slice", "", {"positions", "zero", "n"}, {"some"}},
+                         {"Add", "", {"x", "some"}, {"y"}}},
+                        {{"positions", RandomWeight({10, 1}, "p")}, {"zero", List({0})}}))
+          .per_sample);
+}
+
+TEST_F(OnnxImportTest, ResizesToTheNearestPixelsAsOnnxDoes) {
+  Floats row(52);
+  std::iota(row.begin(), row.end(), 0.0F);
+  const onnx::Attributes nearest = {{"coordinate_transformation_mode", std::string("asymmetric")},
+                                    {"nearest_mode", std::string("floor")}};
+  const Floats picked =
+      Predict(BytesOfGraph({{"x", {1, 1, 2, 26}}}, {{"y"}},
+                           {{"Resize", "", {"x", "", "", "sizes"}, {"y"}, nearest}},
+                           {{"sizes", List({1, 1, 2, 22})}}),
+              row);
+  for (int i = 0; i < 22; ++i)
+    EXPECT_EQ(picked.at(i), std::floor(static_cast<float>(i) / (22.0F / 26))) << i;
 }
 
 TEST_F(OnnxImportTest, RefusesAFreeAxisWhoseRowsDependOnOneAnother) {

@@ -157,6 +157,7 @@ TEST_F(OnnxTrainingTest, TrainsWeightsButNoMasksAndTheSameOnTwoWorkers) {
   const auto one = trained("one", "");
   const auto two = trained("two", " --set cluster.nworkers_per_group=2");
   ASSERT_EQ(before.size(), 2U);
+  EXPECT_LT(ExportOnnx("one", "one.onnx").difference, 1e-5);
   for (const auto& [name, tensor] : before) {
     EXPECT_NE(one.at(name).bytes, tensor.bytes) << name;
     EXPECT_THAT(two.at(name).ToFloats(), IsNear(one.at(name).ToFloats())) << name;
@@ -212,6 +213,16 @@ TEST_F(OnnxTrainingTest, InitReplacesAConvolutionalHeadAndTakesThePreprocessingB
     EXPECT_THAT(OnCpu("net.safetensors").PredictImage(std::as_bytes(std::span(picture))),
                 testing::Pointwise(testing::FloatNear(1e-4F), as_given));
   }
+}
+
+TEST_F(OnnxTrainingTest, InitDoesNotScalePicturesForAGraphThatDoesSoItself) {
+  WritePhotos();
+  Import(GraphBytes({3, 16, 16},
+                    {{"Div", "", {"x", "white"}, {"a"}}, {"Conv", "", {"a", "w"}, {"y"}}},
+                    {{"white", Constant::Of({}, {255})}, {"w", RandomWeight({4, 3, 3, 3}, "w")}}));
+  Run("init --data photos --from net.safetensors -o job.conf");
+  EXPECT_TRUE(Says(ReadFile("job.conf"), {"std_value: [1]", "new_pooling", "new_head"}));
+  EXPECT_FALSE(Says(ReadFile("job.conf"), {"mean_value"}));
 }
 
 TEST_F(OnnxTrainingTest, InitAddsAHeadToAnEncoderOfTextThatHasItsTokenizer) {

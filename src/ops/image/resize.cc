@@ -1,3 +1,7 @@
+#include "ops/image/resize.h"
+
+#include <algorithm>
+
 #include "ops/apply.h"
 #include "ops/onnx/writer.h"
 #include "ops/rows/row_kernel.h"
@@ -7,6 +11,13 @@
 namespace singa {
 namespace ops {
 namespace {
+
+onnx::Ints NearestPixels(int64_t from, int64_t to) {
+  const ResizeAxis axis{static_cast<int>(from), static_cast<int>(to), true, false};
+  onnx::Ints pixels(to);
+  for (int pixel = 0; pixel < to; ++pixel) pixels[pixel] = axis.BlendOf(pixel).low;
+  return pixels;
+}
 
 class ResizeOp final : public Op {
  public:
@@ -37,6 +48,14 @@ class ResizeOp final : public Op {
 
   onnx::Names Export(onnx::Writer& out) const override {
     const Shape& y = out.OutputShape();
+    const Shape& x = out.InputShape();
+    if (options_.nearest && !(PicksAsOnnx(x[2], y[2]) && PicksAsOnnx(x[3], y[3]))) {
+      const auto pick = [&](const std::string& images, int64_t axis) {
+        return out.Add("Gather", {images, out.List(NearestPixels(x[axis], y[axis]))},
+                       {{"axis", axis}});
+      };
+      return {pick(pick(out.Input(), 2), 3)};
+    }
     const std::string batch = out.Add("Shape", {out.Input()}, {{"end", int64_t{1}}});
     const std::string sizes =
         out.Add("Concat", {batch, out.List({y[1], y[2], y[3]})}, {{"axis", int64_t{0}}});
@@ -59,6 +78,14 @@ class ResizeOp final : public Op {
 };
 
 }  // namespace
+
+bool PicksAsOnnx(int64_t from, int64_t to) {
+  const float scale = static_cast<float>(to) / static_cast<float>(from);
+  return std::ranges::all_of(NearestPixels(from, to), [scale, pixel = 0.0F](int64_t old) mutable {
+    return old == static_cast<int64_t>(pixel++ / scale);
+  });
+}
+
 }  // namespace ops
 
 Tensor Resize(const Tensor& x, std::array<int64_t, 2> size, const ResizeOptions& options) {

@@ -25,10 +25,6 @@ Tensor OfAll(Step& s) {
   return y;
 }
 
-Tensor CutOff(const Step& s, const Tensor& y) {
-  return IsRealType(s.inputs[0].type) ? y : Truncate(y);
-}
-
 Tensor Power(Step& s) {
   const bool plain =
       s.IsKnown(1) && s.shape(1).elements() == 1 && s.shape(1).rank() <= s.shape().rank();

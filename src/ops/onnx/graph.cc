@@ -9,9 +9,8 @@ namespace singa::onnx {
 
 bool IsRealType(int64_t type) {
   constexpr int64_t kFloat16 = 10;
-  constexpr int64_t kDouble = 11;
   constexpr int64_t kBFloat16 = 16;
-  return type == kFloatType || type == kFloat16 || type == kDouble || type == kBFloat16;
+  return type == kFloatType || type == kFloat16 || type == kDoubleType || type == kBFloat16;
 }
 
 int64_t Product(std::span<const int64_t> sizes) {
@@ -60,6 +59,16 @@ void Graph::AddNodeBefore(const std::string& tensor, const std::string& type,
     for (Names* names : {&node.inputs, &node.outputs}) std::ranges::replace(*names, tensor, old);
   }
   operations.push_back({type, "", {old}, {tensor}, std::move(attributes)});
+}
+
+std::map<std::string, int> Graph::CountReaders(
+    const std::function<bool(const Operation&)>& counts) const {
+  std::map<std::string, int> readers;
+  for (const Port& port : outputs) ++readers[port.name];
+  for (const Operation& node : operations) {
+    for (const std::string& input : node.inputs) readers[input] += !counts || counts(node) ? 1 : 0;
+  }
+  return readers;
 }
 
 void Graph::Prune() {

@@ -2,7 +2,9 @@
 
 // An ONNX graph as plain values, so that only file.cc needs the generated schema.
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -20,12 +22,17 @@ using Names = std::vector<std::string>;
 
 /// ONNX's numbers for some element types.
 inline constexpr int64_t kFloatType = 1;
+inline constexpr int64_t kUInt8Type = 2;
 inline constexpr int64_t kInt32Type = 6;
 inline constexpr int64_t kInt64Type = 7;
 inline constexpr int64_t kStringType = 8;
 inline constexpr int64_t kBoolType = 9;
+inline constexpr int64_t kDoubleType = 11;
 bool IsRealType(int64_t type);
 
+inline bool IsAmong(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
 inline Ints SizesOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
 /// Throws InputError for a negative size, or a product that no tensor can have.
 int64_t Product(std::span<const int64_t> sizes);
@@ -44,6 +51,7 @@ struct Constant {
 
   static Constant Of(Ints shape, Floats values);
   static Constant OfIntegers(Ints shape, Ints values);
+  static Constant OfList(const Ints& values) { return OfIntegers({std::ssize(values)}, values); }
   size_t size() const { return integers.size() + reals.size(); }
   Floats ToFloats() const;
   bool operator==(const Constant&) const = default;
@@ -59,6 +67,8 @@ struct Operation {
   Names inputs = {}, outputs = {};
   Attributes attributes = {};
 
+  /// Returns one of the outputs that it does not leave out.
+  std::string result() const { return std::ranges::max(outputs); }
   bool HasInput(size_t index) const { return index < inputs.size() && !inputs[index].empty(); }
   bool Has(const std::string& attribute) const { return attributes.contains(attribute); }
 
@@ -105,6 +115,9 @@ struct Graph {
   std::vector<Operation> operations;  ///< Each comes after those that it reads.
   std::map<std::string, std::string> metadata;
 
+  /// Returns how often each tensor is an output, or an input of a node that `counts`.
+  std::map<std::string, int> CountReaders(
+      const std::function<bool(const Operation&)>& counts = {}) const;
   /// Takes out the nodes and constants that no output depends on, and the inputs too.
   void Prune();
   /// Has a new last node make that tensor, of the one that had its name.

@@ -54,10 +54,11 @@ Tensor GatherByTuples(const Step& s, const Tensor& x, int64_t batch_axes) {
 /// Scattering to known places is gathering: each element comes from the data or from the updates.
 Tensor Scatter(Step& s, bool by_tuples) {
   Require(s.node.Text("reduction", "none") == "none", "singa lacks its attribute reduction");
-  s.Reals(1);
+  const Floats indices = s.Reals(1);
   Ints sources = Sequence(s[0].size());
   Step places = s;
   places.device = s.inputs[1].tensor.device();
+  places.inputs[1].tensor = places.Make(s.shape(1), indices);
   places.inputs[0].tensor = Reshape(places.Make(sources), s.shape());
   const Floats targets =
       (by_tuples ? GatherByTuples(places, places[0], 0) : GatherElements(places)).ToVector();
@@ -88,7 +89,7 @@ Tensor OneHotAlong(const Tensor& indices, int64_t depth, int64_t axis) {
 }
 
 Tensor OneHotOfValues(Step& s) {
-  const int64_t depth = Reshape(s[1], {}).size() * s.Integers(1).front();
+  const int64_t depth = s.Integer(1);
   const Tensor indices = FromFront(Truncate(s[0]), static_cast<double>(depth));
   const Tensor hot = OneHotAlong(indices, depth, s.node.Int("axis", -1));
   s.outputs[0].type = s.Has(2) ? s.inputs[2].type : 0;
@@ -114,8 +115,7 @@ Tensor PlaceOfExtreme(Step& s) {
 
 /// Of equal values ONNX takes the earlier, and singa the later.
 Tensor TopK(Step& s) {
-  const int64_t count =
-      s.Has(1) ? Reshape(s[1], {}).size() * s.Integers(1).front() : s.node.Int("k", 0);
+  const int64_t count = s.Has(1) ? s.Integer(1) : s.node.Int("k", 0);
   const Tensor x = Transpose(s[0], s.Axis(-1), -1);
   const int64_t size = ops::LastSize(x.shape());
   const Tensor rows = Reshape(Reversed(s, s.node.Int("largest", 1) != 0 ? x : -x, -1), {-1, size});
@@ -135,7 +135,7 @@ Tensor Triangle(Step& s) {
 
 /// Each round adds the sums from twice as far back.
 Tensor CumulativeSum(Step& s) {
-  const int axis = s.AxisAt(Reshape(s[1], {}).size() * s.Integers(1).front());
+  const int axis = s.AxisAt(s.Integer(1));
   const int64_t size = s.shape()[axis];
   const bool reverse = s.node.Int("reverse", 0) != 0;
   const auto shifted = [&](const Tensor& x, int64_t by) {

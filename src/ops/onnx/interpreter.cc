@@ -31,11 +31,13 @@ Tensor AsIntegers(const Value& y) {
     const auto [least, count] = found->second;
     return y.tensor - Floor((y.tensor - least) / count) * count;
   }
+  // One that may have been rounded becomes NaN, which is no id and no number.
+  if (!y.known) return Where(Less(Abs(y.tensor), ops::kExactFloats), y.tensor, NAN);
   // Still larger ones only stand for the end of an axis.
   const auto is_rounded = [](float value) {
     return std::fabs(value) > static_cast<float>(ops::kExactFloats) && std::fabs(value) < 0x1p31F;
   };
-  Require(!y.known || std::ranges::none_of(y.tensor.ToVector(), is_rounded),
+  Require(std::ranges::none_of(y.tensor.ToVector(), is_rounded),
           "it computes an integer beyond 2^24, which singa would round");
   return y.tensor;
 }
@@ -78,6 +80,12 @@ Ints Step::Integers(size_t input) const {
   for (const float value : Reals(input))
     numbers.push_back(static_cast<int64_t>(std::fmin(std::fmax(value, -0x1p40F), 0x1p40F)));
   return numbers;
+}
+
+int64_t Step::Integer(size_t input) const {
+  Require(shape(input).elements() == 1, "its input {} is {}, and must be one number", input + 1,
+          shape(input));
+  return Integers(input).front();
 }
 
 Ints Step::List(const std::string& attribute, size_t input) const {
@@ -130,7 +138,11 @@ void Interpreter::Run(const Operation& node) {
   step.outputs.assign(node.outputs.size(), {{}, result == Result::kBool ? kBoolType : type, known});
   Value& first = step.outputs.front();
   first.tensor = row->second.run(step);
-  if (result == Result::kArithmetic && !IsRealType(first.type)) first.tensor = AsIntegers(first);
+  const bool widens =
+      node.type.starts_with("Cast") && !IsRealType(type) && first.type >= kInt32Type;
+  if (result == Result::kArithmetic && !IsRealType(first.type) && first.type != kBoolType &&
+      !widens)
+    first.tensor = AsIntegers(first);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!step.Wants(i)) continue;
     Require(step.outputs[i].tensor.defined(), "singa does not compute its output {}", i + 1);

@@ -58,8 +58,13 @@ Tensor NormalizeFeatures(Step& s, bool centred) {
                  s.shape());
 }
 
+/// Operator set 18 has a weight for each group, and later ones for each channel.
 Tensor NormalizeGroups(const Step& s, int64_t groups) {
-  return GroupNorm(s[0], groups, s[1], s[2], s.node.Real("epsilon", 1e-5F));
+  const auto by_channel = [&](const Tensor& x) {
+    const int64_t each = s.shape()[1] / std::max<int64_t>(x.size(), 1);
+    return Reshape(ops::Expand(Reshape(x, {-1, 1}), {x.size(), each}), {-1});
+  };
+  return GroupNorm(s[0], groups, by_channel(s[1]), by_channel(s[2]), s.node.Real("epsilon", 1e-5F));
 }
 
 Tensor Undropped(Step& s) {

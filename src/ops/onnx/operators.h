@@ -33,9 +33,10 @@ struct Step {
   int AxisAt(int64_t axis) const { return static_cast<int>(AxisOf(axis, shape().rank())); }
   int Axis(int64_t fallback) const { return AxisAt(node.Int("axis", fallback)); }
 
-  /// These two return the values of an input, which must be known.
+  /// These three return the values of an input, which must be known.
   Floats Reals(size_t input) const;
   Ints Integers(size_t input) const;
+  int64_t Integer(size_t input) const;
   /// Returns the attribute, or else the input that it has become in later operator sets, if any.
   Ints List(const std::string& attribute, size_t input) const;
   /// Throws unless the node leaves that attribute out, or gives it as 0.
@@ -77,6 +78,10 @@ inline Shape ShapeOf(const Ints& sizes) { return Shape(std::span(sizes)); }
 Ints Sequence(int64_t count, int64_t first = 0, int64_t step = 1);
 /// Rounds towards zero.
 inline Tensor Truncate(const Tensor& x) { return Sign(x) * Floor(Abs(x)); }
+/// The same if the node's first input has integers.
+inline Tensor CutOff(const Step& s, const Tensor& y) {
+  return IsRealType(s.inputs[0].type) ? y : Truncate(y);
+}
 /// Returns a vector in a shape that broadcasts along that axis of a tensor of that rank.
 inline Tensor AlongAxis(const Tensor& vector, size_t axis, size_t rank) {
   return Reshape(vector, ops::WithSize(ShapeOf(Ints(rank - axis, 1)), 0, vector.size()));

@@ -42,10 +42,6 @@ Tensor Reduce(const Step& s, const Tensor& x, Reduction reduction) {
   return s.node.Int("keepdims", 1) != 0 ? y : Reshape(y, ShapeOf(kept));
 }
 
-Tensor WholeIfIntegers(const Step& s, const Tensor& y) {
-  return IsRealType(s.inputs[0].type) ? y : Truncate(y);
-}
-
 /// Before operator set 13, all the axes from that one on count as one.
 Tensor AlongClasses(const Step& s, Reduction function) {
   if (s.opset >= 13) return function(s[0], s.Axis(-1));
@@ -155,12 +151,12 @@ Operators ReducingOperators() {
   // clang-format off
   return {
     {"ReduceSum", [](Step& s) { return Reduce(s, s[0], Sum); }, Result::kArithmetic},
-    {"ReduceMean", [](Step& s) { return WholeIfIntegers(s, Reduce(s, s[0], Mean)); }},
+    {"ReduceMean", [](Step& s) { return CutOff(s, Reduce(s, s[0], Mean)); }},
     {"ReduceMax", [](Step& s) { return Reduce(s, s[0], Max); }},
     {"ReduceMin", [](Step& s) { return Reduce(s, s[0], Min); }},
     {"ReduceProd", [](Step& s) { return Reduce(s, s[0], ProductAlong); }, Result::kArithmetic},
     {"ReduceL1", [](Step& s) { return Reduce(s, Abs(s[0]), Sum); }},
-    {"ReduceL2", [](Step& s) { return WholeIfIntegers(s, Sqrt(Reduce(s, s[0] * s[0], Sum))); }},
+    {"ReduceL2", [](Step& s) { return CutOff(s, Sqrt(Reduce(s, s[0] * s[0], Sum))); }},
     {"ReduceSumSquare", [](Step& s) { return Reduce(s, s[0] * s[0], Sum); }},
     {"ReduceLogSum", [](Step& s) { return Log(Reduce(s, s[0], Sum)); }},
     {"ReduceLogSumExp", [](Step& s) { return Reduce(s, s[0], LogSumExp); }},

@@ -15,7 +15,7 @@ Tensor SizesAsTensor(Step& s) {
   return s.Make({start, std::max(start, place(s.node.Int("end", s.rank())))});
 }
 
-Tensor Reshaped(Step& s) {
+Tensor ReshapeNode(Step& s) {
   Shape shape = ShapeOf(s.List("shape", 1));
   for (size_t axis = 0; axis < shape.rank() && s.node.Int("allowzero", 0) == 0; ++axis) {
     if (shape[axis] == 0) shape[axis] = s.shape()[s.AxisAt(static_cast<int64_t>(axis))];
@@ -47,7 +47,7 @@ Tensor Unsqueeze(Step& s) {
 }
 
 /// A constant with one row, as a class token is in a graph for one sample, serves all the rows.
-Tensor Join(Step& s) {
+Tensor ConcatNode(Step& s) {
   int64_t rows = 1;
   for (size_t i = 0; i < s.inputs.size(); ++i) rows = std::max(rows, s.shape(i)[0]);
   std::vector<Tensor> parts;
@@ -72,7 +72,7 @@ Tensor Split(Step& s) {
   return s.outputs[0].tensor;
 }
 
-Tensor Cut(Step& s) {
+Tensor SliceNode(Step& s) {
   const Ints starts = s.List("starts", 1);
   const Ints ends = s.List("ends", 2);
   const Ints axes =
@@ -116,7 +116,7 @@ int64_t PlaceWithin(int64_t at, int64_t size, const std::string& mode) {
   return phase < size ? phase : period - phase;
 }
 
-Tensor Surround(Step& s) {
+Tensor PadNode(Step& s) {
   const Ints pads = s.List("pads", 1);
   const Ints axes = s.Has(3) ? s.Integers(3) : Sequence(s.rank());
   Require(pads.size() == 2 * axes.size() && s[0].size() > 0, "its pads do not fit {}", s.shape());
@@ -158,7 +158,7 @@ Tensor MoveBlocks(Step& s, bool to_space) {
 }
 
 Tensor Range(Step& s) {
-  const double count = Reshape(s[0], {}).size() * s[1].size() * s[2].size() == 1
+  const double count = s[0].size() * s[1].size() * s[2].size() == 1
                            ? std::ceil((double{s.Reals(1)[0]} - s.Reals(0)[0]) / s.Reals(2)[0])
                            : NAN;
   Require(count < 0x1p40, "its start, limit and step make no range");
@@ -166,7 +166,7 @@ Tensor Range(Step& s) {
 }
 
 /// Importing moves the attribute `value` to a second input.
-Tensor Filled(Step& s) {
+Tensor ConstantOfShape(Step& s) {
   s.outputs[0].type = s.Has(1) ? s.inputs[1].type : kFloatType;
   return ops::Expand(s.Has(1) ? Reshape(s[1], {}) : s.Make({}, {0}), ShapeOf(s.Integers(0)));
 }
@@ -179,18 +179,18 @@ Operators ShapeOperators() {
     {"Shape", SizesAsTensor, Result::kOfShape},
     {"Size", [](Step& s) { return Reshape(s.Make({s.shape().elements()}), {}); }, Result::kOfShape},
     {"Range", Range},
-    {"ConstantOfShape", Filled},
-    {"Reshape", Reshaped},
+    {"ConstantOfShape", ConstantOfShape},
+    {"Reshape", ReshapeNode},
     {"Flatten", Flatten},
     {"Squeeze", Squeeze},
     {"Unsqueeze", Unsqueeze},
     {"Transpose", [](Step& s) { return Permute(s[0], ShapeOf(s.node.Get("perm", Sequence(s.rank(), s.rank() - 1, -1)))); }},
     {"Expand", [](Step& s) { return ops::Expand(s[0], ops::BroadcastShapes(s.shape(), ShapeOf(s.Integers(1)))); }},
-    {"Concat", Join},
+    {"Concat", ConcatNode},
     {"Split", Split},
-    {"Slice", Cut},
+    {"Slice", SliceNode},
     {"Tile", Tile},
-    {"Pad", Surround},
+    {"Pad", PadNode},
     {"DepthToSpace", [](Step& s) { return MoveBlocks(s, true); }},
     {"SpaceToDepth", [](Step& s) { return MoveBlocks(s, false); }},
   };

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/image/resize.h"
 #include "ops/onnx/operators.h"
 
 namespace singa::onnx {
@@ -244,13 +245,15 @@ Tensor Interpolate(Step& s) {
   s.Refuse("antialias");
   Require(s.node.Text("keep_aspect_ratio_policy", "stretch") == "stretch",
           "singa lacks its keep_aspect_ratio_policy");
+  const std::vector<Stretch> all = StretchesOf(s);
+  const bool shrinks = std::ranges::any_of(all, [](const Stretch& a) { return a.scale < 1; });
   const Interpolation how{
       s.node.Text("mode", "nearest"),
       s.node.Text("coordinate_transformation_mode", s.opset < 11 ? "asymmetric" : "half_pixel"),
-      s.node.Text("nearest_mode", s.opset < 11 ? "floor" : "")};
-  const std::vector<Stretch> all = StretchesOf(s);
+      s.node.Text("nearest_mode", s.opset >= 11 ? "" : (shrinks ? "ceil" : "floor"))};
   const bool nearest =
-      how.mode == "nearest" && how.coordinates == "asymmetric" && how.rounding == "floor";
+      how.mode == "nearest" && how.coordinates == "asymmetric" && how.rounding == "floor" &&
+      std::ranges::all_of(all, [](const Stretch& a) { return ops::PicksAsOnnx(a.from, a.to); });
   const bool corners = how.coordinates == "align_corners";
   const bool bilinear =
       how.mode == "linear" && (corners || how.coordinates.ends_with("half_pixel"));

@@ -36,9 +36,7 @@ std::string Writer::Hold(Constant constant, std::string_view role) {
   return name;
 }
 
-std::string Writer::List(const Ints& values) {
-  return Hold(Constant::OfIntegers({std::ssize(values)}, values));
-}
+std::string Writer::List(const Ints& values) { return Hold(Constant::OfList(values)); }
 
 std::string Writer::Positions(const Ints& shape, int64_t first) {
   Floats values(Product(shape));

@@ -30,8 +30,6 @@ class Writer {
   /// Returns the name of an input, which is added to the graph if it is a parameter or a constant.
   virtual std::string Input(size_t index = 0) = 0;
   Names Inputs();
-  /// Returns the values of an input that is a parameter or a constant.
-  virtual Constant ValuesOf(size_t index) const = 0;
 
   /// Adds a node, and returns its output.
   std::string Add(const std::string& type, Names inputs, Attributes attributes = {});

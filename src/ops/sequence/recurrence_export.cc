@@ -81,24 +81,22 @@ class RecurrenceExporter {
   }
 
   /// Returns those weights of a level one after the other, for each direction.
-  std::string Stacked(int level, std::string_view role, const Ints& wanted) {
-    const Ints gates = Gates();
-    onnx::Constant all;
-    for (int64_t direction = 0; direction < directions(); ++direction) {
-      for (const int64_t kind : wanted) {
-        const onnx::Constant part =
-            out_.ValuesOf(1 + (level * directions() + direction) * kinds() + kind);
-        const int64_t each = std::ssize(part.reals) / std::ssize(gates);
-        for (const int64_t gate : gates) {
-          const auto first = part.reals.begin() + gate * each;
-          all.reals.insert(all.reals.end(), first, first + each);
-        }
-        all.shape = part.shape;
-      }
+  std::string Stacked(int level, const Ints& wanted) {
+    Ints rows;
+    for (const int64_t gate : Gates()) {
+      for (int64_t i = 0; i < hidden(); ++i) rows.push_back(gate * hidden() + i);
     }
-    all.shape.front() *= std::ssize(wanted);
-    all.shape.insert(all.shape.begin(), directions());
-    return out_.Hold(std::move(all), fmt::format("{}_l{}", role, level));
+    Names parts;
+    for (int64_t direction = 0; direction < directions(); ++direction) {
+      for (const int64_t kind : wanted)
+        parts.push_back(
+            out_.Add("Gather", {out_.Input(1 + (level * directions() + direction) * kinds() + kind),
+                                out_.List(rows)}));
+    }
+    const Ints shape =
+        wanted.size() > 1 ? Ints{directions(), -1} : Ints{directions(), std::ssize(rows), -1};
+    return out_.Add("Reshape",
+                    {out_.Add("Concat", parts, {{"axis", int64_t{0}}}), out_.List(shape)});
   }
 
   /// Returns the outputs at all positions, and the last state.
@@ -114,11 +112,10 @@ class RecurrenceExporter {
       type = "RNN";
       attributes["activations"] = Names(directions(), cell == Cell::kRelu ? "Relu" : "Tanh");
     }
-    return out_.AddWithOutputs(
-        2, type,
-        {x, Stacked(level, "weight_ih", {0}), Stacked(level, "weight_hh", {1}),
-         kinds() > 2 ? Stacked(level, "bias_ih", {2, 3}) : "", lengths_},
-        attributes);
+    return out_.AddWithOutputs(2, type,
+                               {x, Stacked(level, {0}), Stacked(level, {1}),
+                                kinds() > 2 ? Stacked(level, {2, 3}) : "", lengths_},
+                               attributes);
   }
 
   onnx::Writer& out_;

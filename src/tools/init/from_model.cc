@@ -43,11 +43,16 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   return inputs.front();
 }
 
-constexpr double kRateOfTransformers = 7e-5;
+/// An imported net with layer norms is taken for one, which needs small steps.
+bool IsPretrainedTransformer(const NetProto& net) {
+  const auto has = [&](LayerType type) {
+    return std::ranges::count(net.layer(), type, &LayerProto::type) > 0;
+  };
+  return has(kOnnx) && (has(kLayerNorm) || has(kRMSNorm));
+}
 
 /// Nothing damps a change of scale in a net without norms, as one is whose exporter has folded
-/// them, so a deep one gets a tenth of the rate. An imported net with layer norms is taken for a
-/// pretrained transformer.
+/// them, so a deep one gets a tenth of the rate.
 double RateFor(const io::TensorFile& file, const JobProto& job) {
   constexpr int kDeep = 8;
   int convolutions = 0;
@@ -57,11 +62,7 @@ double RateFor(const io::TensorFile& file, const JobProto& job) {
     normalizes =
         normalizes || (layer.type() == kBatchNorm && !layer.frozen()) || layer.type() == kLayerNorm;
   });
-  const auto& layers = job.neuralnet().layer();
-  const auto has = [&](LayerType type) {
-    return std::ranges::count(layers, type, &LayerProto::type) > 0;
-  };
-  if (has(kOnnx) && (has(kLayerNorm) || has(kRMSNorm))) return kRateOfTransformers;
+  if (IsPretrainedTransformer(job.neuralnet())) return 7e-5;
   return (!normalizes && convolutions >= kDeep ? 0.1 : 1) * RateBySizeOfWeights(file);
 }
 
@@ -105,8 +106,10 @@ void ReadSamplesForField(const std::string& source, JobProto& job) {
   LayerProto& old = *job.mutable_neuralnet()->mutable_layer(0);
   StoreProto& store = *old.mutable_store_conf();
   if (store.has_samples()) return;
-  Require(store.field_size() == 1, "{}: its net has {} inputs, and a new job has one", source,
-          store.field_size());
+  Require(store.field_size() == 1,
+          "{}: its net has {} inputs, and a new job has one; for an encoder of text, import it "
+          "with its tokenizer.json beside it",
+          source, store.field_size());
   const std::string field = old.name() + ":" + store.field(0).name();
   store.mutable_shape()->CopyFrom(store.field(0).shape());
   store.clear_field();
@@ -133,7 +136,7 @@ void TakePreprocessing(const InitOptions& options, const io::TensorFile& file, L
   }
   *recipe.input.mutable_store_conf()->mutable_pixel_range() = old.store_conf().pixel_range();
   recipe.weights.set_allow_other_scaling(true);
-  recipe.summary += given ? "" : ", on pictures scaled as the files beside its graph said";
+  recipe.summary += given ? "" : ", on pictures scaled as its graph expects";
 }
 
 /// As when a net that was trained on pixels from 0 to 1 gets bytes, or the other way round.
@@ -205,7 +208,10 @@ void TakeSamples(const Survey& survey, const LayerProto& old,
     recipe.input.mutable_image_conf()->set_interpolation(old.image_conf().interpolation());
   *store.mutable_mean_value() = old.store_conf().mean_value();
   *store.mutable_std_value() = old.store_conf().std_value();
-  const bool converts = survey.image_files() && !old.store_conf().pixel_range().empty();
+  const bool known_arrays =
+      !store.pixel_range().empty() && !survey.training_data.store_conf().pixel_range().empty();
+  const bool converts =
+      known_arrays || (survey.image_files() && !old.store_conf().pixel_range().empty());
   if (!converts && HasOtherRange(survey, store)) {
     Standardize(recipe.input, survey);
     recipe.weights.set_allow_other_scaling(true);
@@ -247,7 +253,7 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
       "{}: its net reads pictures and columns; copy the job that trained it, and give --weights",
       source);
   // A new layer needs larger steps than those that have been trained.
-  const float head_scale = recipe.rate == kRateOfTransformers ? 30 : 5;
+  const float head_scale = IsPretrainedTransformer(job.neuralnet()) ? 30 : 5;
   WithinField("", source + ": ",
               [&] { GiveNewHead(survey, *ShapesOf(job, file), head_scale, recipe); });
   recipe.input.set_name(old.name());

@@ -12,6 +12,9 @@
 namespace singa::init {
 namespace {
 
+constexpr const char* kGlobalPooling =
+    "layer { name: 'new_pooling' type: kPooling pooling_conf { pool: AVG global: true } }";
+
 /// Whether the layer only finishes what the one before it has scored, as a pooling or a softmax
 /// does.
 bool IsFinishing(const LayerProto& layer) {
@@ -70,10 +73,7 @@ void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Rec
   if (head < 0 || !IsHead(layers[head], survey.masks())) {
     Require(!survey.masks(), "its net does not end in a convolution, which could score each pixel");
     const size_t rank = RankOf(net, layers.back());
-    std::string added =
-        rank == 4
-            ? "layer { name: 'new_pooling' type: kPooling pooling_conf { pool: AVG global: true } }"
-            : "";
+    std::string added = rank == 4 ? kGlobalPooling : "";
     if (rank == 3) added = "layer { name: 'new_pooling' type: kSequencePooling }";
     std::ranges::move(ParseLayers(added + "layer { name: 'new_head' type: kInnerProduct }"),
                       std::back_inserter(layers));
@@ -99,10 +99,7 @@ void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Rec
   layers.resize(head + (keeps_next ? 2 : 1));
   if (std::ranges::count(layers, kOnnx, &LayerProto::type) > 0) DropOtherOutputs(layers);
   if (!convolves || survey.masks()) return;
-  layers.push_back(
-      ParseLayers(
-          "layer { name: 'new_pooling' type: kPooling pooling_conf { pool: AVG global: true } }")
-          .front());
+  layers.push_back(ParseLayers(kGlobalPooling).front());
 }
 
 }  // namespace singa::init
