@@ -10,9 +10,10 @@ import huggingface_hub
 import onnxruntime
 import torch
 import transformers
-from predict import SHAPE, time_peer
 from programs import Runner, run_on_cpu
 from tables import cpu_name, print_line
+
+from predict import SHAPE, time_peer
 
 VIT = "google/vit-base-patch16-224"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -42,7 +43,12 @@ def compare(runner: Runner, rounds: int, folder: Path) -> None:
     timer, imported = runner.bin / "time_prediction", folder / "imported.safetensors"
     for name, shape in CASES:
         runner.run([runner.bin / "singa", "import", graphs[name], "-o", imported])
-        arguments = (shape[0], runner.threads, runner.seconds, *(shape[1:] if name == MINILM else ()))
+        arguments = (
+            shape[0],
+            runner.threads,
+            runner.seconds,
+            *(shape[1:] if name == MINILM else ()),
+        )
         times = [
             (
                 float(runner.output(timer, imported, *arguments)),

@@ -95,7 +95,7 @@ class UNet(nn.Module):
 class Recurrent(nn.Module):
     def __init__(self, kind: type[nn.RNNBase], bidirectional: bool) -> None:
         super().__init__()
-        self.rnn = kind(16, 24, num_layers=2, batch_first=True, bidirectional=bidirectional)  # type: ignore[call-arg]
+        self.rnn = kind(16, 24, num_layers=2, batch_first=True, bidirectional=bidirectional)
         self.head = nn.Linear(48 if bidirectional else 24, 5)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -134,7 +134,7 @@ def of_images(make: Callable[[], nn.Module], side: int = 64) -> Architecture:
     return Architecture(make, images(side))
 
 
-SMALL = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+SMALL: dict[str, Any] = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 ARCHITECTURES = {
     "resnet": of_images(vision.resnet18),
     "mobilenet_v2": of_images(vision.mobilenet_v2),

@@ -1,6 +1,5 @@
 #include "weights/preprocessing_notes.h"
 
-#include "core/check.h"
 #include "io/folder.h"
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/preprocessing.h"
@@ -13,24 +12,6 @@ namespace {
 
 constexpr const char* kPreprocessingKey = "singa.preprocessing";
 
-LayerProto PicturesFor(const io::ModelFolder& folder) {
-  const auto settings = [&](const char* name) {
-    return models::Settings(folder.FindText(name).value_or("{}"), folder.source() + "/" + name);
-  };
-  LayerProto input;
-  input.set_type(kImageInput);
-  const models::Settings config = settings("config.json");
-  if (folder.Find("preprocessor_config.json")) {
-    models::TakeProcessor(settings("preprocessor_config.json"), config, input);
-    return input;
-  }
-  Require(config.Has("pretrained_cfg"),
-          "{} has no preprocessor_config.json, and no config.json of timm's; give --mean and --std",
-          folder.source());
-  models::TakePretrainedCfg(config.Object("pretrained_cfg"), input);
-  return input;
-}
-
 }  // namespace
 
 std::optional<LayerProto> FindPreprocessing(const io::Path& graph, bool needs_pictures,
@@ -39,14 +20,14 @@ std::optional<LayerProto> FindPreprocessing(const io::Path& graph, bool needs_pi
   if (path.filename() == "onnx" && !io::Exists(path / "config.json")) path = path.parent_path();
   const io::ModelFolder folder(path);
   std::optional<LayerProto> input =
-      needs_pictures ? PicturesFor(folder) : IfReadable([&] { return PicturesFor(folder); });
+      needs_pictures ? models::PictureInputFor(folder)
+                     : IfReadable([&] { return models::PictureInputFor(folder); });
   if (std::optional<std::string> tokenizer =
           input ? std::nullopt : IfReadable([&] {
                                    return models::FindTokenizer(folder);
                                  }).value_or(std::nullopt)) {
     StoreTokenizer(*std::move(tokenizer), model);
-    input.emplace().set_type(kTableInput);
-    input->mutable_text_conf()->set_unit(TextProto::kTokenizer);
+    input = models::TokenizedTableInput();
   }
   return input;
 }

@@ -224,4 +224,29 @@ nlohmann::json PretrainedCfgOf(const LayerProto& input, const std::string& sourc
           {"std", InUnitRange(store.std_value(), store, false)}};
 }
 
+LayerProto PictureInputFor(const io::ModelFolder& folder) {
+  const auto settings = [&](const char* name) {
+    return Settings(folder.FindText(name).value_or("{}"), folder.source() + "/" + name);
+  };
+  LayerProto input;
+  input.set_type(kImageInput);
+  const Settings config = settings("config.json");
+  if (folder.Find("preprocessor_config.json")) {
+    TakeProcessor(settings("preprocessor_config.json"), config, input);
+    return input;
+  }
+  Require(config.Has("pretrained_cfg"),
+          "{} has no preprocessor_config.json, and no config.json of timm's; give --mean and --std",
+          folder.source());
+  TakePretrainedCfg(config.Object("pretrained_cfg"), input);
+  return input;
+}
+
+LayerProto TokenizedTableInput() {
+  LayerProto input;
+  input.set_type(kTableInput);
+  input.mutable_text_conf()->set_unit(TextProto::kTokenizer);
+  return input;
+}
+
 }  // namespace singa::models

@@ -3,6 +3,7 @@
 // How a published model prepares its images, between its own files and an input layer. Every
 // failure is an InputError.
 
+#include "io/model_folder.h"
 #include "models/settings.h"
 #include "singa/core/shape.h"
 #include "singa/job.pb.h"
@@ -13,6 +14,10 @@ namespace singa::models {
 void TakeProcessor(const Settings& processor, const Settings& config, LayerProto& input);
 /// From the pretrained_cfg of timm.
 void TakePretrainedCfg(const Settings& cfg, LayerProto& input);
+/// Returns an input layer from whichever of those the folder has.
+LayerProto PictureInputFor(const io::ModelFolder& folder);
+/// Returns the input layer of a model that has a tokenizer instead.
+LayerProto TokenizedTableInput();
 
 /// From the mean and the deviation of pixels from 0 to 1. Either may be empty.
 void ScalePixels(std::span<const float> mean, std::span<const float> deviation, LayerProto& input);
