@@ -15,7 +15,7 @@ SINGA_HOST_DEVICE inline float FromBFloat16(uint16_t bits) {
 }
 
 /// Rounds to the nearest, and ties to even.
-inline uint16_t ToBFloat16(float value) {
+SINGA_HOST_DEVICE inline uint16_t ToBFloat16(float value) {
   if (std::isnan(value)) return 0x7FFF;
   const auto bits = std::bit_cast<uint32_t>(value);
   return static_cast<uint16_t>((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);

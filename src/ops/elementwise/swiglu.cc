@@ -15,7 +15,8 @@ namespace {
 class SwiGluOp final : public Op {
  public:
   OpTraits traits() const override {
-    return {.name = "SwiGlu", .per_position = true, .packs = true, .cheap = true};
+    return {
+        .name = "SwiGlu", .mixed_dtype = {}, .per_position = true, .packs = true, .cheap = true};
   }
 
   OpMemory Prepare(const OpContext& context) override {
@@ -32,10 +33,11 @@ class SwiGluOp final : public Op {
   void Forward(const OpContext& context) override {
     const Tensor& y = context.output();
     const int64_t width = LastSize(y.shape());
-    BackendOf(y, context.input(0), context.input(1))
-        .RunRows(
-            {SwiGluRows{y.size() / width, static_cast<int>(width), context.input(0).device_data(),
-                        context.input(1).device_data(), y.device_data()}});
+    WithElements(context.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
+      BackendOf(y, context.input(0), context.input(1))
+          .RunRows({SwiGluRows<Element>{y.size() / width, static_cast<int>(width),
+                                        of(context.input(0)), of(context.input(1)), of(y)}});
+    });
   }
 
   void Backward(const OpContext& context) override {
@@ -43,10 +45,12 @@ class SwiGluOp final : public Op {
     const std::array<Tensor, 2> dx = GradientsIn(context, scratch);
     const Tensor& dy = context.output_grad();
     const int64_t width = LastSize(dy.shape());
-    BackendOf(dy, dx[0], dx[1])
-        .RunRows({SwiGluBackwardRows{dy.size() / width, static_cast<int>(width),
-                                     context.input(0).device_data(), context.input(1).device_data(),
-                                     dy.device_data(), dx[0].device_data(), dx[1].device_data()}});
+    WithElements(context.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
+      BackendOf(dy, dx[0], dx[1])
+          .RunRows({SwiGluBackwardRows<Element>{dy.size() / width, static_cast<int>(width),
+                                                of(context.input(0)), of(context.input(1)), of(dy),
+                                                of(dx[0]), of(dx[1])}});
+    });
     for (const size_t i : {0, 1}) Copy(dx[i], context.input_grad(i));
   }
 
@@ -58,7 +62,8 @@ class SwiGluOp final : public Op {
  private:
   std::array<Tensor, 2> GradientsIn(const OpContext& context, WorkspaceAllocator& scratch) const {
     const auto of = [&](size_t i) {
-      return overwrites_[i] ? context.inputs[i].grad : scratch.Take(context.output_shape());
+      return overwrites_[i] ? context.inputs[i].grad
+                            : scratch.Take(context.output_shape(), context.dtype());
     };
     return {of(0), of(1)};
   }

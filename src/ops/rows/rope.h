@@ -6,6 +6,7 @@
 namespace singa::ops {
 
 /// Turns features j and j + half of each head of a token by its position times frequency j.
+template <typename Element>
 struct RopeRows {
   static constexpr int64_t kCost = 8;
   int64_t rows;
@@ -14,15 +15,16 @@ struct RopeRows {
   const float* positions;  ///< One for each row.
   float sign;              ///< -1 turns back.
   bool adds;
-  const float *x, *frequencies;
-  float* y;  ///< May be x.
+  const Element* x;
+  const float* frequencies;
+  Element* y;  ///< May be x.
 
   template <typename Loop>
   SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
     const float position =
         positions != nullptr ? positions[row] : static_cast<float>(first + row % length);
-    const float* const in = x + row * width;
-    float* const out = y + row * width;
+    const Element* const in = x + row * width;
+    Element* const out = y + row * width;
     loop.Each(half, [&](int j) {
       const float angle = position * frequencies[j];
       const float sine = sign * Sinusoid{}(angle);

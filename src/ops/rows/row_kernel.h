@@ -7,6 +7,7 @@
 #include "ops/rows/fold.h"
 #include "ops/rows/layer_norm.h"
 #include "ops/rows/lookup.h"
+#include "ops/rows/low_rank.h"
 #include "ops/rows/pad.h"
 #include "ops/rows/resize.h"
 #include "ops/rows/rope.h"
@@ -19,9 +20,11 @@ namespace singa::ops {
 /// Any of the kernels that ops/rows/rows.h describes.
 struct RowKernel {
   std::variant<AttentionRows, CellForwardRows, CellBackwardRows, NormForwardRows, NormBackwardRows,
-               WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows, RopeRows,
-               SwiGluRows, SwiGluBackwardRows, SequencePoolingRows, FoldRows, UnfoldRows,
-               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows>
+               WidenRows, LookUpRows, LookUpBackwardRows, RankRows, DrawRows, CropRows,
+               RopeRows<float>, RopeRows<BFloat16Element>, SwiGluRows<float>,
+               SwiGluRows<BFloat16Element>, SwiGluBackwardRows<float>,
+               SwiGluBackwardRows<BFloat16Element>, SequencePoolingRows, FoldRows, UnfoldRows,
+               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows, RoundFactorsRows>
       kernel;
 };
 

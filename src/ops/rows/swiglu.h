@@ -6,12 +6,13 @@
 namespace singa::ops {
 
 /// y = silu(gate) * up. `y` may be either.
+template <typename Element>
 struct SwiGluRows {
   static constexpr int64_t kCost = 8;
   int64_t rows;
   int width;
-  const float *gate, *up;
-  float* y;
+  const Element *gate, *up;
+  Element* y;
 
   template <typename Loop>
   SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
@@ -21,12 +22,13 @@ struct SwiGluRows {
 };
 
 /// Overwrites both gradients, either of which may be `dy`.
+template <typename Element>
 struct SwiGluBackwardRows {
   static constexpr int64_t kCost = 12;
   int64_t rows;
   int width;
-  const float *gate, *up, *dy;
-  float *dgate, *dup;
+  const Element *gate, *up, *dy;
+  Element *dgate, *dup;
 
   template <typename Loop>
   SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {

@@ -20,7 +20,10 @@ class RopeOp final : public Op {
   /// `first` is null, or has the position at which each pass starts.
   explicit RopeOp(const int64_t* first) : first_(first) {}
 
-  OpTraits traits() const override { return {.name = "Rope", .packs = true}; }
+  OpTraits traits() const override { return {.name = "Rope", .mixed_dtype = {}, .packs = true}; }
+  Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
+    return WithFloatWeights(input, own);
+  }
   bool PassesGradient(size_t input) const override { return input == 0; }
 
   OpMemory Prepare(const OpContext& /*context*/) override {
@@ -57,20 +60,22 @@ class RopeOp final : public Op {
   void Turn(const OpContext& context, float sign, const Tensor& x, const Sink& y) const {
     if (!y) return;
     const Shape& shape = x.shape();
-    BackendOf(x, y.tensor)
-        .RunRows(
-            {RopeRows{.rows = shape[0] * shape[1],
-                      .width = static_cast<int>(shape[2]),
-                      .half = static_cast<int>(context.input(1).size()),
-                      .length = shape[1],
-                      .first = first_ != nullptr ? *first_ : 0,
-                      .positions = context.packing != nullptr ? FloatsOf(context.packing->positions)
-                                                              : nullptr,
-                      .sign = sign,
-                      .adds = y.adds(),
-                      .x = x.device_data(),
-                      .frequencies = context.input(1).device_data(),
-                      .y = y.tensor.device_data()}});
+    WithElements(context.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
+      BackendOf(x, y.tensor)
+          .RunRows({RopeRows<Element>{.rows = shape[0] * shape[1],
+                                      .width = static_cast<int>(shape[2]),
+                                      .half = static_cast<int>(context.input(1).size()),
+                                      .length = shape[1],
+                                      .first = first_ != nullptr ? *first_ : 0,
+                                      .positions = context.packing != nullptr
+                                                       ? FloatsOf(context.packing->positions)
+                                                       : nullptr,
+                                      .sign = sign,
+                                      .adds = y.adds(),
+                                      .x = of(x),
+                                      .frequencies = context.input(1).device_data(),
+                                      .y = of(y.tensor)}});
+    });
   }
 
   const int64_t* first_;
