@@ -16,22 +16,29 @@ namespace {
 
 /// The head and the loss of the tokens that have labels. No chunk's scores outlast it, so the
 /// forward pass of training already finds the gradient of the features, and saves that. Only a head
-/// that trains has its scores computed again.
+/// that trains has its scores computed again. In bf16 the head's factors and scores are bfloat16.
 class LinearCrossEntropyOp final : public PackedScoresOp {
  public:
   LinearCrossEntropyOp(const OpContext& original, std::optional<WeightOrder> head,
                        const CrossEntropySettings& settings)
-      : PackedScoresOp(original, head), settings_(settings) {}
+      : PackedScoresOp(original, head), settings_(settings), has_head_(head.has_value()) {}
 
   OpTraits traits() const override {
     return TallyOp::TraitsOf("LinearCrossEntropy", settings_.weight);
   }
 
+  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const override {
+    return (input == weight_input() && stored == DType::kBFloat16 && TypeOn(device) == stored) ||
+           PackedScoresOp::TakesAsStored(input, stored, own, device);
+  }
+
   OpMemory Prepare(const OpContext& context) override {
-    constexpr int64_t kChunkFloats = int64_t{12} << 20;
+    // A GPU needs more rows to fill it.
+    const size_t chunk_bytes = size_t{context.device->asynchronous() ? 192U : 48U} << 20;
+    const auto chunk_scores = static_cast<int64_t>(chunk_bytes / SizeOf(TypeOn(*context.device)));
     constexpr int64_t kFewestRows = 64;  // Fewer would not make up for reading the weight.
     most_rows_ =
-        std::min(context.input_shape()[1], std::max(kFewestRows, kChunkFloats / classes()));
+        std::min(context.input_shape()[1], std::max(kFewestRows, chunk_scores / classes()));
     WorkspaceAllocator scratch;
     Divide(context, most_rows_, scratch);
     const size_t features = context.input_shape().elements() * sizeof(float);
@@ -47,7 +54,7 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
       if (!context.wants_grad(0)) return;
       Differentiate(context, chunk);
       const Sink dx{SavedOf(context).Slice(0, first, first + chunk.labels.size())};
-      const Affine head = HeadOf(context);
+      const Affine& head = chunk.head;
       head.weight.defined() ? MatMul(chunk.scores, head.matrix(), dx) : Copy(chunk.scores, dx);
     });
     if (weight_input() > kPerplexityInput)
@@ -62,20 +69,51 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
     if (!sinks.weight && !sinks.bias) return;
     ForEachChunk(context, [&](const Chunk& chunk, int64_t /*first*/) {
       Differentiate(context, chunk);
-      HeadOf(context).Backward(chunk.features, chunk.scores, sinks, {});
+      chunk.head.Backward(chunk.factor, chunk.scores, sinks, {});
       sinks.weight.write = sinks.bias.write = Write::kAdd;
     });
   }
 
  private:
   struct Chunk {
-    Tensor features, scores, normalizers, losses, tallies;
+    Affine head;
+    Tensor features;
+    Tensor factor;  ///< The features in the type of the scores.
+    Tensor scores, normalizers, losses, tallies;
     Tensor labels = {};
   };
 
+  /// That of the scores.
+  DType TypeOn(const Device& device) const {
+    return has_head_ && device.precision() == Precision::kBF16 ? DType::kBFloat16 : DType::kFloat32;
+  }
+
+  /// Any copies of the head come first, and so stay in place for all the chunks.
   Chunk Divide(const OpContext& context, int64_t rows, WorkspaceAllocator& scratch) const {
-    return {scratch.Take({rows, LastSize(context.input_shape())}), scratch.Take({rows, classes()}),
-            scratch.Take({rows, 2}), scratch.Take({rows}), scratch.Take({2, 2})};
+    const DType type = TypeOn(*context.device);
+    const bool rounds = type == DType::kBFloat16;
+    Affine head = HeadOf(context);
+    for (size_t i = weight_input(); rounds && i < context.inputs.size(); ++i) {
+      if (context.inputs[i].format.dtype != type)
+        (i == weight_input() ? head.weight : head.bias) =
+            scratch.Take(context.input_shape(i), type);
+    }
+    const Shape shape{rows, LastSize(context.input_shape())};
+    const Tensor features = scratch.Take(shape);
+    return {head,
+            features,
+            rounds ? scratch.Take(shape, type) : features,
+            scratch.Take({rows, classes()}, type),
+            scratch.Take({rows, 2}),
+            scratch.Take({rows}),
+            scratch.Take({2, 2})};
+  }
+
+  void ScoreChunk(const OpContext& context, const Tensor& tokens, const Chunk& chunk) const {
+    LookUp(AsRows(context.input()), tokens, has_head_ ? chunk.features : chunk.scores);
+    if (!has_head_) return;
+    Copy(chunk.features, {chunk.factor});
+    chunk.head.Forward(chunk.factor, chunk.scores);
   }
 
   static Tensor SavedOf(const OpContext& context) {
@@ -99,7 +137,11 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
       WorkspaceAllocator scratch(context.workspace.scratch);
       Chunk chunk = Divide(context, end - first, scratch);
       chunk.labels = packing.labels.Slice(0, first, end);
-      Score(context, packing.scored.Slice(0, first, end), chunk.features, chunk.scores);
+      if (first == 0) {
+        Copy(HeadOf(context).weight, {chunk.head.weight});
+        Copy(HeadOf(context).bias, {chunk.head.bias});
+      }
+      ScoreChunk(context, packing.scored.Slice(0, first, end), chunk);
       CrossEntropy(SpecOf(context, chunk), chunk.scores,
                    {chunk.normalizers, chunk.losses, chunk.tallies.Select(0, 0),
                     chunk.tallies.Select(0, 1), settings_.top_k});
@@ -114,6 +156,7 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
   }
 
   CrossEntropySettings settings_;
+  bool has_head_;
   int64_t most_rows_ = 0;
 };
 

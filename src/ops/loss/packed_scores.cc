@@ -27,9 +27,12 @@ class ReadScoresOp final : public PackedScoresOp {
   void Forward(const OpContext& context) override {
     const Tensor& tokens = context.packing->scored;
     if (!tokens.defined()) return;
-    Score(context, tokens,
-          context.workspace.scratch.Carve(0, {tokens.size(), LastSize(context.input_shape())}),
-          destination_.Slice(0, 0, tokens.size()));
+    const Tensor features =
+        context.workspace.scratch.Carve(0, {tokens.size(), LastSize(context.input_shape())});
+    const Tensor scores = destination_.Slice(0, 0, tokens.size());
+    const Affine head = HeadOf(context);
+    LookUp(AsRows(context.input()), tokens, head.weight.defined() ? features : scores);
+    if (head.weight.defined()) head.Forward(features, scores);
   }
   void Backward(const OpContext& /*context*/) override {}
 
@@ -56,12 +59,6 @@ double PackedScoresOp::flops(const OpContext& context) const {
 Affine PackedScoresOp::HeadOf(const OpContext& context) const {
   return {context.optional_input(weight_input_), context.optional_input(weight_input_ + 1),
           head_ == WeightOrder::kInputsFirst};
-}
-
-void PackedScoresOp::Score(const OpContext& context, const Tensor& tokens, const Tensor& features,
-                           const Tensor& scores) const {
-  LookUp(AsRows(context.input()), tokens, head_ ? features : scores);
-  if (head_) HeadOf(context).Forward(features, scores);
 }
 
 void ReadPackedScores(const Tensor& scores, const Tensor& destination) {

@@ -9,7 +9,7 @@ namespace singa::ops {
 /// tensor of a step, so it makes them for a few of the wanted tokens at a time.
 class PackedScoresOp : public Op {
  public:
-  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const final;
+  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const override;
   bool PassesGradient(size_t input) const final { return input == 0 || input >= weight_input_; }
   double flops(const OpContext& context) const final;
   onnx::Names Export(onnx::Writer& /*out*/) const final { return {}; }
@@ -23,9 +23,6 @@ class PackedScoresOp : public Op {
   size_t weight_input() const { return weight_input_; }
   /// The weight is undefined if the first input already is the scores.
   Affine HeadOf(const OpContext& context) const;
-  /// Fills `features` with those of `tokens` in the first input, and `scores` with their scores.
-  void Score(const OpContext& context, const Tensor& tokens, const Tensor& features,
-             const Tensor& scores) const;
 
  private:
   int64_t classes_;
