@@ -16,10 +16,12 @@
 namespace singa {
 namespace {
 
-/// Each batch of a packed net has other shapes, which a recording would freeze.
-bool IsPacked(const NeuralNet& net) {
+/// A recording freezes a batch's shapes, and those of a packed net repeat only in full batches.
+/// Workers must all replay or none, and another's batch may not be full.
+bool HasRecordableShapes(const NeuralNet& net, bool alone) {
   const auto* const input = dynamic_cast<const InputLayer*>(net.layers().front());
-  return input != nullptr && input->packed() != nullptr;
+  return input == nullptr || input->packed() == nullptr ||
+         (alone && input->packed()->IsFull(input->shape()[0]));
 }
 
 }  // namespace
@@ -29,7 +31,7 @@ StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeli
     : net_(net),
       exchange_(exchange),
       pipeline_(pipeline),
-      may_record_(replay && net.options().device->asynchronous() && !IsPacked(net)),
+      may_record_(replay && net.options().device->asynchronous()),
       warm_runs_(HasOpaqueLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
       halt_(Full({1}, 0, net.options().device)),
@@ -78,7 +80,12 @@ void StepRunner::RunWhole(BatchPosition position, Performance& performance, cons
       if (last) exchange_.ApplyUpdates(halt_);
     };
     net_.LoadBatch(position);
-    Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], position.step, std::cref(work));
+    if (HasRecordableShapes(net_, exchange_.group() == nullptr)) {
+      Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], position.step, std::cref(work));
+    } else {
+      replaying_ = false;
+      work();
+    }
     performance.Update(net_);
     halt_reader_.Send(halt_, position);
     // A GPU that exchanges through the host may have a CPU beside it, which would know at once.

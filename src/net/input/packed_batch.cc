@@ -82,6 +82,12 @@ void PackedBatch::Add(int64_t row, int64_t position, std::span<const float> toke
   if (scored) scored_.host.push_back(static_cast<float>(segments_.back().end - 1));
 }
 
+bool PackedBatch::IsFull(int64_t rows) const {
+  const int64_t tokens = rows * options_.length;
+  return packing_.positions.size() == tokens &&
+         (!packing_.scored.defined() || packing_.scored.size() == tokens);
+}
+
 void PackedBatch::Commit() {
   const int64_t count = std::ssize(positions_.host);
   packing_.segments.swap(segments_);

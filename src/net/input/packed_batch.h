@@ -36,6 +36,9 @@ class PackedBatch {
   void Commit();
 
   int64_t capacity() const { return options_.capacity; }
+  /// Whether each of so many rows has its whole length, and no token lacks a label that others
+  /// have. All such batches have the same shapes and segments.
+  bool IsFull(int64_t rows) const;
   /// [1, tokens]
   const Tensor& tokens() const { return tokens_; }
 
