@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "ops/rows/rows.h"
+#include "ops/runtime/packing.h"
 
 namespace singa::ops {
 
@@ -10,12 +12,14 @@ namespace singa::ops {
 /// Each sample there has the shared prefix, then its own tokens, and then padding.
 struct PaddedLayout {
   static constexpr int kMostSamples = 32;
+  using Starts = std::array<int, kMostSamples + 1>;
+
   int count;
   int shared;  ///< The length of the prefix, which is the first of the packed tokens.
   int length;
   int head_size;
-  int repeats;  ///< How many times in a row the batch has each head of a token.
-  std::array<int, kMostSamples + 1> starts;  ///< Each sample's first own token, and then the end.
+  int repeats;    ///< How many times in a row the batch has each head of a token.
+  Starts starts;  ///< Each sample's first own token, and then the end.
 
   /// The packed token at a place of the batch, or -1 for padding.
   SINGA_HOST_DEVICE int TokenAt(int sample, int position) const {
@@ -24,6 +28,14 @@ struct PaddedLayout {
     return token < starts[sample + 1] ? token : -1;
   }
 };
+
+/// The starts of consecutive segments. Any samples beyond those are empty.
+inline PaddedLayout::Starts StartsOf(std::span<const Packing::Segment> segments) {
+  PaddedLayout::Starts starts;
+  starts.fill(static_cast<int>(segments.back().end));
+  for (size_t i = 0; i < segments.size(); ++i) starts[i] = static_cast<int>(segments[i].begin);
+  return starts;
+}
 
 /// Fills the batch, with zeros for padding. A row is one of its places.
 struct PadRows {

@@ -9,6 +9,7 @@
 #include "ops/rows/lookup.h"
 #include "ops/rows/low_rank.h"
 #include "ops/rows/pad.h"
+#include "ops/rows/pad_heads.h"
 #include "ops/rows/resize.h"
 #include "ops/rows/rope.h"
 #include "ops/rows/sampling.h"
@@ -24,7 +25,8 @@ struct RowKernel {
                RopeRows<float>, RopeRows<BFloat16Element>, SwiGluRows<float>,
                SwiGluRows<BFloat16Element>, SwiGluBackwardRows<float>,
                SwiGluBackwardRows<BFloat16Element>, SequencePoolingRows, FoldRows, UnfoldRows,
-               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows, RoundFactorsRows>
+               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows, PadHeadsRows, UnpadHeadsRows,
+               RoundFactorsRows>
       kernel;
 };
 

@@ -7,6 +7,7 @@
 #include "ops/layer_scope.h"
 #include "ops/runtime/workspace_allocator.h"
 #include "ops/sequence/batched_segments.h"
+#include "ops/sequence/fused_segments.h"
 #include "ops/sequence/packed_attention.h"
 #include "ops/sequence/padding.h"
 
@@ -21,6 +22,7 @@ class AttentionOp final : public Op {
  public:
   struct Spec {
     Attention kernel;
+    int64_t rows = 0;     ///< Those of the batch, also if it is packed.
     size_t parts = 3;     ///< How many inputs hold the queries, keys and values.
     bool padded = false;  ///< Whether marks of padding follow them.
     bool biased = false;  ///< Whether a bias does instead.
@@ -36,12 +38,12 @@ class AttentionOp final : public Op {
     using Effect = OpTraits::Effect;
     const Effect drawn = spec_.kernel.dropout > 0 ? Effect::kVaries : Effect::kNone;
     return {.name = "Attention",
-            .mixed_dtype = spec_.parts == 1 ? std::optional<DType>() : DType::kFloat32,
+            .mixed_dtype = spec_.biased ? DType::kFloat32 : std::optional<DType>(),
             .effect = spec_.cache.defined() ? Effect::kWrites : drawn,
             .packs = !spec_.biased && (spec_.kernel.causal || spec_.padded)};
   }
   Format InputFormat(size_t input, Format /*offered*/, Format own) const override {
-    return WithFloatWeights(input, own);
+    return input < spec_.parts ? own : Format();
   }
   bool PassesGradient(size_t input) const override { return input < spec_.parts; }
   double flops(const OpContext& context) const override {
@@ -50,40 +52,40 @@ class AttentionOp final : public Op {
   }
 
   OpMemory EstimateMemory(const OpContext& context) override {
-    WorkspaceAllocator scratch;
-    Divide(context, scratch);
-    return {.reads_outputs = fused_ != nullptr,
-            .scratch_bytes = scratch.bytes(),
-            .saved_bytes = fused_ ? fused_->saved_bytes() : 0};
+    size_t scratch_bytes = 0;
+    // A packed batch may be too short for the fused kernel that the longest one takes.
+    for (const bool fuses : {Fuses(context), Fuses(context) && context.packing == nullptr}) {
+      WorkspaceAllocator scratch;
+      Divide(context, fuses, scratch);
+      scratch_bytes = std::max(scratch_bytes, scratch.bytes());
+    }
+    const size_t saved = fused_ ? fused_->saved_bytes() : 0;
+    return {.reads_outputs = fused_ || segments_,
+            .scratch_bytes = scratch_bytes,
+            .saved_bytes = segments_ ? segments_->saved_bytes() : saved};
   }
-  std::string kernels() const override { return fused_ ? "fused" : "blocked"; }
+  std::string kernels() const override { return fused_ || segments_ ? "fused" : "blocked"; }
 
   OpMemory Prepare(const OpContext& context) override {
-    // A fused kernel would draw other dropout masks than every other device does.
-    const bool drops = spec_.trains && spec_.kernel.dropout > 0;
-    if (context.dtype() == DType::kBFloat16 && context.may_fuse && !drops &&
-        !spec_.cache.defined() && !spec_.padded && context.packing == nullptr &&
-        spec_.kernel.window == 0) {
-      const Shape& y = context.output_shape();
-      const int64_t heads = spec_.kernel.heads;
-      fused_ = AttentionPlan::Make(*context.device, {y[0], y[1], heads, y[2] / heads,
-                                                     spec_.kernel.causal, context.backward});
-    }
-    for (size_t i = 0; i < spec_.parts; ++i) {
-      overwrites_[i] =
-          context.wants_grad(i) && context.inputs[i].write == Write::kOverwrite && !Widens(context);
-    }
+    if (MayFuse(context)) PlanFusedKernel(context);
+    for (size_t i = 0; i < spec_.parts; ++i)
+      overwrites_[i] = context.wants_grad(i) && context.inputs[i].write == Write::kOverwrite;
     return EstimateMemory(context);
   }
 
   void Forward(const OpContext& context) override {
     WorkspaceAllocator scratch(context.workspace.scratch);
-    const Buffers buffers = Divide(context, scratch);
+    const Buffers buffers = Divide(context, Fuses(context), scratch);
     if (fused_) {
       fused_->Forward(context.input(), buffers.y, {buffers.pairs, context.workspace.saved});
       return;
     }
-    Copy(context.input(), {buffers.x[0]});
+    if (Fuses(context)) {
+      segments_->Forward(RowsOf(context), OperandsIn(buffers.x), buffers.y,
+                         {buffers.pairs, context.workspace.saved});
+      return;
+    }
+    for (size_t i = 0; i < spec_.parts; ++i) Copy(context.input(i), {buffers.x[i]});
     Attention::Operands operands = OperandsIn(buffers.x);
     if (context.packing != nullptr) {
       PackedKernelOf(context, buffers).Forward(operands, buffers.y);
@@ -96,13 +98,16 @@ class AttentionOp final : public Op {
 
   void Backward(const OpContext& context) override {
     WorkspaceAllocator scratch(context.workspace.scratch);
-    const Buffers buffers = Divide(context, scratch);
+    const Buffers buffers = Divide(context, Fuses(context), scratch);
     if (fused_) {
       fused_->Backward(context.input(), buffers.y, context.output_grad(), buffers.dx[0],
                        {buffers.pairs, context.workspace.saved});
+    } else if (Fuses(context)) {
+      segments_->Backward(RowsOf(context), OperandsIn(buffers.x), buffers.y, context.output_grad(),
+                          OperandsIn(buffers.dx), {buffers.pairs, context.workspace.saved});
     } else {
-      const Tensor& dy = Widens(context) ? buffers.y : context.output_grad();
-      Copy(context.input(), {buffers.x[0]});
+      const Tensor& dy = context.dtype() == DType::kBFloat16 ? buffers.y : context.output_grad();
+      for (size_t i = 0; i < spec_.parts; ++i) Copy(context.input(i), {buffers.x[i]});
       Copy(context.output_grad(), {dy});
       const Attention::Operands x = OperandsIn(buffers.x);
       const Attention::Operands dx = OperandsIn(buffers.dx);
@@ -123,8 +128,37 @@ class AttentionOp final : public Op {
     Tensor y, pairs, joined, batches;
   };
 
-  bool Widens(const OpContext& context) const {
-    return !fused_ && context.dtype() == DType::kBFloat16;
+  bool MayFuse(const OpContext& context) const {
+    // A fused kernel would draw other dropout masks than every other device does.
+    const bool drops = spec_.trains && spec_.kernel.dropout > 0;
+    const bool slides = spec_.kernel.window > 0 && spec_.kernel.window < KeyCount(context);
+    return context.dtype() == DType::kBFloat16 && context.may_fuse && !drops && !slides &&
+           !spec_.cache.defined() && !spec_.padded &&
+           context.input_shape(spec_.parts - 1)[1] == context.output_shape()[1];
+  }
+
+  void PlanFusedKernel(const OpContext& context) {
+    const Shape& y = context.output_shape();
+    const int64_t heads = spec_.kernel.heads;
+    const int64_t length = std::min(KeyCount(context), y[1]);
+    padded_ = {spec_.rows, length, heads, y[2] / heads, spec_.kernel.causal, context.backward};
+    if (spec_.parts == 1 && context.packing == nullptr) {
+      fused_ = AttentionPlan::Make(*context.device, padded_);
+    } else if (spec_.kernel.causal && FusedSegments::Pays(padded_, y[0] * y[1])) {
+      segments_ = FusedSegments::Make(*context.device, padded_);
+      whole_rows_.segments.clear();
+      for (int64_t row = 0; row < y[0]; ++row)
+        whole_rows_.segments.push_back({row, row * y[1], (row + 1) * y[1]});
+    }
+  }
+
+  /// Whether a fused kernel takes this batch.
+  bool Fuses(const OpContext& context) const {
+    const Shape& y = context.output_shape();
+    return fused_ || (segments_ && FusedSegments::Pays(padded_, y[0] * y[1]));
+  }
+  const Packing& RowsOf(const OpContext& context) const {
+    return context.packing != nullptr ? *context.packing : whole_rows_;
   }
   int64_t KeyCount(const OpContext& context) const {
     const int64_t given = context.input_shape(spec_.parts - 1)[1];
@@ -134,22 +168,26 @@ class AttentionOp final : public Op {
     return spec_.parts == 3 ? context.input_shape(1)[2] : context.output_shape()[2];
   }
 
-  Buffers Divide(const OpContext& context, WorkspaceAllocator& scratch) const {
+  Buffers Divide(const OpContext& context, bool fuses, WorkspaceAllocator& scratch) const {
     const Shape& y = context.output_shape();
-    Buffers buffers{.y = Widens(context) ? scratch.Take(y) : context.output()};
+    const bool widens = !fuses && context.dtype() == DType::kBFloat16;
+    Buffers buffers{.y = widens ? scratch.Take(y) : context.output()};
     for (size_t i = 0; i < spec_.parts; ++i) {
       const Operand& x = context.inputs[i];
-      buffers.x[i] = Widens(context) ? scratch.Take(x.shape) : x.data;
+      buffers.x[i] = widens ? scratch.Take(x.shape) : x.data;
       if (!context.backward) continue;
-      buffers.dx[i] = overwrites_[i]
+      buffers.dx[i] = overwrites_[i] && !widens
                           ? x.grad
-                          : scratch.Take(x.shape, fused_ ? context.dtype() : DType::kFloat32);
+                          : scratch.Take(x.shape, fuses ? context.dtype() : DType::kFloat32);
+    }
+    if (fuses) {
+      buffers.pairs =
+          scratch.TakeBytes(fused_ ? fused_->scratch_bytes() : segments_->scratch_bytes());
+      return buffers;
     }
     const int64_t keys = spec_.cache.defined() ? spec_.cache.shape()[1] : KeyCount(context);
     buffers.pairs =
-        fused_
-            ? scratch.TakeBytes(fused_->scratch_bytes())
-            : scratch.Take({context.backward ? 2 : 1, spec_.kernel.ScratchSize(y[0], y[1], keys)});
+        scratch.Take({context.backward ? 2 : 1, spec_.kernel.ScratchSize(y[0], y[1], keys)});
     if (context.packing == nullptr || spec_.cache.defined()) return buffers;
     buffers.joined = scratch.Take({2, keys, 2 * KeyWidth(context)});
     if (context.device->asynchronous()) {
@@ -181,9 +219,11 @@ class AttentionOp final : public Op {
   }
 
   Spec spec_;
+  AttentionSpec padded_ = {};  // What either of the next two is planned for.
   std::unique_ptr<AttentionPlan> fused_;
-  std::array<bool, 3> overwrites_ =
-      {};  // Whether the kernel writes that gradient where it belongs.
+  std::unique_ptr<FusedSegments> segments_;  // For packed tokens, and for three inputs.
+  Packing whole_rows_;                       // Stands in where the batch is not packed.
+  std::array<bool, 3> overwrites_ = {};      // Whether that gradient is to be overwritten.
 };
 
 onnx::Names AttentionOp::Export(onnx::Writer& out) const {
@@ -245,7 +285,7 @@ AttentionOp::Spec AttentionSpecOf(const Shape& y, const Shape& keys,
   Require(options.window == 0 || (options.window > 0 && options.causal),
           "a window of {} keys needs causal attention, and at least one key", options.window);
   if (options.padding.defined()) RequirePadding(keys, options.padding.shape(), "`padding`");
-  AttentionOp::Spec spec{{options.heads, options.causal, options.dropout}};
+  AttentionOp::Spec spec{{options.heads, options.causal, options.dropout}, y[0]};
   spec.padded = options.padding.defined();
   spec.biased = options.bias.defined();
   const Shape scores{y[0], options.heads, y[1], keys[1]};
@@ -297,8 +337,9 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
           y, known, values.shape());
   Require(!options.causal || y[1] <= known[1],
           "causal attention cannot have more queries, {}, than keys, {}", y[1], known[1]);
-  if (TensorAccess::IsSymbolic(queries) && y == known && !options.bias.defined() &&
-      queries.device()->precision() == Precision::kBF16)
+  // Of the attention that can be fused, only the causal kind reads its inputs apart.
+  if (TensorAccess::IsSymbolic(queries) && y == known && !options.causal &&
+      !options.bias.defined() && queries.device()->precision() == Precision::kBF16)
     return ops::AttentionOfQkv(Concat({queries, keys, values}, 2), options);
   return ops::Apply<ops::AttentionOp>(
       {queries, keys, values, options.bias.defined() ? options.bias : options.padding}, y,

@@ -80,15 +80,12 @@ class Padder {
 
   PaddedLayout LayoutOf(const Tensor& packed, const Tensor& padded) const {
     const Shape& shape = padded.shape();
-    PaddedLayout layout{.count = static_cast<int>(shape[0]),
-                        .shared = static_cast<int>(shape[1] - queries_[1]),
-                        .length = static_cast<int>(shape[1]),
-                        .head_size = static_cast<int>(shape[2] / batched_.kernel.heads),
-                        .repeats = static_cast<int>(shape[2] / packed.shape()[2]),
-                        .starts = {static_cast<int>(batched_.segments.front().begin)}};
-    for (size_t i = 0; i < batched_.segments.size(); ++i)
-      layout.starts[i + 1] = static_cast<int>(batched_.segments[i].end);
-    return layout;
+    return {.count = static_cast<int>(shape[0]),
+            .shared = static_cast<int>(shape[1] - queries_[1]),
+            .length = static_cast<int>(shape[1]),
+            .head_size = static_cast<int>(shape[2] / batched_.kernel.heads),
+            .repeats = static_cast<int>(shape[2] / packed.shape()[2]),
+            .starts = StartsOf(batched_.segments)};
   }
 
   const BatchedSegments& batched_;

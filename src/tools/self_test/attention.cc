@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "ops/sequence/batched_segments.h"
+#include "ops/sequence/fused_segments.h"
 #include "ops/sequence/packed_attention.h"
 #include "tools/self_test/catalog.h"
 
@@ -14,6 +15,13 @@ namespace {
 
 Tensor Bytes(Trial& trial, size_t bytes) {
   return Tensor::Empty({static_cast<int64_t>(bytes)}, trial.device(), DType::kUInt8);
+}
+
+void RequireFused(bool found) {
+  Require<Error>(found,
+                 "there is no fused kernel, so attention is slow; either the CUDA module was "
+                 "built without cudnn-frontend, or CUDNN_FRONTEND_LOG_INFO=1 with "
+                 "CUDNN_FRONTEND_LOG_FILE=stderr shows cuDNN's reason");
 }
 
 void Attend(Trial& trial, const ops::AttentionSpec& spec) {
@@ -30,10 +38,7 @@ void Attend(Trial& trial, const ops::AttentionSpec& spec) {
   };
   if (packed.dtype() == DType::kBFloat16) {
     const auto plan = ops::AttentionPlan::Make(*trial.device(), spec);
-    Require<Error>(plan != nullptr,
-                   "there is no fused kernel, so attention is slow; either the CUDA module was "
-                   "built without cudnn-frontend, or CUDNN_FRONTEND_LOG_INFO=1 with "
-                   "CUDNN_FRONTEND_LOG_FILE=stderr shows cuDNN's reason");
+    RequireFused(plan != nullptr);
     const Workspace workspace{Bytes(trial, plan->scratch_bytes()),
                               Bytes(trial, plan->saved_bytes())};
     plan->Forward(packed, y, workspace);
@@ -72,17 +77,28 @@ void AttendPacked(Trial& trial, const ops::Attention& attention, int64_t key_hea
                                     trial.Output("dv", keys).tensor};
   const Tensor y = trial.Output("y", queries).tensor;
   const int64_t length = packing.length;
-  ops::PackedAttention packed{
-      .kernel = attention,
-      .packing = packing,
-      .joined = Tensor::Empty({2, length, 2 * keys[2]}, trial.device()),
-      .scratch = Tensor::Empty({2 * attention.ScratchSize(1, length, length)}, trial.device())};
-  if (trial.device()->asynchronous()) {
-    packed.batches =
-        Bytes(trial, ops::BatchedSegments::ScratchBytes(queries, attention.heads, length, true));
+  const Tensor dy = trial.Input("dy", queries);
+  if (y.dtype() == DType::kBFloat16) {
+    const auto fused = ops::FusedSegments::Make(
+        *trial.device(), {std::ssize(sizes), length, attention.heads, kHeadSize, true, true});
+    RequireFused(fused != nullptr);
+    const Workspace workspace{Bytes(trial, fused->scratch_bytes()),
+                              Bytes(trial, fused->saved_bytes())};
+    fused->Forward(packing, x, y, workspace);
+    fused->Backward(packing, x, y, dy, dx, workspace);
+  } else {
+    ops::PackedAttention packed{
+        .kernel = attention,
+        .packing = packing,
+        .joined = Tensor::Empty({2, length, 2 * keys[2]}, trial.device()),
+        .scratch = Tensor::Empty({2 * attention.ScratchSize(1, length, length)}, trial.device())};
+    if (trial.device()->asynchronous()) {
+      packed.batches =
+          Bytes(trial, ops::BatchedSegments::ScratchBytes(queries, attention.heads, length, true));
+    }
+    packed.Forward(x, y);
+    packed.Backward(x, dy, dx);
   }
-  packed.Forward(x, y);
-  packed.Backward(x, trial.Input("dy", queries), dx);
   trial.Keep("y", y);
   trial.Keep("dq", dx.queries);
   trial.Keep("dk", dx.keys);
@@ -110,6 +126,15 @@ void AddAttentionChecks(Catalog& catalog) {
     AttendPacked(trial, {.heads = 2}, 2, 0, sizes);
     AttendPacked(trial, {.heads = 2, .causal = true}, 1, 40, {2, 1, 3, 2, 2, 4, 1, 2, 3, 1, 2});
   });
+  catalog.AgainstCpu("Attention, packed and causal", Precisions::kStorage, Rounding,
+                     [](Trial& trial) {
+                       AttendPacked(trial, {.heads = 6, .causal = true}, 2, 5, {3, 140, 1, 17});
+                       // These make two batches, of which the second lacks a row.
+                       std::vector<int64_t> sizes(37, 3);
+                       sizes[1] = 1;
+                       sizes[35] = 9;
+                       AttendPacked(trial, {.heads = 4, .causal = true}, 2, 6, sizes);
+                     });
   if (!catalog.large()) return;
   catalog.AgainstCpu("Attention, large", Precisions::kStorage, Rounding, [](Trial& trial) {
     Attend(

@@ -248,6 +248,9 @@ Cases SequenceCases() {
       Chain(One("groups, norms and a window", {{2, 21, 24}},
                 "kGroupedAttention attention_conf { num_heads: 4 num_kv_heads: 2 head_size: 8 "
                 "causal: true window: 9 qk_norm_epsilon: 1e-5 }")),
+      Chain(One("groups", {{3, 21, 24}},
+                "kGroupedAttention attention_conf { num_heads: 4 num_kv_heads: 2 head_size: 8 "
+                "causal: true }")),
       One("", {sequences}, "kPositionEmbedding embedding_conf { max_length: 9 }"),
       One("mean", {sequences}, "kSequencePooling sequence_pooling_conf { skip: 1 }"),
       One("first", {sequences}, "kSequencePooling sequence_pooling_conf { method: kFirst }"),
