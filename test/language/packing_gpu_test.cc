@@ -103,6 +103,34 @@ TEST_F(PackedOnAGpu, Bf16PacksEveryModelAndWidensNothingBetweenItsProducts) {
   }
 }
 
+TEST_F(PackedOnAGpu, DropoutDrawsTheMasksOfTheCpuInLaunchesThatDoNotGrowWithTheRows) {
+  const Strings job = {From("qwen3-lora"),   "lora_conf.dropout=0.5",
+                       "train_steps=2",      "updater.accumulate=2",
+                       "precision=kFloat32", "layer.data.text_conf.chat_template=''"};
+  std::string chats;
+  for (int i = 0; i < 70; ++i) {
+    chats += nlohmann::json{{"prompt", fmt::to_string(i % 10)},
+                            {"completion", std::string(i % 3 + 1, '#')}}
+                 .dump() +
+             "\n";
+  }
+  WriteFile("chats.jsonl", chats);
+  const auto train = [&](int rows) {
+    Strings overrides = job;
+    overrides.push_back(fmt::format("layer.data.store_conf.batchsize={}", rows));
+    const int64_t before = SimulatorCounters().kernel_launches;
+    Train(overrides);
+    return SimulatorCounters().kernel_launches - before;
+  };
+  const int64_t for_four = train(4);
+  EXPECT_LT(train(12), for_four + for_four / 10);
+  train(35);  // These are too many for one launch.
+  const std::vector<float> on_gpu = WeightsIn();
+  device = "cpu";
+  train(35);
+  EXPECT_TRUE(AllNear(on_gpu, WeightsIn(), 1e-6));
+}
+
 TEST_F(PackedOnAGpu, OnlyFullBatchesAreReplayedAndGiveTheSameBits) {
   // Of every eight rows, one is too short to fill its length.
   std::string texts;

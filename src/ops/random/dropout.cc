@@ -1,6 +1,8 @@
 #include "ops/apply.h"
 #include "ops/layer_scope.h"
 #include "ops/onnx/writer.h"
+#include "ops/rows/row_kernel.h"
+#include "ops/runtime/checks.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
 
@@ -41,6 +43,8 @@ class DropoutOp final : public Op {
       Copy(x, y);
     } else if (context.packing == nullptr) {
       Dropout(spec_, x, y);
+    } else if (y && context.device->asynchronous()) {
+      DropManyRowsAtOnce(*context.packing, x, y);
     } else if (y) {
       DropPacked(*context.packing, x, y);
     }
@@ -58,6 +62,29 @@ class DropoutOp final : public Op {
                          all.dtype());
       };
       Dropout(spec, part(x), {part(y.tensor), y.write});
+    }
+  }
+
+  /// The same in fewer launches.
+  void DropManyRowsAtOnce(const Packing& packing, const Tensor& x, const Sink& y) const {
+    for (std::span left = packing.segments; !left.empty();) {
+      const auto rows = left.first(std::min<size_t>(left.size(), PaddedLayout::kMostSamples));
+      WithElements(x.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
+        BackendOf(x, y.tensor)
+            .RunRows(
+                {DropPackedRows<Element>{.rows = rows.back().end - rows.front().begin,
+                                         .width = static_cast<int>(x.size() / x.shape()[1]),
+                                         .first_sample = rows.front().row,
+                                         .length = packing.length,
+                                         .starts = StartsOf(rows),
+                                         .noise = {spec_.key, spec_.clock.device_data<int64_t>()},
+                                         .threshold = spec_.threshold(),
+                                         .scale = spec_.scale(),
+                                         .adds = y.adds(),
+                                         .x = of(x),
+                                         .y = of(y.tensor)}});
+      });
+      left = left.subspan(rows.size());
     }
   }
 

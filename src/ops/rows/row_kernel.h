@@ -4,6 +4,7 @@
 
 #include "ops/rows/attention.h"
 #include "ops/rows/cell.h"
+#include "ops/rows/dropout.h"
 #include "ops/rows/fold.h"
 #include "ops/rows/layer_norm.h"
 #include "ops/rows/lookup.h"
@@ -26,7 +27,7 @@ struct RowKernel {
                SwiGluRows<BFloat16Element>, SwiGluBackwardRows<float>,
                SwiGluBackwardRows<BFloat16Element>, SequencePoolingRows, FoldRows, UnfoldRows,
                ResizeRows, ResizeBackwardRows, PadRows, UnpadRows, PadHeadsRows, UnpadHeadsRows,
-               RoundFactorsRows>
+               RoundFactorsRows, DropPackedRows<float>, DropPackedRows<BFloat16Element>>
       kernel;
 };
 

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ops/rows/pad.h"
+
+namespace singa::ops {
+
+/// Dropout of some consecutive rows of packed tokens, each of which draws what its place in the
+/// padded batch would. A row of the kernel is a token.
+template <typename Element>
+struct DropPackedRows {
+  static constexpr int64_t kCost = 32;
+  int64_t rows;
+  int width;
+  int64_t first_sample;
+  int64_t length;  ///< That of a padded row.
+  PaddedLayout::Starts starts;
+  Noise noise;
+  uint32_t threshold;  ///< These two are as in DropoutSpec.
+  float scale;
+  bool adds;
+  const Element* x;
+  Element* y;  ///< May be x.
+
+  template <typename Loop>
+  SINGA_HOST_DEVICE void operator()(int64_t row, Loop loop) const {
+    const int64_t token = starts[0] + row;
+    int sample = 0;
+    while (token >= starts[sample + 1]) ++sample;
+    const int64_t position = token - starts[sample];
+    const int64_t first = ((noise.clock[1] + first_sample + sample) * length + position) * width;
+    loop.Each(width, [&](int j) {
+      const int64_t index = first + j;
+      const RandomBlock block = Philox(noise.key, noise.clock[0], index / 4);
+      const uint32_t even = (index & 2) == 0 ? block.a : block.c;
+      const uint32_t odd = (index & 2) == 0 ? block.b : block.d;
+      const int64_t at = token * width + j;
+      const float kept = x[at] * (((index & 1) == 0 ? even : odd) >= threshold ? scale : 0);
+      y[at] = adds ? y[at] + kept : kept;
+    });
+  }
+};
+
+}  // namespace singa::ops
