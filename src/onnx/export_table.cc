@@ -125,8 +125,7 @@ class ColumnWriter {
       return field(part == ColumnProto::kTimeOfDay ? 3 : 2);
     const std::string month = field(1);
     if (part != ColumnProto::kTrend && part != ColumnProto::kWeekday) {
-      const std::string months =
-          out_.Add("Add", {month, With("Div", With("Sub", field(2), 1), 31)});
+      std::string months = out_.Add("Add", {month, With("Div", With("Sub", field(2), 1), 31)});
       if (part == ColumnProto::kMonth) return months;
       return out_.Add(part == ColumnProto::kYearSine ? "Sin" : "Cos",
                       {With("Mul", With("Sub", months, 1), std::numbers::pi / 6)});

@@ -63,6 +63,21 @@ LayerProto& AddLayer(NetProto& net, const std::string& fields) {
   return *net.mutable_layer()->rbegin();
 }
 
+std::string FieldNameFor(const Port& port) {
+  std::string name = port.name.substr(0, port.name.find(':'));
+  if (name.ends_with(data::kLengthSuffix)) name[name.rfind('.')] = '_';
+  if (data::FieldNamedBy(name) != name || name.empty()) name.insert(0, "input_");
+  return name;
+}
+
+void SqueezeInput(Graph& graph, Batching& batching, Port& port, const Shape& given,
+                  const Ints& axes) {
+  graph.operations.insert(graph.operations.begin(),
+                          {"Squeeze", "", {port.name + "/given"}, {port.name}, {{"axes", axes}}});
+  port.name += "/given";
+  for (Facts& facts : batching.runs) facts[port.name] = {given.Batch(1), port.type};
+}
+
 /// One input of one size is the samples, and any others are fields. Returns how layers name each.
 std::map<std::string, std::string> AddInputs(Graph& graph, Batching& batching, NetProto& net,
                                              ImportSummary& summary) {
@@ -74,9 +89,7 @@ std::map<std::string, std::string> AddInputs(Graph& graph, Batching& batching, N
         whole.rank() > 0 && (!batching.per_sample || whole[0] == 1) ? whole.Sample() : whole;
     Require(sample.elements() > 0 && (!varies || sample != whole),
             "singa cannot take its input \"{}\" in the shape {}", port.name, Describe(port.shape));
-    std::string name = port.name.substr(0, port.name.find(':'));
-    if (name.ends_with(data::kLengthSuffix)) name[name.rfind('.')] = '_';
-    if (data::FieldNamedBy(name) != name || name.empty()) name.insert(0, "input_");
+    const std::string name = FieldNameFor(port);
     const bool plain = graph.inputs.size() == 1 && !varies;
     const bool integer = !plain && !IsRealType(port.type);
     const Shape given = data::WithFeatures({name, sample, integer, varies});
@@ -95,13 +108,7 @@ std::map<std::string, std::string> AddInputs(Graph& graph, Batching& batching, N
     Ints added;
     if (sample == whole) added.push_back(0);
     if (given != sample) added.push_back(-1);
-    if (!added.empty()) {
-      graph.operations.insert(
-          graph.operations.begin(),
-          {"Squeeze", "", {port.name + "/given"}, {port.name}, {{"axes", added}}});
-      port.name += "/given";
-      for (Facts& facts : batching.runs) facts[port.name] = {given.Batch(1), port.type};
-    }
+    if (!added.empty()) SqueezeInput(graph, batching, port, given, added);
     sources[port.name] = plain ? "data" : "data:" + name;
     if (summary.inputs.empty()) summary.input_shape = given;
     Ints shown = SizesOf(sample.Batch(Port::kFree));

@@ -193,9 +193,15 @@ class LayerWriter {
       return fmt::format("{} norm_conf {{ epsilon: {} {} }}",
                          node.type[0] == 'L' ? "kLayerNorm" : "kRMSNorm", epsilon,
                          node.type[0] == 'L' ? bias : "");
+    return node.type == "Conv" && x.rank() == 4 && is_vector(2, weight[0])
+               ? ConvolutionFor(node, weight, bias)
+               : "";
+  }
+
+  static std::string ConvolutionFor(const Operation& node, const Shape& weight, const char* bias) {
     const Ints pads = node.Get("pads", Ints(4));
-    if (node.type != "Conv" || x.rank() != 4 || node.Text("auto_pad", "").starts_with("SAME") ||
-        pads.size() != 4 || pads[0] != pads[2] || pads[1] != pads[3] || !is_vector(2, weight[0]))
+    if (node.Text("auto_pad", "").starts_with("SAME") || pads.size() != 4 || pads[0] != pads[2] ||
+        pads[1] != pads[3])
       return "";
     const auto sides = [](const char* field, const Ints& sizes) {
       return sizes.front() == sizes.back()
@@ -235,6 +241,33 @@ class LayerWriter {
     file_.tensors[name] = io::StoredTensor::FromFloats(constant.shape, values);
   }
 
+  /// Lists a tensor that the layer's nodes read, and returns its name in the layer.
+  std::string AddOperand(const std::string& name, std::set<std::string>& taken, LayerProto& layer) {
+    OnnxProto& conf = *layer.mutable_onnx_conf();
+    const auto describe = [&](OnnxProto::Tensor& tensor, const std::string& role) {
+      tensor.set_name(Claim(role, taken));
+      const auto& fact = FactOf(name);
+      if (!IsRealType(fact.type)) tensor.set_type(static_cast<int32_t>(fact.type));
+      if (!layers_.contains(name))
+        tensor.mutable_shape()->Add(fact.shape.begin(), fact.shape.end());
+      return tensor.name();
+    };
+    if (layers_.contains(name)) return describe(*conf.add_source(), "x");
+    const Constant& constant = graph_.constants.at(name);
+    const bool trained = weights_.contains(name);
+    if (!trained && StaysInJob(constant)) {
+      OnnxProto::Tensor& tensor = *conf.add_constant();
+      tensor.set_values(fmt::format("{}", fmt::join(constant.ToFloats(), " ")));
+      return describe(tensor, "c");
+    }
+    OnnxProto::Tensor& tensor = *conf.add_weight();
+    if (!trained) tensor.set_fixed(true);
+    const bool named = name.find_first_of(":/") == std::string::npos;
+    AddParam(name, describe(tensor, named ? name.substr(name.rfind('.') + 1) : "weight"), layer,
+             trained);
+    return tensor.name();
+  }
+
   void WriteNodes(const std::set<size_t>& places, const Names& read, const std::string& y,
                   LayerProto& layer) {
     OnnxProto& conf = *layer.mutable_onnx_conf();
@@ -242,27 +275,7 @@ class LayerWriter {
     if (batching_.per_sample) conf.set_per_sample(true);
     std::set<std::string> taken;
     std::map<std::string, std::string> local = {{"", ""}};
-    for (const std::string& name : read) {
-      const Constant* const constant =
-          layers_.contains(name) ? nullptr : &graph_.constants.at(name);
-      const bool trained = weights_.contains(name);
-      const bool stored = constant != nullptr && (trained || !StaysInJob(*constant));
-      OnnxProto::Tensor& tensor =
-          *(stored ? conf.add_weight()
-                   : (constant != nullptr ? conf.add_constant() : conf.add_source()));
-      const std::string role = name.find_first_of(":/") == std::string::npos
-                                   ? name.substr(name.rfind('.') + 1)
-                                   : "weight";
-      tensor.set_name(local[name] =
-                          Claim(stored ? role : (constant != nullptr ? "c" : "x"), taken));
-      if (!IsRealType(FactOf(name).type)) tensor.set_type(static_cast<int32_t>(FactOf(name).type));
-      if (constant != nullptr)
-        tensor.mutable_shape()->Add(FactOf(name).shape.begin(), FactOf(name).shape.end());
-      if (constant != nullptr && !stored)
-        tensor.set_values(fmt::format("{}", fmt::join(constant->ToFloats(), " ")));
-      if (stored && !trained) tensor.set_fixed(true);
-      if (stored) AddParam(name, tensor.name(), layer, trained);
-    }
+    for (const std::string& name : read) local[name] = AddOperand(name, taken, layer);
     for (const size_t place : places) {
       const Operation& node = graph_.operations[place];
       OnnxProto::Node& written = *conf.add_node();

@@ -22,7 +22,7 @@ struct Trial {
   Floats results;
 };
 
-Trial AskModel(const io::Path& model, const Exported& exported);
+Trial AskModel(const io::Path& path, const Exported& exported);
 /// Returns the largest difference, relative to the largest result. Throws Error if that is more
 /// than rounding.
 double ReadBack(const SerializedGraph& bytes, Trial trial);

@@ -67,7 +67,7 @@ class Simplifier {
   /// Leaves out a node that gives its input, or what that was reshaped or transposed from. Returns
   /// its output.
   std::string Keep(Operation node) {
-    const std::string y = node.outputs.front();
+    std::string y = node.outputs.front();
     std::string same = node.type == "Identity" || ChangesNoValue(node) ? node.inputs[0] : "";
     if (node.type == "Reshape") UndoMatrixStack(node);
     if (node.type == "Transpose" && node.Has("perm")) {

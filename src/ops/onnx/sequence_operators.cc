@@ -188,7 +188,8 @@ Tensor Attend(Step& s) {
   const bool square = queries.shape()[1] == keys.shape()[1];
   Require(options.heads > 0 && (square || !options.causal),
           "its heads or its positions do not fit");
-  const float usual = 1 / std::sqrt(static_cast<float>(queries.shape()[2] / options.heads));
+  const int64_t head_size = queries.shape()[2] / options.heads;
+  const float usual = 1 / std::sqrt(static_cast<float>(head_size));
   if (const float ratio = s.node.Real("scale", usual) / usual; std::fabs(ratio - 1) > 1e-6F)
     queries = queries * ratio;
   if (s.Has(3)) {
