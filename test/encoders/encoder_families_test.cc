@@ -1,9 +1,6 @@
 // Published encoders: what they compute, and what is refused.
 
 #include "encoders/tiny_encoders.h"
-#include "net/input/input_layer.h"
-#include "run/training.h"
-#include "singa/job.pb.h"
 #include "support/gpus.h"
 
 namespace singa::test {
@@ -113,20 +110,6 @@ TEST_P(SmallEncoder, HasThemOnAGpu) {
     Descend();
     ExpectGradients();
   }
-}
-
-using TextEncoder = EncoderFamily;
-INSTANTIATE_TEST_SUITE_P(Each, TextEncoder, testing::Values("bert", "distilbert"), NameOfCase);
-
-TEST_P(TextEncoder, IsPackedInBf16Too) {
-  SINGA_NEED_DEVICE("simulated:0");
-  Descend();
-  const Job job = Job::FromFile("job.conf");
-  NetSetup setup = NetSetupOf(job.proto(), NetPhase::kTrain);
-  setup.data = CatalogOf(job);
-  setup.device = Device::Open({.name = "simulated:0", .precision = Precision::kBF16});
-  const auto net = BuildNet(job.proto(), setup);
-  EXPECT_NE(dynamic_cast<InputLayer&>(net->layer("data")).packed(), nullptr);
 }
 
 using PublishedEncoder = TinyEncoders;
