@@ -64,6 +64,13 @@ TEST_F(OnnxImportTest, AScaleLeavesWeightsAloneThatOthersRead) {
   EXPECT_THAT(Predict(graph, {1, -2}), IsNear({4, -8}));
 }
 
+TEST_F(OnnxImportTest, ARemainderIsExactWhereTheQuotientRoundsUp) {
+  const std::string graph =
+      GraphBytes({3}, {{"Mod", "", {"x", "tenth"}, {"y"}, {{"fmod", int64_t{1}}}}},
+                 {{"tenth", Constant::Of({}, {0.1F})}});
+  EXPECT_THAT(Predict(graph, {1, -1, 0.25F}), IsNear({0.1F, -0.1F, 0.05F}));
+}
+
 TEST_F(OnnxImportTest, ClipsAndPadsUnevenly) {
   const std::string graph =
       GraphBytes({1, 3},

@@ -1,5 +1,7 @@
 // The operations on pairs of elements, whose operands broadcast.
 
+#include "ops/elementwise/binary.h"
+
 #include "ops/apply.h"
 #include "ops/elementwise/traits.h"
 #include "ops/kernels/elementwise.h"
@@ -74,6 +76,20 @@ void Derive(const Div& /*f*/, const Backprop& at) {
 }
 std::string ExportFormula(const Div& /*f*/, onnx::Writer& out) {
   return out.Add("Div", out.Inputs());
+}
+
+Needs NeedsOf(const Remainder& /*f*/, size_t operand) {
+  return {.a = operand == 1, .b = operand == 1, .y = operand == 1, .temporary = operand == 1};
+}
+void Derive(const Remainder& /*f*/, const Backprop& at) {
+  Copy(at.dy, at.da);
+  if (!at.db) return;
+  Binary(ScaledDifference{}, at.y, at.a, {at.temporary});
+  Binary(Div{}, at.temporary, at.b, {at.temporary});
+  Binary(ChainRule{}, at.dy, at.temporary, at.db);
+}
+std::string ExportFormula(const Remainder& /*f*/, onnx::Writer& out) {
+  return out.Add("Mod", out.Inputs(), {{"fmod", int64_t{1}}});
 }
 
 Needs NeedsOf(const Power& /*f*/, size_t operand) {
@@ -186,6 +202,9 @@ Tensor Combine(const Formula& formula, const TensorOrNumber& first, const Tensor
 }
 
 }  // namespace
+
+Tensor Fmod(const Tensor& a, const Tensor& b) { return Combine(Remainder{}, a, b); }
+
 }  // namespace ops
 
 Tensor Add(const TensorOrNumber& a, const TensorOrNumber& b) {

@@ -314,9 +314,14 @@ struct Masked {
   SINGA_HOST_DEVICE float operator()(float a, float b) const { return (a != 0) == where ? b : 0; }
 };
 
+/// What is left of a after dividing it by b, with the sign of a.
+struct Remainder {
+  SINGA_HOST_DEVICE float operator()(float a, float b) const { return std::fmod(a, b); }
+};
+
 using BinaryFormula =
     std::variant<Plus, Times, ChainRule, ScaledDifference, HalfSquaredDifference, SquaredDifference,
                  AbsoluteDifference, HuberError, HuberSlope, LogisticError, LogisticSlope,
-                 LogisticHit, Div, Power, PowerSlope, Bound, Comparison, Masked>;
+                 LogisticHit, Div, Power, PowerSlope, Bound, Comparison, Masked, Remainder>;
 
 }  // namespace singa::ops

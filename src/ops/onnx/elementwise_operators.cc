@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/layer_scope.h"
 #include "ops/onnx/operators.h"
@@ -32,8 +33,9 @@ Tensor Power(Step& s) {
   return CutOff(s, plain ? Pow(s[0], s.Reals(1).front()) : OfAll<Pow>(s));
 }
 
-Tensor Remainder(Step& s) {
-  return s[0] - (s.node.Int("fmod", 0) != 0 ? Truncate : Floor)(s[0] / s[1]) * s[1];
+Tensor Modulo(Step& s) {
+  const Tensor rest = ops::Fmod(s[0], s[1]);
+  return s.node.Int("fmod", 0) != 0 ? rest : rest + Less(rest * s[1], 0) * s[1];
 }
 
 Tensor CastTo(Step& s, int64_t type) {
@@ -90,7 +92,7 @@ Operators ElementwiseOperators() {
     {"Max", OfAll<Maximum>},
     {"Min", OfAll<Minimum>},
     {"Pow", Power, kArithmetic},
-    {"Mod", Remainder},
+    {"Mod", Modulo},
     {"Clip", Clip},
     {"Equal", OfAll<Equal>, kBool},
     {"Less", OfAll<Less>, kBool},

@@ -228,6 +228,7 @@ void AddElementwiseChecks(Catalog& catalog) {
            {"PowerSlope", ops::PowerSlope{}},
            {"Bound", ops::Bound{true}},
            {"Comparison", ops::Comparison{1, 2, 3}},
+           {"Remainder", ops::Remainder{}},
            {"Masked", ops::Masked{}}}) {
     catalog.AgainstCpu("Binary " + name, kStorage, Rounding, Over(small, Binary, formula));
   }
