@@ -147,6 +147,33 @@ TEST_P(CpuKernelsTest, ProductsOfSeveralBlocksAreExact) {
   ExpectProduct({3, 1100, 5}, 8);
 }
 
+TEST_P(CpuKernelsTest, ProductsOfFewRowsAndALargeFactorAreExact) {
+  for (int64_t style = 0; style < 32; ++style) {
+    for (const int64_t most : {8, 33, 90})
+      ExpectProduct({Draw(most / 2, most), Draw(96, 150), Draw(192, 530)}, style);
+  }
+}
+
+TEST_P(CpuKernelsTest, ARowsProductHasTheSameBitsInAnyBatch) {
+  constexpr int64_t kRows = 300, kOutputs = 100, kTerms = 600;
+  const auto random = [](int64_t count, const char* name) {
+    const Values values = RandomValues(count, name);
+    return std::vector<float>(values.begin(), values.end());
+  };
+  const std::vector<float> a = random(kRows * kTerms, "a");
+  const std::vector<float> b = random(kOutputs * kTerms, "b");
+  for (const cpu::ParallelLoops& each : AllLoops()) {
+    const auto first_row = [&](int64_t rows) {
+      std::vector<float> c(rows * kOutputs);
+      EXPECT_TRUE(Multiply(each.set(), {rows, kOutputs, kTerms}, {a.data(), kTerms, 1},
+                           cpu::Strided{b.data(), 1, kTerms}, {c.data(), kOutputs}));
+      c.resize(kOutputs);
+      return c;
+    };
+    for (const int64_t rows : {2, 17, 64}) EXPECT_EQ(first_row(rows), first_row(kRows)) << rows;
+  }
+}
+
 TEST_P(CpuKernelsTest, ThreadsShareAProductOfAnyShapeWithoutGaps) {
   const auto plain = Device::Open({.name = "cpu", .threads = 1, .wide_vectors = false});
   for (const auto [m, n, k] :

@@ -1,5 +1,6 @@
 // A few rows of the left factor stay in the first-level cache, while a block of the right one goes
-// by from the second.
+// by from the second. Packing a large weight for a few rows would take as long as the product, so
+// the two factors then change places.
 
 #include "backend/cpu/gemm.h"
 
@@ -24,12 +25,19 @@ constexpr int64_t kSlabDepth = kBlockDepth + kLanes;
 /// A left factor is read where it lies if a tile's rows span no more floats than these.
 constexpr int64_t kReadInPlace = 4096;
 
+/// The most rows, and the most elements, of a left factor that changes places with the right one.
+constexpr int64_t kMostSwappedRows = 256;
+constexpr int64_t kMostSwapped = int64_t{1} << 18;
+static_assert(kMostSwappedRows <= kSlabDepth);
+
 struct alignas(64) Buffers {
   std::array<float, kBlockDepth * kBlockWidth> block;
   std::array<float, kSlabDepth * kSlabRows> slab;
+  std::array<float, kMostSwapped> swapped;
 };
 
-template <typename V, int kRows, int kVectors>
+/// With kFetches, it asks for the next tile's rows of `a`, whose terms are neighbours.
+template <typename V, int kRows, int kVectors, bool kFetches = false>
 void MultiplyTile(int64_t k, const Strided& a, const Panels& b, const Product& c) {
   std::array<std::array<V, kVectors>, kRows> sums{};
   const float* left = a.data;
@@ -37,6 +45,10 @@ void MultiplyTile(int64_t k, const Strided& a, const Panels& b, const Product& c
   const int64_t apart = kLanesOf<V> == kPanel ? b.panel : kLanesOf<V>;
 #pragma GCC unroll 2
   for (int64_t p = 0; p < k; ++p, left += a.column, right += b.row) {
+    if (kFetches && p % kLine == 0) {
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) Prefetch(left, (kRows + i) * a.row);
+    }
     std::array<V, kVectors> line;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) line[v] = Load<V>(right + v * apart);
@@ -233,6 +245,65 @@ void MultiplySlab(InstructionSet set, const ProductSize& size, const Strided& a,
   }
 }
 
+/// Computes kTileRows rows from column `j` to `width`, in the widest tiles that fit.
+template <typename V, int kVectors>
+void MultiplyStrip(int64_t j, int64_t width, int64_t k, const Strided& a, const Panels& b,
+                   const Product& c) {
+  for (constexpr int64_t kWidth = kVectors * kLanesOf<V>; j + kWidth <= width; j += kWidth) {
+    if (j == 0) {
+      MultiplyTile<V, kTileRows, kVectors, true>(k, a, b, c);
+    } else {
+      MultiplyTile<V, kTileRows, kVectors>(k, a, b.From(0, j), c.From(0, j));
+    }
+  }
+  if constexpr (kVectors > 1) MultiplyStrip<V, kVectors - 1>(j, width, k, a, b, c);
+}
+
+/// Finishes `rows` x kSlabRows elements of `c` from their transpose.
+void StoreTransposed(const float* sums, int64_t pitch, int64_t rows, const Product& c) {
+  for (int64_t i = 0; i < rows; i += kLanes) {
+    for (int64_t j = 0; j < kSlabRows; j += kLanes) {
+      std::array<float, kLanes * kPanel> turned;
+      Transpose(sums + j * pitch + i, pitch, turned.data());
+      for (int64_t row = 0; row < std::min(kLanes, rows - i); ++row) {
+        const Product to = c.From(i + row, j);
+        Vector sum = Load(&turned[row * kPanel]);
+        if (to.bias != nullptr) sum += Load(to.bias);
+        Store(to.relu ? Rectified(sum) : sum, to.data);
+      }
+    }
+  }
+}
+
+/// Whether packing `a` and transposing the product is less work than packing `b`.
+bool GainsBySwapping(const ProductSize& size, const Strided& b, const Product& c) {
+  const int64_t rows = RoundUp(size.m, kPanel);
+  return b.row == 1 && !c.adds && size.n >= std::max(kSlabRows, rows) && size.k >= 2 * rows &&
+         size.k >= kBlockDepth / 2 && rows <= kMostSwappedRows && rows * size.k <= kMostSwapped;
+}
+
+/// Computes the transpose of the product, so that the columns of `b` are read where they lie.
+/// `size.n` is a multiple of kSlabRows.
+template <typename V>
+void MultiplySwapped(const ProductSize& size, const Strided& a, const Strided& b, const Product& c,
+                     Buffers& buffers) {
+  constexpr int kVectors = std::is_same_v<V, LongVector> ? 4 : 2;
+  const int64_t width = RoundUp(size.m, kLanesOf<V>);
+  const Strided left{b.data, b.column, 1};
+  const Panels right = Pack({a.data, a.column, a.row}, size.k, size.m, buffers.swapped.data());
+  const Product sums{buffers.slab.data(), width};
+  for (int64_t j = 0; j < size.n; j += kSlabRows) {
+    RunWith<V>([=] {
+      for (int64_t i = 0; i < kSlabRows; i += kTileRows) {
+        ForEachDepth(size.k, sums.From(i, 0), [&](int64_t p, int64_t terms, const Product& part) {
+          MultiplyStrip<V, kVectors>(0, width, terms, left.From(j + i, p), right.From(p, 0), part);
+        });
+      }
+    });
+    RunAvx2([=] { StoreTransposed(sums.data, width, size.m, c.From(0, j)); });
+  }
+}
+
 /// The calling thread's. Null if there is no memory for them.
 Buffers* OwnBuffers() {
   thread_local std::unique_ptr<Buffers> buffers;
@@ -294,7 +365,16 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 
 bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Strided& b,
               const Product& c) {
-  return PackAndMultiply(set, size, a, b, c);
+  Buffers* const buffers = OwnBuffers();
+  int64_t done = 0;
+  if (buffers != nullptr && GainsBySwapping(size, b, c)) {
+    done = size.n / kSlabRows * kSlabRows;
+    (set == InstructionSet::kAvx512
+         ? MultiplySwapped<LongVector>
+         : MultiplySwapped<Vector>)({size.m, done, size.k}, a, b, c, *buffers);
+  }
+  return done == size.n ||
+         PackAndMultiply(set, {size.m, size.n - done, size.k}, a, b.From(0, done), c.From(0, done));
 }
 
 bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const StridedHalves& b,

@@ -84,7 +84,7 @@ Panels Pack(const Strided& b, int64_t k, int64_t n, float* room);
 void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
               const Product& c);
 
-/// Packs as it goes, into 300 KB that the thread keeps from its first call on. Returns false, and
+/// Packs as it goes, into 1.3 MB that the thread keeps from its first call on. Returns false, and
 /// does nothing, if it cannot get them. Each factor is contiguous along one axis.
 [[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
                             const Strided& b, const Product& c);
