@@ -16,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from programs import BENCH, PEER_OPTIONS, Case, ProgramError, Runner, default_bin
+from programs import BENCH, PEER_OPTIONS, REAL_SIZES, Case, ProgramError, Runner, default_bin
 from rounds import Measurements, Plan, measure
 from tables import print_cpu_table, print_gpu_table
 
@@ -58,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     defaults = f"{' '.join(CPU_JOBS)} on the CPU, and {' '.join(GPU_JOBS)} on a GPU"
     add("workloads", nargs="*", help=f"of {', '.join(jobs)}, or NAME@BATCH; default: {defaults}")
     add("--other-shapes", action="store_true", help=f"the same as {' '.join(OTHER_SHAPES)}")
+    add("--real-sizes", action="store_true", help=f"the same as {' '.join(REAL_SIZES)}")
     add("--device", type=device, default="cpu", help="cpu (the default), cuda or cuda:N")
     add(
         "--precisions",
@@ -86,6 +87,7 @@ def parse_arguments() -> argparse.Namespace:
 
     on_cpu = args.device == "cpu"
     args.workloads += OTHER_SHAPES if args.other_shapes else []
+    args.workloads += REAL_SIZES if args.real_sizes else []
     if unknown := {re.sub(r"@[0-9]+$", "", name) for name in args.workloads} - set(jobs):
         parser.error(f"there is no job for {', '.join(sorted(unknown))}")
     if on_cpu and args.precisions:

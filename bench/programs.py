@@ -7,6 +7,7 @@ import argparse
 import json
 import math
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -21,6 +22,18 @@ from typing import Any
 BENCH = Path(__file__).resolve().parent
 # The options that give PyTorch the same arithmetic on a GPU. It has none for kFloat32.
 PEER_OPTIONS = {"kTF32": ["--device", "cuda"], "kBF16": ["--device", "cuda", "--bf16"]}
+# The workloads of torch_models.py. The others are in torch_steps.py.
+REAL_SIZES = [
+    "smollm2_lora",
+    "smollm2",
+    "gpt2_small",
+    "minilm",
+    "vit_small",
+    "convnext_atto",
+    "mobilenet_v2",
+    "resnet18",
+    "unet",
+]
 
 Result = dict[str, Any]
 
@@ -123,7 +136,8 @@ class Runner:
         if case.precision:
             words += ["--set", f"precision={case.precision}"]
         if case.batch:
-            words += ["--set", f"layer.data.store_conf.batchsize={case.batch}"]
+            inputs = re.findall(r'name: "(\w+)" type: kRandomInput', job.read_text())
+            words += as_options([f"layer.{x}.store_conf.batchsize={case.batch}" for x in inputs])
         done = self.run([*launcher, *words])
         if command == "bench" and done.stderr not in self.notices:
             self.notices.add(done.stderr)
@@ -135,9 +149,10 @@ class Runner:
 
     def torch(self, case: Case, mode: str, processes: int = 1) -> Result | None:
         """None if the mode does not apply to the workload."""
-        words: list[object] = [sys.executable, BENCH / "torch_steps.py", case.workload]
-        words += ["--modes", mode, "--seconds", self.seconds, "--processes", processes]
-        words += ["--batch", case.batch]
+        script = "torch_models.py" if case.workload in REAL_SIZES else "torch_steps.py"
+        words: list[object] = [sys.executable, BENCH / script, case.workload]
+        words += ["--modes", mode, "--seconds", self.seconds, "--batch", case.batch]
+        words += ["--processes", processes] if processes > 1 else []
         if case.precision:
             done = self.run([*words, *PEER_OPTIONS[case.precision]], **self.only_our_gpu())
         else:

@@ -47,9 +47,10 @@ class Measurements:
 
 
 def require_same_net(ours: Result, theirs: Result) -> None:
-    if ours["params"] != theirs["params"]:
+    trained = theirs.get("trained_params", theirs["params"])
+    if ours["params"] != trained:
         raise ProgramError(
-            f"the job has {ours['params']} parameters, but the workload has {theirs['params']}"
+            f"the job trains {ours['params']} parameters, but the workload {trained}"
         )
 
 

@@ -25,6 +25,8 @@ elif [[ ${1:-} == --imported ]]; then
 elif [[ ${1:-} == --chat ]]; then
   shift
   program=chat.py peer_name=transformers peer_packages=(pytorch-cpu transformers peft)
+elif [[ " $* " == *" --real-sizes "* ]]; then
+  peer_name=transformers peer_packages=(pytorch-cpu transformers peft)
 elif [[ ${1:-} == --scaling ]]; then
   shift
   program=scaling.py extra_target=singa_mpi

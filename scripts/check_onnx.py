@@ -30,7 +30,7 @@ from onnx_cases import LAYER_JOBS, PAIRED_JOBS, TORCH_NETS
 ROOT = Path(__file__).resolve().parent.parent
 TOLERANCE = 1e-4
 BATCH_SIZES = (1, 5)
-TOO_LARGE = {"gpt2"}
+TOO_LARGE = {"gpt2", "gpt2_small", "smollm2", "smollm2_lora"}
 IN_SMALL_BATCHES = {"alexnet", "resnet50"}
 NEEDS_PLUGIN = {"custom_layer"}
 RANDOM_OPS = ("UniformLike", "NormalLike")

@@ -68,6 +68,7 @@ ON_SEQUENCES = {
     "tanh": "type: kTanh",
     "silu": "type: kSiLU",
     "hard_swish": "type: kHardSwish",
+    "relu6": "type: kReLU6",
     "hard_sigmoid": "type: kHardSigmoid",
     "gelu": "type: kGELU",
     "rms_norm": "type: kRMSNorm norm_conf { epsilon: 0.1 }",

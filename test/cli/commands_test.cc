@@ -227,26 +227,32 @@ TEST_F(Cli, EveryBenchJobChecksWithItsParameterCount) {
   const std::string small_batch = "layer.data.store_conf.batchsize=2";  // Some are sized for a GPU.
   std::map<std::string, int> counts;
   for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
-    const Outcome outcome =
-        Command(Strings{"check", job.path(), "--json", "--set", small_batch}, {}).Finish();
+    Strings words = {"check", job.path(), "--json"};
+    if (job.path().stem() != "unet") words.insert(words.end(), {"--set", small_batch});
+    const Outcome outcome = Command(words, {}).Finish();
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_EQ(outcome.err, job.path().stem() != "pipeline"
-                               ? ""
-                               : "singa: note: the job would split its model over the workers of a "
-                                 "group, and has only one; give --workers\n");
+    if (job.path().stem() == "pipeline") {
+      EXPECT_EQ(outcome.err,
+                "singa: note: the job would split its model over the workers of a "
+                "group, and has only one; give --workers\n");
+    } else if (job.path().stem() == "smollm2_lora") {
+      EXPECT_TRUE(Says(outcome.err, {"no weights are loaded"}));
+    } else {
+      EXPECT_EQ(outcome.err, "");
+    }
     counts[job.path().stem()] = Json::parse(outcome.out).at("params");
   }
-  EXPECT_EQ(counts, (std::map<std::string, int>{{"mlp", 247766},
-                                                {"cnn", 421738},
-                                                {"cifar_lrn", 85098},
-                                                {"resnet20", 272474},
-                                                {"lstm", 876929},
-                                                {"gpt", 809856},
-                                                {"pipeline", 112586},
-                                                {"depthwise", 320420},
-                                                {"odd", 786184},
-                                                {"resnet50", 25557032},
-                                                {"gpt2", 124475904}}));
+  EXPECT_EQ(counts,
+            (std::map<std::string, int>{{"mlp", 247766},           {"cnn", 421738},
+                                        {"cifar_lrn", 85098},      {"resnet20", 272474},
+                                        {"lstm", 876929},          {"gpt", 809856},
+                                        {"pipeline", 112586},      {"depthwise", 320420},
+                                        {"odd", 786184},           {"resnet50", 25557032},
+                                        {"smollm2_lora", 4884480}, {"smollm2", 134515008},
+                                        {"gpt2_small", 124439808}, {"minilm", 22717066},
+                                        {"vit_small", 21669514},   {"convnext_atto", 3377730},
+                                        {"mobilenet_v2", 2236682}, {"resnet18", 11181642},
+                                        {"unet", 482788},          {"gpt2", 124475904}}));
 }
 
 }  // namespace

@@ -129,6 +129,7 @@ TEST_P(NeuronTest, Activations) {
          const double u = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
          return x * (1 + std::tanh(u)) / 2;
        }},
+      {"kReLU6", [](double x) { return std::clamp(x, 0.0, 6.0); }},
       {"kHardSigmoid", [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
       {"kHardSwish", [](double x) { return x * std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
       {"kSiLU", [](double x) { return x / (1 + std::exp(-x)); }}};

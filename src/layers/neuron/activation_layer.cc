@@ -21,6 +21,8 @@ ops::UnaryFormula FormulaOf(const LayerProto& proto) {
       return ops::HardSwish{};
     case kHardSigmoid:
       return ops::HardSigmoid{};
+    case kReLU6:
+      return ops::Clipped{0, 6};
     default:
       const ReLUProto& conf = proto.relu_conf();
       const float slope =
@@ -43,7 +45,7 @@ class ActivationLayer final : public Layer {
 
 void RegisterActivationLayer() {
   for (const LayerType type :
-       {kReLU, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU, kHardSwish, kHardSigmoid})
+       {kReLU, kReLU6, kLeakyReLU, kSigmoid, kTanh, kSTanh, kGELU, kSiLU, kHardSwish, kHardSigmoid})
     RegisterBuiltin<ActivationLayer>(type, {.per_position = true});
 }
 

@@ -197,8 +197,8 @@ Cases OtherCases() {
       Scoring("", "kBinaryCrossEntropyLoss srclayers: ['flat', 'data'] loss_weight: 80"),
       With(&LayerCase::outputs, {"flat"},
            Scoring("", "kAccuracy srclayers: ['flat', 'data'] accuracy_conf { topk: 4 }"))};
-  for (const char* type : {"kReLU", "kLeakyReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU", "kSiLU",
-                           "kHardSwish", "kHardSigmoid", "kDropout", "kFlatten"}) {
+  for (const char* type : {"kReLU", "kReLU6", "kLeakyReLU", "kSigmoid", "kTanh", "kSTanh", "kGELU",
+                           "kSiLU", "kHardSwish", "kHardSigmoid", "kDropout", "kFlatten"}) {
     cases.push_back(One("", {even_images}, type));
   }
   return cases;
