@@ -2,6 +2,7 @@
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
 # after a first argument of --scaling, --pipeline, --growth, --predict, --imported, --chat or
 # --baseline, to that script.
+# With --real-sizes, the peer also needs transformers and peft.
 # With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch, or for --predict, ONNX Runtime. Without it,
 # micromamba makes a CPU-only one, which does not serve for `--device cuda`.
