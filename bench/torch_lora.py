@@ -9,27 +9,11 @@ import json
 import statistics
 import time
 
-import peft
 import torch
-import transformers as hf
+from torch_models import smollm2_lora
 
 MODES = {"eager": None, "compile": "default", "graphs": "reduce-overhead"}
 BURST = 5  # Steps between two looks at the clock.
-
-
-def build() -> torch.nn.Module:
-    config = hf.LlamaConfig(
-        vocab_size=49152,
-        hidden_size=576,
-        intermediate_size=1536,
-        num_hidden_layers=30,
-        num_attention_heads=9,
-        num_key_value_heads=3,
-        tie_word_embeddings=True,
-        use_cache=False,
-    )
-    adapters = peft.LoraConfig(r=16, target_modules="all-linear")
-    return peft.get_peft_model(hf.LlamaForCausalLM(config), adapters)
 
 
 def main() -> None:
@@ -42,7 +26,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("high")
-    net = build().to(args.device).train()
+    net = smollm2_lora().to(args.device).train()
     tokens = torch.randint(30000, (args.batch, args.length), device=args.device)
     trained = [each for each in net.parameters() if each.requires_grad]
     updater = torch.optim.AdamW(trained, 1e-5, fused=True)

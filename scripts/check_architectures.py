@@ -21,6 +21,7 @@ import huggingface_hub
 import numpy as np
 import onnxruntime
 import torch
+from comparisons import NotExportedError, report
 from onnx_architectures import ARCHITECTURES, Architecture, Inputs, tokens
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -28,10 +29,6 @@ TOLERANCE = 1e-4
 EXPORTED_LENGTH = 7
 OTHER_LENGTH = 12
 ROWS = 3
-
-
-class NotExportedError(Exception):
-    """PyTorch cannot export the model that way, or ONNX Runtime cannot run the result."""
 
 
 def export(architecture: Architecture, dynamo: bool, free: bool, path: Path) -> None:
@@ -115,21 +112,10 @@ def main() -> int:
     parser.add_argument("only", nargs="*", default=[""], metavar="TEXT")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    gaps, failed = [], 0
     with tempfile.TemporaryDirectory() as folder:
-        for name, check in checks(arguments.singa.resolve(), arguments.keep or Path(folder)):
-            if not any(text in name for text in arguments.only):
-                continue
-            try:
-                gaps.append(check())
-                print(f"ok      {gaps[-1]:.1e}  {name}", flush=True)
-            except NotExportedError as error:
-                print(f"no graph  {name}: {error}", flush=True)
-            except ValueError as error:
-                failed += 1
-                print(f"FAILED  {name}: {error}", flush=True)
-    print(f"{len(gaps)} passed, within {max(gaps, default=0):.1e}; {failed} failed")
-    return 1 if failed or not gaps else 0
+        return report(
+            checks(arguments.singa.resolve(), arguments.keep or Path(folder)), arguments.only
+        )
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ import onnxruntime
 import safetensors
 import safetensors.numpy
 import torch
+from comparisons import report
 from onnx_cases import LAYER_JOBS, PAIRED_JOBS, TORCH_NETS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -275,19 +276,8 @@ def main() -> int:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    gaps, failed = [], 0
     with tempfile.TemporaryDirectory() as folder:
-        for name, check in Checks(arguments.singa.resolve(), Path(folder)):
-            if not any(text in name for text in arguments.only):
-                continue
-            try:
-                gaps.append(check())
-                print(f"ok      {gaps[-1]:.1e}  {name}", flush=True)
-            except Exception as error:  # Each library has its own kinds.
-                failed += 1
-                print(f"FAILED  {name}: {error}", flush=True)
-    print(f"{len(gaps)} passed, within {max(gaps, default=0):.1e}; {failed} failed")
-    return 1 if failed or not gaps else 0
+        return report(Checks(arguments.singa.resolve(), Path(folder)), arguments.only)
 
 
 if __name__ == "__main__":

@@ -19,17 +19,13 @@ std::optional<LayerProto> FindPreprocessing(const io::Path& graph, bool needs_pi
   io::Path path = std::filesystem::absolute(graph).lexically_normal().parent_path();
   if (path.filename() == "onnx" && !io::Exists(path / "config.json")) path = path.parent_path();
   const io::ModelFolder folder(path);
-  std::optional<LayerProto> input =
-      needs_pictures ? models::PictureInputFor(folder)
-                     : IfReadable([&] { return models::PictureInputFor(folder); });
-  if (std::optional<std::string> tokenizer =
-          input ? std::nullopt : IfReadable([&] {
-                                   return models::FindTokenizer(folder);
-                                 }).value_or(std::nullopt)) {
-    StoreTokenizer(*std::move(tokenizer), model);
-    input = models::TokenizedTableInput();
-  }
-  return input;
+  if (needs_pictures) return models::PictureInputFor(folder);
+  if (auto pictures = IfReadable([&] { return models::PictureInputFor(folder); })) return pictures;
+  std::optional<std::string> tokenizer =
+      IfReadable([&] { return models::FindTokenizer(folder); }).value_or(std::nullopt);
+  if (!tokenizer) return std::nullopt;
+  StoreTokenizer(*std::move(tokenizer), model);
+  return models::TokenizedTableInput();
 }
 
 void NotePreprocessing(const LayerProto& input, io::TensorFile& model) {
