@@ -14,7 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,15 @@ def parse(done: subprocess.CompletedProcess[str]) -> Result:
     return result
 
 
+@dataclass(frozen=True)
+class Timed:
+    """A whole command, from the start of its process to the end."""
+
+    seconds: float
+    peak_mib: float
+    done: subprocess.CompletedProcess[str]
+
+
 @dataclass
 class Runner:
     bin: Path
@@ -128,6 +138,13 @@ class Runner:
     def output(self, *command: object) -> str:
         return self.run(command).stdout.strip()
 
+    def timed(self, *command: object, **variables: str) -> Timed:
+        """GNU time measures the memory, since a child of ours would inherit our own peak."""
+        with tempfile.NamedTemporaryFile("r") as peak_kib:
+            start = time.perf_counter()
+            done = self.run(["time", "--format=%M", "-o", peak_kib.name, *command], **variables)
+            return Timed(time.perf_counter() - start, int(peak_kib.read()) / 1024, done)
+
     def singa(
         self, command: str, case: Case, *options: object, launcher: Sequence[str] = ()
     ) -> Result:
@@ -167,19 +184,41 @@ class Runner:
         return {"CUDA_VISIBLE_DEVICES": ours}
 
 
+def cpu_parser(description: str, rounds: int) -> argparse.ArgumentParser:
+    """Has the options that `cpu_runner` reads, and `--rounds`."""
+    parser = argparse.ArgumentParser(
+        description=description,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--rounds", type=positive, default=rounds)
+    parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
+    return parser
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not at least 1")
+    return int(text)
+
+
+@contextmanager
+def cpu_runner(args: argparse.Namespace, seconds: float = 0) -> Iterator[tuple[Runner, Path]]:
+    """Gives a runner and a temporary folder. A program that fails ends this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield Runner(args.bin.resolve(), "cpu", args.threads, seconds, None), Path(folder)
+        except ProgramError as error:
+            sys.exit(str(error))
+
+
 def run_on_cpu(
     description: str, measure: Callable[[Runner, int, Path], None], rounds: int, seconds: float
 ) -> None:
     """Reads the command line, and calls `measure(runner, rounds, a temporary folder)`."""
-    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
-    parser.add_argument("--rounds", type=int, default=rounds)
+    parser = cpu_parser(description, rounds)
     parser.add_argument("--seconds", type=float, default=seconds, help="per measurement")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--bin", type=Path, default=default_bin(), help="the folder of singa")
     args = parser.parse_args()
-    runner = Runner(args.bin.resolve(), "cpu", args.threads, args.seconds, None)
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            measure(runner, max(args.rounds, 1), Path(folder))
-        except ProgramError as error:
-            sys.exit(str(error))
+    with cpu_runner(args, args.seconds) as (runner, folder):
+        measure(runner, args.rounds, folder)

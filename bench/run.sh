@@ -1,38 +1,52 @@
 #!/usr/bin/env bash
 # Builds singa and times the jobs in bench/jobs beside PyTorch. Arguments go to compare.py, or
-# after a first argument of --scaling, --pipeline, --growth, --predict, --imported, --chat or
-# --baseline, to that script.
+# after a first argument of --scaling, --pipeline, --growth, --predict, --imported, --tasks,
+# --generate, --commands or --baseline, to that script.
 # With --real-sizes, the peer also needs transformers and peft.
 # With --bin, which names the folder of another singa, nothing is built.
 # PEER_PYTHON names a Python that has PyTorch, or for --predict, ONNX Runtime. Without it,
 # micromamba makes a CPU-only one, which does not serve for `--device cuda`.
+# LLAMA_PREFIX names the folder in which --generate finds or installs llama.cpp.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/../scripts/common.sh"
 
-program=compare.py extra_target=singa_cli
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/singa
+program=compare extra_target=singa_cli
 peer_name=peer peer_packages=(pytorch-cpu numpy)
-if [[ ${1:-} == --pipeline || ${1:-} == --growth || ${1:-} == --baseline ]]; then
-  program=${1#--}.py PEER_PYTHON=${PEER_PYTHON:-python3}
-  shift
-elif [[ ${1:-} == --predict ]]; then
-  shift
-  program=predict.py extra_target=time_prediction
-  peer_name=onnxruntime peer_packages=(onnxruntime numpy)
-elif [[ ${1:-} == --imported ]]; then
-  shift
-  program=imported.py extra_target=time_prediction
-  peer_name=onnx peer_packages=(onnxruntime pytorch-cpu transformers onnxscript)
-elif [[ ${1:-} == --chat ]]; then
-  shift
-  program=chat.py peer_name=transformers peer_packages=(pytorch-cpu transformers peft)
-elif [[ " $* " == *" --real-sizes "* ]]; then
-  peer_name=transformers peer_packages=(pytorch-cpu transformers peft)
-elif [[ ${1:-} == --scaling ]]; then
-  shift
-  program=scaling.py extra_target=singa_mpi
-  build_packages+=(libopenmpi-dev openmpi-bin)
-fi
+transformers_packages=(pytorch-cpu transformers peft pillow)
+case ${1:-} in
+  --pipeline | --growth | --baseline) program=${1#--} PEER_PYTHON=${PEER_PYTHON:-python3} ;;
+  --generate)
+    program=generate PEER_PYTHON=${PEER_PYTHON:-python3}
+    llama=${LLAMA_PREFIX:-$cache/llama}
+    bench/install_llama.sh "$llama"
+    set -- "$1" --llama "$llama" "${@:2}"
+    ;;
+  --predict)
+    program=predict extra_target=time_prediction
+    peer_name=onnxruntime peer_packages=(onnxruntime numpy)
+    ;;
+  --imported)
+    program=imported extra_target=time_prediction
+    peer_name=onnx peer_packages=(onnxruntime pytorch-cpu transformers onnxscript)
+    ;;
+  --commands)
+    program=commands extra_target=time_prediction peer_name=commands
+    peer_packages=(onnxruntime pytorch-cpu torchvision transformers onnxscript pandas openpyxl)
+    ;;
+  --tasks) program=tasks peer_name=transformers peer_packages=("${transformers_packages[@]}") ;;
+  --scaling)
+    program=scaling extra_target=singa_mpi
+    build_packages+=(libopenmpi-dev openmpi-bin)
+    ;;
+  *)
+    if [[ " $* " == *" --real-sizes "* ]]; then
+      peer_name=transformers peer_packages=("${transformers_packages[@]}")
+    fi
+    ;;
+esac
+[[ $program == compare ]] || shift
 if [[ " $*" == *" --device"[\ =]cuda* ]]; then
   extra_target=singa_cuda
   if [[ -z ${PEER_PYTHON:-} ]]; then
@@ -40,7 +54,7 @@ if [[ " $*" == *" --device"[\ =]cuda* ]]; then
     exit 2
   fi
 elif [[ -z ${PEER_PYTHON:-} ]]; then
-  peer=${XDG_CACHE_HOME:-$HOME/.cache}/singa/$peer_name
+  peer=$cache/$peer_name
   PEER_PYTHON=$peer/bin/python
   if [[ ! -x $PEER_PYTHON ]]; then
     if ! command -v micromamba >/dev/null; then
@@ -53,9 +67,10 @@ elif [[ -z ${PEER_PYTHON:-} ]]; then
   fi
 fi
 
+[[ $program != @(tasks|generate) ]] || install_packages time
 if [[ " $*" != *" --bin"[\ =]* ]]; then
   install_packages "${build_packages[@]}"
   build_target singa_cli
   build_target "$extra_target"
 fi
-exec "$PEER_PYTHON" "bench/$program" "$@"
+exec "$PEER_PYTHON" "bench/$program.py" "$@"
