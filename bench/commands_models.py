@@ -6,7 +6,7 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
-import gguf  # type: ignore[import-not-found, unused-ignore]
+import gguf
 import numpy as np
 import onnxruntime
 import pandas as pd

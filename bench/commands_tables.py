@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from commands_row import Row, Sides, Workspace, timed
-from matplotlib.figure import Figure  # type: ignore[import-not-found, unused-ignore]
+from matplotlib.figure import Figure
 from programs import as_options
 from sklearn import metrics
 

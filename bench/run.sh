@@ -33,7 +33,8 @@ case ${1:-} in
     ;;
   --commands)
     program=commands extra_target=time_prediction peer_name=commands
-    peer_packages=(onnxruntime pytorch-cpu torchvision transformers onnxscript pandas openpyxl)
+    peer_packages=(onnxruntime onnx pytorch-cpu timm transformers pandas python-calamine xlsxwriter
+      scikit-learn matplotlib-base pillow gguf)
     ;;
   --tasks) program=tasks peer_name=transformers peer_packages=("${transformers_packages[@]}") ;;
   --scaling)

@@ -177,7 +177,7 @@ set_run_paths
 copy_licences
 write_requirements >"$stage/REQUIRES"
 cp --recursive packaging/. LICENSE examples "$stage"
-cp --parents bench/*.py bench/jobs/*.conf "$stage"
+cp --parents bench/*.py bench/jobs/*.conf bench/tasks/*.conf "$stage"
 
 tar --create --directory="$work" --sort=name --owner=0 --group=0 --numeric-owner --mode=go=u-w \
   "$name" | xz -3 --threads=0 >"$work/$name.tar.xz"

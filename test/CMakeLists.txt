@@ -36,9 +36,9 @@ add_test(NAME system_tests
 add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${failing})
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
 # oneDNN has other kernels for each instruction set.
-add_test(NAME avx2_convolutions COMMAND compute_tests --gtest_brief=1 --gtest_filter=*ConvolutionSweep*)
+add_test(NAME avx2_kernels COMMAND compute_tests --gtest_brief=1 --gtest_filter=*ConvolutionSweep*:Int8*)
 add_test(NAME avx2_bench_graphs COMMAND system_tests --gtest_brief=1 --gtest_filter=BenchGraphs.*)
-set_tests_properties(avx2_convolutions avx2_bench_graphs PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+set_tests_properties(avx2_kernels avx2_bench_graphs PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 add_test(NAME exhaustive_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${exhaustive})
 
 # For ThreadSanitizer, which is too slow for the tests with deadlines of under a second.

@@ -17,6 +17,8 @@ Precision PrecisionOf(const JobProto& job) {
       return Precision::kFloat32;
     case JobProto::kBF16:
       return Precision::kBF16;
+    case JobProto::kInt8:
+      return Precision::kInt8;
     default:
       return Precision::kTF32;
   }
@@ -60,6 +62,7 @@ std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions opti
   options.name = "cpu";
   options.pool = std::make_shared<DryRunPool>();
   options.winograd = options.winograd && job.optimize().winograd();
+  if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
   options.on_notice = nullptr;
   return Device::Open(options);
 }

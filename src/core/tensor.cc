@@ -1,6 +1,7 @@
 #include "singa/core/tensor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "core/bfloat16.h"
@@ -138,6 +139,7 @@ class Tensor::Storage {
   size_t bytes() const { return bytes_; }
   bool symbolic() const { return symbolic_; }
   bool borrowed() const { return borrowed_ != nullptr; }
+  std::atomic<uint64_t>& version() { return version_; }
 
  private:
   std::shared_ptr<Device> device_;
@@ -145,6 +147,7 @@ class Tensor::Storage {
   void* memory_ = nullptr;
   std::shared_ptr<std::byte> borrowed_;
   bool symbolic_ = false;
+  std::atomic<uint64_t> version_ = 0;
 };
 
 Tensor TensorAccess::Symbolic(const Shape& shape, std::shared_ptr<Device> device) {
@@ -167,6 +170,8 @@ Tensor TensorAccess::Borrow(const Shape& shape, DType dtype, std::shared_ptr<Dev
 }
 
 bool TensorAccess::IsBorrowed(const Tensor& x) { return x.defined() && x.storage_->borrowed(); }
+
+uint64_t TensorAccess::VersionOf(const Tensor& x) { return x.storage_->version(); }
 
 bool TensorAccess::IsSymbolic(const Tensor& x) { return x.defined() && x.storage_->symbolic(); }
 
@@ -323,6 +328,7 @@ void Tensor::Assign(std::span<const float> values) const {
   if (dtype_ != DType::kBFloat16) RequireType(DType::kFloat32);
   Require(std::ssize(values) == size_, "cannot assign {} values to a tensor of shape {}",
           values.size(), shape_);
+  ++storage_->version();
   if (IsDense()) {
     UploadExtent(*this, values);
     return;
@@ -338,6 +344,7 @@ void Tensor::Assign(std::span<const float> values) const {
 
 void Tensor::Upload(std::span<const std::byte> host) const {
   RequireWholeTransfer(*this, host.size());
+  ++storage_->version();
   Send(*this, host.data(), host.size());
 }
 

@@ -23,6 +23,8 @@ struct TensorAccess {
   static Tensor Borrow(const Shape& shape, DType dtype, std::shared_ptr<Device> device,
                        std::shared_ptr<std::byte> memory);
   static bool IsBorrowed(const Tensor& x);
+  /// Counts the calls of Assign and Upload on any part of its storage.
+  static uint64_t VersionOf(const Tensor& x);
   static bool IsSymbolic(const Tensor& x);
 
   /// Whether no other handle refers to the storage.

@@ -73,6 +73,7 @@ const Loader::Batch& Loader::Fetch(int64_t position) {
   next_position_ = -1;
 
   std::unique_lock lock(mutex_);
+  starved_ = filled_ == taken_;
   changed_.wait(lock, [this] { return filled_ > taken_ || failure_; });
   if (filled_ == taken_) std::rethrow_exception(failure_);
   current_ = &ring_[taken_++ % ring_.size()];
@@ -102,7 +103,8 @@ void Loader::Fill(int64_t position, Batch& batch) {
   ChooseSamples(position, indices);
   if (dataset_->info().costly) {
     const bool any_work = !wanted_.empty() || dataset_->info().labels.masks();
-    ParallelFor(std::ssize(indices), any_work ? options_.threads : 1,
+    const int threads = std::max(options_.threads, starved_ ? options_.idle_threads : 1);
+    ParallelFor(std::ssize(indices), any_work ? threads : 1,
                 [&](int64_t row) { FillCostlyRow(row, batch); });
   } else {
     for (size_t row = 0; row < indices.size(); ++row) ReadLabels(row, batch);

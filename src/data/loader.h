@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -34,6 +35,8 @@ class Loader {
     std::optional<Rows> rows = {};
     /// How many read the samples of a batch, if that is costly.
     int threads = 1;
+    /// How many read once the caller has had to wait, and so leaves its cores idle. At least those.
+    int idle_threads = 1;
   };
 
   struct FieldBatch {
@@ -82,6 +85,8 @@ class Loader {
   std::chrono::duration<double> waited_{};
   int64_t next_position_ = -1;
   const Batch* current_ = nullptr;  // The one that is a stride before that.
+
+  std::atomic<bool> starved_ = true;  // Whether the caller had to wait for its last batch.
 
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;

@@ -64,7 +64,7 @@ class FormatAssigner {
   FormatAssigner(OpGraph& graph, const Device& device)
       : graph_(graph),
         device_(device),
-        bfloat16_(device.precision() == Precision::kBF16),
+        bfloat16_(device.keeps_bfloat16()),
         exact_(bfloat16_ ? FindExactNodes(graph) : std::set<const Node*>()) {}
 
   void Run() {

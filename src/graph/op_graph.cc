@@ -14,7 +14,8 @@ ops::Operand OperandOf(const Value& value) {
           .format = value.format,
           .data = value.data,
           .grad = value.grad,
-          .used_rows = value.used_rows};
+          .used_rows = value.used_rows,
+          .int8 = value.int8};
 }
 
 }  // namespace

@@ -113,6 +113,7 @@ PackedGraph::PackedGraph(const OpGraph& graph, const PackedInputs& inputs, int64
 }
 
 void PackedGraph::Resize(int64_t tokens) {
+  if (std::exchange(tokens_, tokens) == tokens) return;
   for (auto& [value, data, grad] : values_) {
     if (!data.defined()) std::tie(data, grad) = std::pair(value->data, value->grad);
     value->packed_tokens = tokens;

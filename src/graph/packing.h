@@ -43,6 +43,7 @@ class PackedGraph {
 
   std::vector<Memory> values_;
   std::vector<Node*> nodes_;
+  int64_t tokens_ = -1;  // Of the last Resize.
 };
 
 }  // namespace singa::graph

@@ -70,9 +70,13 @@ Encoding EncodingOf(ExportDType dtype) {
 
 void RequireInRange(std::span<const float> values, const Encoding& encoding,
                     const std::string& name) {
-  const auto bad = std::ranges::find_if_not(
-      values, [&](float value) { return std::abs(value) < encoding.overflow; });
-  if (bad == values.end()) return;
+  const auto fits = [limit = encoding.overflow](float value) { return std::abs(value) < limit; };
+  int faults = 0;
+#pragma omp simd reduction(| : faults)
+  for (size_t i = 0; i < values.size(); ++i)
+    faults |= fits(values[i]) ? 0 : 1;  // NOLINT(*-loop-convert)
+  if (faults == 0) return;
+  const auto bad = std::ranges::find_if_not(values, fits);
   Require(std::isfinite(*bad), "{} has the value {}", name, *bad);
   Fail("{} has the value {}, which is too large for {}; use --dtype f32", name, *bad,
        encoding.name);
@@ -91,6 +95,7 @@ io::StoredTensor Encoded(const io::StoredTensor& tensor, ExportDType dtype,
     const std::vector<float> values =
         tensor.ToFloats(first * encoding.block_size, blocks * encoding.block_size);
     RequireInRange(values, encoding, name);
+    if (blocks * encoding.block_bytes == std::ssize(part)) return encoding.encode(values, part);
     std::vector<std::byte> bytes(blocks * encoding.block_bytes);
     encoding.encode(values, bytes);
     std::copy_n(bytes.begin() + begin % encoding.block_bytes, part.size(), part.begin());

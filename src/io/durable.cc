@@ -86,13 +86,17 @@ class BufferedOutput final : public Output {
 
   void Append(std::string_view bytes) override {
     constexpr size_t kBufferBytes = size_t{1} << 20;
-    if (buffer_.size() + bytes.size() <= kBufferBytes) {
+    constexpr uint64_t kSyncBytes = uint64_t{4} << 20;
+    if (buffer_.size() + bytes.size() < kBufferBytes) {
       buffer_ += bytes;
       return;
     }
     Flush();
     file_.Append(bytes);
     written_ += bytes.size();
+    if (written_ - syncing_ < kSyncBytes) return;
+    file_.StartSync();
+    syncing_ = written_;
   }
 
   void Overwrite(uint64_t offset, std::string_view bytes) override {
@@ -112,7 +116,7 @@ class BufferedOutput final : public Output {
  private:
   OutputFile& file_;
   std::string buffer_;
-  uint64_t written_ = 0;
+  uint64_t written_ = 0, syncing_ = 0;
 };
 
 Content Given(std::string_view bytes) {
@@ -240,6 +244,8 @@ bool OutputFile::Shorten(uint64_t bytes) {
   Check(ftruncate(descriptor_, status.st_size - static_cast<off_t>(bytes)) == 0, "write", path_);
   return true;
 }
+
+void OutputFile::StartSync() const { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
 
 void OutputFile::Sync() { Check(fsync(descriptor_) == 0, "write", path_); }
 

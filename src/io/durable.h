@@ -58,6 +58,8 @@ class OutputFile {
   /// Cuts so many bytes off its end. Returns false for a pipe or a device.
   bool Shorten(uint64_t bytes);
   /// Returns once all that was appended is on the disk.
+  /// Has the disk start on what has been appended, so that Sync need not wait for it all.
+  void StartSync() const;
   void Sync();
   /// Reports a failure that only shows on closing.
   void Close();

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ceil_divide.h"
 #include "core/check.h"
 #include "core/random.h"
+#include "core/system/parallel.h"
 #include "net/user/user_types.h"
 #include "singa/job.pb.h"
 
@@ -80,7 +82,8 @@ FirstValues::FirstValues(const ParamProto& proto, const ParamSpec& spec) : spec_
   }
 }
 
-std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int worker) const {
+std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int worker,
+                                     int threads) const {
   if (user_) {
     std::vector<float> values(spec_.shape.elements());
     user_->Fill(spec_, RandomNumbers(key), values);
@@ -91,12 +94,16 @@ std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int
   }
   std::vector<float> values(sharding.ElementsOf(spec_.shape, worker), static_cast<float>(offset_));
   if (scale_ == 0) return values;
-  auto value = values.begin();
-  for (const auto& [begin, end] : sharding.PlacesOf(spec_.shape, worker)) {
-    for (int64_t i = begin; i < end; ++i) {
-      const double draw = normal_ ? RandomNormal(key, i) : RandomUniform(key, i);
-      *value++ = static_cast<float>(offset_ + scale_ * draw);
-    }
+  constexpr int64_t kRun = 1 << 16;
+  float* out = values.data();
+  for (const Interval& place : sharding.PlacesOf(spec_.shape, worker)) {
+    ParallelFor(CeilDivide(place.size(), kRun), threads, [&](int64_t run) {
+      for (int64_t i = run * kRun; i < std::min((run + 1) * kRun, place.size()); ++i) {
+        const double draw = (normal_ ? RandomNormal : RandomUniform)(key, place.begin + i);
+        out[i] = static_cast<float>(offset_ + scale_ * draw);
+      }
+    });
+    out += place.size();
   }
   return values;
 }

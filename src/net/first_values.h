@@ -20,7 +20,7 @@ class FirstValues {
 
   /// That worker's values in row-major order. Each depends only on the key and its position in the
   /// whole parameter.
-  std::vector<float> Draw(uint64_t key, const Sharding& sharding, int worker) const;
+  std::vector<float> Draw(uint64_t key, const Sharding& sharding, int worker, int threads) const;
 
  private:
   ParamSpec spec_;

@@ -71,9 +71,14 @@ double TrainingFlopsOf(const Layer& layer) {
   const LayerState& state = layer.state();
   bool inputs = false;
   for (size_t i = 0; i < state.sources.size(); ++i) inputs = inputs || state.WantsGradient(i);
-  const bool params = std::ranges::any_of(state.param_uses,
-                                          [](const ParamUse& use) { return use.value->has_grad; });
-  return layer.flops() * (1 + static_cast<int>(inputs) + static_cast<int>(params));
+  // Under LoRA, only the adapters' share of the arithmetic has gradients of weights.
+  double weights = 0;
+  double trained = 0;
+  for (const ParamUse& use : state.param_uses) {
+    weights += static_cast<double>(use.value->shape.elements());
+    if (use.value->has_grad) trained += static_cast<double>(use.value->shape.elements());
+  }
+  return layer.flops() * (1 + static_cast<int>(inputs) + (trained > 0 ? trained / weights : 0));
 }
 
 }  // namespace singa

@@ -67,14 +67,18 @@ int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
   return size;
 }
 
+bool ParamStore::IsLargeConstant(const Param& param) const {
+  constexpr int64_t kFewestElements = 4096;
+  return (!draws_ || !param.trainable()) && !param.spec_.statistic &&
+         !floats_.contains(param.name()) && param.shape().rank() >= 2 &&
+         param.shape().elements() >= kFewestElements;
+}
+
 const io::StoredTensor* ParamStore::FindStored(const Param& param,
                                                const io::TensorFile& stored) const {
-  constexpr int64_t kFewestElements = 4096;  // Fewer are not worth widening in each pass.
   const auto found = stored.tensors.find(param.name());
-  const bool constant = !draws_ || !param.trainable();
-  if (found == stored.tensors.end() || !constant || param.spec_.statistic ||
-      floats_.contains(param.name()) || !ShardingOf(param.name()).common() ||
-      param.shape().rank() < 2 || param.shape().elements() < kFewestElements)
+  if (found == stored.tensors.end() || !IsLargeConstant(param) ||
+      !ShardingOf(param.name()).common())
     return nullptr;
   const io::StoredTensor& tensor = found->second;
   const bool fits = std::ranges::equal(tensor.shape, param.shape());
@@ -134,6 +138,11 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
     param->data_ = ViewIn(param->trainable() ? values_ : statistics_, *param);
     if (with_grads && param->trainable()) param->grad_ = ViewIn(grads_, *param);
   }
+  if (device->precision() != Precision::kInt8) return;
+  for (auto& [name, entry] : entries_) {
+    if (IsLargeConstant(*entry.param) && entry.param->shape().rank() == 2)
+      entry.int8 = std::make_unique<ops::Int8Weight>(entry.param->data_);
+  }
 }
 
 void ParamStore::Initialize(const Param& owner, uint64_t seed) {
@@ -146,7 +155,8 @@ void ParamStore::Initialize(const Param& owner, uint64_t seed) {
     owner.data().Assign(stored->ToFloats());
   } else if (entry.first_values) {
     owner.data().Assign(entry.first_values->Draw(RandomKey(seed, "init", owner.name()),
-                                                 ShardingOf(owner.name()).sharding, worker_));
+                                                 ShardingOf(owner.name()).sharding, worker_,
+                                                 owner.data().device()->threads()));
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "io/formats/safetensors.h"
 #include "net/first_values.h"
+#include "ops/kernels/int8_weight.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/net/param.h"
 
@@ -87,6 +88,10 @@ class ParamStore {
     return entries_.at(param.name()).used_rows.get();
   }
 
+  /// Returns null unless that owner is a large matrix that is not trained, on a device whose
+  /// precision is kInt8.
+  ops::Int8Weight* Int8Of(const Param& param) const { return entries_.at(param.name()).int8.get(); }
+
   /// Null if there is none.
   Param* Find(const std::string& name) const;
   /// The owners, in the order of their declaration.
@@ -127,9 +132,12 @@ class ParamStore {
     bool frozen_alone = false;
     bool starts_stored = false;
     std::unique_ptr<ops::UsedRows> used_rows = {};
+    std::unique_ptr<ops::Int8Weight> int8 = {};
     std::optional<io::StoredTensor> stored = {};  ///< What Initialize is to copy into it.
   };
 
+  /// Whether it never changes, and is large enough to be worth keeping in fewer bits.
+  bool IsLargeConstant(const Param& param) const;
   /// Returns what the parameter can be kept as, or null.
   const io::StoredTensor* FindStored(const Param& param, const io::TensorFile& stored) const;
   void AllocateAlone(Entry& entry, const io::StoredTensor* stored,

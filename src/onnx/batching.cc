@@ -64,7 +64,7 @@ class Prober {
 
   Batching Run() {
     ChooseLengths();
-    const Facts facts = TraceShapes(graph_, InputsFor(rows_, length_));
+    const Facts facts = ShapesFor(rows_, length_);
     std::optional<std::vector<Constant>> wanted = FindResults();
     if (rows_ > 0) LoosenSizes(graph_, facts, rows_);
     const std::optional<Runs> runs =
@@ -90,7 +90,7 @@ class Prober {
     };
     if (std::ranges::none_of(graph_.inputs, has_length)) return;
     const auto fits = [&](int64_t length) {
-      return IfReadable([&] { return TraceShapes(graph_, InputsFor(rows_, length)); }).has_value();
+      return IfReadable([&] { return ShapesFor(rows_, length); }).has_value();
     };
     for (const int64_t length : {16, 8, 4, 2, 64, 256, 4096}) {
       if (fits(length) && fits(2 * length)) return (void)(length_ = length);
@@ -110,12 +110,26 @@ class Prober {
     return positive_ ? IfReadable(evaluate) : results;
   }
 
+  Port OneRowOf(Port port, int64_t length) const {
+    if (!port.shape.empty() && (rows_ > 0 || port.shape[0] == Port::kFree)) port.shape[0] = 1;
+    std::ranges::replace(port.shape, Port::kFree, length);
+    return port;
+  }
+
+  Facts ShapesFor(int64_t rows, int64_t length) const {
+    Tensors inputs;
+    for (const Port& port : graph_.inputs) {
+      Constant& input = inputs[port.name] = {OneRowOf(port, length).shape, port.type};
+      if (rows > 1) input.shape[0] = rows;
+    }
+    return TraceShapes(graph_, inputs);
+  }
+
   /// Row i is the same for any number of them, unless `order` says which rows they are.
   Tensors InputsFor(int64_t rows, int64_t length, const Ints& order = {}) const {
     Tensors inputs;
-    for (Port port : graph_.inputs) {
-      if (!port.shape.empty() && (rows_ > 0 || port.shape[0] == Port::kFree)) port.shape[0] = 1;
-      std::ranges::replace(port.shape, Port::kFree, length);
+    for (const Port& whole : graph_.inputs) {
+      const Port port = OneRowOf(whole, length);
       Constant& all = inputs[port.name] =
           RandomInput(port, order.empty() ? 0 : order[0], positive_);
       for (int64_t row = 1; row < rows; ++row, ++all.shape[0]) {
@@ -129,9 +143,8 @@ class Prober {
 
   Runs Trace(bool batched) const {
     const int64_t rows = free_ && !batched ? 1 : rows_;
-    return {TraceShapes(graph_, InputsFor(rows, length_)),
-            TraceShapes(graph_, InputsFor(batched ? rows + 2 : rows, length_)),
-            TraceShapes(graph_, InputsFor(rows, 2 * length_))};
+    return {ShapesFor(rows, length_), ShapesFor(batched ? rows + 2 : rows, length_),
+            ShapesFor(rows, 2 * length_)};
   }
 
   /// Whatever is computed from the inputs must have a share for each row. A mean or a maximum over

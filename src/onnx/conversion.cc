@@ -27,13 +27,13 @@ StoreProto PixelFormatIn(const StoreProto& store) {
 }  // namespace
 
 std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file,
-                                          int64_t batch_size) {
+                                          int64_t batch_size, std::shared_ptr<ParamStore> params) {
   NetSetup options = NetSetupOf(job.proto(), NetPhase::kPredict);
   options.device = Device::Open({.name = "cpu", .threads = 1});
   options.shapes_only = true;
   options.fuse = false;
   options.batch_size = batch_size;
-  options.params = std::make_shared<ParamStore>();
+  options.params = std::move(params);
   options.params->ExpectLoading(false);
   options.data = std::make_shared<DataCatalog>();
   ProvideStatistics(file, job.proto(), *options.data);

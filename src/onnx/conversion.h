@@ -7,6 +7,7 @@
 #include <string>
 
 #include "io/formats/safetensors.h"
+#include "net/param_store.h"
 #include "ops/onnx/graph.h"
 #include "singa/job/job.h"
 #include "singa/net/neural_net.h"
@@ -22,8 +23,9 @@ std::string Summarize(const Port& port);
 
 /// The net that predicts, with no layer fused and no value in its parameters. `file` has the
 /// statistics of its inputs. A batch size of 0 means the job's. Throws InputError.
-std::shared_ptr<NeuralNet> ShapeOnlyNetOf(const Job& job, const io::TensorFile& file,
-                                          int64_t batch_size = 0);
+std::shared_ptr<NeuralNet> ShapeOnlyNetOf(
+    const Job& job, const io::TensorFile& file, int64_t batch_size = 0,
+    std::shared_ptr<ParamStore> params = std::make_shared<ParamStore>());
 
 /// Throws InputError if `result` has no name, is a folder, is one of `inputs` by any name, or is a
 /// file of another kind than `kind`, which `is_of_kind` recognises.

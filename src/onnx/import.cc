@@ -298,7 +298,8 @@ io::TensorFile ModelOf(Graph graph, const io::Path& path, const ImportOptions& o
 
   summary.layers = net.layer_size();
   const Job parsed({.text = io::PrintPrototxt(job), .source = "its job", .in_model = true});
-  io::TensorFile model = StartModelFile(parsed.proto(), *ShapeOnlyNetOf(parsed, file));
+  io::TensorFile model =
+      StartModelFile(parsed.proto(), *ShapeOnlyNetOf(parsed, file, 0, ParamStore::MakeHollow()));
   for (const auto& [name, tensor] : file.tensors)
     summary.weights += IsStatisticName(name) ? 0 : tensor.size();
   model.tensors.merge(file.tensors);

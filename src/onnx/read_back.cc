@@ -58,8 +58,10 @@ Trial AskModel(const io::Path& path, const Exported& exported) {
       Product(std::span(graph.outputs.front().shape).subspan(1)) > kManyResults ? 1 : 3;
   const int64_t rows =
       graph.inputs.front().shape[0] == Port::kFree ? free_rows : graph.inputs.front().shape[0];
-  const Model model = Model::Load(
-      path, {.device = {.name = "cpu"}, .threads_per_batch = INT32_MAX, .batch_size = rows});
+  const Model model =
+      Model::Load(path, {.device = {.name = "cpu", .precision = Precision::kFloat32},
+                         .threads_per_batch = INT32_MAX,
+                         .batch_size = rows});
   // The net may take their logarithms, or take them for ids.
   const auto trial = IfReadable([&] { return Ask(model, exported, rows, Numbers::kAny); });
   return trial && !HasNan(trial->results)

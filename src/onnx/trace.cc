@@ -110,6 +110,11 @@ class GraphRun {
   std::map<std::pair<std::string, std::string>, Names> refused_;  // By operator and reason.
 };
 
+void RequireSmallInput(const Ints& shape) {
+  constexpr int64_t kMostValues = int64_t{1} << 28;
+  Require(Product(shape) <= kMostValues, "its input {} is too large", Describe(shape));
+}
+
 }  // namespace
 
 std::vector<Constant> Evaluate(const Graph& graph, const Tensors& inputs) {
@@ -124,12 +129,12 @@ std::vector<Constant> Evaluate(const Graph& graph, const Tensors& inputs) {
 }
 
 Facts TraceShapes(const Graph& graph, const Tensors& inputs) {
+  for (const auto& entry : inputs) RequireSmallInput(entry.second.shape);
   return GraphRun(graph, inputs, false).facts;
 }
 
 Constant RandomInput(const Port& port, uint64_t draw, bool positive) {
-  constexpr int64_t kMostValues = int64_t{1} << 28;
-  Require(Product(port.shape) <= kMostValues, "its input {} is too large", Describe(port.shape));
+  RequireSmallInput(port.shape);
   Constant input{port.shape, port.type};
   const uint64_t key = RandomKey(draw, "input", port.name);
   for (int64_t i = 0, count = Product(port.shape); i < count; ++i) {

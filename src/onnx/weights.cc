@@ -51,14 +51,14 @@ std::set<std::string> FindWeights(const Graph& graph) {
     const auto mentions = [lowered = Lowered(name)](const char* word) {
       return lowered.find(word) != std::string::npos;
     };
-    const bool masks =
-        std::ranges::any_of(constant.reals, [](float value) { return value <= -1e4F; });
-    const bool named = !masks && !name.starts_with('/') &&
+    const bool named = !name.starts_with('/') &&
                        std::ranges::any_of(std::array{"weight", "bias", "embed", "token", "gamma",
                                                       "beta", "layer_scale", "lambda"},
                                            mentions);
-    if ((used.contains(name) || named) && !settings.contains(name) && IsRealType(constant.type) &&
-        !constant.shape.empty() && constant.size() > 0)
+    const auto masks = [](float value) { return value <= -1e4F; };
+    if ((used.contains(name) || (named && std::ranges::none_of(constant.reals, masks))) &&
+        !settings.contains(name) && IsRealType(constant.type) && !constant.shape.empty() &&
+        constant.size() > 0)
       weights.insert(name);
   }
   return weights;

@@ -25,6 +25,8 @@ using Names = std::vector<std::string>;
 
 namespace singa::ops {
 
+class Int8Weight;
+
 /// How a dense tensor is stored.
 struct Format {
   Layout layout = Layout::kRowMajor;
@@ -46,6 +48,8 @@ struct Operand {
   Write write = Write::kOverwrite;
   /// Null unless the op gathers this input's rows, and is all that ever writes its gradient.
   UsedRows* used_rows = nullptr;
+  /// Null unless it is a weight by which products are to multiply in 8 bits.
+  Int8Weight* int8 = nullptr;
 };
 
 /// Keeps the plans of ops that are made anew in every step. For one thread.
@@ -183,6 +187,7 @@ enum class Epilogue : uint8_t {
   kNone,
   kAdd,  ///< Of one more tensor of the same shape, which becomes that op's last input.
   kRelu,
+  kRelu6,
 };
 
 /// How a linear map stores its weight.

@@ -5,7 +5,8 @@
 
 #include "backend/cpu/convolution/kernel.h"
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/bf16.h"
+#include "backend/cpu/gemm/few_rows.h"
 #include "backend/cpu/onednn.h"
 #include "layers/layer_check.h"
 #include "singa/ops/ops.h"
@@ -63,17 +64,33 @@ class CpuKernelsTest : public LayerTest {
       if (c.relu) sum = std::max(sum, 0.0F);
     }
     std::vector<float> room(k * cpu::RoundUp(n, cpu::kPanel));
+    std::vector<uint16_t> bits(right.size());
+    std::ranges::transform(right, bits.begin(), ToBFloat16);
+    const cpu::StridedHalves halves{bits.data(), b.row, b.column};
     const std::vector<float> before = actual;
-    for (const cpu::ParallelLoops& each : AllLoops()) {
+    const auto expect = [&](const char* kernel, InstructionSet set) {
+      EXPECT_EQ(actual, expected) << size.m << " x " << size.n << " x " << size.k << " in style "
+                                  << style << " by " << kernel << " with set "
+                                  << static_cast<int>(set);
       std::ranges::copy(before, actual.begin());
+    };
+    for (const cpu::ParallelLoops& each : AllLoops()) {
       if (has(5)) {
         Multiply(each.set(), size, a, Pack(b, k, n, room.data()), c);
       } else {
         ASSERT_TRUE(Multiply(each.set(), size, a, b, c));
       }
-      ASSERT_EQ(actual, expected) << m << " x " << n << " x " << k << " in style " << style
-                                  << " with set " << static_cast<int>(each.set());
+      expect("tiles", each.set());
+      if (a.column != 1 || m > cpu::kFewRows + 1) continue;
+      has(5) ? MultiplyFewRows(each.set(), size, a, halves, c)
+             : MultiplyFewRows(each.set(), size, a, b, c);
+      expect("rows", each.set());
     }
+    if (!cpu::HasFastBFloat16()) return;
+    cpu::PackingBuffers& buffers = *cpu::OwnPackingBuffers();
+    has(5) ? MultiplyInBFloat16(size, a, halves, c, buffers)
+           : MultiplyInBFloat16(size, a, b, c, buffers);
+    expect("pairs", InstructionSet::kAvx512);
   }
 
   Tensor Images(const Shape& shape, const std::string& name,
@@ -142,7 +159,7 @@ TEST_P(CpuKernelsTest, ProductsOfEverySmallSizeAreExact) {
 TEST_P(CpuKernelsTest, ProductsOfSeveralBlocksAreExact) {
   for (int64_t style = 0; style < 64; ++style) {
     ExpectProduct({Draw(46, 53), Draw(7, 18), Draw(257, 530)}, style);
-    ExpectProduct({style % 3 == 0 ? 25 : 2, Draw(257, 290), style % 3 == 1 ? 260 : 9}, style);
+    ExpectProduct({style % 3 == 0 ? 25 : 2, Draw(257, 550), style % 3 == 1 ? 260 : 9}, style);
   }
   ExpectProduct({3, 1100, 5}, 8);
 }
@@ -313,6 +330,16 @@ TEST_P(CpuKernelsTest, DepthwiseGivesTheDirectResults) {
                                          .groups = channels,
                                          .window = {AnySweep(), AnySweep()}});
     ExpectOneDnnsResults(spec, cpu::ByChannels);
+  }
+  for (const int64_t taps : {3, 5, 7}) {
+    for (const int64_t stride : {1, 2}) {
+      const ops::Sweep sweep{taps, stride, Draw(0, taps / 2)};
+      ExpectOneDnnsResults(Varied({.input = {2, 27, Draw(7, 9), Draw(15, 33)},
+                                   .filters = 27,
+                                   .groups = 27,
+                                   .window = {sweep, sweep}}),
+                           cpu::ByChannels);
+    }
   }
 }
 

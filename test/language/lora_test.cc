@@ -39,6 +39,23 @@ TEST_F(Lora, TheMergedModelHasTheLossOfTraining) {
   }
 }
 
+TEST_F(Lora, InInt8ItTrainsPredictsAndExportsAsInFloat32) {
+  if (Device::Open({.name = "cpu", .precision = Precision::kInt8})->precision() != Precision::kInt8)
+    GTEST_SKIP() << "this CPU has no AVX2";
+  const std::vector<float> exact = Train();
+  const std::vector<float> rounded = Train({"precision=kInt8"});
+  EXPECT_NE(rounded, exact);
+  EXPECT_TRUE(AllNear(rounded, exact, 0.01 * exact.front()));
+  workers = 2;
+  EXPECT_TRUE(AllNear(Train({"precision=kInt8"}), rounded, 0.01 * exact.front()));
+
+  const std::vector<float> logits =
+      SomeLogits("run", {.name = "cpu", .precision = Precision::kFloat32});
+  EXPECT_NE(SomeLogits("run", {.name = "cpu"}), logits);
+  EXPECT_TRUE(AllNear(SomeLogits("run", {.name = "cpu"}), logits, 0.03 * std::ranges::max(logits)));
+  EXPECT_NO_THROW(ExportOnnx("run", "model.onnx"));
+}
+
 TEST_F(Lora, TargetsChooseTheMatrices) {
   Train({From("llama3"), "train_steps=1",
          "lora_conf.targets=['v_proj', 'layers.1.mlp.up_proj', 'lm_head']"});

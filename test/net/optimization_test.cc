@@ -291,6 +291,18 @@ TEST_P(OptimizationTest, AdditionsAndRelusAreFolded) {
   EXPECT_TRUE(Refuses([&] { net->layer("sum"); }, "is fused into \"bn\""));
 }
 
+TEST_P(OptimizationTest, BatchNormTakesOverARelu6) {
+  for (const char* sum : {"", "layer { type: kAdd srclayers: ['bn', 'x'] }"}) {
+    const std::string text = Source("x", {3, 5, 4, 4}) + fmt::format(R"(
+        layer {{ name: "bn" type: kBatchNorm param {{ init {{ type: kConstant value: 9 }} }} }} {}
+        layer {{ name: "clip" type: kReLU6 }} layer {{ user_type: "Dot" }})",
+                                                                     sum);
+    const auto fused = Build(text);
+    EXPECT_EQ(fused->layer("bn").fused().back(), "clip");
+    EXPECT_TRUE(Near(Results(*fused), Results(*Build(text, {.fuse = false}))));
+  }
+}
+
 TEST_P(OptimizationTest, KeptLayersCanBeReadAfterAStep) {
   const auto plain = Build(ResidualNet(), {.fuse = false, .reuse_memory = false});
   Propagate(*plain);

@@ -17,15 +17,17 @@ class Backend;
 /// Gets a line that the user should see. The library prints nothing itself.
 using NoticeCallback = std::function<void(const std::string&)>;
 
-/// How a device multiplies. Parameters, their gradients and all sums are float32 in each.
+/// How a device multiplies. Trained parameters, their gradients and all sums are float32 in each.
 enum class Precision : uint8_t {
   kFloat32,
-  kTF32,  ///< Convolutions and matrix products round their factors to 10 bits of mantissa.
-  kBF16,  ///< Nets also keep most activations, and their gradients, as bfloat16.
+  kTF32,  ///< A GPU's convolutions and matrix products round their factors to 10 bits of mantissa.
+  kBF16,  ///< They round them to bfloat16, in which a GPU also keeps most activations.
+  kInt8,  ///< On a CPU, products with frozen weights round to 8 bits. A GPU takes it for kBF16.
 };
 
 constexpr const char* NameOf(Precision precision) {
   if (precision == Precision::kFloat32) return "float32";
+  if (precision == Precision::kInt8) return "int8";
   return precision == Precision::kTF32 ? "TF32" : "bf16";
 }
 
@@ -39,7 +41,7 @@ struct DeviceOptions {
   /// Where the device gets all its memory, so for a GPU it must hand out that GPU's. A GPU keeps
   /// freed blocks for reuse, and gives one back only once its work is done. Null means no limit.
   std::shared_ptr<DeviceMemPool> pool = {};
-  /// Nothing means the job's, else TF32 on a GPU. The CPU always computes in float32.
+  /// Nothing means the job's, else float32 on the CPU and TF32 on a GPU.
   std::optional<Precision> precision = {};
   /// Makes a GPU give the same bits in every run, as the CPU always does.
   bool deterministic = false;
@@ -88,6 +90,8 @@ class SINGA_API Device {
 
   // Internal.
   virtual Backend& backend() = 0;
+  /// Whether its nets keep activations as bfloat16.
+  bool keeps_bfloat16() const { return precision() == Precision::kBF16 && asynchronous(); }
   /// Whether its tensors may lie in a mapped file, and so outside its pool.
   virtual bool maps_files() const { return false; }
 

@@ -21,7 +21,7 @@ struct Terms {
 
 /// The floats in a line: whole pixels and whole vectors, and about 256 where that is possible.
 int64_t LineWidth(int64_t channels) {
-  const int64_t unit = std::lcm(channels, int64_t{8});
+  const int64_t unit = std::lcm(channels, int64_t{16});
   return unit * std::max<int64_t>(1, 256 / unit);
 }
 
@@ -62,11 +62,11 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
 
     const float* const extra = spec_.residual ? residual.data() : nullptr;
     float* const out = y.data();
-    const float floor = spec_.relu ? 0 : -INFINITY;
+    const ops::Clipped rectify{spec_.relu ? 0 : -INFINITY, spec_.ceiling};
     WithConstant(spec_.residual, [&](auto has_residual) {
       ForEachElement([=](int64_t i, int64_t j) {
         const float value = k.Apply(in[i], j) + (has_residual ? extra[i] : 0);
-        out[i] = value < floor ? floor : value;
+        out[i] = rectify(value);
       });
     });
   }
@@ -251,13 +251,14 @@ class CpuBatchNorm final : public ops::BatchNormPlan {
       });
     };
     if (!spec_.relu) return sum([=](int64_t i, int64_t) { return grad[i]; });
+    const ops::Clipped rectify{0, spec_.ceiling};
     if (spec_.BackwardReadsOutput()) {
-      return sum([grad, out = y.data()](int64_t i, int64_t) {
-        return grad[i] = ops::Relu::Backward(out[i], grad[i]);
+      return sum([=, out = y.data()](int64_t i, int64_t) {
+        return grad[i] = rectify.Backward(out[i], grad[i]);
       });
     }
     return sum([=](int64_t i, int64_t j) {
-      return grad[i] = ops::Relu::Backward(k.Apply(x[i], j), grad[i]);
+      return grad[i] = rectify.Backward(k.Apply(x[i], j), grad[i]);
     });
   }
 

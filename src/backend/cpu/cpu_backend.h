@@ -12,6 +12,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const DeviceOptions& options);
 
   const ParallelLoops& loops() const { return loops_; }
+  Precision precision() const { return precision_; }
 
   void Fill(const Tensor& y, float value) override;
   void Copy(const Tensor& x, const Sink& y) override;
@@ -27,6 +28,7 @@ class CpuBackend final : public Backend {
   void MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
               const ops::MatMulEpilogue& epilogue) override;
   bool PackFactor(const Tensor& b, const Tensor& room) override;
+  void PackInt8Factor(const Tensor& b, const Tensor& room) override;
   void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) override;
   void RunRows(const ops::RowKernel& kernel) override;
   bool RunRecurrence(const ops::RecurrentPass& pass) override;
@@ -58,6 +60,7 @@ class CpuBackend final : public Backend {
 
  private:
   ParallelLoops loops_;
+  Precision precision_;
   bool winograd_;
   bool dry_run_;  // Its device has a DryRunPool.
 };

@@ -24,6 +24,19 @@ int ThreadsFor(int wanted) {
   return std::min(wanted, omp_get_thread_limit());
 }
 
+/// Returns float32 in the place of a precision that would not be faster.
+Precision PrecisionFor(const DeviceOptions& options, const ParallelLoops& loops) {
+  const Precision wanted = options.precision.value_or(Precision::kFloat32);
+  if (wanted == Precision::kFloat32 || (wanted == Precision::kInt8 && loops.wide()) ||
+      (wanted == Precision::kBF16 && loops.wide() && HasFastBFloat16()))
+    return wanted;
+  if (options.on_notice) {
+    options.on_notice(
+        fmt::format("this cpu has no fast {}, so it computes in float32", NameOf(wanted)));
+  }
+  return Precision::kFloat32;
+}
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
@@ -33,8 +46,11 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    return fmt::format("cpu ({} thread{})", threads(), threads() == 1 ? "" : "s");
+    return fmt::format(
+        "cpu ({} thread{}{})", threads(), threads() == 1 ? "" : "s",
+        precision() == Precision::kFloat32 ? "" : fmt::format(", {}", NameOf(precision())));
   }
+  Precision precision() const override { return backend_.precision(); }
   int threads() const override { return backend_.loops().threads(); }
 
   void Upload(void* memory, const void* host, size_t bytes) override {
@@ -58,6 +74,7 @@ class CpuDevice final : public Device {
 CpuBackend::CpuBackend(const DeviceOptions& options)
     : loops_(ThreadsFor(options.threads),
              options.wide_vectors ? BestInstructionSet() : InstructionSet::kBaseline),
+      precision_(PrecisionFor(options, loops_)),
       winograd_(options.winograd),
       dry_run_(dynamic_cast<DryRunPool*>(options.pool.get()) != nullptr) {}
 
@@ -65,9 +82,6 @@ std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
   Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);
   Require(options.threads >= 0 && options.threads <= kMaxThreads,
           "cannot use {} threads; give a number from 1 to {}", options.threads, kMaxThreads);
-  if (options.on_notice && options.precision.value_or(Precision::kFloat32) != Precision::kFloat32) {
-    options.on_notice("the cpu computes in float32, whatever the precision");
-  }
   return std::make_shared<CpuDevice>(options);
 }
 

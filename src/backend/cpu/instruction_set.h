@@ -19,6 +19,10 @@ enum class InstructionSet : uint8_t { kBaseline, kAvx2, kAvx512 };
 
 /// This CPU's. ONEDNN_MAX_CPU_ISA lowers it, for our kernels as for oneDNN's.
 InstructionSet BestInstructionSet();
+/// Whether it also multiplies four bytes in each lane of that set's vectors.
+bool HasVnni(InstructionSet set);
+/// Whether AVX-512 multiplies bfloat16 faster than floats on it. Intel's takes twice as long.
+bool HasFastBFloat16();
 
 // These take the body by value: the compiler then knows that no store can change what it captured.
 

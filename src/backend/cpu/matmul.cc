@@ -2,10 +2,12 @@
 // oneDNN.
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/bf16.h"
+#include "backend/cpu/gemm/few_rows.h"
+#include "backend/cpu/gemm/int8.h"
+#include "backend/cpu/gemm/tiles.h"
 #include "backend/cpu/onednn.h"
 #include "backend/operands.h"
-#include "core/bfloat16.h"
 
 namespace singa::cpu {
 namespace {
@@ -35,66 +37,43 @@ void MultiplyByOneDnn(const ProductSize& size, const Strided& a, const Strided& 
                             a_pitch, b.data, b_pitch, beta, c.data, c.row));
 }
 
-void ApplyEpilogue(const ProductSize& size, const Product& c) {
-  for (float* row = c.data; row < c.data + size.m * c.row; row += c.row) {
-    if (c.bias != nullptr) {
-#pragma omp simd
-      for (int64_t j = 0; j < size.n; ++j) row[j] += c.bias[j];
-    }
-    if (c.relu) {
-#pragma omp simd
-      for (int64_t j = 0; j < size.n; ++j) row[j] = ops::Relu{}(row[j]);
-    }
-  }
-}
-
-/// On the calling thread.
-void MultiplyTile(const ParallelLoops& loops, const ProductSize& size, const Strided& a,
-                  const Strided& b, const Product& c) {
-  // One row or column does not make up for packing, nor fill a panel.
-  if (loops.wide() && size.k > 0 && size.m > 1 && size.n > 1 &&
-      Multiply(loops.set(), size, a, b, c))
+/// On the calling thread. `few` says whether the whole product has few rows.
+template <typename Element>
+void MultiplyPart(const ParallelLoops& loops, bool few, const ProductSize& size, const Strided& a,
+                  const StridedMatrix<Element>& b, const Product& c) {
+  // One column does not fill a panel.
+  if (!few && loops.wide() && size.k > 0 && size.n > 1 && Multiply(loops.set(), size, a, b, c))
     return;
-  MultiplyByOneDnn(size, a, b, c);
-  ApplyEpilogue(size, c);
-}
-
-/// Reads `b` once for each row of `a`, whose elements are neighbours.
-void MultiplyByRows(const ProductSize& size, const Strided& a, const StridedHalves& b,
-                    const Product& c) {
-  for (int64_t i = 0; i < size.m; ++i) {
-    const float* const left = a.From(i, 0).data;
-    float* const out = c.From(i, 0).data;
-    if (!c.adds) std::fill_n(out, size.n, 0.0F);
-    for (int64_t p = 0; b.column == 1 && p < size.k; ++p) {
-      const uint16_t* const right = b.From(p, 0).data;
-#pragma omp simd
-      for (int64_t j = 0; j < size.n; ++j) out[j] += left[p] * FromBFloat16(right[j]);
-    }
-    for (int64_t j = 0; b.column != 1 && j < size.n; ++j) {
-      const uint16_t* const right = b.From(0, j).data;
-      float sum = 0;
-#pragma omp simd reduction(+ : sum)
-      for (int64_t p = 0; p < size.k; ++p) sum += left[p] * FromBFloat16(right[p]);
-      out[j] += sum;
+  if constexpr (std::is_same_v<Element, float>) {
+    if (!few) {
+      MultiplyByOneDnn(size, a, b, c);
+      ApplyEpilogue(size, c);
+      return;
     }
   }
+  MultiplyFewRows(loops.set(), size, a, b, c);
 }
 
-void MultiplyTile(const ParallelLoops& loops, const ProductSize& size, const Strided& a,
-                  const StridedHalves& b, const Product& c) {
-  if (loops.wide() && size.m > 1 && size.n > 1 && Multiply(loops.set(), size, a, b, c)) return;
-  if (loops.wide()) {
-    RunAvx2([=] { MultiplyByRows(size, a, b, c); });
-  } else {
-    MultiplyByRows(size, a, b, c);
-  }
-  ApplyEpilogue(size, c);
+/// Each sum ends with adding up a vector's lanes, which for a short one costs more than packing.
+bool HasFewRows(const ParallelLoops& loops, const ProductSize& size, const Strided& a) {
+  return loops.wide() && size.m <= kFewRows && size.k > kLine * (size.m - 1) && a.column == 1;
+}
+
+PackingBuffers& RequirePackingBuffers() {
+  PackingBuffers* const buffers = OwnPackingBuffers();
+  if (buffers == nullptr) throw std::bad_alloc();
+  return *buffers;
+}
+
+/// Calls `visit` with the Strided or StridedHalves of `b`.
+void WithMatrix(const Tensor& b, const auto& visit) {
+  b.dtype() == DType::kBFloat16 ? visit(StridedOf<uint16_t>(b)) : visit(StridedOf(b));
 }
 
 /// Into how many runs `parts` threads cut the columns, so that each reads and packs the least.
 int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
   constexpr int64_t kPackingCost = 2;
+  if (size.m <= kFewRows) return parts;  // Each reads only its own of the right factor.
   const auto cost = [&](int64_t cuts) {
     return CeilDivide(size.m, parts / cuts) +
            kPackingCost * RoundUp(CeilDivide(size.n, cuts), kPanel);
@@ -106,19 +85,57 @@ int64_t ColumnCuts(const ProductSize& size, int64_t parts) {
   return best;
 }
 
+/// The packed blocks from column `j` on.
+Int8Panel* Int8PanelsIn(const Tensor& room, int64_t k, int64_t j) {
+  return static_cast<Int8Panel*>(room.address()) +
+         j / kPanel * CeilDivide(k, ops::Factor::kInt8Terms);
+}
+
+/// Calls `visit(first column, columns)` for each thread's share of the panels of `b`.
+void ForEachRunOfPanels(const ParallelLoops& loops, const Shape& b, const auto& visit) {
+  loops.For(CeilDivide(b[1], kPanel), b[0] * kPanel, [&](Part part) {
+    const int64_t first = part.begin * kPanel;
+    visit(first, std::min(part.end * kPanel, b[1]) - first);
+  });
+}
+
+/// Calls `visit(first row, first column, size)` for each thread's part of the product.
+void ForEachPart(const ParallelLoops& loops, const ProductSize& size, const auto& visit) {
+  const int64_t panels = CeilDivide(size.n, kPanel);
+  // Few rows wait for memory, so one takes as long as all of them.
+  const int64_t parts = size.m <= kFewRows ? loops.Parts(panels, size.k * kFewRows)
+                                           : loops.Parts(size.m * panels, 2 * size.k);
+  const int64_t cuts = ColumnCuts(size, parts);
+  loops.Each(parts, [&](int64_t part) {
+    const int64_t row = size.m * (part / cuts) / (parts / cuts);
+    const int64_t column = panels * (part % cuts) / cuts * kPanel;
+    const ProductSize own{size.m * (part / cuts + 1) / (parts / cuts) - row,
+                          std::min(panels * (part % cuts + 1) / cuts * kPanel, size.n) - column,
+                          size.k};
+    if (own.m > 0) visit(row, column, own);
+  });
+}
+
 }  // namespace
 
 bool CpuBackend::PackFactor(const Tensor& b, const Tensor& room) {
   static_assert(ops::Factor::kRowUnit % kPanel == 0);
   const int64_t k = b.shape()[0];
-  const int64_t n = b.shape()[1];
   if (!loops_.wide() || k == 0) return false;
-  loops_.For(CeilDivide(n, kPanel), k * kPanel,
-             [=, from = StridedOf(b), to = room.data()](Part part) {
-               const int64_t first = part.begin * kPanel;
-               Pack(from.From(0, first), k, std::min(part.end * kPanel, n) - first, to + first * k);
-             });
+  ForEachRunOfPanels(loops_, b.shape(),
+                     [k, from = StridedOf(b), to = room.data()](int64_t j, int64_t columns) {
+                       Pack(from.From(0, j), k, columns, to + j * k);
+                     });
   return true;
+}
+
+void CpuBackend::PackInt8Factor(const Tensor& b, const Tensor& room) {
+  const int64_t k = b.shape()[0];
+  WithMatrix(b, [&](const auto& from) {
+    ForEachRunOfPanels(loops_, b.shape(), [&](int64_t j, int64_t columns) {
+      PackInt8(loops_.set(), from.From(0, j), k, columns, Int8PanelsIn(room, k, j));
+    });
+  });
 }
 
 void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
@@ -126,33 +143,33 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
   if (c.tensor.size() == 0) return;
   const ProductSize size{a.shape()[0], b.matrix().shape()[1], a.shape()[1]};
   const Strided left = StridedOf(a);
-  const bool narrow = b.matrix().dtype() == DType::kBFloat16;
-  const Strided right = narrow ? Strided() : StridedOf(b.matrix());
-  const StridedHalves halves = StridedOf<uint16_t>(b.matrix());
-  const Panels packed{b.packed().defined() ? b.packed().data() : nullptr, kPanel, size.k * kPanel};
   const Product product{c.tensor.data(), size.n, c.adds(),
                         epilogue.bias.defined() ? epilogue.bias.data() : nullptr, epilogue.relu};
-
-  const int64_t panels = CeilDivide(size.n, kPanel);
-  const int64_t parts = loops_.Parts(size.m * panels, 2 * size.k);
-  const int64_t cuts = ColumnCuts(size, parts);
-  loops_.Each(parts, [=, this](int64_t part) {
-    const int64_t row = size.m * (part / cuts) / (parts / cuts);
-    const int64_t column = panels * (part % cuts) / cuts * kPanel;
-    const ProductSize tile{size.m * (part / cuts + 1) / (parts / cuts) - row,
-                           std::min(panels * (part % cuts + 1) / cuts * kPanel, size.n) - column,
-                           size.k};
-    if (tile.m == 0) return;
-    if (packed.data != nullptr) {
-      Multiply(loops_.set(), tile, left.From(row, 0), packed.From(0, column),
-               product.From(row, column));
-    } else if (narrow) {
-      MultiplyTile(loops_, tile, left.From(row, 0), halves.From(0, column),
-                   product.From(row, column));
-    } else {
-      MultiplyTile(loops_, tile, left.From(row, 0), right.From(0, column),
-                   product.From(row, column));
-    }
+  if (b.in_int8()) {
+    ForEachPart(loops_, size, [&](int64_t i, int64_t j, const ProductSize& part) {
+      MultiplyInInt8(loops_.set(), part, left.From(i, 0), Int8PanelsIn(b.packed(), size.k, j),
+                     product.From(i, j), RequirePackingBuffers());
+    });
+    return;
+  }
+  if (b.packed().defined()) {
+    const Panels right{b.packed().data(), kPanel, size.k * kPanel};
+    ForEachPart(loops_, size, [&](int64_t i, int64_t j, const ProductSize& part) {
+      Multiply(loops_.set(), part, left.From(i, 0), right.From(0, j), product.From(i, j));
+    });
+    return;
+  }
+  const bool few = HasFewRows(loops_, size, left);
+  const bool rounds = precision_ == Precision::kBF16 && !few && size.k > 0;
+  WithMatrix(b.matrix(), [&](const auto& right) {
+    ForEachPart(loops_, size, [&](int64_t i, int64_t j, const ProductSize& part) {
+      if (rounds) {
+        MultiplyInBFloat16(part, left.From(i, 0), right.From(0, j), product.From(i, j),
+                           RequirePackingBuffers());
+      } else {
+        MultiplyPart(loops_, few, part, left.From(i, 0), right.From(0, j), product.From(i, j));
+      }
+    });
   });
 }
 
@@ -163,13 +180,16 @@ void CpuBackend::BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) 
   const Product product{c.tensor.data(), first(c.tensor).row, c.adds()};
   const int64_t inner = a.shape()[1];
   const ProductSize size{a.shape()[2], b.shape()[3], a.shape()[3]};
-  loops_.For(a.shape()[0] * inner, size.m * size.k * size.n / kLanes + 1, [&](Part part) {
+  const bool few = HasFewRows(loops_, size, left);
+  constexpr int64_t kCostOfACall = 1024;
+  const int64_t cost = (size.m / kLanes + 1) * size.k * size.n + kCostOfACall;
+  loops_.For(a.shape()[0] * inner, cost, [&](Part part) {
     for (int64_t i = part.begin; i < part.end; ++i) {
       const auto at = [&](auto matrix, const Tensor& x) {
         matrix.data += i / inner * x.strides()[0] + i % inner * x.strides()[1];
         return matrix;
       };
-      MultiplyTile(loops_, size, at(left, a), at(right, b), at(product, c.tensor));
+      MultiplyPart(loops_, few, size, at(left, a), at(right, b), at(product, c.tensor));
     }
   });
 }

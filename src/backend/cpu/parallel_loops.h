@@ -81,7 +81,9 @@ class ParallelLoops {
   template <typename Body>
   void Run(const Body& body, Part part) const {
     [[maybe_unused]] const ScopedFlushToZero flush;
-    if (wide()) {
+    if (set_ == InstructionSet::kAvx512) {
+      RunAvx512(body, part);
+    } else if (wide()) {
       RunAvx2(body, part);
     } else {
       RunBaseline(body, part);

@@ -2,7 +2,7 @@
 // steps, and never waits for another.
 
 #include "backend/cpu/cpu_backend.h"
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/gemm.h"
 #include "backend/cpu/vector_loop.h"
 #include "ops/rows/recurrent_pass.h"
 
@@ -32,7 +32,7 @@ class Sweep {
                                   : Product{Own(cell.gates), n_, true};
       MultiplyAndFetch(step, Own(cell.hidden_before), terms,
                        {cell.hidden_after, cell.memory_after, cell.y});
-      for (int64_t row = rows_.begin; row < rows_.end; ++row) cell(row, VectorLoop());
+      for (int64_t row = rows_.begin; row < rows_.end; ++row) cell(row, VectorLoop{set_});
     }
   }
 
@@ -45,7 +45,7 @@ class Sweep {
         MultiplyAndFetch(step, later, {Own(cell.dhidden), n_, true},
                          {cell.gates, cell.memory_before, cell.dy});
       }
-      for (int64_t row = rows_.begin; row < rows_.end; ++row) cell(row, VectorLoop());
+      for (int64_t row = rows_.begin; row < rows_.end; ++row) cell(row, VectorLoop{set_});
     }
   }
 

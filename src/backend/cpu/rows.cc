@@ -9,9 +9,10 @@ namespace singa::cpu {
 void CpuBackend::RunRows(const ops::RowKernel& kernel) {
   std::visit(
       [this]<typename Kernel>(const Kernel& rows) {
-        loops_.For(rows.rows, Kernel::kCost * rows.width, [rows](Part part) {
-          for (int64_t row = part.begin; row < part.end; ++row) rows(row, VectorLoop());
-        });
+        loops_.For(rows.rows, Kernel::kCost * rows.width,
+                   [rows, loop = VectorLoop{loops_.set()}](Part part) {
+                     for (int64_t row = part.begin; row < part.end; ++row) rows(row, loop);
+                   });
       },
       kernel.kernel);
 }

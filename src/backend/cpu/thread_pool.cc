@@ -11,7 +11,7 @@
 #include <tuple>
 #include <utility>
 
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/buffers.h"
 
 namespace singa::cpu {
 namespace {
@@ -93,7 +93,7 @@ void ThreadPool::RunLoop(int parts, Loop loop) {
   if (!own.pool) {
     [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, AbandonPool);
     own.pool = std::make_unique<ThreadPool>();
-    ReservePackingBuffers();
+    OwnPackingBuffers();
   }
   own.pool->Grow(parts - 1);
   own.pool->Share(parts, loop);
@@ -138,7 +138,7 @@ void ThreadPool::Share(int parts, Loop loop) {
 void ThreadPool::Serve(Helper& self, int part) {
   works_alone = true;
   LeaveInheritedPlace();
-  ReservePackingBuffers();
+  OwnPackingBuffers();
   started_.Add(1);
   for (;;) {
     const uint64_t seen = posted_.value();

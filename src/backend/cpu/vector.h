@@ -3,12 +3,14 @@
 // For the few kernels that are written in whole vectors, as a compiler would not keep their state
 // in registers. They need AVX2 at least, and run only where ParallelLoops::wide says so.
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 #include <utility>
 
 #include "backend/cpu/instruction_set.h"
+#include "core/bfloat16.h"
 #include "core/ceil_divide.h"
 
 namespace singa::cpu {
@@ -21,6 +23,10 @@ using LongVector = float __attribute__((vector_size(kLine * sizeof(float))));
 
 template <typename V>
 inline constexpr int64_t kLanesOf = sizeof(V) / sizeof(float);
+
+/// As many signed words of 32 bits.
+template <typename V>
+using WordsOf = decltype(V{} < V{});
 
 /// Calls `body`, which is compiled for the instruction set that has vectors of this type.
 template <typename V, typename Body>
@@ -60,9 +66,46 @@ template <typename V = Vector>
   *reinterpret_cast<Unaligned*>(to) = vector;
 }
 
-/// Asks for the cache line at so many floats from `base`, which need not exist.
-[[gnu::always_inline]] inline void Prefetch(const float* base, int64_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
+[[gnu::always_inline]] inline void Store(float value, float* to) { *to = value; }
+
+/// From floats, or from the bits of bfloat16.
+template <typename V = Vector>
+[[gnu::always_inline]] inline V LoadAsFloats(const float* from) {
+  return Load<V>(from);
+}
+template <typename V = Vector>
+[[gnu::always_inline]] inline V LoadAsFloats(const uint16_t* from) {
+  return std::bit_cast<V>(Generate<WordsOf<V>>([from](int lane) { return int32_t{from[lane]}; })
+                          << 16);
+}
+inline float AsFloat(float value) { return value; }
+inline float AsFloat(uint16_t bits) { return FromBFloat16(bits); }
+
+/// Lets each lane change places with the one whose number differs in the bit `kDistance`.
+template <int kDistance, typename V>
+[[gnu::always_inline]] inline V Exchanged(const V& x) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+#if __has_builtin(__builtin_shufflevector)
+    return __builtin_shufflevector(x, x, (kLane ^ kDistance)...);
+#else
+    return __builtin_shuffle(x, WordsOf<V>{(kLane ^ kDistance)...});
+#endif
+  }(std::make_integer_sequence<int, kLanesOf<V>>());
+}
+
+/// Combines all lanes in pairs, and gives the result in each.
+template <typename V, int kDistance = kLanesOf<V> / 2>
+[[gnu::always_inline]] inline V Fold(const V& x, const auto& combine) {
+  if constexpr (kDistance == 0) {
+    return x;
+  } else {
+    return Fold<V, kDistance / 2>(combine(x, Exchanged<kDistance>(x)), combine);
+  }
+}
+
+/// Asks for the cache line at so many elements from `base`, which need not exist.
+[[gnu::always_inline]] inline void Prefetch(const auto* base, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(*base);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
   __builtin_prefetch(reinterpret_cast<const void*>(address));
 }

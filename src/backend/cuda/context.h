@@ -13,7 +13,9 @@ struct Context {
   static constexpr size_t kScratchBytes = size_t{32} << 20;
 
   Context(int index, const DeviceOptions& options)
-      : precision(options.precision.value_or(Precision::kTF32)),
+      : precision(options.precision == Precision::kInt8
+                      ? Precision::kBF16
+                      : options.precision.value_or(Precision::kTF32)),
         deterministic(options.deterministic),
         autotune(options.autotune),
         queue(std::make_shared<Queue>(index)),

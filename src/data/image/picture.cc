@@ -20,7 +20,8 @@ void Picture::Store(DType dtype, std::span<std::byte> sample) const {
     return;
   }
   std::transform(values.data(), values.data() + sample.size(),
-                 reinterpret_cast<uint8_t*>(sample.data()), ToByte);
+                 reinterpret_cast<uint8_t*>(sample.data()),
+                 [](float value) { return ToByte(value); });
 }
 
 }  // namespace singa::data

@@ -142,10 +142,44 @@ class Resampler {
   std::vector<float> old_rows_, ring_, row_;
 };
 
+#ifdef __x86_64__
+/// Without fused multiply-adds, so that every CPU gives the same pixels.
+[[gnu::flatten, gnu::target("avx2")]] void RunWithAvx2(const auto& work) { work(); }
+#endif
+
+void RunWithWidestVectors(const auto& work) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(work);
+#endif
+  work();
+}
+
+/// Whether the window is whole pixels of the image, at their own size.
+bool OnlyCrops(const io::Image& image, const Resampling& to) {
+  const auto keeps = [](double start, double length, int64_t count, int64_t size) {
+    return start >= 0 && start == std::floor(start) && length == static_cast<double>(count) &&
+           start + length <= static_cast<double>(size);
+  };
+  return keeps(to.window.top, to.window.height, to.rows, image.height) &&
+         keeps(to.window.left, to.window.width, to.columns, image.width);
+}
+
+/// Calls `take` with the number and the values of each new row, as floats or as bytes.
 template <typename Take>
 void ResampleRows(const io::Image& image, const Resampling& to, const Take& take) {
-  Resampler resampler(image.height, image.width, image.channels, to);
-  image.deep() ? resampler.Run(image.reals.data(), take) : resampler.Run(image.bytes.data(), take);
+  RunWithWidestVectors([&] {
+    if (!image.deep() && OnlyCrops(image, to)) {
+      const auto first =
+          static_cast<int64_t>(to.window.top) * image.width + static_cast<int64_t>(to.window.left);
+      for (int64_t y = 0; y < to.rows; ++y)
+        take(y, std::span(&image.bytes[(first + y * image.width) * image.channels],
+                          to.columns * image.channels));
+      return;
+    }
+    Resampler resampler(image.height, image.width, image.channels, to);
+    image.deep() ? resampler.Run(image.reals.data(), take)
+                 : resampler.Run(image.bytes.data(), take);
+  });
 }
 
 Picture PictureFor(int64_t channels, const Resampling& to) {
@@ -167,11 +201,14 @@ Picture Resample(const Picture& picture, const Resampling& to) {
 
 Picture Resample(const io::Image& image, const Resampling& to) {
   Picture result = PictureFor(image.channels, to);
-  ResampleRows(image, to, [&](int64_t y, std::span<const float> row) {
-    for (int64_t c = 0; c < image.channels; ++c) {
-      float* const plane_row = &result.Plane(c)[y * to.columns];
-      for (int64_t x = 0; x < to.columns; ++x) plane_row[x] = row[x * image.channels + c];
-    }
+  ResampleRows(image, to, [&](int64_t y, const auto& row) {
+    const auto spread = [&](int64_t channels) {
+      for (int64_t c = 0; c < channels; ++c) {
+        float* const plane_row = &result.Plane(c)[y * to.columns];
+        for (int64_t x = 0; x < to.columns; ++x) plane_row[x] = row[x * channels + c];
+      }
+    };
+    image.channels == 3 ? spread(3) : spread(image.channels);  // A known stride is vectorised.
   });
   return result;
 }
@@ -179,12 +216,12 @@ Picture Resample(const io::Image& image, const Resampling& to) {
 io::Image ResampleImage(const io::Image& image, const Resampling& to) {
   io::Image result(to.rows, to.columns, image.channels, image.deep());
   result.full = image.full;
-  ResampleRows(image, to, [&](int64_t y, std::span<const float> row) {
+  ResampleRows(image, to, [&](int64_t y, const auto& row) {
     if (image.deep()) {
       std::ranges::copy(row, &result.reals[y * row.size()]);
     } else {
       std::ranges::transform(row, &result.bytes[y * row.size()],
-                             [](float value) { return static_cast<uint8_t>(value); });
+                             [](auto value) { return static_cast<uint8_t>(value); });
     }
   });
   return result;

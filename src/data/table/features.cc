@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <complex>
 #include <numbers>
 
 #include "core/check.h"
@@ -162,6 +163,8 @@ ColumnProto FitWords(const Column& column, const std::vector<bool>& trained,
   return feature;
 }
 
+double MonthOf(unsigned month, unsigned day) { return month + (day - 1) / 31.0; }
+
 }  // namespace
 
 ColumnProto FitNumbers(const Column& column, const std::vector<bool>& trained) {
@@ -228,10 +231,16 @@ double PartOfTime(double time, ColumnProto::DatePart part) {
   const std::chrono::year_month_day date(day);
   const unsigned day_of_month{date.day()};
   if (part == ColumnProto::kDayOfMonth) return day_of_month;
-  const double month = unsigned{date.month()} + (day_of_month - 1) / 31.0;
-  if (part == ColumnProto::kMonth) return month;
-  const double angle = 2 * std::numbers::pi * (month - 1) / 12;
-  return part == ColumnProto::kYearSine ? std::sin(angle) : std::cos(angle);
+  if (part == ColumnProto::kMonth) return MonthOf(unsigned{date.month()}, day_of_month);
+  static const auto kCircle = [] {
+    std::array<std::array<std::complex<double>, 31>, 12> circle;
+    for (unsigned i = 0; i < 12 * 31; ++i)
+      circle[i / 31][i % 31] =
+          std::polar(1.0, 2 * std::numbers::pi * (MonthOf(i / 31 + 1, i % 31 + 1) - 1) / 12);
+    return circle;
+  }();
+  const std::complex<double> place = kCircle.at(unsigned{date.month()} - 1).at(day_of_month - 1);
+  return part == ColumnProto::kYearSine ? place.imag() : place.real();
 }
 
 std::string DescribeFeatures(std::span<const ColumnProto* const> features) {

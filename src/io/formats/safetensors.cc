@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "core/bfloat16.h"
 #include "core/ceil_divide.h"
@@ -51,20 +52,24 @@ uint64_t BitsOf(std::string_view dtype) {
   return bits;
 }
 
-template <typename Stored, typename Widen>
-std::vector<float> Convert(const LazyBytes& bytes, int64_t first, int64_t count, Widen widen) {
-  std::vector<float> values;
-  values.reserve(count);
+template <typename Stored, auto kWiden>
+std::vector<float> Convert(const LazyBytes& bytes, int64_t first, int64_t count) {
+  std::vector<float> values(count);
+  float* next = values.data();
   bytes.Slice(first * sizeof(Stored), count * sizeof(Stored))
-      .ForEachChunk([&](std::string_view chunk) {
-        for (size_t at = 0; at < chunk.size(); at += sizeof(Stored)) {
+      .ForEachChunk([&next](std::string_view chunk) {
+        float* const out = std::exchange(next, next + chunk.size() / sizeof(Stored));
+#pragma omp simd
+        for (size_t i = 0; i < chunk.size() / sizeof(Stored); ++i) {
           Stored value{};
-          std::memcpy(&value, &chunk[at], sizeof(Stored));
-          values.push_back(widen(value));
+          std::memcpy(&value, chunk.data() + i * sizeof(Stored), sizeof(Stored));
+          out[i] = kWiden(value);
         }
       });
   return values;
 }
+
+float Narrowed(double value) { return static_cast<float>(value); }
 
 /// `Bits` holds a float32, or its upper half.
 template <typename Bits>
@@ -218,10 +223,9 @@ StoredTensor StoredTensor::FromFloats(std::span<const int64_t> shape,
 std::vector<float> StoredTensor::ToFloats() const { return ToFloats(0, CountElements(*this)); }
 
 std::vector<float> StoredTensor::ToFloats(int64_t first, int64_t count) const {
-  if (dtype == "F16") return Convert<uint16_t>(bytes, first, count, FromFloat16);
-  if (dtype == "BF16") return Convert<uint16_t>(bytes, first, count, FromBFloat16);
-  if (dtype == "F64")
-    return Convert<double>(bytes, first, count, [](double x) { return static_cast<float>(x); });
+  if (dtype == "F16") return Convert<uint16_t, FromFloat16>(bytes, first, count);
+  if (dtype == "BF16") return Convert<uint16_t, FromBFloat16>(bytes, first, count);
+  if (dtype == "F64") return Convert<double, Narrowed>(bytes, first, count);
   Require(dtype == "F32", "it is stored as {}, and F32, F16, BF16 or F64 is needed", dtype);
   std::vector<float> values(count);
   bytes.Read(first * sizeof(float), std::as_writable_bytes(std::span(values)));

@@ -1,6 +1,8 @@
 #include "io/table/json_reader.h"
 
+#include "core/ceil_divide.h"
 #include "core/check.h"
+#include "core/system/parallel.h"
 #include "io/formats/delimited_text.h"
 #include "io/formats/json_objects.h"
 #include "io/limits.h"
@@ -8,6 +10,37 @@
 
 namespace singa::io {
 namespace {
+
+/// An object of the file, on its way to becoming a row.
+struct JsonRow {
+  std::string text;
+  int64_t line = 0;
+  std::vector<std::pair<std::string, std::string>> cells = {};  ///< Each after its column's name.
+  std::string fault = {};
+
+  void Parse(const std::string& source) {
+    try {
+      Flatten(ParseOrderedJson(text, fmt::format("{}:{}", source, line)), "");
+    } catch (const InputError& error) {
+      fault = error.what();
+    }
+  }
+
+ private:
+  void Flatten(const nlohmann::ordered_json& object, const std::string& path) {
+    cells.reserve(object.size());
+    for (const auto& [key, value] : object.get_ref<const nlohmann::ordered_json::object_t&>()) {
+      std::string name = JoinPath(path, key);
+      if (value.is_object()) {
+        Flatten(value, name);
+      } else if (value.is_string()) {
+        std::erase(cells.emplace_back(std::move(name), value.get<std::string>()).second, '\0');
+      } else {
+        cells.emplace_back(std::move(name), value.is_null() ? "" : value.dump());
+      }
+    }
+  }
+};
 
 class JsonReader final : public TableReader {
  public:
@@ -20,21 +53,15 @@ class JsonReader final : public TableReader {
 
   Table Read(size_t most) override {
     Table table(stream_->source(), names_);
-    while (table.rows() < most) {
-      const std::optional<std::string_view> text = objects_.Next();
-      if (!text) break;
-      row_.assign(names_.size(), {});
+    for (bool more = true; more && table.rows() < most;) {
+      std::vector<JsonRow> rows;
       try {
-        AddCells(ParseOrderedJson(*text, fmt::format("{}:{}", table.source(), stream_->line())), "",
-                 table);
-      } catch (const InputError& error) {
-        if (!keeps_bad_rows_) throw;
-        table.faults.emplace(table.rows(), error.what());
+        more = TakeObjects(most - table.rows(), rows);
+      } catch (const InputError&) {
+        AddRows(rows, table);  // An earlier fault may be the cause of this one.
+        throw;
       }
-      for (size_t column = 0; column < row_.size(); ++column)
-        table.columns[column].Append(Trimmed(row_[column]));
-      table.lines.push_back(stream_->line());
-      budget_.Spend(table.source(), text->size() + row_.size());
+      AddRows(rows, table);
     }
     // Writers leave out a key that is null, perhaps in all of these rows.
     const auto found = [&](const std::string& name) { return table.Find(name).has_value(); };
@@ -46,33 +73,66 @@ class JsonReader final : public TableReader {
   }
 
  private:
-  void AddCells(const nlohmann::ordered_json& object, const std::string& path, Table& table) {
-    for (const auto& item : object.items()) {
-      const std::string name = JoinPath(path, item.key());
-      const nlohmann::ordered_json& value = item.value();
-      if (value.is_object()) {
-        AddCells(value, name, table);
-        continue;
-      }
-      const auto [place, added] = places_.try_emplace(name, names_.size());
-      if (added) {
-        Require(names_.size() < kMaxColumns, "{}: it has more than {} keys", table.source(),
-                kMaxColumns);
-        budget_.Spend(table.source(), table.rows());
-        table.AddColumn(names_.emplace_back(name));
-        row_.emplace_back();
-      }
-      if (value.is_null()) continue;
-      row_[place->second] = value.is_string() ? value.get<std::string>() : value.dump();
-      std::erase(row_[place->second], '\0');
+  /// Returns false at the end of the file.
+  bool TakeObjects(size_t most, std::vector<JsonRow>& rows) {
+    constexpr size_t kBytesAtOnce = size_t{1} << 19;
+    for (size_t bytes = 0; rows.size() < most && bytes < kBytesAtOnce;
+         bytes += rows.back().text.size()) {
+      const std::optional<std::string_view> text = objects_.Next();
+      if (!text) return false;
+      rows.push_back({std::string(*text), stream_->line()});
     }
+    return true;
+  }
+
+  void AddRows(std::vector<JsonRow>& rows, Table& table) {
+    constexpr int64_t kRowsInAPart = 128;
+    const auto count = std::ssize(rows);
+    ParallelFor(CeilDivide(count, kRowsInAPart), 2, [&](int64_t part) {
+      for (int64_t i = part * kRowsInAPart; i < std::min((part + 1) * kRowsInAPart, count); ++i)
+        rows[i].Parse(table.source());
+    });
+    for (const JsonRow& row : rows) AddRow(row, table);
+  }
+
+  void AddRow(const JsonRow& row, Table& table) {
+    row_.assign(names_.size(), {});
+    try {
+      Require(row.fault.empty(), "{}", row.fault);
+      size_t next = 0;  // Most objects have their keys in one order.
+      for (const auto& [name, cell] : row.cells) {
+        const size_t place =
+            next < names_.size() && names_[next] == name ? next : PlaceOf(name, table);
+        if (!cell.empty()) row_[place] = cell;
+        next = place + 1;
+      }
+    } catch (const InputError& error) {
+      if (!keeps_bad_rows_) throw;
+      table.faults.emplace(table.rows(), error.what());
+    }
+    for (size_t column = 0; column < row_.size(); ++column)
+      table.columns[column].Append(Trimmed(row_[column]));
+    table.lines.push_back(row.line);
+    budget_.Spend(table.source(), row.text.size() + row_.size());
+  }
+
+  /// Adds the column if it is new.
+  size_t PlaceOf(const std::string& name, Table& table) {
+    if (const auto known = places_.find(name); known != places_.end()) return known->second;
+    Require(names_.size() < kMaxColumns, "{}: it has more than {} keys", table.source(),
+            kMaxColumns);
+    budget_.Spend(table.source(), table.rows());
+    table.AddColumn(names_.emplace_back(name));
+    row_.emplace_back();
+    return places_[name] = names_.size() - 1;
   }
 
   std::unique_ptr<TextStream> stream_;
   JsonObjectReader objects_;
   bool keeps_bad_rows_;
   std::vector<std::string> absent_;  // The columns that are added if no row has them.
-  std::vector<std::string> names_, row_;
+  std::vector<std::string> names_;
+  std::vector<std::string_view> row_;
   std::unordered_map<std::string, size_t> places_;
   GrowthBudget budget_;
 };

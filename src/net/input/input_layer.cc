@@ -174,8 +174,10 @@ Shape InputLayer::Open() {
               .turns = share.groups,
               .rows = {{first_row, state().part.only_labels ? 0 : rows, batch_size_}},
               .threads = data::ThreadsOf(store)};
-  if (!store.has_threads() && !device()->asynchronous())
+  if (!store.has_threads() && !device()->asynchronous()) {
+    loading_.idle_threads = std::min(loading_.threads, device()->threads());
     loading_.threads = std::clamp(std::min(loading_.threads / 2, device()->threads()), 1, 8);
+  }
   if (options.phase == NetPhase::kTrain && store.shuffle() && !proto.text_conf().contiguous()) {
     // The keys leave the layer's name out, so that several inputs stay row for row.
     loading_.shuffle_key = RandomKey(options.seed, "shuffle");

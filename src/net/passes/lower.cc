@@ -42,12 +42,15 @@ void SetVisibility(const Layer& layer, bool packs) {
 
 /// `firsts` has the first value of each owner.
 void BindValues(const Layer& layer, std::map<const Param*, const graph::Value*>& firsts) {
+  const NetSetup& options = layer.state().context->options;
   for (const auto& [param, value] : layer.state().param_uses) {
     value->data = param->data();
     value->grad = param->grad();
     value->format.layout = param->owner().spec().layout;
     if (value->data.defined()) value->format.dtype = value->data.dtype();
     value->learnable = param->trainable();
+    if (!options.shapes_only && param->shape() == param->owner().shape())
+      value->int8 = options.params->Int8Of(param->owner());
     const auto [first, fresh] = firsts.emplace(&param->owner(), value);
     if (!fresh) value->original = first->second;
   }

@@ -70,7 +70,7 @@ DType OpaqueOp::dtype() {
     if (!context.outputs.empty()) return context.dtype();
     return layer_.srclayers().empty() ? DType::kFloat32 : context.inputs[0].format.dtype;
   }
-  const bool narrow = layer_.state().context->options.device->precision() == Precision::kBF16;
+  const bool narrow = layer_.state().context->options.device->keeps_bfloat16();
   promised_dtype_ = narrow ? layer_.mixed_dtype().value_or(DType::kFloat32) : DType::kFloat32;
   return *promised_dtype_;
 }

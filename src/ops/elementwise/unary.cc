@@ -68,6 +68,8 @@ class UnaryOp final : public Op {
 
   OpTraits traits() const override { return ElementwiseTraits("Unary"); }
   Epilogue AsEpilogue(const OpContext& /*context*/) const override {
+    const auto* const clipped = std::get_if<Clipped>(&formula_);
+    if (clipped != nullptr && clipped->low == 0 && clipped->high == 6) return Epilogue::kRelu6;
     return std::holds_alternative<Relu>(formula_) ? Epilogue::kRelu : Epilogue::kNone;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/kernels/elementwise.h"
+#include "ops/kernels/int8_weight.h"
 #include "ops/kernels/matmul.h"
 
 namespace singa::ops {
@@ -18,15 +19,25 @@ struct Affine {
     Sink weight, bias;
   };
 
-  Tensor weight;            ///< [out, in]
-  Tensor bias = {};         ///< Optional.
-  bool transposed = false;  ///< Then the weight is [in, out].
+  Tensor weight;               ///< [out, in]
+  Tensor bias = {};            ///< Optional.
+  bool transposed = false;     ///< Then the weight is [in, out].
+  Int8Weight* int8 = nullptr;  ///< Null unless copies in 8 bits stand in for the weight.
 
   /// As [out, in], however it is stored.
   Tensor matrix() const { return transposed ? weight.Transpose() : weight; }
 
+  /// For an op's Prepare. It says whether the gradient of x will be wanted.
+  void Reserve(bool input_gradient) const {
+    if (int8 == nullptr) return;
+    int8->Reserve(transposed ? 0 : 1);
+    if (input_gradient) int8->Reserve(transposed ? 1 : 0);
+  }
+
   void Forward(const Tensor& x, const Tensor& y, bool relu = false) const {
-    MatMul(AsRows(x), matrix().Transpose(), {AsRows(y)}, {.bias = bias, .relu = relu});
+    const Factor factor =
+        int8 != nullptr ? int8->FactorAlong(transposed ? 0 : 1) : matrix().Transpose();
+    MatMul(AsRows(x), factor, {AsRows(y)}, {.bias = bias, .relu = relu});
   }
 
   /// Any sink may be empty.
@@ -38,7 +49,8 @@ struct Affine {
       MatMul(rows.Transpose(), AsRows(x), params.weight);
     }
     Copy(rows, params.bias);
-    MatMul(rows, matrix(), AsRows(dx));
+    if (dx)
+      MatMul(rows, int8 != nullptr ? int8->FactorAlong(transposed ? 1 : 0) : matrix(), AsRows(dx));
   }
 };
 

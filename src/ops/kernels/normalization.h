@@ -2,6 +2,7 @@
 
 // Normalisation of dense [batch, channels] or channels-last [batch, channels, height, width].
 
+#include <cmath>
 #include <memory>
 
 #include "ops/runtime/plan.h"
@@ -17,6 +18,7 @@ struct BatchNormSpec {
   float momentum = 0.1F;
   bool residual = false;
   bool relu = false;
+  float ceiling = INFINITY;       ///< Of the ReLU.
   DType dtype = DType::kFloat32;  ///< Of x, y and the residual. The parameters are always float32.
 
   /// With a reducer, x is one worker's share of a batch of `group_samples`, and the batch

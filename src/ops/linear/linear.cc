@@ -40,6 +40,7 @@ class LinearOp final : public Op {
   }
 
   OpMemory Prepare(const OpContext& context) override {
+    if (context.inputs[1].int8 != nullptr) AffineOf(context).Reserve(context.wants_grad(0));
     return {.reads_inputs = InputBit(0, context.wants_grad(1)) | InputBit(1, context.wants_grad(0)),
             .reads_outputs = relu_,
             .saved_bytes = CopyBytes(context, 1) + CopyBytes(context, 2)};
@@ -87,7 +88,7 @@ class LinearOp final : public Op {
       if (CopyBytes(context, input) == 0) return context.optional_input(input);
       return context.workspace.saved.Carve(offset, context.input_shape(input), context.dtype());
     };
-    return {factor(1, 0), factor(2, CopyBytes(context, 1)), transposed_};
+    return {factor(1, 0), factor(2, CopyBytes(context, 1)), transposed_, context.inputs[1].int8};
   }
 
   bool transposed_;

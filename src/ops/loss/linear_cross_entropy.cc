@@ -33,6 +33,7 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
   }
 
   OpMemory Prepare(const OpContext& context) override {
+    HeadOf(context).Reserve(context.wants_grad(0));
     // A GPU needs more rows to fill it.
     const size_t chunk_bytes = size_t{context.device->asynchronous() ? 192U : 48U} << 20;
     const auto chunk_scores = static_cast<int64_t>(chunk_bytes / SizeOf(TypeOn(*context.device)));
@@ -54,8 +55,7 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
       if (!context.wants_grad(0)) return;
       Differentiate(context, chunk);
       const Sink dx{SavedOf(context).Slice(0, first, first + chunk.labels.size())};
-      const Affine& head = chunk.head;
-      head.weight.defined() ? MatMul(chunk.scores, head.matrix(), dx) : Copy(chunk.scores, dx);
+      has_head_ ? chunk.head.Backward(chunk.factor, chunk.scores, {}, dx) : Copy(chunk.scores, dx);
     });
     if (weight_input() > kPerplexityInput)
       Copy(context.input(kLossInput), {context.input(kPerplexityInput)});
@@ -85,7 +85,7 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
 
   /// That of the scores.
   DType TypeOn(const Device& device) const {
-    return has_head_ && device.precision() == Precision::kBF16 ? DType::kBFloat16 : DType::kFloat32;
+    return has_head_ && device.keeps_bfloat16() ? DType::kBFloat16 : DType::kFloat32;
   }
 
   /// Any copies of the head come first, and so stay in place for all the chunks.

@@ -21,6 +21,7 @@ class ReadScoresOp final : public PackedScoresOp {
   }
 
   OpMemory Prepare(const OpContext& context) override {
+    HeadOf(context).Reserve(false);
     return {.scratch_bytes =
                 destination_.shape()[0] * LastSize(context.input_shape()) * sizeof(float)};
   }
@@ -57,8 +58,9 @@ double PackedScoresOp::flops(const OpContext& context) const {
 }
 
 Affine PackedScoresOp::HeadOf(const OpContext& context) const {
-  return {context.optional_input(weight_input_), context.optional_input(weight_input_ + 1),
-          head_ == WeightOrder::kInputsFirst};
+  if (!head_) return {};
+  return {context.input(weight_input_), context.optional_input(weight_input_ + 1),
+          head_ == WeightOrder::kInputsFirst, context.inputs[weight_input_].int8};
 }
 
 void ReadPackedScores(const Tensor& scores, const Tensor& destination) {

@@ -30,7 +30,8 @@ class BatchNormOp final : public Op {
   bool PassesGradient(size_t input) const override { return input < 3 || input == kResidual; }
   bool TryFuse(Epilogue epilogue) override {
     if (spec_.relu) return false;
-    return !std::exchange(epilogue == Epilogue::kRelu ? spec_.relu : spec_.residual, true);
+    if (epilogue == Epilogue::kRelu6) spec_.ceiling = 6;
+    return !std::exchange(epilogue == Epilogue::kAdd ? spec_.residual : spec_.relu, true);
   }
 
   OpMemory EstimateMemory(const OpContext& /*context*/) override { return {}; }

@@ -116,8 +116,10 @@ Interpreter::Interpreter(int64_t opset, std::shared_ptr<Device> device)
       device_(device ? std::move(device) : host_) {}
 
 Value Interpreter::Hold(const Constant& constant) const {
-  return {Tensor::FromValues(ShapeOf(constant.shape), constant.ToFloats(), host_), constant.type,
-          true};
+  const Floats widened(constant.integers.begin(), constant.integers.end());
+  return {Tensor::FromValues(ShapeOf(constant.shape), widened.empty() ? constant.reals : widened,
+                             host_),
+          constant.type, true};
 }
 
 void Interpreter::Run(const Operation& node) {

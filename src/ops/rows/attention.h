@@ -44,22 +44,32 @@ struct AttentionRows {
       const float factor = scale;
       loop.Each(width, [&](int j) { p[j] = factor * p[j] + added[j]; });
     }
-    Softmax(sample, causal ? static_cast<int>(query + 1) : width, p, loop);
+    const int visible = causal ? static_cast<int>(query + 1) : width;
+    Softmax(sample, visible, p, loop);
 
-    const int64_t first = ((heads_before + matrix % heads) * length + query) * length;
-    const auto kept = [&](int j) {
-      const float unit =
-          Noise::Unit(noise.At(first_sample + sample, all_heads * length * length, first + j).a);
-      return unit < dropout ? 0 : 1 / (1 - dropout);
-    };
+    if (dropout > 0) {
+      const int64_t head =
+          (noise.clock[1] + first_sample + sample) * all_heads + heads_before + matrix % heads;
+      MarkDropped((head * length + query) * length, visible, p, loop);
+    }
+    const float share = 1 / (1 - dropout);
     if (slopes != nullptr) {
       float* const g = slopes + row * width;
-      if (dropout > 0) loop.Each(width, [&](int j) { g[j] *= kept(j); });
-      const float mean = loop.Sum(width, [&](int j) { return p[j] * g[j]; });
+      if (dropout > 0) loop.Each(width, [&](int j) { g[j] *= p[j] < 0 ? 0 : share; });
+      const float mean = loop.Sum(width, [&](int j) { return std::fabs(p[j]) * g[j]; });
       const float factor = scale;
-      loop.Each(width, [&](int j) { g[j] = factor * p[j] * (g[j] - mean); });
+      loop.Each(width, [&](int j) { g[j] = factor * std::fabs(p[j]) * (g[j] - mean); });
     }
-    if (dropout > 0) loop.Each(width, [&](int j) { p[j] *= kept(j); });
+    if (dropout > 0) loop.Each(width, [&](int j) { p[j] *= p[j] < 0 ? 0 : share; });
+  }
+
+  /// Negates the weights that dropout takes out.
+  template <typename Loop>
+  SINGA_HOST_DEVICE void MarkDropped(int64_t first, int count, float* p, Loop loop) const {
+    const float ratio = dropout;
+    noise.ForEachWord(loop, first, count, [&](int j, uint32_t word) {
+      p[j] *= Noise::Unit(word) < ratio ? -1.0F : 1.0F;
+    });
   }
 
   /// A query that sees no key gets zeros.
@@ -68,7 +78,7 @@ struct AttentionRows {
     if (padding.values != nullptr) {
       loop.Each(width, [&](int j) { p[j] = padding.IsReal(sample, j) ? p[j] : -INFINITY; });
     }
-    constexpr int kVector = 8;
+    constexpr int kVector = 16;
     const int live = std::min(width, (visible + kVector - 1) / kVector * kVector);
     const float factor = bias != nullptr ? 1 : scale;
     const float most = loop.Max(live, [&](int j) {

@@ -28,13 +28,9 @@ struct DropPackedRows {
     while (token >= starts[sample + 1]) ++sample;
     const int64_t position = token - starts[sample];
     const int64_t first = ((noise.clock[1] + first_sample + sample) * length + position) * width;
-    loop.Each(width, [&](int j) {
-      const int64_t index = first + j;
-      const RandomBlock block = Philox(noise.key, noise.clock[0], index / 4);
-      const uint32_t even = (index & 2) == 0 ? block.a : block.c;
-      const uint32_t odd = (index & 2) == 0 ? block.b : block.d;
+    noise.ForEachWord(loop, first, width, [&](int j, uint32_t word) {
       const int64_t at = token * width + j;
-      const float kept = x[at] * (((index & 1) == 0 ? even : odd) >= threshold ? scale : 0);
+      const float kept = x[at] * (word >= threshold ? scale : 0);
       y[at] = adds ? y[at] + kept : kept;
     });
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 #include "ops/kernels/formulas.h"
 #include "ops/rows/rows.h"
 
@@ -25,17 +28,36 @@ struct RopeRows {
         positions != nullptr ? positions[row] : static_cast<float>(first + row % length);
     const Element* const in = x + row * width;
     Element* const out = y + row * width;
-    loop.Each(half, [&](int j) {
-      const float angle = position * frequencies[j];
-      const float sine = sign * Sinusoid{}(angle);
-      const float cosine = Sinusoid{0.25F}(angle);
-      for (int at = j; at < width; at += 2 * half) {
-        const float a = in[at] * cosine - in[at + half] * sine;
-        const float b = in[at + half] * cosine + in[at] * sine;
-        out[at] = adds ? out[at] + a : a;
-        out[at + half] = adds ? out[at + half] + b : b;
+    const auto sine_of = [&](int j) { return sign * Sinusoid{}(position * frequencies[j]); };
+    const auto cosine_of = [&](int j) { return Sinusoid{0.25F}(position * frequencies[j]); };
+    const auto turn = [&](int at, float sine, float cosine, bool add) {
+      const float a = in[at] * cosine - in[at + half] * sine;
+      const float b = in[at + half] * cosine + in[at] * sine;
+      out[at] = add ? out[at] + a : a;
+      out[at + half] = add ? out[at + half] + b : b;
+    };
+    if constexpr (OnOneThread<Loop>) {
+      // A loop over the heads would keep the one around it from being vectorised.
+      constexpr int kRun = 64;
+      std::array<float, kRun> sines, cosines;
+      for (int done = 0; done < half; done += kRun) {
+        const int run = std::min(kRun, half - done);
+        loop.Each(run, [&](int j) {
+          sines[j] = sine_of(done + j);
+          cosines[j] = cosine_of(done + j);
+        });
+        for (int at = done; at < width; at += 2 * half) {
+          adds ? loop.Each(run, [&](int j) { turn(at + j, sines[j], cosines[j], true); })
+               : loop.Each(run, [&](int j) { turn(at + j, sines[j], cosines[j], false); });
+        }
       }
-    });
+    } else {
+      loop.Each(half, [&](int j) {
+        const float sine = sine_of(j);
+        const float cosine = cosine_of(j);
+        for (int at = j; at < width; at += 2 * half) turn(at, sine, cosine, adds);
+      });
+    }
   }
 };
 

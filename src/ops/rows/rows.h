@@ -15,6 +15,10 @@
 
 namespace singa::ops {
 
+/// Whether one thread has all of a row, and so can keep values for its indices in a local array.
+template <typename Loop>
+concept OnOneThread = Loop::kOnOneThread;
+
 /// The elements of an optional tensor.
 inline float* FloatsOf(const Tensor& x) { return x.defined() ? x.device_data() : nullptr; }
 
@@ -56,6 +60,23 @@ struct Noise {
   /// For one of the `each` elements of a sample of this batch.
   SINGA_HOST_DEVICE RandomBlock At(int64_t sample, int64_t each, int64_t element) const {
     return Philox(key, clock[0], (clock[1] + sample) * each + element);
+  }
+  /// Calls `visit(j, a random word)` for `count` elements of the whole batch, from `first` on. Four
+  /// share a block, so a loop may have a faster way to draw them.
+  template <typename Loop, typename Visit>
+  SINGA_HOST_DEVICE void ForEachWord(Loop loop, int64_t first, int count,
+                                     const Visit& visit) const {
+    if constexpr (OnOneThread<Loop>) {
+      loop.EachWord(key, clock[0], first, count, visit);
+    } else {
+      loop.Each(count, [&](int j) {
+        const int64_t index = first + j;
+        const RandomBlock block = Philox(key, clock[0], index / 4);
+        const uint32_t even = (index & 2) == 0 ? block.a : block.c;
+        const uint32_t odd = (index & 2) == 0 ? block.b : block.d;
+        visit(j, (index & 1) == 0 ? even : odd);
+      });
+    }
   }
   /// In (0, 1).
   SINGA_HOST_DEVICE static float Unit(uint32_t word) {

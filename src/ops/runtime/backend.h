@@ -48,6 +48,8 @@ class Backend {
                       const ops::MatMulEpilogue& epilogue) = 0;
   /// Returns true if the back end packed the factor.
   virtual bool PackFactor(const Tensor& /*b*/, const Tensor& /*room*/) { return false; }
+  /// For a device whose precision is kInt8.
+  virtual void PackInt8Factor(const Tensor& /*b*/, const Tensor& /*room*/) {}
   virtual void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) = 0;
   virtual void RunRows(const ops::RowKernel& kernel) = 0;
   /// Returns true if the back end ran all the steps. Otherwise the caller takes them one by one.

@@ -10,7 +10,7 @@ namespace singa::ops {
 
 double MeasurePeak(const std::shared_ptr<Device>& device) {
   if (const std::optional<double> peak = device->backend().MeasurePeak()) return *peak;
-  const DType dtype = device->precision() == Precision::kBF16 ? DType::kBFloat16 : DType::kFloat32;
+  const DType dtype = device->keeps_bfloat16() ? DType::kBFloat16 : DType::kFloat32;
   // The products grow until one is long enough to hide its start.
   constexpr int64_t kLargest = 8192;
   constexpr double kLongEnough = 0.005;

@@ -339,7 +339,7 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
           "causal attention cannot have more queries, {}, than keys, {}", y[1], known[1]);
   // Of the attention that can be fused, only the causal kind reads its inputs apart.
   if (TensorAccess::IsSymbolic(queries) && y == known && !options.causal &&
-      !options.bias.defined() && queries.device()->precision() == Precision::kBF16)
+      !options.bias.defined() && queries.device()->keeps_bfloat16())
     return ops::AttentionOfQkv(Concat({queries, keys, values}, 2), options);
   return ops::Apply<ops::AttentionOp>(
       {queries, keys, values, options.bias.defined() ? options.bias : options.padding}, y,

@@ -50,10 +50,10 @@ LayerCase Pooling(const std::string& variant, const Shape& input, const std::str
 }
 
 /// Puts a ReLU after the layer "y" of a case, and gives it that name.
-LayerCase Rectified(LayerCase c) {
+LayerCase Rectified(LayerCase c, const std::string& type = "kReLU") {
   c.layers.replace(c.layers.find("'y'"), 3, "'kink'");
-  c.layers += Text("y", "kReLU");
-  c.name += ", ReLU";
+  c.layers += Text("y", type);
+  c.name += ", " + type.substr(1);
   return c;
 }
 
@@ -116,6 +116,9 @@ Cases FusedCases() {
           Rectified(One("odd sizes", {odd_images}, "kBatchNorm")),
           Rectified(One("multiples of 8", {even_images}, "kBatchNorm")),
           Residual("multiples of 8", even_images),
+          Rectified(One("wide range", {odd_images},
+                        "kBatchNorm param { init { type: kConstant value: 6 } }"),
+                    "kReLU6"),
           Rectified(Residual("odd sizes", odd_images)),
           Rectified(Residual("multiples of 8", even_images))};
 }

@@ -96,7 +96,7 @@ std::vector<float> Trial::Values(const std::string& name, int64_t count, Range r
 
 Tensor Trial::Upload(const std::string& name, const Shape& shape, const std::vector<float>& values,
                      Form form) {
-  const bool narrow = device_->precision() == Precision::kBF16 && !form.wide;
+  const bool narrow = device_->keeps_bfloat16() && !form.wide;
   const DType dtype = narrow ? DType::kBFloat16 : DType::kFloat32;
   const int64_t begin = kGuardElements + (form.misaligned ? 1 : 0);
   const int64_t end = begin + shape.elements();

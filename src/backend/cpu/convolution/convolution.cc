@@ -70,9 +70,7 @@ std::unique_ptr<ops::ConvolutionPlan> CpuBackend::PlanConvolution(
   };
   const auto choose = [&](Pass pass) {
     if (loops_.wide()) {
-      // With AVX-512, oneDNN's depthwise kernels are the faster ones.
-      if (IsDepthwise(spec) && loops_.set() == InstructionSet::kAvx2)
-        return named("depthwise", ByChannels(loops_, spec, pass));
+      if (IsDepthwise(spec)) return named("depthwise", ByChannels(loops_, spec, pass));
       if (winograd_ && WinogradPays(loops_, spec, pass))
         return named("winograd", ByWinograd(loops_, spec, pass));
       if (UnfoldingPays(spec, pass)) return named("gemm", ByUnfolding(*this, spec, pass));

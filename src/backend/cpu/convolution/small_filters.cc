@@ -8,7 +8,7 @@
 #include <array>
 
 #include "backend/cpu/convolution/kernel.h"
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/gemm.h"
 
 namespace singa::cpu {
 namespace {

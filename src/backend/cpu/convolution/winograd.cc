@@ -5,7 +5,7 @@
 #include "backend/cpu/convolution/winograd.h"
 
 #include "backend/cpu/convolution/kernel.h"
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/gemm.h"
 
 namespace singa::cpu {
 namespace {

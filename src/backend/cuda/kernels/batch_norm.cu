@@ -132,7 +132,8 @@ struct Row {
 
 template <typename T, int N>
 __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
-    Normalize(ChannelTiles tiles, Coefficients k, bool relu, const T* x, const T* residual, T* y) {
+    Normalize(ChannelTiles tiles, Coefficients k, bool relu, ops::Clipped rectify, const T* x,
+              const T* residual, T* y) {
   const int64_t channel = ChannelTiles::Channel<N>();
   if (channel >= tiles.channels) return;
   const Normalizer<N> normal(k, channel);
@@ -140,7 +141,7 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
                              [&](int64_t at, const Row<T, N>& row) {
                                StorePack<N>(y + at, [&](int i) {
                                  const float value = normal(row.x[i], i) + row.other[i];
-                                 return relu ? ops::Relu{}(value) : value;
+                                 return relu ? rectify(value) : value;
                                });
                              });
 }
@@ -149,8 +150,8 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
 /// ReLU's mask, which is applied to `dy` in place. With `remask`, x gives the mask.
 template <typename T, int N>
 __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
-    SumGradients(ChannelTiles tiles, Coefficients k, bool remask, const T* x, const T* y, T* dy,
-                 double* partials) {
+    SumGradients(ChannelTiles tiles, Coefficients k, bool remask, ops::Clipped rectify, const T* x,
+                 const T* y, T* dy, double* partials) {
   float sums[2][N]{};
   if (const int64_t channel = ChannelTiles::Channel<N>(); channel < tiles.channels) {
     const Normalizer<N> normal(k, channel);
@@ -160,7 +161,7 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
                              const float output = y != nullptr ? row.other[i] : normal(row.x[i], i);
                              const bool rectified = remask || y != nullptr;
                              const float g =
-                                 rectified ? ops::Relu::Backward(output, row.grad[i]) : row.grad[i];
+                                 rectified ? rectify.Backward(output, row.grad[i]) : row.grad[i];
                              sums[0][i] += g;
                              sums[1][i] += g * (row.x[i] - normal.mean[i]);
                              return g;
@@ -196,7 +197,7 @@ __global__ void FindCorrections(ChannelTiles tiles, const double* partials, int6
 template <typename T, int N>
 __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
     FindInputGradient(ChannelTiles tiles, Coefficients k, Corrections corrections, bool remask,
-                      const T* x, const T* dy, const T* addend, T* dx) {
+                      ops::Clipped rectify, const T* x, const T* dy, const T* addend, T* dx) {
   const int64_t channel = ChannelTiles::Channel<N>();
   if (channel >= tiles.channels) return;
   const Normalizer<N> normal(k, channel);
@@ -206,8 +207,7 @@ __global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
       [&](int64_t at) { return Row<T, N>::Load(at, x, addend, dy); },
       [&](int64_t at, const Row<T, N>& row) {
         StorePack<N>(dx + at, [&](int i) {
-          const float g =
-              remask ? ops::Relu::Backward(normal(row.x[i], i), row.grad[i]) : row.grad[i];
+          const float g = remask ? rectify.Backward(normal(row.x[i], i), row.grad[i]) : row.grad[i];
           return row.other[i] +
                  normal.scale[i] * (g - offset[i] - (row.x[i] - normal.mean[i]) * slope[i]);
         });
@@ -251,7 +251,7 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
       Launch(queue_, FindCoefficients<T>, tiles_.warp_grid(), tiles_, Elements(x), partials,
              batch_statistics ? bands() : 0, count(), parameters, k);
     }
-    Launch(queue_, Normalize<T, N>, grid_, tiles_, k, spec_.relu, Elements(x),
+    Launch(queue_, Normalize<T, N>, grid_, tiles_, k, spec_.relu, rectify(), Elements(x),
            spec_.residual ? Elements(residual) : nullptr, Elements(y));
   }
 
@@ -263,7 +263,7 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
     double* const partials = PartialsIn(workspace);
     // Where nobody else needs the masked gradient, masking twice saves writing it.
     const bool remask = spec_.relu && !spec_.residual;
-    Launch(queue_, SumGradients<T, N>, grid_, tiles_, k, remask, Elements(x),
+    Launch(queue_, SumGradients<T, N>, grid_, tiles_, k, remask, rectify(), Elements(x),
            spec_.BackwardReadsOutput() ? Elements(y) : nullptr, Elements(dy), partials);
     Launch(queue_, FindCorrections, tiles_.warp_grid(), tiles_, partials, bands(),
            batch_statistics ? 1 / count() : 0, k, corrections, ParamSink(dweight),
@@ -274,11 +274,13 @@ class CudaBatchNorm final : public ops::BatchNormPlan {
       Launch(queue_, FindCorrections, tiles_.warp_grid(), tiles_, SumOverGroup(nullptr, workspace),
              1, 1 / count(), k, corrections, ParamSink(), ParamSink());
     }
-    Launch(queue_, FindInputGradient<T, N>, grid_, tiles_, k, corrections, remask, Elements(x),
-           Elements(dy), dx.adds() ? Elements(dx.tensor) : nullptr, Elements(dx.tensor));
+    Launch(queue_, FindInputGradient<T, N>, grid_, tiles_, k, corrections, remask, rectify(),
+           Elements(x), Elements(dy), dx.adds() ? Elements(dx.tensor) : nullptr,
+           Elements(dx.tensor));
   }
 
  private:
+  ops::Clipped rectify() const { return {0, spec_.ceiling}; }
   int64_t bands() const { return grid_.blocks.y; }
   double count() const { return static_cast<double>(spec_.count()); }
   size_t partials_end() const {

@@ -68,9 +68,9 @@ struct Product {
 };
 
 /// Calls `visit(first term, terms, product)` for blocks of a sum of `k` terms.
-template <typename Visit>
+template <int64_t kMost = kBlockDepth, int64_t kUnit = kLanes, typename Visit>
 void ForEachDepth(int64_t k, const Product& c, const Visit& visit) {
-  const int64_t depth = k <= kBlockDepth ? k : EvenPart(k, kBlockDepth, kLanes);
+  const int64_t depth = k <= kMost ? k : EvenPart(k, kMost, kUnit);
   for (int64_t p = 0; p < k; p += depth) {
     const bool last = p + depth >= k;
     visit(p, std::min(depth, k - p),
@@ -84,15 +84,12 @@ Panels Pack(const Strided& b, int64_t k, int64_t n, float* room);
 void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
               const Product& c);
 
-/// Packs as it goes, into 1.3 MB that the thread keeps from its first call on. Returns false, and
+/// Packs as it goes, into the thread's PackingBuffers. Returns false, and
 /// does nothing, if it cannot get them. Each factor is contiguous along one axis.
 [[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
                             const Strided& b, const Product& c);
 /// The same for a factor that it widens while it packs.
 [[nodiscard]] bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a,
                             const StridedHalves& b, const Product& c);
-
-/// Gives the calling thread the memory that its first such product would otherwise allocate.
-void ReservePackingBuffers();
 
 }  // namespace singa::cpu

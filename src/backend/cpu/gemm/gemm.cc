@@ -2,167 +2,29 @@
 // by from the second. Packing a large weight for a few rows would take as long as the product, so
 // the two factors then change places.
 
-#include "backend/cpu/gemm.h"
+#include "backend/cpu/gemm/gemm.h"
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <memory>
-#include <new>
 
-#include "core/bfloat16.h"
-#include "ops/kernels/formulas.h"
+#include "backend/cpu/gemm/buffers.h"
+#include "backend/cpu/gemm/tiles.h"
 
 namespace singa::cpu {
 namespace {
 
-/// The most columns of a packed block, which then takes half of a small second-level cache.
-constexpr int64_t kBlockWidth = 256;
-/// The rows of a transposed left factor that are copied at once: whole tiles and cache lines.
-constexpr int64_t kSlabRows = 48;
-
-constexpr int64_t kSlabDepth = kBlockDepth + kLanes;
 /// A left factor is read where it lies if a tile's rows span no more floats than these.
 constexpr int64_t kReadInPlace = 4096;
 
-/// The most rows, and the most elements, of a left factor that changes places with the right one.
+/// The most rows of a left factor that changes places with the right one.
 constexpr int64_t kMostSwappedRows = 256;
-constexpr int64_t kMostSwapped = int64_t{1} << 18;
 static_assert(kMostSwappedRows <= kSlabDepth);
 
-struct alignas(64) Buffers {
-  std::array<float, kBlockDepth * kBlockWidth> block;
-  std::array<float, kSlabDepth * kSlabRows> slab;
-  std::array<float, kMostSwapped> swapped;
-};
-
-/// With kFetches, it asks for the next tile's rows of `a`, whose terms are neighbours.
-template <typename V, int kRows, int kVectors, bool kFetches = false>
-void MultiplyTile(int64_t k, const Strided& a, const Panels& b, const Product& c) {
-  std::array<std::array<V, kVectors>, kRows> sums{};
-  const float* left = a.data;
-  const float* right = b.data;
-  const int64_t apart = kLanesOf<V> == kPanel ? b.panel : kLanesOf<V>;
-#pragma GCC unroll 2
-  for (int64_t p = 0; p < k; ++p, left += a.column, right += b.row) {
-    if (kFetches && p % kLine == 0) {
-#pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) Prefetch(left, (kRows + i) * a.row);
-    }
-    std::array<V, kVectors> line;
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) line[v] = Load<V>(right + v * apart);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[i][v] += left[i * a.row] * line[v];
-    }
-  }
-  const auto each = [&](const auto& visit) {
-#pragma GCC unroll 24
-    for (int at = 0; at < kRows * kVectors; ++at) {
-      const int64_t j = at % kVectors * kLanesOf<V>;
-      visit(sums[at / kVectors][at % kVectors], c.data + at / kVectors * c.row + j, j);
-    }
-  };
-  if (c.adds) each([](V& sum, const float* old, int64_t) { sum += Load<V>(old); });
-  if (c.bias != nullptr) each([&](V& sum, float*, int64_t j) { sum += Load<V>(c.bias + j); });
-  if (c.relu) each([](V& sum, float*, int64_t) { sum = Rectified(sum); });
-  each([](const V& sum, float* to, int64_t) { Store(sum, to); });
-}
-
-/// `size` is whole tiles.
-template <typename V, int kRows, int kVectors>
-void MultiplyTiles(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
-  constexpr int64_t kColumns = kVectors * kLanesOf<V>;
-  RunWith<V>([=] {
-    for (int64_t i = 0; i < size.m; i += kRows) {
-      const int64_t ahead = size.k < kBlockDepth && i + kRows < size.m ? kRows : 0;
-      Panels panel = b;
-      Product tile = c.From(i, 0);
-      for (int64_t j = 0; j < size.n; j += kColumns) {
-        // A short sum would end before its own tile has come from memory.
-#pragma GCC unroll 24
-        for (int line = 0; line < kRows * kColumns / kLine; ++line)
-          Prefetch(tile.data, (ahead + line % kRows) * c.row + line / kRows * kLine);
-        MultiplyTile<V, kRows, kVectors>(size.k, a.From(i, 0), panel, tile);
-        panel = panel.From(0, kColumns);
-        tile = tile.From(0, kColumns);
-      }
-    }
-  });
-}
-
-/// The last columns, which fill no panel, go through a tile of their own.
-template <typename V, int kRows, int kVectors>
-void MultiplyRest(const ProductSize& size, const Strided& a, const Panels& b, const Product& c) {
-  RunWith<V>([=] {
-    for (int64_t top = 0; top < size.m; top += kRows) {
-      std::array<float, kRows * kPanel> tile{};
-      MultiplyTile<V, kRows, kVectors>(size.k, a.From(top, 0), b, {tile.data(), kPanel});
-      for (int64_t i = 0; i < kRows; ++i) {
-        for (int64_t j = 0; j < size.n; ++j) {
-          float& target = c.data[(top + i) * c.row + j];
-          float sum = tile[i * kPanel + j];
-          if (c.adds) sum += target;
-          if (c.bias != nullptr) sum += c.bias[j];
-          target = c.relu ? ops::Relu{}(sum) : sum;
-        }
-      }
-    }
-  });
-}
-
-/// In the widest tiles that fit. `size.m` is a multiple of kRows.
-template <int kRows>
-void MultiplyRows(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
-                  const Product& c) {
-  int64_t done = 0;
-  const auto take = [&](int64_t unit, const auto& multiply) {
-    const int64_t columns = (size.n - done) / unit * unit;
-    if (columns > 0) multiply({size.m, columns, size.k}, a, b.From(0, done), c.From(0, done));
-    done += columns;
-  };
-  if (set == InstructionSet::kAvx512) {
-    take(4 * kPanel, MultiplyTiles<LongVector, kRows, 4>);
-    take(2 * kPanel, MultiplyTiles<LongVector, kRows, 2>);
-    take(kPanel, MultiplyTiles<LongVector, kRows, 1>);
-    take(1, MultiplyRest<LongVector, kRows, 1>);
-  } else {
-    take(kPanel, MultiplyTiles<Vector, kRows, 2>);
-    take(1,
-         size.n - done > kLanes ? MultiplyRest<Vector, kRows, 2> : MultiplyRest<Vector, kRows, 1>);
-  }
-}
-
-constexpr std::array kByHeight = {MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>,
-                                  MultiplyRows<4>, MultiplyRows<5>, MultiplyRows<6>};
-
-/// In tiles of two heights that differ by one, as a low one cannot keep the multipliers busy.
 void MultiplyBlock(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
                    const Product& c) {
-  const int64_t tiles = CeilDivide(size.m, kTileRows);
-  int64_t height = kTileRows;
-  while (tiles * (height - 1) >= size.m) --height;
-  const int64_t in_low = (tiles * height - size.m) * (height - 1);
-  const int64_t in_high = size.m - in_low;
-  kByHeight[height - 1](set, {in_high, size.n, size.k}, a, b, c);
-  if (in_low > 0)
-    kByHeight[height - 2](set, {in_low, size.n, size.k}, a.From(in_high, 0), b, c.From(in_high, 0));
+  (set == InstructionSet::kAvx512 ? cpu::MultiplyBlock<FloatTerms<LongVector>>
+                                  : cpu::MultiplyBlock<FloatTerms<Vector>>)(size, a, b, c);
 }
-
-[[gnu::always_inline]] inline Vector LoadAsFloats(const float* from) { return Load(from); }
-
-[[gnu::always_inline]] inline Vector LoadAsFloats(const uint16_t* from) {
-  using Words = uint32_t __attribute__((vector_size(sizeof(Vector))));
-  const Words words = Generate<Words>([from](int lane) { return uint32_t{from[lane]}; }) << 16;
-  Vector floats;
-  std::memcpy(&floats, &words, sizeof(floats));
-  return floats;
-}
-
-float AsFloat(float value) { return value; }
-float AsFloat(uint16_t bits) { return FromBFloat16(bits); }
 
 /// Makes the rows of 8 x 8 elements the columns of half a panel.
 template <typename Element>
@@ -239,9 +101,8 @@ void MultiplySlab(InstructionSet set, const ProductSize& size, const Strided& a,
                   const Product& c, float* room) {
   RunAvx2([=] { FillSlab(size, a, room); });
   for (int64_t i = 0; i < size.m; i += kTileRows) {
-    const int64_t height = std::min(kTileRows, size.m - i);
-    kByHeight[height - 1](set, {height, size.n, size.k}, {room + i * kSlabDepth, 1, kTileRows}, b,
-                          c.From(i, 0));
+    MultiplyBlock(set, {std::min(kTileRows, size.m - i), size.n, size.k},
+                  {room + i * kSlabDepth, 1, kTileRows}, b, c.From(i, 0));
   }
 }
 
@@ -251,9 +112,9 @@ void MultiplyStrip(int64_t j, int64_t width, int64_t k, const Strided& a, const 
                    const Product& c) {
   for (constexpr int64_t kWidth = kVectors * kLanesOf<V>; j + kWidth <= width; j += kWidth) {
     if (j == 0) {
-      MultiplyTile<V, kTileRows, kVectors, true>(k, a, b, c);
+      MultiplyTile<FloatTerms<V>, kTileRows, kVectors, true>(k, a, b, c);
     } else {
-      MultiplyTile<V, kTileRows, kVectors>(k, a, b.From(0, j), c.From(0, j));
+      MultiplyTile<FloatTerms<V>, kTileRows, kVectors>(k, a, b.From(0, j), c.From(0, j));
     }
   }
   if constexpr (kVectors > 1) MultiplyStrip<V, kVectors - 1>(j, width, k, a, b, c);
@@ -279,18 +140,19 @@ void StoreTransposed(const float* sums, int64_t pitch, int64_t rows, const Produ
 bool GainsBySwapping(const ProductSize& size, const Strided& b, const Product& c) {
   const int64_t rows = RoundUp(size.m, kPanel);
   return b.row == 1 && !c.adds && size.n >= std::max(kSlabRows, rows) && size.k >= 2 * rows &&
-         size.k >= kBlockDepth / 2 && rows <= kMostSwappedRows && rows * size.k <= kMostSwapped;
+         size.k >= kBlockDepth / 2 && rows <= kMostSwappedRows &&
+         rows * size.k <= PackingBuffers::kLeftFloats;
 }
 
 /// Computes the transpose of the product, so that the columns of `b` are read where they lie.
 /// `size.n` is a multiple of kSlabRows.
 template <typename V>
 void MultiplySwapped(const ProductSize& size, const Strided& a, const Strided& b, const Product& c,
-                     Buffers& buffers) {
+                     PackingBuffers& buffers) {
   constexpr int kVectors = std::is_same_v<V, LongVector> ? 4 : 2;
   const int64_t width = RoundUp(size.m, kLanesOf<V>);
   const Strided left{b.data, b.column, 1};
-  const Panels right = Pack({a.data, a.column, a.row}, size.k, size.m, buffers.swapped.data());
+  const Panels right = Pack({a.data, a.column, a.row}, size.k, size.m, buffers.left.data());
   const Product sums{buffers.slab.data(), width};
   for (int64_t j = 0; j < size.n; j += kSlabRows) {
     RunWith<V>([=] {
@@ -304,21 +166,15 @@ void MultiplySwapped(const ProductSize& size, const Strided& a, const Strided& b
   }
 }
 
-/// The calling thread's. Null if there is no memory for them.
-Buffers* OwnBuffers() {
-  thread_local std::unique_ptr<Buffers> buffers;
-  if (!buffers) buffers.reset(new (std::nothrow) Buffers);
-  return buffers.get();
-}
-
 template <typename Element>
 bool PackAndMultiply(InstructionSet set, const ProductSize& size, const Strided& a,
                      const StridedMatrix<Element>& b, const Product& c) {
-  Buffers* const buffers = OwnBuffers();
+  PackingBuffers* const buffers = OwnPackingBuffers();
   if (buffers == nullptr) return false;
 
   const int64_t tile = TileColumns(set);
-  const int64_t room = kBlockDepth * kBlockWidth / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);
+  const int64_t room =
+      kBlockDepth * BlockWidth() / std::clamp(size.k, kBlockDepth / 4, kBlockDepth);
   const int64_t width = EvenPart(size.n, room / tile * tile, tile);
   for (int64_t j = 0; j < size.n; j += width) {
     const int64_t columns = std::min(width, size.n - j);
@@ -341,8 +197,6 @@ bool PackAndMultiply(InstructionSet set, const ProductSize& size, const Strided&
 
 }  // namespace
 
-void ReservePackingBuffers() { OwnBuffers(); }
-
 Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
   RunAvx2([=] { FillPanels(b, k, n, room); });
   return {room, kPanel, kPanel * k};
@@ -350,11 +204,11 @@ Panels Pack(const Strided& b, int64_t k, int64_t n, float* room) {
 
 void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Panels& b,
               const Product& c) {
-  if (size.k <= kBlockDepth && size.n <= kBlockWidth) {
+  if (size.k <= kBlockDepth && size.n <= BlockWidth()) {
     MultiplyBlock(set, size, a, b, c);
     return;
   }
-  const int64_t width = size.m <= 4 * kTileRows ? TileColumns(set) : kBlockWidth;
+  const int64_t width = size.m <= 4 * kTileRows ? TileColumns(set) : BlockWidth();
   for (int64_t j = 0; j < size.n; j += width) {
     ForEachDepth(size.k, c.From(0, j), [&](int64_t p, int64_t terms, const Product& part) {
       MultiplyBlock(set, {size.m, std::min(width, size.n - j), terms}, a.From(0, p), b.From(p, j),
@@ -365,7 +219,7 @@ void Multiply(InstructionSet set, const ProductSize& size, const Strided& a, con
 
 bool Multiply(InstructionSet set, const ProductSize& size, const Strided& a, const Strided& b,
               const Product& c) {
-  Buffers* const buffers = OwnBuffers();
+  PackingBuffers* const buffers = OwnPackingBuffers();
   int64_t done = 0;
   if (buffers != nullptr && GainsBySwapping(size, b, c)) {
     done = size.n / kSlabRows * kSlabRows;
