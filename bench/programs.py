@@ -143,6 +143,8 @@ class Runner:
         with tempfile.NamedTemporaryFile("r") as peak_kib:
             start = time.perf_counter()
             done = self.run(["time", "--format=%M", "-o", peak_kib.name, *command], **variables)
+            if "the cpu computes in float32" in done.stderr:
+                raise ProgramError(f"this CPU lacks that precision:\n{done.stderr}")
             return Timed(time.perf_counter() - start, int(peak_kib.read()) / 1024, done)
 
     def singa(

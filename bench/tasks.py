@@ -22,6 +22,7 @@ nuclei-128.tar.xz
 
 import argparse
 import lzma
+import os
 import sys
 import tarfile
 import tempfile
@@ -43,6 +44,8 @@ from programs import (
 from tables import UNKNOWN, cpu_name, print_line
 
 MODES = ["tuned", "stock"]
+CACHES = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+HF_HOME = os.environ.get("HF_HOME") or f"{CACHES}/huggingface"
 
 
 @dataclass(frozen=True)
@@ -112,8 +115,13 @@ def job(name: str, precision: str, folder: Path) -> list[object]:
 
 def run_singa(runner: Runner, name: str, precision: str, folder: Path) -> Run:
     singa, task = runner.bin / "singa", TASKS[name]
-    with tempfile.TemporaryDirectory(dir=folder) as run:
-        trained = runner.timed(singa, "train", *job(name, precision, folder), "--out", run)
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        # Each run checks its pictures, as a first one does, but finds the hub's models.
+        caches = {"XDG_CACHE_HOME": own, "HF_HOME": HF_HOME}
+        run = Path(own) / "run"
+        trained = runner.timed(
+            singa, "train", *job(name, precision, folder), "--out", run, **caches
+        )
         options = ["--device", "cpu", "--json", *task.test_options]
         tested = parse(runner.run([singa, "test", run, folder / task.test, *options]))
     score = task.score.format_map(task.metrics(tested))

@@ -57,9 +57,9 @@ class OutputFile {
   void Overwrite(uint64_t offset, std::string_view content);
   /// Cuts so many bytes off its end. Returns false for a pipe or a device.
   bool Shorten(uint64_t bytes);
-  /// Returns once all that was appended is on the disk.
   /// Has the disk start on what has been appended, so that Sync need not wait for it all.
   void StartSync() const;
+  /// Returns once all that was appended is on the disk.
   void Sync();
   /// Reports a failure that only shows on closing.
   void Close();

@@ -69,9 +69,10 @@ int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
 
 bool ParamStore::IsLargeConstant(const Param& param) const {
   constexpr int64_t kFewestElements = 4096;
+  const Shape& shape = whole().Find(param.name())->shape();
   return (!draws_ || !param.trainable()) && !param.spec_.statistic &&
-         !floats_.contains(param.name()) && param.shape().rank() >= 2 &&
-         param.shape().elements() >= kFewestElements;
+         !floats_.contains(param.name()) && shape.rank() >= 2 &&
+         shape.elements() >= kFewestElements;
 }
 
 const io::StoredTensor* ParamStore::FindStored(const Param& param,
@@ -140,9 +141,16 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
   }
   if (device->precision() != Precision::kInt8) return;
   for (auto& [name, entry] : entries_) {
-    if (IsLargeConstant(*entry.param) && entry.param->shape().rank() == 2)
+    const Param& param = *entry.param;
+    if (IsLargeConstant(param) && param.shape().rank() == 2 && (param.frozen_ || rounds_trained_))
       entry.int8 = std::make_unique<ops::Int8Weight>(entry.param->data_);
   }
+}
+
+size_t ParamStore::bytes() const {
+  size_t bytes = bytes_;
+  for (const auto& [name, entry] : entries_) bytes += entry.int8 ? entry.int8->bytes() : 0;
+  return bytes;
 }
 
 void ParamStore::Initialize(const Param& owner, uint64_t seed) {

@@ -53,6 +53,8 @@ class ParamStore {
     draws_ = false;
     folded_ = folded;
   }
+  /// For a model's store: has a device whose precision is kInt8 round the trained matrices too.
+  void RoundTrainedWeights() { rounds_trained_ = true; }
   bool folded() const { return folded_; }
   /// Gives an owner that has its memory its first values. Throws InputError.
   void Initialize(const Param& owner, uint64_t seed);
@@ -88,7 +90,7 @@ class ParamStore {
     return entries_.at(param.name()).used_rows.get();
   }
 
-  /// Returns null unless that owner is a large matrix that is not trained, on a device whose
+  /// Returns null unless that owner is a large frozen matrix, on a device whose
   /// precision is kInt8.
   ops::Int8Weight* Int8Of(const Param& param) const { return entries_.at(param.name()).int8.get(); }
 
@@ -121,8 +123,8 @@ class ParamStore {
   int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
   /// The part that belongs to `param` of a buffer laid out like the flat ones.
   Tensor ViewIn(const Tensor& flat, const Param& param) const;
-  /// Of all the values and gradients, mapped ones included.
-  size_t bytes() const { return bytes_; }
+  /// Of all the values and gradients, with mapped ones and the copies in 8 bits.
+  size_t bytes() const;
 
  private:
   struct Entry {
@@ -162,6 +164,7 @@ class ParamStore {
   bool trains_ = false;
   bool draws_ = true;
   bool folded_ = false;
+  bool rounds_trained_ = false;
   std::set<std::string> adopted_, floats_;
 };
 

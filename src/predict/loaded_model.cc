@@ -17,6 +17,7 @@
 #include "train/weights.h"
 #include "weights/first_weights.h"
 #include "weights/fold_weights.h"
+#include "weights/stored_adapters.h"
 #include "weights/stored_paths.h"
 
 namespace singa {
@@ -66,6 +67,16 @@ std::string FeatureLayerOf(const NetProto& net, const std::string& source) {
        source);
 }
 
+/// Returns whether the model had adapters.
+bool MergeIfAdapted(io::TensorFile& file, const std::string& source) {
+  Require(BaseNameIn(file).empty(),
+          "{}: it is a checkpoint whose frozen parameters are in {}; open it with Model::Load",
+          source, BaseNameIn(file));
+  const bool adapted = !AdaptersIn(file, source).empty();
+  MergeAdapters(file, source);
+  return adapted;
+}
+
 /// With the paths that its run folder knows, if `path` is not empty.
 ModelInfo InfoOf(const io::TensorFile& file, const std::string& source, const io::Path& path,
                  const ModelOptions& options) {
@@ -105,22 +116,24 @@ NoticeCallback Once(const NoticeCallback& on_notice) {
 
 }  // namespace
 
-std::shared_ptr<ParamStore> StoreToLoad(bool folded) {
+std::shared_ptr<ParamStore> LoadedModel::StoreToLoad(bool folded) const {
   auto store = std::make_shared<ParamStore>();
   store->ExpectLoading(folded);
+  // With its own precision, a model computes what its run has validated. Merging has lost the marks
+  // of what LoRA froze, which is nearly all.
+  if (had_adapters || device.precision || job.Locate("precision").starts_with("--set "))
+    store->RoundTrainedWeights();
   return store;
 }
 
 LoadedModel::LoadedModel(io::TensorFile file, const io::Path& path, std::string name,
                          const ModelOptions& options)
     : source(std::move(name)),
+      had_adapters(MergeIfAdapted(file, source)),
       info(InfoOf(file, source, path, options)),
       job(JobIn(info, source, options.overrides)),
       encoding(options.encoding),
       device(options.device) {
-  Require(BaseNameIn(file).empty(),
-          "{}: it is a checkpoint whose frozen parameters are in {}; open it with Model::Load",
-          source, BaseNameIn(file));
   RequireUserLayers(file, source);
   header.metadata = file.metadata;
   for (int i = 0; i < job.proto().neuralnet().layer_size() && encoding.empty(); ++i) {

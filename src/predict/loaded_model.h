@@ -24,6 +24,9 @@ struct LoadedModel {
   std::shared_ptr<NeuralNet> Build(const Predictors::NetSize& size,
                                    std::shared_ptr<DecodeState> decode_state = {}) const;
 
+  /// Returns an empty store whose parameters are to be loaded, not drawn.
+  std::shared_ptr<ParamStore> StoreToLoad(bool folded) const;
+
   /// Returns whether the model's options have set that field of a layer's store_conf.
   bool IsOverridden(int layer, std::string_view field) const;
 
@@ -38,6 +41,7 @@ struct LoadedModel {
   }
 
   const std::string source;
+  const bool had_adapters;  ///< They are merged into the weights.
   const ModelInfo info;
   const Job job;
   std::string encoding;  ///< Of the files that it is given.
@@ -46,8 +50,5 @@ struct LoadedModel {
   io::TensorFile header, other_weights;
   std::shared_ptr<NeuralNet> shapes;  ///< It holds the weights, and never runs.
 };
-
-/// Returns an empty store whose parameters are to be loaded, not drawn.
-std::shared_ptr<ParamStore> StoreToLoad(bool folded);
 
 }  // namespace singa

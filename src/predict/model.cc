@@ -12,11 +12,9 @@
 #include "net/input/input_layer.h"
 #include "net/passes/passes.h"
 #include "predict/model_state.h"
-#include "train/checkpoint_base.h"
 #include "weights/first_weights.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
-#include "weights/stored_adapters.h"
 
 namespace singa {
 namespace {
@@ -47,18 +45,16 @@ Model::~Model() = default;
 Model Model::Load(const std::filesystem::path& path, const ModelOptions& options) {
   RequireOptions(options);
   const io::Path file = ModelPathIn(path);
-  return Model(std::make_unique<State>(ReadMergedModel(file),
-                                       io::ModelFolder::IsAt(file) ? io::Path() : file,
-                                       file.string(), options));
+  return Model(std::make_unique<State>(
+      ReadModel(file), io::ModelFolder::IsAt(file) ? io::Path() : file, file.string(), options));
 }
 
 Model Model::FromBytes(std::span<const std::byte> bytes, const ModelOptions& options) {
   RequireOptions(options);
   constexpr const char* kSource = "the model in memory";
   const std::string_view content(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  io::TensorFile file = io::ParseTensors(content, kSource);
-  if (BaseNameIn(file).empty()) MergeAdapters(file, kSource);
-  return Model(std::make_unique<State>(std::move(file), io::Path(), kSource, options));
+  return Model(
+      std::make_unique<State>(io::ParseTensors(content, kSource), io::Path(), kSource, options));
 }
 
 const std::vector<FieldSpec>& Model::inputs() const { return state_->inputs(); }

@@ -133,7 +133,7 @@ Report ModelTest::Measure() const {
   io::TensorFile weights = model_.other_weights;
   if (!shares) {
     if (!options.device->asynchronous()) options.device = OpenDevice(job_, model_.device);
-    options.params = StoreToLoad(options.fuse);
+    options.params = model_.StoreToLoad(options.fuse);
     StoreTensors(ValuesOf(*model_.shapes->setup().params), weights);
     options.data->ProvideWeights(weights);  // Those that are bfloat16 stay so.
   }

@@ -1,11 +1,32 @@
 #include "weights/fold_weights.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "core/check.h"
 
 namespace singa {
 namespace {
+
+/// Each `run` of elements takes the next gain, in a circle. They are multiplied as they are read.
+io::StoredTensor Scaled(const io::StoredTensor& stored, std::vector<double> gains, int64_t run) {
+  const auto read = [stored, gains = std::move(gains), run](uint64_t offset,
+                                                            std::span<std::byte> part) {
+    const auto first = static_cast<int64_t>(offset / sizeof(float));
+    std::vector<float> values =
+        stored.ToFloats(first, static_cast<int64_t>(part.size() / sizeof(float)));
+    for (int64_t i = 0; i < std::ssize(values);) {
+      const int64_t number = (first + i) / run;
+      const double gain = gains[number % gains.size()];
+      for (const int64_t end = std::min((number + 1) * run - first, std::ssize(values)); i < end;
+           ++i)
+        values[i] = static_cast<float>(values[i] * gain);
+    }
+    std::memcpy(part.data(), values.data(), part.size());
+  };
+  return {"F32", stored.shape, {stored.size() * sizeof(float), read}};
+}
 
 /// y = (W x + b - mean) gain + shift, for gain = scale / sqrt(variance + epsilon).
 void Apply(const Fold& fold, io::TensorFile& file) {
@@ -15,8 +36,7 @@ void Apply(const Fold& fold, io::TensorFile& file) {
     return std::move(entry.mapped());
   };
   const io::StoredTensor stored = take(fold.weight);
-  std::vector<float> weight = stored.ToFloats();
-  Require(stored.shape.size() >= 2 && !weight.empty(), "\"{}\" is no matrix", fold.weight);
+  Require(stored.shape.size() >= 2 && stored.size() > 0, "\"{}\" is no matrix", fold.weight);
   const int64_t channels = fold.transposed ? stored.shape.back() : stored.shape.front();
   const auto per_channel = [&](const std::string& name) {
     std::vector<float> values = take(name).ToFloats();
@@ -30,16 +50,13 @@ void Apply(const Fold& fold, io::TensorFile& file) {
   const std::vector<float> mean = per_channel(fold.mean);
   const std::vector<float> variance = per_channel(fold.variance);
 
-  const int64_t each = std::ssize(weight) / channels;
+  std::vector<double> gains(channels);
   for (int64_t c = 0; c < channels; ++c) {
-    const double gain = scale[c] / std::sqrt(static_cast<double>(variance[c]) + fold.epsilon);
-    bias[c] = static_cast<float>((static_cast<double>(bias[c]) - mean[c]) * gain + shift[c]);
-    for (int64_t i = 0; i < each; ++i) {
-      float& value = weight[fold.transposed ? i * channels + c : c * each + i];
-      value = static_cast<float>(value * gain);
-    }
+    gains[c] = scale[c] / std::sqrt(static_cast<double>(variance[c]) + fold.epsilon);
+    bias[c] = static_cast<float>((static_cast<double>(bias[c]) - mean[c]) * gains[c] + shift[c]);
   }
-  file.tensors[fold.weight] = io::StoredTensor::FromFloats(stored.shape, weight);
+  file.tensors[fold.weight] =
+      Scaled(stored, std::move(gains), fold.transposed ? 1 : stored.size() / channels);
   file.tensors[fold.bias] = io::StoredTensor::FromFloats({&channels, 1}, bias);
 }
 

@@ -191,17 +191,21 @@ TEST_F(Int8, AWeightThatIsAssignedToIsRoundedAgain) {
 TEST(CpuBFloat16, RoundsTheFactorsAndNotTheSums) {
   const auto narrow = Cpu(Precision::kBF16, 2);
   if (narrow->precision() != Precision::kBF16) GTEST_SKIP() << "this CPU has no fast bfloat16";
-  const auto product = [](const std::shared_ptr<Device>& device, bool rounds) {
+  const auto product = [](const std::shared_ptr<Device>& device, int64_t rows, bool rounds) {
     const auto factor = [&](const Shape& shape, uint64_t key) {
       Floats values = Normal(shape.elements(), key);
       for (float& value : values) value = rounds ? FromBFloat16(ToBFloat16(value)) : value;
       return Tensor::FromValues(shape, values, device);
     };
-    return Linear(factor({30, 601}, 1), factor({70, 601}, 2)).ToVector();
+    return Linear(factor({rows, 601}, 1), factor({70, 601}, 2)).ToVector();
   };
   const auto exact = Cpu(Precision::kFloat32);
-  EXPECT_LT(RelativeError(product(narrow, false), product(exact, true)), 1e-6);
-  EXPECT_GT(RelativeError(product(narrow, false), product(exact, false)), 1e-3);
+  for (const int64_t rows : {1, 7, 30}) {
+    EXPECT_LT(RelativeError(product(narrow, rows, false), product(exact, rows, true)), 1e-6)
+        << rows;
+    EXPECT_GT(RelativeError(product(narrow, rows, false), product(exact, rows, false)), 1e-3)
+        << rows;
+  }
 }
 
 TEST(CpuPrecision, OneThatWouldNotBeFasterIsFloat32WithANotice) {

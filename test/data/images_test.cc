@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "data/image/resample.h"
 #include "data/loader.h"
 #include "data/opening.h"
 #include "support/pictures.h"
@@ -254,6 +255,24 @@ TEST_F(Augmentation, OnlyTheSeedTheEpochAndTheSampleDecide) {
   EXPECT_NE(Everything(data), Everything(Open(input, Purpose::kTraining, 1)));
   EXPECT_EQ(Everything(Open(input)), Everything(Open(At("set", "[1, 4, 4]"))))
       << "evaluation sees them as they are";
+}
+
+TEST(Resampling, AWindowOfWholePixelsIsCutOutUnchanged) {
+  for (const int64_t channels : {1, 3, 4}) {
+    io::Image image(9, 11, channels, false);
+    for (size_t i = 0; i < image.bytes.size(); ++i) image.bytes[i] = static_cast<uint8_t>(i * 37);
+    // The second window reaches beyond the right edge, where all is 0.
+    for (const int64_t left : {3, 6}) {
+      const data::Picture cut =
+          data::Resample(image, {{2, static_cast<double>(left), 5, 8}, 5, 8, true});
+      for (int64_t i = 0; i < channels * 40; ++i) {
+        const int64_t x = left + i % 8;
+        ASSERT_EQ(cut.values[i],
+                  x < 11 ? image.bytes[((2 + i / 8 % 5) * 11 + x) * channels + i / 40] : 0)
+            << i;
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -84,6 +84,22 @@ class Frozen : public TinyJob {
   const Strings narrow = {"checkpoint_path=bf16.safetensors", "train_steps=6", "checkpoint_freq=2"};
 };
 
+TEST_F(Frozen, AModelInInt8RoundsWhatItsRunHasRounded) {
+  if (Device::Open({.name = "cpu", .precision = Precision::kInt8})->precision() != Precision::kInt8)
+    GTEST_SKIP() << "this CPU has no AVX2";
+  Edit("layer { name: \"head\"", R"(layer { name: "own" type: kInnerProduct
+      innerproduct_conf { num_output: 200 } } layer { name: "head")");
+  Edit("'head.*'", "'head.*', 'own.*'");
+  const RunResult run = Train({"checkpoint_path=bf16.safetensors", "precision=kInt8"});
+  const auto gap = [&](const Strings& overrides) {
+    return std::fabs(MetricOf(Model::Load("run", {.overrides = overrides}).Test(), "loss") -
+                     MetricOf(run.test, "loss"));
+  };
+  EXPECT_LT(gap({"optimize.fuse=false"}), 1e-6);
+  EXPECT_GT(gap({"optimize.fuse=false", "precision=kInt8"}), 1e-5);
+  EXPECT_GT(gap({"optimize.fuse=false", "precision=kFloat32"}), 1e-5);
+}
+
 TEST_F(Frozen, ABf16ParameterCostsAtMostTwoPointOneBytes) {
   const auto pool = std::make_shared<CachingMemPool>();
   const auto net =

@@ -105,7 +105,7 @@ using CpuPlacement = TinyJob;
 TEST_F(CpuPlacement, AGpusPrecisionGetsANoticeAndChangesNothing) {
   Train({"precision=kFloat32"}, {.folder = "plain"});
   EXPECT_EQ(notices, "");
-  Train({"precision=kBF16", "deterministic=true"});
+  Train({"precision=kTF32", "deterministic=true"});
   EXPECT_TRUE(Says(notices, {"the cpu computes in float32"}));
   EXPECT_EQ(WeightsOf("run/model.safetensors"), WeightsOf("plain/model.safetensors"));
 }

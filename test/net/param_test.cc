@@ -4,6 +4,7 @@
 
 #include "core/random.h"
 #include "layers/layer_check.h"
+#include "net/first_values.h"
 
 namespace singa::test {
 namespace {
@@ -68,6 +69,13 @@ TEST_P(ParamTest, EveryInitializerFollowsItsFormula) {
     EXPECT_TRUE(Near(weights("", 9), Drawn(count, false, -bound, 2 * bound, 9)));
     EXPECT_NE(weights("", 9), weights("", 0));
   }
+}
+
+TEST(FirstValues, DoNotDependOnTheThreadsThatDrawThem) {
+  const FirstValues values(ParamProto(), {.shape = {300, 500}, .fan_in = 1});
+  const std::vector<float> drawn = values.Draw(7, {}, 0, 3);
+  for (int64_t i = 0; i < std::ssize(drawn); ++i)
+    ASSERT_EQ(drawn[i], static_cast<float>(2 * RandomUniform(7, i) - 1)) << i;
 }
 
 TEST_P(ParamTest, BiasesAndBatchNormStartNeutral) {

@@ -163,5 +163,27 @@ TEST_F(Tables, APackedTableIsReadOrItsFormatIsNamed) {
       Refuses([&] { Open(At(clean + "1,M\xFCnchen,a\n")); }, {"t.csv:5: this is not UTF-8"}));
 }
 
+TEST(JsonTable, ALongOneKeepsItsOrderItsLateKeysAndItsLines) {
+  const ScratchFolder folder;
+  constexpr int kRows = 30000;
+  std::string text;
+  for (int i = 0; i < kRows; ++i)
+    text += i == 29000 ? "{\"late\": 1, \"row\": 29000}\n"
+                       : fmt::format("{{\"row\": {}, \"pad\": \"some text\"}}\n", i);
+  WriteFile("rows.jsonl", text);
+  const io::Table table = io::ReadTable("rows.jsonl", {.threads = 3});
+  ASSERT_EQ(table.rows(), kRows);
+  for (int i = 0; const std::string_view cell : table.columns[table.IndexOf("row")])
+    ASSERT_EQ(cell, std::to_string(i++));
+  for (int i = 0; const std::string_view cell : table.columns[table.IndexOf("late")])
+    ASSERT_EQ(cell, i++ == 29000 ? "1" : "");
+
+  WriteFile("rows.jsonl", Replaced(text, "\"row\": 28000,", "\"row\": ,") + "no object\n");
+  EXPECT_TRUE(Refuses([] { io::ReadTable("rows.jsonl", {.threads = 3}); },
+                      {"rows.jsonl:28001:", "not valid JSON"}));
+  WriteFile("rows.jsonl", "# exported\n" + text);
+  EXPECT_TRUE(Refuses([] { io::ReadTable("rows.jsonl", {}); }, {"rows.jsonl:1:", "JSON object"}));
+}
+
 }  // namespace
 }  // namespace singa::test

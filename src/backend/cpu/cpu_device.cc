@@ -32,7 +32,7 @@ Precision PrecisionFor(const DeviceOptions& options, const ParallelLoops& loops)
     return wanted;
   if (options.on_notice) {
     options.on_notice(
-        fmt::format("this cpu has no fast {}, so it computes in float32", NameOf(wanted)));
+        fmt::format("the cpu computes in float32, as it has no faster {}", NameOf(wanted)));
   }
   return Precision::kFloat32;
 }

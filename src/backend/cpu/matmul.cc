@@ -160,10 +160,13 @@ void CpuBackend::MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
     return;
   }
   const bool few = HasFewRows(loops_, size, left);
-  const bool rounds = precision_ == Precision::kBF16 && !few && size.k > 0;
+  const bool rounds = precision_ == Precision::kBF16 && size.k > 0;
   WithMatrix(b.matrix(), [&](const auto& right) {
     ForEachPart(loops_, size, [&](int64_t i, int64_t j, const ProductSize& part) {
-      if (rounds) {
+      if (rounds && few && size.m * size.k <= PackingBuffers::kLeftFloats) {
+        MultiplyFewRowsRounded(part, left.From(i, 0), right.From(0, j), product.From(i, j),
+                               RequirePackingBuffers().left.data());
+      } else if (rounds) {
         MultiplyInBFloat16(part, left.From(i, 0), right.From(0, j), product.From(i, j),
                            RequirePackingBuffers());
       } else {

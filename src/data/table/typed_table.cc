@@ -64,6 +64,7 @@ io::TableHints HintsOf(const LayerProto& input) {
                        .sheet = conf.sheet(),
                        .names = {conf.column().begin(), conf.column().end()},
                        .optional_names = {conf.target().begin(), conf.target().end()}};
+  hints.threads = ThreadsOf(input.store_conf());
   if (conf.has_header()) hints.header = conf.header();
   std::vector<std::string>& expected = hints.expected;
   for (const ColumnNames* names : {&conf.text(), &conf.target(), &conf.forecast().series()})

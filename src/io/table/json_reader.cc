@@ -47,7 +47,8 @@ class JsonReader final : public TableReader {
   JsonReader(std::unique_ptr<TextStream> stream, const TableHints& hints)
       : stream_(std::move(stream)),
         objects_(*stream_, R"({"size": 1.5, "label": "a"})"),
-        keeps_bad_rows_(hints.keeps_bad_rows) {
+        keeps_bad_rows_(hints.keeps_bad_rows),
+        threads_(hints.threads) {
     if (hints.keeps_bad_rows) absent_ = hints.expected;
   }
 
@@ -88,7 +89,7 @@ class JsonReader final : public TableReader {
   void AddRows(std::vector<JsonRow>& rows, Table& table) {
     constexpr int64_t kRowsInAPart = 128;
     const auto count = std::ssize(rows);
-    ParallelFor(CeilDivide(count, kRowsInAPart), 2, [&](int64_t part) {
+    ParallelFor(CeilDivide(count, kRowsInAPart), threads_, [&](int64_t part) {
       for (int64_t i = part * kRowsInAPart; i < std::min((part + 1) * kRowsInAPart, count); ++i)
         rows[i].Parse(table.source());
     });
@@ -130,6 +131,7 @@ class JsonReader final : public TableReader {
   std::unique_ptr<TextStream> stream_;
   JsonObjectReader objects_;
   bool keeps_bad_rows_;
+  int threads_;
   std::vector<std::string> absent_;  // The columns that are added if no row has them.
   std::vector<std::string> names_;
   std::vector<std::string_view> row_;

@@ -73,8 +73,10 @@ std::unique_ptr<TableReader> TableReader::Open(const Path& path, const TableHint
   RequireReadableFormat(path, start);
   if (start.starts_with("PK\x03\x04")) return OpenWorkbook(path, hints);
   std::unique_ptr<TextStream> stream = OpenText(path, hints.encoding);
-  return HoldsJson(*stream) ? OpenJsonTable(std::move(stream), hints)
-                            : OpenCsvTable(std::move(stream), hints);
+  const std::string ending = Lowered(WithoutCompression(path).extension());
+  return ending == ".jsonl" || ending == ".ndjson" || HoldsJson(*stream)
+             ? OpenJsonTable(std::move(stream), hints)
+             : OpenCsvTable(std::move(stream), hints);
 }
 
 Table ReadTable(const Path& path, const TableHints& hints) {

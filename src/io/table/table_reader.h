@@ -22,6 +22,7 @@ struct TableHints {
   std::vector<std::string> names = {}, optional_names = {};
   /// Whether a row with too many or too few cells goes into Table::faults, and is no error.
   bool keeps_bad_rows = false;
+  int threads = 1;  ///< That parse JSON.
 };
 
 /// Reads a table in parts, so that it need not fit in memory.

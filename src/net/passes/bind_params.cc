@@ -47,6 +47,7 @@ class Binder {
     }
     for (Use& use : uses_) use.Blame([&] { Adopt(use, OwnerOf(use, 0)); });
     if (first_net_) store_.Allocate(options_.device, training(), options_.data->Weights());
+    if (first_net_ && training()) NoticeIdleInt8();
     for (const auto& entry : declared_) {
       entry.first->Blame([&] { store_.Initialize(*entry.second, options_.seed); });
     }
@@ -55,6 +56,14 @@ class Binder {
 
  private:
   bool training() const { return options_.phase == NetPhase::kTrain; }
+
+  void NoticeIdleInt8() const {
+    const auto rounded = [&](const Param* param) { return store_.Int8Of(*param) != nullptr; };
+    if (options_.on_notice && options_.device->precision() == Precision::kInt8 &&
+        !options_.shapes_only && !store_.is_share() &&
+        std::ranges::none_of(store_.params(), rounded))
+      options_.on_notice("kInt8 changes nothing in this job, as it has no large frozen matrix");
+  }
 
   void Collect(const LayerState& state) {
     const LayerProto& layer = state.proto;

@@ -27,4 +27,9 @@ Factor Int8Weight::FactorAlong(int axis) {
   return Factor::InInt8(factor, copy.packed);
 }
 
+size_t Int8Weight::bytes() {
+  const std::scoped_lock lock(mutex_);
+  return copies_[0].packed.bytes() + copies_[1].packed.bytes();
+}
+
 }  // namespace singa::ops

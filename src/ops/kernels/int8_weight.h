@@ -19,6 +19,7 @@ class Int8Weight {
   /// Returns the right factor of such a product. It makes the copy at the first call, and again if
   /// the matrix has been assigned to since.
   Factor FactorAlong(int axis);
+  size_t bytes();
 
  private:
   struct Copy {

@@ -7,6 +7,24 @@
 namespace singa::cpu {
 namespace {
 
+/// A float that is read as the nearest bfloat16.
+struct RoundedFloat {
+  float value;
+};
+
+using cpu::AsFloat;
+using cpu::LoadAsFloats;
+
+float AsFloat(RoundedFloat x) { return FromBFloat16(ToBFloat16(x.value)); }
+
+template <typename V>
+V LoadAsFloats(const RoundedFloat* from) {
+  std::array<float, kLanesOf<V>> rounded;
+#pragma omp simd
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) rounded[lane] = AsFloat(from[lane]);
+  return Load<V>(rounded.data());
+}
+
 /// For a `b` whose columns are contiguous. Meanwhile it asks for as many columns after these.
 template <typename V, int kRows, int kColumns, typename Element>
 void DotProducts(int64_t k, const Strided& a, const StridedMatrix<Element>& b, const Product& c) {
@@ -100,7 +118,31 @@ void Dispatch(InstructionSet set, const ProductSize& size, const Strided& a,
   }
 }
 
+template <typename Element>
+void RoundAndMultiply(const ProductSize& size, const Strided& a, const StridedMatrix<Element>& b,
+                      const Product& c, float* room) {
+  RunAvx512([=] {
+    for (int64_t i = 0; i < size.m; ++i) {
+#pragma omp simd
+      for (int64_t p = 0; p < size.k; ++p)
+        room[i * size.k + p] = AsFloat(RoundedFloat{a.data[i * a.row + p]});
+    }
+    MultiplyWith<LongVector>(size, {room, size.k, 1}, b, c);
+  });
+}
+
 }  // namespace
+
+void MultiplyFewRowsRounded(const ProductSize& size, const Strided& a, const Strided& b,
+                            const Product& c, float* room) {
+  RoundAndMultiply<RoundedFloat>(
+      size, a, {reinterpret_cast<const RoundedFloat*>(b.data), b.row, b.column}, c, room);
+}
+
+void MultiplyFewRowsRounded(const ProductSize& size, const Strided& a, const StridedHalves& b,
+                            const Product& c, float* room) {
+  RoundAndMultiply(size, a, b, c, room);
+}
 
 void MultiplyFewRows(InstructionSet set, const ProductSize& size, const Strided& a,
                      const Strided& b, const Product& c) {

@@ -15,4 +15,10 @@ void MultiplyFewRows(InstructionSet set, const ProductSize& size, const Strided&
 void MultiplyFewRows(InstructionSet set, const ProductSize& size, const Strided& a,
                      const StridedHalves& b, const Product& c);
 
+/// The same with both factors rounded to bfloat16, as bf16.h does for more rows. `room` is for `a`.
+void MultiplyFewRowsRounded(const ProductSize& size, const Strided& a, const Strided& b,
+                            const Product& c, float* room);
+void MultiplyFewRowsRounded(const ProductSize& size, const Strided& a, const StridedHalves& b,
+                            const Product& c, float* room);
+
 }  // namespace singa::cpu
