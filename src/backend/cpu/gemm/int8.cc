@@ -110,7 +110,8 @@ void MultiplyInt8Tile(Blocks blocks, const Product& c) {
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
         const int32_t* const from = &panel(v)->words[word][lane(v)];
-        if (kRows < Bytes::kRows) Prefetch(from, kVectors * blocks.panel * sizeof(Int8Panel) / 4);
+        if (kRows < Bytes::kRows)
+          PrefetchFar(from, kVectors * blocks.panel * sizeof(Int8Panel) / 4);
         std::memcpy(&line[v], from, sizeof(Words));
       }
       each([&](int i, int v) { Bytes::Add(exact[i][v], blocks.left[i].words[word], line[v]); });
