@@ -72,9 +72,9 @@ void RequireInRange(std::span<const float> values, const Encoding& encoding,
                     const std::string& name) {
   const auto fits = [limit = encoding.overflow](float value) { return std::abs(value) < limit; };
   int faults = 0;
+  const float* const first = values.data();
 #pragma omp simd reduction(| : faults)
-  for (size_t i = 0; i < values.size(); ++i)
-    faults |= fits(values[i]) ? 0 : 1;  // NOLINT(*-loop-convert)
+  for (size_t i = 0; i < values.size(); ++i) faults |= fits(first[i]) ? 0 : 1;
   if (faults == 0) return;
   const auto bad = std::ranges::find_if_not(values, fits);
   Require(std::isfinite(*bad), "{} has the value {}", name, *bad);

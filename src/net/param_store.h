@@ -10,7 +10,7 @@
 
 #include "io/formats/safetensors.h"
 #include "net/first_values.h"
-#include "ops/kernels/int8_weight.h"
+#include "ops/runtime/int8_weight.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/net/param.h"
 

@@ -6,7 +6,7 @@
 
 #include "backend/cpu/gemm/int8.h"
 #include "core/random.h"
-#include "ops/kernels/int8_weight.h"
+#include "ops/runtime/int8_weight.h"
 #include "singa/singa.h"
 #include "support/assertions.h"
 

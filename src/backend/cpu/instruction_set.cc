@@ -7,8 +7,8 @@ namespace {
 
 /// The value of each of oneDNN's sets has the bits of those that it includes.
 bool Has(unsigned wanted) {
-  static const unsigned kBest = dnnl_get_effective_cpu_isa();
-  return (kBest & wanted) == wanted;
+  static const unsigned best = dnnl_get_effective_cpu_isa();
+  return (best & wanted) == wanted;
 }
 
 }  // namespace

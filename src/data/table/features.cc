@@ -232,14 +232,14 @@ double PartOfTime(double time, ColumnProto::DatePart part) {
   const unsigned day_of_month{date.day()};
   if (part == ColumnProto::kDayOfMonth) return day_of_month;
   if (part == ColumnProto::kMonth) return MonthOf(unsigned{date.month()}, day_of_month);
-  static const auto kCircle = [] {
-    std::array<std::array<std::complex<double>, 31>, 12> circle;
+  static const auto circle = [] {
+    std::array<std::array<std::complex<double>, 31>, 12> days;
     for (unsigned i = 0; i < 12 * 31; ++i)
-      circle[i / 31][i % 31] =
+      days[i / 31][i % 31] =
           std::polar(1.0, 2 * std::numbers::pi * (MonthOf(i / 31 + 1, i % 31 + 1) - 1) / 12);
-    return circle;
+    return days;
   }();
-  const std::complex<double> place = kCircle.at(unsigned{date.month()} - 1).at(day_of_month - 1);
+  const std::complex<double> place = circle.at(unsigned{date.month()} - 1).at(day_of_month - 1);
   return part == ColumnProto::kYearSine ? place.imag() : place.real();
 }
 

@@ -58,9 +58,10 @@ std::vector<float> Convert(const LazyBytes& bytes, int64_t first, int64_t count)
   float* next = values.data();
   bytes.Slice(first * sizeof(Stored), count * sizeof(Stored))
       .ForEachChunk([&next](std::string_view chunk) {
-        float* const out = std::exchange(next, next + chunk.size() / sizeof(Stored));
+        const size_t size = chunk.size() / sizeof(Stored);
+        float* const out = std::exchange(next, next + size);
 #pragma omp simd
-        for (size_t i = 0; i < chunk.size() / sizeof(Stored); ++i) {
+        for (size_t i = 0; i < size; ++i) {
           Stored value{};
           std::memcpy(&value, chunk.data() + i * sizeof(Stored), sizeof(Stored));
           out[i] = kWiden(value);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ops/kernels/elementwise.h"
-#include "ops/kernels/int8_weight.h"
 #include "ops/kernels/matmul.h"
+#include "ops/runtime/int8_weight.h"
 
 namespace singa::ops {
 

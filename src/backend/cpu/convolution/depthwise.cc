@@ -68,6 +68,24 @@ void ForEachProduct(const SourceRow& row, int64_t first, int64_t stride, const a
   }
 }
 
+/// Adds the products of kTaps taps to the pixels, or those of the pixels to the taps' weights.
+template <bool kSumsFilters, int kTaps, int kStride, typename V>
+void ApplyTaps(const SourceRow& row, const Tap* taps, int64_t column, int64_t stride,
+               std::array<V, kPixels>& pixels) {
+  std::array<V, kTaps> filter{};
+  const auto each_tap = [&](const auto& visit) {
+#pragma GCC unroll 7
+    for (int i = 0; i < kTaps; ++i) visit(filter[i], row.weights + taps[i].weight * row.channels);
+  };
+  if (!kSumsFilters) each_tap([](V& weight, const float* at) { weight = Load<V>(at); });
+  ForEachProduct<V, kTaps, kStride>(row, column + taps->source, stride,
+                                    [&](int pixel, int tap, const V& source) {
+                                      if (kSumsFilters) filter[tap] += source * pixels[pixel];
+                                      if (!kSumsFilters) pixels[pixel] += source * filter[tap];
+                                    });
+  if (kSumsFilters) each_tap([](const V& sum, float* at) { Store(Load<V>(at) + sum, at); });
+}
+
 class Depthwise final : public ConvolutionKernel {
  public:
   Depthwise(ParallelLoops loops, const ops::ConvolutionSpec& spec, Pass pass)
@@ -159,21 +177,10 @@ class Depthwise final : public ConvolutionKernel {
       if (line < 0 || line >= source_[2]) continue;
       const SourceRow row{work.source + line * source_[3] * channels + c, source_[3], channels,
                           work.weights + down.weight * spec_.window.x.kernel * channels + c};
-      for (auto taps = strip.across.taps.begin(); taps != strip.across.taps.end(); taps += kTaps) {
-        std::array<V, kTaps> filter{};
-        const auto each_tap = [&](const auto& visit) {
-#pragma GCC unroll 7
-          for (int i = 0; i < kTaps; ++i) visit(filter[i], row.weights + taps[i].weight * channels);
-        };
-        if (!kSumsFilters) each_tap([](V& weight, const float* at) { weight = Load<V>(at); });
-        ForEachProduct<V, kTaps, kStride>(row, strip.column + taps->source, strip.across.stride,
-                                          [&](int pixel, int tap, const V& source) {
-                                            if (kSumsFilters) filter[tap] += source * pixels[pixel];
-                                            if (!kSumsFilters)
-                                              pixels[pixel] += source * filter[tap];
-                                          });
-        if (kSumsFilters) each_tap([](const V& sum, float* at) { Store(Load<V>(at) + sum, at); });
-      }
+      const std::vector<Tap>& taps = strip.across.taps;
+      for (size_t i = 0; i < taps.size(); i += kTaps)
+        ApplyTaps<kSumsFilters, kTaps, kStride>(row, &taps[i], strip.column, strip.across.stride,
+                                                pixels);
     }
     if (kSumsFilters) return;
     const V bias = work.bias != nullptr ? Load<V>(work.bias + c) : V{};

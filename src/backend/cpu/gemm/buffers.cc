@@ -8,9 +8,9 @@
 namespace singa::cpu {
 
 int64_t BlockWidth() {
-  static const bool kLargeCache =
+  static const bool large_cache =
       sysconf(_SC_LEVEL2_CACHE_SIZE) >= int64_t{2 * sizeof(PackingBuffers::block)};
-  return kLargeCache ? kWidestBlock : kWidestBlock / 2;
+  return large_cache ? kWidestBlock : kWidestBlock / 2;
 }
 
 PackingBuffers* OwnPackingBuffers() {

@@ -1,4 +1,4 @@
-#include "ops/kernels/int8_weight.h"
+#include "ops/runtime/int8_weight.h"
 
 #include "core/ceil_divide.h"
 #include "core/tensor_access.h"
