@@ -7,7 +7,6 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <future>
 #include <optional>
 #include <utility>
 
@@ -80,55 +79,44 @@ class StringOutput final : public Output {
   std::string content;
 };
 
-/// Gathers short pieces, so that a small file is one write. Of a large one, another thread writes
-/// each part while the next is made.
+/// Gathers short pieces, so that a small file is one write.
 class BufferedOutput final : public Output {
  public:
   explicit BufferedOutput(OutputFile& file) : file_(file) {}
 
   void Append(std::string_view bytes) override {
     constexpr size_t kBufferBytes = size_t{1} << 20;
-    while (buffer_.size() + bytes.size() > kBufferBytes) {
-      const size_t room = kBufferBytes - buffer_.size();
-      buffer_ += bytes.substr(0, room);
-      bytes.remove_prefix(room);
-      Wait();
-      std::swap(buffer_, leaving_);
-      buffer_.clear();
-      written_ += leaving_.size();
-      writer_ = std::async([this, syncs = written_ % (4 * kBufferBytes) == 0] {
-        file_.Append(leaving_);
-        if (syncs) file_.StartSync();
-      });
+    constexpr uint64_t kSyncBytes = uint64_t{4} << 20;
+    if (buffer_.size() + bytes.size() < kBufferBytes) {
+      buffer_ += bytes;
+      return;
     }
-    buffer_ += bytes;
+    Flush();
+    file_.Append(bytes);
+    written_ += bytes.size();
+    if (written_ - syncing_ < kSyncBytes) return;
+    file_.StartSync();
+    syncing_ = written_;
   }
 
   void Overwrite(uint64_t offset, std::string_view bytes) override {
     if (offset >= written_) {
       buffer_.replace(offset - written_, bytes.size(), bytes);
     } else {
-      Flush();
       file_.Overwrite(offset, bytes);
     }
   }
 
   void Flush() {
-    Wait();
     file_.Append(buffer_);
     written_ += buffer_.size();
     buffer_.clear();
   }
 
  private:
-  void Wait() {
-    if (writer_.valid()) writer_.get();
-  }
-
   OutputFile& file_;
-  std::string buffer_, leaving_;
-  uint64_t written_ = 0;
-  std::future<void> writer_;  // It is last, so that its thread ends before the others do.
+  std::string buffer_;
+  uint64_t written_ = 0, syncing_ = 0;
 };
 
 Content Given(std::string_view bytes) {
