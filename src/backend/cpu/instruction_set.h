@@ -12,6 +12,8 @@
 #define SINGA_KERNEL_FOR(features) [[gnu::flatten, gnu::noinline]]
 #endif
 
+#define SINGA_AVX512 "avx2,fma,avx512f,avx512vl,avx512dq,avx512bw"
+
 namespace singa::cpu {
 
 /// Each includes those before it.
@@ -38,7 +40,7 @@ void RunAvx2(Body body, Arguments... arguments) {
 }
 
 template <typename Body, typename... Arguments>
-SINGA_KERNEL_FOR("avx2,fma,avx512f,avx512vl,avx512dq,avx512bw")
+SINGA_KERNEL_FOR(SINGA_AVX512)
 void RunAvx512(Body body, Arguments... arguments) {
   body(arguments...);
 }

@@ -103,11 +103,16 @@ template <typename V, int kDistance = kLanesOf<V> / 2>
   }
 }
 
+/// The second level can wait for more lines at once than the first. The values are GCC's
+/// localities.
+enum class Cache : uint8_t { kFirst = 3, kSecond = 2 };
+
 /// Asks for the cache line at so many elements from `base`, which need not exist.
+template <Cache kInto = Cache::kFirst>
 [[gnu::always_inline]] inline void Prefetch(const auto* base, int64_t offset) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(*base);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kInto));
 }
 
 /// ReLU, which keeps a NaN.

@@ -7,7 +7,7 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
-#define SINGA_BF16 "avx2,fma,avx512f,avx512vl,avx512dq,avx512bw,avx512bf16"
+#define SINGA_BF16 SINGA_AVX512 ",avx512bf16"
 #endif
 
 namespace singa::cpu {

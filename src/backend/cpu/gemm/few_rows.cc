@@ -36,7 +36,7 @@ void DotProducts(int64_t k, const Strided& a, const StridedMatrix<Element>& b, c
       const Element* const from = b.data + j * b.column + p;
       // Memory is fastest in the order of its addresses.
       const int64_t next = b.column == k ? p * kColumns + j * kLanesOf<V> : j * b.column + p;
-      PrefetchFar(b.data, kColumns * b.column + next);
+      Prefetch<Cache::kSecond>(b.data, kColumns * b.column + next);
       const V right = LoadAsFloats<V>(from);
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) sums[i][j] += Load<V>(a.data + i * a.row + p) * right;

@@ -5,7 +5,7 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
-#define SINGA_VNNI "avx2,fma,avx512f,avx512vl,avx512dq,avx512bw,avx512vnni"
+#define SINGA_VNNI SINGA_AVX512 ",avx512vnni"
 #define SINGA_AVX_VNNI "avx2,fma,avxvnni"
 #endif
 
@@ -111,7 +111,7 @@ void MultiplyInt8Tile(Blocks blocks, const Product& c) {
       for (int v = 0; v < kVectors; ++v) {
         const int32_t* const from = &panel(v)->words[word][lane(v)];
         if (kRows < Bytes::kRows)
-          PrefetchFar(from, kVectors * blocks.panel * sizeof(Int8Panel) / 4);
+          Prefetch<Cache::kSecond>(from, kVectors * blocks.panel * sizeof(Int8Panel) / 4);
         std::memcpy(&line[v], from, sizeof(Words));
       }
       each([&](int i, int v) { Bytes::Add(exact[i][v], blocks.left[i].words[word], line[v]); });

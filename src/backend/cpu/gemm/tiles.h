@@ -20,13 +20,6 @@ struct FloatTerms {
   static void Run(const auto& body) { RunWith<V>(body); }
 };
 
-/// Prefetch into the second-level cache, which can wait for more lines at once than the first.
-[[gnu::always_inline]] inline void PrefetchFar(const auto* base, int64_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(*base);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer may not leave its array.
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 template <typename V, int kRows, int kVectors>
 void StoreTile(Tile<V, kRows, kVectors>& sums, const Product& c) {
   const auto each = [&](const auto& visit) {
