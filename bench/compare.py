@@ -31,8 +31,9 @@ OTHER_SHAPES = [
     "depthwise",
     "resnet50@8",
 ]
-# The most telling come first, in case the time runs out.
-GPU_JOBS = ["resnet50", "gpt2", "resnet20", "gpt", "cnn", "lstm", "mlp"]
+# The first five have batches that fill a GPU. They come first, in case the time runs out.
+GPU_JOBS = ["resnet50", "gpt2", "smollm2_lora@32", "minilm@512", "vit_small@256"]
+GPU_JOBS += ["resnet20", "gpt", "cnn", "lstm", "mlp"]
 MODES = ["eager", "channels_last", "compile"]
 
 

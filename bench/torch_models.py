@@ -8,9 +8,6 @@ Needs torch, transformers and peft. Prints one JSON line per workload and mode.
 
 import argparse
 import json
-import resource
-import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +17,7 @@ import transformers as hf
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
+from torch_timing import Timer, compile_mode, set_fastest_defaults
 
 Batch = dict[str, Tensor]
 
@@ -161,38 +159,25 @@ def measure(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]
         batch["pixel_values"] = batch["pixel_values"].contiguous(memory_format=torch.channels_last)
     trained = [p for p in net.parameters() if p.requires_grad]
     updater = torch.optim.AdamW(trained, 1e-5, fused=True)
-    run = torch.compile(net) if mode == "compile" else net
+    run = torch.compile(net, mode=compile_mode(args.device)) if mode == "compile" else net
 
-    def step_seconds() -> float:
-        start = time.perf_counter()
+    def step() -> None:
         updater.zero_grad()
         with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16):
             loss = run(**batch)["loss"]
         loss.backward()
         updater.step()
-        if args.device == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter() - start
 
     if args.flops:
         with FlopCounterMode(display=False) as counter:
-            step_seconds()
+            step()
         return {"workload": name, "gflop": round(counter.get_total_flops() / 1e9, 1)}
-    warm_up = step_seconds() + step_seconds()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < args.seconds:
-        times.append(step_seconds())
     return {
         "workload": name,
         "mode": mode,
-        "ms_per_step": round(1e3 * statistics.median(times), 1),
-        "warm_up_s": round(warm_up, 1),
         "params": sum(p.numel() for p in net.parameters()),
         "trained_params": sum(p.numel() for p in trained),
-        "process_peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
-        "threads": torch.get_num_threads(),
-        "torch": torch.__version__,
-    }
+    } | Timer(args.device, args.seconds, warm_ups=2, least=3).measure(step)
 
 
 def main() -> None:
@@ -205,9 +190,7 @@ def main() -> None:
     parser.add_argument("--flops", action="store_true", help="count a step's products instead")
     parser.add_argument("--seconds", type=float, default=3)
     args = parser.parse_args()
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
+    set_fastest_defaults(args.device)
     for name in args.workloads:
         for mode in args.modes:
             if result := measure(name, mode, args):

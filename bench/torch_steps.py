@@ -9,16 +9,14 @@ Prints one JSON line per workload and mode.
 import argparse
 import json
 import os
-import resource
-import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional as F
+from torch_timing import Timer, compile_mode, set_fastest_defaults
 
 VOCAB = 65
 
@@ -215,16 +213,8 @@ WORKLOADS = {
 MODES = ("eager", "channels_last", "compile")
 
 
-def first_process_says(answer: bool) -> bool:
-    if not distributed.is_initialized():
-        return answer
-    shared = torch.tensor(answer)
-    distributed.broadcast(shared, 0)
-    return bool(shared)
-
-
 def measure(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]:
-    device, bf16, seconds = args.device, args.bf16, args.seconds
+    device, bf16 = args.device, args.bf16
     load = WORKLOADS[name]
     processes = distributed.get_world_size() if distributed.is_initialized() else 1
     shape = ((args.batch or load.shape[0]) // processes, *load.shape[1:])
@@ -252,44 +242,23 @@ def measure(name: str, mode: str, args: argparse.Namespace) -> dict[str, object]
             return F.cross_entropy(net(x), y)
 
     if mode == "compile":
-        loss = torch.compile(loss, mode="reduce-overhead" if device == "cuda" else None)
+        loss = torch.compile(loss, mode=compile_mode(device))
 
-    burst = 10 if device == "cuda" else 1  # steps queued between two looks at the clock
+    def step() -> None:
+        updater.zero_grad()
+        loss(x, y).backward()
+        updater.step()
 
-    def step_seconds() -> float:
-        start = time.perf_counter()
-        for _ in range(burst):
-            updater.zero_grad()
-            loss(x, y).backward()
-            updater.step()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) / burst
-
-    warm_up = burst * sum(step_seconds() for _ in range(3))
-    times: list[float] = []
-    while first_process_says(len(times) < 5 or burst * sum(times) < seconds):
-        times.append(step_seconds())
     return {
         "workload": name,
         "mode": mode,
-        "ms_per_step": round(1e3 * statistics.median(times), 3),
-        "warm_up_s": round(warm_up, 1),
         "params": sum(p.numel() for p in net.parameters()),
-        "process_peak_rss_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
-        "peak_device_mb": torch.cuda.max_memory_reserved() >> 20 if device == "cuda" else 0,
         "processes": processes,
-        "threads": torch.get_num_threads(),
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-        "cudnn": torch.backends.cudnn.version(),
-    }
+    } | Timer(device, args.seconds, warm_ups=3, least=5).measure(step)
 
 
 def measure_all(args: argparse.Namespace, rank: int = 0) -> None:
-    torch.set_flush_denormal(True)
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
+    set_fastest_defaults(args.device)
     for name in args.workloads:
         for mode in args.modes:
             if mode == "channels_last" and len(WORKLOADS[name].shape) != 4:

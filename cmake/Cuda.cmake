@@ -37,9 +37,10 @@ if(NOT cudnn_frontend_INCLUDE_DIR)
     "cudnn-frontend 1.35 or newer, in cudnn_frontend_INCLUDE_DIR")
 endif()
 
-# Machine code for Ampere and Hopper, and PTX, which the driver compiles for anything newer.
+# Machine code for Turing, Ampere, Hopper and both Blackwells, and PTX, which the driver
+# compiles for anything newer.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES "80-real;90")
+  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90-real;100-real;120")
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})

@@ -13,13 +13,14 @@ A part that fails does not stop the others, and each result is saved as soon as 
   --sanitize     Runs the quick self-test under compute-sanitizer
   --bench        Times training steps beside PyTorch, or without PyTorch, singa's alone
   --device NAME  cuda:N or cpu. Default: cuda:0
-  --python PATH  A Python with PyTorch. Default: PEER_PYTHON, else python3, else python
+  --python PATH  A Python with PyTorch, and for the hub's models transformers and peft. Default:
+                 PEER_PYTHON, else python3, else python
   --out DIR      Where the output is also saved. Default: ./singa-check-<time>
   --limit S      The seconds for everything. A part may take its even share of those that are
                  left, and the benchmark names what it had no time for. Default: 470 on a GPU,
                  and 3600 with --sanitize, on the CPU or with an ARGUMENT
   ARGUMENT...    For bench/compare.py, as in: -- resnet50 --precisions kTF32 kBF16 --rounds 3
-                 Without any, a GPU gets one round in kBF16, with ResNet-50 and GPT-2 first
+                 Without any, a GPU gets one round in kBF16, with the large models first
 
 Exit status: 0 all passed; 1 something failed; 2 no usable GPU, or a bad command line.
 TEXT
@@ -111,7 +112,8 @@ sanitize() {
 }
 
 bench_alone() {
-  local workloads=(resnet50 gpt2 resnet20 gpt cnn lstm mlp) precision=kBF16 workload status=0
+  local workloads=(resnet50 gpt2 smollm2_lora@32 minilm@512 vit_small@256 resnet20 gpt cnn lstm mlp)
+  local precision=kBF16 workload batch status=0
   [[ $device != cpu ]] || workloads=(mlp cnn cifar_lrn resnet20 lstm gpt) precision=kFloat32
   echo "No Python with PyTorch was found, so these are singa's times alone."
   ((${#compare_arguments[@]} == 0)) || echo "That leaves unused: ${compare_arguments[*]}"
@@ -121,8 +123,10 @@ bench_alone() {
       echo "There was no time for it."
       continue
     fi
-    in_time "$singa" bench "$root/bench/jobs/$workload.conf" --device "$device" \
-      --set "precision=$precision" || status=1
+    batch=()
+    [[ $workload != *@* ]] || batch=(--set "layer.data.store_conf.batchsize=${workload#*@}")
+    in_time "$singa" bench "$root/bench/jobs/${workload%@*}.conf" --device "$device" \
+      --set "precision=$precision" "${batch[@]}" || status=1
   done
   return "$status"
 }

@@ -31,8 +31,11 @@ add_dependencies(system_tests singa_curl)
 # of failing processes, which mostly wait.
 set(exhaustive Sigkill.*:FullDisk.*:Of/Mutation.*:OldJobs.*)
 set(failing Recovery.*:Asynchronous.*)
+# These load the toolkit's stub in the place of a driver, which no other test should find.
+set(described *DescribedGpu.*)
 add_test(NAME system_tests
-  COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive}:${failing})
+  COMMAND system_tests --gtest_brief=1 --gtest_filter=-${exhaustive}:${failing}:${described})
+add_test(NAME described_gpus COMMAND system_tests --gtest_brief=1 --gtest_filter=${described})
 add_test(NAME failure_tests COMMAND system_tests --gtest_brief=1 --gtest_filter=${failing})
 add_test(NAME compute_tests COMMAND compute_tests --gtest_brief=1)
 # oneDNN has other kernels for each instruction set.
@@ -127,7 +130,7 @@ set_source_files_properties(cluster/cluster_job.cc PROPERTIES
 if(SINGA_HAS_CUDA)
   add_subdirectory(simulator)
   add_dependencies(compute_tests singa_cuda simulated_cuda)
-  add_dependencies(system_tests singa_cuda simulated_cuda described_h100)
+  add_dependencies(system_tests singa_cuda simulated_cuda described_gpu)
   set_source_files_properties(support/gpus.cc PROPERTIES
     COMPILE_DEFINITIONS SINGA_MODULE_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 endif()

@@ -36,6 +36,10 @@ Json ToJson(const JobSummary& job) {
         {"evaluation", job.evaluation_bytes},
         {"peak", job.peak_bytes},
         {"process_peak", job.process_peak_bytes}}}};
+  if (job.gpu_bytes > 0) {
+    json["memory_bytes"]["gpu_peak"] = job.gpu_peak_bytes;
+    json["memory_bytes"]["gpu"] = job.gpu_bytes;
+  }
   for (const LayerSummary& layer : job.layers) {
     Json outputs = Json::array();
     for (const Shape& shape : layer.outputs)
@@ -89,6 +93,10 @@ void Print(const JobSummary& job) {
       job.process_peak_bytes == job.peak_bytes
           ? ""
           : fmt::format("; {:.1f} MiB in the largest process", Mebibytes(job.process_peak_bytes)));
+  if (job.gpu_bytes > 0) {
+    fmt::print("GPU         {:.1f} GiB of {:.1f} GiB, with an allowance for NVIDIA's libraries\n",
+               Mebibytes(job.gpu_peak_bytes) / 1024, Mebibytes(job.gpu_bytes) / 1024);
+  }
   if (shared) cli::Print(job.partition);
 }
 
@@ -120,7 +128,9 @@ void Show(const Result& result, const Arguments& arguments) {
 
 int Check(const Arguments& arguments) {
   const Job job = ReadJob(arguments);
-  const JobSummary summary = CheckJob(job, arguments.device, arguments.cluster);
+  const auto gpu_bytes = static_cast<size_t>(arguments.gpu_gib * (1 << 30));
+  const JobSummary summary = gpu_bytes > 0 ? CheckJobForGpu(job, gpu_bytes, arguments.cluster)
+                                           : CheckJob(job, arguments.device, arguments.cluster);
   for (const std::string& notice : summary.notices) PrintNotice(notice);
   DeviceOptions quiet = arguments.device;
   quiet.on_notice = nullptr;
@@ -134,6 +144,8 @@ int Check(const Arguments& arguments) {
     return 0;
   }
 
+  if (summary.gpu_peak_bytes > summary.gpu_bytes && !summary.shortage.empty())
+    throw Error(summary.shortage);
   const GradientReport report = CheckGradients(
       job, {.device = {.name = summary.device, .threads = arguments.device.threads}});
   Show(report, arguments);

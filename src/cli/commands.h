@@ -48,6 +48,7 @@ struct Arguments {
   bool no_test = false;
   bool layers = false;
   bool gradients = false;
+  double gpu_gib = 0;
   double seconds = 3;
   ImportOptions import_options;
   std::string format, dtype;

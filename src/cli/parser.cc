@@ -267,6 +267,11 @@ class Parser {
         "check", "Validate a job and its data, and print its shapes and costs", Check);
     app.add_flag("--gradients", arguments_.gradients,
                  "Instead, check each layer's gradients by finite differences");
+    app.add_option("--gpu-gib", arguments_.gpu_gib,
+                   "Say whether it fits a GPU with this much memory, which need not be here")
+        ->check(CLI::Range(0.001, 1e6).description(""))
+        ->type_name("X")
+        ->excludes("--gradients", "--device");
     app.add_option("--graph", arguments_.graph,
                    "Write the net, as the workers share it, for Graphviz")
         ->check(NotEmpty)

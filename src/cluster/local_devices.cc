@@ -24,8 +24,15 @@ LocalDevices::LocalDevices(const Job& job, DeviceOptions options)
   });
 }
 
+std::vector<std::string> LocalDevices::NamesForSeveral() const {
+  const bool any_gpu = choice_.automatic && choice_.names.front() != "cpu";
+  return any_gpu ? AllocationMode::MultiGPU().LocalDevices() : choice_.names;
+}
+
 HostInfo LocalDevices::host() const {
-  return {comm::HostName(), comm::Cores::OfThisProcess(), static_cast<int>(choice_.names.size())};
+  const auto is_gpu = [](const std::string& name) { return name != "cpu"; };
+  return {comm::HostName(), comm::Cores::OfThisProcess(), static_cast<int>(choice_.names.size()),
+          static_cast<int>(std::ranges::count_if(NamesForSeveral(), is_gpu))};
 }
 
 std::vector<DeviceOptions> LocalDevices::For(const Topology& topology,
@@ -38,9 +45,7 @@ std::vector<DeviceOptions> LocalDevices::For(const Topology& topology,
     before += other < process ? 1 : 0;
     neighbours += hosts[other].cores.id == own.cores.id ? 1 : 0;
   }
-  const bool any_gpu = choice_.automatic && choice_.names.front() != "cpu" && !topology.lone();
-  const std::vector<std::string> names =
-      any_gpu ? AllocationMode::MultiGPU().LocalDevices() : choice_.names;
+  const std::vector<std::string> names = topology.lone() ? choice_.names : NamesForSeveral();
 
   std::vector<DeviceOptions> devices(std::ranges::count(topology.worker_process, process),
                                      options_);

@@ -127,7 +127,8 @@ class Placer {
     const int count = topology_.groups * topology_.workers;
     // A job that counts its workers itself has a process for each, as in SINGA 0.3.
     threads_ = options_.workers > 0 || (AskedWorkers() == 0 && topology_.workers > 1);
-    const bool by_group = threads_ && !cluster_.has_nworkers_per_procs();
+    // So do workers with a GPU each, as one thread's CUDA call can block another's launch.
+    const bool by_group = threads_ && !cluster_.has_nworkers_per_procs() && count > host.gpus;
     topology_.worker_process =
         Filling(count, by_group ? topology_.workers : cluster_.nworkers_per_procs());
     if (count < host.devices) {

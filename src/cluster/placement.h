@@ -20,6 +20,7 @@ struct HostInfo {
   std::string host;
   comm::Cores cores;
   int devices = 1;  ///< That its machine offers the job.
+  int gpus = 0;     ///< Those that several workers would be dealt.
 };
 
 /// The devices that a job may use on this machine.
@@ -35,6 +36,9 @@ class LocalDevices {
                                  int process) const;
 
  private:
+  /// Those that several workers are dealt in turn. "auto" then stands for all the GPUs.
+  std::vector<std::string> NamesForSeveral() const;
+
   DeviceOptions options_;
   DeviceChoice choice_;
   bool from_job_;

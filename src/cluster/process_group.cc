@@ -149,6 +149,7 @@ std::vector<HostInfo> ProcessGroup::Introduce(const std::function<HostInfo()>& h
                 {"cores", own.cores.count},
                 {"core_set", own.cores.id},
                 {"devices", own.devices},
+                {"gpus", own.gpus},
                 {"machine", comm::MachineId()},
                 {"job", digest},
                 {"key", keys_ ? keys_->public_key : ""},
@@ -163,7 +164,10 @@ std::vector<HostInfo> ProcessGroup::Introduce(const std::function<HostInfo()>& h
         card.at("job") == Json::parse(notes.front()).at("job"),
         "process {} on {} has another job than process 0; give them all the same file and options",
         hosts.size(), card.at("host").get<std::string>());
-    hosts.push_back({card.at("host"), {card.at("cores"), card.at("core_set")}, card.at("devices")});
+    hosts.push_back({card.at("host"),
+                     {card.at("cores"), card.at("core_set")},
+                     card.at("devices"),
+                     card.at("gpus")});
     cards_.push_back({card.at("host"), card.at("machine"), card.at("key")});
     all.Add(note);
   }

@@ -45,7 +45,6 @@ ProcessConfig ProcessConfig::From(const Job& job, const DeviceOptions& device,
 
 std::optional<Topology> ProcessConfig::ToSupervise() const {
   if (cluster.program.empty() || launch.kind != comm::Launch::Kind::kAlone) return std::nullopt;
-  if (!job.proto().has_cluster()) return std::nullopt;  // It would only cost a survey of the GPUs.
   const HostInfo host = LocalDevices(job, {.name = device.name}).host();
   const Topology topology = Place(job, cluster, launch, {&host, 1}).topology;
   return topology.processes > 1 ? std::optional(topology) : std::nullopt;

@@ -1,8 +1,11 @@
 #include "comm/worker_group.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
+#include "comm/process/machine.h"
 #include "core/check.h"
 
 namespace singa::comm {
@@ -32,6 +35,9 @@ void WorkerGroup::Connect(Device& device, const NoticeCallback& on_notice) {
                           capable ? "some of them share a GPU" : obstacle));
     return;
   }
+  const std::vector<std::string> processes =
+      layers_.Share(fmt::format("{} {}", MachineId(), getpid()));
+  gpus_share_a_process_ = std::set(processes.begin(), processes.end()).size() < processes.size();
   const std::string group = layers_.Share(rank() == 0 ? interconnect->NewGroup() : "").front();
   device_reducer_ = interconnect->Join(group, rank(), size(), layers_.monitor().stall().count());
   connected_ = true;

@@ -43,6 +43,8 @@ class WorkerGroup final : public ops::Reducer {
   ops::DeviceReducer* device_reducer() const {
     return connected_ ? device_reducer_.get() : nullptr;
   }
+  /// Whether two of the workers on the interconnect are threads of one process.
+  bool gpus_share_a_process() const { return gpus_share_a_process_; }
   /// Through the host.
   size_t bytes_sent() const;
 
@@ -51,6 +53,7 @@ class WorkerGroup final : public ops::Reducer {
   BlobChannel blob_channel_;
   std::unique_ptr<Collective> gradients_;
   std::unique_ptr<ops::DeviceReducer> device_reducer_;
+  bool gpus_share_a_process_ = false;
   std::atomic<bool> connected_ = false;
   std::atomic<bool> busy_ = false;
   std::atomic<size_t> signs_of_life_ = 0;

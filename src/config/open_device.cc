@@ -58,9 +58,10 @@ std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options) {
   return OpenWithPool(job, options);
 }
 
-std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options) {
+std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options, bool for_gpu) {
   options.name = "cpu";
-  options.pool = std::make_shared<DryRunPool>();
+  options.pool = std::make_shared<DryRunPool>(for_gpu);
+  options.deterministic = options.deterministic || job.deterministic();
   options.winograd = options.winograd && job.optimize().winograd();
   if (!options.precision && job.has_precision()) options.precision = PrecisionOf(job);
   options.on_notice = nullptr;

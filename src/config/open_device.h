@@ -12,6 +12,7 @@ namespace singa {
 std::shared_ptr<Device> OpenDevice(const JobProto& job, DeviceOptions options);
 
 /// A CPU like that one, with a DryRunPool in place of the job's.
-std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options);
+std::shared_ptr<Device> OpenDryRunDevice(const JobProto& job, DeviceOptions options,
+                                         bool for_gpu = false);
 
 }  // namespace singa

@@ -6,6 +6,7 @@
 
 #include "core/bfloat16.h"
 #include "core/check.h"
+#include "core/dry_run_pool.h"
 #include "core/host_mirror.h"
 #include "core/host_watcher.h"
 #include "core/strides.h"
@@ -233,6 +234,7 @@ void Tensor::RequireType(DType dtype) const {
 void* Tensor::HostAddress() const {
   if (HostWatcher* const watcher = HostWatcher::Current()) watcher->Exposed(*this);
   if (!device()->asynchronous() || size_ == 0) return address_;
+  if (DryRunPool::Of(*device()) != nullptr) return address_;  // It only stands in for a GPU.
   if (void* const copy = HostMirror::Map(*this)) return copy;
   Fail<QueueError>("the host cannot touch a tensor on {}; use ToVector and Assign, or --device cpu",
                    device()->name());

@@ -46,13 +46,15 @@ Layout LayoutOfInputs(const Node& node) {
 }
 
 /// Padding, labels and the like do not count, as the op takes them in float32 whatever its own
-/// type.
+/// type. Nor does an embedding, which would otherwise keep a whole residual stream in float32.
 DType DTypeOfInputs(const Node& node) {
   bool narrow = false;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const ops::Format offered = node.inputs[i].value->format;
     const ops::Format own{offered.layout, DType::kBFloat16};
     if (!IsComputed(node.inputs[i]) || node.op->InputFormat(i, own, own) != own) continue;
+    const Node* const producer = node.inputs[i].value->producer;
+    if (producer != nullptr && producer->op->traits().may_be_rounded) continue;
     if (offered.dtype != DType::kBFloat16) return DType::kFloat32;
     narrow = true;
   }

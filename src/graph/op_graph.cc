@@ -15,7 +15,8 @@ ops::Operand OperandOf(const Value& value) {
           .data = value.data,
           .grad = value.grad,
           .used_rows = value.used_rows,
-          .int8 = value.int8};
+          .int8 = value.int8,
+          .rounded = value.rounded};
 }
 
 }  // namespace

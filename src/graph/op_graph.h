@@ -42,8 +42,9 @@ struct Value {
   bool has_grad = false;   ///< A gradient from a loss reaches it.
   bool seeded = false;  ///< Its gradient is first written from outside, before the backward pass.
   Tensor data = {}, grad = {};
-  ops::UsedRows* used_rows = nullptr;  ///< As in ops::Operand.
-  ops::Int8Weight* int8 = nullptr;     ///< As in ops::Operand.
+  ops::UsedRows* used_rows = nullptr;     ///< As in ops::Operand.
+  ops::Int8Weight* int8 = nullptr;        ///< As in ops::Operand.
+  ops::RoundedWeight* rounded = nullptr;  ///< As in ops::Operand.
   /// If it is packed, how many tokens it has: the most until it has memory. Otherwise 0.
   int64_t packed_tokens = 0;
 

@@ -53,9 +53,12 @@ OpScope::Statistics OpScope::StatisticsOver(int64_t rows) const {
 Tensor OpScope::NextCache(const Shape& shape) {
   Tensor& cache = decode_state()->caches[fmt::format("{} {}", layer_.name(), caches_++)];
   if (!cache.defined()) {
-    cache = Tensor::Empty(shape, options().device);
-    if (!decode_state()->scores)
-      ops::Fill(cache, 0);  // A packed net reads only what it has written.
+    const bool packed = decode_state()->scores.has_value();
+    const Device& device = *options().device;
+    cache = Tensor::Empty(shape, options().device,
+                          packed && device.keeps_bfloat16() ? DType::kBFloat16 : DType::kFloat32);
+    // On the CPU, a packed net reads only what it has written.
+    if (!packed || device.asynchronous()) ops::Fill(cache, 0);
   }
   return cache;
 }

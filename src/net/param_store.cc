@@ -67,12 +67,15 @@ int64_t ParamStore::CommonSizeOf(bool (*belongs)(const Param&)) const {
   return size;
 }
 
+bool ParamStore::IsConstant(const Param& param) const {
+  return (!draws_ || !param.trainable()) && !param.spec_.statistic &&
+         !floats_.contains(param.name());
+}
+
 bool ParamStore::IsLargeConstant(const Param& param) const {
   constexpr int64_t kFewestElements = 4096;
   const Shape& shape = whole().Find(param.name())->shape();
-  return (!draws_ || !param.trainable()) && !param.spec_.statistic &&
-         !floats_.contains(param.name()) && shape.rank() >= 2 &&
-         shape.elements() >= kFewestElements;
+  return IsConstant(param) && shape.rank() >= 2 && shape.elements() >= kFewestElements;
 }
 
 const io::StoredTensor* ParamStore::FindStored(const Param& param,
@@ -139,17 +142,30 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
     param->data_ = ViewIn(param->trainable() ? values_ : statistics_, *param);
     if (with_grads && param->trainable()) param->grad_ = ViewIn(grads_, *param);
   }
-  if (device->precision() != Precision::kInt8) return;
+  AddCopiesOfConstants(*device);
+}
+
+void ParamStore::AddCopiesOfConstants(const Device& device) {
   for (auto& [name, entry] : entries_) {
     const Param& param = *entry.param;
-    if (IsLargeConstant(param) && param.shape().rank() == 2 && (param.frozen_ || rounds_trained_))
-      entry.int8 = std::make_unique<ops::Int8Weight>(entry.param->data_);
+    if (device.precision() == Precision::kInt8 && IsLargeConstant(param) &&
+        param.shape().rank() == 2 && (param.frozen_ || rounds_trained_))
+      entry.int8 = std::make_unique<ops::Int8Weight>(param.data_);
+    if (device.keeps_bfloat16() && IsConstant(param) && param.data_.dtype() == DType::kFloat32)
+      entry.rounded = std::make_unique<ops::RoundedWeight>(param.data_);
+  }
+}
+
+void ParamStore::RefreshRoundedWeights() const {
+  for (const auto& [name, entry] : entries_) {
+    if (entry.rounded) entry.rounded->Refresh();
   }
 }
 
 size_t ParamStore::bytes() const {
   size_t bytes = bytes_;
-  for (const auto& [name, entry] : entries_) bytes += entry.int8 ? entry.int8->bytes() : 0;
+  for (const auto& [name, entry] : entries_)
+    bytes += (entry.int8 ? entry.int8->bytes() : 0) + (entry.rounded ? entry.rounded->bytes() : 0);
   return bytes;
 }
 

@@ -11,6 +11,7 @@
 #include "io/formats/safetensors.h"
 #include "net/first_values.h"
 #include "ops/runtime/int8_weight.h"
+#include "ops/runtime/rounded_weight.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/net/param.h"
 
@@ -93,6 +94,12 @@ class ParamStore {
   /// Returns null unless that owner is a large frozen matrix, on a device whose
   /// precision is kInt8.
   ops::Int8Weight* Int8Of(const Param& param) const { return entries_.at(param.name()).int8.get(); }
+  /// Returns null unless that owner is float32 and never changes, on a device that keeps bfloat16.
+  ops::RoundedWeight* RoundedOf(const Param& param) const {
+    return entries_.at(param.name()).rounded.get();
+  }
+  /// Brings those copies up to date, which a replayed step does not.
+  void RefreshRoundedWeights() const;
 
   /// Null if there is none.
   Param* Find(const std::string& name) const;
@@ -123,7 +130,7 @@ class ParamStore {
   int64_t OffsetOf(const Param& param) const { return entries_.at(param.name()).offset; }
   /// The part that belongs to `param` of a buffer laid out like the flat ones.
   Tensor ViewIn(const Tensor& flat, const Param& param) const;
-  /// Of all the values and gradients, with mapped ones and the copies in 8 bits.
+  /// Of all the values and gradients, with mapped ones and the copies in 8 or 16 bits.
   size_t bytes() const;
 
  private:
@@ -135,15 +142,19 @@ class ParamStore {
     bool starts_stored = false;
     std::unique_ptr<ops::UsedRows> used_rows = {};
     std::unique_ptr<ops::Int8Weight> int8 = {};
+    std::unique_ptr<ops::RoundedWeight> rounded = {};
     std::optional<io::StoredTensor> stored = {};  ///< What Initialize is to copy into it.
   };
 
+  bool IsConstant(const Param& param) const;
   /// Whether it never changes, and is large enough to be worth keeping in fewer bits.
   bool IsLargeConstant(const Param& param) const;
   /// Returns what the parameter can be kept as, or null.
   const io::StoredTensor* FindStored(const Param& param, const io::TensorFile& stored) const;
   void AllocateAlone(Entry& entry, const io::StoredTensor* stored,
                      const std::shared_ptr<Device>& device);
+
+  void AddCopiesOfConstants(const Device& device);
 
   /// The room that those take which `belongs`, and that all workers have.
   int64_t CommonSizeOf(bool (*belongs)(const Param&)) const;

@@ -26,6 +26,7 @@ using Names = std::vector<std::string>;
 namespace singa::ops {
 
 class Int8Weight;
+class RoundedWeight;
 
 /// How a dense tensor is stored.
 struct Format {
@@ -50,6 +51,8 @@ struct Operand {
   UsedRows* used_rows = nullptr;
   /// Null unless it is a weight by which products are to multiply in 8 bits.
   Int8Weight* int8 = nullptr;
+  /// Null unless it is a float32 parameter that never changes, on a device that keeps bfloat16.
+  RoundedWeight* rounded = nullptr;
 };
 
 /// Keeps the plans of ops that are made anew in every step. For one thread.
@@ -131,6 +134,8 @@ struct OpTraits {
   std::optional<DType> mixed_dtype = DType::kFloat32;
   /// Whether that holds even where a result depends on it.
   bool pins_dtype = false;
+  /// Whether its output, though float32, does not keep a reader from working in bfloat16.
+  bool may_be_rounded = false;
   /// Whether its kernels take any strides, and either type in each operand.
   bool strided = false;
   Effect effect = Effect::kNone;
@@ -188,6 +193,7 @@ enum class Epilogue : uint8_t {
   kAdd,  ///< Of one more tensor of the same shape, which becomes that op's last input.
   kRelu,
   kRelu6,
+  kTanhGelu,  ///< Only in bfloat16.
 };
 
 /// How a linear map stores its weight.

@@ -6,6 +6,7 @@
 
 #include "net/input/input_layer.h"
 #include "net/layer_state.h"
+#include "ops/runtime/queue.h"
 #include "ops/sequence/decode_state.h"
 
 namespace singa {
@@ -97,7 +98,7 @@ class BatchDecoder final : public Decoder {
     std::vector<size_t> ended;  // The texts whose last token is in this pass.
     const auto run = [&] {
       batch_.Commit();
-      net_->Forward(false);
+      Forward();
       for (int64_t i = 0; i < std::ssize(ended); ++i) {
         scores_.Select(0, i).Download(std::as_writable_bytes(std::span(host_)));
         on_scores(ended[i], host_);
@@ -122,11 +123,33 @@ class BatchDecoder final : public Decoder {
   }
 
  private:
+  /// A GPU records the second pass that decodes for a bucket, and replays it from then on.
+  void Forward() {
+    const ops::Packing::Bucket& bucket = batch_.packing().bucket;
+    const auto work = [this] { net_->Forward(false); };
+    if (may_record_ && bucket.queries == 1) {
+      auto [entry, fresh] = recordings_.try_emplace(bucket);
+      try {
+        if (!fresh && !entry->second)
+          entry->second = ops::RecordedWork::Make(*net_->options().device, work);
+      } catch (const Error&) {
+        may_record_ = false;  // Nothing has run, and a real fault shows again below.
+      }
+      if (entry->second) {
+        entry->second->Replay();
+        return;
+      }
+    }
+    work();
+  }
+
   std::shared_ptr<NeuralNet> net_;
   PackedBatch& batch_;
   Tensor scores_;
   std::vector<int64_t> cached_;  // How many tokens of each text the caches hold.
   std::vector<float> host_;
+  bool may_record_ = net_->options().device->asynchronous();
+  std::map<ops::Packing::Bucket, std::unique_ptr<ops::RecordedWork>> recordings_;
 };
 
 }  // namespace

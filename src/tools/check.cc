@@ -115,7 +115,10 @@ std::optional<Measured> CheckFirstWorker(const Job& job, const DryRun& dry_run,
   std::ranges::for_each(training.notices, note);
   LoadFirstWeights(job, net, note);
   Measured measured{built.memory};
-  if (HasOpaqueLayers(net)) {
+  if (HasOpaqueLayers(net) && dry_run.for_gpu()) {
+    note(
+        "the job's own layers cannot be tried without a GPU, so their temporaries are not counted");
+  } else if (HasOpaqueLayers(net)) {
     const size_t temporaries = TryUserLayers(job, dry_run, std::move(built), note);
     measured.worker.activation_bytes += temporaries;
     measured.worker.total_bytes += temporaries;
@@ -131,11 +134,15 @@ std::string ShortageOnMachine(const JobSummary& summary) {
                      FormatBytes(summary.process_peak_bytes), FormatBytes(*limit));
 }
 
-}  // namespace
+/// An allowance for what a GPU holds besides tensors: CUDA's context, NVIDIA's kernels, cuBLAS's
+/// workspace, staged uploads and recordings, and with several workers NCCL's buffers.
+size_t GpuOverheadBytes(const Topology& topology) {
+  return size_t{topology.workers > 1 ? 2560U : 1536U} << 20;
+}
 
-JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster) {
-  const size_t peak_before = PeakRssBytes();
-  const DryRun dry_run(job, device, cluster);
+/// `peak_before` is that of this process before the dry run.
+JobSummary Check(const Job& job, const DryRun& dry_run, const ClusterOptions& cluster,
+                 size_t peak_before) {
   RequireInterface(job, dry_run.topology());
   const NeuralNet& whole = dry_run.plan().shapes().net();
   JobSummary summary{.device = dry_run.device().name(),
@@ -163,6 +170,8 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   summary.param_bytes = most.param_bytes;
   summary.activation_bytes = most.activation_bytes;
   summary.evaluation_bytes = most.evaluation_bytes;
+  if (!dry_run.on_host())
+    summary.gpu_peak_bytes = most.total_bytes + GpuOverheadBytes(dry_run.topology());
   const std::vector<size_t> peaks = dry_run.PeaksOfProcesses(
       summary.partition.workers.empty() ? std::vector{most} : summary.partition.workers,
       first.baseline);
@@ -189,6 +198,41 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
                     job.Locate("memory_pool.limit_mib"), most.first, FormatBytes(most.total_bytes),
                     FormatBytes(limit), AdviceOnMemory(job.proto(), &dry_run.plan(), most.first));
   }
+  return summary;
+}
+
+std::string ShortageOnGpu(const JobSummary& summary) {
+  return fmt::format(
+      "the job needs {} on a GPU, which has {}; use precision: kBF16, neuralnet.recompute, a "
+      "smaller "
+      "batch with updater.accumulate, or LoRA",
+      FormatBytes(summary.gpu_peak_bytes), FormatBytes(summary.gpu_bytes));
+}
+
+}  // namespace
+
+JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster) {
+  const size_t peak_before = PeakRssBytes();
+  const DryRun dry_run(job, device, cluster);
+  if (dry_run.on_host()) return Check(job, dry_run, cluster, peak_before);
+  const size_t gpu_bytes = PlainMemoryOf(dry_run.device().name())->GetMemUsage().second;
+  try {
+    JobSummary summary = Check(job, dry_run, cluster, peak_before);
+    summary.gpu_bytes = gpu_bytes;
+    return summary;
+  } catch (const OutOfMemoryError&) {
+    JobSummary summary = CheckJobForGpu(job, gpu_bytes, cluster);
+    if (summary.gpu_peak_bytes <= gpu_bytes) throw;  // Something else has taken the memory.
+    return summary;
+  }
+}
+
+JobSummary CheckJobForGpu(const Job& job, size_t gpu_bytes, const ClusterOptions& cluster) {
+  const size_t peak_before = PeakRssBytes();
+  JobSummary summary =
+      Check(job, DryRun(job, {.name = "cpu"}, cluster, true), cluster, peak_before);
+  summary.gpu_bytes = gpu_bytes;
+  if (summary.gpu_peak_bytes > gpu_bytes) summary.shortage = ShortageOnGpu(summary);
   return summary;
 }
 

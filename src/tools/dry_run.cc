@@ -15,8 +15,9 @@
 
 namespace singa {
 
-DryRun::DryRun(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster)
-    : job_(job), data_(CatalogOf(job, {}, cluster.overcommit)) {
+DryRun::DryRun(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster,
+               bool for_gpu)
+    : job_(job), for_gpu_(for_gpu), data_(CatalogOf(job, {}, cluster.overcommit)) {
   const LocalDevices devices(job, device);
   const HostInfo host = devices.host();
   placement_ = Place(job, cluster, {}, {&host, 1});
@@ -31,6 +32,7 @@ DryRun::DryRun(const Job& job, const DeviceOptions& device, const ClusterOptions
       plan_ = PlanFor(topology().workers);
     });
   });
+  if (for_gpu_) return;
   const auto room = static_cast<double>(PlainMemoryOf(device_->name())->GetMemUsage().second);
   for (int worker = 0; room > 0 && worker < topology().workers; ++worker) {
     const Footprint footprint = Footprint::OfWorker(*plan_, worker, basis_);
@@ -57,6 +59,7 @@ BatchShare DryRun::ShareOf(int worker) const {
 }
 
 std::shared_ptr<Device> DryRun::OpenWithoutLimit() const {
+  if (for_gpu_) return OpenDryRunDevice(job_.proto(), device_options_, true);
   constexpr double kPlenty = 1e9;
   JobProto job = job_.proto();
   if (job.memory_pool().has_limit_mib()) job.mutable_memory_pool()->set_limit_mib(kPlenty);

@@ -20,11 +20,13 @@ class DryRun {
     WorkerSummary memory;
   };
 
-  /// The job must outlive this.
-  DryRun(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster);
+  /// The job must outlive this. With `for_gpu`, the nets are built as on a GPU, but without one.
+  DryRun(const Job& job, const DeviceOptions& device, const ClusterOptions& cluster,
+         bool for_gpu = false);
 
   const Device& device() const { return *device_; }
   bool on_host() const { return !device_->asynchronous(); }
+  bool for_gpu() const { return for_gpu_; }
   const Placement& placement() const { return placement_; }
   const Topology& topology() const { return placement_.topology; }
   const PartitionPlan& plan() const { return *plan_; }
@@ -53,6 +55,7 @@ class DryRun {
   std::vector<ScalingPoint> PredictScaling() const;
 
   const Job& job_;
+  const bool for_gpu_;
   const std::shared_ptr<DataCatalog> data_;
   Placement placement_;
   DeviceOptions device_options_;

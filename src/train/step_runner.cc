@@ -1,6 +1,7 @@
 #include "train/step_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -9,6 +10,8 @@
 #include "net/input/input_layer.h"
 #include "net/layer_passes.h"
 #include "net/layer_state.h"
+#include "net/net_setup.h"
+#include "net/param_store.h"
 #include "net/tallies.h"
 #include "ops/kernels/elementwise.h"
 #include "singa/ops/ops.h"
@@ -16,22 +19,25 @@
 namespace singa {
 namespace {
 
-/// A recording freezes a batch's shapes, and those of a packed net repeat only in full batches.
-/// Workers must all replay or none, and another's batch may not be full.
-bool HasRecordableShapes(const NeuralNet& net, bool alone) {
+/// Each recording takes some megabytes, and this many serve all but the rarest buckets.
+constexpr int kMostRecordings = 64;
+
+/// A recording freezes a batch's shapes. All the workers of a group have the same bucket.
+ops::Packing::Bucket BucketOf(const NeuralNet& net) {
   const auto* const input = dynamic_cast<const InputLayer*>(net.layers().front());
-  return input == nullptr || input->packed() == nullptr ||
-         (alone && input->packed()->IsFull(input->shape()[0]));
+  return input != nullptr && input->packed() != nullptr ? input->packed()->packing().bucket
+                                                        : ops::Packing::Bucket();
 }
 
 }  // namespace
 
-StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, bool replay,
+StepRunner::StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, Replay replay,
                        NoticeCallback on_notice)
     : net_(net),
       exchange_(exchange),
       pipeline_(pipeline),
-      may_record_(replay && net.options().device->asynchronous()),
+      replay_(replay),
+      may_record_(replay != Replay::kNever && net.options().device->asynchronous()),
       warm_runs_(HasOpaqueLayers(net) ? 3 : 1),
       on_notice_(std::move(on_notice)),
       halt_(Full({1}, 0, net.options().device)),
@@ -80,8 +86,8 @@ void StepRunner::RunWhole(BatchPosition position, Performance& performance, cons
       if (last) exchange_.ApplyUpdates(halt_);
     };
     net_.LoadBatch(position);
-    if (HasRecordableShapes(net_, exchange_.group() == nullptr)) {
-      Queue(variants_[(first ? 2 : 0) + (last ? 1 : 0)], position.step, std::cref(work));
+    if (may_record_) {
+      Queue(variants_[{first, last, BucketOf(net_)}], position.step, std::cref(work));
     } else {
       replaying_ = false;
       work();
@@ -94,7 +100,9 @@ void StepRunner::RunWhole(BatchPosition position, Performance& performance, cons
 }
 
 void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void()>& work) {
-  if (may_record_ && variant.runs >= warm_runs_ && !variant.recorded) {
+  net_.setup().params->RefreshRoundedWeights();
+  if (variant.runs >= warm_runs_ && !variant.recorded && recordings_ < kMostRecordings) {
+    ++recordings_;
     variant.recorded = Record(work);
     // NCCL needs all the workers to replay, or none.
     std::array<float, 1> failures = {variant.recorded ? 0.0F : 1.0F};
@@ -118,6 +126,9 @@ void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void(
 std::unique_ptr<ops::RecordedWork> StepRunner::Record(const std::function<void()>& work) {
   try {
     Require(exchange_.recordable(), "the gradients travel through the host");
+    Require(replay_ == Replay::kAlways || exchange_.group() == nullptr ||
+                !exchange_.group()->gpus_share_a_process(),
+            "replays on several GPUs of one process can deadlock, so give each GPU a process");
     for (const Layer* layer : net_.layers()) {
       const auto replayable = [](const auto& node) { return node->op->traits().replayable; };
       Require(std::ranges::all_of(layer->state().subgraph->nodes, replayable),

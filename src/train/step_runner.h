@@ -1,10 +1,12 @@
 #pragma once
 
-#include <array>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 
+#include "ops/runtime/packing.h"
 #include "singa/train/performance.h"
 #include "train/exchange/param_exchange.h"
 #include "train/late_reader.h"
@@ -19,9 +21,11 @@ namespace singa {
 /// not finite only some steps later, so the device itself stops updating at that point.
 class StepRunner {
  public:
+  enum class Replay : uint8_t { kNever, kWhereSafe, kAlways };
+
   /// The net, the exchange and the pipeline, which a partitioned net has, must outlive this.
   /// `on_notice` hears why steps are not replayed.
-  StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, bool replay,
+  StepRunner(NeuralNet& net, ParamExchange& exchange, Pipeline* pipeline, Replay replay,
              NoticeCallback on_notice);
 
   /// `position` is that of the step's first batch.
@@ -36,7 +40,7 @@ class StepRunner {
   bool replaying() const { return replaying_; }
 
  private:
-  /// The work of a batch that is, or is not, the first and the last of its step.
+  /// The work of a batch that is, or is not, the first and the last of its step, for one bucket.
   struct Variant {
     int runs = 0;
     std::unique_ptr<ops::RecordedWork> recorded;
@@ -52,6 +56,7 @@ class StepRunner {
   NeuralNet& net_;
   ParamExchange& exchange_;
   Pipeline* const pipeline_;
+  const Replay replay_;
   bool may_record_;
   const int warm_runs_;  // Users' layers take a few to find all their temporaries.
   bool replaying_ = false;
@@ -59,7 +64,8 @@ class StepRunner {
   const Tensor halt_;  // Float [1]: 0 until a loss is not finite.
   LateReader halt_reader_;
   std::optional<BatchPosition> halted_at_;
-  std::array<Variant, 4> variants_;
+  std::map<std::tuple<bool, bool, ops::Packing::Bucket>, Variant> variants_;
+  int recordings_ = 0;
 };
 
 }  // namespace singa

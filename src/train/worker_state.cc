@@ -7,8 +7,11 @@ namespace singa {
 void WorkerState::SetExchange(std::unique_ptr<ParamExchange> other) {
   runner.reset();
   exchange = std::move(other);
+  using Replay = StepRunner::Replay;
+  const Replay asked = job.optimize().replay() ? Replay::kAlways : Replay::kNever;
   runner = std::make_unique<StepRunner>(
-      *train_net, *exchange, pipeline.get(), job.optimize().replay(),
+      *train_net, *exchange, pipeline.get(),
+      job.optimize().has_replay() ? asked : Replay::kWhereSafe,
       [this](const std::string& notice) { observer->OnNotice(notice); });
 }
 

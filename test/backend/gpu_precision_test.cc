@@ -207,8 +207,9 @@ TEST_P(SimulatedPrecisionTest, AttentionsLaunchesDoNotGrowWithTheBatchOrTheHeads
                      after.attention_passes - before.attention_passes);
   };
   // Seven layers of weights have two gradients each. Unfused, a block's attention has 7 products.
+  // In bf16 all but the head find a weight's gradient together with the bias's, in cuBLASLt.
   using Counts = std::pair<int64_t, int64_t>;
-  EXPECT_EQ(step(Precision::kBF16, Transformer(8, 4)), Counts(14, 4));
+  EXPECT_EQ(step(Precision::kBF16, Transformer(8, 4)), Counts(14 - 6, 4));
   EXPECT_EQ(step(Precision::kTF32, Transformer(8, 4)), Counts(14 + 2 * 7, 0));
   EXPECT_EQ(step(Precision::kTF32, Transformer(12, 8)), Counts(14 + 2 * 7, 0));
 }

@@ -26,13 +26,16 @@ class GpuReducerTest : public WorkerGroupTest {
     return ops::RecordedWork::Make(*group().device(worker), work);
   }
 
-  /// Joins, and makes the first sum, for which the workers wait for each other on the host.
+  /// Joins, and makes the first sum of each kind, for which the workers wait for each other on the
+  /// host.
   void Connect(double seconds = 60) {
     group().Join(seconds);
     group().Each([&](int worker) {
       const Tensor x = Filled(worker, 1);
       group().reducer(worker).Sum(x);
-      EXPECT_EQ(x.ToVector(), All(group().size()));
+      group().reducer(worker).StartSum(x);
+      group().reducer(worker).FinishSums();
+      EXPECT_EQ(x.ToVector(), All(group().size() * group().size()));
     });
   }
 
@@ -160,7 +163,8 @@ TEST_P(GpuReducerTest, RefusesWhatItCannotSumAndGoesOn) {
   EXPECT_TRUE(Refuses(sum(Filled(1, 0)), "must be on that device"));
   EXPECT_TRUE(Refuses(sum(Tensor::Empty({2, 3}, device).Transpose()), "must be row-major"));
   EXPECT_TRUE(Refuses(sum(Tensor::Empty({2}, device, DType::kInt64)), "only tensors of float32"));
-  EXPECT_TRUE(Refuses([&] { group().interconnect(0).Join("short", 0, 2, 1); }, "128 bytes, not 5"));
+  EXPECT_TRUE(
+      Refuses([&] { group().interconnect(0).Join("two halves", 0, 2, 1); }, "128 bytes, not 5"));
   group().Each([&](int worker) {
     const Tensor x = Filled(worker, 1);
     group().reducer(worker).Sum(x);
@@ -260,6 +264,23 @@ TEST_P(SimulatedReducerTest, LaterWorkDoesNotWaitForAStartedSum) {
   });
 }
 
+TEST_P(SimulatedReducerTest, ASumInOrderDoesNotWaitForAStartedOne) {
+  Connect();
+  const std::vector<Tensor> statistics = {Filled(0, 1), Filled(1, 1)};
+  const std::vector<Tensor> gradients = {Filled(0, 3), Filled(1, 3)};
+  const auto readback = ops::Readback::Make(*group().device(0), statistics[0].bytes());
+  // The second worker's gradient is so late that it comes only after the statistics are known.
+  group().reducer(0).StartSum(gradients[0]);
+  for (const int worker : {0, 1}) group().reducer(worker).Sum(statistics[worker]);
+  readback->Start(statistics[0]);
+  Floats values(3);
+  std::memcpy(values.data(), readback->Wait().data(), statistics[0].bytes());
+  EXPECT_EQ(values, All(2));
+  group().reducer(1).StartSum(gradients[1]);
+  group().reducer(0).FinishSums();
+  EXPECT_EQ(gradients[0].ToVector(), All(6));
+}
+
 TEST_P(SimulatedReducerTest, SynchronizeWaitsForStartedSumsAndWarmSumsAllocateNothing) {
   const ScopedVariable late("SINGA_SIMULATOR_SCHEDULE", "late");
   Connect();
@@ -314,7 +335,8 @@ TEST_P(SimulatedReducerTest, TheDestructorLetsASlowPeerFinishTheLastSum) {
   const std::vector<Tensor> tensors = {Filled(0, 1), Filled(1, 1)};
   const std::jthread slow([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    group().reducer(1).Sum(tensors[1]);
+    group().reducer(1).StartSum(tensors[1]);
+    group().reducer(1).FinishSums();
   });
   group().reducer(0).StartSum(tensors[0]);
   group().Leave(0);

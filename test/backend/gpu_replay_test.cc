@@ -99,6 +99,20 @@ TEST_P(ReplayTest, StepsThatAreNeverAwaitedFollowTheCpu) {
   EXPECT_TRUE(Near(ValuesOf(gpu.net()), ValuesOf(cpu.net())));
 }
 
+TEST_P(ReplayTest, AFrozenWeightThatIsAssignedToIsRoundedAgain) {
+  const std::string layers = RandomInput(4, {8}) + R"(
+      layer { type: kInnerProduct innerproduct_conf { num_output: 8 } }
+      layer { name: "head" type: kInnerProduct frozen: true innerproduct_conf { num_output: 3 } }
+      layer { type: kSoftmaxLoss })";
+  for (const bool replay : {false, true}) {
+    Trainer trainer(Settings(1, replay), layers, Open({.precision = Precision::kBF16}));
+    trainer.Train(4);
+    for (const Param* param : trainer.net().layer("head").GetParams())
+      param->data().Assign(std::vector<float>(param->data().size()));
+    EXPECT_NEAR(trainer.Train(1).front(), std::log(3), 1e-6) << replay;
+  }
+}
+
 TEST_P(ReplayTest, AUsersLayerIsReplayedOnlyIfItSaysSo) {
   EXPECT_EQ(TrainBothWays(device(), NetWith("Promising0"), 1, true), Names{});
   const Names notices = TrainBothWays(device(), NetWith("Square"), 2, false);

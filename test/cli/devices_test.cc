@@ -141,7 +141,8 @@ TEST_F(SimulatedDevices, WithoutAUsableOneBothCommandsSayWhy) {
            {With(simulated_module, {"SINGA_SIMULATOR_GPUS=0"}), "driver finds no device"},
            {Faulty("no_driver"), "driver"},
            {Faulty("old_driver"), "driver is too old"},
-           {Faulty("old_gpu"), "has compute capability 7.5"}}) {
+           {With(simulated_module, {"SINGA_SIMULATOR_CAPABILITY=70"}),
+            "has compute capability 7.0"}}) {
     const Outcome listing = Singa("devices", launch);
     EXPECT_EQ(listing.status, 0);
     EXPECT_TRUE(Says(listing.out, {reason, "\nauto      cpu\n"}));

@@ -11,6 +11,8 @@ class SeveralGpus : public ClusterJob, public testing::WithParamInterface<const 
  protected:
   SeveralGpus() {
     Edit("seed: 7", "seed: 7 precision: kFloat32 deterministic: true");
+    // Only threads can share the simulated NCCL, and those replay only if the job asks.
+    Edit("seed: 7", "seed: 7 optimize { replay: true } cluster { nworkers_per_procs: 3 }");
     device = "cuda:0,1";
   }
   void SetUp() override { SINGA_NEED_DEVICE("cuda:1"); }
@@ -98,6 +100,22 @@ TEST_P(SimulatedGpus, EveryGpuOfTheMachineGetsAWorker) {
   EXPECT_EQ(SimulatorCounters().live_communicators, 0);
 }
 
+TEST_P(SimulatedGpus, ThreadsOfOneProcessDoNotReplayByDefault) {
+  const auto before = SimulatorCounters().graph_launches;
+  Run({"optimize="});
+  EXPECT_TRUE(Says(notices, {"several GPUs of one process can deadlock"}));
+  EXPECT_EQ(SimulatorCounters().graph_launches, before);
+  EXPECT_LE(Drift("run"), 1e-3);
+}
+
+TEST_P(SimulatedGpus, TheCommandStartsAProcessForEach) {
+  const Outcome outcome = Singa("train job.conf --device cuda:all --out run --set cluster=",
+                                {{"SINGA_SIMULATOR_FAULT=no_nccl"}});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_TRUE(Says(outcome.out + outcome.err, {"2 workers in 2 processes"}));
+  EXPECT_LE(Drift("run"), 1e-3);
+}
+
 TEST_P(SimulatedGpus, WithoutNcclOrRecordingTheyStillTrain) {
   for (const auto& [fault, notice] :
        {std::pair("no_nccl", "libnccl"), {"no_capture", "kernel by kernel"}}) {
@@ -112,7 +130,7 @@ TEST_P(SimulatedGpus, ANetworkFailureEndsTheRunAndSavesNoGarbage) {
   Edit("seed: 7", "seed: 7 checkpoint_freq: 2");
   Train({}, {.folder = "whole"});
   {
-    const ScopedVariable variable("SINGA_SIMULATOR_NETWORK_FAILS_AFTER", "22");
+    const ScopedVariable variable("SINGA_SIMULATOR_NETWORK_FAILS_AFTER", "17");
     EXPECT_TRUE(Fails([&] { Run(); }, {"NCCL"}));
   }
   EXPECT_EQ(NamesIn("run/checkpoint"), (Strings{"step0", "step2", "step4"}));

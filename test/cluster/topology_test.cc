@@ -13,7 +13,9 @@ Job JobWith(const std::string& cluster) {
   return Job::FromString("cluster { " + cluster + " }\nneuralnet { layer { type: kReLU } }");
 }
 
-HostInfo On(const std::string& host, int devices = 1) { return {host, {8, "all"}, devices}; }
+HostInfo On(const std::string& host, int gpus = 0) {
+  return {host, {8, "all"}, std::max(gpus, 1), gpus};
+}
 
 Placement Placed(const std::string& cluster, int workers = 0,
                  const std::vector<HostInfo>& hosts = {On("a")}) {
@@ -41,8 +43,10 @@ TEST(TopologyTest, FollowsTheClusterBlockOnOneMachine) {
   EXPECT_EQ(Map(Placed("exchange: kServers")), "0|0");
   EXPECT_EQ(Map(Placed("nworkers_per_group: 8 nservers_per_group: 2", 3)), "000|00");
   EXPECT_EQ(Map(Placed("nworker_groups: 2", 2)), "0011|0");
-  EXPECT_EQ(Map(Placed("", 0, {On("a", 4)})), "0000|");
-  EXPECT_EQ(Map(Placed("nworkers_per_procs: 1", 0, {On("a", 4)})), "0123|");
+  EXPECT_EQ(Map(Placed("", 0, {On("a", 4)})), "0123|");
+  EXPECT_EQ(Map(Placed("", 2, {On("a", 4)})), "01|");
+  EXPECT_EQ(Map(Placed("", 3, {On("a", 2)})), "000|");
+  EXPECT_EQ(Map(Placed("nworkers_per_procs: 4", 0, {On("a", 4)})), "0000|");
 }
 
 TEST(TopologyTest, OnlyGroupsOfOneProcessAndServerGroupShareValues) {

@@ -87,6 +87,16 @@ TEST_P(EncoderFamily, HasTheLogitsAndGradientsOfItsLibrary) {
   EXPECT_TRUE(AllNear(Logits("exported"), Logits("run"), 1e-5));
 }
 
+TEST_P(EncoderFamily, HasItsLogitsInBf16OnAGpu) {
+  SINGA_NEED_DEVICE("simulated:0");
+  const std::vector<float> wanted = expected["logits"];
+  // Up to 64 roundings lie behind a logit, and their errors add up like random numbers.
+  const double limit =
+      8 * 0x1p-8 * std::fabs(std::ranges::max(wanted, {}, [](float x) { return std::fabs(x); }));
+  EXPECT_TRUE(AllNear(Logits(GetParam(), {.name = "simulated:0", .precision = Precision::kBF16}),
+                      wanted, limit));
+}
+
 using SmallEncoder = EncoderFamily;
 INSTANTIATE_TEST_SUITE_P(Each, SmallEncoder,
                          testing::Values("bert", "roberta", "dinov2", "convnext"), NameOfCase);

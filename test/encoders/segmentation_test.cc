@@ -69,6 +69,26 @@ TEST_F(Segmentation, TheOpsTakePyTorchsStepOnAGpu) {
   ExpectPyTorchsStep();
 }
 
+TEST_F(Segmentation, TheBenchmarksUNetHasTheLossesOfTheCpuInBf16) {
+  SINGA_NEED_DEVICE("simulated:0");
+  fs::copy_file(SINGA_SOURCE_DIR "/bench/jobs/unet.conf", "job.conf");
+  const auto losses = [&](const char* on, const char* precision) {
+    std::vector<float> all;
+    RunOptions options{.folder = "run", .existing = ExistingRun::kOverwrite};
+    options.on_report = [&](const Report& report) {
+      all.push_back(static_cast<float>(report.Find("loss").value_or(NAN)));
+    };
+    device = on;
+    Train({precision, "train_steps=2", "disp_freq=1", "layer.data.store_conf.batchsize=2",
+           "layer.mask.store_conf.batchsize=2", "layer.data.store_conf.shape=[3,32,32]",
+           "layer.mask.store_conf.shape=[32,32]"},
+          options);
+    return all;
+  };
+  const std::vector<float> on_cpu = losses("cpu", "precision=kFloat32");
+  EXPECT_TRUE(AllNear(losses("simulated:0", "precision=kBF16"), on_cpu, 0x1p-8 * on_cpu.at(0)));
+}
+
 TEST_F(Segmentation, AUNetLearnsMasksAndPredictsThemAtAnySize) {
   for (int seed = 0; seed < 20; ++seed) WritePair("train", 16, 24, seed);
   WritePair("test", 53, 70, 21);

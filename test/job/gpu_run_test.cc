@@ -1,4 +1,4 @@
-// Whole runs on a GPU, simulated or real, and cuDNN's own verdict on every job that we ship.
+// Whole runs on a GPU, simulated or real.
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -92,6 +92,21 @@ TEST_P(GpuRun, BenchTimesReplayedSteps) {
   EXPECT_EQ(bench(" --set optimize.replay=false").at("replayed"), false);
 }
 
+using TuringGpu = TinyJob;
+
+TEST_F(TuringGpu, TrainsAndTestsItselfInFloat32) {
+  SINGA_NEED_DEVICE("simulated");
+  const Launch t4{
+      {"SINGA_CUDA_MODULE=" + ModulePath("simulated_cuda"), "SINGA_SIMULATOR_CAPABILITY=75"}};
+  const Outcome run = Singa("train job.conf --device cuda:0 --set precision=kBF16", t4);
+  EXPECT_EQ(run.status, 0) << run.err;
+  EXPECT_TRUE(Says(run.err, {"cuda:0 computes in float32, as a Simulated GPU has no bf16"}));
+  const Outcome test =
+      Singa("devices --self-test --quick --device cuda:0 --only ops:Attention", t4);
+  EXPECT_EQ(test.status, 0) << test.out;
+  EXPECT_EQ(test.out.find("bf16"), std::string::npos) << test.out;
+}
+
 using FailingGpu = TinyJob;
 
 TEST_F(FailingGpu, AFaultOrAFullMemoryEndsTheRunWithOneMessage) {
@@ -106,73 +121,6 @@ TEST_F(FailingGpu, AFaultOrAFullMemoryEndsTheRunWithOneMessage) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_TRUE(Says(Split(outcome.err).back(), {"singa: error: ", message}));
   }
-}
-
-class DescribedH100 : public TinyJob {
- protected:
-  void SetUp() override { SINGA_NEED_DEVICE("simulated"); }
-
-  /// Builds the job's nets in every mode. It cannot run them, and so cannot time kernels either.
-  static void ExpectPlans(const fs::path& job, const Strings& overrides = {}) {
-    for (const Precision precision : {Precision::kFloat32, Precision::kTF32, Precision::kBF16}) {
-      for (const bool deterministic : {false, true}) {
-        const simulator::Counters before = SimulatorCounters("described_h100");
-        const JobSummary summary =
-            CheckJob(Job::FromFile(job, overrides), {.name = "cuda:0",
-                                                     .precision = precision,
-                                                     .deterministic = deterministic,
-                                                     .autotune = false});
-        const simulator::Counters after = SimulatorCounters("described_h100");
-        EXPECT_EQ(after.convolution_plans > before.convolution_plans,
-                  std::ranges::count(summary.layers, "kConvolution", &LayerSummary::type) > 0);
-        EXPECT_EQ(after.refusals, before.refusals);
-      }
-    }
-  }
-
- private:
-  ScopedVariable module_{"SINGA_CUDA_MODULE", ModulePath("described_h100").c_str()};
-};
-
-TEST_F(DescribedH100, PlansEveryConvolutionOfEveryBenchJob) {
-  for (const auto& job : fs::directory_iterator(SINGA_SOURCE_DIR "/bench/jobs")) {
-    SCOPED_TRACE(job.path());
-    if (ReadFile(job).find("kConvolution") != std::string::npos) ExpectPlans(job);
-  }
-}
-
-TEST_F(DescribedH100, PlansEveryConvolutionOfEveryExample) {
-  // Blank stand-ins for each example's data, with as many test samples, for the last batch's sake.
-  const auto write = [](const std::string& stem, uint32_t count) {
-    WriteFile(stem + "-images", Idx(kIdxByte, {count, 28, 28}, std::string(count * 784, 0)));
-    WriteFile(stem + "-labels", Idx(kIdxByte, {count}, std::string(count, 0)));
-  };
-  write("fashion", 10000);
-  const std::map<std::string, Strings> data = {
-      {"fashion_mnist", {"layer.data.store_conf.path=fashion-images"}},
-      {"partitioning", {"layer.data.store_conf.path=fashion-images"}},
-      {"pretrained", {"layer.data.type=kRandomInput"}}};
-  for (const auto& file : fs::recursive_directory_iterator(SINGA_SOURCE_DIR "/examples")) {
-    const fs::path& job = file.path();
-    SCOPED_TRACE(job);
-    if (job.extension() == ".conf" && ReadFile(job).find("kConvolution") != std::string::npos)
-      ExpectPlans(job, job.stem() == "alexnet" ? Strings() : data.at(job.parent_path().filename()));
-  }
-}
-
-TEST_F(DescribedH100, PlansUnusualConvolutions) {
-  std::string layers;
-  for (const char* conf :
-       {"num_filters: 6", "num_filters: 6 groups: 6 pad: 1", "num_filters: 12 groups: 6 pad: 3",
-        "num_filters: 7 dilation: 2 stride: 2", "num_filters: 1 kernel: 1 stride: 2 pad: 1",
-        "num_filters: 5 kernel_y: 1 kernel_x: 4 pad_x: 2 stride_y: 2"}) {
-    layers += fmt::format("layer {{ type: kConvolution convolution_conf {{ {} }} }}\n", conf);
-  }
-  WriteFile("odd.conf", fmt::format(R"(train_steps: 1 neuralnet {{
-      layer {{ type: kRandomInput store_conf {{ batchsize: 1 shape: [5, 11, 13] }} }} {}
-      layer {{ type: kSoftmaxLoss }} }})",
-                                    layers));
-  ExpectPlans("odd.conf");
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ TEST_F(Placement, OnlyAutoFallsBackAndBothSayWhatIsMissing) {
       {"SINGA_CUDA_MODULE", SINGA_FAULT_MODULE, "is not singa's CUDA module"},
       {"SINGA_SIMULATOR_FAULT", "no_driver", "no NVIDIA driver is installed"},
       {"SINGA_SIMULATOR_FAULT", "old_driver", "too old: it runs CUDA 12.4"},
-      {"SINGA_SIMULATOR_FAULT", "old_gpu", "has compute capability 7.5, and singa needs 8.0"},
+      {"SINGA_SIMULATOR_CAPABILITY", "70", "has compute capability 7.0, and singa needs 7.5"},
       {"SINGA_SIMULATOR_GPUS", "0", "the NVIDIA driver finds no device"}};
   for (const auto& [name, value, reason] : cases) {
     const ScopedVariable variable(name, value);

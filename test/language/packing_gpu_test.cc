@@ -44,16 +44,21 @@ class PackedOnAGpu : public TinyLanguageJob {
 };
 
 TEST_F(PackedOnAGpu, AStepInBf16FusesAttentionAndFollowsTheCpu) {
-  for (const Strings& job : {Strings{From("qwen3-lora")},
+  for (const Strings& job : {Strings{From("llama-lora")},
+                             {From("llama3-lora")},
+                             {From("mistral-lora")},
+                             {From("qwen2-lora")},
+                             {From("qwen3-lora")},
                              {From("gpt2-lora")},
                              {From("qwen2"), "lora_conf="},
                              {From("gpt2"), "lora_conf="},
                              {From("qwen3-lora"), "optimize.pack=false"},
                              {From("qwen3-lora"), "neuralnet.recompute=true"}}) {
     SCOPED_TRACE(job.front() + " " + job.back());
-    const int64_t before = SimulatorCounters().attention_passes;
+    const simulator::Counters before = SimulatorCounters();
     EXPECT_LT(ErrorOfAStep(job), kLimit);
-    EXPECT_GE(SimulatorCounters().attention_passes - before, 4);
+    EXPECT_GE(SimulatorCounters().attention_passes - before.attention_passes, 4);
+    EXPECT_EQ(SimulatorCounters().float_products, before.float_products);
   }
 }
 
@@ -78,7 +83,23 @@ TEST_F(PackedOnAGpu, ABatchOfShortRowsIsNotPaddedToTheLongestOfAll) {
       layer { type: kDense } layer { type: kSoftmaxLoss } })");
   const int64_t before = SimulatorCounters().attention_passes;
   EXPECT_LT(ErrorOfAStep({}), kLimit);
-  EXPECT_EQ(SimulatorCounters().attention_passes, before);
+  // Rows of 2,300 places would take two batches each way.
+  EXPECT_EQ(SimulatorCounters().attention_passes - before, 2);
+}
+
+TEST_F(PackedOnAGpu, AVocabularyOfAnySizeKeepsItsProductsAligned) {
+  WriteFile("job.conf", R"(updater { learning_rate { base_lr: 0.1 } }
+    neuralnet {
+      layer { name: "data" type: kTextInput store_conf { path: "chats.jsonl" batchsize: 2 shuffle: false }
+              text_conf { unit: kTokenizer tokenizer_path: "llama/tokenizer.json" length: 64
+                          chat_template: "{% for m in messages %}{{ m.content }}|{% endfor %}" } }
+      layer { type: kEmbedding embedding_conf { feature_dim: 8 } }
+      layer { type: kDense innerproduct_conf { num_output: 1157 } } layer { type: kSoftmaxLoss } })");
+  for (const char* packing : {"optimize.pack=true", "optimize.pack=false"}) {
+    const int64_t before = SimulatorCounters().unaligned_products;
+    EXPECT_LT(ErrorOfAStep({packing}), kLimit) << packing;
+    EXPECT_EQ(SimulatorCounters().unaligned_products, before) << packing;
+  }
 }
 
 TEST_F(PackedOnAGpu, Bf16PacksEveryModelAndWidensNothingBetweenItsProducts) {
@@ -92,13 +113,18 @@ TEST_F(PackedOnAGpu, Bf16PacksEveryModelAndWidensNothingBetweenItsProducts) {
     const auto net = BuildNet(job.proto(), setup);
     EXPECT_NE(dynamic_cast<InputLayer&>(net->layer("data")).packed(), nullptr) << model;
     std::set<std::string_view> narrow;
+    int wide_sums = 0;
     for (const Layer* layer : net->layers()) {
       for (const auto& node : layer->state().subgraph->nodes) {
         if (!node->outputs.empty() && node->outputs[0]->format.dtype == DType::kBFloat16)
           narrow.insert(node->op->traits().name);
+        if (node->op->traits().name == "Binary" &&
+            node->outputs[0]->format.dtype == DType::kFloat32)
+          ++wide_sums;
       }
     }
-    for (const char* name : {"LowRank", "Rope", "Attention", "SwiGlu"})
+    EXPECT_EQ(wide_sums, 0) << model;
+    for (const char* name : {"LayerNorm", "LowRank", "Rope", "Attention", "SwiGlu"})
       EXPECT_TRUE(narrow.contains(name)) << model << " " << name;
   }
 }
@@ -124,33 +150,60 @@ TEST_F(PackedOnAGpu, DropoutDrawsTheMasksOfTheCpuInLaunchesThatDoNotGrowWithTheR
   };
   const int64_t for_four = train(4);
   EXPECT_LT(train(12), for_four + for_four / 10);
-  train(35);  // These are too many for one launch.
+  train(35);
   const std::vector<float> on_gpu = WeightsIn();
   device = "cpu";
   train(35);
   EXPECT_TRUE(AllNear(on_gpu, WeightsIn(), 1e-6));
 }
 
-TEST_F(PackedOnAGpu, OnlyFullBatchesAreReplayedAndGiveTheSameBits) {
-  // Of every eight rows, one is too short to fill its length.
-  std::string texts;
-  for (int i = 0; i < 16; ++i) {
-    const std::string text = i % 8 == 7 ? "a" : fmt::format("{:07}", i * 613 * 613);
-    texts += nlohmann::json{{"text", text}}.dump() + "\n";
+/// Texts whose batches of two have three buckets: short rows, a long one, and two that are full.
+class InBuckets : public PackedOnAGpu {
+ protected:
+  InBuckets() {
+    std::string texts;
+    for (int i = 0; i < 18; ++i) {
+      const std::array<int, 6> lengths = {3 + i / 6, 9 - i / 6, 70 + i, 2, 97, 97};
+      std::string text;
+      for (int k = 0; k < lengths[i % 6]; ++k) text += static_cast<char>('0' + (i + k * k) % 10);
+      texts +=
+          nlohmann::json{{"prompt", text.substr(0, 1)}, {"completion", text.substr(1)}}.dump() +
+          "\n";
+    }
+    WriteFile("chats.jsonl", texts);
   }
-  WriteFile("chats.jsonl", texts);
-  const auto train = [&](const char* replay) {
-    std::vector<float> results =
-        Train({From("qwen3-lora"), "precision=kBF16", "train_steps=8", replay,
-               "layer.data.store_conf.batchsize=2", "layer.data.text_conf.length=7"});
+
+  std::vector<float> Results(const Strings& more) {
+    Strings overrides = {
+        From("qwen3-lora"), "train_steps=9", "layer.data.store_conf.batchsize=2",
+        "layer.data.text_conf.length=96",
+        "layer.data.text_conf.chat_template='{% for m in messages %}{{ m.content }}{% endfor %}'"};
+    overrides.insert(overrides.end(), more.begin(), more.end());
+    std::vector<float> results = Train(overrides);
     std::ranges::copy(WeightsIn(), std::back_inserter(results));
     return results;
-  };
+  }
+};
+
+TEST_F(InBuckets, EachIsRecordedOnceAndItsReplaysGiveTheSameBits) {
+  for (const char* precision : {"precision=kFloat32", "precision=kBF16"}) {
+    const int64_t before = SimulatorCounters().graph_launches;
+    EXPECT_EQ(Results({precision}), Results({precision, "optimize.replay=false"})) << precision;
+    // The first batch of each bucket runs as it is.
+    EXPECT_EQ(SimulatorCounters().graph_launches - before, 9 - 3) << precision;
+  }
+}
+
+TEST_F(InBuckets, TwoGpusReplayTogetherAndFollowTheCpu) {
+  const ScopedVariable module("SINGA_CUDA_MODULE", ModulePath("simulated_cuda").c_str());
+  device = "cpu";
+  const std::vector<float> on_cpu = Results({"precision=kFloat32", "lora_conf.dropout=0.2"});
+  device = "cuda:0,1";
   const int64_t before = SimulatorCounters().graph_launches;
-  EXPECT_EQ(train("optimize.replay=true"), train("optimize.replay=false"));
-  // Six batches are full, and the first of them runs as it is.
-  EXPECT_EQ(SimulatorCounters().graph_launches - before, 5);
-  EXPECT_EQ(notices, "");
+  EXPECT_TRUE(
+      AllNear(Results({"precision=kFloat32", "lora_conf.dropout=0.2", "optimize.replay=true"}),
+              on_cpu, 1e-4));
+  EXPECT_EQ(SimulatorCounters().graph_launches - before, 2 * (9 - 3));
 }
 
 }  // namespace

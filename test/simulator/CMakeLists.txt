@@ -30,9 +30,14 @@ set_source_files_properties(libraries/arithmetic.cc PROPERTIES COMPILE_OPTIONS -
 singa_add_simulator_part(simulator_interpreted_cudnn
   libraries/convolution.cc libraries/cudnn_descriptor.cc libraries/cudnn_engines.cc
   libraries/cudnn_interpreted.cc libraries/cudnn_operation.cc)
+singa_add_simulator_part(simulator_interpreted_attention libraries/attention_library.cc)
+target_link_libraries(simulator_interpreted_attention PRIVATE singa_cuda_host)
 
-singa_add_simulator_part(simulator_described_cudnn libraries/cudnn_described.cc)
-target_link_libraries(simulator_described_cudnn PUBLIC singa_deps::cudnn)
+singa_add_simulator_part(simulator_described_cudnn
+  libraries/attention_described.cc libraries/cudnn_described.cc)
+target_compile_definitions(simulator_described_cudnn PRIVATE
+  SINGA_STUB_DRIVER="${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so")
+target_link_libraries(simulator_described_cudnn PUBLIC singa_deps::cudnn PRIVATE singa_cuda_host)
 target_link_options(simulator_described_cudnn INTERFACE
   LINKER:--wrap=cudnnBackendSetAttribute
   LINKER:--wrap=cudnnBackendFinalize
@@ -51,18 +56,21 @@ get_property(kernels GLOBAL PROPERTY SINGA_CUDA_KERNELS)
 singa_add_simulated_kernels(simulator_kernels ${kernels})
 target_link_libraries(simulator_kernels PRIVATE singa_cuda_host)
 
-singa_add_simulator_part(simulator_libraries libraries/attention_library.cc libraries/nccl_library.cc)
+singa_add_simulator_part(simulator_libraries libraries/nccl_library.cc)
 target_link_libraries(simulator_libraries PRIVATE singa_cuda_host)
 
-function(singa_add_simulated_module name cudnn)
+function(singa_add_simulated_module name)
   add_library(${name} MODULE)
   target_link_libraries(${name} PRIVATE
-    singa_cuda_host simulator_kernels simulator_libraries simulator_core ${cudnn})
+    singa_cuda_host simulator_kernels simulator_libraries simulator_core ${ARGN})
   target_link_options(${name} PRIVATE ${singa_no_undefined})
 endfunction()
 
-singa_add_simulated_module(simulated_cuda simulator_interpreted_cudnn)
-singa_add_simulated_module(described_h100 simulator_described_cudnn)
+singa_add_simulated_module(simulated_cuda
+  simulator_interpreted_cudnn simulator_interpreted_attention)
+# cudnn-frontend names more of the runtime than the simulator has, though it calls none of that here.
+singa_add_simulated_module(described_gpu
+  simulator_described_cudnn singa_attention_graph CUDA::cudart)
 
 singa_add_simulated_kernels(simulator_test_kernels tests/kernels.cc)
 add_executable(simulator_tests

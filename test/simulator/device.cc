@@ -109,7 +109,6 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return Serve(__func__, [&] {
     RequireDevice(device);
-    const bool old = InjectedFault() == Fault::kOldGpu;
     *properties = {.totalGlobalMem = MemorySize(),
                    .sharedMemPerBlock = 48 << 10,
                    .regsPerBlock = 65536,
@@ -117,14 +116,24 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                    .maxThreadsPerBlock = 1024,
                    .maxThreadsDim = {1024, 1024, 64},
                    .maxGridSize = {INT32_MAX, 65535, 65535},
-                   .major = old ? 7 : 9,
-                   .minor = old ? 5 : 0,
+                   .major = Capability() / 10,
+                   .minor = Capability() % 10,
                    .multiProcessorCount = MultiprocessorCount(),
                    .unifiedAddressing = 1,
                    .maxThreadsPerMultiProcessor = 2048,
                    .maxBlocksPerMultiProcessor = 32};
     std::string_view("Simulated GPU").copy(properties->name, sizeof properties->name - 1);
     properties->uuid.bytes[0] = static_cast<char>(device + 1);
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  return Serve(__func__, [&] {
+    RequireDevice(device);
+    const bool major = attribute == cudaDevAttrComputeCapabilityMajor;
+    Require(major || attribute == cudaDevAttrComputeCapabilityMinor, cudaErrorNotSupported,
+            "the attribute {} is not modelled", int{attribute});
+    *value = major ? Capability() / 10 : Capability() % 10;
   });
 }
 

@@ -140,6 +140,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t handle, cudaStream_t stream) {
     Submit(stream, std::move(work));
     ++executable.launches;
     ++Count().graph_launches;
+    Count().graph_nodes += std::ssize(executable.graph->nodes);
   });
 }
 

@@ -47,14 +47,16 @@ Enum Choice(const char* name, std::initializer_list<std::string_view> choices) {
 
 Fault InjectedFault() {
   return Choice<Fault>("SINGA_SIMULATOR_FAULT",
-                       {"none", "no_driver", "old_driver", "old_gpu", "no_capture", "no_heuristics",
+                       {"none", "no_driver", "old_driver", "no_capture", "no_heuristics",
                         "wrong_gemm", "crash_convolution", "racy_engines", "lossy_relu",
-                        "ignored_beta", "refused_convolution", "no_nccl"});
+                        "ignored_beta", "refused_convolution", "no_nccl", "idle"});
 }
 
 Schedule ChosenSchedule() {
   return Choice<Schedule>("SINGA_SIMULATOR_SCHEDULE", {"mixed", "late", "eager"});
 }
+
+int Capability() { return Number("SINGA_SIMULATOR_CAPABILITY", 10, 90); }
 
 int GpuCount() { return Number("SINGA_SIMULATOR_GPUS", 0, 2); }
 

@@ -13,7 +13,6 @@ enum class Fault : uint8_t {
   kNone,
   kNoDriver,
   kOldDriver,           ///< CUDA 12.4's.
-  kOldGpu,              ///< Compute capability 7.5.
   kNoCapture,           ///< Running cuDNN or cuBLAS invalidates a capture.
   kNoHeuristics,        ///< cuBLASLt finds no algorithm.
   kWrongGemm,           ///< Matrix products are 5% too large.
@@ -23,6 +22,7 @@ enum class Fault : uint8_t {
   kIgnoredBeta,         ///< cuDNN's tensor-core engines always overwrite their result.
   kRefusedConvolution,  ///< Every cuDNN engine refuses to run.
   kNoNccl,              ///< NCCL is not installed.
+  kIdle,  ///< Kernels and libraries compute nothing, so that jobs of any size end soon.
 };
 Fault InjectedFault();
 
@@ -33,6 +33,9 @@ enum class Schedule : uint8_t {
   kEager,  ///< Before each step of that, all that the other streams are free to run.
 };
 Schedule ChosenSchedule();
+
+/// SINGA_SIMULATOR_CAPABILITY, as in 75 for compute capability 7.5. It is 90 by default.
+int Capability();
 
 /// SINGA_SIMULATOR_GPUS, 2 by default.
 int GpuCount();

@@ -4,6 +4,7 @@
 
 #include "simulator/api.h"
 #include "simulator/grid.h"
+#include "simulator/knobs.h"
 #include "simulator/stream.h"
 
 namespace singa::simulator {
@@ -31,6 +32,7 @@ cudaError_t SubmitKernel(const cudaLaunchConfig_t& config,
 
     Work work{.name = "a kernel",
               .run = [grid, block, thread = std::move(thread)] { RunGrid(grid, block, thread); }};
+    if (InjectedFault() == Fault::kIdle) work.run = [] {};
     size_t bytes = 0;
     for (const Argument& argument : arguments) {
       bytes += -bytes % argument.alignment + argument.bytes;

@@ -47,6 +47,7 @@ bool SubmitForLibrary(cudaStream_t handle, Work work) {
   if (InjectedFault() == Fault::kNoCapture) {
     ForbidIn(UsableStream(handle).point, cudaErrorStreamCaptureUnsupported, "");
   }
+  if (InjectedFault() == Fault::kIdle && work.run) work.run = [] {};
   return Submit(handle, std::move(work));
 }
 

@@ -77,8 +77,11 @@ struct JobSummary {
   /// The most host memory that training takes, with the program and the data: in all the job's
   /// processes together, and in the largest. What a GPU's libraries take on the host is left out.
   size_t peak_bytes = 0, process_peak_bytes = 0;
-  /// Why the job cannot run within its memory_pool.limit_mib or, if it has one worker, within this
-  /// machine's memory, and what would help. Empty if it can.
+  /// On a GPU: what the worker that needs most takes there, with an allowance for NVIDIA's
+  /// libraries, and what that GPU has. Otherwise 0.
+  size_t gpu_peak_bytes = 0, gpu_bytes = 0;
+  /// Why the job cannot run within its memory_pool.limit_mib, its GPU or, if it has one worker,
+  /// this machine's memory, and what would help. Empty if it can.
   std::string shortage;
   std::vector<std::string> notices;
 };
@@ -89,6 +92,11 @@ struct JobSummary {
 /// notice.
 SINGA_API JobSummary CheckJob(const Job& job, const DeviceOptions& device = {},
                               const ClusterOptions& cluster = {});
+
+/// The same as if each worker had a GPU with so much memory, of which this machine needs none. The
+/// workspaces of cuDNN are estimates, and layers of a user's are not run.
+SINGA_API JobSummary CheckJobForGpu(const Job& job, size_t gpu_bytes,
+                                    const ClusterOptions& cluster = {});
 
 /// The training net in Graphviz's language, as the workers of a group share it, with the layers
 /// that are added between them. It shows the first 16 workers.

@@ -7,7 +7,7 @@
 namespace singa::cpu {
 
 /// The CPU's kernels. Each family is defined in the file of its name.
-class CpuBackend final : public Backend {
+class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const DeviceOptions& options);
 

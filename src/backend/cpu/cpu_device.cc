@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cpu/dry_run_gpu.h"
 #include "core/dry_run_pool.h"
 #include "core/system/module_path.h"
 #include "core/system/resource_limits.h"
@@ -82,6 +83,9 @@ std::shared_ptr<Device> OpenCpuDevice(const DeviceOptions& options) {
   Require(options.name == "cpu", "there is no device \"{}\"; did you mean \"cpu\"?", options.name);
   Require(options.threads >= 0 && options.threads <= kMaxThreads,
           "cannot use {} threads; give a number from 1 to {}", options.threads, kMaxThreads);
+  if (const auto* pool = dynamic_cast<DryRunPool*>(options.pool.get());
+      pool != nullptr && pool->for_gpu())
+    return OpenDryRunGpu(options);
   return std::make_shared<CpuDevice>(options);
 }
 

@@ -11,18 +11,22 @@ target_include_directories(singa_cuda_host SYSTEM PUBLIC ${cudnn_INCLUDE_DIR} ${
 set_source_files_properties(module.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MODULE_INTERFACE="${module_interface}")
 
+# The tests ask the real cuDNN about these graphs too.
+add_library(singa_attention_graph OBJECT libraries/attention_graph_library.cc)
+target_link_libraries(singa_attention_graph PUBLIC singa_cuda_host)
+if(cudnn_frontend_INCLUDE_DIR)
+  target_compile_definitions(singa_attention_graph PRIVATE
+    SINGA_HAS_CUDNN_FRONTEND CUDNN_FRONTEND_SKIP_JSON_LIB)
+  # It only describes graphs, so more optimisation would lengthen the build for nothing.
+  target_compile_options(singa_attention_graph PRIVATE -O1 -isystem ${cudnn_frontend_INCLUDE_DIR})
+  # The target CUDA::nvrtc would link the driver too, and the module must load without one.
+  target_link_libraries(singa_attention_graph PUBLIC ${CUDA_nvrtc_LIBRARY})
+endif()
+
 add_library(singa_cuda MODULE
   ${kernel_sources} libraries/attention_library.cc libraries/nccl_library.cc
   ../modules/nvidia_libraries.cc)
-if(cudnn_frontend_INCLUDE_DIR)
-  # It only describes graphs, so more optimisation would lengthen the build for nothing.
-  set_source_files_properties(libraries/attention_library.cc PROPERTIES
-    COMPILE_DEFINITIONS "SINGA_HAS_CUDNN_FRONTEND;CUDNN_FRONTEND_SKIP_JSON_LIB"
-    COMPILE_OPTIONS "-O1;-isystem;${cudnn_frontend_INCLUDE_DIR}")
-  # The target CUDA::nvrtc would link the driver too, and the module must load without one.
-  target_link_libraries(singa_cuda PRIVATE ${CUDA_nvrtc_LIBRARY})
-endif()
-set_target_properties(singa_cuda singa_cuda_host PROPERTIES
+set_target_properties(singa_cuda singa_cuda_host singa_attention_graph PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
@@ -33,7 +37,8 @@ set(nvcc_options
 target_compile_options(singa_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 
 target_link_libraries(singa_cuda PRIVATE
-  singa_cuda_host CUDA::cublas CUDA::cublasLt singa_deps::cudnn ${CMAKE_DL_LIBS})
+  singa_cuda_host singa_attention_graph CUDA::cublas CUDA::cublasLt singa_deps::cudnn
+  ${CMAKE_DL_LIBS})
 target_link_options(singa_cuda PRIVATE ${singa_no_undefined})
 
 # libsinga opens it by its path.

@@ -72,14 +72,19 @@ Communicator::Communicator(int device, const std::string& group, int worker, int
 }
 
 Communicator::~Communicator() {
-  if (aborted_) return;
-  // An abort at once could drop what this worker has yet to send for a slower one's last sum.
-  const DeviceScope scope(device_);
-  if (Poll() == ncclSuccess && Await(nccl_.finalize(comm_), deadline_) == ncclSuccess) {
+  if (finalized_ && !aborted_) {
     teardown_->Start(device_, nccl_.destroy, comm_);
   } else {
     Abort();
   }
+}
+
+// An abort at once could drop what this worker has yet to send for a slower one's last sum.
+bool Communicator::Finalize() {
+  const DeviceScope scope(device_);
+  finalized_ =
+      !aborted_ && Poll() == ncclSuccess && Await(nccl_.finalize(comm_), deadline_) == ncclSuccess;
+  return finalized_;
 }
 
 void Communicator::Sum(const Tensor& tensor, cudaStream_t stream) {

@@ -24,9 +24,11 @@ class Communicator {
   Communicator(int device, const std::string& group, int worker, int workers, double seconds);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
-  /// Lets the queued sums finish, and aborts them if that takes long. The graphs that hold any must
-  /// be gone.
+  /// Aborts the sums unless Finalize has succeeded. The graphs that hold any must be gone.
   ~Communicator();
+
+  /// Lets the queued sums finish. Returns false if they have failed, or if that takes long.
+  bool Finalize();
 
   /// Returns once the sum is in the stream, whose device must be current. The first sums of a group
   /// also connect its workers, so they wait for each other, or for Abort.
@@ -40,7 +42,7 @@ class Communicator {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
 
-  /// The communicator's state. Only the holder of `mutex_` may ask, or the destructor.
+  /// The communicator's state. Only the holder of `mutex_` may ask, or Finalize.
   ncclResult_t Poll() const;
   /// Polls until a call that returned `status` is over. It is ncclInProgress still if `deadline`
   /// ran out, or if Abort is waiting.
@@ -49,9 +51,10 @@ class Communicator {
 
   const NcclLibrary& nccl_ = OpenNccl();
   const int device_;
-  const Seconds deadline_;  ///< Of the destructor.
+  const Seconds deadline_;  ///< Of Finalize.
   const std::shared_ptr<Teardown> teardown_;
 
+  bool finalized_ = false;
   std::atomic<bool> aborted_ = false;
   std::mutex mutex_;  // Guards comm_, and every call on it: NCCL allows one thread at a time.
   ncclComm_t comm_ = nullptr;

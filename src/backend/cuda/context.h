@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backend/cuda/memory.h"
+#include "backend/gpu_precision.h"
 #include "singa/core/device.h"
 
 namespace singa::cuda {
@@ -13,14 +14,14 @@ struct Context {
   static constexpr size_t kScratchBytes = size_t{32} << 20;
 
   Context(int index, const DeviceOptions& options)
-      : precision(options.precision == Precision::kInt8
-                      ? Precision::kBF16
-                      : options.precision.value_or(Precision::kTF32)),
+      : precision(GpuPrecisionFor(options)),
         deterministic(options.deterministic),
         autotune(options.autotune),
         queue(std::make_shared<Queue>(index)),
         pool(MakeQueuePool(queue, options.pool)),
-        scratch(pool, kScratchBytes) {}
+        scratch(pool, kScratchBytes) {
+    if (!queue->has_short_floats()) precision = Precision::kFloat32;
+  }
 
   Precision precision;
   bool deterministic, autotune;

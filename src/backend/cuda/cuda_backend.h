@@ -37,6 +37,10 @@ class CudaBackend final : public Backend {
   void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) override;
   void MatMul(const Tensor& a, const ops::Factor& factor, const Sink& c,
               const ops::MatMulEpilogue& epilogue) override;
+  bool TryMatMulWithGelu(const Tensor& a, const Tensor& b, const Tensor& bias, const Tensor& y,
+                         const Tensor& before) override;
+  bool TryMatMulWithSums(const Tensor& a, const Tensor& b, const Sink& c, int factor,
+                         const Tensor& sums) override;
   void BatchedMatMul(const Tensor& a, const Tensor& b, const Sink& c) override;
   void RunRows(const ops::RowKernel& kernel) override;
   void SquaredNorm(const Tensor& x, const Tensor& result) override;

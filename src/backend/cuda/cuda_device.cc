@@ -82,7 +82,12 @@ CudaBackend::~CudaBackend() {
 
 std::shared_ptr<Device> OpenDevice(int index, const DeviceOptions& options) {
   try {
-    return std::make_shared<CudaDevice>(Context(index, options));
+    Context context(index, options);
+    if (options.precision && options.on_notice && context.precision != GpuPrecisionFor(options)) {
+      options.on_notice(fmt::format("cuda:{} computes in float32, as a {} has no {}", index,
+                                    context.queue->model(), NameOf(GpuPrecisionFor(options))));
+    }
+    return std::make_shared<CudaDevice>(std::move(context));
   } catch (const OutOfMemoryError& error) {
     Fail<OutOfMemoryError>("cannot start cuda:{}; choose another device: {}", index, error.what());
   }

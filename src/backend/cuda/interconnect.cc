@@ -8,38 +8,50 @@
 namespace singa::cuda {
 namespace {
 
-/// Each sum comes after the one before it, in whichever stream, so two never run at once.
+/// A communicator runs its sums in order, so those beside the queue have one of their own.
+/// Otherwise each sum of batch norm would wait for the gradients that are on their way.
 class NcclReducer final : public ops::DeviceReducer {
  public:
+  /// `group` has the names of both communicators.
   NcclReducer(std::shared_ptr<Queue> queue, const std::string& group, int worker, int workers,
               double seconds)
       : queue_(std::move(queue)),
-        communicator_(
-            std::make_unique<Communicator>(queue_->index(), group, worker, workers, seconds)) {}
+        in_order_(std::make_unique<Communicator>(queue_->index(), group.substr(0, group.size() / 2),
+                                                 worker, workers, seconds)),
+        beside_(std::make_unique<Communicator>(queue_->index(), group.substr(group.size() / 2),
+                                               worker, workers, seconds)) {}
   NcclReducer(const NcclReducer&) = delete;
   NcclReducer& operator=(const NcclReducer&) = delete;
 
   ~NcclReducer() override {
-    communicator_.reset();
+    // The sums of either may be queued behind one of the other's that will never end.
+    if (!beside_->Finalize() || !in_order_->Finalize()) Abort();
+    beside_.reset();
+    in_order_.reset();
     queue_->Drain();  // A sum that was started and never finished may still write to its tensor.
   }
 
   void Sum(const Tensor& tensor) override {
     RequireSummable(tensor);
     const Queue::Turn turn(*queue_);
-    turn.Join();
-    communicator_->Sum(tensor, turn.stream());
+    in_order_->Sum(tensor, turn.stream());
   }
 
   void StartSum(const Tensor& tensor) override {
     RequireSummable(tensor);
     const Queue::Turn turn(*queue_);
-    communicator_->Sum(tensor, turn.Fork());
+    beside_->Sum(tensor, turn.Fork());
   }
 
   void FinishSums() override { Queue::Turn(*queue_).Join(); }
-  void Check() override { communicator_->Check(); }
-  void Abort() noexcept override { communicator_->Abort(); }
+  void Check() override {
+    in_order_->Check();
+    beside_->Check();
+  }
+  void Abort() noexcept override {
+    in_order_->Abort();
+    beside_->Abort();
+  }
 
  private:
   /// NCCL would answer with a fault that takes the other workers along.
@@ -52,7 +64,7 @@ class NcclReducer final : public ops::DeviceReducer {
 
   const std::shared_ptr<Queue> queue_;
   const std::string device_name_ = fmt::format("cuda:{}", queue_->index());
-  std::unique_ptr<Communicator> communicator_;
+  std::unique_ptr<Communicator> in_order_, beside_;
 };
 
 class NcclInterconnect final : public ops::Interconnect {
@@ -72,7 +84,7 @@ class NcclInterconnect final : public ops::Interconnect {
 
   std::string NewGroup() override {
     const DeviceScope scope(queue_->index());
-    return Communicator::NewGroup();
+    return Communicator::NewGroup() + Communicator::NewGroup();
   }
 
   std::unique_ptr<ops::DeviceReducer> Join(const std::string& group, int worker, int workers,

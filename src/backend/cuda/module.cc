@@ -14,8 +14,8 @@
 namespace singa::cuda {
 namespace {
 
-/// The first with TF32 and bfloat16.
-constexpr int kLeastCapability = 80;
+/// The oldest that CUDA 13 has.
+constexpr int kLeastCapability = 75;
 
 std::string CudaVersion(size_t version) {
   return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
@@ -51,8 +51,9 @@ GpuInfo Describe(int index) {
   gpu.capability = 10 * properties.major + properties.minor;
   gpu.memory_bytes = properties.totalGlobalMem;
   if (gpu.capability < kLeastCapability) {
-    gpu.obstacle = fmt::format("has compute capability {}.{}, and singa needs {}.0 or more",
-                               properties.major, properties.minor, kLeastCapability / 10);
+    gpu.obstacle =
+        fmt::format("has compute capability {}.{}, and singa needs {}.{} or more", properties.major,
+                    properties.minor, kLeastCapability / 10, kLeastCapability % 10);
   }
   return gpu;
 }

@@ -34,6 +34,7 @@ Queue::Queue(int index) : index_(index) {
   cudaDeviceProp properties{};
   Check(cudaGetDeviceProperties(&properties, index), "asking about the GPU");
   model_ = properties.name;
+  has_short_floats_ = properties.major >= 8;
   multiprocessors_ = properties.multiProcessorCount;
   live_ = Lane::Make();
   recorder_ = Lane::Make();

@@ -39,6 +39,8 @@ class Queue {
 
   int index() const { return index_; }
   const std::string& model() const { return model_; }
+  /// Whether it has TF32 and bfloat16, as every GPU since Ampere does.
+  bool has_short_floats() const { return has_short_floats_; }
   int multiprocessors() const { return multiprocessors_; }
 
   /// Waits for the work queued so far. It takes no Turn and does not throw, so it is for
@@ -63,6 +65,7 @@ class Queue {
 
   const int index_;
   std::string model_;
+  bool has_short_floats_ = false;
   int multiprocessors_ = 0;
   Lane live_;
   Lane recorder_;  // Apart from live_, so that Drain is legal at any time.

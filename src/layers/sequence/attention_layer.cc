@@ -1,5 +1,5 @@
 #include "layers/sequence/multi_head_layer.h"
-#include "ops/sequence/attention.h"
+#include "ops/attention/attention.h"
 
 namespace singa {
 namespace {

@@ -71,7 +71,9 @@ void InputField::Feed(std::span<const std::byte> values, std::span<const float> 
     std::memcpy(&packed_[used], &values[row * data::BytesOf(spec_)], bytes);
     used += static_cast<int64_t>(bytes);
   }
-  values_.Carve(0, {used}, DType::kUInt8).Upload(std::span(packed_).first(used));
+  const auto with_filler = static_cast<int64_t>(data::BytesOf(spec_, packing_->positions.size()));
+  std::fill(packed_.begin() + used, packed_.begin() + with_filler, std::byte{0});
+  values_.Carve(0, {with_filler}, DType::kUInt8).Upload(std::span(packed_).first(with_filler));
 }
 
 }  // namespace singa

@@ -10,6 +10,7 @@
 
 #include "data/loader.h"
 #include "net/layer_state.h"
+#include "ops/runtime/packing.h"
 
 namespace singa {
 
@@ -67,7 +68,10 @@ class InputField {
   /// The same for rows that are padded to its shape.
   void Feed(std::span<const std::byte> values, std::span<const float> lengths) const;
   /// Has it keep the resident rows one after another, without their padding.
-  void Pack() { packed_.resize(values_.bytes()); }
+  void Pack(const ops::Packing& packing) {
+    packing_ = &packing;
+    packed_.resize(values_.bytes());
+  }
 
  private:
   Layer& input_;
@@ -77,6 +81,7 @@ class InputField {
   size_t output_ = 0;
   Demands demands_;
   Tensor values_, lengths_, step_values_;
+  const ops::Packing* packing_ = nullptr;
   mutable std::vector<std::byte> packed_;  // Room for that. Empty unless it is packed.
 };
 

@@ -220,6 +220,7 @@ void InputLayer::Load(const BatchPosition& position) {
   resident_ = position;
   const int64_t row = FirstRowInStep();
   const size_t bytes = step_->samples.empty() ? 0 : raw_.bytes();
+  if (packed_ && SharesBuckets()) ShareBucket();
   LoadRows(*step_, std::span(step_->samples).subspan(position.micro_batch * bytes, bytes), row);
   if (!has_labels() || whole_step()) return;
   labels_.Upload(std::as_bytes(
@@ -229,6 +230,25 @@ void InputLayer::Load(const BatchPosition& position) {
 int64_t InputLayer::FirstRowInStep() const {
   const BatchShare share = state().share();
   return resident_.micro_batch * batch_size_ + share.FirstRow(batch_size_, share.worker);
+}
+
+bool InputLayer::SharesBuckets() const {
+  return device()->asynchronous() && state().share().workers > 1 &&
+         state().context->options.phase == NetPhase::kTrain;
+}
+
+void InputLayer::ShareBucket() {
+  const BatchShare share = state().share();
+  const int64_t width = fields_.empty() ? shape()[1] : 1;
+  const std::span<const float> all =
+      fields_.empty() ? step_->labels : step_->fields.front().lengths;
+  for (int worker = 0; worker < share.workers; ++worker) {
+    const int64_t first = share.FirstRow(batch_size_, worker);
+    const std::span<const float> own =
+        all.subspan((resident_.micro_batch * batch_size_ + first) * width,
+                    (share.FirstRow(batch_size_, worker + 1) - first) * width);
+    fields_.empty() ? packed_->CoverLabels(own) : packed_->CoverLengths(own);
+  }
 }
 
 void InputLayer::LoadRows(const data::Loader::Batch& step, std::span<const std::byte> samples,
@@ -291,16 +311,17 @@ void InputLayer::Pack(const graph::OpGraph& graph) {
   PackedBatch::Options options{padded[1], padded.elements()};
   if (const DecodeState* text = state().context->options.decode_state.get()) {
     options.length = text->trained_length;
+    options.generates = true;
     fed_ = true;
   } else if (dataset_) {
     const data::Dataset::Info& info = dataset_->info();
-    options.shares_prefix = info.rows && !graph::DrawsForTokens(graph, outputs);
+    options.shares_prefix = info.rows && !SharesBuckets() && !graph::DrawsForTokens(graph, outputs);
     if (const auto& lengths = info.rows ? info.rows : info.field_lengths)
       options.capacity = lengths->MostTokensIn(shape()[0], info.size, options.shares_prefix);
   }
   packed_ = std::make_unique<PackedBatch>(graph, outputs, options, device());
   for (InputField& field : fields_) {
-    if (field.spec().varies) field.Pack();
+    if (field.spec().varies) field.Pack(packed_->packing());
   }
 }
 

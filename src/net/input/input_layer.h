@@ -93,6 +93,10 @@ class InputLayer final : public Layer {
   void AllocateBatch();
   /// That of the resident batch's first sample among those of its step.
   int64_t FirstRowInStep() const;
+  /// Whether the workers of its group pack their batches for one bucket, as NCCL needs them all to
+  /// replay the same recording. They know only each other's labels, and so share no prefix.
+  bool SharesBuckets() const;
+  void ShareBucket();
   /// `samples` are those of the rows from `row` on.
   void LoadRows(const data::Loader::Batch& step, std::span<const std::byte> samples, int64_t row);
   void WriteOutput(size_t output, const Tensor& y) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,7 @@ class PackedBatch {
     int64_t capacity = 0;  ///< The most tokens in a batch.
     /// Whether the tokens that all rows start with are computed only once.
     bool shares_prefix = false;
+    bool generates = false;
   };
 
   PackedBatch(const graph::OpGraph& graph, const graph::PackedInputs& inputs,
@@ -29,6 +31,10 @@ class PackedBatch {
   /// Makes rows of those lengths the batch, for fields, which upload their own values.
   void PackLengths(std::span<const float> lengths);
 
+  // These have the next batch's bucket hold another worker's rows too.
+  void CoverLabels(std::span<const float> labels);
+  void CoverLengths(std::span<const float> lengths);
+
   /// For generating: adds tokens of one row to the next batch. With `scored`, the scores after the
   /// last of them are wanted.
   void Add(int64_t row, int64_t position, std::span<const float> tokens, bool scored);
@@ -36,9 +42,7 @@ class PackedBatch {
   void Commit();
 
   int64_t capacity() const { return options_.capacity; }
-  /// Whether each of so many rows has its whole length, and no token lacks a label that others
-  /// have. All such batches have the same shapes and segments.
-  bool IsFull(int64_t rows) const;
+  const ops::Packing& packing() const { return packing_; }
   /// [1, tokens]
   const Tensor& tokens() const { return tokens_; }
 
@@ -52,13 +56,23 @@ class PackedBatch {
   };
 
   void AddSegment(int64_t row, int64_t position, int64_t size);
+  void Cover(const ops::Packing::Bucket& sizes);
+  /// Returns the sizes of what has been added.
+  ops::Packing::Bucket Measure() const;
+  /// Returns the bucket for a GPU that holds those sizes.
+  ops::Packing::Bucket Round(const ops::Packing::Bucket& sizes) const;
+  void AddFiller(const ops::Packing::Bucket& bucket);
   int64_t SharedPrefixOf(std::span<const float> tokens, std::span<const float> labels) const;
 
   const Options options_;
+  const int64_t batch_rows_;
+  const bool on_gpu_;
   ops::Packing packing_;
   graph::PackedGraph graph_;
   std::vector<ops::Packing::Segment> segments_;  // Of the next batch.
-  Staged ids_, positions_, starts_, scored_, labels_;
+  int64_t shared_ = 0;                           // The length of its prefix.
+  std::optional<ops::Packing::Bucket> covered_;  // What its bucket must hold.
+  Staged ids_, positions_, rows_, starts_, scored_, labels_;
   Tensor tokens_;
 };
 

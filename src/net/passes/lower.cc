@@ -49,8 +49,10 @@ void BindValues(const Layer& layer, std::map<const Param*, const graph::Value*>&
     value->format.layout = param->owner().spec().layout;
     if (value->data.defined()) value->format.dtype = value->data.dtype();
     value->learnable = param->trainable();
-    if (!options.shapes_only && param->shape() == param->owner().shape())
+    if (!options.shapes_only && param->shape() == param->owner().shape()) {
       value->int8 = options.params->Int8Of(param->owner());
+      value->rounded = options.params->RoundedOf(param->owner());
+    }
     const auto [first, fresh] = firsts.emplace(&param->owner(), value);
     if (!fresh) value->original = first->second;
   }

@@ -67,7 +67,9 @@ class UnaryOp final : public Op {
   explicit UnaryOp(const UnaryFormula& formula) : formula_(formula) {}
 
   OpTraits traits() const override { return ElementwiseTraits("Unary"); }
-  Epilogue AsEpilogue(const OpContext& /*context*/) const override {
+  Epilogue AsEpilogue(const OpContext& context) const override {
+    if (std::holds_alternative<TanhGelu>(formula_) && context.dtype() == DType::kBFloat16)
+      return Epilogue::kTanhGelu;
     const auto* const clipped = std::get_if<Clipped>(&formula_);
     if (clipped != nullptr && clipped->low == 0 && clipped->high == 6) return Epilogue::kRelu6;
     return std::holds_alternative<Relu>(formula_) ? Epilogue::kRelu : Epilogue::kNone;

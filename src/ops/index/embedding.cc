@@ -12,7 +12,9 @@ namespace {
 /// y = table[ids]. Its inputs are the ids and the table.
 class EmbeddingOp final : public Op {
  public:
-  OpTraits traits() const override { return {.name = "Embedding", .packs = true}; }
+  OpTraits traits() const override {
+    return {.name = "Embedding", .may_be_rounded = true, .packs = true};
+  }
   bool TakesAsStored(size_t input, DType stored, Format /*own*/,
                      const Device& /*device*/) const override {
     return stored == (input == 0 ? DType::kInt64 : DType::kBFloat16);

@@ -1,7 +1,9 @@
 #include "ops/index/positions.h"
 
 #include "ops/apply.h"
+#include "ops/kernels/affine.h"
 #include "ops/kernels/elementwise.h"
+#include "ops/kernels/lookup.h"
 #include "ops/onnx/writer.h"
 
 namespace singa::ops {
@@ -18,25 +20,41 @@ class AddPositionsOp final : public Op {
     return {own.layout, offered.dtype};
   }
 
-  OpMemory Prepare(const OpContext& /*context*/) override {
+  bool TakesAsStored(size_t input, DType stored, Format /*own*/,
+                     const Device& device) const override {
+    return input == 1 && stored == DType::kBFloat16 && device.asynchronous();
+  }
+
+  OpMemory Prepare(const OpContext& context) override {
+    const int64_t floats = context.packing != nullptr ? context.input_shape().elements() : 0;
     return {.reads_inputs = 0,
             .reads_outputs = false,
             .output = OpMemory::Output::kInPlace,
-            .grad_in_place = 0};
+            .grad_in_place = 0,
+            .scratch_bytes = floats * sizeof(float)};
   }
   void Forward(const OpContext& context) override {
-    ForEachRun(context, [&](const auto& tokens, const auto& rows) {
-      Binary(Plus{}, tokens(context.input()), rows(context.input(1)), {tokens(context.output())});
-    });
+    Tensor addend = UsedRowsOf(context, context.input(1));
+    if (context.packing != nullptr) {
+      LookUp(addend, context.packing->positions, AsRows(FloatsIn(context)));
+      addend = FloatsIn(context);
+    }
+    Binary(Plus{}, context.input(), addend, {context.output()});
   }
   void Backward(const OpContext& context) override {
+    const Tensor& dy = context.output_grad();
     if (const Sink table = context.input_grad(1)) {
       if (!table.adds()) Fill(table.tensor, 0);
-      ForEachRun(context, [&](const auto& tokens, const auto& rows) {
-        Copy(tokens(context.output_grad()), {rows(table.tensor), Write::kAdd});
-      });
+      const Sink rows{UsedRowsOf(context, table.tensor), Write::kAdd};
+      if (context.packing == nullptr) {
+        Copy(dy, rows);
+      } else {
+        const Tensor floats = dy.dtype() == DType::kFloat32 ? dy : FloatsIn(context);
+        Copy(dy, {floats});
+        LookUpBackward(context.packing->positions, AsRows(floats), rows);
+      }
     }
-    Copy(context.output_grad(), context.input_grad());
+    Copy(dy, context.input_grad());
   }
   onnx::Names Export(onnx::Writer& out) const override {
     const std::string rows = out.Add(
@@ -45,19 +63,14 @@ class AddPositionsOp final : public Op {
   }
 
  private:
-  /// For each run of consecutive positions, calls `visit` with two functions, which cut that run
-  /// from the sequences and from the table.
-  template <typename Visit>
-  void ForEachRun(const OpContext& context, const Visit& visit) const {
-    const Packing::Segment all{.end = context.input_shape()[1],
-                               .position = first_ != nullptr ? *first_ : 0};
-    for (const Packing::Segment& run :
-         context.packing != nullptr ? std::span(context.packing->segments) : std::span(&all, 1)) {
-      visit([&](const Tensor& x) { return x.Slice(1, run.begin, run.end); },
-            [&](const Tensor& table) {
-              return table.Slice(0, skipped_ + run.position, skipped_ + run.position + run.size());
-            });
-    }
+  /// Returns the table's rows for this pass, or for packed tokens all from position 0 on.
+  Tensor UsedRowsOf(const OpContext& context, const Tensor& table) const {
+    if (context.packing != nullptr) return table.Slice(0, skipped_, table.shape()[0]);
+    const int64_t first = skipped_ + (first_ != nullptr ? *first_ : 0);
+    return table.Slice(0, first, first + context.input_shape()[1]);
+  }
+  static Tensor FloatsIn(const OpContext& context) {
+    return context.workspace.scratch.Carve(0, context.input_shape());
   }
 
   int64_t skipped_;

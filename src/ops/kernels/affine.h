@@ -3,13 +3,14 @@
 #include "ops/kernels/elementwise.h"
 #include "ops/kernels/matmul.h"
 #include "ops/runtime/int8_weight.h"
+#include "ops/runtime/workspace_allocator.h"
 
 namespace singa::ops {
 
-/// A row-major tensor as a matrix whose rows are its last axis.
+/// A row-major tensor as a matrix whose rows are its last axis. A matrix may have any pitch.
 inline Tensor AsRows(const Tensor& x) {
   const int64_t width = x.shape()[x.shape().rank() - 1];
-  return x.Reshape({x.size() / width, width});
+  return x.shape().rank() == 2 ? x : x.Reshape({x.size() / width, width});
 }
 inline Sink AsRows(const Sink& sink) { return sink ? Sink{AsRows(sink.tensor), sink.write} : sink; }
 
@@ -19,39 +20,29 @@ struct Affine {
     Sink weight, bias;
   };
 
+  /// Returns whether tensor cores need rows of so many outputs to be padded, as those of most
+  /// vocabularies do.
+  static bool NeedsPadding(int64_t outputs, DType dtype);
+  /// Returns room for y or its gradient, as [rows, outputs] with any such padding between the rows.
+  static Tensor TakeOutputs(WorkspaceAllocator& memory, int64_t rows, int64_t outputs, DType dtype);
+
   Tensor weight;               ///< [out, in]
   Tensor bias = {};            ///< Optional.
   bool transposed = false;     ///< Then the weight is [in, out].
   Int8Weight* int8 = nullptr;  ///< Null unless copies in 8 bits stand in for the weight.
+  bool may_fuse = false;       ///< Whether the weight's product may find the bias's gradient too.
 
   /// As [out, in], however it is stored.
   Tensor matrix() const { return transposed ? weight.Transpose() : weight; }
 
   /// For an op's Prepare. It says whether the gradient of x will be wanted.
-  void Reserve(bool input_gradient) const {
-    if (int8 == nullptr) return;
-    int8->Reserve(transposed ? 0 : 1);
-    if (input_gradient) int8->Reserve(transposed ? 1 : 0);
-  }
+  void Reserve(bool input_gradient) const;
 
-  void Forward(const Tensor& x, const Tensor& y, bool relu = false) const {
-    const Factor factor =
-        int8 != nullptr ? int8->FactorAlong(transposed ? 0 : 1) : matrix().Transpose();
-    MatMul(AsRows(x), factor, {AsRows(y)}, {.bias = bias, .relu = relu});
-  }
-
+  void Forward(const Tensor& x, const Tensor& y, bool relu = false) const;
+  /// The same followed by TanhGelu, whose input goes to `before` unless that is undefined.
+  void ForwardWithGelu(const Tensor& x, const Tensor& y, const Tensor& before) const;
   /// Any sink may be empty.
-  void Backward(const Tensor& x, const Tensor& dy, const Gradients& params, const Sink& dx) const {
-    const Tensor rows = AsRows(dy);
-    if (transposed) {
-      MatMul(AsRows(x).Transpose(), rows, params.weight);
-    } else {
-      MatMul(rows.Transpose(), AsRows(x), params.weight);
-    }
-    Copy(rows, params.bias);
-    if (dx)
-      MatMul(rows, int8 != nullptr ? int8->FactorAlong(transposed ? 1 : 0) : matrix(), AsRows(dx));
-  }
+  void Backward(const Tensor& x, const Tensor& dy, const Gradients& params, const Sink& dx) const;
 };
 
 }  // namespace singa::ops

@@ -87,6 +87,7 @@ class Block {
         .all_heads =
             static_cast<int>(attention_.heads_before + attention_.heads + attention_.heads_after),
         .first_query = earlier_ + begin_,
+        .lengths = FloatsOf(attention_.lengths),
         .length = attention_.padded_length > 0 ? attention_.padded_length : length_,
         .first_sample = attention_.first_sample,
         .causal = attention_.causal,

@@ -31,6 +31,8 @@ struct Attention {
   int64_t first_sample = 0;
   int64_t padded_length = 0;
   Tensor bias = {};  ///< As in AttentionOptions, and row-major.
+  /// Optional, for a single causal query: float [batch], of which it is the last of so many keys.
+  Tensor lengths = {};
 
   /// The floats that Forward needs. Backward needs twice as many.
   int64_t ScratchSize(int64_t batch, int64_t queries, int64_t keys) const;
@@ -41,28 +43,48 @@ struct Attention {
                 const Tensor& scratch) const;
 };
 
-/// Self-attention on bfloat16 tensors, without dropout or padding.
+/// Attention on bfloat16 tensors, without dropout or a bias.
 struct AttentionSpec {
-  int64_t batch, length, heads, head_size;
-  bool causal;
-  bool backward;  ///< Whether Backward will be called.
+  int64_t batch = 1, queries = 1, keys = 1;
+  int64_t heads = 1, key_heads = 1, head_size = 8;
+  /// From one position to the next, in the queries and in the keys and values, and in their
+  /// gradients. A sample follows directly on the last position of the one before.
+  int64_t query_pitch = 0, key_pitch = 0;
+  bool causal = false;
+  int64_t window = 0;        ///< As in AttentionOptions.
+  bool has_lengths = false;  ///< Whether each sample has its own numbers of queries and keys.
+  /// Whether a sample's causal queries are at the last of its keys. Otherwise they are at the
+  /// first.
+  bool queries_last = false;
+  bool backward = false;  ///< Whether Backward will be called.
 
   int64_t width() const { return heads * head_size; }
+  /// Of what the forward pass saves: a float for each query and head.
+  size_t statistics_bytes() const { return backward ? batch * heads * queries * sizeof(float) : 0; }
   auto operator<=>(const AttentionSpec&) const = default;
 };
 
 /// The same function as Attention in one fused kernel each way, which never stores the weights.
-/// `packed` is row-major [batch, length, 3 * width], and holds each position's queries, keys and
-/// values. `y` is row-major [batch, length, width].
+/// The output and its gradient are row-major.
+///
+/// Where the samples have lengths, all the inputs must be finite beyond those too, and the results
+/// there are undefined.
 class AttentionPlan : public Plan {
  public:
+  /// Each holds an int32 of at least 1 for each sample. They are read only if the spec has lengths.
+  struct Lengths {
+    Tensor queries, keys;
+  };
+
   /// Returns null if the device has no such kernel for the spec.
   static std::unique_ptr<AttentionPlan> Make(Device& device, const AttentionSpec& spec);
 
-  virtual void Forward(const Tensor& packed, const Tensor& y, const Workspace& workspace) = 0;
-  /// Overwrites `dpacked`.
-  virtual void Backward(const Tensor& packed, const Tensor& y, const Tensor& dy,
-                        const Tensor& dpacked, const Workspace& workspace) = 0;
+  virtual void Forward(const Attention::Operands& x, const Lengths& lengths, const Tensor& y,
+                       const Workspace& workspace) = 0;
+  /// Overwrites `dx`.
+  virtual void Backward(const Attention::Operands& x, const Lengths& lengths, const Tensor& y,
+                        const Tensor& dy, const Attention::Operands& dx,
+                        const Workspace& workspace) = 0;
 };
 
 }  // namespace singa::ops

@@ -34,7 +34,7 @@ void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogu
   if (!c) return;
   const Tensor& right = b.matrix();
   const Shape shape = MatMulShape(a.shape(), right.shape());
-  RequireDense("a matrix product", c.tensor, shape);
+  RequireRows("a matrix product", c.tensor, shape);
   if (epilogue.bias.defined()) RequireDense("a product's bias", epilogue.bias, {shape[1]});
   const DType result = c.tensor.dtype();
   const bool widened = a.dtype() == DType::kFloat32 && right.dtype() == DType::kBFloat16 &&

@@ -53,7 +53,8 @@ class Factor {
 /// c = a b for a [m, k], b [k, n] and a row-major c [m, n]. Each factor is contiguous along one of
 /// its axes, so a Transpose costs nothing. Does nothing if the sink is empty.
 ///
-/// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c.
+/// On a GPU both factors may be bfloat16, and c then of either type. A bias has the type of c,
+/// and the rows of c may be padded.
 /// On the CPU b alone may be bfloat16 or in int8, if a is row-major.
 void MatMul(const Tensor& a, const Factor& b, const Sink& c, const MatMulEpilogue& epilogue = {});
 

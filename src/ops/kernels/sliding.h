@@ -20,6 +20,9 @@ struct ConvolutionSpec {
   Layout filter_layout = Layout::kChannelsLast;
   DType dtype = DType::kFloat32;  ///< Of the images. Filters and bias are always float32.
   int64_t workspace_limit = -1;   ///< The most bytes for a GPU's kernel. Below 0, it chooses.
+  /// A GPU takes the batch in parts whose images have at most so many elements. For larger ones
+  /// cuDNN has no accurate kernel that uses tensor cores.
+  int64_t most_elements = INT32_MAX;
 
   // The gradients that Backward will be asked for, so that only those are planned.
   bool input_grad = false;

@@ -11,7 +11,9 @@ void RequireScores(const Tensor& scores) {
 }
 
 void RequireTargets(const Targets& targets, const Tensor& scores) {
-  RequireScores(scores);
+  Require(scores.shape().rank() == 2 && scores.shape()[1] > 0,
+          "scores must be [rows, classes], not {}", scores.shape());
+  RequireRows("the scores", scores, scores.shape());
   RequireDense("the labels", targets.labels, {scores.shape()[0]});
 }
 
@@ -54,7 +56,10 @@ void CrossEntropyBackward(const CrossEntropySpec& spec, const Tensor& scores,
   RequireSpec(spec, scores);
   RequireDense("the normalizers", normalizers, {scores.shape()[0], 2});
   RequireDense("the step's labels", step_labels, step_labels.shape());
-  RequireDense("the scores' gradient", dscores.tensor, scores.shape());
+  if (!dscores.tensor.IsSameView(scores)) {
+    RequireScores(scores);
+    RequireDense("the scores' gradient", dscores.tensor, scores.shape());
+  }
   BackendOf(scores, normalizers, step_labels, dscores.tensor)
       .CrossEntropyBackward(spec, scores, normalizers, step_labels, scale, dscores);
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 // Softmax and the classification measures, on row-major scores [rows, classes]. On a GPU the
-// scores and their gradient may be bfloat16, except in SoftmaxBackward.
+// scores and their gradient may be bfloat16, except in SoftmaxBackward. The cross-entropy there
+// also takes padded rows, if their gradient replaces them.
 //
 // Labels are floats that hold class numbers, one per row. A row whose label is no class is left
 // out: callers check their data when they open it, so only an ignored label gets this far.

@@ -1,9 +1,7 @@
 #include "ops/linear/linear.h"
 
-#include <utility>
-
 #include "ops/apply.h"
-#include "ops/kernels/affine.h"
+#include "ops/linear/affine_inputs.h"
 #include "ops/onnx/writer.h"
 #include "ops/shapes.h"
 #include "singa/ops/ops.h"
@@ -12,8 +10,8 @@ namespace singa {
 namespace ops {
 namespace {
 
-/// y = x W^T + b. Its inputs are x, W and optionally b. In bfloat16 it multiplies by copies of the
-/// last two, which it saves, unless they are stored so.
+/// y = x W^T + b. Its inputs are x, W and optionally b. It saves any copies that it makes of the
+/// last two, and the input of a fused GELU.
 class LinearOp final : public Op {
  public:
   explicit LinearOp(bool transposed) : transposed_(transposed) {}
@@ -29,7 +27,9 @@ class LinearOp final : public Op {
            (own.dtype == stored || !device.asynchronous());
   }
   bool TryFuse(Epilogue epilogue) override {
-    return epilogue == Epilogue::kRelu && !std::exchange(relu_, true);
+    if (epilogue_ != Epilogue::kNone) return false;
+    if (epilogue == Epilogue::kRelu || epilogue == Epilogue::kTanhGelu) epilogue_ = epilogue;
+    return epilogue_ != Epilogue::kNone;
   }
   std::optional<WeightOrder> AsLinear() const override {
     return transposed_ ? WeightOrder::kInputsFirst : WeightOrder::kOutputsFirst;
@@ -40,26 +40,44 @@ class LinearOp final : public Op {
   }
 
   OpMemory Prepare(const OpContext& context) override {
-    if (context.inputs[1].int8 != nullptr) AffineOf(context).Reserve(context.wants_grad(0));
+    WorkspaceAllocator saved;
+    WorkspaceAllocator scratch;
+    Divide(context, saved).inputs.affine().Reserve(context.wants_grad(0));
+    Padded(context, context.output(), scratch);
     return {.reads_inputs = InputBit(0, context.wants_grad(1)) | InputBit(1, context.wants_grad(0)),
-            .reads_outputs = relu_,
-            .saved_bytes = CopyBytes(context, 1) + CopyBytes(context, 2)};
+            .reads_outputs = epilogue_ == Epilogue::kRelu,
+            .scratch_bytes = scratch.bytes(),
+            .saved_bytes = saved.bytes()};
   }
 
   void Forward(const OpContext& context) override {
-    const Affine affine = AffineOf(context);
-    if (CopyBytes(context, 1) > 0) Copy(context.input(1), {affine.weight});
-    if (CopyBytes(context, 2) > 0) Copy(context.input(2), {affine.bias});
-    affine.Forward(context.input().Reshape(RowsOf(context)), context.output(), relu_);
+    WorkspaceAllocator memory(context.workspace.saved);
+    const auto [inputs, before_gelu] = Divide(context, memory);
+    inputs.Round();
+    const Tensor x = context.input().Reshape(RowsOf(context));
+    if (epilogue_ == Epilogue::kTanhGelu) {
+      inputs.affine().ForwardWithGelu(x, context.output(), before_gelu);
+      return;
+    }
+    WorkspaceAllocator scratch(context.workspace.scratch);
+    const Tensor y = Padded(context, context.output(), scratch);
+    inputs.affine().Forward(x, y, epilogue_ == Epilogue::kRelu);
+    Copy(AsRows(y), {AsRows(context.output())});
   }
 
   void Backward(const OpContext& context) override {
-    const Tensor& dy = context.output_grad();
-    if (relu_) UnaryBackward(Relu{}, context.output(), dy, {dy});
+    WorkspaceAllocator memory(context.workspace.saved);
+    const auto [inputs, before_gelu] = Divide(context, memory);
+    const Tensor dy = AsRows(context.output_grad());
+    if (epilogue_ == Epilogue::kRelu) UnaryBackward(Relu{}, AsRows(context.output()), dy, {dy});
+    if (epilogue_ == Epilogue::kTanhGelu) UnaryBackward(TanhGelu{}, before_gelu, dy, {dy});
+    WorkspaceAllocator scratch(context.workspace.scratch);
+    const Tensor padded = Padded(context, dy, scratch);
+    Copy(dy, {padded});
     const Shape rows = RowsOf(context);
-    AffineOf(context).Backward(context.input().Reshape(rows), dy,
-                               {context.input_grad(1), context.input_grad(2)},
-                               Reshaped(context.input_grad(), rows));
+    inputs.affine().Backward(context.input().Reshape(rows), padded,
+                             {context.input_grad(1), context.input_grad(2)},
+                             Reshaped(context.input_grad(), rows));
   }
 
   onnx::Names Export(onnx::Writer& out) const override {
@@ -70,29 +88,35 @@ class LinearOp final : public Op {
   }
 
  private:
+  struct Saved {
+    AffineInputs inputs;
+    Tensor before_gelu;
+  };
+
   /// Returns the shape of x as a matrix.
   Shape RowsOf(const OpContext& context) const {
     const int64_t width = context.input_shape(1)[transposed_ ? 0 : 1];
     return {context.input_shape().elements() / width, width};
   }
 
-  static size_t CopyBytes(const OpContext& context, size_t input) {
-    if (input >= context.inputs.size() || context.dtype() == DType::kFloat32 ||
-        context.inputs[input].format.dtype == context.dtype())
-      return 0;
-    return AlignUp(context.input_shape(input).elements() * SizeOf(context.dtype()));
+  Saved Divide(const OpContext& context, WorkspaceAllocator& saved) const {
+    const DType type = context.dtype();
+    return {{context, 1, transposed_, {type, type}, saved},
+            epilogue_ == Epilogue::kTanhGelu && context.backward
+                ? saved.Take({RowsOf(context)[0], LastSize(context.output_shape())}, type)
+                : Tensor()};
   }
 
-  Affine AffineOf(const OpContext& context) const {
-    const auto factor = [&](size_t input, size_t offset) {
-      if (CopyBytes(context, input) == 0) return context.optional_input(input);
-      return context.workspace.saved.Carve(offset, context.input_shape(input), context.dtype());
-    };
-    return {factor(1, 0), factor(2, CopyBytes(context, 1)), transposed_, context.inputs[1].int8};
+  /// Returns the output or its gradient, or room for a copy if the products need padded rows.
+  Tensor Padded(const OpContext& context, const Tensor& y, WorkspaceAllocator& scratch) const {
+    const int64_t outputs = LastSize(context.output_shape());
+    return Affine::NeedsPadding(outputs, context.dtype())
+               ? Affine::TakeOutputs(scratch, RowsOf(context)[0], outputs, context.dtype())
+               : y;
   }
 
   bool transposed_;
-  bool relu_ = false;
+  Epilogue epilogue_ = Epilogue::kNone;
 };
 
 }  // namespace

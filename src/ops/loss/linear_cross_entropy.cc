@@ -21,19 +21,13 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
  public:
   LinearCrossEntropyOp(const OpContext& original, std::optional<WeightOrder> head,
                        const CrossEntropySettings& settings)
-      : PackedScoresOp(original, head), settings_(settings), has_head_(head.has_value()) {}
+      : PackedScoresOp(original, head), settings_(settings) {}
 
   OpTraits traits() const override {
     return TallyOp::TraitsOf("LinearCrossEntropy", settings_.weight);
   }
 
-  bool TakesAsStored(size_t input, DType stored, Format own, const Device& device) const override {
-    return (input == weight_input() && stored == DType::kBFloat16 && TypeOn(device) == stored) ||
-           PackedScoresOp::TakesAsStored(input, stored, own, device);
-  }
-
   OpMemory Prepare(const OpContext& context) override {
-    HeadOf(context).Reserve(context.wants_grad(0));
     // A GPU needs more rows to fill it.
     const size_t chunk_bytes = size_t{context.device->asynchronous() ? 192U : 48U} << 20;
     const auto chunk_scores = static_cast<int64_t>(chunk_bytes / SizeOf(TypeOn(*context.device)));
@@ -41,7 +35,8 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
     most_rows_ =
         std::min(context.input_shape()[1], std::max(kFewestRows, chunk_scores / classes()));
     WorkspaceAllocator scratch;
-    Divide(context, most_rows_, scratch);
+    const Chunk chunk = Divide(context, most_rows_, scratch);
+    if (chunk.head) chunk.head->affine().Reserve(context.wants_grad(0));
     const size_t features = context.input_shape().elements() * sizeof(float);
     return {.scratch_bytes = scratch.bytes(), .saved_bytes = context.wants_grad(0) ? features : 0};
   }
@@ -55,7 +50,8 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
       if (!context.wants_grad(0)) return;
       Differentiate(context, chunk);
       const Sink dx{SavedOf(context).Slice(0, first, first + chunk.labels.size())};
-      has_head_ ? chunk.head.Backward(chunk.factor, chunk.scores, {}, dx) : Copy(chunk.scores, dx);
+      chunk.head ? chunk.head->affine().Backward(chunk.factor, chunk.scores, {}, dx)
+                 : Copy(chunk.scores, dx);
     });
     if (weight_input() > kPerplexityInput)
       Copy(context.input(kLossInput), {context.input(kPerplexityInput)});
@@ -69,51 +65,34 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
     if (!sinks.weight && !sinks.bias) return;
     ForEachChunk(context, [&](const Chunk& chunk, int64_t /*first*/) {
       Differentiate(context, chunk);
-      chunk.head.Backward(chunk.factor, chunk.scores, sinks, {});
+      if (chunk.head) chunk.head->affine().Backward(chunk.factor, chunk.scores, sinks, {});
       sinks.weight.write = sinks.bias.write = Write::kAdd;
     });
   }
 
  private:
   struct Chunk {
-    Affine head;
+    std::optional<AffineInputs> head;
     Tensor features;
     Tensor factor;  ///< The features in the type of the scores.
     Tensor scores, normalizers, losses, tallies;
     Tensor labels = {};
   };
 
-  /// That of the scores.
-  DType TypeOn(const Device& device) const {
-    return has_head_ && device.keeps_bfloat16() ? DType::kBFloat16 : DType::kFloat32;
-  }
-
   /// Any copies of the head come first, and so stay in place for all the chunks.
   Chunk Divide(const OpContext& context, int64_t rows, WorkspaceAllocator& scratch) const {
     const DType type = TypeOn(*context.device);
     const bool rounds = type == DType::kBFloat16;
-    Affine head = HeadOf(context);
-    for (size_t i = weight_input(); rounds && i < context.inputs.size(); ++i) {
-      if (context.inputs[i].format.dtype != type)
-        (i == weight_input() ? head.weight : head.bias) =
-            scratch.Take(context.input_shape(i), type);
-    }
+    const std::optional<AffineInputs> head = HeadOf(context, type, scratch);
     const Shape shape{rows, LastSize(context.input_shape())};
     const Tensor features = scratch.Take(shape);
     return {head,
             features,
             rounds ? scratch.Take(shape, type) : features,
-            scratch.Take({rows, classes()}, type),
+            Affine::TakeOutputs(scratch, rows, classes(), type),
             scratch.Take({rows, 2}),
             scratch.Take({rows}),
             scratch.Take({2, 2})};
-  }
-
-  void ScoreChunk(const OpContext& context, const Tensor& tokens, const Chunk& chunk) const {
-    LookUp(AsRows(context.input()), tokens, has_head_ ? chunk.features : chunk.scores);
-    if (!has_head_) return;
-    Copy(chunk.features, {chunk.factor});
-    chunk.head.Forward(chunk.factor, chunk.scores);
   }
 
   static Tensor SavedOf(const OpContext& context) {
@@ -137,11 +116,9 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
       WorkspaceAllocator scratch(context.workspace.scratch);
       Chunk chunk = Divide(context, end - first, scratch);
       chunk.labels = packing.labels.Slice(0, first, end);
-      if (first == 0) {
-        Copy(HeadOf(context).weight, {chunk.head.weight});
-        Copy(HeadOf(context).bias, {chunk.head.bias});
-      }
-      ScoreChunk(context, packing.scored.Slice(0, first, end), chunk);
+      if (first == 0 && chunk.head) chunk.head->Round();
+      Score(context, chunk.head, packing.scored.Slice(0, first, end), chunk.features, chunk.factor,
+            chunk.scores);
       CrossEntropy(SpecOf(context, chunk), chunk.scores,
                    {chunk.normalizers, chunk.losses, chunk.tallies.Select(0, 0),
                     chunk.tallies.Select(0, 1), settings_.top_k});
@@ -156,7 +133,6 @@ class LinearCrossEntropyOp final : public PackedScoresOp {
   }
 
   CrossEntropySettings settings_;
-  bool has_head_;
   int64_t most_rows_ = 0;
 };
 

@@ -21,23 +21,35 @@ class ReadScoresOp final : public PackedScoresOp {
   }
 
   OpMemory Prepare(const OpContext& context) override {
-    HeadOf(context).Reserve(false);
-    return {.scratch_bytes =
-                destination_.shape()[0] * LastSize(context.input_shape()) * sizeof(float)};
+    WorkspaceAllocator scratch;
+    const Buffers buffers = Divide(context, destination_.shape()[0], scratch);
+    if (buffers.head) buffers.head->affine().Reserve(false);
+    return {.scratch_bytes = scratch.bytes()};
   }
   void Forward(const OpContext& context) override {
     const Tensor& tokens = context.packing->scored;
     if (!tokens.defined()) return;
-    const Tensor features =
-        context.workspace.scratch.Carve(0, {tokens.size(), LastSize(context.input_shape())});
-    const Tensor scores = destination_.Slice(0, 0, tokens.size());
-    const Affine head = HeadOf(context);
-    LookUp(AsRows(context.input()), tokens, head.weight.defined() ? features : scores);
-    if (head.weight.defined()) head.Forward(features, scores);
+    WorkspaceAllocator scratch(context.workspace.scratch);
+    const auto [head, features, factor] = Divide(context, tokens.size(), scratch);
+    if (head) head->Round();
+    Score(context, head, tokens, features, factor, destination_.Slice(0, 0, tokens.size()));
   }
   void Backward(const OpContext& /*context*/) override {}
 
  private:
+  struct Buffers {
+    std::optional<AffineInputs> head;
+    Tensor features, factor;
+  };
+
+  Buffers Divide(const OpContext& context, int64_t rows, WorkspaceAllocator& scratch) const {
+    const Shape shape{rows, LastSize(context.input_shape())};
+    const DType type = TypeOn(*context.device);
+    const Tensor features = scratch.Take(shape);
+    return {HeadOf(context, DType::kFloat32, scratch), features,
+            type == DType::kFloat32 ? features : scratch.Take(shape, type)};
+  }
+
   Tensor destination_;
 };
 
@@ -50,17 +62,28 @@ PackedScoresOp::PackedScoresOp(const OpContext& original, std::optional<WeightOr
 
 bool PackedScoresOp::TakesAsStored(size_t input, DType stored, Format /*own*/,
                                    const Device& device) const {
-  return input == weight_input_ && stored == DType::kBFloat16 && !device.asynchronous();
+  return input == weight_input_ && stored == DType::kBFloat16 &&
+         (!device.asynchronous() || TypeOn(device) == stored);
 }
 
 double PackedScoresOp::flops(const OpContext& context) const {
   return head_ ? 2 * static_cast<double>(context.input_shape().elements() * classes_) : 0;
 }
 
-Affine PackedScoresOp::HeadOf(const OpContext& context) const {
-  if (!head_) return {};
-  return {context.input(weight_input_), context.optional_input(weight_input_ + 1),
-          head_ == WeightOrder::kInputsFirst, context.inputs[weight_input_].int8};
+std::optional<AffineInputs> PackedScoresOp::HeadOf(const OpContext& context, DType scores,
+                                                   WorkspaceAllocator& scratch) const {
+  if (!head_) return std::nullopt;
+  return AffineInputs(context, weight_input_, head_ == WeightOrder::kInputsFirst,
+                      {TypeOn(*context.device), scores}, scratch);
+}
+
+void PackedScoresOp::Score(const OpContext& context, const std::optional<AffineInputs>& head,
+                           const Tensor& tokens, const Tensor& features, const Tensor& factor,
+                           const Tensor& scores) {
+  LookUp(AsRows(context.input()), tokens, head ? features : scores);
+  if (!head) return;
+  Copy(features, {factor});
+  head->affine().Forward(factor, scores);
 }
 
 void ReadPackedScores(const Tensor& scores, const Tensor& destination) {

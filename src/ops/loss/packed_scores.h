@@ -1,6 +1,8 @@
 #pragma once
 
-#include "ops/kernels/affine.h"
+#include <optional>
+
+#include "ops/linear/affine_inputs.h"
 #include "ops/op.h"
 
 namespace singa::ops {
@@ -21,8 +23,18 @@ class PackedScoresOp : public Op {
   int64_t classes() const { return classes_; }
   /// The number of the head's weight among the inputs. Its bias is the next.
   size_t weight_input() const { return weight_input_; }
-  /// The weight is undefined if the first input already is the scores.
-  Affine HeadOf(const OpContext& context) const;
+  /// That of the head's factors.
+  DType TypeOn(const Device& device) const {
+    return head_ && device.keeps_bfloat16() ? DType::kBFloat16 : DType::kFloat32;
+  }
+  /// Returns nothing if the first input already is the scores. `scores` is their type.
+  std::optional<AffineInputs> HeadOf(const OpContext& context, DType scores,
+                                     WorkspaceAllocator& scratch) const;
+  /// Puts the scores of those tokens into `scores`. The other two are room for their features, in
+  /// float32 and in the type of the head's factors.
+  static void Score(const OpContext& context, const std::optional<AffineInputs>& head,
+                    const Tensor& tokens, const Tensor& features, const Tensor& factor,
+                    const Tensor& scores);
 
  private:
   int64_t classes_;

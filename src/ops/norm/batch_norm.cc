@@ -29,7 +29,7 @@ class BatchNormOp final : public Op {
   }
   bool PassesGradient(size_t input) const override { return input < 3 || input == kResidual; }
   bool TryFuse(Epilogue epilogue) override {
-    if (spec_.relu) return false;
+    if (spec_.relu || epilogue == Epilogue::kTanhGelu) return false;
     if (epilogue == Epilogue::kRelu6) spec_.ceiling = 6;
     return !std::exchange(epilogue == Epilogue::kAdd ? spec_.residual : spec_.relu, true);
   }

@@ -43,49 +43,27 @@ class DropoutOp final : public Op {
       Copy(x, y);
     } else if (context.packing == nullptr) {
       Dropout(spec_, x, y);
-    } else if (y && context.device->asynchronous()) {
-      DropManyRowsAtOnce(*context.packing, x, y);
     } else if (y) {
       DropPacked(*context.packing, x, y);
     }
   }
 
-  /// Each token gets the numbers of its place in the padded batch.
   void DropPacked(const Packing& packing, const Tensor& x, const Sink& y) const {
-    const int64_t width = x.size() / x.shape()[1];
-    const int64_t period = packing.length * width;
-    DropoutSpec spec = spec_;
-    for (const Packing::Segment& segment : packing.segments) {
-      spec.stripe = {segment.size() * width, period, segment.row * period};
-      const auto part = [&](const Tensor& all) {
-        return all.Carve(segment.begin * width * SizeOf(all.dtype()), {1, spec.stripe.run},
-                         all.dtype());
-      };
-      Dropout(spec, part(x), {part(y.tensor), y.write});
-    }
-  }
-
-  /// The same in fewer launches.
-  void DropManyRowsAtOnce(const Packing& packing, const Tensor& x, const Sink& y) const {
-    for (std::span left = packing.segments; !left.empty();) {
-      const auto rows = left.first(std::min<size_t>(left.size(), PaddedLayout::kMostSamples));
-      WithElements(x.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
-        BackendOf(x, y.tensor)
-            .RunRows(
-                {DropPackedRows<Element>{.rows = rows.back().end - rows.front().begin,
-                                         .width = static_cast<int>(x.size() / x.shape()[1]),
-                                         .first_sample = rows.front().row,
-                                         .length = packing.length,
-                                         .starts = StartsOf(rows),
-                                         .noise = {spec_.key, spec_.clock.device_data<int64_t>()},
-                                         .threshold = spec_.threshold(),
-                                         .scale = spec_.scale(),
-                                         .adds = y.adds(),
-                                         .x = of(x),
-                                         .y = of(y.tensor)}});
-      });
-      left = left.subspan(rows.size());
-    }
+    WithElements(x.dtype(), [&]<typename Element>(ElementsOf<Element> of) {
+      BackendOf(x, y.tensor)
+          .RunRows(
+              {DropPackedRows<Element>{.rows = x.shape()[1],
+                                       .width = static_cast<int>(x.size() / x.shape()[1]),
+                                       .length = packing.length,
+                                       .samples = packing.rows.device_data(),
+                                       .positions = packing.positions.device_data(),
+                                       .noise = {spec_.key, spec_.clock.device_data<int64_t>()},
+                                       .threshold = spec_.threshold(),
+                                       .scale = spec_.scale(),
+                                       .adds = y.adds(),
+                                       .x = of(x),
+                                       .y = of(y.tensor)}});
+    });
   }
 
   DropoutSpec spec_;

@@ -16,6 +16,7 @@ struct AttentionRows {
   int heads, queries;
   int heads_before, all_heads;  ///< With those of other workers.
   int64_t first_query;          ///< Its position among the keys.
+  const float* lengths;         ///< Null, or as in Attention, which then replaces that.
   int64_t length;               ///< Of the whole sequence.
   int64_t first_sample;         ///< Its row in the batch, for random numbers.
   bool causal;
@@ -33,7 +34,8 @@ struct AttentionRows {
     // A block has far fewer than 2^31 rows, and dividing 32 bits is several times as fast.
     const int matrix = static_cast<int>(row) / queries;
     const int64_t sample = matrix / heads;
-    const int64_t query = first_query + static_cast<int>(row) % queries;
+    const int64_t query = lengths != nullptr ? static_cast<int64_t>(lengths[sample]) - 1
+                                             : first_query + static_cast<int>(row) % queries;
     float* const p = scores + row * width;
     if (window > 0 && query >= window)
       loop.Each(static_cast<int>(query + 1 - window), [&](int j) { p[j] = -INFINITY; });

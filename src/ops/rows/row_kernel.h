@@ -10,7 +10,6 @@
 #include "ops/rows/lookup.h"
 #include "ops/rows/low_rank.h"
 #include "ops/rows/pad.h"
-#include "ops/rows/pad_heads.h"
 #include "ops/rows/resize.h"
 #include "ops/rows/rope.h"
 #include "ops/rows/sampling.h"
@@ -26,8 +25,10 @@ struct RowKernel {
                RopeRows<float>, RopeRows<BFloat16Element>, SwiGluRows<float>,
                SwiGluRows<BFloat16Element>, SwiGluBackwardRows<float>,
                SwiGluBackwardRows<BFloat16Element>, SequencePoolingRows, FoldRows, UnfoldRows,
-               ResizeRows, ResizeBackwardRows, PadRows, UnpadRows, PadHeadsRows, UnpadHeadsRows,
-               RoundFactorsRows, DropPackedRows<float>, DropPackedRows<BFloat16Element>>
+               ResizeRows, ResizeBackwardRows, PadRows<FloatFeature>, PadRows<BFloat16Features>,
+               UnpadRows<FloatFeature>, UnpadRows<BFloat16Features>, LengthRows, ClearPaddingRows,
+               AppendToCacheRows<float>, AppendToCacheRows<BFloat16Element>, RoundFactorsRows,
+               DropPackedRows<float>, DropPackedRows<BFloat16Element>>
       kernel;
 };
 

@@ -46,6 +46,17 @@ class Backend {
   virtual void Dropout(const ops::DropoutSpec& spec, const Tensor& x, const Sink& y) = 0;
   virtual void MatMul(const Tensor& a, const ops::Factor& b, const Sink& c,
                       const ops::MatMulEpilogue& epilogue) = 0;
+  // These two return false, having done nothing, unless the back end has one kernel for the work.
+  /// y = TanhGelu(a b + bias). `bias` is optional, and so is `before`, which gets GELU's input.
+  virtual bool TryMatMulWithGelu(const Tensor& /*a*/, const Tensor& /*b*/, const Tensor& /*bias*/,
+                                 const Tensor& /*y*/, const Tensor& /*before*/) {
+    return false;
+  }
+  /// c = a b, and `sums` is overwritten with those of a's rows (`factor` 0) or b's columns (1).
+  virtual bool TryMatMulWithSums(const Tensor& /*a*/, const Tensor& /*b*/, const Sink& /*c*/,
+                                 int /*factor*/, const Tensor& /*sums*/) {
+    return false;
+  }
   /// Returns true if the back end packed the factor.
   virtual bool PackFactor(const Tensor& /*b*/, const Tensor& /*room*/) { return false; }
   /// For a device whose precision is kInt8.

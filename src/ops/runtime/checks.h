@@ -24,4 +24,11 @@ inline void RequireDense(const char* what, const Tensor& tensor, const Shape& sh
   Require(tensor.IsDense(), "{} must be row-major", what);
 }
 
+/// The same for a matrix, whose rows may be padded on a GPU.
+inline void RequireRows(const char* what, const Tensor& matrix, const Shape& shape) {
+  if (!matrix.device()->asynchronous() || matrix.strides()[1] != 1)
+    RequireDense(what, matrix, shape);
+  RequireShape(what, matrix, shape);
+}
+
 }  // namespace singa::ops

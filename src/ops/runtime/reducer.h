@@ -23,6 +23,7 @@ class Reducer {
 class DeviceReducer : public Reducer {
  public:
   /// Sum, after the work that is queued and beside what follows, which must leave the tensor alone.
+  /// A later Sum does not wait for it either.
   virtual void StartSum(const Tensor& tensor) = 0;
   /// Work that is queued from now on comes after all the sums that were started.
   virtual void FinishSums() = 0;

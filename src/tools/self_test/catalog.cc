@@ -1,6 +1,9 @@
 #include "tools/self_test/catalog.h"
 
+#include <algorithm>
+
 #include "core/bfloat16.h"
+#include "singa/core/allocation_mode.h"
 
 namespace singa::self_test {
 namespace {
@@ -9,6 +12,13 @@ void RoundToBFloat16(Observations& observations) {
   for (Observation& observation : observations) {
     for (float& value : observation.values) value = FromBFloat16(ToBFloat16(value));
   }
+}
+
+bool IsTuring(const std::string& device) {
+  return device.starts_with("cuda") &&
+         std::ranges::any_of(SurveyGpus().gpus, [&](const GpuInfo& gpu) {
+           return gpu.name == device && gpu.capability < 80;
+         });
 }
 
 }  // namespace
@@ -28,14 +38,17 @@ const std::shared_ptr<Device>& Rig::Reference() {
   return reference_;
 }
 
+Catalog::Catalog(const std::string& device, bool quick)
+    : gpu_(device != "cpu"), quick_(quick), short_floats_(gpu_ && !IsTuring(device)) {}
+
 void Catalog::Add(const std::string& name, Precisions precisions, Limit limit,
                   const Measure& measure) {
   const auto add = [&](Precision precision) {
     checks_.push_back({name, precision, limit(precision), measure});
   };
   add(Precision::kFloat32);
-  if (gpu_ && precisions == Precisions::kAll) add(Precision::kTF32);
-  if (gpu_ && precisions != Precisions::kFloat32) add(Precision::kBF16);
+  if (short_floats_ && precisions == Precisions::kAll) add(Precision::kTF32);
+  if (short_floats_ && precisions != Precisions::kFloat32) add(Precision::kBF16);
 }
 
 void Catalog::AgainstCpu(const std::string& name, Precisions precisions, Limit limit,

@@ -45,7 +45,7 @@ enum class Precisions : uint8_t {
 
 class Catalog {
  public:
-  Catalog(bool gpu, bool quick) : gpu_(gpu), quick_(quick) {}
+  Catalog(const std::string& device, bool quick);
 
   bool gpu() const { return gpu_; }
   /// Whether to add shapes over which kernels loop even on 132 multiprocessors, which start about
@@ -61,6 +61,7 @@ class Catalog {
 
  private:
   bool gpu_, quick_;
+  bool short_floats_;  // Whether the device has TF32 and bf16.
   std::vector<Check> checks_;
 };
 

@@ -247,6 +247,10 @@ Cases SequenceCases() {
       One("multiples of 8", {{3, 7, 264}}, "kLayerNorm"),
       One("many rows", {{7, 301, 24}}, "kLayerNorm"),
       One("", {sequences}, "kRMSNorm"),
+      Chain({.name = "kDense and kGELU",
+             .inputs = {{2, 9, 16}},
+             .layers = Text("up", "kDense innerproduct_conf { num_output: 24 }") +
+                       Text("y", "kGELU gelu_conf { approximate: true }")}),
       Chain(One("", {sequences, sequences}, "kSwiGLU srclayers: ['a', 'b']")),
       Chain(One("groups, norms and a window", {{2, 21, 24}},
                 "kGroupedAttention attention_conf { num_heads: 4 num_kv_heads: 2 head_size: 8 "

@@ -1,6 +1,8 @@
-// Checks of matrix products.
+// Checks of matrix products and of convolutions, below their layers.
 
+#include "ops/kernels/affine.h"
 #include "ops/kernels/matmul.h"
+#include "ops/kernels/sliding.h"
 #include "tools/self_test/catalog.h"
 
 namespace singa::self_test {
@@ -66,6 +68,75 @@ void WithEpilogue(Trial& trial, Sizes sizes) {
   }
 }
 
+/// A linear map with its gradients, which in bf16 pads many outputs and finds the bias's gradient
+/// in the weight's product.
+void OfAffine(Trial& trial, Sizes sizes) {
+  const auto [m, k, n] = sizes;
+  for (const bool transposed : {false, true}) {
+    trial.Begin("{} outputs{}", n, transposed ? ", transposed" : "");
+    const Shape shape = transposed ? Shape{k, n} : Shape{n, k};
+    const ops::Affine affine{trial.Input("weight", shape), trial.Input("bias", {n}), transposed,
+                             nullptr, true};
+    const Tensor x = trial.Input("x", {m, k});
+    ops::WorkspaceAllocator room(trial.Output("y", {m * (n + 128)}).tensor);
+    const Tensor y = ops::Affine::TakeOutputs(room, m, n, x.dtype());
+    affine.Forward(x, y);
+    trial.Keep("y", y);
+    ops::Copy(trial.Input("dy", {m, n}), {y});
+    const ops::Affine::Gradients params{
+        trial.Output("dweight", shape, Write::kOverwrite, {.wide = true}),
+        trial.Output("dbias", {n}, Write::kOverwrite, {.wide = true})};
+    const Sink dx = trial.Output("dx", x.shape());
+    affine.Backward(x, y, params, dx);
+    trial.Keep("dweight", params.weight.tensor);
+    trial.Keep("dbias", params.bias.tensor);
+    trial.Keep("dx", dx.tensor);
+  }
+}
+
+void WithGelu(Trial& trial, Sizes sizes) {
+  const auto [m, k, n] = sizes;
+  for (const bool biased : {false, true}) {
+    for (const bool saves : {false, true}) {
+      trial.Begin("k = {}{}{}", k, biased ? ", bias" : "", saves ? ", saving its input" : "");
+      const ops::Affine affine{trial.Input("weight", {n, k}),
+                               biased ? trial.Input("bias", {n}) : Tensor()};
+      const Tensor y = trial.Output("y", {m, n}).tensor;
+      const Tensor before = saves ? trial.Output("input", {m, n}).tensor : Tensor();
+      affine.ForwardWithGelu(trial.Input("x", {m, k}), y, before);
+      trial.Keep("y", y);
+      if (saves) trial.Keep("input", before);
+    }
+  }
+}
+
+/// A GPU takes its 11 samples in parts of 4, 4 and 3.
+void ConvolveInParts(Trial& trial) {
+  const Form image{Layout::kChannelsLast};
+  const Form filters{Layout::kChannelsLast, true};
+  const Tensor x = trial.Input("x", {11, 8, 5, 6}, image);
+  const ops::ConvolutionSpec spec{.input = x.shape(),
+                                  .filters = 8,
+                                  .window = {.y = {.kernel = 3}, .x = {.kernel = 3}},
+                                  .dtype = x.dtype(),
+                                  .most_elements = 1000,
+                                  .input_grad = true,
+                                  .param_grads = true};
+  const auto plan = ops::ConvolutionPlan::Make(*trial.device(), spec);
+  const Workspace workspace = trial.WorkspaceFor(*plan);
+  const Tensor filter = trial.Input("filter", spec.FilterShape(), filters);
+  const Tensor dy = trial.Input("dy", spec.OutputShape(), image);
+  const Sink y = trial.Output("y", dy.shape(), Write::kOverwrite, image);
+  const Sink dx = trial.Output("dx", x.shape(), Write::kOverwrite, image);
+  const Sink dfilter = trial.Output("dfilter", filter.shape(), Write::kOverwrite, filters);
+  plan->Forward(x, filter, {}, y.tensor, workspace);
+  plan->BackwardParams(x, dy, dfilter, {}, workspace);
+  plan->BackwardInput(filter, dy, dx, workspace);
+  trial.Keep("y", y.tensor);
+  trial.Keep("dx", dx.tensor);
+  trial.Keep("dfilter", dfilter.tensor);
+}
+
 }  // namespace
 
 void AddProductChecks(Catalog& catalog) {
@@ -82,7 +153,14 @@ void AddProductChecks(Catalog& catalog) {
   add("MatMul, thin", Plain, {{1, 33, 9}, {9, 17, 1}, {7, 1, 5}, {3, 0, 4}});
   add("MatMul of views", OfViews, {odd, even});
   add("MatMul with epilogue", WithEpilogue, {odd, even});
+  add("MatMul with GELU", WithGelu, {odd, even});
+  add("MatMul with a bias's gradient", OfAffine, {odd, even});
+  add("MatMul of a padded vocabulary", OfAffine, {{9, 16, 1157}});
+  catalog.AgainstCpu("Convolution in parts", Precisions::kAll, ConvolutionRounding,
+                     ConvolveInParts);
   if (!catalog.large()) return;
+  add("MatMul with GELU, large", WithGelu, {{512, 256, 1024}});
+  add("MatMul with a bias's gradient, large", OfAffine, {{4096, 128, 256}, {256, 64, 5003}});
   // The second has a sum long enough to be split between blocks.
   add("MatMul, large", Plain, {{128, 512, 1000}, {32, 8192, 64}});
   add("MatMul with epilogue, large", WithEpilogue, {{128, 512, 1000}, {32, 8192, 64}});

@@ -41,10 +41,11 @@ SelfTest::SelfTest(const SelfTestOptions& options)
   const std::string wanted = options.only.substr(0, colon);
   const std::string text = colon == std::string::npos ? "" : options.only.substr(colon + 1);
   std::vector<std::string> names;
+  const Catalog empty(options.device, options.quick);
   for (const Group& group : Groups()) {
     names.emplace_back(group.name);
     if (!options.only.empty() && wanted != group.name) continue;
-    Catalog catalog(options.device != "cpu", options.quick);
+    Catalog catalog = empty;
     for (const auto add : group.parts) add(catalog);
     for (const self_test::Check& check : catalog.checks()) {
       if (check.name.find(text) == std::string::npos) continue;

@@ -120,6 +120,13 @@ Sink Trial::Output(const std::string& name, const Shape& shape, Write write, For
   return {Upload(name, shape, std::vector(shape.elements(), NAN), form), write};
 }
 
+Workspace Trial::WorkspaceFor(const ops::Plan& plan) const {
+  const auto bytes = [&](size_t count) {
+    return Tensor::Empty({static_cast<int64_t>(count)}, device_, DType::kUInt8);
+  };
+  return {bytes(plan.scratch_bytes()), bytes(plan.saved_bytes())};
+}
+
 void Trial::Keep(const std::string& name, const Tensor& tensor) {
   try {
     Keep(name, tensor.shape(), tensor.ToVector());

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "ops/runtime/plan.h"
 #include "singa/core/tensor.h"
 
 namespace singa::self_test {
@@ -67,6 +68,7 @@ class Trial {
   /// It holds NaN if it is to be overwritten.
   Sink Output(const std::string& name, const Shape& shape, Write write = Write::kOverwrite,
               Form form = {});
+  Workspace WorkspaceFor(const ops::Plan& plan) const;
 
   void Keep(const std::string& name, const Tensor& tensor);
   void Keep(const std::string& name, const Shape& shape, std::vector<float> values);

@@ -84,19 +84,35 @@ struct Problem {
     Require(
         Read<int32_t>(operation, CUBLASLT_MATMUL_DESC_POINTER_MODE) == CUBLASLT_POINTER_MODE_HOST,
         kUnsupported, "scalars on the device are not modelled");
-    gemm.relu = epilogue == CUBLASLT_EPILOGUE_RELU || epilogue == CUBLASLT_EPILOGUE_RELU_BIAS;
-    Require(gemm.relu || biased() || epilogue == CUBLASLT_EPILOGUE_DEFAULT, kUnsupported,
-            "the epilogue {} is not modelled", epilogue);
-    if (!biased()) return;
-    gemm.bias = Read<const void*>(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+    const uint32_t activation = biased() ? epilogue - CUBLASLT_EPILOGUE_BIAS : epilogue;
+    const bool sums = epilogue == CUBLASLT_EPILOGUE_BGRADA || epilogue == CUBLASLT_EPILOGUE_BGRADB;
+    gemm.relu = activation == CUBLASLT_EPILOGUE_RELU;
+    gemm.gelu = activation == CUBLASLT_EPILOGUE_GELU || activation == CUBLASLT_EPILOGUE_GELU_AUX;
+    Require(
+        gemm.relu || gemm.gelu || sums || activation == 0 || epilogue == CUBLASLT_EPILOGUE_DEFAULT,
+        kUnsupported, "the epilogue {} is not modelled", epilogue);
+    if (activation == CUBLASLT_EPILOGUE_GELU_AUX) {
+      gemm.before_gelu = Read<void*>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER);
+      const auto leading = Read<int64_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD);
+      Require(gemm.before_gelu != nullptr && leading == gemm.d.leading && leading % 8 == 0,
+              kInvalid,
+              "GELU's input needs a pointer, and D's leading dimension as a multiple of 8");
+    }
+    if (!biased() && !sums) return;
+    void* const bias = Read<void*>(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+    if (sums) {
+      Require(gemm.op_a == CUBLAS_OP_N && gemm.op_b == CUBLAS_OP_T, kUnsupported,
+              "a bias's gradient needs a plain A and a transposed B");
+      (epilogue == CUBLASLT_EPILOGUE_BGRADA ? gemm.sums_of_a : gemm.sums_of_b) = bias;
+    } else {
+      gemm.bias = bias;
+    }
     const auto type = Read<int32_t>(operation, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE);
     Require(type == -1 || type == gemm.d.type, kUnsupported,
             "the bias has type {}, but must have D's, which is {}", type, int{gemm.d.type});
   }
 
-  bool biased() const {
-    return epilogue == CUBLASLT_EPILOGUE_BIAS || epilogue == CUBLASLT_EPILOGUE_RELU_BIAS;
-  }
+  bool biased() const { return (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
 
   /// The real heuristic may find nothing for a legal problem, so here that is common.
   bool HasAlgorithm() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,38 @@ Array Bias(const Gemm& gemm) {
   return Columns({gemm.bias, gemm.d.type, gemm.d.rows, 1, gemm.d.rows});
 }
 
+Array BeforeGelu(const Gemm& gemm) {
+  return Columns({gemm.before_gelu, gemm.d.type, gemm.d.rows, gemm.d.columns, gemm.d.leading});
+}
+
+Array Sums(const Gemm& gemm) {
+  const bool of_a = gemm.sums_of_a != nullptr;
+  const int64_t count = of_a ? gemm.d.rows : gemm.d.columns;
+  return Columns({of_a ? gemm.sums_of_a : gemm.sums_of_b, gemm.d.type, count, 1, count});
+}
+
+void ComputeSums(const Gemm& gemm) {
+  const bool of_a = gemm.sums_of_a != nullptr;
+  const Array factor = of_a ? Columns(gemm.a, gemm.op_a) : Columns(gemm.b, gemm.op_b);
+  const std::vector<float> values = Gather(factor);
+  std::vector<double> sums(Sums(gemm).count());
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    sums[of_a ? i % factor.dims[3] : i / factor.dims[3]] += values[i];
+  Scatter(sums, Sums(gemm));
+}
+
+void CountKind(const Gemm& gemm) {
+  if (gemm.a.type == CUDA_R_32F) {
+    ++Count().float_products;
+    return;
+  }
+  constexpr int64_t kLarge = 1024;
+  const auto unaligned = [](const Matrix& x) {
+    return x.rows > kLarge && ((x.rows | x.leading) % 8 != 0 || !IsAligned(x.data, 16));
+  };
+  if (unaligned(gemm.a) || unaligned(gemm.b) || unaligned(gemm.d)) ++Count().unaligned_products;
+}
+
 void CheckLayout(const char* name, const Matrix& matrix) {
   Require(std::min(matrix.rows, matrix.columns) >= 0 &&
               std::max({matrix.rows, matrix.columns, matrix.leading}) <= INT32_MAX,
@@ -48,11 +81,11 @@ void CheckLayout(const char* name, const Matrix& matrix) {
 bool TypesAreLegal(const Gemm& gemm) {
   if (gemm.a.type != gemm.b.type || gemm.c.type != gemm.d.type) return false;
   const bool all_float = gemm.a.type == CUDA_R_32F && gemm.d.type == CUDA_R_32F;
-  if (gemm.compute == CUBLAS_COMPUTE_32F_FAST_TF32) return all_float;
+  if (gemm.compute == CUBLAS_COMPUTE_32F_FAST_TF32) return all_float && Capability() >= 80;
   if (gemm.compute != CUBLAS_COMPUTE_32F && gemm.compute != CUBLAS_COMPUTE_32F_PEDANTIC)
     return false;
-  return all_float ||
-         (gemm.a.type == CUDA_R_16BF && (gemm.d.type == CUDA_R_16BF || gemm.d.type == CUDA_R_32F));
+  return all_float || (gemm.a.type == CUDA_R_16BF && Capability() >= 80 &&
+                       (gemm.d.type == CUDA_R_16BF || gemm.d.type == CUDA_R_32F));
 }
 
 void Compute(const Gemm& gemm) {
@@ -77,6 +110,12 @@ void Compute(const Gemm& gemm) {
     const bool lossy = InjectedFault() == Fault::kLossyRelu;
     for (double& value : d) value = value < 0 || (lossy && std::isnan(value)) ? 0 : value;
   }
+  if (gemm.before_gelu != nullptr) Scatter(d, BeforeGelu(gemm));
+  if (gemm.gelu) {
+    const double slope = std::sqrt(2 / std::numbers::pi);
+    for (double& x : d) x *= (1 + std::tanh(slope * (x + 0.044715 * x * x * x))) / 2;
+  }
+  if (Sums(gemm).data != nullptr) ComputeSums(gemm);
   Scatter(d, Columns(gemm.d));
 }
 
@@ -130,6 +169,9 @@ bool SubmitGemm(const Gemm& gemm, void* workspace, size_t workspace_bytes, cudaS
   const bool in_place = gemm.c.data == gemm.d.data && gemm.c.leading == gemm.d.leading;
   if (gemm.beta != 0) use("C", Columns(gemm.c), in_place);
   if (gemm.bias != nullptr) use("the bias", Bias(gemm), false);
+  if (gemm.before_gelu != nullptr) use("the input of GELU", BeforeGelu(gemm), false);
+  if (Sums(gemm).data != nullptr) use("the bias's gradient", Sums(gemm), false);
+  CountKind(gemm);
   return SubmitForLibrary(stream, std::move(work));
 }
 
@@ -154,6 +196,7 @@ bool SubmitListedGemms(const Gemm& gemm, int count, void* workspace, size_t work
     work.uses.push_back({"a list of matrices", matrix.data, count * sizeof(void*)});
   }
   work.uses.push_back({"the workspace", workspace, workspace_bytes});
+  CountKind(gemm);
   return SubmitForLibrary(stream, std::move(work));
 }
 

@@ -20,7 +20,7 @@ struct Matrix {
   int64_t leading;
 };
 
-/// d = relu?(alpha op(a) op(b) + beta c + bias?).
+/// d = relu? or gelu?(alpha op(a) op(b) + beta c + bias?).
 struct Gemm {
   Matrix a, b, c, d;
   cublasOperation_t op_a, op_b;
@@ -29,6 +29,10 @@ struct Gemm {
   float beta = 0;
   const void* bias = nullptr;  ///< One element of d's type for each row of d.
   bool relu = false;
+  bool gelu = false;
+  void* before_gelu = nullptr;  ///< Laid out as d is.
+  /// Each gets the sums over k of its factor, in d's type.
+  void *sums_of_a = nullptr, *sums_of_b = nullptr;
 };
 
 /// Alpha or beta, which must be a float on the host.

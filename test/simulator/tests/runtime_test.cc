@@ -21,7 +21,7 @@ TEST_F(DeviceTest, KnobsShapeTheMachine) {
   EXPECT_STREQ(properties.name, "Simulated GPU");
   EXPECT_EQ(properties.major, 9);
   EXPECT_REFUSED(cudaSetDevice(2), cudaErrorInvalidDevice, "no device 2");
-  SetKnob("FAULT", "old_gpu");
+  SetKnob("CAPABILITY", "75");
   SetKnob("MULTIPROCESSORS", "132");
   EXPECT_OK(cudaGetDeviceProperties(&properties, 0));
   EXPECT_EQ(properties.major * 10 + properties.minor, 75);

@@ -193,9 +193,16 @@ __global__ void FindCorrections(ChannelTiles tiles, const double* partials, int6
   dbias.Put(c, sum);
 }
 
+// Blackwell's compiler needs more registers for the next kernel than two blocks would leave it.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
+constexpr int kGradientTiles = 1;
+#else
+constexpr int kGradientTiles = kTilesPerMultiprocessor;
+#endif
+
 /// `addend` is null, or dx.
 template <typename T, int N>
-__global__ void __launch_bounds__(kBlockThreads, kTilesPerMultiprocessor)
+__global__ void __launch_bounds__(kBlockThreads, kGradientTiles)
     FindInputGradient(ChannelTiles tiles, Coefficients k, Corrections corrections, bool remask,
                       ops::Clipped rectify, const T* x, const T* dy, const T* addend, T* dx) {
   const int64_t channel = ChannelTiles::Channel<N>();

@@ -145,7 +145,7 @@ __global__ void CrossEntropyGradient(Target target, Scores<T> x, const float* no
   for (const int64_t row : RangeOfBlocks(x.rows)) {
     const int64_t label = target.classes[row];
     if (label < 0) {
-      for (const int64_t j : BlockRange(x.size)) dx.Put(row * x.size + j, 0);
+      for (const int64_t j : BlockRange(x.size)) dx.Put(row * x.pitch + j, 0);
       continue;
     }
     // For a target t that sums to m, the gradient is m p - t.
@@ -158,7 +158,7 @@ __global__ void CrossEntropyGradient(Target target, Scores<T> x, const float* no
       if (target.spread != 0) {
         spread = Pack<float, N>::Of([&](int i) { return target.spread * target.weights[j + i]; });
       }
-      dx.Put<N>(row * x.size + j, [&](int i) {
+      dx.Put<N>(row * x.pitch + j, [&](int i) {
         const float t = spread[i] + (i == place ? peak : 0);
         return scale.factor * (share * ops::QuickExp(scores[i] - top) - t);
       });

@@ -16,14 +16,16 @@ struct Scores {
   static constexpr int kPack = kFullPack<T>;
 
   const T* values;
-  int64_t rows, size;
+  int64_t rows, size, pitch;
   bool packed;
 
-  /// `result` is a tensor of the same shape that is written pack by pack, if there is one.
+  /// `result` is a tensor of the same shape and pitch that is written pack by pack, if there is
+  /// one.
   explicit Scores(const Tensor& x, const Tensor& result = {})
       : values(ElementsOf<T>(x)),
         rows(x.shape()[0]),
         size(x.shape()[1]),
+        pitch(rows > 1 ? x.strides()[0] : size),
         packed(FitsPacks(x, kPack) && FitsPacks(result, kPack)) {}
 
   Grid grid(const Queue& queue) const {
@@ -32,15 +34,15 @@ struct Scores {
   }
 
   __device__ float At(int64_t row, int64_t j) const {
-    return LoadPack<1>(values + row * size + j)[0];
+    return LoadPack<1>(values + row * pitch + j)[0];
   }
 
   /// Calls `use(j, pack)` for this thread's share of a row. A row may start and end anywhere, so
   /// the packs at its two ends have one element.
   template <typename Use>
   __device__ void ForEachPack(int64_t row, const Use& use) const {
-    const T* const x = values + row * size;
-    const int64_t head = packed ? std::min(size, -(row * size) & (kPack - 1)) : size;
+    const T* const x = values + row * pitch;
+    const int64_t head = packed ? std::min(size, -(row * pitch) & (kPack - 1)) : size;
     const int64_t tail = head + (size - head) / kPack * kPack;
     for (const int64_t k : BlockRange(head + size - tail)) {
       const int64_t j = k < head ? k : tail + k - head;

@@ -38,6 +38,12 @@ void Set(cublasLtMatmulPreference_t preference, cublasLtMatmulPreferenceAttribut
   CheckDescription(cublasLtMatmulPreferenceSetAttribute(preference, name, &value, sizeof(Value)));
 }
 
+void SetAddresses(cublasLtMatmulDesc_t operation, const GemmEpilogue& epilogue) {
+  if (epilogue.bias != nullptr) Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue.bias);
+  if (epilogue.before != nullptr)
+    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, epilogue.before);
+}
+
 }  // namespace
 
 Blas::Blas(const Context& context) : context_(context) {
@@ -106,37 +112,33 @@ bool Blas::TryListed(const Gemm& gemm) {
   return true;
 }
 
-bool Blas::MultiplyFused(const Gemm& gemm, const void* bias, bool relu) {
-  // There is no preference by which to admit to a bias that is less aligned.
-  if (reinterpret_cast<uintptr_t>(bias) % 256 != 0) return false;
+bool Blas::MultiplyFused(const Gemm& gemm, const GemmEpilogue& epilogue) {
+  // There is no preference by which to admit to these being less aligned.
+  for (const void* address : {epilogue.bias, epilogue.before}) {
+    if (reinterpret_cast<uintptr_t>(address) % 256 != 0) return false;
+  }
   const auto describe = [](const Gemm::Matrix& matrix) {
     return Key::Matrix{matrix.type, matrix.pitch, matrix.op, AlignmentOf(matrix)};
   };
-  const cublasLtEpilogue_t with_bias = relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-  const cublasLtEpilogue_t without = relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-  const Key key{gemm.m,
-                gemm.n,
-                gemm.k,
-                describe(gemm.a),
-                describe(gemm.b),
-                describe(gemm.c),
-                bias != nullptr ? with_bias : without};
+  const Key key{gemm.m,           gemm.n,           gemm.k,       describe(gemm.a),
+                describe(gemm.b), describe(gemm.c), epilogue.kind};
 
   const Queue::Turn turn(*context_.queue);
   auto found = plans_.find(key);
   if (found == plans_.end()) {
-    std::optional<FusedPlan> made = Plan(key, bias);
-    if (made && relu && !KeepsNan(*made, gemm, bias)) made.reset();
+    std::optional<FusedPlan> made = Plan(key, epilogue);
+    if (made && (epilogue.kind & CUBLASLT_EPILOGUE_RELU) != 0 && !KeepsNan(*made, gemm, epilogue))
+      made.reset();
     found = plans_.emplace(key, std::move(made)).first;
   }
   std::optional<FusedPlan>& plan = found->second;
-  if (plan && !Run(*plan, gemm, bias)) plan.reset();
+  if (plan && !Run(*plan, gemm, epilogue)) plan.reset();
   return plan.has_value();
 }
 
-bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const {
+bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const GemmEpilogue& epilogue) const {
   const Queue::Turn turn(*context_.queue);
-  if (bias != nullptr) Set(plan.operation.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  SetAddresses(plan.operation.get(), epilogue);
   const cublasStatus_t status =
       cublasLtMatmul(fused_.get(), plan.operation.get(), &kOne, gemm.a.data, plan.a.get(),
                      gemm.b.data, plan.b.get(), gemm.adds ? &kOne : &kZero, gemm.c.data,
@@ -149,7 +151,7 @@ bool Blas::Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const 
 
 // A ReLU that turns NaN into 0 would hide that a run has diverged, and cuBLASLt does not say what
 // its own does. So each kernel is tried once, adding its product to a matrix of NaN.
-bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const {
+bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const GemmEpilogue& epilogue) const {
   const auto check = [](cudaError_t status) { Check(status, "trying a matrix product"); };
   const Queue::Turn turn(*context_.queue);
   cudaStream_t stream = turn.LiveStream("making a plan");
@@ -158,7 +160,7 @@ bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const {
   check(cudaMemsetAsync(result.get(), 0xFF, bytes, stream));
   gemm.c.data = result.get();
   gemm.adds = true;
-  if (!Run(plan, gemm, bias)) return false;
+  if (!Run(plan, gemm, epilogue)) return false;
   uint32_t first = 0;
   check(
       cudaMemcpyAsync(&first, result.get(), ElementBytes(gemm.c), cudaMemcpyDeviceToHost, stream));
@@ -166,14 +168,16 @@ bool Blas::KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const {
   return first != 0;
 }
 
-std::optional<Blas::FusedPlan> Blas::Plan(const Key& key, const void* bias) const {
+std::optional<Blas::FusedPlan> Blas::Plan(const Key& key, const GemmEpilogue& epilogue) const {
   cublasLtMatmulDesc_t operation = nullptr;
   CheckDescription(cublasLtMatmulDescCreate(&operation, ComputeType(key.a.type), CUDA_R_32F));
   FusedPlan plan{.operation = decltype(FusedPlan::operation)(operation)};
   Set(operation, CUBLASLT_MATMUL_DESC_TRANSA, key.a.op);
   Set(operation, CUBLASLT_MATMUL_DESC_TRANSB, key.b.op);
   Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, key.epilogue);
-  if (bias != nullptr) Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  SetAddresses(operation, epilogue);
+  if (epilogue.before != nullptr)
+    Set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t{key.c.pitch});
 
   // A layout describes a matrix as it is stored, before its op.
   const auto layout = [](const Key::Matrix& matrix, int rows, int columns) {

@@ -30,6 +30,14 @@ struct Gemm {
   int groups = 1;
 };
 
+/// What cuBLASLt does besides a product.
+struct GemmEpilogue {
+  cublasLtEpilogue_t kind;
+  /// Elements of c's type: the m that are added to each column, or the sums that are written.
+  void* bias = nullptr;
+  void* before = nullptr;  ///< It is laid out as c is, and gets the input of a GELU.
+};
+
 /// Writes the address of each product's a, b and c to `addresses` [3, groups, count] on the device.
 void ListMatrices(Queue& queue, const Gemm& gemm, void** addresses);
 
@@ -39,10 +47,8 @@ class Blas {
   explicit Blas(const Context& context);
 
   void Multiply(const Gemm& gemm);
-  /// Also adds `bias`, which is m elements of c's type, or null, to each column, and then applies a
-  /// ReLU. Returns false, having done nothing, if cuBLASLt has no kernel for that which keeps a
-  /// NaN.
-  bool MultiplyFused(const Gemm& gemm, const void* bias, bool relu);
+  /// Returns false, having done nothing, if cuBLASLt has no kernel for it. A ReLU must keep a NaN.
+  bool MultiplyFused(const Gemm& gemm, const GemmEpilogue& epilogue);
 
  private:
   /// All that the choice of a kernel depends on.
@@ -74,10 +80,10 @@ class Blas {
   /// Gives the plain handle the current stream, and the scratch from `offset` on.
   void Bind(size_t offset = 0);
   cublasComputeType_t ComputeType(cudaDataType_t factors) const;
-  std::optional<FusedPlan> Plan(const Key& key, const void* bias) const;
+  std::optional<FusedPlan> Plan(const Key& key, const GemmEpilogue& epilogue) const;
   /// False if the kernel declines.
-  bool Run(const FusedPlan& plan, const Gemm& gemm, const void* bias) const;
-  bool KeepsNan(const FusedPlan& plan, Gemm gemm, const void* bias) const;
+  bool Run(const FusedPlan& plan, const Gemm& gemm, const GemmEpilogue& epilogue) const;
+  bool KeepsNan(const FusedPlan& plan, Gemm gemm, const GemmEpilogue& epilogue) const;
 
   const Context& context_;
   // The queue's Turn guards what follows.

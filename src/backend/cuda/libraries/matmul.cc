@@ -22,27 +22,64 @@ Gemm::Matrix TransposeOf(const Tensor& x) {
           .op = order.by_rows ? CUBLAS_OP_N : CUBLAS_OP_T};
 }
 
+Gemm GemmOf(const Tensor& a, const Tensor& b, const Sink& c) {
+  return {.m = static_cast<int>(b.shape()[1]),
+          .n = static_cast<int>(a.shape()[0]),
+          .k = static_cast<int>(a.shape()[1]),
+          .a = TransposeOf(b),
+          .b = TransposeOf(a),
+          .c = TransposeOf(c.tensor),
+          .adds = c.adds()};
+}
+
+/// Returns whether both factors are bfloat16, and their rows fill whole loads. cuBLASLt's other
+/// epilogues are slow or missing for any others.
+bool SuitsTensorCores(const Gemm& gemm) {
+  return gemm.a.type == CUDA_R_16BF && gemm.b.type == CUDA_R_16BF && gemm.k > 0 &&
+         (gemm.a.pitch | gemm.b.pitch | gemm.c.pitch | gemm.m) % 8 == 0;
+}
+
+/// cuBLASLt's names for epilogues are sums of bits.
+cublasLtEpilogue_t WithBias(cublasLtEpilogue_t activation, const Tensor& bias) {
+  return static_cast<cublasLtEpilogue_t>(activation |
+                                         (bias.defined() ? CUBLASLT_EPILOGUE_BIAS : 0));
+}
+
 }  // namespace
 
 void CudaBackend::MatMul(const Tensor& a, const ops::Factor& factor, const Sink& c,
                          const ops::MatMulEpilogue& epilogue) {
   if (c.tensor.size() == 0) return;
-  const Tensor& b = factor.matrix();
-  Gemm gemm{.m = static_cast<int>(b.shape()[1]),
-            .n = static_cast<int>(a.shape()[0]),
-            .k = static_cast<int>(a.shape()[1]),
-            .a = TransposeOf(b),
-            .b = TransposeOf(a),
-            .c = TransposeOf(c.tensor),
-            .adds = c.adds()};
+  const Gemm gemm = GemmOf(a, factor.matrix(), c);
   if (gemm.k == 0) {
     if (!c.adds()) Fill(c.tensor, 0);
   } else {
     const bool has_epilogue = epilogue.bias.defined() || epilogue.relu;
-    if (has_epilogue && blas_->MultiplyFused(gemm, epilogue.bias.address(), epilogue.relu)) return;
+    const cublasLtEpilogue_t kind =
+        epilogue.relu ? WithBias(CUBLASLT_EPILOGUE_RELU, epilogue.bias) : CUBLASLT_EPILOGUE_BIAS;
+    if (has_epilogue && blas_->MultiplyFused(gemm, {kind, epilogue.bias.address()})) return;
     blas_->Multiply(gemm);
   }
   ApplyEpilogue(c.tensor, epilogue.bias, epilogue.relu);
+}
+
+bool CudaBackend::TryMatMulWithGelu(const Tensor& a, const Tensor& b, const Tensor& bias,
+                                    const Tensor& y, const Tensor& before) {
+  const Gemm gemm = GemmOf(a, b, {y});
+  const cublasLtEpilogue_t gelu =
+      before.defined() ? CUBLASLT_EPILOGUE_GELU_AUX : CUBLASLT_EPILOGUE_GELU;
+  return SuitsTensorCores(gemm) &&
+         blas_->MultiplyFused(gemm, {WithBias(gelu, bias), bias.address(), before.address()});
+}
+
+// The factors have changed places.
+bool CudaBackend::TryMatMulWithSums(const Tensor& a, const Tensor& b, const Sink& c, int factor,
+                                    const Tensor& sums) {
+  const Gemm gemm = GemmOf(a, b, c);
+  return SuitsTensorCores(gemm) && sums.dtype() == c.tensor.dtype() &&
+         blas_->MultiplyFused(
+             gemm,
+             {factor == 0 ? CUBLASLT_EPILOGUE_BGRADB : CUBLASLT_EPILOGUE_BGRADA, sums.address()});
 }
 
 // Where cuBLAS needs a call for each group, the groups are better the shorter axis.

@@ -1,14 +1,12 @@
-#include "ops/sequence/attention.h"
+#include "ops/attention/attention.h"
 
 #include <limits>
 
 #include "ops/apply.h"
-#include "ops/kernels/attention.h"
+#include "ops/attention/method.h"
+#include "ops/kernels/elementwise.h"
 #include "ops/layer_scope.h"
 #include "ops/runtime/workspace_allocator.h"
-#include "ops/sequence/batched_segments.h"
-#include "ops/sequence/fused_segments.h"
-#include "ops/sequence/packed_attention.h"
 #include "ops/sequence/padding.h"
 
 namespace singa {
@@ -52,22 +50,17 @@ class AttentionOp final : public Op {
   }
 
   OpMemory EstimateMemory(const OpContext& context) override {
-    size_t scratch_bytes = 0;
-    // A packed batch may be too short for the fused kernel that the longest one takes.
-    for (const bool fuses : {Fuses(context), Fuses(context) && context.packing == nullptr}) {
-      WorkspaceAllocator scratch;
-      Divide(context, fuses, scratch);
-      scratch_bytes = std::max(scratch_bytes, scratch.bytes());
-    }
-    const size_t saved = fused_ ? fused_->saved_bytes() : 0;
-    return {.reads_outputs = fused_ || segments_,
-            .scratch_bytes = scratch_bytes,
-            .saved_bytes = segments_ ? segments_->saved_bytes() : saved};
+    if (!method_) method_ = MethodFor(context, nullptr);
+    WorkspaceAllocator scratch;
+    Divide(context, scratch);
+    return {.reads_outputs = method_->fused(),
+            .scratch_bytes = scratch.bytes(),
+            .saved_bytes = method_->saved_bytes()};
   }
-  std::string kernels() const override { return fused_ || segments_ ? "fused" : "blocked"; }
+  std::string kernels() const override { return method_ && method_->fused() ? "fused" : "blocked"; }
 
   OpMemory Prepare(const OpContext& context) override {
-    if (MayFuse(context)) PlanFusedKernel(context);
+    method_ = MayFuse(context) ? MethodFor(context, context.device) : nullptr;
     for (size_t i = 0; i < spec_.parts; ++i)
       overwrites_[i] = context.wants_grad(i) && context.inputs[i].write == Write::kOverwrite;
     return EstimateMemory(context);
@@ -75,45 +68,17 @@ class AttentionOp final : public Op {
 
   void Forward(const OpContext& context) override {
     WorkspaceAllocator scratch(context.workspace.scratch);
-    const Buffers buffers = Divide(context, Fuses(context), scratch);
-    if (fused_) {
-      fused_->Forward(context.input(), buffers.y, {buffers.pairs, context.workspace.saved});
-      return;
-    }
-    if (Fuses(context)) {
-      segments_->Forward(RowsOf(context), OperandsIn(buffers.x), buffers.y,
-                         {buffers.pairs, context.workspace.saved});
-      return;
-    }
-    for (size_t i = 0; i < spec_.parts; ++i) Copy(context.input(i), {buffers.x[i]});
-    Attention::Operands operands = OperandsIn(buffers.x);
-    if (context.packing != nullptr) {
-      PackedKernelOf(context, buffers).Forward(operands, buffers.y);
-    } else {
-      if (spec_.cache.defined()) operands = ExtendCache(spec_.cache, *spec_.position, operands);
-      KernelOf(context).Forward(operands, buffers.y, buffers.pairs);
-    }
+    const Buffers buffers = Divide(context, scratch);
+    method_->Forward(StartPass(context, buffers));
     Copy(buffers.y, {context.output()});
   }
 
   void Backward(const OpContext& context) override {
     WorkspaceAllocator scratch(context.workspace.scratch);
-    const Buffers buffers = Divide(context, Fuses(context), scratch);
-    if (fused_) {
-      fused_->Backward(context.input(), buffers.y, context.output_grad(), buffers.dx[0],
-                       {buffers.pairs, context.workspace.saved});
-    } else if (Fuses(context)) {
-      segments_->Backward(RowsOf(context), OperandsIn(buffers.x), buffers.y, context.output_grad(),
-                          OperandsIn(buffers.dx), {buffers.pairs, context.workspace.saved});
-    } else {
-      const Tensor& dy = context.dtype() == DType::kBFloat16 ? buffers.y : context.output_grad();
-      for (size_t i = 0; i < spec_.parts; ++i) Copy(context.input(i), {buffers.x[i]});
-      Copy(context.output_grad(), {dy});
-      const Attention::Operands x = OperandsIn(buffers.x);
-      const Attention::Operands dx = OperandsIn(buffers.dx);
-      context.packing != nullptr ? PackedKernelOf(context, buffers).Backward(x, dy, dx)
-                                 : KernelOf(context).Backward(x, dy, dx, buffers.pairs);
-    }
+    const Buffers buffers = Divide(context, scratch);
+    const Tensor& dy = Widens(context) ? buffers.y : context.output_grad();
+    Copy(context.output_grad(), {dy});
+    method_->Backward(StartPass(context, buffers), dy, OperandsIn(buffers.dx));
     for (size_t i = 0; i < spec_.parts; ++i) Copy(buffers.dx[i], context.input_grad(i));
   }
 
@@ -125,40 +90,41 @@ class AttentionOp final : public Op {
   /// Each is an operand itself where the kernel can use that, and otherwise in the scratch.
   struct Buffers {
     Parts x, dx;
-    Tensor y, pairs, joined, batches;
+    Tensor y, scratch;
   };
 
   bool MayFuse(const OpContext& context) const {
     // A fused kernel would draw other dropout masks than every other device does.
     const bool drops = spec_.trains && spec_.kernel.dropout > 0;
-    const bool slides = spec_.kernel.window > 0 && spec_.kernel.window < KeyCount(context);
-    return context.dtype() == DType::kBFloat16 && context.may_fuse && !drops && !slides &&
-           !spec_.cache.defined() && !spec_.padded &&
-           context.input_shape(spec_.parts - 1)[1] == context.output_shape()[1];
+    const bool marks_positions =
+        spec_.padded && context.packing == nullptr && !AreLengths(context.input_shape(spec_.parts));
+    return context.dtype() == DType::kBFloat16 && context.may_fuse && !drops && !marks_positions;
   }
 
-  void PlanFusedKernel(const OpContext& context) {
+  /// `fusing` is as for MakeDenseAttention.
+  std::unique_ptr<AttentionMethod> MethodFor(const OpContext& context, Device* fusing) const {
     const Shape& y = context.output_shape();
-    const int64_t heads = spec_.kernel.heads;
-    const int64_t length = std::min(KeyCount(context), y[1]);
-    padded_ = {spec_.rows, length, heads, y[2] / heads, spec_.kernel.causal, context.backward};
-    if (spec_.parts == 1 && context.packing == nullptr) {
-      fused_ = AttentionPlan::Make(*context.device, padded_);
-    } else if (spec_.kernel.causal && FusedSegments::Pays(padded_, y[0] * y[1])) {
-      segments_ = FusedSegments::Make(*context.device, padded_);
-      whole_rows_.segments.clear();
-      for (int64_t row = 0; row < y[0]; ++row)
-        whole_rows_.segments.push_back({row, row * y[1], (row + 1) * y[1]});
-    }
+    const Packing* const packing = context.packing;
+    const AttentionProblem problem{.kernel = spec_.kernel,
+                                   .rows = spec_.rows,
+                                   .queries = packing != nullptr ? packing->length : y[1],
+                                   .keys = KeyCount(context),
+                                   .tokens = y[1],
+                                   .width = y[2],
+                                   .key_width = KeyWidth(context),
+                                   .one_tensor = spec_.parts == 1,
+                                   .padded = spec_.padded,
+                                   .backward = context.backward,
+                                   .cache = spec_.cache,
+                                   .position = spec_.position};
+    if (packing == nullptr) return MakeDenseAttention(problem, fusing);
+    if (!context.device->asynchronous()) return MakePackedAttention(problem);
+    return spec_.cache.defined() ? MakeCachedAttention(problem, fusing)
+                                 : MakePaddedAttention(problem, *packing, fusing);
   }
 
-  /// Whether a fused kernel takes this batch.
-  bool Fuses(const OpContext& context) const {
-    const Shape& y = context.output_shape();
-    return fused_ || (segments_ && FusedSegments::Pays(padded_, y[0] * y[1]));
-  }
-  const Packing& RowsOf(const OpContext& context) const {
-    return context.packing != nullptr ? *context.packing : whole_rows_;
+  bool Widens(const OpContext& context) const {
+    return context.dtype() == DType::kBFloat16 && !method_->fused();
   }
   int64_t KeyCount(const OpContext& context) const {
     const int64_t given = context.input_shape(spec_.parts - 1)[1];
@@ -168,42 +134,34 @@ class AttentionOp final : public Op {
     return spec_.parts == 3 ? context.input_shape(1)[2] : context.output_shape()[2];
   }
 
-  Buffers Divide(const OpContext& context, bool fuses, WorkspaceAllocator& scratch) const {
-    const Shape& y = context.output_shape();
-    const bool widens = !fuses && context.dtype() == DType::kBFloat16;
-    Buffers buffers{.y = widens ? scratch.Take(y) : context.output()};
+  Buffers Divide(const OpContext& context, WorkspaceAllocator& scratch) const {
+    const bool widens = Widens(context);
+    Buffers buffers{.y = widens ? scratch.Take(context.output_shape()) : context.output()};
     for (size_t i = 0; i < spec_.parts; ++i) {
       const Operand& x = context.inputs[i];
       buffers.x[i] = widens ? scratch.Take(x.shape) : x.data;
       if (!context.backward) continue;
       buffers.dx[i] = overwrites_[i] && !widens
                           ? x.grad
-                          : scratch.Take(x.shape, fuses ? context.dtype() : DType::kFloat32);
+                          : scratch.Take(x.shape, widens ? DType::kFloat32 : context.dtype());
     }
-    if (fuses) {
-      buffers.pairs =
-          scratch.TakeBytes(fused_ ? fused_->scratch_bytes() : segments_->scratch_bytes());
-      return buffers;
-    }
-    const int64_t keys = spec_.cache.defined() ? spec_.cache.shape()[1] : KeyCount(context);
-    buffers.pairs =
-        scratch.Take({context.backward ? 2 : 1, spec_.kernel.ScratchSize(y[0], y[1], keys)});
-    if (context.packing == nullptr || spec_.cache.defined()) return buffers;
-    buffers.joined = scratch.Take({2, keys, 2 * KeyWidth(context)});
-    if (context.device->asynchronous()) {
-      buffers.batches = scratch.TakeBytes(
-          BatchedSegments::ScratchBytes(y, spec_.kernel.heads, keys, context.backward));
-    }
+    buffers.scratch = scratch.TakeBytes(method_->scratch_bytes());
     return buffers;
   }
 
-  Attention KernelOf(const OpContext& context) const {
+  /// It also fills the buffers of the inputs.
+  AttentionMethod::Pass StartPass(const OpContext& context, const Buffers& buffers) const {
+    for (size_t i = 0; i < spec_.parts; ++i) Copy(context.input(i), {buffers.x[i]});
     Attention kernel = spec_.kernel;
     if (!context.training) kernel.dropout = 0;
     if (spec_.padded && context.packing == nullptr)
       kernel.padding = Padding(context.input(spec_.parts));
     if (spec_.biased) kernel.bias = context.input(spec_.parts);
-    return kernel;
+    return {kernel,
+            context.packing,
+            OperandsIn(buffers.x),
+            buffers.y,
+            {buffers.scratch, context.workspace.saved}};
   }
 
   Attention::Operands OperandsIn(const Parts& x) const {
@@ -213,17 +171,9 @@ class AttentionOp final : public Op {
     return {part(0), part(1), part(2)};
   }
 
-  PackedAttention PackedKernelOf(const OpContext& context, const Buffers& buffers) const {
-    return {KernelOf(context), *context.packing, spec_.cache,
-            buffers.joined,    buffers.pairs,    buffers.batches};
-  }
-
   Spec spec_;
-  AttentionSpec padded_ = {};  // What either of the next two is planned for.
-  std::unique_ptr<AttentionPlan> fused_;
-  std::unique_ptr<FusedSegments> segments_;  // For packed tokens, and for three inputs.
-  Packing whole_rows_;                       // Stands in where the batch is not packed.
-  std::array<bool, 3> overwrites_ = {};      // Whether that gradient is to be overwritten.
+  std::unique_ptr<AttentionMethod> method_;
+  std::array<bool, 3> overwrites_ = {};  // Whether that gradient is to be overwritten.
 };
 
 onnx::Names AttentionOp::Export(onnx::Writer& out) const {
@@ -337,10 +287,6 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
           y, known, values.shape());
   Require(!options.causal || y[1] <= known[1],
           "causal attention cannot have more queries, {}, than keys, {}", y[1], known[1]);
-  // Of the attention that can be fused, only the causal kind reads its inputs apart.
-  if (TensorAccess::IsSymbolic(queries) && y == known && !options.causal &&
-      !options.bias.defined() && queries.device()->keeps_bfloat16())
-    return ops::AttentionOfQkv(Concat({queries, keys, values}, 2), options);
   return ops::Apply<ops::AttentionOp>(
       {queries, keys, values, options.bias.defined() ? options.bias : options.padding}, y,
       ops::AttentionSpecOf(y, known, options));
