@@ -7,6 +7,7 @@
 
 #include "core/dry_run_pool.h"
 #include "core/random.h"
+#include "core/system/resource_limits.h"
 #include "core/tensor_access.h"
 #include "ops/op.h"
 #include "singa/job.pb.h"
@@ -178,9 +179,10 @@ void ParamStore::Initialize(const Param& owner, uint64_t seed) {
   } else if (stored) {
     owner.data().Assign(stored->ToFloats());
   } else if (entry.first_values) {
-    owner.data().Assign(entry.first_values->Draw(RandomKey(seed, "init", owner.name()),
-                                                 ShardingOf(owner.name()).sharding, worker_,
-                                                 owner.data().device()->threads()));
+    const Device& device = *owner.data().device();
+    owner.data().Assign(entry.first_values->Draw(
+        RandomKey(seed, "init", owner.name()), ShardingOf(owner.name()).sharding, worker_,
+        device.asynchronous() ? AvailableCores() : device.threads()));
   }
 }
 

@@ -73,7 +73,9 @@ TEST_P(DescribedGpu, PlansEveryBenchJob) {
     std::string text = ReadFile(job);
     if (text.find("Attention") != std::string::npos)
       text = std::regex_replace(text, std::regex(R"(repeat: \d+|dropout_ratio: [\d.]+)"), "");
-    WriteFile("bench.conf", text);
+    // No plan depends on a vocabulary, whose first values take long to draw.
+    WriteFile("bench.conf",
+              std::regex_replace(text, std::regex(R"(num_classes: \d{5})"), "num_classes: 512"));
     ExpectPlans("bench.conf");
   }
 }

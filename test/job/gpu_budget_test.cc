@@ -43,6 +43,7 @@ class GpuBudget : public TinyJob {
 TEST_F(GpuBudget, AStepOfGpt2HasAtMost450LaunchesWithEitherVocabulary) {
   for (const char* name : {"gpt2", "gpt2_small"}) {
     const int64_t launches = LaunchesOf(InBf16(name));
+    RecordProperty(name, static_cast<int>(launches));
     EXPECT_LE(launches, 450) << name;
     EXPECT_GT(launches, 12 * 12) << name << " has at least as many products";
   }
