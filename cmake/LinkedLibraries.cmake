@@ -31,6 +31,7 @@ singa_find_library(pcre2 pcre2.h pcre2-8)
 singa_find_library(utf8proc utf8proc.h utf8proc)
 singa_find_library(zip zip.h zip)
 singa_find_library(expat expat.h expat)
+singa_find_library(glog glog/logging.h glog)
 # Debian's CMake package for oneDNN insists on OpenCL headers, which the CPU engine does not need.
 singa_find_library(dnnl oneapi/dnnl/dnnl.hpp dnnl)
 
@@ -38,4 +39,5 @@ set(singa_linked_libraries
   protobuf::libprotobuf OpenMP::OpenMP_CXX Threads::Threads ZLIB::ZLIB fmt::fmt
   singa_deps::xxhash singa_deps::zeromq singa_deps::lmdb singa_deps::dnnl
   singa_deps::jpeg singa_deps::png singa_deps::webpdemux singa_deps::webp singa_deps::tiff
-  singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc singa_deps::zip singa_deps::expat)
+  singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc singa_deps::zip singa_deps::expat
+  singa_deps::glog)

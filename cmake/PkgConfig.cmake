@@ -5,7 +5,8 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pc_dir}
   OUTPUT_VARIABLE pc_to_include)
 
 set(pc_private)
-foreach(name IN ITEMS dnnl zeromq lmdb xxhash jpeg png webp tiff gif pcre2 utf8proc zip expat)
+foreach(name IN ITEMS dnnl zeromq lmdb xxhash jpeg png webp tiff gif pcre2 utf8proc zip expat
+    glog)
   cmake_path(GET ${name}_LIBRARY PARENT_PATH folder)
   if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
     list(APPEND pc_private -L${folder} -Wl,-rpath,${folder})
@@ -22,7 +23,7 @@ if(NOT singa_protobuf_FOUND)
   set(singa_protobuf_LDFLAGS -lprotobuf)
 endif()
 list(APPEND pc_private -ldnnl -lzmq -llmdb -lxxhash -ljpeg -lpng -lwebpdemux -lwebp -ltiff
-  -lgif -lpcre2-8 -lutf8proc -lzip -lexpat -lfmt -lz ${singa_protobuf_LDFLAGS}
+  -lgif -lpcre2-8 -lutf8proc -lzip -lexpat -lglog -lfmt -lz ${singa_protobuf_LDFLAGS}
   ${OpenMP_CXX_FLAGS} -pthread -ldl)
 list(JOIN pc_private " " pc_private)
 

@@ -13,7 +13,7 @@ environment=${XDG_CACHE_HOME:-$HOME/.cache}/singa/current-libraries
 if [[ ! -d $environment/conda-meta ]]; then
   micromamba create --yes --quiet --prefix "$environment" --override-channels --channel conda-forge \
     cxx-compiler cmake ninja pkg-config libcurl openssl 'onednn>=3=omp*' 'libprotobuf>=5' \
-    cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb pcre2 gtest gmock \
+    cli11 fmt nlohmann_json xxhash zlib zeromq cppzmq lmdb pcre2 glog gtest gmock \
     libjpeg-turbo libpng libwebp-base libtiff giflib stb libzip expat \
     libutf8proc
 fi

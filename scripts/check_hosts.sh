@@ -29,27 +29,15 @@ make_hosts() {
     ip -netns "$host" link set eth0 up
   done
   mount --bind hosts /etc/hosts
-
-  # Stands in for ssh. A host has its own name and shared memory, and a session of its own, so that
-  # mpirun can reach its processes only through the network.
-  install /dev/stdin agent <<'TEXT'
-#!/bin/sh
-host=$1
-shift
-exec setsid --fork --wait ip netns exec "$host" unshare --uts --ipc \
-  sh -c "hostname $host && mount -t tmpfs tmpfs /dev/shm && $*"
-TEXT
+  write_agent
 }
 
 # Usage: start RUN EXCHANGE [SINGA_OPTION...]. Sets $mpirun.
 start() {
   local run=$1 options
   read -ra options <<<"${exchanges[$2]}"
-  CUDA_VISIBLE_DEVICES='' mpirun --allow-run-as-root --host "$(IFS=, && echo "${hosts[*]}")" \
-    --bind-to none --mca plm_rsh_agent "$work/agent" --mca plm_rsh_no_tree_spawn 1 \
-    --mca pml ob1 --mca btl tcp,self --mca mpi_yield_when_idle 1 \
-    "$singa" train job.conf --device cluster --threads 1 --out "$run" "${options[@]}" "${@:3}" \
-    &>>"$run.log" </dev/null &
+  mpirun_on "${hosts[*]}" "$singa" train job.conf --device cluster --threads 1 --out "$run" \
+    "${options[@]}" "${@:3}" &>>"$run.log" &
   mpirun=$!
 }
 
@@ -123,8 +111,8 @@ check_kill() {
 
 check_lost_link() {
   local run=$1-cut limit=$timeout slack=2
-  # MPI has no heartbeats, so a silent process gets as long as a slow one.
-  [[ $1 != all-reduce ]] || limit=$((10 * timeout))
+  # Through MPI, a silent process gets as long as a slow one.
+  [[ $1 != mpi ]] || limit=$((10 * timeout))
   start "$run" "$1" --set cluster.timeout_seconds=$timeout
   check "$run" "gets under way" within 60 is_midway "$run"
   ip link set host3 down
@@ -139,7 +127,7 @@ check_lost_link() {
 
 enter_sandbox
 make_hosts
-for layout in 'servers 3' 'all-reduce 3' 'separate-server 2'; do
+for layout in 'servers 3' 'all-reduce 3' 'mpi 3' 'separate-server 2'; do
   read -r exchange workers <<<"$layout"
   check_undisturbed "$exchange" "$workers"
   check_stop "$exchange" "$workers"

@@ -37,6 +37,7 @@ CONFINED: dict[str, str | tuple[str, ...]] = {
     r"oneapi/.*|dnnl.*|omp\.h": "src/backend/cpu/",
     r"cuda.*|cublas.*|cudnn.*|nccl.*": "src/backend/cuda/",
     r"zmq.*|comm/zeromq/.*": "src/comm/zeromq/",
+    r"glog/.*": "src/io/log.cc",
     r"lmdb\.h": "src/io/formats/lmdb_store.cc",
     r"jpeglib\.h|jerror\.h": "src/io/formats/image/jpeg.cc",
     r"png\.h": "src/io/formats/image/png.cc",

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What check_slurm.sh and check_hosts.sh share: a sandbox, a small job, and ways to judge its runs.
+# What the checks of clusters share: a sandbox, a small job, and ways to judge its runs.
 # Sourcing it reads the command line, and changes to the repository's root.
 
 script=$(realpath -- "$0")
@@ -70,9 +70,30 @@ TEXT
 # shellcheck disable=SC2034  # The scripts that source this use it.
 declare -A exchanges=(
   [all-reduce]='--set cluster.exchange=kAllReduce'
+  # Shards are summed in the order of the workers, over MPI too.
+  [mpi]='--set cluster.encrypt=false --set cluster.shard=kAll --set cluster.sync_batch_norm=false'
   [servers]='--set cluster.nservers_per_group=2'
   [separate-server]='--set cluster.server_worker_separate=true'
 )
+
+# Stands in for ssh. A host has its own name and shared memory, and a session of its own, so that
+# mpirun can reach its processes only through the network.
+write_agent() {
+  install /dev/stdin agent <<'TEXT'
+#!/bin/sh
+host=$1
+shift
+exec setsid --fork --wait ip netns exec "$host" unshare --uts --ipc \
+  sh -c "hostname $host && mount -t tmpfs tmpfs /dev/shm && $*"
+TEXT
+}
+
+# Usage: mpirun_on 'HOST...' COMMAND... It replaces the shell, so call it in a subshell.
+mpirun_on() {
+  CUDA_VISIBLE_DEVICES='' exec mpirun --allow-run-as-root --host "${1// /,}" --bind-to none \
+    --mca plm_rsh_agent "$work/agent" --mca plm_rsh_no_tree_spawn 1 \
+    --mca pml ob1 --mca btl tcp,self --mca mpi_yield_when_idle 1 "${@:2}" </dev/null
+}
 
 # Polls a command until it succeeds, for at most so many seconds.
 within() {
@@ -95,9 +116,10 @@ has_resumed() { has_said "$1" 'resuming at step [1-9]'; }
 
 # Whether a run's model has the bytes that so many threads of one process give, undisturbed.
 equals_threads() {
-  local run=$1 workers=$2 reference=threads-$2
+  local run=$1 workers=$2 reference=threads-$2 options=()
+  [[ $run != mpi* ]] || { reference=mpi-$reference && read -ra options <<<"${exchanges[mpi]}"; }
   [[ -d $reference ]] || "$singa" train job.conf --device cpu --workers "$workers" --threads 1 \
-    --out "$reference" &>"$reference.log" || fail "the run on threads failed: $(<"$reference.log")"
+    "${options[@]}" --out "$reference" &>"$reference.log" || fail "the run on threads failed: $(<"$reference.log")"
   cmp "$reference/model.safetensors" "$run/model.safetensors"
 }
 

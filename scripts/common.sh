@@ -29,7 +29,7 @@ build_packages=(
   g++ cmake ninja-build ccache protobuf-compiler libprotobuf-dev libdnnl-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev
   libzmq3-dev liblmdb-dev libpcre2-dev libutf8proc-dev libonnx-dev libzip-dev libexpat1-dev
-  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libgif-dev libstb-dev
+  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libgif-dev libstb-dev libgoogle-glog-dev
 )
 # For the module that downloads.
 build_packages+=(libcurl4-openssl-dev libssl-dev ca-certificates)

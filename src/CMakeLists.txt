@@ -26,9 +26,12 @@ target_link_libraries(singa_objects PUBLIC
   OpenMP::OpenMP_CXX ZLIB::ZLIB nlohmann_json::nlohmann_json singa_deps::dnnl
   singa_deps::zeromq singa_deps::lmdb singa_deps::jpeg singa_deps::png singa_deps::webpdemux
   singa_deps::webp singa_deps::tiff singa_deps::gif singa_deps::pcre2 singa_deps::utf8proc
-  singa_deps::zip singa_deps::expat)
+  singa_deps::zip singa_deps::expat singa_deps::glog)
 target_include_directories(singa_objects SYSTEM PRIVATE ${stb_INCLUDE_DIR})
 set_source_files_properties(io/formats/image/bmp.cc PROPERTIES COMPILE_OPTIONS -Wno-unused-function)
+# glog's macros, such as LOG and CHECK, must not reach other files.
+set_source_files_properties(io/log.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS GLOG_USE_GLOG_EXPORT)
 # Sets `out` to the names of the files that match, each in the form SomeNameLayer.
 function(singa_names_of_files out pattern)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${pattern})
@@ -75,7 +78,7 @@ set_source_files_properties(backend/modules/cuda_loader.cc PROPERTIES
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS comm/mpi_module.h)
 file(SHA256 ${CMAKE_CURRENT_SOURCE_DIR}/comm/mpi_module.h mpi_interface)
-set_source_files_properties(comm/mpi_mesh.cc PROPERTIES
+set_source_files_properties(comm/mpi_collective.cc PROPERTIES
   COMPILE_DEFINITIONS SINGA_MPI_INTERFACE="${mpi_interface}")
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS io/hub/curl_module.h)

@@ -16,7 +16,9 @@
 trap : TERM
 
 # --resume starts the run if there is none, so every life of the job runs the same command.
-srun --kill-on-bad-exit=1 "${SINGA:-singa}" train "$@" --resume --device cluster
+# srun does not inherit sbatch's --cpus-per-task in every version of Slurm.
+srun --kill-on-bad-exit=1 ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+  "${SINGA:-singa}" train "$@" --resume --device cluster
 status=$?
 
 # 75 means stopped, with a checkpoint. Bad input (2) and a diverged run (1) would only fail again.

@@ -12,6 +12,7 @@
 #include "singa/comm/socket.h"
 #include "singa/core/allocation_mode.h"
 #include "singa/core/error.h"
+#include "singa/core/logging.h"
 #include "singa/core/version.h"
 #include "singa/core/worker_thread.h"
 #include "singa/data/data_source.h"

@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -14,6 +15,7 @@
 #include "cli/printable_streams.h"
 #include "cli/terminal/check_progress.h"
 #include "cli/terminal/download_bar.h"
+#include "singa/core/logging.h"
 
 namespace singa::cli {
 namespace {
@@ -42,7 +44,13 @@ int main(int argc, char** argv) {
   // Each thread's own heap would reserve 64 MiB of what `ulimit -v` allows.
   if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
     mallopt(M_ARENA_MAX, 1);
+  // A large cluster has a socket for each process, and a file of each checkpoint for each worker.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 15));
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   try {
+    singa::SetLogging(singa::LogTo::kRunFolder);
     cli::MakeStreamsPrintable();
     cli::ShowDownloads();
     cli::ShowDataChecks();

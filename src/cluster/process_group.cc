@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cstdlib>
 #include <random>
 #include <semaphore>
 #include <thread>
@@ -14,6 +15,8 @@
 #include "core/check.h"
 #include "core/random.h"
 #include "io/checksum.h"
+#include "io/limits.h"
+#include "io/log.h"
 #include "io/prototxt/prototxt.h"
 #include "net/passes/passes.h"
 #include "singa/job.pb.h"
@@ -56,7 +59,8 @@ std::string Digest(JobProto job) {
 }
 
 /// MPI waits for every rank without a deadline, in a call that nothing can interrupt.
-std::unique_ptr<MpiWorld> JoinMpiOrReport(const comm::FailureMonitor& monitor, int processes,
+std::unique_ptr<MpiWorld> JoinMpiOrReport(const comm::FailureMonitor& monitor,
+                                          const comm::Launch& launch, const std::string& interface,
                                           const NoticeCallback& on_hang) {
   std::binary_semaphore joined(0);
   const std::jthread watchdog([&](const std::stop_token& stop) {
@@ -65,11 +69,11 @@ std::unique_ptr<MpiWorld> JoinMpiOrReport(const comm::FailureMonitor& monitor, i
     }
     if (!on_hang) return;
     on_hang(
-        fmt::format("one of mpirun's {} processes has not started within {:g} s; if it is only "
+        fmt::format("one of {}'s {} processes has not started within {:g} s; if it is only "
                     "slow, raise cluster.timeout_seconds",
-                    processes, monitor.stall().count()));
+                    launch.launcher(), launch.processes, monitor.stall().count()));
   });
-  std::unique_ptr<MpiWorld> world = comm::JoinMpi();
+  std::unique_ptr<MpiWorld> world = comm::JoinMpi(launch, interface);
   joined.release();
   return world;
 }
@@ -79,12 +83,14 @@ std::unique_ptr<MpiWorld> JoinMpiOrReport(const comm::FailureMonitor& monitor, i
 ProcessGroup::ProcessGroup(const Job& job, comm::Launch launch, const io::Path& folder,
                            comm::FailureMonitor& monitor, const NoticeCallback& on_notice,
                            const NoticeCallback& on_hang)
-    : job_(job), launch_(std::move(launch)), monitor_(monitor) {
+    : job_(job), launch_(std::move(launch)), monitor_(monitor), on_notice_(on_notice) {
   monitor.faults().Reach(Address::OfProcess(launch_.process), "start", 0);
   if (launch_.processes == 1) return;
+  const bool mpi = launch_.mpi != comm::Launch::Mpi::kNone;
+  const std::string interface =
+      mpi && job.proto().cluster().has_interface() ? Interface().name : "";
   try {
-    if (launch_.kind == comm::Launch::Kind::kMpirun)
-      mpi_ = JoinMpiOrReport(monitor, launch_.processes, on_hang);
+    if (mpi) mpi_ = JoinMpiOrReport(monitor, launch_, interface, on_hang);
   } catch (const InputError& error) {
     on_notice(fmt::format("{}; the processes meet in the run folder instead", error.what()));
   }
@@ -94,13 +100,11 @@ ProcessGroup::ProcessGroup(const Job& job, comm::Launch launch, const io::Path& 
     return;
   }
   Require(mpi_->rank() == launch_.process && mpi_->size() == launch_.processes,
-          "mpirun has started {} processes, but singa's MPI library sees {}; build singa with the "
-          "MPI that mpirun belongs to",
-          launch_.processes, mpi_->size());
-  std::vector<comm::MpiRank> hosts(launch_.processes);
-  for (int process = 0; process < launch_.processes; ++process) hosts[process] = {process};
-  processes_.emplace(
-      comm::MakeMpiMesh(monitor, {Processes(), launch_.process}, *mpi_, hosts, kProcessLane));
+          "{0} has started {1} processes, but singa's MPI library sees {2}; build singa with the "
+          "MPI that {0} belongs to",
+          launch_.launcher(), launch_.processes, mpi_->size());
+  processes_ =
+      comm::MakeMpiCollective(monitor, {Processes(), launch_.process}, mpi_->lane(kProcessLane));
 }
 
 std::vector<Address> ProcessGroup::Processes() const {
@@ -138,10 +142,15 @@ std::vector<std::string> ProcessGroup::AllGather(const std::function<std::string
 }
 
 std::vector<HostInfo> ProcessGroup::Introduce(const std::function<HostInfo()>& host) {
-  if (launch_.processes == 1) return {host()};
+  if (launch_.processes == 1) {
+    const HostInfo own = host();
+    has_gpus_ = own.gpus > 0;
+    return {own};
+  }
   const std::string digest = Digest(job_.proto());
   const std::vector<std::string> notes = AllGather([&] {
     const HostInfo own = host();
+    has_gpus_ = own.gpus > 0;
     const ClusterProto& cluster = job_.proto().cluster();
     if (cluster.encrypt() && (launch_.external() || cluster.tcp())) keys_ = KeyPair::Generate();
     std::random_device random;
@@ -159,6 +168,8 @@ std::vector<HostInfo> ProcessGroup::Introduce(const std::function<HostInfo()>& h
   std::vector<HostInfo> hosts;
   io::Checksum all;
   for (const std::string& note : notes) {
+    Require<Error>(io::IsShallowJson(note), "process {} has sent what is nested more than {} deep",
+                   hosts.size(), io::kMaxJsonNesting);
     const Json card = Json::parse(note);
     Require(
         card.at("job") == Json::parse(notes.front()).at("job"),
@@ -183,17 +194,34 @@ std::string ProcessGroup::Whereabouts(int process) const {
   return std::ranges::all_of(cards_, at_home) ? "" : " on " + cards_.at(process).host;
 }
 
+bool ProcessGroup::OnOneMachine() const {
+  return std::ranges::all_of(
+      cards_, [&](const Card& card) { return card.machine == cards_.front().machine; });
+}
+
+comm::NetworkInterface ProcessGroup::Interface() const {
+  return Locating(job_, [&] {
+    return WithinField("cluster.interface", "",
+                       [&] { return comm::FindInterface(job_.proto().cluster().interface()); });
+  });
+}
+
+bool ProcessGroup::RanksAreWorkers() const {
+  return mpi_ && !topology_.has_servers() && topology_.workers == launch_.processes &&
+         std::ranges::adjacent_find(topology_.worker_process) == topology_.worker_process.end();
+}
+
 /// Returns this process's endpoint, or nothing if the job needs none.
 std::string ProcessGroup::Listen() {
   const ClusterProto& cluster = job_.proto().cluster();
   const bool several = launch_.processes > 1;
   // Bridges need sockets, as a message of MPI's only moves while its sender waits for it.
   const bool bridges = topology_.workers > 1 && AsksForPartitioning(job_.proto());
-  if (!topology_.has_servers() && (!several || (mpi_ && !bridges))) return "";
+  if (!topology_.has_servers() && (!several || (SumsOverMpi() && !bridges))) return "";
   const auto beside = [&](const Card& card) {
     return card.machine == cards_[launch_.process].machine;
   };
-  const bool one_machine = std::ranges::all_of(cards_, beside);
+  const bool one_machine = OnOneMachine();
   const bool tcp = several && (cluster.tcp() || !one_machine);
   if (!tcp) keys_.reset();
   stub_.emplace(monitor_,
@@ -206,10 +234,7 @@ std::string ProcessGroup::Listen() {
     return stub_->Listen(fmt::format("ipc://{}/{}", folder.string(), launch_.process), {});
   }
   const std::string address =
-      one_machine && !cluster.has_interface() ? "127.0.0.1" : Locating(job_, [&] {
-        return WithinField("cluster.interface", "",
-                           [&] { return comm::InterfaceAddress(cluster.interface()); });
-      });
+      one_machine && !cluster.has_interface() ? "127.0.0.1" : Interface().address;
   const int64_t port =
       cluster.port() + std::count_if(cards_.begin(), cards_.begin() + launch_.process, beside);
   Require(port <= 65535, "{}: process {} would need port {}", job_.Locate("cluster.port"),
@@ -227,13 +252,28 @@ void ProcessGroup::Connect(const std::function<Topology()>& place) {
     Require<Error>(topology_.processes == launch_.processes,
                    "the job needs {} processes, and has {}; have this machine's GPUs changed?",
                    topology_.processes, launch_.processes);
+    // NCCL's ranks find each other over TCP, even on one machine.
+    if (has_gpus_ && !topology_.lone() &&
+        (OnOneMachine() || job_.proto().cluster().has_interface()))
+      setenv("NCCL_SOCKET_IFNAME", ("=" + (OnOneMachine() ? "lo" : Interface().name)).c_str(), 0);
     return Listen();
   });
   rendezvous_.reset();
+  if (RanksAreWorkers() && !SumsOverMpi()) {
+    on_notice_(
+        "the workers exchange over encrypted connections, and not through MPI, which cannot "
+        "encrypt; on a network that you trust, cluster { encrypt: false } is faster");
+  }
+  if (launch_.processes > 1) {
+    io::Log(io::Severity::kInfo,
+            fmt::format(
+                "it exchanges through {}",
+                SumsOverMpi() ? "MPI's collectives" : "ZeroMQ at " + endpoints[launch_.process]));
+  }
   for (const Address& worker : topology_.In(launch_.process, Entity::kWorker)) {
     Ties& ties = ties_[worker.ToString()];
-    ties.layers = MakeMesh(worker, Channel::kLayer);
-    if (!topology_.has_servers()) ties.gradients = MakeMesh(worker, Channel::kParam);
+    ties.layers = MakeCollective(worker, Channel::kLayer);
+    if (!topology_.has_servers()) ties.gradients = MakeCollective(worker, Channel::kParam);
   }
   if (!stub_) return;
   for (const Entity kind : {Entity::kWorker, Entity::kServer}) {
@@ -244,7 +284,7 @@ void ProcessGroup::Connect(const std::function<Topology()>& place) {
   }
   std::vector<comm::Stub::Peer> peers;
   if (launch_.processes > 1) {
-    processes_.emplace(comm::MakeSocketMesh(
+    processes_ = comm::MakeCollective(comm::MakeSocketMesh(
         monitor_, {Processes(), launch_.process},
         stub_->Open(Address::OfProcess(launch_.process), Channel::kLayer), Channel::kLayer));
     for (int process = 0; process < launch_.processes; ++process) {
@@ -255,22 +295,18 @@ void ProcessGroup::Connect(const std::function<Topology()>& place) {
   stub_->Start(peers);
 }
 
-std::unique_ptr<comm::Mesh> ProcessGroup::MakeMesh(const Address& worker, Channel channel) {
+std::unique_ptr<comm::Collective> ProcessGroup::MakeCollective(const Address& worker,
+                                                               Channel channel) {
   const comm::Roster roster{topology_.WorkersOf(worker.group), worker.id};
-  std::vector<comm::MpiRank> hosts;
-  for (const Address& member : roster.members) {
-    const int process = topology_.ProcessOf(member);
-    hosts.push_back(
-        {process, !hosts.empty() && hosts.back().process == process ? hosts.back().thread + 1 : 0});
-  }
-  if (hosts.front().process == hosts.back().process) {
+  if (topology_.ProcessOf(roster.members.front()) == topology_.ProcessOf(roster.members.back())) {
     auto& ends = thread_meshes_[{worker.group, channel}];
     if (ends.empty()) ends = comm::MakeThreadMesh(monitor_, roster.members);
-    return std::move(ends[worker.id]);
+    return comm::MakeCollective(std::move(ends[worker.id]));
   }
-  if (stub_ && (!mpi_ || channel == Channel::kLayer))
-    return comm::MakeSocketMesh(monitor_, roster, stub_->Open(worker, channel), channel);
-  return comm::MakeMpiMesh(monitor_, roster, *mpi_, hosts, static_cast<int>(channel));
+  if (stub_ && (!SumsOverMpi() || channel == Channel::kLayer))
+    return comm::MakeCollective(
+        comm::MakeSocketMesh(monitor_, roster, stub_->Open(worker, channel), channel));
+  return comm::MakeMpiCollective(monitor_, roster, mpi_->lane(static_cast<int>(channel)));
 }
 
 ProcessGroup::Ties ProcessGroup::TakeTies(const Address& worker) {

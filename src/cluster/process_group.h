@@ -7,9 +7,10 @@
 
 #include "cluster/placement.h"
 #include "comm/collective.h"
-#include "comm/mpi_mesh.h"
+#include "comm/mpi_collective.h"
 #include "comm/process/file_rendezvous.h"
 #include "comm/stub.h"
+#include "singa/job.pb.h"
 
 namespace singa {
 
@@ -20,9 +21,9 @@ class ProcessGroup {
  public:
   /// What one worker needs.
   struct Ties {
-    std::unique_ptr<comm::Mesh> layers;
-    std::unique_ptr<comm::Mesh> gradients;  ///< With all-reduce.
-    std::optional<Dealer> params;           ///< With servers.
+    std::unique_ptr<comm::Collective> layers;
+    std::unique_ptr<comm::Collective> gradients;  ///< With all-reduce.
+    std::optional<Dealer> params;                 ///< With servers.
   };
 
   /// Processes that MPI does not introduce meet within `folder`. The job and the monitor must
@@ -59,22 +60,32 @@ class ProcessGroup {
   /// As in " on node7". Empty if the job is on one host.
   std::string Whereabouts(int process) const;
   std::string Listen();
-  std::unique_ptr<comm::Mesh> MakeMesh(const Address& worker, Channel channel);
+  bool OnOneMachine() const;
+  /// Throws InputError.
+  comm::NetworkInterface Interface() const;
+  /// Whether the ranks are just the workers of an all-reduce, for which MPI has collectives.
+  bool RanksAreWorkers() const;
+  bool SumsOverMpi() const {
+    return RanksAreWorkers() && (OnOneMachine() || !job_.proto().cluster().encrypt());
+  }
+  std::unique_ptr<comm::Collective> MakeCollective(const Address& worker, Channel channel);
   std::vector<Address> Processes() const;
 
   const Job& job_;
   const comm::Launch launch_;
   comm::FailureMonitor& monitor_;
+  const NoticeCallback on_notice_;
   Topology topology_;
   std::optional<KeyPair> keys_;
   std::vector<Card> cards_;
   uint64_t job_number_ = 0;
+  bool has_gpus_ = false;
 
   std::unique_ptr<MpiWorld> mpi_;
   std::unique_ptr<comm::FileRendezvous> rendezvous_;
   std::optional<comm::PrivateFolder> socket_folder_;
   std::optional<comm::Stub> stub_;
-  std::optional<comm::Collective> processes_;
+  std::unique_ptr<comm::Collective> processes_;
   std::map<std::pair<int, Channel>, std::vector<std::unique_ptr<comm::Mesh>>> thread_meshes_;
   std::map<std::string, Ties> ties_;  // By the name of a worker or server.
 };

@@ -1,5 +1,8 @@
 #include "cluster/process_runtime.h"
 
+#include <fmt/ranges.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <semaphore>
 #include <thread>
@@ -13,12 +16,18 @@
 #include "config/job_origin.h"
 #include "config/open_device.h"
 #include "config/partitioning.h"
+#include "config/shard_request_of.h"
 #include "core/check.h"
 #include "core/system/thread_sanitizer.h"
+#include "core/text.h"
 #include "data/catalog.h"
+#include "data/observer.h"
+#include "io/log.h"
+#include "net/layer_state.h"
 #include "net/net_setup.h"
 #include "train/exchange/all_reduce.h"
 #include "train/exchange/server_setup.h"
+#include "train/exchange/sharded_exchange.h"
 #include "train/worker_state.h"
 
 namespace singa {
@@ -35,6 +44,27 @@ class Follower final : public WorkerObserver {
  private:
   const std::atomic<bool>* stop_;
 };
+
+void LogPlan(const Address& worker, const Training& training) {
+  if (!io::IsLogged(io::Severity::kInfo)) return;
+  const NeuralNet& net = *training.train_net;
+  const ParamStore& params = *net.setup().params;
+  const char* const sharded =
+      params.window() != nullptr ? "kAll" : (params.shards() != nullptr ? "kState" : "kNone");
+  io::Log(io::Severity::kInfo,
+          fmt::format(
+              "{} on {}: {} layers{}, shard: {}, {} of parameters and gradients, {} of activations",
+              worker.ToString(), training.device->description(), net.layers().size(),
+              PlanOf(net) != nullptr ? " of a partitioned net" : "", sharded,
+              FormatBytes(params.bytes()), FormatBytes(net.arena_bytes())));
+  if (!io::IsLogged(io::Severity::kDetail)) return;
+  for (const Layer* layer : net.layers()) {
+    io::Log(io::Severity::kDetail,
+            fmt::format("{} runs {} ({}){}{}", worker.ToString(), layer->name(), layer->type(),
+                        layer->fused().empty() ? "" : ", fused with ",
+                        fmt::join(layer->fused(), ", ")));
+  }
+}
 
 }  // namespace
 
@@ -68,6 +98,11 @@ ProcessRuntime::ProcessRuntime(ProcessConfig config, const io::Path& folder, boo
   processes_.Connect([&] {
     const Placement placement = Place(config_.job, config_.cluster, config_.launch, hosts);
     std::ranges::for_each(placement.notices, on_notice_);
+    const int rank = config_.launch.process;
+    io::Log(io::Severity::kInfo,
+            fmt::format("rank {} of {} on {}, pid {}: {}; {}", rank, config_.launch.processes,
+                        comm::HostName(), getpid(), placement.topology.NameOf(rank),
+                        placement.topology.lone() ? "alone" : placement.topology.ToString()));
     return placement.topology;
   });
   processes_.AllGather([&] {
@@ -75,7 +110,12 @@ ProcessRuntime::ProcessRuntime(ProcessConfig config, const io::Path& folder, boo
     return "";
   });
   InThreads([this](Member& member) {
-    member.group->Connect(*member.device, &member == &members_.front() ? on_notice_ : Ignore);
+    member.group->Connect(*member.device, config_.job.proto().cluster().encrypt(),
+                          &member == &members_.front() ? on_notice_ : Ignore, [this] {
+                            monitor_.Check();
+                            Require<Error>(config_.stop == nullptr || !*config_.stop, "{}",
+                                           data::ScopedStop::kStoppedEarly);
+                          });
   });
   const std::vector<std::string> needs = processes_.AllGather([&] {
     if (!members_.empty()) {
@@ -120,6 +160,9 @@ NetSetup ProcessRuntime::SetupOf(const Member& member) const {
   NetSetup options;
   options.share = {id, topology().workers, group, topology().groups,
                    config_.job.proto().cluster().sync_batch_norm()};
+  options.shard = Locating(config_.job, [&] {
+    return ShardRequestOf(config_.job.proto(), topology(), member.address.id);
+  });
   options.data = data_;
   return options;
 }
@@ -175,6 +218,7 @@ void ProcessRuntime::Build(Member& member, bool evaluate) {
     Fail<OutOfMemoryError>("{}: {}\n{}", member.address.ToString(), error.what(),
                            AdviceOnMemory(config_.job.proto(), plan, id));
   }
+  LogPlan(member.address, *member.training);
   if (topology().lone()) return;
 
   Worker& worker = member.training->worker;
@@ -185,7 +229,7 @@ void ProcessRuntime::Build(Member& member, bool evaluate) {
   worker.state().SetExchange(WithFaults(
       member.socket
           ? MakeServerExchange(context, topology(), std::move(*member.socket), member.versions)
-          : MakeAllReduce(context),
+          : (context.params.shards() != nullptr ? MakeShardedExchange : MakeAllReduce)(context),
       monitor_.faults(), member.address, worker.updater().parts()));
 }
 
@@ -248,6 +292,10 @@ void ProcessRuntime::Run(WorkerObserver* observer, const std::atomic<bool>* stop
     training.worker.state().SetObserver(&training == leader() ? observer : &follower);
     body(training);
     training.worker.state().SetObserver(nullptr);
+    io::Log(io::Severity::kInfo,
+            fmt::format("{} ends before step {}, and has sent {} bytes in {} messages",
+                        member.address.ToString(), training.worker.state().position.step,
+                        member.group->bytes_sent(), member.group->messages()));
   });
 }
 

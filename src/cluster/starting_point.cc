@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "comm/message_pack.h"
 #include "core/check.h"
 #include "data/catalog.h"
 #include "io/json.h"
@@ -62,17 +63,15 @@ StartingPoint StartingPoint::Of(const Training& leader, io::TensorFile values,
   return start;
 }
 
-/// The length of the values and of the updater's state, those two, and the rest as CBOR.
+/// The length of the values and of the updater's state, those two, and the rest as MessagePack.
 std::string StartingPoint::Serialize() const {
   const std::string first = io::SerializeTensors(values);
   const std::string second = io::SerializeTensors(updater);
-  std::string rest;
-  Json::to_cbor({{"position", position},
-                 {"steps", steps},
-                 {"params", params},
-                 {"outline", shapes},
-                 {"relayed", relayed}},
-                rest);
+  const std::string rest = comm::Pack({{"position", position},
+                                       {"steps", steps},
+                                       {"params", params},
+                                       {"outline", shapes},
+                                       {"relayed", relayed}});
   return fmt::format("{} {}\n", first.size(), second.size()) + first + second + rest;
 }
 
@@ -82,7 +81,7 @@ StartingPoint StartingPoint::Parse(const std::string& bytes) {
     const size_t first = std::stoull(lengths);
     const size_t second = std::stoull(lengths.substr(lengths.find(' ')));
     const std::string_view body = std::string_view(bytes).substr(lengths.size());
-    const Json rest = Json::from_cbor(body.substr(first + second));
+    const Json rest = comm::Unpack(body.substr(first + second), kStartingPointName);
     Require(!io::HasStrayReal(rest, {"sums", "counts", "rate_scale", "decay"}),
             "{} is damaged: a count is not a whole number", kStartingPointName);
     return {rest.at("position"),
@@ -104,9 +103,10 @@ void StartingPoint::ApplyTo(Training& training) const {
   Require(ShapeOnlyNetOf(training) == shapes, "worker {}.{} has {}, but worker 0.0 has {}",
           worker.group_id(), worker.worker_id(), ShapeOnlyNetOf(training), shapes);
   const ParamStore& own = *training.train_net->setup().params;
-  LoadSummary summary = LoadTensors(values, kStartingPointName, ValuesOf(own));
+  const NamedTensors held = ValuesOf(own);
+  LoadSummary summary = LoadTensors(values, kStartingPointName, held);
   std::erase_if(summary.missing, [&](const std::string& name) {
-    return !own.ShardingOf(name).common() || std::ranges::binary_search(relayed, name);
+    return !held.at(name).is_whole() || std::ranges::binary_search(relayed, name);
   });
   Require(summary.missing.empty() && summary.unused.empty(),
           "worker {}.{} has another net than worker 0.0", worker.group_id(), worker.worker_id());

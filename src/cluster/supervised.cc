@@ -5,6 +5,7 @@
 #include "cluster/supervision.h"
 #include "cluster/tasks.h"
 #include "comm/failure.h"
+#include "comm/message_pack.h"
 #include "comm/process/child_process.h"
 #include "config/job_origin.h"
 #include "core/check.h"
@@ -32,7 +33,7 @@ class Supervisor {
 
   void Tell(Event kind, const Json& value = {}) {
     const std::scoped_lock lock(mutex_);
-    conversation_.Send(Pack(Json::array({kind, value})));
+    conversation_.Send(comm::Pack(Json::array({kind, value})));
   }
 
   void TellFailure(const std::exception_ptr& failure) {
@@ -96,7 +97,7 @@ std::optional<int> RunIfSupervised() {
   const size_t space = host.find(' ');
   const io::Path folder = host.substr(space + 1);
   // This comes before anything that could take the folder for one of ours, and remove it.
-  const Json order = Json::from_cbor(io::InputFile(folder / kOrderFile).ReadAll(), true, false);
+  const Json order = Json::from_msgpack(io::InputFile(folder / kOrderFile).ReadAll(), true, false);
   Require(space != std::string::npos && order.contains("attempt"), "{} is only for singa to set",
           kSupervisedVariable);
   Supervisor supervisor(folder);

@@ -66,10 +66,4 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchResult, device, device_description, step
                                    steps_timed, samples_per_step, params, flops_per_step, replayed,
                                    peak_device_bytes, peak_rss_bytes, cluster, bytes_per_step)
 
-inline std::string Pack(const nlohmann::json& value) {
-  std::string bytes;
-  nlohmann::json::to_cbor(value, bytes);
-  return bytes;
-}
-
 }  // namespace singa

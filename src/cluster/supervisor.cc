@@ -4,11 +4,13 @@
 
 #include "cluster/supervision.h"
 #include "comm/failure.h"
+#include "comm/message_pack.h"
 #include "comm/process/child_process.h"
 #include "config/job_origin.h"
 #include "core/check.h"
 #include "core/system/module_path.h"
 #include "io/durable.h"
+#include "io/log.h"
 #include "net/user/user_types.h"
 
 namespace singa {
@@ -41,7 +43,7 @@ class Attempt {
                   {"overcommit", config.cluster.overcommit},
                   {"processes", topology.processes},
                   {"attempt", number}});
-    io::OutputFile(folder_.path() / kOrderFile).Append(Pack(order));
+    io::OutputFile(folder_.path() / kOrderFile).Append(comm::Pack(order));
     for (int process = 0; process < topology.processes; ++process) {
       children_.emplace_back(comm::ChildProcess::Options{.program = config.cluster.program,
                                                          .environment = {fmt::format(
@@ -95,16 +97,18 @@ class Attempt {
       const std::optional<std::string> message = conversation.Receive({});
       if (!message) break;
       child.silence.Renew();
-      const Json event = Json::from_cbor(*message);
+      const Json event = comm::Unpack(*message, "a message of " + topology_.NameOf(process));
       Take(event.at(0), event.at(1), process);
     }
     if (conversation.ended()) {
       const std::string end = child.process.Reap();
       if (child.accounted_for) return;
-      Fail<PeerError>("{} {}", topology_.NameOf(process), end.empty() ? "has ended early" : end);
+      Fail<PeerError>("{} {}{}", topology_.NameOf(process), end.empty() ? "has ended early" : end,
+                      io::PointerToLog(process));
     }
     if (child.silence.Exhausted()) {
-      Fail<PeerError>("{} has been silent for {:g} s", topology_.NameOf(process), timeout_.count());
+      Fail<PeerError>("{} has been silent for {:g} s{}", topology_.NameOf(process),
+                      timeout_.count(), io::PointerToLog(process));
     }
   }
 
@@ -142,7 +146,10 @@ RunResult SuperviseTraining(const ProcessConfig& config, const Topology& topolog
   Json order = {{"folder", options.folder}, {"existing", options.existing}};
   std::set<std::string> notices;
   const OnEvent on_event = [&](Event kind, const Json& value) {
-    if (kind == Event::kClaim) order["existing"] = ExistingRun::kResume;
+    if (kind == Event::kClaim) {
+      order["existing"] = ExistingRun::kResume;
+      io::OpenLog(options.folder, "supervisor");
+    }
     if (kind == Event::kNotice && notices.insert(value).second) options.on_notice(value);
     if (kind == Event::kStart && options.on_start) options.on_start(value);
     if (kind == Event::kStep && options.on_step) options.on_step(value.get<RunProgress>());
@@ -151,10 +158,13 @@ RunResult SuperviseTraining(const ProcessConfig& config, const Topology& topolog
   const int most = config.job.proto().cluster().max_restarts();
   for (int restarts = 0;; ++restarts) {
     try {
+      io::Log(io::Severity::kInfo, "starting " + topology.ToString());
       RunResult result = Attempt(config, topology, order, restarts, on_event).Finish(options.stop);
       result.restarts = restarts;
       return result;
     } catch (const PeerError& error) {
+      io::Log(io::Severity::kError,
+              fmt::format("{}; {} of {} restarts are used", error.what(), restarts, most));
       if (options.stop != nullptr && *options.stop) throw;
       Require<PeerError>(
           restarts < most,

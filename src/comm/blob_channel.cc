@@ -22,20 +22,20 @@ std::string Describe(const BlobLabel& label, size_t bytes) {
 }  // namespace
 
 Mailbox& BlobChannel::MailboxFor(const Blob& blob) const {
-  const Roster& roster = mesh_.roster();
+  const Roster& roster = group_.roster();
   Require(blob.worker >= 0 && blob.worker < roster.size() && blob.worker != roster.rank,
           "worker {} of {} cannot pass a blob to or from worker {}", roster.rank, roster.size(),
           blob.worker);
   Require(blob.tensor.defined() && blob.tensor.IsDense(), "a blob must be a row-major tensor");
-  Require(mesh_.mailbox() != nullptr,
+  Require(group_.mailbox() != nullptr,
           "under mpirun, only the workers of a partitioned net can pass blobs");
-  mesh_.monitor().Check();
-  return *mesh_.mailbox();
+  group_.monitor().Check();
+  return *group_.mailbox();
 }
 
 void BlobChannel::Reach(const char* point, const Blob& blob) const {
-  const Roster& roster = mesh_.roster();
-  mesh_.monitor().faults().Reach(roster.members[roster.rank], point, blob.label.step);
+  const Roster& roster = group_.roster();
+  group_.monitor().faults().Reach(roster.members[roster.rank], point, blob.label.step);
 }
 
 void BlobChannel::SendBlob(const Blob& blob, Mailbox::Lane lane) {
@@ -51,12 +51,12 @@ void BlobChannel::ReceiveBlob(const Blob& blob, Mailbox::Lane lane) {
   Mailbox& mailbox = MailboxFor(blob);
   for (size_t first = 0; first < blob.tensor.bytes(); first += Mesh::kMaxBytes) {
     if (first > 0) Reach("receive", blob);
-    Deadline deadline(mesh_.monitor().stall());
+    Deadline deadline(group_.monitor().stall());
     const Mailbox::Letter letter = mailbox.Fetch(blob.worker, lane, deadline);
     const Tensor room = LetterOf(blob.tensor, first);
     if (letter.label != blob.label || letter.bytes.size() != room.bytes()) {
       Fail<Error>("{} is out of step: it sent {}, where {} were due",
-                  mesh_.roster().members[blob.worker].ToString(),
+                  group_.roster().members[blob.worker].ToString(),
                   Describe(letter.label, letter.bytes.size()), Describe(blob.label, room.bytes()));
     }
     room.Upload(letter.bytes);

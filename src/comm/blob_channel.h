@@ -2,16 +2,16 @@
 
 #include <atomic>
 
-#include "comm/mesh.h"
+#include "comm/collective.h"
 
 namespace singa::comm {
 
-/// Carries blobs of any size between the members of a mesh that has a mailbox. For one thread at a
+/// Carries blobs of any size between the members of a group that has a mailbox. For one thread at a
 /// time.
 class BlobChannel {
  public:
-  /// The mesh must outlive this.
-  explicit BlobChannel(Mesh& mesh) : mesh_(mesh) {}
+  /// The group must outlive this.
+  explicit BlobChannel(Collective& group) : group_(group) {}
 
   /// It does not wait for the other member, and the tensor is free for reuse on return.
   void SendBlob(const Blob& blob, Mailbox::Lane lane = Mailbox::Lane::kBridges);
@@ -26,7 +26,7 @@ class BlobChannel {
   Mailbox& MailboxFor(const Blob& blob) const;
   void Reach(const char* point, const Blob& blob) const;
 
-  Mesh& mesh_;
+  Collective& group_;
   std::atomic<size_t> bytes_sent_ = 0;
 };
 

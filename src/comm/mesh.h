@@ -42,8 +42,8 @@ class Mailbox {
   virtual Letter Fetch(int from, Lane lane, Deadline& deadline) = 0;
 };
 
-/// One member's end of the one thing that a transport must offer for Collective: a round in which
-/// every member sends to every other. For one thread at a time.
+/// One member's end of a transport without collectives of its own. It offers a round in which every
+/// member sends to every other. For one thread at a time.
 class Mesh {
  public:
   /// What passes between this member and one other in a round. Either may be empty.
@@ -69,7 +69,7 @@ class Mesh {
   /// Takes a parcel per member, and leaves this member's own alone. Throws PeerError, naming the
   /// member, if one does not come in time.
   virtual void Exchange(std::span<Parcel> parcels, Deadline& deadline) = 0;
-  /// Null for a transport that only works while the sender polls it.
+  /// Null if it has none.
   virtual Mailbox* mailbox() { return nullptr; }
 
  protected:

@@ -15,11 +15,14 @@ namespace singa::comm {
 class WorkerGroup final : public ops::Reducer {
  public:
   /// `gradients` is null unless the group exchanges them by all-reduce.
-  WorkerGroup(std::unique_ptr<Mesh> layers, std::unique_ptr<Mesh> gradients);
+  WorkerGroup(std::unique_ptr<Collective> layers, std::unique_ptr<Collective> gradients);
 
   /// Joins the interconnect if every worker has a device of its own on it. All call this together,
   /// before any Sum. `on_notice` hears why GPUs have to go through the host.
-  void Connect(Device& device, const NoticeCallback& on_notice);
+  /// With `encrypt`, those of different machines do, as the interconnect cannot. `check` may end
+  /// the wait for the others by throwing.
+  void Connect(Device& device, bool encrypt, const NoticeCallback& on_notice,
+               const std::function<void()>& check);
 
   void Sum(const Tensor& tensor) override;
   /// For the worker, after it has waited for its device, and before it trusts what that computed.
@@ -32,10 +35,10 @@ class WorkerGroup final : public ops::Reducer {
   /// Whether the worker is at work, and so can be stuck.
   void set_busy(bool busy) { busy_ = busy; }
 
-  int rank() const { return layers_.rank(); }
-  int size() const { return layers_.size(); }
+  int rank() const { return layers_->rank(); }
+  int size() const { return layers_->size(); }
   /// For the worker's own thread.
-  Collective& layers() { return layers_; }
+  Collective& layers() { return *layers_; }
   BlobChannel& blob_channel() { return blob_channel_; }
   /// For a thread that works beside it.
   Collective& gradients() { return *gradients_; }
@@ -47,9 +50,13 @@ class WorkerGroup final : public ops::Reducer {
   bool gpus_share_a_process() const { return gpus_share_a_process_; }
   /// Through the host.
   size_t bytes_sent() const;
+  /// Those of its collectives.
+  size_t messages() const {
+    return layers_->messages() + (gradients_ ? gradients_->messages() : 0);
+  }
 
  private:
-  Collective layers_;
+  std::unique_ptr<Collective> layers_;
   BlobChannel blob_channel_;
   std::unique_ptr<Collective> gradients_;
   std::unique_ptr<ops::DeviceReducer> device_reducer_;

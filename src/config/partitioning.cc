@@ -5,6 +5,7 @@
 
 #include "config/job_origin.h"
 #include "config/queries.h"
+#include "config/shard_request_of.h"
 #include "net/buckets.h"
 #include "net/layer_registry.h"
 #include "net/passes/passes.h"
@@ -126,7 +127,8 @@ CostBasis CostBasisOf(const JobProto& job, const Topology& topology) {
           .servers = topology.servers,
           .bucket_elements = kib * 1024 / int64_t{sizeof(float)},
           .code_ratio = static_cast<double>(codec.EncodedBytes(kLong)) / (kLong * sizeof(float)),
-          .sparse = codec.kind() == ClusterProto::kTopK};
+          .sparse = codec.kind() == ClusterProto::kTopK,
+          .shard = ShardRequestOf(job, topology, 0)};
 }
 
 std::shared_ptr<Partitioning> PartitioningOf(const Job& job, const Topology& topology,

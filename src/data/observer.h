@@ -11,10 +11,10 @@ namespace singa::data {
 DataObserver CurrentDataObserver();
 
 /// While it lives, a check that this thread starts ends once the flag is set, which may be null. It
-/// then throws an Error that says kStoppedChecking.
+/// then throws an Error that says kStoppedEarly.
 class ScopedStop {
  public:
-  static constexpr const char* kStoppedChecking = "stopped while checking the data";
+  static constexpr const char* kStoppedEarly = "stopped before the first step";
 
   explicit ScopedStop(const std::atomic<bool>* flag) : before_(std::exchange(Flag(), flag)) {}
   ScopedStop(const ScopedStop&) = delete;

@@ -23,23 +23,26 @@ void ClearUnwrittenGradients(Node& node, bool accumulating) {
 
 }  // namespace
 
-void Forward(Node& node, bool training) {
+void Forward(Node& node, bool training, NodeHook* hook) {
   for (size_t i = 0; i < node.cached_outputs.size(); ++i) {
     if (node.cached_outputs[i].defined())
       ops::Copy(node.cached_outputs[i], {node.outputs[i]->data});
   }
   if (node.cached) return;
+  if (hook != nullptr) hook->Before(node, NodeHook::Pass::kForward);
   node.context.training = training;
   node.context.repeating = false;
   node.op->Forward(node.context);
 }
 
-void Backward(Node& node, bool accumulating) {
+void Backward(Node& node, bool accumulating, NodeHook* hook) {
   if (!node.runs_backward()) return;
   for (Node* dropped : node.recomputes) {
+    if (hook != nullptr) hook->Before(*dropped, NodeHook::Pass::kRecompute);
     dropped->context.repeating = true;
     dropped->op->Forward(dropped->context);
   }
+  if (hook != nullptr) hook->Before(node, NodeHook::Pass::kBackward);
   ClearUnwrittenGradients(node, accumulating);
   node.op->Backward(node.context);
 }

@@ -45,6 +45,7 @@ struct Value {
   ops::UsedRows* used_rows = nullptr;     ///< As in ops::Operand.
   ops::Int8Weight* int8 = nullptr;        ///< As in ops::Operand.
   ops::RoundedWeight* rounded = nullptr;  ///< As in ops::Operand.
+  int shard_unit = -1;  ///< For a parameter that workers gather before its use, as which unit.
   /// If it is packed, how many tokens it has: the most until it has memory. Otherwise 0.
   int64_t packed_tokens = 0;
 

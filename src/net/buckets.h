@@ -10,6 +10,8 @@ namespace singa {
 
 /// The size of a bucket that goes through the host, unless the job gives one.
 inline constexpr int64_t kHostBucketKib = 1024;
+/// The same between GPUs.
+inline constexpr int64_t kDeviceBucketKib = 16384;
 
 /// Consecutive parameters of the flat buffers, whose gradients are summed in one go.
 struct Bucket {

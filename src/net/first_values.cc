@@ -82,7 +82,7 @@ FirstValues::FirstValues(const ParamProto& proto, const ParamSpec& spec) : spec_
   }
 }
 
-std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int worker,
+std::vector<float> FirstValues::Draw(uint64_t key, std::span<const Interval> places,
                                      int threads) const {
   if (user_) {
     std::vector<float> values(spec_.shape.elements());
@@ -90,13 +90,18 @@ std::vector<float> FirstValues::Draw(uint64_t key, const Sharding& sharding, int
     for (float& value : values) value *= static_cast<float>(scale_);
     Require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
             "the initialiser gives its {} a value that is not finite", spec_.role);
-    return sharding.Take(spec_.shape, values, worker);
+    std::vector<float> own;
+    for (const auto& [begin, end] : places)
+      own.insert(own.end(), values.begin() + begin, values.begin() + end);
+    return own;
   }
-  std::vector<float> values(sharding.ElementsOf(spec_.shape, worker), static_cast<float>(offset_));
+  int64_t count = 0;
+  for (const Interval& place : places) count += place.size();
+  std::vector<float> values(count, static_cast<float>(offset_));
   if (scale_ == 0) return values;
   constexpr int64_t kRun = 1 << 16;
   float* out = values.data();
-  for (const Interval& place : sharding.PlacesOf(spec_.shape, worker)) {
+  for (const Interval& place : places) {
     ParallelFor(CeilDivide(place.size(), kRun), threads, [&](int64_t run) {
       for (int64_t i = run * kRun; i < std::min((run + 1) * kRun, place.size()); ++i) {
         const double draw = (normal_ ? RandomNormal : RandomUniform)(key, place.begin + i);

@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
-#include "net/partition/sharding.h"
 #include "singa/net/initializer.h"
+#include "singa/net/layer.h"
 
 namespace singa {
 
@@ -18,9 +19,9 @@ class FirstValues {
   /// Throws FieldError, within the `param` block, if its method does not suit the parameter.
   FirstValues(const ParamProto& proto, const ParamSpec& spec);
 
-  /// That worker's values in row-major order. Each depends only on the key and its position in the
-  /// whole parameter.
-  std::vector<float> Draw(uint64_t key, const Sharding& sharding, int worker, int threads) const;
+  /// The values at those places of the row-major parameter. Each depends only on the key and its
+  /// place.
+  std::vector<float> Draw(uint64_t key, std::span<const Interval> places, int threads) const;
 
  private:
   ParamSpec spec_;

@@ -8,6 +8,7 @@
 #include "net/layer_state.h"
 #include "net/param_store.h"
 #include "net/passes/passes.h"
+#include "net/shard/gather_window.h"
 
 namespace singa {
 namespace {
@@ -25,6 +26,10 @@ class ScopedPass {
  private:
   const NetContext& context_;
 };
+
+GatherWindow* WindowOf(const Layer& layer) {
+  return layer.state().context->options.params->window();
+}
 
 /// Runs one pass of a layer, and names that in its errors.
 template <typename Pass>
@@ -48,7 +53,8 @@ void RequireRunnable(const NetSetup& net) {
 
 void ForwardLayer(Layer& layer, bool training) {
   RunPass(layer, [&] {
-    for (const auto& node : layer.state().subgraph->nodes) graph::Forward(*node, training);
+    for (const auto& node : layer.state().subgraph->nodes)
+      graph::Forward(*node, training, WindowOf(layer));
   });
 }
 
@@ -57,10 +63,17 @@ std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers, Write wri
   const bool accumulating = write == Write::kAdd || state.context->position.micro_batch > 0;
   RunPass(layer, [&] {
     for (const auto& node : std::views::reverse(state.subgraph->nodes)) {
-      if (from_readers || !node->for_readers) graph::Backward(*node, accumulating);
+      if (from_readers || !node->for_readers) graph::Backward(*node, accumulating, WindowOf(layer));
     }
   });
   return state.finishes;
+}
+
+void AccompanyForward(const NeuralNet& net) {
+  for (const Layer* layer : net.layers()) {
+    for (const auto& node : layer->state().subgraph->nodes)
+      WindowOf(*layer)->Before(*node, GatherWindow::Pass::kForward);
+  }
 }
 
 const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training) {

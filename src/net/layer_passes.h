@@ -18,6 +18,10 @@ void ForwardLayer(Layer& layer, bool training);
 std::span<Param* const> BackwardLayer(Layer& layer, bool from_readers = true,
                                       Write write = Write::kOverwrite);
 
+/// For a worker without a batch, where parameters are sharded: gives its parts of them to the
+/// others' forward pass, and computes nothing.
+void AccompanyForward(const NeuralNet& net);
+
 /// Runs a whole forward pass, with a check after each layer. Returns the first layer whose
 /// parameters, outputs or metrics are not finite, or null.
 const Layer* FindNonFiniteLayer(const NeuralNet& net, bool training);

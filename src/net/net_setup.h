@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "net/shard/shard_request.h"
 #include "singa/net/neural_net.h"
 
 namespace singa {
@@ -47,6 +48,8 @@ struct NetSetup : NetOptions {
   /// Null unless the net trains adapters.
   std::shared_ptr<const LoraProto> lora = {};
   BatchShare share = {};
+  /// For the store of parameters, if the net makes that.
+  ShardRequest shard = {};
   /// Adds up over the workers of the group. It must outlive the net.
   ops::Reducer* reducer = nullptr;
 

@@ -121,7 +121,7 @@ NeuralNet::NeuralNet(const NetProto& proto, const NetSetup& given)
           share.groups);
   KeepGradientLayers(options);
   if (!options.device) options.device = Device::Open();
-  if (!options.params) options.params = std::make_shared<ParamStore>();
+  if (!options.params) options.params = std::make_shared<ParamStore>(options.shard);
   if (!options.data) options.data = std::make_shared<DataCatalog>();
   State& state = *state_;
   state.proto = proto;
@@ -233,7 +233,9 @@ void NeuralNet::LoadBatch(const BatchPosition& position) {
 }
 
 void NeuralNet::CacheFrozenLayers(size_t most_bytes) {
-  if (state_->inputs.size() != 1 || state_->context.plan || !setup().omits_results) return;
+  if (state_->inputs.size() != 1 || state_->context.plan || !setup().omits_results ||
+      setup().params->window() != nullptr)
+    return;
   state_->frozen_cache =
       FrozenCache::Make(state_->graph, layers(), *state_->inputs.front(), most_bytes);
 }

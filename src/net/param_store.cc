@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "core/system/resource_limits.h"
 #include "core/tensor_access.h"
+#include "net/shard/gather_window.h"
 #include "ops/op.h"
 #include "singa/job.pb.h"
 #include "singa/ops/ops.h"
@@ -113,6 +114,37 @@ void ParamStore::AllocateAlone(Entry& entry, const io::StoredTensor* stored,
   bytes_ += AlignUp(param.data_.bytes()) + AlignUp(param.grad_.bytes());
 }
 
+void ParamStore::AllocateShards(const std::shared_ptr<Device>& device,
+                                const io::TensorFile& stored) {
+  int64_t trainable = 0;
+  for (const Param* param : order_) trainable += param->trainable() ? param->shape().elements() : 0;
+  const ShardLevel level = shard_request_.LevelFor(trainable);
+  if (level == ShardLevel::kNone) return;
+  std::vector<ParamShards::Member> members;
+  for (const Param* param : order_) {
+    if (!param->trainable() && (level != ShardLevel::kAll || !IsConstant(*param))) continue;
+    Entry& entry = entries_.at(param->name());
+    if (const io::StoredTensor* const kept = FindStored(*param, stored)) entry.stored = *kept;
+    const bool narrow = entry.stored && entry.stored->dtype == "BF16";
+    members.push_back({param, narrow ? DType::kBFloat16 : DType::kFloat32, *entry.users.begin(),
+                       entry.users.size() > 1});
+  }
+  shards_ = std::make_unique<ParamShards>(shard_request_, members, device);
+  if (shards_->shards_values()) window_ = std::make_shared<GatherWindow>(*shards_);
+  bytes_ += shards_->bytes();
+  for (Param* param : order_) {
+    if (!shards_->Has(*param)) continue;
+    const ParamShards::Unit& unit = shards_->units()[shards_->UnitOf(*param)];
+    param->data_ = shards_->ViewIn(unit.values, *param);
+    if (unit.trainable) param->grad_ = shards_->ViewIn(unit.grads, *param);
+  }
+}
+
+std::optional<Piece> ParamStore::PieceOf(const Param& owner) const {
+  if (!window_ || !shards_->Has(owner)) return std::nullopt;
+  return shards_->PieceOf(shards_->units()[shards_->UnitOf(owner)].own_values, owner);
+}
+
 void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads,
                           const io::TensorFile& stored) {
   allocated_ = true;
@@ -120,11 +152,13 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
   for (auto& [name, entry] : entries_)
     entry.starts_stored = FindStored(*entry.param, stored) != nullptr;
   if (hollow_) return;
-  common_size_ = CommonSizeOf([](const Param& p) { return p.trainable(); });
+  if (with_grads) AllocateShards(device, stored);
+  if (!shards_) common_size_ = CommonSizeOf([](const Param& p) { return p.trainable(); });
   common_statistics_ = CommonSizeOf([](const Param& p) { return p.spec_.statistic; });
   int64_t trainable_size = 0;
   int64_t statistics_size = 0;
   for (const Param* param : order_) {
+    if (param->data_.defined()) continue;
     Entry& entry = entries_.at(param->name());
     const io::StoredTensor* const kept = FindStored(*param, stored);
     if (kept != nullptr || (param->frozen_ && !param->spec_.statistic)) {
@@ -149,6 +183,7 @@ void ParamStore::Allocate(const std::shared_ptr<Device>& device, bool with_grads
 void ParamStore::AddCopiesOfConstants(const Device& device) {
   for (auto& [name, entry] : entries_) {
     const Param& param = *entry.param;
+    if (PieceOf(param)) continue;
     if (device.precision() == Precision::kInt8 && IsLargeConstant(param) &&
         param.shape().rank() == 2 && (param.frozen_ || rounds_trained_))
       entry.int8 = std::make_unique<ops::Int8Weight>(param.data_);
@@ -174,15 +209,22 @@ void ParamStore::Initialize(const Param& owner, uint64_t seed) {
   Entry& entry = entries_.at(owner.name());
   const std::optional<io::StoredTensor> stored = std::exchange(entry.stored, {});
   if (hollow_ || DryRunPool::Spares(owner.data())) return;
-  if (stored && owner.data().IsDense()) {
+  const Device& device = *owner.data().device();
+  const auto draw = [&](std::span<const Interval> places) {
+    return entry.first_values->Draw(RandomKey(seed, "init", owner.name()), places,
+                                    device.asynchronous() ? AvailableCores() : device.threads());
+  };
+  if (const std::optional<Piece> piece = PieceOf(owner)) {
+    piece->Fill(owner.shape(), [&](Interval rows) {
+      return stored ? stored->ToFloats(rows.begin, rows.size()) : draw({&rows, 1});
+    });
+  } else if (stored && owner.data().IsDense()) {
     CopyBytes(stored->bytes, owner.data());
   } else if (stored) {
     owner.data().Assign(stored->ToFloats());
   } else if (entry.first_values) {
-    const Device& device = *owner.data().device();
-    owner.data().Assign(entry.first_values->Draw(
-        RandomKey(seed, "init", owner.name()), ShardingOf(owner.name()).sharding, worker_,
-        device.asynchronous() ? AvailableCores() : device.threads()));
+    const Shape& shape = whole().Find(owner.name())->shape();
+    owner.data().Assign(draw(ShardingOf(owner.name()).sharding.PlacesOf(shape, worker_)));
   }
 }
 

@@ -10,12 +10,16 @@
 
 #include "io/formats/safetensors.h"
 #include "net/first_values.h"
+#include "net/partition/sharding.h"
+#include "net/shard/param_shards.h"
 #include "ops/runtime/int8_weight.h"
 #include "ops/runtime/rounded_weight.h"
 #include "ops/runtime/used_rows.h"
 #include "singa/net/param.h"
 
 namespace singa {
+
+class GatherWindow;
 
 /// Where a parameter lies in a group.
 struct ParamSharding {
@@ -33,9 +37,10 @@ struct ParamSharding {
 /// that one pass can update them and a few messages can carry them. The statistics have a third.
 /// A frozen parameter has a tensor of its own, in the type of its file and if possible mapped from
 /// it. A worker of a partitioned net has only its share, with what all have in common coming first.
+/// Sharded parameters lie in a ParamShards instead of all that.
 class ParamStore {
  public:
-  ParamStore() = default;
+  explicit ParamStore(const ShardRequest& request = {}) : shard_request_(request) {}
   /// Takes the trainable values of another store of the same job, instead of having its own.
   explicit ParamStore(Tensor trainable_values) : values_(std::move(trainable_values)) {}
 
@@ -64,6 +69,8 @@ class ParamStore {
   /// Notes that only a layer which shares that parameter has declared it, perhaps in another shape.
   void MarkAdopted(const std::string& name) { adopted_.insert(name); }
   bool IsAdopted(const std::string& name) const { return adopted_.contains(name); }
+  /// Before Allocate: notes that the layer at that place of the net uses it.
+  void NoteUse(const Param& owner, size_t layer) { entries_.at(owner.name()).users.insert(layer); }
   /// Lets a later user of `owner` see its elements in another shape or layout.
   static void MakeRowMajor(Param& owner) { owner.spec_.layout = Layout::kRowMajor; }
 
@@ -115,6 +122,14 @@ class ParamStore {
     return whole_ ? param_shardings_.at(name) : ParamSharding();
   }
 
+  /// Null unless the workers shard something. The flat buffers of values and gradients are then
+  /// empty.
+  const ParamShards* shards() const { return shards_.get(); }
+  /// Null unless they shard the values, which are then whole only while a node runs.
+  GatherWindow* window() const { return window_.get(); }
+  /// Returns what this worker keeps of an owner's values, if those are sharded.
+  std::optional<Piece> PieceOf(const Param& owner) const;
+
   /// How many elements of the flat buffers a parameter of that size takes.
   static int64_t Padded(int64_t elements) {
     return static_cast<int64_t>(AlignUp(elements * sizeof(float)) / sizeof(float));
@@ -143,6 +158,7 @@ class ParamStore {
     std::unique_ptr<ops::UsedRows> used_rows = {};
     std::unique_ptr<ops::Int8Weight> int8 = {};
     std::unique_ptr<ops::RoundedWeight> rounded = {};
+    std::set<size_t> users = {};
     std::optional<io::StoredTensor> stored = {};  ///< What Initialize is to copy into it.
   };
 
@@ -154,6 +170,7 @@ class ParamStore {
   void AllocateAlone(Entry& entry, const io::StoredTensor* stored,
                      const std::shared_ptr<Device>& device);
 
+  void AllocateShards(const std::shared_ptr<Device>& device, const io::TensorFile& stored);
   void AddCopiesOfConstants(const Device& device);
 
   /// The room that those take which `belongs`, and that all workers have.
@@ -162,6 +179,10 @@ class ParamStore {
   std::shared_ptr<const ParamStore> whole_;
   std::map<std::string, ParamSharding> param_shardings_;
   int worker_ = 0;
+
+  ShardRequest shard_request_;
+  std::unique_ptr<ParamShards> shards_;
+  std::shared_ptr<GatherWindow> window_;
 
   std::map<std::string, Entry> entries_;
   std::vector<Param*> order_;

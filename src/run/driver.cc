@@ -4,12 +4,14 @@
 
 #include "cluster/supervisor.h"
 #include "cluster/tasks.h"
+#include "comm/failure.h"
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
 #include "config/open_device.h"
 #include "config/queries.h"
 #include "core/check.h"
 #include "data/observer.h"
+#include "io/log.h"
 #include "io/prototxt/prototxt.h"
 #include "net/layer_state.h"
 #include "run/recorder.h"
@@ -160,10 +162,8 @@ class RunCoordinator {
   std::unique_ptr<Recorder> recorder_;
 };
 
-}  // namespace
-
-RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
-                    const std::function<void()>& on_claim) {
+RunResult TrainInProcess(const ProcessConfig& config, const RunOptions& options,
+                         const std::function<void()>& on_claim) {
   const bool leads = config.launch.process == 0;
   if (leads) std::ranges::for_each(config.job.notices(), options.on_notice);
   ProcessConfig own = config;
@@ -186,6 +186,7 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
   bool finished = false;
   try {
     if (begun) {
+      io::OpenLog(options.folder, fmt::format("rank{}", config.launch.process));
       runtime.Run(leads ? coordinator->recorder() : nullptr, options.stop, [&](Training& training) {
         BlamingLayers(config.job, [&] {
           const bool done = training.worker.Run();
@@ -209,6 +210,33 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
       .finished = outcome.front() == '+', .step = std::stoll(outcome.substr(1)), .leader = false};
 }
 
+}  // namespace
+
+RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
+                    const std::function<void()>& on_claim) {
+  RunOptions logging = options;
+  logging.on_notice = [&options](const std::string& notice) {
+    io::Log(io::Severity::kWarning, notice);
+    options.on_notice(notice);
+  };
+  try {
+    return TrainInProcess(config, logging, on_claim);
+  } catch (const Error& error) {
+    io::Log(io::Severity::kError, error.what());
+    const comm::Failure failure = comm::Failure::Of(std::current_exception());
+    const std::string log = io::PointerToLog(config.launch.process);
+    if (config.launch.processes == 1 || log.empty() ||
+        failure.kind == comm::Failure::Kind::kRelayed)
+      throw;
+    const std::string message =
+        fmt::format("{}\nthat is the error of rank {} on {}{}", failure.message,
+                    config.launch.process, comm::HostName(), log);
+    if (failure.kind == comm::Failure::Kind::kInput) throw InputError(message);
+    if (failure.kind == comm::Failure::Kind::kPeer) throw PeerError(message);
+    throw Error(message);
+  }
+}
+
 RunResult Driver::Train(const RunOptions& options) const {
   RunOptions chosen = options;
   chosen.folder = RunFolderOf(job_.proto(), options.folder);
@@ -219,8 +247,7 @@ RunResult Driver::Train(const RunOptions& options) const {
     return topology ? SuperviseTraining(config, *topology, chosen) : TrainHere(config, chosen);
   } catch (const Error& error) {
     // It may have happened in another process, which passes on only the message.
-    if (std::string_view(error.what()).find(data::ScopedStop::kStoppedChecking) ==
-        std::string::npos)
+    if (std::string_view(error.what()).find(data::ScopedStop::kStoppedEarly) == std::string::npos)
       throw;
     return {};
   }

@@ -1,6 +1,7 @@
 #include "run/evaluate_saved.h"
 
 #include "net/layer_state.h"
+#include "net/param_store.h"
 #include "predict/scores/scorer.h"
 #include "run/training.h"
 #include "train/checkpoint_base.h"
@@ -12,14 +13,20 @@ namespace singa {
 
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
                           NetPhase phase, SavedModelUse use, Scorer* scorer) {
-  const bool whole = PlanOf(train_net) == nullptr;
+  const bool sharded = train_net.setup().params->window() != nullptr;
+  const bool whole = PlanOf(train_net) == nullptr && !sharded;
   NetSetup options = NetSetupOf(job, phase);
   options.device = whole ? train_net.options().device : Device::Open({.name = "cpu"});
   options.data = train_net.setup().data;
   options.write_outputs = use == SavedModelUse::kResult;
   if (whole && use == SavedModelUse::kResult) options.params = train_net.setup().params;
-  const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
   io::TensorFile file = ReadWeights(model);
+  if (sharded) {  // The model may not fit this process, so it stays in its file.
+    options.params = std::make_shared<ParamStore>();
+    options.params->ExpectLoading(false);
+    options.data->ProvideWeights(file);
+  }
+  const Evaluator evaluator = EvaluatorOf(job, phase, BuildNet(job, options));
   if (options.params) {
     LoadTensors(file, model.string(), WeightsOf(*options.params));
   } else {

@@ -9,6 +9,7 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "io/hub/name.h"
+#include "io/log.h"
 #include "net/input/input_layer.h"
 #include "net/net_setup.h"
 #include "net/param_store.h"
@@ -102,11 +103,15 @@ void Recorder::OnStep(const RunPosition& position, double loss) {
   } else {
     first_wait_ = WaitedForData();
   }
+  if (io::IsLogged(io::Severity::kDetail))
+    io::Log(io::Severity::kDetail,
+            fmt::format("step {} is next; the recent loss is {}", position.step, loss));
   if (options_.on_step) options_.on_step({position.step, loss});
   step_start_ = Clock::now();
 }
 
 void Recorder::OnReport(const Report& report) {
+  if (io::IsLogged(io::Severity::kInfo)) io::Log(io::Severity::kInfo, report.ToString());
   metrics_.Append(report);
   events_.Append(report, trained_);
   if (report.phase == "val") {
@@ -162,7 +167,9 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   RequireFiniteParams(state, params, position.step);
   checkpoint.model.tensors.merge(state.tensors);
   SetBaseApart(job_, params, checkpoint);
-  StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
+  checkpoint.shards = gathered.metadata;
+  if (!checkpoint.shards.contains(CheckpointFolder::kUpdater))
+    StoreTensors(StateOf(worker_.updater().parts(), params), checkpoint.updater, gathered);
   worker_.state().exchange->Save(checkpoint.updater);
   metrics_.Sync();
   folder_.checkpoints().Save(checkpoint);
@@ -170,6 +177,9 @@ void Recorder::OnCheckpoint(const RunPosition& position) {
   saved_step_ = position.step;
   saved_at_ = Clock::now();
   save_time_ = saved_at_ - start;
+  io::Log(io::Severity::kInfo,
+          fmt::format("saved {} in {:.3f} s", folder_.checkpoints().PathOf(position.step).string(),
+                      save_time_.count()));
   if (step_start_) step_start_ = saved_at_;
 }
 

@@ -23,7 +23,6 @@ class RunEvents {
 
   const Worker& worker_;
   io::EventFile file_;
-  Tensor squares_;  // Of each trainable parameter's values, and then of its gradient.
   // At the last training report.
   int64_t step_;
   std::chrono::duration<double> trained_{};

@@ -74,10 +74,7 @@ std::vector<io::Path> PartsOf(const io::Path& run, bool only_ours) {
   const CheckpointFolder checkpoints(run / "checkpoint");
   for (const int64_t step : checkpoints.Steps()) {
     std::vector<io::Path> files = io::EntriesOf(checkpoints.PathOf(step));
-    const size_t foreign = std::erase_if(files, [](const io::Path& file) {
-      const io::Path name = file.filename();
-      return name != kModelFileName && name != "updater.safetensors" && name != "manifest.json";
-    });
+    const size_t foreign = std::erase_if(files, std::not_fn(CheckpointFolder::IsOurs));
     if (foreign == 0 || !only_ours) files = {checkpoints.PathOf(step)};
     std::ranges::copy(files, std::back_inserter(parts));
   }

@@ -83,6 +83,7 @@ Training::Training(const Job& job, const NetSetup& setup, bool evaluate)
       options.partitioning = lender.partitioning;
       if (phase == NetPhase::kTrain) {
         options.share = setup.share;
+        options.shard = setup.shard;
         options.reducer = setup.reducer;
         options.on_notice = setup.on_notice;
       } else if (options.partitioning) {

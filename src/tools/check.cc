@@ -61,7 +61,7 @@ void RequireInterface(const Job& job, const Topology& topology) {
   const ClusterProto& written = job.proto().cluster();
   if (!written.tcp() || !written.has_interface() || topology.processes == 1) return;
   Locating(job, [&] {
-    WithinField("cluster.interface", "", [&] { comm::InterfaceAddress(written.interface()); });
+    WithinField("cluster.interface", "", [&] { comm::FindInterface(written.interface()); });
   });
 }
 
@@ -201,12 +201,23 @@ JobSummary Check(const Job& job, const DryRun& dry_run, const ClusterOptions& cl
   return summary;
 }
 
-std::string ShortageOnGpu(const JobSummary& summary) {
-  return fmt::format(
-      "the job needs {} on a GPU, which has {}; use precision: kBF16, neuralnet.recompute, a "
-      "smaller "
-      "batch with updater.accumulate, or LoRA",
-      FormatBytes(summary.gpu_peak_bytes), FormatBytes(summary.gpu_bytes));
+JobSummary JudgeForGpu(JobSummary summary, size_t gpu_bytes) {
+  summary.gpu_bytes = gpu_bytes;
+  if (summary.gpu_peak_bytes <= gpu_bytes) return summary;
+  summary.shortage = fmt::format(
+      "the job needs {} on a GPU, which has {}; each of these saves memory: precision: kBF16, "
+      "neuralnet.recompute, a smaller batch with updater.accumulate, LoRA, and on several GPUs "
+      "cluster.shard: kAll",
+      FormatBytes(summary.gpu_peak_bytes), FormatBytes(gpu_bytes));
+  return summary;
+}
+
+/// Without a precision, it takes the job's.
+JobSummary CheckWithoutGpu(const Job& job, size_t gpu_bytes, const ClusterOptions& cluster,
+                           std::optional<Precision> precision) {
+  const size_t peak_before = PeakRssBytes();
+  const DryRun dry_run(job, {.name = "cpu", .precision = precision}, cluster, true);
+  return JudgeForGpu(Check(job, dry_run, cluster, peak_before), gpu_bytes);
 }
 
 }  // namespace
@@ -217,22 +228,20 @@ JobSummary CheckJob(const Job& job, const DeviceOptions& device, const ClusterOp
   if (dry_run.on_host()) return Check(job, dry_run, cluster, peak_before);
   const size_t gpu_bytes = PlainMemoryOf(dry_run.device().name())->GetMemUsage().second;
   try {
-    JobSummary summary = Check(job, dry_run, cluster, peak_before);
-    summary.gpu_bytes = gpu_bytes;
-    return summary;
+    return JudgeForGpu(Check(job, dry_run, cluster, peak_before), gpu_bytes);
   } catch (const OutOfMemoryError&) {
-    JobSummary summary = CheckJobForGpu(job, gpu_bytes, cluster);
+    JobSummary summary = CheckWithoutGpu(job, gpu_bytes, cluster, dry_run.device().precision());
     if (summary.gpu_peak_bytes <= gpu_bytes) throw;  // Something else has taken the memory.
     return summary;
   }
 }
 
 JobSummary CheckJobForGpu(const Job& job, size_t gpu_bytes, const ClusterOptions& cluster) {
-  const size_t peak_before = PeakRssBytes();
-  JobSummary summary =
-      Check(job, DryRun(job, {.name = "cpu"}, cluster, true), cluster, peak_before);
-  summary.gpu_bytes = gpu_bytes;
-  if (summary.gpu_peak_bytes > gpu_bytes) summary.shortage = ShortageOnGpu(summary);
+  JobSummary summary = CheckWithoutGpu(job, gpu_bytes, cluster, std::nullopt);
+  if (job.proto().precision() == JobProto::kBF16 || job.proto().precision() == JobProto::kInt8)
+    summary.notices.emplace_back(
+        "this is for compute capability 8.0 or later; for an older GPU, such as a T4, add --set "
+        "precision=kFloat32");
   return summary;
 }
 

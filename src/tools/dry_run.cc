@@ -79,6 +79,8 @@ DryRun::Built DryRun::Build(int worker, const NoticeCallback& on_notice, bool to
                                                  : OpenWithoutLimit(),
                   .on_notice = on_notice}};
   setup.share = ShareOf(worker);
+  setup.shard = basis_.shard;
+  setup.shard.worker = worker;
   setup.data = data_;
   setup.partitioning = PartitioningOf(job_, topology(), nullptr);
   const size_t before = BytesInUseOn(*setup.device);

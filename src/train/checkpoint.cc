@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <ranges>
 
@@ -14,6 +13,7 @@
 #include "io/json.h"
 #include "io/limits.h"
 #include "train/checkpoint_base.h"
+#include "train/checkpoint_shards.h"
 
 namespace singa {
 namespace {
@@ -21,12 +21,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kWholeFormat = 1;
-constexpr int kFormatWithBase = 2;
+constexpr int kFormatInParts = 2;  // With a base or with shards.
 constexpr const char* kManifest = "manifest.json";
-constexpr const char* kModel = "model.safetensors";
-constexpr const char* kUpdater = "updater.safetensors";
-
-constexpr std::array kFiles = {kModel, kUpdater, kManifest};
+constexpr const char* kModel = CheckpointFolder::kModel;
+constexpr const char* kUpdater = CheckpointFolder::kUpdater;
 
 /// A newer format is not damage, so it must not make a resume fall back and then replace it.
 struct NewerFormat : InputError {
@@ -56,9 +54,11 @@ std::vector<int64_t> NumbersIn(const io::Path& folder, std::string_view prefix,
   return numbers;
 }
 
-int CountOurFiles(const io::Path& folder) {
-  return static_cast<int>(
-      std::ranges::count_if(kFiles, [&](const char* file) { return io::Exists(folder / file); }));
+std::vector<io::Path> OurFilesIn(const io::Path& folder) {
+  std::error_code absent;
+  std::vector<io::Path> files = io::EntriesOf(folder, absent);
+  std::erase_if(files, std::not_fn(CheckpointFolder::IsOurs));
+  return files;
 }
 
 bool IsPermanent(const io::Path& folder) {
@@ -81,9 +81,9 @@ Checkpoint Read(const io::Path& folder) {
           "{}: the file is damaged: its checksum does not match", name);
   const Json& version = manifest.at("format_version");
   Require<NewerFormat>(
-      version == kWholeFormat || version == kFormatWithBase,
+      version == kWholeFormat || version == kFormatInParts,
       "{}: it has format version {}, and this singa reads 1 to {}; use a newer singa", name,
-      version.dump(), kFormatWithBase);
+      version.dump(), kFormatInParts);
   Require(!io::HasStrayReal(manifest, {"sums", "counts"}),
           "{}: the file is damaged: a count is not a whole number", name);
 
@@ -107,11 +107,17 @@ Checkpoint Read(const io::Path& folder) {
                         read(kUpdater),
                         manifest.at("permanent"),
                         manifest.at("conditions")};
+  JoinShards(checkpoint.updater, folder / kUpdater);
   checkpoint.base = JoinBase(checkpoint.model, folder / kModel);
   return checkpoint;
 }
 
 }  // namespace
+
+bool CheckpointFolder::IsOurs(const io::Path& file) {
+  const std::string name = file.filename();
+  return name == kModel || name == kUpdater || name == kManifest || IsShardName(name);
+}
 
 io::Path CheckpointFolder::PathOf(int64_t step) const {
   return path_ / fmt::format("step{}", step);
@@ -119,7 +125,7 @@ io::Path CheckpointFolder::PathOf(int64_t step) const {
 
 std::vector<int64_t> CheckpointFolder::Steps() const {
   std::vector<int64_t> steps = NumbersIn(path_, "step", "");
-  std::erase_if(steps, [&](int64_t step) { return CountOurFiles(PathOf(step)) == 0; });
+  std::erase_if(steps, [&](int64_t step) { return OurFilesIn(PathOf(step)).empty(); });
   return steps;
 }
 
@@ -137,10 +143,11 @@ void CheckpointFolder::Discard(int64_t step) const {
   std::error_code absent;
   const auto entries = std::ssize(io::EntriesOf(folder, absent));
   if (absent) return;
-  if (entries == CountOurFiles(folder)) {
+  const std::vector<io::Path> ours = OurFilesIn(folder);
+  if (entries == std::ssize(ours)) {
     io::Remove(folder);
   } else {
-    for (const char* file : kFiles) io::Remove(folder / file);
+    std::ranges::for_each(ours, io::Remove);
   }
 }
 
@@ -150,20 +157,23 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
   io::TensorFile model = checkpoint.model;
   for (const auto& entry : checkpoint.base.tensors) model.tensors.erase(entry.first);
   if (based) SaveBase({.tensors = checkpoint.base.tensors}, path_, model);
-  Json manifest = {{"format_version", based ? kFormatWithBase : kWholeFormat},
-                   {"step", step},
-                   {"samples", samples},
-                   {"permanent", checkpoint.permanent},
-                   {"conditions", checkpoint.conditions},
-                   {"unreported",
-                    {{"samples", unreported.samples},
-                     {"sums", unreported.sums},
-                     {"counts", unreported.counts}}}};
-  const io::Path staged = io::StagingPath(PathOf(step));
+  Json manifest = {
+      {"format_version", based || !checkpoint.shards.empty() ? kFormatInParts : kWholeFormat},
+      {"step", step},
+      {"samples", samples},
+      {"permanent", checkpoint.permanent},
+      {"conditions", checkpoint.conditions},
+      {"unreported",
+       {{"samples", unreported.samples},
+        {"sums", unreported.sums},
+        {"counts", unreported.counts}}}};
+  const io::Path staged = StagingPathOf(step);
   Discard(step);
   try {
+    if (checkpoint.shards.empty()) std::ranges::for_each(OurFilesIn(staged), io::Remove);
     io::MakeFolder(staged);
-    const auto write = [&](const char* file, const io::TensorFile& content) {
+    const auto write = [&](const char* file, io::TensorFile content) {
+      if (checkpoint.shards.contains(file)) LeaveToShards(checkpoint.shards.at(file), content);
       io::WriteDurably(staged / file, io::StreamTensors(content));
       manifest["files"][file] = Describe(staged / file);
     };
@@ -173,7 +183,10 @@ void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
     manifest["checksum"] = checksum;
     io::WriteDurably(staged / kManifest, manifest.dump(2) + "\n");
     if (io::Exists(PathOf(step))) {  // It holds files of the user's.
-      for (const char* file : kFiles) io::Publish(staged / file, PathOf(step) / file);
+      for (const io::Path& file : OurFilesIn(staged)) {
+        if (file.filename() != kManifest) io::Publish(file, PathOf(step) / file.filename());
+      }
+      io::Publish(staged / kManifest, PathOf(step) / kManifest);
       io::Remove(staged);
     } else {
       io::Publish(staged, PathOf(step));
@@ -217,7 +230,7 @@ std::optional<Checkpoint> CheckpointFolder::LoadNewest(
 void CheckpointFolder::Prune(int64_t step, size_t count, bool spare_permanent) const {
   for (const int64_t crashed : NumbersIn(path_, ".step", ".partial")) {
     std::error_code ignored;
-    std::filesystem::remove_all(io::StagingPath(PathOf(crashed)), ignored);
+    std::filesystem::remove_all(StagingPathOf(crashed), ignored);
   }
   std::vector<int64_t> steps = Steps();
   std::erase_if(steps, [step](int64_t other) { return other > step; });

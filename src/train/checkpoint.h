@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ struct Checkpoint {
   std::string conditions;
   /// Those of the model's tensors that go into a base file, as train/checkpoint_base.h describes.
   io::TensorFile base = {};
+  /// By the name of a file, the index of the shards that the workers have written for it into
+  /// CheckpointFolder::StagingPathOf, as train/checkpoint_shards.h describes.
+  std::map<std::string, std::string> shards = {};
 };
 
 /// A folder of checkpoints, step<N>/ each. One is written under another name and then renamed, so
@@ -29,9 +33,15 @@ struct Checkpoint {
 /// folder, or put into a checkpoint, is left alone.
 class CheckpointFolder {
  public:
+  static constexpr const char* kModel = "model.safetensors";
+  static constexpr const char* kUpdater = "updater.safetensors";
+  /// Whether a file of that name in a checkpoint is a part of it.
+  static bool IsOurs(const io::Path& file);
+
   explicit CheckpointFolder(io::Path path) : path_(std::move(path)) {}
 
   io::Path PathOf(int64_t step) const;
+  io::Path StagingPathOf(int64_t step) const { return io::StagingPath(PathOf(step)); }
   /// In ascending order, damaged ones included.
   std::vector<int64_t> Steps() const;
 

@@ -11,6 +11,7 @@
 #include "io/folder.h"
 #include "io/limits.h"
 #include "models/published_model.h"
+#include "train/checkpoint_shards.h"
 
 namespace singa {
 namespace {
@@ -89,6 +90,7 @@ std::string BaseNameIn(const io::TensorFile& model) {
 }
 
 io::TensorFile JoinBase(io::TensorFile& model, const io::Path& path) {
+  JoinShards(model, path);
   const std::string name = BaseNameIn(model);
   if (name.empty()) return {};
   Require(IsBaseName(name), "{}: its {} is damaged", path.string(), kBaseKey);

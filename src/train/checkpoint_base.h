@@ -24,8 +24,9 @@ void LeaveToHub(const std::string& hub_model, std::span<const std::string> names
 /// Returns the name of the base file that a model needs. It is empty for one that is whole.
 std::string BaseNameIn(const io::TensorFile& model);
 
-/// Adds its base's tensors to a model that was read from `path`, and returns them. Throws
-/// InputError if that file is missing or has changed, and Error if the hub cannot give its part.
+/// Adds its shards' and its base's tensors to a model that was read from `path`, and returns the
+/// base's. Throws InputError if that file is missing or has changed, and Error if the hub cannot
+/// give its part.
 io::TensorFile JoinBase(io::TensorFile& model, const io::Path& path);
 
 /// Reads any safetensors file, and joins its base if it has one.

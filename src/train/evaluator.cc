@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ceil_divide.h"
 #include "core/check.h"
 #include "net/passes/passes.h"
 #include "net/tallies.h"
@@ -36,6 +37,10 @@ void Evaluator::Measure(int64_t step, Performance& performance, const RunBatch& 
     net.LoadBatch({.step = step, .first_sample = first});
     run_batch(net, performance);
   }
+}
+
+int64_t Evaluator::Rounds() const {
+  return CeilDivide(samples_, net_->batch_size() * (alone_ ? 1 : net_->setup().share.groups));
 }
 
 Report Evaluator::ReportOf(int64_t step, const Performance& performance) const {

@@ -24,6 +24,8 @@ class Evaluator {
 
   /// Runs this net's batches, which are all of them unless it takes turns with others.
   void Measure(int64_t step, Performance& performance, const RunBatch& run_batch) const;
+  /// How many batches the net with the most turns has.
+  int64_t Rounds() const;
   Report ReportOf(int64_t step, const Performance& performance) const;
   /// Both, with a plain forward pass for each batch.
   Report Run(int64_t step) const;

@@ -114,6 +114,12 @@ void StepRunner::Queue(Variant& variant, int64_t step, const std::function<void(
       exchange_.BeginStep(step);
     }
   }
+  if (variant.runs >= warm_runs_ && !variant.recorded && recordings_ == kMostRecordings) {
+    ++recordings_;
+    on_notice_(fmt::format(
+        "batches come in more than {} shapes, and the rarer ones are queued kernel by kernel",
+        kMostRecordings));
+  }
   variant.runs = std::min(variant.runs + 1, warm_runs_);
   replaying_ = variant.recorded != nullptr;
   if (replaying_) {

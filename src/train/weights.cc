@@ -67,8 +67,22 @@ Held HeldOf(const Param& whole, const ParamStore& params, const TensorOf& tensor
           params.ShardingOf(whole.name()).sharding, params.worker()};
 }
 
-/// From every worker's part, as the bytes of its floats.
+Held HeldOf(const Param& param, const Piece& piece) {
+  return {.tensor = piece.elements, .whole = param.shape(), .piece = piece};
+}
+
+/// The bytes of the whole, from every worker's part.
 std::string Assemble(const Held& held, std::span<const std::string> parts) {
+  if (held.piece) {
+    std::string whole = fmt::to_string(fmt::join(parts, ""));
+    const size_t element_bytes = SizeOf(held.tensor.dtype());
+    Require<Error>(whole.size() == held.whole.elements() * element_bytes,
+                   "a worker has another net than worker 0");
+    if (held.piece->channels > 1)
+      ToRowMajor(std::as_writable_bytes(std::span(whole)), held.whole.Sample().elements(),
+                 held.piece->channels, element_bytes);
+    return whole;
+  }
   std::string whole(held.whole.elements() * sizeof(float), '\0');
   for (int worker = 0; worker < std::ssize(parts); ++worker) {
     Require<Error>(
@@ -115,7 +129,13 @@ void AddBlocks(const Held& held, std::vector<Held>& blocks) {
     const int64_t end = std::min(begin + step, rows);
     Held& block = blocks.emplace_back(held);
     block.whole[0] = end - begin;
-    if (held.tensor.defined()) block.tensor = held.tensor.Slice(0, begin, end);
+    if (held.piece) {
+      const int64_t row = held.whole.Sample().elements();
+      block.piece = held.piece->Within({begin * row, end * row});
+      block.tensor = block.piece->elements;
+    } else if (held.tensor.defined()) {
+      block.tensor = held.tensor.Slice(0, begin, end);
+    }
   }
 }
 
@@ -123,7 +143,11 @@ void AddBlocks(const Held& held, std::vector<Held>& blocks) {
 
 void Held::Assign(std::span<const float> values) const {
   if (DryRunPool::Spares(tensor)) return;
-  if (is_whole()) {
+  if (piece) {
+    piece->Fill(whole, [&](Interval rows) {
+      return std::vector(values.begin() + rows.begin, values.begin() + rows.end);
+    });
+  } else if (is_whole()) {
     tensor.Assign(values);
   } else if (tensor.defined()) {
     tensor.Assign(sharding.Take(whole, values, worker));
@@ -155,8 +179,12 @@ std::vector<Held> Held::Blocks() const {
 
 NamedTensors ValuesOf(const ParamStore& params) {
   NamedTensors values;
-  for (const Param* param : params.whole().params())
-    values[param->name()] = HeldOf(*param, params, [](const Param& own) { return own.data(); });
+  for (const Param* param : params.whole().params()) {
+    const std::optional<Piece> piece = params.PieceOf(*param);
+    values[param->name()] =
+        piece ? HeldOf(*param, *piece)
+              : HeldOf(*param, params, [](const Param& own) { return own.data(); });
+  }
   return values;
 }
 
@@ -171,6 +199,11 @@ NamedTensors ViewsIn(const Tensor& flat, const ParamStore& params, const std::st
   NamedTensors views;
   for (const Param* param : params.whole().params()) {
     if (!param->trainable()) continue;
+    if (const ParamShards* const shards = params.shards()) {
+      const Tensor part = shards->PartIn(flat, shards->units()[shards->UnitOf(*param)]);
+      views[param->name() + suffix] = HeldOf(*param, shards->PieceOf(part, *param));
+      continue;
+    }
     views[param->name() + suffix] =
         HeldOf(*param, params, [&](const Param& own) { return params.ViewIn(flat, own); });
   }
@@ -198,12 +231,18 @@ void GatherTensors(comm::Collective& group, const NamedTensors& tensors, const i
       }
     };
     if (group.rank() == 0) {
-      gathered.tensors[entry.first] =
-          Stored("F32", held.whole, spool.Keep(held.whole.elements() * sizeof(float), gather));
+      const bool narrow = held.piece && held.tensor.dtype() == DType::kBFloat16;
+      gathered.tensors[entry.first] = Stored(
+          narrow ? "BF16" : "F32", held.whole,
+          spool.Keep(held.whole.elements() * (narrow ? sizeof(uint16_t) : sizeof(float)), gather));
     } else {
       gather({});
     }
   }
+}
+
+io::StoredTensor StoreLive(const Tensor& tensor) {
+  return Stored(StoredTypeOf(tensor), tensor.shape(), LiveBytesOf(tensor));
 }
 
 void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
@@ -211,9 +250,7 @@ void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
   for (const auto& [name, held] : tensors) {
     Require<Error>(held.is_whole() || gathered.tensors.contains(name),
                    "\"{}\" lies on other workers, and has not been gathered", name);
-    file.tensors[name] =
-        held.is_whole() ? Stored(StoredTypeOf(held.tensor), held.whole, LiveBytesOf(held.tensor))
-                        : gathered.tensors.at(name);
+    file.tensors[name] = held.is_whole() ? StoreLive(held.tensor) : gathered.tensors.at(name);
   }
 }
 

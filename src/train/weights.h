@@ -3,11 +3,13 @@
 // Moving named tensors between devices and a safetensors file, which always has whole ones.
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "io/formats/safetensors.h"
 #include "net/partition/sharding.h"
+#include "net/shard/piece.h"
 
 namespace singa {
 
@@ -23,8 +25,9 @@ struct Held {
   Shape whole;
   Sharding sharding = {};
   int worker = 0;
+  std::optional<Piece> piece = {};  ///< If workers shard it. `tensor` is then its elements.
 
-  bool is_whole() const { return sharding.kind == Sharding::Kind::kCopies; }
+  bool is_whole() const { return sharding.kind == Sharding::Kind::kCopies && !piece; }
   /// Takes its part of the whole tensor's values.
   void Assign(std::span<const float> values) const;
   /// Cuts it into runs of rows of about 1 MiB, in their order. Every worker gets the same runs.
@@ -37,7 +40,8 @@ using NamedTensors = std::map<std::string, Held>;
 NamedTensors ValuesOf(const ParamStore& params);
 /// Without the state that is carried from batch to batch.
 NamedTensors WeightsOf(const ParamStore& params);
-/// The parts of a buffer that is laid out as the trainable values, named "<parameter><suffix>".
+/// The parts of a buffer that is laid out as the trainable values or this worker's shards of them,
+/// named "<parameter><suffix>".
 NamedTensors ViewsIn(const Tensor& flat, const ParamStore& params, const std::string& suffix);
 /// What the updater remembers, by the names of Updater::state.
 NamedTensors StateOf(const UpdateParts& updater, const ParamStore& params);
@@ -47,8 +51,11 @@ NamedTensors StateOf(const UpdateParts& updater, const ParamStore& params);
 void GatherTensors(comm::Collective& group, const NamedTensors& tensors, const io::Path& folder,
                    io::TensorFile& gathered);
 
-/// Adds the tensors to `file`, each in row-major order. Those in parts come from `gathered`.
-/// Nothing is copied: `file` gives the values that the tensors have when it is read.
+/// Returns a tensor as a file has it. Nothing is copied: it has the values of when it is read.
+io::StoredTensor StoreLive(const Tensor& tensor);
+
+/// Adds the tensors to `file`, each in row-major order. Those in parts come from `gathered`, and
+/// the others from StoreLive.
 void StoreTensors(const NamedTensors& tensors, io::TensorFile& file,
                   const io::TensorFile& gathered = {});
 

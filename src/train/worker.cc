@@ -4,8 +4,10 @@
 
 #include "comm/worker_group.h"
 #include "core/check.h"
+#include "net/layer_passes.h"
 #include "net/layer_state.h"
 #include "net/param_store.h"
+#include "net/shard/gather_window.h"
 #include "ops/kernels/elementwise.h"
 #include "train/run_length.h"
 #include "train/worker_state.h"
@@ -43,8 +45,8 @@ bool MergeTotals(comm::WorkerGroup& group, const NeuralNet& net, Performance& pe
   return counts[1] > 0;
 }
 
-/// The workers of a partitioned net go through the same batches, and can only leave together. They
-/// vote now and then, which also keeps an early stage from running far ahead.
+/// The workers of a partitioned or sharded net need each other for every batch, and can only leave
+/// together. They vote now and then, which also keeps an early stage from running far ahead.
 bool AgreeToLeave(comm::WorkerGroup& group, int64_t batch, bool wish) {
   constexpr int64_t kBatchesPerVote = 8;
   if (batch % kBatchesPerVote != 0) return false;
@@ -83,6 +85,8 @@ void Worker::Setup(const JobProto& job, std::shared_ptr<NeuralNet> train_net) {
   s.updater = WithinField("updater", "", [&] {
     return std::make_unique<Updater>(job.updater(), *s.train_net, s.steps);
   });
+  s.norms =
+      std::make_unique<ParamNorms>(*s.train_net->setup().params, s.train_net->options().device);
   if (PlanOf(*s.train_net) != nullptr) s.pipeline = std::make_unique<Pipeline>(*s.train_net);
   s.SetExchange(std::make_unique<LocalExchange>(s.updater->parts()));
 }
@@ -168,20 +172,30 @@ Report Worker::Test(int64_t step, NetPhase phase) {
   bool left_early = false;
   Performance performance(evaluator->net());
   int64_t batch = 0;
+  GatherWindow* const window = train_net().setup().params->window();
+  const bool gathers = window != nullptr;
   try {
-    evaluator->Measure(step, performance, [&](NeuralNet& net, Performance& measured) {
+    const auto consider_leaving = [&] {
       if (group != nullptr) group->RequireSound();
       const bool wish = s.observer->WantsStop() && may_leave;
-      if (s.pipeline && group != nullptr ? AgreeToLeave(*group, batch++, wish) : wish)
+      if ((s.pipeline || gathers) && group != nullptr ? AgreeToLeave(*group, batch++, wish) : wish)
         throw Stopped();
+    };
+    evaluator->Measure(step, performance, [&](NeuralNet& net, Performance& measured) {
+      consider_leaving();
       TestOneBatch(step, net, measured);
     });
+    while (gathers && batch < evaluator->Rounds()) {
+      consider_leaving();
+      AccompanyForward(evaluator->net());
+    }
   } catch (const Stopped&) {
     left_early = true;
   }
+  if (gathers) window->Wait();
   if (group != nullptr) left_early = MergeTotals(*group, evaluator->net(), performance, left_early);
   if (left_early) throw Stopped();
-  if (s.pipeline && phase == NetPhase::kValidation) {  // The observer may want the best model.
+  if (s.has_parts() && phase == NetPhase::kValidation) {  // The observer may want the best model.
     for (Param* param : train_net().params()) Collect(*param, step);
     s.exchange->GatherParts(false);
   }
@@ -194,7 +208,7 @@ void Worker::Checkpoint(const Performance& performance) {
   const WorkerState& s = state();
   s.runner->RequireFiniteLoss();
   s.exchange->Gather(s.position.step);
-  if (s.pipeline && group_id_ == 0) s.exchange->GatherParts(true);
+  if (s.has_parts() && group_id_ == 0) s.exchange->GatherParts(true);
   s.observer->OnCheckpoint({s.position.step, s.position.samples, performance.totals()});
   s.exchange->Release(s.position.step);
 }
@@ -204,6 +218,8 @@ void Worker::ReportTraining(int64_t step, Performance& performance) {
   Report report{step, "train", performance.totals().samples, performance.metrics()};
   report.metrics.push_back({"lr", updater().learning_rate(state().position.step - 1)});
   performance.Reset();
+  if (group_id_ + worker_id_ == 0 || train_net().setup().params->shards() != nullptr)
+    state().norms->Measure(state().exchange->group());
   state().observer->OnReport(report);
 }
 

@@ -9,9 +9,11 @@ void WorkerState::SetExchange(std::unique_ptr<ParamExchange> other) {
   exchange = std::move(other);
   using Replay = StepRunner::Replay;
   const Replay asked = job.optimize().replay() ? Replay::kAlways : Replay::kNever;
+  const Replay replay = job.optimize().has_replay() ? asked : Replay::kWhereSafe;
+  // What a window has to gather depends on what came before the step.
   runner = std::make_unique<StepRunner>(
       *train_net, *exchange, pipeline.get(),
-      job.optimize().has_replay() ? asked : Replay::kWhereSafe,
+      train_net->setup().params->window() != nullptr ? Replay::kNever : replay,
       [this](const std::string& notice) { observer->OnNotice(notice); });
 }
 

@@ -163,8 +163,8 @@ TEST_P(GpuReducerTest, RefusesWhatItCannotSumAndGoesOn) {
   EXPECT_TRUE(Refuses(sum(Filled(1, 0)), "must be on that device"));
   EXPECT_TRUE(Refuses(sum(Tensor::Empty({2, 3}, device).Transpose()), "must be row-major"));
   EXPECT_TRUE(Refuses(sum(Tensor::Empty({2}, device, DType::kInt64)), "only tensors of float32"));
-  EXPECT_TRUE(
-      Refuses([&] { group().interconnect(0).Join("two halves", 0, 2, 1); }, "128 bytes, not 5"));
+  EXPECT_TRUE(Refuses([&] { group().interconnect(0).Join("two halves", 0, 2, 1, {}); },
+                      "128 bytes, not 5"));
   group().Each([&](int worker) {
     const Tensor x = Filled(worker, 1);
     group().reducer(worker).Sum(x);
@@ -174,8 +174,12 @@ TEST_P(GpuReducerTest, RefusesWhatItCannotSumAndGoesOn) {
 
 TEST_P(GpuReducerTest, JoinGivesUpAtItsDeadline) {
   ops::Interconnect& interconnect = group().interconnect(1);
-  EXPECT_TRUE(Refuses<PeerError>([&] { interconnect.Join(interconnect.NewGroup(), 1, 2, 0.05); },
-                                 "worker 1 of 2, on cuda:1, waited 0.05 s"));
+  const auto stop = [] { throw Error("stopped"); };
+  EXPECT_TRUE(Refuses<Error>([&] { interconnect.Join(interconnect.NewGroup(), 1, 2, 600, stop); },
+                             "stopped"));
+  EXPECT_TRUE(
+      Refuses<PeerError>([&] { interconnect.Join(interconnect.NewGroup(), 1, 2, 0.05, {}); },
+                         "worker 1 of 2, on cuda:1, waited 0.05 s"));
   Connect();
 }
 

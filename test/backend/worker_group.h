@@ -27,7 +27,7 @@ class WorkerGroup {
     const std::string group = interconnect(0).NewGroup();
     std::vector<std::unique_ptr<ops::DeviceReducer>> joined(size());
     Each([&](int worker) {
-      joined[worker] = interconnect(worker).Join(group, worker, size(), seconds);
+      joined[worker] = interconnect(worker).Join(group, worker, size(), seconds, {});
     });
     reducers_ = std::move(joined);
   }

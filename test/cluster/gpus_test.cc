@@ -48,6 +48,23 @@ TEST_P(SeveralGpus, ReplayStepsOverNcclAndTrainTheModelOfOneCpu) {
   EXPECT_LT(bench.bytes_per_step, 16) << "no gradient goes through the host";
 }
 
+TEST_P(SeveralGpus, ShardOverNcclAndThroughTheHost) {
+  Edit("layer { name: \"head\"",
+       "layer { repeat: 5 layer { type: kInnerProduct innerproduct_conf { num_output: 20 } } } "
+       "layer { name: \"head\"");
+  for (const char* level : {"cluster.shard=kState", "cluster.shard=kAll"}) {
+    for (const int count : {2, 3}) {
+      workers = count;
+      Run({level, "cluster.bucket_kib=1", "validate_freq=5"});
+      EXPECT_EQ(notices.empty(), count == 2) << notices;
+      EXPECT_LE(Drift("run"), 1e-3) << level << " on " << count;
+    }
+    const BenchResult bench = BenchJob(Read({level}), {.name = device}, {}, {.duration{}});
+    EXPECT_EQ(bench.replayed, level == std::string("cluster.shard=kState"));
+    EXPECT_LT(bench.bytes_per_step, 16) << "nothing goes through the host";
+  }
+}
+
 TEST_P(SeveralGpus, CompressAndUseServers) {
   Run({"cluster.compression=kBF16"});
   EXPECT_EQ(notices, "");

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "comm/message_pack.h"
 #include "comm/stub.h"
 #include "core/bfloat16.h"
 #include "support/assertions.h"
@@ -32,8 +33,8 @@ class CollectiveTest : public testing::TestWithParam<bool> {
     threads.reserve(size);
     for (auto& mesh : meshes) {
       threads.emplace_back([&] {
-        Collective collective(std::move(mesh));
-        monitor.Guard([&] { work(collective); });
+        const auto collective = comm::MakeCollective(std::move(mesh));
+        monitor.Guard([&] { work(*collective); });
       });
     }
     threads.clear();
@@ -85,6 +86,26 @@ TEST_P(CollectiveTest, ALongSumSendsLessThanTwiceItsSize) {
     collective.Sum(values);
     EXPECT_EQ(collective.bytes_sent(), 2 * 3 * 25000 * sizeof(float));
   });
+}
+
+TEST_P(CollectiveTest, AReduceScatterAndAnAllGatherAreTheHalvesOfASum) {
+  Among(3, [](Collective& collective) {
+    std::vector<float> halves(size_t{3} * 300007);
+    for (size_t i = 0; i < halves.size(); ++i) halves[i] = Term(collective.rank(), i);
+    std::vector<float> sums = halves;
+    collective.Sum(sums);
+    const size_t sent = collective.bytes_sent();
+    collective.ReduceScatter(halves);
+    collective.AllGather(std::as_writable_bytes(std::span(halves)));
+    EXPECT_TRUE(halves == sums);
+    EXPECT_EQ(collective.bytes_sent(), 2 * sent);
+  });
+}
+
+TEST(MessagePack, RefusesWhatIsNestedTooDeepOrCutOff) {
+  EXPECT_EQ(comm::Unpack(std::string(64, '\x91') + '\x07', "it").flatten().front(), 7);
+  EXPECT_TRUE(Refuses([] { comm::Unpack(std::string(1000000, '\x91'), "it"); }, "more than 64 deep"));
+  EXPECT_TRUE(Refuses([] { comm::Unpack("\x92\x01", "it"); }, "it is damaged"));
 }
 
 TEST_P(CollectiveTest, SharesBytesOfAnyLength) {

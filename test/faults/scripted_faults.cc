@@ -71,9 +71,10 @@ void ScriptedFaults::Add(const std::string& word, int& attempts) {
     double& share = key == "drop" ? drop_ : (key == "repeat" ? repeat_ : delay_);
     share = NumberIn<double>(values[0]);
   } else {
-    RequireAmong(values[1], "point",
-                 {"start", "step", "collect", "gradient", "apply", "checkpoint", "saved", "end",
-                  "send", "receive", "received", "applied", "meeting"});
+    RequireAmong(
+        values[1], "point",
+        {"start", "step", "collect", "gradient", "apply", "checkpoint", "model_shard",
+         "updater_shard", "saved", "end", "send", "receive", "received", "applied", "meeting"});
     traps_.push_back(
         {key, values[0], values[1], values[2].empty() ? 0 : NumberIn<int64_t>(values[2])});
   }

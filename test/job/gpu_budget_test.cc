@@ -74,6 +74,13 @@ TEST_F(GpuBudget, ACheckWithoutAGpuFindsTheSizesOfOneWithIt) {
   }
 }
 
+TEST_F(GpuBudget, AJobWhoseTensorsFitAGpuThatIsHereStillNeedsRoomForItsLibraries) {
+  const ScopedVariable memory("SINGA_SIMULATOR_MEMORY_MB", "1000");
+  const Outcome outcome = Singa("check " + BenchJobPath("mlp") + " --device cuda:0");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(Says(outcome.err, {"the job needs 1.5 GiB on a GPU"}));
+}
+
 TEST_F(GpuBudget, CheckSaysWhetherAJobFitsAGpuThatIsNotHere) {
   const std::string check = "check " + BenchJobPath("gpt2") + " --set precision=kBF16 --gpu-gib ";
   const Outcome fits = Singa(check + "24 --json");

@@ -42,6 +42,8 @@ class Packed : public TinyLanguageJob {
       {"layer.data.store_conf.batchsize=1", "updater.accumulate=4"},
       {"neuralnet.recompute=true"},
       {"optimize.reuse_memory=false"},
+      {"cluster.nworkers_per_group=3", "cluster.nworkers_per_procs=3", "cluster.bucket_kib=1",
+       "neuralnet.recompute=true", "cluster.shard=kAll"},
       {"cluster.nworkers_per_group=2", "cluster.nworkers_per_procs=2",
        "layer.model.partition_dim=1"}};
 };

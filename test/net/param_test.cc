@@ -73,7 +73,7 @@ TEST_P(ParamTest, EveryInitializerFollowsItsFormula) {
 
 TEST(FirstValues, DoNotDependOnTheThreadsThatDrawThem) {
   const FirstValues values(ParamProto(), {.shape = {300, 500}, .fan_in = 1});
-  const std::vector<float> drawn = values.Draw(7, {}, 0, 3);
+  const std::vector<float> drawn = values.Draw(7, std::array{Interval{0, 150000}}, 3);
   for (int64_t i = 0; i < std::ssize(drawn); ++i)
     ASSERT_EQ(drawn[i], static_cast<float>(2 * RandomUniform(7, i) - 1)) << i;
 }

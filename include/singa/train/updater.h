@@ -29,7 +29,8 @@ class SINGA_API Updater {
   double learning_rate(int64_t step) const;
 
   /// Views of what the rule remembers, each in the shape of its parameter and named
-  /// "<parameter>/<what it holds>". Writing to them restores a saved updater.
+  /// "<parameter>/<what it holds>". Writing to them restores a saved updater. Where workers
+  /// shard them, each has one axis, with this worker's elements.
   std::map<std::string, Tensor> state() const;
 
   // Internal.

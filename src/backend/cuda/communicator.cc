@@ -44,8 +44,10 @@ std::string Communicator::NewGroup() {
 }
 
 Communicator::Communicator(int device, const std::string& group, int worker, int workers,
-                           double seconds)
+                           double seconds, const std::function<void()>& check)
     : device_(device),
+      worker_(worker),
+      workers_(workers),
       deadline_(std::min<Seconds>(Seconds(seconds), Teardown::kDeadline)),
       teardown_(Teardown::Share()) {
   ncclUniqueId id{};
@@ -59,7 +61,7 @@ Communicator::Communicator(int device, const std::string& group, int worker, int
   const DeviceScope scope(device_);
   try {
     const ncclResult_t status =
-        Await(nccl_.init_rank(&comm_, workers, id, worker, &config), Seconds(seconds));
+        Await(nccl_.init_rank(&comm_, workers, id, worker, &config), Seconds(seconds), check);
     Require<PeerError>(status != ncclInProgress,
                        "worker {} of {}, on cuda:{}, waited {:g} s for the others to join it "
                        "through NCCL; NCCL_DEBUG=INFO may show why",
@@ -88,14 +90,37 @@ bool Communicator::Finalize() {
 }
 
 void Communicator::Sum(const Tensor& tensor, cudaStream_t stream) {
+  Enqueue(tensor, [&](ncclDataType_t type) {
+    return nccl_.all_reduce(tensor.address(), tensor.address(), tensor.size(), type, ncclSum, comm_,
+                            stream);
+  });
+}
+
+void Communicator::ReduceScatter(const Tensor& whole, cudaStream_t stream) {
+  void* const own = static_cast<std::byte*>(whole.address()) + whole.bytes() / workers_ * worker_;
+  Enqueue(whole, [&](ncclDataType_t type) {
+    return nccl_.reduce_scatter(whole.address(), own, whole.size() / workers_, type, ncclSum, comm_,
+                                stream);
+  });
+}
+
+void Communicator::AllGather(const Tensor& part, const Tensor& whole, cudaStream_t stream) {
+  Require(part.bytes() * workers_ == whole.bytes(), "{} parts of {} do not fill {}", workers_,
+          part.shape(), whole.shape());
+  Enqueue(part, [&](ncclDataType_t type) {
+    return nccl_.all_gather(part.address(), whole.address(), part.size(), type, comm_, stream);
+  });
+}
+
+void Communicator::Enqueue(const Tensor& tensor,
+                           const std::function<ncclResult_t(ncclDataType_t)>& call) {
   const ncclDataType_t type = TypeOf(tensor);
   const std::scoped_lock lock(mutex_);
   RequireNotAborted();
   CheckNccl(Poll(), "summing");
   if (tensor.size() == 0) return;
   // A thread of NCCL's launches the kernel, and until then nothing else may enter the stream.
-  const ncclResult_t status = Await(nccl_.all_reduce(tensor.address(), tensor.address(),
-                                                     tensor.size(), type, ncclSum, comm_, stream));
+  const ncclResult_t status = Await(call(type));
   RequireNotAborted();
   CheckNccl(status, "summing");
 }
@@ -118,7 +143,8 @@ ncclResult_t Communicator::Poll() const {
   return status == ncclSuccess ? state : status;
 }
 
-ncclResult_t Communicator::Await(ncclResult_t status, Seconds deadline) const {
+ncclResult_t Communicator::Await(ncclResult_t status, Seconds deadline,
+                                 const std::function<void()>& check) const {
   // A launch takes microseconds. Anything longer is a wait for a peer, and not worth a core.
   constexpr std::chrono::milliseconds kNap{1};
   const Clock::time_point start = Clock::now();
@@ -129,6 +155,7 @@ ncclResult_t Communicator::Await(ncclResult_t status, Seconds deadline) const {
     } else {
       std::this_thread::sleep_for(kNap);
     }
+    if (check) check();
     status = Poll();
     if (waited >= deadline) break;
   }

@@ -10,16 +10,17 @@ namespace {
 
 /// A communicator runs its sums in order, so those beside the queue have one of their own.
 /// Otherwise each sum of batch norm would wait for the gradients that are on their way.
+/// It does all the same where NCCL cannot keep two communicators from a deadlock.
 class NcclReducer final : public ops::DeviceReducer {
  public:
   /// `group` has the names of both communicators.
   NcclReducer(std::shared_ptr<Queue> queue, const std::string& group, int worker, int workers,
-              double seconds)
+              double seconds, const std::function<void()>& check)
       : queue_(std::move(queue)),
         in_order_(std::make_unique<Communicator>(queue_->index(), group.substr(0, group.size() / 2),
-                                                 worker, workers, seconds)),
+                                                 worker, workers, seconds, check)),
         beside_(std::make_unique<Communicator>(queue_->index(), group.substr(group.size() / 2),
-                                               worker, workers, seconds)) {}
+                                               worker, workers, seconds, check)) {}
   NcclReducer(const NcclReducer&) = delete;
   NcclReducer& operator=(const NcclReducer&) = delete;
 
@@ -34,6 +35,7 @@ class NcclReducer final : public ops::DeviceReducer {
   void Sum(const Tensor& tensor) override {
     RequireSummable(tensor);
     const Queue::Turn turn(*queue_);
+    if (!OpenNccl().orders_launches) turn.Join();
     in_order_->Sum(tensor, turn.stream());
   }
 
@@ -41,6 +43,19 @@ class NcclReducer final : public ops::DeviceReducer {
     RequireSummable(tensor);
     const Queue::Turn turn(*queue_);
     beside_->Sum(tensor, turn.Fork());
+  }
+
+  void StartReduceScatter(const Tensor& whole) override {
+    RequireSummable(whole);
+    const Queue::Turn turn(*queue_);
+    beside_->ReduceScatter(whole, turn.Fork());
+  }
+
+  void StartAllGather(const Tensor& part, const Tensor& whole) override {
+    RequireSummable(part);
+    RequireSummable(whole);
+    const Queue::Turn turn(*queue_);
+    beside_->AllGather(part, whole, turn.Fork());
   }
 
   void FinishSums() override { Queue::Turn(*queue_).Join(); }
@@ -88,8 +103,9 @@ class NcclInterconnect final : public ops::Interconnect {
   }
 
   std::unique_ptr<ops::DeviceReducer> Join(const std::string& group, int worker, int workers,
-                                           double seconds) override {
-    return std::make_unique<NcclReducer>(queue_, group, worker, workers, seconds);
+                                           double seconds,
+                                           const std::function<void()>& check) override {
+    return std::make_unique<NcclReducer>(queue_, group, worker, workers, seconds, check);
   }
 
  private:

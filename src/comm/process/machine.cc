@@ -59,27 +59,28 @@ Cores Cores::OfThisProcess() {
           io::Checksum().Add({reinterpret_cast<const char*>(&set), sizeof(set)}).ToString()};
 }
 
-std::string InterfaceAddress(const std::string& name) {
+NetworkInterface FindInterface(const std::string& name) {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0)
     Fail<Error>("cannot list the network interfaces: {}", io::LastError());
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
   const std::string wanted = name.empty() ? DefaultRoute() : name;
   std::vector<std::string> names;
-  std::string fallback;
+  NetworkInterface fallback;
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
     if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != AF_INET) continue;
     if ((each->ifa_flags & IFF_UP) == 0) continue;
     std::array<char, INET_ADDRSTRLEN> text{};
     inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(each->ifa_addr)->sin_addr, text.data(),
               text.size());
-    if (each->ifa_name == wanted || text.data() == wanted) return text.data();
-    if (fallback.empty() && (each->ifa_flags & IFF_LOOPBACK) == 0) fallback = text.data();
+    if (each->ifa_name == wanted || text.data() == wanted) return {each->ifa_name, text.data()};
+    if (fallback.name.empty() && (each->ifa_flags & IFF_LOOPBACK) == 0)
+      fallback = {each->ifa_name, text.data()};
     names.emplace_back(each->ifa_name);
   }
   Require(name.empty(), "{} has no interface \"{}\" that is up and has an IPv4 address; {}",
           HostName(), name, Suggest(name, names));
-  Require(!fallback.empty(), "{} has no IPv4 address at which other machines could reach it",
+  Require(!fallback.name.empty(), "{} has no IPv4 address at which other machines could reach it",
           HostName());
   return fallback;
 }

@@ -21,9 +21,14 @@ struct Cores {
   static Cores OfThisProcess();
 };
 
-/// The IPv4 address of that interface. Without a name: of the interface with the default route, or
-/// else the first that is up and not the loopback. Throws InputError, listing the choices.
-std::string InterfaceAddress(const std::string& name);
+struct NetworkInterface {
+  std::string name;
+  std::string address;  ///< IPv4.
+};
+
+/// Finds one by its name or address. Without either, it is the one with the default route, or else
+/// the first that is up and not the loopback. Throws InputError, listing the choices.
+NetworkInterface FindInterface(const std::string& name);
 
 /// A new temporary folder that only this user can enter, with a path short enough for sockets in
 /// it.

@@ -82,7 +82,7 @@ class ImageChecker {
 
  private:
   void RequireGoingOn() const {
-    Require<Error>(stop_ == nullptr || !*stop_, "{}", ScopedStop::kStoppedChecking);
+    Require<Error>(stop_ == nullptr || !*stop_, "{}", ScopedStop::kStoppedEarly);
   }
 
   std::vector<FileToCheck*> Unknown() {

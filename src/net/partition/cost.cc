@@ -1,6 +1,7 @@
 #include "net/partition/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "comm/collective.h"
 #include "net/buckets.h"
@@ -128,6 +129,56 @@ Cost CostModel::OfTransfer(const Transfer& transfer, int worker) const {
           .seconds = micro_batches() * (gradient ? 2 : 1) * each};
 }
 
+CostModel::Step CostModel::OfDataParallelStep(const PartitionPlan& plan, std::vector<Cost> passes,
+                                              double seconds) const {
+  const int workers = plan.workers();
+  std::vector<const Param*> trained;
+  int64_t elements = 0;
+  int64_t frozen = 0;
+  for (const Param* owner : shapes_.net().params()) {
+    if (owner->trainable()) trained.push_back(owner);
+    if (!owner->spec().statistic)
+      (owner->trainable() ? elements : frozen) += owner->shape().elements();
+  }
+  const ShardLevel level = basis_.shard.LevelFor(elements);
+  const double delay = std::ceil(std::log2(workers)) * basis_.latency;
+  // Half of a sum: a reduce-scatter, or an all-gather.
+  const auto half = [&](int64_t size) {
+    const double sent = BytesOf(size) * (workers - 1) / workers;
+    return Cost{.bytes_sent = sent, .seconds = sent / basis_.bytes_per_second + delay};
+  };
+  Cost sums;
+  Cost last;  // The bucket with which the backward pass ends.
+  for (const Bucket& bucket : CutBuckets(trained, basis_.bucket_elements)) {
+    const int64_t size = bucket.end - bucket.begin;
+    last = level == ShardLevel::kNone ? OfAllReduce(size, workers) : half(size);
+    if (level == ShardLevel::kNone) last.seconds += 2 * delay;
+    sums += last;
+  }
+  // The metrics of each micro-batch, and the wishes to save, stop or finish.
+  double bytes =
+      OfSum(BytesOf(2 * std::ssize(shapes_.net().tallies().metrics())), workers).bytes_sent +
+      OfAllReduce(3, workers).bytes_sent;
+  double time = (1 + micro_batches()) * 2 * delay +
+                kFlopsPerElement * static_cast<double>(elements) / basis_.flops_per_second /
+                    (level == ShardLevel::kNone ? 1 : workers);
+  const double forward = seconds / micro_batches() / 3;
+  if (level == ShardLevel::kAll) {
+    Cost gathers = sums;
+    if (frozen > 0) gathers += half(frozen);
+    bytes += micro_batches() * (2 * gathers.bytes_sent + sums.bytes_sent);
+    time += micro_batches() * (std::max(forward, gathers.seconds) +
+                               std::max(2 * forward, gathers.seconds + sums.seconds)) +
+            2 * last.seconds;
+  } else {
+    const double gathers = level == ShardLevel::kState ? 1 : 0;
+    bytes += (1 + gathers) * sums.bytes_sent;
+    time += seconds + std::max(last.seconds, sums.seconds - 2 * forward) + gathers * sums.seconds;
+  }
+  for (Cost& cost : passes) cost += {.bytes_sent = bytes, .seconds = time - seconds};
+  return {std::move(passes), time};
+}
+
 CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
   const int workers = plan.workers();
   std::vector<Cost> passes(workers);
@@ -146,6 +197,9 @@ CostModel::Step CostModel::OfStep(const PartitionPlan& plan) const {
     add([&](int worker) { return OfLayer(shapes_.units()[i], plan.split(i), worker); });
   for (const Transfer& transfer : plan.transfers())
     add([&](int worker) { return OfTransfer(transfer, worker); });
+
+  if (plan.by_samples() && workers > 1 && basis_.servers == 0)
+    return OfDataParallelStep(plan, passes, in_turn);
 
   Step step{passes};
   const Cost meeting = OfMeeting(plan);

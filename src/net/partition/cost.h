@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "net/partition/plan.h"
+#include "net/shard/shard_request.h"
 
 namespace singa {
 
@@ -21,6 +22,7 @@ struct CostBasis {
   int64_t bucket_elements = 1;
   double code_ratio = 1;  ///< The size of a gradient that travels over that of a plain one.
   bool sparse = false;    ///< Whether that is too irregular to be summed on its way.
+  ShardRequest shard = {};
 };
 
 /// Of one worker in one step.
@@ -54,6 +56,9 @@ class CostModel {
  private:
   Cost OfSum(double bytes, int workers) const;
   Cost OfMeeting(const PartitionPlan& plan) const;
+  /// Of an all-reduce whose workers all have the whole net, and whose passes take that long.
+  Step OfDataParallelStep(const PartitionPlan& plan, std::vector<Cost> passes,
+                          double seconds) const;
   double micro_batches() const;
 
   const CostBasis& basis_;

@@ -30,7 +30,12 @@ Footprint& Footprint::operator+=(const Footprint& other) {
 
 Footprint Footprint::OfParam(const Param& owner, const Sharding& sharding, int worker,
                              const CostBasis& basis) {
-  const int copies = owner.trainable() ? 2 + basis.slots : 1;
+  // It leaves out the default, which depends on the size of the whole model.
+  const ShardLevel level = basis.shard.LevelFor(0);
+  const double share = 1.0 / basis.shard.workers;
+  const double copies =
+      (owner.trainable() ? 2 : 1) * (level == ShardLevel::kAll ? share : 1) +
+      (owner.trainable() ? basis.slots : 0) * (level == ShardLevel::kNone ? 1 : share);
   return {.params = copies * PaddedBytesOf(sharding.ElementsOf(owner.shape(), worker))};
 }
 

@@ -19,6 +19,7 @@ struct Use {
   std::string origin;
   std::string name;
   bool adapter = false;
+  size_t layer = 0;  ///< Its place in the net.
   Param* owner = nullptr;
 
   bool twin() const { return !state->place.original.empty(); }
@@ -38,7 +39,7 @@ class Binder {
  public:
   Binder(const OwnedLayers& layers, const NetSetup& options)
       : options_(options), store_(*options.params), first_net_(!store_.allocated()) {
-    for (const auto& layer : layers) Collect(layer->state());
+    for (size_t i = 0; i < layers.size(); ++i) Collect(layers[i]->state(), i);
   }
 
   void Bind() {
@@ -65,7 +66,7 @@ class Binder {
       options_.on_notice("kInt8 changes nothing in this job, as it has no large frozen matrix");
   }
 
-  void Collect(const LayerState& state) {
+  void Collect(const LayerState& state, size_t place) {
     const LayerProto& layer = state.proto;
     const int count = static_cast<int>(state.params.size());
     RequireField(layer.param_size() <= count,
@@ -80,7 +81,8 @@ class Binder {
               &proto,
               fmt::format("{}.param[{}]", state.place.origin, i),
               state.ParamName(i),
-              std::cmp_greater_equal(i, state.own_params())};
+              std::cmp_greater_equal(i, state.own_params()),
+              place};
       RequireField(!use.twin() || !use.param->spec().carried, state.place.origin,
                    "layer \"{}\": it cannot be the same as \"{}\", which carries its state from "
                    "batch to batch",
@@ -156,6 +158,7 @@ class Binder {
     if (first_net_ && (spec.shape != owner.shape() || spec.layout != owner.spec().layout)) {
       ParamStore::MakeRowMajor(owner);
     }
+    if (first_net_) store_.NoteUse(owner, use.layer);
     if (first_net_ && use.state->opaque) store_.KeepAsFloats(owner.name());
     Require(
         first_net_ || !use.state->opaque || !owner.data().defined() ||

@@ -53,6 +53,8 @@ void BindValues(const Layer& layer, std::map<const Param*, const graph::Value*>&
       value->int8 = options.params->Int8Of(param->owner());
       value->rounded = options.params->RoundedOf(param->owner());
     }
+    if (options.params->window() != nullptr && options.params->shards()->Has(param->owner()))
+      value->shard_unit = static_cast<int>(options.params->shards()->UnitOf(param->owner()));
     const auto [first, fresh] = firsts.emplace(&param->owner(), value);
     if (!fresh) value->original = first->second;
   }

@@ -3,6 +3,7 @@
 // Sums over the workers of a group. All of them make the same calls in the same order, on row-major
 // tensors of one size and type: float32, float64 or bfloat16. All get the same bits.
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -19,14 +20,26 @@ class Reducer {
   virtual void Sum(const Tensor& tensor) = 0;
 };
 
-/// One that only queues work on its device, and so can be recorded.
-class DeviceReducer : public Reducer {
+/// Moves the shards of tensors that have one equal part for each worker. Each transfer comes after
+/// the work that is queued and the transfers before it, and runs beside what follows, which must
+/// leave its tensors alone.
+class ShardTransport {
  public:
-  /// Sum, after the work that is queued and beside what follows, which must leave the tensor alone.
-  /// A later Sum does not wait for it either.
-  virtual void StartSum(const Tensor& tensor) = 0;
-  /// Work that is queued from now on comes after all the sums that were started.
+  virtual ~ShardTransport() = default;
+
+  /// Replaces this worker's own part by the group's sum.
+  virtual void StartReduceScatter(const Tensor& whole) = 0;
+  /// Fills `whole` with every worker's `part`, which may be the one that lies in it.
+  virtual void StartAllGather(const Tensor& part, const Tensor& whole) = 0;
+  /// Work that is queued from now on comes after all that was started.
   virtual void FinishSums() = 0;
+};
+
+/// One that only queues work on its device, and so can be recorded.
+class DeviceReducer : public Reducer, public ShardTransport {
+ public:
+  /// Sum as a transfer. A later Sum need not wait for it.
+  virtual void StartSum(const Tensor& tensor) = 0;
 
   /// Throws PeerError if the connection has failed. Any thread may call it, and it does not wait.
   virtual void Check() = 0;
@@ -48,9 +61,10 @@ class Interconnect {
   /// Bytes that one worker makes, and that all then give to Join.
   virtual std::string NewGroup() = 0;
   /// Waits for the other workers, each on a thread and a device of its own. Throws PeerError once
-  /// `seconds` have passed.
+  /// `seconds` have passed. Meanwhile it calls `check`, unless that is empty, which may throw.
   virtual std::unique_ptr<DeviceReducer> Join(const std::string& group, int worker, int workers,
-                                              double seconds) = 0;
+                                              double seconds,
+                                              const std::function<void()>& check) = 0;
 };
 
 }  // namespace singa::ops

@@ -17,7 +17,7 @@ std::unique_ptr<ops::DeviceReducer> JoinAlone(Trial& trial) {
   ops::Interconnect* const interconnect = ops::Interconnect::Of(*trial.device());
   if (interconnect == nullptr) return nullptr;
   trial.Begin("joining a group, which only jobs on several GPUs need");
-  return interconnect->Join(interconnect->NewGroup(), 0, 1, kSeconds);
+  return interconnect->Join(interconnect->NewGroup(), 0, 1, kSeconds, {});
 }
 
 /// Runs `work` three times, and on a GPU replays it for the last two.
@@ -39,6 +39,8 @@ void SumBuckets(Trial& trial) {
     if (reducer) {
       reducer->Sum(total.tensor);
       reducer->StartSum(bucket.tensor);
+      reducer->StartReduceScatter(bucket.tensor);
+      reducer->StartAllGather(bucket.tensor, bucket.tensor);
       reducer->FinishSums();
     }
     ops::Copy(bucket.tensor, total);

@@ -19,7 +19,7 @@ class AllReduce final : public GroupExchange {
         reducer_(codec().kind() == ClusterProto::kTopK ? nullptr : given.group.device_reducer()) {
     const int64_t kib = given.cluster.has_bucket_kib()
                             ? given.cluster.bucket_kib()
-                            : (reducer_ != nullptr ? 16384 : kHostBucketKib);
+                            : (reducer_ != nullptr ? kDeviceBucketKib : kHostBucketKib);
     MakeBuckets(kib * 1024 / static_cast<int64_t>(sizeof(float)));
     if (reducer_ == nullptr) {
       executor_.emplace([this](size_t number) { SumOnHost(buckets_[number % buckets_.size()]); });
@@ -55,12 +55,7 @@ class AllReduce final : public GroupExchange {
     context().updater.Apply(halt);
   }
 
-  Wishes Agree(int64_t /*step*/, Wishes own) override {
-    std::array<float, 3> votes = {own.stop ? 1.0F : 0.0F, own.checkpoint ? 1.0F : 0.0F,
-                                  own.finish ? 1.0F : 0.0F};
-    context().group.layers().Sum(votes);
-    return {votes[0] > 0, votes[1] > 0, votes[2] > 0};
-  }
+  Wishes Agree(int64_t /*step*/, Wishes own) override { return AgreeByVote(context().group, own); }
 
   bool recordable() const override { return reducer_ != nullptr && !context().params.is_share(); }
 
@@ -146,6 +141,13 @@ class AllReduce final : public GroupExchange {
 };
 
 }  // namespace
+
+Wishes AgreeByVote(comm::WorkerGroup& group, Wishes own) {
+  std::array<float, 3> votes = {own.stop ? 1.0F : 0.0F, own.checkpoint ? 1.0F : 0.0F,
+                                own.finish ? 1.0F : 0.0F};
+  group.layers().Sum(votes);
+  return {votes[0] > 0, votes[1] > 0, votes[2] > 0};
+}
 
 std::unique_ptr<ParamExchange> MakeAllReduce(const GroupExchange::Context& context) {
   return std::make_unique<AllReduce>(context);

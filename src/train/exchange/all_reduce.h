@@ -8,4 +8,7 @@ namespace singa {
 /// flat gradient is cut into buckets, each of which is summed while backward goes on.
 std::unique_ptr<ParamExchange> MakeAllReduce(const GroupExchange::Context& context);
 
+/// ParamExchange::Agree for the one group of a job without servers.
+Wishes AgreeByVote(comm::WorkerGroup& group, Wishes own);
+
 }  // namespace singa

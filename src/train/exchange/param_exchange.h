@@ -52,8 +52,9 @@ class ParamExchange {
   /// the updater's state after all the updates before `step`, and after no other.
   virtual void Gather(int64_t /*step*/) {}
   virtual void Release(int64_t /*step*/) {}
-  /// In a partitioned net, the workers of group 0 call this for worker 0.0 to have gathered() until
-  /// the next step ends: the values that lie in parts, and after Gather also the updater's state.
+  /// In a partitioned or sharded net, the workers of group 0 call this for worker 0.0 to have
+  /// gathered() until the next step ends: the values that lie in parts, and after Gather also the
+  /// updater's state. Its metadata is Checkpoint::shards.
   virtual void GatherParts(bool /*with_state*/) {}
   virtual const io::TensorFile& gathered() const {
     static const io::TensorFile nothing;

@@ -17,9 +17,15 @@ struct Updater::State final : UpdateParts {
   std::shared_ptr<ParamStore> params;
   ops::Reducer* reducer;
   int workers;
-  std::unique_ptr<ops::UpdatePlan> plan;
+  /// A run of the values that this worker updates in one go.
+  struct Part {
+    std::unique_ptr<ops::UpdatePlan> plan;
+    Tensor values, grads;
+    std::vector<Tensor> slots = {};
+  };
+  std::vector<Part> parts;
   std::vector<Tensor> flat_slots;
-  Tensor clock, squared_norm, zero;
+  Tensor clock, squared_norm, term, zero;
 
   State(const UpdaterProto& proto, const NetSetup& options, const StepRange& steps)
       : recipe(proto, steps),
@@ -28,7 +34,30 @@ struct Updater::State final : UpdateParts {
         workers(options.share.workers),
         clock(Tensor::Empty({sizeof(ops::UpdateClock)}, options.device, DType::kUInt8)),
         squared_norm(Full({1}, 0, options.device)),
+        term(Full({1}, 0, options.device)),
         zero(Full({1}, 0, options.device)) {
+    const ParamShards* const shards = params->shards();
+    const int64_t size = shards != nullptr ? shards->own_size() : params->trainable_values().size();
+    for (size_t i = 0; i < recipe.slot_names().size(); ++i)
+      flat_slots.push_back(Full({size}, 0, options.device));
+    shards != nullptr ? PlanShards(*shards, options.device) : PlanWhole(options.device);
+  }
+
+  void PlanShards(const ParamShards& shards, const std::shared_ptr<Device>& device) {
+    for (const ParamShards::Unit& unit : shards.units()) {
+      if (!unit.trainable) continue;
+      std::vector<ops::UpdateSegment> own;
+      for (const Param* param : unit.params) {
+        const Interval place = shards.PlaceInPart(*param);
+        if (place.size() > 0) own.push_back(SegmentOf(*param, place.begin, place.size()));
+      }
+      if (own.empty()) continue;
+      parts.push_back({recipe.Plan(device, own), unit.own_values, unit.own_grads});
+      for (const Tensor& flat : flat_slots) parts.back().slots.push_back(shards.PartIn(flat, unit));
+    }
+  }
+
+  void PlanWhole(const std::shared_ptr<Device>& device) {
     std::vector<const Param*> trained;
     std::vector<ops::UpdateSegment> param_segments;
     std::vector<const ops::UsedRows*> used_rows;
@@ -40,10 +69,9 @@ struct Updater::State final : UpdateParts {
           SegmentOf(*param, params->OffsetOf(*param), param->shape().elements()));
     }
     // A worker of a partitioned net may have nothing to train.
-    if (!trained.empty()) plan = recipe.Plan(options.device, param_segments, trained, used_rows);
-    for (size_t i = 0; i < recipe.slot_names().size(); ++i) {
-      flat_slots.push_back(Full(params->trainable_values().shape(), 0, options.device));
-    }
+    if (trained.empty()) return;
+    parts.push_back({recipe.Plan(device, param_segments, trained, used_rows),
+                     params->trainable_values(), params->trainable_grads(), flat_slots});
   }
 
   ops::UpdateSegment SegmentOf(const Param& param, int64_t begin, int64_t size) const {
@@ -53,7 +81,17 @@ struct Updater::State final : UpdateParts {
   }
 
   /// Of a gradient in parts, only the first worker counts what all of them have.
-  void MeasureGradient(const Tensor& grads) const {
+  void MeasureGradient() const {
+    if (params->shards() != nullptr) {
+      ops::Fill(squared_norm, 0);
+      for (const Part& part : parts) {
+        ops::SquaredNorm(part.grads, term);
+        ops::Copy(term, {squared_norm, Write::kAdd});
+      }
+      reducer->Sum(squared_norm);
+      return;
+    }
+    const Tensor grads = params->trainable_grads();
     const Tensor counted =
         grads.Slice(0, params->worker() > 0 ? params->common_size() : 0, grads.size());
     if (counted.size() > 0) {
@@ -70,9 +108,9 @@ struct Updater::State final : UpdateParts {
   }
 
   void Apply(const Tensor& halt) override {
-    const Tensor grads = params->trainable_grads();
-    if (recipe.proto().clip_norm() > 0) MeasureGradient(grads);
-    if (plan) plan->Run({params->trainable_values(), grads, flat_slots, clock, squared_norm, halt});
+    if (recipe.proto().clip_norm() > 0) MeasureGradient();
+    for (const Part& part : parts)
+      part.plan->Run({part.values, part.grads, part.slots, clock, squared_norm, halt});
   }
 
   void FinishStep(int64_t step) override {

@@ -99,6 +99,46 @@ void Close(ncclComm_t handle) {
   --Count().live_communicators;
 }
 
+ncclResult_t Enqueue(const char* call, CollectiveKind kind, const void* input, void* output,
+                     size_t count, ncclDataType_t type, ncclRedOp_t op, ncclComm_t handle,
+                     cudaStream_t stream) {
+  return Begin(call, [&] {
+    Communicator& comm = FindIdle(handle);
+    Require(!comm.finalized, ncclInvalidUsage, "the communicator is finalized");
+    const int device = comm.rank().device.value_or(-1);
+    RequireCurrent(device, "communicator");
+    const CapturePoint& point = UsableStream(stream).point;
+    Signature signature{count, type, point.active(), 0, kind, comm.group->ranks.size()};
+    Require(op == ncclSum && signature.element_bytes() != 0, ncclInvalidArgument,
+            "only sums of float32, float64 and bfloat16 are modelled");
+    Work work{.name = "an all-reduce",
+              .uses = {{"the input", input, signature.input_bytes()},
+                       {"the output", output, signature.output_bytes()}}};
+    for (const Use& use : work.uses) {
+      CheckUse(use, device);
+      Require(IsAligned(use.begin, signature.element_bytes()), ncclInvalidArgument,
+              "{} is misaligned", use.what);
+    }
+    // In place, the smaller is the rank's own part of the larger.
+    const auto distance =
+        static_cast<const std::byte*>(output) - static_cast<const std::byte*>(input);
+    const auto own = static_cast<ptrdiff_t>(
+        kind == CollectiveKind::kAllReduce ? 0 : comm.index * signature.bytes());
+    Require(distance == (kind == CollectiveKind::kAllGather ? -own : own) ||
+                !Overlap(work.uses[0], work.uses[1]),
+            ncclInvalidArgument, "the input and the output overlap in part");
+    signature.index = NextIndex(comm, point);
+    const auto sum = std::make_shared<AllReduce>(comm.group, comm.index, signature, input, output);
+    work.resume = [sum] { return sum->Resume(); };
+    comm.rank().connected = true;
+    comm.pending = [group = comm.group, device, stream, work] {
+      if (!std::ranges::all_of(group->ranks, &Rank::connected)) return false;
+      SubmitFrom(device, stream, work);
+      return true;
+    };
+  });
+}
+
 }  // namespace
 
 extern "C" {
@@ -137,35 +177,20 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId i
 
 ncclResult_t ncclAllReduce(const void* input, void* output, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t handle, cudaStream_t stream) {
-  return Begin(__func__, [&] {
-    Communicator& comm = FindIdle(handle);
-    Require(!comm.finalized, ncclInvalidUsage, "the communicator is finalized");
-    const int device = comm.rank().device.value_or(-1);
-    RequireCurrent(device, "communicator");
-    const CapturePoint& point = UsableStream(stream).point;
-    Signature signature{count, type, point.active(), 0};
-    Require(op == ncclSum && signature.element_bytes() != 0, ncclInvalidArgument,
-            "only sums of float32, float64 and bfloat16 are modelled");
-    Work work{.name = "an all-reduce",
-              .uses = {{"the input", input, signature.bytes()},
-                       {"the output", output, signature.bytes()}}};
-    for (const Use& use : work.uses) {
-      CheckUse(use, device);
-      Require(IsAligned(use.begin, signature.element_bytes()), ncclInvalidArgument,
-              "{} is misaligned", use.what);
-    }
-    Require(input == output || !Overlap(work.uses[0], work.uses[1]), ncclInvalidArgument,
-            "the input and the output overlap in part");
-    signature.index = NextIndex(comm, point);
-    const auto sum = std::make_shared<AllReduce>(comm.group, comm.index, signature, input, output);
-    work.resume = [sum] { return sum->Resume(); };
-    comm.rank().connected = true;
-    comm.pending = [group = comm.group, device, stream, work] {
-      if (!std::ranges::all_of(group->ranks, &Rank::connected)) return false;
-      SubmitFrom(device, stream, work);
-      return true;
-    };
-  });
+  return Enqueue(__func__, CollectiveKind::kAllReduce, input, output, count, type, op, handle,
+                 stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* input, void* output, size_t count, ncclDataType_t type,
+                               ncclRedOp_t op, ncclComm_t handle, cudaStream_t stream) {
+  return Enqueue(__func__, CollectiveKind::kReduceScatter, input, output, count, type, op, handle,
+                 stream);
+}
+
+ncclResult_t ncclAllGather(const void* input, void* output, size_t count, ncclDataType_t type,
+                           ncclComm_t handle, cudaStream_t stream) {
+  return Enqueue(__func__, CollectiveKind::kAllGather, input, output, count, type, ncclSum, handle,
+                 stream);
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {

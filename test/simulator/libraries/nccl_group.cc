@@ -66,7 +66,12 @@ void Meet(Group& group) {
                                Describe(parts[rank]->signature)));
       return;
     }
-    Accumulate(first.type, sums, parts[rank]->values);
+    const Bytes& values = parts[rank]->values;
+    if (first.kind == CollectiveKind::kAllGather) {
+      sums.insert(sums.end(), values.begin(), values.end());
+    } else {
+      Accumulate(first.type, sums, values);
+    }
   }
   for (Rank::Running* part : parts) *part = {first, sums, true};
 }
@@ -90,6 +95,7 @@ AllReduce::AllReduce(std::shared_ptr<Group> group, int rank, const Signature& si
                      const void* input, void* output)
     : group_(std::move(group)),
       rank_(group_->ranks[rank]),
+      first_(signature.kind == CollectiveKind::kReduceScatter ? rank * signature.bytes() : 0),
       signature_(signature),
       input_(static_cast<const std::byte*>(input)),
       output_(output) {
@@ -105,9 +111,9 @@ bool AllReduce::Resume() {
   const auto abandoned = [&] { return rank_.aborted || group_->error == ncclInvalidUsage; };
   if (!started_ && !abandoned()) Start();
   if (abandoned()) {
-    std::memset(output_, kPoison, signature_.bytes());
+    std::memset(output_, kPoison, signature_.output_bytes());
   } else if (rank_.running && rank_.running->summed) {
-    std::memcpy(output_, rank_.running->values.data(), signature_.bytes());
+    std::memcpy(output_, rank_.running->values.data() + first_, signature_.output_bytes());
     ++Count().all_reduces;
   } else {
     return false;
@@ -127,7 +133,7 @@ void AllReduce::Start() {
   }
   next = signature_.index + 1;
   started_ = true;
-  rank_.running = Rank::Running{signature_, {input_, input_ + signature_.bytes()}};
+  rank_.running = Rank::Running{signature_, {input_, input_ + signature_.input_bytes()}};
   Meet(*group_);
   Wake();
 }

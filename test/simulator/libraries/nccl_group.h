@@ -13,16 +13,24 @@
 
 namespace singa::simulator {
 
-/// What the ranks must agree on in one all-reduce.
+enum class CollectiveKind : uint8_t { kAllReduce, kReduceScatter, kAllGather };
+
+/// What the ranks must agree on in one collective call.
 struct Signature {
-  size_t count;
+  size_t count;  ///< Of the smaller of the input and the output.
   ncclDataType_t type;
   bool captured;
   int64_t index;  ///< Among its rank's calls in that capture, or among those outside any.
+  CollectiveKind kind;
+  size_t ranks;
 
   /// 0 for a type that is not modelled.
   size_t element_bytes() const;
   size_t bytes() const { return count * element_bytes(); }
+  size_t input_bytes() const {
+    return bytes() * (kind == CollectiveKind::kReduceScatter ? ranks : 1);
+  }
+  size_t output_bytes() const { return bytes() * (kind == CollectiveKind::kAllGather ? ranks : 1); }
   bool operator==(const Signature&) const = default;
 };
 
@@ -52,8 +60,8 @@ struct Group {
   void Refuse(const char* call, const std::string& reason);
 };
 
-/// One rank's part in an all-reduce. It reads as early, and writes as late, as its stream allows. A
-/// sum that is aborted or refused leaves NaN.
+/// One rank's part in an all-reduce, or in either of its halves. It reads as early, and writes as
+/// late, as its stream allows. A sum that is aborted or refused leaves NaN.
 class AllReduce {
  public:
   AllReduce(std::shared_ptr<Group> group, int rank, const Signature& signature, const void* input,
@@ -70,6 +78,7 @@ class AllReduce {
 
   std::shared_ptr<Group> group_;
   Rank& rank_;
+  size_t first_;  // Where its output starts in the result.
   Signature signature_;
   const std::byte* input_;
   void* output_;

@@ -10,8 +10,8 @@ const singa::cuda::NcclLibrary& singa::cuda::OpenNccl() {
     throw InputError("the library libnccl.so.2 is missing");
   }
   static constexpr NcclLibrary kLibrary{
-      ncclGetUniqueId, ncclCommInitRankConfig, ncclCommGetAsyncError,
-      ncclAllReduce,   ncclCommFinalize,       ncclCommDestroy,
-      ncclCommAbort,   ncclGetErrorString,     ncclGetLastError};
+      ncclGetUniqueId,   ncclCommInitRankConfig, ncclCommGetAsyncError, ncclAllReduce,
+      ncclReduceScatter, ncclAllGather,          ncclCommFinalize,      ncclCommDestroy,
+      ncclCommAbort,     ncclGetErrorString,     ncclGetLastError,      true};
   return kLibrary;
 }

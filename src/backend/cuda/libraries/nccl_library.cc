@@ -2,8 +2,11 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+
 #include "backend/modules/nvidia_libraries.h"
 #include "core/check.h"
+#include "core/system/module_path.h"
 
 namespace singa::cuda {
 namespace {
@@ -19,11 +22,20 @@ NcclLibrary Load() {
   find(nccl.init_rank, "ncclCommInitRankConfig");
   find(nccl.get_async_error, "ncclCommGetAsyncError");
   find(nccl.all_reduce, "ncclAllReduce");
+  find(nccl.reduce_scatter, "ncclReduceScatter");
+  find(nccl.all_gather, "ncclAllGather");
   find(nccl.finalize, "ncclCommFinalize");
   find(nccl.destroy, "ncclCommDestroy");
   find(nccl.abort, "ncclCommAbort");
   find(nccl.get_error_string, "ncclGetErrorString");
   find(nccl.get_last_error, "ncclGetLastError");
+  decltype(&ncclGetVersion) get_version = nullptr;
+  find(get_version, "ncclGetVersion");
+  int version = 0;
+  get_version(&version);
+  constexpr const char* kImplicitOrder = "NCCL_LAUNCH_ORDER_IMPLICIT";
+  setenv(kImplicitOrder, "1", 0);
+  nccl.orders_launches = version >= NCCL_VERSION(2, 26, 0) && Environment(kImplicitOrder) == "1";
   return nccl;
 }
 
