@@ -162,10 +162,15 @@ void ConfigureMpi(const Launch& launch, const std::string& interface) {
     suggest("OMPI_MCA_btl", "self,vader");
     suggest("UCX_TLS", "self,sm");
     suggest("FI_PROVIDER", "shm");
-  } else if (!interface.empty()) {
-    suggest("OMPI_MCA_btl_tcp_if_include", interface);
-    suggest("FI_TCP_IFACE", interface);
+    return;
   }
+  // A larger message would first ask for leave, and the answer wait behind the other side's data.
+  for (const char* limit : {"OMPI_MCA_btl_tcp_eager_limit", "OMPI_MCA_btl_tcp_rndv_eager_limit",
+                            "OMPI_MCA_btl_tcp_max_send_size"})
+    suggest(limit, std::to_string(kCallBytes / 2 + 4096));
+  if (interface.empty()) return;
+  suggest("OMPI_MCA_btl_tcp_if_include", interface);
+  suggest("FI_TCP_IFACE", interface);
 }
 
 }  // namespace
