@@ -30,7 +30,7 @@ add_dependencies(system_tests singa_curl)
 # Two sets run apart, which evens out the work: the tests that try every case of a kind, and those
 # of failing processes, which mostly wait.
 set(exhaustive Sigkill.*:FullDisk.*:Of/Mutation.*:OldJobs.*)
-set(failing Recovery.*:Asynchronous.*)
+set(failing Recovery.*:Asynchronous.*:UnderMpi.*:As/Sharded.*)
 # These load the toolkit's stub in the place of a driver, which no other test should find.
 set(described *DescribedGpu.*)
 add_test(NAME system_tests

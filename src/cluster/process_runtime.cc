@@ -223,9 +223,13 @@ void ProcessRuntime::Build(Member& member, bool evaluate) {
 
   Worker& worker = member.training->worker;
   RequireFit(config_.job, topology(), worker);
-  const GroupExchange::Context context{
-      member.address,           cluster,       *worker.train_net().setup().params,
-      worker.updater().parts(), *member.group, run_folder_};
+  const GroupExchange::Context context{member.address,
+                                       cluster,
+                                       *worker.train_net().setup().params,
+                                       worker.updater().parts(),
+                                       *member.group,
+                                       run_folder_,
+                                       config_.job.proto().train_one_batch().alg() != kUserAlg};
   worker.state().SetExchange(WithFaults(
       member.socket
           ? MakeServerExchange(context, topology(), std::move(*member.socket), member.versions)

@@ -144,6 +144,7 @@ class Attempt {
 RunResult SuperviseTraining(const ProcessConfig& config, const Topology& topology,
                             const RunOptions& options) {
   Json order = {{"folder", options.folder}, {"existing", options.existing}};
+  const io::ScopedRunLog run_log;
   std::set<std::string> notices;
   const OnEvent on_event = [&](Event kind, const Json& value) {
     if (kind == Event::kClaim) {

@@ -18,6 +18,8 @@ namespace {
 
 /// The most that one call works on, which bounds our buffers and MPI's.
 constexpr size_t kCallBytes = size_t{4} << 20;
+/// With many ranks a call works on more, as each part is a message.
+constexpr size_t kLeastPartBytes = size_t{64} << 10;
 
 class MpiCollective final : public Collective {
  public:
@@ -59,7 +61,7 @@ class MpiCollective final : public Collective {
   template <typename Work>
   void InCalls(std::span<std::byte> all, const Work& call) const {
     const size_t stride = all.size() / size();
-    const size_t most = AlignUp(kCallBytes / size());
+    const size_t most = AlignUp(std::max(kCallBytes / size(), kLeastPartBytes));
     for (size_t first = 0; first < stride; first += most)
       call({&all[first], static_cast<int>(std::min(most, stride - first)), stride});
   }

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "core/system/module_path.h"
+#include "io/durable.h"
+#include "io/folder.h"
 #include "singa/core/logging.h"
 
 namespace singa {
@@ -30,7 +32,8 @@ struct Line {
 /// The state of LogTo::kRunFolder.
 struct RunLog {
   std::mutex mutex;
-  io::Path folder;  ///< Empty until the file is open.
+  bool open = false;  ///< Until then, lines wait.
+  io::Path folder;    ///< Empty without a file.
   std::vector<Line> waiting;
 
   RunLog() {
@@ -67,7 +70,7 @@ void Log(Severity severity, std::string_view line, std::source_location where) {
   if (log_destination == LogTo::kRunFolder) {
     RunLog& log = RunLog::Get();
     const std::scoped_lock lock(log.mutex);
-    if (log.folder.empty() && !FLAGS_logtostderr) {
+    if (!log.open && !FLAGS_logtostderr) {
       log.waiting.push_back(std::move(entry));
       return;
     }
@@ -80,14 +83,22 @@ void OpenLog(const Path& run_folder, const std::string& name) {
   RunLog& log = RunLog::Get();
   const std::scoped_lock lock(log.mutex);
   const Path folder = run_folder / "logs";
-  // A machine that cannot write there trains all the same.
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error || folder == log.folder) return;
+  log.open = true;
+  google::SetLogDestination(google::GLOG_INFO, "");
+  MakeFolder(folder);
   log.folder = folder;
   google::SetLogSymlink(google::GLOG_INFO, name.c_str());
   google::SetLogDestination(google::GLOG_INFO, (folder / (name + ".")).c_str());
   for (const Line& line : std::exchange(log.waiting, {})) line.Emit();
+}
+
+ScopedRunLog::~ScopedRunLog() {
+  if (log_destination != LogTo::kRunFolder) return;
+  RunLog& log = RunLog::Get();
+  const std::scoped_lock lock(log.mutex);
+  log.open = false;
+  log.folder.clear();
+  log.waiting.clear();
 }
 
 std::string PointerToLog(int rank) {

@@ -25,8 +25,17 @@ void Log(Severity severity, std::string_view line,
          std::source_location where = std::source_location::current());
 
 /// With LogTo::kRunFolder, starts the file of this process, with the lines so far. `name` is such
-/// as "rank1". Nothing is written to the folder before, as the run may yet be refused.
+/// as "rank1". Nothing is written to the folder before, as the run may yet be refused. Throws
+/// Error if it cannot make the folder, and lines then go nowhere.
 void OpenLog(const Path& run_folder, const std::string& name);
+/// Ends that file at the end of its scope, so that the next run's first lines wait for their own.
+class ScopedRunLog {
+ public:
+  ScopedRunLog() = default;
+  ScopedRunLog(const ScopedRunLog&) = delete;
+  ScopedRunLog& operator=(const ScopedRunLog&) = delete;
+  ~ScopedRunLog();
+};
 /// Returns " (log: <path>)" for that process of the run, or nothing until OpenLog has made a file.
 std::string PointerToLog(int rank);
 

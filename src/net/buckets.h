@@ -13,6 +13,10 @@ inline constexpr int64_t kHostBucketKib = 1024;
 /// The same between GPUs.
 inline constexpr int64_t kDeviceBucketKib = 16384;
 
+/// The least that each worker's part of a sharded bucket has by default. The parts travel as a
+/// message each, so with many workers smaller ones would cost more in messages than in bytes.
+inline constexpr int64_t kLeastPartKib = 64;
+
 /// Consecutive parameters of the flat buffers, whose gradients are summed in one go.
 struct Bucket {
   int64_t begin = 0;

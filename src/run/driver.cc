@@ -162,6 +162,14 @@ class RunCoordinator {
   std::unique_ptr<Recorder> recorder_;
 };
 
+void OpenLogOf(int rank, const io::Path& folder) {
+  try {
+    io::OpenLog(folder, fmt::format("rank{}", rank));
+  } catch (const Error&) {
+    if (rank == 0) throw;  // The others need not have the run folder.
+  }
+}
+
 RunResult TrainInProcess(const ProcessConfig& config, const RunOptions& options,
                          const std::function<void()>& on_claim) {
   const bool leads = config.launch.process == 0;
@@ -186,7 +194,7 @@ RunResult TrainInProcess(const ProcessConfig& config, const RunOptions& options,
   bool finished = false;
   try {
     if (begun) {
-      io::OpenLog(options.folder, fmt::format("rank{}", config.launch.process));
+      OpenLogOf(config.launch.process, options.folder);
       runtime.Run(leads ? coordinator->recorder() : nullptr, options.stop, [&](Training& training) {
         BlamingLayers(config.job, [&] {
           const bool done = training.worker.Run();
@@ -214,6 +222,7 @@ RunResult TrainInProcess(const ProcessConfig& config, const RunOptions& options,
 
 RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
                     const std::function<void()>& on_claim) {
+  const io::ScopedRunLog run_log;
   RunOptions logging = options;
   logging.on_notice = [&options](const std::string& notice) {
     io::Log(io::Severity::kWarning, notice);

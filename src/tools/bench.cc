@@ -42,8 +42,12 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
     }
     worker.state().runner->RequireFiniteLoss();
   };
+  const auto bytes_sent = [&] {  // The last step's values may still be on their way.
+    for (Param* param : training.train_net->params()) worker.Collect(*param, step);
+    return exchange.bytes_sent();
+  };
   train(kWarmupSteps);
-  const size_t sent_before = exchange.bytes_sent();
+  const size_t sent_before = bytes_sent();
   const int burst = training.device->asynchronous() && exchange.recordable() ? 10 : 1;
   std::vector<Milliseconds> bursts;
   Milliseconds total{};
@@ -53,7 +57,7 @@ BenchResult TimeSteps(Training& training, const BenchOptions& options, bool firs
     training.device->Synchronize();
     total += bursts.emplace_back(std::chrono::steady_clock::now() - start);
   }
-  const size_t sent = exchange.bytes_sent() - sent_before;
+  const size_t sent = bytes_sent() - sent_before;
   enough = first;
   while (!stopped) train(burst);
   exchange.Gather(step);

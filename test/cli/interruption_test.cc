@@ -128,11 +128,14 @@ TEST_F(Sigkill, WhileOverwritingLeavesARunThatResumes) {
 
 class FullDisk : public Sigkill {
  protected:
-  /// Whether the command came to that call. It must then have failed, and said where and why.
+  /// Whether the command came to that call. It must then have failed, and said where and why. Only
+  /// a log is not worth a run.
   static bool FailedAt(const char* fault, int call, const std::string& command) {
     const Outcome outcome =
         Singa(command, {{"LD_PRELOAD=" SINGA_FAULT_MODULE, fmt::format("{}={}", fault, call)}});
     const bool struck = outcome.err.find("[the disk is full]") != std::string::npos;
+    if (outcome.status == 0 && Says(outcome.err, {"Could not create log file: No space"}))
+      return struck;
     const int failure = Says(outcome.err, {"the run folder must be writable"}) ? 2 : 1;
     EXPECT_EQ(outcome.status, struck ? failure : 0) << outcome.err;
     EXPECT_TRUE(!struck || Says(outcome.err, {": cannot ", "No space left on device"}))

@@ -46,6 +46,15 @@ TEST_F(Logs, GlogsVariablesChooseHowMuchAndWhere) {
                     {"] rank 0 of 1"}));
 }
 
+TEST_F(Logs, EachFoldHasItsOwnFirstLines) {
+  ASSERT_TRUE(Ended(Cli("run", "", "--folds 2"), 0));
+  for (const char* log : {"run/fold1/logs/rank0.INFO", "run/fold2/logs/rank0.INFO"}) {
+    const std::string text = ReadFile(log);
+    EXPECT_TRUE(Says(text, {"rank 0 of 1"}));
+    EXPECT_EQ(text.find("rank 0 of 1"), text.rfind("rank 0 of 1"));
+  }
+}
+
 TEST_F(Logs, NeitherTheLibraryNorARefusedRunWritesAny) {
   Train();
   EXPECT_EQ(Cli("run", "").status, 2);

@@ -149,6 +149,13 @@ TEST_P(Sharded, AWorkerThatDoesNotSeeTheRunFolderSendsItsShardToTheFirst) {
   EXPECT_EQ(TensorsOf("run0", 9), TensorsOf("shared", 9));
 }
 
+TEST_P(Sharded, ShardsThatDoNotFitTheDiskAreRemoved) {
+  const Outcome outcome =
+      Cli("run", "", "--workers 2 --set validate_freq=0", {.file_size_limit = 8000});
+  EXPECT_TRUE(Ended(outcome, 1, {".shard", "File too large"}));
+  EXPECT_EQ(NamesIn("run/checkpoint"), Strings());
+}
+
 TEST_P(Sharded, TheBestModelIsThatOfOneWorker) {
   // Training makes it worse on these.
   std::string wrong = Images("val", 20).labels;

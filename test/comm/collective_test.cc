@@ -104,8 +104,9 @@ TEST_P(CollectiveTest, AReduceScatterAndAnAllGatherAreTheHalvesOfASum) {
 
 TEST(MessagePack, RefusesWhatIsNestedTooDeepOrCutOff) {
   EXPECT_EQ(comm::Unpack(std::string(64, '\x91') + '\x07', "it").flatten().front(), 7);
-  EXPECT_TRUE(Refuses([] { comm::Unpack(std::string(1000000, '\x91'), "it"); }, "more than 64 deep"));
-  EXPECT_TRUE(Refuses([] { comm::Unpack("\x92\x01", "it"); }, "it is damaged"));
+  EXPECT_TRUE(
+      Refuses([] { comm::Unpack(std::string(1000000, '\x91'), "it"); }, {"more than 64 deep"}));
+  EXPECT_TRUE(Refuses([] { comm::Unpack("\x92\x01", "it"); }, {"it is damaged"}));
 }
 
 TEST_P(CollectiveTest, SharesBytesOfAnyLength) {

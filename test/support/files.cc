@@ -69,8 +69,9 @@ Strings Split(const std::string& text, char separator) {
 
 std::map<std::string, size_t> RepeatableFingerprint(const fs::path& run) {
   auto hashes = Fingerprint(run);
-  std::erase_if(hashes,
-                [](const auto& file) { return file.first.starts_with("events.out.tfevents."); });
+  std::erase_if(hashes, [](const auto& file) {
+    return file.first.starts_with("events.out.tfevents.") || file.first.starts_with("logs");
+  });
   return hashes;
 }
 

@@ -37,7 +37,7 @@ void Damage(const fs::path& path);
 Strings NamesIn(const fs::path& folder);
 /// A hash of every file below a folder, by relative path. Folders have 0.
 std::map<std::string, size_t> Fingerprint(const fs::path& folder);
-/// The same without the events, which have times in them.
+/// The same without the events and the logs, which have times in them.
 std::map<std::string, size_t> RepeatableFingerprint(const fs::path& run);
 
 Strings Split(const std::string& text, char separator = '\n');

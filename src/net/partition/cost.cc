@@ -149,7 +149,10 @@ CostModel::Step CostModel::OfDataParallelStep(const PartitionPlan& plan, std::ve
   };
   Cost sums;
   Cost last;  // The bucket with which the backward pass ends.
-  for (const Bucket& bucket : CutBuckets(trained, basis_.bucket_elements)) {
+  const int64_t least = level == ShardLevel::kNone || basis_.shard.unit_elements
+                            ? 0
+                            : workers * kLeastPartKib * 1024 / int64_t{sizeof(float)};
+  for (const Bucket& bucket : CutBuckets(trained, std::max(basis_.bucket_elements, least))) {
     const int64_t size = bucket.end - bucket.begin;
     last = level == ShardLevel::kNone ? OfAllReduce(size, workers) : half(size);
     if (level == ShardLevel::kNone) last.seconds += 2 * delay;

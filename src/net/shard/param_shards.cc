@@ -23,7 +23,8 @@ int64_t FloatsOf(int64_t elements, DType dtype) {
 ParamShards::ParamShards(const ShardRequest& request, std::span<const Member> members,
                          const std::shared_ptr<Device>& device)
     : request_(request) {
-  const int64_t kib = device->asynchronous() ? kDeviceBucketKib : kHostBucketKib;
+  const int64_t kib = std::max(device->asynchronous() ? kDeviceBucketKib : kHostBucketKib,
+                               request.workers * kLeastPartKib);
   const int64_t fewest = request.unit_elements.value_or(kib * 1024 / int64_t{sizeof(float)});
   for (const bool trainable : {true, false}) {
     for (const bool pinned : {false, true}) AddUnits(members, trainable, pinned, fewest);

@@ -21,6 +21,8 @@ class GroupExchange : public ParamExchange {
     UpdateParts& updater;
     comm::WorkerGroup& group;
     io::Path folder = {};  ///< Where worker 0.0 may keep what it has gathered.
+    bool collects =
+        false;  ///< Whether the worker is known to call Collect before it reads a value.
   };
 
   void FinishStep(int64_t step) override;

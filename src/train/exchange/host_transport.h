@@ -19,6 +19,8 @@ class HostTransport final : public ops::ShardTransport {
   void StartReduceScatter(const Tensor& whole) override { Start({whole}); }
   void StartAllGather(const Tensor& part, const Tensor& whole) override { Start({whole, part}); }
   void FinishSums() override { executor_.Finish(); }
+  /// Does not wait for so many of the last transfers.
+  void FinishAllBut(size_t last) { executor_.FinishAllBut(last); }
 
  private:
   struct Transfer {

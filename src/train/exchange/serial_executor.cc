@@ -22,9 +22,9 @@ void SerialExecutor::Add() {
   changed_.notify_all();
 }
 
-void SerialExecutor::Finish() {
+void SerialExecutor::FinishAllBut(size_t last) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return done_ == added_ || failure_; });
+  changed_.wait(lock, [&] { return done_ + last >= added_ || failure_; });
   if (failure_) std::rethrow_exception(failure_);
 }
 

@@ -20,7 +20,9 @@ class SerialExecutor {
 
   void Add();
   /// Waits for all of them. Throws what one threw, and none runs after that.
-  void Finish();
+  void Finish() { FinishAllBut(0); }
+  /// The same without waiting for so many of the last.
+  void FinishAllBut(size_t last);
 
  private:
   void Serve();

@@ -24,8 +24,10 @@ class ShardedExchange : public GroupExchange {
   }
 
   void Gather(int64_t step) override { saving_ = step; }
+  void Finish(int64_t /*step*/) override { transport().FinishSums(); }
 
   void GatherParts(bool with_state) override {
+    transport().FinishSums();
     if (has_values_ && !with_state) return;
     comm::Collective& group = context().group.layers();
     NamedTensors trained;
@@ -56,6 +58,9 @@ class ShardedExchange : public GroupExchange {
     return *context().group.device_reducer();
   }
 
+  /// Null over the devices' own interconnect.
+  HostTransport* host_transport() { return through_host_ ? &*through_host_ : nullptr; }
+
  private:
   /// Returns false if some worker is on a machine that does not see the run folder.
   bool TryWriteShards(const NamedTensors& values, const NamedTensors& state) {
@@ -67,12 +72,18 @@ class ShardedExchange : public GroupExchange {
               "not all see the run folder, so worker 0.0 saves the others' shards");
       return false;
     }
-    for (const auto& [file, tensors] :
-         {std::pair(CheckpointFolder::kModel, &values), {CheckpointFolder::kUpdater, &state}}) {
-      if (tensors->empty()) continue;
-      group.monitor().faults().Reach(context().worker,
-                                     tensors == &values ? "model_shard" : "updater_shard", saving_);
-      gathered_.metadata[file] = WriteShard(group, *tensors, staged / file);
+    const auto write = [&](const char* file, const NamedTensors& tensors, const char* point) {
+      if (tensors.empty()) return;
+      group.monitor().faults().Reach(context().worker, point, saving_);
+      gathered_.metadata[file] = WriteShard(group, tensors, staged / file);
+    };
+    try {
+      write(CheckpointFolder::kModel, values, "model_shard");
+      write(CheckpointFolder::kUpdater, state, "updater_shard");
+    } catch (const Error&) {
+      std::error_code ignored;
+      std::filesystem::remove_all(staged, ignored);  // A full disk gets its space back.
+      throw;
     }
     io::Log(io::Severity::kInfo,
             fmt::format("{} has written its shards of step {}", group.name(), saving_));
@@ -91,7 +102,9 @@ class ShardedExchange : public GroupExchange {
   bool has_values_ = false;
 };
 
-/// A unit's gradients leave as soon as they are whole, while backward goes on.
+/// A unit's gradients leave as soon as they are whole, while backward goes on. Through the host,
+/// its new values arrive while the next forward pass is on its way to them. A recorded step cannot
+/// leave that to the next.
 class StateSharding final : public ShardedExchange {
  public:
   explicit StateSharding(const Context& given)
@@ -119,7 +132,12 @@ class StateSharding final : public ShardedExchange {
     context().updater.Apply(halt);
     for (const ParamShards::Unit& unit : shards_.units())
       transport().StartAllGather(unit.own_values, unit.values);
-    transport().FinishSums();
+    if (host_transport() == nullptr || !context().collects) transport().FinishSums();
+  }
+
+  void Collect(Param& param, int64_t /*step*/) override {
+    if (host_transport() != nullptr && shards_.Has(param))
+      host_transport()->FinishAllBut(shards_.units().size() - 1 - shards_.UnitOf(param));
   }
 
  private:
