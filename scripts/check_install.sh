@@ -7,7 +7,7 @@ source "$(dirname "$0")/expect.sh"
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages binutils pkg-config libgoogle-glog-dev qemu-user
+install_packages binutils pkg-config qemu-user
 source_dir=$PWD
 hosts=$source_dir/test/hosts
 soname=libsinga.so.$(version_part MAJOR).$(version_part MINOR)
@@ -76,6 +76,7 @@ check_hosts() {
     expect "$link: a layer is linked in" 0 '^layer Twice$' "hosts/plain_$link"
     expect "$link: the host defines LOG and CHECK" 0 '^mine: trained' "hosts/own_macros_$link"
     expect "$link: the host initialises glog" 0 'own_glog.*trained twice' "hosts/own_glog_$link"
+    expect "$link: singa logs there when asked" 0 '^I.*rank 0 of 1' "hosts/own_glog_$link"
     expect "$link: the host has its own schemas" 0 \
       '^job.proto office.JobProto onnx.proto onnx.ModelProto$' "hosts/own_schemas_$link"
     expect "$link: the host has an extension block" 0 '^trained$' "hosts/extension_$link"

@@ -46,7 +46,7 @@ compare() {
     --set "cluster.hardware.gflops=$gflops" | jq '.. | .predicted_scaling? // empty | last.ms_per_step')
   measured=$(mpirun_on "${hosts[*]:0:workers}" "$singa" bench "${job[@]}" --device cluster \
     2>"$run.log" | jq .ms_per_step)
-  check "$run" "$(printf 'a step takes %.0f ms, within 20%% of the predicted %.0f' "$measured" "$predicted")" \
+  check "$run" "$(printf 'the predicted %.0f ms are within 20%% of the measured %.0f' "$predicted" "$measured")" \
     awk "BEGIN { exit !($predicted > 0.8 * $measured && $predicted < 1.2 * $measured) }"
 }
 

@@ -4,8 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages git shellcheck python3-venv clang-format-22 clang-tidy-22 libomp-22-dev \
-  libgoogle-glog-dev
+install_packages git shellcheck python3-venv clang-format-22 clang-tidy-22 libomp-22-dev
 
 python_tools=(ruff==0.17.8 mypy==2.5.0 protobuf==7.37.1)
 venv=${XDG_CACHE_HOME:-$HOME/.cache}/singa/venv

@@ -38,7 +38,9 @@ def forward(links: list[int], bytes_per_second: float, delay: float) -> None:
             source, target = links.index(link), packet[19] - 1
             if packet[0] >> 4 != 4 or not 0 <= target < len(links):
                 continue
-            sending[source] = max(sending[source], time.monotonic()) + len(packet) / bytes_per_second
+            sending[source] = (
+                max(sending[source], time.monotonic()) + len(packet) / bytes_per_second
+            )
             heapq.heappush(on_the_way, (sending[source], next(order), ~target, packet))
         while on_the_way and on_the_way[0][0] <= time.monotonic():
             due, number, target, packet = heapq.heappop(on_the_way)

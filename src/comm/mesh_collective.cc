@@ -43,8 +43,8 @@ class MeshCollective final : public Collective {
     if (size() == 1) return;
     if (!TakesOneRound(static_cast<double>(values.size_bytes()), size())) {
       InRounds(values, [this](const auto& part) {
-        SumOwnPart(part);
-        GatherParts(part);
+        this->SumOwnPart(part);
+        this->GatherParts(part);
       });
       return;
     }

@@ -10,12 +10,12 @@ namespace {
 struct DepthGuard : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
   int depth = 0;
 
-  // NOLINTBEGIN(readability-identifier-naming): the parser calls them.
+  // NOLINTBEGIN(readability-identifier-naming, bugprone-derived-method-*): the parser calls them.
   bool start_object(size_t /*size*/) { return ++depth <= io::kMaxJsonNesting; }
   bool start_array(size_t /*size*/) { return ++depth <= io::kMaxJsonNesting; }
   bool end_object() { return --depth >= 0; }
   bool end_array() { return --depth >= 0; }
-  // NOLINTEND(readability-identifier-naming)
+  // NOLINTEND(readability-identifier-naming, bugprone-derived-method-*)
 };
 
 }  // namespace

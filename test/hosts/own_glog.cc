@@ -11,6 +11,7 @@ int main(int /*argc*/, char** argv) {
     host::ExpectToLearn(job);
     FLAGS_logtostderr = true;
     google::InitGoogleLogging(argv[0]);
+    singa::SetLogging(singa::LogTo::kGlog);
     host::ExpectToLearn(job);
     CHECK_EQ(job.notices().size(), 0U);
     LOG(INFO) << "trained twice";

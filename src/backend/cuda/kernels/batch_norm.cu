@@ -195,9 +195,9 @@ __global__ void FindCorrections(ChannelTiles tiles, const double* partials, int6
 
 // Blackwell's compiler needs more registers for the next kernel than two blocks would leave it.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 1000
-constexpr int kGradientTiles = 1;
+[[maybe_unused]] constexpr int kGradientTiles = 1;
 #else
-constexpr int kGradientTiles = kTilesPerMultiprocessor;
+[[maybe_unused]] constexpr int kGradientTiles = kTilesPerMultiprocessor;
 #endif
 
 /// `addend` is null, or dx.
