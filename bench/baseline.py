@@ -71,9 +71,9 @@ def cpu_model() -> str:
 
 
 def main() -> int:
-    every_job = sorted(path.stem for path in (BENCH / "jobs").glob("*.conf"))
+    recorded = json.loads(RECORD.read_text())["jobs"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=every_job)
+    parser.add_argument("jobs", nargs="*", default=list(recorded), help="default: those recorded")
     parser.add_argument("--bin", type=Path, default=default_bin())
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--against", type=Path, help="the folder of another singa")
@@ -90,7 +90,8 @@ def main() -> int:
         record = {"cpu": cpu_model(), "threads": options.threads, "jobs": jobs}
         RECORD.write_text(json.dumps(record, indent=2) + "\n")
         return 0
-    recorded = json.loads(RECORD.read_text())["jobs"]
+    if not options.against and (unknown := sorted(set(options.jobs) - set(recorded))):
+        parser.error(f"{RECORD.name} has no figures for {', '.join(unknown)}; use --against")
     print("| Job | Weights | Arena, ratio | Time, ratio |\n| --- | --- | --- | --- |")
     passed = True
     for job in options.jobs:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tries examples/slurm/train.sbatch on a real Slurm of one node, which lives in a temporary folder
+# Tries srun and examples/slurm/train.sbatch on a real Slurm of one node, which lives in a temporary folder
 # and in namespaces of its own. Needs root and Debian, and installs no Slurm on the host.
 # Usage: check_slurm.sh [SINGA]. Default: build/bin/singa.
 set -euo pipefail
@@ -154,10 +154,22 @@ check_no_requeue() {
   check diverged "says so" has_said diverged 'finite'
 }
 
+check_steps() {
+  local short=(train job.conf --device cluster --set train_steps=5 --set cluster.timeout_seconds=5)
+  # script gives srun the terminal that --pty needs.
+  timeout 60 script --quiet --command "srun --ntasks=2 --pty bash -c '$singa ${short[*]} --out shell; true'" \
+    /dev/null &>shell.log </dev/null || true
+  check shell "is a lone process in an interactive shell" grep --quiet 'rank 0 of 1' shell/logs/rank0.INFO
+  timeout 60 srun --ntasks=2 --mpi=pmix "$singa" "${short[@]}" --out pmix &>pmix.log </dev/null || true
+  check pmix "sums through MPI" grep --quiet "MPI's collectives" pmix/logs/rank1.INFO
+  check pmix "finishes" test -e pmix/model.safetensors
+}
+
 enter_sandbox
 export SINGA=$singa CUDA_VISIBLE_DEVICES=''
 install_slurm
 start_slurm
+check_steps
 check_preemption all-reduce graceful 2
 check_preemption servers graceful 2
 check_preemption separate-server graceful 3
