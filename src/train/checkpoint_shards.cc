@@ -107,6 +107,11 @@ std::string WriteShard(comm::Collective& group, const NamedTensors& tensors, con
   return index.dump();
 }
 
+void RemoveShard(int worker, const io::Path& path) {
+  std::error_code ignored;
+  std::filesystem::remove(ShardPath(path.parent_path(), path.stem(), worker), ignored);
+}
+
 void LeaveToShards(const std::string& index, io::TensorFile& file) {
   const auto parsed = nlohmann::json::parse(index);
   for (const auto& entry : parsed.at("tensors").items()) file.tensors.erase(entry.key());

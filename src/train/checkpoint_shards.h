@@ -18,6 +18,9 @@ bool MakeSharedFolder(comm::Collective& group, const io::Path& folder);
 /// The tensors must be float32 pieces.
 std::string WriteShard(comm::Collective& group, const NamedTensors& tensors, const io::Path& path);
 
+/// Removes that worker's shard of the file at `path`, if there is one.
+void RemoveShard(int worker, const io::Path& path);
+
 /// Replaces the tensors of `file` that the index has by that.
 void LeaveToShards(const std::string& index, io::TensorFile& file);
 

@@ -153,7 +153,7 @@ TEST_P(Sharded, ShardsThatDoNotFitTheDiskAreRemoved) {
   const Outcome outcome =
       Cli("run", "", "--workers 2 --set validate_freq=0", {.file_size_limit = 8000});
   EXPECT_TRUE(Ended(outcome, 1, {".shard", "File too large"}));
-  EXPECT_EQ(NamesIn("run/checkpoint"), Strings());
+  EXPECT_EQ(NamesIn("run/checkpoint/.step0.partial"), Strings());
 }
 
 TEST_P(Sharded, TheBestModelIsThatOfOneWorker) {

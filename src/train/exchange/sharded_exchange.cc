@@ -81,8 +81,9 @@ class ShardedExchange : public GroupExchange {
       write(CheckpointFolder::kModel, values, "model_shard");
       write(CheckpointFolder::kUpdater, state, "updater_shard");
     } catch (const Error&) {
-      std::error_code ignored;
-      std::filesystem::remove_all(staged, ignored);  // A full disk gets its space back.
+      // A full disk gets its space back. The others remove their own, as they may still be writing.
+      for (const char* file : {CheckpointFolder::kModel, CheckpointFolder::kUpdater})
+        RemoveShard(group.rank(), staged / file);
       throw;
     }
     io::Log(io::Severity::kInfo,
