@@ -32,6 +32,7 @@ if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
   if(SINGA_INSTALL)
     include(cmake/Debian.cmake)
+    include(cmake/Python.cmake)
   endif()
 endif()
 

@@ -25,7 +25,7 @@ ROWS = [
     {"cluster", "predict", "run"},
     {"hub", "onnx"},
     {"tools"},
-    {"cli"},
+    {"c_api", "cli"},
 ]
 # The public headers of these folders are implemented in several rows. They count as of the lowest.
 PUBLIC_ROWS = {"job": "config", "tools": "onnx"}
@@ -68,7 +68,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
 
 
 def row_of(path: str) -> int | None:
-    folder = re.sub(r"^(src/|include/)?(singa/)?", "", path).split("/")[0]
+    folder = re.sub(r"^(src/|include/)?(singa/)?", "", path).split("/")[0].removesuffix(".h")
     if "singa/" in path:
         folder = PUBLIC_ROWS.get(folder, folder)
     return next((number for number, row in enumerate(ROWS) if folder in row), None)
@@ -82,7 +82,7 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
     if file.startswith("include/") and not public and (ours or "." in header):
         return "a public header may include only public and standard headers"
     compiled_in = header.startswith(
-        ("cli/", "comm/process/child_process.h", "core/printable.h", "io/durable.h")
+        ("cli/", "comm/process/child_process.h", "core/printable.h", "core/units.h", "io/durable.h")
     )
     if file.startswith("src/cli/") and ours and not public and not compiled_in:
         return "the command line may use only the public API"

@@ -121,14 +121,15 @@ foreach(library IN ITEMS singa singa_static)
 endforeach()
 
 # The command line sees only the public API, and has its own copy of how to start a process, how to
-# replace a file and how to print any bytes.
+# replace a file and how to print any bytes and amounts.
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_library(singa_cli_objects OBJECT EXCLUDE_FROM_ALL ${cli_sources})
 singa_unite_folders(singa_cli_objects)
 target_include_directories(singa_cli_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(singa_cli_objects PUBLIC
   singa_options CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-add_executable(singa_cli comm/process/child_process.cc core/printable.cc io/durable.cc)
+add_executable(singa_cli comm/process/child_process.cc core/printable.cc core/units.cc
+  io/durable.cc)
 set_target_properties(singa_cli PROPERTIES OUTPUT_NAME singa)
 target_link_libraries(singa_cli PRIVATE singa_cli_objects singa)
 

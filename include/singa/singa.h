@@ -33,6 +33,7 @@
 #include "singa/tools/gradient_check.h"
 #include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
+#include "singa/tools/progress.h"
 #include "singa/tools/run_report.h"
 #include "singa/tools/tokenize.h"
 #include "singa/tools/type_list.h"

@@ -2,32 +2,18 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "cli/commands.h"
 #include "cli/format.h"
-#include "singa/core/error.h"
 #include "singa/tools/export.h"
 #include "singa/tools/onnx.h"
 
 namespace singa::cli {
 namespace {
 
-std::string ExportFormatOf(const Arguments& arguments) {
-  if (!arguments.format.empty()) return arguments.format;
-  const std::filesystem::path ending = std::filesystem::path(arguments.out).extension();
-  return ending == ".gguf" || ending == ".GGUF" ? "gguf" : "onnx";
-}
-
-void ExportAs(const std::string& format, const std::string& dtype, const Arguments& arguments) {
-  const std::map<std::string, ExportFormat> formats = {
-      {"hf", ExportFormat::kHf}, {"peft", ExportFormat::kPeft}, {"gguf", ExportFormat::kGguf}};
-  const std::map<std::string, ExportDType> dtypes = {{"f32", ExportDType::kF32},
-                                                     {"bf16", ExportDType::kBf16},
-                                                     {"f16", ExportDType::kF16},
-                                                     {"q8_0", ExportDType::kQ8Blocks}};
-  const LanguageExportSummary made =
-      ExportLanguageModel(arguments.file, arguments.out, {formats.at(format), dtypes.at(dtype)});
+void ExportAs(const LanguageExportOptions& options, const Arguments& arguments) {
+  const std::string format = arguments.format.empty() ? "gguf" : arguments.format;
+  const std::string dtype = arguments.dtype.empty() ? "f32" : arguments.dtype;
+  const LanguageExportSummary made = ExportLanguageModel(arguments.file, arguments.out, options);
   if (arguments.json) {
     Json result = {{"file", arguments.out},
                    {"format", format},
@@ -76,13 +62,10 @@ int Import(const Arguments& arguments) {
 }
 
 int Export(const Arguments& arguments) {
-  const std::string format = ExportFormatOf(arguments);
-  const std::string dtype = arguments.dtype.empty() ? "f32" : arguments.dtype;
-  if (format != "onnx") {
-    ExportAs(format, dtype, arguments);
+  if (const auto options = ChooseExport(arguments.out, arguments.format, arguments.dtype)) {
+    ExportAs(*options, arguments);
     return 0;
   }
-  if (dtype != "f32") throw InputError("ONNX is written in f32; --dtype is for hf, peft and gguf");
   const ExportSummary made = ExportOnnx(arguments.file, arguments.out);
   if (arguments.format.empty() && !arguments.out.ends_with(".onnx") && arguments.device.on_notice)
     arguments.device.on_notice(arguments.out +

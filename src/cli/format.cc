@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cmath>
 
+#include "cli/terminal.h"
 #include "core/printable.h"
 
 namespace singa::cli {
@@ -24,18 +24,6 @@ bool CallsSomething(std::string_view text) {
 }
 
 }  // namespace
-
-std::string FormatCount(int64_t count) {
-  if (count < 1000) return std::to_string(count);
-  return fmt::format("{},{:03}", FormatCount(count / 1000), count % 1000);
-}
-
-std::string FormatDuration(std::chrono::duration<double> duration) {
-  const int64_t seconds = std::llround(duration.count());
-  if (seconds < 60) return fmt::format("{}s", seconds);
-  if (seconds < 3600) return fmt::format("{}m {:02}s", seconds / 60, seconds % 60);
-  return fmt::format("{}h {:02}m", seconds / 3600, seconds / 60 % 60);
-}
 
 std::string FormatLarge(double amount) {
   for (const char* prefix : {"", "k", "M", "G"}) {
@@ -75,8 +63,6 @@ std::string CsvCell(std::string text) {
   return cell + '"';
 }
 
-void PrintNotice(const std::string& notice) {
-  std::fprintf(stderr, "singa: note: %s\n", notice.c_str());
-}
+void PrintNotice(const std::string& notice) { StderrDisplay()->Print("singa: note: " + notice); }
 
 }  // namespace singa::cli

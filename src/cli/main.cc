@@ -13,8 +13,7 @@
 #include "cli/format.h"
 #include "cli/parser.h"
 #include "cli/printable_streams.h"
-#include "cli/terminal/check_progress.h"
-#include "cli/terminal/download_bar.h"
+#include "cli/terminal.h"
 #include "singa/core/logging.h"
 
 namespace singa::cli {
@@ -52,8 +51,8 @@ int main(int argc, char** argv) {
   try {
     singa::SetLogging(singa::LogTo::kRunFolder);
     cli::MakeStreamsPrintable();
-    cli::ShowDownloads();
-    cli::ShowDataChecks();
+    singa::ObserveDownloads(singa::ShowDownloadsOn(cli::StderrDisplay()));
+    singa::ObserveData(singa::ShowDataChecksOn(cli::StderrDisplay()));
     if (const std::optional<int> status = singa::RunIfSupervised()) return *status;
     const int status = cli::RunCommandLine(argc, argv, cli::Defaults());
     if (!cli::FinishOutput()) return cli::Complain("cannot write the output", cli::kExitFailed);

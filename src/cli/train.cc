@@ -6,7 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/format.h"
-#include "cli/progress.h"
+#include "cli/terminal.h"
 
 namespace singa::cli {
 namespace {
@@ -40,24 +40,6 @@ ExistingRun ExistingRunOf(const Arguments& arguments) {
   return arguments.overwrite ? ExistingRun::kOverwrite : ExistingRun::kRefuse;
 }
 
-Json ToJson(const RunResult& result, const Progress& progress) {
-  Json json = {{"finished", result.finished},
-               {"step", result.step},
-               {"device", progress.run().device},
-               {"device_description", progress.run().device_description},
-               {"cluster", progress.run().cluster},
-               {"restarts", result.restarts},
-               {"seconds", progress.elapsed().count()},
-               {"mean_ms_per_step", progress.step_time().count()},
-               {"data_wait_share", result.data_wait_share},
-               {"stopped_early", result.stopped_early},
-               {"checkpoint", result.checkpoint.string()}};
-  if (result.finished) json["model"] = result.model.string();
-  if (result.validation) json["val"] = Json::parse(result.validation->ToJson());
-  if (result.test) json["test"] = Json::parse(result.test->ToJson());
-  return json;
-}
-
 int StatusOf(bool finished) {
   if (finished) return 0;
   return stop_signal == SIGINT ? kExitInterrupted : kExitStopped;
@@ -66,20 +48,16 @@ int StatusOf(bool finished) {
 int PrintFolds(const CrossValidation& result, const Arguments& arguments) {
   if (!result.finished) PrintNotice("the cross-validation has stopped; continue with --resume");
   if (result.finished && result.folds.empty()) return 0;  // Another process has the results.
-  Json json = {
-      {"finished", result.finished}, {"folder", result.folder.string()}, {"folds", Json::array()}};
-  std::vector<std::vector<std::string>> rows = {{"Metric", "Mean", "Std"}};
-  for (const auto& [name, mean, deviation] : result.metrics) {
-    json["metrics"][name] = {{"mean", mean}, {"std", deviation}};
-    rows.push_back({name, fmt::format("{:.5g}", mean), fmt::format("{:.3g}", deviation)});
-  }
-  for (const Report& fold : result.folds) {
-    json["folds"].push_back(Json::parse(fold.ToJson()));
-    if (!arguments.json) fmt::print("Fold {}: {}\n", json["folds"].size(), fold.ToString());
-  }
   if (arguments.json) {
-    fmt::print("{}\n", ToLine(json));
-  } else if (result.finished) {
+    fmt::print("{}\n", TrainingProgress::ToJson(result));
+    return StatusOf(result.finished);
+  }
+  for (size_t i = 0; i < result.folds.size(); ++i)
+    fmt::print("Fold {}: {}\n", i + 1, result.folds[i].ToString());
+  if (result.finished) {
+    std::vector<std::vector<std::string>> rows = {{"Metric", "Mean", "Std"}};
+    for (const auto& [name, mean, deviation] : result.metrics)
+      rows.push_back({name, fmt::format("{:.5g}", mean), fmt::format("{:.3g}", deviation)});
     fmt::print("\n");
     PrintTable(rows, 1);
   }
@@ -99,48 +77,28 @@ void Log(const Arguments& arguments, const Report& report) {
 
 int Train(const Arguments& arguments) {
   HandleSignals();
-  Progress progress;
-  int64_t last_step = 0;
+  TrainingProgress progress(StderrDisplay());
   const Driver driver(ReadJob(arguments), arguments.device, arguments.cluster);
-  const RunOptions options = {
-      .folder = arguments.out,
-      .existing = ExistingRunOf(arguments),
-      .stop = &stop_requested,
-      .on_start =
-          [&](const RunStart& run) {
-            last_step = run.train_steps;
-            progress.Start(run);
-          },
-      .on_step = [&](const RunProgress& now) { progress.Step(now.step, now.loss); },
-      .on_report =
-          [&](const Report& report) {
-            Log(arguments, report);
-            // The last evaluation is the result, which goes to stdout.
-            if (report.phase == "train" || report.step < last_step) progress.Show(report);
-          },
-      .on_notice = PrintNotice};
+  const RunOptions options = {.folder = arguments.out,
+                              .existing = ExistingRunOf(arguments),
+                              .stop = &stop_requested,
+                              .on_start = [&](const RunStart& run) { progress.Start(run); },
+                              .on_step = [&](const RunProgress& now) { progress.Step(now); },
+                              .on_report =
+                                  [&](const Report& report) {
+                                    Log(arguments, report);
+                                    progress.Show(report);
+                                  },
+                              .on_notice = PrintNotice};
   if (arguments.folds > 0)
     return PrintFolds(driver.CrossValidate(arguments.folds, options), arguments);
   const RunResult result = driver.Train(options);
 
   const int status = StatusOf(result.finished);
   if (!result.leader) return status;
-  if (result.stopped_early)
-    progress.Say(
-        fmt::format("Validation has stopped improving, so the run ends at step {}", result.step));
-  if (result.validation && result.validation->step != result.step)
-    progress.Say(fmt::format("The best validation was at step {}", result.validation->step));
-  if (result.finished) {
-    progress.Say(fmt::format("Done in {}. The model is {}", FormatDuration(progress.elapsed()),
-                             result.model.string()));
-  } else if (result.checkpoint.empty()) {
-    progress.Say("Stopped before the first step; the folder is as it was");
-  } else {
-    progress.Say(fmt::format("Stopped at step {} and saved {}; continue with --resume", result.step,
-                             result.checkpoint.string()));
-  }
+  progress.Finish(result);
   if (arguments.json) {
-    fmt::print("{}\n", ToLine(ToJson(result, progress)));
+    fmt::print("{}\n", progress.ToJson(result));
   } else {
     if (result.validation) fmt::print("{}\n", result.validation->ToString());
     if (result.test) fmt::print("{}\n", result.test->ToString());

@@ -18,6 +18,10 @@ namespace singa {
 class LayerProto;
 }  // namespace singa
 
+namespace singa {
+class StoreProto;
+}
+
 namespace singa::data {
 
 /// The labels of a whole data set.
@@ -186,6 +190,7 @@ struct ArraySource {
   Shape shape = {};                    ///< That of a sample, if the job writes it.
   std::vector<FieldSpec> fields = {};  ///< More arrays of an .npz, whose shapes do not count.
   bool with_samples = true;            ///< Only beside fields may there be none.
+  const StoreProto* store = nullptr;   ///< Has the classes for labels that are names.
 };
 /// The samples stay on disk, unless they are compressed.
 std::shared_ptr<Dataset> OpenArrays(const ArraySource& source);

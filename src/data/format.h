@@ -53,6 +53,8 @@ struct DataFormat {
   /// Whether the written shape decides which axis is that of the channels.
   bool guesses_axes = false;
   bool augmentable = false;
+  /// Whether it is the one that reads a program's arrays.
+  bool reads_memory = false;
 };
 
 std::span<const DataFormat> Formats();

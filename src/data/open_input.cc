@@ -6,6 +6,7 @@
 #include "data/format.h"
 #include "data/user_data.h"
 #include "io/file_tree.h"
+#include "io/memory/memory_data.h"
 #include "singa/job.pb.h"
 
 namespace singa {
@@ -24,6 +25,7 @@ Shape Squeezed(const Shape& shape) {
 
 void RequireFile(std::string_view field, const io::Path& path) {
   RequireField(!path.empty(), field, "{} is missing; it names the file to read", field);
+  WithinField(field, "", [&] { io::RequireStillInMemory(path); });
   RequireField(io::MayExist(path), field, "there is no file \"{}\"{}", path.string(),
                path.is_relative() ? " in the working directory or beside the job" : "");
 }

@@ -16,6 +16,8 @@ class ByteRange {
   ByteRange(std::shared_ptr<const InputFile> file, uint64_t offset, uint64_t size)
       : file_(std::move(file)), offset_(offset), size_(size) {}
   explicit ByteRange(std::string bytes) : size_(bytes.size()), held_(std::move(bytes)) {}
+  /// It only points to the bytes, which must outlive it.
+  explicit ByteRange(std::span<const std::byte> bytes) : size_(bytes.size()), lent_(bytes.data()) {}
 
   uint64_t size() const { return size_; }
   bool in_memory() const { return file_ == nullptr; }
@@ -23,7 +25,8 @@ class ByteRange {
   /// Fills `bytes` from `offset` on. They must be within the range.
   void ReadAt(uint64_t offset, std::span<std::byte> bytes) const {
     if (in_memory()) {
-      std::memcpy(bytes.data(), held_.data() + offset, bytes.size());
+      const auto* const start = lent_ ? lent_ : reinterpret_cast<const std::byte*>(held_.data());
+      std::memcpy(bytes.data(), start + offset, bytes.size());
     } else {
       file_->ReadAt(offset_ + offset, bytes);
     }
@@ -41,6 +44,7 @@ class ByteRange {
   uint64_t offset_ = 0;
   uint64_t size_;
   std::string held_;
+  const std::byte* lent_ = nullptr;
 };
 
 }  // namespace singa::io

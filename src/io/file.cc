@@ -12,18 +12,25 @@
 #include "core/check.h"
 #include "core/system/resource_limits.h"
 #include "core/text.h"
+#include "io/memory/memory_data.h"
 #include "io/memory_budget.h"
 
 namespace singa::io {
 
 bool Exists(const Path& path) {
   std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
+  return FindInMemory(path) != nullptr || std::filesystem::exists(path, ignored);
 }
 
 InputFile::InputFile(Path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) Fail("{}: cannot open: {}", path_.string(), LastError());
+  if (descriptor_ < 0) {
+    const std::string reason = LastError();
+    if (const std::shared_ptr<const MemoryData> data = FindInMemory(path_))
+      Fail("{}: this input cannot read {} from memory", data->source(),
+           data->has_rows() ? "rows" : "arrays");
+    Fail("{}: cannot open: {}", path_.string(), reason);
+  }
   struct stat status{};
   if (fstat(descriptor_, &status) != 0) {
     const std::string reason = LastError();

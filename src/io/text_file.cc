@@ -9,6 +9,7 @@
 
 #include "core/check.h"
 #include "io/formats/gzip.h"
+#include "io/memory/memory_rows.h"
 #include "io/memory_budget.h"
 
 namespace singa::io {
@@ -150,8 +151,14 @@ class TextStream::File {
   std::future<Part> ahead_;  // It is last, so that its thread ends before the others do.
 };
 
-TextStream::TextStream(const Path& path, const std::string& encoding)
-    : source_(path), file_(std::make_unique<File>(path, encoding)) {}
+TextStream::TextStream(const Path& path, const std::string& encoding) : source_(path) {
+  if (const std::shared_ptr<const MemoryData> data = FindInMemory(path); data && data->has_rows()) {
+    source_ = data->source();
+    window_ = buffer_ = JsonLinesOf(data);
+  } else {
+    file_ = std::make_unique<File>(path, encoding);
+  }
+}
 
 TextStream::TextStream(std::string_view source, std::string_view text, int64_t line)
     : source_(source), window_(text), line_(line) {}

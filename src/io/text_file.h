@@ -23,7 +23,7 @@ std::string DecodeText(std::string_view bytes, const Path& source, const std::st
 class TextStream {
  public:
   /// Reads a file as ReadEncodedText does, except that it may be gzipped, and that CRLF becomes a
-  /// newline too.
+  /// newline too. A table in memory is read as JSON Lines.
   TextStream(const Path& path, const std::string& encoding);
   /// The window starts as all of `text`, which must outlive it.
   TextStream(std::string_view source, std::string_view text, int64_t line);

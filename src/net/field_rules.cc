@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "core/check.h"
+#include "io/memory/memory_data.h"
 #include "io/prototxt/prototxt.h"
 #include "io/prototxt/user_conf.h"
 #include "net/layer_registry.h"
@@ -245,6 +246,7 @@ void SettleUserTypes(pb::Message& part) {
 
 /// A path that leads nowhere stays as it is, for whoever needs the file to complain about.
 std::string ResolvePath(const io::Path& path, const io::Path& job_folder) {
+  if (io::FindInMemory(path)) return path;
   for (const io::Path& candidate : {path, job_folder / path}) {
     std::error_code ignored;
     if (!path.empty() && io::Exists(candidate))

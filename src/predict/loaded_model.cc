@@ -110,6 +110,9 @@ NoticeCallback Once(const NoticeCallback& on_notice) {
   };
   return [on_notice, said = std::make_shared<Said>()](const std::string& notice) {
     const std::scoped_lock lock(said->mutex);
+    // Those about the data may all differ, and a server runs for long.
+    constexpr size_t kMostRemembered = 1024;
+    if (said->notices.size() == kMostRemembered) said->notices.clear();
     if (said->notices.insert(notice).second) on_notice(notice);
   };
 }

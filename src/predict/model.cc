@@ -83,10 +83,10 @@ std::vector<Guess> Model::TopClasses(std::span<const float> probabilities, int64
     return std::pair(std::isnan(probabilities[i]) ? -1 : probabilities[i], i);
   };
   std::ranges::partial_sort(order, last, std::greater(), rank);
-  if (const auto threshold = state_->ports().outputs.front().threshold;
-      threshold && order.size() == 2)
-    order = probabilities.back() >= *threshold ? std::vector<int64_t>{1, 0}
-                                               : std::vector<int64_t>{0, 1};
+  if (order.size() == 2) {  // A threshold may choose the less likely.
+    const int64_t chosen = state_->ChooseClass(probabilities);
+    order = {chosen, 1 - chosen};
+  }
   std::vector<Guess> guesses;
   for (const int64_t i : std::span(order).first(std::min(count, output_size())))
     guesses.push_back({i, output_names()[i], probabilities[i]});

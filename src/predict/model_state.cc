@@ -52,6 +52,16 @@ Model::State::State(io::TensorFile file, const io::Path& path, std::string sourc
       Predictors::Options{lanes, options.batch_size > 0 ? options.batch_size : batch, !gpu});
 }
 
+int64_t Model::State::ChooseClass(std::span<const float> probabilities) const {
+  if (const auto threshold = ports_->outputs.front().threshold; threshold && output_size_ == 2)
+    return probabilities.back() >= *threshold ? 1 : 0;
+  int64_t best = 0;
+  for (int64_t i = 1; i < output_size_; ++i) {
+    if (probabilities[i] >= probabilities[best] || std::isnan(probabilities[best])) best = i;
+  }
+  return best;
+}
+
 const FieldSpec& Model::State::plain_input() const {
   if (inputs_.size() != 1 || inputs_.front().integer || inputs_.front().varies) {
     Fail("{}: it takes {}, and not one array of reals; use PredictFields", model_.source,

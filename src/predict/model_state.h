@@ -35,6 +35,9 @@ class Model::State {
   int64_t output_size() const { return output_size_; }
   bool classifies() const { return outputs_.size() == 1 && ports_->outputs.front().classifies(); }
 
+  /// For a classifier: returns the class that its threshold chooses, or else the likeliest.
+  int64_t ChooseClass(std::span<const float> probabilities) const;
+
   /// The one input port, which must have reals of one length.
   const FieldSpec& plain_input() const;
 

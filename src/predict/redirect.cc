@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "data/format.h"
+#include "io/memory/memory_data.h"
 
 namespace singa {
 
@@ -17,6 +18,9 @@ void Redirect(LayerProto& input, const io::Path& data, const io::Path& labels,
   store.set_encoding(encoding);
   if (const data::DataFormat& own = *data::FindFormat(input); !own.keeps_format) {
     std::optional<data::DataKind> kind = data::KindOfData(data);
+    if (io::HasRowsInMemory(data) && own.content == data::Content::kImageFiles) kind = {own.type};
+    Require(kind || !store.has_samples() || !io::IsMemoryPath(data),
+            "the model was not trained on a table, so it takes arrays");
     if (!kind && !store.has_samples())  // Arrays cannot have rows of different lengths.
       kind = {std::ranges::find(data::Formats(), data::Content::kFields, &data::DataFormat::content)
                   ->type};

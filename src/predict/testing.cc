@@ -8,6 +8,7 @@
 #include "data/format.h"
 #include "data/text/token_rows.h"
 #include "io/file_tree.h"
+#include "io/memory/memory_data.h"
 #include "io/prototxt/prototxt.h"
 #include "net/input/input_layer.h"
 #include "net/param_store.h"
@@ -54,7 +55,8 @@ std::string FindOwnData(const LoadedModel& model, JobProto& job, NetPhase phase)
     if (!IsInput(layer) || !reads(layer) || !layer.store_conf().has_path()) continue;
     const io::Path path = stored.neuralnet().layer(i).store_conf().path();
     if (!model.IsOverridden(i, "path")) {
-      if (path.is_relative()) namesake = path;
+      io::RequireStillInMemory(path);
+      if (path.is_relative() && !io::IsMemoryPath(path)) namesake = path;
       RequireOwnData(model, path.is_absolute() || io::MayExist(path), path,
                      "is not in the working directory");
     }

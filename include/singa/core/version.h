@@ -6,8 +6,8 @@
 
 // The version of these headers, which the build reads too. Compiled code needs a library of the
 // same major and minor version.
-#define SINGA_VERSION_MAJOR 1
-#define SINGA_VERSION_MINOR 1
+#define SINGA_VERSION_MAJOR 2
+#define SINGA_VERSION_MINOR 0
 #define SINGA_VERSION_PATCH 0
 
 namespace singa {

@@ -281,8 +281,11 @@ class SINGA_API Model {
   /// count.
   Report TestAnswers(const std::filesystem::path& data = {}) const;
 
- private:
+  // Internal.
   class State;
+  const State& state() const { return *state_; }
+
+ private:
   explicit Model(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "singa/core/export.h"
@@ -25,6 +26,12 @@ struct LanguageExportOptions {
   /// Any other makes a smaller result, which may answer unlike the model.
   ExportDType dtype = ExportDType::kF32;
 };
+
+/// Reads the words of `singa export --format` and `--dtype`, in any case. Either may be empty, and
+/// the ending of `result` then chooses the format. Returns nothing for ONNX. Throws InputError.
+SINGA_API std::optional<LanguageExportOptions> ChooseExport(const std::filesystem::path& result,
+                                                            const std::string& format,
+                                                            const std::string& dtype);
 
 struct LanguageExportSummary {
   int64_t tensors = 0;

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/text.h"
+#include "data/class_names.h"
 #include "data/dataset.h"
 #include "data/fields.h"
 #include "data/formats/registered.h"
@@ -14,24 +15,43 @@
 #include "io/folder.h"
 #include "io/formats/npy.h"
 #include "io/formats/zip.h"
+#include "io/memory/memory_data.h"
 #include "io/memory_budget.h"
 
 namespace singa::data {
 namespace {
 
-/// The named arrays of an .npz file.
+struct ArrayLabels {
+  Labels labels;
+  int64_t rows;
+};
+
+ArrayLabels LabelsOf(const io::NpyArray& array) {
+  array.RequireFloatsSuffice();
+  const Shape shape = array.row_shape() == Shape{1} ? Shape() : array.row_shape();  // As in Keras.
+  return {{array.ToFloats(), shape, array.source()}, array.rows()};
+}
+
+/// The named arrays of an .npz file, or of a program.
 class Archive {
  public:
   explicit Archive(const std::shared_ptr<const io::InputFile>& file)
-      : path_(file->path().string()), zip_(file) {
+      : path_(file->path().string()), zip_(std::make_unique<io::ZipFile>(file)) {
     constexpr std::string_view kSuffix = ".npy";
-    for (const io::ZipFile::Member& member : zip_.members()) {
+    for (const io::ZipFile::Member& member : zip_->members()) {
       if (!member.name.ends_with(kSuffix) || member.name.starts_with("__MACOSX/")) continue;
       const std::string name = member.name.substr(0, member.name.size() - kSuffix.size());
-      const std::string start = zip_.Peek(member, io::NpyHeader::kMostBytes);
-      arrays_.push_back({name, &member, io::NpyHeader::Parse(start, SourceOf(name)).shape});
+      const std::string start = zip_->Peek(member, io::NpyHeader::kMostBytes);
+      arrays_.push_back(
+          {name, &member, nullptr, io::NpyHeader::Parse(start, SourceOf(name)).shape});
     }
     Require(!arrays_.empty(), "{}: this zip archive has no .npy file, and so is no .npz", path_);
+  }
+
+  /// It must hold arrays, and outlive this.
+  explicit Archive(const io::MemoryData& data) : path_(data.source()) {
+    for (const io::MemoryArray& array : std::get<io::MemoryArrays>(data.content))
+      arrays_.push_back({array.name, nullptr, &array, array.shape});
   }
 
   std::string FindSamples() const {
@@ -67,13 +87,30 @@ class Archive {
       Fail("{}: it has no array \"{}\"; {}", path_, name,
            Suggest(name, NamesOf([](const Array&) { return true; })));
     }
-    return {zip_.Open(*found->member), SourceOf(name)};
+    if (found->in_memory != nullptr) return {*found->in_memory, SourceOf(name)};
+    return {zip_->Open(*found->member), SourceOf(name)};
+  }
+
+  /// A program's labels may be the names of classes.
+  ArrayLabels OpenLabels(const std::string& name, const StoreProto& store) const {
+    const auto found = std::ranges::find(arrays_, name, &Array::name);
+    if (found == arrays_.end() || found->in_memory == nullptr ||
+        !io::HoldsText(found->in_memory->type))
+      return LabelsOf(Open(name));
+    const std::vector<std::string_view> texts = found->in_memory->Texts();
+    const auto locate = [&](int64_t row) { return fmt::format("{}:{}", SourceOf(name), row + 1); };
+    const auto missing = std::ranges::find_if(texts, &std::string_view::empty);
+    Require(missing == texts.end(), "{}: this label is missing", locate(missing - texts.begin()));
+    Labels labels = LabelsByName(texts, store, locate);
+    labels.source = SourceOf(name);
+    return {std::move(labels), std::ssize(texts)};
   }
 
  private:
   struct Array {
     std::string name;
-    const io::ZipFile::Member* member;
+    const io::ZipFile::Member* member;  ///< One of these two is null.
+    const io::MemoryArray* in_memory;
     std::vector<int64_t> shape;
   };
 
@@ -105,7 +142,7 @@ class Archive {
   }
 
   std::string path_;
-  io::ZipFile zip_;
+  std::unique_ptr<io::ZipFile> zip_;
   std::vector<Array> arrays_;
   std::vector<std::string> fields_;
 };
@@ -114,6 +151,16 @@ io::NpyArray OpenNpy(const std::shared_ptr<const io::InputFile>& file) {
   Require(!io::IsZip(*file), "{}: this is an .npz, and the labels must be one .npy array",
           file->path().string());
   return {io::ByteRange(file, 0, file->size()), file->path().string()};
+}
+
+/// Returns the array of an .npy file, or a program's one array without a name. Without a file,
+/// there must be arrays in memory.
+std::optional<io::NpyArray> OpenLoneArray(const std::shared_ptr<const io::InputFile>& file,
+                                          const io::MemoryData* held) {
+  if (file) return io::IsZip(*file) ? std::nullopt : std::optional(OpenNpy(file));
+  const auto& arrays = std::get<io::MemoryArrays>(held->content);
+  if (!arrays.front().name.empty()) return std::nullopt;
+  return io::NpyArray(arrays.front(), "the array");
 }
 
 /// Whether a sample is an image [height, width, channels]. The job's shape decides where it can.
@@ -167,7 +214,7 @@ class ArrayField {
 class ArrayDataset final : public Dataset {
  public:
   /// It needs samples, fields, or both.
-  ArrayDataset(std::optional<io::NpyArray> samples, const std::optional<io::NpyArray>& labels,
+  ArrayDataset(std::optional<io::NpyArray> samples, std::optional<ArrayLabels> labels,
                const Shape& written, std::vector<ArrayField> fields = {})
       : samples_(std::move(samples)), fields_(std::move(fields)) {
     if (samples_ && HasChannelsLast(samples_->row_shape(), written)) {
@@ -177,7 +224,6 @@ class ArrayDataset final : public Dataset {
                                           stored, samples_->row_shape()));
     }
     if (samples_) samples_->RequireFloatsSuffice();
-    if (labels) labels->RequireFloatsSuffice();
     const io::NpyArray& first = samples_ ? *samples_ : fields_.front().array();
     info_.source = first.source();
     info_.size = first.rows();
@@ -191,10 +237,9 @@ class ArrayDataset final : public Dataset {
       info_.fields.push_back(field.spec());
     }
     if (!labels) return;
-    Require(labels->rows() == info_.size, "{}: it has {} labels, but {} has {} samples",
-            labels->source(), labels->rows(), info_.source, info_.size);
-    info_.labels = {labels->ToFloats(), labels->row_shape(), labels->source()};
-    if (info_.labels.shape == Shape{1}) info_.labels.shape = {};  // As Keras keeps classes.
+    Require(labels->rows == info_.size, "{}: it has {} labels, but {} has {} samples",
+            labels->labels.source, labels->rows, info_.source, info_.size);
+    info_.labels = std::move(labels->labels);
   }
 
   void Read(int64_t index, std::span<std::byte> sample) const override {
@@ -232,6 +277,7 @@ std::shared_ptr<Dataset> OpenArrayInput(LayerProto& input) {
   }
   std::ranges::transform(store.field(), std::back_inserter(source.fields), SpecOf);
   source.with_samples = store.has_samples();
+  source.store = &store;
   return OpenArrays(source);
 }
 
@@ -250,22 +296,24 @@ std::optional<std::string> RecogniseArrays(const io::Path& data) {
 }  // namespace
 
 std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
-  const auto file = std::make_shared<const io::InputFile>(source.path);
+  const std::shared_ptr<const io::MemoryData> held = io::FindInMemory(source.path);
+  const auto file =
+      held && !held->has_rows() ? nullptr : std::make_shared<const io::InputFile>(source.path);
   Require(source.label_path.empty() || source.labels.empty(),
           "{}: label_path and array_conf.labels both name its labels; remove one of them",
           source.path.string());
-  std::optional<io::NpyArray> labels;
+  std::optional<ArrayLabels> labels;
   if (source.with_labels && !source.label_path.empty())
-    labels = OpenNpy(std::make_shared<const io::InputFile>(source.label_path));
+    labels = LabelsOf(OpenNpy(std::make_shared<const io::InputFile>(source.label_path)));
   // The names are passed over here, as a model that was trained on an .npz may be given an .npy.
-  if (!io::IsZip(*file) && !source.with_samples && source.fields.size() == 1) {
-    return std::make_shared<ArrayDataset>(
-        std::nullopt, labels, source.shape,
-        std::vector{ArrayField(OpenNpy(file), source.fields.front())});
+  if (const std::optional<io::NpyArray> only = OpenLoneArray(file, held.get())) {
+    if (source.with_samples || source.fields.size() != 1)
+      return std::make_shared<ArrayDataset>(only, std::move(labels), source.shape);
+    return std::make_shared<ArrayDataset>(std::nullopt, std::move(labels), source.shape,
+                                          std::vector{ArrayField(*only, source.fields.front())});
   }
-  if (!io::IsZip(*file)) return std::make_shared<ArrayDataset>(OpenNpy(file), labels, source.shape);
 
-  Archive archive(file);
+  Archive archive = file ? Archive(file) : Archive(*held);
   std::vector<ArrayField> fields;
   fields.reserve(source.fields.size());
   for (const FieldSpec& field : source.fields)
@@ -280,9 +328,11 @@ std::shared_ptr<Dataset> OpenArrays(const ArraySource& source) {
     if (other.empty())
       other = alone && samples ? archive.FindLabels(name, samples->rows())
                                : archive.FindBesideFields({"y", "Y", "label", "labels", "target"});
-    if (!other.empty()) labels = archive.Open(other);
+    if (!other.empty())
+      labels =
+          archive.OpenLabels(other, source.store ? *source.store : StoreProto::default_instance());
   }
-  return std::make_shared<ArrayDataset>(std::move(samples), labels, source.shape,
+  return std::make_shared<ArrayDataset>(std::move(samples), std::move(labels), source.shape,
                                         std::move(fields));
 }
 
@@ -294,7 +344,8 @@ DataFormat ArrayFormat() {
           .depends_on_layer = true,
           .holds_arrays = true,
           .guesses_axes = true,
-          .augmentable = true};
+          .augmentable = true,
+          .reads_memory = true};
 }
 
 }  // namespace singa::data

@@ -13,6 +13,7 @@
 #include "data/open_input.h"
 #include "io/formats/delimited_text.h"
 #include "io/formats/json_objects.h"
+#include "io/memory/memory_rows.h"
 #include "io/memory_budget.h"
 #include "io/text_file.h"
 
@@ -95,7 +96,10 @@ class JsonDataset final : public Dataset {
       if (store.has_label() && input.json_conf().has_label())
         labels.emplace(input.json_conf().label(), Takes::kRealsOrNames, info_.source);
     };
-    const std::string text = io::ReadEncodedText(io::InputFile(info_.source), store.encoding());
+    const std::string text =
+        io::HasRowsInMemory(info_.source)
+            ? io::JsonLinesOf(io::FindInMemory(info_.source))
+            : io::ReadEncodedText(io::InputFile(info_.source), store.encoding());
     io::ForEachJsonObject(text, info_.source, [&](const nlohmann::json& object, int64_t line) {
       try {
         if (lines_.empty()) start(object);

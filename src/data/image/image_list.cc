@@ -10,6 +10,7 @@
 #include "io/formats/delimited_text.h"
 #include "io/formats/image.h"
 #include "io/limits.h"
+#include "io/memory/memory_data.h"
 #include "io/text_file.h"
 #include "singa/job.pb.h"
 
@@ -106,6 +107,9 @@ ImageList ListImages(const io::Path& path, const ListOptions& options) {
   const bool folder = list.tree->IsFolder(path);
   if (folder) {
     ListFolder(path, options, list);
+  } else if (io::HasRowsInMemory(path)) {
+    list.source = io::FindInMemory(path)->source();
+    ReadImageTableInMemory(path, options, list);
   } else if (HasImageEnding(path) || io::IsImage(list.tree->StartOf(path))) {
     list.images.push_back({path});
   } else {

@@ -10,6 +10,8 @@
 #include "data/class_names.h"
 #include "data/image/file_names.h"
 #include "io/formats/delimited_text.h"
+#include "io/memory/memory_data.h"
+#include "io/table/table_reader.h"
 #include "io/text_file.h"
 
 namespace singa::data {
@@ -44,6 +46,23 @@ class ImageTable {
     });
     if (std::ranges::count(table.rows_, table.width_,
                            [](const io::Record& row) { return row.cells.size(); }) == 0)
+      return std::nullopt;
+    return table;
+  }
+
+  /// The same for the first rows of a table in memory. No folder belongs to it, so only whole paths
+  /// name its pictures.
+  static std::optional<ImageTable> FromMemory(const io::Path& path, size_t rows,
+                                              const ImageFinder& finder) {
+    const io::Table cells = io::TableReader::Open(path, {})->Read(rows);
+    ImageTable table(finder, ',');
+    table.header_ = cells.names();
+    for (const int64_t line : cells.lines) table.rows_.emplace_back().line = line;
+    for (const io::Cells& column : cells.columns) {
+      for (size_t row = 0; const std::string_view cell : column)
+        table.rows_[row++].cells.emplace_back(cell);
+    }
+    if (std::ranges::none_of(table.rows_, MentionsPicture) || !table.FindPictures())
       return std::nullopt;
     return table;
   }
@@ -244,14 +263,26 @@ bool ReadImageTable(std::string_view text, const ImageFinder& finder, const List
   return table && table->Fill(options, list);
 }
 
+void ReadImageTableInMemory(const io::Path& path, const ListOptions& options, ImageList& list) {
+  const ImageFinder finder(*list.tree, path);
+  const std::optional<ImageTable> table = ImageTable::FromMemory(path, SIZE_MAX, finder);
+  Require(table && table->Fill(options, list), "{}: no column has the paths of images that exist",
+          list.source);
+}
+
 std::optional<ImageColumn> FindColumnOfImages(const io::Path& file, const std::string& encoding) {
   constexpr size_t kEnough = size_t{1} << 16;
+  constexpr size_t kEnoughRows = 64;
   const io::FileTree tree;
+  const ImageFinder finder(tree, file);
+  if (io::HasRowsInMemory(file)) {
+    const std::optional<ImageTable> table = ImageTable::FromMemory(file, kEnoughRows, finder);
+    return table ? std::optional(table->Describe()) : std::nullopt;
+  }
   std::string text = io::ZipAround(file).empty()
                          ? std::string(io::TextStream(file, encoding).Peek(kEnough))
                          : io::DecodeText(tree.Read(file, UINT64_MAX), file, encoding);
   if (text.size() >= kEnough) text.resize(text.rfind('\n', kEnough) + 1);
-  const ImageFinder finder(tree, file);
   const std::optional<ImageTable> table = ImageTable::Parse(text, finder);
   if (!table) return std::nullopt;
   return table->Describe();

@@ -10,6 +10,8 @@ namespace singa::data {
 /// The part of ListImages for such a table. Returns false if the text is none.
 bool ReadImageTable(std::string_view text, const ImageFinder& finder, const ListOptions& options,
                     ImageList& list);
+/// The same for a table in memory, which must be one.
+void ReadImageTableInMemory(const io::Path& path, const ListOptions& options, ImageList& list);
 
 struct ImageColumn {
   std::string name;      ///< Empty without a header.

@@ -50,6 +50,7 @@ class ColumnReader {
                const MissingWords& missing)
       : table_(table),
         cells_(table.columns[request.index]),
+        typed_(request.index < table.typed.size() && table.typed[request.index]),
         known_(request.known),
         conf_(conf),
         missing_(missing),
@@ -115,10 +116,10 @@ class ColumnReader {
     }
     // Most columns are plain, and the values that the census has written are then right.
     if (census.others > 0 || census.comma > 0 || !census.units.empty() ||
-        (census.ambiguous > 0 && census.point == 0) || MayHoldFractions())
+        (census.ambiguous > 0 && census.point == 0 && !typed_) || MayHoldFractions())
       return;
     column_.kind = Column::Kind::kNumbers;
-    if (census.point > 0) column_.form.set_decimal_mark(TableProto::kPoint);
+    if (census.point + census.ambiguous > 0) column_.form.set_decimal_mark(TableProto::kPoint);
     Free();
   }
 
@@ -181,6 +182,7 @@ class ColumnReader {
       return ChoiceOfMost(points, TableProto::kPoint, commas, TableProto::kComma);
     };
     CellForm form{.decimal_mark = mark(census.point, census.comma), .known = known_};
+    if (typed_) form.decimal_mark = TableProto::kPoint;
     if (!form.decimal_mark && conf_.has_decimal_mark()) form.decimal_mark = conf_.decimal_mark();
     if (!form.decimal_mark) form.decimal_mark = mark(all.point, all.comma);
     const std::optional customary = census.CustomaryMark(table_.separator);
@@ -277,6 +279,7 @@ class ColumnReader {
 
   const io::Table& table_;
   io::Cells& cells_;
+  const bool typed_;
   const ColumnProto* known_;
   const TableProto& conf_;
   const MissingWords& missing_;

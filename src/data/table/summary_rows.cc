@@ -195,7 +195,7 @@ class SummaryFinder {
 }  // namespace
 
 void DropSummaryRows(io::Table& table, Summaries which) {
-  if (table.rows() < 3) return;
+  if (table.rows() < 3 || table.keeps_all_rows) return;
   const std::vector<size_t> rows = SummaryFinder(table, which).Rows();
   if (rows.empty()) return;
   std::vector<bool> kept(table.rows(), true);

@@ -11,6 +11,7 @@
 
 #include "core/check.h"
 #include "io/formats/float16.h"
+#include "io/memory/memory_data.h"
 
 namespace singa::io {
 namespace {
@@ -130,7 +131,18 @@ NpyHeader NpyHeader::Parse(std::string_view start, const std::string& source) {
 
 NpyArray::NpyArray(ByteRange bytes, std::string source)
     : bytes_(std::move(bytes)), source_(std::move(source)) {
-  const NpyHeader header = NpyHeader::Parse(bytes_.Read(0, NpyHeader::kMostBytes), source_);
+  TakeHeader(NpyHeader::Parse(bytes_.Read(0, NpyHeader::kMostBytes), source_));
+}
+
+NpyArray::NpyArray(const MemoryArray& array, std::string source)
+    : bytes_(HoldsText(array.type) ? std::span<const std::byte>() : array.bytes()),
+      source_(std::move(source)) {
+  constexpr std::array kCodes = {"f4", "f8", "f2", "i1", "i2", "i4", "i8",
+                                 "u1", "u2", "u4", "u8", "b1", "U",  "U"};
+  TakeHeader({kCodes.at(static_cast<size_t>(array.type)), array.column_major, array.shape});
+}
+
+void NpyArray::TakeHeader(const NpyHeader& header) {
   start_ = header.size;
   SetType(header.type);
   SetShape(header.shape);

@@ -13,6 +13,8 @@
 
 namespace singa::io {
 
+struct MemoryArray;
+
 struct NpyHeader {
   /// No header of an array that can be read ends later.
   static constexpr uint64_t kMostBytes = uint64_t{1} << 17;
@@ -32,6 +34,8 @@ class NpyArray {
  public:
   /// Checks the header, and that every value is finite as a float.
   NpyArray(ByteRange bytes, std::string source);
+  /// The same for a program's array, which must outlive it.
+  NpyArray(const MemoryArray& array, std::string source);
 
   const std::string& source() const { return source_; }
   int64_t rows() const { return rows_; }
@@ -63,6 +67,7 @@ class NpyArray {
   /// Puts all the values, as they are stored, into row-major order.
   template <typename Value>
   std::vector<Value> Ordered(std::vector<Value> values) const;
+  void TakeHeader(const NpyHeader& header);
   void SetType(const std::string& type);
   void SetShape(const std::vector<int64_t>& shape);
   void RequireFinite() const;

@@ -11,15 +11,35 @@
 namespace singa::io {
 namespace {
 
+/// Python writes NaN and Infinity, which JSON lacks. In a table they are missing values.
+std::string WithNullForNonFinite(std::string text) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+    } else if (text[at] == 'N' || text[at] == 'I' || text[at] == '-') {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (text.compare(at, word.size(), word) == 0) text.replace(at, word.size(), "null");
+      }
+    }
+  }
+  return text;
+}
+
 /// An object of the file, on its way to becoming a row.
 struct JsonRow {
+  struct Cell {
+    std::string column, text;
+    bool is_string;
+  };
+
   std::string text;
   int64_t line = 0;
-  std::vector<std::pair<std::string, std::string>> cells = {};  ///< Each after its column's name.
+  std::vector<Cell> cells = {};
   std::string fault = {};
 
   void Parse(const std::string& source) {
     try {
+      text = WithNullForNonFinite(std::move(text));
       Flatten(ParseOrderedJson(text, fmt::format("{}:{}", source, line)), "");
     } catch (const InputError& error) {
       fault = error.what();
@@ -34,9 +54,10 @@ struct JsonRow {
       if (value.is_object()) {
         Flatten(value, name);
       } else if (value.is_string()) {
-        std::erase(cells.emplace_back(std::move(name), value.get<std::string>()).second, '\0');
+        std::erase(cells.emplace_back(Cell{std::move(name), value.get<std::string>(), true}).text,
+                   '\0');
       } else {
-        cells.emplace_back(std::move(name), value.is_null() ? "" : value.dump());
+        cells.push_back({std::move(name), value.is_null() ? "" : value.dump(), false});
       }
     }
   }
@@ -64,6 +85,7 @@ class JsonReader final : public TableReader {
       }
       AddRows(rows, table);
     }
+    table.typed = typed_;
     // Writers leave out a key that is null, perhaps in all of these rows.
     const auto found = [&](const std::string& name) { return table.Find(name).has_value(); };
     if (std::ranges::none_of(absent_, found)) return table;
@@ -101,10 +123,11 @@ class JsonReader final : public TableReader {
     try {
       Require(row.fault.empty(), "{}", row.fault);
       size_t next = 0;  // Most objects have their keys in one order.
-      for (const auto& [name, cell] : row.cells) {
+      for (const auto& [name, cell, is_string] : row.cells) {
         const size_t place =
             next < names_.size() && names_[next] == name ? next : PlaceOf(name, table);
         if (!cell.empty()) row_[place] = cell;
+        if (!cell.empty() && is_string) typed_[place] = false;
         next = place + 1;
       }
     } catch (const InputError& error) {
@@ -125,6 +148,7 @@ class JsonReader final : public TableReader {
     budget_.Spend(table.source(), table.rows());
     table.AddColumn(names_.emplace_back(name));
     row_.emplace_back();
+    typed_.push_back(true);
     return places_[name] = names_.size() - 1;
   }
 
@@ -134,6 +158,7 @@ class JsonReader final : public TableReader {
   int threads_;
   std::vector<std::string> absent_;  // The columns that are added if no row has them.
   std::vector<std::string> names_;
+  std::vector<bool> typed_;  // For each of the names, whether it has had no string.
   std::vector<std::string_view> row_;
   std::unordered_map<std::string, size_t> places_;
   GrowthBudget budget_;

@@ -80,6 +80,10 @@ class Table {
   std::vector<int64_t> lines;  ///< One for each row.
   char separator = ',';        ///< It hints at the decimal mark.
   bool has_header = true;
+  /// For each of the first columns, whether its cells were numbers and not text. Their decimal mark
+  /// is then a point.
+  std::vector<bool> typed;
+  bool keeps_all_rows = false;  ///< Whether even a row of totals counts.
   /// Why some rows could not be cut into cells, by their numbers. Their cells are empty.
   std::map<size_t, std::string> faults;
   std::vector<std::string> remarks;  ///< For people: what was passed over.

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/file_tree.h"
+#include "io/memory/memory_rows.h"
 #include "io/table/csv_reader.h"
 #include "io/table/json_reader.h"
 #include "io/table/workbook.h"
@@ -66,6 +67,7 @@ bool HoldsJson(TextStream& stream) {
 std::unique_ptr<TableReader> TableReader::Open(const Path& path, const TableHints& hints) {
   Require(hints.separator.size() <= 1, "{}: the separator \"{}\" is not one character",
           path.string(), hints.separator);
+  if (HasRowsInMemory(path)) return OpenMemoryTable(FindInMemory(path), hints);
   std::error_code ignored;
   // A pipe can be opened only once.
   const bool plain = std::filesystem::is_regular_file(path, ignored) && ZipAround(path).empty();

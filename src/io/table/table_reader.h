@@ -28,7 +28,8 @@ struct TableHints {
 /// Reads a table in parts, so that it need not fit in memory.
 class TableReader {
  public:
-  /// Takes CSV or TSV, JSON objects, any of those gzipped or in a zip archive, or an .xlsx file.
+  /// Takes CSV or TSV, JSON objects, any of those gzipped or in a zip archive, an .xlsx file, or a
+  /// table in memory.
   static std::unique_ptr<TableReader> Open(const Path& path, const TableHints& hints);
   virtual ~TableReader() = default;
 

@@ -15,6 +15,7 @@
 #include "data/table/typed_table.h"
 #include "io/folder.h"
 #include "io/formats/zip.h"
+#include "io/memory/memory_data.h"
 #include "weights/inherit_split.h"
 
 namespace singa::init {
@@ -28,7 +29,7 @@ LayerProto InputOf(const DataKind& kind, const io::Path& path, Phase phase) {
   input.set_name("data");
   input.set_type(kind.type);
   input.add_include(phase);
-  input.mutable_store_conf()->set_path(std::filesystem::absolute(path).lexically_normal());
+  input.mutable_store_conf()->set_path(io::AbsoluteDataPath(path));
   if (!kind.backend.empty()) input.mutable_store_conf()->set_backend(kind.backend);
   return input;
 }
@@ -55,6 +56,7 @@ io::Path CustomaryTestOf(const DataKind& kind, const io::Path& data) {
 
 /// An input for each of x_train, x_val and x_test that an .npz has, if it has the first.
 std::vector<LayerProto> PartsOfArchive(const io::Path& path) {
+  if (io::IsMemoryPath(path)) return {};
   const auto file = std::make_shared<const io::InputFile>(path);
   if (!io::IsZip(*file)) return {};
   const io::ZipFile archive(file);
@@ -252,7 +254,8 @@ bool ListsImages(const io::Path& table, const InitOptions& options) {
       IfReadable([&] {
         return data::FindColumnOfImages(table, options.encoding);
       }).value_or(std::nullopt);
-  if (options.targets.empty()) return column || !io::IsNamedAsTable(table);
+  if (options.targets.empty())
+    return column || !(io::IsNamedAsTable(table) || io::IsMemoryPath(table));
   const auto named = [&](const std::string& name) {
     return std::ranges::count(options.ignore, Lowered(name), Lowered) > 0 ||
            std::ranges::count(options.targets, Lowered(name), Lowered) > 0;

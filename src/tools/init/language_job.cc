@@ -13,6 +13,7 @@
 #include "data/text/chat/corpus_files.h"
 #include "data/text/chat/text_rows.h"
 #include "io/folder.h"
+#include "io/memory/memory_data.h"
 #include "io/model_folder.h"
 #include "tools/init/data_layout.h"
 #include "tools/init/job_text.h"
@@ -57,7 +58,7 @@ std::vector<LayerProto> TextInputsOf(const InitOptions& options) {
     input.set_name("data");
     input.set_type(kTextInput);
     input.add_include(phase);
-    input.mutable_store_conf()->set_path(std::filesystem::absolute(path).lexically_normal());
+    input.mutable_store_conf()->set_path(io::AbsoluteDataPath(path));
     if (!options.encoding.empty()) input.mutable_store_conf()->set_encoding(options.encoding);
   }
   if (inputs.size() == 1) inputs.front().clear_include();

@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/text.h"
 #include "io/folder.h"
+#include "io/memory/memory_data.h"
 
 namespace singa::data {
 namespace {
@@ -82,7 +83,8 @@ bool NamesSplit(const io::Path& relative, std::initializer_list<std::string_view
 
 TextContainer ContainerNamedBy(const io::Path& file) {
   const std::string ending = Lowered(file.extension());
-  if (IsAmong(ending, {".jsonl", ".json", ".ndjson"})) return TextContainer::kJson;
+  if (IsAmong(ending, {".jsonl", ".json", ".ndjson"}) || io::HasRowsInMemory(file))
+    return TextContainer::kJson;
   if (IsAmong(ending, {".csv", ".tsv", ".tab"})) return TextContainer::kTable;
   if (IsAmong(ending, {".txt", ".text", ".md"})) return TextContainer::kPlain;
   if (IsAmong(ending, {".gz", ".xz", ".bz2", ".zst", ".zip", ".tar", ".parquet", ".arrow", ".xlsx",

@@ -12,6 +12,7 @@
 #include "data/text/jinja/strings.h"
 #include "io/folder.h"
 #include "io/formats/json_objects.h"
+#include "io/memory/memory_data.h"
 #include "io/table/prose_table.h"
 #include "io/text_file.h"
 
@@ -175,7 +176,7 @@ std::optional<TextKind> KindOfTextFile(const io::Path& file, const std::string& 
   const TextContainer container = ContainerNamedBy(file);
   std::error_code ignored;  // A pipe would lose what is read from it.
   if (container == TextContainer::kPacked || container == TextContainer::kImage ||
-      !std::filesystem::is_regular_file(file, ignored))
+      !(std::filesystem::is_regular_file(file, ignored) || io::HasRowsInMemory(file)))
     return std::nullopt;
   io::TextStream stream(file, encoding);
   if (HoldsJson(stream, container)) {

@@ -1,18 +1,14 @@
-#include "cli/terminal/download_bar.h"
-
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <memory>
 #include <mutex>
 
-#include "cli/format.h"
-#include "cli/terminal/terminal.h"
-#include "singa/io/hub.h"
+#include "core/units.h"
+#include "singa/tools/progress.h"
+#include "tools/progress/lines.h"
 
-namespace singa::cli {
+namespace singa {
 namespace {
 
 std::string FormatFileSize(uint64_t bytes) {
@@ -22,13 +18,16 @@ std::string FormatFileSize(uint64_t bytes) {
 
 class DownloadBar {
  public:
+  explicit DownloadBar(std::shared_ptr<ProgressDisplay> display) : display_(std::move(display)) {}
+
   void Show(const DownloadProgress& progress) {
     const std::scoped_lock lock(mutex_);
     if (progress.stage == DownloadProgress::Stage::kRunning) {
-      if (terminal_ && Clock::now() - drawn_at_ >= std::chrono::milliseconds(100)) Draw(progress);
+      if (Clock::now() - drawn_at_ >= kTimeBetweenBars) Draw(progress);
       return;
     }
-    Erase();
+    display_->DrawBar("");
+    drawn_at_ = {};
     if (progress.stage != DownloadProgress::Stage::kStarted) return;
     started_ = Clock::now();
     first_byte_ = progress.bytes;
@@ -36,65 +35,47 @@ class DownloadBar {
         fmt::format("Downloading {} of hf:{}, {}{}", progress.file, progress.repository,
                     FormatFileSize(progress.total_bytes),
                     progress.bytes > 0 ? "; resuming after " + FormatFileSize(progress.bytes) : "");
-    std::fprintf(stderr, "%s\n", line.c_str());
-  }
-
-  void Notice(const std::string& notice) {
-    const std::scoped_lock lock(mutex_);
-    Erase();
-    PrintNotice(notice);
+    display_->Print(line);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  /// The bar bypasses the filter of MakeStreamsPrintable, so it holds no name.
+  /// A bar is plain ASCII, so it holds no name.
   void Draw(const DownloadProgress& progress) {
-    constexpr int kLongestFigures = 52;
+    constexpr size_t kLongestFigures = 51;
     drawn_at_ = Clock::now();
+    const int columns = display_->columns();
+    if (columns == 0) return;
     if (progress.bytes < first_byte_) {  // The file has started over.
       first_byte_ = 0;
       started_ = drawn_at_;
     }
     const double done = Mebibytes(progress.bytes);
     const double total = Mebibytes(progress.total_bytes);
-    const int width = TerminalWidth() - 1;
-    const int cells = std::clamp(width - 2 - kLongestFigures, 0, 40);
-    const auto filled = static_cast<int>(cells * done / total);
-    std::string line =
-        cells > 0 ? fmt::format("[{:#<{}}{:-<{}}] ", "", filled, "", cells - filled) : "";
-    line += fmt::format("{:.1f}/{:.1f} MiB", done, total);
+    std::string line = fmt::format("{:.1f}/{:.1f} MiB", done, total);
     const std::chrono::duration<double> elapsed = drawn_at_ - started_;
     if (elapsed.count() >= 0.5 && progress.bytes > first_byte_) {
       const double rate = Mebibytes(progress.bytes - first_byte_) / elapsed.count();
       line += fmt::format("  {:.1f} MiB/s, {} left", rate,
                           FormatDuration(std::chrono::duration<double>((total - done) / rate)));
     }
-    if (std::ssize(line) > width)  // Without half a figure.
-      line.resize(std::min<size_t>(line.rfind("  ", width), width));
-    dprintf(STDERR_FILENO, "\r%s\x1b[K", line.c_str());
-    drawn_ = true;
+    display_->DrawBar(FormatBar(done / total, line, kLongestFigures, columns));
   }
 
-  void Erase() {
-    if (drawn_) dprintf(STDERR_FILENO, "\r\x1b[K");
-    drawn_ = false;
-    drawn_at_ = {};
-  }
-
-  const bool terminal_ = StderrIsTerminal();
+  const std::shared_ptr<ProgressDisplay> display_;
   std::mutex mutex_;  // Guards the rest.
-  bool drawn_ = false;
   uint64_t first_byte_ = 0;
   Clock::time_point started_, drawn_at_;
 };
 
 }  // namespace
 
-void ShowDownloads() {
-  const auto bar = std::make_shared<DownloadBar>();
-  ObserveDownloads({.on_progress = [bar](const DownloadProgress& progress) { bar->Show(progress); },
-                    .on_notice = [bar](const std::string& notice) { bar->Notice(notice); }});
+DownloadObserver ShowDownloadsOn(std::shared_ptr<ProgressDisplay> display) {
+  const auto bar = std::make_shared<DownloadBar>(display);
+  return {.on_progress = [bar](const DownloadProgress& progress) { bar->Show(progress); },
+          .on_notice = [display = std::move(display)](
+                           const std::string& notice) { display->Print(FormatNotice(notice)); }};
 }
 
-}  // namespace singa::cli
+}  // namespace singa

@@ -1,0 +1,79 @@
+"""Joins samples with labels that are given apart from them, as scikit-learn takes them."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from singa._data import Data, as_array, as_column, columns_of, from_arrays, from_columns, is_frame
+from singa._errors import InputError
+from singa._library import Handle
+
+
+def _is_rows(data: Data) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
+
+
+def _table_of(data: Data) -> dict[str, NDArray[Any]] | None:
+    if _is_rows(data):
+        keys = dict.fromkeys(key for row in data for key in row)
+        return columns_of({key: [row.get(key) for row in data] for key in keys})
+    return columns_of(data) if is_frame(data) or isinstance(data, Mapping) else None
+
+
+def names_columns(target: object, data: Data) -> bool:
+    """Whether a target is the name of a column or a list of names, and not the labels."""
+    if target is None or isinstance(target, str | int):
+        return True
+    if isinstance(data, str | os.PathLike):
+        return isinstance(target, list | tuple)
+    if not isinstance(target, list | tuple) or not (table := _table_of(data)):
+        return False
+    rows = len(next(iter(table.values())))
+    return len(target) != rows or all(str(name) in table for name in target)
+
+
+def with_labels(
+    data: Data, labels: Data, model: Mapping[str, Any] | None = None
+) -> tuple[Handle, list[str]]:
+    """Return the joined data, and its columns of labels if it is a table.
+
+    `model` is the description of a model whose names of columns the table is to have.
+    """
+    known = model or {}
+    if data is None or isinstance(data, str | os.PathLike):
+        raise InputError("a file has its own labels; they can be given only for data in memory")
+    indexes = [each.index for each in (data, labels) if hasattr(each, "iloc")]
+    if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
+        raise InputError("the data and its labels have different indexes; put both in one order")
+    table = None if known.get("reads") == "arrays" else _table_of(data)
+    if table is None:
+        table = _columns_without_names(data, known)
+    if table is None:
+        return from_arrays({"x": data, "y": labels}), []
+
+    values = as_array(labels) if is_frame(labels) or getattr(labels, "ndim", 1) > 1 else None
+    columns = [as_column(labels)] if values is None else list(values.T)
+    if is_frame(labels):
+        names = [str(name) for name in getattr(labels, "column_names", None) or labels.columns]
+    elif len(columns) == 1:
+        names = [str(getattr(labels, "name", None) or "target")]
+    else:
+        names = [f"target{number + 1}" for number in range(len(columns))]
+    if model and len(known["targets"]) == len(names) and set(known["targets"]) != set(names):
+        names = known["targets"]
+    if not model and (taken := set(names) & set(table)):
+        raise InputError(f'the table has a column "{taken.pop()}"; name that as the target')
+    return from_columns(table | dict(zip(names, columns, strict=True))), names
+
+
+def _columns_without_names(data: Data, known: Mapping[str, Any]) -> dict[str, NDArray[Any]] | None:
+    """Make a table of texts, or of an array for a model that reads one."""
+    listed = isinstance(data, list | tuple) and any(isinstance(each, str) for each in data)
+    array = as_column(data) if listed else as_array(data)
+    if array.ndim == 1 and array.dtype.kind in "OUT":
+        return {(known.get("texts") or known.get("columns") or ["text"])[0]: array}
+    if known.get("reads") == "table" and array.shape[1:] == (len(known["columns"]),):
+        return dict(zip(known["columns"], array.T, strict=True))
+    return None

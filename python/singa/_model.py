@@ -1,0 +1,228 @@
+"""Using trained models."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from ctypes import CFUNCTYPE, c_char_p, c_size_t, cast
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from singa import _data
+from singa._call import Call, warn
+from singa._data import Data, PathLike
+from singa._errors import InputError
+from singa._labels import with_labels
+from singa._library import Handle, OnText, Values, check, encode_options, library, read_json
+
+Chat: TypeAlias = str | Sequence[Mapping[str, str]]
+
+
+class _Result(Handle):
+    """A SingaValues, which an array can view without a copy, and then keeps alive."""
+
+    __slots__ = ("__array_interface__", "struct")
+
+    def __init__(self, function: Any, model: Handle, data: Handle) -> None:
+        Handle.__init__(self, library.SingaValuesFree, function, model, data)
+        self.kept = None
+        self.struct = Values.from_address(self._as_parameter_.value or 0)
+
+    def view(self) -> Any:
+        """Return one array, or a list of them if the samples' results differ in length."""
+        struct = self.struct
+        shape = tuple(struct.shape[: struct.rank])
+        if struct.size == 0:
+            return np.empty(shape, np.float32)
+        lengths = struct.lengths
+        if lengths:
+            shape = (sum(lengths[: shape[0]]), *shape[2:])
+        self.__array_interface__ = {
+            "shape": shape,
+            "typestr": "<f4",
+            "data": (struct.values, False),
+        }
+        array = np.asarray(self)
+        return np.split(array, np.cumsum(lengths[: struct.shape[0] - 1])) if lengths else array
+
+
+class Model:
+    """A trained model, with its preprocessing. `singa.load` opens one, and threads may share it.
+
+    Its methods take the same data as `singa.init`, and prepare it as training did:
+
+    - a path, or a list of paths;
+    - a DataFrame, a dict of columns, a list of rows, or one row as a dict;
+    - an array or a tensor, whose first axis counts the samples, or a dict of them;
+    - a list of texts, or of pairs of texts;
+    - an image, or a list of images, each the bytes of its file or an image of Pillow's.
+
+    A string by itself is always a path, so put a single text in a list.
+    """
+
+    def __init__(self, model: PathLike | bytes, **options: object) -> None:
+        """The same as `singa.load`."""
+        self._source = model if not isinstance(model, bytes) else "bytes"  # A Run keeps its data.
+        self._notices: deque[bytes] = deque()
+        # No Python code runs in this callback, so it cannot swallow a KeyboardInterrupt.
+        # Its `user` is 0, so the newest notice comes first.
+        self._on_notice = CFUNCTYPE(None, c_size_t, c_char_p)(self._notices.insert)
+        call = Call[Handle]()
+        call.callbacks.on_notice = cast(self._on_notice, OnText)
+        if isinstance(model, bytes):
+            opening = (library.SingaModelFromBytes, model, len(model), encode_options(options))
+        else:
+            opening = (library.SingaModelLoad, os.fsencode(model), encode_options(options))
+        self._handle = call.run(lambda hooks: Handle(library.SingaModelFree, *opening, hooks))
+        self._handle.kept = self._on_notice
+        self.info: dict[str, Any] = read_json(library.SingaModelDescribe, self._handle)
+        """What it reads and predicts: its "columns", "classes", "inputs", "outputs" and more."""
+        self._reads: str = self.info["reads"]
+        self._flat = [output["shape"] for output in self.info["outputs"]] in ([[1]], [[]])
+        self._warn()
+
+    def __repr__(self) -> str:
+        return f"<singa.Model of {os.fspath(self._source)}, which reads {self._reads}>"
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the classes, in the order of their probabilities."""
+        return list(self.info["classes"])
+
+    def _warn(self, stacklevel: int = 3) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                warn(self._notices.pop(), stacklevel)
+
+    def _compute(self, function: Any, data: Data) -> _Result:
+        try:
+            return _Result(function, self._handle, _data.from_any(data, self._reads))
+        finally:
+            if self._notices:
+                self._warn(4)
+
+    def predict(self, data: Data) -> NDArray[np.float32]:
+        """Return a result for each sample, in the order of the data.
+
+        A classifier gives probabilities [samples, classes], and a regression its values in the
+        units of the data: [samples] for one target, and [samples, targets] for several. Results
+        that differ in length come as a list of arrays.
+        """
+        values: NDArray[np.float32] = self._compute(library.SingaModelPredict, data).view()
+        return values.reshape(-1) if self._flat else values
+
+    def classify(self, data: Data) -> list[str]:
+        """Return the name of each sample's class. It heeds a threshold that training has chosen."""
+        if not self.info["classifies"]:
+            raise InputError(f"{os.fspath(self._source)}: the model chooses no class for a sample")
+        result = self._compute(library.SingaModelPredict, data)
+        names = self.info["classes"]
+        return [names[number] for number in result.struct.classes[: result.struct.shape[0]]]
+
+    def predict_files(self, paths: PathLike | Sequence[PathLike]) -> dict[str, NDArray[np.float32]]:
+        """Return the results for each file or image by its path, as for the images of a folder."""
+        several = isinstance(paths, list | tuple)
+        listed: Any = paths if several else [paths]
+        result = self._compute(library.SingaModelPredict, [Path(path) for path in listed])
+        rows: dict[str, list[NDArray[np.float32]]] = {}
+        for source, row in zip(
+            result.struct.sources[: result.struct.shape[0]], result.view(), strict=True
+        ):
+            rows.setdefault(os.fsdecode(source), []).append(row)
+        images = self._reads == "images"
+        return {path: own[0] if images else np.stack(own) for path, own in rows.items()}
+
+    def embed(self, data: Data) -> NDArray[np.float32]:
+        """Return the features that the model's head reads, as [samples, features]."""
+        features: NDArray[np.float32] = self._compute(library.SingaModelEmbed, data).view()
+        return features
+
+    def segment(self, image: Data) -> NDArray[np.int16]:
+        """Return the class of each pixel of one image, as [height, width]."""
+        mask: NDArray[np.float32] = self._compute(library.SingaModelSegment, image).view()
+        return mask.astype(np.int16)
+
+    def forecast(self, history: Data) -> dict[str, list[Any]]:
+        """Return what follows each series of a table, as columns that make a DataFrame."""
+        data = _data.from_any(history, self._reads)
+        try:
+            return read_json(library.SingaModelForecast, self._handle, data)
+        finally:
+            self._warn()
+
+    def test(self, data: Data = None, target: Data = None, **options: object) -> dict[str, Any]:
+        """Return the metrics that `singa test --json` prints.
+
+        Args:
+            data: Labelled data. The default is the test data of the run, or its validation data.
+            target: The labels, if the data does not have them.
+            **options: `generate=True` adds the share of chats that are answered exactly, and
+                `importance=True` how much the model depends on each column.
+        """
+        handle = None
+        if target is not None:
+            handle = with_labels(data, target, self.info)[0]
+        elif data is not None:
+            handle = _data.from_any(data, self._reads)
+        arguments = (library.SingaModelTest, self._handle, handle, encode_options(options))
+        try:
+            return Call[dict[str, Any]]().run(lambda _hooks: read_json(*arguments))
+        finally:
+            self._warn()
+
+    def generate(
+        self, prompt: str | None = None, *, chat: Chat | None = None, **options: object
+    ) -> str:
+        """Return what a language model writes after a prompt, or its answer in a chat.
+
+        Args:
+            prompt: A text to go on from.
+            chat: Instead, the user's one turn, or a list of {"role": ..., "content": ...}.
+            **options: `system`, `length`, `temperature`, `top_k`, `top_p`, `repetition_penalty`,
+                `stop` and `seed`, as for `singa generate`.
+        """
+        return "".join(self.stream(prompt, chat=chat, **options))
+
+    def stream(
+        self, prompt: str | None = None, *, chat: Chat | None = None, **options: object
+    ) -> Iterator[str]:
+        """The same as `generate`, but yield the text as it comes. Leaving the loop stops the model."""
+        encoded = encode_options({"prompt": prompt, "chat": chat, **options})
+        call = Call[dict[str, Any]]()
+        call.callbacks.on_text = OnText(call.relay(bytes.decode))
+        yield from call.stream(
+            lambda hooks: read_json(library.SingaModelGenerate, self._handle, encoded, hooks)
+        )
+        if call.result["truncated"] and "length" not in options:
+            tokens = call.result["tokens"]
+            warn(f"the text did not end by itself, and was cut after {tokens} tokens".encode(), 2)
+        self._warn()
+
+
+def load(model: PathLike | bytes, **options: object) -> Model:
+    """Open a model.
+
+    Args:
+        model: A Run, a run folder, a model file or its bytes, a folder with a config.json, or
+            "hf:OWNER/NAME", which alone reaches the network.
+        **options: Those of `singa predict`, such as `device="cuda:0"`, `threads=2` or
+            `output="conv2"`, and `threads_per_batch` and `batch_size`.
+    """
+    return Model(model, **options)
+
+
+def export(model: PathLike, path: PathLike, format: str | None = None, **options: object) -> None:
+    """Write a model for another program, as `singa export` does.
+
+    Args:
+        model: A Run, a run folder or a model file.
+        path: The file or folder to write.
+        format: "onnx", "gguf", "hf" or "peft". The default is "gguf" for a name that ends so, and
+            otherwise "onnx".
+        **options: `dtype` and `plugin`.
+    """
+    arguments = os.fsencode(model), os.fsencode(path), encode_options({"format": format, **options})
+    Call[None]().run(lambda hooks: check(library.SingaExport(*arguments, hooks)))

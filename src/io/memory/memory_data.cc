@@ -1,0 +1,149 @@
+#include "io/memory/memory_data.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <numeric>
+
+#include "core/check.h"
+#include "io/checksum.h"
+
+namespace singa::io {
+namespace {
+
+constexpr std::string_view kMemoryPrefix = "memory:";
+
+struct MemoryRegistry {
+  std::mutex mutex;  // Guards the entries.
+  std::multimap<std::string, std::shared_ptr<const MemoryData>> entries;
+
+  /// It is never destroyed, as a program may free its data while it exits.
+  static MemoryRegistry& Get() {
+    static auto* const registry = new MemoryRegistry();
+    return *registry;
+  }
+};
+
+std::string_view CharactersOf(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+void AddTexts(std::span<const std::string_view> texts, Checksum& digest) {
+  digest.AddInPieces([&](const auto& add) {
+    for (const std::string_view text : texts) {
+      add(text);
+      add(std::string_view("", 1));
+    }
+  });
+}
+
+void AddContent(const MemoryTable& table, Checksum& digest) {
+  for (const MemoryColumn& column : table.columns) {
+    digest.Add(column.name).Add(std::to_string(static_cast<int>(column.type)));
+    if (HoldsText(column.type)) {
+      AddTexts(MemoryArray{"", column.type, column.values, {table.rows}}.Texts(), digest);
+      continue;
+    }
+    const size_t size = SizeOf(column.type);
+    digest.AddInPieces([&](const auto& add) {
+      const bool dense = std::cmp_equal(column.stride, size);
+      for (int64_t row = 0; row < (dense ? 1 : table.rows); ++row)
+        add(CharactersOf({column.values + row * column.stride, size * (dense ? table.rows : 1)}));
+    });
+  }
+}
+
+void AddContent(const MemoryJson& json, Checksum& digest) { digest.Add(json.text); }
+
+void AddContent(const MemoryArrays& arrays, Checksum& digest) {
+  for (const MemoryArray& array : arrays) {
+    digest
+        .Add(fmt::format("{} {} {}", array.name, static_cast<int>(array.type), array.column_major))
+        .Add(CharactersOf(std::as_bytes(std::span(array.shape))));
+    if (HoldsText(array.type)) {
+      AddTexts(array.Texts(), digest);
+    } else {
+      digest.Add(CharactersOf(array.bytes()));
+    }
+  }
+}
+
+std::string NameOfData(const MemoryData& data, MemoryPath::Naming naming) {
+  static std::atomic<uint64_t> count = 0;
+  if (naming == MemoryPath::Naming::kByNumber) return std::to_string(++count);
+  Checksum digest;
+  std::visit([&](const auto& content) { AddContent(content, digest); }, data.content);
+  return digest.ToString();
+}
+
+}  // namespace
+
+size_t SizeOf(ValueType type) {
+  constexpr std::array<size_t, 13> kSizes = {4, 8, 2, 1, 2, 4, 8, 1, 2, 4, 8, 1, sizeof(char*)};
+  return kSizes.at(static_cast<size_t>(type));
+}
+
+std::span<const std::byte> MemoryArray::bytes() const {
+  return {values, std::reduce(shape.begin(), shape.end(), SizeOf(type), std::multiplies<size_t>())};
+}
+
+std::vector<std::string_view> MemoryArray::Texts() const {
+  std::vector<std::string_view> texts(shape.front());
+  const char* packed = reinterpret_cast<const char*>(values);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const char* const text =
+        type == ValueType::kText ? reinterpret_cast<const char* const*>(values)[i] : packed;
+    texts[i] = text != nullptr ? text : "";
+    if (type == ValueType::kPackedText) packed += texts[i].size() + 1;
+  }
+  return texts;
+}
+
+MemoryPath::MemoryPath(MemoryData data, Naming naming)
+    : data_(std::make_shared<const MemoryData>(std::move(data))),
+      path_(fmt::format("{}{}-{}", kMemoryPrefix, data_->has_rows() ? "table" : "arrays",
+                        NameOfData(*data_, naming))) {
+  MemoryRegistry& registry = MemoryRegistry::Get();
+  const std::scoped_lock lock(registry.mutex);
+  registry.entries.emplace(path_.native(), data_);
+}
+
+MemoryPath::~MemoryPath() {
+  MemoryRegistry& registry = MemoryRegistry::Get();
+  const std::scoped_lock lock(registry.mutex);
+  const auto [first, last] = registry.entries.equal_range(path_.native());
+  registry.entries.erase(
+      std::find_if(first, last, [&](const auto& entry) { return entry.second == data_; }));
+}
+
+bool IsMemoryPath(const Path& path) { return path.native().starts_with(kMemoryPrefix); }
+
+std::shared_ptr<const MemoryData> FindInMemory(const Path& path) {
+  if (!IsMemoryPath(path)) return nullptr;
+  MemoryRegistry& registry = MemoryRegistry::Get();
+  const std::scoped_lock lock(registry.mutex);
+  const auto [first, last] = registry.entries.equal_range(path.native());
+  return first == last ? nullptr : std::prev(last)->second;
+}
+
+bool HasRowsInMemory(const Path& path) {
+  const std::shared_ptr<const MemoryData> data = FindInMemory(path);
+  return data != nullptr && data->has_rows();
+}
+
+void RequireStillInMemory(const Path& path) {
+  Require(!IsMemoryPath(path) || Exists(path),
+          "the data \"{}\" was in a program's memory, and is in no file; give that data again, or "
+          "name a file with the same content",
+          path.string());
+}
+
+Path AbsoluteDataPath(const Path& path) {
+  return IsMemoryPath(path) ? path : std::filesystem::absolute(path).lexically_normal();
+}
+
+}  // namespace singa::io
