@@ -1,2 +1,4 @@
-add_executable(time_prediction time_prediction.cc)
-target_link_libraries(time_prediction PRIVATE singa singa_options)
+foreach(program IN ITEMS time_prediction time_interfaces)
+  add_executable(${program} ${program}.cc)
+  target_link_libraries(${program} PRIVATE singa singa_options)
+endforeach()

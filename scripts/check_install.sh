@@ -107,6 +107,10 @@ check_pkg_config() {
   g++ plain.o "${static[@]}" -o pc_static
   expect "pkg-config links the shared library" 0 '^layer Twice$' env LD_LIBRARY_PATH="$lib" ./pc_shared
   expect "pkg-config links the static one" 0 '^layer Twice$' ./pc_static
+  gcc -std=c99 -Wall -Wextra -Wpedantic -Werror "${flags[@]}" \
+    "$prefix/share/doc/singa/examples/c_api/classify.c" "${shared[@]}" -o classify
+  expect "a C program trains and predicts" 0 '^class 0: late with (0\.[89]|1\.)' \
+    env LD_LIBRARY_PATH="$lib" ./classify
 }
 
 check_old_cpu() {

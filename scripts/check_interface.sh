@@ -40,7 +40,7 @@ expect "each of the ${#headers[@]} headers compiles alone" 0 '^$' compile_each_h
 stray_symbols() {
   nm --dynamic --defined-only --demangle "$library" | cut -d' ' -f3- | awk '
     NR == FNR { declared[$0]; declared["_" $0 "_default_instance_"]; next }
-    /^(SingaEnroll|descriptor_table_singa_2f.*)$/ { next }
+    /^descriptor_table_singa_2f/ || (/^Singa/ && $0 in declared) { next }
     /^singa::[A-Za-z]+\* google::protobuf::Arena::CreateMaybeMessage</ { next }
     {
       name = $0

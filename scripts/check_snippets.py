@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
-"""Check that each block of C++ or CMake in the manual is a run of lines from examples/."""
+"""Check that each block of C, C++ or CMake in the manual is a run of lines from examples/."""
 
 import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BLOCK = re.compile(r"^```(?:cpp|cmake)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(?:c|cpp|cmake)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def unindented(text: str) -> str:
@@ -14,7 +14,7 @@ def unindented(text: str) -> str:
 
 
 def main() -> int:
-    patterns = ["examples/*/*.cc", "examples/*/CMakeLists.txt"]
+    patterns = ["examples/*/*.c", "examples/*/*.cc", "examples/*/CMakeLists.txt"]
     sources = [unindented(path.read_text()) for each in patterns for path in ROOT.glob(each)]
     blocks = [
         (page, block)

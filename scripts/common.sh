@@ -59,6 +59,20 @@ install_cudnn_frontend() {
     --target "$cudnn_frontend" "nvidia-cudnn-frontend==$cudnn_frontend_version" >&2
 }
 
+# Prints the folder of a cached Python environment. Takes its name, and the packages that it has.
+python_environment() {
+  local folder=${XDG_CACHE_HOME:-$HOME/.cache}/singa/$1
+  shift
+  if [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]]; then
+    install_packages python3-venv
+    echo "Installing with pip into $folder: $*" >&2
+    /usr/bin/python3 -m venv --clear "$folder" >&2 && "$folder/bin/pip" install --quiet "$@" >&2 ||
+      return
+    echo "$*" >"$folder/installed"
+  fi
+  echo "$folder"
+}
+
 # Builds a target in build/. Further arguments go to CMake's configure step.
 build_target() {
   local target=$1

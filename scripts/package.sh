@@ -34,6 +34,8 @@ done
 
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/licences.sh
+source scripts/licences.sh
 
 most_bytes=40000000
 glibc='^(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util))\.so'
@@ -43,8 +45,6 @@ mpi='^lib(mpi.*|open-(pal|rte)|pmix)\.so'
 # The host's libcurl knows where its certificates are, and gets its security updates.
 https='^lib(curl|crypto)\.so'
 cxx_runtime='^lib(stdc\+\+|gcc_s)\.so'
-header_only_packages=(libcli11-dev nlohmann-json3-dev libonnx-dev)
-[[ " ${build_packages[*]} " != *' cppzmq-dev '* ]] || header_only_packages+=(cppzmq-dev)
 
 build=${from:-$PWD/build}
 out=${out:-$build}
@@ -56,13 +56,6 @@ build_ours() {
   build_target singa_cli
   $cpu_only || build_target singa_cuda ||
     fail "the CUDA module did not build. It needs the CUDA toolkit and cuDNN; or pass --cpu-only"
-}
-
-# Prints the package that installed a file. It may list it under /lib, which links to /usr/lib.
-package_of() {
-  local path
-  path=$(realpath "$1")
-  { dpkg-query --search "$path" || dpkg-query --search "${path#/usr}"; } 2>/dev/null | cut -d: -f1
 }
 
 # Copies what a file needs, and what that needs in turn, except for what the host must provide.
@@ -103,30 +96,6 @@ set_run_paths() {
   patchelf --set-rpath '$ORIGIN/../lib:'"$host"':$ORIGIN/../lib/fallback' "$stage"/bin/*
   patchelf --force-rpath --set-rpath '$ORIGIN:$ORIGIN/fallback' "$stage"/lib/*.so*
   patchelf --force-rpath --set-rpath '$ORIGIN' "$stage"/lib/fallback/*
-}
-
-copy_licences() {
-  local folder=$stage/licenses names=("${!packages[@]}" "${header_only_packages[@]}") package text
-  for package in "${names[@]}"; do
-    install -D --mode=644 "/usr/share/doc/$package/copyright" "$folder/$package.copyright"
-  done
-  dpkg-query --show --showformat='${Package} ${Version}, from the source package ${source:Package}\n' \
-    "${names[@]}" | sort --unique >"$folder/PACKAGES"
-  $cpu_only || echo "CUDA runtime, within libsinga_cuda.so, under NVIDIA's CUDA Toolkit End User" \
-    "License Agreement, whose Attachment A allows that" >>"$folder/PACKAGES"
-  # Its headers are compiled into the module, which then needs NVRTC.
-  if [[ -v 'left_to_host[libnvrtc.so.13]' ]]; then
-    install -D --mode=644 --target-directory="$folder/cudnn-frontend" \
-      "$cudnn_frontend"/*.dist-info/licenses/* ||
-      fail "the module was built with a cudnn-frontend whose licence is not in $cudnn_frontend"
-    echo "cudnn-frontend $cudnn_frontend_version, within libsinga_cuda.so" >>"$folder/PACKAGES"
-  fi
-  # The copyright files point to these in place of quoting them.
-  for text in /usr/share/common-licenses/*; do
-    if grep --quiet --fixed-strings "$text" "$folder"/*.copyright; then
-      install -D --mode=644 --target-directory="$folder/common-licenses" "$text"
-    fi
-  done
 }
 
 # Prints the highest symbol version of a family, such as GLIBC, that any of the files needs.
@@ -174,7 +143,7 @@ for file in "${ours[@]}"; do
   bundle_needs_of "$build/$file"
 done
 set_run_paths
-copy_licences
+copy_licences "$stage/licenses" "$stage/lib/libsinga_cuda.so" "${!packages[@]}"
 write_requirements >"$stage/REQUIRES"
 cp --recursive packaging/. LICENSE examples "$stage"
 cp --parents bench/*.py bench/jobs/*.conf bench/tasks/*.conf "$stage"

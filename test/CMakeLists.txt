@@ -22,7 +22,7 @@ endif()
 set_source_files_properties(net/define_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(backend/cpu_kernels_test.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 singa_add_tests(system_tests io comm data tables job language encoders cluster partition tools cli
-  compatibility fuzz support)
+  c_api compatibility fuzz support)
 # The tests' model hub computes digests.
 target_link_libraries(system_tests PRIVATE OpenSSL::Crypto)
 add_dependencies(system_tests singa_curl)

@@ -205,7 +205,7 @@ typedef struct SingaValues {
 } SingaValues;
 
 /* Prepares the samples as training did, and returns probabilities, or values in the targets' units.
- * A model of a table also takes a tensor [rows, columns] with the columns that it reads, in order.
+ * A row that cannot be read fails the call, so that no result stands in another's place.
  */
 SINGA_API SingaStatus SingaModelPredict(const SingaModel* model, const SingaData* data,
                                         SingaValues** values);

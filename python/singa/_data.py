@@ -4,6 +4,7 @@ import ctypes
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_char_p, c_int64
 from typing import Any, TypeAlias
@@ -132,7 +133,8 @@ def columns_of(table: Any) -> dict[str, NDArray[Any]]:
     if len(set(map(str, names))) < len(names):
         twice = next(name for name in names if list(map(str, names)).count(str(name)) > 1)
         raise InputError(f'the table: two columns are named "{twice}"')
-    return {str(name): as_column(table[name]) for name in names}
+    pairs = table.items() if hasattr(table, "items") else ((name, table[name]) for name in names)
+    return {str(name): as_column(values) for name, values in pairs}
 
 
 def _is_apart(frame: Any) -> bool:
@@ -224,6 +226,16 @@ def _is_column(value: object) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
+def _may_be_path(text: str) -> bool:
+    return bool(re.search(r"\.\w{2,6}$", text)) or os.path.exists(text)  # noqa: PTH110
+
+
+def _is_row(data: Data, columns: Sequence[str]) -> bool:
+    """Whether it is a Series of pandas that holds one row, and not one column."""
+    is_series = hasattr(data, "iloc") and data.ndim == 1
+    return is_series and any(name in data.index for name in columns)
+
+
 def _from_mapping(data: Mapping[str, Any], reads: str) -> Handle:
     if reads in ("arrays", "fields") and all(getattr(each, "ndim", 0) for each in data.values()):
         return from_arrays(data)
@@ -248,14 +260,20 @@ def _from_list(items: Sequence[Any], reads: str) -> Handle:
     return from_arrays({"": items})
 
 
-def from_any(data: Data, reads: str) -> Handle:
-    """`reads` is what the model reads, by SingaModelDescribe, and decides what could be two things."""
+def from_any(data: Data, reads: str = "", columns: Sequence[str] = ()) -> Handle:
+    """What the model reads, and its columns, decide about data that could be two things."""
     if isinstance(data, np.ndarray) and data.dtype in _TYPES:
         return from_arrays({"": data})
     if isinstance(data, dict | Mapping):
         return _from_mapping(data, reads)
     if isinstance(data, str | os.PathLike):
+        if reads in ("table", "texts") and isinstance(data, str) and not _may_be_path(data):
+            raise InputError(
+                f'there is no file "{data[:60]}"; to predict for it, put a text in a list'
+            )
         return from_files([data])
+    if _is_row(data, columns):
+        return from_rows([data.to_dict()])
     if is_frame(data):
         return from_arrays({"": data}) if reads == "arrays" else from_columns(columns_of(data))
     if is_image(data):

@@ -48,7 +48,7 @@ class Job:
 
         `target` is an array of labels for an array of samples. A table has its own.
         """
-        handle = _data.from_any(data, "") if target is None else with_labels(data, target)[0]
+        handle = _data.from_any(data) if target is None else with_labels(data, target)[0]
         check(library.SingaJobSetData(self._handle, layer.encode(), handle))
         self._data.append(handle)
 
@@ -107,7 +107,7 @@ def init(
         **options: The other options of `singa init`, such as `ignore=["id"]` or `horizon=7`.
     """
     if names_columns(target, data):
-        handle = _data.from_any(data, "")
+        handle = _data.from_any(data)
     else:
         handle, target = with_labels(data, target)
     named = {"target": target, "from": from_, "task": task, **options}

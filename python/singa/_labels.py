@@ -74,6 +74,8 @@ def _columns_without_names(data: Data, known: Mapping[str, Any]) -> dict[str, ND
     array = as_column(data) if listed else as_array(data)
     if array.ndim == 1 and array.dtype.kind in "OUT":
         return {(known.get("texts") or known.get("columns") or ["text"])[0]: array}
-    if known.get("reads") == "table" and array.shape[1:] == (len(known["columns"]),):
-        return dict(zip(known["columns"], array.T, strict=True))
+    if array.shape[1:] == (len(known.get("positions", ())),):
+        return dict(zip(known["positions"], array.T, strict=True))
+    if known.get("reads") in ("table", "texts"):
+        raise InputError("the model reads columns by their names, so give it a table")
     return None

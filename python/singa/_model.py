@@ -81,6 +81,7 @@ class Model:
         self.info: dict[str, Any] = read_json(library.SingaModelDescribe, self._handle)
         """What it reads and predicts: its "columns", "classes", "inputs", "outputs" and more."""
         self._reads: str = self.info["reads"]
+        self._columns: list[str] = self.info["columns"] + self.info["texts"]
         self._flat = [output["shape"] for output in self.info["outputs"]] in ([[1]], [[]])
         self._warn()
 
@@ -99,7 +100,7 @@ class Model:
 
     def _compute(self, function: Any, data: Data) -> _Result:
         try:
-            return _Result(function, self._handle, _data.from_any(data, self._reads))
+            return _Result(function, self._handle, _data.from_any(data, self._reads, self._columns))
         finally:
             if self._notices:
                 self._warn(4)

@@ -5,6 +5,7 @@
 
 #include "c_api/status.h"
 #include "core/printable.h"
+#include "io/file.h"
 #include "io/hub/observer.h"
 
 namespace singa::c_api {
@@ -54,6 +55,8 @@ void CallScope::ThrowIfStopped() const {
 NoticeCallback CallScope::OnNotice() const {
   if (callbacks_.on_notice == nullptr) return {};
   return [on_notice = callbacks_.on_notice, user = callbacks_.user](const std::string& notice) {
+    // Without NVIDIA's driver, that "auto" is the CPU is no news, and a program would log it.
+    if (notice.starts_with("device \"auto\"") && !io::Exists("/dev/nvidiactl")) return;
     on_notice(user, Printable(notice).c_str());
   };
 }

@@ -3,12 +3,14 @@
 #include "c_api/model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "c_api/callbacks.h"
 #include "c_api/data.h"
 #include "c_api/options.h"
 #include "c_api/status.h"
 #include "data/format.h"
+#include "data/table/typed_table.h"
 #include "io/hub/name.h"
 #include "predict/model_state.h"
 #include "singa/net/registry.h"
@@ -90,6 +92,7 @@ Json DescribeLoaded(const Model& model) {
           {"classes", model.reads_text() ? std::vector<std::string>() : model.class_names()},
           {"names", named ? model.output_names() : std::vector<std::string>()},
           {"columns", model.table_columns()},
+          {"positions", ColumnsByPosition(model)},
           {"texts", list(input.table_conf().text())},
           {"targets", list(input.has_image_conf() ? input.image_conf().target()
                                                   : input.table_conf().target())},
@@ -133,6 +136,26 @@ std::string ForecastAsColumns(const Model& model, const SingaData& history) {
 }
 
 }  // namespace
+
+std::vector<std::string> ColumnsByPosition(const Model& model) {
+  const LayerProto& input = model.state().first_input();
+  const TableProto& conf = input.table_conf();
+  if (!data::IsTable(input) || data::TokenizesTable(input)) return {};
+  std::vector<std::string> names;
+  for (const std::string& name : conf.column()) {
+    if (!data::Lists(conf.target(), name)) names.push_back(name);
+  }
+  if (!names.empty()) return names;
+  std::vector<std::string> known = model.table_columns();
+  if (known.size() == 1) return known;
+  known.insert(known.end(), conf.ignore().begin(), conf.ignore().end());
+  const std::set<std::string> all(known.begin(), known.end());
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (!all.contains(names.emplace_back(std::to_string(i)))) return {};
+  }
+  return names;
+}
+
 }  // namespace singa::c_api
 
 SingaModel::SingaModel(const std::filesystem::path& path, singa::ModelOptions options)

@@ -7,6 +7,14 @@
 #include "singa/c_api.h"
 #include "singa/job/model.h"
 
+namespace singa::c_api {
+
+/// Returns the columns that those of an array stand for, in a model of a table. There are none
+/// unless training's columns had no names, or numbers for names, or were only one.
+std::vector<std::string> ColumnsByPosition(const Model& model);
+
+}  // namespace singa::c_api
+
 struct SingaModel {
  public:
   /// `path` is what ModelPathIn returns.

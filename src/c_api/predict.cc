@@ -14,6 +14,7 @@
 #include "data/image/file_names.h"
 #include "data/image/pixel_format.h"
 #include "io/limits.h"
+#include "io/memory/memory_rows.h"
 #include "predict/model_state.h"
 
 namespace singa::c_api {
@@ -72,11 +73,13 @@ class Predictor {
   void operator()(const io::MemoryData& data) { std::visit(*this, data.content); }
 
   void operator()(const io::MemoryTable& table) {
-    if (table.rows > 0) ReadFromMemory({table, true});
+    if (table.rows > 0) ReadRows({table, true}, table.rows <= kFewRows);
     RequireRows(table.rows);
   }
 
-  void operator()(const io::MemoryJson& json) { ReadFromMemory({json, true}); }
+  void operator()(const io::MemoryJson& json) {
+    ReadRows({json, true}, json.text.size() <= kShortJson);
+  }
 
   void operator()(const io::MemoryArrays& arrays) {
     const io::MemoryArray& first = arrays.front();
@@ -149,6 +152,22 @@ class Predictor {
   }
 
  private:
+  static constexpr int64_t kFewRows = 256;
+  static constexpr size_t kShortJson = 1 << 16;
+
+  /// Finding out how a table is written takes longer than predicting for a few of its rows.
+  void ReadRows(io::MemoryData data, bool few) {
+    if (few && data::IsTable(state_.first_input()) && !data::TokenizesTable(state_.first_input())) {
+      const io::Table table =
+          io::OpenMemoryTable({std::shared_ptr<void>(), &data}, {})->Read(SIZE_MAX);
+      if (const auto samples = state_.row_reader().TryEncode(table)) {
+        result_.all_values = model_.Predict(*samples);
+        return;
+      }
+    }
+    ReadFromMemory(std::move(data));
+  }
+
   int64_t CountRows() const {
     return result_.all_lengths.empty() ? std::ssize(result_.all_values) / model_.output_size()
                                        : std::ssize(result_.all_lengths);
@@ -202,17 +221,17 @@ class Predictor {
     return conversion.from == conversion.to ? samples : std::span<const float>();
   }
 
-  /// An array has no names, so it must have just the columns that the model reads, in their order.
+  /// An array has no names, so it fits only a model whose columns had none either.
   io::MemoryTable TableOf(const io::MemoryArrays& arrays) const {
     const io::MemoryArray& array = arrays.front();
-    const std::vector<std::string> names = model_.table_columns();
-    const bool fits = arrays.size() == 1 && array.shape.size() == 2 && !state_.encodes_text();
-    if (!fits || array.shape[1] != std::ssize(names)) {
-      Fail("{}: it reads a table, which an array [{}] is not; give one with named columns{}",
-           state_.source(), fmt::join(array.shape, ", "),
-           state_.encodes_text()
-               ? ""
-               : fmt::format(", or an array [rows, {}] of {}", names.size(), ListSome(names)));
+    const std::vector<std::string> names = ColumnsByPosition(model_);
+    if (names.empty() || arrays.size() != 1) {
+      Fail("{}: it reads columns by their names, and an array has none; give a table with {}",
+           state_.source(), state_.encodes_text() ? "its texts" : ListSome(model_.table_columns()));
+    }
+    if (array.shape.size() != 2 || array.shape[1] != std::ssize(names)) {
+      Fail("{}: it takes an array [rows, {}], and this one is [{}]", state_.source(), names.size(),
+           fmt::join(array.shape, ", "));
     }
     io::MemoryTable table{.rows = array.shape[0]};
     const auto size = static_cast<int64_t>(io::SizeOf(array.type));

@@ -37,7 +37,8 @@ class GrowthBudget {
   }
 
  private:
-  size_t spent_ = 0, granted_ = 0;
+  size_t spent_ = 0;
+  size_t granted_ = size_t{1} << 16;  // Asking takes longer than reading a few rows.
 };
 
 /// While it lives, the readers on this thread heed another limit than that of the machine or its

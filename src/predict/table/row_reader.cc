@@ -34,8 +34,8 @@ RowReader::RowReader(const LayerProto& input, SampleReader::Options options)
                     [&](size_t i) -> const std::string& { return encoder_->sources()[i].name; });
 }
 
-void RowReader::EncodeCell(size_t source, std::string_view cell, std::span<float> sample,
-                           data::DriftMonitor& monitor) const {
+bool RowReader::EncodeCell(size_t source, std::string_view cell, const data::CellForm& form,
+                           std::span<float> sample, data::DriftMonitor& monitor) const {
   const data::RowEncoder::Source& own = encoder_->sources()[source];
   if (own.form().has_word_buckets()) {
     encoder_->WriteWords(own.first, cell, sample);
@@ -44,12 +44,34 @@ void RowReader::EncodeCell(size_t source, std::string_view cell, std::span<float
     monitor.SeeName(source, cell, code);
     encoder_->Write(own.first, code, sample);
   } else {
-    const std::optional<double> value = forms_[source].Read(cell, encoder_->missing());
-    if (!value) Fail("{}", forms_[source].Explain(cell, own.name));
+    const std::optional<double> value = form.Read(cell, encoder_->missing());
+    if (!value) return false;
     monitor.SeeValue(source, *value);
     for (size_t feature = own.first; feature < own.first + own.features.size(); ++feature)
       encoder_->Write(feature, encoder_->CodeOf(feature, *value), sample);
   }
+  return true;
+}
+
+std::optional<std::vector<float>> RowReader::TryEncode(const io::Table& table) const {
+  std::vector<float> samples(table.rows() * width());
+  data::DriftMonitor monitor(*encoder_);
+  monitor.CountRows(static_cast<int64_t>(table.rows()));
+  for (size_t source = 0; source < forms_.size(); ++source) {
+    const std::optional<size_t> column = table.Find(encoder_->sources()[source].name);
+    if (!column) return std::nullopt;
+    data::CellForm form = forms_[source];
+    form.date_order.reset();
+    if (*column >= table.typed.size() || !table.typed[*column]) form.decimal_mark.reset();
+    std::span<float> left = samples;
+    for (const std::string_view cell : table.columns[*column]) {
+      if (!EncodeCell(source, cell, form, left.first(width()), monitor)) return std::nullopt;
+      left = left.subspan(width());
+    }
+  }
+  if (options_.on_notice)
+    std::ranges::for_each(monitor.Notices(table.source()), options_.on_notice);
+  return samples;
 }
 
 std::vector<float> RowReader::Encode(std::span<const TableRow> rows) const {
@@ -67,12 +89,9 @@ std::vector<float> RowReader::Encode(std::span<const TableRow> rows) const {
         if (order < 0) ++next;
       }
       const std::string& cell = order == 0 ? next++->second : CellOf(rows[i], name, i);
-      try {
-        EncodeCell(source, io::Trimmed(cell), std::span(samples).subspan(i * width(), width()),
-                   monitor);
-      } catch (const InputError& error) {
-        Fail("row {}: {}", i + 1, error.what());
-      }
+      if (!EncodeCell(source, io::Trimmed(cell), forms_[source],
+                      std::span(samples).subspan(i * width(), width()), monitor))
+        Fail("row {}: {}", i + 1, forms_[source].Explain(io::Trimmed(cell), name));
     }
   }
   if (options_.on_notice) std::ranges::for_each(monitor.Notices("the rows"), options_.on_notice);

@@ -30,6 +30,9 @@ class RowReader {
 
   int64_t width() const { return encoder_->layout().width(); }
   std::vector<float> Encode(std::span<const TableRow> rows) const;
+  /// A shortcut for a few rows. Returns nothing if a column is absent, or a cell is bad or could be
+  /// read in two ways, as ReadFile then decides by all the cells or says what is wrong.
+  std::optional<std::vector<float>> TryEncode(const io::Table& table) const;
   /// Reads a file part by part. After its last row it throws if any could not be read.
   void ReadFile(const io::Path& file, std::span<const std::string> keep,
                 const OnBatch& on_batch) const;
@@ -37,8 +40,9 @@ class RowReader {
  private:
   friend class FileRows;
 
-  void EncodeCell(size_t source, std::string_view cell, std::span<float> sample,
-                  data::DriftMonitor& monitor) const;
+  /// Returns false if the cell is not of that form.
+  bool EncodeCell(size_t source, std::string_view cell, const data::CellForm& form,
+                  std::span<float> sample, data::DriftMonitor& monitor) const;
 
   const LayerProto& input_;
   const SampleReader::Options options_;

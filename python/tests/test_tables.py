@@ -1,0 +1,112 @@
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import singa
+from numpy.testing import assert_allclose, assert_array_equal
+
+BRIEF = {"train_steps": 30}
+
+
+def fit(*data, out="run", **options):
+    return singa.load(singa.train(singa.init(*data, **options), out, set=BRIEF, progress=False))
+
+
+def test_a_frame_gives_the_numbers_of_the_command_on_its_file(frame, command, printed):
+    frame.to_csv("rows.csv", index=False)
+    command("init", "--data", "rows.csv", "--target", "label", "-o", "rows.conf")
+    command("train", "rows.conf", "--set", "train_steps=30")
+    expected = printed("runs/rows", "rows.csv")
+    model = fit(frame, target="label")
+    assert model.classes == ["no", "yes"]
+    assert_allclose(model.predict(frame), expected, atol=1e-6)
+    assert model.classify(frame) == [model.classes[best] for best in expected.argmax(axis=1)]
+    scores = json.loads(command("test", "runs/rows", "--json"))
+    assert model.test()["loss"] == pytest.approx(scores["loss"])
+
+
+def test_every_form_of_a_table_gives_the_same_results(frame):
+    model = fit(frame, target="label")
+    frame.to_csv("rows.csv", index=False)
+    expected = model.predict("rows.csv")
+    for form in (
+        frame[frame.columns[::-1]],
+        frame.convert_dtypes(),
+        frame.astype(object),
+        frame.astype({"colour": "category"}),
+        frame.set_index("joined"),
+        frame.to_dict("records"),
+        frame.to_dict("list"),
+        pl.read_csv("rows.csv", try_parse_dates=True),
+    ):
+        assert_allclose(model.predict(form), expected, atol=1e-6)
+    for row in range(8):
+        assert_allclose(model.predict(frame.iloc[row].to_dict()), expected[[row]], atol=1e-6)
+        assert_allclose(model.predict(frame.iloc[row]), expected[[row]], atol=1e-6)
+    assert_allclose(model.predict(frame[::-3]), expected[::-3], atol=1e-6)
+    assert model.predict(frame[:0]).shape == model.predict([]).shape == (0, 2)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(model.predict, [frame] * 8):
+            assert_array_equal(result, model.predict(frame))
+
+
+def test_labels_may_be_apart_and_one_target_has_one_axis(frame):
+    frame = frame.dropna()
+    x, y = frame.drop(columns="size"), frame["size"]
+    model = fit(x, y)
+    assert model.predict(x).shape == y.shape
+    assert_array_equal(model.predict(x), fit(frame, "size", out="joined").predict(x))
+    assert model.test(x, y.to_numpy()) == model.test(frame)
+    with pytest.raises(singa.InputError, match="different indexes"):
+        singa.init(x, y.sort_values())
+    with pytest.raises(singa.InputError, match="name that as the target"):
+        singa.init(frame, y)
+
+
+def test_categories_of_numbers_stay_categories(frame):
+    frame["zone"] = pd.Categorical(np.arange(len(frame)) % 5 * 100)
+    findings = singa.init(frame, "label").findings
+    assert any(line.startswith('column "zone": 5 categories') for line in findings)
+
+
+def test_an_array_fits_only_columns_without_names(frame):
+    numbers = np.random.default_rng(0).normal(size=(200, 12))
+    model = fit(pd.DataFrame(numbers), numbers[:, 10] > 0)
+    expected = model.predict(pd.DataFrame(numbers))
+    assert_array_equal(model.predict(numbers), expected)
+    assert_array_equal(model.predict(np.asfortranarray(numbers)), expected)
+    named = fit(frame[["weight", "size", "label"]], "label", out="named")
+    with pytest.raises(singa.InputError, match="by their names"):
+        named.predict(frame[["weight", "size"]].to_numpy())
+
+
+def test_a_series_is_forecast_by_its_index():
+    days = pd.date_range("2024-01-01", periods=200, name="day")
+    history = pd.DataFrame({"sales": 10 + np.sin(np.arange(200) * 2 * np.pi / 7)}, index=days)
+    model = fit(history, "sales", task="forecast", horizon=2)
+    forecast = pd.DataFrame(model.forecast(history))
+    assert list(forecast["day"]) == ["2024-07-19", "2024-07-20"]
+    assert forecast["sales"].between(8, 12).all()
+
+
+def test_errors_and_notices_have_singas_words(frame):
+    with pytest.raises(ValueError, match='no column "lable"; did you mean "label"'):
+        singa.init(frame, "lable")
+    with pytest.raises(singa.InputError, match='did you mean "ignore"'):
+        singa.init(frame, "label", ingore="size")
+    with pytest.raises(singa.InputError, match='two columns are named "size"'):
+        singa.init(frame[["size", "size", "label"]], "label")
+    model = fit(frame, "label")
+    rows = frame[:20].astype({"size": object})
+    rows.loc[11, "size"] = "wide"
+    with pytest.raises(singa.InputError, match='the table:12: "wide"'):
+        model.predict(rows)
+    with pytest.warns(singa.Notice, match="purple") as caught:
+        model.predict(frame.assign(colour="purple"))
+    assert caught[0].filename == __file__
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(model._handle)
