@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <functional>
 #include <sstream>
@@ -72,7 +73,11 @@ Call FromC(const SingaModel* model, const Samples& samples) {
   }
   for (size_t i = 0; samples.rows.empty() && i < samples.texts.size(); ++i)
     texts.push_back(samples.texts[i].c_str());
-  return [model, &samples, texts] {
+  // A program has its numbers as numbers, and the bench's are in the columns n0, n1, ...
+  std::vector<double> numbers(texts.size());
+  std::ranges::transform(texts, numbers.begin(),
+                         [](const char* text) { return std::strtod(text, nullptr); });
+  return [model, &samples, texts, numbers] {
     SingaData* data = nullptr;
     if (!samples.values.empty()) {
       const SingaTensor tensor = {nullptr, SINGA_FLOAT32, samples.values.data(),
@@ -80,8 +85,13 @@ Call FromC(const SingaModel* model, const Samples& samples) {
       Check(SingaDataFromTensors(&tensor, 1, &data));
     } else if (!samples.rows.empty()) {
       std::vector<SingaColumn> columns;
-      for (const std::string& name : samples.names)
-        columns.push_back({name.c_str(), SINGA_TEXT, &texts[columns.size() * samples.rows.size()]});
+      for (const std::string& name : samples.names) {
+        const size_t first = columns.size() * samples.rows.size();
+        columns.push_back(
+            name.starts_with('n')
+                ? SingaColumn{name.c_str(), SINGA_FLOAT64, &numbers[first]}
+                : SingaColumn{name.c_str(), SINGA_TEXT, static_cast<const void*>(&texts[first])});
+      }
       Check(SingaDataFromColumns(columns.data(), columns.size(), std::ssize(samples.rows), &data));
     } else {
       Check(SingaDataFromTexts(texts.data(), nullptr, texts.size(), &data));

@@ -7,8 +7,10 @@ source "$(dirname "$0")/common.sh"
 # shellcheck source=scripts/licences.sh
 source scripts/licences.sh
 
-install_packages "${build_packages[@]}" patchelf binutils
-tools=$(python_environment wheel auditwheel==6.8.2 scikit-build-core==1.2.1 wheel==0.48.0)
+install_packages "${build_packages[@]}" binutils
+tools=$(python_environment wheel auditwheel==6.8.2 scikit-build-core==1.2.1 wheel==0.48.0 \
+  patchelf==0.17.2.4)
+PATH=$tools/bin:$PATH # Debian 12's patchelf is too old for auditwheel.
 build_target singa_python
 
 work=$(mktemp --directory)

@@ -66,11 +66,13 @@ static void Predict(void) {
       "[{\"distance\": 600, \"mode\": \"road\"}, {\"distance\": 600, \"mode\": \"air\"}]";
   SingaData* data;
   SingaValues* result;
+  int32_t classes[2];
   Check(SingaDataFromJson(rows, strlen(rows), &data));
   Check(SingaModelPredict(model, data, &result));
+  Check(SingaModelChooseClasses(model, result, classes));
   for (int64_t row = 0; row < result->shape[0]; ++row) {
     const float* probabilities = result->values + row * result->shape[1];
-    printf("class %d: late with %.2f\n", result->classes[row], probabilities[0]);
+    printf("class %d: late with %.2f\n", classes[row], probabilities[0]);
   }
   SingaValuesFree(result);
   SingaDataFree(data);

@@ -198,8 +198,6 @@ typedef struct SingaValues {
   /* Null, unless the samples' results differ in length. It then has the size of the second axis for
    * each sample, and `values` has no padding. */
   const int64_t* lengths;
-  /* For a classifier, the class that it chooses for each sample, which heeds any threshold. */
-  const int32_t* classes;
   /* For data from files, the image or the file that each sample is from. */
   const char* const* sources;
 } SingaValues;
@@ -216,6 +214,10 @@ SINGA_API SingaStatus SingaModelEmbed(const SingaModel* model, const SingaData* 
 /* For a model of masks and one image: returns the class of each pixel, as [height, width]. */
 SINGA_API SingaStatus SingaModelSegment(const SingaModel* model, const SingaData* image,
                                         SingaValues** mask);
+/* For a classifier: fills `classes` with the number of each sample's class, which is the likeliest
+ * unless training has chosen a threshold. */
+SINGA_API SingaStatus SingaModelChooseClasses(const SingaModel* model,
+                                              const SingaValues* probabilities, int32_t* classes);
 SINGA_API void SingaValuesFree(SingaValues* values);
 
 /* For a forecast: returns what follows each series of the table, as JSON with a list for each

@@ -17,7 +17,7 @@ from singa._library import Bytes, Column, Handle, Tensor, library
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Any
-"""A path, a DataFrame, an array or a tensor, a dict of columns, or a list of rows, texts or images."""
+"""A path, a DataFrame, an array, a dict of columns, or a list of rows, texts or images."""
 
 # By their numbers in SingaType.
 _NUMBERS = ("f4", "f8", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?")
@@ -63,7 +63,7 @@ def _plain(value: object) -> object:
     return None if text in ("<NA>", "NaT") else text
 
 
-_to_json = json.JSONEncoder(default=_plain).encode
+_to_json = json.JSONEncoder(default=_plain, check_circular=False, separators=(",", ":")).encode
 
 
 def _cell(value: object) -> str:
@@ -113,6 +113,8 @@ def is_frame(data: object) -> bool:
 
 
 def as_column(values: Any) -> NDArray[Any]:
+    if hasattr(values, "iloc") and values.ndim == 1:
+        return np.asarray(values.array)
     if isinstance(values, list | tuple | range):  # NumPy would turn NaN among texts into "nan".
         if set(map(type, values)) <= {int, float}:
             return np.array(values)
@@ -123,7 +125,7 @@ def as_column(values: Any) -> NDArray[Any]:
 
 def columns_of(table: Any) -> dict[str, NDArray[Any]]:
     """Take a DataFrame or a dict apart. An index with a name, or of dates, is a column too."""
-    index = getattr(table, "index", None)
+    index: Any = getattr(table, "index", None)
     if hasattr(index, "names") and (any(index.names) or index.dtype.kind == "M"):
         table = table.reset_index() if _is_apart(table) else table
     if isinstance(table, Mapping):
@@ -154,7 +156,7 @@ def from_columns(columns: Mapping[str, NDArray[Any]]) -> Handle:
             )
         rows = len(values)
         kind, address, owner = _stored(values)
-        structs[number] = (name.encode(), kind, address)
+        structs[number] = Column(name.encode(), kind, address)
         owners.append(owner)
     return _handle(library.SingaDataFromColumns, structs, len(columns), rows, kept=owners)
 
@@ -169,7 +171,7 @@ def from_arrays(arrays: Mapping[str, object]) -> Handle:
         kind, address, owner = _stored(array)
         by_columns = isinstance(owner, np.ndarray) and not owner.flags.c_contiguous
         shape = (c_int64 * array.ndim)(*array.shape)
-        structs[number] = (name.encode(), kind, address, array.ndim, shape, by_columns)
+        structs[number] = Tensor(name.encode(), kind, address, array.ndim, shape, by_columns)
         owners.append(owner)
     return _handle(library.SingaDataFromTensors, structs, len(arrays), kept=owners)
 
@@ -218,12 +220,12 @@ def _encoded(image: Any) -> bytes:
 
 def from_images(images: Sequence[object]) -> Handle:
     files = [_encoded(image) for image in images]
-    structs = (Bytes * len(files))(*((file, len(file)) for file in files))
+    structs = (Bytes * len(files))(*(Bytes(file, len(file)) for file in files))
     return _handle(library.SingaDataFromImages, structs, len(files), kept=files)
 
 
 def _is_column(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
 def _may_be_path(text: str) -> bool:
@@ -264,7 +266,7 @@ def from_any(data: Data, reads: str = "", columns: Sequence[str] = ()) -> Handle
     """What the model reads, and its columns, decide about data that could be two things."""
     if isinstance(data, np.ndarray) and data.dtype in _TYPES:
         return from_arrays({"": data})
-    if isinstance(data, dict | Mapping):
+    if isinstance(data, Mapping):
         return _from_mapping(data, reads)
     if isinstance(data, str | os.PathLike):
         if reads in ("table", "texts") and isinstance(data, str) and not _may_be_path(data):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from singa import _data
 from singa._call import Call
 from singa._data import Data, PathLike
@@ -73,7 +75,7 @@ class Run:
     test: dict[str, Any] | None
     """Its scores on the test data, if the job has any."""
     result: dict[str, Any] = field(repr=False)
-    """All that `singa train --json` prints. With `folds`, its "metrics" has each mean and spread."""
+    """All that `singa train --json` prints. With `folds`, "metrics" has each mean and spread."""
     job: Job = field(repr=False)
 
     def __fspath__(self) -> str:
@@ -149,7 +151,7 @@ def train(
 ) -> Run:
     """Train a job, and write its run folder, as `singa train` does.
 
-    Ctrl-C saves a checkpoint and then raises KeyboardInterrupt. So does any exception of a callback.
+    Ctrl-C saves a checkpoint and then raises KeyboardInterrupt. A callback's exception does too.
 
     Args:
         job: A Job, or the path of a job file.
@@ -166,7 +168,7 @@ def train(
     call = Call[dict[str, Any]]()
 
     def stop_if(result: object) -> None:
-        if result is True or (getattr(result, "dtype", None) == bool and result):
+        if result is True or result is np.True_:
             call.stop()
 
     if on_step is not None:

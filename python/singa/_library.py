@@ -65,7 +65,6 @@ class Values(ctypes.Structure):
         ("rank", c_int32),
         ("shape", POINTER(c_int64)),
         ("lengths", POINTER(c_int64)),
-        ("classes", POINTER(c_int32)),
         ("sources", POINTER(c_char_p)),
     )
 
@@ -96,6 +95,7 @@ def _open() -> ctypes.CDLL:
         "SingaModelPredict": (pointer, pointer, pointer),
         "SingaModelEmbed": (pointer, pointer, pointer),
         "SingaModelSegment": (pointer, pointer, pointer),
+        "SingaModelChooseClasses": (pointer, pointer, pointer),
         "SingaModelForecast": (pointer, pointer, pointer),
         "SingaModelTest": (pointer, pointer, text, pointer),
         "SingaModelGenerate": (pointer, text, pointer, pointer),

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import CFUNCTYPE, c_char_p, c_size_t, cast
+from ctypes import CFUNCTYPE, c_char_p, c_int32, c_size_t, cast
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from singa import _data
 from singa._call import Call, warn
 from singa._data import Data, PathLike
-from singa._errors import InputError
 from singa._labels import with_labels
 from singa._library import Handle, OnText, Values, check, encode_options, library, read_json
 
@@ -72,6 +71,7 @@ class Model:
         self._on_notice = CFUNCTYPE(None, c_size_t, c_char_p)(self._notices.insert)
         call = Call[Handle]()
         call.callbacks.on_notice = cast(self._on_notice, OnText)
+        opening: tuple[Any, ...]
         if isinstance(model, bytes):
             opening = (library.SingaModelFromBytes, model, len(model), encode_options(options))
         else:
@@ -117,11 +117,11 @@ class Model:
 
     def classify(self, data: Data) -> list[str]:
         """Return the name of each sample's class. It heeds a threshold that training has chosen."""
-        if not self.info["classifies"]:
-            raise InputError(f"{os.fspath(self._source)}: the model chooses no class for a sample")
         result = self._compute(library.SingaModelPredict, data)
+        numbers = (c_int32 * result.struct.shape[0])()
+        check(library.SingaModelChooseClasses(self._handle, result, numbers))
         names = self.info["classes"]
-        return [names[number] for number in result.struct.classes[: result.struct.shape[0]]]
+        return [names[number] for number in numbers]
 
     def predict_files(self, paths: PathLike | Sequence[PathLike]) -> dict[str, NDArray[np.float32]]:
         """Return the results for each file or image by its path, as for the images of a folder."""
@@ -190,7 +190,7 @@ class Model:
     def stream(
         self, prompt: str | None = None, *, chat: Chat | None = None, **options: object
     ) -> Iterator[str]:
-        """The same as `generate`, but yield the text as it comes. Leaving the loop stops the model."""
+        """The same as `generate`, but yield the text as it comes. Leaving the loop stops it."""
         encoded = encode_options({"prompt": prompt, "chat": chat, **options})
         call = Call[dict[str, Any]]()
         call.callbacks.on_text = OnText(call.relay(bytes.decode))

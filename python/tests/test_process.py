@@ -104,7 +104,8 @@ before = convolution(x)
 threads = torch.get_num_threads()
 job = singa.init(x, x.mean((1, 2, 3)) > 0)
 model = singa.load(singa.train(job, "run", set={{"train_steps": 5, "warmup_steps": 0}}))
-assert torch.equal(torch.from_dlpack(model.predict(x)), torch.from_numpy(model.predict(x.detach().numpy())))
+expected = torch.from_numpy(model.predict(x.detach().numpy()))
+assert torch.equal(torch.from_dlpack(model.predict(x)), expected)
 assert model.predict(x.bfloat16()).shape == (200, 2)
 assert torch.equal(convolution(x), before) and torch.get_num_threads() == threads
 """

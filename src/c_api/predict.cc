@@ -8,7 +8,6 @@
 #include "c_api/data.h"
 #include "c_api/model.h"
 #include "c_api/status.h"
-#include "core/ceil_divide.h"
 #include "core/system/parallel.h"
 #include "core/text.h"
 #include "data/image/file_names.h"
@@ -24,7 +23,6 @@ namespace {
 struct OwnedValues : SingaValues {
   std::vector<float> all_values;
   std::vector<int64_t> all_sizes, all_lengths;
-  std::vector<int32_t> all_classes;
   std::vector<std::string> source_texts;
   std::vector<const char*> all_sources;
 
@@ -36,25 +34,9 @@ struct OwnedValues : SingaValues {
     const auto start = [](auto& all) { return all.empty() ? nullptr : all.data(); };
     *static_cast<SingaValues*>(this) = {
         all_values.data(), std::ssize(all_values), static_cast<int32_t>(all_sizes.size()),
-        all_sizes.data(),  start(all_lengths),     start(all_classes),
-        start(all_sources)};
+        all_sizes.data(),  start(all_lengths),     start(all_sources)};
   }
 };
-
-bool AreFinite(std::span<const float> values, int threads) {
-  constexpr int64_t kPart = 1 << 20;
-  constexpr uint32_t kExponent = 0x7F800000;
-  std::atomic<bool> finite = true;
-  ParallelFor(CeilDivide(std::ssize(values), kPart), threads, [&](int64_t part) {
-    const int64_t end = std::min(std::ssize(values), (part + 1) * kPart);
-    uint32_t carries = 0;  // An exponent of all ones carries into the sign.
-#pragma omp simd reduction(| : carries)
-    for (int64_t i = part * kPart; i < end; ++i)
-      carries |= (std::bit_cast<uint32_t>(values[i]) & kExponent) + 0x00800000;
-    if (carries >> 31 != 0) finite = false;
-  });
-  return finite;
-}
 
 /// Fills the values of one call. Each operator takes one kind of data.
 class Predictor {
@@ -86,9 +68,7 @@ class Predictor {
     if (first.shape.front() == 0) return;
     if (data::IsTable(state_.first_input())) {
       (*this)(TableOf(arrays));
-    } else if (const std::span<const float> samples = ReadySamplesIn(arrays); !samples.empty()) {
-      result_.all_values = model_.Predict(samples);
-    } else {
+    } else if (!TryInPlace(ReadySamplesIn(arrays), first.shape.front())) {
       ReadFromMemory({arrays});
     }
   }
@@ -131,7 +111,7 @@ class Predictor {
     }
   }
 
-  /// Gives the values their shape and their classes.
+  /// Gives the values their shape.
   void Finish() {
     const bool single = model_.outputs().size() == 1;
     const Shape shape = single ? model_.outputs().front().shape : Shape{model_.output_size()};
@@ -144,11 +124,6 @@ class Predictor {
       result_.all_sizes[1] = std::ranges::max(lengths);
     }
     if (std::ranges::adjacent_find(lengths, std::not_equal_to()) == lengths.end()) lengths.clear();
-    for (int64_t row = 0; model_.classifies() && row < rows; ++row) {
-      result_.all_classes.push_back(static_cast<int32_t>(
-          state_.ChooseClass(std::span(result_.all_values)
-                                 .subspan(row * model_.output_size(), model_.output_size()))));
-    }
   }
 
  private:
@@ -195,6 +170,18 @@ class Predictor {
     ReadFiles({&own.path(), 1}, false);
   }
 
+  /// Returns false if there are no samples, or one is bad. Reading them as a file then says which.
+  bool TryInPlace(std::span<const float> samples, int64_t rows) {
+    if (samples.empty()) return false;
+    try {
+      const Predictors::Column column{.values = std::as_bytes(samples), .must_be_finite = true};
+      result_.all_values = state_.Join(state_.Predict(rows, std::span(&column, 1)));
+      return true;
+    } catch (const NotFiniteError&) {
+      return false;
+    }
+  }
+
   /// Returns the samples if the net can read them where they are, and otherwise none.
   std::span<const float> ReadySamplesIn(const io::MemoryArrays& arrays) const {
     constexpr int64_t kSamplesLookedAt = 256;
@@ -209,7 +196,6 @@ class Predictor {
     const int64_t rows = array.shape.front();
     const int64_t size = input.shape.elements();
     const std::span samples(reinterpret_cast<const float*>(array.values), rows * size);
-    if (!AreFinite(samples, state_.reading().threads)) return {};
     // The range of pixels is told by the same samples as in a file.
     const LayerProto& layer = state_.first_input();
     std::vector<float> some;
@@ -296,6 +282,23 @@ SingaStatus SingaModelSegment(const SingaModel* model, const SingaData* image, S
   namespace api = singa::c_api;
   return api::Returning(mask, [&] {
     return api::NewMask(api::NotNull(model, "model")->model(), *api::NotNull(image, "image"));
+  });
+}
+
+SingaStatus SingaModelChooseClasses(const SingaModel* model, const SingaValues* probabilities,
+                                    int32_t* classes) {
+  namespace api = singa::c_api;
+  return api::Guarded([&] {
+    const singa::Model& own = api::NotNull(model, "model")->model();
+    const int64_t rows = api::NotNull(probabilities, "probabilities")->shape[0];
+    const int64_t width = own.output_size();
+    singa::Require(own.classifies(), "{}: it chooses no single class for a sample",
+                   own.state().source());
+    singa::Require(probabilities->size == rows * width, "these are not the model's probabilities");
+    for (int64_t row = 0; row < rows; ++row) {
+      api::NotNull(classes, "classes")[row] = static_cast<int32_t>(
+          own.state().ChooseClass(std::span(probabilities->values + row * width, width)));
+    }
   });
 }
 

@@ -42,6 +42,18 @@ int64_t CountValues(const FieldSpec& spec, int64_t rows, std::span<const int64_t
          spec.shape.Sample().elements();
 }
 
+bool AreFinite(std::span<const std::byte> floats) {
+  constexpr uint32_t kExponent = 0x7F800000;
+  constexpr uint32_t kExponentOne = 0x00800000;
+  const auto* const values = reinterpret_cast<const float*>(floats.data());
+  const size_t count = floats.size() / sizeof(float);
+  uint32_t carries = 0;  // An exponent of all ones carries into the sign.
+#pragma omp simd reduction(| : carries)
+  for (size_t i = 0; i < count; ++i)
+    carries |= (std::bit_cast<uint32_t>(values[i]) & kExponent) + kExponentOne;
+  return carries >> 31 == 0;
+}
+
 }  // namespace
 
 /// Holds a lane. Callers get theirs in the order in which they came.
@@ -107,6 +119,9 @@ std::vector<std::vector<float>> Predictors::Compute(int64_t rows, std::span<cons
 
 void Predictors::RunBatch(int64_t rows, std::span<const Column> columns,
                           std::span<const std::span<float>> results) {
+  for (const Column& column : columns) {
+    if (column.must_be_finite && !AreFinite(column.values)) throw NotFiniteError();
+  }
   const std::vector<std::vector<float>> outputs = Compute(rows, columns);
   for (size_t i = 0; i < results.size(); ++i) {
     const OutputPort& port = ports_.outputs[i];
@@ -229,7 +244,8 @@ std::vector<FieldValues> Predictors::Run(int64_t rows, std::span<const Column> c
       const std::span<const int64_t> lengths =
           take(left.columns[i].lengths, spec.varies ? batch.rows : 0);
       const size_t bytes = CountValues(spec, batch.rows, lengths) * SizeOf(data::DTypeOf(spec));
-      batch.columns.push_back({take(left.columns[i].values, bytes), lengths});
+      batch.columns.push_back(
+          {take(left.columns[i].values, bytes), lengths, columns[i].must_be_finite});
     }
     for (size_t i = 0; i < results.size(); ++i) {
       const OutputPort& port = ports_.outputs[i];

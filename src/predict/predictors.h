@@ -13,6 +13,11 @@
 
 namespace singa {
 
+class NotFiniteError : public InputError {
+ public:
+  NotFiniteError() : InputError("a value of the samples is not finite") {}
+};
+
 /// Runs predictions of any size on a few lanes, each of which has nets of its own and computes one
 /// batch at a time. A call is cut into full batches and then powers of two, so a lane needs few
 /// nets, and how a sample is computed depends only on its place in the call. Any thread may use it.
@@ -26,6 +31,9 @@ class Predictors {
   struct Column {
     std::span<const std::byte> values;
     std::span<const int64_t> lengths = {};
+    /// For floats of one length: has each batch checked while it is in the cache, and
+    /// NotFiniteError thrown for a NaN or an infinity.
+    bool must_be_finite = false;
   };
 
   struct Options {

@@ -65,8 +65,10 @@ TEST_F(CApiTable, TrainsAndPredictsAsTheCommandDoesOnAFile) {
   EXPECT_THAT(std::vector(values->shape, values->shape + values->rank),
               testing::ElementsAre(kRows, 2));
   EXPECT_THAT(FloatsOf(values), testing::Pointwise(testing::FloatNear(1e-6), expected));
+  std::vector<int32_t> classes(kRows, -1);
+  EXPECT_EQ(SingaModelChooseClasses(model.get(), values.get(), classes.data()), SINGA_OK);
   for (int64_t row = 0; row < kRows; ++row)
-    EXPECT_EQ(values->classes[row], printed["predictions"][row]["class_index"]);
+    EXPECT_EQ(classes[row], printed["predictions"][row]["class_index"]);
   EXPECT_EQ(FloatsOf(ValuesFor(model, FilesData({"rows.csv"}))), FloatsOf(values));
   EXPECT_EQ(JsonFrom(SingaModelTest, model.get(), nullptr, nullptr)["accuracy"],
             result["val"]["accuracy"]);
