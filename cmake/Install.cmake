@@ -24,8 +24,8 @@ endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
   ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 # What the manual links to.
-foreach(item IN ITEMS bench/jobs/resnet20.conf include/singa/ops/ops.h proto/singa/job.proto
-    proto/singa/record.proto test/compatibility/names/json_keys.txt)
+foreach(item IN ITEMS bench/jobs/resnet20.conf include/singa/c_api.h include/singa/ops/ops.h
+    proto/singa/job.proto proto/singa/record.proto test/compatibility/names/json_keys.txt)
   cmake_path(GET item PARENT_PATH folder)
   install(FILES ${PROJECT_SOURCE_DIR}/${item} DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
 endforeach()

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the README's two commands on the last commit, in a minimal Debian tree. It compiles everything.
+# Runs the README's two commands on the last commit, in a minimal Debian tree. Then it installs the
+# Python package there from a git URL, and builds with FetchContent. It compiles everything twice.
 # Needs root or sudo. Usage: check_readme.sh [SUITE]. The default suite is the host's.
 set -euo pipefail
 
@@ -8,7 +9,13 @@ set -euo pipefail
 source "$(dirname "$0")/bare_debian.sh"
 
 make_tree apt "${1:-}"
-git -c safe.directory="$PWD" archive --prefix=singa/ HEAD | tar --extract --directory="$tree/root"
+git -c safe.directory="$PWD" clone --quiet --depth=1 "file://$PWD" "$tree/root/singa"
+# The tree trusts what the host does, so that pip gets through the same proxies.
+cp --archive --parents /usr/local/share/ca-certificates "$tree"
 as_root singa/scripts/quickstart.sh
 as_root test -s singa/runs/fashion_mnist/model.safetensors
 as_root singa/scripts/test.sh
+
+as_root apt-get install -qq --yes --no-install-recommends git >/dev/null
+as_root singa/scripts/check_wheel.sh git+file:///root/singa
+as_root singa/scripts/check_fetch.sh

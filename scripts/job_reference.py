@@ -25,7 +25,8 @@ needs and lacks.
 
 `scripts/job_reference.py` writes this page from [the schema](../proto/singa/job.proto). Edit that.
 """
-FIELD_PATH, NESTED_ENUM_PATH, VALUE_PATH, MESSAGE_PATH, ENUM_PATH = 2, 4, 2, 4, 5
+FIELD_PATH, NESTED_MESSAGE_PATH, NESTED_ENUM_PATH = 2, 3, 4
+VALUE_PATH, MESSAGE_PATH, ENUM_PATH = 2, 4, 5
 
 
 def load_schema() -> tuple[descriptor_pb2.FileDescriptorProto, type[Message]]:
@@ -103,13 +104,21 @@ class Reference:
         ]
         return self.section(f"{level} {enum.name}", path, [["Value", "Meaning"], *rows])
 
-    def message(self, message: descriptor_pb2.DescriptorProto, path: tuple[int, ...]) -> str:
+    def message(
+        self, message: descriptor_pb2.DescriptorProto, path: tuple[int, ...], level: str = "##"
+    ) -> str:
         rows = [self.field(each, (*path, FIELD_PATH, i)) for i, each in enumerate(message.field)]
         headings = ["Field", "Type", "Default", "Meaning"]
-        return self.section(f"## {message.name}", path, [headings, *rows]) + "".join(
+        enums = (
             self.enum(each, (*path, NESTED_ENUM_PATH, i), "###")
             for i, each in enumerate(message.enum_type)
         )
+        nested = (
+            self.message(each, (*path, NESTED_MESSAGE_PATH, i), "###")
+            for i, each in enumerate(message.nested_type)
+        )
+        own = self.section(f"{level} {message.name}", path, [headings, *rows])
+        return "".join([own, *enums, *nested])
 
     def field(self, field: Field, path: tuple[int, ...]) -> list[str]:
         options = self.options_class.FromString(field.options.SerializeToString())

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "core/system/module_path.h"
 
 namespace singa {
 namespace {
@@ -50,6 +51,10 @@ Paths SitePackages() {
   for (const fs::path& bin : PathsIn("PATH")) prefixes.push_back((bin / "..").lexically_normal());
 
   Paths sites = PathsIn("PYTHONPATH");
+  // The Python package's library is in singa/lib, and its environment need not be activated.
+  const fs::path package = OwnFile().parent_path().parent_path();
+  if (std::error_code ignored; fs::exists(package / "py.typed", ignored))
+    sites.push_back(package.parent_path());
   for (const fs::path& prefix : prefixes) {
     for (const fs::path& python : Children(prefix / "lib", "python3")) {
       sites.push_back(python / "site-packages");

@@ -29,7 +29,8 @@ std::vector<fs::path> LibraryFolders() {
   return folders;
 }
 
-/// The library or the program that holds this code.
+}  // namespace
+
 fs::path OwnFile() {
   Dl_info info{};
   dladdr(reinterpret_cast<const void*>(&OwnFile), &info);
@@ -38,8 +39,6 @@ fs::path OwnFile() {
   std::error_code ignored;
   return fs::canonical(name.find(".so") != std::string::npos ? name : "/proc/self/exe", ignored);
 }
-
-}  // namespace
 
 bool IsSharedLibsinga() { return OwnFile().filename().string().starts_with("libsinga.so"); }
 

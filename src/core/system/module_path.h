@@ -15,4 +15,7 @@ std::string Environment(const char* variable);
 /// Whether this code is in libsinga.so, and not in a program or another library.
 bool IsSharedLibsinga();
 
+/// Returns the library or the program that holds this code.
+std::filesystem::path OwnFile();
+
 }  // namespace singa
