@@ -228,8 +228,8 @@ TEST_F(Hub, OfflineSendsNothing) {
   EXPECT_EQ(Fetched("config.json"), "hello\n");
   EXPECT_TRUE(Refuses([&] { Open().Fetch(kWeights); }, {kWeights, "HF_HUB_OFFLINE"}));
   EXPECT_TRUE(Refuses([&] { Open("hf:org/tiny@v2"); }, {"org/tiny@v2", "HF_HUB_OFFLINE"}));
-  EXPECT_EQ(Open().Fetch("unknown.json"), std::nullopt);
-  EXPECT_THAT(notices_, ElementsAre(HasSubstr("unknown.json is not in the cache")));
+  EXPECT_TRUE(Refuses([&] { Open().Fetch("unknown.json"); },
+                      {"whether this model has unknown.json", "hf download org/tiny"}));
   EXPECT_TRUE(server_.TakeRequests().empty());
   Set("HF_HUB_OFFLINE", "maybe");
   EXPECT_TRUE(Refuses([&] { Open(); }, {"HF_HUB_OFFLINE is \"maybe\""}));

@@ -57,11 +57,10 @@ std::optional<Path> HubRepository::Fetch(const std::string& file) const {
   Require(presence != Presence::kPresent,
           "hf:{}: {} is not in the cache {}, and HF_HUB_OFFLINE forbids downloading it",
           repository_, file, settings_.cache.string());
-  if (presence == Presence::kUnknown) {
-    CurrentDownloadObserver().on_notice(
-        fmt::format("hf:{}: {} is not in the cache, and counts as absent under HF_HUB_OFFLINE",
-                    repository_, file));
-  }
+  Require(presence != Presence::kUnknown,
+          "hf:{0}: the cache {2} does not know whether this model has {1}, and HF_HUB_OFFLINE "
+          "forbids asking; with a network, run this command once, or `hf download {0}`",
+          repository_, file, settings_.cache.string());
   return std::nullopt;
 }
 
@@ -74,9 +73,7 @@ bool HubRepository::Download(const std::string& file, Presence presence) const {
     remote = seems_absent ? describe() : WithRetries(settings_, describe);
   } catch (const HubUnavailable& failure) {
     if (seems_absent) return false;
-    Fail<Error>(
-        "{}; the cache does not have {} either. To use only what it has, set HF_HUB_OFFLINE=1",
-        failure.what(), file);
+    Fail<Error>("{}; the cache does not have {} either", failure.what(), file);
   }
   if (remote.state != RemoteFile::State::kFound) {
     const bool certain = remote.state == RemoteFile::State::kAbsent;

@@ -30,8 +30,8 @@ class HubRepository {
   /// commit has no such file. The name may come from a stranger: one that leads elsewhere is
   /// refused.
   ///
-  /// A hub that is unavailable is an error, and never passes for an absent file. Only under
-  /// HF_HUB_OFFLINE does a file that the cache knows nothing of count as absent, with a notice.
+  /// A hub that is unavailable is an error, and never passes for an absent file. Under
+  /// HF_HUB_OFFLINE, so is a file that the cache knows nothing of.
   std::optional<Path> Fetch(const std::string& file) const;
 
  private:
