@@ -152,6 +152,7 @@ class ContentSplit {
 
   void Choose() {
     const std::set<uint64_t> trained_before = training_;
+    const bool is_new = training_.empty() && validation_.empty() && witnesses_.empty();
     for (Group& group : groups_) {
       const bool low = IsLow(group.key(), fraction_);
       const bool pinned = validation_.contains(group.key());
@@ -170,6 +171,36 @@ class ContentSplit {
       validation_.erase(group.key());
     }
     if (std::ranges::none_of(groups_, &Group::held)) HoldOutOne(trained_before);
+    if (is_new) HoldOutMissingClasses();
+  }
+
+  /// Only a new split may do so, as a stored one has trained on these samples. It takes no more
+  /// than the fraction again, or a tenth, so that many tiny classes do not use up the training
+  /// data.
+  void HoldOutMissingClasses() {
+    std::set<float> validated;
+    const auto note = [&](const Group& group) {
+      for (const Sample& sample : group.copies) validated.insert(ClassOf(sample.index));
+    };
+    std::ranges::for_each(groups_ | std::views::filter(&Group::held), note);
+    const auto is_missing = [&](const Sample& sample) {
+      return !validated.contains(ClassOf(sample.index));
+    };
+    double room = std::max(fraction_, 0.1) * static_cast<double>(samples_.size());
+    for (Group& group : groups_) {
+      if (room <= 0 || validated.size() == trained_.size()) return;
+      if (training_.contains(group.key()) || IsTooLarge(group) ||
+          std::ranges::none_of(group.copies, is_missing))
+        continue;
+      Move(group, true);
+      if (StarvesAClass(group)) {
+        Move(group, false);
+        continue;
+      }
+      validation_.insert(group.key());
+      note(group);
+      room -= static_cast<double>(group.copies.size());
+    }
   }
 
   void HoldOutOne(const std::set<uint64_t>& trained_before) {
@@ -288,6 +319,9 @@ ValidationSplitProto SplitByContent(const Dataset& whole, double fraction,
   for (const auto& [key, was_trained] : trained) {
     if (was_trained && IsLow(key, fraction)) split.add_training_key(key);
     if (!was_trained && !IsLow(key, fraction)) split.add_validation_key(key);
+    // Without any key, it would pass for a new split.
+    if (was_trained && !IsLow(key, fraction) && split.witness_key().empty())
+      split.add_witness_key(key);
   }
   return split;
 }

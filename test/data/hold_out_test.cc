@@ -94,6 +94,34 @@ TEST(HoldOut, EveryClassTrainsAndValidationIsNeverEmptyAndBothHoldWhenDataIsAdde
   }
 }
 
+TEST(HoldOut, ANewSplitValidatesEveryClassAndAStoredOneStaysAsItIs) {
+  std::vector<float> classes(200, 0);
+  classes[0] = classes[1] = classes[2] = 1;
+  classes[3] = 2;
+  int unlucky = 0;
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    ValidationSplitProto split;
+    split.set_seed(seed);
+    ValidationSplitProto stored = split;
+    const std::multiset<uint64_t> held = Held(Range(0, 200), 0.1, split, classes);
+    EXPECT_LT(*held.begin(), 3U);
+    EXPECT_FALSE(held.contains(3));
+    EXPECT_EQ(Held(Range(0, 200), 0.1, split, classes), held);
+
+    if (*Held(Range(0, 200), 0.1, stored).begin() <= 3) continue;
+    ++unlucky;
+    EXPECT_GT(*Held(Range(0, 200), 0.1, stored, classes).begin(), 3U);
+  }
+  EXPECT_GT(unlucky, 10);
+}
+
+TEST(HoldOut, ManyTinyClassesAtMostDoubleTheFraction) {
+  std::vector<float> classes(2000);
+  for (int i = 0; i < 2000; ++i) classes[i] = static_cast<float>(i % 1000);
+  ValidationSplitProto split;
+  EXPECT_NEAR(static_cast<double>(Held(Range(0, 2000), 0.1, split, classes).size()), 400, 60);
+}
+
 TEST(HoldOut, ALargerFractionIsRefusedOnlyOnDataThatWasTrainedOn) {
   for (const double first : {0.0, 0.1}) {
     ValidationSplitProto split;
@@ -135,6 +163,21 @@ TEST_F(HeldOutFiles, APhotoKeepsItsSideUnderAnotherNameAndShape) {
                     folder, side));
   };
   EXPECT_EQ(held("a", 6, false), held("b", 4, true));
+}
+
+TEST_F(HeldOutFiles, APhotoThatIsSavedAgainStaysWithItsOriginal) {
+  std::string list;
+  for (int i = 0; i < 40; ++i) {
+    WriteFile(fmt::format("{}a.png", i), Png(Drawing::Plain(6, 6, {i})));
+    WriteFile(fmt::format("{}b.png", i), Png(Drawing::Plain(6, 6, {i}), 8, {}, true));
+    WriteFile(fmt::format("{}c.png", i), Png(Drawing::Plain(6, 6, {i, i, i, 255})));
+    list += fmt::format("{0}a.png {0}.5\n{0}b.png {0}.5\n{0}c.png {0}.5\n", i);
+  }
+  WriteFile("list", list);
+  const std::multiset<float> held =
+      HeldLabels("type: kImageInput store_conf { path: 'list' validation_fraction: 0.3 }");
+  EXPECT_GT(held.size(), 12U);
+  for (const float photo : held) EXPECT_EQ(held.count(photo), 3U) << photo;
 }
 
 TEST_F(HeldOutFiles, ARowKeepsItsSideHoweverItsTableIsSaved) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <mutex>
 #include <set>
+#include <unordered_map>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -111,10 +112,17 @@ class ImageDataset final : public Dataset {
   };
 
   /// The tiles of a picture have one hash, so that they stay on one side of a validation split.
+  /// So do files with the same pixels, which all take the least of their hashes.
   std::vector<uint64_t> HashContents() const override {
+    std::unordered_map<uint64_t, uint64_t> least;
+    for (const CheckedImage& each : checked_) {
+      uint64_t& hash = least.try_emplace(each.picture.pixel_hash, UINT64_MAX).first->second;
+      hash = std::min(hash, each.picture.hash);
+    }
     std::vector<uint64_t> hashes;
     hashes.reserve(tiles_.size());
-    for (const Tile& tile : tiles_) hashes.push_back(checked_[tile.image].picture.hash);
+    for (const Tile& tile : tiles_)
+      hashes.push_back(least.at(checked_[tile.image].picture.pixel_hash));
     return hashes;
   }
 

@@ -14,7 +14,7 @@ namespace singa::data {
 namespace {
 
 /// It changes whenever ImageFacts does, or what counts as a sound file.
-constexpr uint64_t kCacheVersion = 1;
+constexpr uint64_t kCacheVersion = 2;
 
 uint64_t HashOfText(std::string_view text) {
   return HashOf(std::as_bytes(std::span(text)), kCacheVersion);
@@ -52,6 +52,7 @@ CheckCache::Entries CheckCache::Load() const {
     if (row.at(8) >= 0) facts.only_grey = row.at(8).get<int>();
     for (const nlohmann::json& value : row.at(9))
       facts.values.push_back({value.at(0), value.at(1), value.at(2), value.at(3)});
+    facts.pixel_hash = row.at(10);
   }
   return entries;
 }
@@ -82,7 +83,7 @@ void CheckCache::Save(const Entries& entries) const {
       values.push_back({number, colour, pixels, runs});
     rows.push_back({key, facts.hash, facts.size.height, facts.size.width, facts.deep,
                     facts.extra_band, facts.colour, facts.transparent, facts.only_grey.value_or(-1),
-                    std::move(values)});
+                    std::move(values), facts.pixel_hash});
   }
   std::string body;
   nlohmann::json::to_cbor(rows, body);

@@ -1,6 +1,7 @@
 #include "data/image/image_check.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "core/check.h"
@@ -23,10 +24,21 @@ struct FileToCheck {
   std::string fault = {};
 };
 
+/// It leaves out the channels that say nothing, as programs differ in which of those they save.
+uint64_t HashOfPixels(io::Image image, const ChannelUse& use) {
+  const int64_t channels = use.colour ? 3 : 1;
+  if (channels != image.channels && !image.extra_band && !use.transparent)
+    image = WithChannels(std::move(image), channels, 0);
+  const std::array<int64_t, 2> size = {image.height, image.width};
+  return HashOf(
+      image.deep() ? std::as_bytes(std::span(image.reals)) : std::as_bytes(std::span(image.bytes)),
+      HashOf(std::as_bytes(std::span(size))));
+}
+
 ImageFacts FactsOf(std::string_view bytes, bool mask) {
   ImageFacts facts{HashOf(std::as_bytes(std::span(bytes)))};
   // A JPEG shows all its faults at an eighth of its size.
-  const io::Image image = mask ? DecodeMask(bytes) : io::DecodeImage(bytes, {.least_side = 1});
+  io::Image image = mask ? DecodeMask(bytes) : io::DecodeImage(bytes, {.least_side = 1});
   facts.size = image.full;
   if (mask) {
     facts.values = ValuesInMask(image);
@@ -38,6 +50,8 @@ ImageFacts FactsOf(std::string_view bytes, bool mask) {
   facts.colour = use.colour;
   facts.transparent = use.transparent;
   facts.only_grey = use.only_grey;
+  const bool jpeg = bytes.starts_with("\xFF\xD8");
+  facts.pixel_hash = jpeg ? facts.hash : HashOfPixels(std::move(image), use);
   return facts;
 }
 

@@ -19,6 +19,7 @@ struct ImageFacts {
   bool colour = false, transparent = false;  ///< These and the next are as in ChannelUse.
   std::optional<int> only_grey = {};
   std::vector<MaskValue> values = {};  ///< If it is a mask.
+  uint64_t pixel_hash = 0;  ///< Of a picture, however it is stored. For a JPEG, it is `hash`.
 };
 
 struct CheckedImage {
