@@ -1,8 +1,10 @@
 #include "run/net_notices.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/check.h"
+#include "data/fields.h"
 #include "data/format.h"
 #include "net/input/input_layer.h"
 #include "net/layer_registry.h"
@@ -44,6 +46,56 @@ void NoteMisreadText(const Job& job, const NeuralNet& net, std::vector<std::stri
       notices.push_back(Notice(job, *layer,
                                "it takes token 0 of the text for padding; a kTextInput needs no "
                                "second source"));
+    }
+  }
+}
+
+/// Returns a layer whose weights multiply that output as it is, or null.
+const Layer* FindWeightsOn(const Layer& source, size_t output) {
+  for (const Layer* reader : source.dstlayers()) {
+    bool reads = false;
+    for (size_t i = 0; i < reader->srclayers().size(); ++i)
+      reads |= reader->srclayers()[i] == &source && reader->state().source_outputs[i] == output;
+    const LayerProto& proto = reader->ToProto();
+    if (!reads) continue;
+    if (BuiltinKindOf(proto).multiplies || proto.has_recurrent_conf()) return reader;
+    const bool passes = proto.has_concate_conf() || proto.has_dropout_conf();
+    if (const Layer* const found = passes ? FindWeightsOn(*reader, 0) : nullptr) return found;
+  }
+  return nullptr;
+}
+
+/// The median magnitude of a field's largest value, over a few hundred samples.
+float TypicalSizeOf(const data::Dataset& dataset, const InputField& field) {
+  constexpr int64_t kLookedAt = 256;
+  std::vector<std::byte> bytes(data::BytesOf(field.spec()));
+  std::vector<float> sizes;
+  for (int64_t row = 0; row < dataset.info().size; row += 1 + dataset.info().size / kLookedAt) {
+    dataset.ReadField(row, field.number(), bytes);
+    const auto [low, high] = std::ranges::minmax(data::As<float>(bytes));
+    sizes.push_back(std::max(-low, high));
+  }
+  std::ranges::sort(sizes);
+  return sizes[sizes.size() / 2];
+}
+
+/// New weights are drawn, and stepped, for values of about 1. Those of a model may suit others.
+void RequireScaledFields(const Job& job, const NeuralNet& net) {
+  constexpr float kLargest = 300;
+  if (!job.proto().checkpoint_path().empty()) return;
+  for (const Layer* layer : WholeLayersOf(net)) {
+    const auto* const input = dynamic_cast<const InputLayer*>(layer);
+    if (input == nullptr || input->dataset()->info().generated) continue;
+    for (const InputField& field : input->fields()) {
+      const Layer* const reader =
+          field.spec().integer ? nullptr : FindWeightsOn(*input, field.output());
+      const float size = reader != nullptr ? TypicalSizeOf(*input->dataset(), field) : 0;
+      if (size <= kLargest) continue;
+      Fail(
+          "{}: \"{}\" has values of about {:.3g}, and new weights cannot learn from such large "
+          "ones; scale them in the data, or have this layer read them from layer {{ type: "
+          "kBatchNorm srclayers: \"{}\" }}",
+          About(job, *reader), field.name(), size, field.name());
     }
   }
 }
@@ -93,6 +145,7 @@ void NoteNets(const Job& job, const NeuralNet& train_net,
               std::vector<std::string>& notices) {
   NoteUnreadLayers(job, train_net, notices);
   NoteMisreadText(job, train_net, notices);
+  RequireScaledFields(job, train_net);
   NoteData(train_net, notices);
   for (const NeuralNet* net : evaluations) {
     if (net != nullptr) NoteData(*net, notices);

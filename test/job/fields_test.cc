@@ -466,5 +466,26 @@ TEST_F(Fields, TrainOnAGpuAsOnTheCpu) {
   }
 }
 
+TEST_F(Fields, NewWeightsRefuseLargeValuesAndTheWayOutLearns) {
+  std::string lines;
+  for (int row = 0; row < 400; ++row) {
+    const double share = RandomUniform(3, row);
+    lines += Json{{"price", 2e5 + 1e5 * share}, {"label", share > 0.5 ? "hi" : "lo"}}.dump() + "\n";
+  }
+  WriteFile("rows.jsonl", lines);
+  WriteJsonJob({kClassifier});
+  EXPECT_TRUE(Refused({}, {"\"head\"", "\"data:price\" has values of about 2.", "kBatchNorm"}));
+  WriteJsonJob({R"(layer { type: kBatchNorm srclayers: "data:price" })", kClassifier});
+  EXPECT_GT(MetricOf(Train({"train_steps=300", "validate_freq=100"}).validation, "accuracy"), 0.9);
+}
+
+TEST_F(Fields, AnRbmRefusesValuesBeyondItsSigmoids) {
+  WriteFile("bytes.csv", "0,0,255\n0,100,30\n");
+  WriteJob(R"(layer { name: "data" type: kCSVInput store_conf { path: "bytes.csv" batchsize: 2 } }
+              layer { type: kRBMVis } layer { type: kRBMHid rbm_conf { hdim: 2 } })");
+  EXPECT_TRUE(Refused({"validate_freq=0"}, {"puts out 0 to 255", "std_value: 255"}));
+  EXPECT_TRUE(Train({"validate_freq=0", "layer.data.store_conf.std_value=255"}).finished);
+}
+
 }  // namespace
 }  // namespace singa::test

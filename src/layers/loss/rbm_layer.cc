@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layers/layers.h"
+#include "net/input/value_range.h"
 #include "net/passes/passes.h"
 #include "ops/loss/tallies.h"
 
@@ -21,9 +22,23 @@ class VisibleLayer final : public Layer {
     const RBMProto& conf = ToProto().rbm_conf();
     RequireField(conf.has_hdim(), "rbm_conf",
                  "it needs a kRBMHid that reads it, and rbm_conf {{ hdim: N }}");
+    RequireUnitRange();
     graph.AddOutput(Flatten(graph.input()));
     graph.AddParam(RbmWeightOf(ToProto(), shape()[1]));
     if (conf.bias_term()) graph.AddParam({.role = "bias", .shape = {shape()[1]}});
+  }
+
+ private:
+  /// Its reconstructions are sigmoids, and so can never come near other values.
+  void RequireUnitRange() const {
+    constexpr float kSlack = 0.01F;
+    if (state().source_outputs.front() != 0) return;
+    const auto range = RangeOfTrainingSamples(*srclayers().front());
+    if (!range || (range->first >= -kSlack && range->second <= 1 + kSlack)) return;
+    Fail(
+        "an RBM needs values from 0 to 1, and \"{}\" puts out {:.4g} to {:.4g}; scale them in its "
+        "store_conf, as std_value: 255 does for bytes",
+        srclayers().front()->name(), range->first, range->second);
   }
 };
 

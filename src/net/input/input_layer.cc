@@ -13,6 +13,7 @@
 #include "data/format.h"
 #include "data/open_input.h"
 #include "data/user_data.h"
+#include "net/input/value_range.h"
 #include "net/layer_tracer.h"
 #include "net/partition/partitioning.h"
 #include "net/passes/passes.h"
@@ -71,6 +72,29 @@ int64_t CountTokens(const LayerProto& input, const DataCatalog& catalog) {
 }
 
 }  // namespace
+
+std::optional<std::pair<float, float>> RangeOfTrainingSamples(const Layer& layer) {
+  constexpr int64_t kLookedAt = 256;
+  const auto* const input = dynamic_cast<const InputLayer*>(&layer);
+  const NetSetup& options = layer.state().context->options;
+  if (input == nullptr || options.phase != NetPhase::kTrain) return std::nullopt;
+  const data::Dataset& dataset = *input->dataset();
+  const data::Dataset::Info& info = dataset.info();
+  if (info.generated || info.only_fields || data::IsRandom(layer.ToProto())) return std::nullopt;
+  const StoreProto fit = options.data->Fitted(layer.ToProto()).store_conf();
+  const Shape shape = layer.shape().Sample();
+  const auto mean = PerElement("mean", fit.mean_file(), fit.mean_value(), 0, shape, *options.data);
+  const auto scale = PerElement("std", fit.std_file(), fit.std_value(), 1, shape, *options.data);
+  std::pair<float, float> range = {INFINITY, -INFINITY};
+  for (int64_t index = 0; index < info.size; index += 1 + info.size / kLookedAt) {
+    const std::vector<float> sample = data::ReadFloats(dataset, index);
+    for (size_t i = 0; i < sample.size(); ++i) {
+      const float value = (sample[i] - mean[i]) / scale[i];
+      range = {std::min(range.first, value), std::max(range.second, value)};
+    }
+  }
+  return range;
+}
 
 void InputLayer::Define(Graph& graph) {
   const Shape samples = Open();
