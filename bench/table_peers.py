@@ -60,6 +60,8 @@ def singa(
         train.to_csv(Path(folder) / "train.csv", index=False)
         test.drop(columns=target).to_csv(Path(folder) / "test.csv", index=False)
         task = ["--task", "classes" if classes else "regression"]
+        # The test rows are drawn from all groups and times, so the validation rows are too.
+        task += ["--group", "none", "--time", "none"]
         run("init", "--data", "train.csv", "--target", target, *task, "-o", "job.conf")
         run("train", "job.conf", "--out", "run")
         result = pd.read_csv(io.StringIO(run("predict", "run", "test.csv")))

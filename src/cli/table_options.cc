@@ -61,11 +61,11 @@ void AddRoleOptions(CLI::App& app, InitOptions& options) {
       ->allow_extra_args(false)
       ->type_name("WORDS");
   app.add_option("--group", options.group,
-                 "Keep the rows of each of its values on one side of the split")
+                 "Keep each of its values on one side of the split, or none (default: inferred)")
       ->type_name("COLUMN");
-  app.add_option("--time", options.time, "Validate on the latest rows by this column")
-      ->type_name("COLUMN")
-      ->excludes("--group");
+  app.add_option("--time", options.time,
+                 "Validate on the latest rows by this column, or none (default: inferred)")
+      ->type_name("COLUMN");
   AddColumnsOption(app, "--series", options.series,
                    "The columns that tell a forecast's series apart (default: inferred)");
   app.add_option("--horizon", options.horizon, "How many steps a forecast predicts (default: 1)")

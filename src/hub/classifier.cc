@@ -13,6 +13,7 @@
 #include "models/family.h"
 #include "ops/index/patch_positions.h"
 #include "predict/scores/scorer.h"
+#include "weights/image_depth.h"
 #include "weights/model_file.h"
 
 namespace singa::hub {
@@ -35,7 +36,12 @@ class Classifier {
 
   LanguageExportSummary Write(ExportDType dtype, const io::Path& folder) && {
     FolderContent content{"model.safetensors", {}, {}};
+    Require(!HasDeepImages(file_),
+            "{}: this format cannot read images of more than 8 bits, which Pillow would clip; use "
+            "--format onnx",
+            source_);
     UnscaleTargets();
+    FoldTemperature();
     NameLabels();
     if (encoder_.reads_text()) {
       content.texts = TokenizerFiles();
@@ -80,6 +86,7 @@ class Classifier {
         if (!layer.srclayers().empty() && layer.srclayers(0) != models::kHeadLayer)
           RefuseLayer(source_, layer.name(), family());
         probabilities_ = BuiltinKindOf(layer).probabilities;
+        temperature_ = layer.softmaxloss_conf().temperature();
       } else if (role != LayerRole::kMetric) {
         layers.push_back(layer);
       }
@@ -126,6 +133,17 @@ class Classifier {
         values[i] =
             static_cast<float>(values[i] * scale.std() + (role == "bias" ? scale.mean() : 0));
       }
+      tensor = io::StoredTensor::FromFloats(std::vector(tensor.shape), values);
+    }
+  }
+
+  /// The same goes for the temperature of a calibrated softmax.
+  void FoldTemperature() {
+    if (temperature_ == 1) return;
+    for (const char* role : {"weight", "bias"}) {
+      io::StoredTensor& tensor = weights_.at(JoinPath(models::kHeadLayer, role));
+      std::vector<float> values = tensor.ToFloats();
+      for (float& value : values) value /= temperature_;
       tensor = io::StoredTensor::FromFloats(std::vector(tensor.shape), values);
     }
   }
@@ -199,6 +217,7 @@ class Classifier {
   nlohmann::json config_;
   LayerProto input_;
   Probabilities probabilities_ = Probabilities::kNone;
+  float temperature_ = 1;
   int64_t outputs_ = 0;
   Tensors weights_;
 };

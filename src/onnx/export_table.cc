@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <numbers>
-#include <numeric>
+#include <set>
 
 #include "data/table/row_encoder.h"
 #include "data/table/series.h"
+#include "io/table/cell_text.h"
 #include "io/table/dates.h"
 #include "onnx/file.h"
 
@@ -18,6 +19,21 @@ constexpr float kMissingCode = -2;
 
 int64_t WidthOfInput(const ColumnProto& form) {
   return form.has_word_buckets() ? form.word_buckets() : (form.has_part() ? 4 : 1);
+}
+
+/// Returns the name in lower case, in upper case, as a sentence and as a title. Only ASCII letters
+/// are raised.
+Names CasesOf(const std::string& name) {
+  Names cases(4, io::Normalized(name));
+  const std::string& lower = cases[0];
+  for (size_t i = 0; i < lower.size(); ++i) {
+    if (lower[i] < 'a' || lower[i] > 'z') continue;
+    const auto upper = static_cast<char>(lower[i] - 'a' + 'A');
+    cases[1][i] = upper;
+    if (i == 0) cases[2][i] = upper;
+    if (i == 0 || lower[i - 1] == ' ' || lower[i - 1] == '-') cases[3][i] = upper;
+  }
+  return cases;
 }
 
 class ColumnWriter {
@@ -32,7 +48,7 @@ class ColumnWriter {
       const std::string x = AddInput(source.name, WidthOfInput(form),
                                      form.category().empty() ? kDoubleType : kStringType);
       for (size_t i = source.first; const ColumnProto* feature : source.features)
-        WriteFeature(*feature, encoder_.layout().features[i++], x);
+        WriteFeature(*feature, i++, x);
     }
     Names parts;
     for (const auto& entry : parts_) parts.push_back(entry.second);
@@ -64,8 +80,31 @@ class ColumnWriter {
     return out_.Add("Floor", {With("Div", x, divisor)});
   }
 
-  void WriteFeature(const ColumnProto& feature, const data::RowLayout::Slots& slots,
-                    std::string x) {
+  /// ONNX has no portable way to fold case, so the graph lists the usual spellings of each category
+  /// and of a missing value, with the codes that singa gives them.
+  std::string LookUp(const ColumnProto& feature, size_t number, const std::string& x) {
+    std::set<std::string> spellings = {"", "NA", "NaN", "N/A", "#N/A", "null", "?"};
+    spellings.insert(encoder_.conf().missing().begin(), encoder_.conf().missing().end());
+    spellings.insert(feature.category().begin(), feature.category().end());
+    for (const std::string& name : Names(spellings.begin(), spellings.end())) {
+      for (std::string& other : CasesOf(name)) spellings.insert(std::move(other));
+    }
+    Names names;
+    Floats codes;
+    for (const std::string& name : spellings) {
+      const float code = encoder_.CodeOf(number, name);
+      if (code == data::RowEncoder::kUnseen) continue;
+      names.push_back(name);
+      codes.push_back(std::isnan(code) ? kMissingCode : code);
+    }
+    return out_.Add(kLabelEncoder, {x},
+                    {{"keys_strings", names},
+                     {"values_floats", codes},
+                     {"default_float", data::RowEncoder::kUnseen}});
+  }
+
+  void WriteFeature(const ColumnProto& feature, size_t number, std::string x) {
+    const data::RowLayout::Slots& slots = encoder_.layout().features[number];
     if (feature.has_word_buckets()) return (void)(parts_[slots.first] = out_.Cast(x, kFloatType));
     if (feature.has_part()) x = PartOf(out_.Cast(x, kFloatType), feature);
     if (data::IsNumber(feature)) {
@@ -73,16 +112,7 @@ class ColumnWriter {
       return WriteNumber(feature, slots,
                          centred ? x : Centred(out_.Cast(x, kDoubleType), feature.mean()));
     }
-    if (!feature.category().empty()) {
-      Names names(feature.category().begin(), feature.category().end());
-      Floats codes(names.size() + 1, kMissingCode);
-      std::iota(codes.begin(), codes.end() - 1, 0.0F);
-      names.emplace_back();
-      x = out_.Add(kLabelEncoder, {x},
-                   {{"keys_strings", names},
-                    {"values_floats", codes},
-                    {"default_float", data::RowEncoder::kUnseen}});
-    }
+    if (!feature.category().empty()) x = LookUp(feature, number, x);
     parts_[slots.first] =
         slots.first >= encoder_.layout().ids_at()
             ? With("Add", x, static_cast<double>(slots.first_id) - kMissingCode)

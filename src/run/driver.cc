@@ -20,6 +20,7 @@
 #include "train/evaluator.h"
 #include "train/worker_state.h"
 #include "weights/data_digest.h"
+#include "weights/image_depth.h"
 #include "weights/model_file.h"
 
 namespace singa {
@@ -117,6 +118,7 @@ class RunCoordinator {
       if (net) StoreDataDigest(*net, model);
     }
     StoreValidationDigest(model);
+    StoreImageDepth(*training_.train_net, model);
     return model;
   }
 

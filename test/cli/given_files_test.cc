@@ -17,7 +17,7 @@ TEST_F(GivenFiles, AreUtf8UnlessTheCommandNamesAnotherEncoding) {
   for (int i = 0; i < 120; ++i)
     table += fmt::format("{},{}\n", i % 60 * 7 % 61, i % 2 == 0 ? "K\xF6ln,s\xFC\xDF" : "Rome,dry");
   WriteFile("t.csv", table);
-  const std::string init = "init --data t.csv --target kind -o t.conf";
+  const std::string init = "init --data t.csv --target kind --categorical place -o t.conf";
   EXPECT_TRUE(Says(Singa(init).err, {"t.csv:2: this is not UTF-8", "--encoding"}));
   EXPECT_TRUE(Says(Singa(init + " --encoding windows-1252").out,
                    {"Köln", "60 of the 120 samples are duplicates"}));

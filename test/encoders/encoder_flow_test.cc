@@ -2,6 +2,7 @@
 
 #include "encoders/tiny_encoders.h"
 #include "support/gpus.h"
+#include "weights/model_file.h"
 #include "weights/read_model.h"
 
 namespace singa::test {
@@ -64,6 +65,8 @@ TEST_F(EncoderFlow, LearnsClassesOfATextColumn) {
   const std::vector<float> result =
       model.PredictRows(std::array{TableRow{{"note", "the bee walks back home"}}});
   EXPECT_EQ(model.TopClasses(result).front().name, "bee");
+  const JobProto stored = JobOf(io::ReadTensors("run/best.safetensors"), "run");
+  EXPECT_NE(stored.neuralnet().layer().rbegin()->softmaxloss_conf().temperature(), 1);
   EXPECT_TRUE(Refuses([&] { model.PredictTexts(Strings{"a"}, Strings{"b"}); }, {"single texts"}));
   ExpectSameExport("notes.csv", {"note"});
   EXPECT_TRUE(Refuses([] { ExportLanguageModel("run", "x.gguf", {ExportFormat::kGguf}); },
@@ -277,6 +280,25 @@ TEST_F(PhotoFlow, AVitIsExportedForTheSizeThatItWasTrainedOn) {
   EXPECT_TRUE(AllNear(ResultsOf("exported", "photos"), ResultsOf("run", "photos"), 1e-5));
   EXPECT_TRUE(Says(Init({.data = "photos", .from = "run"}), {"kPretrained", "3 classes"}));
   Train({}, {.folder = "again"});
+}
+
+TEST_F(PhotoFlow, InitDescribesTheSamplesThatTheNetGets) {
+  Make("dinov2");
+  WriteFile("photos/r/clear.png", Png(Drawing::Plain(8, 8, {200, 0, 0, 100})));
+  const std::string job = Init({.data = "photos", .from = "dinov2"});
+  const StoreProto store = Job::FromFile("job.conf").proto().neuralnet().layer(0).store_conf();
+  EXPECT_TRUE(Says(job, {fmt::format("31 samples [3, {}, {}]", store.shape(1), store.shape(2)),
+                         "sees them on a grey background"}));
+  EXPECT_TRUE(Says(Init({.data = "photos"}), {"samples [4, 8, 8]", "which the net sees"}));
+}
+
+TEST_F(PhotoFlow, AModelOfDeepImagesIsNotExportedForPillow) {
+  Make("vit");
+  WriteFile("photos/r/deep.png", Png(Drawing::Plain(8, 8, {50000, 900, 1000}), 16));
+  Init({.data = "photos", .from = "vit"});
+  Train({"train_steps=2", "validate_freq=1", "validate_after=1"});
+  EXPECT_TRUE(Refuses([] { ExportLanguageModel("run", "exported"); },
+                      {"more than 8 bits", "--format onnx"}));
 }
 
 }  // namespace

@@ -164,5 +164,24 @@ TEST_F(Segmentation, LargePicturesAreTiledOnlyIfTheirObjectsWouldVanish) {
   EXPECT_TRUE(Says(job_for(100), {"scaled to fit the net whole"}));
 }
 
+TEST_F(Segmentation, ObjectsWithTheirOwnNumbersAreOneClass) {
+  const auto init = [](const Strings& categorical, const std::function<int(int, int)>& number) {
+    for (int i = 0; i < 12; ++i) {
+      const auto value = [&](int y, int x, int) { return x < 8 ? number(i, y / 4) : 0; };
+      WriteFile(fmt::format("set/masks/{}.png", i), Png({24, 16, 1, value}));
+      WriteFile(fmt::format("set/images/{}.png", i), Png(Drawing::Plain(24, 16, {i})));
+    }
+    return Init({.data = "set", .categorical = categorical});
+  };
+  const auto counted = [](int mask, int place) { return place <= 2 + mask % 4 ? place : 0; };
+  EXPECT_TRUE(Says(init({}, counted), {"its own number", "0 (70.8%), 255 (29.2%)"}));
+  EXPECT_TRUE(Says(init({"masks"}, counted), {"masks of 6 classes"}));
+  EXPECT_TRUE(
+      Says(init({}, [](int mask, int place) { return 6 * mask + place; }), {"masks of 2 classes"}));
+  EXPECT_TRUE(Says(init({}, [](int, int place) { return place; }), {"masks of 6 classes"}));
+  EXPECT_TRUE(Says(init({}, [](int mask, int place) { return std::min(place, 1 + mask % 3); }),
+                   {"masks of 4 classes"}));
+}
+
 }  // namespace
 }  // namespace singa::test

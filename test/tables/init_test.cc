@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "io/table/dates.h"
+#include "onnx/file.h"
 #include "singa/singa.h"
 #include "support/arrays.h"
 #include "support/pictures.h"
@@ -192,6 +193,16 @@ TEST_F(TableFlow, PicturesAndColumnsTrainOneModel) {
   EXPECT_TRUE(Ended(Singa("predict run p/1.png"), 2, {"also reads other columns"}));
 }
 
+TEST_F(TableFlow, NumbersThatRepeatAreNoNamesOfPicturesNearby) {
+  for (int i = 0; i < 20; ++i)
+    WriteFile(fmt::format("photos/{}.png", i), Png(Drawing::Plain(4, 4, {i})));
+  const auto row = [](int i) { return fmt::format("{},{}.5,k{}", 7 * i % 20, i % 13, i % 3); };
+  Save("t.csv", "age,x,y", 100, row);
+  EXPECT_TRUE(Says(TryInit("t.csv --target y").out, {"column \"age\": numbers"}));
+  Save("t.csv", "age,x,y", 20, row);
+  EXPECT_TRUE(Ended(TryInit("t.csv --target y"), 2, {"pictures nearby"}));
+}
+
 TEST_F(TableFlow, WideNumbersOutsideTablesAreKeptOrRefused) {
   std::vector<int64_t> seconds;
   std::vector<float> ages;
@@ -214,6 +225,67 @@ TEST_F(TableFlow, WideNumbersOutsideTablesAreKeptOrRefused) {
   WriteFile("list.txt", list);
   EXPECT_TRUE(
       Says(TryInit("list.txt").out, {"3 classes: 40000000 (4), 40000001 (4), 40000002 (4)"}));
+}
+
+TEST_F(TableFlow, NaIsACategoryAmongCodesAndMissingAmongWords) {
+  Save("t.csv", "country,answer,y", 200, [](int i) {
+    return fmt::format("{},{},{}", Strings{"NA", "DE", "NO", "US", ""}[i % 5],
+                       Strings{"YES", "NO", "NA"}[i % 3], i % 5 == 0 ? "in" : "out");
+  });
+  EXPECT_TRUE(Says(InitAndTrain("t.csv --target y", 100),
+                   {"4 categories (DE, NA, NO, US); 40 missing", "2 categories (NO, YES); 66"}));
+  const Model model = Model::Load("run");
+  for (const auto& [country, side] : TableRow{{"NA", "in"}, {"na", "in"}, {"", "out"}}) {
+    const TableRow row = {{"country", country}, {"answer", "YES"}};
+    EXPECT_EQ(model.TopClasses(model.PredictRows({&row, 1})).front().name, side) << country;
+  }
+  EXPECT_TRUE(Says(TryInit("t.csv --target y --missing NA").out, {"(DE, NO, US); 80 missing"}));
+}
+
+TEST_F(TableFlow, AnOnnxGraphKnowsTheSpellingsOfACategory) {
+  Save("t.csv", "city,x,y", 40, [](int i) {
+    return fmt::format("{},{}.5,{}.5", i % 2 == 0 ? "DE" : "new York", 7 * i % 40, i % 7);
+  });
+  InitAndTrain("t.csv --target y", 25);
+  ExportOnnx("run", "net.onnx");
+  std::vector<fs::path> others;
+  std::map<std::string, float> codes;
+  for (const auto& node : onnx::ReadGraph("net.onnx", others).operations) {
+    if (node.type != onnx::kLabelEncoder) continue;
+    const std::vector<float> values = node.Get("values_floats", std::vector<float>());
+    for (const std::string& key : node.Get("keys_strings", Strings()))
+      ASSERT_TRUE(codes.emplace(key, values.at(codes.size())).second) << key;
+  }
+  for (const char* name : {"DE", "de", "De"}) EXPECT_EQ(codes.at(name), 0);
+  for (const char* name : {"new York", "new york", "New York", "NEW YORK"})
+    EXPECT_EQ(codes.at(name), 1);
+  EXPECT_EQ(codes.at("N/A"), codes.at(""));
+}
+
+TEST_F(TableFlow, CountsInAnArrayAreNoClasses) {
+  const auto init = [](int rows, bool related, const std::function<int(int)>& label) {
+    std::vector<float> x;
+    std::vector<int64_t> y;
+    for (int i = 0; i < rows; ++i) {
+      y.push_back(label(i));
+      x.push_back(static_cast<float>(20 * RandomUniform(1, i) + (related ? label(i) : 0)));
+    }
+    WriteFile("t.npz", Npz({{"x", Npy("<f4", fmt::format("{}, 1", rows), Bytes(x))},
+                            {"y", Npy("<i8", fmt::format("{},", rows), Bytes(y))}}));
+    return TryInit("t.npz");
+  };
+  const auto any = [](int i) {
+    return i < 2 ? 60 * i : static_cast<int>(61 * RandomUniform(2, i));
+  };
+  const auto skewed = [](int i) { return static_cast<int>(40 * std::pow(RandomUniform(2, i), 2)); };
+  EXPECT_TRUE(Says(init(200, true, any).out, {"taken for quantities", "1 real target"}));
+  EXPECT_TRUE(Says(TryInit("t.npz --task classes").out, {"61 classes"}));
+  EXPECT_TRUE(Ended(init(200, false, any), 2, {"--task classes or --task regression"}));
+  EXPECT_TRUE(Says(init(4000, true, [&](int i) { return (any(i) + any(i + 4000)) / 2; }).out,
+                   {"1 real target"}));
+  EXPECT_TRUE(Says(init(300, true, [](int i) { return i % 100; }).out, {"100 classes"}));
+  EXPECT_TRUE(
+      Says(init(4000, false, [&](int i) { return skewed(i) * 17 % 40; }).out, {"for 40 classes"}));
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ struct InitOptions {
   /// The words that stand for a missing value, as in table_conf.missing.
   std::vector<std::string> missing = {};
   /// A column whose rows stay together in the validation split, or one by which the latest rows are
-  /// held out. A forecast goes by the latter, which by default is the column of dates.
+  /// held out, as in a forecast. Empty means whatever the data shows, and "none" means no column.
   std::string group = {}, time = {};
   /// For a forecast: the columns that tell its series apart, and how many steps it predicts. Empty
   /// means the columns that fit, and 0 means one step.

@@ -12,6 +12,7 @@
 #include "core/system/parallel.h"
 #include "core/text.h"
 #include "data/user_data.h"
+#include "io/formats/delimited_text.h"
 #include "io/table/dates.h"
 
 namespace singa::data {
@@ -100,9 +101,27 @@ std::vector<ColumnProto> FitDates(const Column& column, const std::vector<bool>&
   return features;
 }
 
+/// "NA" is also North America and Namibia, where the other categories are such codes.
+bool IsNaACategory(const Column& column, const TableProto& conf) {
+  const auto is_word = [](const std::string& word) { return !io::ParseNumber(word); };
+  const auto is_na = [](const CountedName& each) { return each.name == "NA" || each.name == "na"; };
+  std::vector<CountedName> names = column.names.Counted();
+  if (std::ranges::any_of(conf.missing(), is_word) || std::ranges::none_of(names, is_na))
+    return false;
+  const MissingWords missing(conf);
+  std::erase_if(names, [&](const CountedName& each) { return missing.InNames(each.name); });
+  names = MergeSpellings(names);
+  const bool pairs =
+      std::ranges::any_of(names, [](const CountedName& each) { return each.name.size() == 2; });
+  names.push_back({"NA"});
+  return pairs && AreLetterCodes(names);
+}
+
 /// Returns the names that the trained rows have, without those that are missing.
 std::vector<CountedName> TrainedNamesOf(const Column& column, const std::vector<bool>& trained,
-                                        const MissingWords& missing, ColumnProto& feature) {
+                                        const TableProto& conf, ColumnProto& feature) {
+  const MissingWords missing(conf);
+  const bool keeps_na = IsNaACategory(column, conf);
   std::vector<CountedName> names(column.names.size());
   int64_t unnamed = 0;
   for (size_t row = 0; row < column.values.size(); ++row) {
@@ -112,6 +131,7 @@ std::vector<CountedName> TrainedNamesOf(const Column& column, const std::vector<
   }
   for (size_t i = 0; i < names.size(); ++i) {
     names[i].name = column.names[i];
+    if (keeps_na && (names[i].name == "NA" || names[i].name == "na")) continue;
     if (missing.InNames(names[i].name)) unnamed += std::exchange(names[i].count, 0);
   }
   std::erase_if(names, [](const CountedName& each) { return each.count == 0; });
@@ -135,8 +155,7 @@ ColumnProto FitCategories(const Column& column, const std::vector<bool>& trained
   constexpr size_t kMostWithoutEmbedding = 32;
   constexpr size_t kMostOneHot = 10000;
   ColumnProto feature;
-  std::vector<CountedName> names =
-      MergeSpellings(TrainedNamesOf(column, trained, MissingWords(conf), feature));
+  std::vector<CountedName> names = MergeSpellings(TrainedNamesOf(column, trained, conf, feature));
   if (conf.embedded() && names.size() > kMostWithoutEmbedding) {
     feature.set_as_id(true);
     DropRareNames(names, feature);
@@ -156,7 +175,7 @@ ColumnProto FitWords(const Column& column, const std::vector<bool>& trained,
   constexpr size_t kBytesPerBucket = 16;
   ColumnProto feature;
   size_t bytes = 0;
-  for (const auto& [name, count] : TrainedNamesOf(column, trained, MissingWords(conf), feature))
+  for (const auto& [name, count] : TrainedNamesOf(column, trained, conf, feature))
     bytes += name.size() * count;
   feature.set_word_buckets(static_cast<int32_t>(
       std::bit_ceil(std::clamp<size_t>(bytes / kBytesPerBucket, 1024, 16384))));
@@ -221,6 +240,19 @@ void FitFeatures(TypedTable& table, std::span<const std::string> names,
       *conf.add_feature() = std::move(feature);
     }
   }
+}
+
+bool AreLetterCodes(std::span<const CountedName> names) {
+  constexpr size_t kMostAnswers = 3;  // Among more names, "NO" is Norway.
+  return std::ranges::all_of(names, [&](const CountedName& each) {
+    const std::string_view name = each.name;
+    const auto are_from = [&](char first, char last) {
+      return std::ranges::all_of(name, [&](char c) { return c >= first && c <= last; });
+    };
+    const std::optional<int> truth = TruthOf(name);
+    return name.size() > 1 && (are_from('A', 'Z') || (name.size() == 2 && are_from('a', 'z'))) &&
+           (!truth || (name.size() == 2 && names.size() > kMostAnswers));
+  });
 }
 
 double PartOfTime(double time, ColumnProto::DatePart part) {

@@ -17,6 +17,9 @@ ColumnProto FitNumbers(const Column& column, const std::vector<bool>& trained);
 void FitFeatures(TypedTable& table, std::span<const std::string> names,
                  const std::vector<bool>& trained, LayerProto& input);
 
+/// Returns whether all the names are codes such as "DE" and "EMEA", among which "NA" may be one.
+bool AreLetterCodes(std::span<const CountedName> names);
+
 /// Returns that part of a time. A weekday is from 0 for Monday.
 double PartOfTime(double time, ColumnProto::DatePart part);
 

@@ -50,7 +50,11 @@ float RowEncoder::CodeOf(size_t feature, double value) const {
 
 float RowEncoder::CodeOf(size_t feature, std::string_view name) const {
   const NameIndex& categories = *categories_[feature];
-  if (name.empty() || (missing_.InNames(name) && !categories.Has(name))) return NAN;
+  const auto is_listed = [&] {
+    return name == "NA" || name == "na" ? categories.Has("NA") || categories.Has("na")
+                                        : categories.Has(name);
+  };
+  if (name.empty() || (missing_.InNames(name) && !is_listed())) return NAN;
   const std::optional<int> number = categories.Find(name);
   return number ? static_cast<float>(*number) : kUnseen;
 }

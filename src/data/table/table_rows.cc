@@ -1,6 +1,7 @@
 #include "data/table/table_rows.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "core/check.h"
@@ -56,10 +57,12 @@ std::string SplitColumnOf(const io::Table& table, const LayerProto& input) {
   return table.Find(name) ? name : "";
 }
 
-/// A row without a group is one of its own, by its `content`.
+/// A row without a group is one of its own, by its `content`. A few without a time count as the
+/// earliest.
 std::shared_ptr<const SplitKeys> SplitKeysOf(TypedTable& table, const std::string& name,
                                              const TableProto& conf,
-                                             std::span<const uint64_t> content) {
+                                             std::span<const uint64_t> content,
+                                             std::vector<std::string>& notices) {
   if (name.empty()) return nullptr;
   const Column& column = table[name];
   SplitKeys keys;
@@ -74,12 +77,18 @@ std::shared_ptr<const SplitKeys> SplitKeysOf(TypedTable& table, const std::strin
   RequireField(!column.has_names(), "table_conf.time",
                "{}: \"{}\" has neither dates nor numbers, so it cannot order the rows",
                table.source(), name);
-  const auto gap =
-      std::ranges::find_if(column.values, [](double time) { return std::isnan(time); });
-  if (gap != column.values.end())
-    Fail("{}: this row has no \"{}\", by which the rows are split",
-         table.cells().Locate(gap - column.values.begin()), name);
-  keys.first_times = keys.last_times = column.values;
+  const auto is_gap = [](double time) { return std::isnan(time); };
+  keys.first_times = column.values;
+  if (const size_t gaps = std::ranges::count_if(column.values, is_gap); gaps > 0) {
+    const std::string fault = fmt::format(
+        "{}: this row has no \"{}\", by which the rows are split",
+        table.cells().Locate(std::ranges::find_if(column.values, is_gap) - column.values.begin()),
+        name);
+    Require(10 * gaps <= table.rows(), "{}", fault);
+    notices.push_back(fmt::format("{}; such rows, {} in all, are never held out", fault, gaps));
+    std::ranges::replace_if(keys.first_times, is_gap, std::numeric_limits<double>::lowest());
+  }
+  keys.last_times = keys.first_times;
   return std::make_shared<const SplitKeys>(std::move(keys));
 }
 
@@ -208,7 +217,7 @@ TableRows::TableRows(LayerProto& input, TypedTable& table) {
   const MissingWords missing(conf);
   for (const std::string& name : std::span(read).first(predictors))
     table[name].AddToHashes(missing, hashes_, ThreadsOf(input.store_conf()));
-  info_.split_keys = SplitKeysOf(table, splitter, conf, hashes_);
+  info_.split_keys = SplitKeysOf(table, splitter, conf, hashes_, info_.notices);
 
   const std::vector<bool> trained = TrainedSamplesOf(*this, input.store_conf());
   RequireSamePositions(table, trained, input);
@@ -253,7 +262,7 @@ std::unique_ptr<EncodedRows> ReadColumnsBeside(const Dataset& pictures, Dataset:
             table.source(), line);
   }
   table.GatherRows(rows);
-  info.split_keys = SplitKeysOf(table, splitter, conf, pictures.ContentHashes());
+  info.split_keys = SplitKeysOf(table, splitter, conf, pictures.ContentHashes(), info.notices);
   if (!conf.embedded()) return nullptr;
   std::unique_ptr<EncodedRows> columns =
       FitAndEncode(table, features, TrainedSamplesOf(pictures, input.store_conf()), input, info);

@@ -242,6 +242,15 @@ class DataLayout {
   std::map<Phase, io::Path> parts_;
 };
 
+/// A list has one row for each picture, whereas ages and other small numbers repeat.
+bool MostlyRepeats(const io::Table& table, const std::string& name) {
+  const std::optional<size_t> place = table.Find(name);
+  if (!place) return false;
+  std::set<std::string_view> cells;
+  for (const std::string_view cell : table.columns[*place]) cells.insert(cell);
+  return 2 * cells.size() < table.rows();
+}
+
 /// A table with a column of pictures lists those, unless the user has excluded that column. Bare
 /// numbers may fit pictures by chance, so they count only if nothing else is left to predict from,
 /// or if the user has named the folder with both.
@@ -262,12 +271,14 @@ bool ListsImages(const io::Path& table, const InitOptions& options) {
   };
   if (!column || named(column->name)) return false;
   std::erase_if(column->others, named);
+  if (!column->numbers || column->others.empty() || io::FileTree().IsFolder(options.data))
+    return true;
   Require(
-      !column->numbers || column->others.empty() || io::FileTree().IsFolder(options.data),
+      MostlyRepeats(io::ReadTable(table, {.encoding = options.encoding}), column->name),
       "{0}: the numbers in \"{1}\" are also the names of pictures nearby; to train on the table, "
       "add --ignore {1}, and to train on the pictures, --ignore {2}",
       table.string(), column->name, fmt::format("{}", fmt::join(column->others, ",")));
-  return true;
+  return false;
 }
 
 /// Returns the parts of a folder that has tables such as train.csv and test.csv, or just one table.
@@ -316,10 +327,12 @@ void RequireOptionsSuit(const DataKind& kind, const io::Path& train, const InitO
           "{}: {} is an encoder of text, which trains on a table of texts and labels",
           train.string(), options.from.string());
   const bool lists_images = kind.type == kImageInput && !folder;
+  InitOptions columns = options;
+  if (kind.type == kImageInput) std::erase(columns.categorical, kMasksAsClasses);
   Require(kind.type == kTableInput ||
               (options.texts.empty() &&
                (lists_images ||
-                (options.targets.empty() && options.ignore.empty() && !DescribesTable(options)))),
+                (options.targets.empty() && options.ignore.empty() && !DescribesTable(columns)))),
           "{}: --target, --text, --ignore and the other options for columns need a table, or a "
           "folder with one that is named as in train.csv",
           train.string());

@@ -11,6 +11,8 @@
 #include "data/image/image_check.h"
 #include "data/image/image_folder.h"
 #include "data/user_data.h"
+#include "tools/init/data_layout.h"
+#include "tools/init/label_survey.h"
 #include "tools/init/recipe.h"
 #include "tools/init/table/table_survey.h"
 
@@ -144,11 +146,7 @@ Shape TypicalShapeOf(std::span<const data::CheckedImage> checked, Survey::Pictur
 }
 
 /// Values that blur or outline the regions are no objects, so it goes by the fitted classes.
-double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
-  std::vector<std::vector<data::MaskValue>> masks;
-  masks.reserve(checked.size());
-  for (const data::CheckedImage& each : checked) masks.push_back(each.mask.values);
-  MaskProto conf;
+double ObjectWidthOf(std::span<const std::vector<data::MaskValue>> masks, MaskProto conf) {
   try {
     data::FitMaskConf(masks, conf);
     const data::MaskCoding coding(conf);
@@ -156,7 +154,7 @@ double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
     for (const data::MaskValue& value : masks | std::views::join) {
       auto& [pixels, runs] = sums[coding.ClassOf(value)];
       pixels += static_cast<double>(value.pixels);
-      if (!conf.has_threshold() || value.pixels >= 4 * value.runs)
+      if (conf.threshold() <= 1 || value.pixels >= 4 * value.runs)
         runs += static_cast<double>(value.runs);
     }
     sums.erase(data::ClassMap::kIgnored);
@@ -167,6 +165,24 @@ double ObjectWidthOf(std::span<const data::CheckedImage> checked) {
   } catch (const InputError&) {
     return 1;  // Opening them says what is wrong.
   }
+}
+
+/// Instance masks get two classes, the objects and the background.
+void SurveyMasks(std::span<const data::CheckedImage> checked, const std::string& source,
+                 bool of_classes, Survey& survey) {
+  std::vector<std::vector<data::MaskValue>> masks;
+  masks.reserve(checked.size());
+  for (const data::CheckedImage& each : checked) masks.push_back(each.mask.values);
+  const bool by_colour = std::ranges::count(masks | std::views::join, data::MaskValue::kNone,
+                                            &data::MaskValue::number) > 0;
+  MaskProto& conf = *survey.inputs.front().mutable_mask_conf();
+  survey.pictures.instances = !of_classes && NumberObjects(masks, by_colour);
+  Require(!survey.pictures.instances || !by_colour,
+          "{}: its masks seem to give each object a colour of its own; save them in black and "
+          "white, or say --categorical masks if each colour is a class",
+          source);
+  if (survey.pictures.instances) conf.set_threshold(1);
+  survey.pictures.object_width = ObjectWidthOf(masks, conf);
 }
 
 }  // namespace
@@ -186,16 +202,19 @@ int64_t SurveyImages(const InitOptions& options, Survey& survey) {
     FindTags(list, options.task, survey);
   }
   const bool splits = !options.group.empty() || !options.time.empty();
-  if (splits || (!list.has_masks && !options.targets.empty() && !list.other_columns.empty()))
+  const bool tells = options.targets.empty()
+                         ? std::ranges::any_of(list.other_columns, MayNameGroups)
+                         : !list.other_columns.empty();
+  if (splits || (!list.has_masks && tells))
     SurveyColumnsBeside(options, list.other_columns, list.label_columns, survey);
   const std::vector<data::CheckedImage> checked =
       data::CheckImages(list, data::ThreadsOf(input.store_conf()));
   survey.shape = TypicalShapeOf(checked, survey.pictures);
-  if (list.has_masks) survey.pictures.object_width = ObjectWidthOf(checked);
+  if (list.has_masks)
+    SurveyMasks(checked, list.source, std::ranges::count(options.categorical, kMasksAsClasses) > 0,
+                survey);
   if (survey.pictures.deep)
     survey.findings.emplace_back("the pictures have more than 8 bits, and keep them");
-  if (survey.pictures.transparent)
-    survey.findings.emplace_back("the pictures have transparency, which the net sees");
   return std::ssize(list.images);
 }
 
@@ -215,7 +234,11 @@ LayerProto ProbeOfImages(Survey& survey, bool pretrained) {
 
 void DescribeMasks(Survey& survey) {
   const MaskProto& conf = survey.inputs.front().mask_conf();
-  if (conf.has_threshold())
+  if (survey.pictures.instances)
+    survey.findings.emplace_back(
+        "the masks give each object its own number, so all objects are one class; --categorical "
+        "masks takes each number for a class");
+  if (conf.has_threshold() && !survey.pictures.instances)
     survey.findings.push_back(fmt::format(
         "the masks have two classes in more than two levels, and are cut at {}", conf.threshold()));
   if (!conf.ignore().empty())

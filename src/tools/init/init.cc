@@ -5,6 +5,7 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
+#include "data/user_data.h"
 #include "io/file_tree.h"
 #include "io/folder.h"
 #include "io/formats/delimited_text.h"
@@ -48,7 +49,10 @@ CalibrationProto CalibrationFor(const std::string& goal) {
 std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const std::string& goal) {
   Require(goal.empty() || (survey.classes && survey.outputs == 2 && survey.validates),
           "--threshold needs two classes, and data to validate on");
-  if (!survey.classes || (!recipe.calibrates && goal.empty())) return "";
+  if (!survey.classes) return "";
+  // A net on texts goes on gaining accuracy while it grows overconfident.
+  if (!recipe.calibrates && goal.empty())
+    return survey.inputs.front().table_conf().text().empty() ? "" : "calibration {}\n";
   return "best_metric: \"loss\"\n" + Print("calibration", CalibrationFor(goal), "");
 }
 
@@ -168,6 +172,23 @@ Recipe RecipeFor(const Survey& survey, const InitOptions& options,
   return recipe;
 }
 
+/// Describes the samples as the net gets them, which for pictures the recipe decides.
+std::vector<std::string> DescribeSamples(const Survey& survey, const Recipe& recipe) {
+  const Shape written = data::WrittenShape(recipe.input.store_conf());
+  const Shape shape = written.rank() > 0 ? written : survey.shape;
+  const bool table = survey.inputs.front().type() == kTableInput;
+  std::vector<std::string> findings = {
+      fmt::format("{} has {} samples{}, of which {} are trained on", survey.source,
+                  survey.all_samples, table ? "" : " " + shape.ToString(), survey.samples)};
+  if (!survey.pictures.transparent) return findings;
+  findings.push_back(
+      shape[0] % 2 == 0
+          ? "the pictures have transparency, which the net sees"
+          : fmt::format("the pictures have transparency, and the net sees them on a {} background",
+                        recipe.input.image_conf().has_background() ? "grey" : "white"));
+  return findings;
+}
+
 NewJob Compose(const InitOptions& options) {
   const std::vector<std::string> tasks = {"classes", "multi-label", "regression", "forecast",
                                           "masks",   "text",        "chat"};
@@ -176,8 +197,6 @@ NewJob Compose(const InitOptions& options) {
           options.task, ListSome(tasks));
   Require(options.task == "forecast" || (options.series.empty() && options.horizon == 0),
           "--series and --horizon go with --task forecast");
-  Require(options.group.empty() || (options.time.empty() && options.task != "forecast"),
-          "the rows are split either by --group or by their time");
   Require(options.horizon >= 0, "a forecast's horizon is at least 1");
   Require(io::MayExist(options.data), "there is no file or folder \"{}\"", options.data.string());
   const std::optional<init::StartingEncoder> encoder = FindEncoder(options.from);
@@ -192,7 +211,8 @@ NewJob Compose(const InitOptions& options) {
           "--full is for a published model in --from; any other is trained in full");
   const Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
   Recipe recipe = RecipeFor(survey, options, encoder ? &*encoder : nullptr);
-  NewJob job{.findings = survey.findings};
+  NewJob job{.findings = DescribeSamples(survey, recipe)};
+  std::ranges::copy(survey.findings, std::back_inserter(job.findings));
   if (std::string trial = init::TryAugmentation(survey, recipe); !trial.empty())
     job.findings.push_back(std::move(trial));
   job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,

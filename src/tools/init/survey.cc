@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
+#include "config/queries.h"
 #include "core/check.h"
 #include "core/text.h"
 #include "data/catalog.h"
@@ -15,11 +17,14 @@
 #include "data/table/text_table.h"
 #include "data/user_data.h"
 #include "io/formats/delimited_text.h"
+#include "io/model_folder.h"
 #include "predict/redirect.h"
 #include "tools/init/data_layout.h"
+#include "tools/init/label_survey.h"
 #include "tools/init/recipe.h"
 #include "tools/init/table/table_survey.h"
 #include "weights/model_file.h"
+#include "weights/read_model.h"
 
 namespace singa::init {
 namespace {
@@ -59,6 +64,24 @@ void Measure(const data::Dataset& dataset, Survey& survey) {
     survey.mean.push_back(static_cast<float>(mean));
     survey.deviation.push_back(static_cast<float>(deviation));
   }
+}
+
+/// Returns the task, which is "regression" for whole numbers that would wrongly pass for classes.
+/// Records and IDX files hold classes by custom.
+std::string TaskOfLabels(const data::Dataset& dataset, const std::string& task, Survey& survey) {
+  if (survey.forecasts()) return "regression";
+  const data::Dataset::Info& info = dataset.info();
+  const std::span<const float> labels = data::ClassesOf(info);
+  if (!task.empty() || labels.empty() || !info.labels.class_names.empty() ||
+      (survey.inputs.front().type() != kArrayInput && !survey.image_files()))
+    return task;
+  const auto [low, high] = std::ranges::minmax(labels);
+  if (low > 1 || 2 * (high + 1) > static_cast<float>(info.size) || !AreCounts(dataset)) return task;
+  survey.findings.push_back(fmt::format(
+      "the whole numbers from {} to {} are taken for quantities; --task classes takes them for "
+      "classes",
+      low, high));
+  return "regression";
 }
 
 /// Decides between classes and real targets. The first get names if a list's numbers are not their
@@ -207,10 +230,7 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
   constexpr int64_t kEnoughToSpare = 8000;
   constexpr int64_t kEnoughMasks = 200;
   constexpr int64_t kManySamples = 100000;
-  const auto validates = [](const LayerProto& input) {
-    return std::ranges::count(input.include(), kVal) > 0;
-  };
-  if (std::ranges::any_of(survey.inputs, validates)) return dataset;
+  if (survey.has_validation_input()) return dataset;
   const int64_t size = dataset->info().size;
   double fraction = size < kFewSamples ? 0.2 : (size < kManySamples ? 0.1 : 0.02);
   // Fine-tuning is short, and has few models to choose among.
@@ -222,7 +242,7 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
     survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
     return trained;
   } catch (const FieldError&) {
-    if (dataset->info().split_keys) throw;  // The user has asked for that split.
+    if (dataset->info().split_keys) throw;  // Any other split would leak.
     survey.validates = false;
     survey.findings.emplace_back(
         "the job does not validate, as the data has no different sample to spare; test the model "
@@ -231,11 +251,51 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
   }
 }
 
+/// A split by time that init has chosen itself must leave something to learn and to score.
+void RequireClassesOnBothSides(const data::Dataset& whole, const data::Dataset& trained,
+                               const std::string& time) {
+  std::map<float, int64_t> held;
+  for (const float label : whole.info().labels.values) ++held[label];
+  const std::vector<float>& labels = trained.info().labels.values;
+  for (const float label : labels) --held[label];
+  const auto validated = std::ranges::count_if(held, [](const auto& each) { return each.second; });
+  Require(
+      validated > 1 && std::ranges::count(labels, labels.front()) < std::ssize(labels),
+      "{0}: the classes change with \"{1}\", and the {2} rows have only one of them; say --time "
+      "\"{1}\" to validate on the latest rows all the same, or --time none if the model need not "
+      "predict later rows",
+      whole.info().source, time, validated > 1 ? "earlier" : "latest");
+}
+
+/// A forecast's windows overlap, so some are on neither side of its split.
+void DescribeGap(const data::Dataset& whole, Survey& survey) {
+  const double fraction = survey.inputs.front().store_conf().validation_fraction();
+  if (!survey.forecasts() || fraction == 0) return;
+  ValidationSplitProto split;
+  const std::vector<bool> side = data::SideOf(whole, fraction, split, true);
+  const int64_t held = std::count(side.begin(), side.end(), true);
+  const int64_t gap = whole.info().size - survey.samples - held;
+  if (gap > 0)
+    survey.findings.push_back(
+        fmt::format("the latest {} samples validate, and the {} before them are left out, as their "
+                    "labels reach into that period",
+                    held, gap));
+}
+
+std::optional<TableProto> TableOfModel(const io::Path& from) {
+  if (from.empty() || io::ModelFolder::IsAt(ModelPathIn(from))) return std::nullopt;
+  const std::optional<JobProto> job = IfReadable([&] { return DescribeModel(ModelPathIn(from)); });
+  const LayerProto* const input = job ? TrainingInputFor(job->neuralnet(), "data") : nullptr;
+  if (input == nullptr || input->table_conf().target().empty()) return std::nullopt;
+  return input->table_conf();
+}
+
 }  // namespace
 
 Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
   Survey survey = FindInputs(options, tokenizes);
+  survey.earlier_table = TableOfModel(options.from);
   DataCatalog catalog;
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
@@ -258,12 +318,17 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
     survey.outputs = std::ssize(info.labels.class_names);
     DescribeMasks(survey);
   } else {
-    SurveyLabels(info, survey.forecasts() ? "regression" : options.task, survey);
+    SurveyLabels(info, TaskOfLabels(*dataset, options.task, survey), survey);
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
   const std::shared_ptr<const data::Dataset> trained = HoldOut(dataset, encoder != nullptr, survey);
+  survey.source = info.source;
+  survey.all_samples = info.size;
   survey.samples = trained->info().size;
+  if (survey.classes && options.time.empty() && probe.table_conf().has_time())
+    RequireClassesOnBothSides(*dataset, *trained, probe.table_conf().time());
+  DescribeGap(*dataset, survey);
   if (probe.type() != kTableInput) Measure(*trained, survey);
   if (survey.pictures.transparent && survey.mean.size() % 2 == 0)
     survey.mean.back() = survey.deviation.back() = 128;  // However few are not opaque.
@@ -271,11 +336,6 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   data::FitPixelFormat(*dataset, survey.training_data);
   if (probe.type() != kTableInput && !survey.classes && !survey.multi_label && !survey.masks())
     ScaleTargets(trained->info().labels, survey.inputs.front());
-  survey.findings.insert(
-      survey.findings.begin(),
-      fmt::format("{} has {} samples{}, of which {} are trained on", info.source, info.size,
-                  probe.type() == kTableInput ? "" : " " + survey.shape.ToString(),
-                  survey.samples));
   for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
   std::ranges::copy(data::Describe(*dataset, survey.inputs.front().store_conf()),
                     std::back_inserter(survey.findings));

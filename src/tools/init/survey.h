@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -19,6 +21,8 @@ struct Survey {
   std::vector<LayerProto> inputs = {};
   Shape shape = {};     ///< Of a sample. For image files, of a typical one, with all its channels.
   int64_t samples = 0;  ///< That are trained on.
+  std::string source = {};  ///< The training data, for messages.
+  int64_t all_samples = 0;  ///< That it has.
   bool validates = true;
   int64_t outputs = 0;
   bool classes = false;      ///< Whether each sample has one class.
@@ -28,15 +32,23 @@ struct Survey {
   std::vector<float> mean = {}, deviation = {};  ///< For each channel. Empty for a table.
   std::vector<std::string> findings = {};
   LayerProto training_data = {};  ///< The first input, as its data completes it.
+  /// That of the model to start from, if it has been trained on a table.
+  std::optional<TableProto> earlier_table = {};
 
   /// What the files of pictures have.
   struct Pictures {
     bool deep = false, transparent = false;
     io::ImageSize largest = {};
     bool one_size = true;
+    bool instances = false;   ///< Whether the masks number their objects.
     double object_width = 0;  ///< In pixels, along the rows of masks, for the narrowest class.
   } pictures = {};
 
+  bool has_validation_input() const {
+    return std::ranges::any_of(inputs, [](const LayerProto& input) {
+      return std::ranges::count(input.include(), kVal) > 0;
+    });
+  }
   bool masks() const { return inputs.front().has_mask_conf(); }
   bool forecasts() const { return inputs.front().table_conf().has_forecast(); }
   bool images() const { return shape.rank() == 3; }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "core/check.h"
@@ -11,14 +12,6 @@ namespace {
 
 /// In fewer rows, any column may rise or have no value twice.
 constexpr size_t kFewestRowsForIds = 11;
-
-bool IsNamedAsId(const std::string& name) {
-  const std::vector<std::string> words = data::WordsOf(name);
-  const std::string last = words.empty() ? "" : words.back();
-  return last == "id" || last == "uid" || last == "key" || last == "nr" || last == "no" ||
-         name == "#" || name.starts_with("Unnamed: ") ||
-         HasWord(name, {"idx", "rownames", "rowid"}) || (!words.empty() && words.front() == "id");
-}
 
 bool IsNamedAsCode(const std::string& name) {
   return IsNamedAsId(name) ||
@@ -75,7 +68,90 @@ const char* ReasonToIgnore(const data::Column& column) {
              : nullptr;
 }
 
+/// Returns the target and the column's value of each row that has both.
+std::vector<std::pair<double, double>> PairsOf(std::span<const double> targets,
+                                               std::span<const double> values) {
+  std::vector<std::pair<double, double>> pairs;
+  for (size_t row = 0; row < targets.size(); ++row) {
+    if (!std::isnan(targets[row] + values[row])) pairs.emplace_back(targets[row], values[row]);
+  }
+  return pairs;
+}
+
+/// Returns whether each class has one value, which no other class has.
+bool RenamesClasses(std::span<const double> targets, std::span<const double> values) {
+  std::map<double, double> value_of;
+  std::map<double, double> class_of;
+  size_t rows = 0;
+  for (size_t row = 0; row < targets.size(); ++row) {
+    if (std::isnan(targets[row] + values[row])) continue;
+    ++rows;
+    if (value_of.try_emplace(targets[row], values[row]).first->second != values[row] ||
+        class_of.try_emplace(values[row], targets[row]).first->second != targets[row])
+      return false;
+  }
+  return value_of.size() > 1 && 2 * value_of.size() <= rows && 2 * rows > targets.size();
+}
+
+/// Returns whether the column has the target's numbers, or has them in another scale and under a
+/// name like the target's, as "log_price" does. An exact law under another name is honest.
+bool RescalesNumbers(const data::Column& column, const data::Column& target) {
+  if (column.kind != data::Column::Kind::kNumbers) return false;
+  std::vector<std::pair<double, double>> pairs = PairsOf(target.values, column.values);
+  if (2 * pairs.size() <= target.values.size()) return false;
+  if (std::ranges::all_of(pairs, [](const auto& pair) { return pair.first == pair.second; }))
+    return true;
+  const std::vector<std::string> own = data::WordsOf(column.name);
+  if (std::ranges::find_first_of(own, data::WordsOf(target.name)) == own.end()) return false;
+  std::ranges::sort(pairs);
+  return pairs.front().second < pairs.back().second &&
+         std::ranges::is_sorted(pairs, {}, &std::pair<double, double>::second);
+}
+
 }  // namespace
+
+bool IsNamedAsId(const std::string& name) {
+  const std::vector<std::string> words = data::WordsOf(name);
+  const std::string last = words.empty() ? "" : words.back();
+  return last == "id" || last == "uid" || last == "key" || last == "nr" || last == "no" ||
+         name == "#" || name.starts_with("Unnamed: ") ||
+         HasWord(name, {"idx", "rownames", "rowid"}) || (!words.empty() && words.front() == "id");
+}
+
+std::vector<double> CodesOf(const data::Column& column, const TableProto& conf) {
+  std::vector<double> codes = column.values;
+  if (!column.has_names()) return codes;
+  const data::MissingWords missing(conf);
+  data::NameList keys;
+  std::vector<double> code_of(column.names.size(), NAN);
+  for (size_t i = 0; i < code_of.size(); ++i) {
+    if (!missing.InNames(column.names[i]))
+      code_of[i] = static_cast<double>(keys.Add(data::NameKey(column.names[i])));
+  }
+  for (double& code : codes) code = std::isnan(code) ? NAN : code_of[static_cast<size_t>(code)];
+  return codes;
+}
+
+bool RepeatsTarget(const data::Column& column, const data::Column& target, const TableProto& conf) {
+  // Only the labels of pictures are no target of the table, and their numbers are mostly classes.
+  const bool classes = target.has_names() || data::Lists(conf.categorical(), target.name) ||
+                       conf.target().empty() || ColumnProfile(target, 2).distinct <= 2;
+  if (!classes) return target.values.size() >= kFewestRowsForIds && RescalesNumbers(column, target);
+  const std::vector<double> targets = CodesOf(target, conf);
+  std::vector<double> values = CodesOf(column, conf);
+  if (RenamesClasses(targets, values)) return true;
+  // An empty cell may also be what one class has.
+  for (double& value : values) value = std::isnan(value) ? INFINITY : value;
+  return RenamesClasses(targets, values);
+}
+
+bool CanPredictWithout(data::TypedTable& table, std::span<const std::string> features,
+                       std::span<const std::string> lost, const Survey& survey) {
+  return survey.image_files() || !survey.inputs.front().table_conf().text().empty() ||
+         std::ranges::any_of(features, [&](const std::string& name) {
+           return std::ranges::count(lost, name) == 0 && ReasonToIgnore(table[name]) == nullptr;
+         });
+}
 
 ColumnProfile::ColumnProfile(const data::Column& column, size_t enough) {
   std::unordered_set<double> seen;

@@ -35,7 +35,21 @@ void WriteRoles(const InitOptions& options, TableProto& conf) {
     conf.mutable_forecast()->mutable_series()->Add(options.series.begin(), options.series.end());
 }
 
+/// No held-out row is of a group that training has seen, so its name cannot help.
+void IgnoreGroup(TableProto& conf) {
+  if (conf.has_group() && !data::Lists(conf.ignore(), conf.group()) &&
+      !data::Lists(conf.target(), conf.group()))
+    conf.add_ignore(conf.group());
+}
+
 void SpellRoles(const io::Table& table, TableProto& conf) {
+  const auto is_none = [&](const std::string& name) {
+    return Lowered(name) == "none" && !table.Find(name);
+  };
+  if (is_none(conf.group())) conf.clear_group();
+  if (is_none(conf.time())) conf.clear_time();
+  Require(!conf.has_group() || (!conf.has_time() && !conf.has_forecast()),
+          "the rows are split either by --group or by their time");
   std::vector<data::ColumnNames*> lists = {conf.mutable_target(), conf.mutable_ignore(),
                                            conf.mutable_text(), conf.mutable_categorical()};
   if (conf.has_forecast()) lists.push_back(conf.mutable_forecast()->mutable_series());
@@ -43,11 +57,8 @@ void SpellRoles(const io::Table& table, TableProto& conf) {
     for (std::string& name : *names) name = ColumnCalled(table, name);
   }
   if (conf.has_time()) conf.set_time(ColumnCalled(table, conf.time()));
-  if (!conf.has_group()) return;
-  conf.set_group(ColumnCalled(table, conf.group()));
-  // No held-out row is of a group that training has seen, so its name cannot help.
-  if (!data::Lists(conf.ignore(), conf.group()) && !data::Lists(conf.target(), conf.group()))
-    conf.add_ignore(conf.group());
+  if (conf.has_group()) conf.set_group(ColumnCalled(table, conf.group()));
+  IgnoreGroup(conf);
 }
 
 std::vector<std::string> ColumnsWithoutRole(std::span<const std::string> all,
@@ -80,33 +91,50 @@ void FindFreeText(const io::Table& table, TableProto& conf) {
   }
 }
 
-/// Beside texts and pictures, such a column is the label under another name.
-bool MirrorsLabel(const data::Column& column, const data::Column& label) {
-  std::map<double, double> labels;
-  std::map<double, double> values;
-  for (size_t row = 0; row < label.values.size(); ++row) {
-    const double value = column.values[row];
-    const double own = label.values[row];
-    if (std::isnan(own)) continue;
-    if (std::isnan(value) || labels.try_emplace(value, own).first->second != own ||
-        values.try_emplace(own, value).first->second != value)
-      return false;
-  }
-  return 2 * labels.size() <= label.values.size();
-}
-
-/// Has the net read those of the columns that can tell it anything, if there are such.
-void UseBesideEncoder(data::TypedTable& table, std::vector<std::string> names,
-                      std::span<const std::string> labels, Survey& survey) {
+/// A column stays if the user has named it, if a model to start from reads it, or if there is no
+/// other.
+void IgnoreCopiesOfTargets(data::TypedTable& table, std::span<const std::string> names,
+                           std::span<const std::string> targets, Survey& survey) {
+  constexpr size_t kFewestRows = 20;  // In fewer, an honest column may fit by chance.
   TableProto& conf = *survey.inputs.front().mutable_table_conf();
-  std::erase_if(names, [&](const std::string& name) {
-    if (labels.size() != 1 || !MirrorsLabel(table[name], table[labels.front()])) return false;
+  if (table.rows() < kFewestRows && !survey.image_files() && conf.text().empty()) return;
+  std::vector<std::string> copies;
+  for (const std::string& name : names) {
+    const bool read = survey.earlier_table && std::ranges::count(survey.earlier_table->feature(),
+                                                                 name, &ColumnProto::name) > 0;
+    if (!read && !data::Lists(conf.categorical(), name) &&
+        std::ranges::any_of(targets, [&](const std::string& target) {
+          return RepeatsTarget(table[name], table[target], conf);
+        }))
+      copies.push_back(name);
+  }
+  if (!CanPredictWithout(table, names, copies, survey)) return;
+  for (const std::string& name : copies) {
     conf.add_ignore(name);
     survey.findings.push_back(
         fmt::format("\"{}\" is ignored, as it only repeats the target", name));
-    return true;
-  });
-  survey.columns = std::ssize(SurveyFeatures(table, std::move(names), survey));
+  }
+}
+
+/// Keeps the targets from leaking through the parsed `features` or through the split, and has the
+/// net read those features that are left. `columns` are all that might split the rows.
+void ChooseFeaturesAndSplit(data::TypedTable& table, std::span<const std::string> columns,
+                            std::span<const std::string> features,
+                            std::span<const std::string> targets, const InitOptions& options,
+                            Survey& survey) {
+  TableProto& conf = *survey.inputs.front().mutable_table_conf();
+  // A forecast reads only the past of its columns, and is always split by time.
+  if (!conf.has_forecast() && !targets.empty()) {
+    IgnoreCopiesOfTargets(table, features, targets, survey);
+    std::vector<std::string> splitters(columns.begin(), columns.end());
+    std::erase_if(splitters, [&](const std::string& name) {
+      return name.empty() || data::Lists(conf.text(), name) || data::Lists(conf.target(), name);
+    });
+    SurveySplit(table, splitters, ColumnsWithoutRole(features, conf), targets.front(), options,
+                survey);
+    IgnoreGroup(conf);
+  }
+  survey.columns = std::ssize(SurveyFeatures(table, ColumnsWithoutRole(features, conf), survey));
 }
 
 }  // namespace
@@ -148,11 +176,7 @@ data::TypedTable SurveyTable(const InitOptions& options, Survey& survey) {
   } else if (targets.size() == 1) {
     SurveyTarget(table, options, survey);
   }
-  if (tokenizes) {
-    UseBesideEncoder(table, others, targets, survey);
-  } else {
-    survey.columns = std::ssize(SurveyFeatures(table, others, survey));
-  }
+  ChooseFeaturesAndSplit(table, cells.names(), others, targets, options, survey);
   return table;
 }
 
@@ -173,7 +197,7 @@ void SurveyColumnsBeside(const InitOptions& options, std::span<const std::string
   std::vector<std::string> read = names;
   read.insert(read.end(), labels.begin(), labels.end());
   table.Parse(read, input);
-  UseBesideEncoder(table, ColumnsWithoutRole(names, conf), labels, survey);
+  ChooseFeaturesAndSplit(table, others, ColumnsWithoutRole(names, conf), labels, options, survey);
   survey.columns += conf.text_size();
   if (survey.columns == 0 && !conf.has_group() && !conf.has_time()) input.clear_table_conf();
 }

@@ -24,6 +24,20 @@ void SurveyTarget(data::TypedTable& table, const InitOptions& options, Survey& s
 std::vector<std::string> SurveyFeatures(data::TypedTable& table, std::vector<std::string> names,
                                         Survey& survey);
 
+/// Returns whether the column is the target under another name.
+bool RepeatsTarget(const data::Column& column, const data::Column& target, const TableProto& conf);
+/// Returns whether the net has anything to read if it loses those of its parsed `features`.
+bool CanPredictWithout(data::TypedTable& table, std::span<const std::string> features,
+                       std::span<const std::string> lost, const Survey& survey);
+
+/// Gives the first input a group or a time from among the `columns`, if a split of single rows
+/// would leak. The `features` and the target must have been parsed.
+void SurveySplit(data::TypedTable& table, std::span<const std::string> columns,
+                 std::span<const std::string> features, const std::string& target,
+                 const InitOptions& options, Survey& survey);
+/// Returns whether SurveySplit might take a column of that name for groups.
+bool MayNameGroups(const std::string& name);
+
 /// Finds the time and the series of a forecast among those parsed columns.
 void SurveyForecast(data::TypedTable& table, std::span<const std::string> names,
                     const InitOptions& options, Survey& survey);
@@ -38,6 +52,10 @@ struct ColumnProfile {
   double low = INFINITY, high = -INFINITY;  ///< Only of whole numbers.
 };
 
+/// Returns a number for each row, which all spellings of a name share. It is NaN if it is missing.
+std::vector<double> CodesOf(const data::Column& column, const TableProto& conf);
+
+bool IsNamedAsId(const std::string& name);
 /// Returns whether one of the words of a column's name is among those.
 bool HasWord(const std::string& name, std::initializer_list<std::string_view> words);
 

@@ -3,6 +3,7 @@
 
 #include "core/check.h"
 #include "data/class_names.h"
+#include "data/table/features.h"
 #include "io/formats/delimited_text.h"
 #include "tools/init/table/table_survey.h"
 
@@ -62,11 +63,7 @@ void SurveyNa(const data::TypedTable& table, const data::Column& column, Survey&
   const auto na = std::ranges::find(names, "NA", &data::CountedName::name);
   if (!conf.missing().empty() || na == names.end()) return;
   const bool common = 5 * na->count >= std::ssize(column.values);
-  const auto is_code = [](const data::CountedName& each) {
-    return each.name.size() > 1 && !data::TruthOf(each.name) &&
-           std::ranges::all_of(each.name, [](char c) { return c >= 'A' && c <= 'Z'; });
-  };
-  const bool codes = std::ranges::all_of(names, is_code);
+  const bool codes = data::AreLetterCodes(names);
   const bool pairs = std::ranges::count(names, 2, [](const data::CountedName& each) {
                        return each.name.size();
                      }) > 1;

@@ -1,0 +1,165 @@
+// What `singa init` does so that validation tells how a model will do on new rows.
+
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "data/catalog.h"
+#include "io/table/dates.h"
+#include "singa/singa.h"
+#include "support/pictures.h"
+#include "tables/flow.h"
+
+namespace singa::test {
+namespace {
+
+class Leaks : public TableFlow {
+ protected:
+  static double Noise(int key, int row) { return RandomUniform(key, row); }
+  static std::string Day(int day) { return io::FormatTime(1640995200.0 + 86400.0 * day, false); }
+  static double Walk(int key, int steps) {
+    double place = 0;
+    for (int step = 0; step < steps; ++step) place += Noise(key, step) - 0.5;
+    return place;
+  }
+
+  /// Returns the table_conf that `init` writes for t.csv and its target "y".
+  static TableProto Written(const std::string& options = "") {
+    const Outcome outcome = TryInit("t.csv --target y " + options);
+    EXPECT_TRUE(Ended(outcome, 0)) << options;
+    return Job::FromFile("t.conf").proto().neuralnet().layer(0).table_conf();
+  }
+
+  /// Returns the numbers, from 0, of the rows that the job holds out.
+  static std::set<int> HeldRows() {
+    const auto held = DataCatalog().Open(Job::FromFile("t.conf").proto().neuralnet().layer(0),
+                                         DataCatalog::Purpose::kValidation);
+    std::set<int> rows;
+    for (int64_t i = 0; i < held->info().size; ++i)
+      rows.insert(std::stoi(Split(held->Locate(i), ':').back()) - 2);
+    return rows;
+  }
+
+  /// Forty ids with six rows each, and a class for each id or else for each row.
+  static void SaveVisits(const std::string& id, bool constant) {
+    Save("t.csv", id + ",pulse,y", 240, [&](int i) {
+      return fmt::format("{},{:.3f},{}", 500 + i / 6, Noise(1, i),
+                         Noise(2, constant ? i / 6 : i) < 0.5 ? "ill" : "well");
+    });
+  }
+};
+
+TEST_F(Leaks, AColumnThatRenamesTheClassesIsIgnoredAndAStrongOneIsNot) {
+  Save("t.csv", "x,code,mark,spotty,nearly,finer,y", 200, [](int i) {
+    const bool yes = Noise(1, i) < 0.5;
+    const int code = yes ? 1 : 0;
+    return fmt::format("{:.3f},{},{},{},{},{},{}", Noise(2, i), code, yes ? "gone" : "",
+                       i % 9 == 0 ? "" : Strings{"a", "b"}[code], i == 7 ? 1 - code : code,
+                       2 * code + i % 2, Strings{"no", "No", "yes", "YES"}[2 * code + i % 2]);
+  });
+  EXPECT_THAT(Written().ignore(), testing::ElementsAre("code", "mark", "spotty"));
+  EXPECT_THAT(Written("--categorical code").ignore(), testing::ElementsAre("mark", "spotty"));
+}
+
+TEST_F(Leaks, ARealTargetInAnotherScaleIsIgnoredAndALawIsNot) {
+  Save("t.csv", "x,copy,log_y,area,y_before,y", 100, [](int i) {
+    const double y = 1 + std::round(900 * Noise(1, i)) / 8;
+    return fmt::format("{:.3f},{},{:.2f},{},{},{}", Noise(2, i), y, std::log(y), 3 * y,
+                       y + Noise(3, i), y);
+  });
+  EXPECT_THAT(Written().ignore(), testing::ElementsAre("copy", "log_y"));
+}
+
+TEST_F(Leaks, TheRowsOfASubjectStayTogetherAndItsIdIsNoFeature) {
+  for (const char* id : {"patient_id", "Subject", "UserID"}) {
+    SaveVisits(id, false);
+    const TableProto conf = Written();
+    EXPECT_EQ(conf.group(), id);
+    EXPECT_THAT(conf.ignore(), testing::ElementsAre(id));
+  }
+  std::map<int, int> visits;
+  for (const int row : HeldRows()) ++visits[row / 6];
+  EXPECT_THAT(visits, testing::AllOf(testing::SizeIs(testing::Gt(2)),
+                                     testing::Each(testing::Pair(testing::_, 6))));
+  EXPECT_EQ(Written("--ignore UserID").group(), "UserID");
+  for (const char* options : {"--group none", "--group none --time none", "--categorical UserID"}) {
+    const TableProto conf = Written(options);
+    EXPECT_TRUE(!conf.has_group() && !conf.has_time() && conf.ignore().empty()) << options;
+  }
+}
+
+TEST_F(Leaks, OtherIdsAreGroupsOnlyIfTheyGiveTheTargetAway) {
+  SaveVisits("scan_id", true);
+  EXPECT_EQ(Written().group(), "scan_id");
+  SaveVisits("scan_id", false);
+  EXPECT_FALSE(Written().has_group());
+  Save("t.csv", "store_id,x,y", 240, [](int i) {
+    return fmt::format("{},{:.3f},{:.3f}", i % 20, Noise(1, i), Noise(2, i % 20) + Noise(3, i) / 2);
+  });
+  EXPECT_FALSE(Written().has_group());
+}
+
+TEST_F(Leaks, ThePicturesOfASubjectStayTogether) {
+  for (int i = 0; i < 40; ++i)
+    WriteFile(fmt::format("p/{}.png", i), Png(Drawing::Plain(4, 4, {5 * i})));
+  Save("t.csv", "image,patient_id,label", 40,
+       [](int i) { return fmt::format("p/{}.png,P{},k{}", i, i / 4, i / 4 % 2); });
+  EXPECT_TRUE(Ended(TryInit("t.csv"), 0));
+  EXPECT_EQ(Job::FromFile("t.conf").proto().neuralnet().layer(0).table_conf().group(),
+            "patient_id");
+}
+
+TEST_F(Leaks, ARunFromAModelKeepsItsSplit) {
+  SaveVisits("patient_id", false);
+  InitAndTrain("t.csv --target y --group none", 25);
+  EXPECT_FALSE(Written("--from run").has_group());
+  InitAndTrain("t.csv --target y --group pulse", 25);
+  EXPECT_EQ(Written("--from run").group(), "pulse");
+}
+
+TEST_F(Leaks, ATargetThatDriftsIsValidatedOnTheLatestRows) {
+  const auto save = [](const std::string& date, const std::function<double(int)>& target) {
+    Save("t.csv", date + ",x,y", 300, [&](int i) {
+      const int day = 7 * i % 300;
+      return fmt::format("{},{:.3f},{:.3f}", i == 40 ? "" : Day(day), Noise(1, i), target(day));
+    });
+  };
+  save("date", [](int day) { return Walk(2, day); });
+  EXPECT_EQ(Written().time(), "date");
+  const std::set<int> held = HeldRows();
+  EXPECT_EQ(held.size(), 60U);
+  for (const int row : held) EXPECT_GE(7 * row % 300, 239);
+  EXPECT_FALSE(held.contains(40)) << "it has no date";
+  EXPECT_FALSE(Written("--time none").has_time());
+  save("date", [](int day) { return Noise(2, day); });
+  EXPECT_FALSE(Written().has_time());
+  save("date_of_birth", [](int day) { return Walk(2, day); });
+  EXPECT_FALSE(Written().has_time());
+}
+
+TEST_F(Leaks, SeriesThatDriftApartAreSplitByTimeAndKeepTheirNames) {
+  Save("t.csv", "day,ticker,y", 1000, [](int i) {
+    return fmt::format("{},T{},{:.3f}", Day(i / 10), i % 10, i % 10 * 100 + Walk(i % 10, i / 10));
+  });
+  const TableProto conf = Written();
+  EXPECT_EQ(conf.time(), "day");
+  EXPECT_THAT(conf.ignore(), testing::IsEmpty());
+}
+
+TEST_F(Leaks, InitAsksIfTheLatestRowsHaveOneClass) {
+  Save("t.csv", "day,x,y", 200, [](int i) {
+    return fmt::format("{},{:.3f},{}", Day(i), Noise(1, i), i < 100 ? "old" : "new");
+  });
+  EXPECT_TRUE(Ended(TryInit("t.csv --target y"), 2, {"latest rows", "--time none"}));
+  EXPECT_EQ(Written("--time day").time(), "day");
+}
+
+TEST_F(Leaks, TheSamplesOfAForecastAddUp) {
+  Save("t.csv", "day,y", 200, [](int i) { return fmt::format("{},{:.3f}", Day(i), Walk(1, i)); });
+  // Windows of 28 lags and 5 labels. The last four before validation would reach into it.
+  EXPECT_TRUE(Says(TryInit("t.csv --target y --task forecast --horizon 5").out,
+                   {"168 samples, of which 130 are", "latest 34 samples validate, and the 4 "}));
+}
+
+}  // namespace
+}  // namespace singa::test
