@@ -282,6 +282,13 @@ TEST_F(PhotoFlow, AVitIsExportedForTheSizeThatItWasTrainedOn) {
   Train({}, {.folder = "again"});
 }
 
+TEST_F(PhotoFlow, AConvolutionalEncoderIsFrozenForUnder200Photos) {
+  Make("convnext");
+  for (int i = 0; i < 160; ++i)
+    WriteFile(fmt::format("photos/r/more{}.png", i), Png(Drawing::Plain(8, 8, {200, i, 0})));
+  EXPECT_TRUE(Says(Init({.data = "photos", .from = "convnext"}), {"on the frozen"}));
+}
+
 TEST_F(PhotoFlow, InitDescribesTheSamplesThatTheNetGets) {
   Make("dinov2");
   WriteFile("photos/r/clear.png", Png(Drawing::Plain(8, 8, {200, 0, 0, 100})));

@@ -57,7 +57,7 @@ Plan PlanForPatches(const Survey& survey, double weights, bool full) {
 }
 
 Plan PlanForConvolutions(const Survey& survey, const StartingEncoder& encoder, bool full) {
-  constexpr int64_t kFewSamples = 100;
+  constexpr int64_t kFewSamples = 200;
   constexpr double kRateOfConvNext = 1e-4;
   if (!full && survey.samples < kFewSamples) return {Trained::kHead, 3e-3, 3e-3, 100};
   const double rate = RateForConvolutions(encoder);
