@@ -40,12 +40,19 @@ def trained(job: singa.Job, folder: Path) -> str:
 def make_cases(work: Path, encoder: str) -> list[Case]:
     random = np.random.default_rng(0)
     x = (np.arange(ROWS * 64) % 251).astype(np.float32).reshape(ROWS, 64)
-    job = singa.init(random.normal(size=(2000, 64)), random.integers(10, size=2000))
+    job = singa.init(
+        random.normal(size=(2000, 64)),
+        random.integers(10, size=2000),
+        task="classes",
+        progress=False,
+    )
     net = trained(job, work / "net")
     numbers = {f"n{i}": random.normal(size=ROWS).round(4) for i in range(8)}
     names = {f"c{i}": random.choice(["north", "south", "east", "west"], ROWS) for i in range(4)}
     frame = pd.DataFrame(numbers | names)
-    table = trained(singa.init(frame[:2000], frame["n0"][:2000].rename("y") > 0), work / "table")
+    table = trained(
+        singa.init(frame[:2000], frame["n0"][:2000].rename("y") > 0, progress=False), work / "table"
+    )
     frame.to_csv(work / "rows.tsv", sep="\t", index=False)
     cases = [
         Case("1 sample of 64 floats", "tensor", net, 1, x[:1]),

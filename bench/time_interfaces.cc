@@ -97,7 +97,7 @@ Call FromC(const SingaModel* model, const Samples& samples) {
       Check(SingaDataFromTexts(texts.data(), nullptr, texts.size(), &data));
     }
     SingaValues* values = nullptr;
-    Check(SingaModelPredict(model, data, &values));
+    Check(SingaModelPredict(model, data, nullptr, &values));
     SingaValuesFree(values);
     SingaDataFree(data);
   };

@@ -68,7 +68,7 @@ static void Predict(void) {
   SingaValues* result;
   int32_t classes[2];
   Check(SingaDataFromJson(rows, strlen(rows), &data));
-  Check(SingaModelPredict(model, data, &result));
+  Check(SingaModelPredict(model, data, NULL, &result));
   Check(SingaModelChooseClasses(model, result, classes));
   for (int64_t row = 0; row < result->shape[0]; ++row) {
     const float* probabilities = result->values + row * result->shape[1];

@@ -36,7 +36,7 @@ typedef enum SingaStatus {
   SINGA_FAILED = 1,    /* As for a full disk, or a worker that has died. It may work next time. */
   SINGA_BAD_INPUT = 2, /* The job, model, data or an argument is wrong. */
   SINGA_OUT_OF_MEMORY = 3,
-  SINGA_STOPPED = 4 /* The stop flag has ended a download. */
+  SINGA_STOPPED = 4 /* The stop flag has ended the call. */
 } SingaStatus;
 
 /* As in "2.0.0". The text lasts for good. */
@@ -89,7 +89,8 @@ typedef struct SingaBytes {
 } SingaBytes;
 
 /* Samples to train on, test on or predict for. It copies names and shapes, but no values, texts or
- * images. Those must stay until it is freed, and any job that was given it. */
+ * images. Those must stay until it is freed, and any job that was given it. A job refuses data
+ * that has changed since. */
 typedef struct SingaData SingaData;
 
 /* Files or folders, as the singa command takes them. Only a prediction takes more than one. */
@@ -109,8 +110,8 @@ SINGA_API void SingaDataFree(SingaData* data);
 
 /* ---- Watching and stopping ---- */
 
-/* Once it is set, training saves a checkpoint and returns, generating returns the text so far, and
- * a download fails with SINGA_STOPPED. */
+/* Once it is set, training saves a checkpoint and returns, and generating returns the text so far.
+ * A download, a prediction and a test that generates fail with SINGA_STOPPED. */
 typedef struct SingaStopFlag SingaStopFlag;
 
 SINGA_API SingaStatus SingaStopFlagCreate(SingaStopFlag** flag);
@@ -206,11 +207,11 @@ typedef struct SingaValues {
  * A row that cannot be read fails the call, so that no result stands in another's place.
  */
 SINGA_API SingaStatus SingaModelPredict(const SingaModel* model, const SingaData* data,
-                                        SingaValues** values);
+                                        const SingaCallbacks* callbacks, SingaValues** values);
 /* Returns the features that the model's head reads. The first call opens the model's file again,
  * unless the model was loaded with "embed". */
 SINGA_API SingaStatus SingaModelEmbed(const SingaModel* model, const SingaData* data,
-                                      SingaValues** values);
+                                      const SingaCallbacks* callbacks, SingaValues** values);
 /* For a model of masks and one image: returns the class of each pixel, as [height, width]. */
 SINGA_API SingaStatus SingaModelSegment(const SingaModel* model, const SingaData* image,
                                         SingaValues** mask);
@@ -224,10 +225,12 @@ SINGA_API void SingaValuesFree(SingaValues* values);
  * column. */
 SINGA_API SingaStatus SingaModelForecast(const SingaModel* model, const SingaData* history,
                                          char** json);
-/* Returns what `singa test --json` prints. Null data means the test or validation data of the run.
+/* Returns what `singa test --json` prints. Null data means the test or validation data of the
+ * run. If that was in memory, the job that has trained must still be there.
  */
 SINGA_API SingaStatus SingaModelTest(const SingaModel* model, const SingaData* data,
-                                     const char* options, char** json);
+                                     const char* options, const SingaCallbacks* callbacks,
+                                     char** json);
 /* Continues a "prompt" or answers a "chat" of the options, and streams the text to `on_text`.
  * `result` may be null, or gets JSON with "text", "finished" and "truncated". */
 SINGA_API SingaStatus SingaModelGenerate(const SingaModel* model, const char* options,

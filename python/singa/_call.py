@@ -1,21 +1,38 @@
 """Long calls of libsinga, which Ctrl-C can stop."""
 
+import atexit
 import ctypes
 import queue
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from singa import _progress
 from singa._errors import Notice
 from singa._library import Callbacks, Handle, OnText, library
 
 Result = TypeVar("Result")
 
 
+def _show_notice(notice: bytes) -> None:
+    _progress.show(b"singa: note: " + notice)
+
+
 def warn(notice: bytes, stacklevel: int = 1) -> None:
     warnings.warn(notice.decode(), Notice, stacklevel=stacklevel + 1)
+
+
+_running: set["Call[Any]"] = set()
+
+
+@atexit.register
+def _end_calls() -> None:
+    """A stream that nobody reads to its end must not run on while the interpreter ends."""
+    for call in list(_running):
+        call.finish()
 
 
 class Call(Generic[Result]):
@@ -32,7 +49,7 @@ class Call(Generic[Result]):
         self._failure: BaseException | None = None
         self._done = threading.Event()
         self.callbacks = Callbacks(stop=self._stop._as_parameter_)
-        self.callbacks.on_notice = OnText(self.relay(partial(warn, stacklevel=4)))
+        self.callbacks.on_notice = OnText(self.relay(_show_notice))
 
     def relay(self, function: Callable[..., object], wait: bool = False) -> Callable[..., None]:
         """Return a callback for the library, which has the caller's thread call `function`."""
@@ -51,11 +68,20 @@ class Call(Generic[Result]):
         library.SingaStopFlagSet(self._stop)
         self._stopped = True
 
+    def finish(self) -> None:
+        """Stop the library, and wait for it."""
+        self.stop()
+        _running.discard(self)
+        if not sys.is_finalizing():  # The other thread could then never say that it is done.
+            self._done.wait()
+
     def run(self, function: Callable[[Any], Result]) -> Result:
         """Call `function` with a pointer to the callbacks, and wait for it."""
         for _ in self.stream(function):
             pass
-        return self.result
+        result = self.result
+        del self.result  # The callbacks keep this call alive until the next garbage collection.
+        return result
 
     def stream(self, function: Callable[[Any], Result]) -> Generator[Any, None, None]:
         """The same, but yield what each relayed function returns.
@@ -63,13 +89,13 @@ class Call(Generic[Result]):
         Whatever ends the loop early, such as Ctrl-C, sets the stop flag and waits for the library,
         which may save a checkpoint. A second Ctrl-C ends that wait.
         """
+        _running.add(self)
         threading.Thread(target=self._work, args=(function,), name="singa", daemon=True).start()
         try:
             while (event := self._events.get()) is not None:
                 yield event()
         finally:
-            self.stop()
-            self._done.wait()
+            self.finish()
         if self._failure is not None:
             raise self._failure.with_traceback(None)
 

@@ -1,6 +1,7 @@
 """Hands paths, tables, arrays, texts and images to libsinga, copying only what it cannot read."""
 
 import ctypes
+import datetime
 import io
 import json
 import os
@@ -53,12 +54,16 @@ def _plain(value: object) -> object:
     """What JSON has for a value that it lacks."""
     if isinstance(value, np.floating):
         return float(str(value))  # With no more digits than it has.
-    if isinstance(value, np.ndarray | np.integer | np.bool_):
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if hasattr(value, "tolist") and not isinstance(value, np.datetime64):
         return value.tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, bytes):
-        return value.decode()
+        return value.decode(errors="backslashreplace")
     text = str(value)
     return None if text in ("<NA>", "NaT") else text
 
@@ -71,9 +76,9 @@ def _cell(value: object) -> str:
         return value
     if value is None or (isinstance(value, float) and value != value):
         return ""
-    if isinstance(value, list | tuple | dict | np.ndarray):
-        return _to_json(value)
-    plain = _plain(value)
+    plain = value if isinstance(value, list | tuple | dict) else _plain(value)
+    if isinstance(plain, list | tuple | dict):
+        return _to_json(plain)
     return "" if plain is None else str(plain)
 
 
@@ -112,25 +117,45 @@ def is_frame(data: object) -> bool:
     return hasattr(data, "columns") or hasattr(data, "column_names")
 
 
+def _objects(values: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values))
+
+
 def as_column(values: Any) -> NDArray[Any]:
+    """NumPy would lose time zones, and round large integers that have missing values among them."""
     if hasattr(values, "iloc") and values.ndim == 1:
-        return np.asarray(values.array)
-    if isinstance(values, list | tuple | range):  # NumPy would turn NaN among texts into "nan".
-        if set(map(type, values)) <= {int, float}:
-            return np.array(values)
-        return np.fromiter(values, object, len(values))
+        array = np.asarray(values.array)
+        rounded = array.dtype.kind == "f" and values.dtype.kind != "f"
+        return np.asarray(values.astype(object)) if rounded else array
+    if isinstance(values, (list, tuple, range)):
+        kinds = set(map(type, values))
+        return np.array(values) if kinds in ({int}, {float}) else _objects(values)
+    if hasattr(values, "null_count"):  # Of Polars or Arrow.
+        of_arrow = hasattr(values, "to_pylist")
+        kind = str(values.type if of_arrow else values.dtype).lower()
+        nulls = values.null_count if of_arrow else values.null_count()
+        if not (
+            kind.startswith(("float", "double")) or (kind.startswith(("int", "uint")) and not nulls)
+        ):
+            return _objects(values.to_pylist() if of_arrow else values.to_list())
     array = as_array(values)
-    return np.fromiter(array, object, len(array)) if array.ndim > 1 else array
+    return _objects(list(array)) if array.ndim > 1 else array
+
+
+def require_one_index(parts: Iterable[Any]) -> None:
+    """singa joins by position, where pandas would join by the index."""
+    indexes = [each.index for each in parts if hasattr(each, "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes[1:]):
+        raise InputError("the parts of the data have different indexes; put them in one order")
 
 
 def columns_of(table: Any) -> dict[str, NDArray[Any]]:
     """Take a DataFrame or a dict apart. An index with a name, or of dates, is a column too."""
-    index: Any = getattr(table, "index", None)
-    if hasattr(index, "names") and (any(index.names) or index.dtype.kind == "M"):
-        table = table.reset_index() if _is_apart(table) else table
     if isinstance(table, Mapping):
+        require_one_index(table.values())
         names = list(table)
     else:
+        table = _with_index(table) if hasattr(table, "iloc") else table
         names = list(table.column_names if hasattr(table, "column_names") else table.columns)
     if len(set(map(str, names))) < len(names):
         twice = next(name for name in names if list(map(str, names)).count(str(name)) > 1)
@@ -139,9 +164,11 @@ def columns_of(table: Any) -> dict[str, NDArray[Any]]:
     return {str(name): as_column(values) for name, values in pairs}
 
 
-def _is_apart(frame: Any) -> bool:
-    """Whether the index of a DataFrame is not among its columns already."""
-    return not any(name in frame.columns for name in frame.index.names)
+def _with_index(frame: Any) -> Any:
+    if frame.index.dtype.kind == "M" and frame.index.name is None:
+        return frame.reset_index()
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
 
 
 def from_columns(columns: Mapping[str, NDArray[Any]]) -> Handle:
@@ -167,7 +194,10 @@ def from_arrays(arrays: Mapping[str, object]) -> Handle:
     for number, (name, values) in enumerate(arrays.items()):
         array = as_array(values)
         if array.dtype.kind == "O" and array.ndim > 1:
-            array = array.astype(np.float64)
+            try:
+                array = array.astype(np.float64)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"an array holds only numbers, so give a table: {error}") from None
         kind, address, owner = _stored(array)
         by_columns = isinstance(owner, np.ndarray) and not owner.flags.c_contiguous
         shape = (c_int64 * array.ndim)(*array.shape)
@@ -200,13 +230,15 @@ def from_texts(texts: Sequence[Any]) -> Handle:
 
 
 def is_image(data: object) -> bool:
-    """Whether it is the content of an image file, or an image of Pillow's."""
-    return isinstance(data, bytes) or hasattr(data, "getbands")
+    """Whether it is an open image file, its content, or an image of Pillow's."""
+    return isinstance(data, bytes | io.BufferedIOBase) or hasattr(data, "getbands")
 
 
 def _encoded(image: Any) -> bytes:
     if isinstance(image, bytes):
         return image
+    if isinstance(image, io.BufferedIOBase):
+        return image.read()
     if not is_image(image):
         raise InputError(f"a list of images has a {type(image).__name__}")
     from PIL import ImageOps  # Whoever has such an image has Pillow.
@@ -282,6 +314,8 @@ def from_any(data: Data, reads: str = "", columns: Sequence[str] = ()) -> Handle
         return from_images([data])
     if isinstance(data, list | tuple):
         return _from_list(data, reads)
+    if hasattr(data, "toarray"):  # A sparse matrix of SciPy's.
+        return from_arrays({"": data.toarray()})
     if not hasattr(data, "__array__") and not hasattr(data, "__dlpack__"):
         if isinstance(data, Iterable):
             return _from_list(list(data), reads)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from singa import _data
+from singa import _data, _progress
 from singa._call import Call
 from singa._data import Data, PathLike
-from singa._labels import names_columns, with_labels
+from singa._labels import as_rows, names_columns, require_cells, with_labels
 from singa._library import FOLDER, Handle, OnStep, OnText, check, encode_options, library, read_json
 
 
@@ -37,7 +37,7 @@ class Job:
 
     @property
     def text(self) -> str:
-        """The job file."""
+        """The job file, as it was before any `set_data`."""
         return os.fsdecode(library.SingaJobText(self._handle))
 
     @property
@@ -58,7 +58,7 @@ class Job:
         return self.text
 
     def __repr__(self) -> str:
-        return "\n- ".join(["<singa.Job>", *self.findings])
+        return "<singa.Job; print it to see its file>"
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ class Run:
 
 
 def _categories_in(data: Data) -> list[str]:
-    """The columns that a DataFrame of pandas declares to be categories."""
+    """The columns that a DataFrame of pandas or a table of Arrow declares to be categories."""
+    if hasattr(data, "column_names") and hasattr(data, "schema"):
+        return [each.name for each in data.schema if str(each.type).startswith("dictionary")]
     types = data.dtypes.items() if hasattr(data, "iloc") and _data.is_frame(data) else ()
     return [str(name) for name, dtype in types if str(dtype) == "category"]
 
@@ -94,23 +96,26 @@ def init(
     *,
     from_: PathLike | None = None,
     task: str | None = None,
+    progress: bool = True,
     **options: object,
 ) -> Job:
     """Read the data, and make a job that suits it, as `singa init` does.
 
     Args:
         data: A path, a DataFrame, an array or tensor, a dict of columns, or a list of rows, chats
-            or texts. The job reads numbers where they are, so leave them as they are until it has
-            been trained.
+            or texts. The job reads numbers where they are, and refuses them if they change.
         target: The column or columns to predict, or the labels themselves.
         from_: A model to fine-tune, such as "hf:sentence-transformers/all-MiniLM-L6-v2".
         task: "classes", "multi-label", "regression", "forecast", "masks", "text" or "chat". By
             default it is inferred, or an InputError asks for it.
+        progress: Whether to print on sys.stderr what was inferred.
         **options: The other options of `singa init`, such as `ignore=["id"]` or `horizon=7`.
     """
     if names_columns(target, data):
-        handle = _data.from_any(data)
+        require_cells(data, [target, options.get("ignore")])
+        handle = _data.from_any(as_rows(data))
     else:
+        require_cells(data, [options.get("ignore")])
         handle, target = with_labels(data, target)
     named = {"target": target, "from": from_, "task": task, **options}
     if categories := _categories_in(data):
@@ -126,7 +131,10 @@ def init(
             library.SingaJobFree, library.SingaJobInit, handle, encoded, callbacks
         )
     )
-    return Job._of(made, handle)
+    job = Job._of(made, handle)
+    for finding in job.findings if progress else ():
+        _progress.show(os.fsencode(f"- {finding}"))
+    return job
 
 
 # The options that give columns another role than that of a feature.

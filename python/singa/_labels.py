@@ -1,14 +1,29 @@
-"""Joins samples with labels that are given apart from them, as scikit-learn takes them."""
+"""Labelled data: joins samples with labels that are apart from them, as scikit-learn has them."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from singa._data import Data, as_array, as_column, columns_of, from_arrays, from_columns, is_frame
+from singa._data import (
+    Data,
+    as_array,
+    as_column,
+    columns_of,
+    from_arrays,
+    from_columns,
+    is_frame,
+    is_image,
+    require_one_index,
+)
 from singa._errors import InputError
 from singa._library import Handle
+
+_IMAGES_NEED_FILES = (
+    "to train or test on images, give their folder, a table of their paths, or one array of pixels"
+)
 
 
 def _is_rows(data: Data) -> bool:
@@ -31,7 +46,34 @@ def names_columns(target: object, data: Data) -> bool:
     if not isinstance(target, list | tuple) or not (table := _table_of(data)):
         return False
     rows = len(next(iter(table.values())))
-    return len(target) != rows or all(str(name) in table for name in target)
+    return len(target) <= min(len(table), rows - 1) or all(str(name) in table for name in target)
+
+
+def as_rows(data: Data) -> Data:
+    """Make rows of a list of documents, or of a list of chats that are lists of turns."""
+    if not isinstance(data, list | tuple) or len(data) < 2:
+        return data
+    if isinstance(data[0], str):
+        return [{"text": text} for text in data]
+    return [{"messages": turns} for turns in data] if _is_rows(data[0]) else data
+
+
+def require_cells(data: Data, exempt: list[Any]) -> None:
+    """Refuse a column of images or of vectors, which a table would take for texts."""
+    if not (is_frame(data) or isinstance(data, Mapping) or _is_rows(data)):
+        return
+    passed = {str(name) for names in exempt for name in np.atleast_1d(names)}
+    top = data[:8] if _is_rows(data) else data.head(8) if hasattr(data, "head") else data
+    for name, values in (_table_of(top) or {}).items():
+        for cell in values[:8] if values.dtype == object and name not in passed else ():
+            if hasattr(cell, "getbands"):
+                raise InputError(f'the column "{name}" holds images; {_IMAGES_NEED_FILES}')
+            if (
+                isinstance(cell, list | np.ndarray)
+                and len(cell)
+                and isinstance(cell[0], float | np.floating)
+            ):
+                raise InputError(f'the column "{name}" holds vectors; give each value a column')
 
 
 def with_labels(
@@ -44,9 +86,9 @@ def with_labels(
     known = model or {}
     if data is None or isinstance(data, str | os.PathLike):
         raise InputError("a file has its own labels; they can be given only for data in memory")
-    indexes = [each.index for each in (data, labels) if hasattr(each, "iloc")]
-    if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
-        raise InputError("the data and its labels have different indexes; put both in one order")
+    require_one_index([data, labels])
+    if isinstance(data, list | tuple) and data and is_image(data[0]):
+        raise InputError(_IMAGES_NEED_FILES)
     table = None if known.get("reads") == "arrays" else _table_of(data)
     if table is None:
         table = _columns_without_names(data, known)

@@ -92,12 +92,12 @@ def _open() -> ctypes.CDLL:
         "SingaModelLoad": (text, text, pointer, pointer),
         "SingaModelFromBytes": (text, c_size_t, text, pointer, pointer),
         "SingaModelDescribe": (pointer, pointer),
-        "SingaModelPredict": (pointer, pointer, pointer),
-        "SingaModelEmbed": (pointer, pointer, pointer),
+        "SingaModelPredict": (pointer, pointer, pointer, pointer),
+        "SingaModelEmbed": (pointer, pointer, pointer, pointer),
         "SingaModelSegment": (pointer, pointer, pointer),
         "SingaModelChooseClasses": (pointer, pointer, pointer),
         "SingaModelForecast": (pointer, pointer, pointer),
-        "SingaModelTest": (pointer, pointer, text, pointer),
+        "SingaModelTest": (pointer, pointer, text, pointer, pointer),
         "SingaModelGenerate": (pointer, text, pointer, pointer),
         "SingaExport": (text, text, text, pointer),
     }
@@ -124,7 +124,7 @@ def check(status: int) -> None:
 
 
 class Handle:
-    """Owns what a function returns through its last argument, and what that points to."""
+    """Owns what a function returns through its last argument. `kept` is for what that points to."""
 
     __slots__ = ("_as_parameter_", "_free", "kept")
 
@@ -133,7 +133,7 @@ class Handle:
     ) -> None:
         self._as_parameter_ = pointer = c_void_p()
         self._free = free
-        self.kept: object = arguments
+        self.kept: object = None
         check(create(*arguments, ctypes.byref(pointer)))
 
     def __del__(self) -> None:

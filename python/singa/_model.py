@@ -1,10 +1,13 @@
 """Using trained models."""
 
 import contextlib
+import math
 import os
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import CFUNCTYPE, c_char_p, c_int32, c_size_t, cast
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,9 +28,8 @@ class _Result(Handle):
 
     __slots__ = ("__array_interface__", "struct")
 
-    def __init__(self, function: Any, model: Handle, data: Handle) -> None:
-        Handle.__init__(self, library.SingaValuesFree, function, model, data)
-        self.kept = None
+    def __init__(self, function: Any, *arguments: object) -> None:
+        Handle.__init__(self, library.SingaValuesFree, function, *arguments)
         self.struct = Values.from_address(self._as_parameter_.value or 0)
 
     def view(self) -> Any:
@@ -51,7 +53,7 @@ class _Result(Handle):
 class Model:
     """A trained model, with its preprocessing. `singa.load` opens one, and threads may share it.
 
-    Its methods take the same data as `singa.init`, and prepare it as training did:
+    Its methods take any of these, and prepare it as training did:
 
     - a path, or a list of paths;
     - a DataFrame, a dict of columns, a list of rows, or one row as a dict;
@@ -82,6 +84,8 @@ class Model:
         """What it reads and predicts: its "columns", "classes", "inputs", "outputs" and more."""
         self._reads: str = self.info["reads"]
         self._columns: list[str] = self.info["columns"] + self.info["texts"]
+        values = sum(math.prod(each["shape"]) for each in self.info["inputs"])
+        self._quick_samples = 32 if self._reads in ("texts", "images") else 2**22 // (values + 1)
         self._flat = [output["shape"] for output in self.info["outputs"]] in ([[1]], [[]])
         self._warn()
 
@@ -89,9 +93,16 @@ class Model:
         return f"<singa.Model of {os.fspath(self._source)}, which reads {self._reads}>"
 
     @property
-    def classes(self) -> list[str]:
-        """The names of the classes, in the order of their probabilities."""
-        return list(self.info["classes"])
+    def classes(self) -> list[Any]:
+        """The classes, or the labels of a multi-label model, in the order of their probabilities.
+
+        They are integers or booleans if all their names are such.
+        """
+        names: list[str] = self.info["classes"] or self.info["names"]
+        if set(names) == {"False", "True"}:
+            return [name == "True" for name in names]
+        whole = all(re.fullmatch(r"0|-?[1-9][0-9]*", name) for name in names)
+        return [int(name) for name in names] if whole else list(names)
 
     def _warn(self, stacklevel: int = 3) -> None:
         with contextlib.suppress(IndexError):
@@ -100,10 +111,24 @@ class Model:
 
     def _compute(self, function: Any, data: Data) -> _Result:
         try:
-            return _Result(function, self._handle, _data.from_any(data, self._reads, self._columns))
+            handle = _data.from_any(data, self._reads, self._columns)
+            if self._is_quick(data):
+                return _Result(function, self._handle, handle, None)
+            return Call[_Result]().run(partial(_Result, function, self._handle, handle))
         finally:
             if self._notices:
                 self._warn(4)
+
+    def _is_quick(self, data: Data) -> bool:
+        """Whether a call may go without the thread that lets Ctrl-C stop it, and its 0.1 ms."""
+        if type(data) is dict:
+            data = next(iter(data.values()), None)
+            if isinstance(data, (str, int, float)):
+                return True
+        try:
+            return len(data) <= self._quick_samples and not isinstance(data, str)
+        except TypeError:
+            return not isinstance(data, os.PathLike)
 
     def predict(self, data: Data) -> NDArray[np.float32]:
         """Return a result for each sample, in the order of the data.
@@ -115,13 +140,12 @@ class Model:
         values: NDArray[np.float32] = self._compute(library.SingaModelPredict, data).view()
         return values.reshape(-1) if self._flat else values
 
-    def classify(self, data: Data) -> list[str]:
-        """Return the name of each sample's class. It heeds a threshold that training has chosen."""
+    def classify(self, data: Data) -> NDArray[Any]:
+        """Return each sample's class. It heeds a threshold that training has chosen."""
         result = self._compute(library.SingaModelPredict, data)
         numbers = (c_int32 * result.struct.shape[0])()
         check(library.SingaModelChooseClasses(self._handle, result, numbers))
-        names = self.info["classes"]
-        return [names[number] for number in numbers]
+        return np.array(self.classes)[np.frombuffer(numbers, np.int32)]
 
     def predict_files(self, paths: PathLike | Sequence[PathLike]) -> dict[str, NDArray[np.float32]]:
         """Return the results for each file or image by its path, as for the images of a folder."""
@@ -143,7 +167,8 @@ class Model:
 
     def segment(self, image: Data) -> NDArray[np.int16]:
         """Return the class of each pixel of one image, as [height, width]."""
-        mask: NDArray[np.float32] = self._compute(library.SingaModelSegment, image).view()
+        data = _data.from_any(image, self._reads)
+        mask: NDArray[np.float32] = _Result(library.SingaModelSegment, self._handle, data).view()
         return mask.astype(np.int16)
 
     def forecast(self, history: Data) -> dict[str, list[Any]]:
@@ -170,7 +195,7 @@ class Model:
             handle = _data.from_any(data, self._reads)
         arguments = (library.SingaModelTest, self._handle, handle, encode_options(options))
         try:
-            return Call[dict[str, Any]]().run(lambda _hooks: read_json(*arguments))
+            return Call[dict[str, Any]]().run(lambda hooks: read_json(*arguments, hooks))
         finally:
             self._warn()
 
@@ -190,7 +215,7 @@ class Model:
     def stream(
         self, prompt: str | None = None, *, chat: Chat | None = None, **options: object
     ) -> Iterator[str]:
-        """The same as `generate`, but yield the text as it comes. Leaving the loop stops it."""
+        """The same as `generate`, but yield the text as it comes. Closing the iterator stops it."""
         encoded = encode_options({"prompt": prompt, "chat": chat, **options})
         call = Call[dict[str, Any]]()
         call.callbacks.on_text = OnText(call.relay(bytes.decode))

@@ -49,6 +49,11 @@ _display = Display(
 )
 
 
+def show(line: bytes) -> None:
+    """Print a line above the bar."""
+    _stderr.print(None, line)
+
+
 def install() -> None:
     """Make sys.stderr the library's display, until the interpreter ends."""
     check(library.SingaSetDisplay(ctypes.byref(_display)))

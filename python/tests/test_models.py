@@ -2,11 +2,15 @@
 
 import gc
 import json
+import subprocess
+import sys
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import singa
 from numpy.testing import assert_allclose, assert_array_equal
@@ -58,6 +62,25 @@ def test_arrays_give_the_numbers_of_the_command_and_are_not_copied(command, prin
         assert_allclose(result, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("codes", [[-1, 1], [1, 2], [10, 20, 30], ["b", "c"]])
+def test_the_labels_of_an_array_are_its_classes(codes):
+    y = np.resize(codes, 600)
+    x = np.eye(3)[np.arange(600) % len(codes)] + np.random.default_rng(0).normal(0, 0.1, (600, 3))
+    model = singa.load(singa.train(singa.init(x, y), progress=False))
+    assert model.classes == codes
+    assert_array_equal(model.classify(x), y)
+    assert model.test(x[y == codes[1]], y[y == codes[1]])["accuracy"] == 1
+
+
+def test_a_job_frees_its_data():
+    x = np.random.default_rng(0).normal(size=(100, 4))
+    alive = weakref.ref(x)
+    singa.init(x, x[:, 0] > 0)
+    del x
+    gc.collect()
+    assert alive() is None
+
+
 def test_images_come_as_paths_bytes_pillow_and_a_table(printed):
     random = np.random.default_rng(0)
     paths = [f"{name}/{number}.png" for name in ("dark", "light") for number in range(10)]
@@ -74,6 +97,11 @@ def test_images_come_as_paths_bytes_pillow_and_a_table(printed):
         assert_allclose(model.predict(form), expected, atol=1e-6)
     assert_allclose(model.predict(np.stack(images)), expected, atol=1e-6)
     assert_allclose(model.predict_files("light")["light/3.png"], expected[13], atol=1e-6)
+    with pytest.raises(singa.InputError, match="standardised already"):
+        model.predict((np.stack(images) / 255 - 0.45) / 0.225)
+    for data in ((images, table["shade"]), (table.assign(file=pd.Series(images)), "shade")):
+        with pytest.raises(singa.InputError, match="give their folder"):
+            singa.init(*data)
     assert model.embed(images[0]).shape[0] == 1
     assert model.test(table)["samples"] == 20
 
@@ -105,9 +133,10 @@ def test_chats_fine_tune_a_model_that_streams(command):
     chats = [json.loads(line) for line in (LANGUAGE / "chats.jsonl").read_text().splitlines()]
     model = fit(chats, from_=LANGUAGE / "llama")
     fit(pd.DataFrame(chats), from_=LANGUAGE / "llama", out="frame")
+    fit(pl.DataFrame(chats), from_=LANGUAGE / "llama", out="polars")
     question = "What colour is the sea?"
     answer = model.generate(chat=question, length=12)
-    for run in ("run", "frame"):
+    for run in ("run", "frame", "polars"):
         printed = command("generate", run, "--chat", question, "--length", "12", "--json")
         assert answer == json.loads(printed)["text"]
     pieces = model.stream(chat=[{"role": "user", "content": question}], length=12)
@@ -115,5 +144,7 @@ def test_chats_fine_tune_a_model_that_streams(command):
     pieces.close()
     assert answer.startswith(first)
     assert len(first) < len(answer)
+    unfinished = "import singa; pieces = singa.load('run').stream('The', length=50); next(pieces)"
+    subprocess.run([sys.executable, "-c", unfinished], check=True, timeout=60)
     singa.export("run", "chat.gguf")
     assert Path("chat.gguf").read_bytes()[:4] == b"GGUF"

@@ -59,7 +59,7 @@ def test_a_notebook_shows_the_bar_and_interrupts():
 
 def test_callbacks_stop_a_run_that_then_resumes_to_the_same_bits(frame, capsys):
     def train(out, **options):
-        job = singa.init(frame, "label")
+        job = singa.init(frame, "label", progress=False)
         return singa.train(job, out, set={"train_steps": 20}, progress=False, **options)
 
     def fail(step, steps, loss):

@@ -24,7 +24,7 @@ def test_a_frame_gives_the_numbers_of_the_command_on_its_file(frame, command, pr
     model = fit(frame, target="label")
     assert model.classes == ["no", "yes"]
     assert_allclose(model.predict(frame), expected, atol=1e-6)
-    assert model.classify(frame) == [model.classes[best] for best in expected.argmax(axis=1)]
+    assert list(model.classify(frame)) == [model.classes[best] for best in expected.argmax(axis=1)]
     scores = json.loads(command("test", "runs/rows", "--json"))
     assert model.test()["loss"] == pytest.approx(scores["loss"])
 
@@ -75,13 +75,38 @@ def test_categories_of_numbers_stay_categories(frame):
 
 def test_an_array_fits_only_columns_without_names(frame):
     numbers = np.random.default_rng(0).normal(size=(200, 12))
-    model = fit(pd.DataFrame(numbers), numbers[:, 10] > 0)
-    expected = model.predict(pd.DataFrame(numbers))
-    assert_array_equal(model.predict(numbers), expected)
-    assert_array_equal(model.predict(np.asfortranarray(numbers)), expected)
+    np.savetxt("bare.csv", numbers, delimiter=",")
+    model = fit("bare.csv", "column3")
+    expected = model.predict("bare.csv")
+    features = np.delete(numbers, 2, axis=1)
+    assert_allclose(model.predict(features), expected, atol=1e-6)
+    assert_allclose(model.predict(np.asfortranarray(features)), expected, atol=1e-6)
     named = fit(frame[["weight", "size", "label"]], "label", out="named")
     with pytest.raises(singa.InputError, match="by their names"):
         named.predict(frame[["weight", "size"]].to_numpy())
+
+
+@pytest.mark.filterwarnings("ignore::singa.Notice")
+def test_time_zones_durations_and_large_ids_survive_every_form():
+    times = pd.date_range("2024-01-01", periods=300, freq="5h", tz="America/Los_Angeles")
+    ids = pd.array(10**17 + np.arange(300) % 3, dtype="Int64")
+    frame = pd.DataFrame({"when": times, "kind": ids, "wait": pd.to_timedelta(times.day, "h")})
+    model = fit(frame.assign(late=times.hour > 11), "late")
+    assert model.classes == [False, True]
+    expected = model.predict(frame)
+    frame.loc[299, "kind"] = None
+    polars = pl.DataFrame(frame.to_dict("list"), schema_overrides={"kind": pl.Int64})
+    for form in (frame, polars, frame.to_dict("records")):
+        assert_allclose(model.predict(form)[:299], expected[:299], atol=1e-6)
+
+
+def test_what_a_table_would_misread_is_refused(frame):
+    with pytest.raises(singa.InputError, match='"features" holds vectors'):
+        singa.init(frame.assign(features=list(np.ones((len(frame), 4)))), "label")
+    with pytest.raises(singa.InputError, match="different indexes"):
+        singa.init({"size": frame["size"], "label": frame["label"][::-1]}, "label")
+    with pytest.raises(singa.InputError, match="has 399 values"):
+        singa.init(frame.drop(columns="label"), list(frame["label"][1:]))
 
 
 def test_a_series_is_forecast_by_its_index():

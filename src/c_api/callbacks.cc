@@ -1,12 +1,10 @@
 #include "c_api/callbacks.h"
 
 #include <mutex>
-#include <utility>
 
 #include "c_api/status.h"
 #include "core/printable.h"
 #include "io/file.h"
-#include "io/hub/observer.h"
 
 namespace singa::c_api {
 namespace {
@@ -39,17 +37,10 @@ std::shared_ptr<ProgressDisplay>& InstalledDisplay() {
 }  // namespace
 
 CallScope::CallScope(const SingaCallbacks* callbacks)
-    : callbacks_(callbacks != nullptr ? *callbacks : SingaCallbacks{}),
-      outer_(io::SetDownloadCheck([this] { ThrowIfStopped(); })) {}
-
-CallScope::~CallScope() { io::SetDownloadCheck(std::move(outer_)); }
+    : callbacks_(callbacks != nullptr ? *callbacks : SingaCallbacks{}), cancellation_(stop()) {}
 
 const std::atomic<bool>* CallScope::stop() const {
   return callbacks_.stop != nullptr ? &callbacks_.stop->is_set : nullptr;
-}
-
-void CallScope::ThrowIfStopped() const {
-  if (stop() != nullptr && *stop()) throw Stopped();
 }
 
 NoticeCallback CallScope::OnNotice() const {

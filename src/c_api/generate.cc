@@ -73,10 +73,7 @@ class CharacterStream {
 std::string Generate(const Model& model, const char* json, const CallScope& call) {
   GenerateOptions options = GenerateOptionsOf(json);
   CharacterStream stream(call.callbacks());
-  options.on_token = [&](std::string_view piece) {
-    stream.Add(piece, false);
-    call.ThrowIfStopped();
-  };
+  options.on_token = [&](std::string_view piece) { stream.Add(piece, false); };
   try {
     const Generation result = model.GenerateOne(options);
     stream.Add({}, true);
@@ -84,7 +81,7 @@ std::string Generate(const Model& model, const char* json, const CallScope& call
                  {"finished", result.finished},
                  {"truncated", result.truncated},
                  {"tokens", result.tokens}});
-  } catch (const Stopped&) {
+  } catch (const Cancelled&) {
     return Dump({{"text", stream.text()}, {"finished", false}, {"truncated", false}});
   }
 }

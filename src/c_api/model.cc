@@ -3,7 +3,6 @@
 #include "c_api/model.h"
 
 #include <algorithm>
-#include <set>
 
 #include "c_api/callbacks.h"
 #include "c_api/data.h"
@@ -145,14 +144,7 @@ std::vector<std::string> ColumnsByPosition(const Model& model) {
   for (const std::string& name : conf.column()) {
     if (!data::Lists(conf.target(), name)) names.push_back(name);
   }
-  if (!names.empty()) return names;
-  std::vector<std::string> known = model.table_columns();
-  if (known.size() == 1) return known;
-  known.insert(known.end(), conf.ignore().begin(), conf.ignore().end());
-  const std::set<std::string> all(known.begin(), known.end());
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (!all.contains(names.emplace_back(std::to_string(i)))) return {};
-  }
+  if (names.empty() && model.table_columns().size() == 1) return model.table_columns();
   return names;
 }
 
@@ -212,10 +204,12 @@ SingaStatus SingaModelDescribe(const SingaModel* model, char** json) {
 }
 
 SingaStatus SingaModelTest(const SingaModel* model, const SingaData* data, const char* options,
-                           char** json) {
+                           const SingaCallbacks* callbacks, char** json) {
   namespace api = singa::c_api;
-  return api::ReturningText(
-      json, [&] { return api::TestModel(api::NotNull(model, "model")->model(), data, options); });
+  return api::ReturningText(json, [&] {
+    const api::CallScope call(callbacks);
+    return api::TestModel(api::NotNull(model, "model")->model(), data, options);
+  });
 }
 
 SingaStatus SingaModelForecast(const SingaModel* model, const SingaData* history, char** json) {

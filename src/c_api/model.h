@@ -10,7 +10,7 @@
 namespace singa::c_api {
 
 /// Returns the columns that those of an array stand for, in a model of a table. There are none
-/// unless training's columns had no names, or numbers for names, or were only one.
+/// unless training's columns had no names, or were only one.
 std::vector<std::string> ColumnsByPosition(const Model& model);
 
 }  // namespace singa::c_api

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "c_api/callbacks.h"
 #include "c_api/data.h"
 #include "c_api/model.h"
 #include "c_api/status.h"
@@ -91,8 +92,8 @@ class Predictor {
   }
 
   void operator()(const Images& images) {
-    Require(!state_.reads_rows(), "{}: it needs a table with the columns {}", state_.source(),
-            ListSome(model_.table_columns()));
+    Require(!state_.reads_rows(), "{}: it reads {}, and no images by themselves", state_.source(),
+            state_.encodes_text() ? "texts" : "a table");
     const SampleReader reader = state_.reader();
     const int64_t size = model_.input_shape().elements();
     const int64_t at_once = SampleReader::BatchSizeFor(size);
@@ -263,16 +264,19 @@ SingaValues* NewMask(const Model& model, const SingaData& image) {
 }  // namespace singa::c_api
 
 SingaStatus SingaModelPredict(const SingaModel* model, const SingaData* data,
-                              SingaValues** values) {
+                              const SingaCallbacks* callbacks, SingaValues** values) {
   namespace api = singa::c_api;
   return api::Returning(values, [&] {
+    const api::CallScope call(callbacks);
     return api::NewPrediction(api::NotNull(model, "model")->model(), *api::NotNull(data, "data"));
   });
 }
 
-SingaStatus SingaModelEmbed(const SingaModel* model, const SingaData* data, SingaValues** values) {
+SingaStatus SingaModelEmbed(const SingaModel* model, const SingaData* data,
+                            const SingaCallbacks* callbacks, SingaValues** values) {
   namespace api = singa::c_api;
   return api::Returning(values, [&] {
+    const api::CallScope call(callbacks);
     return api::NewPrediction(api::NotNull(model, "model")->embedder(),
                               *api::NotNull(data, "data"));
   });

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "core/printable.h"
+#include "core/system/cancellation.h"
 #include "singa/core/version.h"
 
 namespace singa::c_api {
@@ -36,7 +37,7 @@ SingaStatus StatusOfException() {
     return Remember(SINGA_OUT_OF_MEMORY, error.what());
   } catch (const std::bad_alloc&) {
     return Remember(SINGA_OUT_OF_MEMORY, "out of memory");
-  } catch (const Stopped& error) {
+  } catch (const Cancelled& error) {
     return Remember(SINGA_STOPPED, error.what());
   } catch (const std::exception& error) {
     return Remember(SINGA_FAILED, error.what());

@@ -2,7 +2,6 @@
 
 // The edge of the C API, where exceptions become statuses and strings become C's.
 
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -10,12 +9,6 @@
 #include "singa/c_api.h"
 
 namespace singa::c_api {
-
-/// The stop flag has ended a call. It is no Error, so that nothing on its way tries again.
-class Stopped : public std::runtime_error {
- public:
-  Stopped() : std::runtime_error("it was stopped") {}
-};
 
 /// Call it while an exception is handled. It keeps the message for SingaLastError.
 SingaStatus StatusOfException();

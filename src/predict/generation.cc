@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/printable.h"
 #include "core/random.h"
+#include "core/system/cancellation.h"
 #include "data/catalog.h"
 #include "data/format.h"
 #include "data/text/jinja/strings.h"
@@ -164,7 +165,10 @@ void Generator::RunWith(Decoder& decoder, std::span<Request> requests) const {
     if (const std::string_view piece = texts[i].Release(whole); options_.on_token && !piece.empty())
       options_.on_token(piece);
   };
-  while (std::ranges::count(growing, nullptr) < std::ssize(growing)) decoder.Next(growing, draw);
+  while (std::ranges::count(growing, nullptr) < std::ssize(growing)) {
+    ThrowIfCancelled();
+    decoder.Next(growing, draw);
+  }
   for (size_t i = 0; i < requests.size(); ++i) requests[i].result.text = texts[i].text();
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/system/cancellation.h"
 #include "data/fields.h"
 #include "net/input/input_layer.h"
 
@@ -149,7 +150,15 @@ int64_t Predictors::NextBatchSize(int64_t rows) const {
 void Predictors::Spread(size_t batches, int64_t rows, const std::function<void(size_t)>& run) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = 0; (i = next++) < batches;) run(i);
+    try {
+      for (size_t i = 0; (i = next++) < batches;) {
+        ThrowIfCancelled();
+        run(i);
+      }
+    } catch (...) {
+      next = batches;
+      throw;
+    }
   };
   const size_t full_batches = options_.spread ? rows / options_.batch_size : 0;
   std::vector<std::future<void>> helpers;  // Each waits for its thread when it is destroyed.

@@ -6,6 +6,7 @@
 #include "config/queries.h"
 #include "core/check.h"
 #include "io/hub/name.h"
+#include "io/memory/memory_data.h"
 #include "io/prototxt/prototxt.h"
 #include "io/prototxt/user_conf.h"
 #include "io/text_file.h"
@@ -67,6 +68,7 @@ void RewritePaths(pb::Message& message, const std::string& at, const Rewrite& re
 
 std::string NameOf(const io::Path& path) {
   if (io::IsHubName(path.native())) return path;
+  if (io::IsMemoryPath(path)) return io::ContentNameOf(path);
   const io::Path normal = path.lexically_normal();
   return (normal.has_filename() ? normal : normal.parent_path()).filename();
 }

@@ -65,7 +65,7 @@ inline Owned<SingaModel> ModelAt(const char* path) {
 }
 
 inline Owned<SingaValues> ValuesFor(const Owned<SingaModel>& model, const Owned<SingaData>& data) {
-  return Own(SingaValuesFree, SingaModelPredict, model.get(), data.get());
+  return Own(SingaValuesFree, SingaModelPredict, model.get(), data.get(), nullptr);
 }
 
 inline std::vector<float> FloatsOf(const Owned<SingaValues>& result) {

@@ -38,9 +38,9 @@ TEST_F(CApiModel, TensorsOfAnyTypeAndOrderTrainAndPredictAlike) {
       expected);
 
   labels.back() = "other";
-  EXPECT_TRUE(
-      Refuses([&] { JsonFrom(SingaModelTest, model.get(), TensorsData({x, y}).get(), nullptr); },
-              {"[y]:40: \"other\" is not one of the model's classes"}));
+  EXPECT_TRUE(Refuses(
+      [&] { JsonFrom(SingaModelTest, model.get(), TensorsData({x, y}).get(), nullptr, nullptr); },
+      {"[y]:40: \"other\" is not one of the model's classes"}));
   by_rows[7] = NAN;
   EXPECT_TRUE(Refuses([&] { ValuesFor(model, TensorsData({x})); }, {"row 3 holds nan"}));
   EXPECT_TRUE(Refuses([&] { ValuesFor(model, JsonData(R"({"a": 1})")); }, {"it takes arrays"}));
@@ -79,7 +79,7 @@ TEST_F(CApiModel, TextsAreEmbeddedAsInCpp) {
   ModelOptions options{.device = {.name = "cpu", .threads = 1}};
   EXPECT_EQ(FloatsOf(ValuesFor(model, data)), Model::Load("bert", options).PredictTexts(strings));
   options.embed = true;
-  EXPECT_EQ(FloatsOf(Own(SingaValuesFree, SingaModelEmbed, model.get(), data.get())),
+  EXPECT_EQ(FloatsOf(Own(SingaValuesFree, SingaModelEmbed, model.get(), data.get(), nullptr)),
             Model::Load("bert", options).PredictTexts(strings));
 }
 

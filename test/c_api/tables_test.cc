@@ -70,7 +70,7 @@ TEST_F(CApiTable, TrainsAndPredictsAsTheCommandDoesOnAFile) {
   for (int64_t row = 0; row < kRows; ++row)
     EXPECT_EQ(classes[row], printed["predictions"][row]["class_index"]);
   EXPECT_EQ(FloatsOf(ValuesFor(model, FilesData({"rows.csv"}))), FloatsOf(values));
-  EXPECT_EQ(JsonFrom(SingaModelTest, model.get(), nullptr, nullptr)["accuracy"],
+  EXPECT_EQ(JsonFrom(SingaModelTest, model.get(), nullptr, nullptr, nullptr)["accuracy"],
             result["val"]["accuracy"]);
 
   // A few rows take a shortcut.
@@ -161,10 +161,32 @@ TEST_F(CApiTable, ARunKeepsNoCopyOfTheDataAndNeverTestsOnOther) {
   TrainBriefly(NewJob(), R"({"workers": 2, "program": "/nowhere"})");
   sizes.front() = 9;
   const Owned<SingaJob> other = NewJob();
-  EXPECT_TRUE(Refuses([&] { JsonFrom(SingaModelTest, ModelAt("run").get(), nullptr, nullptr); },
-                      {"was in a program's memory"}));
-  EXPECT_EQ(JsonFrom(SingaModelTest, ModelAt("run").get(), Table().get(), nullptr)["samples"],
-            kRows);
+  EXPECT_TRUE(
+      Refuses([&] { JsonFrom(SingaModelTest, ModelAt("run").get(), nullptr, nullptr, nullptr); },
+              {"was in a program's memory"}));
+  EXPECT_EQ(
+      JsonFrom(SingaModelTest, ModelAt("run").get(), Table().get(), nullptr, nullptr)["samples"],
+      kRows);
+}
+
+TEST_F(CApiTable, AJobReadsOnlyItsOwnDataAndRefusesAChange) {
+  const Owned<SingaJob> job = NewJob();
+  TrainBriefly(job, R"({"out": "alone"})");
+  std::vector<double> first = sizes;
+  sizes.swap(first);  // The job now points into `first`.
+  const Owned<SingaJob> twin = NewJob();
+  std::ranges::reverse(sizes);
+  TrainBriefly(job);
+  EXPECT_TRUE(SameResults("run", "alone"));
+  EXPECT_TRUE(Refuses([&] { TrainBriefly(twin, R"({"out": "twin"})"); }, {"has changed since"}));
+
+  const Owned<SingaStopFlag> stop = Own(SingaStopFlagFree, SingaStopFlagCreate);
+  SingaStopFlagSet(stop.get());
+  const SingaCallbacks callbacks = {.stop = stop.get()};
+  const Owned<SingaModel> model = ModelAt("run");
+  SingaValues* values = nullptr;
+  EXPECT_EQ(SingaModelPredict(model.get(), Table().get(), &callbacks, &values), SINGA_STOPPED);
+  EXPECT_EQ(ValuesFor(model, Table())->shape[0], kRows);
 }
 
 TEST_F(CApiTable, ProgressGoesToTheDisplay) {
@@ -195,7 +217,7 @@ TEST_F(CApiTable, BadArgumentsAreStatusesWithMessages) {
   EXPECT_TRUE(Refuses([&] { ModelAt("nothing"); }, {"nothing"}));
 
   auto* values = reinterpret_cast<SingaValues*>(&sizes);
-  EXPECT_EQ(SingaModelPredict(nullptr, Table().get(), &values), SINGA_BAD_INPUT);
+  EXPECT_EQ(SingaModelPredict(nullptr, Table().get(), nullptr, &values), SINGA_BAD_INPUT);
   EXPECT_EQ(values, nullptr);
   EXPECT_STREQ(SingaLastError(), "the argument `model` is null");
   std::thread([] { EXPECT_STREQ(SingaLastError(), ""); }).join();

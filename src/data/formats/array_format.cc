@@ -13,6 +13,7 @@
 #include "data/open_input.h"
 #include "data/user_data.h"
 #include "io/folder.h"
+#include "io/formats/delimited_text.h"
 #include "io/formats/npy.h"
 #include "io/formats/zip.h"
 #include "io/memory/memory_data.h"
@@ -30,6 +31,13 @@ ArrayLabels LabelsOf(const io::NpyArray& array) {
   array.RequireFloatsSuffice();
   const Shape shape = array.row_shape() == Shape{1} ? Shape() : array.row_shape();  // As in Keras.
   return {{array.ToFloats(), shape, array.source()}, array.rows()};
+}
+
+bool HasCodesForClasses(const StoreProto& store) {
+  return !store.class_name().empty() &&
+         std::ranges::all_of(store.class_name(), [](const std::string& name) {
+           return io::ParseNumber(name).has_value();
+         });
 }
 
 /// The named arrays of an .npz file, or of a program.
@@ -91,13 +99,18 @@ class Archive {
     return {zip_->Open(*found->member), SourceOf(name)};
   }
 
-  /// A program's labels may be the names of classes.
+  /// A program's labels may be the names of classes, also if those are numbers.
   ArrayLabels OpenLabels(const std::string& name, const StoreProto& store) const {
     const auto found = std::ranges::find(arrays_, name, &Array::name);
-    if (found == arrays_.end() || found->in_memory == nullptr ||
-        !io::HoldsText(found->in_memory->type))
-      return LabelsOf(Open(name));
-    const std::vector<std::string_view> texts = found->in_memory->Texts();
+    if (found == arrays_.end() || found->in_memory == nullptr) return LabelsOf(Open(name));
+    std::vector<std::string> codes;
+    if (!io::HoldsText(found->in_memory->type)) {
+      ArrayLabels numbers = LabelsOf(Open(name));
+      if (numbers.labels.shape.rank() > 0 || !HasCodesForClasses(store)) return numbers;
+      for (const float code : numbers.labels.values) codes.push_back(fmt::format("{}", code));
+    }
+    const auto texts = codes.empty() ? found->in_memory->Texts()
+                                     : std::vector<std::string_view>(codes.begin(), codes.end());
     const auto locate = [&](int64_t row) { return fmt::format("{}:{}", SourceOf(name), row + 1); };
     const auto missing = std::ranges::find_if(texts, &std::string_view::empty);
     Require(missing == texts.end(), "{}: this label is missing", locate(missing - texts.begin()));

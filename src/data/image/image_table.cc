@@ -71,6 +71,11 @@ class ImageTable {
     ImageColumn column{NameOf(pictures_),
                        io::ParseNumber(FirstWhole().cells[pictures_]).has_value()};
     for (const size_t other : OtherColumns()) column.others.push_back(NameOf(other));
+    std::set<std::string_view> cells;
+    for (const io::Record& row : rows_) {
+      if (row.cells.size() == width_) cells.insert(row.cells[pictures_]);
+    }
+    column.repeats = 2 * cells.size() < rows_.size();
     return column;
   }
 

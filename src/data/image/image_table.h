@@ -17,6 +17,7 @@ struct ImageColumn {
   std::string name;      ///< Empty without a header.
   bool numbers = false;  ///< Whether its ids are bare numbers, which any table may have.
   std::vector<std::string> others = {};
+  bool repeats = false;  ///< Whether many rows share a cell, as measurements do and ids do not.
 };
 
 /// Returns a file's column of pictures, if it has one. It reads only the start of a file.

@@ -62,6 +62,12 @@ std::optional<PixelRange> RangeOfTrainingData(const ValueSummary& values) {
 /// Values are taken for those of another range only where training has had nothing like them.
 PixelRange RangeOfOtherData(const ValueSummary& values, const PixelRange& trained) {
   constexpr double kLeastMean = 8;
+  constexpr float kMostDeviations = 8;
+  Require(
+      trained != kBytes || values.low >= -1.05F || values.high > kMostDeviations,
+      "the samples have values from {:.3g} to {:.3g}, and seem to be standardised already; give "
+      "pixels from 0 to 255 or from 0 to 1, as the model standardises them itself",
+      values.low, values.high);
   if (trained == kBytes) return values.whole ? kBytes : values.UnitRange().value_or(kBytes);
   const bool large = values.whole ? values.high > 1 : values.sum > kLeastMean * values.count;
   return (trained == kUnit || trained == kSignedUnit) && values.Within(kBytes) && large ? kBytes

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/check.h"
+#include "core/system/cancellation.h"
 #include "core/text.h"
 #include "io/durable.h"
 #include "io/hub/curl_loader.h"
@@ -64,6 +65,7 @@ class BlobDownload {
     progress_.stage = stage;
     progress_.bytes = bytes;
     observer_.on_progress(progress_);
+    if (progress_.stage == DownloadProgress::Stage::kRunning) ThrowIfCancelled();
   }
 
   void Discard() {

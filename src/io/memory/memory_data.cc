@@ -1,6 +1,5 @@
 #include "io/memory/memory_data.h"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -19,7 +18,7 @@ constexpr std::string_view kMemoryPrefix = "memory:";
 
 struct MemoryRegistry {
   std::mutex mutex;  // Guards the entries.
-  std::multimap<std::string, std::shared_ptr<const MemoryData>> entries;
+  std::map<std::string, std::shared_ptr<const MemoryData>> entries;
 
   /// It is never destroyed, as a program may free its data while it exits.
   static MemoryRegistry& Get() {
@@ -73,11 +72,11 @@ void AddContent(const MemoryArrays& arrays, Checksum& digest) {
 }
 
 std::string NameOfData(const MemoryData& data, MemoryPath::Naming naming) {
-  static std::atomic<uint64_t> count = 0;
-  if (naming == MemoryPath::Naming::kByNumber) return std::to_string(++count);
+  std::string name = fmt::format("{}{}", kMemoryPrefix, data.has_rows() ? "table" : "arrays");
+  if (naming == MemoryPath::Naming::kByNumber) return name;
   Checksum digest;
   std::visit([&](const auto& content) { AddContent(content, digest); }, data.content);
-  return digest.ToString();
+  return name + "-" + digest.ToString();
 }
 
 }  // namespace
@@ -103,21 +102,18 @@ std::vector<std::string_view> MemoryArray::Texts() const {
   return texts;
 }
 
-MemoryPath::MemoryPath(MemoryData data, Naming naming)
-    : data_(std::make_shared<const MemoryData>(std::move(data))),
-      path_(fmt::format("{}{}-{}", kMemoryPrefix, data_->has_rows() ? "table" : "arrays",
-                        NameOfData(*data_, naming))) {
+MemoryPath::MemoryPath(MemoryData data, Naming naming) {
+  static std::atomic<uint64_t> count = 0;
+  path_ = fmt::format("{}#{}", NameOfData(data, naming), ++count);
   MemoryRegistry& registry = MemoryRegistry::Get();
   const std::scoped_lock lock(registry.mutex);
-  registry.entries.emplace(path_.native(), data_);
+  registry.entries.emplace(path_.native(), std::make_shared<const MemoryData>(std::move(data)));
 }
 
 MemoryPath::~MemoryPath() {
   MemoryRegistry& registry = MemoryRegistry::Get();
   const std::scoped_lock lock(registry.mutex);
-  const auto [first, last] = registry.entries.equal_range(path_.native());
-  registry.entries.erase(
-      std::find_if(first, last, [&](const auto& entry) { return entry.second == data_; }));
+  registry.entries.erase(path_.native());
 }
 
 bool IsMemoryPath(const Path& path) { return path.native().starts_with(kMemoryPrefix); }
@@ -126,8 +122,8 @@ std::shared_ptr<const MemoryData> FindInMemory(const Path& path) {
   if (!IsMemoryPath(path)) return nullptr;
   MemoryRegistry& registry = MemoryRegistry::Get();
   const std::scoped_lock lock(registry.mutex);
-  const auto [first, last] = registry.entries.equal_range(path.native());
-  return first == last ? nullptr : std::prev(last)->second;
+  const auto found = registry.entries.find(path.native());
+  return found != registry.entries.end() ? found->second : nullptr;
 }
 
 bool HasRowsInMemory(const Path& path) {
@@ -136,10 +132,20 @@ bool HasRowsInMemory(const Path& path) {
 }
 
 void RequireStillInMemory(const Path& path) {
-  Require(!IsMemoryPath(path) || Exists(path),
+  if (!IsMemoryPath(path)) return;
+  const std::string name = ContentNameOf(path);
+  const std::shared_ptr<const MemoryData> data = FindInMemory(path);
+  Require(data != nullptr || Exists(path),
           "the data \"{}\" was in a program's memory, and is in no file; give that data again, or "
           "name a file with the same content",
-          path.string());
+          name);
+  Require(data == nullptr || name == NameOfData(*data, MemoryPath::Naming::kByNumber) ||
+              name == NameOfData(*data, MemoryPath::Naming::kByContent),
+          "the data in memory has changed since the job was given it; make the job again");
+}
+
+std::string ContentNameOf(const Path& path) {
+  return path.native().substr(0, path.native().find('#'));
 }
 
 Path AbsoluteDataPath(const Path& path) {

@@ -82,13 +82,13 @@ struct MemoryData {
   const char* source() const { return has_rows() ? "the table" : "the arrays"; }
 };
 
-/// Gives data a path for as long as it lives.
+/// Gives data a path for as long as it lives. No two in a process get the same.
 class MemoryPath {
  public:
   enum class Naming : bool {
     kByNumber,
-    /// By a digest, so that a run folder can record the path. Equal data has it again in another
-    /// process, and other data never does.
+    /// By a digest too, so that a run folder can record the path: no other data ever has it, even
+    /// in another process.
     kByContent,
   };
 
@@ -100,18 +100,20 @@ class MemoryPath {
   const Path& path() const { return path_; }
 
  private:
-  std::shared_ptr<const MemoryData> data_;
   Path path_;
 };
 
-/// Returns whether the path has the form of a MemoryPath's, such as "memory:table-3".
+/// Returns whether the path has the form of a MemoryPath's, such as "memory:table#3".
 bool IsMemoryPath(const Path& path);
 /// Returns null unless a MemoryPath has that path.
 std::shared_ptr<const MemoryData> FindInMemory(const Path& path);
 /// Returns whether a MemoryPath of a table or of JSON has that path.
 bool HasRowsInMemory(const Path& path);
-/// Throws InputError, saying what to do, if the path is a MemoryPath's that has ended.
+/// Throws InputError, saying what to do, if the path is a MemoryPath's that has ended, or whose
+/// data no longer has its digest.
 void RequireStillInMemory(const Path& path);
+/// Returns a MemoryPath's path without its number, which is the same for equal data.
+std::string ContentNameOf(const Path& path);
 
 /// Returns the path from the root, unless it is a MemoryPath's.
 Path AbsoluteDataPath(const Path& path);

@@ -271,6 +271,7 @@ bool ListsImages(const io::Path& table, const InitOptions& options) {
   };
   if (!column || named(column->name)) return false;
   std::erase_if(column->others, named);
+  if (column->numbers && column->repeats && !column->others.empty()) return false;
   if (!column->numbers || column->others.empty() || io::FileTree().IsFolder(options.data))
     return true;
   Require(

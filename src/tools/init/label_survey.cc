@@ -83,6 +83,22 @@ bool AreCounts(const data::Dataset& dataset) {
   return spread_like_counts;
 }
 
+std::vector<std::string> NamesOfCodes(const data::Labels& labels, bool asked) {
+  constexpr size_t kMostCodes = 10;
+  const std::set<float> codes(labels.values.begin(), labels.values.end());
+  if (labels.shape.rank() > 0 || !labels.class_names.empty() || codes.size() < 2 ||
+      !std::ranges::all_of(codes, [](float code) { return code == std::floor(code); }))
+    return {};
+  const bool gapless = *codes.rbegin() - *codes.begin() + 1 == static_cast<float>(codes.size());
+  const bool likely = 2 * codes.size() <= labels.values.size() &&
+                      (codes.size() <= kMostCodes || (gapless && *codes.begin() == 1));
+  if ((gapless && *codes.begin() == 0) || !(asked || likely)) return {};
+  std::vector<std::string> names;
+  names.reserve(codes.size());
+  for (const float code : codes) names.push_back(fmt::format("{}", code));
+  return names;
+}
+
 bool NumberObjects(std::span<const std::vector<data::MaskValue>> masks, bool by_colour) {
   constexpr size_t kMostNestedClasses = 3;  // Such as an organ, its tumour and a cyst.
   constexpr size_t kFewestCounts = 3;

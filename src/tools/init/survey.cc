@@ -17,6 +17,7 @@
 #include "data/table/text_table.h"
 #include "data/user_data.h"
 #include "io/formats/delimited_text.h"
+#include "io/memory/memory_data.h"
 #include "io/model_folder.h"
 #include "predict/redirect.h"
 #include "tools/init/data_layout.h"
@@ -82,6 +83,20 @@ std::string TaskOfLabels(const data::Dataset& dataset, const std::string& task, 
       "classes",
       low, high));
   return "regression";
+}
+
+/// Returns whether a program's array of labels holds codes, which then name the classes.
+bool SurveyCodesInMemory(const data::Dataset::Info& info, const std::string& task, Survey& survey) {
+  LayerProto& input = survey.inputs.front();
+  if (input.type() != kArrayInput || !io::IsMemoryPath(input.store_conf().path()) ||
+      (!task.empty() && task != "classes"))
+    return false;
+  const std::vector<std::string> names = NamesOfCodes(info.labels, !task.empty());
+  if (names.empty()) return false;
+  input.mutable_store_conf()->mutable_class_name()->Assign(names.begin(), names.end());
+  survey.classes = true;
+  survey.outputs = std::ssize(names);
+  return true;
 }
 
 /// Decides between classes and real targets. The first get names if a list's numbers are not their
@@ -308,7 +323,8 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const std::shared_ptr<const data::Dataset> dataset = catalog.Open(probe);
   const data::Dataset::Info& info = dataset->info();
   Require(info.labelled(), "{}: it has no labels; {}", info.source,
-          survey.image_files()
+          io::IsMemoryPath(options.data) ? "give them beside the samples"
+          : survey.image_files()
               ? "put the images in a folder for each class, or list them with their labels in a "
                 "table beside the folder"
               : "an .npz needs arrays x and y, and an IDX file its labels beside it");
@@ -318,7 +334,8 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
     survey.outputs = std::ssize(info.labels.class_names);
     DescribeMasks(survey);
   } else {
-    SurveyLabels(info, TaskOfLabels(*dataset, options.task, survey), survey);
+    const std::string task = TaskOfLabels(*dataset, options.task, survey);
+    if (!SurveyCodesInMemory(info, task, survey)) SurveyLabels(info, task, survey);
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
