@@ -29,20 +29,35 @@ class StoredFiles : public testing::Test {
     fs::copy(SINGA_SOURCE_DIR "/test/compatibility/" + format, ".", fs::copy_options::recursive);
   }
 
-  /// Resumes the job's checkpoint of step 4, which is in `folder`.
-  static void ExpectToResume(const std::string& job, const std::string& folder) {
-    const Outcome outcome =
-        Singa("train " + job + ".conf --device cpu --threads 1 --resume --out " + folder);
-    ASSERT_EQ(outcome.status, 0) << outcome.err;
-    EXPECT_TRUE(Says(outcome.err, {"resuming at step 4"}));
-    EXPECT_FALSE(Says(outcome.err, {"has changed"}));
-    const io::TensorFile resumed = io::ReadTensors(folder + "/model.safetensors");
-    for (const auto& [name, stored] : io::ReadTensors(job + ".safetensors").tensors) {
+  static void ExpectWeights(const std::string& model, const std::string& stored_model) {
+    const io::TensorFile file = io::ReadTensors(model);
+    for (const auto& [name, stored] : io::ReadTensors(stored_model).tensors) {
+      if (stored.dtype == "U8") {  // A tokenizer.
+        EXPECT_EQ(file.tensors.at(name).bytes.ToString(), stored.bytes.ToString());
+        continue;
+      }
       const std::vector<float> expected = stored.ToFloats();
-      const std::vector<float> actual = resumed.tensors.at(name).ToFloats();
+      const std::vector<float> actual = file.tensors.at(name).ToFloats();
       ASSERT_EQ(actual.size(), expected.size()) << name;
       for (size_t i = 0; i < expected.size(); ++i) ExpectNear(actual[i], expected[i], name);
     }
+  }
+
+  /// Resumes the job's checkpoint of step 4, which is in `folder`. Returns the run's messages.
+  static std::string Resume(const std::string& job, const std::string& folder,
+                            const std::string& options = "", const Launch& launch = {}) {
+    const Outcome outcome =
+        Singa("train " + job + ".conf --device cpu --threads 1 --resume --out " + folder + options,
+              launch);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_TRUE(Says(outcome.err, {"resuming at step 4"}));
+    return outcome.err;
+  }
+
+  static void ExpectToResume(const std::string& job, const std::string& folder,
+                             const std::string& options = "", const Launch& launch = {}) {
+    EXPECT_FALSE(Says(Resume(job, folder, options, launch), {"has changed"}));
+    ExpectWeights(folder + "/model.safetensors", job + ".safetensors");
   }
 
   /// Tests the model of split.conf on its validation part of split.csv.
@@ -54,20 +69,25 @@ class StoredFiles : public testing::Test {
     ExpectNear(Json::parse(outcome.out).at("loss"), loss, model);
   }
 
-  static void ExpectPredictions(const std::string& model, const std::string& data) {
-    const Outcome outcome = Singa("predict " + model + " " + data + " --device cpu --json");
+  /// The command must print all that the file `recorded` has.
+  static void ExpectOutput(const std::string& command, const fs::path& recorded) {
+    const Outcome outcome = Singa(command + " --device cpu --json");
     ASSERT_EQ(outcome.status, 0) << outcome.err;
     const Json actual = Json::parse(outcome.out).flatten();
-    const Json expected =
-        Json::parse(ReadFile(fs::path(data).replace_extension(".predictions.json"))).flatten();
+    const Json expected = Json::parse(ReadFile(recorded)).flatten();
     ASSERT_FALSE(expected.empty());
     for (const auto& entry : expected.items()) {
       if (entry.value().is_number_float()) {
-        ExpectNear(actual.at(entry.key()), entry.value(), model + entry.key());
+        ExpectNear(actual.at(entry.key()), entry.value(), command + entry.key());
       } else {
-        EXPECT_EQ(actual.at(entry.key()), entry.value()) << model << entry.key();
+        EXPECT_EQ(actual.at(entry.key()), entry.value()) << command << entry.key();
       }
     }
+  }
+
+  static void ExpectPredictions(const std::string& model, const std::string& data) {
+    ExpectOutput("predict " + model + " " + data,
+                 fs::path(data).replace_extension(".predictions.json"));
   }
 
  private:
@@ -202,6 +222,77 @@ TEST_F(Format2, CheckpointsKnowTheirDataAndResumeOnTheirSplits) {
   ExpectToResume("split", "stopped_split");
   ExpectToResume("table", "stopped_table");
   ExpectToResume("fields", "stopped_fields");  // Its frozen table of bfloat16 is in a base file.
+}
+
+TEST_F(Format2, ALanguageModelWithAdaptersScoresAndAnswersChatsAsItDid) {
+  fs::remove_all("llama");  // The model has its base, its tokenizer and its template.
+  ExpectOutput("test chat.safetensors chat.jsonl", "chat.test.json");
+  ExpectOutput("generate chat.safetensors --chat sea? --length 6", "chat.generated.json");
+}
+
+TEST_F(Format2, ACheckpointOfAdaptersResumesWithItsBaseFile) {
+  ExpectToResume("chat", "stopped_chat");
+}
+
+TEST_F(Format2, ACheckpointOfAdaptersResumesWithItsBaseInTheHubsCache) {
+  const std::string commit = "1234567890abcdef1234567890abcdef12345678";
+  fs::create_directories("hub/models--tiny--llama/snapshots");
+  fs::rename("llama", "hub/models--tiny--llama/snapshots/" + commit);
+  ExpectToResume("chat", "stopped_hub_chat",
+                 " --set layer.model.pretrained_conf.path=hf:tiny/llama@" + commit,
+                 {.environment = {"HF_HUB_CACHE=hub", "HF_HUB_OFFLINE=1"}});
+}
+
+TEST_F(Format2, FineTunedEncodersPredictAsTheyDid) {
+  ExpectPredictions("sentences.safetensors", "sentences.csv");
+  ExpectPredictions("photos.safetensors", "photos");
+}
+
+TEST_F(Format2, AnEnsembleKeepsItsColumnsItsCalibrationAndItsThreshold) {
+  ExpectPredictions("churn.safetensors", "churn.csv");
+  ExpectOutput("test churn.safetensors --set layer.data.store_conf.path=churn.csv",
+               "churn.test.json");
+}
+
+TEST_F(Format2, AForecastPredictsAndValidatesAsItDid) {
+  ExpectPredictions("sales.safetensors", "sales.csv");
+  ExpectOutput("test sales.safetensors --set layer.data.store_conf.path=sales.csv",
+               "sales.test.json");
+}
+
+TEST_F(Format2, AUNetPredictsTheMasksThatItDid) {
+  ExpectOutput("predict shapes.safetensors shapes/images -o masks", "shapes.predictions.json");
+  ExpectOutput("test shapes.safetensors shapes", "shapes.test.json");
+}
+
+TEST_F(Format2, AnImportedOnnxModelPredictsAsItDid) {
+  ExpectPredictions("imported.safetensors", "imported.npy");
+}
+
+TEST_F(Format2, ShardedCheckpointsResumeOnAnyNumberOfWorkers) {
+  // Two workers have saved the first, and three the second.
+  for (const std::string folder : {"stopped_shard_state", "stopped_shard_all"}) {
+    for (const std::string workers :
+         {"1", "2 --set cluster.shard=kAll", "3 --set cluster.shard=kState"}) {
+      fs::remove_all("copy");
+      fs::copy(folder, "copy", fs::copy_options::recursive);
+      ExpectToResume("sharded", "copy", " --workers " + workers);
+    }
+  }
+}
+
+// That run has ended after four steps, of which the second was the best.
+TEST_F(Format2, ARunFolderKeepsItsBestModel) {
+  ExpectOutput("test stopped_averaged", "stopped_averaged.test.json");
+  EXPECT_TRUE(Says(Resume("averaged", "stopped_averaged", " --set average_after=100"),
+                   {"The best validation was at step 2"}));
+  ExpectOutput("test stopped_averaged", "stopped_averaged.test.json");
+}
+
+TEST_F(Format2, ARunFolderGoesOnWithItsAverage) {
+  EXPECT_TRUE(
+      Says(Resume("averaged", "stopped_averaged"), {"the average of 7 models is the best"}));
+  ExpectWeights("stopped_averaged/best.safetensors", "averaged.safetensors");
 }
 
 }  // namespace
