@@ -26,6 +26,13 @@ TEST(TimeGrid, TheNextTimesKeepToTheCalendar) {
   EXPECT_EQ(next(weekdays), "2024-01-15");
 }
 
+TEST(TimeGrid, AStepOfATenthIsThatAndNoFloat) {
+  const std::vector<double> times = {5.6, 5.7, 5.8, 5.9};
+  ForecastProto conf;
+  ASSERT_TRUE(data::FitTimeStep({&times, 1}, false, conf));
+  EXPECT_EQ(data::FormatSeriesTime(data::TimeAfter(times.back(), 2, conf), conf), "6.1");
+}
+
 TEST_F(Tables, NoWindowKnowsItsFutureAndNoHeldOutValueIsTrainedOn) {
   std::string content = "step,y\n";
   for (int step = 20; step >= 1; --step)

@@ -145,7 +145,8 @@ class ForecastDataset final : public Dataset {
             info_.source, conf.horizon(), conf.lags());
     if (gaps > 0)
       info_.remarks.push_back(
-          fmt::format("{} steps have no value, and repeat the one before them", gaps));
+          gaps == 1 ? "1 step has no value, and repeats the one before it"
+                    : fmt::format("{} steps have no value, and repeat the one before them", gaps));
     info_.split_keys = std::make_shared<const SplitKeys>(std::move(keys));
   }
 

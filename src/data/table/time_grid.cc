@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 
+#include "io/formats/delimited_text.h"
 #include "io/table/dates.h"
 
 namespace singa::data {
@@ -29,6 +30,11 @@ int64_t WeekdaysUpTo(double time) {
   return (monday + 3) / 7 * 5 + std::min<int64_t>(weekday, 4);
 }
 
+/// Returns 0.1 for the float that is nearest to that.
+double AsWritten(float gap) {
+  return gap == std::floor(gap) ? gap : io::ParseNumber(fmt::format("{}", gap)).value_or(gap);
+}
+
 }  // namespace
 
 bool FitTimeStep(std::span<const std::vector<double>> series, bool dates, ForecastProto& conf) {
@@ -45,8 +51,8 @@ bool FitTimeStep(std::span<const std::vector<double>> series, bool dates, Foreca
     weekends = weekends || (dates && std::ranges::any_of(times, IsWeekend));
   }
   if (gaps.empty()) return false;
-  const double step =
-      std::ranges::max_element(gaps, {}, [](const auto& gap) { return gap.second; })->first;
+  const double step = AsWritten(
+      std::ranges::max_element(gaps, {}, [](const auto& gap) { return gap.second; })->first);
   conf.set_unit(dates ? ForecastProto::kSeconds : ForecastProto::kNumbers);
   conf.set_step(step);
   if (!dates) return true;
