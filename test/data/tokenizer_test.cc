@@ -174,6 +174,23 @@ TEST(TokenizerJson, TextThatCannotBeEncodedIsLocated) {
       TokenizerInStyle("qwen", R"({"normalizer": {"type": "Sequence", "normalizers": [)" +
                                    Repetition(doubling + ",", 20) + doubling + "]}}");
   EXPECT_TRUE(Refuses([&] { growing.Encode("a", "text"); }, {"text:1: ", "far too long"}));
+  const data::Tokenizer prefixing =
+      TokenizerInStyle("qwen", R"({"normalizer": {"type": "Prepend", "prepend": ")" +
+                                   std::string(2000, 'p') + "\"}}");
+  EXPECT_TRUE(Refuses([&] { prefixing.Encode("a", "text"); }, {"text:1: ", "far too long"}));
+  const std::string marking = R"({"type": "Metaspace", "replacement": "x"})";
+  EXPECT_TRUE(Refuses(
+      [&] {
+        TokenizerInStyle("qwen", R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [)" +
+                                     marking + "," + marking + "]}}");
+      },
+      {"a second Metaspace"}));
+  const std::string template_of_many =
+      R"({"post_processor": {"type": "TemplateProcessing", "single": [)" +
+      Repetition(R"({"SpecialToken": {"id": "s"}},)", 40) +
+      R"({"Sequence": {}}], "special_tokens": {"s": {"ids": [)" + Repetition("0,", 40) + "0]}}}}";
+  EXPECT_TRUE(Refuses([&] { TokenizerInStyle("qwen", template_of_many); },
+                      {"post_processor.single: it has more than 1024 tokens"}));
   const data::Tokenizer lacking =
       TokenizerInStyle("llama2", R"({"model": {"byte_fallback": false, "unk_token": "?!"}})");
   EXPECT_TRUE(Refuses([&] { lacking.Encode("你", "text"); }, {"text:1: ", "unk_token \"?!\""}));

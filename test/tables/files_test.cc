@@ -151,6 +151,42 @@ TEST_F(Tables, AWorkbookGivesWhatItsCellsShow) {
   EXPECT_EQ(CellsOf(io::ReadTable("t.xlsx"), "share").back(), "");
 }
 
+TEST_F(Tables, AWorkbookBeyondALimitIsRefused) {
+  const auto repeated = [](const std::string& text, size_t count) {
+    std::string all;
+    for (size_t i = 0; i < count; ++i) all += text;
+    return all;
+  };
+  const auto reading = [](const std::string& sheets, const std::string& sheet) {
+    return [=] {
+      WriteFile("t.xlsx",
+                Zip({{"xl/workbook.xml", "<w>" + sheets + "</w>"},
+                     {"xl/_rels/workbook.xml.rels", R"(<Relationship Id="1" Target="1.xml"/>)"},
+                     {"xl/1.xml", sheet}}));
+      io::ReadTable("t.xlsx");
+    };
+  };
+  const std::string one = R"(<sheet name="a" id="1"/>)";
+  EXPECT_TRUE(Refuses(reading(one, repeated("<a>", 257)), {"t.xlsx: ", "more than 256 deep"}));
+  EXPECT_TRUE(Refuses(reading(one, "<a b='" + std::string(9 << 20, 'c') + "'/>"),
+                      {"t.xlsx: a tag", "longer than 8"}));
+  EXPECT_TRUE(
+      Refuses(reading(one, "<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>"), {"t.xlsx: ", "DOCTYPE"}));
+  EXPECT_TRUE(Refuses(reading(repeated(one, 10001), "<a/>"), {"more than 10000 sheets"}));
+  EXPECT_TRUE(
+      Refuses(reading(one + R"(<sheet name="b" id="1"/>)", "<a/>"), {"the sheet \"b\" is lost"}));
+  EXPECT_TRUE(
+      Refuses(reading(std::string(65 << 20, ' '), "<a/>"), {"xl/workbook.xml is larger than 64"}));
+}
+
+TEST_F(Tables, ALongKeyIsNotRepeatedWithoutEnd) {
+  std::string inner = R"("0": 0)";
+  for (int key = 1; key < 100; ++key) inner += fmt::format(R"(, "{}": 0)", key);
+  WriteFile("t.jsonl", fmt::format(R"({{"{}": {{{}}}}})", std::string(1 << 20, 'k'), inner));
+  EXPECT_TRUE(
+      Refuses([] { io::ReadTable("t.jsonl"); }, {"t.jsonl:1: the names", "longer than 64"}));
+}
+
 TEST_F(Tables, APackedTableIsReadOrItsFormatIsNamed) {
   WriteFile("t.csv.zip", Zip({{"t.csv", clean}}, true));
   EXPECT_EQ(CellsOf(io::ReadTable("t.csv.zip"), "kind"), (Strings{"b", "a", "b"}));

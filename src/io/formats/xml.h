@@ -27,7 +27,8 @@ class XmlHandler {
 };
 
 /// `read` fills a buffer with the next bytes, and returns how many, which is 0 only at the end.
-/// Throws InputError, starting with `source`, and whatever the handler throws.
+/// Throws InputError, starting with `source`, and whatever the handler throws. It refuses a
+/// document type, whose entities could expand, and what is too deep or too long to hold.
 void ParseXml(const std::function<size_t(std::span<char>)>& read, const std::string& source,
               XmlHandler& handler);
 

@@ -3,6 +3,7 @@
 #include "core/ceil_divide.h"
 #include "core/check.h"
 #include "core/system/parallel.h"
+#include "core/text.h"
 #include "io/formats/delimited_text.h"
 #include "io/formats/json_objects.h"
 #include "io/limits.h"
@@ -12,17 +13,21 @@ namespace singa::io {
 namespace {
 
 /// Python writes NaN and Infinity, which JSON lacks. In a table they are missing values.
-std::string WithNullForNonFinite(std::string text) {
+std::string WithNullForNonFinite(std::string_view text) {
+  std::string result;
+  size_t done = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"') {
       for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (text[at] == 'N' || text[at] == 'I' || text[at] == '-') {
+    } else if (at >= done && (text[at] == 'N' || text[at] == 'I' || text[at] == '-')) {
       for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-        if (text.compare(at, word.size(), word) == 0) text.replace(at, word.size(), "null");
+        if (!text.substr(at).starts_with(word)) continue;
+        result.append(text.substr(done, at - done)).append("null");
+        done = at + word.size();
       }
     }
   }
-  return text;
+  return result.append(text.substr(done));
 }
 
 /// An object of the file, on its way to becoming a row.
@@ -36,23 +41,32 @@ struct JsonRow {
   int64_t line = 0;
   std::vector<Cell> cells = {};
   std::string fault = {};
+  size_t name_bytes = 0;
 
   void Parse(const std::string& source) {
     try {
-      text = WithNullForNonFinite(std::move(text));
-      Flatten(ParseOrderedJson(text, fmt::format("{}:{}", source, line)), "");
+      text = WithNullForNonFinite(text);
+      const std::string place = fmt::format("{}:{}", source, line);
+      Flatten(ParseOrderedJson(text, place), "", place);
     } catch (const InputError& error) {
+      cells = {};
       fault = error.what();
     }
   }
 
  private:
-  void Flatten(const nlohmann::ordered_json& object, const std::string& path) {
+  void Flatten(const nlohmann::ordered_json& object, const std::string& path,
+               const std::string& place) {
     cells.reserve(object.size());
     for (const auto& [key, value] : object.get_ref<const nlohmann::ordered_json::object_t&>()) {
       std::string name = JoinPath(path, key);
+      // The key of an object is repeated in the name of each of its columns.
+      name_bytes += name.size();
+      Require(name_bytes <= kMaxRowBytes,
+              "{}: the names of this object's columns are longer than {} in all", place,
+              FormatBytes(kMaxRowBytes));
       if (value.is_object()) {
-        Flatten(value, name);
+        Flatten(value, name, place);
       } else if (value.is_string()) {
         std::erase(cells.emplace_back(Cell{std::move(name), value.get<std::string>(), true}).text,
                    '\0');

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/check.h"
 #include "core/text.h"
@@ -15,6 +16,10 @@ namespace singa::io {
 namespace {
 
 using Format = WorkbookParts::Shown;
+
+/// What is kept of the parts that list sheets and styles grows with their size.
+constexpr uint64_t kLargestListPart = uint64_t{64} << 20;
+constexpr size_t kMostSheets = 10'000;
 
 /// Reads the workbook's own part and its relationships.
 struct SheetList final : XmlHandler {
@@ -120,14 +125,17 @@ class Workbook {
  public:
   explicit Workbook(const Path& path)
       : source_(path), archive_(std::make_shared<const InputFile>(path)) {
-    Require(Parse("xl/workbook.xml", list_) && Parse("xl/_rels/workbook.xml.rels", list_),
+    Require(Parse("xl/workbook.xml", list_, kLargestListPart) &&
+                Parse("xl/_rels/workbook.xml.rels", list_, kLargestListPart),
             "{}: this is an archive, and no .xlsx workbook; save the table as CSV or .xlsx",
             source_);
+    Require(list_.sheets.size() <= kMostSheets, "{}: it has more than {} sheets", source_,
+            kMostSheets);
     parts_.counts_from_1904 = list_.counts_from_1904;
     SharedStrings strings(parts_.strings, source_);
     Parse("xl/sharedStrings.xml", strings);
     Styles styles(parts_.styles);
-    Parse("xl/styles.xml", styles);
+    Parse("xl/styles.xml", styles, kLargestListPart);
   }
 
   std::unique_ptr<TableReader> Open(TableHints hints) {
@@ -163,9 +171,11 @@ class Workbook {
 
  private:
   /// Returns false if the archive has no such member.
-  bool Parse(const std::string& name, XmlHandler& handler) const {
+  bool Parse(const std::string& name, XmlHandler& handler, uint64_t most_bytes = UINT64_MAX) const {
     const auto member = std::ranges::find(archive_.members(), name, &ZipFile::Member::name);
     if (member == archive_.members().end()) return false;
+    Require(member->size <= most_bytes, "{}: its {} is larger than {}", source_, name,
+            FormatBytes(most_bytes));
     archive_.Stream(*member,
                     [&](const ZipFile::Reader& read) { ParseXml(read, source_, handler); });
     return true;
@@ -173,8 +183,10 @@ class Workbook {
 
   std::string TextOf(const SheetList::Sheet& sheet) {
     WorksheetToCsv csv(parts_, source_);
-    Require(Parse(list_.members[sheet.id], csv), "{}: it is damaged: the sheet \"{}\" is lost",
-            source_, sheet.name);
+    const std::string& member = list_.members[sheet.id];
+    // Sheets that shared a part could have it unpacked thousands of times.
+    Require(read_.insert(member).second && Parse(member, csv),
+            "{}: it is damaged: the sheet \"{}\" is lost", source_, sheet.name);
     return std::move(csv).Take();
   }
 
@@ -195,6 +207,7 @@ class Workbook {
   ZipFile archive_;
   SheetList list_;
   WorkbookParts parts_;
+  std::set<std::string> read_;  // The members that have been read as sheets.
 };
 
 }  // namespace

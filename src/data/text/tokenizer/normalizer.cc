@@ -1,5 +1,6 @@
 #include "data/text/tokenizer/normalizer.h"
 
+#include "core/check.h"
 #include "data/text/tokenizer/regex.h"
 #include "data/text/tokenizer/unicode.h"
 
@@ -97,7 +98,9 @@ Normalizer::Step ReadNormalizerStep(const Component& step) {
   if (type == "Nmt") return MapCharacters(AppendNmtCharacter);
   if (type == "Precompiled") return ReadPrecompiledNormalizer(step);
   if (type == "Prepend") {
-    return [prefix = step["prepend"].Text()](Piece& piece, size_t) {
+    return [prefix = step["prepend"].Text()](Piece& piece, size_t most) {
+      Require(prefix.size() + piece.text.size() <= most,
+              "the tokenizer's prefix makes a text far too long");
       return std::string(prefix).append(piece.text);
     };
   }

@@ -12,6 +12,7 @@ using TemplateSlot = PostProcessor::Slot;
 using SlotKind = TemplateSlot::Kind;
 
 PostProcessor::Template ReadTemplate(const Component& items, const Component& step, int64_t size) {
+  constexpr size_t kMostSlots = 1024;
   const auto type_of = [](const Component& item) {
     return item["type_id"].IsNull() ? 0 : item["type_id"].Below(INT32_MAX);
   };
@@ -26,6 +27,8 @@ PostProcessor::Template ReadTemplate(const Component& items, const Component& st
     const Component token = item["SpecialToken"];
     for (const Component& id : step["special_tokens"][token["id"].Text()]["ids"].Items())
       slots.push_back({SlotKind::kToken, type_of(token), id.Below(size)});
+    if (slots.size() > kMostSlots)
+      items.Refuse(fmt::format("it has more than {} tokens", kMostSlots));
   }
   return slots;
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -167,11 +168,12 @@ void AppendPreTokenizerSteps(const Component& step,
 
 std::unique_ptr<const PreTokenizer> PreTokenizer::Read(const Component& pre_tokenizer) {
   std::vector<std::unique_ptr<PreTokenizer>> steps;
-  bool spelled = false;
+  std::set<std::string> seen;
   for (const Component& step : pre_tokenizer.Steps("pretokenizers")) {
-    // Each would double the length of the text.
-    if (step.type() == "ByteLevel" && std::exchange(spelled, true))
-      step.Refuse("a second ByteLevel is not supported");
+    // Each further one could multiply the length of the text.
+    const std::string& type = step.type();
+    if ((type == "ByteLevel" || type == "Metaspace") && !seen.insert(type).second)
+      step.Refuse(fmt::format("a second {} is not supported", type));
     AppendPreTokenizerSteps(step, steps);
   }
   if (steps.empty()) return std::make_unique<PreTokenizer>();
