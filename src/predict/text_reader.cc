@@ -15,6 +15,18 @@ void AppendText(std::string text, io::Cells& cells) {
   cells.Append(io::Trimmed(text));
 }
 
+/// A model's job lists its fields, and these must be the ones that its input makes.
+void RequireFieldsOfText(const Ports& ports, int64_t columns) {
+  for (const InputPort& port : ports.inputs) {
+    const FieldSpec& spec = port.field->spec();
+    const bool tokens = std::ranges::count(data::kTokenFields, spec.name) > 0;
+    Require(spec.integer == tokens && spec.varies == tokens && spec.shape.rank() == 1 &&
+                (tokens || spec.shape[0] == columns),
+            "the model is damaged: its field \"{}\" is not as a table of texts gives it",
+            spec.name);
+  }
+}
+
 }  // namespace
 
 void TextReader::Say(const std::string& notice) const {
@@ -72,6 +84,7 @@ void TextReader::ReadRows(std::span<const TableRow> rows, const OnPortValues& on
 
 void TextReader::Read(const LayerProto& input, data::TypedTable table,
                       std::span<const std::string> keep, const OnPortValues& on_batch) const {
+  RequireFieldsOfText(ports_, rows_.width());
   FileRows rows(rows_, keep);
   rows.Take(table);
   const auto& names = input.table_conf().text();

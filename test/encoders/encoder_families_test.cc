@@ -2,6 +2,7 @@
 
 #include "encoders/tiny_encoders.h"
 #include "support/gpus.h"
+#include "weights/read_model.h"
 
 namespace singa::test {
 namespace {
@@ -173,6 +174,9 @@ TEST_F(PublishedEncoder, IsRefusedForWhatWouldChangeTheArithmetic) {
        "\"architectures\""},
       {"bert/config.json", R"({"num_hidden_layers": 1})", "no place for bert.encoder.layer.1."},
       {"bert/config.json", R"({"hidden_act": "mish"})", "\"hidden_act\" is \"mish\""},
+      {"bert/config.json", R"({"vocab_size": 2000000000})",
+       "is [100, 16] in the file, but [2000000000, 16] in the net"},
+      {"dinov2/preprocessor_config.json", R"({"crop_size": 40000})", "sides of up to 16384"},
       {"dinov2/config.json", R"({"use_swiglu_ffn": true})", "use_swiglu_ffn"},
       {"dinov2/preprocessor_config.json", R"({"resample": 0})", "\"resample\" is 0"},
       {"dinov2/preprocessor_config.json", R"({"image_processor_type": "Other"})",
@@ -185,6 +189,25 @@ TEST_F(PublishedEncoder, IsRefusedForWhatWouldChangeTheArithmetic) {
     EXPECT_TRUE(Refuses([&] { Model::Load(model); }, {model, message}));
     WriteFile(file, sound);
   }
+}
+
+TEST_F(PublishedEncoder, WithADamagedFieldIsRefused) {
+  Make("bert");
+  for (const char* flag : {"integer: true", "varies: true"}) {
+    io::TensorFile file = ReadModel("bert");
+    file.metadata["singa.job"] = Replaced(file.metadata["singa.job"], flag, "");
+    WriteFile("damaged.safetensors", io::SerializeTensors(file));
+    EXPECT_TRUE(Refuses([] { Model::Load("damaged.safetensors").PredictTexts(Strings{"a bee"}); },
+                        {"\"ids\""}));
+  }
+}
+
+TEST_F(PublishedEncoder, HasALimitedNumberOfModules) {
+  Make("sentences");
+  auto modules = nlohmann::json::parse(ReadFile("sentences/modules.json"));
+  while (modules.size() <= 64) modules.push_back(modules.back());
+  WriteFile("sentences/modules.json", modules.dump());
+  EXPECT_TRUE(Refuses([] { Model::Load("sentences"); }, {"modules.json: it has more than 64"}));
 }
 
 TEST_F(PublishedEncoder, IsNeverGuessedFromItsTensors) {

@@ -16,6 +16,13 @@ constexpr int kPillowBicubic = 3;
 
 using Sides = std::array<int64_t, 2>;
 
+/// Returns the sides, which the settings have in that key, unless they are too large.
+Sides CheckedSides(const Settings& settings, const std::string& key, const Sides& sides) {
+  if (std::max(sides[0], sides[1]) > kLargestSide)
+    settings.Refuse(key, fmt::format("sides of up to {} pixels", kLargestSide));
+  return sides;
+}
+
 void SetShape(int64_t channels, const Sides& sides, LayerProto& input) {
   for (const int64_t size : {channels, sides[0], sides[1]})
     input.mutable_store_conf()->add_shape(static_cast<int32_t>(size));
@@ -41,11 +48,13 @@ void SetCropShare(const Settings& settings, int64_t side, LayerProto& input) {
 /// A size is one number, or has a shortest_edge, or a height and a width.
 Sides SidesIn(const Settings& processor, const std::string& key, int64_t usual) {
   if (!processor.Has(key) || !processor.json()[key].is_object())
-    return {processor.Size(key, usual), processor.Size(key, usual)};
+    return CheckedSides(processor, key, {processor.Size(key, usual), processor.Size(key, usual)});
   const Settings size = processor.Object(key);
   size.RequireUsual("longest_edge", nullptr);
-  if (size.Has("shortest_edge")) return {size.Size("shortest_edge"), size.Size("shortest_edge")};
-  return {size.Size("height"), size.Size("width")};
+  const bool square = size.Has("shortest_edge");
+  return CheckedSides(processor, key,
+                      {size.Size(square ? "shortest_edge" : "height"),
+                       size.Size(square ? "shortest_edge" : "width")});
 }
 
 /// Returns "vit", "deit", "bit" or "convnext".
@@ -147,7 +156,7 @@ void TakeProcessor(const Settings& processor, const Settings& config, LayerProto
 void TakePretrainedCfg(const Settings& cfg, LayerProto& input) {
   const std::vector<int64_t> size = cfg.Sizes("input_size", {3, 224, 224});
   if (size.size() != 3) cfg.Refuse("input_size");
-  SetShape(size[0], {size[1], size[2]}, input);
+  SetShape(size[0], CheckedSides(cfg, "input_size", {size[1], size[2]}), input);
   if (size[1] == size[2]) {
     SetCropShare(cfg, size[1], input);
   } else if (cfg.Real("crop_pct", 0.875) != 1) {

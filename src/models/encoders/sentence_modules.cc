@@ -68,6 +68,9 @@ SentenceModules::SentenceModules(const io::ModelFolder& folder) {
   const std::vector<Settings> modules =
       Settings(R"({"modules": )" + *list + "}", folder.source() + "/modules.json")
           .Objects("modules");
+  constexpr size_t kMostModules = 64;
+  Require(modules.size() <= kMostModules, "{}/modules.json: it has more than {} modules",
+          folder.source(), kMostModules);
   for (size_t i = 0; i < modules.size(); ++i) {
     const std::string type = modules[i].Text("type");
     const std::string path = modules[i].Text("path", "");

@@ -25,14 +25,15 @@
 namespace singa {
 namespace {
 
-/// The mean or the deviation of each element of a sample. `name` is "mean" or "std".
+/// The mean or the deviation of each element of a sample. `name` is "mean" or "std". For a net
+/// that only has shapes, it checks the fields, and does not repeat their values.
 std::vector<float> PerElement(std::string_view name, const std::string& file,
                               const google::protobuf::RepeatedField<float>& written, float neutral,
-                              const Shape& sample, DataCatalog& catalog) {
+                              const Shape& sample, const NetSetup& options) {
   const int64_t size = sample.elements();
   if (!file.empty()) {
     return WithinField(fmt::format("store_conf.{}_file", name), "", [&] {
-      std::vector<float> values = catalog.Statistic(file);
+      std::vector<float> values = options.data->Statistic(file);
       Require(std::ssize(values) == size, "{} has {} values, but a sample {} has {}", file,
               values.size(), sample, size);
       return values;
@@ -42,6 +43,7 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
                fmt::format("store_conf.{}_value", name),
                "there are {} values of {}_value; give one, or one per channel of {}",
                written.size(), name, sample);
+  if (options.shapes_only) return {written.begin(), written.end()};
   std::vector<float> values(size, neutral);
   for (int64_t i = 0; i < size && !written.empty(); ++i) {
     values[i] = written[static_cast<int>(i / (size / written.size()))];
@@ -183,15 +185,17 @@ Shape InputLayer::Open() {
 
   const StoreProto fit = options.data->Fitted(proto).store_conf();
   const std::vector<float> mean =
-      PerElement("mean", fit.mean_file(), fit.mean_value(), 0, sample, *options.data);
+      PerElement("mean", fit.mean_file(), fit.mean_value(), 0, sample, options);
   const std::vector<float> deviation =
-      PerElement("std", fit.std_file(), fit.std_value(), 1, sample, *options.data);
+      PerElement("std", fit.std_file(), fit.std_value(), 1, sample, options);
   const auto zero = std::ranges::find(deviation, 0.0F);
   RequireField(zero == deviation.end(), "store_conf.std_file",
                "value {} of {} is 0, and samples cannot be divided by it; use 1 for a constant",
                zero - deviation.begin() + 1, store.std_file());
-  mean_ = Tensor::FromValues(sample, mean, device());
-  deviation_ = Tensor::FromValues(sample, deviation, device());
+  if (!options.shapes_only) {
+    mean_ = Tensor::FromValues(sample, mean, device());
+    deviation_ = Tensor::FromValues(sample, deviation, device());
+  }
 
   loading_ = {.batch_size = batch_size_ * options.micro_batches,
               .prefetch = store.prefetching(),

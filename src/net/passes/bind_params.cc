@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -47,6 +49,8 @@ class Binder {
       if (!use.proto->has_share_from()) use.Blame([&] { use.owner = &Own(use, use.name); });
     }
     for (Use& use : uses_) use.Blame([&] { Adopt(use, OwnerOf(use, 0)); });
+    if (first_net_ && options_.phase == NetPhase::kPredict)
+      RequireEnoughValues(options_.data->Weights());
     if (first_net_) store_.Allocate(options_.device, training(), options_.data->Weights());
     if (first_net_ && training()) NoticeIdleInt8();
     for (const auto& entry : declared_) {
@@ -57,6 +61,26 @@ class Binder {
 
  private:
   bool training() const { return options_.phase == NetPhase::kTrain; }
+
+  /// Loading names every misfit. This comes before it, so that a wrong size in a model's job or
+  /// config.json takes no more memory than its file justifies.
+  void RequireEnoughValues(const io::TensorFile& file) const {
+    constexpr int64_t kHarmlessElements = int64_t{1} << 24;
+    if (file.tensors.empty()) return;
+    int64_t lacking = 0;
+    for (const auto& [use, param] : declared_) {
+      const auto stored = file.tensors.find(param->name());
+      const bool found = stored != file.tensors.end();
+      lacking +=
+          std::max<int64_t>(param->shape().elements() - (found ? stored->second.size() : 0), 0);
+      if (lacking <= kHarmlessElements) continue;
+      use->Blame([&] {
+        Require(found, "the file has no values for {}", param->name());
+        Fail("\"{}\" is [{}] in the file, but {} in the net", param->name(),
+             fmt::join(stored->second.shape, ", "), param->shape());
+      });
+    }
+  }
 
   void NoticeIdleInt8() const {
     const auto rounded = [&](const Param* param) { return store_.Int8Of(*param) != nullptr; };
