@@ -1,6 +1,7 @@
 #include "fuzz/targets.h"
 
 #include <nlohmann/json.hpp>
+#include <webp/encode.h>
 
 #include <array>
 #include <stdexcept>
@@ -13,35 +14,21 @@
 #include "data/image/image_list.h"
 #include "data/open_input.h"
 #include "data/statistic.h"
-#include "data/text/chat/chat_template.h"
-#include "data/text/chat/text_rows.h"
-#include "data/text/tokenizer/tokenizer.h"
-#include "data/text/vocabulary.h"
+#include "fuzz/parts.h"
 #include "io/checksum.h"
 #include "io/formats/image.h"
 #include "io/formats/safetensors.h"
 #include "io/limits.h"
 #include "singa/job/job.h"
-#include "singa/tools/init.h"
 #include "singa/tools/onnx.h"
 #include "support/arrays.h"
 #include "support/onnx_graph.h"
 #include "support/pictures.h"
-#include "tables/workbooks.h"
 #include "train/checkpoint.h"
 #include "train/exchange/gradient_codec.h"
 
 namespace singa::test {
 namespace {
-
-void Expect(bool holds, const char* promise) {
-  if (!holds) throw std::logic_error(promise);
-}
-
-fs::path Saved(const std::string& bytes, const fs::path& path = "input") {
-  WriteFile(path, bytes);
-  return path;
-}
 
 void ReadEnds(const std::shared_ptr<data::Dataset>& dataset) {
   for (const int64_t index : {int64_t{0}, dataset->info().size - 1})
@@ -57,16 +44,6 @@ Strings JobSeeds() {
         "test/job/old/rare_inputs.conf", "test/job/old/rare_sizes.conf"})
     jobs.push_back(ReadFile(fs::path(SINGA_SOURCE_DIR) / file));
   return jobs;
-}
-
-void ParseJob(const std::string& text) {
-  if (text.find("plugin") != std::string::npos) return;  // That would run a library's code.
-  const std::string resolved = Job::FromString(text).ToString();
-  try {
-    Job::FromString(resolved);
-  } catch (const InputError& error) {
-    throw std::logic_error(std::string("the resolved job is refused: ") + error.what());
-  }
 }
 
 Strings IdxSeeds() {
@@ -96,59 +73,6 @@ Strings ListSeeds() {
 
 void ParseList(const std::string& text) { data::ListImages(Saved(text)); }
 
-Strings TokenizerSeeds() {
-  return {R"({"a":0,"b":1,"Ġ":2,"ab":3,"Ġab":4,"<|endoftext|>":5})"
-          "\f#version: 0.2\na b\nĠ ab\n\fab ab<|endoftext|> ba"};
-}
-
-/// The input is vocab.json, merges.txt and a text, between form feeds.
-void ParseTokenizer(const std::string& input) {
-  Strings parts = Split(input, '\f');
-  parts.resize(3);
-  const data::Vocabulary pairs(
-      data::BytePairFiles{{parts[0], "vocab.json"}, {parts[1], "merges.txt"}});
-  std::string decoded;
-  for (const int32_t id : pairs.Encode(parts[2], "text")) decoded += pairs.Decode(id);
-  Expect(decoded == parts[2], "tokens spell their text");
-}
-
-Strings TokenizerJsonSeeds() {
-  const std::string model =
-      R"("model":{"vocab":{"<s>":0,"a":1,"b":2,"ab":3,"▁":4,"Ġ":5,"<0x0A>":6,"▁ab":7},)"
-      R"("merges":["a b",["▁","ab"]],"byte_fallback":true,"unk_token":"<s>"}})"
-      "\fab <s> Ab12 é\n<m>ba";
-  return {R"({"added_tokens":[{"content":"<m>","lstrip":true,"rstrip":true,"single_word":true}],)"
-          R"("normalizer":{"type":"Sequence","normalizers":[{"type":"NFKC"},{"type":"Lowercase"},)"
-          R"({"type":"Replace","pattern":{"Regex":" +"},"content":" "}]},)"
-          R"("pre_tokenizer":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first"},)"
-          R"("decoder":{"type":"Sequence","decoders":[{"type":"ByteFallback"},{"type":"Fuse"},)"
-          R"({"type":"Strip","content":" ","start":1,"stop":0}]},)" +
-              model,
-          R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Split","pattern":)"
-          R"x({"Regex":"(?i:'s)|\\p{L}+|\\s+(?!\\S)"},"behavior":"MergedWithNext"},)x"
-          R"({"type":"ByteLevel","add_prefix_space":true}]},"decoder":{"type":"ByteLevel"},)"
-          R"("post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},)"
-          R"({"Sequence":{}}],"special_tokens":{"s":{"ids":[0]}}},)" +
-              model,
-          data::TokenizerJsonOfWordPieces("[UNK]\n[CLS]\n[SEP]\na\n##b\n", {}, "vocab.txt") +
-              "\fÁb, [SEP]你 abc",
-          R"({"model":{"unk_id":0,"byte_fallback":true,)"
-          R"("vocab":[["?",0],["a",-1.5],["ab",-2e0],["<0x0A>",-9]]}})"
-          "\faab\nab é"};
-}
-
-/// The input is a tokenizer.json and a text, with a form feed between them.
-void ParseTokenizerJson(const std::string& input) {
-  Strings parts = Split(input, '\f');
-  parts.resize(2);
-  const data::Tokenizer tokenizer(parts[0], "tokenizer.json");
-  for (bool first = true; const int32_t id : tokenizer.Encode(parts[1], "text")) {
-    Expect(id < tokenizer.size() && tokenizer.Find(tokenizer.Spelling(id)) == id,
-           "every id of a text is that of a token");
-    tokenizer.Decode(id, std::exchange(first, false));
-  }
-}
-
 Strings ArraySeeds() {
   const std::string samples = Npy("<f4", "2, 3", Bytes<float>({1, 2, 3, 4, 5, 6}));
   const Members both = {{"x", samples}, {"y", Npy("<i8", "2,", Bytes<int64_t>({0, 1}))}};
@@ -169,32 +93,6 @@ Strings NumberSeeds() {
 
 void ParseNumbers(const std::string& text) { ReadEnds(data::OpenCsv(Saved(text), {})); }
 
-Strings TableSeeds() {
-  std::string classes = "A title\n\nsize,\"its \"\"kind\"\"\",y\n";
-  std::string reals = "\xEF\xBB\xBFy;size;kind\r\n";
-  for (int row = 0; row < 24; ++row) {
-    classes += fmt::format("{}.5,\"k\n{}\",c{}\n", row, row % 3, row % 2);
-    reals += fmt::format("{},25;{};k{}\r\n", row, row == 3 ? "NA" : "1,5", row % 2);
-  }
-  std::string typed = "day\tsize\tshare\ty\n\tkg\t%\t\n";
-  std::string objects;
-  for (int row = 1; row <= 24; ++row) {
-    typed += fmt::format("{}/03/2024 1:{:02} PM\t{} kg\t({}.5%)\t$1,{:03}.00\n", row, row, row, row,
-                         row);
-    objects += fmt::format("{{\"a\": {{\"b\": {}.5}}, \"day\": \"{} Jan 2025\", \"y\": {}}}\n", row,
-                           row, row % 2 == 0);
-  }
-  return {classes, reals, typed + "Total\t300 kg\t\t$24,300.00\n", objects,
-          Workbook({{"data", R"(<row r="2"><c r="B2" t="s"><v>0</v></c><c t="s"><v>1</v></c></row>
-              <row><c r="B3" s="1"><v>45000</v></c><c><v>1.5</v></c></row>
-              <row><c r="B4" s="2"><v>0.5</v></c><c><v>2.5</v></c></row>)"}},
-                   {"x", "y"})};
-}
-
-void ParseTable(const std::string& text) {
-  ParseJob(InitJob({.data = Saved(text, "input.csv"), .targets = {"y"}}).text);
-}
-
 Strings JsonSeeds() {
   return {
       R"({"ids": [1, 2], "x": [[0.5, 1], [2, 3]], "label": ["a", "b"]}
@@ -211,56 +109,6 @@ void ParseJsonRows(const std::string& text) {
   store.add_field()->set_name("ids");
   store.mutable_field(1)->set_integer(true);
   OpenInput(input)->Digest();
-}
-
-Strings TemplateSeeds() {
-  const fs::path folder = fs::path(SINGA_SOURCE_DIR) / "test/fixtures/chat_templates";
-  Strings templates;
-  for (const std::string& name : NamesIn(folder)) templates.push_back(ReadFile(folder / name));
-  return templates;
-}
-
-void ParseTemplate(const std::string& text) {
-  const data::Chat chat{{{"system", "Be brief."},
-                         {"user", " Grüß dich "},
-                         {"assistant", "<think>a</think>b", R"({"name": "x", "n": [1, 2.5]})"},
-                         {"user", "Why?"},
-                         {"assistant", "So."}},
-                        R"([{"function": {"name": "f", "parameters": {"properties": {}}}}])"};
-  const data::ChatTemplate chat_template(
-      text, "input", {{{"bos_token", "<s>"}, {"eos_token", "</s>"}}, "2024-02-29"});
-  for (const auto& piece : chat_template.RenderForTraining(chat, Strings{"</s>"})) {
-    size_t before = 0;
-    for (const auto& [begin, end] : piece.answers) {
-      Expect(before <= begin && begin < end && end <= piece.text.size(), "answers lie in order");
-      before = end;
-    }
-  }
-}
-
-Strings TextRowSeeds() {
-  return {R"(.jsonl {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]},
-             {"role": "assistant", "content": null, "tool_calls": [{"n": 1}]}], "tools": "[{}]"}
-             {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]})",
-          R"(.json [{"instruction": "a", "input": "b", "output": 1, "history": [["c", "d"]]},
-             {"text": "e"}])",
-          ".csv A title\n\nQuestion;Answer\r\n\"a \"\"b\"\"\nc\";d\r\n",
-          ".txt prompt\tcompletion\na\tb\n", ".txt Some words.\r\nMore."};
-}
-
-/// The input starts with the file's extension and a space.
-void ParseTextRows(const std::string& input) {
-  std::string name = "input";
-  size_t start = 0;
-  for (const std::string extension : {".jsonl", ".json", ".csv", ".txt"}) {
-    if (!input.starts_with(extension + " ")) continue;
-    name += extension;
-    start = extension.size() + 1;
-  }
-  data::KindOfTextRows(Saved(input.substr(start), name), "");
-  data::ForEachTextRow(name, "", [](const data::TextRow& row) {
-    Expect(row.text.empty() != data::AnswersOf(row.chat).empty(), "a row has text or an answer");
-  });
 }
 
 Drawing Oblong() { return Drawing::Plain(2, 3, {10, 20, 30}); }
@@ -281,6 +129,42 @@ void ParseExif(const std::string& input) {
   const std::string length = BigEndian<uint16_t>({static_cast<uint16_t>(content.size() + 2)});
   const io::Image image = io::DecodeImage(Jpeg(Oblong()).insert(2, "\xFF\xE1" + length + content));
   Expect(image.height * image.width == 6, "turning an image keeps its pixels");
+}
+
+std::string OblongWebp() {
+  const std::string pixels = "eighteen RGB bytes";
+  uint8_t* bytes = nullptr;
+  const size_t size =
+      WebPEncodeLosslessRGB(reinterpret_cast<const uint8_t*>(pixels.data()), 3, 2, 9, &bytes);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owner(bytes, WebPFree);
+  return {reinterpret_cast<const char*>(bytes), size};
+}
+
+Strings PictureSeeds() {
+  using namespace std::string_literals;
+  const std::string bmp = "BM" +
+                          Bytes<uint32_t>({70, 0, 54, 40, 2, 2, 0x180001, 0, 16, 0, 0, 0, 0}) +
+                          "two rows of BGR.";
+  const std::string gif = "GIF89a\1\0\1\0\x80\0\0abcdef,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"s;
+  std::string tiff = "II*\0"s + Little(14, 4) + "pixels" + Little(6, 2);
+  // The width, the height, the bits, that 0 is black, and the place and the size of the strip.
+  for (const auto& [tag, value] :
+       std::map<int, int>{{256, 3}, {257, 2}, {258, 8}, {262, 1}, {273, 8}, {279, 6}})
+    tiff += Little(tag, 2) + Little(3, 2) + Little(1, 4) + Little(value, 4);
+  return {bmp,
+          gif,
+          tiff + Little(0, 4),
+          OblongWebp(),
+          Png(Oblong(), 16),
+          Png(Drawing::Plain(2, 3, {1}), 2, {1, 2, 3, 4, 5, 6}, true)};
+}
+
+void ParsePicture(const std::string& bytes) {
+  const io::Image image = io::DecodeImage(bytes, {.keeps_palette = bytes.size() % 2 == 0});
+  Expect(image.height > 0 && image.width > 0 && image.channels >= 1 && image.channels <= 4 &&
+             std::cmp_equal(image.bytes.size() + image.reals.size(),
+                            image.height * image.width * image.channels),
+         "an image has a value for each channel of each pixel");
 }
 
 io::TensorFile SomeTensors() {
@@ -412,28 +296,33 @@ Strings StartSeeds() {
 
 void ParseStart(const std::string& bytes) { StartingPoint::Parse(bytes); }
 
-constexpr std::array kTargets = {
-    FuzzTarget{"job", JobSeeds, ParseJob},
-    FuzzTarget{"idx", IdxSeeds, ParseIdx},
-    FuzzTarget{"kvfile", KvFileSeeds, ParseKvFile},
-    FuzzTarget{"statistic", StatisticSeeds, ParseStatistic},
-    FuzzTarget{"list", ListSeeds, ParseList},
-    FuzzTarget{"tokenizer", TokenizerSeeds, ParseTokenizer},
-    FuzzTarget{"tokenizer_json", TokenizerJsonSeeds, ParseTokenizerJson},
-    FuzzTarget{"npy", ArraySeeds, ParseArrays},
-    FuzzTarget{"csv", NumberSeeds, ParseNumbers},
-    FuzzTarget{"table", TableSeeds, ParseTable},
-    FuzzTarget{"json", JsonSeeds, ParseJsonRows},
-    FuzzTarget{"template", TemplateSeeds, ParseTemplate},
-    FuzzTarget{"chats", TextRowSeeds, ParseTextRows},
-    FuzzTarget{"exif", ExifSeeds, ParseExif},
-    FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
-    FuzzTarget{"manifest", ManifestSeeds, ParseManifest},
-    FuzzTarget{"onnx", OnnxSeeds, ParseOnnx},
-    FuzzTarget{"messages", MessageSeeds, ParseMessages},
-    FuzzTarget{"start", StartSeeds, ParseStart}};
+constexpr std::array kTargets = {FuzzTarget{"job", JobSeeds, ParseJob},
+                                 FuzzTarget{"idx", IdxSeeds, ParseIdx},
+                                 FuzzTarget{"kvfile", KvFileSeeds, ParseKvFile},
+                                 FuzzTarget{"statistic", StatisticSeeds, ParseStatistic},
+                                 FuzzTarget{"list", ListSeeds, ParseList},
+                                 FuzzTarget{"npy", ArraySeeds, ParseArrays},
+                                 FuzzTarget{"csv", NumberSeeds, ParseNumbers},
+                                 FuzzTarget{"json", JsonSeeds, ParseJsonRows},
+                                 FuzzTarget{"exif", ExifSeeds, ParseExif},
+                                 FuzzTarget{"picture", PictureSeeds, ParsePicture},
+                                 FuzzTarget{"safetensors", TensorSeeds, ParseTensors},
+                                 FuzzTarget{"manifest", ManifestSeeds, ParseManifest},
+                                 FuzzTarget{"onnx", OnnxSeeds, ParseOnnx},
+                                 FuzzTarget{"messages", MessageSeeds, ParseMessages},
+                                 FuzzTarget{"start", StartSeeds, ParseStart}};
 
 }  // namespace
+
+void ParseJob(const std::string& text) {
+  if (text.find("plugin") != std::string::npos) return;  // That would run a library's code.
+  const std::string resolved = Job::FromString(text).ToString();
+  try {
+    Job::FromString(resolved);
+  } catch (const InputError& error) {
+    throw std::logic_error(std::string("the resolved job is refused: ") + error.what());
+  }
+}
 
 bool FuzzTarget::Accepts(const std::string& input) const {
   try {
@@ -444,6 +333,14 @@ bool FuzzTarget::Accepts(const std::string& input) const {
   }
 }
 
-std::span<const FuzzTarget> FuzzTargets() { return kTargets; }
+std::span<const FuzzTarget> FuzzTargets() {
+  static const std::vector<FuzzTarget> targets = [] {
+    std::vector<FuzzTarget> all(kTargets.begin(), kTargets.end());
+    for (const auto& part : {TextTargets(), TableTargets(), ModelTargets(), HubTargets()})
+      all.insert(all.end(), part.begin(), part.end());
+    return all;
+  }();
+  return targets;
+}
 
 }  // namespace singa::test

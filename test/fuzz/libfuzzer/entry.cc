@@ -27,6 +27,7 @@ const FuzzTarget& Chosen() {
 // NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer fixes the signature.
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
   static const ScratchFolder folder;
+  setenv("HF_HUB_OFFLINE", "1", 1);  // A mutated job may name a model on the hub.
   const Strings seeds = Chosen().seeds();
   if (const char* const corpus = std::getenv("SINGA_FUZZ_CORPUS")) {
     for (size_t i = 0; i < seeds.size(); ++i)
