@@ -236,6 +236,9 @@ TEST_F(Format2, ACheckpointOfAdaptersResumesWithItsBaseFile) {
 
 TEST_F(Format2, ACheckpointOfAdaptersResumesWithItsBaseInTheHubsCache) {
   const std::string commit = "1234567890abcdef1234567890abcdef12345678";
+  Json tree = {{"format_version", 1}};  // It tells which files the model does not have.
+  for (const std::string& file : NamesIn("llama")) tree["files"][file] = Json::object();
+  WriteFile("hub/models--tiny--llama/trees/" + commit + ".json", tree.dump());
   fs::create_directories("hub/models--tiny--llama/snapshots");
   fs::rename("llama", "hub/models--tiny--llama/snapshots/" + commit);
   ExpectToResume("chat", "stopped_hub_chat",
