@@ -47,7 +47,7 @@ std::string SeedOfFolder(const std::string& kind, const std::string& name) {
 fs::path FolderOfSeed(const std::string& input) {
   const Strings parts = PartsOf(input, 1 + kSettingsFiles.size());
   if (std::ranges::count(NamesIn("published"), parts[0]) == 0) throw InputError("no such model");
-  const fs::path folder = fs::path("published") / parts[0];
+  fs::path folder = fs::path("published") / parts[0];
   for (size_t i = 0; i < kSettingsFiles.size(); ++i) {
     fs::remove(folder / kSettingsFiles[i]);
     if (!parts[1 + i].empty()) WriteFile(folder / kSettingsFiles[i], parts[1 + i]);
