@@ -85,13 +85,17 @@ std::optional<std::pair<float, float>> RangeOfTrainingSamples(const Layer& layer
   if (info.generated || info.only_fields || data::IsRandom(layer.ToProto())) return std::nullopt;
   const StoreProto fit = options.data->Fitted(layer.ToProto()).store_conf();
   const Shape shape = layer.shape().Sample();
-  const auto mean = PerElement("mean", fit.mean_file(), fit.mean_value(), 0, shape, *options.data);
-  const auto scale = PerElement("std", fit.std_file(), fit.std_value(), 1, shape, *options.data);
+  const auto mean = PerElement("mean", fit.mean_file(), fit.mean_value(), 0, shape, options);
+  const auto scale = PerElement("std", fit.std_file(), fit.std_value(), 1, shape, options);
   std::pair<float, float> range = {INFINITY, -INFINITY};
   for (int64_t index = 0; index < info.size; index += 1 + info.size / kLookedAt) {
     const std::vector<float> sample = data::ReadFloats(dataset, index);
     for (size_t i = 0; i < sample.size(); ++i) {
-      const float value = (sample[i] - mean[i]) / scale[i];
+      // A net that only has shapes has not repeated them for each element.
+      const auto at = [&](const std::vector<float>& values, float neutral) {
+        return values.empty() ? neutral : values[i * values.size() / sample.size()];
+      };
+      const float value = (sample[i] - at(mean, 0)) / at(scale, 1);
       range = {std::min(range.first, value), std::max(range.second, value)};
     }
   }
