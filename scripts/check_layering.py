@@ -62,7 +62,9 @@ NAMERS_OF_LAYER_TYPES = re.compile(
     # What writes jobs, as `init` does.
     r"|src/onnx/import\w*\.(h|cc)"
 )
-COMMENT_OR_STRING = re.compile(r"""//.*|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'""")
+COMMENT_OR_STRING = re.compile(
+    r"""//.*|/\*(?s:.*?)\*/|R"\((?s:.*?)\)"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])\'"""
+)
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(?P<open>["<])(?P<header>[^">]+)')
 
@@ -79,7 +81,8 @@ def fault_in(file: str, header: str, ours: bool) -> str | None:
         if re.fullmatch(pattern, header) and not file.startswith(places):
             return f"only {places} may include it"
     public = (ROOT / "include" / header).exists()
-    if file.startswith("include/") and not public and (ours or "." in header):
+    standard = "." not in header or header in ("stddef.h", "stdint.h")
+    if file.startswith("include/") and not public and (ours or not standard):
         return "a public header may include only public and standard headers"
     compiled_in = header.startswith(
         ("cli/", "comm/process/child_process.h", "core/printable.h", "core/units.h", "io/durable.h")
