@@ -25,8 +25,13 @@
 namespace singa {
 namespace {
 
+/// Whether a net reads or is fed samples. If not, their shape may be a damaged model's, and huge.
+bool HasSamples(const NetSetup& options) {
+  return !options.shapes_only || options.phase != NetPhase::kPredict;
+}
+
 /// The mean or the deviation of each element of a sample. `name` is "mean" or "std". For a net
-/// that only has shapes, it checks the fields, and does not repeat their values.
+/// without samples, it checks the fields, and does not repeat their values.
 std::vector<float> PerElement(std::string_view name, const std::string& file,
                               const google::protobuf::RepeatedField<float>& written, float neutral,
                               const Shape& sample, const NetSetup& options) {
@@ -43,7 +48,7 @@ std::vector<float> PerElement(std::string_view name, const std::string& file,
                fmt::format("store_conf.{}_value", name),
                "there are {} values of {}_value; give one, or one per channel of {}",
                written.size(), name, sample);
-  if (options.shapes_only) return {written.begin(), written.end()};
+  if (!HasSamples(options)) return {written.begin(), written.end()};
   std::vector<float> values(size, neutral);
   for (int64_t i = 0; i < size && !written.empty(); ++i) {
     values[i] = written[static_cast<int>(i / (size / written.size()))];
@@ -91,11 +96,7 @@ std::optional<std::pair<float, float>> RangeOfTrainingSamples(const Layer& layer
   for (int64_t index = 0; index < info.size; index += 1 + info.size / kLookedAt) {
     const std::vector<float> sample = data::ReadFloats(dataset, index);
     for (size_t i = 0; i < sample.size(); ++i) {
-      // A net that only has shapes has not repeated them for each element.
-      const auto at = [&](const std::vector<float>& values, float neutral) {
-        return values.empty() ? neutral : values[i * values.size() / sample.size()];
-      };
-      const float value = (sample[i] - at(mean, 0)) / at(scale, 1);
+      const float value = (sample[i] - mean[i]) / scale[i];
       range = {std::min(range.first, value), std::max(range.second, value)};
     }
   }
@@ -196,7 +197,7 @@ Shape InputLayer::Open() {
   RequireField(zero == deviation.end(), "store_conf.std_file",
                "value {} of {} is 0, and samples cannot be divided by it; use 1 for a constant",
                zero - deviation.begin() + 1, store.std_file());
-  if (!options.shapes_only) {
+  if (HasSamples(options)) {
     mean_ = Tensor::FromValues(sample, mean, device());
     deviation_ = Tensor::FromValues(sample, deviation, device());
   }
