@@ -91,13 +91,22 @@ TEST_F(Frozen, AModelInInt8RoundsWhatItsRunHasRounded) {
       innerproduct_conf { num_output: 200 } } layer { name: "head")");
   Edit("'head.*'", "'head.*', 'own.*'");
   const RunResult run = Train({"checkpoint_path=bf16.safetensors", "precision=kInt8"});
-  const auto gap = [&](const Strings& overrides) {
-    return std::fabs(MetricOf(Model::Load("run", {.overrides = overrides}).Test(), "loss") -
-                     MetricOf(run.test, "loss"));
+  const Model model = Model::Load("run", {.overrides = {"optimize.fuse=false"}});
+  EXPECT_NEAR(MetricOf(model.Test(), "loss"), MetricOf(run.test, "loss"), 1e-6);
+  // A mean loss would let the errors of rounding cancel.
+  std::vector<float> samples(30 * model.input_shape().elements());
+  for (size_t i = 0; i < samples.size(); ++i)
+    samples[i] = static_cast<float>(255 * RandomUniform(1, i));
+  const auto features = [&](const Strings& overrides) {
+    return Model::Load("run", {.overrides = overrides, .outputs = {"own"}}).Predict(samples);
   };
-  EXPECT_LT(gap({"optimize.fuse=false"}), 1e-6);
-  EXPECT_GT(gap({"optimize.fuse=false", "precision=kInt8"}), 1e-5);
-  EXPECT_GT(gap({"optimize.fuse=false", "precision=kFloat32"}), 1e-5);
+  const std::vector<float> own = features({"optimize.fuse=false"});
+  for (const char* precision : {"precision=kInt8", "precision=kFloat32"}) {
+    const std::vector<float> other = features({"optimize.fuse=false", precision});
+    float gap = 0;
+    for (size_t i = 0; i < own.size(); ++i) gap = std::max(gap, std::fabs(own[i] - other[i]));
+    EXPECT_GT(gap, 1e-5) << precision;
+  }
 }
 
 TEST_F(Frozen, ABf16ParameterCostsAtMostTwoPointOneBytes) {
