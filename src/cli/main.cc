@@ -1,5 +1,7 @@
 #include <malloc.h>
+#include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -7,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <new>
+#include <string_view>
 #include <system_error>
 #include <thread>
 
@@ -22,6 +25,26 @@ namespace {
 int Complain(const char* message, int status) {
   std::fprintf(stderr, "singa: error: %s\n", message);
   return status;
+}
+
+/// With up to two ranks, Open MPI binds each to one core, which suits programs without threads.
+/// Unless the user has asked for a placement, this takes all the cores of the cpuset.
+void UndoDefaultBinding() {
+  bool bound = false;
+  bool few = false;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("OMPI_MCA_hwloc_") || variable.starts_with("OMPI_MCA_orte_rankfile") ||
+        (variable.starts_with("OMPI_MCA_rmaps_") &&
+         !variable.starts_with("OMPI_MCA_rmaps_base_oversubscribe")))
+      return;
+    bound = bound || variable == "OMPI_MCA_orte_bound_at_launch=1";
+    few = few || variable == "OMPI_COMM_WORLD_SIZE=1" || variable == "OMPI_COMM_WORLD_SIZE=2";
+  }
+  if (!bound || !few) return;
+  cpu_set_t cores{};
+  for (int core = 0; core < CPU_SETSIZE; ++core) CPU_SET(core, &cores);
+  sched_setaffinity(0, sizeof(cores), &cores);
 }
 
 Arguments Defaults() {
@@ -48,6 +71,7 @@ int main(int argc, char** argv) {
     files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 15));
     setrlimit(RLIMIT_NOFILE, &files);
   }
+  cli::UndoDefaultBinding();
   try {
     singa::SetLogging(singa::LogTo::kRunFolder);
     cli::MakeStreamsPrintable();

@@ -78,6 +78,21 @@ TEST_F(Synchronous, MpirunsRanksTrainTheModelOfOneWorker) {
   EXPECT_LE(Drift("mpi"), kThousandth);
 }
 
+TEST_F(Synchronous, ARankTakesAllTheCoresUnlessItsUserHasBoundIt) {
+  if (!HasMpi()) GTEST_SKIP() << "the MPI module is not built";
+  const auto described = [](const Strings& binding) {
+    Launch launch = Mpirun(1);
+    const auto option = std::ranges::find(launch.launcher, "--bind-to");
+    launch.launcher.insert(launch.launcher.erase(option, option + 2), binding.begin(),
+                           binding.end());
+    const Outcome outcome = Singa("train job.conf --device cpu --overwrite --json", launch);
+    EXPECT_TRUE(Ended(outcome, 0));
+    return nlohmann::json::parse(outcome.out)["device_description"].get<std::string>();
+  };
+  EXPECT_EQ(described({}), described({"--bind-to", "none"}));
+  EXPECT_TRUE(Says(described({"--bind-to", "hwthread"}), {"1 thread"}));
+}
+
 TEST_F(Synchronous, SrunsTasksMeetInTheRunFolder) {
   for (const char* cluster : {"", "nservers_per_group=3 tcp=true"}) {
     const std::vector<Outcome> tasks =

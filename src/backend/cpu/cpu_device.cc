@@ -17,10 +17,12 @@ constexpr int kMaxThreads = 1024;
 
 /// OpenMP's settings are the usual way to limit a numerical library, so they count here too.
 int ThreadsFor(int wanted) {
-  if (wanted == 0) {
+  if (wanted == 0 && !Environment("OMP_NUM_THREADS").empty()) {
     wanted = omp_get_max_threads();
-    const std::optional<int> quota = ContainerLimits::OfThisProcess().cpus;
-    if (quota && Environment("OMP_NUM_THREADS").empty()) wanted = std::min(wanted, *quota);
+  } else if (wanted == 0) {
+    // With places, OpenMP has bound this thread to one of them, and knows how many there were.
+    const int cores = omp_get_num_places() > 0 ? omp_get_max_threads() : AvailableCores();
+    wanted = std::min(cores, ContainerLimits::OfThisProcess().cpus.value_or(cores));
   }
   return std::min(wanted, omp_get_thread_limit());
 }
