@@ -85,6 +85,25 @@ TEST_F(PictureFlow, AMirrorThatTurnsOneClassIntoAnotherIsLeftOut) {
   EXPECT_THAT(job, Not(HasSubstr("augment_conf")));
 }
 
+TEST_F(PictureFlow, ATrialThatCannotTellTwoClassesApartVouchesForNoAugmentation) {
+  // Each class is a small sign, which may be anywhere in the picture.
+  const auto save = [](int name, int sign) {
+    for (int i = 0; i < 50; ++i) {
+      const int top = 1 + Noise(name, i, 0) % 11;
+      const int left = 1 + Noise(name, i, 1) % 11;
+      WriteFile(fmt::format("set/{}/{}.png", name, i),
+                Png({16, 16, 1, [=](int y, int x, int) {
+                       const bool inside = y >= top && y < top + 4 && x >= left && x < left + 4;
+                       return inside ? 6 * Noise(100 + sign, y - top, x - left) : 0;
+                     }}));
+    }
+  };
+  for (int sign = 0; sign < 12; ++sign) save(sign, sign);
+  EXPECT_THAT(Init({.data = "set"}), HasSubstr("augment_conf"));
+  save(12, 0);
+  EXPECT_THAT(Init({.data = "set"}), Not(HasSubstr("augment_conf")));
+}
+
 TEST_F(PictureFlow, ArraysThatAreNoPicturesAreNotShiftedAndBandsMayComeLast) {
   const auto init = [](const std::vector<int64_t>& shape) {
     std::vector<float> values(

@@ -125,6 +125,23 @@ std::pair<double, double> AccuracyOf(std::span<const ClassResult> classes) {
   return {right / all, all};
 }
 
+/// Whether the net takes two classes for each other about as often as it gets them right. What
+/// tells them apart may be just what the augmentation destroys, and the trial would not show it.
+bool ConfusesAPair(std::span<const ClassResult> classes) {
+  constexpr double kFewestSamples = 40;
+  constexpr double kClearlyRight = 1.5;  // In standard errors of a coin's tosses.
+  for (size_t a = 0; a < classes.size(); ++a) {
+    for (size_t b = 0; b < a && !classes[a].taken_for.empty(); ++b) {
+      const auto right = static_cast<double>(classes[a].taken_for[a] + classes[b].taken_for[b]);
+      const auto wrong = static_cast<double>(classes[a].taken_for[b] + classes[b].taken_for[a]);
+      if (right + wrong >= kFewestSamples &&
+          right - wrong < kClearlyRight * std::sqrt(right + wrong))
+        return true;
+    }
+  }
+  return false;
+}
+
 bool Helps(std::span<const ClassResult> plain, std::span<const ClassResult> augmented) {
   constexpr double kClearGain =
       1.5;  // Both nets see the same samples, so this is about 2 in effect.
@@ -134,6 +151,7 @@ bool Helps(std::span<const ClassResult> plain, std::span<const ClassResult> augm
                                      static_cast<double>(plain[i].samples)) < kClearLoss)
       return false;
   }
+  if (ConfusesAPair(augmented)) return false;
   const auto [before, samples] = AccuracyOf(plain);
   return Gain(before, AccuracyOf(augmented).first, samples) > kClearGain;
 }
