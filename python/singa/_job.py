@@ -69,7 +69,7 @@ class Run:
     finished: bool
     """False if a callback has stopped the run, which `resume=True` then continues."""
     model: Path | None
-    """The best model if the run validates, and otherwise the last."""
+    """The refit if the job has one, else the best model if it validates, else the last."""
     val: dict[str, Any] | None
     """That model's scores on the validation data."""
     test: dict[str, Any] | None

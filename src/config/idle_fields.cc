@@ -65,6 +65,7 @@ class Finder {
          validates ? "without validate_freq" : no_validation);
     Note(job.has_best_metric() && !validates, "", "best_metric", no_validation);
     Note(job.has_calibration() && !validates, "", "calibration", no_validation);
+    Note(job.refit() && !Refits(job), "", "refit", "unless a validation_fraction validates");
     Note(job.has_best_mode() && !job.has_best_metric(), "", "best_mode", "without best_metric");
     Note(job.disp_after() > 0 && job.disp_freq() == 0, "", "disp_after", "without disp_freq");
     Note(job.test_after() > 0 && job.test_freq() == 0, "", "test_after", "without test_freq");

@@ -11,6 +11,13 @@ bool Evaluates(const JobProto& job, NetPhase phase) {
   return (!written || steps > 0) && HasOwnData(job.neuralnet(), phase, written);
 }
 
+bool Refits(const JobProto& job) {
+  return job.refit() && Evaluates(job, NetPhase::kValidation) &&
+         std::ranges::any_of(job.neuralnet().layer(), [](const LayerProto& layer) {
+           return IsInput(layer) && layer.store_conf().validation_fraction() > 0;
+         });
+}
+
 const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name) {
   std::vector<const LayerProto*> inputs;
   for (const LayerProto& layer : net.layer()) {

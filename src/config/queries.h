@@ -13,6 +13,9 @@ namespace singa {
 /// Whether a run of the job has the kValidation or the kTest evaluation.
 bool Evaluates(const JobProto& job, NetPhase phase);
 
+/// Whether a run of the job ends by training again on its validation samples too.
+bool Refits(const JobProto& job);
+
 /// The training input of that name, or else the only one. Null if there is neither.
 const LayerProto* TrainingInputFor(const NetProto& net, const std::string& name);
 

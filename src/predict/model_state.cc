@@ -6,8 +6,10 @@
 #include <cmath>
 #include <iterator>
 
+#include "config/queries.h"
 #include "core/text.h"
 #include "net/input/input_layer.h"
+#include "net/passes/passes.h"
 #include "run/training.h"
 #include "weights/inherit_split.h"
 
@@ -37,7 +39,7 @@ std::vector<std::string> NamesOf(const std::vector<FieldSpec>& fields) {
 
 Model::State::State(io::TensorFile file, const io::Path& path, std::string source,
                     const ModelOptions& options)
-    : model_(std::move(file), path, std::move(source), options) {
+    : model_(std::move(file), path, std::move(source), options), path_(path), options_(options) {
   DescribePorts();
 
   constexpr int64_t kCpuBatch = 32;  // More gains nothing there, and leaves other lanes idle.
@@ -184,7 +186,22 @@ void Model::State::WithGenerator(const GenerateOptions& options,
   predictors_->InLane([&] { work(generator); });
 }
 
+std::optional<Model> Model::State::ValidatedModel() const {
+  const io::Path best = path_.parent_path() / kBestModelFileName;
+  if (path_.filename() != kModelFileName || !RefitAfter(path_) || !io::Exists(best) ||
+      HasOwnData(model_.job.proto().neuralnet(), NetPhase::kTest, true))
+    return std::nullopt;
+  if (options_.device.on_notice)
+    options_.device.on_notice(fmt::format(
+        "the model was refit on its validation samples, so this measures {}", best.string()));
+  ModelOptions options = options_;
+  options.device.name = model_.shapes->setup().device->name();  // It has been chosen, and said.
+  return Load(best, options);
+}
+
 Report Model::State::Test(const InputRedirect& redirect, bool answers) const {
+  if (const std::optional<Model> validated = redirect ? std::nullopt : ValidatedModel())
+    return validated->state_->Test(redirect, answers);
   const ModelTest test(model_, redirect);
   Report report;
   predictors_->Alone([&] { report = answers ? test.MeasureWithAnswers() : test.Measure(); });

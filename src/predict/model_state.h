@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "data/format.h"
 #include "predict/generation.h"
@@ -101,6 +102,10 @@ class Model::State {
   void WithGenerator(const GenerateOptions& options,
                      const std::function<void(const Generator&)>& work) const;
 
+  /// For a refit without test data: returns the run's best model, which has not seen the validation
+  /// samples, and says so.
+  std::optional<Model> ValidatedModel() const;
+
   Report Test(const InputRedirect& redirect, bool answers = false) const;
 
   /// Returns what Test would read.
@@ -127,6 +132,8 @@ class Model::State {
   void DescribePorts();
 
   LoadedModel model_;
+  const io::Path path_;
+  const ModelOptions options_;
   int64_t output_size_ = 0;
   mutable std::once_flag named_, has_vocabulary_, has_row_reader_;
   mutable std::unique_ptr<RowReader> row_reader_;

@@ -6,9 +6,9 @@
 #include "data/format.h"
 #include "io/prototxt/prototxt.h"
 #include "net/passes/passes.h"
+#include "run/evaluate_saved.h"
 #include "run/run_folder.h"
 #include "singa/job/driver.h"
-#include "singa/job/model.h"
 
 namespace singa {
 namespace {
@@ -111,13 +111,8 @@ CrossValidation Driver::CrossValidate(int folds, const RunOptions& options) cons
     if (!run.finished) return result;
     if (!run.leader) continue;
     // Only the run itself can read data that a program has fed it.
-    DeviceOptions device = device_;
-    device.name = device.name.substr(0, device.name.find(','));
-    if (device.name == "cuda:all" || device.name == "cluster") device.name.clear();
-    result.folds.push_back(
-        job.feeds().empty()
-            ? Model::Load(run.model, {.device = device, .threads_per_batch = INT32_MAX}).Test()
-            : run.test.value_or(Report()));
+    result.folds.push_back(job.feeds().empty() ? TestModelOfRun(run.model, device_)
+                                               : run.test.value_or(Report()));
   }
   result.finished = true;
   if (!result.folds.empty()) result.metrics = Summarize(result.folds);

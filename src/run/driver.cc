@@ -1,6 +1,8 @@
 #include "singa/job/driver.h"
 
 #include <algorithm>
+#include <mutex>
+#include <set>
 
 #include "cluster/supervisor.h"
 #include "cluster/tasks.h"
@@ -15,9 +17,11 @@
 #include "io/prototxt/prototxt.h"
 #include "net/layer_state.h"
 #include "run/recorder.h"
+#include "run/refit.h"
 #include "run/resume.h"
 #include "run/try_passes.h"
 #include "train/evaluator.h"
+#include "train/metrics_log.h"
 #include "train/worker_state.h"
 #include "weights/data_digest.h"
 #include "weights/image_depth.h"
@@ -79,6 +83,7 @@ class RunCoordinator {
       if (const auto aside = folder_.MoveRunAside())
         options_.on_notice("the folder's earlier run is now in " + aside->string());
     }
+    if (!resumed_ || !Refits(job_.proto())) folder_.RemoveRefits();
     if (on_claim) on_claim();
     io::WriteDurably(folder_.job(), io::PrintPrototxt(resolved_));
     const Worker& worker = training_.worker;
@@ -213,11 +218,14 @@ RunResult TrainInProcess(const ProcessConfig& config, const RunOptions& options,
   const std::string outcome = runtime.Part([&](Training& training) {
     result = begun ? coordinator->recorder()->Finish(finished)
                    : RunResult{.step = training.worker.state().position.step};
-    return fmt::format("{}{}", finished ? '+' : '-', result.step);
+    return fmt::format("{}{} {}", finished ? '+' : '-', result.step,
+                       result.validation ? result.validation->ToJson() : "");
   });
   if (leads) return result;
-  return {
-      .finished = outcome.front() == '+', .step = std::stoll(outcome.substr(1)), .leader = false};
+  return {.finished = outcome.front() == '+',
+          .step = std::stoll(outcome.substr(1)),
+          .validation = ParseReport(outcome.substr(outcome.find(' ') + 1)),
+          .leader = false};
 }
 
 }  // namespace
@@ -249,19 +257,37 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
 }
 
 RunResult Driver::Train(const RunOptions& options) const {
+  std::mutex mutex;
+  std::set<std::string> said;
+  bool refitting = false;  // It opens the same device and data again, with the same notices.
+  const auto once = [&](const NoticeCallback& say) -> NoticeCallback {
+    return [&, say](const std::string& notice) {
+      std::unique_lock lock(mutex);
+      const bool repeated = !said.insert(notice).second && refitting;
+      lock.unlock();
+      if (say && !repeated) say(notice);
+    };
+  };
+  DeviceOptions device = device_;
+  if (device.on_notice) device.on_notice = once(device_.on_notice);
+  const auto train = [&](const Job& job, const RunOptions& own) {
+    const ProcessConfig config = ProcessConfig::From(job, device, cluster_);
+    const std::optional<Topology> topology = config.ToSupervise();
+    try {
+      return topology ? SuperviseTraining(config, *topology, own) : TrainHere(config, own);
+    } catch (const Error& error) {
+      // It may have happened in another process, which passes on only the message.
+      if (std::string_view(error.what()).find(data::ScopedStop::kStoppedEarly) == std::string::npos)
+        throw;
+      return RunResult();
+    }
+  };
   RunOptions chosen = options;
   chosen.folder = RunFolderOf(job_.proto(), options.folder);
-  if (!chosen.on_notice) chosen.on_notice = [](const std::string&) {};
-  const ProcessConfig config = ProcessConfig::From(job_, device_, cluster_);
-  const std::optional<Topology> topology = config.ToSupervise();
-  try {
-    return topology ? SuperviseTraining(config, *topology, chosen) : TrainHere(config, chosen);
-  } catch (const Error& error) {
-    // It may have happened in another process, which passes on only the message.
-    if (std::string_view(error.what()).find(data::ScopedStop::kStoppedEarly) == std::string::npos)
-      throw;
-    return {};
-  }
+  chosen.on_notice = once(options.on_notice);
+  RunResult result = train(job_, chosen);
+  refitting = result.finished && Refits(job_.proto());
+  return refitting ? Refit(job_, chosen, device, std::move(result), train) : result;
 }
 
 Report Driver::Test(const NoticeCallback& on_notice) const {

@@ -4,6 +4,7 @@
 #include "net/param_store.h"
 #include "predict/scores/scorer.h"
 #include "run/training.h"
+#include "singa/job/model.h"
 #include "train/checkpoint_base.h"
 #include "train/evaluator.h"
 #include "train/weights.h"
@@ -37,6 +38,12 @@ Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const Neur
   Report report = scorer->Measure(evaluator, step);
   scorer->ApplyThreshold(report);
   return report;
+}
+
+Report TestModelOfRun(const io::Path& model, DeviceOptions device) {
+  device.name = device.name.substr(0, device.name.find(','));
+  if (device.name == "cuda:all" || device.name == "cluster") device.name.clear();
+  return Model::Load(model, {.device = device, .threads_per_batch = INT32_MAX}).Test();
 }
 
 }  // namespace singa

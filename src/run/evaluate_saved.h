@@ -21,4 +21,7 @@ enum class SavedModelUse : uint8_t {
 Report EvaluateSavedModel(const io::Path& model, const JobProto& job, const NeuralNet& train_net,
                           NetPhase phase, SavedModelUse use, Scorer* scorer = nullptr);
 
+/// Tests a finished run's model on its job's test data, on the first of the run's devices.
+Report TestModelOfRun(const io::Path& model, DeviceOptions device);
+
 }  // namespace singa

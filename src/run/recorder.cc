@@ -263,7 +263,8 @@ RunResult Recorder::Finish(bool finished) {
   // A run that was killed between its last save and the pruning has had no save since.
   Prune(step);
   if (finished) {
-    io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
+    // The run is not over before its refit, which writes the model.
+    if (!Refits(job_)) io::WriteDurably(folder_.model(), io::StreamTensors(Snapshot(step)));
     result_.model = folder_.model();
     OfferAverage();
     // A best of this very step may be from before the run went back to a checkpoint.
@@ -274,7 +275,7 @@ RunResult Recorder::Finish(bool finished) {
       EvaluateBest();
     }
     if (best && job_.has_calibration()) CalibrateBest();
-    folder_.RemoveReplacedRuns();
+    if (!Refits(job_)) folder_.RemoveReplacedRuns();
   } else {
     result_ = {};
   }

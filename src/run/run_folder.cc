@@ -25,6 +25,7 @@ void RequireWritable(const io::Path& folder) {
 }
 
 constexpr const char* kDebugFolder = "visualization";
+constexpr const char* kRefitStem = "refit-";
 
 /// The files that RunFolder::debug_info has named.
 std::vector<io::Path> DebugInfoIn(const io::Path& run) {
@@ -195,10 +196,21 @@ std::optional<io::Path> RunFolder::MoveRunAside() const {
   return aside;
 }
 
+void RunFolder::RemoveRefits() const {
+  for (const io::Path& entry : io::EntriesOf(path_ / "checkpoint")) {
+    if (entry.filename().string().starts_with(kRefitStem) && io::Exists(entry / ".singa.lock"))
+      io::Remove(entry);
+  }
+}
+
 io::Path RunFolder::SetBestModelAside() const {
   io::Path aside = FreeName(path_, "best-", ".safetensors");
   io::Publish(best_model(), aside);
   return aside;
+}
+
+io::Path RefitFolderIn(const io::Path& run, const std::string& digest) {
+  return run / "checkpoint" / (kRefitStem + digest);
 }
 
 io::Path RunFolderOf(const JobProto& job, const io::Path& chosen) {

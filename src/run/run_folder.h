@@ -39,6 +39,8 @@ class RunFolder {
   void RemoveReplacedRuns() const;
   /// Instead, moves a run into earlier-<N>/ for good. Returns that, if there was a run.
   std::optional<io::Path> MoveRunAside() const;
+  /// Removes the folders in which refits have trained.
+  void RemoveRefits() const;
   /// Renames the best model to best-<N>.safetensors, and returns that.
   io::Path SetBestModelAside() const;
 
@@ -48,6 +50,9 @@ class RunFolder {
   std::optional<io::OutputFile> lock_;
   bool had_run_ = false;
 };
+
+/// Returns where the refit with that digest of its job trains, within a run folder.
+io::Path RefitFolderIn(const io::Path& run, const std::string& digest);
 
 /// Returns the folder that was `chosen`, or without one the job's own.
 io::Path RunFolderOf(const JobProto& job, const io::Path& chosen);

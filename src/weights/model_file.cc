@@ -31,6 +31,7 @@ constexpr const char* kFormatVersion = "2";
 constexpr const char* kVersionKey = "singa.format_version";
 constexpr const char* kJobKey = "singa.job";
 constexpr const char* kStepKey = "singa.step";
+constexpr const char* kRefitKey = "singa.refit_after";
 constexpr const char* kPluginsKey = "singa.plugins";
 
 /// Calls `visit(tensor name, file, field)` for each mean and std file that prediction reads.
@@ -82,7 +83,8 @@ io::Path ModelPathIn(const io::Path& path) {
   const bool finished = io::Exists(path / kModelFileName);
   if (!io::IsFolder(path)) return path;
   const bool validates = io::Exists(path / kBestModelFileName);
-  if (finished) return path / (validates ? kBestModelFileName : kModelFileName);
+  if (finished && validates && !RefitAfter(path / kModelFileName)) return path / kBestModelFileName;
+  if (finished) return path / kModelFileName;
   const CheckpointFolder checkpoints(path / "checkpoint");
   std::string instead;
   if (const std::vector<int64_t> steps = checkpoints.Steps(); !steps.empty())
@@ -93,6 +95,21 @@ io::Path ModelPathIn(const io::Path& path) {
   Require(instead.empty(), "{}: this run has not finished, and has no model yet{}", path.string(),
           instead);
   return path / kModelFileName;
+}
+
+void MarkAsRefit(int64_t last_step, io::TensorFile& file) {
+  file.metadata[kRefitKey] = std::to_string(last_step);
+}
+
+std::optional<int64_t> RefitAfter(const io::Path& model) {
+  try {
+    const std::string text = io::ReadMetadata(model).metadata[kRefitKey];
+    int64_t step = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), step);
+    return error == std::errc() ? std::optional(step) : std::nullopt;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {

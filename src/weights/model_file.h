@@ -2,6 +2,7 @@
 
 // What a model's safetensors file holds besides the parameters. docs/formats.md describes it.
 
+#include <optional>
 #include <string>
 
 #include "data/catalog.h"
@@ -13,7 +14,7 @@ namespace singa {
 
 class JobProto;
 
-/// A run folder stands for its best model, or without one for its last, and a checkpoint for the
+/// A run folder stands for its refit, else its best model, else its last, and a checkpoint for the
 /// model in it. A published model stands for itself, by its absolute path or with the hub's commit,
 /// and so does its index of shards. Throws InputError for a run that has not finished.
 io::Path ModelPathIn(const io::Path& path);
@@ -44,6 +45,11 @@ JobProto JobOf(const io::TensorFile& file, const std::string& source);
 bool HasJob(const io::TensorFile& file);
 /// Makes the file a model with that job, at step 0 unless it has a step.
 void SetJob(const JobProto& job, io::TensorFile& file);
+
+/// Notes that the model was refit after a run that validated up to `last_step`.
+void MarkAsRefit(int64_t last_step, io::TensorFile& file);
+/// Returns that step. Nothing for any other model, and for a file that cannot be read.
+std::optional<int64_t> RefitAfter(const io::Path& model);
 
 /// The tensor with the bytes of a model's tokenizer.json.
 inline constexpr const char* kTokenizerTensor = "text:tokenizer";

@@ -83,7 +83,7 @@ TEST_F(Cli, TrainPrintsResultsOnStdoutAndPlainLogsOnStderr) {
   ASSERT_EQ(results.size(), 2U) << outcome.out;
   EXPECT_TRUE(Says(results[0], {"Validation @ step 20  loss = ", "(20 samples)"}));
   EXPECT_TRUE(Says(results[1], {"Test @ step 20  loss = ", "accuracy = ", "(30 samples)"}));
-  EXPECT_TRUE(Says(outcome.err, {"id has no effect", "243 parameters", "Train @ step 4 ",
+  EXPECT_TRUE(Says(outcome.err, {"id has no effect", "243 trainable parameters", "Train @ step 4 ",
                                  "Test @ step 10 ", "runs/tiny/model.safetensors"}));
   EXPECT_TRUE(std::ranges::none_of(outcome.err, [](char c) { return c < ' ' && c != '\n'; }));
   EXPECT_TRUE(

@@ -55,7 +55,7 @@ struct RunOptions {
   const std::atomic<bool>* stop = nullptr;
 
   // The library prints nothing. Each of these may be empty. They are called one at a time, and with
-  // several workers not always on the calling thread. After a restart, on_start comes again.
+  // several workers not always on the calling thread. A restart or refit repeats on_start.
   std::function<void(const RunStart&)> on_start = {};
   std::function<void(const RunProgress&)> on_step = {};
   std::function<void(const Report&)> on_report = {};
@@ -68,15 +68,16 @@ struct RunResult {
   /// That of `step`. Empty if the run was stopped before it could overwrite another.
   std::filesystem::path checkpoint;
   // These three are of a finished run: its best model if it validates, and otherwise its last, with
-  // the scores of that model.
+  // the scores of that model. After a refit, only `validation` is of the best model.
   std::filesystem::path model;
   std::optional<Report> validation, test;
   bool stopped_early = false;  ///< It finished before its last step, by early_stop_patience.
+  bool refitted = false;       ///< `model` has been trained on the validation samples too.
   /// The share of its training steps' time in which the first worker waited for data.
   double data_wait_share = 0;
   /// How often the job went back to a checkpoint because a process had failed.
   int restarts = 0;
-  /// False in all of a launcher's processes but the first. They only learn `finished` and `step`.
+  /// False in a launcher's processes but the first. They learn `finished`, `step`, `validation`.
   bool leader = true;
 };
 

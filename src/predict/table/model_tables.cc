@@ -187,6 +187,8 @@ std::vector<std::string> Model::table_columns() const {
 std::vector<ColumnImportance> Model::MeasureImportance(const std::filesystem::path& data) const {
   constexpr int64_t kMostRows = 2000;
   constexpr int64_t kMostBesideAnEncoder = 200;
+  if (const std::optional<Model> validated = data.empty() ? state_->ValidatedModel() : std::nullopt)
+    return validated->MeasureImportance();
   const std::vector<data::ColumnPlaces> columns =
       data::PlacesOfColumns(state_->first_input().table_conf());
   Require(!columns.empty() && outputs().size() == 1,

@@ -68,13 +68,16 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe, const std:
                                   ? recipe.most_validations
                                   : std::min(recipe.epochs, recipe.most_validations);
   std::string choosing = fmt::format(
-      "\n# The run folder stands for the model that is best on the validation data.\n"
+      "\n# The run keeps the model that is best on the validation data.\n"
       "validate_freq: {0}\nvalidate_after: {0}\n",
       recipe.cycles > 1 ? std::max<int64_t>(steps / validations, 1) : steps / validations + 1);
   if (recipe.most_validations > patience)
     choosing +=
         fmt::format("early_stop_patience: {}  # validations without a better one\n", patience);
   choosing += PrintCalibration(survey, recipe, goal);
+  const LayerProto& input = survey.inputs.front();
+  if (input.table_conf().has_time() && input.store_conf().validation_fraction() > 0)
+    choosing += "refit: true  # then train once more, with the latest rows too\n";
   if (recipe.averaged > 0) {
     choosing +=
         fmt::format("average_after: {}  # the average of the later models is a candidate too\n",

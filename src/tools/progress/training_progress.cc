@@ -36,9 +36,10 @@ void TrainingProgress::Start(const RunStart& run) {
   Print(fmt::format("Training \"{}\" on {} into {}", run.name, run.device_description,
                     run.folder.string()));
   if (!run.cluster.empty()) Print(run.cluster);
-  Print(fmt::format("{} parameters; {} step{} of {} samples, {:.3g} epochs{}",
+  Print(fmt::format("{} trainable parameters; {} step{} of {} samples, {:.3g} epoch{}{}",
                     FormatCount(run.params), FormatCount(run.train_steps),
                     run.train_steps == 1 ? "" : "s", run.samples_per_step, epochs,
+                    fmt::format("{:.3g}", epochs) == "1" ? "" : "s",
                     run.resumed ? fmt::format("; resuming at step {}", run.step) : ""));
 }
 
@@ -61,9 +62,10 @@ void TrainingProgress::Show(const Report& report) {
 
 void TrainingProgress::Finish(const RunResult& result) {
   if (!result.leader) return;
-  if (result.stopped_early)
+  // Before a refit, a notice has said how validation ended.
+  if (result.stopped_early && !result.refitted)
     Print(fmt::format("Validation has stopped improving, so the run ends at step {}", result.step));
-  if (result.validation && result.validation->step != result.step)
+  if (result.validation && result.validation->step != result.step && !result.refitted)
     Print(fmt::format("The best validation was at step {}", result.validation->step));
   if (result.finished) {
     Print(fmt::format("Done in {}. The model is {}", FormatDuration(Clock::now() - started_),

@@ -53,11 +53,13 @@ Run Run::Read(const io::Path& folder) {
   const io::Path model = folder / kModelFileName;
   const int64_t reached =
       std::max(steps.empty() ? 0 : steps.back(), run.reports.empty() ? 0 : run.reports.back().step);
-  run.finished = IsResultOf(model, run.job, reached);
+  const std::optional<int64_t> refit = RefitAfter(model);
+  run.finished = refit ? *refit >= reached : IsResultOf(model, run.job, reached);
   if (!run.finished && !steps.empty()) {
     run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
   } else if (io::Exists(model)) {
-    run.weights = ModelPathIn(folder);
+    // A refit has seen the validation samples, so the page is about the model that has not.
+    run.weights = refit ? folder / kBestModelFileName : ModelPathIn(folder);
     if (run.finished && run.weights != model) run.best_step = StepOf(run.weights);
   }
   return run;
