@@ -106,12 +106,14 @@ Call FromC(const SingaModel* model, const Samples& samples) {
 double MedianMicroseconds(const Call& call, double seconds) {
   call();
   std::vector<double> times;
-  for (double left = 1e6 * seconds; times.size() < 3 || left > 0; left -= times.back()) {
+  double left = 1e6 * seconds;
+  while (times.size() < 3 || left > 0) {
     const auto start = std::chrono::steady_clock::now();
     call();
     times.push_back(
         std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
             .count());
+    left -= times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

@@ -105,7 +105,8 @@ TEST_F(CApiModel, ChatsInMemoryFineTuneAModelThatStreamsUntilItIsStopped) {
                                            "--length", "12", "--device", "cpu", "--json"},
                                           {})
                                       .Finish()
-                                      .out)["text"]);
+                                      .out)["text"]
+                .get<std::string>());
 
   callbacks.stop = stream.stop.get();
   EXPECT_EQ(JsonFrom(SingaModelGenerate, model.get(), options, &callbacks)["text"], stream.text);

@@ -50,9 +50,9 @@ Strings TokenizerJsonSeeds() {
           model,
       data::TokenizerJsonOfWordPieces("[UNK]\n[CLS]\n[SEP]\na\n##b\n", {}, "vocab.txt") +
           "\fÁb, [SEP]你 abc",
-      R"({"model":{"unk_id":0,"byte_fallback":true,)"
-      R"("vocab":[["?",0],["a",-1.5],["ab",-2e0],["<0x0A>",-9]]}})"
-      "\faab\nab é",
+      (R"({"model":{"unk_id":0,"byte_fallback":true,)"
+       R"("vocab":[["?",0],["a",-1.5],["ab",-2e0],["<0x0A>",-9]]}})"
+       "\faab\nab é"),
       R"({"normalizer":{"type":"Sequence","normalizers":[{"type":"Nmt"},{"type":"StripAccents"},)"
       R"({"type":"Strip","strip_left":true,"strip_right":true},{"type":"Prepend","prepend":"b "},)"
       R"({"type":"Precompiled","precompiled_charsmap":")" +

@@ -32,10 +32,11 @@ std::string_view CharactersOf(std::span<const std::byte> bytes) {
 }
 
 void AddTexts(std::span<const std::string_view> texts, Checksum& digest) {
+  static constexpr char kEnd = '\0';
   digest.AddInPieces([&](const auto& add) {
     for (const std::string_view text : texts) {
       add(text);
-      add(std::string_view("", 1));
+      add(std::string_view(&kEnd, 1));
     }
   });
 }
