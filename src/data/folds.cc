@@ -137,7 +137,13 @@ std::shared_ptr<const Dataset> WithoutTrainedPast(std::shared_ptr<const Dataset>
   const std::vector<bool> later =
       TimesBetween(info.split_keys->first_times, split.trained_until(), INFINITY);
   const int64_t count = std::count(later.begin(), later.end(), true);
-  if (count == 0 || count == info.size) return whole;
+  if (count == info.size) return whole;
+  if (count == 0) {
+    return SubsetOf(whole, std::vector<bool>(info.size, true),
+                    info.source +
+                        ": all its forecasts are from the period that the model was trained on, so "
+                        "they score better than new ones will");
+  }
   return SubsetOf(
       whole, later,
       fmt::format("{}: only the {} forecasts after the model's training data are scored",

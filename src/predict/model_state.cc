@@ -191,17 +191,18 @@ std::optional<Model> Model::State::ValidatedModel() const {
   if (path_.filename() != kModelFileName || !RefitAfter(path_) || !io::Exists(best) ||
       HasOwnData(model_.job.proto().neuralnet(), NetPhase::kTest, true))
     return std::nullopt;
-  if (options_.device.on_notice)
-    options_.device.on_notice(fmt::format(
-        "the model was refit on its validation samples, so this measures {}", best.string()));
   ModelOptions options = options_;
   options.device.name = model_.shapes->setup().device->name();  // It has been chosen, and said.
   return Load(best, options);
 }
 
 Report Model::State::Test(const InputRedirect& redirect, bool answers) const {
-  if (const std::optional<Model> validated = redirect ? std::nullopt : ValidatedModel())
+  if (const std::optional<Model> validated = redirect ? std::nullopt : ValidatedModel()) {
+    if (const NoticeCallback& say = options_.device.on_notice)
+      say("the model was refit on its validation samples, so this measures " +
+          validated->state_->source());
     return validated->state_->Test(redirect, answers);
+  }
   const ModelTest test(model_, redirect);
   Report report;
   predictors_->Alone([&] { report = answers ? test.MeasureWithAnswers() : test.Measure(); });

@@ -103,7 +103,7 @@ class Model::State {
                      const std::function<void(const Generator&)>& work) const;
 
   /// For a refit without test data: returns the run's best model, which has not seen the validation
-  /// samples, and says so.
+  /// samples.
   std::optional<Model> ValidatedModel() const;
 
   Report Test(const InputRedirect& redirect, bool answers = false) const;

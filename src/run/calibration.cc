@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "config/queries.h"
 #include "core/check.h"
 #include "net/layer_state.h"
 
@@ -66,6 +67,11 @@ void RequireCalibration(const JobProto& job, const NeuralNet& validation_net) {
   RequireField(
       job.calibration().threshold_case() == CalibrationProto::THRESHOLD_NOT_SET || classes == 2,
       "calibration", "a threshold is for two classes, and there are {}", classes);
+  RequireField(
+      job.calibration().threshold_case() == CalibrationProto::THRESHOLD_NOT_SET || !Refits(job),
+      "refit",
+      "a threshold only suits the model that it was chosen for, and a refit has no validation data "
+      "to choose one on; remove refit or the threshold");
 }
 
 SoftmaxLossProto& CalibratedLossOf(JobProto& job) {

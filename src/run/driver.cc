@@ -50,11 +50,13 @@ class RunCoordinator {
     }
     if (!checkpoint) {
       if (options.existing != ExistingRun::kResume || !ResumeOld()) LoadFirstWeights();
+      if (HasFirstWeights(job.proto())) MarkAsFineTuned(model_);
       return;
     }
     Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
            options.on_notice);
     resumed_ = true;
+    if (IsFineTuned(checkpoint->model)) MarkAsFineTuned(model_);
     const JobProto saved = JobOf(checkpoint->model, "the checkpoint");
     if (JobProto stored = JobOf(model_, "the model"); KeepOrigin(saved, stored)) {
       SetJob(stored, model_);

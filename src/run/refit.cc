@@ -22,8 +22,14 @@ namespace {
 
 /// Returns the job without validation, for about as many epochs as the best model had. If a target
 /// drifts, the best may have hardly begun to learn, so it gets at least a fifth of the run's.
-Job JobOfRefit(const Job& job, int64_t best_step, int64_t last_step) {
+Job JobOfRefit(const Job& job, const io::Path& best, int64_t best_step, int64_t last_step) {
   JobProto proto = job.proto();
+  // A resumed run need not have its first weights, or name them, so the best model stands for them.
+  if (HasFirstWeights(proto) || (io::Exists(best) && IsFineTuned(io::ReadMetadata(best)))) {
+    proto.clear_weights_conf();
+    proto.clear_checkpoint_path();
+    proto.add_checkpoint_path(std::filesystem::absolute(best).string());
+  }
   double trained_share = 1;
   for (LayerProto& layer : *proto.mutable_neuralnet()->mutable_layer()) {
     if (!IsInput(layer) || layer.store_conf().validation_fraction() == 0) continue;
@@ -53,7 +59,7 @@ Job JobOfRefit(const Job& job, int64_t best_step, int64_t last_step) {
   return made;
 }
 
-/// Makes `trained` the run's model, with the temperature and threshold that validation has fitted.
+/// Makes `trained` the run's model, with the temperature that validation has fitted.
 void Publish(const io::Path& trained, const JobProto& job, int64_t last_step,
              const RunFolder& folder) {
   io::TensorFile model = io::ReadTensors(trained);
@@ -76,7 +82,7 @@ RunResult Refit(const Job& job, const RunOptions& options, const DeviceOptions& 
   if (!validated.validation)
     Fail<Error>("{}: the run has no best model to refit", options.folder.string());
   const int64_t best_step = validated.validation->step;
-  const Job whole = JobOfRefit(job, best_step, validated.step);
+  const Job whole = JobOfRefit(job, options.folder / kBestModelFileName, best_step, validated.step);
   std::optional<RunFolder> folder;
   RunOptions own = options;
   own.existing = ExistingRun::kResume;

@@ -31,6 +31,7 @@ constexpr const char* kFormatVersion = "2";
 constexpr const char* kVersionKey = "singa.format_version";
 constexpr const char* kJobKey = "singa.job";
 constexpr const char* kStepKey = "singa.step";
+constexpr const char* kFineTunedKey = "singa.fine_tuned";
 constexpr const char* kRefitKey = "singa.refit_after";
 constexpr const char* kPluginsKey = "singa.plugins";
 
@@ -96,6 +97,9 @@ io::Path ModelPathIn(const io::Path& path) {
           instead);
   return path / kModelFileName;
 }
+
+void MarkAsFineTuned(io::TensorFile& file) { file.metadata[kFineTunedKey] = "1"; }
+bool IsFineTuned(const io::TensorFile& file) { return file.metadata.contains(kFineTunedKey); }
 
 void MarkAsRefit(int64_t last_step, io::TensorFile& file) {
   file.metadata[kRefitKey] = std::to_string(last_step);

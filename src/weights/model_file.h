@@ -46,6 +46,10 @@ bool HasJob(const io::TensorFile& file);
 /// Makes the file a model with that job, at step 0 unless it has a step.
 void SetJob(const JobProto& job, io::TensorFile& file);
 
+/// Notes, and tells, that the model's run started from other weights than random ones.
+void MarkAsFineTuned(io::TensorFile& file);
+bool IsFineTuned(const io::TensorFile& file);
+
 /// Notes that the model was refit after a run that validated up to `last_step`.
 void MarkAsRefit(int64_t last_step, io::TensorFile& file);
 /// Returns that step. Nothing for any other model, and for a file that cannot be read.

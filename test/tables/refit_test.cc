@@ -47,7 +47,8 @@ TEST_F(Refitting, ATableThatIsSplitByTimeLearnsFromItsLatestRowsToo) {
   EXPECT_TRUE(Ended(tested, 0, {"refit", "best.safetensors"}));
   EXPECT_EQ(tested.out, Run("test run/best.safetensors --importance --json"));
   Run("report run -o page.html");
-  EXPECT_TRUE(Says(ReadFile("page.html"), {Model::Load("run/best.safetensors").Test().ToString()}));
+  EXPECT_TRUE(Says(ReadFile("page.html"),
+                   {"is a refit", Model::Load("run/best.safetensors").Test().ToString()}));
 
   ASSERT_TRUE(Ended(TryInit("t.csv --target y --time none"), 0));
   EXPECT_FALSE(Job::FromFile("t.conf").proto().refit());
@@ -86,19 +87,49 @@ TEST_F(Refitting, ARunIsNotFinishedBeforeItsRefitAndResumesWithinIt) {
     EXPECT_TRUE(entry.path().filename().string().starts_with("step")) << entry;
 }
 
-TEST_F(Refitting, TheModelKeepsTheTemperatureAndThresholdOfValidation) {
+TEST_F(Refitting, ARunFromWeightsRefitsItsBestModelAndResumesWithoutThem) {
+  SaveSales();
+  InitAndTrain("t.csv --target y --time day", 60);
+  fs::copy("run/best.safetensors", "base.safetensors");
+  WriteFile("short.conf", ShortJob().ToString());
+  Run("train short.conf -o tuned --threads 1 --weights base.safetensors");
+  const std::string model = ReadFile("tuned/model.safetensors");
+  fs::remove("base.safetensors");
+  Run("train short.conf -o tuned --threads 1 --resume");
+  EXPECT_EQ(ReadFile("tuned/model.safetensors"), model);
+
+  // A job from the run still has rows to validate on.
+  ASSERT_TRUE(Ended(TryInit("t.csv --target y --from run"), 0));
+  EXPECT_EQ(Driver(ShortJob(), {.threads = 1})
+                .Train({.folder = "next"})
+                .validation.value_or(Report())
+                .samples,
+            60);
+}
+
+TEST_F(Refitting, TheModelTakesTheTemperatureOfValidationAndNoThreshold) {
   Save("t.csv", "day,x,y", 300, [](int i) {
     const double x = RandomUniform(1, i);
     return fmt::format("{},{:.3f},{}", Day(i), x, RandomUniform(2, i) < x ? "yes" : "no");
   });
-  InitAndTrain("t.csv --target y --time day --threshold recall=0.95", 50);
-  const auto loss_of = [](const char* model) {
-    return JobOf(io::ReadMetadata(model), model).neuralnet().layer().rbegin()->softmaxloss_conf();
+  InitAndTrain("t.csv --target y --time day", 50);
+  const auto temperature = [](const char* model) {
+    const JobProto job = JobOf(io::ReadMetadata(model), model);
+    return job.neuralnet().layer().rbegin()->softmaxloss_conf().temperature();
   };
-  const SoftmaxLossProto loss = loss_of("run/model.safetensors");
-  EXPECT_LT(loss.threshold(), 0.5);
-  EXPECT_NE(loss.temperature(), 1);
-  EXPECT_EQ(loss.DebugString(), loss_of("run/best.safetensors").DebugString());
+  EXPECT_NE(temperature("run/model.safetensors"), 1);
+  EXPECT_EQ(temperature("run/model.safetensors"), temperature("run/best.safetensors"));
+
+  ASSERT_TRUE(Ended(TryInit("t.csv --target y --time day --threshold recall=0.9"), 0));
+  EXPECT_FALSE(Job::FromFile("t.conf").proto().refit());
+  EXPECT_TRUE(Ended(Singa("train t.conf --set refit=true"), 2, {"remove refit or the threshold"}));
+}
+
+TEST_F(Refitting, AForecastSaysWhenItIsTestedOnWhatItWasTrainedOn) {
+  Save("t.csv", "day,y", 150, [](int i) { return fmt::format("{},{}", Day(i), i % 7); });
+  InitAndTrain("t.csv --target y --task forecast --horizon 2", 50);
+  EXPECT_TRUE(Ended(Singa("test run t.csv"), 0, {"the period that the model was trained on"}));
+  EXPECT_FALSE(Says(Singa("test run").err, {"was trained on"}));
 }
 
 TEST_F(Refitting, SeveralProcessesGiveTheModelOfOne) {

@@ -56,6 +56,13 @@ std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const s
   return "best_metric: \"loss\"\n" + Print("calibration", CalibrationFor(goal), "");
 }
 
+/// The latest rows are the most like those to come, but a threshold needs them to stay unseen.
+bool NeedsRefit(const Survey& survey, const std::string& threshold) {
+  const LayerProto& input = survey.inputs.front();
+  return input.table_conf().has_time() && input.store_conf().validation_fraction() > 0 &&
+         threshold.empty();
+}
+
 std::string PrintSchedule(const Survey& survey, const Recipe& recipe, const std::string& goal) {
   // With cycles, it outlasts the last but one, which is a quarter of the run, and half of the last.
   const int64_t patience = recipe.cycles > 1 ? recipe.most_validations * 5 / 8 : 15;
@@ -75,8 +82,7 @@ std::string PrintSchedule(const Survey& survey, const Recipe& recipe, const std:
     choosing +=
         fmt::format("early_stop_patience: {}  # validations without a better one\n", patience);
   choosing += PrintCalibration(survey, recipe, goal);
-  const LayerProto& input = survey.inputs.front();
-  if (input.table_conf().has_time() && input.store_conf().validation_fraction() > 0)
+  if (NeedsRefit(survey, goal))
     choosing += "refit: true  # then train once more, with the latest rows too\n";
   if (recipe.averaged > 0) {
     choosing +=
@@ -220,6 +226,8 @@ NewJob Compose(const InitOptions& options) {
     job.findings.push_back(std::move(trial));
   job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,
                                      TaskOf(survey), recipe.epochs));
+  if (NeedsRefit(survey, options.threshold))
+    job.findings.back() += ", and then refits on all the samples";
   if (!recipe.advice.empty()) job.findings.push_back(recipe.advice);
   job.text = fmt::format(
       "# Predicts {}. `singa check` shows the data and the net, and `singa train` runs "
@@ -227,6 +235,14 @@ NewJob Compose(const InitOptions& options) {
       TaskOf(survey), init::PrintName(options), PrintSchedule(survey, recipe, options.threshold),
       PrintWeights(options, recipe, encoder && !encoder->imported), PrintNet(survey, recipe));
   return job;
+}
+
+/// A run's refit has seen the rows that a new job would validate on, and its best model has not.
+InitOptions FromValidatedModel(InitOptions options) {
+  const io::Path best = options.from / kBestModelFileName;
+  if (!options.from.empty() && io::Exists(best) && RefitAfter(options.from / kModelFileName))
+    options.from = best;
+  return options;
 }
 
 /// There is no job yet, so a message names only the option that does the same as a job's field.
@@ -245,7 +261,7 @@ std::string WithoutFields(std::string message) {
 
 NewJob InitJob(const InitOptions& options) {
   try {
-    NewJob job = Compose(options);
+    NewJob job = Compose(FromValidatedModel(options));
     std::ranges::transform(job.findings, job.findings.begin(), WithoutFields);
     return job;
   } catch (const InputError& error) {

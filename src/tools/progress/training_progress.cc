@@ -91,6 +91,7 @@ std::string TrainingProgress::ToJson(const RunResult& result) const {
                      {"stopped_early", result.stopped_early},
                      {"folder", run_.folder.string()},
                      {"checkpoint", result.checkpoint.string()}};
+  if (result.refitted) json["refitted"] = true;
   if (result.finished) json["model"] = result.model.string();
   if (result.validation) json["val"] = ResultJson::parse(result.validation->ToJson());
   if (result.test) json["test"] = ResultJson::parse(result.test->ToJson());

@@ -92,6 +92,11 @@ Html Details(const Run& run, const RunReportOptions& options) {
     if (options.device.on_notice) options.device.on_notice(damage);
     details.Add(R"(<p class="note">{}</p>)", damage);
   }
+  if (run.refitted) {
+    details.Add(R"(<p class="note">{}</p>)",
+                "This page is about the model that was validated. The run's own model is a refit, "
+                "which has been trained on the validation samples too.");
+  }
   const bool has_data = HasOwnData(run.job.neuralnet(), NetPhase::kTest, true) ||
                         HasOwnData(run.job.neuralnet(), NetPhase::kValidation, true);
   if (options.test && has_data) {

@@ -58,6 +58,7 @@ Run Run::Read(const io::Path& folder) {
   if (!run.finished && !steps.empty()) {
     run.weights = checkpoints.PathOf(steps.back()) / kModelFileName;
   } else if (io::Exists(model)) {
+    run.refitted = refit.has_value();
     // A refit has seen the validation samples, so the page is about the model that has not.
     run.weights = refit ? folder / kBestModelFileName : ModelPathIn(folder);
     if (run.finished && run.weights != model) run.best_step = StepOf(run.weights);

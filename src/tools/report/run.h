@@ -17,6 +17,7 @@ struct Run {
   std::vector<Report> reports;
   std::vector<int64_t> damaged_lines;  ///< Of the metrics.
   io::Path weights;                    ///< The result, or else the newest checkpoint's, if any.
+  bool refitted = false;               ///< Then `weights` is the best model, and not the refit.
   bool finished = false;
   std::optional<int64_t> best_step;  ///< Set if the run has finished and has a best model.
 
