@@ -1,6 +1,7 @@
 """Long calls of libsinga, which Ctrl-C can stop."""
 
 import atexit
+import contextlib
 import ctypes
 import queue
 import sys
@@ -15,6 +16,9 @@ from singa._errors import Notice
 from singa._library import Callbacks, Handle, OnText, library
 
 Result = TypeVar("Result")
+
+# A signal that comes just before a wait, or to another thread, does not end that wait.
+_WAKING_SECONDS = 0.1
 
 
 def _show_notice(notice: bytes) -> None:
@@ -72,8 +76,9 @@ class Call(Generic[Result]):
         """Stop the library, and wait for it."""
         self.stop()
         _running.discard(self)
-        if not sys.is_finalizing():  # The other thread could then never say that it is done.
-            self._done.wait()
+        # While the interpreter ends, the other thread could never say that it is done.
+        while not sys.is_finalizing() and not self._done.wait(_WAKING_SECONDS):
+            pass
 
     def run(self, function: Callable[[Any], Result]) -> Result:
         """Call `function` with a pointer to the callbacks, and wait for it."""
@@ -92,12 +97,17 @@ class Call(Generic[Result]):
         _running.add(self)
         threading.Thread(target=self._work, args=(function,), name="singa", daemon=True).start()
         try:
-            while (event := self._events.get()) is not None:
+            while (event := self._next_event()) is not None:
                 yield event()
         finally:
             self.finish()
         if self._failure is not None:
             raise self._failure.with_traceback(None)
+
+    def _next_event(self) -> Callable[[], object] | None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._events.get(timeout=_WAKING_SECONDS)
 
     def _work(self, function: Callable[[Any], Result]) -> None:
         try:

@@ -40,6 +40,17 @@ def test_ctrl_c_saves_a_checkpoint_under_a_bar_in_a_terminal():
     assert Path(saved[1].decode(), "manifest.json").exists()
 
 
+def test_a_signal_that_reaches_another_thread_stops_a_run():
+    elsewhere = """
+import signal, threading
+threading.Timer(0.5, lambda: signal.pthread_kill(threading.get_ident(), signal.SIGINT)).start()
+"""
+    child = subprocess.run(
+        [sys.executable, "-c", JOB + elsewhere + ENDLESS], capture_output=True, timeout=60
+    )
+    assert child.returncode == -signal.SIGINT
+
+
 def test_a_notebook_shows_the_bar_and_interrupts():
     shown = []
     with run_kernel() as client:
