@@ -23,7 +23,7 @@ Data: TypeAlias = Any
 # By their numbers in SingaType.
 _NUMBERS = ("f4", "f8", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?")
 _TYPES = {np.dtype(code): number for number, code in enumerate(_NUMBERS)}
-_PACKED_TEXT = 13
+PACKED_TEXT = 13
 _CPU = 1  # In DLPack.
 
 
@@ -31,6 +31,10 @@ def _handle(create: Any, *arguments: object, kept: object = None) -> Handle:
     handle = Handle(library.SingaDataFree, create, *arguments)
     handle.kept = arguments, kept
     return handle
+
+
+def is_read_in_place(dtype: np.dtype[Any]) -> bool:
+    return dtype in _TYPES
 
 
 def as_array(data: object) -> NDArray[Any]:
@@ -106,7 +110,7 @@ def _stored(array: NDArray[Any]) -> tuple[int, int, object]:
         raise InputError(f"singa cannot read an array of {array.dtype}")
     if array.dtype not in _TYPES:
         packed = c_char_p(_pack(array.tolist()))
-        return _PACKED_TEXT, ctypes.cast(packed, ctypes.c_void_p).value or 0, packed
+        return PACKED_TEXT, ctypes.cast(packed, ctypes.c_void_p).value or 0, packed
     if not array.flags.forc:
         array = np.ascontiguousarray(array)
     return _TYPES[array.dtype], array.ctypes.data, array

@@ -19,6 +19,7 @@ from singa._call import Call, warn
 from singa._data import Data, PathLike
 from singa._labels import with_labels
 from singa._library import Handle, OnText, Values, check, encode_options, library, read_json
+from singa._small import SmallPredictor
 
 Chat: TypeAlias = str | Sequence[Mapping[str, str]]
 
@@ -87,6 +88,13 @@ class Model:
         values = sum(math.prod(each["shape"]) for each in self.info["inputs"])
         self._quick_samples = 32 if self._reads in ("texts", "images") else 2**22 // (values + 1)
         self._flat = [output["shape"] for output in self.info["outputs"]] in ([[1]], [[]])
+        ports = self.info["inputs"] + self.info["outputs"]
+        fixed = not any(port["varies"] for port in ports) and self._reads in (
+            "table",
+            "arrays",
+            "images",
+        )
+        self._small = SmallPredictor(self._handle, self._reads) if fixed else None
         self._warn()
 
     def __repr__(self) -> str:
@@ -137,7 +145,13 @@ class Model:
         units of the data: [samples] for one target, and [samples, targets] for several. Results
         that differ in length come as a list of arrays.
         """
-        values: NDArray[np.float32] = self._compute(library.SingaModelPredict, data).view()
+        try:
+            values = self._small.predict(data) if self._small else None
+        finally:
+            if self._notices:
+                self._warn()
+        if values is None:
+            values = self._compute(library.SingaModelPredict, data).view()
         return values.reshape(-1) if self._flat else values
 
     def classify(self, data: Data) -> NDArray[Any]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,17 @@ def test_arrays_give_the_numbers_of_the_command_and_are_not_copied(command, prin
     gc.collect()
     for result in results:
         assert_allclose(result, expected, atol=1e-6)
+
+
+def test_small_arrays_give_the_results_of_a_large_one():
+    x = np.random.default_rng(0).normal(size=(600, 8))
+    model = fit(x, (x[:, 0] > 0).astype(int))
+    expected = model.predict(x)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(model.predict, np.split(x.astype(np.float32), 200)))
+    assert_allclose(np.concatenate(results), expected, atol=1e-6)
+    for count in range(1, 40):
+        assert_allclose(model.predict(x[: 2 * count : 2]), expected[: 2 * count : 2], atol=1e-6)
 
 
 @pytest.mark.parametrize("codes", [[-1, 1], [1, 2], [10, 20, 30], ["b", "c"]])

@@ -54,6 +54,31 @@ def test_every_form_of_a_table_gives_the_same_results(frame):
             assert_array_equal(result, model.predict(frame))
 
 
+@pytest.mark.filterwarnings("ignore::singa.Notice")
+def test_single_rows_give_the_results_of_the_whole_table(frame):
+    frame = frame.drop(columns="joined").astype({"count": float})
+    frame["shop_id"] = 2**60 + np.arange(len(frame)) % 3
+    frame.loc[10:12, "colour"] = ["x" * 300, "re\0d", ""]
+    model = fit(frame, target="label")
+    expected = model.predict(frame)
+    rows = frame.to_dict("records")
+    with ThreadPoolExecutor(4) as pool:
+        assert_allclose(np.concatenate(list(pool.map(model.predict, rows))), expected, atol=1e-6)
+    for row in range(14):
+        assert_allclose(model.predict(frame[row : row + 1]), expected[[row]], atol=1e-6)
+        backwards = dict(reversed(rows[row].items()))
+        assert_allclose(model.predict(backwards), expected[[row]], atol=1e-6)
+    with pytest.raises(singa.InputError, match="size"):
+        model.predict(rows[0] | {"size": "tall"})
+
+    numbers = frame[["size", "shop_id"]]
+    model = fit(numbers, frame["shop_id"].rename("y") % 3 == 0, out="numbers")
+    for row in range(3):
+        assert_allclose(
+            model.predict(numbers[row : row + 1]), model.predict(numbers)[[row]], atol=1e-6
+        )
+
+
 def test_labels_may_be_apart_and_one_target_has_one_axis(frame):
     frame = frame.dropna()
     x, y = frame.drop(columns="size"), frame["size"]
