@@ -30,6 +30,7 @@ struct Filter {
 };
 
 Filter* output_filter = nullptr;
+[[gnu::used]] Filter* error_filter = nullptr;  // A leak checker must find it.
 
 ssize_t WriteFiltered(void* filter, const char* bytes, size_t count) noexcept {
   try {
@@ -53,7 +54,7 @@ Filter* PutFilterBefore(std::FILE*& stream, int buffering) {
 
 void MakeStreamsPrintable() {
   output_filter = PutFilterBefore(stdout, isatty(STDOUT_FILENO) == 1 ? _IOLBF : _IOFBF);
-  PutFilterBefore(stderr, _IONBF);
+  error_filter = PutFilterBefore(stderr, _IONBF);
 }
 
 void PassDataUnchanged() { output_filter->escapes = isatty(STDOUT_FILENO) == 1; }
