@@ -9,7 +9,8 @@ set -euo pipefail
 source "$(dirname "$0")/bare_debian.sh"
 
 make_tree apt "${1:-}"
-git -c safe.directory="$PWD" clone --quiet --depth=1 "file://$PWD" "$tree/root/singa"
+# Not shallow: the partial clone that pip would make of that never ends with Debian 12's git.
+git -c safe.directory="$PWD" clone --quiet "file://$PWD" "$tree/root/singa"
 # The tree trusts what the host does, so that pip gets through the same proxies.
 cp --archive --parents /usr/local/share/ca-certificates "$tree"
 as_root singa/scripts/quickstart.sh
