@@ -84,6 +84,7 @@ TEST_F(Partitioned, UnderMpirunBridgesUseSocketsAndTheBitsAreTheSame) {
 }
 
 TEST_F(Partitioned, ALoneWorkerCutsTheSameMicroBatchesAndBothSaySo) {
+  Edit(" clip_norm: 2", "");  // Workers add up the norm in another order, which may change a bit.
   const Strings stages = {"layer.conv.location=0", "layer.head.location=1"};
   Train(stages, {.folder = "lone"});
   EXPECT_TRUE(Says(notices, {"has only one; give --workers",
