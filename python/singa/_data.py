@@ -22,7 +22,7 @@ Data: TypeAlias = Any
 
 # By their numbers in SingaType.
 _NUMBERS = ("f4", "f8", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?")
-_TYPES = {np.dtype(code): number for number, code in enumerate(_NUMBERS)}
+TYPES = {np.dtype(code): number for number, code in enumerate(_NUMBERS)}
 PACKED_TEXT = 13
 _CPU = 1  # In DLPack.
 
@@ -31,10 +31,6 @@ def _handle(create: Any, *arguments: object, kept: object = None) -> Handle:
     handle = Handle(library.SingaDataFree, create, *arguments)
     handle.kept = arguments, kept
     return handle
-
-
-def is_read_in_place(dtype: np.dtype[Any]) -> bool:
-    return dtype in _TYPES
 
 
 def as_array(data: object) -> NDArray[Any]:
@@ -104,16 +100,16 @@ def _stored(array: NDArray[Any]) -> tuple[int, int, object]:
         array = np.where(np.isnat(array), "", texts)
     elif kind == "m":
         array = array / np.timedelta64(1, "s")
-    elif kind in "fiu" and array.dtype not in _TYPES:
+    elif kind in "fiu" and array.dtype not in TYPES:
         array = array.astype(np.float64 if kind == "f" else array.dtype.newbyteorder("="))
     elif kind in "cV":
         raise InputError(f"singa cannot read an array of {array.dtype}")
-    if array.dtype not in _TYPES:
+    if array.dtype not in TYPES:
         packed = c_char_p(_pack(array.tolist()))
         return PACKED_TEXT, ctypes.cast(packed, ctypes.c_void_p).value or 0, packed
     if not array.flags.forc:
         array = np.ascontiguousarray(array)
-    return _TYPES[array.dtype], array.ctypes.data, array
+    return TYPES[array.dtype], array.ctypes.data, array
 
 
 def is_frame(data: object) -> bool:
@@ -300,7 +296,7 @@ def _from_list(items: Sequence[Any], reads: str) -> Handle:
 
 def from_any(data: Data, reads: str = "", columns: Sequence[str] = ()) -> Handle:
     """What the model reads, and its columns, decide about data that could be two things."""
-    if isinstance(data, np.ndarray) and data.dtype in _TYPES:
+    if isinstance(data, np.ndarray) and data.dtype in TYPES:
         return from_arrays({"": data})
     if isinstance(data, Mapping):
         return _from_mapping(data, reads)

@@ -17,16 +17,16 @@ from singa._library import Column, Handle, Values, check, library
 _MOST_BYTES = 1 << 14
 _MOST_LAYOUTS = 32
 _TEXT_BYTES = 256  # With the zero that ends it.
-# The code of `struct` and the SingaType for each kind of cell.
-_CELLS: dict[type, tuple[str, int]] = {
-    float: ("d", 1),
-    np.float64: ("d", 1),
-    np.float32: ("f", 0),
-    int: ("q", 6),
-    np.int64: ("q", 6),
-    bool: ("?", 11),
-    np.bool_: ("?", 11),
-    str: (f"{_TEXT_BYTES}s", _data.PACKED_TEXT),
+# The code of each kind of cell. `struct` and NumPy read those of numbers alike.
+_CELLS: dict[type, str] = {
+    float: "d",
+    np.float64: "d",
+    np.float32: "f",
+    int: "q",
+    np.int64: "q",
+    bool: "?",
+    np.bool_: "?",
+    str: f"{_TEXT_BYTES}s",
 }
 
 
@@ -70,13 +70,14 @@ class _ArraySlot(_Slot):
 
 class _RowSlot(_Slot):
     def __init__(self, row: dict[str, Any]) -> None:
-        cells = [_CELLS[type(value)] for value in row.values()]
+        codes = [_CELLS[type(value)] for value in row.values()]
         self._texts = [place for place, value in enumerate(row.values()) if type(value) is str]
-        self._layout = struct.Struct("=" + "".join(code for code, _ in cells))
+        self._layout = struct.Struct("=" + "".join(codes))
         self._buffer = ctypes.create_string_buffer(self._layout.size)
         address = ctypes.addressof(self._buffer)
         columns = (Column * len(row))()
-        for place, (name, (code, kind)) in enumerate(zip(row, cells, strict=True)):
+        for place, (name, code) in enumerate(zip(row, codes, strict=True)):
+            kind = _data.PACKED_TEXT if place in self._texts else _data.TYPES[np.dtype(code)]
             columns[place] = Column(name.encode(), kind, address)
             address += struct.calcsize("=" + code)
         super().__init__(
@@ -141,6 +142,6 @@ class SmallPredictor:
         if len(self._idle) >= _MOST_LAYOUTS:
             self._idle.clear()
         if type(data) is np.ndarray:
-            return _ArraySlot(data) if _data.is_read_in_place(data.dtype) else None
+            return _ArraySlot(data) if data.dtype in _data.TYPES else None
         plain = all(type(name) is str and type(value) in _CELLS for name, value in data.items())
         return _RowSlot(data) if data and plain else None
