@@ -16,6 +16,18 @@ static_assert(sizeof(Int8Panel) == kPanel * ops::Factor::kInt8Bytes);
 
 #ifdef __x86_64__
 
+// A compiler that may fuse a product with a sum need not do so for every size of tile, and a row's
+// bits would then depend on its batch.
+
+[[gnu::target("avx2,fma")]] void AddProduct(Vector& sum, const Vector& a, const Vector& b) {
+  sum = _mm256_fmadd_ps(a, b, sum);
+}
+
+[[gnu::target(SINGA_AVX512)]] void AddProduct(LongVector& sum, const LongVector& a,
+                                              const LongVector& b) {
+  sum = _mm512_fmadd_ps(a, b, sum);
+}
+
 // Each way to multiply has its vectors, the size of its tiles, and what is added to the right
 // factor's terms, as the VNNI instructions take them without a sign.
 
@@ -117,8 +129,8 @@ void MultiplyInt8Tile(Blocks blocks, const Product& c) {
       each([&](int i, int v) { Bytes::Add(exact[i][v], blocks.left[i].words[word], line[v]); });
     }
     each([&](int i, int v) {
-      sums[i][v] += __builtin_convertvector(exact[i][v], V) *
-                    (blocks.left[i].scale * Load<V>(&panel(v)->scales[lane(v)]));
+      AddProduct(sums[i][v], __builtin_convertvector(exact[i][v], V),
+                 blocks.left[i].scale * Load<V>(&panel(v)->scales[lane(v)]));
     });
   }
   StoreTile<V, kRows, kVectors>(sums, c);
