@@ -116,6 +116,13 @@ std::optional<int64_t> RefitAfter(const io::Path& model) {
   }
 }
 
+std::optional<io::Path> BestBesideRefit(const io::Path& model) {
+  io::Path best = model.parent_path() / kBestModelFileName;
+  if (model.filename() != kModelFileName || !io::Exists(best) || !RefitAfter(model))
+    return std::nullopt;
+  return best;
+}
+
 io::TensorFile StartModelFile(const JobProto& job, const NeuralNet& train_net) {
   JobProto stored = job;
   // Where and from what it was trained is no part of a model.

@@ -54,6 +54,9 @@ bool IsFineTuned(const io::TensorFile& file);
 void MarkAsRefit(int64_t last_step, io::TensorFile& file);
 /// Returns that step. Nothing for any other model, and for a file that cannot be read.
 std::optional<int64_t> RefitAfter(const io::Path& model);
+/// If `model` is a run's refit, returns that run's best model, which has not seen the validation
+/// samples. Otherwise, and if that is gone, nothing.
+std::optional<io::Path> BestBesideRefit(const io::Path& model);
 
 /// The tensor with the bytes of a model's tokenizer.json.
 inline constexpr const char* kTokenizerTensor = "text:tokenizer";

@@ -140,7 +140,7 @@ Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool fu
   const bool frozen = plan.trained == Trained::kHead;
   Recipe recipe{
       .summary = fmt::format(
-          "a new head {} {}",
+          "{} head {} {}", survey.keeps_head ? "the existing" : "a new",
           frozen ? "on the frozen"
                  : (plan.trained == Trained::kAll ? "and all of" : "and LoRA adapters on"),
           encoder.path),

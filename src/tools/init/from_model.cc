@@ -26,11 +26,8 @@ LayerProto TakeApart(const JobProto& job, const std::string& source, Recipe& rec
   const PhaseFilter predicts(job.neuralnet(), NetPhase::kPredict);
   std::vector<LayerProto> inputs;
   for (const LayerProto& layer : job.neuralnet().layer()) {
-    if (IsInput(layer)) {
-      if (predicts(layer)) inputs.push_back(layer);
-    } else if (IsBlock(layer) || KindOf(layer).traits.role == LayerRole::kNeuron) {
-      recipe.layers.push_back(layer);
-    }
+    if (IsInput(layer) && predicts(layer)) inputs.push_back(layer);
+    if (IsNeuronOrBlock(layer)) recipe.layers.push_back(layer);
   }
   Require(inputs.size() == 1, "{}: its net has {} inputs, and a new job has one", source,
           inputs.size());
@@ -242,7 +239,8 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
           source);
   JobProto job = JobOf(file, source);
   if (encoder == nullptr && job.neuralnet().layer_size() > 0) ReadSamplesForField(source, job);
-  Recipe recipe{.summary = "the net of " + source + ", with a new head",
+  Recipe recipe{.summary = fmt::format("the net of {}, with {} head", source,
+                                       survey.keeps_head ? "its own" : "a new"),
                 .rate = RateFor(file, job),
                 .decay = 0.05,
                 .epochs = EpochsFor(survey, 36000, 2, 30)};
@@ -252,10 +250,12 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
       data::IsTable(old) || !old.table_conf().embedded(),
       "{}: its net reads pictures and columns; copy the job that trained it, and give --weights",
       source);
-  // A new layer needs larger steps than those that have been trained.
-  const float head_scale = IsPretrainedTransformer(job.neuralnet()) ? 30 : 5;
-  WithinField("", source + ": ",
-              [&] { GiveNewHead(survey, *ShapesOf(job, file), head_scale, recipe); });
+  if (!survey.keeps_head) {
+    // A new layer needs larger steps than those that have been trained.
+    const float head_scale = IsPretrainedTransformer(job.neuralnet()) ? 30 : 5;
+    WithinField("", source + ": ",
+                [&] { GiveNewHead(survey, *ShapesOf(job, file), head_scale, recipe); });
+  }
   recipe.input.set_name(old.name());
   recipe.input.mutable_store_conf()->add_batchsize(
       static_cast<int32_t>(std::min<int64_t>(survey.samples, 32)));

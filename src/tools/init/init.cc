@@ -115,11 +115,8 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   }
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
-  if (survey.masks())
-    return text +
-           "  layer { type: kDiceLoss loss_weight: 0.2 }\n  layer { type: kPixelSoftmaxLoss }\n}\n";
-  std::string loss = survey.multi_label ? "kBinaryCrossEntropyLoss" : "kMSELoss";
-  if (survey.classes) loss = "kSoftmaxLoss";
+  if (survey.masks()) text += "  layer { type: kDiceLoss loss_weight: 0.2 }\n";
+  std::string loss = LayerType_Name(survey.loss());
   if (survey.classes && recipe.label_smoothing > 0)
     loss += fmt::format(" softmaxloss_conf {{ label_smoothing: {:.2g} }}", recipe.label_smoothing);
   return fmt::format("{}  layer {{ type: {} }}\n}}\n", text, loss);
@@ -134,7 +131,7 @@ std::string PrintWeights(const InitOptions& options, const Recipe& recipe, bool 
     text = "# Write `frozen: true` in a layer or block to keep it as it is.\n" +
            io::PrintPrototxt(weights);
   }
-  text += Print("weights_conf", recipe.weights, "");
+  if (recipe.weights.ByteSizeLong() > 0) text += Print("weights_conf", recipe.weights, "");
   return text + (recipe.lora ? Print("lora_conf", *recipe.lora, "") : "") + "\n";
 }
 
@@ -172,12 +169,21 @@ Recipe RecipeFor(const Survey& survey, const InitOptions& options,
   Require((options.mean.empty() && options.deviation.empty()) ||
               (!options.from.empty() && encoder == nullptr && survey.images()),
           "--mean and --std are for an imported net of pictures in --from");
-  if (survey.masks() && (options.from.empty() || published)) return init::ForMasks(survey, encoder);
-  Recipe recipe = published ? init::FromEncoder(survey, *encoder, options.full)
-                            : (options.from.empty() ? init::FromScratch(survey)
-                                                    : init::FromModel(survey, options, encoder));
-  if (survey.columns > 0 && (encoder != nullptr || survey.image_files()))
+  Recipe recipe;
+  if (!options.from.empty() && !published) {
+    recipe = init::FromModel(survey, options, encoder);
+  } else if (survey.masks()) {
+    recipe = init::ForMasks(survey, encoder);
+  } else {
+    recipe =
+        published ? init::FromEncoder(survey, *encoder, options.full) : init::FromScratch(survey);
+  }
+  if (published && survey.keeps_head) {
+    init::KeepHead(*encoder, recipe);
+  } else if (survey.columns > 0 && !survey.masks() &&
+             (encoder != nullptr || survey.image_files())) {
     init::JoinColumns(survey, recipe);
+  }
   return recipe;
 }
 
@@ -218,12 +224,13 @@ NewJob Compose(const InitOptions& options) {
   }
   Require(!options.full || encoder,
           "--full is for a published model in --from; any other is trained in full");
-  const Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
+  Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
   Recipe recipe = RecipeFor(survey, options, encoder ? &*encoder : nullptr);
   NewJob job{.findings = DescribeSamples(survey, recipe)};
   std::ranges::copy(survey.findings, std::back_inserter(job.findings));
   if (std::string trial = init::TryAugmentation(survey, recipe); !trial.empty())
     job.findings.push_back(std::move(trial));
+  if (survey.keeps_head) init::LeaveLabelsToModel(survey);
   job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,
                                      TaskOf(survey), recipe.epochs));
   if (NeedsRefit(survey, options.threshold))
@@ -239,9 +246,8 @@ NewJob Compose(const InitOptions& options) {
 
 /// A run's refit has seen the rows that a new job would validate on, and its best model has not.
 InitOptions FromValidatedModel(InitOptions options) {
-  const io::Path best = options.from / kBestModelFileName;
-  if (!options.from.empty() && io::Exists(best) && RefitAfter(options.from / kModelFileName))
-    options.from = best;
+  if (!options.from.empty())
+    options.from = BestBesideRefit(options.from / kModelFileName).value_or(options.from);
   return options;
 }
 

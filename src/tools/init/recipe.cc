@@ -42,6 +42,10 @@ void AdaptToPictures(const Survey& survey, Recipe& recipe) {
   recipe.weights.set_allow_other_scaling(true);
 }
 
+bool IsNeuronOrBlock(const LayerProto& layer) {
+  return !IsInput(layer) && (IsBlock(layer) || KindOf(layer).traits.role == LayerRole::kNeuron);
+}
+
 std::vector<LayerProto> ParseLayers(const std::string& layers) {
   NetProto net;
   io::ParsePrototxt(layers, "a new net", net);

@@ -40,6 +40,12 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
 /// Replaces the inner product or the convolution that the recipe's layers end in, or else adds a
 /// head to them. `net` has them, with their shapes. Throws InputError.
 void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Recipe& recipe);
+/// Whether the survey's labels are those that its earlier model has been trained to predict.
+bool SuitsEarlierHead(const Survey& survey);
+/// Replaces the new layers behind the recipe's encoder with those that its model has there.
+void KeepHead(const StartingEncoder& encoder, Recipe& recipe);
+/// Gives the survey that model's outputs, and has a run inherit its classes and targets' scaling.
+void LeaveLabelsToModel(Survey& survey);
 /// Returns nothing unless the model is a graph of token ids that has come with its tokenizer.
 std::optional<StartingEncoder> FindImportedTextEncoder(const std::filesystem::path& path,
                                                        io::TensorFile file, JobProto job);
@@ -84,6 +90,8 @@ void ProposeAugmentation(const Survey& survey, const Shape& shape, Recipe& recip
 /// Keeps of the recipe's augmentation only what helps a small net on validation data, and harms no
 /// class. Returns a finding, or nothing if it has made no trial.
 std::string TryAugmentation(const Survey& survey, Recipe& recipe);
+/// Whether it is part of a recipe's layers, as no input or loss is.
+bool IsNeuronOrBlock(const LayerProto& layer);
 /// Throws InputError, unless the text is that of some layers.
 std::vector<LayerProto> ParseLayers(const std::string& layers);
 

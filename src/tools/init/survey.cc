@@ -297,10 +297,15 @@ void DescribeGap(const data::Dataset& whole, Survey& survey) {
                     held, gap));
 }
 
-std::optional<TableProto> TableOfModel(const io::Path& from) {
-  if (from.empty() || io::ModelFolder::IsAt(ModelPathIn(from))) return std::nullopt;
-  const std::optional<JobProto> job = IfReadable([&] { return DescribeModel(ModelPathIn(from)); });
-  const LayerProto* const input = job ? TrainingInputFor(job->neuralnet(), "data") : nullptr;
+/// It is empty if there is no model to start from, or none that can be read.
+JobProto JobOfModel(const io::Path& from, const StartingEncoder* encoder) {
+  if (encoder != nullptr) return encoder->job;
+  if (from.empty() || io::ModelFolder::IsAt(ModelPathIn(from))) return {};
+  return IfReadable([&] { return DescribeModel(ModelPathIn(from)); }).value_or(JobProto());
+}
+
+std::optional<TableProto> TableOf(const JobProto& model) {
+  const LayerProto* const input = TrainingInputFor(model.neuralnet(), "data");
   if (input == nullptr || input->table_conf().target().empty()) return std::nullopt;
   return input->table_conf();
 }
@@ -310,7 +315,8 @@ std::optional<TableProto> TableOfModel(const io::Path& from) {
 Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
   Survey survey = FindInputs(options, tokenizes);
-  survey.earlier_table = TableOfModel(options.from);
+  survey.earlier = JobOfModel(options.from, encoder);
+  survey.earlier_table = TableOf(survey.earlier);
   DataCatalog catalog;
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
@@ -353,6 +359,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   data::FitPixelFormat(*dataset, survey.training_data);
   if (probe.type() != kTableInput && !survey.classes && !survey.multi_label && !survey.masks())
     ScaleTargets(trained->info().labels, survey.inputs.front());
+  survey.keeps_head = SuitsEarlierHead(survey);
   for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
   std::ranges::copy(data::Describe(*dataset, survey.inputs.front().store_conf()),
                     std::back_inserter(survey.findings));

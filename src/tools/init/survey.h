@@ -32,8 +32,10 @@ struct Survey {
   std::vector<float> mean = {}, deviation = {};  ///< For each channel. Empty for a table.
   std::vector<std::string> findings = {};
   LayerProto training_data = {};  ///< The first input, as its data completes it.
-  /// That of the model to start from, if it has been trained on a table.
+  JobProto earlier = {};          ///< That of the model to start from. It is empty without one.
+  /// Its table, if it has been trained on one.
   std::optional<TableProto> earlier_table = {};
+  bool keeps_head = false;  ///< Whether it already predicts these labels.
 
   /// What the files of pictures have.
   struct Pictures {
@@ -50,6 +52,11 @@ struct Survey {
     });
   }
   bool masks() const { return inputs.front().has_mask_conf(); }
+  LayerType loss() const {
+    if (masks()) return kPixelSoftmaxLoss;
+    if (classes) return kSoftmaxLoss;
+    return multi_label ? kBinaryCrossEntropyLoss : kMSELoss;
+  }
   bool forecasts() const { return inputs.front().table_conf().has_forecast(); }
   bool images() const { return shape.rank() == 3; }
   /// Whether they can be scaled to any size.

@@ -95,7 +95,7 @@ void StartFromEncoder(const Survey& survey, const StartingEncoder& encoder, Reci
       data::WrittenShape(TrainingInputFor(encoder.job.neuralnet(), "data")->store_conf());
   SetShape(recipe.input, {own[0], survey.shape[1], survey.shape[2]});
   AdaptToPictures(survey, recipe);
-  recipe.summary = "a U-Net on " + encoder.path;
+  recipe.summary = (survey.keeps_head ? "the U-Net of " : "a U-Net on ") + encoder.path;
   recipe.layers = ParseLayers(DecoderOn(survey, encoder.family));
   for (const LayerProto& layer : recipe.layers) {
     if (!layer.layer().empty() || layer.type() == kConvolution)

@@ -1,0 +1,167 @@
+// `singa init --from` with a model that already predicts the data's labels.
+
+#include <gmock/gmock.h>
+
+#include "core/random.h"
+#include "encoders/tiny_encoders.h"
+#include "io/table/dates.h"
+
+namespace singa::test {
+namespace {
+
+class KeptHead : public TinyEncoders {
+ protected:
+  /// Each row has a note, a weight, one of those animals, and a price in that unit.
+  static void WriteTable(const fs::path& path, const Strings& animals, double unit = 1) {
+    std::string table = "note,weight,animal,price\n";
+    for (size_t i = 0; i < 60; ++i) {
+      const double weight = RandomUniform(animals.size(), i);
+      const std::string& animal = animals[i % animals.size()];
+      table += fmt::format("the {0} walks back home {1},{2:.3f},{0},{3:.2f}\n", animal, i, weight,
+                           unit * (20 + 10 * weight));
+    }
+    WriteFile(path, table);
+  }
+
+  static void WritePicture(const std::string& path, int shade, int seed) {
+    WriteFile(path, Png({32, 32, 3, [&](int y, int x, int c) {
+                           return shade + static_cast<int>(Philox(seed, y, 3 * x + c).a % 60);
+                         }}));
+  }
+
+  static void WritePhotos(const std::string& folder, const std::string& classes) {
+    for (const char name : classes) {
+      for (int i = 0; i < 5; ++i)
+        WritePicture(fmt::format("{}/{}/{}.png", folder, name, i), 30 * (name - 'a'), 9 * name + i);
+    }
+  }
+
+  void TrainBriefly(const char* folder, int steps) {
+    Train({fmt::format("train_steps={}", steps), "warmup_steps=0",
+           "calibration=", "average_after=", "refit="},
+          {.folder = folder, .existing = ExistingRun::kOverwrite});
+  }
+
+  /// Trains "run", and returns the options for a job that starts from it.
+  InitOptions AfterARun(InitOptions options) {
+    Init(options);
+    TrainBriefly("run", 4);
+    options.from = "run";
+    return options;
+  }
+
+  /// Before its first step, the new job's model must be the one that it starts from.
+  void ExpectSameModel(const InitOptions& options, const fs::path& samples) {
+    EXPECT_THAT(Init(options), testing::Not(testing::HasSubstr("fresh")));
+    TrainBriefly("again", 0);
+    EXPECT_EQ(Model::Load("again").output_names(), Model::Load(options.from).output_names());
+    EXPECT_TRUE(AllNear(ResultsOf("again", samples), ResultsOf(options.from, samples), 1e-4));
+    const auto head = [] {
+      return io::ReadTensors("again/model.safetensors").tensors.at("head.weight").ToFloats();
+    };
+    const std::vector<float> before = head();
+    TrainBriefly("again", 2);
+    EXPECT_NE(head(), before);
+  }
+
+  static bool GetsNewHead(InitOptions options, const fs::path& data) {
+    options.data = data;
+    return Init(options).find("fresh: \"head.*\"") != std::string::npos;
+  }
+};
+
+TEST_F(KeptHead, ATableKeepsItForMostOfTheSameClassesOfTheSameColumn) {
+  WriteTable("all.csv", {"ant", "bee", "cat", "dog"});
+  InitOptions options = AfterARun({.data = "all.csv", .targets = {"animal"}, .ignore = {"note"}});
+  WriteTable("most.csv", {"Dog", "BEE", "cat"});
+  options.data = "most.csv";
+  ExpectSameModel(options, "all.csv");
+  EXPECT_TRUE(Says(Init(options), {"Predicts 4 classes", "with its own head"}));
+
+  WriteTable("few.csv", {"ant", "dog"});
+  EXPECT_TRUE(GetsNewHead(options, "few.csv"));
+  WriteTable("other.csv", {"ant", "bee", "cat", "eel"});
+  EXPECT_TRUE(GetsNewHead(options, "other.csv"));
+  WriteFile("renamed.csv", ReadFile("all.csv").replace(0, 18, "note,weight,friend"));
+  options.targets = {"friend"};
+  EXPECT_TRUE(GetsNewHead(options, "renamed.csv"));
+}
+
+TEST_F(KeptHead, ARegressionKeepsItForTargetsOfALikeSize) {
+  WriteTable("dollars.csv", {"ant", "bee"});
+  InitOptions options =
+      AfterARun({.data = "dollars.csv", .targets = {"price"}, .ignore = {"note"}});
+  WriteTable("dearer.csv", {"ant", "bee"}, 1.1);
+  options.data = "dearer.csv";
+  ExpectSameModel(options, "dollars.csv");
+  WriteTable("cents.csv", {"ant", "bee"}, 100);
+  EXPECT_TRUE(GetsNewHead(options, "cents.csv"));
+}
+
+TEST_F(KeptHead, AForecastKeepsItForTheSameHorizon) {
+  std::string table = "day,units\n";
+  for (int i = 0; i < 200; ++i)
+    table += fmt::format("{},{}.5\n", io::FormatTime(1640995200.0 + 86400.0 * i, false), i % 7 + i);
+  WriteFile("sales.csv", table);
+  InitOptions options{.data = "sales.csv", .targets = {"units"}, .task = "forecast"};
+  options.horizon = 3;
+  options = AfterARun(options);
+  Init(options);
+  TrainBriefly("again", 0);
+  EXPECT_EQ(Model::Load("again").Test("sales.csv").targets.at(0).mae,
+            Model::Load("run").Test("sales.csv").targets.at(0).mae);
+  options.horizon = 4;
+  EXPECT_TRUE(GetsNewHead(options, "sales.csv"));
+}
+
+TEST_F(KeptHead, AnEncoderOfTextKeepsItWithTheColumnsThatItWasJoinedWith) {
+  Make("sentences");
+  WriteTable("notes.csv", {"ant", "bee", "cat"});
+  for (const bool full : {false, true}) {
+    InitOptions options = AfterARun({.data = "notes.csv",
+                                     .targets = {"animal"},
+                                     .ignore = {"price"},
+                                     .from = "sentences",
+                                     .full = full});
+    options.full = false;
+    ExpectSameModel(options, "notes.csv");
+    options.ignore.emplace_back("weight");
+    EXPECT_TRUE(GetsNewHead(options, "notes.csv"));
+  }
+}
+
+TEST_F(KeptHead, APublishedClassifierKeepsItForItsOwnLabels) {
+  Make("bert");
+  WriteTable("notes.csv", {"Cat", "Bee", "Ant"});
+  const InitOptions options{
+      .data = "notes.csv", .targets = {"animal"}, .ignore = {"price", "weight"}, .from = "bert"};
+  WriteFile("texts.txt", "the bee walks\nthe cat is asleep\n");
+  ExpectSameModel(options, "texts.txt");
+  WriteTable("other.csv", {"ant", "bee", "dog"});
+  EXPECT_TRUE(GetsNewHead(options, "other.csv"));
+}
+
+TEST_F(KeptHead, PhotosKeepItWithAndWithoutAnEncoder) {
+  Make("resnet");
+  WritePhotos("all", "abcd");
+  WritePhotos("most", "bcd");
+  for (const char* from : {"", "resnet"}) {
+    InitOptions options = AfterARun({.data = "all", .from = from});
+    options.data = "most";
+    ExpectSameModel(options, "all");
+  }
+}
+
+TEST_F(KeptHead, AUNetKeepsItsDecoderToo) {
+  Make("resnet");
+  for (int i = 0; i < 10; ++i) {
+    WritePicture(fmt::format("set/images/{}.png", i), 50, i);
+    WriteFile(fmt::format("set/masks/{}.png", i),
+              Png({32, 32, 1, [&](int y, int, int) { return y < 10 + i ? 255 : 0; }}));
+  }
+  for (const char* from : {"", "resnet"})
+    ExpectSameModel(AfterARun({.data = "set", .from = from}), "set/images");
+}
+
+}  // namespace
+}  // namespace singa::test
