@@ -187,13 +187,12 @@ void Model::State::WithGenerator(const GenerateOptions& options,
 }
 
 std::optional<Model> Model::State::ValidatedModel() const {
-  const io::Path best = path_.parent_path() / kBestModelFileName;
-  if (path_.filename() != kModelFileName || !RefitAfter(path_) || !io::Exists(best) ||
-      HasOwnData(model_.job.proto().neuralnet(), NetPhase::kTest, true))
+  const std::optional<io::Path> best = BestBesideRefit(path_);
+  if (!best || HasOwnData(model_.job.proto().neuralnet(), NetPhase::kTest, true))
     return std::nullopt;
   ModelOptions options = options_;
   options.device.name = model_.shapes->setup().device->name();  // It has been chosen, and said.
-  return Load(best, options);
+  return Load(*best, options);
 }
 
 Report Model::State::Test(const InputRedirect& redirect, bool answers) const {

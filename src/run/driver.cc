@@ -1,8 +1,6 @@
 #include "singa/job/driver.h"
 
 #include <algorithm>
-#include <mutex>
-#include <set>
 
 #include "cluster/supervisor.h"
 #include "cluster/tasks.h"
@@ -259,20 +257,7 @@ RunResult TrainHere(const ProcessConfig& config, const RunOptions& options,
 }
 
 RunResult Driver::Train(const RunOptions& options) const {
-  std::mutex mutex;
-  std::set<std::string> said;
-  bool refitting = false;  // It opens the same device and data again, with the same notices.
-  const auto once = [&](const NoticeCallback& say) -> NoticeCallback {
-    return [&, say](const std::string& notice) {
-      std::unique_lock lock(mutex);
-      const bool repeated = !said.insert(notice).second && refitting;
-      lock.unlock();
-      if (say && !repeated) say(notice);
-    };
-  };
-  DeviceOptions device = device_;
-  if (device.on_notice) device.on_notice = once(device_.on_notice);
-  const auto train = [&](const Job& job, const RunOptions& own) {
+  const auto train = [&](const Job& job, const DeviceOptions& device, const RunOptions& own) {
     const ProcessConfig config = ProcessConfig::From(job, device, cluster_);
     const std::optional<Topology> topology = config.ToSupervise();
     try {
@@ -286,10 +271,9 @@ RunResult Driver::Train(const RunOptions& options) const {
   };
   RunOptions chosen = options;
   chosen.folder = RunFolderOf(job_.proto(), options.folder);
-  chosen.on_notice = once(options.on_notice);
-  RunResult result = train(job_, chosen);
-  refitting = result.finished && Refits(job_.proto());
-  return refitting ? Refit(job_, chosen, device, std::move(result), train) : result;
+  if (!chosen.on_notice) chosen.on_notice = [](const std::string&) {};
+  return Refits(job_.proto()) ? TrainAndRefit(job_, device_, chosen, train)
+                              : train(job_, device_, chosen);
 }
 
 Report Driver::Test(const NoticeCallback& on_notice) const {

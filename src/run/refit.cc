@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <optional>
+#include <set>
 
 #include "config/job_origin.h"
 #include "config/queries.h"
@@ -75,8 +77,7 @@ void Publish(const io::Path& trained, const JobProto& job, int64_t last_step,
   folder.RemoveReplacedRuns();
 }
 
-}  // namespace
-
+/// Follows the finished run `validated`.
 RunResult Refit(const Job& job, const RunOptions& options, const DeviceOptions& device,
                 RunResult validated, const TrainOnce& train) {
   if (!validated.validation)
@@ -99,7 +100,7 @@ RunResult Refit(const Job& job, const RunOptions& options, const DeviceOptions& 
       options.on_start(start);
     };
   }
-  RunResult refit = train(whole, own);
+  RunResult refit = train(whole, device, own);
   if (!folder) return refit;
   if (!refit.finished) {
     if (refit.checkpoint.empty()) refit.checkpoint = validated.checkpoint;  // It had not begun.
@@ -115,6 +116,27 @@ RunResult Refit(const Job& job, const RunOptions& options, const DeviceOptions& 
   if (refit.test && job.proto().has_calibration() && job.feeds().empty())
     validated.test = TestModelOfRun(validated.model, device);
   return validated;
+}
+
+}  // namespace
+
+RunResult TrainAndRefit(const Job& job, DeviceOptions device, RunOptions options,
+                        const TrainOnce& train) {
+  std::mutex mutex;
+  std::set<std::string> said;
+  bool refitting = false;  // It opens the same device and data again, with the same notices.
+  for (NoticeCallback* callback : {&device.on_notice, &options.on_notice}) {
+    if (!*callback) continue;
+    *callback = [&, say = *callback](const std::string& notice) {
+      std::unique_lock lock(mutex);
+      const bool repeated = !said.insert(notice).second && refitting;
+      lock.unlock();
+      if (!repeated) say(notice);
+    };
+  }
+  RunResult validated = train(job, device, options);
+  refitting = validated.finished;
+  return refitting ? Refit(job, options, device, std::move(validated), train) : validated;
 }
 
 }  // namespace singa

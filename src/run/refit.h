@@ -8,11 +8,11 @@
 
 namespace singa {
 
-using TrainOnce = std::function<RunResult(const Job&, const RunOptions&)>;
+using TrainOnce = std::function<RunResult(const Job&, const DeviceOptions&, const RunOptions&)>;
 
-/// Follows the finished run `validated`, which is in `options.folder`. Returns that run's result
-/// with the new model and its test, or a result that is not finished.
-RunResult Refit(const Job& job, const RunOptions& options, const DeviceOptions& device,
-                RunResult validated, const TrainOnce& train);
+/// Trains the job in `options.folder`, and then its refit. Returns the first run's result with the
+/// refit's model and test, or a result that is not finished.
+RunResult TrainAndRefit(const Job& job, DeviceOptions device, RunOptions options,
+                        const TrainOnce& train);
 
 }  // namespace singa

@@ -21,8 +21,7 @@ int ThreadsFor(int wanted) {
     wanted = omp_get_max_threads();
   } else if (wanted == 0) {
     // With places, OpenMP has bound this thread to one of them, and knows how many there were.
-    const int cores = omp_get_num_places() > 0 ? omp_get_max_threads() : AvailableCores();
-    wanted = std::min(cores, ContainerLimits::OfThisProcess().cpus.value_or(cores));
+    wanted = omp_get_num_places() > 0 ? WithinCpuQuota(omp_get_max_threads()) : AvailableCores();
   }
   return std::min(wanted, omp_get_thread_limit());
 }

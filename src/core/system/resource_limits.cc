@@ -106,12 +106,16 @@ const ContainerLimits& ContainerLimits::OfThisProcess() {
   return limits;
 }
 
+int WithinCpuQuota(int cores) {
+  return std::min(cores, ContainerLimits::OfThisProcess().cpus.value_or(cores));
+}
+
 int AvailableCores() {
   cpu_set_t set{};
   const int cores = sched_getaffinity(0, sizeof(set), &set) == 0
                         ? CPU_COUNT(&set)
                         : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-  return std::min(cores, ContainerLimits::OfThisProcess().cpus.value_or(cores));
+  return WithinCpuQuota(cores);
 }
 
 size_t PhysicalMemoryBytes() {

@@ -20,6 +20,9 @@ struct ContainerLimits {
   static const ContainerLimits& OfThisProcess();
 };
 
+/// Returns so many cores, or fewer if this process's container has time for only those.
+int WithinCpuQuota(int cores);
+
 /// The cores that this thread may run on, but no more than its container has time for.
 int AvailableCores();
 

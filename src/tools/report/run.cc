@@ -60,7 +60,7 @@ Run Run::Read(const io::Path& folder) {
   } else if (io::Exists(model)) {
     run.refitted = refit.has_value();
     // A refit has seen the validation samples, so the page is about the model that has not.
-    run.weights = refit ? folder / kBestModelFileName : ModelPathIn(folder);
+    run.weights = BestBesideRefit(model).value_or(ModelPathIn(folder));
     if (run.finished && run.weights != model) run.best_step = StepOf(run.weights);
   }
   return run;
