@@ -88,11 +88,9 @@ class Model:
         values = sum(math.prod(each["shape"]) for each in self.info["inputs"])
         self._quick_samples = 32 if self._reads in ("texts", "images") else 2**22 // (values + 1)
         self._flat = [output["shape"] for output in self.info["outputs"]] in ([[1]], [[]])
-        ports = self.info["inputs"] + self.info["outputs"]
-        fixed = not any(port["varies"] for port in ports) and self._reads in (
-            "table",
-            "arrays",
-            "images",
+        ports = self.info["outputs"] + (self.info["inputs"] if self._reads != "texts" else [])
+        fixed = self._reads in ("table", "texts", "arrays", "images") and not any(
+            port["varies"] for port in ports
         )
         self._small = SmallPredictor(self._handle, self._reads) if fixed else None
         self._warn()

@@ -1,4 +1,4 @@
-"""Predicts for one row or a small array, where describing the data would cost more than the net.
+"""Predicts for one row, one text or a small array, where describing the data costs too much.
 
 A SingaData only points to its values. So one is kept for each layout, and the values are copied in.
 """
@@ -97,6 +97,21 @@ class _RowSlot(_Slot):
         return True
 
 
+class _TextSlot(_Slot):
+    def __init__(self) -> None:
+        self._texts = (ctypes.c_char_p * 1)(b"")
+        super().__init__(
+            Handle(library.SingaDataFree, library.SingaDataFromTexts, self._texts, None, 1)
+        )
+
+    def fill(self, data: list[str]) -> bool:
+        try:
+            self._texts[0] = text = data[0].encode()
+        except UnicodeEncodeError:
+            return False
+        return 0 not in text
+
+
 def _only_row(frame: Any) -> dict[str, Any] | None:
     """Return the only row of a pandas DataFrame, unless a cell would change its type."""
     if len(frame) != 1 or frame.index.names != [None] or frame.index.dtype.kind == "M":
@@ -113,7 +128,7 @@ class SmallPredictor:
 
     def __init__(self, model: Handle, reads: str) -> None:
         self._model = model._as_parameter_
-        self._reads_rows = reads == "table"
+        self._reads = reads
         self._idle: dict[Hashable, _Slot] = {}
 
     def predict(self, data: Any) -> NDArray[np.float32] | None:
@@ -124,7 +139,11 @@ class SmallPredictor:
             if not 0 < data.nbytes <= _MOST_BYTES or data.dtype.kind not in "fiu" or not data.ndim:
                 return None
             key = data.shape, data.dtype
-        elif not self._reads_rows:
+        elif kind is list and self._reads == "texts":
+            if len(data) != 1 or type(data[0]) is not str:
+                return None
+            key = str
+        elif self._reads != "table":
             return None
         elif kind is dict:
             key = (*data, *map(type, data.values()))
@@ -143,5 +162,7 @@ class SmallPredictor:
             self._idle.clear()
         if type(data) is np.ndarray:
             return _ArraySlot(data) if data.dtype in _data.TYPES else None
+        if type(data) is list:
+            return _TextSlot()
         plain = all(type(name) is str and type(value) in _CELLS for name, value in data.items())
         return _RowSlot(data) if data and plain else None

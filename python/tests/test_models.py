@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 LANGUAGE = Path(__file__).parents[2] / "test/fixtures/language_models"
+ENCODER = Path(__file__).parents[2] / "test/compatibility/format2/sentences.safetensors"
 
 
 def fit(*data, out="run", **options):
@@ -139,6 +140,16 @@ def test_a_list_of_texts_trains_and_predicts():
     assert model.test(texts, labels)["samples"] == 80
     with pytest.raises(singa.InputError, match="put a text in a list"):
         model.predict(texts[0])
+
+
+def test_one_text_gives_the_result_that_it_has_in_a_list():
+    texts = ["the bee flies", "", "a cat " * 100, "the\0 cat", "été"] * 8
+    model = singa.load(ENCODER)
+    with pytest.warns(singa.Notice, match="cut off"):
+        expected = model.predict(texts)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda text: model.predict([text]), texts))
+    assert_allclose(np.concatenate(results), expected, atol=1e-5)
 
 
 def test_chats_fine_tune_a_model_that_streams(command):
