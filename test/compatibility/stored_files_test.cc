@@ -292,6 +292,11 @@ TEST_F(Format2, ARunFolderKeepsItsBestModel) {
   ExpectOutput("test stopped_averaged", "stopped_averaged.test.json");
 }
 
+TEST_F(Format2, ARunFolderPredictsWithItsRefitAndValidatesWithItsBestModel) {
+  ExpectOutput("predict finished_refit table.csv", "finished_refit.predictions.json");
+  ExpectOutput("test finished_refit", "finished_refit.test.json");
+}
+
 TEST_F(Format2, ARunFolderGoesOnWithItsAverage) {
   EXPECT_TRUE(
       Says(Resume("averaged", "stopped_averaged"), {"the average of 7 models is the best"}));
