@@ -24,6 +24,7 @@
 #include "weights/data_digest.h"
 #include "weights/image_depth.h"
 #include "weights/model_file.h"
+#include "weights/trained_samples.h"
 
 namespace singa {
 namespace {
@@ -123,6 +124,7 @@ class RunCoordinator {
       if (net) StoreDataDigest(*net, model);
     }
     StoreValidationDigest(model);
+    StoreTrainedSamples(*training_.train_net, model);
     StoreImageDepth(*training_.train_net, model);
     return model;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "compat/old_checkpoint.h"
 #include "config/job_origin.h"
@@ -12,6 +13,7 @@
 #include "data/image/pixel_format.h"
 #include "data/scaling.h"
 #include "data/table/typed_table.h"
+#include "io/table/cell_text.h"
 #include "train/checkpoint.h"
 #include "weights/first_weights.h"
 #include "weights/inherit_split.h"
@@ -77,13 +79,16 @@ class Inheritance {
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
       WithinLayer(fmt::format("neuralnet.layer[{}]", i), heir.name(), [&] {
-        InheritSplit({model_, source_, resuming_, keeps_head_}, *known, heir);
+        const BaseModel base{model_, source_, resuming_, keeps_head_};
+        InheritSplit(base, *known, heir);
         if (keeps_head_) TakeLabels(*known, heir);
         if (keeps_stem_ && known->type() == heir.type())
           data::TakeFields(known->store_conf(), *heir.mutable_store_conf());
-        if (keeps_stem_) TakeColumns(known->table_conf(), heir);
+        if (keeps_stem_ && keeps_columns_) TakeColumns(known->table_conf(), heir);
         if (keeps_stem_ && data::HasScaling(heir) && data::HasScaling(*known))
           TakeScaling(*known, heir);
+        if (!net.layer(i).store_conf().has_validation_split())
+          RequireUntrainedRows(base, *known, heir);
       });
       catalog_.InheritFit(heir);
     }
@@ -96,8 +101,14 @@ class Inheritance {
     WeightRules rules(job_);
     LayerSpecs specs =
         WithinField("neuralnet", "", [&] { return ExpandBlocks(net, NetPhase::kTrain); });
-    std::erase_if(specs,
-                  [](const LayerSpec& spec) { return !BuiltinKindOf(spec.proto).multiplies; });
+    const auto multiplies = [](const LayerSpec& spec) {
+      return BuiltinKindOf(spec.proto).multiplies;
+    };
+    const auto columns = std::ranges::find(specs, kColumnEmbedding,
+                                           [](const LayerSpec& spec) { return spec.proto.type(); });
+    if (const auto reader = std::find_if(columns, specs.end(), multiplies); reader != specs.end())
+      keeps_columns_ = !rules.IsFresh(ParamNameOf(reader->proto, 0, "weight"));
+    std::erase_if(specs, std::not_fn(multiplies));
     if (specs.empty()) return;
     keeps_stem_ = !rules.IsFresh(ParamNameOf(specs.front().proto, 0, "weight"));
     keeps_head_ = !rules.IsFresh(ParamNameOf(specs.back().proto, 0, "weight"));
@@ -119,7 +130,8 @@ class Inheritance {
   void TakeLabels(const LayerProto& known, LayerProto& heir) const {
     // A published model has not seen the table, and so names no target.
     if (!known.table_conf().target().empty() &&
-        !std::ranges::equal(known.table_conf().target(), heir.table_conf().target()))
+        !std::ranges::equal(known.table_conf().target(), heir.table_conf().target(), {},
+                            io::HeaderKey, io::HeaderKey))
       return;
     const StoreProto& fit = known.store_conf();
     StoreProto& store = *heir.mutable_store_conf();
@@ -241,6 +253,7 @@ class Inheritance {
   const bool resuming_;
   DataCatalog& catalog_;
   bool keeps_stem_ = true;
+  bool keeps_columns_ = true;  // They may join a net behind its first weights.
   bool keeps_head_ = true;
 };
 

@@ -5,6 +5,7 @@
 #include "core/random.h"
 #include "encoders/tiny_encoders.h"
 #include "io/table/dates.h"
+#include "support/arrays.h"
 
 namespace singa::test {
 namespace {
@@ -21,6 +22,26 @@ class KeptHead : public TinyEncoders {
                            unit * (20 + 10 * weight));
     }
     WriteFile(path, table);
+  }
+
+  static void WriteSales(const fs::path& path, int days_apart) {
+    std::string table = "day,units\n";
+    for (int i = 0; i < 200; ++i) {
+      table += fmt::format(
+          "{},{}.5\n", io::FormatTime(1640995200.0 + 86400.0 * days_apart * i, false), i % 7 + i);
+    }
+    WriteFile(path, table);
+  }
+
+  static void WriteArrays(const fs::path& path, int classes) {
+    std::vector<float> x(60);
+    std::vector<int64_t> y(60);
+    for (int i = 0; i < 60; ++i) {
+      y[i] = i % classes;
+      x[i] = static_cast<float>(RandomUniform(classes, i) + i % classes);
+    }
+    WriteFile(path,
+              Npz({{"x", Npy("<f4", "60, 1", Bytes(x))}, {"y", Npy("<i8", "60,", Bytes(y))}}));
   }
 
   static void WritePicture(const std::string& path, int shade, int seed) {
@@ -76,7 +97,11 @@ TEST_F(KeptHead, ATableKeepsItForMostOfTheSameClassesOfTheSameColumn) {
   WriteTable("most.csv", {"Dog", "BEE", "cat"});
   options.data = "most.csv";
   ExpectSameModel(options, "all.csv");
-  EXPECT_TRUE(Says(Init(options), {"Predicts 4 classes", "with its own head"}));
+  EXPECT_TRUE(Says(Init(options), {"Predicts 4 classes", "with its own head", "no sample of ant"}));
+
+  WriteFile("upper.csv", ReadFile("most.csv").replace(0, 18, "Note,Weight,Animal"));
+  options.data = "upper.csv";
+  ExpectSameModel(options, "all.csv");
 
   WriteTable("few.csv", {"ant", "dog"});
   EXPECT_TRUE(GetsNewHead(options, "few.csv"));
@@ -99,10 +124,7 @@ TEST_F(KeptHead, ARegressionKeepsItForTargetsOfALikeSize) {
 }
 
 TEST_F(KeptHead, AForecastKeepsItForTheSameHorizon) {
-  std::string table = "day,units\n";
-  for (int i = 0; i < 200; ++i)
-    table += fmt::format("{},{}.5\n", io::FormatTime(1640995200.0 + 86400.0 * i, false), i % 7 + i);
-  WriteFile("sales.csv", table);
+  WriteSales("sales.csv", 1);
   InitOptions options{.data = "sales.csv", .targets = {"units"}, .task = "forecast"};
   options.horizon = 3;
   options = AfterARun(options);
@@ -112,6 +134,8 @@ TEST_F(KeptHead, AForecastKeepsItForTheSameHorizon) {
             Model::Load("run").Test("sales.csv").targets.at(0).mae);
   options.horizon = 4;
   EXPECT_TRUE(GetsNewHead(options, "sales.csv"));
+  WriteSales("sales.csv", 7);
+  EXPECT_TRUE(Refuses([&] { Init(options); }, {"steps of another length"}));
 }
 
 TEST_F(KeptHead, AnEncoderOfTextKeepsItWithTheColumnsThatItWasJoinedWith) {
@@ -125,9 +149,62 @@ TEST_F(KeptHead, AnEncoderOfTextKeepsItWithTheColumnsThatItWasJoinedWith) {
                                      .full = full});
     options.full = false;
     ExpectSameModel(options, "notes.csv");
-    options.ignore.emplace_back("weight");
-    EXPECT_TRUE(GetsNewHead(options, "notes.csv"));
   }
+}
+
+TEST_F(KeptHead, AnEncoderIsJoinedAnewWithOtherColumnsButDoesNotValidateOnTheSameTexts) {
+  Make("sentences");
+  WriteTable("notes.csv", {"ant", "bee", "cat"});
+  InitOptions options = AfterARun(
+      {.data = "notes.csv", .targets = {"animal"}, .ignore = {"price"}, .from = "sentences"});
+  std::string other = ReadFile("notes.csv").replace(0, 11, "note,length");
+  for (size_t at = 0; (at = other.find("walks")) != std::string::npos;)
+    other.replace(at, 5, "flies");
+  WriteFile("new.csv", other);
+  EXPECT_TRUE(GetsNewHead(options, "new.csv"));
+  TrainBriefly("again", 2);
+  EXPECT_EQ(Model::Load("again").table_columns(), Strings{"length"});
+
+  options.ignore.emplace_back("weight");
+  EXPECT_TRUE(GetsNewHead(options, "notes.csv"));
+  EXPECT_TRUE(Refuses([&] { TrainBriefly("again", 2); }, {"has been trained on"}));
+}
+
+TEST_F(KeptHead, ColumnsOfLabelsKeepTheirPlacesInAnyOrder) {
+  std::string table = "x,a,b,c\n";
+  for (int i = 0; i < 60; ++i) table += fmt::format("{}.5,{},{},{}\n", i, i % 2, i / 30, i % 3 / 2);
+  WriteFile("labels.csv", table);
+  InitOptions options = AfterARun({.data = "labels.csv", .targets = {"a", "b", "c"}});
+  options.targets = {"c", "a", "b"};
+  ExpectSameModel(options, "labels.csv");
+}
+
+TEST_F(KeptHead, ItKeepsTheGoalOfItsThreshold) {
+  WriteTable("pets.csv", {"cat", "dog"});
+  InitOptions options{.data = "pets.csv", .targets = {"animal"}, .ignore = {"note"}};
+  options.threshold = "recall=0.9";
+  Init(options);
+  Train({"train_steps=4", "warmup_steps=0"});
+  options.from = "run";
+  options.threshold = "";
+  EXPECT_TRUE(Says(Init(options), {"calibration { min_recall: 0.9 }"}));
+  options.threshold = "f1";
+  EXPECT_TRUE(Says(Init(options), {"calibration { maximize: kF1 }"}));
+}
+
+TEST_F(KeptHead, AHandWrittenNetKeepsItsLossForAsManyNumberedClasses) {
+  WriteArrays("four.npz", 4);
+  WriteFile("job.conf", R"(updater { type: kSGD learning_rate { base_lr: 0.1 } } neuralnet {
+    layer { name: "data" type: kArrayInput store_conf { path: "four.npz" batchsize: 6 validation_fraction: 0.2 } }
+    layer { type: kInnerProduct innerproduct_conf { num_output: 5 } }
+    layer { name: "head" type: kInnerProduct frozen: true innerproduct_conf { num_output: 4 } }
+    layer { type: kSoftmaxLoss softmaxloss_conf { class_weight: [1, 1, 1, 9] } } })");
+  TrainBriefly("run", 4);
+  const InitOptions options{.data = "four.npz", .from = "run"};
+  ExpectSameModel(options, "four.npz");
+  EXPECT_TRUE(Says(Init(options), {"class_weight: [1, 1, 1, 9]"}));
+  WriteArrays("three.npz", 3);
+  EXPECT_TRUE(GetsNewHead(options, "three.npz"));
 }
 
 TEST_F(KeptHead, APublishedClassifierKeepsItForItsOwnLabels) {

@@ -117,6 +117,59 @@ TEST_F(Leaks, ARunFromAModelKeepsItsSplit) {
   EXPECT_EQ(Written("--from run").group(), "pulse");
 }
 
+TEST_F(Leaks, ASplitOfAnotherKindIsRefusedOnlyForRowsThatWereTrainedOn) {
+  const auto save = [](int key, bool with_ids) {
+    Save("t.csv", with_ids ? "day,x,y,patient_id" : "day,x,y", 1200, [&](int i) {
+      return fmt::format("{},{:.5f},{:.3f}{}", Day(i), Noise(key, i), Noise(key + 1, i),
+                         with_ids ? fmt::format(",P{}", i / 6) : "");
+    });
+  };
+  const auto go_on = [](const std::string& options) {
+    EXPECT_TRUE(Ended(TryInit("t.csv --target y --from run " + options), 0));
+    return Singa("check t.conf");
+  };
+  save(1, true);
+  InitAndTrain("t.csv --target y --group patient_id", 25);
+  EXPECT_TRUE(Ended(go_on(""), 0));
+  for (const char* options : {"--group none", "--time day --ignore patient_id"})
+    EXPECT_TRUE(Ended(go_on(options), 2, {"has been trained on", "split by \"patient_id\""}));
+  save(1, false);
+  EXPECT_TRUE(Ended(go_on(""), 2, {"has been trained on"}));
+  Run("check t.conf --set layer.data.store_conf.validation_split.seed=1");
+
+  fs::create_directory("parts");
+  fs::copy("t.csv", "parts/val.csv");
+  save(3, false);
+  EXPECT_TRUE(Ended(go_on(""), 0));
+  fs::copy("t.csv", "parts/train.csv");
+  EXPECT_TRUE(Says(TryInit("parts --target y --from run").out,
+                   {"val.csv has many samples that the model has been"}));
+}
+
+TEST_F(Leaks, FewerOfAModelsRowsKeepItsSmallerFraction) {
+  const auto save = [](int first, int rows) {
+    Save("t.csv", "x,y", rows, [&](int i) {
+      return fmt::format("{}.5,{:.3f}", first + 37 * i % 2500, Noise(2, first + i));
+    });
+  };
+  const auto fraction = [] {
+    Written("--from run");
+    Run("check t.conf");
+    return Job::FromFile("t.conf").proto().neuralnet().layer(0).store_conf().validation_fraction();
+  };
+  save(0, 2500);
+  InitAndTrain("t.csv --target y", 25);
+  save(0, 1900);
+  EXPECT_EQ(fraction(), 0.1);
+  save(2500, 1900);
+  EXPECT_EQ(fraction(), 0.2);
+
+  // No fraction of its rows is new to a model that has held none out.
+  Run("train t.conf -o whole --set train_steps=2 --set layer.data.store_conf.validation_fraction=0 "
+      "--set early_stop_patience=");
+  EXPECT_TRUE(Ended(TryInit("t.csv --target y --from whole"), 2, {"give only new samples"}));
+}
+
 TEST_F(Leaks, ATargetThatDriftsIsValidatedOnTheLatestRows) {
   const auto save = [](const std::string& date, const std::function<double(int)>& target) {
     Save("t.csv", date + ",x,y", 300, [&](int i) {

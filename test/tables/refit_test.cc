@@ -50,6 +50,8 @@ TEST_F(Refitting, ATableThatIsSplitByTimeLearnsFromItsLatestRowsToo) {
   EXPECT_TRUE(Says(ReadFile("page.html"),
                    {"is a refit", Model::Load("run/best.safetensors").Test().ToString()}));
 
+  EXPECT_TRUE(
+      Says(TryInit("t.csv --target y --from run/model.safetensors").out, {"run/best.safetensors"}));
   ASSERT_TRUE(Ended(TryInit("t.csv --target y --time none"), 0));
   EXPECT_FALSE(Job::FromFile("t.conf").proto().refit());
 }

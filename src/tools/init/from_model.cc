@@ -169,6 +169,12 @@ void TakeColumns(const Survey& survey, const LayerProto& old, const std::string&
   *recipe.input.mutable_table_conf()->mutable_feature() = old.table_conf().feature();
   if (old.table_conf().embedded()) recipe.input.mutable_table_conf()->set_embedded(true);
   if (own.has_forecast()) {
+    const ForecastProto& fit = survey.training_data.table_conf().forecast();
+    Require(
+        fit.unit() == old.table_conf().forecast().unit() &&
+            fit.step() == old.table_conf().forecast().step(),
+        "{}: it forecasts in steps of another length than the rows of {} have; leave out --from",
+        source, survey.source);
     ForecastProto& forecast = *recipe.input.mutable_table_conf()->mutable_forecast() =
         old.table_conf().forecast();
     forecast.clear_series();
@@ -240,7 +246,7 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
   JobProto job = JobOf(file, source);
   if (encoder == nullptr && job.neuralnet().layer_size() > 0) ReadSamplesForField(source, job);
   Recipe recipe{.summary = fmt::format("the net of {}, with {} head", source,
-                                       survey.keeps_head ? "its own" : "a new"),
+                                       survey.kept_outputs ? "its own" : "a new"),
                 .rate = RateFor(file, job),
                 .decay = 0.05,
                 .epochs = EpochsFor(survey, 36000, 2, 30)};
@@ -250,7 +256,10 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
       data::IsTable(old) || !old.table_conf().embedded(),
       "{}: its net reads pictures and columns; copy the job that trained it, and give --weights",
       source);
-  if (!survey.keeps_head) {
+  if (survey.kept_outputs) {
+    recipe.layers.clear();
+    KeepHead(job, file, recipe);
+  } else {
     // A new layer needs larger steps than those that have been trained.
     const float head_scale = IsPretrainedTransformer(job.neuralnet()) ? 30 : 5;
     WithinField("", source + ": ",

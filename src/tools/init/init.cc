@@ -46,21 +46,32 @@ CalibrationProto CalibrationFor(const std::string& goal) {
   return conf;
 }
 
-std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const std::string& goal) {
+/// Returns the threshold that the user asks for, or else the one that the head was calibrated for.
+std::optional<CalibrationProto> ThresholdOf(const Survey& survey, const std::string& goal) {
   Require(goal.empty() || (survey.classes && survey.outputs == 2 && survey.validates),
           "--threshold needs two classes, and data to validate on");
+  const CalibrationProto conf =
+      goal.empty() && survey.kept_outputs ? survey.earlier.calibration() : CalibrationFor(goal);
+  return conf.ByteSizeLong() > 0 ? std::optional(conf) : std::nullopt;
+}
+
+std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const std::string& goal) {
+  const std::optional<CalibrationProto> threshold = ThresholdOf(survey, goal);
   if (!survey.classes) return "";
+  if (recipe.calibrates || threshold)
+    return "best_metric: \"loss\"\n" +
+           Print("calibration", threshold.value_or(CalibrationProto()), "");
   // A net on texts goes on gaining accuracy while it grows overconfident.
-  if (!recipe.calibrates && goal.empty())
-    return survey.inputs.front().table_conf().text().empty() ? "" : "calibration {}\n";
-  return "best_metric: \"loss\"\n" + Print("calibration", CalibrationFor(goal), "");
+  const bool texts = !survey.inputs.front().table_conf().text().empty();
+  return texts || (survey.kept_outputs && survey.earlier.has_calibration()) ? "calibration {}\n"
+                                                                            : "";
 }
 
 /// The latest rows are the most like those to come, but a threshold needs them to stay unseen.
-bool NeedsRefit(const Survey& survey, const std::string& threshold) {
+bool NeedsRefit(const Survey& survey, const std::string& goal) {
   const LayerProto& input = survey.inputs.front();
   return input.table_conf().has_time() && input.store_conf().validation_fraction() > 0 &&
-         threshold.empty();
+         !ThresholdOf(survey, goal);
 }
 
 std::string PrintSchedule(const Survey& survey, const Recipe& recipe, const std::string& goal) {
@@ -110,11 +121,13 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   for (LayerProto input : survey.inputs) {
     const bool trains = input.include().empty() || input.include(0) == kTrain;
     input.MergeFrom(recipe.input);
+    if (survey.kept_outputs) init::LeaveLabelsToModel(*survey.earlier_input(), input);
     if (trains && recipe.augment.ByteSizeLong() > 0) *input.mutable_augment_conf() = recipe.augment;
     text += PrintLayer("layer", input, "  ");
   }
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
+  if (survey.kept_outputs) return text + "}\n";
   if (survey.masks()) text += "  layer { type: kDiceLoss loss_weight: 0.2 }\n";
   std::string loss = LayerType_Name(survey.loss());
   if (survey.classes && recipe.label_smoothing > 0)
@@ -155,12 +168,13 @@ std::optional<init::StartingEncoder> FindEncoder(const io::Path& from) {
 }
 
 std::string TaskOf(const Survey& survey) {
-  if (survey.masks()) return fmt::format("masks of {} classes", survey.outputs);
+  const int64_t outputs = survey.kept_outputs.value_or(survey.outputs);
+  if (survey.masks()) return fmt::format("masks of {} classes", outputs);
   if (survey.forecasts())
-    return survey.outputs == 1 ? "the next step" : fmt::format("the next {} steps", survey.outputs);
-  if (survey.classes) return fmt::format("{} classes", survey.outputs);
-  return fmt::format("{} {}{}", survey.outputs, survey.multi_label ? "label" : "real target",
-                     survey.outputs == 1 ? "" : "s");
+    return outputs == 1 ? "the next step" : fmt::format("the next {} steps", outputs);
+  if (survey.classes) return fmt::format("{} classes", outputs);
+  return fmt::format("{} {}{}", outputs, survey.multi_label ? "label" : "real target",
+                     outputs == 1 ? "" : "s");
 }
 
 Recipe RecipeFor(const Survey& survey, const InitOptions& options,
@@ -169,21 +183,12 @@ Recipe RecipeFor(const Survey& survey, const InitOptions& options,
   Require((options.mean.empty() && options.deviation.empty()) ||
               (!options.from.empty() && encoder == nullptr && survey.images()),
           "--mean and --std are for an imported net of pictures in --from");
-  Recipe recipe;
-  if (!options.from.empty() && !published) {
-    recipe = init::FromModel(survey, options, encoder);
-  } else if (survey.masks()) {
-    recipe = init::ForMasks(survey, encoder);
-  } else {
-    recipe =
-        published ? init::FromEncoder(survey, *encoder, options.full) : init::FromScratch(survey);
-  }
-  if (published && survey.keeps_head) {
-    init::KeepHead(*encoder, recipe);
-  } else if (survey.columns > 0 && !survey.masks() &&
-             (encoder != nullptr || survey.image_files())) {
+  if (survey.masks() && (options.from.empty() || published)) return init::ForMasks(survey, encoder);
+  Recipe recipe = published ? init::FromEncoder(survey, *encoder, options.full)
+                            : (options.from.empty() ? init::FromScratch(survey)
+                                                    : init::FromModel(survey, options, encoder));
+  if (survey.columns > 0 && (encoder != nullptr || survey.image_files()))
     init::JoinColumns(survey, recipe);
-  }
   return recipe;
 }
 
@@ -224,13 +229,12 @@ NewJob Compose(const InitOptions& options) {
   }
   Require(!options.full || encoder,
           "--full is for a published model in --from; any other is trained in full");
-  Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
+  const Survey survey = init::SurveyData(options, encoder ? &*encoder : nullptr);
   Recipe recipe = RecipeFor(survey, options, encoder ? &*encoder : nullptr);
   NewJob job{.findings = DescribeSamples(survey, recipe)};
   std::ranges::copy(survey.findings, std::back_inserter(job.findings));
   if (std::string trial = init::TryAugmentation(survey, recipe); !trial.empty())
     job.findings.push_back(std::move(trial));
-  if (survey.keeps_head) init::LeaveLabelsToModel(survey);
   job.findings.push_back(fmt::format("the job trains {} for {}, over {} epochs", recipe.summary,
                                      TaskOf(survey), recipe.epochs));
   if (NeedsRefit(survey, options.threshold))
@@ -247,7 +251,9 @@ NewJob Compose(const InitOptions& options) {
 /// A run's refit has seen the rows that a new job would validate on, and its best model has not.
 InitOptions FromValidatedModel(InitOptions options) {
   if (!options.from.empty())
-    options.from = BestBesideRefit(options.from / kModelFileName).value_or(options.from);
+    options.from =
+        BestBesideRefit(io::IsFolder(options.from) ? options.from / kModelFileName : options.from)
+            .value_or(options.from);
   return options;
 }
 

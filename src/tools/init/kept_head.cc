@@ -5,25 +5,37 @@
 #include <set>
 
 #include "config/queries.h"
+#include "core/text.h"
 #include "data/format.h"
 #include "data/table/names.h"
+#include "data/table/typed_table.h"
+#include "io/table/cell_text.h"
 #include "models/family.h"
 #include "tools/init/recipe.h"
 
 namespace singa::init {
 namespace {
 
-/// Returns whether the net ends as a job of init's would, in a layer that such a loss reads.
-bool EndsIn(const NetProto& net, LayerType loss) {
-  const auto found = std::ranges::find(net.layer(), loss, &LayerProto::type);
-  if (found == net.layer().end() || std::any_of(found, net.layer().end(), IsNeuronOrBlock))
-    return false;
-  const auto last = std::find_if(net.layer().rbegin(), net.layer().rend(), IsNeuronOrBlock);
-  return last != net.layer().rend() &&
-         (found->srclayers().empty() || found->srclayers(0) == last->name());
+bool IsLossLayer(const LayerProto& layer) {
+  return !IsBlock(layer) && KindOf(layer).traits.role == LayerRole::kLoss;
 }
 
-int64_t OutputsOf(const NetProto& net) {
+/// A new job has one input of samples and labels, and at most an encoder right behind it.
+bool FitsNewJob(const NetProto& net, const LayerProto& input) {
+  const auto reads_field = [&](const LayerProto& layer) {
+    return IsLossLayer(layer) &&
+           std::ranges::any_of(layer.srclayers(), [&](const std::string& source) {
+             return source.starts_with(input.name() + ":");
+           });
+  };
+  const LayerProto* const encoder = FindPretrained(net);
+  return std::ranges::none_of(net.layer(), reads_field) &&
+         (encoder == nullptr || (encoder->name() == models::kModelBlock &&
+                                 encoder == &*std::ranges::find_if(net.layer(), IsNeuronOrBlock)));
+}
+
+int64_t OutputsOf(const NetProto& net, const LayerProto& input) {
+  if (!input.store_conf().class_name().empty()) return input.store_conf().class_name_size();
   int64_t outputs = 0;
   for (const LayerSpec& spec : ExpandIfSound(net, NetPhase::kPredict)) {
     if (spec.proto.has_innerproduct_conf()) outputs = spec.proto.innerproduct_conf().num_output();
@@ -32,21 +44,25 @@ int64_t OutputsOf(const NetProto& net) {
   return outputs;
 }
 
+/// Returns the model's classes that the data lacks, or nothing unless the two are the same task.
 /// Rare classes come and go with a sample, whereas a small selection is a task of its own.
-bool AreMostOf(int64_t some, int64_t all) { return some <= all && 3 * some > 2 * all; }
-
-bool HasMostClasses(const StoreProto& known, int64_t outputs, const Survey& survey) {
+std::optional<std::vector<std::string>> MissingClasses(const StoreProto& known,
+                                                       const Survey& survey) {
   const auto& written = survey.inputs.front().store_conf().class_name();
   const auto& names = written.empty() ? survey.training_data.store_conf().class_name() : written;
-  if (names.empty() || known.class_name().empty()) {
-    return names.empty() && known.class_name().empty() &&
-           (survey.classes ? AreMostOf(survey.outputs, outputs) : survey.outputs == outputs);
-  }
+  if (names.empty() != known.class_name().empty()) return std::nullopt;
   const data::NameIndex index(known.class_name());
-  std::set<std::optional<int>> found;
-  for (const std::string& name : names) found.insert(index.Find(name));
-  return !found.contains(std::nullopt) && std::ssize(found) == names.size() &&
-         AreMostOf(names.size(), known.class_name_size());
+  std::set<int> found;
+  for (const std::string& name : names) {
+    const std::optional<int> number = index.Find(name);
+    if (!number || !found.insert(*number).second) return std::nullopt;
+  }
+  std::vector<std::string> missing;
+  for (int i = 0; i < known.class_name_size(); ++i) {
+    if (!found.contains(i)) missing.push_back(known.class_name(i));
+  }
+  if (!missing.empty() && found.size() <= 2 * missing.size()) return std::nullopt;
+  return missing;
 }
 
 /// A head keeps its targets' scaling, so one for dollars is no start for cents.
@@ -62,10 +78,14 @@ bool HaveLikeScales(const LayerProto& known, const Survey& survey) {
       });
 }
 
-std::set<std::string> ColumnsOf(const LayerProto& input) {
-  std::set<std::string> names;
-  for (const ColumnProto& column : input.table_conf().feature()) names.insert(column.name());
-  return names;
+bool HasSameTargets(const LayerProto& known, const Survey& survey) {
+  const LayerProto& own = survey.inputs.front();
+  const auto& targets = known.table_conf().target();
+  const bool same_names =
+      std::ranges::equal(targets, own.table_conf().target(), {}, io::HeaderKey, io::HeaderKey);
+  if (survey.loss() == kMSELoss) return same_names && HaveLikeScales(known, survey);
+  return (same_names || targets.empty()) &&
+         std::ranges::equal(known.mask_conf().value(), own.mask_conf().value());
 }
 
 bool HasTensorsOf(const io::TensorFile& file, const LayerProto& layer) {
@@ -76,52 +96,47 @@ bool HasTensorsOf(const io::TensorFile& file, const LayerProto& layer) {
 
 }  // namespace
 
-bool SuitsEarlierHead(const Survey& survey) {
+void SurveyEarlierHead(Survey& survey) {
   const NetProto& net = survey.earlier.neuralnet();
-  const LayerProto* const known = TrainingInputFor(net, "data");
-  if (known == nullptr || !EndsIn(net, survey.loss())) return false;
-  if (const LayerProto* const block = FindPretrained(net);
-      block != nullptr && (block->name() != models::kModelBlock ||
-                           block != &*std::ranges::find_if(net.layer(), IsNeuronOrBlock)))
-    return false;
-  const LayerProto& own = survey.inputs.front();
+  const LayerProto* const known = survey.earlier_input();
+  if (known == nullptr || std::ranges::count(net.layer(), survey.loss(), &LayerProto::type) == 0 ||
+      !FitsNewJob(net, *known) || !HasSameTargets(*known, survey))
+    return;
   // A table's own net goes on reading its columns, but an encoder is joined with those of the data.
   if ((!data::IsTable(*known) || data::TokenizesTable(*known)) &&
-      ColumnsOf(*known) != ColumnsOf(survey.training_data))
-    return false;
-  const bool same_targets =
-      std::ranges::equal(known->table_conf().target(), own.table_conf().target());
-  if (survey.loss() == kMSELoss)
-    return same_targets && OutputsOf(net) == survey.outputs && HaveLikeScales(*known, survey);
-  return (same_targets || known->table_conf().target().empty()) &&
-         std::ranges::equal(known->mask_conf().value(), own.mask_conf().value()) &&
-         HasMostClasses(known->store_conf(), OutputsOf(net), survey);
+      !data::HaveSameFeatures(known->table_conf(), survey.training_data.table_conf()))
+    return;
+  const std::optional<std::vector<std::string>> missing =
+      MissingClasses(known->store_conf(), survey);
+  if (!missing || survey.outputs + std::ssize(*missing) != OutputsOf(net, *known)) return;
+  survey.kept_outputs = OutputsOf(net, *known);
+  if (missing->empty()) return;
+  survey.findings.push_back(
+      fmt::format("the data has no sample of {}, which the model will therefore learn to predict "
+                  "less often; add some to keep that from happening",
+                  ListSome(*missing)));
 }
 
-void KeepHead(const StartingEncoder& encoder, Recipe& recipe) {
-  recipe.layers.resize(1);
-  recipe.layers.front().mutable_pretrained_conf()->clear_first_token();  // It has its own pooling.
-  recipe.weights.clear_fresh();
-  for (LayerProto layer : encoder.job.neuralnet().layer()) {
-    if (!IsNeuronOrBlock(layer) || layer.name() == models::kModelBlock) continue;
-    layer.clear_frozen();
+void KeepHead(const JobProto& model, const io::TensorFile& file, Recipe& recipe) {
+  LayerProto* head = nullptr;
+  recipe.layers.reserve(recipe.layers.size() + model.neuralnet().layer_size());
+  for (const LayerProto& own : model.neuralnet().layer()) {
+    if (&own == FindPretrained(model.neuralnet()) || !(IsNeuronOrBlock(own) || IsLossLayer(own)))
+      continue;
+    LayerProto& layer = recipe.layers.emplace_back(own);
     layer.clear_lr_scale();
-    if (recipe.lora && HasTensorsOf(encoder.file, layer))
-      recipe.lora->add_train_fully(layer.name() + ".*");
-    recipe.layers.push_back(std::move(layer));
+    if (!HasTensorsOf(file, layer)) continue;
+    head = &layer;
+    if (recipe.lora) recipe.lora->add_train_fully(layer.name() + ".*");
   }
-  const TableProto& columns = TrainingInputFor(encoder.job.neuralnet(), "data")->table_conf();
-  if (columns.feature().empty()) return;
-  *recipe.input.mutable_table_conf()->mutable_feature() = columns.feature();
-  recipe.input.mutable_table_conf()->set_embedded(columns.embedded());
+  if (head != nullptr) head->clear_frozen();
 }
 
-void LeaveLabelsToModel(Survey& survey) {
-  survey.outputs = OutputsOf(survey.earlier.neuralnet());
-  for (LayerProto& input : survey.inputs) {
-    input.mutable_store_conf()->clear_class_name();
-    input.mutable_store_conf()->clear_target_scale();
-  }
+void LeaveLabelsToModel(const LayerProto& known, LayerProto& input) {
+  input.mutable_store_conf()->clear_class_name();
+  input.mutable_store_conf()->clear_target_scale();
+  if (!known.table_conf().target().empty() && !input.table_conf().target().empty())
+    *input.mutable_table_conf()->mutable_target() = known.table_conf().target();
 }
 
 }  // namespace singa::init

@@ -9,7 +9,7 @@
 
 namespace singa::init {
 
-/// A net without its inputs and its loss, and how to train it.
+/// A net without its inputs, and how to train it. It has losses only if it keeps a model's head.
 struct Recipe {
   std::string summary;  ///< As in "a small convolutional net".
   std::vector<LayerProto> layers;
@@ -40,12 +40,12 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
 /// Replaces the inner product or the convolution that the recipe's layers end in, or else adds a
 /// head to them. `net` has them, with their shapes. Throws InputError.
 void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Recipe& recipe);
-/// Whether the survey's labels are those that its earlier model has been trained to predict.
-bool SuitsEarlierHead(const Survey& survey);
-/// Replaces the new layers behind the recipe's encoder with those that its model has there.
-void KeepHead(const StartingEncoder& encoder, Recipe& recipe);
-/// Gives the survey that model's outputs, and has a run inherit its classes and targets' scaling.
-void LeaveLabelsToModel(Survey& survey);
+/// Sets the survey's kept_outputs, if its labels are those that its earlier model predicts.
+void SurveyEarlierHead(Survey& survey);
+/// Adds the layers and the losses of such a model, except for its encoder, to the recipe's.
+void KeepHead(const JobProto& model, const io::TensorFile& file, Recipe& recipe);
+/// Has an input leave its classes and its targets' scaling to `known`, which is that model's.
+void LeaveLabelsToModel(const LayerProto& known, LayerProto& input);
 /// Returns nothing unless the model is a graph of token ids that has come with its tokenizer.
 std::optional<StartingEncoder> FindImportedTextEncoder(const std::filesystem::path& path,
                                                        io::TensorFile file, JobProto job);

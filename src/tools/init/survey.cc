@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "config/queries.h"
@@ -24,6 +23,7 @@
 #include "tools/init/label_survey.h"
 #include "tools/init/recipe.h"
 #include "tools/init/table/table_survey.h"
+#include "tools/init/validation_survey.h"
 #include "weights/model_file.h"
 #include "weights/read_model.h"
 
@@ -237,66 +237,6 @@ std::vector<std::string> SurveyOthers(DataCatalog& catalog, std::vector<LayerPro
   return findings;
 }
 
-/// Gives the first input a validation_fraction, unless another input validates. Returns what is
-/// left to train on.
-std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::Dataset>& dataset,
-                                             bool pretrained, Survey& survey) {
-  constexpr int64_t kFewSamples = 2000;
-  constexpr int64_t kEnoughToSpare = 8000;
-  constexpr int64_t kEnoughMasks = 200;
-  constexpr int64_t kManySamples = 100000;
-  if (survey.has_validation_input()) return dataset;
-  const int64_t size = dataset->info().size;
-  double fraction = size < kFewSamples ? 0.2 : (size < kManySamples ? 0.1 : 0.02);
-  // Fine-tuning is short, and has few models to choose among.
-  if (pretrained && size >= kEnoughToSpare) fraction /= 2;
-  if (survey.masks() && size >= kEnoughMasks) fraction /= 2;  // Each has many labels.
-  try {
-    ValidationSplitProto split;
-    std::shared_ptr<const data::Dataset> trained = data::PartOf(dataset, fraction, split, false);
-    survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-    return trained;
-  } catch (const FieldError&) {
-    if (dataset->info().split_keys) throw;  // Any other split would leak.
-    survey.validates = false;
-    survey.findings.emplace_back(
-        "the job does not validate, as the data has no different sample to spare; test the model "
-        "on other data");
-    return dataset;
-  }
-}
-
-/// A split by time that init has chosen itself must leave something to learn and to score.
-void RequireClassesOnBothSides(const data::Dataset& whole, const data::Dataset& trained,
-                               const std::string& time) {
-  std::map<float, int64_t> held;
-  for (const float label : whole.info().labels.values) ++held[label];
-  const std::vector<float>& labels = trained.info().labels.values;
-  for (const float label : labels) --held[label];
-  const auto validated = std::ranges::count_if(held, [](const auto& each) { return each.second; });
-  Require(
-      validated > 1 && std::ranges::count(labels, labels.front()) < std::ssize(labels),
-      "{0}: the classes change with \"{1}\", and the {2} rows have only one of them; say --time "
-      "\"{1}\" to validate on the latest rows all the same, or --time none if the model need not "
-      "predict later rows",
-      whole.info().source, time, validated > 1 ? "earlier" : "latest");
-}
-
-/// A forecast's windows overlap, so some are on neither side of its split.
-void DescribeGap(const data::Dataset& whole, Survey& survey) {
-  const double fraction = survey.inputs.front().store_conf().validation_fraction();
-  if (!survey.forecasts() || fraction == 0) return;
-  ValidationSplitProto split;
-  const std::vector<bool> side = data::SideOf(whole, fraction, split, true);
-  const int64_t held = std::count(side.begin(), side.end(), true);
-  const int64_t gap = whole.info().size - survey.samples - held;
-  if (gap > 0)
-    survey.findings.push_back(
-        fmt::format("the latest {} samples validate, and the {} before them are left out, as their "
-                    "labels reach into that period",
-                    held, gap));
-}
-
 /// It is empty if there is no model to start from, or none that can be read.
 JobProto JobOfModel(const io::Path& from, const StartingEncoder* encoder) {
   if (encoder != nullptr) return encoder->job;
@@ -304,19 +244,21 @@ JobProto JobOfModel(const io::Path& from, const StartingEncoder* encoder) {
   return IfReadable([&] { return DescribeModel(ModelPathIn(from)); }).value_or(JobProto());
 }
 
-std::optional<TableProto> TableOf(const JobProto& model) {
-  const LayerProto* const input = TrainingInputFor(model.neuralnet(), "data");
-  if (input == nullptr || input->table_conf().target().empty()) return std::nullopt;
-  return input->table_conf();
+}  // namespace
+
+const LayerProto* Survey::earlier_input() const {
+  return TrainingInputFor(earlier.neuralnet(), "data");
 }
 
-}  // namespace
+const TableProto* Survey::earlier_table() const {
+  const LayerProto* const input = earlier_input();
+  return input != nullptr && !input->table_conf().target().empty() ? &input->table_conf() : nullptr;
+}
 
 Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
   Survey survey = FindInputs(options, tokenizes);
   survey.earlier = JobOfModel(options.from, encoder);
-  survey.earlier_table = TableOf(survey.earlier);
   DataCatalog catalog;
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
@@ -345,6 +287,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
+  NoteRepeatedSamples(options.from, catalog, survey);
   const std::shared_ptr<const data::Dataset> trained = HoldOut(dataset, encoder != nullptr, survey);
   survey.source = info.source;
   survey.all_samples = info.size;
@@ -359,7 +302,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   data::FitPixelFormat(*dataset, survey.training_data);
   if (probe.type() != kTableInput && !survey.classes && !survey.multi_label && !survey.masks())
     ScaleTargets(trained->info().labels, survey.inputs.front());
-  survey.keeps_head = SuitsEarlierHead(survey);
+  SurveyEarlierHead(survey);
   for (LayerProto& input : survey.inputs) input.clear_text_conf();  // The model gives it.
   std::ranges::copy(data::Describe(*dataset, survey.inputs.front().store_conf()),
                     std::back_inserter(survey.findings));

@@ -33,9 +33,8 @@ struct Survey {
   std::vector<std::string> findings = {};
   LayerProto training_data = {};  ///< The first input, as its data completes it.
   JobProto earlier = {};          ///< That of the model to start from. It is empty without one.
-  /// Its table, if it has been trained on one.
-  std::optional<TableProto> earlier_table = {};
-  bool keeps_head = false;  ///< Whether it already predicts these labels.
+  /// Those of that model, if it already predicts these labels. It may have more classes.
+  std::optional<int64_t> kept_outputs = {};
 
   /// What the files of pictures have.
   struct Pictures {
@@ -51,6 +50,10 @@ struct Survey {
       return std::ranges::count(input.include(), kVal) > 0;
     });
   }
+  /// Null without a model to start from.
+  const LayerProto* earlier_input() const;
+  /// The same, but also null unless that model has been trained on a table.
+  const TableProto* earlier_table() const;
   bool masks() const { return inputs.front().has_mask_conf(); }
   LayerType loss() const {
     if (masks()) return kPixelSoftmaxLoss;

@@ -95,11 +95,16 @@ void StartFromEncoder(const Survey& survey, const StartingEncoder& encoder, Reci
       data::WrittenShape(TrainingInputFor(encoder.job.neuralnet(), "data")->store_conf());
   SetShape(recipe.input, {own[0], survey.shape[1], survey.shape[2]});
   AdaptToPictures(survey, recipe);
-  recipe.summary = (survey.keeps_head ? "the U-Net of " : "a U-Net on ") + encoder.path;
-  recipe.layers = ParseLayers(DecoderOn(survey, encoder.family));
-  for (const LayerProto& layer : recipe.layers) {
-    if (!layer.layer().empty() || layer.type() == kConvolution)
-      recipe.weights.add_fresh(layer.name() + ".*");
+  recipe.summary =
+      (survey.kept_outputs ? "the model's own U-Net on " : "a U-Net on ") + encoder.path;
+  if (survey.kept_outputs) {
+    KeepHead(encoder.job, encoder.file, recipe);
+  } else {
+    recipe.layers = ParseLayers(DecoderOn(survey, encoder.family));
+    for (const LayerProto& layer : recipe.layers) {
+      if (!layer.layer().empty() || layer.type() == kConvolution)
+        recipe.weights.add_fresh(layer.name() + ".*");
+    }
   }
   LayerProto block;
   block.set_name(models::kModelBlock);

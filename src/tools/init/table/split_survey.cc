@@ -193,8 +193,8 @@ void SurveySplit(data::TypedTable& table, std::span<const std::string> columns,
   if (conf.has_group() || conf.has_time() || survey.has_validation_input()) return;
   const bool may_group = options.group.empty();
   const bool may_order = options.time.empty();
-  if (survey.earlier_table) {
-    if (may_group && may_order) TakeSplitOf(*survey.earlier_table, table.cells(), survey);
+  if (const TableProto* const earlier = survey.earlier_table()) {
+    if (may_group && may_order) TakeSplitOf(*earlier, table.cells(), survey);
     return;
   }
   // What the net does not see still relates the rows.

@@ -92,6 +92,11 @@ Recipe OnColumns(const Survey& survey) {
 void JoinColumns(const Survey& survey, Recipe& recipe) {
   const TableProto& fit = survey.training_data.table_conf();
   KeepEncoding(survey, recipe);
+  if (survey.kept_outputs) {
+    *recipe.input.mutable_table_conf()->mutable_feature() =
+        survey.earlier_input()->table_conf().feature();
+    return;
+  }
   const LayerProto head = recipe.layers.back();
   recipe.layers.pop_back();
   for (LayerProto& layer : ParseLayers(fmt::format(

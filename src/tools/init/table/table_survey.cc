@@ -9,6 +9,7 @@
 #include "data/table/text_table.h"
 #include "data/text/words.h"
 #include "io/formats/delimited_text.h"
+#include "io/table/cell_text.h"
 
 namespace singa::init {
 namespace {
@@ -61,6 +62,14 @@ void SpellRoles(const io::Table& table, TableProto& conf) {
   IgnoreGroup(conf);
 }
 
+/// The same targets keep their places among a model's outputs.
+void OrderTargetsAs(const TableProto& earlier, TableProto& conf) {
+  const data::ColumnNames own = conf.target();
+  if (!std::ranges::is_permutation(own, earlier.target(), {}, io::HeaderKey, io::HeaderKey)) return;
+  for (int i = 0; i < own.size(); ++i)
+    conf.set_target(i, *std::ranges::find(own, io::HeaderKey(earlier.target(i)), io::HeaderKey));
+}
+
 std::vector<std::string> ColumnsWithoutRole(std::span<const std::string> all,
                                             const TableProto& conf) {
   std::vector<std::string> names(all.begin(), all.end());
@@ -100,8 +109,11 @@ void IgnoreCopiesOfTargets(data::TypedTable& table, std::span<const std::string>
   if (table.rows() < kFewestRows && !survey.image_files() && conf.text().empty()) return;
   std::vector<std::string> copies;
   for (const std::string& name : names) {
-    const bool read = survey.earlier_table && std::ranges::count(survey.earlier_table->feature(),
-                                                                 name, &ColumnProto::name) > 0;
+    const bool read = survey.earlier_table() != nullptr &&
+                      std::ranges::count(survey.earlier_table()->feature(), io::HeaderKey(name),
+                                         [](const ColumnProto& column) {
+                                           return io::HeaderKey(column.name());
+                                         }) > 0;
     if (!read && !data::Lists(conf.categorical(), name) &&
         std::ranges::any_of(targets, [&](const std::string& target) {
           return RepeatsTarget(table[name], table[target], conf);
@@ -151,6 +163,7 @@ data::TypedTable SurveyTable(const InitOptions& options, Survey& survey) {
   Require(!conf.target().empty(), "{}: name the column to predict with --target; it has {}",
           table.source(), ListSome(cells.names(), 30));
   SpellRoles(cells, conf);
+  if (const TableProto* const earlier = survey.earlier_table()) OrderTargetsAs(*earlier, conf);
   if (options.targets.empty())
     survey.findings.push_back(fmt::format("\"{}\" is taken for the target", conf.target(0)));
   const std::vector<std::string> targets(conf.target().begin(), conf.target().end());

@@ -41,7 +41,11 @@ Task TaskOfNumbers(const data::Column& column, const ColumnProfile& profile, boo
 void SurveyNumbers(const data::TypedTable& table, const data::Column& column, Survey& survey) {
   TableProto& conf = *survey.inputs.front().mutable_table_conf();
   const ColumnProfile profile(column, kMostCodes);
-  const Task task = TaskOfNumbers(column, profile, !conf.text().empty());
+  Task task = TaskOfNumbers(column, profile, !conf.text().empty());
+  if (const TableProto* const earlier = survey.earlier_table();
+      earlier != nullptr && data::Lists(earlier->target(), column.name) && profile.whole &&
+      !earlier->has_forecast())
+    task = earlier->target_scale().empty() ? Task::kClasses : Task::kRegression;
   Require(task != Task::kInDoubt,
           "{}: \"{}\" has {} different whole numbers from {} to {}, which could be classes or "
           "quantities; say --task classes or --task regression",
