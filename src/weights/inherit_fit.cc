@@ -12,6 +12,7 @@
 #include "data/format.h"
 #include "data/image/pixel_format.h"
 #include "data/scaling.h"
+#include "data/table/row_layout.h"
 #include "data/table/typed_table.h"
 #include "io/table/cell_text.h"
 #include "train/checkpoint.h"
@@ -104,8 +105,10 @@ class Inheritance {
     const auto multiplies = [](const LayerSpec& spec) {
       return BuiltinKindOf(spec.proto).multiplies;
     };
-    const auto columns = std::ranges::find(specs, kColumnEmbedding,
-                                           [](const LayerSpec& spec) { return spec.proto.type(); });
+    const auto columns = std::ranges::find_if(specs, [](const LayerSpec& spec) {
+      return !spec.proto.srclayers().empty() &&
+             spec.proto.srclayers(0).ends_with(std::string(":") + data::kColumnsField);
+    });
     if (const auto reader = std::find_if(columns, specs.end(), multiplies); reader != specs.end())
       keeps_columns_ = !rules.IsFresh(ParamNameOf(reader->proto, 0, "weight"));
     std::erase_if(specs, std::not_fn(multiplies));
