@@ -50,12 +50,18 @@ class RunCoordinator {
     if (!checkpoint) {
       if (options.existing != ExistingRun::kResume || !ResumeOld()) LoadFirstWeights();
       if (HasFirstWeights(job.proto())) MarkAsFineTuned(model_);
+      TrainedSamples trained = TrainedSamples::BeforeRunOf(job);
+      for (const auto& net : {training.validation_net, training.test_net}) {
+        if (net) trained.RequireNoneHeldOut(job, *net);
+      }
+      StoreSamples(std::move(trained));
       return;
     }
     Resume(*checkpoint, folder_.checkpoints().PathOf(checkpoint->position.step), model_, training,
            options.on_notice);
     resumed_ = true;
     if (IsFineTuned(checkpoint->model)) MarkAsFineTuned(model_);
+    StoreSamples(TrainedSamples(checkpoint->model));
     const JobProto saved = JobOf(checkpoint->model, "the checkpoint");
     if (JobProto stored = JobOf(model_, "the model"); KeepOrigin(saved, stored)) {
       SetJob(stored, model_);
@@ -124,9 +130,14 @@ class RunCoordinator {
       if (net) StoreDataDigest(*net, model);
     }
     StoreValidationDigest(model);
-    StoreTrainedSamples(*training_.train_net, model);
     StoreImageDepth(*training_.train_net, model);
     return model;
+  }
+
+  /// The model has been trained on those, and on this run's.
+  void StoreSamples(TrainedSamples earlier) {
+    earlier.Add(*training_.train_net);
+    earlier.StoreIn(model_);
   }
 
   void TryUserLayers() const {

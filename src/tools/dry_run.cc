@@ -12,6 +12,7 @@
 #include "net/net_setup.h"
 #include "net/partition/choose_splits.h"
 #include "net/partition/footprint.h"
+#include "weights/trained_samples.h"
 
 namespace singa {
 
@@ -109,6 +110,7 @@ int64_t DryRun::CheckEvaluation(NetPhase phase) const {
       const auto shapes = std::make_shared<const ShapeOnlyNet>(net, OptionsOf(phase),
                                                                shapes_->net().setup().params);
       if (!plan_->by_samples()) ChooseSplits(net, shapes, topology().workers, basis_, plan_.get());
+      TrainedSamples::BeforeRunOf(job_).RequireNoneHeldOut(job_, shapes->net());
       return shapes->net().num_samples();
     });
   });

@@ -80,16 +80,12 @@ class Inheritance {
       // One of several inputs has a counterpart only by its name.
       if (known->name() != heir.name() && TrainingInputFor(net, "") == nullptr) continue;
       WithinLayer(fmt::format("neuralnet.layer[{}]", i), heir.name(), [&] {
-        const BaseModel base{model_, source_, resuming_, keeps_head_};
-        InheritSplit(base, *known, heir);
+        InheritSplit({model_, source_, resuming_, keeps_head_}, *known, heir);
         if (keeps_head_) TakeLabels(*known, heir);
-        if (keeps_stem_ && known->type() == heir.type())
-          data::TakeFields(known->store_conf(), *heir.mutable_store_conf());
         if (keeps_stem_ && keeps_columns_) TakeColumns(known->table_conf(), heir);
+        if (keeps_stem_ && known->type() == heir.type()) TakeFields(*known, heir);
         if (keeps_stem_ && data::HasScaling(heir) && data::HasScaling(*known))
           TakeScaling(*known, heir);
-        if (!net.layer(i).store_conf().has_validation_split())
-          RequireUntrainedRows(base, *known, heir);
       });
       catalog_.InheritFit(heir);
     }
@@ -176,6 +172,16 @@ class Inheritance {
     forecast.clear_horizon();
     forecast.MergeFrom(conf.forecast());
     *conf.mutable_forecast() = std::move(forecast);
+  }
+
+  /// The field of the columns is only the model's if the columns are.
+  static void TakeFields(const LayerProto& known, LayerProto& heir) {
+    StoreProto fit = known.store_conf();
+    const auto columns = std::ranges::find(fit.field(), data::kColumnsField, &FieldProto::name);
+    if (columns != fit.field().end() && !known.table_conf().feature().empty() &&
+        heir.table_conf().feature().empty())
+      fit.mutable_field()->erase(columns);
+    data::TakeFields(fit, *heir.mutable_store_conf());
   }
 
   /// Whether the job's mean or std is the model's, or is left to it.

@@ -6,12 +6,9 @@
 #include "config/queries.h"
 #include "data/format.h"
 #include "data/hold_out.h"
-#include "data/table/typed_table.h"
 #include "data/text/chat/text_rows.h"
-#include "io/table/cell_text.h"
 #include "weights/data_digest.h"
 #include "weights/model_file.h"
-#include "weights/trained_samples.h"
 
 namespace singa {
 namespace {
@@ -116,35 +113,6 @@ void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& he
   } else if (!base.resuming && ReadModelInfo(base.file, base.source).step > 0) {
     data::IsText(heir) ? WitnessFormat1Text(known, heir) : PinFormat1Split(base, known, heir);
   }
-}
-
-void RequireUntrainedRows(const BaseModel& base, const LayerProto& known, const LayerProto& heir) {
-  const TableProto& before = known.table_conf();
-  const auto splits_alike = [&](const TableProto& own) {
-    return io::HeaderKey(own.group()) == io::HeaderKey(before.group()) &&
-           io::HeaderKey(own.time()) == io::HeaderKey(before.time()) &&
-           own.embedded() == before.embedded() && data::HaveSameFeatures(own, before);
-  };
-  if (base.resuming || heir.store_conf().validation_fraction() == 0 ||
-      splits_alike(heir.table_conf()))
-    return;
-  const auto repeats = IfReadable([&] {
-    DataCatalog trial;
-    ProvideTokenizer(base.file, trial);
-    const DatasetPtr held = trial.Open(heir, DataCatalog::Purpose::kValidation);
-    // Only the data shows the columns of an input that fits them anew.
-    return !splits_alike(trial.Fitted(heir).table_conf()) &&
-           RepeatsTrainedSamples(*held, base.file);
-  });
-  const std::string& column = before.has_time() ? before.time() : before.group();
-  RequireField(
-      repeats != true, kFractionField,
-      "it would hold out samples that {} has been trained on, as that was split {}; split the data "
-      "in the same way, "
-      "or validate on other data, or accept scores that are too good by writing validation_split "
-      "{{}} in store_conf",
-      base.source,
-      column.empty() ? "by the content of the columns that it reads" : "by \"" + column + "\"");
 }
 
 void RequireUntrainedText(const JobProto& job, const BaseModel& base) {

@@ -24,10 +24,6 @@ struct BaseModel {
 /// writes its own. Throws FieldError within the layer if its fraction would leak.
 void InheritSplit(const BaseModel& base, const LayerProto& known, LayerProto& heir);
 
-/// The model's split is no guard for an input that holds out other groups or times, or reads other
-/// columns. Throws FieldError within the layer if that would validate on trained samples.
-void RequireUntrainedRows(const BaseModel& base, const LayerProto& known, const LayerProto& heir);
-
 /// A text holds out its end, so a larger fraction of the same text reaches into what was trained
 /// on. Throws FieldError within the job for that.
 void RequireUntrainedText(const JobProto& job, const BaseModel& base);

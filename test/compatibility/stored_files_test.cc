@@ -10,6 +10,7 @@
 
 #include "io/checksum.h"
 #include "io/formats/safetensors.h"
+#include "support/arrays.h"
 #include "support/assertions.h"
 #include "support/command.h"
 
@@ -153,6 +154,20 @@ TEST_F(Format1, ACopyUnderAnotherNameIsSplitAsTheOriginalWas) {
   ExpectValidation("runs/split", 6, 0.6747366);
   EXPECT_TRUE(Says(Singa(command + " --set layer.data.store_conf.validation_fraction=0.5").err,
                    {"error: ", "trained on; keep its 0.25"}));
+}
+
+TEST_F(Format1, InitKeepsTheFractionOfASplitByPosition) {
+  std::vector<float> x(120);
+  std::vector<int64_t> y(60);
+  for (int i = 0; i < 60; ++i) {
+    y[i] = i % 2;
+    x[2 * i] = static_cast<float>(i) / 60;
+  }
+  WriteFile("new.npz",
+            Npz({{"x", Npy("<f4", "60, 2", Bytes(x))}, {"y", Npy("<i8", "60,", Bytes(y))}}));
+  EXPECT_TRUE(Says(Singa("init --data new.npz --from split.safetensors -o new.conf").out,
+                   {"its own head"}));
+  EXPECT_EQ(Singa("train new.conf").status, 0);
 }
 
 TEST_F(Format1, FineTuningRefusesToHoldOutOtherPositions) {

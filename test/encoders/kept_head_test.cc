@@ -12,13 +12,20 @@ namespace {
 
 class KeptHead : public TinyEncoders {
  protected:
+  /// Another text for each number, even to a tokenizer that knows few words and keeps only six.
+  static std::string Words(size_t number) {
+    std::string text = "the";
+    for (; number > 0; number /= 3) text += Strings{" the", " bee", " cat"}[number % 3];
+    return text;
+  }
+
   /// Each row has a note, a weight, one of those animals, and a price in that unit.
   static void WriteTable(const fs::path& path, const Strings& animals, double unit = 1) {
     std::string table = "note,weight,animal,price\n";
     for (size_t i = 0; i < 60; ++i) {
       const double weight = RandomUniform(animals.size(), i);
       const std::string& animal = animals[i % animals.size()];
-      table += fmt::format("the {0} walks back home {1},{2:.3f},{0},{3:.2f}\n", animal, i, weight,
+      table += fmt::format("{} walks back home,{:.3f},{},{:.2f}\n", Words(i), weight, animal,
                            unit * (20 + 10 * weight));
     }
     WriteFile(path, table);
@@ -157,17 +164,18 @@ TEST_F(KeptHead, AnEncoderIsJoinedAnewWithOtherColumnsButDoesNotValidateOnTheSam
   WriteTable("notes.csv", {"ant", "bee", "cat"});
   InitOptions options = AfterARun(
       {.data = "notes.csv", .targets = {"animal"}, .ignore = {"price"}, .from = "sentences"});
-  std::string other = ReadFile("notes.csv").replace(0, 11, "note,length");
-  for (size_t at = 0; (at = other.find("walks")) != std::string::npos;)
-    other.replace(at, 5, "flies");
+  std::string other = "note,length,width,animal,price\n";
+  for (int i = 0; i < 60; ++i)
+    other += fmt::format("{} flies,{}.5,{}.25,{},1\n", Words(i), i % 7, i % 11,
+                         i % 2 == 0 ? "bee" : "cat");
   WriteFile("new.csv", other);
   EXPECT_TRUE(GetsNewHead(options, "new.csv"));
   TrainBriefly("again", 2);
-  EXPECT_EQ(Model::Load("again").table_columns(), Strings{"length"});
+  EXPECT_EQ(Model::Load("again").table_columns(), (Strings{"length", "width"}));
 
   options.ignore.emplace_back("weight");
   EXPECT_TRUE(GetsNewHead(options, "notes.csv"));
-  EXPECT_TRUE(Refuses([&] { TrainBriefly("again", 2); }, {"has been trained on"}));
+  EXPECT_TRUE(Refuses([&] { TrainBriefly("again", 2); }, {"have been trained on"}));
 }
 
 TEST_F(KeptHead, ColumnsOfLabelsKeepTheirPlacesInAnyOrder) {
@@ -177,6 +185,22 @@ TEST_F(KeptHead, ColumnsOfLabelsKeepTheirPlacesInAnyOrder) {
   InitOptions options = AfterARun({.data = "labels.csv", .targets = {"a", "b", "c"}});
   options.targets = {"c", "a", "b"};
   ExpectSameModel(options, "labels.csv");
+}
+
+TEST_F(KeptHead, ItSaysWhetherAFewWholeNumbersAreClassesButNotWhetherManyAre) {
+  const auto write = [](const char* path, int values) {
+    std::string table = "x,grade\n";
+    for (int i = 0; i < 120; ++i)
+      table += fmt::format("{:.5f},{}\n", RandomUniform(values, i), 2 + i % values);
+    WriteFile(path, table);
+  };
+  write("few.csv", 3);
+  InitOptions options = AfterARun({.data = "few.csv", .targets = {"grade"}, .task = "classes"});
+  options.task = "";
+  ExpectSameModel(options, "few.csv");
+  write("many.csv", 100);
+  options.data = "many.csv";
+  EXPECT_TRUE(Says(Init(options), {"1 real target"}));
 }
 
 TEST_F(KeptHead, ItKeepsTheGoalOfItsThreshold) {

@@ -132,9 +132,9 @@ TEST_F(Leaks, ASplitOfAnotherKindIsRefusedOnlyForRowsThatWereTrainedOn) {
   InitAndTrain("t.csv --target y --group patient_id", 25);
   EXPECT_TRUE(Ended(go_on(""), 0));
   for (const char* options : {"--group none", "--time day --ignore patient_id"})
-    EXPECT_TRUE(Ended(go_on(options), 2, {"has been trained on", "split by \"patient_id\""}));
+    EXPECT_TRUE(Ended(go_on(options), 2, {"validate on samples", "have been trained on"}));
   save(1, false);
-  EXPECT_TRUE(Ended(go_on(""), 2, {"has been trained on"}));
+  EXPECT_TRUE(Ended(go_on(""), 2, {"have been trained on"}));
   Run("check t.conf --set layer.data.store_conf.validation_split.seed=1");
 
   fs::create_directory("parts");
@@ -144,6 +144,66 @@ TEST_F(Leaks, ASplitOfAnotherKindIsRefusedOnlyForRowsThatWereTrainedOn) {
   fs::copy("t.csv", "parts/train.csv");
   EXPECT_TRUE(Says(TryInit("parts --target y --from run").out,
                    {"val.csv has many samples that the model has been"}));
+}
+
+TEST_F(Leaks, NeitherALaterGenerationNorAFoldIsTestedOnTrainedRows) {
+  const auto save = [](int key) {
+    Save("t.csv", "patient_id,x,y", 600, [&](int i) {
+      return fmt::format("P{}-{},{:.6f},{:.3f}", key, i / 6, Noise(key, i), Noise(key + 1, i));
+    });
+  };
+  save(1);
+  InitAndTrain("t.csv --target y --group patient_id", 25);
+  Written("--from run");
+  EXPECT_TRUE(Ended(Singa("train t.conf -o folds --folds 2"), 2, {"test a fold on samples"}));
+
+  save(3);
+  Written("--from run --group none");
+  const std::string train = "train t.conf --set train_steps=4 --set warmup_steps=0 -o ";
+  Run(train + "folds --folds 2");
+  Run(train + "second --set checkpoint_freq=2");
+  Run(train + "second --set train_steps=6 --resume");
+  save(1);
+  Written("--from second");
+  EXPECT_TRUE(Ended(Singa(train + "third"), 2, {"validate on samples"}));
+}
+
+TEST_F(Leaks, NewRowsMayEqualTrainedOnesByChance) {
+  const auto save = [](const std::string& file, int key, int kinds) {
+    Save(file, "customer_id,a,b,y", 900, [&](int i) {
+      const auto kind = static_cast<int>(Noise(key, i) * kinds);
+      return fmt::format("C{}-{},a{},b{},{:.3f}", key, i / 3, kind % 30, kind / 30,
+                         Noise(key + 1, i));
+    });
+  };
+  for (const int kinds : {60, 900, 3000}) {
+    save("t.csv", 1, kinds);
+    InitAndTrain("t.csv --target y --group customer_id", 25);
+    save("t.csv", 3, kinds);
+    Written("--from run --group none");
+    Run("check t.conf");
+  }
+  save("t.csv", 1, 60);
+  Written("--group none --ignore customer_id");
+  Run("train t.conf -o whole --set train_steps=2 --set layer.data.store_conf.validation_fraction=0 "
+      "--set early_stop_patience=");
+  save("t.csv", 3, 60);
+  Written("--from whole --ignore customer_id");
+  Run("check t.conf");
+}
+
+TEST_F(Leaks, AnotherTableOfTheSamePeriodHasNoLaterRows) {
+  const auto save = [](int key, int rows) {
+    Save("t.csv", "day,x,y", rows, [&](int i) {
+      return fmt::format("{},{:.6f},{:.3f}", Day(i), Noise(key, i), Noise(key + 1, i));
+    });
+  };
+  save(1, 300);
+  InitAndTrain("t.csv --target y --time day", 25);
+  save(3, 200);
+  EXPECT_TRUE(Ended(TryInit("t.csv --target y --from run"), 2, {"later than", "--time none"}));
+  Written("--from run --time none");
+  Run("check t.conf");
 }
 
 TEST_F(Leaks, FewerOfAModelsRowsKeepItsSmallerFraction) {

@@ -44,15 +44,6 @@ bool Lists(const ColumnNames& names, const std::string& name) {
   return !names.empty() && std::ranges::count(names, io::HeaderKey(name), io::HeaderKey) > 0;
 }
 
-bool HaveSameFeatures(const TableProto& a, const TableProto& b) {
-  const auto keys = [](const TableProto& conf) {
-    std::set<std::string> all;
-    for (const ColumnProto& column : conf.feature()) all.insert(io::HeaderKey(column.name()));
-    return all;
-  };
-  return keys(a) == keys(b);
-}
-
 void ApplyTableOptions(const TableOptions& options, TableProto& conf) {
   if (options.decimal_mark)
     conf.set_decimal_mark(options.decimal_mark == TableOptions::DecimalMark::kPoint

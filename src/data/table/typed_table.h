@@ -17,9 +17,6 @@ using ColumnNames = google::protobuf::RepeatedPtrField<std::string>;
 /// Returns whether a list of columns in a job has that name, in any spelling.
 bool Lists(const ColumnNames& names, const std::string& name);
 
-/// Returns whether the two read the same columns as features, in any order and spelling.
-bool HaveSameFeatures(const TableProto& a, const TableProto& b);
-
 /// Writes the options that are set into `conf`.
 void ApplyTableOptions(const TableOptions& options, TableProto& conf);
 /// Returns what an input knows of its table's file.

@@ -8,6 +8,7 @@
 #include "data/user_data.h"
 #include "models/encoders/encoder_model.h"
 #include "models/family.h"
+#include "tools/init/kept_head.h"
 #include "tools/init/recipe.h"
 
 namespace singa::init {
@@ -113,12 +114,12 @@ void AddLayers(const Survey& survey, const StartingEncoder& encoder, const Plan&
   if (plan.trained == Trained::kHead) block.set_frozen(true);
   if (plan.first_lr_scale != 1) block.set_first_lr_scale(plan.first_lr_scale);
   if (encoder.family.reads_text()) {
-    if (!survey.kept_outputs) block.mutable_pretrained_conf()->set_first_token(true);
+    if (!survey.keeps_head()) block.mutable_pretrained_conf()->set_first_token(true);
     // They are most of a small model, and the data has few of their words.
     if (plan.trained == Trained::kAll && !full)
       block.mutable_pretrained_conf()->add_freeze("word_embeddings");
   }
-  if (survey.kept_outputs) return KeepHead(encoder.job, encoder.file, recipe);
+  if (survey.keeps_head()) return KeepHead(encoder.job, encoder.file, recipe);
 
   const auto head_scale = static_cast<float>(Readable(plan.head_rate / plan.rate));
   for (LayerProto& layer :
@@ -141,7 +142,7 @@ Recipe FromEncoder(const Survey& survey, const StartingEncoder& encoder, bool fu
   const bool frozen = plan.trained == Trained::kHead;
   Recipe recipe{
       .summary = fmt::format(
-          "{} head {} {}", survey.kept_outputs ? "the model's own" : "a new",
+          "{} head {} {}", survey.keeps_head() ? "the model's own" : "a new",
           frozen ? "on the frozen"
                  : (plan.trained == Trained::kAll ? "and all of" : "and LoRA adapters on"),
           encoder.path),

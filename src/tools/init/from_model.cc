@@ -12,6 +12,7 @@
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/preprocessing.h"
 #include "onnx/conversion.h"
+#include "tools/init/kept_head.h"
 #include "tools/init/recipe.h"
 #include "weights/inherit_split.h"
 #include "weights/model_file.h"
@@ -246,7 +247,7 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
   JobProto job = JobOf(file, source);
   if (encoder == nullptr && job.neuralnet().layer_size() > 0) ReadSamplesForField(source, job);
   Recipe recipe{.summary = fmt::format("the net of {}, with {} head", source,
-                                       survey.kept_outputs ? "its own" : "a new"),
+                                       survey.keeps_head() ? "its own" : "a new"),
                 .rate = RateFor(file, job),
                 .decay = 0.05,
                 .epochs = EpochsFor(survey, 36000, 2, 30)};
@@ -256,7 +257,7 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
       data::IsTable(old) || !old.table_conf().embedded(),
       "{}: its net reads pictures and columns; copy the job that trained it, and give --weights",
       source);
-  if (survey.kept_outputs) {
+  if (survey.keeps_head()) {
     recipe.layers.clear();
     KeepHead(job, file, recipe);
   } else {

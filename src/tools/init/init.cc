@@ -12,6 +12,7 @@
 #include "io/prototxt/prototxt.h"
 #include "models/encoders/encoder_model.h"
 #include "tools/init/job_text.h"
+#include "tools/init/kept_head.h"
 #include "tools/init/language_job.h"
 #include "tools/init/recipe.h"
 #include "weights/inherit_split.h"
@@ -51,7 +52,7 @@ std::optional<CalibrationProto> ThresholdOf(const Survey& survey, const std::str
   Require(goal.empty() || (survey.classes && survey.outputs == 2 && survey.validates),
           "--threshold needs two classes, and data to validate on");
   const CalibrationProto conf =
-      goal.empty() && survey.kept_outputs ? survey.earlier.calibration() : CalibrationFor(goal);
+      goal.empty() && survey.keeps_head() ? survey.earlier.calibration() : CalibrationFor(goal);
   return conf.ByteSizeLong() > 0 ? std::optional(conf) : std::nullopt;
 }
 
@@ -63,7 +64,7 @@ std::string PrintCalibration(const Survey& survey, const Recipe& recipe, const s
            Print("calibration", threshold.value_or(CalibrationProto()), "");
   // A net on texts goes on gaining accuracy while it grows overconfident.
   const bool texts = !survey.inputs.front().table_conf().text().empty();
-  return texts || (survey.kept_outputs && survey.earlier.has_calibration()) ? "calibration {}\n"
+  return texts || (survey.keeps_head() && survey.earlier.has_calibration()) ? "calibration {}\n"
                                                                             : "";
 }
 
@@ -121,13 +122,13 @@ std::string PrintNet(const Survey& survey, const Recipe& recipe) {
   for (LayerProto input : survey.inputs) {
     const bool trains = input.include().empty() || input.include(0) == kTrain;
     input.MergeFrom(recipe.input);
-    if (survey.kept_outputs) init::LeaveLabelsToModel(*survey.earlier_input(), input);
+    if (survey.keeps_head()) init::LeaveLabelsToModel(*survey.earlier_input(), input);
     if (trains && recipe.augment.ByteSizeLong() > 0) *input.mutable_augment_conf() = recipe.augment;
     text += PrintLayer("layer", input, "  ");
   }
   text += "\n";
   for (const LayerProto& layer : recipe.layers) text += PrintLayer("layer", layer, "  ");
-  if (survey.kept_outputs) return text + "}\n";
+  if (survey.keeps_head()) return text + "}\n";
   if (survey.masks()) text += "  layer { type: kDiceLoss loss_weight: 0.2 }\n";
   std::string loss = LayerType_Name(survey.loss());
   if (survey.classes && recipe.label_smoothing > 0)

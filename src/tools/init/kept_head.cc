@@ -1,4 +1,4 @@
-// Going on with a model's own head, where the new data asks what the model has learnt to answer.
+#include "tools/init/kept_head.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,10 +8,8 @@
 #include "core/text.h"
 #include "data/format.h"
 #include "data/table/names.h"
-#include "data/table/typed_table.h"
 #include "io/table/cell_text.h"
 #include "models/family.h"
-#include "tools/init/recipe.h"
 
 namespace singa::init {
 namespace {
@@ -78,6 +76,13 @@ bool HaveLikeScales(const LayerProto& known, const Survey& survey) {
       });
 }
 
+std::set<std::string> ColumnKeysOf(const LayerProto& input) {
+  std::set<std::string> keys;
+  for (const ColumnProto& column : input.table_conf().feature())
+    keys.insert(io::HeaderKey(column.name()));
+  return keys;
+}
+
 bool HasSameTargets(const LayerProto& known, const Survey& survey) {
   const LayerProto& own = survey.inputs.front();
   const auto& targets = known.table_conf().target();
@@ -104,7 +109,7 @@ void SurveyEarlierHead(Survey& survey) {
     return;
   // A table's own net goes on reading its columns, but an encoder is joined with those of the data.
   if ((!data::IsTable(*known) || data::TokenizesTable(*known)) &&
-      !data::HaveSameFeatures(known->table_conf(), survey.training_data.table_conf()))
+      ColumnKeysOf(*known) != ColumnKeysOf(survey.training_data))
     return;
   const std::optional<std::vector<std::string>> missing =
       MissingClasses(known->store_conf(), survey);

@@ -40,12 +40,6 @@ Recipe FromModel(const Survey& survey, const InitOptions& options, const Startin
 /// Replaces the inner product or the convolution that the recipe's layers end in, or else adds a
 /// head to them. `net` has them, with their shapes. Throws InputError.
 void GiveNewHead(const Survey& survey, const NeuralNet& net, float lr_scale, Recipe& recipe);
-/// Sets the survey's kept_outputs, if its labels are those that its earlier model predicts.
-void SurveyEarlierHead(Survey& survey);
-/// Adds the layers and the losses of such a model, except for its encoder, to the recipe's.
-void KeepHead(const JobProto& model, const io::TensorFile& file, Recipe& recipe);
-/// Has an input leave its classes and its targets' scaling to `known`, which is that model's.
-void LeaveLabelsToModel(const LayerProto& known, LayerProto& input);
 /// Returns nothing unless the model is a graph of token ids that has come with its tokenizer.
 std::optional<StartingEncoder> FindImportedTextEncoder(const std::filesystem::path& path,
                                                        io::TensorFile file, JobProto job);

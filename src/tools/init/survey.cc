@@ -20,6 +20,7 @@
 #include "io/model_folder.h"
 #include "predict/redirect.h"
 #include "tools/init/data_layout.h"
+#include "tools/init/kept_head.h"
 #include "tools/init/label_survey.h"
 #include "tools/init/recipe.h"
 #include "tools/init/table/table_survey.h"
@@ -259,6 +260,8 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   const bool tokenizes = encoder != nullptr && encoder->family.reads_text();
   Survey survey = FindInputs(options, tokenizes);
   survey.earlier = JobOfModel(options.from, encoder);
+  if (survey.earlier_input() != nullptr && !io::ModelFolder::IsAt(ModelPathIn(options.from)))
+    survey.earlier_samples.Add(io::ReadMetadata(ModelPathIn(options.from)));
   DataCatalog catalog;
   if (tokenizes) {
     ProvideTokenizer(encoder->file, catalog);
@@ -287,7 +290,7 @@ Survey SurveyData(const InitOptions& options, const StartingEncoder* encoder) {
   }
 
   const std::vector<std::string> others = SurveyOthers(catalog, survey.inputs);
-  NoteRepeatedSamples(options.from, catalog, survey);
+  NoteRepeatedSamples(catalog, survey);
   const std::shared_ptr<const data::Dataset> trained = HoldOut(dataset, encoder != nullptr, survey);
   survey.source = info.source;
   survey.all_samples = info.size;

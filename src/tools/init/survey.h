@@ -12,6 +12,7 @@
 #include "singa/core/shape.h"
 #include "singa/job.pb.h"
 #include "singa/tools/init.h"
+#include "weights/trained_samples.h"
 
 namespace singa::init {
 
@@ -33,7 +34,8 @@ struct Survey {
   std::vector<std::string> findings = {};
   LayerProto training_data = {};  ///< The first input, as its data completes it.
   JobProto earlier = {};          ///< That of the model to start from. It is empty without one.
-  /// Those of that model, if it already predicts these labels. It may have more classes.
+  TrainedSamples earlier_samples = {};
+  /// How many outputs that model has, if it already predicts these labels.
   std::optional<int64_t> kept_outputs = {};
 
   /// What the files of pictures have.
@@ -54,6 +56,7 @@ struct Survey {
   const LayerProto* earlier_input() const;
   /// The same, but also null unless that model has been trained on a table.
   const TableProto* earlier_table() const;
+  bool keeps_head() const { return kept_outputs.has_value(); }
   bool masks() const { return inputs.front().has_mask_conf(); }
   LayerType loss() const {
     if (masks()) return kPixelSoftmaxLoss;

@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "data/user_data.h"
 #include "models/family.h"
+#include "tools/init/kept_head.h"
 #include "tools/init/recipe.h"
 
 namespace singa::init {
@@ -96,8 +97,8 @@ void StartFromEncoder(const Survey& survey, const StartingEncoder& encoder, Reci
   SetShape(recipe.input, {own[0], survey.shape[1], survey.shape[2]});
   AdaptToPictures(survey, recipe);
   recipe.summary =
-      (survey.kept_outputs ? "the model's own U-Net on " : "a U-Net on ") + encoder.path;
-  if (survey.kept_outputs) {
+      (survey.keeps_head() ? "the model's own U-Net on " : "a U-Net on ") + encoder.path;
+  if (survey.keeps_head()) {
     KeepHead(encoder.job, encoder.file, recipe);
   } else {
     recipe.layers = ParseLayers(DecoderOn(survey, encoder.family));

@@ -5,26 +5,42 @@
 #include <ranges>
 
 #include "core/check.h"
+#include "data/folds.h"
 #include "data/hold_out.h"
-#include "io/model_folder.h"
 #include "weights/inherit_split.h"
-#include "weights/model_file.h"
-#include "weights/trained_samples.h"
 
 namespace singa::init {
 namespace {
 
-/// Returns the wanted fraction, or the model's own if that alone holds out nothing that it knows.
-double UntrainedFraction(const data::Dataset& dataset, double wanted, const StoreProto& known) {
-  for (const double fraction : {wanted, known.validation_fraction()}) {
-    ValidationSplitProto split = known.validation_split();
-    if (fraction > 0 && IfReadable([&] { return data::SideOf(dataset, fraction, split, true); }))
-      return fraction;
+/// A run keeps the split of the model that it starts from, which may not allow the first input's
+/// fraction. Returns the split that the run will have.
+ValidationSplitProto SuitEarlierSplit(const data::Dataset& dataset, const StoreProto& known,
+                                      Survey& survey) {
+  StoreProto& store = *survey.inputs.front().mutable_store_conf();
+  if (known.validation_split().by_position()) {
+    if (known.validation_fraction() > 0) store.set_validation_fraction(known.validation_fraction());
+    return {};
   }
-  Fail(
-      "{}: the model has been trained on samples that the job would validate on; give only new "
-      "samples, or a folder that has them as `train` beside others as `val`",
-      dataset.info().source);
+  for (const double fraction : {store.validation_fraction(), known.validation_fraction()}) {
+    ValidationSplitProto split = known.validation_split();
+    if (fraction == 0 || !IfReadable([&] { return data::SideOf(dataset, fraction, split, true); }))
+      continue;
+    store.set_validation_fraction(fraction);
+    return known.validation_split();
+  }
+  const data::Dataset::Info& info = dataset.info();
+  Require(!data::IsSplitByTime(info),
+          "{}: it has no rows to validate on that are later than those the model has been trained "
+          "on; add some{}",
+          info.source,
+          survey.forecasts() ? "" : ", or say --time none if its rows are new to the model");
+  // New data of few different samples has some of the model's by chance.
+  Require(!info.split_keys && !survey.earlier_samples.empty() &&
+              !survey.earlier_samples.AreRepeatedIn(dataset),
+          "{0}: the model has been trained on {1} that the job would validate on; give only new "
+          "{1}, or a folder that has the data as `train` beside others as `val`",
+          info.source, info.split_keys ? "groups" : "samples");
+  return *store.mutable_validation_split();
 }
 
 }  // namespace
@@ -52,14 +68,11 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
         "on other data");
     return dataset;
   }
-  split.Clear();
-  if (const LayerProto* const known = survey.earlier_input();
-      known != nullptr && !known->store_conf().validation_split().by_position()) {
-    split = known->store_conf().validation_split();
-    fraction = UntrainedFraction(*dataset, fraction, known->store_conf());
-  }
-  survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
-  return data::PartOf(dataset, fraction, split, false);
+  StoreProto& store = *survey.inputs.front().mutable_store_conf();
+  store.set_validation_fraction(fraction);
+  if (const LayerProto* const known = survey.earlier_input())
+    split = SuitEarlierSplit(*dataset, known->store_conf(), survey);
+  return data::PartOf(dataset, store.validation_fraction(), split, false);
 }
 
 void RequireClassesOnBothSides(const data::Dataset& whole, const data::Dataset& trained,
@@ -91,12 +104,10 @@ void DescribeGap(const data::Dataset& whole, Survey& survey) {
                     held, gap));
 }
 
-void NoteRepeatedSamples(const io::Path& from, DataCatalog& catalog, Survey& survey) {
-  if (survey.earlier_input() == nullptr || io::ModelFolder::IsAt(ModelPathIn(from))) return;
-  const io::TensorFile model = io::ReadMetadata(ModelPathIn(from));
+void NoteRepeatedSamples(DataCatalog& catalog, Survey& survey) {
   for (const LayerProto& input : survey.inputs | std::views::drop(1)) {
     const std::shared_ptr<const data::Dataset> dataset = catalog.Open(input);
-    if (!RepeatsTrainedSamples(*dataset, model)) continue;
+    if (!survey.earlier_samples.AreRepeatedIn(*dataset)) continue;
     survey.findings.push_back(fmt::format(
         "{} has many samples that the model has been trained on, so its scores will be too good",
         dataset->info().source));

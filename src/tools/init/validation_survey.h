@@ -21,7 +21,7 @@ void RequireClassesOnBothSides(const data::Dataset& whole, const data::Dataset& 
 /// A forecast's windows overlap, so some are on neither side of its split.
 void DescribeGap(const data::Dataset& whole, Survey& survey);
 
-/// Adds a finding for validation or test data that the model at `from` has been trained on.
-void NoteRepeatedSamples(const io::Path& from, DataCatalog& catalog, Survey& survey);
+/// Adds a finding for validation or test data that the earlier model has been trained on.
+void NoteRepeatedSamples(DataCatalog& catalog, Survey& survey);
 
 }  // namespace singa::init

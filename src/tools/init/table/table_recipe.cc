@@ -92,7 +92,7 @@ Recipe OnColumns(const Survey& survey) {
 void JoinColumns(const Survey& survey, Recipe& recipe) {
   const TableProto& fit = survey.training_data.table_conf();
   KeepEncoding(survey, recipe);
-  if (survey.kept_outputs) {
+  if (survey.keeps_head()) {
     *recipe.input.mutable_table_conf()->mutable_feature() =
         survey.earlier_input()->table_conf().feature();
     return;

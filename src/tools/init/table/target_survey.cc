@@ -43,8 +43,7 @@ void SurveyNumbers(const data::TypedTable& table, const data::Column& column, Su
   const ColumnProfile profile(column, kMostCodes);
   Task task = TaskOfNumbers(column, profile, !conf.text().empty());
   if (const TableProto* const earlier = survey.earlier_table();
-      earlier != nullptr && data::Lists(earlier->target(), column.name) && profile.whole &&
-      !earlier->has_forecast())
+      task == Task::kInDoubt && earlier != nullptr && data::Lists(earlier->target(), column.name))
     task = earlier->target_scale().empty() ? Task::kClasses : Task::kRegression;
   Require(task != Task::kInDoubt,
           "{}: \"{}\" has {} different whole numbers from {} to {}, which could be classes or "
