@@ -147,7 +147,7 @@ def test_one_text_gives_the_result_that_it_has_in_a_list():
     model = singa.load(ENCODER)
     with pytest.warns(singa.Notice, match="cut off"):
         expected = model.predict(texts)
-    with ThreadPoolExecutor(4) as pool:
+    with pytest.warns(singa.Notice, match="cut off"), ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda text: model.predict([text]), texts))
     assert_allclose(np.concatenate(results), expected, atol=1e-5)
 
