@@ -113,8 +113,9 @@ void SurveyEarlierHead(Survey& survey) {
     return;
   const std::optional<std::vector<std::string>> missing =
       MissingClasses(known->store_conf(), survey);
-  if (!missing || survey.outputs + std::ssize(*missing) != OutputsOf(net, *known)) return;
-  survey.kept_outputs = OutputsOf(net, *known);
+  const int64_t outputs = OutputsOf(net, *known);
+  if (!missing || survey.outputs + std::ssize(*missing) != outputs) return;
+  survey.kept_outputs = outputs;
   if (missing->empty()) return;
   survey.findings.push_back(
       fmt::format("the data has no sample of {}, which the model will therefore learn to predict "

@@ -84,7 +84,7 @@ void ProposeAugmentation(const Survey& survey, const Shape& shape, Recipe& recip
 /// Keeps of the recipe's augmentation only what helps a small net on validation data, and harms no
 /// class. Returns a finding, or nothing if it has made no trial.
 std::string TryAugmentation(const Survey& survey, Recipe& recipe);
-/// Whether it is part of a recipe's layers, as no input or loss is.
+/// It is false for inputs, losses, metrics and outputs.
 bool IsNeuronOrBlock(const LayerProto& layer);
 /// Throws InputError, unless the text is that of some layers.
 std::vector<LayerProto> ParseLayers(const std::string& layers);

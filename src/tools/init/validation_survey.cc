@@ -12,23 +12,31 @@
 namespace singa::init {
 namespace {
 
+using DatasetPtr = std::shared_ptr<const data::Dataset>;
+
+DatasetPtr TrainingPartOf(const DatasetPtr& whole, double fraction,
+                          ValidationSplitProto split = {}) {
+  return data::PartOf(whole, fraction, split, false);
+}
+
 /// A run keeps the split of the model that it starts from, which may not allow the first input's
-/// fraction. Returns the split that the run will have.
-ValidationSplitProto SuitEarlierSplit(const data::Dataset& dataset, const StoreProto& known,
-                                      Survey& survey) {
+/// fraction. Returns what the run will train on, or null if it draws that fraction anew.
+DatasetPtr SuitEarlierSplit(const DatasetPtr& dataset, const StoreProto& known, Survey& survey) {
   StoreProto& store = *survey.inputs.front().mutable_store_conf();
   if (known.validation_split().by_position()) {
-    if (known.validation_fraction() > 0) store.set_validation_fraction(known.validation_fraction());
-    return {};
+    if (known.validation_fraction() == 0) return nullptr;
+    store.set_validation_fraction(known.validation_fraction());
+    return TrainingPartOf(dataset, known.validation_fraction());
   }
   for (const double fraction : {store.validation_fraction(), known.validation_fraction()}) {
-    ValidationSplitProto split = known.validation_split();
-    if (fraction == 0 || !IfReadable([&] { return data::SideOf(dataset, fraction, split, true); }))
-      continue;
+    if (fraction == 0) continue;
+    const auto trained =
+        IfReadable([&] { return TrainingPartOf(dataset, fraction, known.validation_split()); });
+    if (!trained) continue;
     store.set_validation_fraction(fraction);
-    return known.validation_split();
+    return *trained;
   }
-  const data::Dataset::Info& info = dataset.info();
+  const data::Dataset::Info& info = dataset->info();
   Require(!data::IsSplitByTime(info),
           "{}: it has no rows to validate on that are later than those the model has been trained "
           "on; add some{}",
@@ -36,11 +44,12 @@ ValidationSplitProto SuitEarlierSplit(const data::Dataset& dataset, const StoreP
           survey.forecasts() ? "" : ", or say --time none if its rows are new to the model");
   // New data of few different samples has some of the model's by chance.
   Require(!info.split_keys && !survey.earlier_samples.empty() &&
-              !survey.earlier_samples.AreRepeatedIn(dataset),
+              !survey.earlier_samples.AreRepeatedIn(*dataset),
           "{0}: the model has been trained on {1} that the job would validate on; give only new "
           "{1}, or a folder that has the data as `train` beside others as `val`",
           info.source, info.split_keys ? "groups" : "samples");
-  return *store.mutable_validation_split();
+  store.mutable_validation_split();
+  return nullptr;
 }
 
 }  // namespace
@@ -57,9 +66,9 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
   // Fine-tuning is short, and has few models to choose among.
   if (pretrained && size >= kEnoughToSpare) fraction /= 2;
   if (survey.masks() && size >= kEnoughMasks) fraction /= 2;  // Each has many labels.
-  ValidationSplitProto split;
+  DatasetPtr trained;
   try {
-    data::SideOf(*dataset, fraction, split, false);
+    trained = TrainingPartOf(dataset, fraction);
   } catch (const FieldError&) {
     if (dataset->info().split_keys) throw;  // Any other split would leak.
     survey.validates = false;
@@ -68,11 +77,11 @@ std::shared_ptr<const data::Dataset> HoldOut(const std::shared_ptr<const data::D
         "on other data");
     return dataset;
   }
-  StoreProto& store = *survey.inputs.front().mutable_store_conf();
-  store.set_validation_fraction(fraction);
-  if (const LayerProto* const known = survey.earlier_input())
-    split = SuitEarlierSplit(*dataset, known->store_conf(), survey);
-  return data::PartOf(dataset, store.validation_fraction(), split, false);
+  survey.inputs.front().mutable_store_conf()->set_validation_fraction(fraction);
+  const LayerProto* const known = survey.earlier_input();
+  const DatasetPtr inherited =
+      known != nullptr ? SuitEarlierSplit(dataset, known->store_conf(), survey) : nullptr;
+  return inherited != nullptr ? inherited : trained;
 }
 
 void RequireClassesOnBothSides(const data::Dataset& whole, const data::Dataset& trained,
