@@ -139,6 +139,11 @@ TEST_F(KeptHead, AForecastKeepsItForTheSameHorizon) {
   TrainBriefly("again", 0);
   EXPECT_EQ(Model::Load("again").Test("sales.csv").targets.at(0).mae,
             Model::Load("run").Test("sales.csv").targets.at(0).mae);
+  // Of fewer days, the model has been trained on more than the fraction would leave.
+  WriteFile("fewer.csv", ReadFile("sales.csv").substr(0, ReadFile("sales.csv").find("2022-06-30")));
+  options.data = "fewer.csv";
+  EXPECT_TRUE(Says(Init(options), {"and the 2 before them are left out"}));
+  options.data = "sales.csv";
   options.horizon = 4;
   EXPECT_TRUE(GetsNewHead(options, "sales.csv"));
   WriteSales("sales.csv", 7);

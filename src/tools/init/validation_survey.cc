@@ -103,6 +103,8 @@ void DescribeGap(const data::Dataset& whole, Survey& survey) {
   const double fraction = survey.inputs.front().store_conf().validation_fraction();
   if (!survey.forecasts() || fraction == 0) return;
   ValidationSplitProto split;
+  if (const LayerProto* const known = survey.earlier_input())
+    split = known->store_conf().validation_split();
   const std::vector<bool> side = data::SideOf(whole, fraction, split, true);
   const int64_t held = std::count(side.begin(), side.end(), true);
   const int64_t gap = whole.info().size - survey.samples - held;
